@@ -1,0 +1,30 @@
+"""Differentially private synthetic tables.
+
+The public API is what `__all__` lists. It is imported on first use, so that the command line's
+help needs no heavy package.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from tabveil.errors import TabveilError, TabveilWarning
+from tabveil.options import Dialect
+
+if TYPE_CHECKING:
+    from tabveil.release.release import Release, load
+    from tabveil.synthesis import synthesize
+
+__version__ = "0.1.0"
+__all__ = ["Dialect", "Release", "TabveilError", "TabveilWarning", "load", "synthesize"]
+
+_HOMES = {"Release": "release.release", "load": "release.release", "synthesize": "synthesis"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tabveil' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"tabveil.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,5 @@
+"""`python -m tabveil`."""
+
+from tabveil.cli.main import main
+
+main()

@@ -1,0 +1,62 @@
+"""Progress and messages, all on standard error. Users' text is never read as markup."""
+
+import contextlib
+import re
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TimeElapsedColumn
+from rich.text import Text
+
+from tabveil.errors import TabveilWarning
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+class Terminal:
+    def __init__(self, quiet: bool = False) -> None:
+        self._console = Console(stderr=True, soft_wrap=True)
+        self._quiet = quiet
+        self._tasks: dict[str, TaskID] = {}
+        columns = ("{task.description:<21}", BarColumn(), TaskProgressColumn(), TimeElapsedColumn())
+        self._bars = Progress(*columns, console=self._console, disable=quiet, refresh_per_second=5)
+
+    def say(self, text: str) -> None:
+        if not self._quiet:
+            self._print("", "", text)
+
+    def warn(self, text: str) -> None:
+        self._print("Warning: ", "bold yellow", text)
+
+    def error(self, text: str) -> None:
+        self._print("Error: ", "bold red", text)
+
+    def _print(self, label: str, style: str, text: str) -> None:
+        self._console.print(Text.assemble((label, style), _CONTROL.sub(" ", text)))
+
+    def progress(self, stage: str, done: float) -> None:
+        if stage not in self._tasks:
+            self._tasks[stage] = self._bars.add_task(stage, total=1)
+        self._bars.update(self._tasks[stage], completed=done)
+        # Starting late keeps an early error from trailing an empty bar.
+        if done:
+            self._bars.start()
+
+    @contextlib.contextmanager
+    def working(self) -> Iterator[None]:
+        """Show progress, and the library's warnings as they come."""
+
+        def show(message: Warning | str, *_: Any) -> None:
+            self.warn(str(message))
+
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            warnings.simplefilter("always", TabveilWarning)
+            warnings.showwarning = show
+            try:
+                yield
+            finally:
+                if self._bars.live.is_started:
+                    self._bars.stop()

@@ -1,0 +1,57 @@
+"""The settings that all Numba kernels share."""
+
+import contextlib
+import functools
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numba
+
+_OPTIONS = {"cache": True, "fastmath": True, "error_model": "numpy", "nogil": True}
+_IN_USE = threading.RLock()
+
+Kernel = Callable[..., Any]
+
+
+def kernel(function: Kernel) -> Kernel:
+    return numba.njit(**_OPTIONS)(function)
+
+
+def parallel_kernel(function: Kernel) -> Kernel:
+    """A kernel with `prange` loops. Call it inside `all_cores()`.
+
+    Only those loops are made parallel: array expressions too would take far longer to compile.
+    """
+    passes = (
+        "comprehension",
+        "reduction",
+        "inplace_binop",
+        "setitem",
+        "numpy",
+        "stencil",
+        "fusion",
+    )
+    only_prange = dict.fromkeys(passes, False) | {"prange": True}
+    return numba.njit(parallel=numba.core.cpu_options.ParallelOptions(only_prange), **_OPTIONS)(
+        function
+    )
+
+
+@functools.cache
+def _pools() -> Any:
+    import scipy.linalg.cython_blas  # noqa: F401  (Numba's BLAS must be loaded to be found)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
+
+
+@contextlib.contextmanager
+def all_cores() -> Iterator[int]:
+    """Give the cores to the kernels, and say how many threads they have.
+
+    BLAS is held to one thread, as the kernels call it from each of theirs. Callers take turns,
+    as Numba's fallback thread pool aborts the process when two use it at once.
+    """
+    with _IN_USE, _pools().limit(limits=1, user_api="blas"):
+        yield numba.get_num_threads()

@@ -1,0 +1,1 @@
+"""Soft particles: a weighted mixture of product distributions."""

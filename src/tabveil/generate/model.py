@@ -1,0 +1,36 @@
+"""What every generator returns."""
+
+from collections.abc import Mapping
+from typing import ClassVar, Protocol, Self
+
+import numpy as np
+
+from tabveil.measurements import Array, Domain, Query
+
+Masks = Mapping[int, Array]
+"""For some columns, the chance that each code is let through."""
+
+
+class Model(Protocol):
+    """A distribution over rows of codes."""
+
+    kind: ClassVar[str]
+
+    def marginal(self, query: Query) -> Array:
+        """Probabilities, in the shape of `query`."""
+
+    def rows(self, count: int, rng: np.random.Generator) -> Array:
+        """(columns, count) codes, closer to the model's marginals than independent draws are."""
+
+    def draws(self, count: int, rng: np.random.Generator) -> Array:
+        """(columns, count) codes, drawn quickly."""
+
+    def given(self, masks: Masks) -> tuple[Self, float]:
+        """The model of the rows that pass `masks`, and their share. At 0 the model is unusable."""
+
+    def arrays(self) -> dict[str, Array]:
+        """What `restore` needs."""
+
+    @classmethod
+    def restore(cls, domain: Domain, arrays: Mapping[str, Array]) -> Self:
+        """Raises ValueError or KeyError if `arrays` is no model of `domain`."""

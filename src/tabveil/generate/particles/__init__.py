@@ -1,0 +1,1 @@
+"""PrivPGD: particles that descend on the sliced Wasserstein distance."""

@@ -1,0 +1,72 @@
+"""PrivPGD from measurements to a model.
+
+Donhauser, Abad, Hulkund and Yang, "Privacy-preserving data release leveraging optimal transport
+and particle gradient descent".
+"""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from tabveil.compiled import all_cores
+from tabveil.generate.particles.descent import Force, Settings, Target, descend
+from tabveil.generate.particles.model import Particles
+from tabveil.generate.particles.projection import project
+from tabveil.generate.particles.seriation import code_order
+from tabveil.measurements import Array, Evidence, Marginal, clique_of
+from tabveil.progress import Progress, quiet
+
+
+def fit(
+    evidence: Evidence,
+    rng: np.random.Generator,
+    progress: Progress = quiet,
+    force: Force | None = None,
+    settings: Settings | None = None,
+) -> Particles:
+    domain = evidence.domain
+    marginals = [_unmerged(marginal, evidence) for marginal in evidence.merged()]
+    orders = [code_order(evidence, marginals, column) for column in range(len(domain))]
+    targets = _targets(marginals, orders, evidence.rows, rng, progress)
+    positions = descend(domain.sizes, targets, rng, settings or Settings(), force, progress)
+    codes = [
+        order[np.minimum((x * order.size).astype(int), order.size - 1)]
+        for x, order in zip(positions, orders, strict=True)
+    ]
+    return Particles(domain, np.array(codes, dtype=np.uint8))
+
+
+def _unmerged(marginal: Marginal, evidence: Evidence) -> Marginal:
+    """Share each merged cell among its codes, as the column's own marginal does."""
+    counts = marginal.counts
+    for axis, view in enumerate(marginal.query):
+        if not view.is_whole:
+            split = view.matrix * evidence.shares(view.column)
+            split /= split.sum(axis=1, keepdims=True)
+            counts = np.moveaxis(np.tensordot(counts, split, (axis, 0)), -1, axis)
+    return Marginal(evidence.domain.whole(*clique_of(marginal.query)), counts, marginal.sigma)
+
+
+def _targets(
+    marginals: list[Marginal],
+    orders: list[Array],
+    rows: float,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> list[Target]:
+    """Each marginal, projected, and weighted by its precision. The weights average 1."""
+    precisions = np.array([marginal.sigma**-2 for marginal in marginals])
+
+    def target(marginal: Marginal, weight: float, rng: np.random.Generator) -> Target:
+        clique = clique_of(marginal.query)
+        counts = marginal.counts[np.ix_(*(orders[column] for column in clique))]
+        signed = (counts + (rows - counts.sum()) / counts.size) / rows
+        return Target(clique, project(signed, rng), weight)
+
+    targets = []
+    with all_cores() as threads, ThreadPoolExecutor(threads) as pool:
+        weights = precisions / precisions.mean()
+        for done in pool.map(target, marginals, weights, rng.spawn(len(marginals))):
+            targets.append(done)
+            progress("Projecting", len(targets) / len(marginals))
+    return targets

@@ -1,0 +1,187 @@
+"""What passes from the curator to the generators. Everything here is public or noisy."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Clique = tuple[int, ...]
+"""Column numbers, ascending."""
+
+MAX_CODES = 128
+"""The most codes that a column may have in the model."""
+
+
+@dataclass(frozen=True)
+class View:
+    """One column, with its codes merged into cells: code c falls in cell `cells[c]`."""
+
+    column: int
+    cells: tuple[int, ...]
+
+    @cached_property
+    def size(self) -> int:
+        return max(self.cells) + 1
+
+    @property
+    def is_whole(self) -> bool:
+        return self.size == len(self.cells)
+
+    @cached_property
+    def matrix(self) -> Array:
+        """(cells, codes): multiplying by it sums codes into cells."""
+        return np.eye(self.size, dtype=np.float32)[:, list(self.cells)]
+
+
+Query = tuple[View, ...]
+"""A marginal on one to three views of distinct columns, in ascending order."""
+
+
+def clique_of(query: Query) -> Clique:
+    return tuple(view.column for view in query)
+
+
+def shape_of(query: Query) -> tuple[int, ...]:
+    return tuple(view.size for view in query)
+
+
+def cells_of(query: Query) -> int:
+    return math.prod(shape_of(query))
+
+
+@dataclass(frozen=True)
+class Domain:
+    """Each column's number of codes, and how many of its leading codes stand in order.
+
+    A number column with a missing code at the end has `ordered = size - 1`; a plain category has 0.
+    """
+
+    sizes: tuple[int, ...]
+    ordered: tuple[int, ...]
+
+    def __len__(self) -> int:
+        return len(self.sizes)
+
+    @cached_property
+    def starts(self) -> Array:
+        """Where each column begins when all codes are laid end to end, and where the last ends."""
+        return np.concatenate([[0], np.cumsum(self.sizes)]).astype(np.int64)
+
+    def whole(self, *columns: int) -> Query:
+        """The marginal on `columns` with no codes merged."""
+        return tuple(View(column, tuple(range(self.sizes[column]))) for column in columns)
+
+
+@dataclass(frozen=True, eq=False)
+class Marginal:
+    """Counts in the shape of `query`, each with independent noise of deviation `sigma`."""
+
+    query: Query
+    counts: Array
+    sigma: float
+
+
+@dataclass(frozen=True)
+class Embedding:
+    """A row as an integer vector: `constant`, then `scores[i][code]` for each of `columns`.
+
+    The part after the constant is shortened to `radius` if it is longer.
+    """
+
+    columns: Clique
+    scores: tuple[tuple[int, ...], ...]
+    constant: int
+    radius: int
+
+    @property
+    def gains(self) -> Array:
+        """What each product is multiplied by before noise is added.
+
+        An entry off the diagonal stands for two, and 7/5 is a ratio of integers just under √2.
+        """
+        width = len(self.columns) + 1
+        return np.where(np.eye(width, dtype=bool), 5, 7)
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """The sum of v vᵀ over embedded rows. Entry (i, j) has noise of `sigma / gains[i, j]`."""
+
+    embedding: Embedding
+    sums: Array
+    sigma: float
+
+
+@dataclass(frozen=True, eq=False)
+class Void:
+    """The cells of a marginal that the rules leave empty."""
+
+    query: Query
+    cells: Array
+
+
+@dataclass
+class Evidence:
+    """All that a generator may know of the private table."""
+
+    domain: Domain
+    marginals: list[Marginal] = field(default_factory=list)
+    moments: Moments | None = None
+    voids: list[Void] = field(default_factory=list)
+
+    def total(self) -> tuple[float, float]:
+        """The number of rows and its standard error, from the sums of all marginals."""
+        precisions = np.array([1 / (m.counts.size * m.sigma**2) for m in self.marginals])
+        sums = np.array([m.counts.sum(dtype=float) for m in self.marginals])
+        return float(precisions @ sums / precisions.sum()), float(precisions.sum() ** -0.5)
+
+    @property
+    def rows(self) -> float:
+        """The estimated number of rows, kept positive so that it can divide."""
+        return max(*self.total(), 1.0)
+
+    def merged(self) -> list[Marginal]:
+        """The marginals, with repeated measurements of one query averaged by their precision."""
+        repeats: dict[Query, list[Marginal]] = {}
+        for marginal in self.marginals:
+            repeats.setdefault(marginal.query, []).append(marginal)
+        return [
+            _average(query, [(m.counts, m.sigma**2) for m in group])
+            for query, group in repeats.items()
+        ]
+
+    def estimate(self, clique: Clique) -> Marginal | None:
+        """Unbiased counts on `clique`, from every marginal that has those columns unmerged."""
+        query = self.domain.whole(*clique)
+        parts = []
+        for marginal in self.marginals:
+            if set(query) <= set(marginal.query):
+                others = tuple(i for i, view in enumerate(marginal.query) if view not in query)
+                summed = marginal.counts.size / cells_of(query)
+                parts.append((marginal.counts.sum(others), summed * marginal.sigma**2))
+        return _average(query, parts) if parts else None
+
+    def shares(self, column: int) -> Array:
+        """A distribution over one column's codes, with none at zero."""
+        estimate = self.estimate((column,))
+        if estimate is None:
+            return np.full(self.domain.sizes[column], 1 / self.domain.sizes[column])
+        counts = nearest_counts(estimate.counts, self.rows) + 0.05 * estimate.sigma + 1e-3
+        return counts / counts.sum()
+
+
+def _average(query: Query, parts: list[tuple[Array, float]]) -> Marginal:
+    precision = sum(1 / variance for _, variance in parts)
+    counts = np.sum([counts / variance for counts, variance in parts], axis=0) / precision
+    return Marginal(query, counts, precision**-0.5)
+
+
+def nearest_counts(noisy: Array, total: float) -> Array:
+    """The non-negative counts that sum to `total` and lie nearest to `noisy` in squared error."""
+    descending = np.sort(noisy, axis=None)[::-1].astype(float)
+    shifts = (np.cumsum(descending) - total) / np.arange(1, noisy.size + 1)
+    return np.maximum(noisy - shifts.max(), 0)

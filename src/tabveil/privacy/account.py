@@ -1,0 +1,138 @@
+"""The ledger file: the running total of every release from one table."""
+
+import datetime
+import math
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import filelock
+import msgspec
+
+from tabveil.errors import TabveilError
+from tabveil.files import PathLike, replacing, unreadable
+from tabveil.privacy.ledger import Budget, check_guarantee, rho_of
+from tabveil.privacy.noise import epsilon_of
+
+FORMAT = 1
+_WAIT_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Cap:
+    """Half of `delta` is for thresholded releases, and half for the conversion to `epsilon`."""
+
+    epsilon: float
+    delta: float
+
+
+@dataclass(frozen=True)
+class Run:
+    time: str
+    budget: Budget
+
+
+@dataclass(frozen=True)
+class Account:
+    format: int
+    person: str | None
+    """The column that names the unit of privacy. None: a row."""
+    cap: Cap | None
+    runs: tuple[Run, ...]
+
+    @property
+    def rho(self) -> float:
+        return math.fsum(run.budget.rho for run in self.runs)
+
+    @property
+    def threshold_delta(self) -> float:
+        return math.fsum(run.budget.threshold_delta for run in self.runs)
+
+    def total(self) -> tuple[float, float]:
+        """The (epsilon, delta) of all runs together, at the sum of their deltas."""
+        budgets = [run.budget for run in self.runs]
+        delta, plain = math.fsum(b.delta for b in budgets), math.fsum(b.epsilon for b in budgets)
+        if delta >= 1 or plain > 1000:
+            return plain, delta
+        return min(plain, epsilon_of(self.rho, delta - self.threshold_delta)), delta
+
+
+def charge_account(
+    path: PathLike, budget: Budget, person: str | None, cap: float | tuple[float, float] | None
+) -> Account:
+    """Record the whole of `budget` on disk, or refuse. Call it before the first measurement."""
+    real = Path(os.path.realpath(path))
+    try:
+        with filelock.FileLock(f"{real}.lock", timeout=_WAIT_SECONDS):
+            before = read_account(real) if real.exists() else Account(FORMAT, person, None, ())
+            if before.person != person:
+                unit = "no --person" if before.person is None else f"--person {before.person}"
+                raise TabveilError(
+                    f"The runs in {path} had {unit}, and budgets for different units do not add "
+                    "up. Use the same unit, or start a separate ledger."
+                )
+            now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+            runs = (*before.runs, Run(now, budget))
+            after = replace(before, cap=_cap(path, before.cap, cap, budget), runs=runs)
+            _check_cap(path, before, after)
+            with replacing(real) as file:
+                file.write(msgspec.json.format(msgspec.json.encode(after)) + b"\n")
+    except filelock.Timeout:
+        raise TabveilError(f"Another run keeps {path} locked. Try again when it ends.") from None
+    except OSError as error:
+        raise unreadable(path, error) from None
+    return after
+
+
+def read_account(path: Path) -> Account:
+    try:
+        document = msgspec.json.decode(path.read_bytes())
+        if isinstance(document, dict) and document.get("format", FORMAT) > FORMAT:
+            raise TabveilError(f"{path} was written by a newer tabveil. Upgrade tabveil.")
+        account = msgspec.convert(document, Account)
+    except (msgspec.MsgspecError, TypeError):
+        account = None
+    if account is None or any(
+        r.budget.rho <= 0 or r.budget.threshold_delta < 0 for r in account.runs
+    ):
+        raise TabveilError(
+            f"{path} is damaged or is not a ledger. Restore it from a backup: a new ledger would "
+            "forget what was spent."
+        )
+    return account
+
+
+def _cap(
+    path: PathLike, stored: Cap | None, asked: float | tuple[float, float] | None, budget: Budget
+) -> Cap | None:
+    if asked is None:
+        return stored
+    default_delta = stored.delta if stored else min(10 * budget.delta, (1 + budget.delta) / 2)
+    cap = Cap(*asked) if isinstance(asked, tuple) else Cap(asked, default_delta)
+    check_guarantee(cap.epsilon, cap.delta)
+    if stored and (cap.epsilon > stored.epsilon or cap.delta != stored.delta):
+        raise TabveilError(
+            f"{path} has a cap of epsilon {stored.epsilon:g} at delta {stored.delta:g}, which a run "
+            "cannot loosen. Leave out --cap, or edit the file if the policy has changed."
+        )
+    return Cap(float(cap.epsilon), float(cap.delta))
+
+
+def _check_cap(path: PathLike, before: Account, after: Account) -> None:
+    """Fixed limits on rho and delta stay valid when each run is chosen after seeing the last."""
+    if after.cap is None:
+        return
+    rho, delta = rho_of(after.cap.epsilon, after.cap.delta / 2), after.cap.delta / 2
+    if after.rho <= rho and after.threshold_delta <= delta:
+        return
+    asked, left = after.runs[-1].budget, rho - before.rho
+    if after.threshold_delta > delta:
+        remedy = "Use a smaller --delta, or a complete schema."
+    elif left > 1e-12 and (most := epsilon_of(left, asked.delta - asked.threshold_delta)) >= 0.001:
+        remedy = f"An epsilon of up to {math.floor(most * 1000) / 1000:g} would fit."
+    else:
+        remedy = "Sample from a saved release instead: that is free."
+    raise TabveilError(
+        f"This run would pass the cap in {path} (epsilon {after.cap.epsilon:g}, delta "
+        f"{after.cap.delta:g}). It asks for rho {asked.rho:.4g}, and {max(left, 0):.4g} is left. {remedy}"
+    )

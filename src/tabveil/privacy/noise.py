@@ -1,0 +1,110 @@
+"""Exact, unseeded integer noise from OpenDP, and the scales that a cost pays for."""
+
+import math
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Any, Protocol
+
+import numpy as np
+from opendp import combinators, domains, measurements, measures, metrics, mod
+
+from tabveil.measurements import Array
+
+
+@dataclass(frozen=True)
+class Dose:
+    """How far one person can move an exact answer, and the rho paid to hide that."""
+
+    sensitivity: int
+    rho: float
+
+    @property
+    def scale(self) -> float:
+        """Rounded up. It serves both mechanisms.
+
+        Gaussian noise costs Δ² / 2s². Gumbel noise on scores is the exponential mechanism at
+        ε = 2Δ / s, which costs ε² / 8: the same.
+        """
+        return self.sensitivity / math.sqrt(2 * self.rho) * (1 + 1e-12)
+
+
+@dataclass(frozen=True)
+class Threshold:
+    """Keys with at least `floor` rows get noise, and those that reach `bar` are released."""
+
+    floor: int
+    bar: int
+
+    @classmethod
+    def of(cls, dose: Dose, delta: float) -> "Threshold":
+        """The bar at which the keys that a person lifts to the floor pass with chance <= delta.
+
+        A person with K rows lifts at most K keys, each to at most floor - 1 + K. For the discrete
+        Gaussian, P(Z >= m) <= P(N(0, s²) >= m - 1): Canonne, Kamath and Steinke, "The Discrete
+        Gaussian for Differential Privacy". OpenDP's thresholded mechanisms are not used, as 0.16
+        leaves a count that lands on the threshold out of its delta.
+
+        The floor is above K, so a value that only one person has is never released. It grows with
+        the scale so that a column of rare values needs few draws.
+        """
+        rows = dose.sensitivity
+        floor = max(rows + 1, int(dose.scale / 10))
+        deviations = -NormalDist().inv_cdf(min(delta / rows, 0.25)) * (1 + 1e-9)
+        return cls(floor, floor + rows + math.ceil(dose.scale * deviations))
+
+
+class Noise(Protocol):
+    """The three mechanisms. Only tests supply another source than `ExactNoise`."""
+
+    def add(self, exact: Array, dose: Dose) -> Array:
+        """A flat vector of integers, plus discrete Gaussian noise."""
+
+    def best(self, scores: Array, dose: Dose) -> int:
+        """The index of a high integer score, by the exponential mechanism."""
+
+    def above(self, counts: dict[str, int], dose: Dose, bar: int) -> dict[str, int]:
+        """The keys whose noisy count is at least `bar`, in sorted order, with that count."""
+
+
+class ExactNoise:
+    """OpenDP's samplers. Each draw first checks its cost against OpenDP's own privacy map."""
+
+    def add(self, exact: Array, dose: Dose) -> Array:
+        mechanism = _gaussian(dose.scale)
+        _check(mechanism.map(float(dose.sensitivity)), dose)
+        return np.array(mechanism(np.array(exact, dtype=np.int64)), dtype=np.int64)
+
+    def best(self, scores: Array, dose: Dose) -> int:
+        mechanism = measurements.make_noisy_max(
+            _integers(),
+            metrics.linf_distance(T="i64"),
+            measures.zero_concentrated_divergence(),
+            dose.scale,
+        )
+        _check(mechanism.map(dose.sensitivity), dose)
+        return int(mechanism(np.array(scores, dtype=np.int64)))
+
+    def above(self, counts: dict[str, int], dose: Dose, bar: int) -> dict[str, int]:
+        keys = sorted(counts)  # The order of the rows must not show in the answer.
+        noisy = self.add(np.array([counts[key] for key in keys]), dose) if keys else np.array([])
+        return {key: int(count) for key, count in zip(keys, noisy, strict=True) if count >= bar}
+
+
+def epsilon_of(rho: float, delta: float) -> float:
+    """The epsilon that rho-zCDP implies at `delta`."""
+    mechanism = _gaussian(1 / math.sqrt(2 * rho) * (1 - 1e-12))
+    return float(combinators.make_zCDP_to_approxDP(mechanism).map(1.0).epsilon(delta))
+
+
+def _integers() -> Any:
+    mod.enable_features("contrib")
+    return domains.vector_domain(domains.atom_domain(T="i64"))
+
+
+def _gaussian(scale: float) -> Any:
+    return measurements.make_gaussian(_integers(), metrics.l2_distance(T="f64"), scale)
+
+
+def _check(cost: float, dose: Dose) -> None:
+    if cost > dose.rho:
+        raise RuntimeError(f"OpenDP prices this noise at rho {cost}, but {dose.rho} was charged.")

@@ -1,0 +1,1 @@
+"""A finished synthesis. Nothing here sees a private row or an exact count."""

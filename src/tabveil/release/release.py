@@ -1,0 +1,233 @@
+"""The result of a synthesis: noisy measurements and a model, to sample as often as wanted."""
+
+import numbers
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from tabveil import methods
+from tabveil.errors import TabveilError, TabveilWarning
+from tabveil.files import PathLike
+from tabveil.generate.model import Model
+from tabveil.measurements import Evidence, Marginal, View, clique_of
+from tabveil.progress import Progress, quiet
+from tabveil.release import archive
+from tabveil.release.conditions import column_number, conditions
+from tabveil.release.penalty import Force, Penalty
+from tabveil.release.record import Guarantee, Record
+from tabveil.rules.enforce import Enforcer, voids
+from tabveil.rules.parse import Rule, parse_rule
+from tabveil.table import limits, render, write
+from tabveil.table.decode import Sheet, decode
+
+_UNSURE_ROWS = 1000
+"""The most rows that are drawn by default when the noisy count says next to nothing."""
+
+
+class Release:
+    """Made by `synthesize` or `load`. It holds nothing exact, and using it spends no budget."""
+
+    def __init__(self, record: Record, evidence: Evidence, model: Model) -> None:
+        self._record, self._evidence, self._model = record, evidence, model
+
+    def __repr__(self) -> str:
+        return f"<Release of about {self.rows:,} rows and {len(self.columns)} columns: {self.guarantee}>"
+
+    @property
+    def guarantee(self) -> Guarantee:
+        """The privacy guarantee, with the ledger of what was spent on what."""
+        return self._record.guarantee
+
+    @property
+    def columns(self) -> list[str]:
+        return [column.name for column in self._record.columns]
+
+    @property
+    def notes(self) -> dict[str, str]:
+        """What became of each column of the input."""
+        return dict(self._record.notes)
+
+    @property
+    def rows(self) -> int:
+        """The noisy number of rows in the input."""
+        total, error = self._evidence.total()
+        return max(1, round(total if total > 4 * error else min(total, _UNSURE_ROWS)))
+
+    def sample(
+        self,
+        rows: int | None = None,
+        *,
+        given: Mapping[str, object] | None = None,
+        seed: int | None = None,
+    ) -> Any:
+        """Synthetic rows, as the kind of table that went in (Polars, for a file).
+
+        `given` fixes the value of some columns. By default there are about as many rows as the
+        input has, or has with those values.
+        """
+        columns, layout = self._record.columns, self._record.layout
+        frame = render.typed_frame(columns, layout, self._draw(rows, given or {}, seed))
+        return render.as_given(frame, columns, layout)
+
+    def write(
+        self,
+        path: PathLike,
+        rows: int | None = None,
+        *,
+        given: Mapping[str, object] | None = None,
+        seed: int | None = None,
+    ) -> int:
+        """Like `sample`, but into a file, spelled as the input was. Returns the number of rows."""
+        write.format_of(path, rows)
+        sheet = self._draw(rows, given or {}, seed)
+        write.write_table(path, self._record.columns, self._record.layout, sheet)
+        return len(sheet)
+
+    def save(self, path: PathLike) -> None:
+        """Write a .tvl file for `load`. It is covered by the guarantee, and may be published."""
+        archive.save(path, self._record, self._evidence, self._model)
+
+    def refit(
+        self,
+        generator: str | None = None,
+        *,
+        penalty: Penalty | None = None,
+        seed: int | None = None,
+        progress: Progress = quiet,
+    ) -> "Release":
+        """A release with the same measurements and a new model: "mixture" or "particles".
+
+        `penalty` is PrivPGD's domain constraint, and implies "particles". It must use nothing
+        from the private table but what this release gives.
+        """
+        name = methods.generator_named(generator or ("particles" if penalty else self._model.kind))
+        if penalty and name != "particles":
+            raise TabveilError("Only the generator 'particles' takes a penalty. Use that one.")
+        rng, columns = seeded(seed), self._record.columns
+        evidence = replace(
+            self._evidence, voids=voids(self._rules, columns, self._evidence.domain, rng)
+        )
+        extra = [Force(penalty, columns)] if penalty else []
+        return Release(
+            self._record, self._evidence, methods.fitter(name)(evidence, rng, progress, *extra)
+        )
+
+    def marginal(self, *columns: str) -> pl.DataFrame:
+        """Unbiased noisy counts of these columns' bins, with their standard error.
+
+        They combine every measurement that holds these columns, and owe nothing to the model.
+        """
+        asked = [column_number(name, self._record.columns) for name in columns]
+        clique = tuple(sorted(set(asked)))
+        estimate = self._evidence.estimate(clique) if clique else None
+        if estimate is None:
+            raise TabveilError(
+                f"No measurement holds {', '.join(map(repr, columns)) or 'that'} with all its bins. "
+                "See marginals() for what was measured, or count in sampled rows."
+            )
+        frame = self._as_table(estimate)
+        return frame.select(*(self.columns[j] for j in dict.fromkeys(asked)), pl.nth(-2, -1))
+
+    def marginals(self) -> list[pl.DataFrame]:
+        """Every marginal that was measured, with repeated measurements averaged."""
+        return [self._as_table(marginal) for marginal in self._evidence.merged()]
+
+    @cached_property
+    def _rules(self) -> list[Rule]:
+        return [parse_rule(text, self.columns) for text in self._record.rules]
+
+    def _as_table(self, marginal: Marginal) -> pl.DataFrame:
+        cells = np.indices(marginal.counts.shape).reshape(marginal.counts.ndim, -1)
+        names = [self.columns[j] for j in clique_of(marginal.query)]
+        data = {
+            name: self._cell_names(view).gather(index)
+            for name, view, index in zip(names, marginal.query, cells, strict=True)
+        }
+        for name, values in (
+            ("count", marginal.counts.ravel()),
+            ("standard_error", marginal.sigma),
+        ):
+            while name in data:
+                name += "_"
+            data[name] = pl.Series(np.broadcast_to(values, marginal.counts.size).astype(float))
+        return pl.DataFrame(data)
+
+    def _cell_names(self, view: View) -> pl.Series:
+        column = self._record.columns[view.column]
+        return pl.Series(
+            [
+                column.describe([c for c, x in enumerate(view.cells) if x == cell])
+                for cell in range(view.size)
+            ]
+        )
+
+    def _draw(self, rows: int | None, given: Mapping[str, object], seed: int | None) -> Sheet:
+        columns, rng = self._record.columns, seeded(seed)
+        check_rows(rows, len(columns))
+        pins, masks = conditions(given, columns)
+        model, share = self._model.given(masks) if masks else (self._model, 1.0)
+        if given:
+            self._check_possible(given, share)
+        elif share <= 0:
+            raise TabveilError(
+                "Every row has a rare value that is left out. Declare those columns' values."
+            )
+        count = (
+            int(rows) if rows is not None else max(1, round(self.rows * (share if given else 1)))
+        )
+        sheet = decode(columns, model.rows(count, rng), pins, rng)
+        if self._rules and count:
+            enforcer = Enforcer(self._rules, columns, pins, rng)
+            forced = enforcer.enforce(
+                sheet, lambda size: decode(columns, model.draws(size, rng), pins, rng)
+            )
+            if forced > 0.01 * count:
+                message = f"The data hardly ever meets the rules, so {forced:,} rows were altered at random to fit. Check the rules."
+                warnings.warn(message, TabveilWarning, stacklevel=3)
+        return sheet
+
+    def _check_possible(self, given: Mapping[str, object], share: float) -> None:
+        condition = " and ".join(f"{name}={value}" for name, value in given.items())
+        expected, noise = (
+            share * self._evidence.rows,
+            min(m.sigma for m in self._evidence.marginals),
+        )
+        if expected < 0.25:
+            raise TabveilError(
+                f"The condition {condition} is impossible in this release: its model has no such "
+                "rows. Give fewer conditions."
+            )
+        if expected < 3 * noise:
+            message = f"Only about {expected:.0f} rows have {condition}, which is within the noise. There may be none in the real table."
+            warnings.warn(message, TabveilWarning, stacklevel=4)
+
+
+def load(path: PathLike) -> Release:
+    """Open a release that `Release.save` or `tabveil synth --save` wrote."""
+    return Release(*archive.load(path))
+
+
+def is_count(value: object) -> bool:
+    return isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) >= 0
+
+
+def check_rows(rows: int | None, width: int = 1) -> None:
+    if rows is not None and not is_count(rows):
+        raise TabveilError(f"The number of rows must be a whole number from 0 up, not {rows!r}.")
+    if (rows or 0) * width > limits.OUTPUT_CELLS:
+        raise TabveilError(
+            f"{rows:,} rows would pass the limit of {limits.OUTPUT_CELLS:,} cells in one sample. "
+            "Save the release, and sample it several times."
+        )
+
+
+def seeded(seed: int | None) -> np.random.Generator:
+    """For post-processing only. Privacy noise never comes from here."""
+    if seed is not None and not is_count(seed):
+        raise TabveilError(f"The seed must be a whole number from 0 up, not {seed!r}.")
+    return np.random.default_rng(seed)

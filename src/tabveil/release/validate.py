@@ -1,0 +1,80 @@
+"""Checks on a loaded release. The kernels index without bounds, so a file cannot be trusted."""
+
+import numpy as np
+import polars as pl
+
+from tabveil.measurements import MAX_CODES, Domain, Evidence, Query, cells_of, clique_of, shape_of
+from tabveil.release.record import Record
+from tabveil.table import limits, render
+from tabveil.table.column import Bin, Column
+from tabveil.table.decode import decode
+from tabveil.table.schema import MAX_DECIMALS
+
+_MAX_CELLS = 2**16 - 1
+"""PrivPGD numbers a marginal's cells in 16 bits."""
+
+
+def require(condition: bool) -> None:
+    if not condition:
+        raise ValueError("the release is inconsistent")
+
+
+def check_record(record: Record) -> None:
+    names = {column.name: column for column in record.columns}
+    require(0 < len(names) == len(record.columns) <= limits.COLUMNS)
+    for column in record.columns:
+        _check_column(column)
+        if column.anchor:
+            base = names[column.anchor.column]
+            require(bool(base.bins and column.anchor.own_bins) and not base.anchor)
+            _check_bins(column.anchor.own_bins)
+    # Whatever else is wrong with a type or a spelling shows when a row of each code is written.
+    codes = np.array([np.arange(MAX_CODES) % column.size for column in record.columns])
+    sheet = decode(record.columns, codes, {}, np.random.default_rng(0))
+    try:
+        render.typed_frame(record.columns, record.layout, sheet)
+        for column in record.columns:
+            render.spelled(column, sheet)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+        require(False)
+
+
+def _check_column(column: Column) -> None:
+    codes = {piece.code for piece in (*column.bins, *column.labels)}
+    require(0 < len(codes) <= MAX_CODES and codes == set(range(len(codes))))
+    require(bool((column.weights > 0).all()) and bool(column.bins) == (column.kind != "category"))
+    notation = column.notation
+    require(notation.step > 0 and 0 <= notation.min_decimals <= notation.decimals <= MAX_DECIMALS)
+    _check_bins(column.bins)
+
+
+def _check_bins(bins: tuple[Bin, ...]) -> None:
+    require(all(b.low <= b.high and b.weight > 0 for b in bins))
+
+
+def checked_shape(query: Query, domain: Domain) -> tuple[int, ...]:
+    clique = clique_of(query)
+    require(1 <= len(clique) <= 3 and list(clique) == sorted(set(clique)) and clique[0] >= 0)
+    for view in query:
+        require(
+            len(view.cells) == domain.sizes[view.column]
+            and set(view.cells) == set(range(view.size))
+        )
+        require(not view.is_whole or view == domain.whole(view.column)[0])
+    require(cells_of(query) <= _MAX_CELLS)
+    return shape_of(query)
+
+
+def check_evidence(evidence: Evidence) -> None:
+    require(bool(evidence.marginals) and all(1e-12 < m.sigma < 1e18 for m in evidence.marginals))
+    if moments := evidence.moments:
+        embedding, sizes = moments.embedding, evidence.domain.sizes
+        require(
+            moments.sigma > 0
+            and embedding.radius > 0
+            and moments.sums.shape == embedding.gains.shape
+        )
+        require(min(embedding.columns) >= 0)
+        require(
+            [len(scores) for scores in embedding.scores] == [sizes[j] for j in embedding.columns]
+        )

@@ -1,0 +1,1 @@
+"""Selectors: what to ask the curator about a coded table."""

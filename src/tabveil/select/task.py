@@ -1,0 +1,19 @@
+"""What a selector is told. All of it is public."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tabveil.measurements import Clique, Domain, Void
+from tabveil.progress import Progress, quiet
+
+
+@dataclass(frozen=True)
+class Task:
+    domain: Domain
+    rng: np.random.Generator
+    workload: Mapping[Clique, float] = field(default_factory=dict)
+    """Marginals that the user cares about most, with their weights. Empty: all alike."""
+    voids: list[Void] = field(default_factory=list)
+    progress: Progress = quiet

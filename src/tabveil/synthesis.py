@@ -1,0 +1,249 @@
+"""One synthesis: read -> curator -> learn the columns -> measure -> fit."""
+
+import math
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+import numpy as np
+
+from tabveil import methods
+from tabveil.discover import declared
+from tabveil.discover.survey import Brief, survey
+from tabveil.errors import TabveilError, TabveilWarning, suggest
+from tabveil.files import PathLike, check_outputs
+from tabveil.measurements import Clique
+from tabveil.options import Dialect
+from tabveil.privacy.account import charge_account
+from tabveil.privacy.curator import Curator
+from tabveil.privacy.ledger import Budget, Ledger, check_guarantee
+from tabveil.privacy.noise import ExactNoise, Noise
+from tabveil.privacy.people import Person
+from tabveil.progress import Progress, quiet
+from tabveil.release.forecast import forecast
+from tabveil.release.record import Guarantee, Record, domain_of
+from tabveil.release.release import Release, is_count, seeded
+from tabveil.rules.enforce import Enforcer, voids
+from tabveil.rules.parse import Rule, parse_rule
+from tabveil.select.task import Task
+from tabveil.table.cells import Layout
+from tabveil.table.column import Column
+from tabveil.table.read import read_table
+from tabveil.table.schema import Schema, load_schema
+
+Workload = Mapping[Any, float]
+_MAX_ROWS = 100_000
+"""Keeps a person's effect on a selection score, and on the moments, within 64 bits."""
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options of `synthesize`. All of them are public."""
+
+    epsilon: float
+    delta: float = 1e-9
+    schema: PathLike | Mapping[str, Any] | Schema | None = None
+    method: str = "auto"
+    target: str | None = None
+    workload: Workload | None = None
+    person: str | None = None
+    max_rows: int | None = None
+    rare: Literal["bucket", "omit"] = "bucket"
+    dialect: Dialect | None = None
+    ledger: PathLike | None = None
+    cap: float | tuple[float, float] | None = None
+    seed: int | None = None
+
+
+def synthesize(
+    data: Any,
+    epsilon: float,
+    *,
+    delta: float = 1e-9,
+    schema: PathLike | Mapping[str, Any] | None = None,
+    method: str = "auto",
+    target: str | None = None,
+    workload: Workload | None = None,
+    person: str | None = None,
+    max_rows: int | None = None,
+    rare: Literal["bucket", "omit"] = "bucket",
+    dialect: Dialect | None = None,
+    ledger: PathLike | None = None,
+    cap: float | tuple[float, float] | None = None,
+    seed: int | None = None,
+    progress: Progress = quiet,
+) -> Release:
+    """Measure a table under (epsilon, delta) differential privacy. Each call spends the budget anew.
+
+    Args:
+        data: A path, or a pandas, Polars or Arrow table.
+        schema: A TOML file, or a dictionary of the same shape. What it leaves out is learnt privately.
+        method: "auto" or "privpgd".
+        target: A column that will be predicted. More of the budget goes to its relations.
+        workload: Weights for the marginals that matter most, as in {("age", "income"): 2}.
+        person: The column that identifies a person. It is never released.
+        max_rows: How many rows of each person are used.
+        rare: Whether rare undeclared categories go to a named bucket, or are left out.
+        dialect: How to read a file, where that cannot be worked out.
+        ledger: A file with the running total of all releases from this table.
+        cap: The ledger's limit: an epsilon, or (epsilon, delta).
+        seed: Fixes post-processing only. The privacy noise is never seeded.
+        progress: Called with the name of a stage and the share of it that is done.
+    """
+    request = Request(
+        epsilon,
+        delta,
+        schema,
+        method,
+        target,
+        workload,
+        person,
+        max_rows,
+        rare,
+        dialect,
+        ledger,
+        cap,
+        seed,
+    )
+    return run(data, request, ExactNoise(), progress)
+
+
+def run(data: Any, request: Request, noise: Noise, progress: Progress = quiet) -> Release:
+    method, person, rng = (
+        methods.method_named(request.method),
+        _checked(request),
+        seeded(request.seed),
+    )
+    schema = load_schema(request.schema)
+    check_outputs(
+        [request.ledger], [data if isinstance(data, str | os.PathLike) else None, *schema.files]
+    )
+    progress("Reading", 0)
+    table = read_table(data, request.dialect, schema.columns)
+    layout = table.layout
+    brief, rules = _brief(layout, schema, request, rng)
+    workload = _workload(request, [storage.name for storage in brief.storage])
+    budget = Budget.of(request.epsilon, request.delta, thresholds=brief.needs_thresholds)
+    curator = Curator(table, Ledger(budget), noise, person)
+    del table  # From here on, only the curator has the rows.
+    progress("Reading", 1)
+
+    # Everything that the user can get wrong was checked above. Spending starts here.
+    if request.ledger is not None:
+        charge_account(request.ledger, budget, request.person, request.cap)
+    findings = survey(curator, brief, progress)
+    columns = tuple(findings.columns.values())
+    _check_rules(rules, columns, rng)
+    curator.encode(columns)
+    domain = domain_of(columns)
+    task = Task(domain, rng, workload, voids(rules, columns, domain, rng), progress)
+    evidence, model = methods.selector(method.selector)(curator, task)
+
+    guarantee = replace(
+        Guarantee.of(budget, curator.ledger.charges),
+        person=request.person,
+        max_rows=person.max_rows if person else 1,
+        schema_drafted=schema.drafted,
+        schema_reviewed=schema.reviewed,
+        private=type(noise) is ExactNoise,
+    )
+    unreleased = {
+        name: "the person's id: not released" if name == request.person else "dropped"
+        for name in layout.names
+    }
+    record = Record(
+        request.method, guarantee, layout, columns, schema.rules, unreleased | findings.notes
+    )
+    confidential = [
+        f"Confidential, not for publication: {text}" for text in curator.confidential_remarks()
+    ]
+    for message in (
+        *findings.warnings,
+        *confidential,
+        forecast(evidence, guarantee, brief.needs_thresholds),
+    ):
+        if message:
+            warnings.warn(message, TabveilWarning, stacklevel=3)
+    return Release(
+        record, evidence, model or methods.fitter(method.generator)(evidence, rng, progress)
+    )
+
+
+def _checked(request: Request) -> Person | None:
+    check_guarantee(request.epsilon, request.delta)
+    if request.rare not in ("bucket", "omit"):
+        raise TabveilError(f"--rare must be 'bucket' or 'omit', not {request.rare!r}.")
+    if request.cap is not None and request.ledger is None:
+        raise TabveilError("A cap needs a ledger to keep it in. Give --ledger FILE too.")
+    if (request.target is not None or request.workload) and request.method != "auto":
+        raise TabveilError(
+            f"The method {request.method!r} cannot be steered. Leave out --target, or use the default method."
+        )
+    if request.person is None and request.max_rows is None:
+        return None
+    if request.person is None or request.max_rows is None:
+        raise TabveilError(
+            "--person and --max-rows go together: name the id column, and how many rows of each person to use."
+        )
+    if not is_count(request.max_rows) or not 1 <= request.max_rows <= _MAX_ROWS:
+        raise TabveilError(
+            f"--max-rows must be a whole number from 1 to {_MAX_ROWS:,}, not {request.max_rows!r}."
+        )
+    return Person(request.person, int(request.max_rows))
+
+
+def _brief(
+    layout: Layout, schema: Schema, request: Request, rng: np.random.Generator
+) -> tuple[Brief, list[Rule]]:
+    """Check the schema against the table's header, and its rules against its own domains."""
+    storage = declared.released_storage(layout, schema, request.person)
+    rules = [parse_rule(text, [s.name for s in storage]) for text in schema.rules]
+    full = [s for s in storage if schema.spec(s.name).is_full]
+    _check_rules(rules, [declared.stand_in(s, schema.spec(s.name)) for s in full if rules], rng)
+    if schema.drafted and not schema.reviewed:
+        warnings.warn(
+            "The schema was drafted from the data, without noise, and is not marked as reviewed. "
+            "Its values and bounds are published as they are. Check that each is public "
+            "knowledge, then set reviewed = true in it.",
+            TabveilWarning,
+            stacklevel=4,
+        )
+    compared = [pair for rule in rules for pair in rule.compared()]
+    date_order = request.dialect.date_order if request.dialect else None
+    return Brief(storage, schema, compared, date_order, request.rare == "bucket"), rules
+
+
+def _check_rules(
+    rules: Sequence[Rule], columns: Sequence[Column], rng: np.random.Generator
+) -> None:
+    """Those rules that name no other columns."""
+    names = {column.name for column in columns}
+    if columns and (testable := [rule for rule in rules if names.issuperset(rule.columns)]):
+        Enforcer(testable, columns, {}, rng).check_satisfiable()
+
+
+def _workload(request: Request, names: list[str]) -> dict[Clique, float]:
+    entries = [
+        *(request.workload or {}).items(),
+        *([] if request.target is None else [(request.target, 1.0)]),
+    ]
+    workload = {}
+    for key, weight in entries:
+        columns = [str(name) for name in (key if isinstance(key, tuple | frozenset) else [key])]
+        for name in columns:
+            if name not in names:
+                raise TabveilError(
+                    f"{name!r} is not a released column, so it cannot be a target. {suggest(name, names)}"
+                )
+        if not (
+            1 <= len(set(columns)) <= 3
+            and isinstance(weight, int | float)
+            and 0 < weight < math.inf
+        ):
+            raise TabveilError(
+                f"A workload maps one to three columns to a positive weight, not {key!r} to {weight!r}."
+            )
+        workload[tuple(sorted({names.index(name) for name in columns}))] = float(weight)
+    return workload

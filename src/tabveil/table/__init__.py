@@ -1,0 +1,1 @@
+"""Files and frames <-> cells <-> integer codes, and the schema. No privacy logic."""

@@ -1,0 +1,146 @@
+"""Polars, pandas and Arrow tables, read into cells. Their column types are public; levels are not."""
+
+import datetime
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+import polars as pl
+
+from tabveil.errors import TabveilError
+from tabveil.table import header, limits
+from tabveil.table.cells import Cells, Family, Layout, Storage, Table
+
+Origin = Literal["file", "polars", "pandas", "arrow"]
+
+
+def read(data: Any) -> Table:
+    library = next(
+        (
+            kind.__module__.split(".")[0]
+            for kind in type(data).__mro__
+            if kind.__name__ in ("DataFrame", "Table", "RecordBatch")
+            and kind.__module__.split(".")[0] in ("pandas", "pyarrow")
+        ),
+        None,
+    )
+    if isinstance(data, pl.DataFrame | pl.LazyFrame):
+        return from_polars("The table", data.lazy().collect(), "polars")
+    if library == "pandas":
+        columns = [_from_pandas(label, data.iloc[:, i]) for i, label in enumerate(data.columns)]
+    elif library == "pyarrow":
+        columns = [_from_arrow(field.name, data.column(i)) for i, field in enumerate(data.schema)]
+    else:
+        raise TabveilError(
+            f"Cannot read a {type(data).__name__}. Give a path, or a pandas, Polars or Arrow table."
+        )
+    origin: Origin = "pandas" if library == "pandas" else "arrow"
+    return table_of("The table", [s for s, _ in columns], [c for _, c in columns], origin)
+
+
+def from_polars(name: object, frame: pl.DataFrame, origin: Origin) -> Table:
+    limits.check_shape(name, frame.width)
+    return table_of(name, [_storage(s) for s in frame], [_cells(s) for s in frame], origin)
+
+
+def table_of(name: object, storage: list[Storage], cells: list[Cells], origin: Origin) -> Table:
+    if not storage:
+        raise TabveilError(f"{name} has no columns. Give a table with at least one.")
+    limits.check_shape(name, len(storage))
+    names = header.unique_names([column.name for column in storage])
+    renamed = tuple(replace(column, name=n) for column, n in zip(storage, names, strict=True))
+    return Table(Layout(renamed, origin), dict(zip(names, cells, strict=True)))
+
+
+def text_of(value: object) -> str:
+    """One Python object as a cell. No object makes this fail."""
+    try:
+        if value is None or value != value:
+            return ""
+        if isinstance(value, datetime.date | datetime.time):
+            return value.isoformat()
+        return str(value).encode(errors="replace").decode()
+    except Exception:  # pandas.NA has no truth value, and an unknown object may raise anything.
+        return ""
+
+
+def _storage(column: pl.Series) -> Storage:
+    dtype = column.dtype
+    families: dict[Family, bool] = {
+        "integer": dtype.is_integer() or dtype == pl.Duration,
+        "real": dtype.is_float() or dtype.is_decimal(),
+        "text": dtype in (pl.String, pl.Categorical, pl.Enum),
+        "boolean": dtype == pl.Boolean,
+        "date": dtype == pl.Date,
+        "datetime": dtype == pl.Datetime,
+        "time": dtype == pl.Time,
+    }
+    family = next((family for family, fits in families.items() if fits), "opaque")
+    return Storage(
+        column.name,
+        family,
+        type(dtype).__name__,
+        unit=getattr(dtype, "time_unit", None),
+        zone=getattr(dtype, "time_zone", None),
+        precision=getattr(dtype, "precision", None),
+        scale=getattr(dtype, "scale", None),
+        categorical=dtype in (pl.Categorical, pl.Enum),
+    )
+
+
+def _cells(column: pl.Series) -> Cells:
+    family = _storage(column).family
+    if family == "opaque":
+        return Cells(pl.Series([""]), np.zeros(len(column), np.uint32))
+    if family in ("date", "datetime"):
+        # Through integers, as Polars cannot spell every value that it can hold.
+        unit = getattr(column.dtype, "time_unit", "D")
+        moments = column.to_physical().cast(pl.Int64).fill_null(-(2**63)).to_numpy()
+        distinct, index = np.unique(moments, return_inverse=True)
+        texts = pl.Series(np.datetime_as_string(distinct.view(f"M8[{unit}]")), dtype=pl.String)
+        return Cells(texts.replace("NaT", ""), index.astype(np.uint32))
+    if family == "time":
+        return Cells.of(column.dt.strftime("%H:%M:%S%.f"))
+    return Cells.of(
+        (column.to_physical() if column.dtype == pl.Duration else column).cast(pl.String)
+    )
+
+
+def _from_arrow(name: str, column: Any) -> tuple[Storage, Cells]:
+    import pyarrow as pa
+
+    native, categorical = str(column.type), pa.types.is_dictionary(column.type)
+    if categorical:  # The width of the indices would tell how many levels there are.
+        column = column.cast(column.type.value_type)
+        native = str(column.type)
+    series = pl.Series(name, column)
+    return replace(_storage(series), native=native, categorical=categorical), _cells(series)
+
+
+def _from_pandas(label: object, column: Any) -> tuple[Storage, Cells]:
+    import pandas as pd
+
+    categorical = isinstance(column.dtype, pd.CategoricalDtype)
+    dtype = column.dtype.categories.dtype if categorical else column.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind in "Oc":
+        storage, cells = Storage(str(label), "object"), _objects(column.astype(object).tolist())
+    else:
+        try:
+            import pyarrow as pa
+        except ImportError:
+            raise TabveilError(
+                "A pandas table needs pyarrow. Install it: pip install pyarrow"
+            ) from None
+        if isinstance(dtype, pd.PeriodDtype | pd.IntervalDtype | pd.SparseDtype):
+            column, dtype = column.astype("string"), "string"
+        storage, cells = _from_arrow(str(label), pa.array(column, from_pandas=True))
+    number = int(label) if isinstance(label, int | np.integer) else None
+    return replace(storage, native=str(dtype), categorical=categorical, number=number), cells
+
+
+def _objects(values: list[object]) -> Cells:
+    """Arrow would infer a type from the cells, and fail on an odd one."""
+    marked = [("s" if isinstance(value, str) else "o") + text_of(value) for value in values]
+    cells = Cells.of(pl.Series(marked, dtype=pl.String))
+    objects = cells.texts.str.starts_with("o").to_numpy()
+    return Cells(cells.texts.str.slice(1), cells.index, objects=objects)

@@ -1,0 +1,115 @@
+"""From a grid of text, as a CSV file or a sheet gives it, to a table.
+
+Once the header is found, each row is kept or skipped by its own content alone. A rule such as
+"drop what follows the last empty line" would let one person's row change the fate of others.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from tabveil.errors import TabveilError
+from tabveil.table import limits, numbers
+from tabveil.table.cells import Cells, Layout, Storage, Table
+
+_TOTAL = r"(?i)^((grand |sub)?totals?|sum|summe|gesamt)\s*:?$"
+_DECIMAL_SAMPLE = 20_000
+_COMMA = r"^[-+(]?[$€£]? ?([0-9]+,([0-9]{1,2}|[0-9]{4,})|(0|[0-9]{4,}),[0-9]+|[0-9]{1,3}([. \u00a0\u202f][0-9]{3})+,[0-9]+)([eE][-+]?[0-9]+)? ?[%€)]?$"
+_POINT = r"^[-+(]?[$€£]? ?([0-9]+\.([0-9]{1,2}|[0-9]{4,})|(0|[0-9]{4,})?\.[0-9]+|[0-9]{1,3}(,[0-9]{3})+(\.[0-9]+|,[0-9]{3}))([eE][-+]?[0-9]+)? ?[%€)]?$"
+_DOTTED = r"^-?[0-9]{1,3}(\.[0-9]{3}){2,}$"
+_EITHER = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
+
+
+def assemble(
+    name: object,
+    names: list[str],
+    header: list[str],
+    batches: Iterable[pl.DataFrame],
+    dialect: dict[str, str],
+) -> Table:
+    """`batches` have one string column for each of `names`; `header` is the row as it was written."""
+    chunks: list[list[Cells]] = [[] for _ in names]
+    skipped = rows = 0
+    for raw in batches:
+        batch = raw.select(pl.all().fill_null("").str.strip_chars())
+        notes = _notes(batch, header)
+        skipped += int(notes.sum())
+        if batch.width > 1:  # In a table of one column, an empty row is a missing cell.
+            notes |= batch.select(pl.all_horizontal(pl.all() == "")).to_series()
+        batch = batch.filter(~notes)
+        rows += batch.height
+        limits.check_shape(name, batch.width, rows)
+        for chunk, column in zip(chunks, batch, strict=True):
+            chunk.append(Cells.of(column))
+    cells = {name: _joined(chunk) for name, chunk in zip(names, chunks, strict=True)}
+    remarks = [f"{skipped:,} rows were skipped as notes, totals or repeats of the header."]
+    layout = Layout(tuple(map(Storage, names)), "file", dialect)
+    return Table(layout, cells, tuple(remarks if skipped else ()))
+
+
+def _notes(batch: pl.DataFrame, header: list[str]) -> pl.Series:
+    first, *rest = batch.iter_columns()
+    notes = first.is_null()
+    if header:
+        same = (pl.lit(column) == cell for column, cell in zip(batch, header, strict=False))
+        notes |= pl.select(pl.all_horizontal(same)).to_series()
+    if not rest:
+        return notes
+    empty = pl.select(pl.sum_horizontal(pl.lit(column) == "" for column in rest)).to_series()
+    # With two columns, a label and a missing cell is an ordinary row, so more is asked of a note.
+    prose = r"\p{L}.*[ :]|^[#*]" if len(rest) > 1 else r"^\p{L}[\p{L} ]*: |^#"
+    notes |= (empty == len(rest)) & first.str.contains(prose)
+    for row in (first.str.contains(_TOTAL) & (empty > 0)).arg_true():
+        others = pl.Series([cell for cell in batch.row(row)[1:] if cell], dtype=pl.String)
+        notes[row] = (
+            numbers.plain(others, ",").fill_null(numbers.plain(others, ".")).null_count() == 0
+        )
+    return notes
+
+
+def _joined(chunks: list[Cells]) -> Cells:
+    texts = Cells.of(pl.concat([pl.Series(dtype=pl.String), *(c.texts.alias("") for c in chunks)]))
+    starts = np.cumsum([0, *(len(chunk.texts) for chunk in chunks)])
+    index = [texts.index[start + c.index] for start, c in zip(starts, chunks, strict=False)]
+    return Cells(texts.texts, np.concatenate([np.empty(0, np.uint32), *index]))
+
+
+def with_decimal(name: object, table: Table, decimal: str | None, separator: str) -> Table:
+    """Set the decimal mark that the user gave, or else the one that the cells show."""
+    mark = decimal or _sniff_decimal(name, table, separator)
+    cells = {name: replace(column, decimal=mark) for name, column in table.cells.items()}
+    layout = replace(table.layout, dialect=table.layout.dialect | {"decimal": mark})
+    return replace(table, layout=layout, cells=cells)
+
+
+def _sniff_decimal(name: object, table: Table, separator: str) -> str:
+    """A column votes only if it is mostly numbers and several cells agree: no lone cell decides."""
+    votes, unsure = {".": 0, ",": 0}, []
+    for column_name, cells in table.cells.items():
+        sample = cells.texts.gather(cells.index[:: max(1, table.rows // _DECIMAL_SAMPLE)])
+        sample = sample.filter(sample.str.contains("[0-9]"))
+        if 2 * sample.str.contains(
+            r"^[-+(]?[$€£]?[0-9., \u00a0\u202f]+([eE][-+]?[0-9]+)? ?[%€)]?$"
+        ).sum() <= len(sample):
+            continue
+        enough = max(2, len(sample) // 500)
+        point, comma, either = (
+            int(sample.str.contains(p).sum()) for p in (_POINT, f"{_COMMA}|{_DOTTED}", _EITHER)
+        )
+        # Lists of choices, such as "1,2" and "1,2,5", are not decimals.
+        if comma >= enough and 20 * sample.str.contains("^[0-9]+(,[0-9]{1,2}){2,}$").sum() < comma:
+            votes[","] += comma
+        if point >= enough:
+            votes["."] += point
+        if either >= enough:
+            unsure.append(column_name)
+    if votes[","] > votes["."]:
+        return ","
+    if unsure and not votes["."] and separator == ";":
+        raise TabveilError(
+            f"In column {unsure[0]!r} of {name}, a mark before three digits could be a decimal "
+            "mark or a thousands mark. Give the decimal mark: --decimal . or --decimal ,"
+        )
+    return "."
