@@ -23,6 +23,14 @@ class View:
     column: int
     cells: tuple[int, ...]
 
+    def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
+        """Views are looked up very often, and a tuple does not remember its hash."""
+        return hash((self.column, self.cells))
+
     @cached_property
     def size(self) -> int:
         return max(self.cells) + 1
@@ -70,6 +78,11 @@ class Domain:
     def starts(self) -> Array:
         """Where each column begins when all codes are laid end to end, and where the last ends."""
         return np.concatenate([[0], np.cumsum(self.sizes)]).astype(np.int64)
+
+    @cached_property
+    def varied(self) -> Clique:
+        """The columns with more than one code."""
+        return tuple(j for j, size in enumerate(self.sizes) if size > 1)
 
     def whole(self, *columns: int) -> Query:
         """The marginal on `columns` with no codes merged."""
@@ -123,6 +136,10 @@ class Void:
     query: Query
     cells: Array
 
+    def is_plausible(self, shares: Array) -> bool:
+        """Real rows may break a rule. Where many do, forcing it would bend the other columns."""
+        return bool(shares[self.cells].sum() < 0.25)
+
 
 @dataclass
 class Evidence:
@@ -143,6 +160,10 @@ class Evidence:
     def rows(self) -> float:
         """The estimated number of rows, kept positive so that it can divide."""
         return max(*self.total(), 1.0)
+
+    @property
+    def clarity(self) -> float:
+        return clarity_of(self.domain, self.rows, sum(m.sigma**-2 for m in self.marginals) ** -0.5)
 
     def merged(self) -> list[Marginal]:
         """The marginals, with repeated measurements of one query averaged by their precision."""
@@ -172,6 +193,19 @@ class Evidence:
             return np.full(self.domain.sizes[column], 1 / self.domain.sizes[column])
         counts = nearest_counts(estimate.counts, self.rows) + 0.05 * estimate.sigma + 1e-3
         return counts / counts.sum()
+
+
+def clarity_of(domain: Domain, rows: float, sigma: float) -> float:
+    """Rows for each deviation of noise, if the budget were spread over one marginal per column.
+
+    `sigma` is the noise that the whole budget would put on one count.
+    """
+    return max(rows, 1) / (sigma * math.sqrt(max(len(domain.varied), 1)))
+
+
+def by_clarity(clarity: float, points: dict[float, float]) -> float:
+    """A setting between those that `points` gives at some clarities, on a logarithmic scale."""
+    return float(np.interp(math.log(clarity), np.log(list(points)), list(points.values())))
 
 
 def _average(query: Query, parts: list[tuple[Array, float]]) -> Marginal:

@@ -96,10 +96,10 @@ class Curator:
         """Up to `picks` badly guessed marginals, no two with the same pair, for `rho` each."""
         weights = [round(min(max(c.weight, 0), 1) * _WEIGHT_STEPS) for c in candidates]
         pairs = [_pairs(candidate.query) for candidate in candidates]
-        remaining = list(range(len(candidates)))
+        remaining, sensitivity = list(range(len(candidates))), _FRACTIONS * max(*weights, 1)
         scores, chosen = None, list[Query]()
         while remaining and len(chosen) < picks:
-            dose = self._pay(Charge("selection", rho), _FRACTIONS * max(*weights, 1))
+            dose = self._pay(Charge("selection", rho), sensitivity)
             if scores is None:
                 scores = np.array([self._error(c) for c in candidates]) * np.array(weights)
             best = remaining[self._noise.best(scores[remaining], dose)]

@@ -1,6 +1,8 @@
 """Exact, unseeded integer noise from OpenDP, and the scales that a cost pays for."""
 
 import math
+import os
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Any, Protocol
@@ -9,6 +11,8 @@ import numpy as np
 from opendp import combinators, domains, measurements, measures, metrics, mod
 
 from tabveil.measurements import Array
+
+_DRAWS_FOR_A_THREAD = 300
 
 
 @dataclass(frozen=True)
@@ -70,9 +74,13 @@ class ExactNoise:
     """OpenDP's samplers. Each draw first checks its cost against OpenDP's own privacy map."""
 
     def add(self, exact: Array, dose: Dose) -> Array:
+        """Each entry's noise is independent, so a long vector is dealt out among the cores."""
         mechanism = _gaussian(dose.scale)
         _check(mechanism.map(float(dose.sensitivity)), dose)
-        return np.array(mechanism(np.array(exact, dtype=np.int64)), dtype=np.int64)
+        threads = min(1 + exact.size // _DRAWS_FOR_A_THREAD, os.cpu_count() or 1)
+        parts = [np.array(part, dtype=np.int64) for part in np.array_split(exact, threads)]
+        with ThreadPoolExecutor(threads) as pool:
+            return np.concatenate([np.array(x, dtype=np.int64) for x in pool.map(mechanism, parts)])
 
     def best(self, scores: Array, dose: Dose) -> int:
         mechanism = measurements.make_noisy_max(

@@ -1,138 +1,55 @@
 """The default selector: measure, fit, and measure again where the fit is worst."""
 
-import itertools
-from dataclasses import dataclass
-
 import numpy as np
 
-from tabveil.generate.mixture.fit import Fitter, Settings
-from tabveil.measurements import Domain, Embedding, Evidence, View, cells_of
-from tabveil.privacy.curator import Candidate, Curator
+from tabveil.generate.mixture.fit import Fitter
+from tabveil.generate.model import Model
+from tabveil.measurements import Evidence, clarity_of
+from tabveil.privacy.curator import Curator
+from tabveil.select.candidates import Menu
+from tabveil.select.embedding import axes, embedding
+from tabveil.select.plan import Plan
+from tabveil.select.task import Task
+
+_COUNT_SHARE = 0.002
+_FIRST_STEPS, _ROUND_STEPS = 10, 40
 
 
-@dataclass(frozen=True)
-class Plan:
-    one_way: float = 0.05
-    selection: float = 0.05
-    moments: float = 0.05
-    rounds: int = 8
-    picks: float = 0.5
-    round_steps: int = 80
-    final_steps: int = 300
-    toll: float = 0.4
-    max_cells: int = 6000
-    levels: tuple = (4, 10)
-    whiten: float = 0.0
-    clip: float = 1.0
-    triple: float = 1.0
-    mix: float = 0.5
-    grow: float = 1.0
-    coarse: float = 1.0
-    quad: int = 0
+def measure(curator: Curator, task: Task) -> tuple[Evidence, Model | None]:
+    domain, ledger = task.domain, curator.ledger
+    evidence = Evidence(domain, voids=task.voids)
+    if len(domain.varied) < 2:
+        _measure_columns(curator, evidence, ledger.rho_left)
+        return evidence, None
+    rows = curator.count(ledger.rho_left * _COUNT_SHARE)
+    rho = ledger.rho_left
+    plan = Plan.of(domain, clarity_of(domain, rows, curator.sigma(rho)))
+    _measure_columns(curator, evidence, rho * plan.one_way)
 
-
-def coarsen(column, shares, ordered, size, mix):
-    cells = np.zeros(len(shares), int)
-    if ordered:
-        mass = shares[:ordered] ** mix
-        middle = (np.cumsum(mass) - mass / 2) / mass.sum()
-        cells[:ordered] = np.unique((middle * size).astype(int), return_inverse=True)[1]
-        cells[ordered:] = cells.max() + 1 + np.arange(len(shares) - ordered)
-    else:
-        rank = np.argsort(np.argsort(-shares))
-        if len(shares) > size and shares[rank >= size - 1].sum() < 0.2:
-            cells = np.minimum(rank, size - 1)
-        else:
-            cells = np.arange(len(shares))
-    return View(column, tuple(cells.tolist()))
-
-
-def embed(model, domain, rows, sigma, plan, rng):
-    columns = [j for j in range(len(domain)) if domain.ordered[j] > 1 or domain.sizes[j] == 2]
-    scores = []
-    for j in columns:
-        p = model.marginal(domain.whole(j))
-        x = (np.arange(p.size) + 0.5) / p.size
-        x = x - p @ x
-        scores.append(x / (np.sqrt(p @ x**2) + 0.01) ** plan.whiten)
-    codes = model.draws(50000, rng)
-    norms = np.sqrt(sum(s[codes[j]] ** 2 for j, s in zip(columns, scores)))
-    radius = np.quantile(norms, 1 - min(0.2, plan.clip * sigma * len(columns) / rows))
-    return Embedding(
-        tuple(columns),
-        tuple(
-            tuple(np.clip(np.rint(s / radius * 1000), -4096, 4096).astype(int).tolist())
-            for s in scores
-        ),
-        400,
-        1000,
-    )
-
-
-def adaptive(curator: Curator, domain: Domain, rng, plan: Plan, settings: Settings, log=None):
-    rho, d = curator.ledger.rho_left, len(domain)
-    evidence = Evidence(domain)
-    w = np.array(domain.sizes) ** (2 / 3)
-    for j in range(d):
-        evidence.marginals.append(
-            curator.marginal(domain.whole(j), rho * plan.one_way * w[j] / w.sum(), "one")
-        )
-    fitter = Fitter(evidence, rng, settings)
-    model = fitter.fit(10)
-    picks = max(1, round(plan.picks * d))
-    ladders = [[domain.whole(j)[0] for j in range(d)]]
-    for size in plan.levels:
-        ladders.append(
-            [
-                coarsen(j, evidence.shares(j), domain.ordered[j], size, plan.mix)
-                if domain.sizes[j] > size * 1.3
-                else domain.whole(j)[0]
-                for j in range(d)
-            ]
-        )
-    queries = list(
-        dict.fromkeys(
-            q
-            for views in ladders
-            for k in (2, 3)
-            for q in itertools.combinations(views, k)
-            if cells_of(q) <= plan.max_cells
-        )
-    )
-    if plan.quad:
-        queries = list(
-            dict.fromkeys(
-                queries
-                + [
-                    (a[i], b[j])
-                    for a in ladders
-                    for b in ladders
-                    for i, j in itertools.combinations(range(d), 2)
-                ]
-            )
-        )
-    growth = plan.grow ** np.linspace(0, 1, plan.rounds)
-    growth /= growth.sum()
-    for r in range(plan.rounds):
-        each = rho * (1 - plan.one_way - plan.selection - plan.moments) * growth[r] / picks
-        sigma, rows = curator.sigma(each), evidence.rows
-        candidates = []
-        for q in queries:
-            guess = model.marginal(q) * rows
-            toll = plan.toll * np.minimum(2 * guess + 0.02 * sigma, sigma).sum()
-            weight = (plan.triple if len(q) == 3 else 1) * (
-                1 if all(v.is_whole for v in q) else plan.coarse
-            )
-            candidates.append(
-                Candidate(q, guess, toll, weight / max(1, plan.triple) / max(1, plan.coarse))
-            )
-        chosen = curator.choose(candidates, picks, rho * plan.selection * growth[r] / picks)
-        for q in chosen:
-            evidence.marginals.append(curator.marginal(q, each * picks / len(chosen), "m"))
-        model = fitter.fit(plan.round_steps)
-    if plan.moments:
-        left = curator.ledger.rho_left
+    for_moments = rho * plan.moments * (len(axes(domain)) > 1)
+    for_choice = rho * plan.selection / (plan.rounds * plan.picks)
+    fitter, menu = Fitter(evidence, task.rng, plan.fit), Menu(evidence, plan, task.workload)
+    model = fitter.fit(_FIRST_STEPS)
+    for done in range(plan.rounds):
+        for_round = (ledger.rho_left - for_moments) / (plan.rounds - done)
+        sigma = curator.sigma(for_round / plan.picks - for_choice)
+        chosen = curator.choose(menu.candidates(model, sigma, task.rng), plan.picks, for_choice)
+        each = for_round / len(chosen) - for_choice
+        evidence.marginals += [curator.marginal(q, each, "selected marginals") for q in chosen]
+        model = fitter.fit(_ROUND_STEPS)
+        task.progress("Measuring", (done + 1) / plan.rounds)
+    if for_moments:
+        noise = curator.sigma(ledger.rho_left) / evidence.rows
         evidence.moments = curator.moments(
-            embed(model, domain, evidence.rows, curator.sigma(left), plan, rng), left
+            embedding(model, domain, noise, task.rng), ledger.rho_left
         )
-    return evidence, fitter.fit(plan.final_steps)
+    return evidence, fitter.finish(task.progress)
+
+
+def _measure_columns(curator: Curator, evidence: Evidence, rho: float) -> None:
+    """Shares that grow as size^(2/3) give the least total error."""
+    domain = evidence.domain
+    columns = domain.varied or (0,)
+    weights = np.array([domain.sizes[j] for j in columns]) ** (2 / 3)
+    for j, weight in zip(columns, weights / weights.sum(), strict=True):
+        evidence.marginals.append(curator.marginal(domain.whole(j), rho * weight, "single columns"))

@@ -8,7 +8,7 @@ from tabveil.select.task import Task
 
 
 def measure(curator: Curator, task: Task) -> tuple[Evidence, None]:
-    columns = [j for j, size in enumerate(task.domain.sizes) if size > 1] or [0]
+    columns = task.domain.varied or (0,)
     cliques = list(itertools.combinations(columns, min(2, len(columns))))
     each = curator.ledger.rho_left / len(cliques)
     evidence = Evidence(task.domain, voids=task.voids)

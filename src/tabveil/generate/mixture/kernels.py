@@ -119,8 +119,6 @@ def _add_priors(
     ordered: int,
     pull: np.float32,
     smooth: np.float32,
-    knee: np.float32,
-    bend: np.float32,
     gradient: Array,
 ) -> Array:
     """Add the pull to `gradient`, and return the gradient of the smoothness term in the logits."""
@@ -137,18 +135,9 @@ def _add_priors(
             gradient[c, k] += pull * offsets[c, k]
     for c in range(ordered - 1):
         for k in range(particles):
-            slope = min(max(offsets[c + 1, k] - offsets[c, k], -knee), knee) * smooth
+            slope = min(max(offsets[c + 1, k] - offsets[c, k], F(-1)), F(1)) * smooth
             rough[c, k] -= slope
             rough[c + 1, k] += slope
-    for c in range(ordered - 2):
-        for k in range(particles):
-            slope = (
-                min(max(offsets[c + 2, k] - F(2) * offsets[c + 1, k] + offsets[c, k], -knee), knee)
-                * bend
-            )
-            rough[c, k] += slope
-            rough[c + 1, k] -= F(2) * slope
-            rough[c + 2, k] += slope
     return rough
 
 
@@ -162,7 +151,6 @@ def _descend(
     squares: Array,
     rate: np.float32,
     correction: np.float32,
-    epsilon: np.float32,
 ) -> None:
     """Adam on one column's logits, from the gradient in its shares."""
     codes, particles = logits.shape
@@ -176,7 +164,7 @@ def _descend(
     for i in range(x.size):
         m[i] += F(0.1) * (g[i] - m[i])
         v[i] += F(0.01) * (g[i] * g[i] + F(1e-30) - v[i])
-        x[i] -= rate * m[i] / (np.sqrt(v[i] * correction) + epsilon)
+        x[i] -= rate * m[i] / (np.sqrt(v[i] * correction) + F(1e-6))
 
 
 @kernel
@@ -204,7 +192,7 @@ def update(
     `state` is the logits and Adam's two averages. A row of `columns` is the column's first and
     last row, its ordered codes, and its first and last entry in `merges` (code's row, cell's row).
     """
-    rate, correction, epsilon, pull, smooth, knee, bend = settings
+    rate, correction, pull, smooth = settings
     for turn in numba.prange(len(columns)):
         start, end, ordered, first, last = columns[turn]
         gradient = lanes[0][start:end]
@@ -214,7 +202,7 @@ def update(
             for i in range(first, last):
                 _add(lanes[lane][merges[i, 1]], lanes[0][merges[i, 0]])
         logits, shares = state[0][start:end], table[start:end]
-        rough = _add_priors(logits, shares, weights, ordered, pull, smooth, knee, bend, gradient)
+        rough = _add_priors(logits, shares, weights, ordered, pull, smooth, gradient)
         _descend(
             logits,
             shares,
@@ -224,6 +212,5 @@ def update(
             state[2][start:end],
             rate,
             correction,
-            epsilon,
         )
         spread(state[0], start, end, merges[first:last], table)

@@ -22,11 +22,9 @@ _MAX_CELLS = 4_000_000
 _MAX_TRIPLES = 600
 _LOOKUPS = 1.2e9
 """Sweeps stop at about this many table look-ups for a block."""
-SWEEPS = 16
-TRIPLES = True
-PAIR_W = 4.0
-POWER = 0.5
-FLOOR = 1.0
+_LEAST_SWEEPS, _MOST_SWEEPS = 4, 16
+_IMPORTANCE = {1: 16.0, 2: 4.0, 3: 1.0}
+"""Of a marginal, by its number of columns."""
 
 
 class _Targets(NamedTuple):
@@ -86,9 +84,9 @@ def _cliques(domain: Domain) -> list[Clique]:
     def cells(clique: Clique) -> int:
         return math.prod(domain.sizes[j] for j in clique)
 
-    varied = [j for j, size in enumerate(domain.sizes) if size > 1]
+    varied = domain.varied
     cliques = sorted(itertools.combinations(varied, 2), key=cells)
-    if TRIPLES and math.comb(len(varied), 3) <= _MAX_TRIPLES:
+    if math.comb(len(varied), 3) <= _MAX_TRIPLES:
         cliques += sorted(itertools.combinations(varied, 3), key=cells)
     fitting = np.searchsorted(np.cumsum([cells(clique) for clique in cliques]), _MAX_CELLS)
     return [(j,) for j in range(len(domain))] + cliques[:fitting]
@@ -106,7 +104,7 @@ def _targets(domain: Domain, marginal: Callable[[Query], Array]) -> _Targets:
             ]
             links[column].append([start, stride, *others, 0, 0, 0, 0][:6])
         tables.append(table.ravel())
-        importance.append(np.full(table.size, PAIR_W ** (3 - len(clique)), dtype=np.float32))
+        importance.append(np.full(table.size, _IMPORTANCE[len(clique)], dtype=np.float32))
         start += table.size
     return _Targets(
         np.concatenate(tables), np.concatenate(importance), [np.array(x, np.uint32) for x in links]
@@ -120,14 +118,14 @@ def _match(
     expected = targets.shares * np.float32(count)
     # Column 0: rows too many in a cell. Column 1: what its square costs.
     cells = np.stack(
-        [-expected, targets.importance / (expected ** np.float32(POWER) + np.float32(FLOOR))],
+        [-expected, targets.importance / (np.sqrt(expected) + np.float32(0.3))],
         axis=1,
     )
     for column, links in enumerate(targets.links):
         first = ((links[:, 3] == 0) | (links[:, 2] > column)).nonzero()[0]
         _tally(codes, column, links[first], cells)
     lookups = max(count, 1) * sum(len(links) for links in targets.links)
-    for _ in range(int(np.clip(_LOOKUPS / lookups, min(4, SWEEPS), SWEEPS))):
+    for _ in range(int(np.clip(_LOOKUPS / lookups, _LEAST_SWEEPS, _MOST_SWEEPS))):
         for column, (ladder, links) in enumerate(zip(ladders, targets.links, strict=True)):
             proposals = _draw(ladder, owners, rng.random(count))
             _sweep(codes, column, proposals, links, cells)

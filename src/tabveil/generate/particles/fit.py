@@ -5,6 +5,7 @@ and particle gradient descent".
 """
 
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 
@@ -27,7 +28,7 @@ def fit(
     domain = evidence.domain
     marginals = [_unmerged(marginal, evidence) for marginal in evidence.merged()]
     orders = [code_order(evidence, marginals, column) for column in range(len(domain))]
-    targets = _targets(marginals, orders, evidence.rows, rng, progress)
+    targets = _targets(evidence, marginals, orders, rng, progress)
     positions = descend(domain.sizes, targets, rng, settings or Settings(), force, progress)
     codes = [
         order[np.minimum((x * order.size).astype(int), order.size - 1)]
@@ -48,20 +49,25 @@ def _unmerged(marginal: Marginal, evidence: Evidence) -> Marginal:
 
 
 def _targets(
+    evidence: Evidence,
     marginals: list[Marginal],
     orders: list[Array],
-    rows: float,
     rng: np.random.Generator,
     progress: Progress,
 ) -> list[Target]:
     """Each marginal, projected, and weighted by its precision. The weights average 1."""
-    precisions = np.array([marginal.sigma**-2 for marginal in marginals])
+    rows, precisions = evidence.rows, np.array([marginal.sigma**-2 for marginal in marginals])
 
     def target(marginal: Marginal, weight: float, rng: np.random.Generator) -> Target:
         clique = clique_of(marginal.query)
-        counts = marginal.counts[np.ix_(*(orders[column] for column in clique))]
-        signed = (counts + (rows - counts.sum()) / counts.size) / rows
-        return Target(clique, project(signed, rng), weight)
+        arranged = np.ix_(*(orders[column] for column in clique))
+        counts = marginal.counts[arranged]
+        shares = project((counts + (rows - counts.sum()) / counts.size) / rows, rng)
+        for void in (void for void in evidence.voids if void.query == marginal.query):
+            forbidden = replace(void, cells=void.cells[arranged])
+            if forbidden.is_plausible(shares):
+                shares = np.where(forbidden.cells, 0, shares)
+        return Target(clique, shares / shares.sum(), weight)
 
     targets = []
     with all_cores() as threads, ThreadPoolExecutor(threads) as pool:

@@ -1,0 +1,120 @@
+"""The marginals that a round may choose from, and what each would cost in noise."""
+
+import itertools
+import math
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from tabveil.generate.model import Model
+from tabveil.measurements import Array, Clique, Evidence, Query, View, cells_of, clique_of
+from tabveil.privacy.curator import Candidate
+from tabveil.select.plan import Plan
+
+_TOLL = 0.45
+_COARSE_WEIGHT = 0.75
+"""Merged cells leave the error within them unmended."""
+_UNASKED_WEIGHT = 0.4
+"""Of a marginal that has none of the workload's columns."""
+_MOST_PAIRS, _MOST_TRIPLES = 3000, 1200
+
+
+class Menu:
+    """Each column has a ladder of views, from its own codes to a few merged cells."""
+
+    def __init__(self, evidence: Evidence, plan: Plan, workload: Mapping[Clique, float]) -> None:
+        domain = evidence.domain
+        self._evidence, self._plan, self._workload = evidence, plan, workload
+        self._ladders = {
+            j: [domain.whole(j)[0], *(_coarse(evidence, j, size) for size in plan.coarse_sizes)]
+            for j in domain.varied
+        }
+        self._pairs = list(itertools.combinations(domain.varied, 2))
+        self._weights: dict[Clique, float] = {}
+
+    def candidates(self, model: Model, sigma: float, rng: np.random.Generator) -> list[Candidate]:
+        """The toll is the error that measuring would leave. It is small in a nearly empty cell."""
+        rows, result = self._evidence.rows, []
+        for query in dict.fromkeys(self._queries(model, sigma, rng)):
+            guess = model.marginal(query) * rows
+            toll = _TOLL * float(np.minimum(2 * guess + 0.02 * sigma, sigma).sum())
+            coarse = 1 if all(view.is_whole for view in query) else _COARSE_WEIGHT
+            result.append(Candidate(query, guess, toll, coarse * self._weight(clique_of(query))))
+        return result
+
+    def _queries(self, model: Model, sigma: float, rng: np.random.Generator) -> Iterable[Query]:
+        ladders, rungs = self._ladders, 1 + len(self._plan.coarse_sizes)
+        yield from ((ladder[0],) for ladder in ladders.values())
+        if len(self._pairs) * rungs <= _MOST_PAIRS:
+            mixed = len(self._pairs) * rungs**2 <= _MOST_PAIRS
+            for a, b in self._pairs:
+                yield from (itertools.product if mixed else zip)(ladders[a], ladders[b])
+        else:
+            yield from (self._affordable(self._pairs[i], sigma) for i in self._some_pairs(rng))
+        if not self._plan.triples:
+            return
+        for triple in self._triples(model):
+            steps = zip(*(ladders[j] for j in triple), strict=True)
+            yield from (query for query in steps if cells_of(query) <= self._plan.max_cells)
+
+    def _affordable(self, pair: Clique, sigma: float) -> Query:
+        """The finest views in which the noise is small beside the rows."""
+        steps = list(zip(*(self._ladders[j] for j in pair), strict=True))
+        most = min(self._evidence.rows / (3 * sigma), self._plan.max_cells)
+        return next((query for query in steps if cells_of(query) <= most), steps[-1])
+
+    def _some_pairs(self, rng: np.random.Generator) -> Array:
+        """Past the limit, each round sees another sample. The workload's pairs are always in it."""
+        lots = [rng.random() + (self._weight(pair) > _UNASKED_WEIGHT) for pair in self._pairs]
+        return np.argsort(lots)[-_MOST_PAIRS:]
+
+    def _triples(self, model: Model) -> Iterable[Clique]:
+        """All of them, or those whose pairs the model already finds the most dependent."""
+        columns = list(self._ladders)
+        if math.comb(len(columns), 3) <= _MOST_TRIPLES:
+            return itertools.combinations(columns, 3)
+        partners: dict[int, dict[int, float]] = {j: {} for j in columns}
+        for a, b in dict.fromkeys(
+            pair
+            for marginal in self._evidence.marginals
+            for pair in itertools.combinations(clique_of(marginal.query), 2)
+        ):
+            joint = model.marginal((self._ladders[a][-1], self._ladders[b][-1]))
+            gap = np.abs(joint - np.outer(joint.sum(axis=1), joint.sum(axis=0))).sum()
+            partners[a][b] = partners[b][a] = float(gap)
+        merit: dict[Clique, float] = {}
+        for j, gaps in partners.items():
+            for a, b in itertools.combinations(gaps, 2):
+                triple = tuple(sorted((j, a, b)))
+                both = gaps[a] * gaps[b] * self._weight(triple)
+                merit[triple] = merit.get(triple, 0) + both
+        asked = [c for c in self._workload if len(c) == 3 and set(c) <= set(columns)]
+        return asked + sorted(merit, key=merit.__getitem__, reverse=True)[: _MOST_TRIPLES // 2]
+
+    def _weight(self, clique: Clique) -> float:
+        if not self._workload:
+            return 1.0
+        if clique not in self._weights:
+            covered = max(
+                weight * (len(set(asked) & set(clique)) / len(asked)) ** 2
+                for asked, weight in self._workload.items()
+            )
+            interest = covered / max(self._workload.values())
+            self._weights[clique] = _UNASKED_WEIGHT + (1 - _UNASKED_WEIGHT) * interest
+        return self._weights[clique]
+
+
+def _coarse(evidence: Evidence, column: int, size: int) -> View:
+    """Ordered codes merge with their neighbours; unordered ones only if they are rare."""
+    shares, ordered = evidence.shares(column), evidence.domain.ordered[column]
+    cells = np.arange(shares.size)
+    if shares.size > 1.3 * size and ordered:
+        # The root is halfway between cells of equal width and cells of equal mass.
+        mass = np.sqrt(shares[:ordered])
+        middles = (np.cumsum(mass) - mass / 2) / mass.sum()
+        cells[:ordered] = (middles * size).astype(int)
+        cells[ordered:] += size
+    elif shares.size > 1.3 * size:
+        rare = np.argsort(-shares, kind="stable")[size - 1 :]
+        cells[rare] = shares.size if shares[rare].sum() < 0.2 else rare
+    return View(column, tuple(np.unique(cells, return_inverse=True)[1].tolist()))
