@@ -140,6 +140,8 @@ def run(data: Any, request: Request, noise: Noise, progress: Progress = quiet) -
     domain = domain_of(columns)
     task = Task(domain, rng, workload, voids(rules, columns, domain, rng), progress)
     evidence, model = methods.selector(method.selector)(curator, task)
+    findings.settle(evidence)
+    columns = tuple(findings.columns.values())
 
     guarantee = replace(
         Guarantee.of(budget, curator.ledger.charges),

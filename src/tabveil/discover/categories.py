@@ -7,21 +7,25 @@ import numpy as np
 
 from tabveil.discover import declared
 from tabveil.discover.asking import Asker
+from tabveil.discover.doubts import rare_note
 from tabveil.discover.forms import Sketch
 from tabveil.discover.grouping import label_codes
 from tabveil.measurements import MAX_CODES, Array, nearest_counts
 from tabveil.table import numbers
-from tabveil.table.column import Column, Label
+from tabveil.table.column import Column, Holds, Label
 from tabveil.table.questions import Listed
 from tabveil.table.schema import label_of
 
 OTHER = "(other)"
 _VALUE_CODES = MAX_CODES - 2
+_LONG_TAIL = 6
+"""A column with this many common values is likely to have rare ones too."""
+_WHOLE = re.compile("0|-?[1-9][0-9]{0,14}")
 
 
-def withheld(name: str) -> Column:
+def withheld(name: str, spelling: str = "") -> Column:
     """A column that comes out empty."""
-    return Column(name, "category", labels=(Label("", 0, role="missing"),), holds="text")
+    return Column(name, "category", labels=(Label(spelling, 0, role="missing"),), holds="text")
 
 
 def long_list(column: Sketch, asker: Asker, rows: float, light: float) -> Column:
@@ -58,34 +62,26 @@ def found_category(column: Sketch, light: float, keep_rare: bool) -> tuple[Colum
     """From the frequent cells, and a count of the others. Also what to tell the steward."""
     spec, family, keys, rest = column.spec, column.storage.family, column.keys, column.rest
     assert rest is not None
-    texts = sorted(keys, key=_natural)
+    texts, boolean = sorted(keys, key=_natural), _is_boolean(column)
     blanks = {"", *(spec.missing or ())}
-    truths = {text.lower() for text in texts} - numbers.MISSING_WORDS
-    boolean = family == "boolean" or bool(
-        truths and truths <= {"true", "false"} and not column.as_text
-    )
     if boolean and family != "text":
         blanks |= {text for text in texts if text.lower() in numbers.MISSING_WORDS}
     absent = sorted((t for t in texts if t in blanks), key=lambda text: -keys[text])
     texts = [text for text in texts if text not in blanks]
+    if not texts and absent and not rest.sure[0]:
+        return withheld(column.name, absent[0]), "empty"
     if not texts:
-        empty = absent and not rest.sure[0]
-        why = (
-            "empty"
-            if empty
-            else "left empty: no value is common enough (an id, free text, or too few rows)"
-        )
-        return replace(
-            withheld(column.name), labels=(Label(absent[0] if empty else "", 0, role="missing"),)
-        ), why
+        return withheld(
+            column.name
+        ), "left empty: no value is common enough (an id, free text, or too few rows)"
     weights = np.array([keys[text] for text in texts], dtype=float)
     labels = _labels(texts, label_codes(weights, _VALUE_CODES, light, False), weights)
     absent = list(dict.fromkeys([*(spec.missing or ()), *absent]))
     if absent:
         labels.append(Label(absent[0], max(x.code for x in labels) + 1, role="missing"))
-    note = f"category of {len(texts)} values"
-    holds = "boolean" if boolean else "text"
-    if rest.counts[0] > 3.3 * rest.sigma:
+    note, rare = f"category of {len(texts)} value{'s' * (len(texts) > 1)}", float(rest.counts[0])
+    holds: Holds = "boolean" if boolean else "text"
+    if rest.sure[0] or rare > rest.sigma or len(texts) >= _LONG_TAIL:
         shown = keep_rare and family in ("free", "object", "text") and not boolean
         name = spec.other or OTHER
         while name in keys:
@@ -93,19 +89,20 @@ def found_category(column: Sketch, light: float, keep_rare: bool) -> tuple[Colum
         labels.append(
             Label(name, max(x.code for x in labels) + 1, role="other" if shown else "omitted")
         )
-        share = rest.counts[0] / (rest.counts[0] + sum(keys.values()))
-        note += f"; rarer ones (about {max(share, 0.01):.0%} of rows) " + (
-            f"become {name!r}" if shown else "are left out"
-        )
-    elif (
-        family in ("free", "object")
-        and not column.as_text
-        and all(re.fullmatch("0|-?[1-9][0-9]{0,14}", t) for t in texts)
-    ):
+        column.doubtful = not rest.sure[0]
+        if rest.sure[0]:
+            note += rare_note(name if shown else None, rare / (rare + sum(keys.values())))
+    elif family in ("free", "object") and not column.as_text and all(map(_WHOLE.fullmatch, texts)):
         holds = "integer"
     return Column(
         column.name, "category", (), tuple(labels), holds=holds, missing=tuple(absent[1:])
-    ), note  # type: ignore[arg-type]
+    ), note
+
+
+def _is_boolean(column: Sketch) -> bool:
+    truths = {text.lower() for text in column.keys} - numbers.MISSING_WORDS
+    spelled_so = bool(truths) and truths <= {"true", "false"} and not column.as_text
+    return column.storage.family == "boolean" or spelled_so
 
 
 def _natural(text: str) -> list[tuple[int, str]]:

@@ -9,7 +9,7 @@ import polars as pl
 from tabveil.errors import TabveilError, suggest
 from tabveil.table import dates, numbers, render
 from tabveil.table.cells import Layout, Storage
-from tabveil.table.column import Bin, Column, Label, Notation
+from tabveil.table.column import Bin, Column, Holds, Label, Notation
 from tabveil.table.schema import TEMPORAL, Schema, Spec, label_of
 
 MAX_BINS = 32
@@ -144,7 +144,7 @@ def missing_labels(spec: Spec, code: int) -> tuple[Label, ...]:
     return (Label(spec.missing[0], code, role="missing"),) if spec.missing else ()
 
 
-def holds_of(spec: Spec, storage: Storage) -> str:
+def holds_of(spec: Spec, storage: Storage) -> Holds:
     kinds = {type(value) for value in spec.values or ()}
     if storage.family in ("integer", "real", "boolean"):
         return "boolean" if storage.family == "boolean" else "integer"
@@ -174,7 +174,7 @@ def stand_in(storage: Storage, spec: Spec, date_order: str | None = None) -> Col
             holds=holds,
             ordered=spec.ordered,
             missing=further,
-        )  # type: ignore[arg-type]
+        )
     assert spec.type not in (None, "drop")
     notation = finest_notation(storage, spec, date_order)
     low, high = bounds(storage, spec, notation)

@@ -33,6 +33,10 @@ class Sketch:
     """The frequent cells, with their noisy counts."""
     rest: Answer | None = None
     """The rows that have none of them."""
+    blank: str = ""
+    """How a missing cell is spelled, if no frequent cell says so."""
+    doubtful: bool = False
+    """Whether the column's last label still has to be confirmed. See `doubts`."""
     warnings: list[str] = field(default_factory=list)
 
     @property

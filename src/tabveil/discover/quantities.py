@@ -14,11 +14,12 @@ from tabveil.discover.grouping import bins_of
 from tabveil.discover.ranges import Span, find_spans
 from tabveil.table import dates, numbers
 from tabveil.table.column import Column, Label
-from tabveil.table.questions import Hours, Keys, Roundness, Values
+from tabveil.table.questions import Form, Hours, Keys, Listed, Roundness, Values
 from tabveil.table.schema import TEMPORAL
 
 _MAX_SPIKES = 1000
 _MAX_WORDS = 8
+_BLANKS = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "N", "?", ".", "-")
 _ID_NAME = re.compile(
     r"(?i:(^|[^a-z])(id|ident|identifier|uid|key|ssn|mrn|nbr|phone|tel|iban|seqn)([^a-z]|$))|[a-z]I[dD]$"
     r"|(?i:(patient|person|subject|user|customer|member|account|record|case|nhs|serial)[ _-]?(id|no|nr|num|number)\.?$)"
@@ -61,6 +62,22 @@ def unexplained(column: Sketch, rows: float) -> float:
     )
 
 
+def has_unspelled_gaps(column: Sketch) -> bool:
+    """Whether cells are missing, though no spelling of them was frequent enough to be released."""
+    spelled = any(word.lower() in numbers.MISSING_WORDS for word in words_of(column))
+    forms, is_text = column.forms, column.storage.family in ("free", "text")
+    if spelled or column.spec.missing is not None or not (forms and is_text):
+        return False
+    return bool(forms.counts[Form.MISSING] > 2 * forms.sigma)
+
+
+def usual_blank(column: Sketch, asker: Asker) -> str:
+    """A vote among public spellings needs no threshold. The empty cell wins a close one."""
+    votes = asker.histogram(Listed(column.name, _BLANKS), 1)
+    best = int(votes.counts[:-1].argmax())
+    return _BLANKS[best] if votes.counts[best] > 2.7 * votes.sigma else ""
+
+
 def is_gappy(column: Sketch) -> bool:
     """Whether the frequent values are many, and most numbers between them are not among them."""
     ticks = list(spikes_of(column))
@@ -99,7 +116,9 @@ def found_quantity(
             return withheld(column.name), "left empty: too few rows have a value to learn its range"
         assert values.low is not None and values.high is not None
         spans = [Span(values.low, values.high, rows)]
-    note = column.kind + (f", with {len(spikes)} frequent values kept exact" if spikes else "")
+    note = column.kind + (
+        f", with {len(spikes)} frequent value{'s' * (len(spikes) > 1)} kept exact" if spikes else ""
+    )
     if spec.type is None and spans and (is_gappy(column) or (named and spikes)):
         first, last = (-math.inf, math.inf) if named else (min(spikes), max(spikes))
         inside = [span for span in spans if span.high >= first and span.low <= last]
@@ -183,6 +202,14 @@ def with_words(shaped: Column, column: Sketch) -> Column:
     labels = [Label(absent[0], code, role="missing")] if absent else []
     if column.storage.family in ("free", "object", "text", "real"):
         labels += [Label(text, code + len(labels) + i) for i, text in enumerate(texts[:_MAX_WORDS])]
+    forms = column.forms
+    if (
+        not labels
+        and spec.missing is None
+        and forms
+        and forms.counts[Form.MISSING] > forms.sigma / 2
+    ):
+        labels, column.doubtful = [Label(column.blank, code, role="missing")], True
     as_text = column.as_text or any(x.role == "value" for x in labels)
     further = tuple(dict.fromkeys(absent[1:]))
     return replace(

@@ -6,10 +6,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from tabveil.discover import anchors, categories, declared, forms, quantities
+from tabveil.discover import anchors, categories, declared, doubts, forms, quantities
 from tabveil.discover.asking import Answer, PrivateAsker
 from tabveil.discover.forms import Sketch
 from tabveil.discover.quantities import Resolution
+from tabveil.measurements import Evidence
 from tabveil.privacy.curator import Curator
 from tabveil.progress import Progress
 from tabveil.table.cells import Storage
@@ -21,7 +22,7 @@ T = TypeVar("T")
 
 _COUNT_SHARE = 0.005
 _LEAST_SHARE, _MOST_SHARE = 0.08, 0.5
-_FORMS, _KEYS, _RARER, _RANGES, _ANCHORS = 0.22, 0.3, 0.25, 0.4, 0.3
+_FORMS, _KEYS, _RARER, _BLANKS, _RANGES, _ANCHORS = 0.22, 0.3, 0.25, 0.2, 0.4, 0.3
 """Each stage's part of a column's allowance. Their sum times `_MOST_SHARE` is under 1."""
 _THRESHOLDED = 3
 """The most thresholded questions about one column: its spelling, and its values twice."""
@@ -53,6 +54,14 @@ class Findings:
     notes: dict[str, str] = field(default_factory=dict)
     """What became of each column."""
     warnings: list[str] = field(default_factory=list)
+    doubtful: set[str] = field(default_factory=set)
+
+    def settle(self, evidence: Evidence) -> None:
+        """Decide on the doubtful codes, once the marginals are measured."""
+        for number, (name, column) in enumerate(self.columns.items()):
+            if name in self.doubtful:
+                self.columns[name], note = doubts.settled(column, number, evidence)
+                self.notes[name] += note
 
 
 def survey(curator: Curator, brief: Brief, progress: Progress) -> Findings:
@@ -123,6 +132,8 @@ class _Survey:
         ):
             self._find_keys(column, asker)
         numeric = [column for column in unlisted if column.kind != "category"]
+        for column in filter(quantities.has_unspelled_gaps, numeric):
+            column.blank = quantities.usual_blank(column, self._asker(_BLANKS, "types"))
         needs = [self._need(column) for column in numeric]
         for column, asker in self._shared(numeric, needs, _RANGES, "ranges", 3):
             self._keep(
@@ -203,6 +214,8 @@ class _Survey:
 
     def _keep(self, sketch: Sketch, column: Column, note: str) -> None:
         self._findings.columns[sketch.name], self._findings.notes[sketch.name] = column, note
+        if sketch.doubtful:
+            self._findings.doubtful.add(sketch.name)
 
     def _anchor(self, names: list[str]) -> None:
         columns, notes = self._findings.columns, self._findings.notes

@@ -52,14 +52,13 @@ def save(path: PathLike, record: Record, evidence: Evidence, model: Model) -> No
     measured = tuple(_Measured(m.query, m.sigma) for m in evidence.marginals)
     embedded = _MeasuredMoments(moments.embedding, moments.sigma) if moments else None
     manifest = _Manifest(FORMAT, "synthesis", record, measured, embedded, model.kind)
+    text = msgspec.json.encode(manifest, enc_hook=lambda number: number.item())  # NumPy's scalars.
     arrays = {"counts": np.concatenate([m.counts.ravel() for m in evidence.marginals])}
     arrays |= {"moments": moments.sums} if moments else {}
     arrays |= {f"model/{name}": array for name, array in model.arrays().items()}
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         # A ZipInfo has a fixed date. The clock would tell how long the run took.
-        archive.writestr(
-            zipfile.ZipInfo(_MANIFEST), msgspec.json.encode(manifest), zipfile.ZIP_DEFLATED
-        )
+        archive.writestr(zipfile.ZipInfo(_MANIFEST), text, zipfile.ZIP_DEFLATED)
         for name, array in arrays.items():
             buffer = io.BytesIO()
             np.save(buffer, np.ascontiguousarray(array), allow_pickle=False)

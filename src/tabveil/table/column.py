@@ -17,6 +17,7 @@ from tabveil.table import dates, numbers
 from tabveil.table.cells import Cells
 
 Kind = Literal["category", "integer", "real", "date", "datetime", "time"]
+Holds = Literal["text", "integer", "boolean", "value"]
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,7 @@ class Column:
     bins: tuple[Bin, ...] = ()
     labels: tuple[Label, ...] = ()
     notation: Notation = Notation()
-    holds: Literal["text", "integer", "boolean", "value"] = "value"
+    holds: Holds = "value"
     """The type of a cell outside a text file: a category's labels, or "value" for the kind's own."""
     ordered: bool = False
     missing: tuple[str, ...] = ()
