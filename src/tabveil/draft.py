@@ -118,9 +118,8 @@ def _entry(table: Table, sketch: Sketch) -> list[str]:
     if absent:
         lines.append(f"missing = [{', '.join(map(_quoted, absent))}]")
     if any(words[text] < RARE for text in strange):
-        lines.append(
-            f"# A few cells hold rare text, which is not listed. They will count as {'missing' if absent else 'a middle value'}."
-        )
+        fate = "missing" if absent else "a middle value"
+        lines.append(f"# A few cells hold rare text, which is not listed. They count as {fate}.")
     return lines
 
 

@@ -14,6 +14,8 @@ Clique = tuple[int, ...]
 
 MAX_CODES = 128
 """The most codes that a column may have in the model."""
+MAX_RADIUS = 4096
+"""The largest number in an embedding. A sum of products fits 64 bits for up to 10^10 rows."""
 
 
 @dataclass(frozen=True)

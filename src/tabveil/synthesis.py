@@ -1,10 +1,9 @@
 """One synthesis: read -> curator -> learn the columns -> measure -> fit."""
 
-import math
 import os
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
@@ -12,19 +11,18 @@ import numpy as np
 from tabveil import methods
 from tabveil.discover import declared
 from tabveil.discover.survey import Brief, survey
-from tabveil.errors import TabveilError, TabveilWarning, suggest
+from tabveil.errors import TabveilWarning
 from tabveil.files import PathLike, check_outputs
-from tabveil.measurements import Clique
 from tabveil.options import Dialect
 from tabveil.privacy.account import charge_account
 from tabveil.privacy.curator import Curator
-from tabveil.privacy.ledger import Budget, Ledger, check_guarantee
+from tabveil.privacy.ledger import Budget, Ledger
 from tabveil.privacy.noise import ExactNoise, Noise
-from tabveil.privacy.people import Person
 from tabveil.progress import Progress, quiet
 from tabveil.release.forecast import forecast
 from tabveil.release.record import Guarantee, Record, domain_of
-from tabveil.release.release import Release, is_count, seeded
+from tabveil.release.release import Release, seeded
+from tabveil.request import Request, Workload, checked_person, numbered_workload
 from tabveil.rules.enforce import Enforcer, voids
 from tabveil.rules.parse import Rule, parse_rule
 from tabveil.select.task import Task
@@ -32,29 +30,6 @@ from tabveil.table.cells import Layout
 from tabveil.table.column import Column
 from tabveil.table.read import read_table
 from tabveil.table.schema import Schema, load_schema
-
-Workload = Mapping[Any, float]
-_MAX_ROWS = 100_000
-"""Keeps a person's effect on a selection score, and on the moments, within 64 bits."""
-
-
-@dataclass(frozen=True)
-class Request:
-    """The options of `synthesize`. All of them are public."""
-
-    epsilon: float
-    delta: float = 1e-9
-    schema: PathLike | Mapping[str, Any] | Schema | None = None
-    method: str = "auto"
-    target: str | None = None
-    workload: Workload | None = None
-    person: str | None = None
-    max_rows: int | None = None
-    rare: Literal["bucket", "omit"] = "bucket"
-    dialect: Dialect | None = None
-    ledger: PathLike | None = None
-    cap: float | tuple[float, float] | None = None
-    seed: int | None = None
 
 
 def synthesize(
@@ -75,11 +50,11 @@ def synthesize(
     seed: int | None = None,
     progress: Progress = quiet,
 ) -> Release:
-    """Measure a table under (epsilon, delta) differential privacy. Each call spends the budget anew.
+    """Measure a table under (epsilon, delta) differential privacy. Each call spends anew.
 
     Args:
         data: A path, or a pandas, Polars or Arrow table.
-        schema: A TOML file, or a dictionary of the same shape. What it leaves out is learnt privately.
+        schema: A TOML file, or a dictionary of that shape. The rest is learnt privately.
         method: "auto" or "privpgd".
         target: A column that will be predicted. More of the budget goes to its relations.
         workload: Weights for the marginals that matter most, as in {("age", "income"): 2}.
@@ -93,29 +68,16 @@ def synthesize(
         progress: Called with the name of a stage and the share of it that is done.
     """
     request = Request(
-        epsilon,
-        delta,
-        schema,
-        method,
-        target,
-        workload,
-        person,
-        max_rows,
-        rare,
-        dialect,
-        ledger,
-        cap,
-        seed,
-    )
+        epsilon, delta, schema, method, target, workload, person, max_rows, rare, dialect,
+        ledger, cap, seed,
+    )  # fmt: skip
     return run(data, request, ExactNoise(), progress)
 
 
 def run(data: Any, request: Request, noise: Noise, progress: Progress = quiet) -> Release:
-    method, person, rng = (
-        methods.method_named(request.method),
-        _checked(request),
-        seeded(request.seed),
-    )
+    """`synthesize`, with the source of noise as an argument so that tests can record it."""
+    method, person = methods.method_named(request.method), checked_person(request)
+    rng = seeded(request.seed)
     schema = load_schema(request.schema)
     check_outputs(
         [request.ledger], [data if isinstance(data, str | os.PathLike) else None, *schema.files]
@@ -124,7 +86,7 @@ def run(data: Any, request: Request, noise: Noise, progress: Progress = quiet) -
     table = read_table(data, request.dialect, schema.columns)
     layout = table.layout
     brief, rules = _brief(layout, schema, request, rng)
-    workload = _workload(request, [storage.name for storage in brief.storage])
+    workload = numbered_workload(request, [storage.name for storage in brief.storage])
     budget = Budget.of(request.epsilon, request.delta, thresholds=brief.needs_thresholds)
     curator = Curator(table, Ledger(budget), noise, person)
     del table  # From here on, only the curator has the rows.
@@ -173,29 +135,6 @@ def run(data: Any, request: Request, noise: Noise, progress: Progress = quiet) -
     )
 
 
-def _checked(request: Request) -> Person | None:
-    check_guarantee(request.epsilon, request.delta)
-    if request.rare not in ("bucket", "omit"):
-        raise TabveilError(f"--rare must be 'bucket' or 'omit', not {request.rare!r}.")
-    if request.cap is not None and request.ledger is None:
-        raise TabveilError("A cap needs a ledger to keep it in. Give --ledger FILE too.")
-    if (request.target is not None or request.workload) and request.method != "auto":
-        raise TabveilError(
-            f"The method {request.method!r} cannot be steered. Leave out --target, or use the default method."
-        )
-    if request.person is None and request.max_rows is None:
-        return None
-    if request.person is None or request.max_rows is None:
-        raise TabveilError(
-            "--person and --max-rows go together: name the id column, and how many rows of each person to use."
-        )
-    if not is_count(request.max_rows) or not 1 <= request.max_rows <= _MAX_ROWS:
-        raise TabveilError(
-            f"--max-rows must be a whole number from 1 to {_MAX_ROWS:,}, not {request.max_rows!r}."
-        )
-    return Person(request.person, int(request.max_rows))
-
-
 def _brief(
     layout: Layout, schema: Schema, request: Request, rng: np.random.Generator
 ) -> tuple[Brief, list[Rule]]:
@@ -224,28 +163,3 @@ def _check_rules(
     names = {column.name for column in columns}
     if columns and (testable := [rule for rule in rules if names.issuperset(rule.columns)]):
         Enforcer(testable, columns, {}, rng).check_satisfiable()
-
-
-def _workload(request: Request, names: list[str]) -> dict[Clique, float]:
-    entries = [
-        *(request.workload or {}).items(),
-        *([] if request.target is None else [(request.target, 1.0)]),
-    ]
-    workload = {}
-    for key, weight in entries:
-        columns = [str(name) for name in (key if isinstance(key, tuple | frozenset) else [key])]
-        for name in columns:
-            if name not in names:
-                raise TabveilError(
-                    f"{name!r} is not a released column, so it cannot be a target. {suggest(name, names)}"
-                )
-        if not (
-            1 <= len(set(columns)) <= 3
-            and isinstance(weight, int | float)
-            and 0 < weight < math.inf
-        ):
-            raise TabveilError(
-                f"A workload maps one to three columns to a positive weight, not {key!r} to {weight!r}."
-            )
-        workload[tuple(sorted({names.index(name) for name in columns}))] = float(weight)
-    return workload

@@ -93,7 +93,8 @@ def synth(
     from tabveil.privacy.account import read_account
     from tabveil.privacy.noise import ExactNoise
     from tabveil.release.release import check_rows
-    from tabveil.synthesis import Request, run
+    from tabveil.request import Request
+    from tabveil.synthesis import run
     from tabveil.table.schema import load_schema
     from tabveil.table.write import format_of
 
@@ -106,20 +107,9 @@ def synth(
     dialect = Dialect(encoding, separator, decimal, header_row, sheet, date_order)  # type: ignore[arg-type]
     limit = cap if cap is None or cap_delta is None else (cap, cap_delta)
     request = Request(
-        epsilon,
-        delta,
-        declared,
-        method,
-        target,
-        None,
-        person,
-        max_rows,
-        rare,
-        dialect,
-        ledger,
-        limit,
-        seed,
-    )  # type: ignore[arg-type]
+        epsilon, delta, declared, method, target, None, person, max_rows, rare, dialect,
+        ledger, limit, seed,
+    )  # fmt: skip
     terminal = Terminal(quiet)
     with terminal.working():
         release = run(data, request, ExactNoise(), terminal.progress)

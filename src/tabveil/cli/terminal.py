@@ -48,7 +48,7 @@ class Terminal:
     def working(self) -> Iterator[None]:
         """Show progress, and the library's warnings as they come."""
 
-        def show(message: Warning | str, *_: Any) -> None:
+        def show(message: Warning | str, *_: Any, **__: Any) -> None:
             self.warn(str(message))
 
         with warnings.catch_warnings():

@@ -3,6 +3,7 @@
 Two timestamps in bins a day wide would make a ten-minute trip last hours, or end before it began.
 """
 
+import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
@@ -22,7 +23,7 @@ def candidates(
 ) -> list[tuple[str, str]]:
     """Pairs (base, column): those that a rule compares, then each date with the one before it."""
     pairs = [(a, b) for a, b in compared if a in names and b in names]
-    pairs += zip(dated, dated[1:], strict=False)
+    pairs += itertools.pairwise(dated)
     return list({frozenset(pair): pair for pair in reversed(pairs)}.values())[::-1]
 
 

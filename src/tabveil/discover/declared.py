@@ -32,7 +32,8 @@ def released_storage(layout: Layout, schema: Schema, person: str | None) -> list
     for name in schema.columns:
         if name not in layout.names:
             raise TabveilError(
-                f"The schema has a column {name!r}, but the table has none. {suggest(name, layout.names)}"
+                f"The schema has a column {name!r}, but the table has none. "
+                f"{suggest(name, layout.names)}"
             )
     if person is not None and person not in layout.names:
         raise TabveilError(
@@ -180,7 +181,7 @@ def stand_in(storage: Storage, spec: Spec, date_order: str | None = None) -> Col
     low, high = bounds(storage, spec, notation)
     assert low is not None and high is not None
     bins = tuple(Bin(a, b, code) for code, (a, b) in enumerate(equal_ranges(low, high, MAX_BINS)))
-    column = Column(storage.name, spec.type, bins, notation=notation, low=low, high=high)  # type: ignore[arg-type]
+    column = Column(storage.name, spec.type, bins, notation=notation, low=low, high=high)
     return replace(column, labels=missing_labels(spec, len(bins)), missing=further)
 
 

@@ -69,10 +69,10 @@ def sketch(
 
 def _known_kind(storage: Storage, spec: Spec) -> Kind | None:
     if spec.type not in (None, "drop"):
-        return spec.type  # type: ignore[return-value]
+        return spec.type
     if storage.categorical or storage.family in ("boolean", "opaque"):
         return "category"
-    return None if storage.family in ("free", "object", "text") else storage.family  # type: ignore[return-value]
+    return None if storage.family in ("free", "object", "text") else storage.family
 
 
 def _vote(forms: Answer) -> Kind:
@@ -151,7 +151,7 @@ def _spell_moments(column: Sketch, asker: Asker, date_order: str | None) -> None
 
 
 def _common_spelling(found: dict[str, int]) -> tuple[str, str]:
-    """The commonest layout. A field is unpadded, or a month in full, if any spelling shows it so."""
+    """The commonest layout. A field is unpadded, or a month in full, if any spelling has it so."""
 
     def layout(key: str) -> str:
         return key.partition("|")[0].replace("%-", "%").replace("%B", "%b")

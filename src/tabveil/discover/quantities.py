@@ -21,8 +21,10 @@ _MAX_SPIKES = 1000
 _MAX_WORDS = 8
 _BLANKS = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "N", "?", ".", "-")
 _ID_NAME = re.compile(
-    r"(?i:(^|[^a-z])(id|ident|identifier|uid|key|ssn|mrn|nbr|phone|tel|iban|seqn)([^a-z]|$))|[a-z]I[dD]$"
-    r"|(?i:(patient|person|subject|user|customer|member|account|record|case|nhs|serial)[ _-]?(id|no|nr|num|number)\.?$)"
+    r"(?i:(^|[^a-z])(id|ident|identifier|uid|key|ssn|mrn|nbr|phone|tel|iban|seqn)([^a-z]|$))"
+    r"|[a-z]I[dD]$"
+    r"|(?i:(patient|person|subject|user|customer|member|account|record|case|nhs|serial)"
+    r"[ _-]?(id|no|nr|num|number)\.?$)"
 )
 
 

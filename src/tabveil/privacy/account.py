@@ -112,8 +112,9 @@ def _cap(
     check_guarantee(cap.epsilon, cap.delta)
     if stored and (cap.epsilon > stored.epsilon or cap.delta != stored.delta):
         raise TabveilError(
-            f"{path} has a cap of epsilon {stored.epsilon:g} at delta {stored.delta:g}, which a run "
-            "cannot loosen. Leave out --cap, or edit the file if the policy has changed."
+            f"{path} has a cap of epsilon {stored.epsilon:g} at delta {stored.delta:g}, "
+            "which a run cannot loosen. Leave out --cap, or edit the file if the policy has "
+            "changed."
         )
     return Cap(float(cap.epsilon), float(cap.delta))
 
@@ -134,5 +135,6 @@ def _check_cap(path: PathLike, before: Account, after: Account) -> None:
         remedy = "Sample from a saved release instead: that is free."
     raise TabveilError(
         f"This run would pass the cap in {path} (epsilon {after.cap.epsilon:g}, delta "
-        f"{after.cap.delta:g}). It asks for rho {asked.rho:.4g}, and {max(left, 0):.4g} is left. {remedy}"
+        f"{after.cap.delta:g}). It asks for rho {asked.rho:.4g}, "
+        f"and {max(left, 0):.4g} is left. {remedy}"
     )

@@ -3,12 +3,10 @@
 import numpy as np
 
 from tabveil.compiled import kernel
-from tabveil.measurements import Array, Embedding, Query, cells_of, shape_of
+from tabveil.measurements import MAX_RADIUS, Array, Embedding, Query, cells_of, shape_of
 
 _CACHE_CELLS = 30_000_000
 _BLOCK = 1 << 16
-MAX_RADIUS = 4096
-"""Keeps a sum of products within 64 bits for up to 10^10 rows."""
 
 
 class Tally:

@@ -36,7 +36,8 @@ class Release:
         self._record, self._evidence, self._model = record, evidence, model
 
     def __repr__(self) -> str:
-        return f"<Release of about {self.rows:,} rows and {len(self.columns)} columns: {self.guarantee}>"
+        shape = f"about {self.rows:,} rows and {len(self.columns)} columns"
+        return f"<Release of {shape}: {self.guarantee}>"
 
     @property
     def guarantee(self) -> Guarantee:
@@ -126,8 +127,9 @@ class Release:
         clique = tuple(sorted(set(asked)))
         estimate = self._evidence.estimate(clique) if clique else None
         if estimate is None:
+            names = ", ".join(map(repr, columns)) or "that"
             raise TabveilError(
-                f"No measurement holds {', '.join(map(repr, columns)) or 'that'} with all its bins. "
+                f"No measurement holds {names} with all its bins. "
                 "See marginals() for what was measured, or count in sampled rows."
             )
         frame = self._as_table(estimate)
@@ -187,7 +189,10 @@ class Release:
                 sheet, lambda size: decode(columns, model.draws(size, rng), pins, rng)
             )
             if forced > 0.01 * count:
-                message = f"The data hardly ever meets the rules, so {forced:,} rows were altered at random to fit. Check the rules."
+                message = (
+                    f"The data hardly ever meets the rules, so {forced:,} rows were altered at "
+                    "random to fit. Check the rules."
+                )
                 warnings.warn(message, TabveilWarning, stacklevel=3)
         return sheet
 
@@ -203,7 +208,10 @@ class Release:
                 "rows. Give fewer conditions."
             )
         if expected < 3 * noise:
-            message = f"Only about {expected:.0f} rows have {condition}, which is within the noise. There may be none in the real table."
+            message = (
+                f"Only about {expected:.0f} rows have {condition}, which is within the noise. "
+                "There may be none in the real table."
+            )
             warnings.warn(message, TabveilWarning, stacklevel=4)
 
 

@@ -40,7 +40,7 @@ def check_record(record: Record) -> None:
 
 
 def _check_column(column: Column) -> None:
-    codes = {piece.code for piece in (*column.bins, *column.labels)}
+    codes = {piece.code for piece in column.pieces}
     require(0 < len(codes) <= MAX_CODES and codes == set(range(len(codes))))
     require(bool((column.weights > 0).all()) and bool(column.bins) == (column.kind != "category"))
     notation = column.notation

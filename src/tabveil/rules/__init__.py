@@ -1,1 +1,1 @@
-"""The schema's rules: conditions that every released row satisfies. All of it is post-processing."""
+"""The schema's rules: conditions that every released row satisfies, by post-processing."""

@@ -101,7 +101,7 @@ class Enforcer:
         return bad
 
     def _repaired(self, sheet: Sheet, enough: int = _SEARCH_ROWS) -> Sheet:
-        """A random walk: redraw one column of a broken rule, and keep it unless more rules break."""
+        """A random walk: redraw a column of a broken rule, and keep it unless more rules break."""
         trial = sheet.take(np.arange(_SEARCH_ROWS) % len(sheet))
         broken = self._broken(trial)
         for _ in range(_SEARCH_ROUNDS):
@@ -131,7 +131,8 @@ class Enforcer:
         worst = [rule.text for rule, rows in zip(self._rules, broken, strict=True) if rows.any()]
         if self._pins:
             return TabveilError(
-                f"The condition is impossible: no row was found that meets it and the rule {worst[0]!r}. "
+                "The condition is impossible: no row was found that meets it "
+                f"and the rule {worst[0]!r}. "
                 "Give another condition."
             )
         return TabveilError(
@@ -189,5 +190,5 @@ def voids(
         # An equation between wide bins passes few probes, though it is met by working it out.
         exact = all(b.low == b.high for column in involved for b in column.bins)
         if empty.any() and not empty.all() and (exact or not isinstance(clause, exp.EQ)):
-            found.append(Void(domain.whole(*clique), empty))
+            found.append(Void(domain.whole(*clique), np.asarray(empty)))
     return found

@@ -109,8 +109,10 @@ def parse_rule(text: str, names: Collection[str]) -> Rule:
             alike = [name for name in names if name.lower() == column.name.lower()]
             if len(alike) != 1 or column.this.quoted:
                 raise refuse(
-                    f"names {column.name!r}, which is not a released column. {suggest(column.name, names)} "
-                    "Put text in 'single' quotes, and a name with a hyphen or a space in \"double\" ones."
+                    f"names {column.name!r}, which is not a released column. "
+                    f"{suggest(column.name, names)} "
+                    "Put text in 'single' quotes, "
+                    'and a name with a hyphen or a space in "double" ones.'
                 )
             column.this.set("this", alike[0])
     return Rule(text, tree)

@@ -3,8 +3,7 @@
 import numpy as np
 
 from tabveil.generate.model import Model
-from tabveil.measurements import Clique, Domain, Embedding
-from tabveil.privacy.exact import MAX_RADIUS
+from tabveil.measurements import MAX_RADIUS, Clique, Domain, Embedding
 
 _RADIUS, _CONSTANT = 1000, 400
 _DRAWS = 50_000

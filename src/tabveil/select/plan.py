@@ -9,7 +9,7 @@ from tabveil.measurements import Domain, by_clarity
 _MOST_MARGINALS = 400
 _MOST_ROUNDS = 14
 _CELLS = 900_000
-"""If every measured marginal were as large as allowed. Noise and fitting cost time for each cell."""
+"""If every measured marginal were as large as allowed. Each cell costs time to noise and fit."""
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Plan:
 
     @classmethod
     def of(cls, domain: Domain, clarity: float) -> "Plan":
-        """The less noise there is, the more and the larger the marginals that are worth measuring."""
+        """With less noise, more and larger marginals are worth measuring."""
         width = len(domain.varied)
         per_column = by_clarity(clarity, {30: 1, 100: 2, 400: 5, 3000: 9})
         marginals = min(per_column * width, _MOST_MARGINALS, width**2 * (width - 1))

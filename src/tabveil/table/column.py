@@ -107,7 +107,7 @@ class Column:
     labels: tuple[Label, ...] = ()
     notation: Notation = Notation()
     holds: Holds = "value"
-    """The type of a cell outside a text file: a category's labels, or "value" for the kind's own."""
+    """The type of a cell outside a text file: that of its labels, or "value" for the kind's."""
     ordered: bool = False
     missing: tuple[str, ...] = ()
     """Further spellings of the first missing label."""
@@ -120,14 +120,18 @@ class Column:
     """The weight of each hour of the day."""
     anchor: Anchor | None = None
 
+    @property
+    def pieces(self) -> tuple[Bin | Label, ...]:
+        return (*self.bins, *self.labels)
+
     @cached_property
     def codes(self) -> Array:
         """Each piece's code."""
-        return np.array([piece.code for piece in (*self.bins, *self.labels)], dtype=np.uint8)
+        return np.array([piece.code for piece in self.pieces], dtype=np.uint8)
 
     @cached_property
     def weights(self) -> Array:
-        return np.array([piece.weight for piece in (*self.bins, *self.labels)], dtype=float)
+        return np.array([piece.weight for piece in self.pieces], dtype=float)
 
     @property
     def size(self) -> int:

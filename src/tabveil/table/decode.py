@@ -13,7 +13,7 @@ from tabveil.table.column import Bin, Column
 
 @dataclass
 class Sheet:
-    """Decoded rows. For each column, each row's piece, and its value (NaN if the piece is a label)."""
+    """Decoded rows. For each column, each row's piece, and its value (NaN for a label)."""
 
     pieces: dict[str, Array] = field(default_factory=dict)
     values: dict[str, Array] = field(default_factory=dict)

@@ -149,7 +149,7 @@ def _sniff_separator(lines: list[str], declared: Collection[str]) -> str:
 
 
 def _records(path: Path, lines: Iterator[str], separator: str) -> Iterator[list[str]]:
-    """Rows of cells. A stray quote inside a cell is kept; one that swallows other rows is refused."""
+    """Rows of cells. A stray quote in a cell is kept; one that swallows other rows is refused."""
     number = 0
     for line in lines:
         number += 1

@@ -1,4 +1,4 @@
-"""Polars, pandas and Arrow tables, read into cells. Their column types are public; levels are not."""
+"""Polars, pandas and Arrow tables, read into cells. Column types are public; levels are not."""
 
 import datetime
 from dataclasses import replace
@@ -75,7 +75,7 @@ def _storage(column: pl.Series) -> Storage:
         "datetime": dtype == pl.Datetime,
         "time": dtype == pl.Time,
     }
-    family = next((family for family, fits in families.items() if fits), "opaque")
+    family: Family = next((family for family, fits in families.items() if fits), "opaque")
     return Storage(
         column.name,
         family,

@@ -16,8 +16,17 @@ from tabveil.table.cells import Cells, Layout, Storage, Table
 
 _TOTAL = r"(?i)^((grand |sub)?totals?|sum|summe|gesamt)\s*:?$"
 _DECIMAL_SAMPLE = 20_000
-_COMMA = r"^[-+(]?[$€£]? ?([0-9]+,([0-9]{1,2}|[0-9]{4,})|(0|[0-9]{4,}),[0-9]+|[0-9]{1,3}([. \u00a0\u202f][0-9]{3})+,[0-9]+)([eE][-+]?[0-9]+)? ?[%€)]?$"
-_POINT = r"^[-+(]?[$€£]? ?([0-9]+\.([0-9]{1,2}|[0-9]{4,})|(0|[0-9]{4,})?\.[0-9]+|[0-9]{1,3}(,[0-9]{3})+(\.[0-9]+|,[0-9]{3}))([eE][-+]?[0-9]+)? ?[%€)]?$"
+_BEFORE, _AFTER = r"^[-+(]?[$€£]? ?", r"([eE][-+]?[0-9]+)? ?[%€)]?$"
+# The spellings in which a comma, or a point, can only be the decimal mark.
+_COMMA = (
+    _BEFORE + r"([0-9]+,([0-9]{1,2}|[0-9]{4,})|(0|[0-9]{4,}),[0-9]+"
+    r"|[0-9]{1,3}([. \u00a0\u202f][0-9]{3})+,[0-9]+)" + _AFTER
+)
+_POINT = (
+    _BEFORE + r"([0-9]+\.([0-9]{1,2}|[0-9]{4,})|(0|[0-9]{4,})?\.[0-9]+"
+    r"|[0-9]{1,3}(,[0-9]{3})+(\.[0-9]+|,[0-9]{3}))" + _AFTER
+)
+_NUMERIC = _BEFORE + r"[0-9., \u00a0\u202f]+" + _AFTER
 _DOTTED = r"^-?[0-9]{1,3}(\.[0-9]{3}){2,}$"
 _EITHER = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 
@@ -29,7 +38,7 @@ def assemble(
     batches: Iterable[pl.DataFrame],
     dialect: dict[str, str],
 ) -> Table:
-    """`batches` have one string column for each of `names`; `header` is the row as it was written."""
+    """`batches` have one string column for each of `names`; `header` is the row as written."""
     chunks: list[list[Cells]] = [[] for _ in names]
     skipped = rows = 0
     for raw in batches:
@@ -90,9 +99,7 @@ def _sniff_decimal(name: object, table: Table, separator: str) -> str:
     for column_name, cells in table.cells.items():
         sample = cells.texts.gather(cells.index[:: max(1, table.rows // _DECIMAL_SAMPLE)])
         sample = sample.filter(sample.str.contains("[0-9]"))
-        if 2 * sample.str.contains(
-            r"^[-+(]?[$€£]?[0-9., \u00a0\u202f]+([eE][-+]?[0-9]+)? ?[%€)]?$"
-        ).sum() <= len(sample):
+        if 2 * sample.str.contains(_NUMERIC).sum() <= len(sample):
             continue
         enough = max(2, len(sample) // 500)
         point, comma, either = (

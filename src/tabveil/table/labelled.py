@@ -33,7 +33,8 @@ def read(path: Path, encoding: str | None) -> Table:
                 labels |= {n: sets[f] for n, f in about.variable_to_label.items() if f in sets}
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError, OverflowError):
         raise TabveilError(
-            f"{path} is damaged, or its text is in another encoding. Save it again, or give --encoding."
+            f"{path} is damaged, or its text is in another encoding. "
+            "Save it again, or give --encoding."
         ) from None
     cells = {
         name: Cells.of(pl.Series([_text(v, labels.get(name, {})) for v in values], dtype=pl.String))

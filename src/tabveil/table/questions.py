@@ -1,4 +1,4 @@
-"""What can be asked of raw cells. Each question puts a row in at most one class, by that row alone."""
+"""Questions about raw cells. Each puts a row in at most one class, by that row alone."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

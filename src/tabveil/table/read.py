@@ -81,7 +81,7 @@ def _parts(folder: Path) -> list[Path]:
 
 
 def _scan(file: Path, root: Path) -> pl.LazyFrame:
-    """A folder named key=value adds a column. It is text, as its type would be read off the values."""
+    """A folder named key=value adds a column: of text, lest the values decide its type."""
     scan = pl.scan_parquet(file.resolve(), glob=False, hive_partitioning=False)
     for folder in file.relative_to(root).parts[:-1]:
         key, equals, value = map(unquote, folder.partition("="))

@@ -6,7 +6,7 @@ import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import Any, Literal, cast, get_args
 
 import numpy as np
 import polars as pl
@@ -137,7 +137,7 @@ def _spec(entry: Mapping[str, Any], files: list[Path], folder: Path) -> Spec:
         raise _Problem(f"{key} needs type = {fits}. Set the type, or remove {key}.")
     missing = _list(entry, "missing", str, int, float)
     spec = Spec(
-        kind,
+        cast(Type | None, kind),
         low=_bound(entry, "min", kind),
         high=_bound(entry, "max", kind),
         decimals=_decimals(entry),

@@ -74,7 +74,8 @@ def _choose_sheet(path: Path, book: fastexcel.ExcelReader, wanted: str | int | N
         )
         if len(tables) > 1:
             raise TabveilError(
-                f"{path} has several sheets: {', '.join(map(repr, tables))}. Choose one with --sheet."
+                f"{path} has several sheets: {', '.join(map(repr, tables))}. "
+                "Choose one with --sheet."
             )
         return (tables or names)[0]
     if wanted in names:

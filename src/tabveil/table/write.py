@@ -29,7 +29,8 @@ def format_of(path: PathLike, rows: int | None = None) -> str:
         )
     if suffix == ".xlsx" and (rows or 0) > _SHEET_ROWS:
         raise TabveilError(
-            f"A sheet holds at most {_SHEET_ROWS:,} rows. Ask for fewer --rows, or write CSV or Parquet."
+            f"A sheet holds at most {_SHEET_ROWS:,} rows. "
+            "Ask for fewer --rows, or write CSV or Parquet."
         )
     return suffix
 

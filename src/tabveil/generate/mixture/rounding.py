@@ -85,11 +85,11 @@ def _cliques(domain: Domain) -> list[Clique]:
         return math.prod(domain.sizes[j] for j in clique)
 
     varied = domain.varied
-    cliques = sorted(itertools.combinations(varied, 2), key=cells)
+    cliques: list[Clique] = sorted(itertools.combinations(varied, 2), key=cells)
     if math.comb(len(varied), 3) <= _MAX_TRIPLES:
         cliques += sorted(itertools.combinations(varied, 3), key=cells)
     fitting = np.searchsorted(np.cumsum([cells(clique) for clique in cliques]), _MAX_CELLS)
-    return [(j,) for j in range(len(domain))] + cliques[:fitting]
+    return [*((j,) for j in range(len(domain))), *cliques[:fitting]]
 
 
 def _targets(domain: Domain, marginal: Callable[[Query], Array]) -> _Targets:

@@ -244,7 +244,7 @@ def _runs(window: int, low: int, high: int, particles: int) -> tuple[tuple[int, 
     """Part of a window that may wrap around, as two of (first particle, offset in it, length)."""
     start = (window + low) % particles
     length = min(high - low, particles - start)
-    return (start, low, length), (np.int64(0), low + length, high - low - length)
+    return (start, low, length), (start * 0, low + length, high - low - length)
 
 
 @kernel

@@ -30,7 +30,7 @@ def sliced_w1(first: Array, second: Array) -> float:
 
 @kernel
 def _slice(difference: Array, lines: Bank, line: int, gradient: Array) -> float:
-    """The integral of |cumulative difference| along one line. Adds its gradient, up to a constant."""
+    """The integral of |cumulative difference| on one line. Adds its gradient, up to a constant."""
     order, heights = lines.order[line], lines.heights[line]
     cumulative = distance = slope = 0.0
     for i in range(order.size - 1):

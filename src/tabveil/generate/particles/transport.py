@@ -60,7 +60,7 @@ def _destinations(counts: Array, target: Array, order: Array, heights: Array, me
 def pulls(
     points: Array, masses: Array, target: Array, lines: Bank, first: int, slices: int, result: Array
 ) -> None:
-    """Fill `result[axis, point]` with the mean over directions of (height - destination) * direction.
+    """Fill `result[axis, point]` with the mean of (height - destination) * direction.
 
     `points` is (axes, points), measured from the middle of the cube, with `masses` particles on
     each. The directions start at `first` and are equally far apart in the bank.
