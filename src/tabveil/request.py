@@ -36,6 +36,8 @@ class Request:
     ledger: PathLike | None = None
     cap: float | tuple[float, float] | None = None
     seed: int | None = None
+    rows: int | None = None
+    """How many will be drawn, if that is known, so that too many are refused before spending."""
 
 
 def checked_person(request: Request) -> Person | None:

@@ -21,7 +21,7 @@ from tabveil.privacy.noise import ExactNoise, Noise
 from tabveil.progress import Progress, quiet
 from tabveil.release.forecast import forecast
 from tabveil.release.record import Guarantee, Record, domain_of
-from tabveil.release.release import Release, seeded
+from tabveil.release.release import Release, check_rows, seeded
 from tabveil.request import Request, Workload, checked_person, numbered_workload
 from tabveil.rules.enforce import Enforcer, voids
 from tabveil.rules.parse import Rule, parse_rule
@@ -86,6 +86,7 @@ def run(data: Any, request: Request, noise: Noise, progress: Progress = quiet) -
     table = read_table(data, request.dialect, schema.columns)
     layout = table.layout
     brief, rules = _brief(layout, schema, request, rng)
+    check_rows(request.rows, len(brief.storage))
     workload = numbered_workload(request, [storage.name for storage in brief.storage])
     budget = Budget.of(request.epsilon, request.delta, thresholds=brief.needs_thresholds)
     curator = Curator(table, Ledger(budget), noise, person)

@@ -92,7 +92,6 @@ def synth(
     from tabveil.cli.terminal import Terminal
     from tabveil.privacy.account import read_account
     from tabveil.privacy.noise import ExactNoise
-    from tabveil.release.release import check_rows
     from tabveil.request import Request
     from tabveil.synthesis import run
     from tabveil.table.schema import load_schema
@@ -100,7 +99,6 @@ def synth(
 
     if cap_delta is not None and cap is None:
         raise TabveilError("--cap-delta goes with --cap. Give both.")
-    check_rows(rows)
     format_of(output, rows)
     declared = load_schema(schema)
     check_outputs([output, save, ledger], [data, *declared.files])
@@ -108,7 +106,7 @@ def synth(
     limit = cap if cap is None or cap_delta is None else (cap, cap_delta)
     request = Request(
         epsilon, delta, declared, method, target, None, person, max_rows, rare, dialect,
-        ledger, limit, seed,
+        ledger, limit, seed, rows,
     )  # fmt: skip
     terminal = Terminal(quiet)
     with terminal.working():

@@ -75,6 +75,11 @@ class Cells:
         return Cells(self.texts, np.arange(len(self.texts)), self.decimal)
 
     @cached_property
+    def readings(self) -> dict[object, Array]:
+        """The values that `texts` were last read as, which discovery asks for many times."""
+        return {}
+
+    @cached_property
     def spelled(self) -> pl.Series:
         return numbers.plain(self.texts, self.decimal)
 

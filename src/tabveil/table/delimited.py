@@ -46,9 +46,9 @@ def read(path: Path, raw: io.BufferedReader, dialect: Dialect, declared: Collect
         stream = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
         encoding = dialect.encoding or _sniff_encoding(path, stream.peek(4096)[:4096])
         errors = _MIXED if encoding == "utf-8" and not dialect.encoding else "replace"
-        lines = _lines(path, io.TextIOWrapper(stream, encoding, errors, newline=None), raw)
         name = "utf-8 or cp1252" if errors == _MIXED else encoding
-        return _parse(path, lines, name, dialect, declared)
+        with io.TextIOWrapper(stream, encoding, errors, newline=None) as text:
+            return _parse(path, _lines(path, text, raw), name, dialect, declared)
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise TabveilError(f"{path} is a damaged or truncated gzip file. Copy it again.") from None
     except UnicodeError:

@@ -85,7 +85,12 @@ def row_ticks(
 
 
 def _row_values(cells: Cells, notation: Notation, labels: Sequence[str]) -> Array:
-    return np.where(match(cells, labels, "value") < 0, notation.read(cells), np.nan)[cells.index]
+    key = (notation, tuple(labels))
+    if key not in cells.readings:
+        unlabelled = match(cells, labels, "value") < 0 if labels else True
+        cells.readings.clear()
+        cells.readings[key] = np.where(unlabelled, notation.read(cells), np.nan)
+    return cells.readings[key][cells.index]
 
 
 def spellings(column: Column) -> dict[str, int]:

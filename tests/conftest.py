@@ -1,0 +1,24 @@
+import functools
+
+import pytest
+from hypothesis import settings
+
+from support.runs import CLINIC_SCHEMA, clinic, synth
+from tabveil.generate.particles import fit
+from tabveil.generate.particles.descent import Settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def few_particles():
+    """PrivPGD at a size that suits tables of a few columns."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(fit, "Settings", functools.partial(Settings, particles=8000, epochs=50))
+        yield
+
+
+@pytest.fixture(scope="session")
+def clinic_release():
+    return synth(clinic(), 3.0, schema=CLINIC_SCHEMA)

@@ -1,0 +1,132 @@
+import math
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.runs import CLINIC_SCHEMA, clinic, synth
+from tabveil import TabveilError, synthesis
+from tabveil.privacy.account import charge_account, read_account
+from tabveil.privacy.ledger import Budget, Charge, Ledger, rho_of
+
+ONE = Budget.of(1, 1e-9, thresholds=False)
+
+
+@pytest.mark.parametrize(
+    ("epsilon", "delta", "rho"), [(1, 1e-5, 0.030557), (1, 1e-9, 0.014973), (2.5, 1e-5, 0.161847)]
+)
+def test_the_conversion_gives_the_known_rho(epsilon, delta, rho):
+    assert rho_of(epsilon, delta) == pytest.approx(rho, rel=1e-4)
+
+
+def test_thresholds_take_their_delta_from_the_conversion():
+    budget = Budget.of(1, 2e-5, thresholds=True)
+    assert (budget.threshold_delta, budget.rho) == (1e-5, rho_of(1, 1e-5))
+
+
+def test_an_overdraft_is_refused_with_what_was_asked_and_what_is_left():
+    ledger = Ledger(Budget(1, 1e-5, 0.5, 0))
+    ledger.charge(Charge("first", 0.375))
+    with pytest.raises(TabveilError, match=r"second asked for rho 0\.25 .* rho 0\.125 "):
+        ledger.charge(Charge("second", 0.25))
+    with pytest.raises(TabveilError, match="overdrawn"):
+        ledger.charge(Charge("threshold", 0.01, 1e-12))
+    assert len(ledger.charges) == 1
+
+
+@pytest.mark.parametrize("rho", [0, -1, math.nan, math.inf])
+def test_a_cost_that_would_refill_the_budget_is_refused(rho):
+    with pytest.raises(TabveilError, match="not a valid cost"):
+        Ledger(ONE).charge(Charge("odd", rho))
+
+
+def test_the_file_adds_runs_up_and_refuses_the_one_past_its_cap(tmp_path):
+    path = tmp_path / "ledger.json"
+    charge_account(path, ONE, None, 1.5)
+    charge_account(path, ONE, None, None)
+    before = path.read_bytes()
+    with pytest.raises(TabveilError, match=r"would pass the cap.*An epsilon of up to") as refusal:
+        charge_account(path, ONE, None, None)
+    assert path.read_bytes() == before
+    assert 1.3 < read_account(path).total()[0] < 1.5
+    offered = float(str(refusal.value).split("up to ")[1].split()[0])
+    account = charge_account(path, Budget.of(offered, 1e-9, thresholds=False), None, None)
+    assert len(account.runs) == 3
+
+
+def test_a_run_can_neither_loosen_the_cap_nor_change_the_unit(tmp_path):
+    charge_account(tmp_path / "l", ONE, None, 2.0)
+    with pytest.raises(TabveilError, match="cannot loosen"):
+        charge_account(tmp_path / "l", ONE, None, 3.0)
+    with pytest.raises(TabveilError, match="different units"):
+        charge_account(tmp_path / "l", ONE, "patient", None)
+
+
+@pytest.mark.parametrize("text", ["", "{", "[]", '{"format": 1}', '{"format": "x"}'])
+def test_a_damaged_file_is_refused_and_left_alone(text, tmp_path):
+    (tmp_path / "l").write_text(text)
+    with pytest.raises(TabveilError, match="damaged"):
+        charge_account(tmp_path / "l", ONE, None, None)
+    assert (tmp_path / "l").read_text() == text
+
+
+def test_the_charge_is_on_disk_before_the_first_question(tmp_path, monkeypatch):
+    def crash(curator, *_):
+        assert not curator.ledger.charges
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(synthesis, "survey", crash)
+    with pytest.raises(KeyboardInterrupt):
+        synth(clinic(100), ledger=tmp_path / "l")
+    assert len(read_account(tmp_path / "l").runs) == 1
+
+
+def test_a_crash_while_charging_leaves_the_old_total(tmp_path, monkeypatch):
+    charge_account(tmp_path / "l", ONE, None, None)
+    monkeypatch.setattr("os.fsync", lambda _: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        charge_account(tmp_path / "l", ONE, None, None)
+    monkeypatch.undo()
+    assert len(charge_account(tmp_path / "l", ONE, None, None).runs) == 2
+
+
+def test_a_mistake_in_the_options_costs_nothing(tmp_path):
+    with pytest.raises(TabveilError, match="cannot be a target"):
+        synth(clinic(100), schema=CLINIC_SCHEMA, target="height", ledger=tmp_path / "l")
+    assert not (tmp_path / "l").exists()
+
+
+RACER = """
+import sys
+from tabveil import TabveilError
+from tabveil.privacy.account import charge_account
+from tabveil.privacy.ledger import Budget
+print(flush=True)
+input()
+for _ in range(40):
+    try:
+        charge_account(sys.argv[1], Budget(1, 1e-9, 0.001, 0), None, (1.5, 2e-5))
+        print("granted")
+    except TabveilError:
+        pass
+"""
+
+
+def test_runs_at_once_lose_no_charge_and_never_pass_the_cap(tmp_path):
+    command = [sys.executable, "-c", RACER, tmp_path / "l"]
+    racers = [subprocess.Popen(command, stdin=-1, stdout=-1, text=True) for _ in range(3)]
+    for racer in racers:
+        racer.stdout.readline()
+    for racer in racers:
+        print(file=racer.stdin, flush=True)
+    granted = sum(racer.communicate()[0].count("granted") for racer in racers)
+    assert granted == len(read_account(tmp_path / "l").runs) == int(rho_of(1.5, 1e-5) / 0.001)
+
+
+def test_a_stored_ledger_of_format_1_keeps_its_total_and_its_cap(tmp_path):
+    path = Path(shutil.copy(Path(__file__).parents[1] / "stored/ledger-1.json", tmp_path))
+    assert read_account(path).total() == pytest.approx((1.0, 1e-9), rel=1e-3)
+    with pytest.raises(TabveilError, match="would pass the cap"):
+        charge_account(path, Budget.of(2, 1e-9, thresholds=False), None, None)

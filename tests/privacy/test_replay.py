@@ -1,0 +1,181 @@
+"""Every method, with and without a schema, from the file's bytes to the output's."""
+
+import datetime
+import functools
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from support.replay import QUESTIONS, check_neighbour, record
+from tabveil import synthesis
+from tabveil.generate.mixture.fit import Fitter
+from tabveil.generate.particles import fit as particles
+from tabveil.generate.particles.descent import Settings
+from tabveil.methods import METHODS
+from tabveil.privacy import curator, people
+from tabveil.privacy.curator import Curator
+from tabveil.request import Request
+
+HEADER = "ward,age,fee,came,left\n"
+SCHEMA = {
+    "columns": {
+        "ward": {"values": ["north", "south", "east"], "missing": [""]},
+        "age": {"type": "integer", "min": 0, "max": 110},
+        "fee": {"type": "real", "min": 0, "max": 5000, "decimals": 2},
+        "came": {"type": "date", "min": "2020-01-01", "max": "2021-12-31", "format": "%d/%m/%Y"},
+        "left": {"type": "date", "min": "2020-01-01", "max": "2021-12-31", "format": "%d/%m/%Y"},
+    },
+    "rules": {"always": ['"left" >= came']},
+}
+EXTRA_ROWS = {
+    "a new category": "attic,40,12.50,13/01/2020,15/01/2020",
+    "an extreme value": "north,1e300,-99999999999,01/01/0001,31/12/9999",
+    "NaN and infinity": "NaN,nan,inf,NaT,-inf",
+    "empty cells": "north,,,,",
+    "text in number columns": "south,forty,free,soon,never",
+    "one more decimal": "east,40.5,12.505,13/01/2020 10:30,2020-01-15T10:30:00+02:00",
+    "the month first": "east,40,0.00,01/13/2020,01/15/2020",
+    "a byte that is not UTF-8": "caf\udce9,40,0.00,13/01/2020,15/01/2020",
+    "too many cells": "north,40,0.00,13/01/2020,15/01/2020,6,7",
+}
+
+
+@pytest.fixture(autouse=True)
+def short_fits(monkeypatch):
+    """How well the model fits has no bearing on what it may know."""
+    fit = Fitter.fit
+    monkeypatch.setattr(Fitter, "fit", lambda self, steps, *rest: fit(self, min(steps, 5), *rest))
+    monkeypatch.setattr(particles, "Settings", functools.partial(Settings, particles=500, epochs=2))
+
+
+def lines(count=600):
+    rng, start = np.random.default_rng(0), datetime.date(2020, 1, 1)
+    for _ in range(count):
+        came = start + datetime.timedelta(int(rng.integers(600)))
+        left = came + datetime.timedelta(int(rng.integers(5)))
+        fee = rng.lognormal(4, 1) * (rng.random() < 0.6)
+        ward = rng.choice(["north", "south", "east"])
+        yield f"{ward},{rng.integers(18, 90)},{fee:.2f},{came:%d/%m/%Y},{left:%d/%m/%Y}\n"
+
+
+def saved(folder, rows, header=HEADER):
+    path = folder / "table.csv"
+    path.write_bytes((header + "".join(rows)).encode(errors="surrogateescape"))
+    return path
+
+
+@pytest.fixture(params=[(m, s) for m in METHODS for s in ("schema", "no schema")], ids=", ".join)
+def options(request):
+    method, schema = request.param
+    return Request(8.0, 1e-6, SCHEMA if schema == "schema" else None, method, seed=3)
+
+
+@pytest.fixture(scope="module")
+def tapes():
+    return {}
+
+
+@pytest.mark.parametrize("extra", EXTRA_ROWS)
+def test_one_more_row_changes_nothing_but_the_exact_answers(options, extra, tapes, tmp_path):
+    rows, key = list(lines()), (options.method, options.schema is None)
+    if key not in tapes:
+        tapes[key] = record(saved(tmp_path, rows), options, tmp_path)
+    # First in the file, where it would head any list that is kept in order of appearance.
+    neighbour = saved(tmp_path, [EXTRA_ROWS[extra] + "\n", *rows])
+    check_neighbour(tapes[key], neighbour, options, tmp_path)
+
+
+@pytest.mark.parametrize("sizes", [(0, 1), (1, 0)])
+def test_no_rows_against_one(options, sizes, tmp_path):
+    first = record(saved(tmp_path, lines(sizes[0])), options, tmp_path)
+    check_neighbour(first, saved(tmp_path, lines(sizes[1])), options, tmp_path)
+
+
+def visits(extra):
+    rows = [f"p{i // 4},{line}" for i, line in enumerate(lines())]
+    for i in range(extra):
+        rows.insert(i * 7, "newcomer,attic,109,4999.99,13/01/2020,15/01/2020\n")
+    return rows
+
+
+def check_person(options, extra, folder):
+    options, header = replace(options, person="id", max_rows=3, epsilon=20.0), "id," + HEADER
+    first = record(saved(folder, visits(0), header), options, folder)
+    check_neighbour(first, saved(folder, visits(extra), header), options, folder)
+
+
+@pytest.mark.parametrize("extra", [3, 40], ids=["at the cap", "over the cap"])
+def test_one_more_person(options, extra, tmp_path):
+    check_person(options, extra, tmp_path)
+
+
+def test_a_frames_levels_and_odd_objects_are_private(tmp_path):
+    def frame(ward, note, fee):
+        return pd.DataFrame(
+            {
+                "ward": pd.Categorical([*ward, *["north", "south"] * 300]),
+                "note": pd.Series([*note, *[1, 2, 3] * 200], dtype=object),
+                "fee": [*fee, *np.linspace(0, 50, 600).round(1)],
+            }
+        )
+
+    options = Request(8.0, seed=3)
+    first = record(frame([], [], []), options, tmp_path)
+    check_neighbour(first, frame(["attic"], [{"a": 1}], [np.inf]), options, tmp_path)
+
+
+def test_the_spy_covers_every_way_into_the_curator():
+    public = {name for name in vars(Curator) if not name.startswith("_")}
+    assert public - set(QUESTIONS) == {"sigma", "confidential_remarks"}
+
+
+def exact_row_count(patch):
+    count = Curator.count
+    patch.setattr(Curator, "count", lambda self, rho: 0 * count(self, rho) + self._table.rows)
+
+
+def leaked_maximum(patch):
+    survey = synthesis.survey
+
+    def leaky(curator, *rest):
+        findings = survey(curator, *rest)
+        largest = float(np.nanmax(curator._table.cells["age"].numbers))
+        findings.columns["age"] = replace(findings.columns["age"], high=largest)
+        return findings
+
+    patch.setattr(synthesis, "survey", leaky)
+
+
+def understated_moments(patch):
+    true = curator.moments_sensitivity
+    patch.setattr(curator, "moments_sensitivity", lambda embedding: true(embedding) // 20)
+
+
+def unpaid_answer(patch):
+    patch.setattr(Curator, "count", lambda self, rho: int(self._noise.add(*free(self, rho))[0]))
+
+    def free(self, rho):
+        return np.array([self._table.rows]), curator.Dose(1, rho)
+
+
+@pytest.mark.parametrize(
+    "plant", [exact_row_count, leaked_maximum, understated_moments, unpaid_answer]
+)
+def test_a_planted_fault_is_caught(plant, monkeypatch, tmp_path):
+    plant(monkeypatch)
+    options, rows = Request(8.0, 1e-6, SCHEMA, seed=3), list(lines())
+    with pytest.raises(AssertionError):
+        first = record(saved(tmp_path, rows), options, tmp_path)
+        neighbour = saved(tmp_path, [*rows, "north,109,4999.00,13/01/2020,15/12/2021\n"])
+        check_neighbour(first, neighbour, options, tmp_path)
+
+
+def test_a_planted_failure_to_cap_is_caught(monkeypatch, tmp_path):
+    def uncapped(table, person):
+        return people.cap_rows(table, replace(person, max_rows=1000))
+
+    monkeypatch.setattr(curator, "cap_rows", uncapped)
+    with pytest.raises(AssertionError, match="moved too far"):
+        check_person(Request(1.0, 1e-6, SCHEMA, seed=3), 40, tmp_path)

@@ -1,0 +1,126 @@
+"""Record a run's noisy answers, and force them on a run over a neighbouring table.
+
+If all that the run publishes follows from those answers, and no exact answer moves by more than
+the sensitivity that was paid for, then the run is as private as its noise.
+"""
+
+import functools
+import math
+import warnings
+from dataclasses import dataclass, field
+from unittest import mock
+
+import numpy as np
+
+from support.noise import SeededNoise
+from tabveil import synthesis
+from tabveil.privacy.curator import Curator
+from tabveil.privacy.noise import Threshold
+
+QUESTIONS = ("count", "histogram", "frequent", "variety", "encode", "marginal", "moments", "choose")
+
+
+@dataclass
+class Draw:
+    mechanism: str
+    dose: object
+    bar: int | None
+    exact: object
+    answer: object
+
+
+@dataclass
+class Tape:
+    """A source of noise that keeps its draws. With `forced`, it repeats that tape's answers."""
+
+    forced: "Tape | None" = None
+    source: SeededNoise = field(default_factory=SeededNoise)
+    draws: list = field(default_factory=list)
+    questions: list = field(default_factory=list)
+    warnings: list = field(default_factory=list)
+    published: dict = field(default_factory=dict)
+
+    def add(self, exact, dose):
+        return self._draw("add", exact.copy(), dose)
+
+    def best(self, scores, dose):
+        return self._draw("best", scores.copy(), dose)
+
+    def above(self, counts, dose, bar):
+        return self._draw("above", dict(counts), dose, bar)
+
+    def _draw(self, mechanism, exact, dose, *bar):
+        draw = Draw(mechanism, dose, *(bar or [None]), exact, None)
+        if self.forced is None:
+            draw.answer = getattr(self.source, mechanism)(exact, dose, *bar)
+        else:
+            assert len(self.draws) < len(self.forced.draws), "the neighbour drew more noise"
+            first = self.forced.draws[len(self.draws)]
+            assert (mechanism, dose, draw.bar) == (first.mechanism, first.dose, first.bar)
+            assert movement(first, draw) <= dose.sensitivity, "an answer moved too far"
+            draw.answer = first.answer
+        self.draws.append(draw)
+        return draw.answer if mechanism == "best" else draw.answer.copy()
+
+
+def movement(first, second):
+    if first.mechanism != "above":
+        assert first.exact.shape == second.exact.shape
+        assert first.exact.dtype.kind == second.exact.dtype.kind == "i"
+        return np.linalg.norm(first.exact - second.exact, 2 if first.mechanism == "add" else np.inf)
+    # A key that only one table has at the floor is paid for by delta, if it is barely there.
+    below = Threshold.of(first.dose, 0.1).floor - 1
+    keys = first.exact.keys() | second.exact.keys()
+    return sum(abs(first.exact.get(key, below) - second.exact.get(key, below)) for key in keys)
+
+
+def _spy(tape, name):
+    def method(self, *arguments):
+        if name == "choose":
+            asked = [(c.query, c.guess.tobytes(), c.toll, c.weight) for c in arguments[0]]
+            tape.questions.append((name, asked, arguments[1:]))
+        else:
+            tape.questions.append((name, repr(arguments)))
+        return getattr(Curator, name)(self, *arguments)
+
+    return method
+
+
+def record(data, request, folder, forced=None):
+    """Run from the bytes of `data` to the bytes of everything that may be published."""
+    tape = Tape(forced)
+    spy = type("Spy", (Curator,), {name: _spy(tape, name) for name in QUESTIONS})
+    with mock.patch.object(synthesis, "Curator", spy), warnings.catch_warnings(record=True) as told:
+        warnings.simplefilter("always")
+        release = synthesis.run(data, request, tape)
+    writers = {
+        "out.csv": functools.partial(release.write, seed=1),
+        "out.parquet": functools.partial(release.write, seed=1),
+        "out.tvl": release.save,
+    }
+    for name, write in writers.items():
+        write(folder / name)
+        tape.published[name] = (folder / name).read_bytes()
+    messages = [str(warning.message) for warning in told]
+    tape.warnings = [m for m in messages if not m.startswith("Confidential")]
+    _check_paid(tape, release.guarantee)
+    return tape
+
+
+def _check_paid(tape, guarantee):
+    assert [draw.dose.rho for draw in tape.draws] == [charge.rho for charge in guarantee.charges]
+    assert math.fsum(charge.rho for charge in guarantee.charges) <= guarantee.rho
+    assert math.fsum(charge.delta for charge in guarantee.charges) <= guarantee.threshold_delta
+    for draw, charge in zip(tape.draws, guarantee.charges, strict=True):
+        assert draw.bar is None or draw.bar == Threshold.of(draw.dose, charge.delta).bar
+
+
+def check_neighbour(first, data, request, folder):
+    second = record(data, request, folder, forced=first)
+    assert len(second.draws) == len(first.draws)
+    assert [
+        i for i, question in enumerate(second.questions) if question != first.questions[i]
+    ] == []
+    assert second.warnings == first.warnings
+    differing = [name for name, made in first.published.items() if second.published[name] != made]
+    assert differing == []
