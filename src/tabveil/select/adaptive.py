@@ -4,26 +4,28 @@ import numpy as np
 
 from tabveil.generate.mixture.fit import Fitter
 from tabveil.generate.model import Model
-from tabveil.measurements import Evidence, clarity_of
+from tabveil.measurements import Domain, Evidence, clarity_of
 from tabveil.privacy.curator import Curator
 from tabveil.select.candidates import Menu
 from tabveil.select.embedding import axes, embedding
 from tabveil.select.plan import Plan
 from tabveil.select.task import Task
 
-_COUNT_SHARE = 0.002
+_COUNT_SHARES = (0.002, 0.025)
+_LEAST_CLARITY = 24
+"""Below it, the budget does more for the pairs if it all goes to the single columns."""
 _FIRST_STEPS, _ROUND_STEPS = 10, 40
 
 
 def measure(curator: Curator, task: Task) -> tuple[Evidence, Model | None]:
     domain, ledger = task.domain, curator.ledger
     evidence = Evidence(domain, voids=task.voids)
-    if len(domain.varied) < 2:
-        _measure_columns(curator, evidence, ledger.rho_left)
-        return evidence, None
-    rows = curator.count(ledger.rho_left * _COUNT_SHARE)
+    clarity = _clarity(curator, domain) if len(domain.varied) > 1 else 0
     rho = ledger.rho_left
-    plan = Plan.of(domain, clarity_of(domain, rows, curator.sigma(rho)))
+    if clarity < _LEAST_CLARITY:
+        _measure_columns(curator, evidence, rho)
+        return evidence, None
+    plan = Plan.of(domain, clarity)
     _measure_columns(curator, evidence, rho * plan.one_way)
 
     for_moments = rho * plan.moments * (len(axes(domain)) > 1)
@@ -44,6 +46,15 @@ def measure(curator: Curator, task: Task) -> tuple[Evidence, Model | None]:
             embedding(model, domain, noise, task.rng), ledger.rho_left
         )
     return evidence, fitter.finish(task.progress)
+
+
+def _clarity(curator: Curator, domain: Domain) -> float:
+    """From a cheap count of the rows, or from a dearer one if that was mostly noise."""
+    for share in _COUNT_SHARES:
+        rho = curator.ledger.rho_left * share
+        if (rows := curator.count(rho)) > 4 * curator.sigma(rho):
+            break
+    return clarity_of(domain, rows, curator.sigma(curator.ledger.rho_left))
 
 
 def _measure_columns(curator: Curator, evidence: Evidence, rho: float) -> None:

@@ -14,7 +14,7 @@ from tabveil.select.plan import Plan
 _TOLL = 0.45
 _COARSE_WEIGHT = 0.75
 """Merged cells leave the error within them unmended."""
-_UNASKED_WEIGHT = 0.4
+_UNASKED_WEIGHT = 0.2
 """Of a marginal that has none of the workload's columns."""
 _MOST_PAIRS, _MOST_TRIPLES = 3000, 1200
 

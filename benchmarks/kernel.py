@@ -1,0 +1,63 @@
+"""PrivPGD's gradient against sorting in NumPy, and a whole descent on two threads against one."""
+
+import itertools
+import timeit
+
+import numba
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from harness import heading, row
+from sorted_gradient import sorted_pulls
+from tabveil.generate.particles import transport
+from tabveil.generate.particles.descent import Settings, Target, descend
+from tabveil.generate.particles.slices import DIRECTIONS, bank, centres, directions
+
+PARTICLES, SHAPE, SLICES, COLUMNS = 100_000, (32, 32), 10, 12
+
+
+def gradient_seconds(rng):
+    """From positions to a gradient for each particle. Uniform particles fill the whole mesh."""
+    points, shares = rng.random((2, PARTICLES), np.float32), rng.dirichlet(np.ones(32 * 32))
+    lines = directions(2)[np.arange(SLICES) * DIRECTIONS // SLICES].astype(np.float32)
+    cells, target = centres(SHAPE).astype(np.float32), (shares * PARTICLES).astype(np.float32)
+    size, nodes = transport.mesh_size(32), np.empty((2, PARTICLES), np.uint8)
+    field = np.empty((3, transport.MESH**2), np.float32)
+
+    def tuned():
+        gradient = np.zeros_like(points)
+        for axis in range(2):
+            transport.locate(points[axis], size, nodes[axis])
+        transport.mesh_pulls(*nodes, (size, size), target, bank(SHAPE), 0, SLICES, field)
+        for axis in range(2):
+            transport.gather(field[axis], *nodes, np.float32(1), gradient[axis])
+
+    with threadpool_limits(1):
+        calls = (lambda: sorted_pulls(points, cells, shares, lines), tuned)
+        return [min(timeit.repeat(call, number=1, repeat=30)) for call in calls]
+
+
+def descent_seconds(rng, threads):
+    pairs = itertools.combinations(range(COLUMNS), 2)
+    targets = [Target(pair, rng.dirichlet(np.ones(32 * 32)).reshape(SHAPE), 1) for pair in pairs]
+    numba.set_num_threads(threads)
+    descend([32] * COLUMNS, targets, rng, Settings(epochs=1))
+    return timeit.timeit(lambda: descend([32] * COLUMNS, targets, rng, Settings()), number=1)
+
+
+def main():
+    rng = np.random.default_rng(0)
+    heading("what", "baseline", "tuned", "times faster")
+    slow, fast = gradient_seconds(rng)
+    row(
+        "gradient on one core, against NumPy",
+        f"{slow * 1e3:.1f} ms",
+        f"{fast * 1e3:.2f} ms",
+        slow / fast,
+    )
+    one, two = (descent_seconds(rng, threads) for threads in (1, 2))
+    row("descent on two threads, against one", f"{one:.1f} s", f"{two:.1f} s", one / two)
+
+
+if __name__ == "__main__":
+    main()
