@@ -16,6 +16,7 @@ from tabveil.discover.asking import Answer
 from tabveil.discover.forms import Sketch
 from tabveil.table import dates, numbers
 from tabveil.table.cells import Storage, Table
+from tabveil.table.column import Notation
 from tabveil.table.questions import Form, Histogram, Keys
 from tabveil.table.schema import TEMPORAL, Spec
 
@@ -88,6 +89,8 @@ def _entry(table: Table, sketch: Sketch) -> list[str]:
     tally = dict(zip(cells.texts, counts.tolist(), strict=True))
     if sketch.kind == "category":
         return _category(sketch.storage, tally)
+    if sketch.kind == "real" and sketch.notation.step == 1:
+        sketch.kind, sketch.notation = "integer", Notation()
     values = sketch.notation.read(cells)
     present = ~np.isnan(values)
     words = {text: tally[text] for text in cells.texts.filter(pl.Series(~present))}

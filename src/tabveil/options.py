@@ -21,6 +21,8 @@ class Dialect:
     """A workbook's sheet, by name or counted from 1."""
     date_order: Literal["dmy", "mdy"] | None = None
     """Whether 03/04/2020 has the day or the month first."""
+    multiline: bool | None = None
+    """Whether a quoted cell may run over several lines."""
 
     def __post_init__(self) -> None:
         if self.separator in ("tab", "\\t"):

@@ -49,6 +49,18 @@ def test_wide_declared_bounds_of_a_skewed_column_get_bins_that_follow_the_data(t
     )
 
 
+def test_a_thin_tail_past_a_power_of_ten_stays_near_the_rest(tmp_path):
+    weights = np.random.default_rng(0).normal(88, 12, 4000).round(1)
+    _, out = through_csv(tmp_path, {"kg": weights}, 0.2)
+    assert 100 < out["kg"].cast(float).max() < 250
+
+
+def test_whole_numbers_that_are_spelled_with_a_point_stay_whole(tmp_path):
+    counts = np.random.default_rng(0).geometric(0.3, ROWS).astype(float)
+    _, out = through_csv(tmp_path, {"children": counts})
+    assert out["children"].str.ends_with(".0").all()
+
+
 def test_codes_that_look_like_numbers_get_no_neighbours_invented(tmp_path):
     codes = [10, 430, 1020, 2310, 4700, 4760, 9130, 9620]
     _, out = through_csv(tmp_path, {"job": np.random.default_rng(0).choice(codes, ROWS)})

@@ -56,6 +56,12 @@ def test_the_file_adds_runs_up_and_refuses_the_one_past_its_cap(tmp_path):
     assert len(account.runs) == 3
 
 
+def test_a_cap_stands_though_it_refused_the_run_that_brought_it(tmp_path):
+    for cap in (0.5, None):
+        with pytest.raises(TabveilError, match="would pass the cap"):
+            charge_account(tmp_path / "l", ONE, None, cap)
+
+
 def test_a_run_can_neither_loosen_the_cap_nor_change_the_unit(tmp_path):
     charge_account(tmp_path / "l", ONE, None, 2.0)
     with pytest.raises(TabveilError, match="cannot loosen"):

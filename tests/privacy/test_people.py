@@ -25,7 +25,7 @@ def test_the_rows_kept_are_not_just_the_earliest():
 
 
 def test_spaces_do_not_make_a_second_person_and_rows_without_an_id_are_left_out():
-    assert len(kept(["a", " a", "a ", None, "", "NA"], 2)) == 2
+    assert len(kept(["a", " a", "a ", None, "", "NA", "None", "<NA>"], 2)) == 2
 
 
 def test_the_id_is_never_released_and_the_noise_grows_with_the_cap(tmp_path):

@@ -6,10 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from support.replay import QUESTIONS, check_neighbour, record
-from tabveil import synthesis
+from tabveil import Dialect, synthesis
 from tabveil.generate.mixture.fit import Fitter
 from tabveil.generate.particles import fit as particles
 from tabveil.generate.particles.descent import Settings
@@ -38,6 +39,8 @@ EXTRA_ROWS = {
     "one more decimal": "east,40.5,12.505,13/01/2020 10:30,2020-01-15T10:30:00+02:00",
     "the month first": "east,40,0.00,01/13/2020,01/15/2020",
     "a byte that is not UTF-8": "caf\udce9,40,0.00,13/01/2020,15/01/2020",
+    "unquoted carriage returns": "attic\r" * 50 + "north,40,0.00,13/01/2020,15/01/2020",
+    "decimal commas": 'east,"40,5","12,50",13/01/2020,15/01/2020',
     "too many cells": "north,40,0.00,13/01/2020,15/01/2020,6,7",
 }
 
@@ -117,6 +120,10 @@ def test_a_frames_levels_and_odd_objects_are_private(tmp_path):
             {
                 "ward": pd.Categorical([*ward, *["north", "south"] * 300]),
                 "note": pd.Series([*note, *[1, 2, 3] * 200], dtype=object),
+                "band": pd.cut([*fee, *[5, 30] * 300], [0, 18, 65]),
+                "name": pd.Series(
+                    [*(w + "\udce9" for w in ward), *"ab" * 300], dtype="string[python]"
+                ),
                 "fee": [*fee, *np.linspace(0, 50, 600).round(1)],
             }
         )
@@ -124,6 +131,21 @@ def test_a_frames_levels_and_odd_objects_are_private(tmp_path):
     options = Request(8.0, seed=3)
     first = record(frame([], [], []), options, tmp_path)
     check_neighbour(first, frame(["attic"], [{"a": 1}], [np.inf]), options, tmp_path)
+
+
+def test_a_file_with_no_header_takes_neither_its_start_nor_its_width_from_one_row(tmp_path):
+    options, rows = Request(8.0, dialect=Dialect(header_row=0), seed=3), ["a,,,\n"] * 90
+    rows += ["b,1,2,3\n"] * 300
+    first = record(saved(tmp_path, rows, ""), options, tmp_path)
+    check_neighbour(first, saved(tmp_path, ["c,4,5,6,7\n", *rows], ""), options, tmp_path)
+
+
+def test_the_fields_of_a_nested_column_are_private(tmp_path):
+    def table(*extra):
+        return pa.Table.from_pylist([*extra, *[{"n": 1, "history": {"flu": 1}}] * 300])
+
+    first = record(table(), Request(8.0, seed=3), tmp_path)
+    check_neighbour(first, table({"n": 1, "history": {"rare": 1}}), Request(8.0, seed=3), tmp_path)
 
 
 def test_the_spy_covers_every_way_into_the_curator():

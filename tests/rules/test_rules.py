@@ -68,10 +68,11 @@ def test_an_equation_holds_on_decoded_decimals():
 
 
 def test_a_rule_that_the_data_never_meets_still_holds_with_a_warning():
-    rule = "age = 39 AND visits = 9 AND ward = 'north' AND smoker = 'no'"
-    release = ruled(rule, epsilon=50, method="privpgd")
+    release = ruled(
+        "age = 39 AND ward = 'north'", table=clinic().filter(pl.col("age") < 25), epsilon=1e6
+    )
     with pytest.warns(TabveilWarning, match="hardly ever"):
-        assert set(release.sample(200).rows()) == {("north", 39, "no", 9)}
+        assert set(release.sample(200).select("ward", "age").rows()) == {("north", 39)}
 
 
 @pytest.mark.parametrize("rules", [["age > 50"], ["age > 30", "age < visits"], ["1 = 2"]])

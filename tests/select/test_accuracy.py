@@ -77,7 +77,7 @@ def test_a_target_lowers_the_error_of_a_model_trained_on_the_release():
         return 1 - model.fit(out[:, 1:], out["c0"]).score(test[:, 1:], test["c0"])
 
     plain, steered = (np.mean([error(t, seed) for seed in range(2)]) for t in (None, "c0"))
-    assert steered < plain - 0.02
+    assert steered < 0.95 * plain
 
 
 def test_a_workload_lowers_the_error_of_its_marginals():

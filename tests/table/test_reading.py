@@ -84,6 +84,49 @@ def test_a_first_row_that_may_be_a_person_is_refused_without_being_shown(tmp_pat
     assert list(values(tmp_path / "t.csv", header_row=0).values()) == list(CLEAN.values())
 
 
+@pytest.mark.parametrize(
+    ("first", "usual"),
+    [
+        ("Zelda,HIV,Ripon,47", "N{a},flu,York,{i}"),
+        ("name,,,age\nZelda,HIV,Ripon,47", "N{a},flu,York,{i}"),
+        ("Zelda,Quill", "N{a},M{a}"),
+    ],
+)
+def test_an_unusual_person_does_not_pass_for_a_header(first, usual, tmp_path):
+    rows = (usual.format(i=i, a="a" * i + "b") for i in range(40))
+    (tmp_path / "t.csv").write_text("\n".join([first, *rows]))
+    with pytest.raises(TabveilError, match="may be data"):
+        values(tmp_path / "t.csv")
+
+
+def test_a_name_that_is_also_a_label_is_no_reason_to_refuse(tmp_path):
+    (tmp_path / "t.csv").write_text("smoker,age,pulse\n" + "smoker,40,70\nnever,50,60\n" * 20)
+    assert list(values(tmp_path / "t.csv")) == ["smoker", "age", "pulse"]
+
+
+def test_a_stray_quote_never_swallows_rows_unasked(tmp_path):
+    (tmp_path / "t.csv").write_text('a,note,n\nx,"dizzy,1\ny,well,2\nz,5ft 11",3\n')
+    with pytest.raises(TabveilError, match="--no-multiline"):
+        values(tmp_path / "t.csv")
+    assert values(tmp_path / "t.csv", multiline=False)["n"] == [1, 2, 3]
+    assert values(tmp_path / "t.csv", multiline=True)["n"] == [3]
+
+
+def test_two_cells_do_not_settle_the_decimal_mark_for_a_whole_column(tmp_path):
+    (tmp_path / "t.csv").write_text("pay,kids\n" + '"18,518",1\n' * 900 + '"18,518","1,2"\n' * 2)
+    with pytest.raises(TabveilError, match="--decimal"):
+        values(tmp_path / "t.csv")
+
+
+def test_a_remark_in_the_margin_of_a_sheet_is_no_column(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "t.xlsx") as book:
+        sheet = book.add_worksheet()
+        for j, (column, cells) in enumerate(CLEAN.items(), 1):
+            sheet.write_column(0, j, [column, *cells])
+        sheet.write(5, 0, "check")
+    assert values(tmp_path / "t.xlsx") == CLEAN
+
+
 def test_an_ambiguous_mark_names_the_option_that_settles_it(tmp_path):
     (tmp_path / "t.csv").write_text("a;b\nx;1.234\ny;5.678\n")
     with pytest.raises(TabveilError, match="--decimal"):
@@ -126,6 +169,9 @@ def test_a_folder_of_parquet_parts(tmp_path):
     pl.DataFrame(CLEAN)[:12].write_parquet(tmp_path / "a.parquet")
     pl.DataFrame(CLEAN)[12:].write_parquet(tmp_path / "b.parquet")
     assert values(tmp_path) == CLEAN
+    pl.DataFrame(CLEAN)[:1].with_columns(drug=1).write_parquet(tmp_path / "c.parquet")
+    with pytest.raises(TabveilError, match="parts whose columns differ"):
+        values(tmp_path)
 
 
 def test_reading_makes_no_temporary_file(tmp_path, monkeypatch):

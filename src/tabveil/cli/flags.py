@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 
-def _file_option(text: str, metavar: str) -> Any:
+def _file_option(text: str, metavar: str | None = None) -> Any:
     return typer.Option(
         help=text, metavar=metavar, rich_help_panel="Reading the file (worked out if not given)"
     )
@@ -39,3 +39,4 @@ Sheet = Annotated[str | None, _file_option("A workbook's sheet, by name or numbe
 DateOrder = Annotated[
     str | None, _file_option("Whether 03/04/2020 has the day or the month first.", "dmy|mdy")
 ]
+Multiline = Annotated[bool | None, _file_option("Whether a quoted cell may span lines.")]

@@ -86,6 +86,7 @@ def synth(
     header_row: flags.HeaderRow = None,
     sheet: flags.Sheet = None,
     date_order: flags.DateOrder = None,
+    multiline: flags.Multiline = None,
     quiet: flags.Quiet = False,
 ) -> None:
     """Make a differentially private synthetic copy of a table."""
@@ -102,7 +103,7 @@ def synth(
     format_of(output, rows)
     declared = load_schema(schema)
     check_outputs([output, save, ledger], [data, *declared.files])
-    dialect = Dialect(encoding, separator, decimal, header_row, sheet, date_order)  # type: ignore[arg-type]
+    dialect = Dialect(encoding, separator, decimal, header_row, sheet, date_order, multiline)  # type: ignore[arg-type]
     limit = cap if cap is None or cap_delta is None else (cap, cap_delta)
     request = Request(
         epsilon, delta, declared, method, target, None, person, max_rows, rare, dialect,
@@ -189,6 +190,7 @@ def schema(
     header_row: flags.HeaderRow = None,
     sheet: flags.Sheet = None,
     date_order: flags.DateOrder = None,
+    multiline: flags.Multiline = None,
 ) -> None:
     """Draft a schema to edit. It reads the data without noise, so review it before use."""
     from tabveil.cli.terminal import Terminal
@@ -196,7 +198,8 @@ def schema(
     from tabveil.table.read import read_table
 
     check_outputs([output], [data])
-    table = read_table(data, Dialect(encoding, separator, decimal, header_row, sheet, date_order))  # type: ignore[arg-type]
+    dialect = Dialect(encoding, separator, decimal, header_row, sheet, date_order, multiline)  # type: ignore[arg-type]
+    table = read_table(data, dialect)
     text, warnings = draft_schema(table, date_order)
     with replacing(output) as file:
         file.write(text.encode())

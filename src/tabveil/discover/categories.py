@@ -7,7 +7,7 @@ import numpy as np
 
 from tabveil.discover import declared
 from tabveil.discover.asking import Asker
-from tabveil.discover.doubts import rare_note
+from tabveil.discover.doubts import is_suspect, rare_note
 from tabveil.discover.forms import Sketch
 from tabveil.discover.grouping import label_codes
 from tabveil.measurements import MAX_CODES, Array, nearest_counts
@@ -81,7 +81,7 @@ def found_category(column: Sketch, light: float, keep_rare: bool) -> tuple[Colum
         labels.append(Label(absent[0], max(x.code for x in labels) + 1, role="missing"))
     note, rare = f"category of {len(texts)} value{'s' * (len(texts) > 1)}", float(rest.counts[0])
     holds: Holds = "boolean" if boolean else "text"
-    if rest.sure[0] or rare > rest.sigma or len(texts) >= _LONG_TAIL:
+    if is_suspect(rare, rest.sigma, sum(keys.values())) or len(texts) >= _LONG_TAIL:
         shown = keep_rare and family in ("free", "object", "text") and not boolean
         name = spec.other or OTHER
         while name in keys:

@@ -13,6 +13,11 @@ _CONFIRMED = 3.5
 """Deviations above zero: a code with no rows passes about once in 4,000."""
 
 
+def is_suspect(count: float, sigma: float, rows: float) -> bool:
+    """Whether a noisy count hints at some rows, or could be hiding one in a hundred."""
+    return count > sigma / 2 or count + 2 * sigma > 0.01 * rows
+
+
 def settled(column: Column, number: int, evidence: Evidence) -> tuple[Column, str]:
     """Also returns what to add to the column's note."""
     label = [x for x in column.labels if x.role != "loose"][-1]

@@ -13,7 +13,7 @@ from tabveil.table.column import Kind, Notation
 from tabveil.table.questions import Facet, Form, Keys, Order
 from tabveil.table.schema import TEMPORAL, Spec
 
-_NUMBERS = [Form.PACKED_DATE, Form.INTEGER, Form.DECIMAL, Form.AMOUNT]
+_NUMBERS = [Form.PACKED_DATE, Form.INTEGER, Form.DECIMAL, Form.AMOUNT, Form.POINT_ZERO]
 
 
 @dataclass
@@ -85,7 +85,8 @@ def _vote(forms: Answer) -> Kind:
         return "datetime"
     if forms.sure[Form.PADDED] and counts[Form.PADDED] > 0.002 * number:
         return "category"
-    decimals = forms.counts[Form.DECIMAL] > (3 if counts[Form.INTEGER] else 0) * forms.sigma
+    pointed = forms.counts[[Form.DECIMAL, Form.POINT_ZERO]].max()
+    decimals = pointed > (3 if counts[Form.INTEGER] else 0) * forms.sigma
     return "real" if decimals or counts[Form.AMOUNT] > number / 2 else "integer"
 
 
@@ -107,7 +108,9 @@ def _spell_numbers(column: Sketch, asker: Asker) -> None:
                 [1 + int(np.argmax(places.counts[1:5] + np.array([0, 1, 0, 0]) * places.sigma))]
             )
         most, least = int(seen[-1]), int(seen[0])
-    column.notation = replace(column.notation, step=10.0**-most, decimals=most, min_decimals=least)
+    whole = forms and forms.sure[Form.POINT_ZERO] and forms.counts[Form.DECIMAL] < 2.5 * forms.sigma
+    step = 1.0 if whole else 10.0**-most
+    column.notation = replace(column.notation, step=step, decimals=most, min_decimals=least)
     if most == 0 and spec.type is None and storage.family != "real":
         column.kind = "integer"
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -9,9 +10,11 @@ import numpy as np
 from tabveil.discover import declared
 from tabveil.discover.asking import Asker
 from tabveil.discover.categories import withheld
+from tabveil.discover.doubts import is_suspect
 from tabveil.discover.forms import Sketch
 from tabveil.discover.grouping import bins_of
 from tabveil.discover.ranges import Span, find_spans
+from tabveil.discover.tails import tapered
 from tabveil.table import dates, numbers
 from tabveil.table.column import Column, Label
 from tabveil.table.questions import Form, Hours, Keys, Listed, Roundness, Values
@@ -73,11 +76,18 @@ def has_unspelled_gaps(column: Sketch) -> bool:
     return bool(forms.counts[Form.MISSING] > 2 * forms.sigma)
 
 
+def common_blank(columns: list[Sketch]) -> str:
+    """How most of these columns spell a missing cell."""
+    words = (word for column in columns for word in words_of(column))
+    spellings = Counter(word for word in words if word.lower() in numbers.MISSING_WORDS)
+    return max(spellings, key=spellings.__getitem__, default="")
+
+
 def usual_blank(column: Sketch, asker: Asker) -> str:
-    """A vote among public spellings needs no threshold. The empty cell wins a close one."""
+    """A vote among public spellings needs no threshold. A close one changes nothing."""
     votes = asker.histogram(Listed(column.name, _BLANKS), 1)
     best = int(votes.counts[:-1].argmax())
-    return _BLANKS[best] if votes.counts[best] > 2.7 * votes.sigma else ""
+    return _BLANKS[best] if votes.counts[best] > 2.7 * votes.sigma else column.blank
 
 
 def is_gappy(column: Sketch) -> bool:
@@ -131,6 +141,7 @@ def found_quantity(
     shaped = Column(column.name, column.kind, notation=notation, low=values.low, high=values.high)
     if spans:
         shaped = _textured(shaped, values, spans, asker)
+    spans = spans if column.kind in TEMPORAL else tapered(spans, spikes)
     bins = bins_of(spans, spikes, resolution.codes, resolution.light)
     return with_words(replace(shaped, bins=bins), column), note
 
@@ -205,12 +216,8 @@ def with_words(shaped: Column, column: Sketch) -> Column:
     if column.storage.family in ("free", "object", "text", "real"):
         labels += [Label(text, code + len(labels) + i) for i, text in enumerate(texts[:_MAX_WORDS])]
     forms = column.forms
-    if (
-        not labels
-        and spec.missing is None
-        and forms
-        and forms.counts[Form.MISSING] > forms.sigma / 2
-    ):
+    suspected = forms and is_suspect(forms.counts[Form.MISSING], forms.sigma, column.present)
+    if not labels and spec.missing is None and suspected:
         labels, column.doubtful = [Label(column.blank, code, role="missing")], True
     as_text = column.as_text or any(x.role == "value" for x in labels)
     further = tuple(dict.fromkeys(absent[1:]))

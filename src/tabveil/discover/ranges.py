@@ -156,7 +156,7 @@ def _believed(
 ) -> list[Span]:
     """Drop what is probably noise. Less is asked of a span that touches a believed one.
 
-    A run of doubtful spans is kept as one if its sum stands out, or if it is a short dip.
+    A run of doubtful spans is kept as one if its sum stands out, or if it is a mere dip.
     """
     scores = [span.count / span.sigma for span in spans]
     # A frequent exact value shows that its own span is in use, and lends support to the next.
@@ -178,7 +178,7 @@ def _believed(
         if not all(itertools.starmap(_touch, itertools.pairwise(around))):
             continue
         count, sigma = sum(spans[i].count for i in run), math.hypot(*(spans[i].sigma for i in run))
-        dip = len(run) <= 2 and len(around) == len(run) + 2 and count > 0
+        dip = len(around) == len(run) + 2 and count > (0 if len(run) <= 2 else 1.5 * sigma)
         if (count > sure * sigma and len(run) <= 16) or dip:
             result.append(Span(spans[run[0]].low, spans[run[-1]].high, count, sigma))
     return result

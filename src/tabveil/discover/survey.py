@@ -132,6 +132,9 @@ class _Survey:
         ):
             self._find_keys(column, asker)
         numeric = [column for column in unlisted if column.kind != "category"]
+        blank = quantities.common_blank(numeric)
+        for column in numeric:
+            column.blank = blank if column.storage.family == "free" else ""
         for column in filter(quantities.has_unspelled_gaps, numeric):
             column.blank = quantities.usual_blank(column, self._asker(_BLANKS, "types"))
         needs = [self._need(column) for column in numeric]

@@ -72,16 +72,22 @@ def charge_account(
                     "up. Use the same unit, or start a separate ledger."
                 )
             now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
-            runs = (*before.runs, Run(now, budget))
-            after = replace(before, cap=_cap(path, before.cap, cap, budget), runs=runs)
+            capped = replace(before, cap=_cap(path, before.cap, cap, budget))
+            if capped != before:  # A new cap stands even if it refuses this very run.
+                _write(real, capped)
+            after = replace(capped, runs=(*before.runs, Run(now, budget)))
             _check_cap(path, before, after)
-            with replacing(real) as file:
-                file.write(msgspec.json.format(msgspec.json.encode(after)) + b"\n")
+            _write(real, after)
     except filelock.Timeout:
         raise TabveilError(f"Another run keeps {path} locked. Try again when it ends.") from None
     except OSError as error:
         raise unreadable(path, error) from None
     return after
+
+
+def _write(path: Path, account: Account) -> None:
+    with replacing(path) as file:
+        file.write(msgspec.json.format(msgspec.json.encode(account)) + b"\n")
 
 
 def read_account(path: Path) -> Account:

@@ -7,8 +7,9 @@ import numpy as np
 import polars as pl
 
 from tabveil.table.cells import Cells, Table
+from tabveil.table.numbers import MISSING_WORDS
 
-_NOBODY = ("", "NA", "N/A", "NaN", "NULL", "null")
+_NOBODY = MISSING_WORDS - {"n"}
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ def cap_rows(table: Table, person: Person) -> Table:
     turn = pl.int_range(pl.len(), dtype=pl.UInt64).over("owner")
     ranked = frame.with_columns(lot=(pl.col("seed") * 2**32 + turn).hash())
     within = ranked.select(pl.col("lot").rank("ordinal").over("owner") <= person.max_rows)
-    known = ~ids.texts.is_in(_NOBODY).to_numpy()[owners]
+    known = ~ids.texts.str.to_lowercase().is_in(_NOBODY).to_numpy()[owners]
     keep = within.to_series().to_numpy() & known
     kept = table.keep(keep)
     counts = {

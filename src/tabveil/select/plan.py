@@ -41,5 +41,5 @@ class Plan:
             rounds=rounds,
             picks=math.ceil(marginals / rounds),
             max_cells=int(min(_CELLS / marginals, 16_384)),
-            fit=Settings.of(domain, clarity),
+            fit=Settings.of(clarity),
         )

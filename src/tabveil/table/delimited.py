@@ -8,9 +8,8 @@ import itertools
 import re
 import zlib
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import IO
 
 import polars as pl
 
@@ -18,6 +17,7 @@ from tabveil.errors import TabveilError
 from tabveil.options import Dialect
 from tabveil.table import grid, header, limits
 from tabveil.table.cells import Table
+from tabveil.table.records import lines_of, reader, records_of
 
 _SEPARATORS = ",;\t|"
 _BATCH_CELLS = 400_000
@@ -47,8 +47,8 @@ def read(path: Path, raw: io.BufferedReader, dialect: Dialect, declared: Collect
         encoding = dialect.encoding or _sniff_encoding(path, stream.peek(4096)[:4096])
         errors = _MIXED if encoding == "utf-8" and not dialect.encoding else "replace"
         name = "utf-8 or cp1252" if errors == _MIXED else encoding
-        with io.TextIOWrapper(stream, encoding, errors, newline=None) as text:
-            return _parse(path, _lines(path, text, raw), name, dialect, declared)
+        with io.TextIOWrapper(stream, encoding, errors, newline="") as text:
+            return _parse(path, _limited(path, lines_of(path, text), raw), name, dialect, declared)
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise TabveilError(f"{path} is a damaged or truncated gzip file. Copy it again.") from None
     except UnicodeError:
@@ -67,32 +67,26 @@ def _sniff_encoding(path: Path, start: bytes) -> str:
     return "utf-8"
 
 
-def _lines(path: Path, text: IO[str], raw: io.BufferedReader) -> Iterator[str]:
+def _limited(path: Path, lines: Iterator[str], raw: io.BufferedReader) -> Iterator[str]:
     total, check_at = 0, limits.SMALL_BYTES
-    for number, line in enumerate(iter(lambda: text.readline(limits.LINE_CHARACTERS + 1), ""), 1):
+    for line in lines:
         total += len(line)
-        if len(line) > limits.LINE_CHARACTERS:
-            raise TabveilError(
-                f"Line {number:,} of {path} is longer than {limits.LINE_CHARACTERS:,} characters, "
-                "which is the limit. Check that the file is a table with one row on each line."
-            )
         if total > check_at:
             limits.check_size(path, total, raw.tell() if raw.seekable() else total)
             check_at = total + 1_000_000
-        yield line.lstrip("\ufeff\x1a")
+        yield line
 
 
 def _parse(
     path: Path, lines: Iterator[str], encoding: str, dialect: Dialect, declared: Collection[str]
 ) -> Table:
-    csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_CHARACTERS))
     wanted = header.SAMPLE_ROWS + (dialect.header_row or 0)
     opening = _take(lines, wanted)
     hint = re.fullmatch('"?sep=(.)"?\\s*', opening[0]) if opening else None  # Excel's convention.
     if hint:
         opening[0] = "\n"
     separator = dialect.separator or (hint[1] if hint else _sniff_separator(opening, declared))
-    records = _records(path, itertools.chain(opening, lines), separator)
+    records = records_of(path, itertools.chain(opening, lines), separator, dialect.multiline)
     sample = list(itertools.islice(records, max(len(opening), 1)))
     stripped = [[cell.strip() for cell in row] for row in sample]
     start, names = header.locate(path, stripped, dialect.header_row, declared)
@@ -120,16 +114,12 @@ def _take(lines: Iterator[str], count: int) -> list[str]:
     return taken
 
 
-def _reader(lines: Iterable[str], separator: str, strict: bool = False) -> Iterator[list[str]]:
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-
-
 def _sniff_separator(lines: list[str], declared: Collection[str]) -> str:
     """The mark that cuts most lines, the header among them, into the same number of cells."""
 
     def merit(separator: str) -> tuple[bool, float, int]:
         try:
-            rows = [row for row in _reader(lines, separator) if row]
+            rows = [row for row in reader(lines, separator) if row]
         except csv.Error:
             rows = []
         named = any(len(row) > 1 and row[0].strip() in declared for row in rows[:20])
@@ -146,41 +136,6 @@ def _sniff_separator(lines: list[str], declared: Collection[str]) -> str:
     if any(line.strip() in declared for line in lines[:1]):
         return ","
     return max(_SEPARATORS, key=merit)
-
-
-def _records(path: Path, lines: Iterator[str], separator: str) -> Iterator[list[str]]:
-    """Rows of cells. A stray quote in a cell is kept; one that swallows other rows is refused."""
-    number = 0
-    for line in lines:
-        number += 1
-        if '"' not in line and separator != " ":
-            yield line.rstrip("\n").split(separator)
-            continue
-        seen = [line]
-        try:
-            row = next(_reader(_remembered(seen, lines), separator))
-            if len(seen) > 1:
-                next(_reader(seen, separator, strict=True))
-        except csv.Error:
-            raise TabveilError(
-                f"Line {number:,} of {path} opens a quotation mark that is not closed at the end "
-                "of a cell. Close it, or double it if it is part of the text."
-            ) from None
-        number += len(seen) - 1
-        yield row
-
-
-def _remembered(seen: list[str], lines: Iterator[str]) -> Iterator[str]:
-    """The line in `seen`, then as many more as the reader asks for, each added to `seen`."""
-    yield seen[0]
-    size = 0
-    for line in lines:
-        size += len(line)
-        if size > limits.LINE_CHARACTERS:
-            break
-        seen.append(line)
-        yield line
-    raise csv.Error
 
 
 def _batches(

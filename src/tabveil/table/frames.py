@@ -114,7 +114,9 @@ def _from_arrow(name: str, column: Any) -> tuple[Storage, Cells]:
         column = column.cast(column.type.value_type)
         native = str(column.type)
     series = pl.Series(name, column)
-    return replace(_storage(series), native=native, categorical=categorical), _cells(series)
+    storage = _storage(series)
+    native = "" if storage.family == "opaque" else native  # A struct's fields may come from cells.
+    return replace(storage, native=native, categorical=categorical), _cells(series)
 
 
 def _from_pandas(label: object, column: Any) -> tuple[Storage, Cells]:
@@ -132,10 +134,23 @@ def _from_pandas(label: object, column: Any) -> tuple[Storage, Cells]:
                 "A pandas table needs pyarrow. Install it: pip install pyarrow"
             ) from None
         if isinstance(dtype, pd.PeriodDtype | pd.IntervalDtype | pd.SparseDtype):
-            column, dtype = column.astype("string"), "string"
-        storage, cells = _from_arrow(str(label), pa.array(column, from_pandas=True))
+            array, dtype = pa.array(_spelled(column), pa.string()), "string"
+        elif getattr(dtype, "storage", None) == "python":  # Arrow refuses a broken character.
+            array = pa.array(_spelled(column), pa.string())
+        else:
+            array = pa.array(column, from_pandas=True)
+        storage, cells = _from_arrow(str(label), array)
     number = int(label) if isinstance(label, int | np.integer) else None
-    return replace(storage, native=str(dtype), categorical=categorical, number=number), cells
+    native = "" if storage.family == "opaque" else str(dtype)
+    return replace(storage, native=native, categorical=categorical, number=number), cells
+
+
+def _spelled(column: Any) -> list[str]:
+    """Cell by cell. Converting a whole column, pandas respells every level if one is missing."""
+    if column.dtype != "category":
+        return [text_of(value) for value in column]
+    levels = [*map(text_of, column.cat.categories), ""]
+    return [levels[code] for code in column.cat.codes]
 
 
 def _objects(values: list[object]) -> Cells:

@@ -15,7 +15,7 @@ from tabveil.table import limits, numbers
 from tabveil.table.cells import Cells, Layout, Storage, Table
 
 _TOTAL = r"(?i)^((grand |sub)?totals?|sum|summe|gesamt)\s*:?$"
-_DECIMAL_SAMPLE = 20_000
+_DECIMAL_TEXTS = 20_000
 _BEFORE, _AFTER = r"^[-+(]?[$€£]? ?", r"([eE][-+]?[0-9]+)? ?[%€)]?$"
 # The spellings in which a comma, or a point, can only be the decimal mark.
 _COMMA = (
@@ -26,7 +26,7 @@ _POINT = (
     _BEFORE + r"([0-9]+\.([0-9]{1,2}|[0-9]{4,})|(0|[0-9]{4,})?\.[0-9]+"
     r"|[0-9]{1,3}(,[0-9]{3})+(\.[0-9]+|,[0-9]{3}))" + _AFTER
 )
-_NUMERIC = _BEFORE + r"[0-9., \u00a0\u202f]+" + _AFTER
+_NUMERIC = _BEFORE + r"[.,]?[0-9][0-9., \u00a0\u202f]*" + _AFTER
 _DOTTED = r"^-?[0-9]{1,3}(\.[0-9]{3}){2,}$"
 _EITHER = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 
@@ -94,29 +94,36 @@ def with_decimal(name: object, table: Table, decimal: str | None, separator: str
 
 
 def _sniff_decimal(name: object, table: Table, separator: str) -> str:
-    """A column votes only if it is mostly numbers and several cells agree: no lone cell decides."""
-    votes, unsure = {".": 0, ",": 0}, []
+    """By a vote among the columns that are mostly numbers. A few cells never decide for many."""
+    points = commas = 0
+    unsure: dict[str, int] = {}
     for column_name, cells in table.cells.items():
-        sample = cells.texts.gather(cells.index[:: max(1, table.rows // _DECIMAL_SAMPLE)])
-        sample = sample.filter(sample.str.contains("[0-9]"))
-        if 2 * sample.str.contains(_NUMERIC).sum() <= len(sample):
-            continue
-        enough = max(2, len(sample) // 500)
-        point, comma, either = (
-            int(sample.str.contains(p).sum()) for p in (_POINT, f"{_COMMA}|{_DOTTED}", _EITHER)
-        )
-        # Lists of choices, such as "1,2" and "1,2,5", are not decimals.
-        if comma >= enough and 20 * sample.str.contains("^[0-9]+(,[0-9]{1,2}){2,}$").sum() < comma:
-            votes[","] += comma
-        if point >= enough:
-            votes["."] += point
-        if either >= enough:
-            unsure.append(column_name)
-    if votes[","] > votes["."]:
-        return ","
-    if unsure and not votes["."] and separator == ";":
+        point, comma, either = _marks(cells)
+        points, commas = points + point, commas + comma
+        unsure |= {column_name: either} if either else {}
+    at_stake = sum(unsure.values())
+    if 20 * abs(commas - points) > at_stake:
+        return "," if commas > points else "."
+    if unsure and (separator == ";" or commas):
         raise TabveilError(
-            f"In column {unsure[0]!r} of {name}, a mark before three digits could be a decimal "
-            "mark or a thousands mark. Give the decimal mark: --decimal . or --decimal ,"
+            f"In column {next(iter(unsure))!r} of {name}, a mark before three digits could be a "
+            "decimal mark or a thousands mark. Give the decimal mark: --decimal . or --decimal ,"
         )
     return "."
+
+
+def _marks(cells: Cells) -> tuple[int, ...]:
+    """The rows that show a decimal point, those that show a comma, and those that fit either."""
+    texts = cells.texts.head(_DECIMAL_TEXTS)
+    counts = np.bincount(cells.index, minlength=len(texts))[: len(texts)]
+
+    def rows(pattern: str) -> int:
+        return int(counts @ texts.str.contains(pattern).to_numpy())
+
+    digits = rows("[0-9]")
+    if 2 * rows(_NUMERIC) <= digits:
+        return 0, 0, 0
+    point, comma, either = map(rows, (_POINT, f"{_COMMA}|{_DOTTED}", _EITHER))
+    # Lists of choices, such as "1,2" and "1,2,5", are not decimals.
+    comma *= 20 * rows("^[0-9]+(,[0-9]{1,2}){2,}$") < comma
+    return tuple(count * (count >= max(2, digits // 500)) for count in (point, comma, either))

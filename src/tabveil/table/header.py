@@ -12,6 +12,7 @@ from tabveil.table import dates, limits, numbers
 
 Row = Sequence[str]
 SAMPLE_ROWS = 500
+_STRONG = 3
 
 
 def locate(
@@ -25,11 +26,13 @@ def locate(
         raise TabveilError(f"{name} is empty. It needs at least a row of column names.")
     if chosen is not None and (chosen > len(rows) or (chosen and not any(rows[chosen - 1]))):
         raise TabveilError(f"Row {chosen} of {name} is empty. Give another --header-row.")
+    if chosen == 0:
+        width = _usual([len(row) for row in rows if any(row)])
+        limits.check_shape(name, width)
+        return 0, unique_names([""] * width)
     start = chosen - 1 if chosen else _after_titles(rows, declared)
     limits.check_shape(name, _width(rows[start]))
-    body = [row for row in rows[start + 1 :] if any(row)]
-    if chosen == 0:
-        return start, unique_names([""] * max(len(rows[start]), _usual([len(r) for r in body])))
+    body = [row for row in rows[start + 1 :] if any(row) and row != rows[start]]
     names = list(rows[start][: _width(rows[start])])
     # Nameless columns at the right edge count only if most rows fill them.
     names += [""] * (min(len(rows[start]), _usual([_width(row) for row in body])) - len(names))
@@ -88,30 +91,39 @@ def _after_titles(rows: Sequence[Row], declared: Collection[str]) -> int:
 
 def _may_be_data(names: Row, body: Sequence[Row]) -> bool:
     """Weigh the cells that look like their column's data against those that stand out from it."""
-    alike = unlike = 0
-    for position, name in enumerate(names):
-        column = [row[position] for row in body if position < len(row) and row[position]]
-        if name:
-            verdict = _resembles(name, column)
-            alike, unlike = alike + (verdict > 0), unlike + (verdict < 0)
-    return alike > 0 and alike >= unlike
+    columns = [
+        (name, [row[i] for row in body if i < len(row) and row[i]])
+        for i, name in enumerate(names)
+        if name
+    ]
+    verdicts = [_resemblance(name, column) for name, column in columns]
+    if any(verdicts):
+        return sum(verdicts) >= 0
+    # Only names, addresses and the like: one more of them cannot be told from a header.
+    return all(len(column) >= 20 and _has_usual_shape(name, column) for name, column in columns)
 
 
-def _resembles(name: str, column: list[str]) -> int:
-    """1 if `name` looks like a cell of `column`, -1 if it stands out, 0 if one cannot tell."""
+def _resemblance(name: str, column: list[str]) -> int:
+    """Positive if `name` looks like a cell of `column`, negative if it stands out, or else 0.
+
+    A label that no other row has counts for little, as it may be one person's rare illness.
+    """
     is_value = _are_values([name, *column])
     counts = Counter(column)
     if counts[name] > 1 or name.lower() in numbers.MISSING_WORDS - {"n"}:
-        return 1
+        return _STRONG
     if is_value[0]:
         years = sum(map(_is_year, column))
-        return 0 if _is_year(name) and column and 10 * years < len(column) else 1
+        return 0 if _is_year(name) and column and 10 * years < len(column) else _STRONG
     if 2 * is_value[1:].sum() > len(column):
-        return -1
-    shape = _shape(name)
-    if re.search("[9 ]", shape) and 2 * sum(_shape(cell) == shape for cell in column) > len(column):
-        return 1
-    return -1 if not counts[name] and 4 * len(counts) < len(column) else counts[name]
+        return -_STRONG
+    if counts[name] or (re.search("[9 ]", _shape(name)) and _has_usual_shape(name, column)):
+        return _STRONG if counts[name] or 4 * len(counts) >= len(column) else 0
+    return -1 if 4 * len(counts) < len(column) else 0
+
+
+def _has_usual_shape(name: str, column: list[str]) -> bool:
+    return 2 * sum(_shape(cell) == _shape(name) for cell in column) > len(column)
 
 
 def _are_values(cells: list[str]) -> np.ndarray:

@@ -30,6 +30,8 @@ class Form(IntEnum):
     DECIMAL = 6
     AMOUNT = 7
     """A number with a currency or a percent sign."""
+    POINT_ZERO = 8
+    """3.0, as whole numbers are written once a missing cell has made their column real."""
 
 
 class Order(IntEnum):
@@ -52,7 +54,8 @@ def _forms(cells: Cells) -> Array:
         Form.TEXT: ~number,
         Form.PADDED: texts.str.contains(r"^(0[0-9]+(\.[0-9]*)?|\+?[0-9]{16,})$").to_numpy(),
         Form.AMOUNT: (numbers.affixes(texts) != "{}").to_numpy(),
-        Form.DECIMAL: (numbers.places(cells.spelled) > 0).to_numpy(),
+        Form.DECIMAL: cells.numbers % 1 > 0,
+        Form.POINT_ZERO: (numbers.places(cells.spelled) > 0).to_numpy(),
     }
     return np.select(list(tests.values()), list(tests), Form.INTEGER)
 

@@ -63,6 +63,7 @@ def _read_parquet(path: Path) -> Table:
         )
     try:
         parts = [_scan(file, path) for file in files]
+        _check_alike([part.collect_schema() for part in parts])
         scan = pl.concat(parts, how="diagonal_relaxed")
         names = scan.collect_schema().names()
         limits.check_shape(path, len(names), scan.select(pl.len()).collect().item())
@@ -73,6 +74,15 @@ def _read_parquet(path: Path) -> Table:
             f"{path} is damaged, is not Parquet, or has parts whose columns differ. Write it again."
         ) from None
     return frames.from_polars(path, frame, "file")
+
+
+def _check_alike(schemas: list[pl.Schema]) -> None:
+    """Otherwise a part with one person in it could add a column, or change one's type for all."""
+    typed = {
+        (name, dtype) for schema in schemas for name, dtype in schema.items() if dtype != pl.Null
+    }
+    if len({frozenset(schema) for schema in schemas}) > 1 or len(typed) > len(dict(typed)):
+        raise pl.exceptions.SchemaError
 
 
 def _parts(folder: Path) -> list[Path]:

@@ -33,13 +33,26 @@ def read(path: Path, dialect: Dialect, declared: Collection[str]) -> Table:
         raise TabveilError(
             f"{path} is damaged or is not an xlsx workbook. Save it again as xlsx or CSV."
         ) from None
-    opening = frame.head(header.SAMPLE_ROWS + (dialect.header_row or 0))
-    sample = opening.select(pl.all().fill_null("").str.strip_chars()).rows()
-    start, names = header.locate(path, sample, dialect.header_row, declared)
-    written = list(sample[start - 1]) if dialect.header_row != 0 else []
+    start, names, written = _locate(path, frame, dialect, declared)
+    # A remark in the margin is no column, whoever's row it stands in.
+    fills = zip(frame.count().row(0), [*written, *[""] * frame.width], strict=False)
+    used = [i for i, (cells, name) in enumerate(fills) if name or cells > max(1, len(frame) / 500)]
+    if used and used[-1] - used[0] + 1 < len(names):
+        frame = frame[:, used[0] : used[-1] + 1]
+        start, names, written = _locate(path, frame, dialect, declared)
     read_as = {"sheet": name, "header_row": str(start if written else 0)}
     table = grid.assemble(path, names, written, [frame[start:, : len(names)]], read_as)
     return grid.with_decimal(path, table, dialect.decimal, "")
+
+
+def _locate(
+    path: Path, frame: pl.DataFrame, dialect: Dialect, declared: Collection[str]
+) -> tuple[int, list[str], list[str]]:
+    """As `header.locate`, and the header as it was written."""
+    opening = frame.head(header.SAMPLE_ROWS + (dialect.header_row or 0))
+    sample = opening.select(pl.all().fill_null("").str.strip_chars()).rows()
+    start, names = header.locate(path, sample, dialect.header_row, declared)
+    return start, names, list(sample[start - 1]) if start else []
 
 
 def _check_size(path: Path) -> None:

@@ -7,9 +7,10 @@ import numpy as np
 
 from tabveil.compiled import all_cores
 from tabveil.generate.mixture import kernels
+from tabveil.generate.mixture.independent import independent
 from tabveil.generate.mixture.losses import MarginalLoss, MomentLoss
 from tabveil.generate.mixture.model import Mixture
-from tabveil.measurements import Array, Domain, Evidence, Void, by_clarity
+from tabveil.measurements import Array, Evidence, Void, by_clarity
 from tabveil.progress import Progress, quiet
 
 F = np.float32
@@ -27,14 +28,16 @@ class Settings:
     final_steps: int = 500
 
     @classmethod
-    def of(cls, domain: Domain, clarity: float) -> "Settings":
+    def of(cls, clarity: float) -> "Settings":
         particles = by_clarity(clarity, {100: 256, 1000: 512, 10_000: 512, 30_000: 768})
         pull = by_clarity(clarity, {50: 1.2, 400: 0.8, 3000: 0.3})
-        return cls(64 * round(particles / 64), pull if len(domain.varied) > 1 else 0.3)
+        return cls(64 * round(particles / 64), pull)
 
 
 def fit(evidence: Evidence, rng: np.random.Generator, progress: Progress = quiet) -> Mixture:
-    fitter = Fitter(evidence, rng, Settings.of(evidence.domain, evidence.clarity))
+    if all(len(marginal.query) == 1 for marginal in evidence.marginals) and not evidence.moments:
+        return independent(evidence)
+    fitter = Fitter(evidence, rng, Settings.of(evidence.clarity))
     fitter.fit(_COLD_STEPS)
     return fitter.finish(progress)
 
