@@ -57,6 +57,8 @@ VARIANTS = {
     "no last line end": text().rstrip().encode(),
     "title rows": ("Visits by town\nExported 2020-01-01,,\n\n" + text()).encode(),
     "footer rows": (text() + "\nTotal,,435\nSource: the register\n").encode(),
+    "a row of units": text().replace("\n", "\n,$,-\n", 1).encode(),
+    "full-width digits": text().replace("7", "\uff17").encode(),
     "empty rows": text(end="\n,,\n\n").encode(),
     "stray spaces": text(pad=" ").encode(),
     "trailing separators": text(end=",\n").encode(),

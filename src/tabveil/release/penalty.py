@@ -12,8 +12,6 @@ from tabveil.table.column import Column
 Penalty = Callable[[Mapping[str, Array]], Mapping[str, Array]]
 """From each column's values at the particles to the penalty's gradient in some of them."""
 
-_FINE = 4096
-
 
 def centres(column: Column) -> Array:
     """The mean value of each ordered code. A category's value is its place in the schema's list."""
@@ -44,7 +42,10 @@ class Force:
         return result
 
     def curve(self, j: int, positions: Array) -> tuple[Array, Array]:
-        """The value and its slope at each position: linear between the centres of the codes."""
+        """The value of each position's code, and the slope from there to the codes beside it.
+
+        Values between the codes would let particles meet the penalty without leaving their bins.
+        """
         if j not in self._curves:
             column = self._columns[j]
             if column.anchor or (not column.ordered_codes and column.size > 2):
@@ -52,14 +53,13 @@ class Force:
                     f"A penalty cannot use {column.name!r}: it needs a number, an ordered category "
                     "or a column with two values."
                 )
-            values, grid = centres(column), (np.arange(_FINE + 1) + 0.5) / _FINE
-            line = np.interp(grid, (np.arange(values.size) + 0.5) / column.size, values)
-            slope = np.gradient(line, grid)
-            line[grid * column.size > values.size + 0.5 * (values.size == column.size)] = np.nan
-            self._curves[j] = line, slope
-        line, slope = self._curves[j]
-        index = (positions * _FINE).astype(np.intp)
-        return line[index], slope[index]
+            values = centres(column)
+            slopes = np.gradient(values) * column.size if values.size > 1 else np.zeros(1)
+            labels = (0, column.size - values.size)
+            self._curves[j] = np.pad(values, labels, constant_values=np.nan), np.pad(slopes, labels)
+        values, slopes = self._curves[j]
+        codes = np.minimum((positions * values.size).astype(np.intp), values.size - 1)
+        return values[codes], slopes[codes]
 
 
 class _Points(Mapping[str, Array]):

@@ -15,6 +15,7 @@ from tabveil.table import limits, numbers
 from tabveil.table.cells import Cells, Layout, Storage, Table
 
 _TOTAL = r"(?i)^((grand |sub)?totals?|sum|summe|gesamt)\s*:?$"
+_UNITS = ("", "-", "$", "€", "£", "%")
 _DECIMAL_TEXTS = 20_000
 _BEFORE, _AFTER = r"^[-+(]?[$€£]? ?", r"([eE][-+]?[0-9]+)? ?[%€)]?$"
 # The spellings in which a comma, or a point, can only be the decimal mark.
@@ -53,7 +54,7 @@ def assemble(
         for chunk, column in zip(chunks, batch, strict=True):
             chunk.append(Cells.of(column))
     cells = {name: _joined(chunk) for name, chunk in zip(names, chunks, strict=True)}
-    remarks = [f"{skipped:,} rows were skipped as notes, totals or repeats of the header."]
+    remarks = [f"{skipped:,} rows were skipped as notes, units, totals or repeats of the header."]
     layout = Layout(tuple(map(Storage, names)), "file", dialect)
     return Table(layout, cells, tuple(remarks if skipped else ()))
 
@@ -68,8 +69,10 @@ def _notes(batch: pl.DataFrame, header: list[str]) -> pl.Series:
         return notes
     empty = pl.select(pl.sum_horizontal(pl.lit(column) == "" for column in rest)).to_series()
     # With two columns, a label and a missing cell is an ordinary row, so more is asked of a note.
-    prose = r"\p{L}.*[ :]|^[#*]" if len(rest) > 1 else r"^\p{L}[\p{L} ]*: |^#"
+    prose = r"\p{L}.*[ :]|^[#*`]" if len(rest) > 1 else r"^\p{L}[\p{L} ]*: |^#|^```"
     notes |= (empty == len(rest)) & first.str.contains(prose)
+    signs = pl.select(pl.all_horizontal(pl.lit(c).is_in(_UNITS) for c in batch)).to_series()
+    notes |= signs & ((empty < len(rest)) | (first != ""))
     for row in (first.str.contains(_TOTAL) & (empty > 0)).arg_true():
         others = pl.Series([cell for cell in batch.row(row)[1:] if cell], dtype=pl.String)
         notes[row] = (

@@ -11,6 +11,8 @@ MISSING_WORDS = frozenset(
 )
 """In lower case. They mean a missing cell among numbers and dates, and are labels elsewhere."""
 
+_LOOKALIKES = {"\u2212": "-"} | {chr(ord(c) + 0xFEE0): c for c in "0123456789.,-"}
+"""The minus sign, and full-width forms."""
 _CURRENCY = "[$€£¥₹]"
 _SPACE = "[ \u00a0\u202f]"
 _PREFIX = f"^[-+(]?({_CURRENCY}{_SPACE}?)"
@@ -28,7 +30,7 @@ def plain(texts: pl.Series, decimal: str) -> pl.Series:
     bare = (
         pl.first()
         .str.strip_chars()
-        .str.replace("\u2212", "-", literal=True)
+        .str.replace_many(_LOOKALIKES)
         .str.replace(f"^([-+(]?){_CURRENCY}{_SPACE}?", "${1}")
         .str.replace(f"{_SPACE}?(?:%|{_CURRENCY})(\\)?)$", "${1}")
         .str.replace(r"^\(([0-9].*)\)$", "-${1}")
