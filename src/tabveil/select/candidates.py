@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from tabveil.generate.model import Model
-from tabveil.measurements import Array, Clique, Evidence, Query, View, cells_of, clique_of
+from tabveil.measurements import Clique, Evidence, Query, View, cells_of, clique_of
 from tabveil.privacy.curator import Candidate
 from tabveil.select.plan import Plan
 
@@ -17,6 +17,8 @@ _COARSE_WEIGHT = 0.75
 _UNASKED_WEIGHT = 0.2
 """Of a marginal that has none of the workload's columns."""
 _MOST_PAIRS, _MOST_TRIPLES = 3000, 1200
+_TRIPLES_SCORED = 500
+"""In one round, counting each choice of views. Scoring them is most of a round's time."""
 
 
 class Menu:
@@ -50,12 +52,17 @@ class Menu:
             for a, b in self._pairs:
                 yield from (itertools.product if mixed else zip)(ladders[a], ladders[b])
         else:
-            yield from (self._affordable(self._pairs[i], sigma) for i in self._some_pairs(rng))
+            pairs = [self._affordable(pair, sigma) for pair in self._pairs]
+            yield from self._some(pairs, _MOST_PAIRS, rng)
         if not self._plan.triples:
             return
-        for triple in self._triples(model):
-            steps = zip(*(ladders[j] for j in triple), strict=True)
-            yield from (query for query in steps if cells_of(query) <= self._plan.max_cells)
+        triples = [
+            query
+            for triple in self._triples(model)
+            for query in zip(*(ladders[j] for j in triple), strict=True)
+            if cells_of(query) <= self._plan.max_cells
+        ]
+        yield from self._some(triples, _TRIPLES_SCORED, rng)
 
     def _affordable(self, pair: Clique, sigma: float) -> Query:
         """The finest views in which the noise is small beside the rows."""
@@ -63,10 +70,11 @@ class Menu:
         most = min(self._evidence.rows / (3 * sigma), self._plan.max_cells)
         return next((query for query in steps if cells_of(query) <= most), steps[-1])
 
-    def _some_pairs(self, rng: np.random.Generator) -> Array:
-        """Past the limit, each round sees another sample. The workload's pairs are always in it."""
-        lots = [rng.random() + (self._weight(pair) > _UNASKED_WEIGHT) for pair in self._pairs]
-        return np.argsort(lots)[-_MOST_PAIRS:]
+    def _some(self, queries: list[Query], most: int, rng: np.random.Generator) -> list[Query]:
+        """Past `most`, each round sees another sample. The workload's own come first."""
+        weights = np.array([self._weight(clique_of(query)) for query in queries])
+        lots = weights + 0.1 * rng.random(len(queries))
+        return [queries[i] for i in np.sort(np.argsort(-lots)[:most])]
 
     def _triples(self, model: Model) -> Iterable[Clique]:
         """All of them, or those whose pairs the model already finds the most dependent."""

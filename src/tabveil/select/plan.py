@@ -35,9 +35,9 @@ class Plan:
         marginals = min(per_column * width, _MOST_MARGINALS, width**2 * (width - 1))
         rounds = min(_MOST_ROUNDS, math.ceil(2 + 1.4 * per_column), math.ceil(marginals))
         return cls(
-            one_way=by_clarity(clarity, {30: 0.6, 100: 0.4, 400: 0.2, 3000: 0.1, 50_000: 0.05}),
+            one_way=by_clarity(clarity, {30: 0.6, 100: 0.4, 400: 0.2, 3000: 0.08, 20_000: 0.05}),
             selection=by_clarity(clarity, {100: 0.08, 400: 0.04, 3000: 0.025}),
-            moments=0.05,
+            moments=0.07,
             rounds=rounds,
             picks=math.ceil(marginals / rounds),
             max_cells=int(min(_CELLS / marginals, 16_384)),

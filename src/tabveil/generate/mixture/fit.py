@@ -25,11 +25,13 @@ class Settings:
     """Towards the one-way marginals. It keeps the particles from fitting noise."""
     smooth: float = 0.01
     """Between neighbouring codes of an ordered column."""
-    final_steps: int = 500
+    final_steps: int = 300
+    splits: int = 2
+    """Before the last fit, each particle becomes this many."""
 
     @classmethod
     def of(cls, clarity: float) -> "Settings":
-        particles = by_clarity(clarity, {100: 256, 1000: 512, 10_000: 512, 30_000: 768})
+        particles = by_clarity(clarity, {100: 192, 1000: 448, 10_000: 512})
         pull = by_clarity(clarity, {50: 1.2, 400: 0.8, 3000: 0.3})
         return cls(64 * round(particles / 64), pull)
 
@@ -46,7 +48,7 @@ class Fitter:
     """Keeps its particles between calls, so that a selector can refit after every round."""
 
     def __init__(self, evidence: Evidence, rng: np.random.Generator, settings: Settings) -> None:
-        self._evidence, self._settings = evidence, settings
+        self._evidence, self._rng, self._settings = evidence, rng, settings
         base = np.log(np.concatenate([evidence.shares(j) for j in range(len(evidence.domain))]))
         self._state = np.zeros((3, base.size, settings.particles), F)
         self._state[0] = base[:, None] + rng.normal(0, _SPREAD, self._state[0].shape)
@@ -54,6 +56,7 @@ class Fitter:
 
     def finish(self, progress: Progress) -> Mixture:
         """The last fit, with those rules that the measurements do not plainly contradict."""
+        self._split()
         model = self.fit(0)
         voids = [v for v in self._evidence.voids if v.is_plausible(model.marginal(v.query))]
         return self.fit(self._settings.final_steps, voids, progress)
@@ -63,8 +66,8 @@ class Fitter:
         with all_cores() as threads:
             loss = MarginalLoss(evidence, voids)
             moments = evidence.moments and MomentLoss(evidence, evidence.moments, loss.unit)
-            table = np.ones((loss.height, settings.particles), F)
-            lanes = np.zeros((min(threads, 8), loss.height + 1, settings.particles), F)
+            table = np.ones((loss.height, state.shape[2]), F)
+            lanes = np.zeros((min(threads, 8), loss.height + 1, state.shape[2]), F)
             for start, end, _, first, last in loss.columns:
                 kernels.spread(state[0], start, end, loss.merges[first:last], table)
             state[1:], self._mass[1:] = 0, 0
@@ -83,6 +86,12 @@ class Fitter:
                 kernels.update(state, table, weights, lanes, loss.columns, loss.merges, numbers)
                 progress("Fitting", step / steps)
         return Mixture(evidence.domain, table[: state.shape[1]].copy(), self._weights())
+
+    def _split(self) -> None:
+        self._state, self._mass = (
+            np.tile(x, self._settings.splits) for x in (self._state, self._mass)
+        )
+        self._state[0] += self._rng.normal(0, _SPREAD, self._state[0].shape)
 
     def _weights(self) -> Array:
         weights = np.exp(np.maximum(self._mass[0] - self._mass[0].max(), -20))

@@ -8,7 +8,7 @@ import numpy as np
 
 from tabveil.generate.mixture import rounding
 from tabveil.generate.model import Masks
-from tabveil.measurements import Array, Domain, Query, View, shape_of
+from tabveil.measurements import Array, Domain, Query, View
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,13 +32,13 @@ class Mixture:
         return self._blocks[view]
 
     def marginal(self, query: Query) -> Array:
-        order = np.argsort(shape_of(query), kind="stable")
+        order = sorted(range(len(query)), key=lambda axis: query[axis].size)
         *smaller, largest = (self.block(query[axis]) for axis in order)
         product = self.weights[None, :]
         for block in smaller:
             product = (product[:, None, :] * block).reshape(-1, self.weights.size)
         table = (product @ largest.T).reshape([query[axis].size for axis in order])
-        return table.transpose(np.argsort(order))
+        return table.transpose([order.index(axis) for axis in range(len(order))])
 
     def rows(self, count: int, rng: np.random.Generator) -> Array:
         return rounding.matched_rows(
