@@ -55,7 +55,7 @@ def main():
         f"{fast * 1e3:.2f} ms",
         slow / fast,
     )
-    one, two = (descent_seconds(rng, threads) for threads in (1, 2))
+    one, two = np.min([[descent_seconds(rng, threads) for threads in (1, 2)] for _ in range(3)], 0)
     row("descent on two threads, against one", f"{one:.1f} s", f"{two:.1f} s", one / two)
 
 

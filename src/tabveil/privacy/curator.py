@@ -110,7 +110,7 @@ class Curator:
     def _error(self, candidate: Candidate) -> int:
         exact = self._tally.marginal(candidate.query) * _FRACTIONS
         error = np.abs(exact - _in_fractions(candidate.guess.ravel())).sum()
-        return int(error - _in_fractions(np.array(candidate.toll)))
+        return int(error) - round(min(_LARGEST_COUNT, max(0, candidate.toll)) * _FRACTIONS)
 
     def _pay(self, charge: Charge, row_sensitivity: int) -> Dose:
         self.ledger.charge(charge)

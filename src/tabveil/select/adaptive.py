@@ -14,7 +14,7 @@ from tabveil.select.task import Task
 _COUNT_SHARES = (0.002, 0.025)
 _LEAST_CLARITY = 24
 """Below it, the budget does more for the pairs if it all goes to the single columns."""
-_FIRST_STEPS, _ROUND_STEPS = 10, 40
+_FIRST_STEPS, _ROUND_STEPS = 10, 30
 
 
 def measure(curator: Curator, task: Task) -> tuple[Evidence, Model | None]:

@@ -25,7 +25,7 @@ class Settings:
     """Towards the one-way marginals. It keeps the particles from fitting noise."""
     smooth: float = 0.01
     """Between neighbouring codes of an ordered column."""
-    final_steps: int = 300
+    final_steps: int = 280
     splits: int = 2
     """Before the last fit, each particle becomes this many."""
 

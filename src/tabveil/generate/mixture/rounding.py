@@ -22,7 +22,7 @@ _MAX_CELLS = 4_000_000
 _MAX_TRIPLES = 600
 _LOOKUPS = 1.2e9
 """Sweeps stop at about this many table look-ups for a block."""
-_LEAST_SWEEPS, _MOST_SWEEPS = 4, 12
+_LEAST_SWEEPS, _MOST_SWEEPS = 4, 10
 _IMPORTANCE = {1: 16.0, 2: 4.0, 3: 1.0}
 """Of a marginal, by its number of columns."""
 

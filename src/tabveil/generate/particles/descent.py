@@ -14,6 +14,8 @@ from tabveil.measurements import Array, Clique
 from tabveil.progress import Progress, quiet
 
 F = np.float32
+_Runs = tuple[tuple[int, int, int], ...]
+"""Each is a first particle, its offset in the gradient, and a length."""
 
 Force = Callable[[Array], Array]
 """From (columns, particles) positions to a penalty's gradient in them, times the particles."""
@@ -77,10 +79,9 @@ def descend(
     steps = -(-len(targets) // batch)
     width = max(transport.MESH**2, settings.particles if problem.terms[:, _AXES].max() == 3 else 0)
     fields, outside = np.empty((batch, 3, width), F), np.zeros((len(sizes), 0), F)
-    moving = max(1, round(settings.moving * settings.particles))
     # A small table has few steps in an epoch, and each particle needs enough moves.
     epochs = max(settings.epochs, 10 * settings.epochs // steps) if steps < 5 else settings.epochs
-    with all_cores():
+    with all_cores() as threads:
         for epoch, rate in enumerate(np.geomspace(settings.rate, settings.final_rate, epochs)):
             for chosen in np.resize(rng.permutation(len(targets)), (steps, batch)):
                 if force:
@@ -93,7 +94,8 @@ def descend(
                     firsts,
                     settings.slices,
                     windows,
-                    moving,
+                    threads,
+                    settings.moving,
                     F(rate),
                     outside,
                     state,
@@ -133,7 +135,8 @@ def _step(
     firsts: Array,
     slices: int,
     windows: Array,
-    moving: int,
+    parts: int,
+    moving: float,
     rate: np.float32,
     outside: Array,
     state: Array,
@@ -156,41 +159,19 @@ def _step(
             nodes,
             fields[slot],
         )
-    # Masked particles get no gradient at all. Each thread takes a part of every window. The
-    # windows of two columns overlap, so all gradients are gathered before any particle moves.
-    parts = 8
-    gradients = np.empty((len(mesh), moving), F)
+    # A part always goes to the same thread, so its particles stay in that core's cache.
     for part in numba.prange(parts):
-        low, high = np.int64(part) * moving // parts, np.int64(part + 1) * moving // parts
+        low = np.int64(part) * nodes.shape[1] // parts
+        high = np.int64(part + 1) * nodes.shape[1] // parts
+        gradients = np.empty((len(mesh), int(moving * (high - low))), F)
+        # The windows of two columns overlap, so all gradients are gathered before any moves.
         for column in range(len(mesh)):
-            _gather(
-                terms,
-                weights,
-                chosen,
-                column,
-                windows[column],
-                low,
-                high,
-                outside,
-                nodes,
-                fields,
-                gradients[column],
-            )
-    for part in numba.prange(parts):
-        low, high = np.int64(part) * moving // parts, np.int64(part + 1) * moving // parts
+            runs = _runs(windows[column], low, high, gradients.shape[1])
+            _gather(terms, weights, chosen, column, runs, outside, nodes, fields, gradients[column])
         for column in range(len(mesh)):
             if _is_pulled(terms, chosen, column):
-                _move(
-                    column,
-                    windows[column],
-                    low,
-                    high,
-                    gradients[column],
-                    rate,
-                    mesh[column],
-                    state,
-                    nodes,
-                )
+                runs = _runs(windows[column], low, high, gradients.shape[1])
+                _move(column, runs, gradients[column], rate, mesh[column], state, nodes)
 
 
 @kernel
@@ -240,11 +221,11 @@ def _is_pulled(terms: Array, chosen: Array, column: int) -> bool:
 
 
 @kernel
-def _runs(window: int, low: int, high: int, particles: int) -> tuple[tuple[int, int, int], ...]:
-    """Part of a window that may wrap around, as two of (first particle, offset in it, length)."""
-    start = (window + low) % particles
-    length = min(high - low, particles - start)
-    return (start, low, length), (start * 0, low + length, high - low - length)
+def _runs(window: int, low: int, high: int, moving: int) -> _Runs:
+    """`moving` of the particles from `low` to `high`, wrapping around. The rest are masked."""
+    start = low + window % max(high - low, 1)
+    length = min(moving, high - start)
+    return (start, start * 0, length), (low, length, moving - length)
 
 
 @kernel
@@ -253,28 +234,32 @@ def _gather(
     weights: Array,
     chosen: Array,
     column: int,
-    window: int,
-    low: int,
-    high: int,
+    runs: _Runs,
     outside: Array,
     nodes: Array,
     fields: Array,
     gradient: Array,
 ) -> None:
-    for start, offset, length in _runs(window, low, high, nodes.shape[1]):
-        run, goal = slice(start, start + length), gradient[offset : offset + length]
-        goal[:] = 0
+    local = np.empty(transport.MESH**2, F)
+    gradient[:] = 0
+    for start, offset, length in runs:
         if outside.size:
-            _add(outside[column][run], F(1), goal)
-        for slot in range(len(chosen)):
-            term, weight = terms[chosen[slot]], weights[chosen[slot]]
-            for axis in range(term[_AXES]):
-                if term[axis] == column and term[_AXES] == 3:
-                    _add(fields[slot, axis][run], weight, goal)
-                elif term[axis] == column:
-                    transport.gather(
-                        fields[slot, axis], nodes[term[0]][run], nodes[term[1]][run], weight, goal
-                    )
+            _add(outside[column][start : start + length], F(1), gradient[offset : offset + length])
+    for slot in range(len(chosen)):
+        term, weight = terms[chosen[slot]], weights[chosen[slot]]
+        for axis in range(term[_AXES]):
+            if term[axis] != column:
+                continue
+            field = fields[slot, axis]
+            # Another core may have written it. Reading it in order is far quicker than at random.
+            for i in range(local.size if term[_AXES] < 3 else 0):
+                local[i] = field[i]
+            for start, offset, length in runs:
+                run, goal = slice(start, start + length), gradient[offset : offset + length]
+                if term[_AXES] == 3:
+                    _add(field[run], weight, goal)
+                else:
+                    transport.gather(local, nodes[term[0]][run], nodes[term[1]][run], weight, goal)
 
 
 @kernel
@@ -286,16 +271,14 @@ def _add(source: Array, weight: np.float32, goal: Array) -> None:
 @kernel
 def _move(
     column: int,
-    window: int,
-    low: int,
-    high: int,
+    runs: _Runs,
     gradient: Array,
     rate: np.float32,
     mesh: int,
     state: Array,
     nodes: Array,
 ) -> None:
-    for start, offset, length in _runs(window, low, high, nodes.shape[1]):
+    for start, offset, length in runs:
         run, g = slice(start, start + length), gradient[offset : offset + length]
         x, m, v = state[0, column][run], state[1, column][run], state[2, column][run]
         for i in range(length):
