@@ -1,0 +1,263 @@
+"""What an audit finds. The JSON file is these classes, field by field."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+FORMAT = 1
+CONFIDENTIAL = "Confidential: computed on real rows, without noise. Do not publish it."
+
+Level = Literal["bad", "warn", "unknown", "ok"]
+LEVELS: tuple[Level, ...] = ("bad", "warn", "unknown", "ok")
+"""Worst first."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """With its 99% confidence interval."""
+
+    value: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Compared:
+    """An error of the release, and the same error of the two yardsticks."""
+
+    release: float
+    real_sample: float
+    independent: float
+
+    @property
+    def excess(self) -> float:
+        return self.release - self.real_sample
+
+
+@dataclass(frozen=True)
+class Spot:
+    """The total variation on one column or one pair."""
+
+    columns: tuple[str, ...]
+    error: Compared
+
+
+@dataclass(frozen=True)
+class Subgroup:
+    column: str
+    value: str
+    real_rows: int
+    real_share: float
+    released_share: float
+    error: Compared
+    """The mean total variation of the other columns, within the group."""
+
+
+@dataclass(frozen=True)
+class PairPicture:
+    """The shares of a pair's cells. The first column runs down, and the second across."""
+
+    spot: Spot
+    down: list[str]
+    across: list[str]
+    real: list[list[float]]
+    released: list[list[float]]
+
+
+@dataclass(frozen=True)
+class Utility:
+    """Its lists are sorted worst first."""
+
+    measures: dict[str, Compared]
+    slack: dict[str, float]
+    """How far luck alone may move the measures that the verdict rests on."""
+    related_pairs: int
+    columns: list[Spot]
+    pairs: list[Spot]
+    subgroups: list[Subgroup]
+    pictures: list[PairPicture]
+
+
+@dataclass(frozen=True)
+class Copies:
+    """How many real rows, or real ids, the release gives away."""
+
+    found: int
+    tried: int
+    share: Estimate
+    chance: Estimate
+    """The naive baseline: what a table that owes nothing to these people would give."""
+    control: Estimate | None
+    """The same share for holdout rows."""
+
+
+@dataclass(frozen=True)
+class MembershipAttack:
+    name: str
+    auc: Estimate
+    exposed: Estimate
+    """The share of members that it names, when it may wrongly name 1% of the holdout."""
+
+
+@dataclass(frozen=True)
+class Membership:
+    attacks: list[MembershipAttack]
+    """Strongest first."""
+    members: int
+    outsiders: int
+    false_alarms: Estimate
+    """The control for `exposed`."""
+    copy_auc: float
+    """What a plain copy of the real table would score. Rows that many people share lower it."""
+    baseline: float = 0.5
+
+
+@dataclass(frozen=True)
+class Inference:
+    """One attacker's accuracy at guessing one column."""
+
+    column: str
+    attacker: str
+    classes: int
+    members: Estimate
+    baseline: Estimate
+    """Of always guessing the commonest value."""
+    control: Estimate | None
+    advantage: Estimate | None
+    """Members less control."""
+
+
+@dataclass(frozen=True)
+class Risk:
+    exact: Copies | None = None
+    near: Copies | None = None
+    identifiers: dict[str, Copies] = field(default_factory=dict)
+    membership: Membership | None = None
+    inference: list[Inference] = field(default_factory=list)
+    same_rows: bool = False
+    """Whether the release is the real table, in any order."""
+
+
+@dataclass(frozen=True)
+class Change:
+    """Of one column, or of the rows of one group."""
+
+    name: str
+    rows: int
+    changed: float
+    """The share of its cells."""
+    distortion: float
+    rows_changed: float
+
+
+@dataclass(frozen=True)
+class Attacker:
+    name: str
+    auc: Estimate
+    accuracy: Estimate
+
+
+@dataclass(frozen=True)
+class Secret:
+    """What fresh attackers learn of one hidden column."""
+
+    column: str
+    groups: list[Change]
+    in_runs: bool
+    """Whether rows next to each other tend to share it. The attackers are not shown the order."""
+    attackers: list[Attacker]
+    """Strongest first."""
+    dropped_auc: float
+    """The best score if the column had merely been dropped."""
+    floor_auc: float
+    """The best score from the columns that were not changed."""
+    baseline_accuracy: float
+    leakage: dict[str, float]
+    dropped_leakage: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Paired:
+    aligned: bool
+    """Whether the rows seem to be in the real table's order. If not, no attack is run."""
+    distortion: float
+    changed: float
+    columns: list[Change]
+    secrets: list[Secret]
+
+
+@dataclass(frozen=True)
+class Finding:
+    level: Level
+    topic: Literal["limits", "risk", "utility", "context"]
+    text: str
+
+
+@dataclass(frozen=True)
+class Verdict:
+    risk: Literal["leak", "signal", "incomplete", "none_found"]
+    utility: Literal["poor", "fair", "good"]
+    headline: str
+    findings: list[Finding]
+    """Worst first."""
+
+
+@dataclass(frozen=True)
+class Limit:
+    name: str
+    ceiling: float
+    value: float | None
+    met: bool
+
+
+@dataclass(frozen=True)
+class ReleaseAudit:
+    name: str
+    rows: int
+    figures: dict[str, float | None]
+    unmeasured: dict[str, str]
+    """Why each figure that is None cannot be had."""
+    verdict: Verdict
+    limits: list[Limit]
+    utility: Utility
+    risk: Risk
+    paired: Paired | None
+
+
+@dataclass(frozen=True)
+class Profile:
+    """One column's shares, for its picture."""
+
+    column: str
+    cells: list[str]
+    steps: int
+    """How many of the leading cells are even steps of a number. The others are drawn apart."""
+    ends: tuple[str, str]
+    real: list[float]
+    released: list[list[float] | None]
+    """For each release, or None if it lacks the column."""
+
+
+@dataclass(frozen=True)
+class Inputs:
+    real: str
+    rows: int
+    columns: int
+    holdout: str | None
+    holdout_rows: int | None
+    target: str | None
+    downstream: Literal["error rate", "root mean squared error"] | None
+    sensitive: list[str]
+    person: str | None
+    paired: bool
+    identifiers: list[str]
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Results:
+    notice: str
+    format: int
+    tabveil: str
+    releases: list[ReleaseAudit]
+    inputs: Inputs
+    profiles: list[Profile]
