@@ -1,0 +1,123 @@
+"""`tabveil split` and `tabveil audit`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from tabveil.cli import flags
+from tabveil.errors import TabveilError
+from tabveil.files import check_outputs
+from tabveil.options import Dialect
+
+
+def _option(text: str, metavar: str, *names: str) -> Any:
+    return typer.Option(*names, help=text, metavar=metavar)
+
+
+Person = Annotated[str | None, _option("Rows that share this id are one person's.", "COLUMN")]
+
+
+def split(
+    data: flags.Data,
+    output: Annotated[Path, _option("The rows to make a release from.", "TRAIN", "--output", "-o")],
+    holdout: Annotated[Path, _option("The rows to keep for the audit.", "FILE")],
+    share: Annotated[float, _option("Each person's chance of being held out.", "SHARE")] = 0.2,
+    person: Person = None,
+    seed: Annotated[int | None, _option("The same seed gives the same split.", "S")] = None,
+    encoding: flags.Encoding = None,
+    separator: flags.Separator = None,
+    decimal: flags.Decimal = None,
+    header_row: flags.HeaderRow = None,
+    sheet: flags.Sheet = None,
+    multiline: flags.Multiline = None,
+    quiet: flags.Quiet = False,
+) -> None:
+    """Set a holdout aside for the audit. Do it before making a release."""
+    from tabveil import splitting
+    from tabveil.cli.terminal import Terminal
+    from tabveil.table.write import format_of
+
+    for path in (output, holdout):
+        format_of(path)
+    check_outputs([output, holdout], [data])
+    dialect = Dialect(encoding, separator, decimal, header_row, sheet, multiline=multiline)
+    terminal = Terminal(quiet)
+    with terminal.working():
+        table, held = splitting.choose(data, share, person, dialect, seed)
+        parts = {output: ~held, holdout: held}
+        for path, rows in parts.items():
+            splitting.check_part(path, table, rows)
+        for path, rows in parts.items():
+            splitting.write_part(path, data, table, rows)
+    terminal.say(
+        f"Wrote {(~held).sum():,} rows to {output} and {held.sum():,} to {holdout}. Make the "
+        f"release from {output} alone. Both are as confidential as the input."
+    )
+
+
+def audit(
+    real: Annotated[
+        Path, typer.Argument(metavar="REAL", help="The table that the releases were made from.")
+    ],
+    releases: Annotated[
+        list[Path], typer.Argument(metavar="RELEASE...", help="Released tables, from any tool.")
+    ],
+    output: Annotated[Path, _option("The confidential page.", "REPORT.html", "--output", "-o")],
+    holdout: Annotated[
+        Path | None, _option("Real rows that no release has seen: see `split`.", "FILE")
+    ] = None,
+    target: Annotated[str | None, _option("Train a model to predict this.", "COLUMN")] = None,
+    sensitive: Annotated[
+        list[str] | None, _option("Let attackers guess this. May be repeated.", "COLUMN")
+    ] = None,
+    paired: Annotated[
+        bool,
+        typer.Option("--paired", help="The release has the real rows in order, as from `hide`."),
+    ] = False,
+    schema: Annotated[Path | None, _option("How to read the columns.", "S.toml")] = None,
+    person: Person = None,
+    json: Annotated[Path | None, _option("Write the figures as JSON too.", "FILE")] = None,
+    limits: Annotated[
+        Path | None, _option("Ceilings for figures. Status 1 if one is missed.", "L.toml")
+    ] = None,
+    encoding: flags.Encoding = None,
+    separator: flags.Separator = None,
+    decimal: flags.Decimal = None,
+    header_row: flags.HeaderRow = None,
+    sheet: flags.Sheet = None,
+    date_order: flags.DateOrder = None,
+    multiline: flags.Multiline = None,
+    quiet: flags.Quiet = False,
+) -> None:
+    """Report what releases are good for and what they leak. The report is confidential."""
+    from tabveil import auditing
+    from tabveil.audit import study
+    from tabveil.cli.terminal import Terminal
+    from tabveil.report import summary
+    from tabveil.table.schema import load_schema
+
+    declared = load_schema(schema)
+    check_outputs([output, json], [real, *releases, holdout, limits, *declared.files])
+    if output.suffix.lower() not in (".html", ".htm"):
+        raise TabveilError(
+            f"{output} will be a web page, so end its name with .html. For JSON, add --json FILE."
+        )
+    dialect = Dialect(encoding, separator, decimal, header_row, sheet, date_order, multiline)  # type: ignore[arg-type]
+    secrets = tuple(dict.fromkeys(sensitive or ()))
+    options = study.Options(declared, dialect, target, secrets, person, paired)
+    terminal = Terminal(quiet)
+    with terminal.working():
+        named = study.named(releases)
+        results = auditing.run(real, named, holdout, options, limits, terminal.progress)
+        auditing.write(results, output, as_json=False)
+        if json:
+            auditing.write(results, json, as_json=True)
+    for line in summary.lines(results):
+        terminal.say(line)
+    alarms = summary.alarms(results)
+    for alarm in alarms:
+        terminal.warn(alarm)
+    terminal.say(f"Wrote {f'{json} and ' if json else ''}{output}")
+    if auditing.Audit(results).missed:
+        raise typer.Exit(1)

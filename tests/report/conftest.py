@@ -1,0 +1,1 @@
+from support.audits import one_thread  # noqa: F401

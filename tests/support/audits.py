@@ -1,0 +1,57 @@
+"""A made-up population, and releases of it that an audit must tell apart."""
+
+import numpy as np
+import polars as pl
+import pytest
+import sklearn.ensemble  # noqa: F401  (its thread pool must be loaded to be found)
+from threadpoolctl import threadpool_limits
+
+import tabveil
+
+
+@pytest.fixture(autouse=True, scope="module")
+def one_thread():
+    """On tables this small, boosting spends more on waking threads than they save."""
+    with threadpool_limits(1):
+        yield
+
+
+def population(rows, seed):
+    rng = np.random.default_rng(seed)
+    region = rng.choice(4, rows, p=[0.5, 0.3, 0.15, 0.05])
+    age = np.clip(np.rint(rng.normal(35 + 6 * region, 12)), 18, 90).astype(int)
+    woman = rng.random(rows) < 0.5
+    height = rng.normal(178 - 13 * woman, 6).round(1)
+    income = np.rint(rng.lognormal(9 + age / 40, 0.4)).astype(int)
+    return pl.DataFrame(
+        {
+            "region": np.array(["north", "south", "east", "west"])[region],
+            "age": age,
+            "sex": np.where(woman, "f", "m"),
+            "height": height,
+            "weight": (height - 100 + rng.normal(0, 8, rows)).round(1),
+            "income": income,
+            "owner": np.where(income * rng.lognormal(0, 0.3, rows) > 22_000, "yes", "no"),
+        }
+    )
+
+
+def shuffled(table):
+    """Each column on its own."""
+    return pl.DataFrame([column.shuffle(seed) for seed, column in enumerate(table)])
+
+
+def jittered(table, amount=0.05):
+    """Each number moves by about `amount` standard deviations."""
+    rng = np.random.default_rng(7)
+    numbers = (column for column in table if column.dtype.is_numeric())
+    return table.with_columns(c + rng.normal(0, amount * c.std(), len(c)) for c in numbers)
+
+
+def audited(real, releases, **options):
+    """Each release's part of the JSON, by name."""
+    return {r["name"]: r for r in tabveil.audit(real, releases, **options).to_dict()["releases"]}
+
+
+def findings(release, *levels):
+    return " ".join(f["text"] for f in release["verdict"]["findings"] if f["level"] in levels)
