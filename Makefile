@@ -7,8 +7,11 @@ BIN := $(VENV)/bin
 
 demo: $(VENV)/.product
 	mkdir -p demo
-	$(BIN)/tabveil synth examples/adult.csv.gz --schema examples/adult.toml --epsilon 1 \
-		--save demo/adult.tvl -o demo/adult.csv
+	$(BIN)/tabveil split examples/adult.csv.gz -o demo/train.csv --holdout demo/holdout.csv
+	$(BIN)/tabveil synth demo/train.csv --schema examples/adult.toml --epsilon 1 \
+		--save demo/adult.tvl --card demo/card.html -o demo/adult.csv
+	$(BIN)/tabveil audit demo/train.csv demo/adult.csv --holdout demo/holdout.csv \
+		--schema examples/adult.toml --target income --sensitive sex -o demo/report.html
 
 test: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -43,7 +43,7 @@ _RULES = """
 
 
 @dataclass(frozen=True)
-class _ExactAsker:
+class ExactAsker:
     """Answers with no noise, so that the draft's types follow the same votes as a synthesis."""
 
     table: Table
@@ -61,7 +61,7 @@ class _ExactAsker:
     def sigma(self, part: float) -> float:
         return 0.1
 
-    def scaled(self, part: float) -> "_ExactAsker":
+    def scaled(self, part: float) -> "ExactAsker":
         return self
 
 
@@ -69,7 +69,7 @@ def draft_schema(table: Table, date_order: str | None) -> tuple[str, list[str]]:
     """The schema's text, and warnings for the steward."""
     sections, warnings = [_PREAMBLE], []
     for storage in table.layout.columns:
-        sketch = forms.sketch(storage, Spec(), table.rows, _ExactAsker(table), date_order)
+        sketch = forms.sketch(storage, Spec(), table.rows, ExactAsker(table), date_order)
         name = (
             storage.name if re.fullmatch("[A-Za-z0-9_-]+", storage.name) else _quoted(storage.name)
         )

@@ -97,6 +97,7 @@ def record(data, request, folder, forced=None):
         "out.csv": functools.partial(release.write, seed=1),
         "out.parquet": functools.partial(release.write, seed=1),
         "out.tvl": release.save,
+        "card.html": release.card,
     }
     for name, write in writers.items():
         write(folder / name)

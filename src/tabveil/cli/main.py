@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import tabveil
-from tabveil.cli import flags
+from tabveil.cli import audit, flags
 from tabveil.errors import TabveilError
 from tabveil.files import check_outputs, replacing
 from tabveil.methods import GENERATORS, METHODS
@@ -62,6 +62,9 @@ def synth(
     save: Annotated[
         Path | None, _option("Save the release, to sample more for free.", "R.tvl")
     ] = None,
+    card: Annotated[
+        Path | None, _option("Write a page to publish with the release.", "CARD.html")
+    ] = None,
     seed: Annotated[
         int | None, _option("Fixes post-processing only, never the noise.", "S")
     ] = None,
@@ -102,7 +105,7 @@ def synth(
         raise TabveilError("--cap-delta goes with --cap. Give both.")
     format_of(output, rows)
     declared = load_schema(schema)
-    check_outputs([output, save, ledger], [data, *declared.files])
+    check_outputs([output, save, card, ledger], [data, *declared.files])
     dialect = Dialect(encoding, separator, decimal, header_row, sheet, date_order, multiline)  # type: ignore[arg-type]
     limit = cap if cap is None or cap_delta is None else (cap, cap_delta)
     request = Request(
@@ -117,6 +120,8 @@ def synth(
         terminal.progress("Drawing rows", 0)
         written = release.write(output, rows, seed=seed)
         terminal.progress("Drawing rows", 1)
+        if card:
+            release.card(card)
     notes = {name: note for name, note in release.notes.items() if not note.endswith("as declared")}
     for name, note in notes.items():
         if quiet and note.startswith("left empty"):
@@ -209,6 +214,10 @@ def schema(
     terminal.say(
         f"Wrote {output}. It is confidential until you have reviewed it: see its first lines."
     )
+
+
+app.command()(audit.split)
+app.command()(audit.audit)
 
 
 def main() -> None:

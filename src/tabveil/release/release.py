@@ -12,7 +12,7 @@ import polars as pl
 
 from tabveil import methods
 from tabveil.errors import TabveilError, TabveilWarning
-from tabveil.files import PathLike
+from tabveil.files import PathLike, replacing
 from tabveil.generate.model import Model
 from tabveil.measurements import Evidence, Marginal, View, clique_of
 from tabveil.progress import Progress, quiet
@@ -92,6 +92,19 @@ class Release:
     def save(self, path: PathLike) -> None:
         """Write a .tvl file for `load`. It is covered by the guarantee, and may be published."""
         archive.save(path, self._record, self._evidence, self._model)
+
+    def card(self, path: PathLike | None = None) -> str:
+        """A web page that says what the release promises. It may be published with the release.
+
+        It is also written to `path`, if one is given.
+        """
+        from tabveil.report import card
+
+        page = card.render(self._record, self._evidence)
+        if path is not None:
+            with replacing(path) as file:
+                file.write(page.encode())
+        return page
 
     def refit(
         self,

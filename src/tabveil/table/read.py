@@ -56,6 +56,10 @@ def _read_path(path: Path, dialect: Dialect, declared: Collection[str]) -> Table
 
 
 def _read_parquet(path: Path) -> Table:
+    return frames.from_polars(path, parquet_frame(path), "file")
+
+
+def parquet_frame(path: Path) -> pl.DataFrame:
     files = [path] if path.is_file() else _parts(path)
     if not files:
         raise TabveilError(
@@ -73,7 +77,7 @@ def _read_parquet(path: Path) -> Table:
         raise TabveilError(
             f"{path} is damaged, is not Parquet, or has parts whose columns differ. Write it again."
         ) from None
-    return frames.from_polars(path, frame, "file")
+    return frame
 
 
 def _check_alike(schemas: list[pl.Schema]) -> None:
