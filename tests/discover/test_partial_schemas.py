@@ -61,6 +61,13 @@ def test_whole_numbers_that_are_spelled_with_a_point_stay_whole(tmp_path):
     assert out["children"].str.ends_with(".0").all()
 
 
+def test_a_number_column_too_sparse_to_learn_keeps_its_spelling_of_missing():
+    cells = ["N"] * ROWS + ["41", "42", "43"]
+    release = synth(pl.DataFrame({"girth": cells}), schema={"columns": {"girth": {"type": "real"}}})
+    assert set(release.sample()["girth"]) == {"N"}
+    assert release.notes["girth"].startswith("left empty")
+
+
 def test_codes_that_look_like_numbers_get_no_neighbours_invented(tmp_path):
     codes = [10, 430, 1020, 2310, 4700, 4760, 9130, 9620]
     _, out = through_csv(tmp_path, {"job": np.random.default_rng(0).choice(codes, ROWS)})

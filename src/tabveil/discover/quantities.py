@@ -125,7 +125,8 @@ def found_quantity(
         ), "left empty: it looks like an id. If it is a quantity, declare its type"
     if not spans and not spikes:
         if not spec.is_full:
-            return withheld(column.name), "left empty: too few rows have a value to learn its range"
+            note = "left empty: too few rows have a value to learn its range"
+            return withheld(column.name, common_blank([column])), note
         assert values.low is not None and values.high is not None
         spans = [Span(values.low, values.high, rows)]
     note = column.kind + (
