@@ -1,8 +1,8 @@
 """The four leakage measures of a discrete joint distribution.
 
-Maximal leakage is from "An Operational Approach to Information Leakage" (Issa, Wagner and Kamath),
+Maximal leakage is from "An Operational Measure of Information Leakage" (Issa, Kamath and Wagner),
 and the alpha family from "Tunable Measures for Information Leakage and Applications to
-Privacy-Utility Tradeoffs" (Liao, Kosut, Sankar and Calmon).
+Privacy-Utility Tradeoffs" (Liao et al.).
 """
 
 import math

@@ -1,0 +1,189 @@
+"""The commands `hide`, `apply` and `tradeoff`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from tabveil.cli import flags
+from tabveil.files import check_outputs
+from tabveil.hide.settings import METHODS, OBSERVATIONS, Request, check_amount, names_of
+from tabveil.options import Dialect
+
+
+def _option(text: str, metavar: str, *names: str) -> Any:
+    return typer.Option(*names, help=text, metavar=metavar)
+
+
+Release = Annotated[
+    Path, _option("The release: .csv, .tsv, .csv.gz, .parquet or .xlsx.", "OUT", "--output", "-o")
+]
+Sensitive = Annotated[list[str], _option("What must not be inferred. May be repeated.", "COLUMN")]
+Keep = Annotated[list[str] | None, _option("Publish it unchanged. May be repeated.", "COLUMN")]
+Drop = Annotated[list[str] | None, _option("Leave it out. May be repeated.", "COLUMN")]
+Schema = Annotated[Path | None, _option("Types, missing cells and rules.", "S.toml")]
+Method = Annotated[str, _option(f"One of {', '.join(METHODS)}.", "NAME")]
+Leakage = Annotated[str, _option("One of mi, maximal, alpha, maximal-alpha.", "NAME")]
+Alpha = Annotated[float | None, _option("For the two alpha measures: from 1 to inf.", "A")]
+Observe = Annotated[
+    str, _option("With 'useful', the mechanism never sees the secret.", "|".join(OBSERVATIONS))
+]
+Shuffle = Annotated[bool, typer.Option("--shuffle", help="Write the rows in a random order.")]
+Seed = Annotated[int | None, _option("Repeats a run. A seed is a secret.", "S")]
+
+_SEED = "Whoever knows or guesses the seed can replay the draws. For a real release, leave it out."
+
+
+def hide(
+    data: flags.Data,
+    output: Release,
+    sensitive: Sensitive,
+    distortion: Annotated[
+        float, _option("The most change allowed: 0.05 is about 5% of the cells.", "D")
+    ],
+    keep: Keep = None,
+    drop: Drop = None,
+    schema: Schema = None,
+    method: Method = "auto",
+    leakage: Leakage = "mi",
+    alpha: Alpha = None,
+    observe: Observe = "full",
+    shuffle: Shuffle = False,
+    save: Annotated[
+        Path | None, _option("Save the mechanism, for `apply`. Confidential.", "M.tvl")
+    ] = None,
+    seed: Seed = None,
+    encoding: flags.Encoding = None,
+    separator: flags.Separator = None,
+    decimal: flags.Decimal = None,
+    header_row: flags.HeaderRow = None,
+    sheet: flags.Sheet = None,
+    date_order: flags.DateOrder = None,
+    quiet: flags.Quiet = False,
+) -> None:
+    """Change real rows so that a column is hard to infer. Not differential privacy."""
+    from tabveil.cli.terminal import Terminal
+    from tabveil.hide import fitting, mechanism, store
+    from tabveil.hide.order import check_order
+    from tabveil.hide.prepare import prepare
+    from tabveil.release.release import seeded
+    from tabveil.table.schema import load_schema
+    from tabveil.table.write import format_of
+
+    format_of(output)
+    budget, declared = check_amount("--distortion", distortion), load_schema(schema)
+    check_outputs([output, save], [data, *declared.files])
+    dialect = Dialect(encoding, separator, decimal, header_row, sheet, date_order)  # type: ignore[arg-type]
+    columns = (names_of(sensitive), names_of(keep), names_of(drop))
+    request = Request(*columns, declared, method, leakage, alpha, observe, dialect)
+    terminal, rng = Terminal(quiet), seeded(seed)
+    with terminal.working():
+        prepared = prepare(data, request, rng)
+        format_of(output, prepared.table.rows)
+        if not shuffle:
+            check_order(prepared.problem.roles, prepared.problem.rows)
+        fitted = fitting.fit(prepared, budget, rng, terminal.progress)
+        if save:
+            store.save(save, fitted)
+        spent = mechanism.write(fitted, prepared.table, output, shuffle, rng)
+    for line in fitted.findings.lines():
+        terminal.say(line)
+    if seed is not None:
+        terminal.warn(_SEED)
+    terminal.say(
+        f"Wrote {prepared.table.rows:,} rows to {output}, with a distortion of {spent:.4f}."
+    )
+    if save:
+        terminal.say(f"Saved the mechanism to {save}. It is as confidential as the table.")
+
+
+def apply(
+    saved: Annotated[Path, typer.Argument(metavar="M.tvl", help="From `hide --save`.")],
+    data: flags.Data,
+    output: Release,
+    drop: Drop = None,
+    shuffle: Shuffle = False,
+    seed: Seed = None,
+    encoding: flags.Encoding = None,
+    separator: flags.Separator = None,
+    decimal: flags.Decimal = None,
+    header_row: flags.HeaderRow = None,
+    sheet: flags.Sheet = None,
+    date_order: flags.DateOrder = None,
+    quiet: flags.Quiet = False,
+) -> None:
+    """Release new rows through a saved mechanism."""
+    from tabveil.cli.terminal import Terminal
+    from tabveil.hide import mechanism, store
+    from tabveil.hide.findings import CAUTIONS
+    from tabveil.release.release import seeded
+    from tabveil.table.write import format_of
+
+    format_of(output)
+    check_outputs([output], [saved, data])
+    dialect = Dialect(encoding, separator, decimal, header_row, sheet, date_order)  # type: ignore[arg-type]
+    terminal, rng, fitted = Terminal(quiet), seeded(seed), store.load(saved)
+    with terminal.working():
+        table = mechanism.read_rows(fitted, data, names_of(drop), dialect)
+        spent = mechanism.write(fitted, table, output, shuffle, rng)
+    for found in fitted.findings.exposures:
+        terminal.say(
+            f"When the mechanism was fitted, attackers inferred {found.column!r} with AUC "
+            f"{found.after.auc:.3f}. That was not measured on these rows."
+        )
+    for caution in CAUTIONS:
+        terminal.say(caution)
+    if seed is not None:
+        terminal.warn(_SEED)
+    terminal.say(f"Wrote {table.rows:,} rows to {output}, with a distortion of {spent:.4f}.")
+
+
+def tradeoff(
+    data: flags.Data,
+    output: Annotated[Path, _option("The curve: .html, .png or .csv.", "CURVE", "--output", "-o")],
+    sensitive: Sensitive,
+    distortion: Annotated[
+        list[float] | None, _option("The largest budget or, if repeated, each budget.", "D")
+    ] = None,
+    keep: Keep = None,
+    drop: Drop = None,
+    schema: Schema = None,
+    method: Method = "auto",
+    leakage: Leakage = "mi",
+    alpha: Alpha = None,
+    observe: Observe = "full",
+    shuffle: Annotated[
+        bool, typer.Option("--shuffle", help="Has no effect: the curve is for shuffled rows.")
+    ] = False,
+    seed: Seed = None,
+    encoding: flags.Encoding = None,
+    separator: flags.Separator = None,
+    decimal: flags.Decimal = None,
+    header_row: flags.HeaderRow = None,
+    sheet: flags.Sheet = None,
+    date_order: flags.DateOrder = None,
+    quiet: flags.Quiet = False,
+) -> None:
+    """Draw leakage against distortion, to choose a budget for `hide`."""
+    from tabveil.cli.terminal import Terminal
+    from tabveil.hide import curve
+    from tabveil.hide.prepare import prepare
+    from tabveil.release.release import seeded
+    from tabveil.report.tradeoff import format_of
+    from tabveil.table.schema import load_schema
+
+    format_of(output)
+    budgets = [check_amount("--distortion", budget) for budget in distortion or ()]
+    declared, rng, terminal = load_schema(schema), seeded(seed), Terminal(quiet)
+    check_outputs([output], [data, *declared.files])
+    dialect = Dialect(encoding, separator, decimal, header_row, sheet, date_order)  # type: ignore[arg-type]
+    columns = (names_of(sensitive), names_of(keep), names_of(drop))
+    request = Request(*columns, declared, method, leakage, alpha, observe, dialect)
+    with terminal.working():
+        traced = curve.trace(prepare(data, request, rng), budgets, rng, terminal.progress)
+        traced.save(output)
+    for p in traced.points:
+        terminal.say(
+            f"  {p.sensitive} at {p.budget:<8g} AUC {p.auc:.3f}  {p.leakage_bits:.3f} bits"
+        )
+    terminal.say(f"Wrote {output}. It is confidential, and its figures are lower bounds.")

@@ -1,0 +1,143 @@
+"""What was measured of a mechanism. It comes from the real rows without noise: keep it private."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+CAUTIONS = (
+    "This is not differential privacy. It carries no guarantee, only these measurements.",
+    "An attacker's score bounds leakage only from below: one with more rows, a better model or "
+    "outside knowledge may do better.",
+    "The rows are real, and can still be linked to people through the cells that they keep.",
+    "Releasing the same rows twice leaks more than releasing them once. Publish one release.",
+)
+
+
+@dataclass(frozen=True)
+class Score:
+    """The best of the fresh attackers, on held-out rows."""
+
+    auc: float
+    """Of each group against the rest, weighted by its rows. 0.5 is chance, and 1 is certainty."""
+    margin: float
+    """Half the width of a 95% interval for `auc`."""
+    bits: float
+    """A lower bound on the chosen measure of leakage, up to sampling error."""
+
+    def at_least(self, other: "Score") -> "Score":
+        """For an attacker who sees all that `other` saw, and so could have done the same."""
+        return Score(max(self.auc, other.auc), self.margin, max(self.bits, other.bits))
+
+
+@dataclass(frozen=True)
+class Group:
+    """The rows with one value, or one range, of a sensitive column."""
+
+    label: str
+    rows: int
+    distortion: float
+    rows_changed: float
+    """The share with at least one changed cell."""
+    auc: float | None
+    """For telling them from the rest in the release. None if too few are held out."""
+
+
+@dataclass(frozen=True)
+class Exposure:
+    """How well one sensitive column can be inferred."""
+
+    column: str
+    before: Score
+    after: Score
+    floor: Score
+    """From the kept columns alone. No mechanism that publishes them does better."""
+    knowing_row: Score
+    """By someone who knows a person's true row, but for the secrets, and sees what was changed."""
+    groups: tuple[Group, ...]
+
+
+@dataclass(frozen=True)
+class Change:
+    """What happens to one changeable column."""
+
+    column: str
+    numeric: bool
+    cells_changed: float
+    distortion: float
+
+
+@dataclass(frozen=True)
+class Findings:
+    method: str
+    """The one that was used; "none" if no change was worth making."""
+    measure: str
+    budget: float | None
+    distortion: float
+    """Expected, over the rows that were given."""
+    rows: int
+    held_out: int
+    exposures: tuple[Exposure, ...]
+    changes: tuple[Change, ...]
+    tried: dict[str, float]
+    """The bits that each candidate leaked to a quicker attacker, when there was a choice."""
+
+    def __str__(self) -> str:
+        return "\n".join(self.lines())
+
+    def lines(self) -> Iterator[str]:
+        limit = "" if self.budget is None else f" of {self.budget:g}"
+        yield f"Method: {self.method}. Expected distortion: {self.distortion:.4f}{limit}."
+        if self.tried:
+            yield "Tried: " + ", ".join(f"{m} ({b:.3f} bits)" for m, b in self.tried.items()) + "."
+        yield from _aligned(
+            ("Column", "Read as", "Cells changed", "Distortion"),
+            [
+                (c.column, _READ[c.numeric], f"{c.cells_changed:.1%}", f"{c.distortion:.4f}")
+                for c in self.changes
+            ],
+        )
+        for exposure in self.exposures:
+            yield ""
+            yield (
+                f"Inferring {exposure.column!r}: fresh attackers on {self.held_out:,} held-out "
+                f"rows. Bits are of {self.measure}."
+            )
+            yield from _exposure_lines(exposure)
+        yield ""
+        yield from CAUTIONS
+
+
+_READ = {True: "numbers", False: "categories"}
+
+
+def _exposure_lines(exposure: Exposure) -> Iterator[str]:
+    views = {
+        "the true rows (before hiding)": exposure.before,
+        "the release": exposure.after,
+        "the kept columns alone (the floor)": exposure.floor,
+        "a true row, and how it was changed": exposure.knowing_row,
+    }
+    yield from _aligned(
+        ("From", "AUC", "Bits"),
+        [(name, f"{s.auc:.3f} +/- {s.margin:.3f}", f"{s.bits:.3f}") for name, s in views.items()],
+    )
+    yield ""
+    yield from _aligned(
+        ("Group", "Rows", "Distortion", "Rows changed", "AUC in the release"),
+        [
+            (
+                g.label,
+                f"{g.rows:,}",
+                f"{g.distortion:.4f}",
+                f"{g.rows_changed:.1%}",
+                "too few rows" if g.auc is None else f"{g.auc:.3f}",
+            )
+            for g in exposure.groups
+        ],
+    )
+
+
+def _aligned(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    widths = [min(40, max(map(len, column))) for column in zip(header, *rows, strict=True)]
+    for first, *rest in (header, *rows):
+        figures = (text.rjust(width) for text, width in zip(rest, widths[1:], strict=True))
+        yield "  " + "  ".join([first.ljust(widths[0]), *figures])

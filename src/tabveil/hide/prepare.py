@@ -1,0 +1,132 @@
+"""From a table and a request to a `Problem`, refusing what cannot be done safely."""
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from tabveil.discover import declared
+from tabveil.errors import TabveilError, TabveilWarning, suggest
+from tabveil.hide.describe import describe, is_identifier, reading_of, with_cost
+from tabveil.hide.field import Field
+from tabveil.hide.problem import Problem, Roles, Rows, combined, length
+from tabveil.hide.settings import Request, Training
+from tabveil.leakage.terms import Measure
+from tabveil.measurements import Array
+from tabveil.rules.parse import Rule, parse_rule
+from tabveil.table.cells import Table
+from tabveil.table.read import read_table
+from tabveil.table.schema import Schema, load_schema
+
+FEWEST_ROWS, _FOLDS = 50, 5
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    table: Table
+    problem: Problem
+    dropped: tuple[str, ...]
+    method: str
+
+
+def prepare(data: Any, request: Request, rng: np.random.Generator) -> Prepared:
+    measure, schema = Measure.named(request.leakage, request.alpha), load_schema(request.schema)
+    table = read_table(data, request.dialect, (*schema.columns, *request.sensitive, *request.keep))
+    for remark in table.remarks:
+        warnings.warn(remark, TabveilWarning, stacklevel=2)
+    declared.released_storage(table.layout, schema, None)
+    dropped = _dropped(table.layout.names, request, schema)
+    if table.rows < FEWEST_ROWS:
+        raise TabveilError(
+            f"The table has {table.rows} rows, too few to learn what gives the secret away or to "
+            f"test the result. Give at least {FEWEST_ROWS}."
+        )
+    order = request.dialect.date_order if request.dialect else None
+    fields = {}
+    for storage in (s for s in table.layout.columns if s.name not in dropped):
+        spec = schema.spec(storage.name)
+        reading = reading_of(table, storage, spec, order)
+        fields[storage.name] = describe(table, storage.name, reading, spec)
+    roles = _roles(fields, request, schema)
+    rows = {n: f.find(table.cells[n])[table.cells[n].index] for n, f in fields.items()}
+    held_out = _held_out(roles, rows, rng)
+    training = request.training or Training()
+    problem = Problem(roles, rows, held_out, measure, training, request.retain_bits)
+    method = "adversarial" if request.needs_training else request.method
+    return Prepared(table, problem, dropped, method)
+
+
+def _held_out(roles: Roles, rows: Rows, rng: np.random.Generator) -> Array:
+    """A random fifth of each sensitive group."""
+    count = length(rows)
+    groups = combined((f.groups[rows[f.name]] for f in roles.secrets), count)
+    return np.lexsort([rng.random(count), groups]).argsort() % _FOLDS == rng.integers(_FOLDS)
+
+
+def _dropped(names: list[str], request: Request, schema: Schema) -> tuple[str, ...]:
+    """A name on the command line outranks the schema's `drop`."""
+    flags = {"--sensitive": request.sensitive, "--keep": request.keep, "--drop": request.drop}
+    given: dict[str, str] = {}
+    for flag, name in ((flag, name) for flag, listed in flags.items() for name in listed):
+        if name not in names:
+            raise TabveilError(
+                f"The table has no column {name!r} for {flag}. {suggest(name, names)}"
+            )
+        if given.setdefault(name, flag) != flag:
+            raise TabveilError(
+                f"Column {name!r} is given to both {given[name]} and {flag}. Choose one."
+            )
+    unwanted = (n for n in names if n not in given and schema.spec(n).type == "drop")
+    return (*request.drop, *unwanted)
+
+
+def _roles(fields: dict[str, Field], request: Request, schema: Schema) -> Roles:
+    useful = {n: f for n, f in fields.items() if n not in (*request.sensitive, *request.keep)}
+    if not useful:
+        raise TabveilError(
+            "Every column is sensitive, kept or dropped, so none may change. Keep fewer."
+        )
+    if ids := [n for n, f in useful.items() if is_identifier(f, schema.spec(n))]:
+        raise TabveilError(
+            f"{', '.join(map(repr, ids))} {'looks' if len(ids) == 1 else 'look'} like an "
+            "identifier or free text, which links a row to its person and so to the secret. Leave "
+            "it out with --drop COLUMN, or publish it as it is with --keep COLUMN. If it is a "
+            "quantity or a category, declare its type or its values in the schema."
+        )
+    for name, cost in request.costs.items():
+        if name not in useful:
+            raise TabveilError(f"{name!r} has a cost, but may not change. {suggest(name, useful)}")
+        useful[name] = with_cost(useful[name], cost)
+    secrets = tuple(_secret(fields[name], schema) for name in request.sensitive)
+    kept = tuple(fields[name] for name in request.keep)
+    roles = Roles(secrets, kept, tuple(useful.values()), request.observe == "full")
+    names = [*fields, *schema.columns, *request.drop]
+    return replace(roles, rules=_rules(schema, names, [f.name for f in roles.released]))
+
+
+def _secret(field: Field, schema: Schema) -> Field:
+    if len(field.texts) < 2:
+        raise TabveilError(
+            f"Column {field.name!r} has one value in every row, so there is nothing to infer. "
+            "Name another column with --sensitive."
+        )
+    if is_identifier(field, schema.spec(field.name)):
+        raise TabveilError(
+            f"The sensitive column {field.name!r} looks like an identifier. Changing rows hides a "
+            "trait, and never who a row is about. Leave it out with --drop, or use `tabveil synth`."
+        )
+    return field
+
+
+def _rules(schema: Schema, names: list[str], released: list[str]) -> tuple[Rule, ...]:
+    """A rule that tied the release to the secret would give the secret away."""
+    rules = [parse_rule(text, list(dict.fromkeys(names))) for text in schema.rules]
+    for rule in rules:
+        if absent := [name for name in rule.columns if name not in released]:
+            warnings.warn(
+                f"The rule {rule.text!r} is not applied, as {absent[0]!r} is not released.",
+                TabveilWarning,
+                stacklevel=2,
+            )
+    return tuple(rule for rule in rules if set(rule.columns) <= set(released))

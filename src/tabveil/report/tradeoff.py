@@ -1,0 +1,127 @@
+"""Leakage against distortion, as a picture, a page or CSV."""
+
+import base64
+import csv
+import io
+import warnings
+from dataclasses import astuple, dataclass, fields
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from tabveil.errors import TabveilError
+from tabveil.files import PathLike, replacing
+
+FORMATS = (".html", ".png", ".csv")
+_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+
+
+@dataclass(frozen=True)
+class Point:
+    """One sensitive column at one budget. Bits and AUCs are fresh attackers', on held-out rows."""
+
+    sensitive: str
+    budget: float
+    distortion: float
+    method: str
+    leakage_bits: float
+    auc: float
+    auc_margin: float
+    before_bits: float
+    before_auc: float
+    floor_bits: float
+    floor_auc: float
+    optimum_bits: float | None
+    """The least leakage within the budget, for the table's own distribution, if it is known."""
+
+
+@dataclass(frozen=True)
+class Curve:
+    """It comes from the real rows without noise, so it is confidential."""
+
+    measure: str
+    points: tuple[Point, ...]
+    cautions: tuple[str, ...]
+
+    def save(self, path: PathLike) -> None:
+        """As .html, .png or .csv."""
+        render = {".html": _page, ".png": _picture, ".csv": _table}[format_of(path)]
+        content = render(self)
+        with replacing(path) as file:
+            file.write(content)
+
+
+def format_of(path: PathLike) -> str:
+    if (suffix := Path(path).suffix.lower()) not in FORMATS:
+        raise TabveilError(
+            f"Cannot tell the format of {path}. End its name with one of {', '.join(FORMATS)}."
+        )
+    return suffix
+
+
+def _table(curve: Curve) -> bytes:
+    def cell(value: object) -> object:
+        if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+            return f"'{value}"  # A spreadsheet would run it as a formula.
+        return f"{value:.6g}" if isinstance(value, float) else value
+
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(field.name for field in fields(Point))
+    writer.writerows(map(cell, astuple(point)) for point in curve.points)
+    return text.getvalue().encode()
+
+
+def _picture(curve: Curve) -> bytes:
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    # A column's name is never TeX, and a glyph that the font lacks is no reason to complain.
+    plain: Any = {"text.parse_math": False, "text.usetex": False}
+    with matplotlib.rc_context(plain), warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        figure = Figure((10, 4.6), dpi=130, layout="constrained")
+        left, right = figure.subplots(1, 2, sharex=True)
+        names, legend = dict.fromkeys(point.sensitive for point in curve.points), []
+        for i, name in enumerate(names):
+            points = [point for point in curve.points if point.sensitive == name]
+            legend += _draw(left, right, points, _COLOURS[i % len(_COLOURS)])
+        left.set(title="Leakage that fresh attackers showed", ylabel=f"{curve.measure}, bits")
+        right.set(title="Their AUC, with a 95% interval", ylabel="AUC (0.5 is chance)")
+        left.set_ylim(bottom=-0.02 * left.get_ylim()[1])
+        right.set_ylim(0.48, 1.01)
+        for axes in (left, right):
+            axes.set_xlabel("distortion budget")
+            axes.grid(alpha=0.25)
+            axes.spines[["top", "right"]].set_visible(False)
+        figure.legend(
+            *zip(*legend, strict=True), loc="outside lower center", ncols=4, frameon=False
+        )
+        figure.suptitle("Lower bounds on leakage. Not differential privacy.", size="medium")
+        image = io.BytesIO()
+        figure.savefig(image, format="png", metadata={"Software": None})
+    return image.getvalue()
+
+
+def _draw(left: Any, right: Any, points: list[Point], colour: str) -> list[tuple[Any, str]]:
+    """One column's lines, each with its label."""
+    budgets, first, name = [p.budget for p in points], points[0], points[0].sensitive[:30]
+    (line,) = left.plot(budgets, [p.leakage_bits for p in points], "o-", color=colour)
+    aucs, margins = [p.auc for p in points], [p.auc_margin for p in points]
+    right.errorbar(budgets, aucs, margins, fmt="o-", color=colour, capsize=3)
+    floor = left.axhline(first.floor_bits, color=colour, linestyle=":")
+    right.axhline(first.floor_auc, color=colour, linestyle=":")
+    lines = [(line, f"{name}, from the release"), (floor, f"{name}, from the kept columns alone")]
+    if known := [(p.budget, p.optimum_bits) for p in points if p.optimum_bits is not None]:
+        lines.append((left.plot(*zip(*known, strict=True), "k--")[0], "optimum"))
+    return lines
+
+
+def _page(curve: Curve) -> bytes:
+    import jinja2
+
+    source = resources.files(__package__).joinpath("templates/tradeoff.html").read_text("utf-8")
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    picture = base64.b64encode(_picture(curve)).decode()
+    page = environment.from_string(source).render(curve=curve, picture=picture)
+    return page.encode()
