@@ -1,0 +1,31 @@
+"""A whole binary curve of 11 budgets, beside the thesis's schedule in a plain loop.
+
+    python benchmarks/thesis/speed.py PYTHON
+
+PYTHON is an interpreter that has PyTorch. Neither time counts imports. Ours counts reading the
+rows, compiling and calibrating.
+"""
+
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import experiments as ex
+import numpy as np
+import polars as pl
+
+from tabveil.hide import methods
+from tabveil.hide.adversarial import networks  # noqa: F401  (so that its import is not timed)
+from tabveil.hide.prepare import prepare
+from tabveil.hide.settings import Request
+from tabveil.progress import quiet
+
+rng = np.random.default_rng(0)
+x = rng.integers(2, size=ex.TRAINING_ROWS * 5 // 4)
+start = time.perf_counter()
+problem = prepare(pl.DataFrame({"x": x, "y": x}), Request(("x",)), rng).problem
+methods.fit(problem, "adversarial", ex.TENTHS, rng, quiet)
+ours = time.perf_counter() - start
+loop = float(subprocess.check_output([sys.argv[1], Path(__file__).with_name("loop.py")]))
+print(f"adversarial {ours:.2f} s, plain loop {loop:.1f} s: {loop / ours:.1f} times faster")
