@@ -8,14 +8,14 @@ from typing import Annotated, Any
 import typer
 
 import tabveil
-from tabveil.cli import audit, flags
+from tabveil.cli import audit, flags, hide
 from tabveil.errors import TabveilError
 from tabveil.files import check_outputs, replacing
 from tabveil.methods import GENERATORS, METHODS
 from tabveil.options import Dialect
 
 app = typer.Typer(
-    help="Differentially private synthetic tables.",
+    help="Share a table about people: make a private copy, hide a column, audit a release.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,  # A rich traceback could show private cells.
@@ -153,11 +153,12 @@ def sample(
 ) -> None:
     """Draw rows from a saved release. It spends no budget."""
     from tabveil.cli.terminal import Terminal
+    from tabveil.release.release import load
     from tabveil.table.write import format_of
 
     format_of(output, rows)
     check_outputs([output], [saved])
-    release, terminal = tabveil.load(saved), Terminal(quiet)
+    release, terminal = load(saved), Terminal(quiet)
     conditions = _conditions(given or [], release.columns)
     with terminal.working():
         if generator:
@@ -216,6 +217,9 @@ def schema(
     )
 
 
+app.command()(hide.hide)
+app.command()(hide.apply)
+app.command()(hide.tradeoff)
 app.command()(audit.split)
 app.command()(audit.audit)
 

@@ -4,8 +4,10 @@ import io
 import math
 import zipfile
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -52,10 +54,14 @@ def save(path: PathLike, record: Record, evidence: Evidence, model: Model) -> No
     measured = tuple(_Measured(m.query, m.sigma) for m in evidence.marginals)
     embedded = _MeasuredMoments(moments.embedding, moments.sigma) if moments else None
     manifest = _Manifest(FORMAT, "synthesis", record, measured, embedded, model.kind)
-    text = msgspec.json.encode(manifest, enc_hook=lambda number: number.item())  # NumPy's scalars.
     arrays = {"counts": np.concatenate([m.counts.ravel() for m in evidence.marginals])}
     arrays |= {"moments": moments.sums} if moments else {}
     arrays |= {f"model/{name}": array for name, array in model.arrays().items()}
+    write(path, manifest, arrays)
+
+
+def write(path: PathLike, manifest: object, arrays: dict[str, Array]) -> None:
+    text = msgspec.json.encode(manifest, enc_hook=lambda number: number.item())  # NumPy's scalars.
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         # A ZipInfo has a fixed date. The clock would tell how long the run took.
         archive.writestr(zipfile.ZipInfo(_MANIFEST), text, zipfile.ZIP_DEFLATED)
@@ -68,27 +74,39 @@ def save(path: PathLike, record: Record, evidence: Evidence, model: Model) -> No
 
 
 def load(path: PathLike) -> tuple[Record, Evidence, Model]:
+    return read(path, _load)
+
+
+def read(path: PathLike, loader: Callable[[PathLike, zipfile.ZipFile], Any]) -> Any:
     try:
         file = Path(path).open("rb")  # noqa: SIM115  (an error here is not damage)
     except OSError as error:
         raise unreadable(path, error) from None
     try:
         with file, zipfile.ZipFile(file) as archive:
-            return _load(path, archive)
+            return loader(path, archive)
     except TabveilError:
         raise
     except (*_DAMAGE, *_ODDITIES, OSError):
         raise TabveilError(
             f"{path} is damaged, truncated or not a saved release. Copy it again from where "
-            "`tabveil synth --save` wrote it."
+            "`--save` wrote it."
         ) from None
 
 
-def _load(path: PathLike, archive: zipfile.ZipFile) -> tuple[Record, Evidence, Model]:
+def read_manifest(path: PathLike, archive: zipfile.ZipFile) -> Any:
     size = sum(member.file_size for member in archive.infolist())
     if size > MAX_BYTES or archive.getinfo(_MANIFEST).file_size > MAX_MANIFEST_BYTES:
         raise TabveilError(f"{path} is too large to be a saved release. Check where it came from.")
-    document = msgspec.json.decode(_member(archive, _MANIFEST))
+    return msgspec.json.decode(_member(archive, _MANIFEST))
+
+
+def _load(path: PathLike, archive: zipfile.ZipFile) -> tuple[Record, Evidence, Model]:
+    document = read_manifest(path, archive)
+    if document["kind"] == "mechanism":
+        raise TabveilError(
+            f"{path} is a mechanism from `tabveil hide`. Use it with `tabveil apply`."
+        )
     if document["format"] > FORMAT or document["generator"] not in methods.GENERATORS:
         raise TabveilError(
             f"{path} was saved by a newer tabveil (format {document['format']}; this one reads "
@@ -98,19 +116,19 @@ def _load(path: PathLike, archive: zipfile.ZipFile) -> tuple[Record, Evidence, M
     validate.require(manifest.format == FORMAT and manifest.kind == "synthesis")
     validate.check_record(manifest.record)
     evidence = Evidence(domain_of(manifest.record.columns))
-    counts, start = _array(archive, "counts.npy"), 0
+    counts, start = read_array(archive, "counts.npy"), 0
     for measured in manifest.marginals:
         shape = validate.checked_shape(measured.query, evidence.domain)
         cells = counts[start : start + math.prod(shape)]
         start += cells.size
         evidence.marginals.append(Marginal(measured.query, cells.reshape(shape), measured.sigma))
     if manifest.moments:
-        sums = _array(archive, "moments.npy")
+        sums = read_array(archive, "moments.npy")
         evidence.moments = Moments(manifest.moments.embedding, sums, manifest.moments.sigma)
     validate.require(start == counts.size)
     validate.check_evidence(evidence)
     arrays = {
-        Path(n).stem: _array(archive, n) for n in archive.namelist() if n.startswith("model/")
+        Path(n).stem: read_array(archive, n) for n in archive.namelist() if n.startswith("model/")
     }
     return (
         manifest.record,
@@ -127,7 +145,7 @@ def _member(archive: zipfile.ZipFile, name: str) -> bytes:
         return member.read(info.file_size + 1)
 
 
-def _array(archive: zipfile.ZipFile, name: str) -> Array:
+def read_array(archive: zipfile.ZipFile, name: str) -> Array:
     """NumPy's own loader would first allocate whatever shape the header claims."""
     raw = _member(archive, name)
     stream = io.BytesIO(raw)
