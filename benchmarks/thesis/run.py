@@ -3,7 +3,7 @@
     python benchmarks/thesis/run.py OUT [--optima FILE] [--only PART...]
 
 Each part writes OUT/PART.csv, and is skipped if that exists. The summary and the pictures are
-of the parts that are there. FILE holds optima that were found another way, to check `exact` against.
+of the parts that are there. FILE holds optima found another way, to check `exact` against.
 """
 
 import argparse

@@ -201,3 +201,11 @@ def test_a_planted_failure_to_cap_is_caught(monkeypatch, tmp_path):
     monkeypatch.setattr(curator, "cap_rows", uncapped)
     with pytest.raises(AssertionError, match="moved too far"):
         check_person(Request(1.0, 1e-6, SCHEMA, seed=3), 40, tmp_path)
+
+
+def test_a_steered_run_is_private_too(tmp_path):
+    options = Request(8.0, 1e-6, SCHEMA, target="ward", workload={("age", "fee"): 2}, seed=3)
+    rows = list(lines())
+    first = record(saved(tmp_path, rows), options, tmp_path)
+    neighbour = saved(tmp_path, [*rows, EXTRA_ROWS["an extreme value"] + "\n"])
+    check_neighbour(first, neighbour, options, tmp_path)

@@ -14,6 +14,7 @@ from tabveil.select.task import Task
 _COUNT_SHARES = (0.002, 0.025)
 _LEAST_CLARITY = 24
 """Below it, the budget does more for the pairs if it all goes to the single columns."""
+_WORKLOAD_SHARE = 0.3
 _FIRST_STEPS, _ROUND_STEPS = 10, 30
 
 
@@ -28,9 +29,12 @@ def measure(curator: Curator, task: Task) -> tuple[Evidence, Model | None]:
     plan = Plan.of(domain, clarity)
     _measure_columns(curator, evidence, rho * plan.one_way)
 
+    menu = Menu(evidence, plan, task.workload)
+    _measure_workload(curator, evidence, menu, task, ledger.rho_left * _WORKLOAD_SHARE)
+
     for_moments = rho * plan.moments * (len(axes(domain)) > 1)
     for_choice = rho * plan.selection / (plan.rounds * plan.picks)
-    fitter, menu = Fitter(evidence, task.rng, plan.fit), Menu(evidence, plan, task.workload)
+    fitter = Fitter(evidence, task.rng, plan.fit)
     model = fitter.fit(_FIRST_STEPS)
     for done in range(plan.rounds):
         for_round = (ledger.rho_left - for_moments) / (plan.rounds - done)
@@ -55,6 +59,22 @@ def _clarity(curator: Curator, domain: Domain) -> float:
         if (rows := curator.count(rho)) > 4 * curator.sigma(rho):
             break
     return clarity_of(domain, rows, curator.sigma(curator.ledger.rho_left))
+
+
+def _measure_workload(
+    curator: Curator, evidence: Evidence, menu: Menu, task: Task, rho: float
+) -> None:
+    """The pairs and triples that the user named need no selecting."""
+    varied, top = set(task.domain.varied), max(task.workload.values(), default=1)
+    asked = {
+        clique: max(weight / top, 1e-3) ** (2 / 3)
+        for clique, weight in task.workload.items()
+        if len(clique) > 1 and varied.issuperset(clique)
+    }
+    for clique, weight in asked.items():
+        each = rho * weight / sum(asked.values())
+        query = menu.affordable(clique, curator.sigma(each))
+        evidence.marginals.append(curator.marginal(query, each, "selected marginals"))
 
 
 def _measure_columns(curator: Curator, evidence: Evidence, rho: float) -> None:

@@ -52,7 +52,7 @@ class Menu:
             for a, b in self._pairs:
                 yield from (itertools.product if mixed else zip)(ladders[a], ladders[b])
         else:
-            pairs = [self._affordable(pair, sigma) for pair in self._pairs]
+            pairs = [self.affordable(pair, sigma) for pair in self._pairs]
             yield from self._some(pairs, _MOST_PAIRS, rng)
         if not self._plan.triples:
             return
@@ -64,9 +64,9 @@ class Menu:
         ]
         yield from self._some(triples, _TRIPLES_SCORED, rng)
 
-    def _affordable(self, pair: Clique, sigma: float) -> Query:
+    def affordable(self, clique: Clique, sigma: float) -> Query:
         """The finest views in which the noise is small beside the rows."""
-        steps = list(zip(*(self._ladders[j] for j in pair), strict=True))
+        steps = list(zip(*(self._ladders[j] for j in clique), strict=True))
         most = min(self._evidence.rows / (3 * sigma), self._plan.max_cells)
         return next((query for query in steps if cells_of(query) <= most), steps[-1])
 
