@@ -69,7 +69,7 @@ def test_an_equation_holds_on_decoded_decimals():
 
 def test_a_rule_that_the_data_never_meets_still_holds_with_a_warning():
     release = ruled(
-        "age = 39 AND ward = 'north'", table=clinic().filter(pl.col("age") < 25), epsilon=1e6
+        "age > 38 AND ward = 'north'", table=clinic().filter(pl.col("age") < 25), epsilon=1e6
     )
     with pytest.warns(TabveilWarning, match="hardly ever"):
         assert set(release.sample(200).select("ward", "age").rows()) == {("north", 39)}

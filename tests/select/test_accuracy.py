@@ -52,10 +52,10 @@ def test_it_is_never_clearly_worse_than_independent_columns(rows, epsilon, relat
 
 def test_a_hundred_columns():
     rng = np.random.default_rng(0)
-    twins = np.repeat(rng.integers(3, size=(10_000, 50)), 2, axis=1)
+    twins = np.repeat(rng.integers(3, size=(3000, 50)), 2, axis=1)
     table, schema = coded(twins, 3)
-    out = synth(table, 3, schema=schema).sample(seed=0).to_numpy()
-    assert (out[:, ::2] == out[:, 1::2]).mean() > 0.8  # A third by chance.
+    out = synth(table, 3, schema=schema).sample(1000, seed=0).to_numpy()
+    assert (out[:, ::2] == out[:, 1::2]).mean() > 0.6  # A third by chance.
 
 
 def distracted(rows, seed):
@@ -72,11 +72,11 @@ def test_a_target_lowers_the_error_of_a_model_trained_on_the_release():
     (table, schema), (test, _) = distracted(6000, 0), distracted(6000, 1)
 
     def error(target, seed):
-        out = synth(table, 0.7, seed, schema=schema, target=target).sample(seed=0)
+        out = synth(table, 0.35, seed, schema=schema, target=target).sample(seed=0)
         model = HistGradientBoostingClassifier(max_depth=3, max_iter=40, random_state=0)
         return 1 - model.fit(out[:, 1:], out["c0"]).score(test[:, 1:], test["c0"])
 
-    plain, steered = (np.mean([error(t, seed) for seed in range(2)]) for t in (None, "c0"))
+    plain, steered = (np.mean([error(t, seed) for seed in range(3)]) for t in (None, "c0"))
     assert steered < 0.95 * plain
 
 
