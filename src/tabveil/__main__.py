@@ -1,5 +1,5 @@
 """`python -m tabveil`."""
 
-from tabveil.cli.main import main
+from tabveil.cli.main import program
 
-main()
+program()

@@ -1,5 +1,7 @@
 """The commands. Each is a thin wrapper, and imports what it needs only when it runs."""
 
+import atexit
+import gc
 import signal
 import sys
 from pathlib import Path
@@ -234,3 +236,10 @@ def main() -> None:
 
         Terminal().error(str(error))
         sys.exit(2)
+
+
+def program() -> None:
+    """`main` as a whole process, where searching the libraries' objects for cycles is wasted."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    main()

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tabveil.compiled import all_cores
 from tabveil.generate.mixture.fit import Fitter
 from tabveil.generate.model import Model
 from tabveil.measurements import Domain, Evidence, clarity_of
@@ -19,6 +20,12 @@ _FIRST_STEPS, _ROUND_STEPS = 10, 30
 
 
 def measure(curator: Curator, task: Task) -> tuple[Evidence, Model | None]:
+    # Between fits too: BLAS threads that wait for more work would spin beside the kernels' own.
+    with all_cores():
+        return _measure(curator, task)
+
+
+def _measure(curator: Curator, task: Task) -> tuple[Evidence, Model | None]:
     domain, ledger = task.domain, curator.ledger
     evidence = Evidence(domain, voids=task.voids)
     clarity = _clarity(curator, domain) if len(domain.varied) > 1 else 0
