@@ -8,6 +8,10 @@ class TabveilError(ValueError):
     """Something that the user must fix. The message names the cause and the remedy."""
 
 
+class ModelTooLarge(TabveilError):
+    """A generator's refusal. Another can still fit the same measurements."""
+
+
 class TabveilWarning(UserWarning):
     """The run goes on, but the user should know this before publishing."""
 

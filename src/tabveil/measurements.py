@@ -14,6 +14,8 @@ Clique = tuple[int, ...]
 
 MAX_CODES = 128
 """The most codes that a column may have in the model."""
+MAX_CELLS = 2**16 - 1
+"""In a measured marginal. PrivPGD numbers them in 16 bits."""
 MAX_RADIUS = 4096
 """The largest number in an embedding. A sum of products fits 64 bits for up to 10^10 rows."""
 
@@ -61,6 +63,19 @@ def shape_of(query: Query) -> tuple[int, ...]:
 
 def cells_of(query: Query) -> int:
     return math.prod(shape_of(query))
+
+
+def strides_of(query: Query) -> Array:
+    """How far one step along each axis moves in the flat table."""
+    return np.cumprod((1, *shape_of(query)[:0:-1]))[::-1]
+
+
+def merge_cells(table: Array, query: Query) -> Array:
+    """From a table on the codes of a query's columns to one on its cells."""
+    for axis, view in enumerate(query):
+        if not view.is_whole:
+            table = (table.swapaxes(axis, -1) @ view.matrix.T).swapaxes(axis, -1)
+    return table
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """Every method is a selector and a generator. This is the one table of them."""
 
-import importlib
+import pkgutil
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,17 +11,37 @@ from tabveil.errors import TabveilError, suggest
 class Method:
     selector: str
     """A module in `select/` with `measure(curator, task)`. It returns the evidence, and the
-    generator's model if it had to fit one on the way."""
+    fitter that guided it, if there was one."""
     generator: str
-    """A package in `generate/` with `fit.fit(evidence, rng, progress) -> Model`."""
+    steerable: bool = False
+    """Whether the selector heeds a target or a workload."""
+
+
+@dataclass(frozen=True)
+class Generator:
+    fit: str
+    """A module in `generate/` with `fit(evidence, rng, progress) -> Model`. One that guides a
+    selector has a `Fitter` too."""
+    model: str
 
 
 METHODS = {
-    "auto": Method("adaptive", "mixture"),
+    "auto": Method("adaptive", "mixture", steerable=True),
     "privpgd": Method("pairs", "particles"),
+    "aim": Method("aim", "pgm", steerable=True),
+    "mst": Method("mst", "pgm"),
+    "rap": Method("worst", "rap"),
+    "gem": Method("worst", "gem"),
+    "gsd": Method("worst", "gsd"),
 }
-GENERATORS = {"mixture": "Mixture", "particles": "Particles"}
-"""Each generator's model class."""
+GENERATORS = {
+    "mixture": Generator("mixture.fit", "mixture.model:Mixture"),
+    "particles": Generator("particles.fit", "particles.model:Particles"),
+    "pgm": Generator("pgm.fit", "pgm.model:Graphical"),
+    "rap": Generator("rap", "mixture.model:Mixture"),
+    "gem": Generator("gem", "mixture.model:Mixture"),
+    "gsd": Generator("gsd", "particles.model:Particles"),
+}
 
 
 def method_named(name: str) -> Method:
@@ -40,13 +60,12 @@ def generator_named(name: str) -> str:
 
 
 def selector(name: str) -> Any:
-    return importlib.import_module(f"tabveil.select.{name}").measure
+    return pkgutil.resolve_name(f"tabveil.select.{name}:measure")
 
 
-def fitter(generator: str) -> Any:
-    return importlib.import_module(f"tabveil.generate.{generator}.fit").fit
+def generator(name: str) -> Any:
+    return pkgutil.resolve_name(f"tabveil.generate.{GENERATORS[name].fit}:")
 
 
-def model_class(generator: str) -> Any:
-    module = importlib.import_module(f"tabveil.generate.{generator}.model")
-    return getattr(module, GENERATORS[generator])
+def model_class(name: str) -> Any:
+    return pkgutil.resolve_name(f"tabveil.generate.{GENERATORS[name].model}")

@@ -8,6 +8,7 @@ from typing import Any
 from tabveil.errors import TabveilError, suggest
 from tabveil.files import PathLike
 from tabveil.measurements import Clique
+from tabveil.methods import method_named
 from tabveil.options import Dialect
 from tabveil.privacy.ledger import check_guarantee
 from tabveil.privacy.people import Person
@@ -38,6 +39,8 @@ class Request:
     seed: int | None = None
     rows: int | None = None
     """How many will be drawn, if that is known, so that too many are refused before spending."""
+    generator: str | None = None
+    save: PathLike | None = None
 
 
 def checked_person(request: Request) -> Person | None:
@@ -47,10 +50,11 @@ def checked_person(request: Request) -> Person | None:
         raise TabveilError(f"--rare must be 'bucket' or 'omit', not {request.rare!r}.")
     if request.cap is not None and request.ledger is None:
         raise TabveilError("A cap needs a ledger to keep it in. Give --ledger FILE too.")
-    if (request.target is not None or request.workload) and request.method != "auto":
+    steered = request.target is not None or request.workload
+    if steered and not method_named(request.method).steerable:
         raise TabveilError(
             f"The method {request.method!r} cannot be steered. "
-            "Leave out --target, or use the default method."
+            "Leave out --target, or use 'auto' or 'aim'."
         )
     if request.person is None and request.max_rows is None:
         return None

@@ -4,15 +4,18 @@ import os
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from tabveil import methods
+from tabveil.compiled import all_cores
 from tabveil.discover import declared
 from tabveil.discover.survey import Brief, survey
-from tabveil.errors import TabveilWarning
+from tabveil.errors import ModelTooLarge, TabveilWarning
 from tabveil.files import PathLike, check_outputs
+from tabveil.generate.model import Fitter
+from tabveil.measurements import Evidence
 from tabveil.options import Dialect
 from tabveil.privacy.account import charge_account
 from tabveil.privacy.curator import Curator
@@ -39,6 +42,7 @@ def synthesize(
     delta: float = 1e-9,
     schema: PathLike | Mapping[str, Any] | None = None,
     method: str = "auto",
+    generator: str | None = None,
     target: str | None = None,
     workload: Workload | None = None,
     person: str | None = None,
@@ -47,6 +51,7 @@ def synthesize(
     dialect: Dialect | None = None,
     ledger: PathLike | None = None,
     cap: float | tuple[float, float] | None = None,
+    save: PathLike | None = None,
     seed: int | None = None,
     progress: Progress = quiet,
 ) -> Release:
@@ -55,7 +60,9 @@ def synthesize(
     Args:
         data: A path, or a pandas, Polars or Arrow table.
         schema: A TOML file, or a dictionary of that shape. The rest is learnt privately.
-        method: "auto" or "privpgd".
+        method: "auto", "privpgd", "aim", "mst", "rap", "gem" or "gsd".
+        generator: Fits the method's measurements in place of its own: "mixture", "particles",
+            "pgm", "rap", "gem" or "gsd".
         target: A column that will be predicted. More of the budget goes to its relations.
         workload: Weights for the marginals that matter most, as in {("age", "income"): 2}.
         person: The column that identifies a person. It is never released.
@@ -64,23 +71,60 @@ def synthesize(
         dialect: How to read a file, where that cannot be worked out.
         ledger: A file with the running total of all releases from this table.
         cap: The ledger's limit: an epsilon, or (epsilon, delta).
+        save: A .tvl file for the release. The measurements go into it before the last fit, so
+            that a failure there loses nothing.
         seed: Fixes post-processing only. The privacy noise is never seeded.
         progress: Called with the name of a stage and the share of it that is done.
     """
     request = Request(
         epsilon, delta, schema, method, target, workload, person, max_rows, rare, dialect,
-        ledger, cap, seed,
+        ledger, cap, seed, generator=generator, save=save,
     )  # fmt: skip
     return run(data, request, ExactNoise(), progress)
 
 
 def run(data: Any, request: Request, noise: Noise, progress: Progress = quiet) -> Release:
     """`synthesize`, with the source of noise as an argument so that tests can record it."""
+    generator = methods.generator_named(
+        request.generator or methods.method_named(request.method).generator
+    )
+    record, evidence, fitter, rng, messages = measure(data, request, noise, progress)
+    release = Release(record, evidence, generator)
+    if request.save is not None:
+        release.save(request.save)
+    for message in messages:
+        warnings.warn(message, TabveilWarning, stacklevel=3)
+    try:
+        if fitter and generator == methods.method_named(request.method).generator:
+            model = fitter.finish(progress)
+        else:
+            model = methods.generator(generator).fit(evidence, rng, progress)
+    except ModelTooLarge as refusal:
+        message = f"{refusal} The release has its measurements but no model: call its refit()."
+        warnings.warn(message, TabveilWarning, stacklevel=3)
+        return release
+    release = Release(record, evidence, generator, model)
+    if request.save is not None:
+        release.save(request.save)
+    return release
+
+
+class Measured(NamedTuple):
+    record: Record
+    evidence: Evidence
+    fitter: Fitter | None
+    rng: np.random.Generator
+    warnings: list[str]
+
+
+def measure(data: Any, request: Request, noise: Noise, progress: Progress = quiet) -> Measured:
+    """All of a synthesis that touches the rows."""
     method, person = methods.method_named(request.method), checked_person(request)
     rng = seeded(request.seed)
     schema = load_schema(request.schema)
     check_outputs(
-        [request.ledger], [data if isinstance(data, str | os.PathLike) else None, *schema.files]
+        [request.ledger, request.save],
+        [data if isinstance(data, str | os.PathLike) else None, *schema.files],
     )
     progress("Reading", 0)
     table = read_table(data, request.dialect, schema.columns)
@@ -101,8 +145,11 @@ def run(data: Any, request: Request, noise: Noise, progress: Progress = quiet) -
     _check_rules(rules, columns, rng)
     curator.encode(columns)
     domain = domain_of(columns)
-    task = Task(domain, rng, workload, voids(rules, columns, domain, rng), progress)
-    evidence, model = methods.selector(method.selector)(curator, task)
+    guide, empty = methods.generator(method.generator), voids(rules, columns, domain, rng)
+    task = Task(domain, rng, guide, workload, empty, progress)
+    # Between fits too: BLAS threads that wait for more work would spin beside the kernels' own.
+    with all_cores():
+        evidence, fitter = methods.selector(method.selector)(curator, task)
     findings.settle(evidence)
     columns = tuple(findings.columns.values())
 
@@ -124,16 +171,9 @@ def run(data: Any, request: Request, noise: Noise, progress: Progress = quiet) -
     confidential = [
         f"Confidential, not for publication: {text}" for text in curator.confidential_remarks()
     ]
-    for message in (
-        *findings.warnings,
-        *confidential,
-        forecast(evidence, guarantee, brief.needs_thresholds),
-    ):
-        if message:
-            warnings.warn(message, TabveilWarning, stacklevel=3)
-    return Release(
-        record, evidence, model or methods.fitter(method.generator)(evidence, rng, progress)
-    )
+    swamped = forecast(evidence, guarantee, brief.needs_thresholds)
+    messages = [*findings.warnings, *confidential, *filter(None, [swamped])]
+    return Measured(record, evidence, fitter, rng, messages)
 
 
 def _brief(
@@ -150,7 +190,7 @@ def _brief(
             "Its values and bounds are published as they are. Check that each is public "
             "knowledge, then set reviewed = true in it.",
             TabveilWarning,
-            stacklevel=4,
+            stacklevel=5,
         )
     compared = [pair for rule in rules for pair in rule.compared()]
     date_order = request.dialect.date_order if request.dialect else None

@@ -11,9 +11,11 @@ import pytest
 
 from support.replay import QUESTIONS, check_neighbour, record
 from tabveil import Dialect, synthesis
+from tabveil.generate import gem, rap
 from tabveil.generate.mixture.fit import Fitter
 from tabveil.generate.particles import fit as particles
 from tabveil.generate.particles.descent import Settings
+from tabveil.generate.pgm import fit as pgm
 from tabveil.methods import METHODS
 from tabveil.privacy import curator, people
 from tabveil.privacy.curator import Curator
@@ -30,6 +32,7 @@ SCHEMA = {
     },
     "rules": {"always": ['"left" >= came']},
 }
+SCHEMAS = ("schema", "no schema")
 EXTRA_ROWS = {
     "a new category": "attic,40,12.50,13/01/2020,15/01/2020",
     "an extreme value": "north,1e300,-99999999999,01/01/0001,31/12/9999",
@@ -51,6 +54,12 @@ def short_fits(monkeypatch):
     fit = Fitter.fit
     monkeypatch.setattr(Fitter, "fit", lambda self, steps, *rest: fit(self, min(steps, 5), *rest))
     monkeypatch.setattr(particles, "Settings", functools.partial(Settings, particles=500, epochs=2))
+    for generator in (rap, gem):
+        monkeypatch.setattr(generator, "_ROUND_STEPS", 2)
+        monkeypatch.setattr(generator, "_FINAL_STEPS", 2)
+    monkeypatch.setattr(pgm, "_WARM_STEPS", 3)
+    monkeypatch.setattr(pgm, "_ROUND_STEPS", 3)
+    monkeypatch.setattr(pgm, "_FINAL_STEPS", 0)
 
 
 def lines(count=600):
@@ -69,10 +78,13 @@ def saved(folder, rows, header=HEADER):
     return path
 
 
-@pytest.fixture(params=[(m, s) for m in METHODS for s in ("schema", "no schema")], ids=", ".join)
-def options(request):
-    method, schema = request.param
+def request_for(method, schema):
     return Request(8.0, 1e-6, SCHEMA if schema == "schema" else None, method, seed=3)
+
+
+@pytest.fixture(params=[(m, s) for m in METHODS for s in SCHEMAS], ids=", ".join)
+def options(request):
+    return request_for(*request.param)
 
 
 @pytest.fixture(scope="module")
@@ -80,9 +92,14 @@ def tapes():
     return {}
 
 
-@pytest.mark.parametrize("extra", EXTRA_ROWS)
-def test_one_more_row_changes_nothing_but_the_exact_answers(options, extra, tapes, tmp_path):
-    rows, key = list(lines()), (options.method, options.schema is None)
+# All methods read and encode alike, so the default alone gets every odd row.
+@pytest.mark.parametrize("schema", SCHEMAS)
+@pytest.mark.parametrize(
+    ("method", "extra"),
+    [(m, x) for m in METHODS for x in [*EXTRA_ROWS][: 99 if m == "auto" else 2]],
+)
+def test_one_more_row_changes_nothing_but_the_exact_answers(method, schema, extra, tapes, tmp_path):
+    rows, key, options = list(lines()), (method, schema), request_for(method, schema)
     if key not in tapes:
         tapes[key] = record(saved(tmp_path, rows), options, tmp_path)
     # First in the file, where it would head any list that is kept in order of appearance.
@@ -90,10 +107,10 @@ def test_one_more_row_changes_nothing_but_the_exact_answers(options, extra, tape
     check_neighbour(tapes[key], neighbour, options, tmp_path)
 
 
-@pytest.mark.parametrize("sizes", [(0, 1), (1, 0)])
-def test_no_rows_against_one(options, sizes, tmp_path):
-    first = record(saved(tmp_path, lines(sizes[0])), options, tmp_path)
-    check_neighbour(first, saved(tmp_path, lines(sizes[1])), options, tmp_path)
+def test_no_rows_against_one(options, tmp_path):
+    for sizes in [(0, 1), (1, 0)]:
+        first = record(saved(tmp_path, lines(sizes[0])), options, tmp_path)
+        check_neighbour(first, saved(tmp_path, lines(sizes[1])), options, tmp_path)
 
 
 def visits(extra):
@@ -103,15 +120,15 @@ def visits(extra):
     return rows
 
 
-def check_person(options, extra, folder):
+def check_person(options, extras, folder):
     options, header = replace(options, person="id", max_rows=3, epsilon=20.0), "id," + HEADER
     first = record(saved(folder, visits(0), header), options, folder)
-    check_neighbour(first, saved(folder, visits(extra), header), options, folder)
+    for extra in extras:
+        check_neighbour(first, saved(folder, visits(extra), header), options, folder)
 
 
-@pytest.mark.parametrize("extra", [3, 40], ids=["at the cap", "over the cap"])
-def test_one_more_person(options, extra, tmp_path):
-    check_person(options, extra, tmp_path)
+def test_one_more_person_at_the_cap_and_over_it(options, tmp_path):
+    check_person(options, [3, 40], tmp_path)
 
 
 def test_a_frames_levels_and_odd_objects_are_private(tmp_path):
@@ -200,7 +217,7 @@ def test_a_planted_failure_to_cap_is_caught(monkeypatch, tmp_path):
 
     monkeypatch.setattr(curator, "cap_rows", uncapped)
     with pytest.raises(AssertionError, match="moved too far"):
-        check_person(Request(1.0, 1e-6, SCHEMA, seed=3), 40, tmp_path)
+        check_person(Request(1.0, 1e-6, SCHEMA, seed=3), [40], tmp_path)
 
 
 def test_a_steered_run_is_private_too(tmp_path):

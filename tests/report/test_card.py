@@ -23,7 +23,7 @@ def claiming(release, rules=(), **changes):
     """The card of `release`, had its guarantee been otherwise."""
     guarantee = replace(release.guarantee, **{"private": True} | changes)
     record = replace(release._record, guarantee=guarantee, rules=rules)
-    return words(Release(record, release._evidence, release._model).card())
+    return words(Release(record, release._evidence, "mixture").card())
 
 
 def test_the_command_writes_the_card_that_the_saved_release_gives(tmp_path, monkeypatch):

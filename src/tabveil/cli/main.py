@@ -112,13 +112,11 @@ def synth(
     limit = cap if cap is None or cap_delta is None else (cap, cap_delta)
     request = Request(
         epsilon, delta, declared, method, target, None, person, max_rows, rare, dialect,
-        ledger, limit, seed, rows,
+        ledger, limit, seed, rows, save=save,
     )  # fmt: skip
     terminal = Terminal(quiet)
     with terminal.working():
         release = run(data, request, ExactNoise(), terminal.progress)
-        if save:
-            release.save(save)
         terminal.progress("Drawing rows", 0)
         written = release.write(output, rows, seed=seed)
         terminal.progress("Drawing rows", 1)

@@ -1,11 +1,12 @@
 """What every generator returns."""
 
 from collections.abc import Mapping
-from typing import ClassVar, Protocol, Self
+from typing import Protocol, Self
 
 import numpy as np
 
 from tabveil.measurements import Array, Domain, Query
+from tabveil.progress import Progress
 
 Masks = Mapping[int, Array]
 """For some columns, the chance that each code is let through."""
@@ -13,8 +14,6 @@ Masks = Mapping[int, Array]
 
 class Model(Protocol):
     """A distribution over rows of codes."""
-
-    kind: ClassVar[str]
 
     def marginal(self, query: Query) -> Array:
         """Probabilities, in the shape of `query`."""
@@ -34,3 +33,13 @@ class Model(Protocol):
     @classmethod
     def restore(cls, domain: Domain, arrays: Mapping[str, Array]) -> Self:
         """Raises ValueError or KeyError if `arrays` is no model of `domain`."""
+
+
+class Fitter(Protocol):
+    """A generator that keeps its state while a selector adds to its evidence."""
+
+    def update(self) -> Model:
+        """A quick fit, from where the last one ended."""
+
+    def finish(self, progress: Progress) -> Model:
+        """The last, thorough fit."""

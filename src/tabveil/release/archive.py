@@ -49,14 +49,20 @@ class _Manifest:
     generator: str
 
 
-def save(path: PathLike, record: Record, evidence: Evidence, model: Model) -> None:
+Contents = tuple[Record, Evidence, str, Model | None]
+"""With the generator's name. There is no model if the run stopped before it was fitted."""
+
+
+def save(
+    path: PathLike, record: Record, evidence: Evidence, generator: str, model: Model | None
+) -> None:
     moments = evidence.moments
     measured = tuple(_Measured(m.query, m.sigma) for m in evidence.marginals)
     embedded = _MeasuredMoments(moments.embedding, moments.sigma) if moments else None
-    manifest = _Manifest(FORMAT, "synthesis", record, measured, embedded, model.kind)
+    manifest = _Manifest(FORMAT, "synthesis", record, measured, embedded, generator)
     arrays = {"counts": np.concatenate([m.counts.ravel() for m in evidence.marginals])}
     arrays |= {"moments": moments.sums} if moments else {}
-    arrays |= {f"model/{name}": array for name, array in model.arrays().items()}
+    arrays |= {f"model/{name}": array for name, array in model.arrays().items()} if model else {}
     write(path, manifest, arrays)
 
 
@@ -73,7 +79,7 @@ def write(path: PathLike, manifest: object, arrays: dict[str, Array]) -> None:
             )
 
 
-def load(path: PathLike) -> tuple[Record, Evidence, Model]:
+def load(path: PathLike) -> Contents:
     return read(path, _load)
 
 
@@ -101,7 +107,7 @@ def read_manifest(path: PathLike, archive: zipfile.ZipFile) -> Any:
     return msgspec.json.decode(_member(archive, _MANIFEST))
 
 
-def _load(path: PathLike, archive: zipfile.ZipFile) -> tuple[Record, Evidence, Model]:
+def _load(path: PathLike, archive: zipfile.ZipFile) -> Contents:
     document = read_manifest(path, archive)
     if document["kind"] == "mechanism":
         raise TabveilError(
@@ -130,11 +136,9 @@ def _load(path: PathLike, archive: zipfile.ZipFile) -> tuple[Record, Evidence, M
     arrays = {
         Path(n).stem: read_array(archive, n) for n in archive.namelist() if n.startswith("model/")
     }
-    return (
-        manifest.record,
-        evidence,
-        methods.model_class(manifest.generator).restore(evidence.domain, arrays),
-    )
+    restore = methods.model_class(manifest.generator).restore
+    model = restore(evidence.domain, arrays) if arrays else None
+    return manifest.record, evidence, manifest.generator, model
 
 
 def _member(archive: zipfile.ZipFile, name: str) -> bytes:

@@ -32,8 +32,11 @@ _UNSURE_ROWS = 1000
 class Release:
     """Made by `synthesize` or `load`. It holds nothing exact, and using it spends no budget."""
 
-    def __init__(self, record: Record, evidence: Evidence, model: Model) -> None:
-        self._record, self._evidence, self._model = record, evidence, model
+    def __init__(
+        self, record: Record, evidence: Evidence, generator: str, model: Model | None = None
+    ) -> None:
+        self._record, self._evidence, self._generator = record, evidence, generator
+        self._model = model
 
     def __repr__(self) -> str:
         shape = f"about {self.rows:,} rows and {len(self.columns)} columns"
@@ -91,7 +94,7 @@ class Release:
 
     def save(self, path: PathLike) -> None:
         """Write a .tvl file for `load`. It is covered by the guarantee, and may be published."""
-        archive.save(path, self._record, self._evidence, self._model)
+        archive.save(path, self._record, self._evidence, self._generator, self._model)
 
     def card(self, path: PathLike | None = None) -> str:
         """A web page that says what the release promises. It may be published with the release.
@@ -114,12 +117,12 @@ class Release:
         seed: int | None = None,
         progress: Progress = quiet,
     ) -> "Release":
-        """A release with the same measurements and a new model: "mixture" or "particles".
+        """A release with the same measurements and a new model, by any generator.
 
         `penalty` is PrivPGD's domain constraint, and implies "particles". It must use nothing
         from the private table but what this release gives.
         """
-        name = methods.generator_named(generator or ("particles" if penalty else self._model.kind))
+        name = methods.generator_named(generator or ("particles" if penalty else self._generator))
         if penalty and name != "particles":
             raise TabveilError("Only the generator 'particles' takes a penalty. Use that one.")
         rng, columns = seeded(seed), self._record.columns
@@ -127,9 +130,8 @@ class Release:
             self._evidence, voids=voids(self._rules, columns, self._evidence.domain, rng)
         )
         extra = [Force(penalty, columns)] if penalty else []
-        return Release(
-            self._record, self._evidence, methods.fitter(name)(evidence, rng, progress, *extra)
-        )
+        model = methods.generator(name).fit(evidence, rng, progress, *extra)
+        return Release(self._record, self._evidence, name, model)
 
     def marginal(self, *columns: str) -> pl.DataFrame:
         """Unbiased noisy counts of these columns' bins, with their standard error.
@@ -155,6 +157,12 @@ class Release:
     @cached_property
     def _rules(self) -> list[Rule]:
         return [parse_rule(text, self.columns) for text in self._record.rules]
+
+    def _fitted(self, progress: Progress = quiet) -> Model:
+        """A run that stopped after measuring left no model. Its seed is fixed, so rows repeat."""
+        if self._model is None:
+            self._model = self.refit(seed=0, progress=progress)._fitted()
+        return self._model
 
     def _as_table(self, marginal: Marginal) -> pl.DataFrame:
         cells = np.indices(marginal.counts.shape).reshape(marginal.counts.ndim, -1)
@@ -185,7 +193,7 @@ class Release:
         columns, rng = self._record.columns, seeded(seed)
         check_rows(rows, len(columns))
         pins, masks = conditions(given, columns)
-        model, share = self._model.given(masks) if masks else (self._model, 1.0)
+        model, share = self._fitted().given(masks) if masks else (self._fitted(), 1.0)
         if given:
             self._check_possible(given, share)
         elif share <= 0:

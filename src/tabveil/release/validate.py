@@ -3,15 +3,21 @@
 import numpy as np
 import polars as pl
 
-from tabveil.measurements import MAX_CODES, Domain, Evidence, Query, cells_of, clique_of, shape_of
+from tabveil.measurements import (
+    MAX_CELLS,
+    MAX_CODES,
+    Domain,
+    Evidence,
+    Query,
+    cells_of,
+    clique_of,
+    shape_of,
+)
 from tabveil.release.record import Record
 from tabveil.table import limits, render
 from tabveil.table.column import Bin, Column
 from tabveil.table.decode import decode
 from tabveil.table.schema import MAX_DECIMALS
-
-_MAX_CELLS = 2**16 - 1
-"""PrivPGD numbers a marginal's cells in 16 bits."""
 
 
 def require(condition: bool) -> None:
@@ -61,7 +67,7 @@ def checked_shape(query: Query, domain: Domain) -> tuple[int, ...]:
             and set(view.cells) == set(range(view.size))
         )
         require(not view.is_whole or view == domain.whole(view.column)[0])
-    require(cells_of(query) <= _MAX_CELLS)
+    require(cells_of(query) <= MAX_CELLS)
     return shape_of(query)
 
 

@@ -10,8 +10,8 @@ from tabveil.generate.model import Model
 from tabveil.measurements import Clique, Evidence, Query, View, cells_of, clique_of
 from tabveil.privacy.curator import Candidate
 from tabveil.select.plan import Plan
+from tabveil.select.rounds import toll
 
-_TOLL = 0.45
 _COARSE_WEIGHT = 0.75
 """Merged cells leave the error within them unmended."""
 _UNASKED_WEIGHT = 0.2
@@ -35,13 +35,12 @@ class Menu:
         self._weights: dict[Clique, float] = {}
 
     def candidates(self, model: Model, sigma: float, rng: np.random.Generator) -> list[Candidate]:
-        """The toll is the error that measuring would leave. It is small in a nearly empty cell."""
         rows, result = self._evidence.rows, []
         for query in dict.fromkeys(self._queries(model, sigma, rng)):
             guess = model.marginal(query) * rows
-            toll = _TOLL * float(np.minimum(2 * guess + 0.02 * sigma, sigma).sum())
             coarse = 1 if all(view.is_whole for view in query) else _COARSE_WEIGHT
-            result.append(Candidate(query, guess, toll, coarse * self._weight(clique_of(query))))
+            weight = coarse * self._weight(clique_of(query))
+            result.append(Candidate(query, guess, toll(guess, sigma), weight))
         return result
 
     def _queries(self, model: Model, sigma: float, rng: np.random.Generator) -> Iterable[Query]:

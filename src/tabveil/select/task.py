@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from types import ModuleType
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from tabveil.progress import Progress, quiet
 class Task:
     domain: Domain
     rng: np.random.Generator
+    generator: ModuleType
+    """The method's own, for a selector that lets it guide the rounds."""
     workload: Mapping[Clique, float] = field(default_factory=dict)
     """Marginals that the user cares about most, with their weights. Empty: all alike."""
     voids: list[Void] = field(default_factory=list)

@@ -15,7 +15,7 @@ from tabveil.progress import Progress, quiet
 
 F = np.float32
 _RATE, _WEIGHT_RATE, _SPREAD = 0.15, 0.02, 0.5
-_COLD_STEPS = 400
+_FIRST_STEPS, _ROUND_STEPS, _COLD_STEPS = 10, 30, 400
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,10 @@ class Fitter:
         self._state = np.zeros((3, base.size, settings.particles), F)
         self._state[0] = base[:, None] + rng.normal(0, _SPREAD, self._state[0].shape)
         self._mass = np.zeros((3, settings.particles), F)
+
+    def update(self) -> Mixture:
+        joint = any(len(marginal.query) > 1 for marginal in self._evidence.marginals)
+        return self.fit(_ROUND_STEPS if joint else _FIRST_STEPS)
 
     def finish(self, progress: Progress) -> Mixture:
         """The last fit, with those rules that the measurements do not plainly contradict."""

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+import numba
 import numpy as np
 
+from tabveil.generate.mixture import kernels
 from tabveil.measurements import Array, Evidence, Moments, Query, View, Void, cells_of
 
 F = np.float32
@@ -52,6 +54,21 @@ class MarginalLoss:
         self.terms = np.array(terms, dtype=np.int64)
         self.targets = np.concatenate(targets).astype(F)
         self.precisions = np.concatenate(precisions).astype(F)
+
+    def gradient(self, shares: Array) -> Array:
+        """In the (codes, particles) shares of equally weighted particles. Call in `all_cores()`."""
+        codes, particles = shares.shape
+        table = np.zeros((self.height, particles), F)
+        table[:codes], table[codes] = shares, 1
+        for code, cell in self.merges:
+            table[cell] += table[code]
+        lanes = np.empty((min(numba.get_num_threads(), 8), self.height + 1, particles), F)
+        weights = np.full(particles, 1 / particles, F)
+        kernels.marginal_gradients(self.terms, self.targets, self.precisions, table, weights, lanes)
+        gradient = lanes.sum(axis=0)
+        for code, cell in self.merges:
+            gradient[code] += gradient[cell]
+        return gradient[:codes]
 
     def _place_views(self, evidence: Evidence, queries: Sequence[Query]) -> dict[View, int]:
         domain = evidence.domain

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 
@@ -18,7 +18,6 @@ class Mixture:
     `shares` is (all codes, particles): each column's block holds one distribution per particle.
     """
 
-    kind: ClassVar[str] = "mixture"
     domain: Domain
     shares: Array
     weights: Array

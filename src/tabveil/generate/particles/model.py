@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from tabveil.sampling import systematic
 class Particles:
     """A row is one of `codes` (columns, particles): each as likely, unless `weights` is given."""
 
-    kind: ClassVar[str] = "particles"
     domain: Domain
     codes: Array
     weights: Array | None = None

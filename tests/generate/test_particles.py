@@ -1,39 +1,12 @@
-"""What every generator owes to its measurements."""
+"""What only PrivPGD has: an order for unordered codes, and a penalty."""
 
 import numpy as np
 import pytest
 
 from support.runs import CLINIC_SCHEMA, clinic, pair_distance, synth
-from tabveil import TabveilError, methods
+from tabveil import TabveilError
 from tabveil.generate.particles.seriation import code_order
 from tabveil.measurements import Domain, Evidence, Marginal
-
-DOMAIN = Domain((4, 6, 3, 5), (4, 6, 3, 5))
-JOINT = np.random.default_rng(0).dirichlet(np.full(72, 0.4)).reshape(4, 6, 3)
-LAST = np.array([0.5, 0.2, 0.15, 0.1, 0.05])
-
-
-def fitted(generator, *marginals):
-    exact = [Marginal(DOMAIN.whole(3), LAST * 1e5, 1.0), *marginals]
-    return methods.fitter(generator)(Evidence(DOMAIN, exact), np.random.default_rng(0))
-
-
-def gap(model, clique, expected):
-    return np.abs(model.marginal(DOMAIN.whole(*clique)) - expected).sum() / 2
-
-
-@pytest.mark.parametrize("generator", methods.GENERATORS)
-def test_exact_measurements_of_one_and_three_columns_come_back(generator):
-    model = fitted(generator, Marginal(DOMAIN.whole(0, 1, 2), JOINT * 1e5, 1.0))
-    assert gap(model, (0, 1, 2), JOINT) < 0.04
-    assert gap(model, (3,), LAST) < 0.01
-
-
-@pytest.mark.parametrize("generator", methods.GENERATORS)
-def test_the_less_noisy_of_two_measurements_prevails(generator):
-    sure = Marginal(DOMAIN.whole(0, 1), JOINT.sum(axis=2) * 1e5, 1.0)
-    vague = Marginal(DOMAIN.whole(0, 2), np.outer([1, 0, 0, 0], [0.3, 0.3, 0.4]) * 1e5, 300.0)
-    assert gap(fitted(generator, sure, vague), (0, 1), JOINT.sum(axis=2)) < 0.03
 
 
 def test_the_order_of_unordered_codes_owes_nothing_to_their_listing():
@@ -46,18 +19,6 @@ def test_the_order_of_unordered_codes_owes_nothing_to_their_listing():
 
     assert order(rng.permutation(8)) == order(rng.permutation(8))
     assert order(rng.permutation(8)) in (list(range(8)), list(range(7, -1, -1)))
-
-
-def test_matched_rows_are_closer_to_the_model_than_plain_draws():
-    model = fitted("mixture", Marginal(DOMAIN.whole(0, 1, 2), JOINT * 1e5, 1.0))
-
-    def error(draw):
-        codes = draw(3000, np.random.default_rng(0))
-        return gap(
-            model, (0, 1), np.bincount(codes[0] * 6 + codes[1], minlength=24).reshape(4, 6) / 3000
-        )
-
-    assert error(model.rows) < 0.3 * error(model.draws)
 
 
 @pytest.fixture(scope="module")

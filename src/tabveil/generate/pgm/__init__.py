@@ -1,0 +1,1 @@
+"""Private-PGM: a graphical model with one factor for each measured marginal."""
