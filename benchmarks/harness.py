@@ -3,9 +3,11 @@
 import argparse
 import importlib.util
 import os
+import signal
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import warnings
 from dataclasses import dataclass
@@ -24,21 +26,28 @@ PEER = Path(__file__).with_name("dpmm_peer.py")
 @dataclass(frozen=True)
 class Cost:
     seconds: float
+    cpu_seconds: float
     megabytes: float
     messages: str
+    finished: bool = True
 
 
-def timed(*command):
-    """Wall time and peak resident memory, as Linux counts it."""
+def timed(*command, patience=1e6):
+    """Time and peak resident memory, as Linux counts it. It is stopped after `patience` seconds."""
     with tempfile.TemporaryFile("w+") as log:
         start = time.perf_counter()
         process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log)
+        alarm = threading.Timer(patience, os.kill, (process.pid, signal.SIGKILL))
+        alarm.daemon = True
+        alarm.start()
         _, status, usage = os.wait4(process.pid, 0)
+        alarm.cancel()
         seconds, process.returncode = time.perf_counter() - start, status
         log.seek(0)
-        if status:
+        if status and seconds < patience:
             raise SystemExit(log.read())
-        return Cost(seconds, usage.ru_maxrss / 1024, log.read())
+        cpu_seconds = usage.ru_utime + usage.ru_stime
+        return Cost(seconds, cpu_seconds, usage.ru_maxrss / 1024, log.read(), not status)
 
 
 def timed_tabveil(*arguments):
