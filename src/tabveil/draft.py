@@ -55,7 +55,7 @@ class ExactAsker:
     def frequent(self, question: Keys, part: float) -> dict[str, int]:
         return dict(question.counts(self.table).sort("key").iter_rows())
 
-    def variety(self, question: Keys, part: float) -> int:
+    def variety(self, question: Keys, most: float, part: float) -> int:
         return question.counts(self.table).height
 
     def sigma(self, part: float) -> float:

@@ -37,10 +37,10 @@ class Request:
     ledger: PathLike | None = None
     cap: float | tuple[float, float] | None = None
     seed: int | None = None
-    rows: int | None = None
-    """How many will be drawn, if that is known, so that too many are refused before spending."""
     generator: str | None = None
     save: PathLike | None = None
+    cluster: Any = None
+    device: str = "cpu"
 
 
 def checked_person(request: Request) -> Person | None:

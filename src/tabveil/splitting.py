@@ -16,11 +16,11 @@ from tabveil.files import PathLike, replacing
 from tabveil.measurements import Array
 from tabveil.options import Dialect
 from tabveil.release.release import seeded
-from tabveil.table import write
-from tabveil.table.cells import Cells, Storage, Table
+from tabveil.table import parquet, write
+from tabveil.table.cells import Cells, Storage, Table, told
 from tabveil.table.column import Column, Label
 from tabveil.table.decode import Sheet
-from tabveil.table.read import parquet_frame, read_table
+from tabveil.table.read import read_table
 
 _PLAIN_NUMBER = r"^(0|-?[1-9][0-9]{0,8}|-?(0|[1-9][0-9]{0,6})\.[0-9]{0,6}[1-9])?$"
 """A sheet can hold it as a number, and show it as it was written."""
@@ -51,7 +51,7 @@ def split(
     if table.layout.origin == "polars":
         data = data.lazy().collect()
     elif table.layout.origin == "file":
-        data = parquet_frame(Path(data)) if _is_typed(table) else _text_frame(table)
+        data = parquet.frame(Path(data)) if _is_typed(table) else _text_frame(table)
     return data.filter(~held), data.filter(held)
 
 
@@ -67,7 +67,7 @@ def choose(
         raise TabveilError(f"The share must lie between 0 and 1, not {share!r}. Write 20% as 0.2.")
     rng, table = seeded(seed), read_table(data, dialect)
     name = data if isinstance(data, str | os.PathLike) else "The table"
-    remarks, eligible = list(table.remarks), np.ones(table.rows, bool)
+    remarks, eligible = told(table.remarks), np.ones(table.rows, bool)
     if person is not None:
         ids = people.ids(table, person, name)
         eligible = (ids.texts != "").to_numpy()[ids.index]
@@ -88,9 +88,9 @@ def write_part(path: PathLike, source: Path, table: Table, rows: Array) -> None:
     """Write the `rows` of `table`, which was read from `source`, with every cell's value intact."""
     suffix = write.format_of(path, int(rows.sum()))
     if suffix == ".parquet":
-        frame = parquet_frame(source) if _is_typed(table) else _text_frame(table)
+        frame = parquet.frame(source) if _is_typed(table) else _text_frame(table)
         with replacing(path) as file:
-            frame.filter(rows).write_parquet(file)
+            write.write_parquet(file, iter([frame.filter(rows)]))
         return
     columns, storage, sheet = [], [], Sheet()
     for name, cells in table.cells.items():
@@ -100,7 +100,8 @@ def write_part(path: PathLike, source: Path, table: Table, rows: Array) -> None:
         is_number = texts.str.contains(_PLAIN_NUMBER).all()
         storage.append(Storage(name, "real", "Float64") if is_number else Storage(name))
         sheet.pieces[name] = cells.index[rows]
-    write.write_table(path, columns, replace(table.layout, columns=tuple(storage)), sheet)
+    layout = replace(table.layout, columns=tuple(storage))
+    write.write_table(path, [write.Page(columns, layout, sheet)])
 
 
 def check_part(path: PathLike, table: Table, rows: Array) -> None:

@@ -9,10 +9,12 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from tabveil import methods
+from tabveil.cluster import executor_for
 from tabveil.compiled import all_cores
 from tabveil.discover import declared
 from tabveil.discover.survey import Brief, survey
 from tabveil.errors import ModelTooLarge, TabveilWarning
+from tabveil.executor import Executor
 from tabveil.files import PathLike, check_outputs
 from tabveil.generate.model import Fitter
 from tabveil.measurements import Evidence
@@ -24,15 +26,15 @@ from tabveil.privacy.noise import ExactNoise, Noise
 from tabveil.progress import Progress, quiet
 from tabveil.release.forecast import forecast
 from tabveil.release.record import Guarantee, Record, domain_of
-from tabveil.release.release import Release, check_rows, seeded
+from tabveil.release.release import Release, seeded
 from tabveil.request import Request, Workload, checked_person, numbered_workload
 from tabveil.rules.enforce import Enforcer, voids
 from tabveil.rules.parse import Rule, parse_rule
 from tabveil.select.task import Task
 from tabveil.table.cells import Layout
 from tabveil.table.column import Column
-from tabveil.table.read import read_table
 from tabveil.table.schema import Schema, load_schema
+from tabveil.table.source import open_source
 
 
 def synthesize(
@@ -52,6 +54,7 @@ def synthesize(
     ledger: PathLike | None = None,
     cap: float | tuple[float, float] | None = None,
     save: PathLike | None = None,
+    cluster: Any = None,
     seed: int | None = None,
     progress: Progress = quiet,
 ) -> Release:
@@ -73,12 +76,13 @@ def synthesize(
         cap: The ledger's limit: an epsilon, or (epsilon, delta).
         save: A .tvl file for the release. The measurements go into it before the last fit, so
             that a failure there loses nothing.
+        cluster: A Dask client, or a scheduler's address. Its workers read and count the rows.
         seed: Fixes post-processing only. The privacy noise is never seeded.
         progress: Called with the name of a stage and the share of it that is done.
     """
     request = Request(
         epsilon, delta, schema, method, target, workload, person, max_rows, rare, dialect,
-        ledger, cap, seed, generator=generator, save=save,
+        ledger, cap, seed, generator=generator, save=save, cluster=cluster,
     )  # fmt: skip
     return run(data, request, ExactNoise(), progress)
 
@@ -119,6 +123,13 @@ class Measured(NamedTuple):
 
 def measure(data: Any, request: Request, noise: Noise, progress: Progress = quiet) -> Measured:
     """All of a synthesis that touches the rows."""
+    with executor_for(request.cluster) as executor:
+        return _measure(data, request, noise, executor, progress)
+
+
+def _measure(
+    data: Any, request: Request, noise: Noise, executor: Executor, progress: Progress
+) -> Measured:
     method, person = methods.method_named(request.method), checked_person(request)
     rng = seeded(request.seed)
     schema = load_schema(request.schema)
@@ -127,14 +138,13 @@ def measure(data: Any, request: Request, noise: Noise, progress: Progress = quie
         [data if isinstance(data, str | os.PathLike) else None, *schema.files],
     )
     progress("Reading", 0)
-    table = read_table(data, request.dialect, schema.columns)
-    layout = table.layout
+    source = open_source(data, request.dialect, schema.columns, executor, progress)
+    layout = source.layout
     brief, rules = _brief(layout, schema, request, rng)
-    check_rows(request.rows, len(brief.storage))
     workload = numbered_workload(request, [storage.name for storage in brief.storage])
     budget = Budget.of(request.epsilon, request.delta, thresholds=brief.needs_thresholds)
-    curator = Curator(table, Ledger(budget), noise, person)
-    del table  # From here on, only the curator has the rows.
+    curator = Curator(source, Ledger(budget), noise, person)
+    del source  # From here on, only the curator has the rows.
     progress("Reading", 1)
 
     # Everything that the user can get wrong was checked above. Spending starts here.
@@ -190,7 +200,7 @@ def _brief(
             "Its values and bounds are published as they are. Check that each is public "
             "knowledge, then set reviewed = true in it.",
             TabveilWarning,
-            stacklevel=5,
+            stacklevel=6,
         )
     compared = [pair for rule in rules for pair in rule.compared()]
     date_order = request.dialect.date_order if request.dialect else None

@@ -62,7 +62,6 @@ MISTAKES = {
     "in.csv -o ./in.csv --epsilon 1": "would overwrite an input",
     "in.csv -o out.json --epsilon 1": "Cannot tell the format",
     "in.csv -o out.csv --epsilon 1 --rows -1": "whole number",
-    "in.csv -o out.csv --epsilon 1 --rows 900000000": "would pass the limit",
     "in.csv -o out.xlsx --epsilon 1 --rows 2000000": "A sheet holds at most",
     "in.csv -o out.csv --epsilon 1 --seed -1": "whole number",
     "in.csv -o out.csv --epsilon 1 --method privpg": "Did you mean 'privpgd'",

@@ -20,14 +20,14 @@ from tabveil.privacy.ledger import Budget, Ledger
 from tabveil.privacy.noise import Dose, ExactNoise, Threshold
 from tabveil.privacy.people import Person
 from tabveil.table.questions import Keys
-from tabveil.table.read import read_table
 from tabveil.table.schema import Spec
+from tabveil.table.source import open_source
 
 DOMAIN = Domain((20, 20, 20), (20, 20, 20))
 
 
 def empty_curator(noise, max_rows=1):
-    table = read_table(pl.DataFrame(schema=dict.fromkeys(["a", "b", "c", "id"], pl.Int64)))
+    table = open_source(pl.DataFrame(schema=dict.fromkeys(["a", "b", "c", "id"], pl.Int64)))
     curator = Curator(table, Ledger(Budget(1, 0.5, 1e6, 0.4)), noise, Person("id", max_rows))
     curator.encode([stand_in(s, Spec("integer", 0, 19)) for s in table.layout.columns[:3]])
     return curator
@@ -115,6 +115,6 @@ def test_the_threshold_holds_for_the_exact_discrete_tail(rows, rho, delta):
 
 
 def test_a_value_of_one_person_is_never_released_even_at_a_huge_delta():
-    table = read_table(pl.DataFrame({"name": [f"n{i}" for i in range(500)] + ["common"] * 500}))
+    table = open_source(pl.DataFrame({"name": [f"n{i}" for i in range(500)] + ["common"] * 500}))
     curator = Curator(table, Ledger(Budget(1, 0.99, 1, 0.9)), ExactNoise())
     assert list(curator.frequent(Keys("name"), 0.01, 0.9, "")) == ["common"]

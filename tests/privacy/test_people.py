@@ -5,13 +5,13 @@ import pytest
 from support.runs import CLINIC_SCHEMA, clinic, synth
 from tabveil import TabveilError, TabveilWarning
 from tabveil.privacy.people import Person, cap_rows
-from tabveil.table.read import read_table
+from tabveil.table.source import open_source
 
 
 def kept(ids, max_rows):
     """The numbers of the rows that stay."""
-    table = read_table(pl.DataFrame({"id": ids, "row": range(len(ids))}))
-    cells = cap_rows(table, Person("id", max_rows)).cells["row"]
+    table = open_source(pl.DataFrame({"id": ids, "row": range(len(ids))}))
+    cells = cap_rows(table, Person("id", max_rows))[0].table.cells["row"]
     return cells.numbers[cells.index].astype(int)
 
 

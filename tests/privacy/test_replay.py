@@ -172,7 +172,9 @@ def test_the_spy_covers_every_way_into_the_curator():
 
 def exact_row_count(patch):
     count = Curator.count
-    patch.setattr(Curator, "count", lambda self, rho: 0 * count(self, rho) + self._table.rows)
+    patch.setattr(
+        Curator, "count", lambda self, rho: 0 * count(self, rho) + self._source.census.rows
+    )
 
 
 def leaked_maximum(patch):
@@ -180,7 +182,7 @@ def leaked_maximum(patch):
 
     def leaky(curator, *rest):
         findings = survey(curator, *rest)
-        largest = float(np.nanmax(curator._table.cells["age"].numbers))
+        largest = float(np.nanmax(curator._source.table.cells["age"].numbers))
         findings.columns["age"] = replace(findings.columns["age"], high=largest)
         return findings
 
@@ -196,7 +198,7 @@ def unpaid_answer(patch):
     patch.setattr(Curator, "count", lambda self, rho: int(self._noise.add(*free(self, rho))[0]))
 
     def free(self, rho):
-        return np.array([self._table.rows]), curator.Dose(1, rho)
+        return np.array([self._source.census.rows]), curator.Dose(1, rho)
 
 
 @pytest.mark.parametrize(

@@ -77,6 +77,9 @@ def _release(
     step()
     values = figures.collect(usefulness, risk, pairing)
     ruled_out = figures.ruled_out(options, study.holdout is not None)
+    if candidate.sampled and not options.paired:
+        values |= dict.fromkeys(figures.OF_ALL_ROWS)
+        ruled_out |= dict.fromkeys(figures.OF_ALL_ROWS, "A sample of the release understates it.")
     unmeasured = {
         name: ruled_out.get(name, figures.FIGURES[name].lacking)
         for name, value in values.items()
@@ -87,6 +90,7 @@ def _release(
         *verdict.of_limits(checked),
         *_dangers(study, risk, pairing),
         *doubts,
+        *_of_samples(study, candidate),
         *verdict.of_utility(usefulness, options.target),
         *verdict.of_shape(absent, candidate.strangers, len(trial.release), len(trial.real)),
     ]
@@ -101,6 +105,19 @@ def _release(
         risk,
         pairing,
     )
+
+
+def _of_samples(study: Study, candidate: Candidate) -> Iterator[Finding]:
+    if study.whole.share < 1:
+        text = f"The real table is large. The figures are from {study.whole.note}."
+        yield Finding("warn", "context", text)
+    if candidate.sampled and not study.options.paired:
+        yield Finding(
+            "unknown",
+            "risk",
+            f"The attacks saw only {candidate.sampled}, and miss any copy among the others. To "
+            "judge the risk, make and audit a release of a smaller table by the same method.",
+        )
 
 
 def _trial(study: Study, candidate: Candidate) -> Trial:

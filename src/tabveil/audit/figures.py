@@ -148,6 +148,10 @@ _OF_MEMBERS = ("membership_auc", "membership_tpr")
 _OF_INFERENCE = ("inference_accuracy", "inference_advantage")
 
 
+OF_ALL_ROWS = (*_OF_MEMBERS, "exact_copies", "near_copies", "inference_advantage")
+"""The figures that depend on single rows of the release."""
+
+
 def ruled_out(options: Options, has_holdout: bool) -> dict[str, str]:
     """The figures that these options cannot give, and why."""
     reasons = {}

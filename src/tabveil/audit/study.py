@@ -14,9 +14,13 @@ from tabveil.discover.declared import released_storage
 from tabveil.errors import TabveilError, TabveilWarning, suggest
 from tabveil.files import PathLike
 from tabveil.options import Dialect
-from tabveil.table.cells import Table
-from tabveil.table.read import read_table
+from tabveil.table import limits
+from tabveil.table.cells import Table, told
+from tabveil.table.sample import Sample, read_sample
 from tabveil.table.schema import Schema
+
+_SEED = 0x5A3B1E
+"""Of the samples of large tables. They then have the same rows in every audit."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,8 @@ class Candidate:
     rows: Rows
     strangers: list[str]
     """Its columns that the real table lacks."""
+    sampled: str = ""
+    """What `rows` are, if they are not all of it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +49,8 @@ class Study:
     real: Rows
     holdout: Rows | None
     releases: list[Candidate]
+    whole: Sample
+    """The real table as it was read."""
 
     @property
     def compared(self) -> list[str]:
@@ -62,25 +70,30 @@ def name_of(source: Any, otherwise: str) -> str:
 
 def load(real: Any, releases: Mapping[str, Any], holdout: Any, options: Options) -> Study:
     name = name_of(real, "The real table")
-    table = _read(real, name, options.dialect, options.schema.columns)
+    whole = _read(real, name, options.dialect, options.schema.columns)
+    table = whole.table
     if table.rows < 2:
         raise TabveilError(
             f"{name} has only one row. Give the table that the release was made from."
         )
     owners = people.owners(table, options.person, name)
-    study = Study(options, Rows.of(table, _scales(table, options), owners), None, [])
+    study = Study(options, Rows.of(table, _scales(table, options), owners), None, [], whole)
     if holdout is not None:
         study = replace(study, holdout=_holdout(holdout, table, study))
     return replace(study, releases=[_release(*item, study) for item in releases.items()])
 
 
-def _read(source: Any, name: str, dialect: Dialect, names: Collection[str]) -> Table:
-    table = read_table(source, dialect, names)
-    if not table.rows:
+def _read(
+    source: Any, name: str, dialect: Dialect, names: Collection[str], share: float | None = None
+) -> Sample:
+    sample = read_sample(source, dialect, names, limits.AUDITED_CELLS, _SEED, share)
+    if not sample.table.rows:
         raise TabveilError(f"{name} has no rows. Check that it is the right table.")
-    for remark in table.remarks:
+    remarks = told(sample.table.remarks)
+    remarks += [f"It is large, so the audit uses {sample.note}."] * (sample.share < 1)
+    for remark in remarks:
         warnings.warn(f"{name}: {remark}", TabveilWarning, stacklevel=2)
-    return table
+    return sample
 
 
 def _scales(table: Table, options: Options) -> list[Scale]:
@@ -105,7 +118,7 @@ def _scales(table: Table, options: Options) -> list[Scale]:
 
 def _holdout(source: Any, real: Table, study: Study) -> Rows:
     name, person = name_of(source, "The holdout"), study.options.person
-    table = _read(source, name, study.options.dialect, study.real.names)
+    table = _read(source, name, study.options.dialect, study.real.names).table
     if absent := [column for column in study.compared if column not in table.cells]:
         raise TabveilError(
             f"{name} has no column {absent[0]!r}. A holdout has the real table's columns: make "
@@ -130,35 +143,39 @@ def _holdout(source: Any, real: Table, study: Study) -> Rows:
 
 
 def _release(name: str, source: Any, study: Study) -> Candidate:
-    table = _read_release(name, source, study)
+    sample = _read_release(name, source, study)
+    table = sample.table
     if not set(study.compared) & set(table.cells):
         raise TabveilError(
             f"{name} has none of the real table's columns, such as {study.compared[0]!r}. Give a "
             "release of this table, with the same column names."
         )
-    if study.options.paired and table.rows != len(study.real):
+    if study.options.paired and sample.rows != study.whole.rows:
         raise TabveilError(
-            f"{name} has {table.rows:,} rows and the real table {len(study.real):,}, but --paired "
-            "needs the same rows in the same order. For a synthetic table, leave out --paired."
+            f"{name} has {sample.rows:,} rows and the real table {study.whole.rows:,}, but "
+            "--paired needs the same rows in the same order. For a synthetic table, leave out "
+            "--paired."
         )
     scales = [scale for scale in study.real.scales if scale.name in table.cells]
     rows = Rows.of(table, scales, study.real.owners if study.options.paired else None)
-    return Candidate(name, rows, [column for column in table.cells if column not in rows.names])
+    strangers = [column for column in table.cells if column not in rows.names]
+    return Candidate(name, rows, strangers, sample.note * (sample.share < 1))
 
 
-def _read_release(name: str, source: Any, study: Study) -> Table:
+def _read_release(name: str, source: Any, study: Study) -> Sample:
     """A release is seldom laid out as the real file is, so that dialect is only the second try."""
     if is_path(source) and Path(source).suffix.lower() == ".tvl":
         raise TabveilError(
             f"{name} is a saved model and not a table. Write rows from it first, with `tabveil "
             "sample` or `tabveil apply`."
         )
+    share = study.whole.share if study.options.paired else None
     try:
-        return _read(source, name, Dialect(), study.real.names)
+        return _read(source, name, Dialect(), study.real.names, share)
     except TabveilError:
         if study.options.dialect == Dialect():
             raise
-    return _read(source, name, study.options.dialect, study.real.names)
+    return _read(source, name, study.options.dialect, study.real.names, share)
 
 
 def named(releases: Sequence[Any]) -> dict[str, Any]:

@@ -79,19 +79,19 @@ def hide(
     terminal, rng = Terminal(quiet), seeded(seed)
     with terminal.working():
         prepared = prepare(data, request, rng)
-        format_of(output, prepared.table.rows)
+        format_of(output, prepared.sample.rows)
         if not shuffle:
             check_order(prepared.problem.roles, prepared.problem.rows)
         fitted = fitting.fit(prepared, budget, rng, terminal.progress)
         if save:
             store.save(save, fitted)
-        spent = mechanism.write(fitted, prepared.table, output, shuffle, rng)
+        spent = mechanism.write(fitted, prepared.sample, output, shuffle, rng)
     for line in fitted.findings.lines():
         terminal.say(line)
     if seed is not None:
         terminal.warn(_SEED)
     terminal.say(
-        f"Wrote {prepared.table.rows:,} rows to {output}, with a distortion of {spent:.4f}."
+        f"Wrote {prepared.sample.rows:,} rows to {output}, with a distortion of {spent:.4f}."
     )
     if save:
         terminal.say(f"Saved the mechanism to {save}. It is as confidential as the table.")
@@ -124,8 +124,8 @@ def apply(
     dialect = Dialect(encoding, separator, decimal, header_row, sheet, date_order)  # type: ignore[arg-type]
     terminal, rng, fitted = Terminal(quiet), seeded(seed), store.load(saved)
     with terminal.working():
-        table = mechanism.read_rows(fitted, data, names_of(drop), dialect)
-        spent = mechanism.write(fitted, table, output, shuffle, rng)
+        sample = mechanism.read_rows(fitted, data, names_of(drop), dialect, rng)
+        spent = mechanism.write(fitted, sample, output, shuffle, rng)
     for found in fitted.findings.exposures:
         terminal.say(
             f"When the mechanism was fitted, attackers inferred {found.column!r} with AUC "
@@ -135,7 +135,7 @@ def apply(
         terminal.say(caution)
     if seed is not None:
         terminal.warn(_SEED)
-    terminal.say(f"Wrote {table.rows:,} rows to {output}, with a distortion of {spent:.4f}.")
+    terminal.say(f"Wrote {sample.rows:,} rows to {output}, with a distortion of {spent:.4f}.")
 
 
 def tradeoff(

@@ -85,6 +85,9 @@ def synth(
     cap_delta: Annotated[
         float | None, _option("The cap's delta. Default: 10 x --delta.", "D", "Privacy")
     ] = None,
+    cluster: Annotated[
+        str | None, _option("A Dask scheduler. Its workers see private rows.", "ADDRESS")
+    ] = None,
     encoding: flags.Encoding = None,
     separator: flags.Separator = None,
     decimal: flags.Decimal = None,
@@ -98,6 +101,7 @@ def synth(
     from tabveil.cli.terminal import Terminal
     from tabveil.privacy.account import read_account
     from tabveil.privacy.noise import ExactNoise
+    from tabveil.release.release import check_rows
     from tabveil.request import Request
     from tabveil.synthesis import run
     from tabveil.table.schema import load_schema
@@ -105,6 +109,7 @@ def synth(
 
     if cap_delta is not None and cap is None:
         raise TabveilError("--cap-delta goes with --cap. Give both.")
+    check_rows(rows)
     format_of(output, rows)
     declared = load_schema(schema)
     check_outputs([output, save, card, ledger], [data, *declared.files])
@@ -112,14 +117,12 @@ def synth(
     limit = cap if cap is None or cap_delta is None else (cap, cap_delta)
     request = Request(
         epsilon, delta, declared, method, target, None, person, max_rows, rare, dialect,
-        ledger, limit, seed, rows, save=save,
+        ledger, limit, seed, save=save, cluster=cluster,
     )  # fmt: skip
     terminal = Terminal(quiet)
     with terminal.working():
         release = run(data, request, ExactNoise(), terminal.progress)
-        terminal.progress("Drawing rows", 0)
-        written = release.write(output, rows, seed=seed)
-        terminal.progress("Drawing rows", 1)
+        written = release.write(output, rows, seed=seed, progress=terminal.progress)
         if card:
             release.card(card)
     notes = {name: note for name, note in release.notes.items() if not note.endswith("as declared")}
@@ -163,7 +166,9 @@ def sample(
     with terminal.working():
         if generator:
             release = release.refit(generator, seed=seed, progress=terminal.progress)
-        written = release.write(output, rows, given=conditions, seed=seed)
+        written = release.write(
+            output, rows, given=conditions, seed=seed, progress=terminal.progress
+        )
     terminal.say(f"Wrote {written:,} rows to {output}: {release.guarantee}. No budget was spent.")
 
 
@@ -201,6 +206,7 @@ def schema(
     """Draft a schema to edit. It reads the data without noise, so review it before use."""
     from tabveil.cli.terminal import Terminal
     from tabveil.draft import draft_schema
+    from tabveil.table.cells import told
     from tabveil.table.read import read_table
 
     check_outputs([output], [data])
@@ -210,7 +216,7 @@ def schema(
     with replacing(output) as file:
         file.write(text.encode())
     terminal = Terminal()
-    for warning in (*table.remarks, *warnings):
+    for warning in (*told(table.remarks), *warnings):
         terminal.warn(warning)
     terminal.say(
         f"Wrote {output}. It is confidential until you have reviewed it: see its first lines."

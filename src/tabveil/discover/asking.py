@@ -28,7 +28,7 @@ class Asker(Protocol):
 
     def frequent(self, question: Keys, part: float) -> dict[str, int]: ...
 
-    def variety(self, question: Keys, part: float) -> int: ...
+    def variety(self, question: Keys, most: float, part: float) -> int: ...
 
     def sigma(self, part: float) -> float: ...
 
@@ -51,8 +51,8 @@ class PrivateAsker:
     def frequent(self, question: Keys, part: float) -> dict[str, int]:
         return self.curator.frequent(question, self.rho * part, self.delta, self.purpose)
 
-    def variety(self, question: Keys, part: float) -> int:
-        return self.curator.variety(question, self.rho * part, self.purpose)
+    def variety(self, question: Keys, most: float, part: float) -> int:
+        return self.curator.variety(question, most, self.rho * part, self.purpose)
 
     def sigma(self, part: float) -> float:
         return self.curator.sigma(self.rho * part)

@@ -155,7 +155,7 @@ def _is_unique(column: Sketch, spans: list[Span], asker: Asker) -> bool:
     serial = min(lengths) == max(lengths) >= 8 and column.storage.dtype != "Duration"
     if not serial and by_chance > 0.97 * rows:
         return False
-    distinct = asker.variety(Keys(column.name), 0.07)
+    distinct = asker.variety(Keys(column.name), column.present, 0.07)
     present = min(column.present, rows + 2 * math.hypot(*(span.sigma for span in spans)))
     margin = 2 * asker.sigma(0.07)
     if serial:

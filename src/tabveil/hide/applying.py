@@ -1,5 +1,6 @@
 """Release a table's rows through a fitted channel. They may hold values that it never saw."""
 
+import dataclasses
 import warnings
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -8,19 +9,40 @@ import numpy as np
 
 from tabveil.errors import TabveilError, TabveilWarning, suggest
 from tabveil.hide.field import Field
+from tabveil.hide.findings import Findings
 from tabveil.hide.order import check_order, warn_of_order
 from tabveil.hide.output import Spelled
 from tabveil.hide.problem import Channel, Roles, Rows
 from tabveil.hide.release import moving, release
 from tabveil.measurements import Array
-from tabveil.table.cells import Cells, Table
+from tabveil.table.cells import Cells, Remarks, Table, told
 
 
-@dataclass(frozen=True, eq=False)
-class Applied:
-    columns: list[Spelled]
-    costs: Array
-    """Each input row's distortion."""
+@dataclass
+class Account:
+    """What releasing has done so far, over the parts of a table."""
+
+    rows: int = 0
+    cost: float = 0.0
+    squares: float = 0.0
+    """These two are sums over the rows."""
+    remarks: Remarks = dataclasses.field(default_factory=Remarks)
+
+    def close(self, findings: Findings) -> float:
+        """Give the warnings, and the mean distortion."""
+        mean, messages = self.cost / self.rows, told(self.remarks)
+        variance = max(self.squares / self.rows - mean**2, 0)
+        error = np.sqrt(variance * (1 / self.rows + 1 / findings.rows))
+        budget = findings.budget
+        if budget is not None and self.rows >= 30 and mean > budget + 4 * error + 1e-9:
+            messages.append(
+                f"These rows got a distortion of {mean:.4f}, over the budget of {budget:g}. They "
+                "differ from those that the mechanism was fitted to, so its measured leakage may "
+                "not hold for them. Fit a new one."
+            )
+        for message in messages:
+            warnings.warn(message, TabveilWarning, stacklevel=3)
+        return mean
 
 
 def check_columns(
@@ -49,8 +71,13 @@ def check_columns(
 
 
 def apply(
-    channel: Channel, roles: Roles, table: Table, shuffle: bool, rng: np.random.Generator
-) -> Applied:
+    channel: Channel,
+    roles: Roles,
+    table: Table,
+    shuffle: bool,
+    rng: np.random.Generator,
+    account: Account,
+) -> list[Spelled]:
     fields = [f for f in (*roles.secrets, *roles.released) if f.name in table.cells]
     found = {f.name: f.find(table.cells[f.name])[table.cells[f.name].index] for f in fields}
     rows = {f.name: _known(f, table.cells[f.name], found[f.name], rng) for f in fields}
@@ -58,7 +85,7 @@ def apply(
         check_order(roles, rows)
     actual = {f.name: Spelled.unchanged(f, table.cells[f.name]) for f in roles.released}
     after = release(channel, roles, rows, rng, [actual[f.name] for f in roles.kept])
-    if not shuffle:
+    if not shuffle and not account.rows:
         warn_of_order(roles, rows, after)
     columns, costs = [actual[f.name] for f in roles.kept], []
     moved = moving(channel, roles)
@@ -70,11 +97,15 @@ def apply(
         cost = field.cost(rows[field.name], after[field.name])
         if not spared and new.any():
             cost = np.where(new, _cost_of_new(field, actual[field.name], spelled), cost)
-            _warn_replaced(field, actual[field.name], new)
+            account.remarks.update(_replaced(field, actual[field.name], new))
         costs.append(cost)
-    _warn_new_secrets(roles, table, found)
+    account.remarks.update(_new_secrets(roles, table, found))
+    each = np.mean(costs, axis=0)
+    account.rows += table.rows
+    account.cost += float(each.sum())
+    account.squares += float(each @ each)
     order = rng.permutation(table.rows) if shuffle else np.arange(table.rows)
-    return Applied([column.take(order) for column in columns], np.mean(costs, axis=0))
+    return [column.take(order) for column in columns]
 
 
 def _known(field: Field, cells: Cells, found: Array, rng: np.random.Generator) -> Array:
@@ -95,30 +126,27 @@ def _cost_of_new(field: Field, before: Spelled, after: Spelled) -> Array:
     return np.where(np.isnan(shift) | (not field.numeric), 1, shift**2)
 
 
-def _warn_replaced(field: Field, actual: Spelled, new: Array) -> None:
+def _replaced(field: Field, actual: Spelled, new: Array) -> Remarks:
     numbers = actual.values[actual.index]
     if field.numeric:  # Rounding to the column's grid is no news, nor are a few new extremes.
         outside = (numbers < field.values[0]) | (numbers > field.values[-1])
         new = new & (np.isnan(numbers) | (outside & (outside.mean() > 0.01)))
-    if new.any():
-        example = actual.texts[actual.index[new.argmax()]]
-        warnings.warn(
-            f"{field.name}: {new.sum():,} cells hold values that the mechanism never saw, such as "
-            f"{example[:40]!r}. They could give the secret away, so known values replace them.",
-            TabveilWarning,
-            stacklevel=2,
-        )
+    fate = (
+        " cells hold values that the mechanism never saw. They could give the secret away, so "
+        "known values replace them."
+    )
+    return Remarks({(f"{field.name}: ", fate): int(new.sum())})
 
 
-def _warn_new_secrets(roles: Roles, table: Table, found: Rows) -> None:
+def _new_secrets(roles: Roles, table: Table, found: Rows) -> Remarks:
+    remarks = Remarks()
     for field in (f for f in roles.secrets if f.name in found):
         cells, new = table.cells[field.name], found[field.name] < 0
         if field.is_quantity:
             new &= np.isnan(field.reading.numbers(cells))[cells.index]
-        if new.any():
-            warnings.warn(
-                f"{new.sum():,} rows have a value of {field.name!r} that the mechanism never saw, "
-                "so it does not hide it. Fit a new mechanism on rows that include them.",
-                TabveilWarning,
-                stacklevel=2,
-            )
+        fate = (
+            f" rows have a value of {field.name!r} that the mechanism never saw, so it does not "
+            "hide it. Fit a new mechanism on rows that include them."
+        )
+        remarks["", fate] = int(new.sum())
+    return remarks

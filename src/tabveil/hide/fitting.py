@@ -32,7 +32,7 @@ def fit(
         str(problem.measure),
         budget,
         choice.distortion,
-        prepared.table.rows,
+        prepared.sample.table.rows,
         int(problem.held_out.sum()),
         tuple(exposures),
         assess.changes(problem, released),

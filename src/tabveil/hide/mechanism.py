@@ -1,23 +1,21 @@
 """A fitted mechanism: what `tabveil.hide` returns."""
 
 import os
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from tabveil.errors import TabveilWarning
 from tabveil.files import PathLike, check_outputs
-from tabveil.hide import applying, output, store
+from tabveil.hide import applying, output, store, streaming
 from tabveil.hide.findings import Findings
+from tabveil.hide.prepare import read_input
 from tabveil.hide.settings import names_of
 from tabveil.options import Dialect
 from tabveil.release.release import seeded
-from tabveil.table.cells import Table
-from tabveil.table.read import read_table
-from tabveil.table.write import format_of
+from tabveil.table.sample import Sample
+from tabveil.table.write import Page, format_of, write_table
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -48,8 +46,11 @@ class Mechanism:
         Each call draws anew, and two releases of the same rows leak more than one. Whoever knows
         `seed` can undo the draw, so leave it out or keep it secret.
         """
-        rng, table = seeded(seed), read_rows(self._fitted, data, names_of(drop), dialect)
-        return output.frame(released(self._fitted, table, shuffle, rng).columns, table.layout)
+        rng, account = seeded(seed), applying.Account()
+        sample = read_rows(self._fitted, data, names_of(drop), dialect, rng)
+        rows = output.frame(_pages(self._fitted, sample, shuffle, rng, account))
+        account.close(self.report)
+        return rows
 
     def write(
         self,
@@ -64,8 +65,9 @@ class Mechanism:
         """`apply`, into a file whose extension names its format. It returns the distortion."""
         format_of(path)
         check_outputs([path], [data if isinstance(data, str | os.PathLike) else None])
-        rng, table = seeded(seed), read_rows(self._fitted, data, names_of(drop), dialect)
-        return write(self._fitted, table, path, shuffle, rng)
+        rng = seeded(seed)
+        sample = read_rows(self._fitted, data, names_of(drop), dialect, rng)
+        return write(self._fitted, sample, path, shuffle, rng)
 
     def save(self, path: PathLike) -> None:
         """For `tabveil.load` and `tabveil apply`. Do not publish the file."""
@@ -77,35 +79,37 @@ class Mechanism:
 
 
 def read_rows(
-    fitted: store.Fitted, data: Any, drop: tuple[str, ...], dialect: Dialect | None
-) -> Table:
-    table = read_table(data, dialect, [f.name for f in fitted.roles.observed])
-    for remark in table.remarks:
-        warnings.warn(remark, TabveilWarning, stacklevel=3)
-    applying.check_columns(table, fitted.roles, fitted.dropped, drop)
-    return table
-
-
-def released(
-    fitted: store.Fitted, table: Table, shuffle: bool, rng: np.random.Generator
-) -> applying.Applied:
-    result = applying.apply(fitted.channel, fitted.roles, table, shuffle, rng)
-    budget, costs = fitted.findings.budget, result.costs
-    error = costs.std() * np.sqrt(1 / len(costs) + 1 / fitted.findings.rows)
-    if budget is not None and len(costs) >= 30 and costs.mean() > budget + 4 * error + 1e-9:
-        warnings.warn(
-            f"These rows got a distortion of {costs.mean():.4f}, over the budget of {budget:g}. "
-            "They differ from those that the mechanism was fitted to, so its measured leakage may "
-            "not hold for them. Fit a new one.",
-            TabveilWarning,
-            stacklevel=3,
-        )
-    return result
+    fitted: store.Fitted,
+    data: Any,
+    drop: tuple[str, ...],
+    dialect: Dialect | None,
+    rng: np.random.Generator,
+) -> Sample:
+    sample = read_input(data, dialect, [f.name for f in fitted.roles.observed], rng)
+    applying.check_columns(sample.table, fitted.roles, fitted.dropped, drop)
+    return sample
 
 
 def write(
-    fitted: store.Fitted, table: Table, path: PathLike, shuffle: bool, rng: np.random.Generator
+    fitted: store.Fitted, sample: Sample, path: PathLike, shuffle: bool, rng: np.random.Generator
 ) -> float:
-    result = released(fitted, table, shuffle, rng)
-    output.write(path, result.columns, table.layout)
-    return float(result.costs.mean())
+    format_of(path, sample.rows)
+    account = applying.Account()
+    write_table(path, _pages(fitted, sample, shuffle, rng, account))
+    return account.close(fitted.findings)
+
+
+def _pages(
+    fitted: store.Fitted,
+    sample: Sample,
+    shuffle: bool,
+    rng: np.random.Generator,
+    account: applying.Account,
+) -> Iterable[Page]:
+    channel, roles, table = fitted.channel, fitted.roles, sample.table
+    if sample.share == 1:
+        columns = applying.apply(channel, roles, table, shuffle, rng, account)
+        return [output.page(columns, table.layout)]
+    if not shuffle:  # The sample shows a trend over the whole file, which no part would.
+        applying.apply(channel, roles, table, shuffle, rng, applying.Account())
+    return streaming.pages(fitted, sample.source, shuffle, rng, account)

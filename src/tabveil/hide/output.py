@@ -1,21 +1,21 @@
 """Cells as the table package knows them, for its rules and its writers."""
 
+import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from tabveil.files import PathLike
 from tabveil.hide.field import Field, Reading
 from tabveil.measurements import Array
 from tabveil.table import numbers, render
 from tabveil.table.cells import Cells, Layout, Storage
 from tabveil.table.column import Bin, Column, Label
 from tabveil.table.decode import Sheet
-from tabveil.table.write import write_table
+from tabveil.table.write import Page
 
 _NAIVE = re.compile(r"[0-9-]+T[0-9:.]+")
 """A typed moment as the reader spells it, which is in UTC if the column has a zone."""
@@ -54,6 +54,21 @@ class Spelled:
         used, index = np.unique(self.index[rows], return_inverse=True)
         texts = [self.texts[i] for i in used.tolist()]
         return Spelled(self.name, self.reading, texts, self.values[used], index)
+
+    def telling(self) -> "Spelled":
+        """No rows, and only a word, a fraction and the largest number, where there are any."""
+        labels, sizes = np.flatnonzero(np.isnan(self.values)), np.abs(np.nan_to_num(self.values))
+        words = (i for i in labels.tolist() if not self.is_missing(self.texts[i]))
+        chosen = [*itertools.islice(words, 1), *np.flatnonzero(sizes % 1)[:1]]
+        chosen += np.flatnonzero(sizes == sizes.max(initial=0))[:1].tolist() * bool(sizes.any())
+        texts = [self.texts[i] for i in chosen]
+        return Spelled(self.name, self.reading, texts, self.values[chosen], self.index[:0])
+
+    def beside(self, others: Sequence["Spelled"]) -> "Spelled":
+        """With their texts too, which no row holds."""
+        texts = [text for spelled in (self, *others) for text in spelled.texts]
+        values = np.concatenate([spelled.values for spelled in (self, *others)])
+        return replace(self, texts=texts, values=values)
 
     def is_missing(self, text: str) -> bool:
         among_numbers = self.reading.notation and text.strip().lower() in numbers.MISSING_WORDS
@@ -97,20 +112,14 @@ def sheet_of(spelled: Sequence[Spelled], columns: Sequence[Column]) -> Sheet:
     return Sheet(pieces, {s.name: s.values[s.index] for s in spelled})
 
 
-def _stored(spelled: Sequence[Spelled], layout: Layout) -> tuple[list[Column], Sheet]:
+def page(spelled: Sequence[Spelled], layout: Layout) -> Page:
     """In the input's order."""
     named = {s.name: s for s in spelled}
     pairs = [(named[storage.name], storage) for storage in layout.columns if storage.name in named]
     columns = [s.as_stored(storage) for s, storage in pairs]
-    return columns, sheet_of([s for s, _ in pairs], columns)
+    return Page(columns, layout, sheet_of([s for s, _ in pairs], columns))
 
 
-def write(path: PathLike, spelled: Sequence[Spelled], layout: Layout) -> None:
-    columns, sheet = _stored(spelled, layout)
-    write_table(path, columns, layout, sheet)
-
-
-def frame(spelled: Sequence[Spelled], layout: Layout) -> Any:
-    columns, sheet = _stored(spelled, layout)
-    typed: pl.DataFrame = render.typed_frame(columns, layout, sheet)
-    return render.as_given(typed, columns, layout)
+def frame(pages: Iterable[Page]) -> Any:
+    parts = [(page.columns, page.layout, render.typed_frame(*page)) for page in pages]
+    return render.as_given(pl.concat(part[2] for part in parts), *parts[0][:2])

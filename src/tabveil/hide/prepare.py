@@ -1,6 +1,7 @@
 """From a table and a request to a `Problem`, refusing what cannot be done safely."""
 
 import warnings
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,9 +15,11 @@ from tabveil.hide.problem import Problem, Roles, Rows, combined, length
 from tabveil.hide.settings import Request, Training
 from tabveil.leakage.terms import Measure
 from tabveil.measurements import Array
+from tabveil.options import Dialect
 from tabveil.rules.parse import Rule, parse_rule
-from tabveil.table.cells import Table
-from tabveil.table.read import read_table
+from tabveil.table import limits
+from tabveil.table.cells import told
+from tabveil.table.sample import Sample, read_sample
 from tabveil.table.schema import Schema, load_schema
 
 FEWEST_ROWS, _FOLDS = 50, 5
@@ -24,17 +27,30 @@ FEWEST_ROWS, _FOLDS = 50, 5
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
-    table: Table
+    sample: Sample
     problem: Problem
     dropped: tuple[str, ...]
     method: str
 
 
+def read_input(
+    data: Any, dialect: Dialect | None, names: Collection[str], rng: np.random.Generator
+) -> Sample:
+    seed = int(rng.spawn(1)[0].integers(2**63))
+    sample = read_sample(data, dialect, names, limits.HELD_CELLS, seed)
+    for remark in told(sample.table.remarks):
+        warnings.warn(remark, TabveilWarning, stacklevel=4)
+    return sample
+
+
 def prepare(data: Any, request: Request, rng: np.random.Generator) -> Prepared:
     measure, schema = Measure.named(request.leakage, request.alpha), load_schema(request.schema)
-    table = read_table(data, request.dialect, (*schema.columns, *request.sensitive, *request.keep))
-    for remark in table.remarks:
-        warnings.warn(remark, TabveilWarning, stacklevel=2)
+    names = (*schema.columns, *request.sensitive, *request.keep)
+    sample = read_input(data, request.dialect, names, rng)
+    table = sample.table
+    if sample.share < 1:
+        message = f"The table is large, so the mechanism is fitted and tested on {sample.note}."
+        warnings.warn(message, TabveilWarning, stacklevel=2)
     declared.released_storage(table.layout, schema, None)
     dropped = _dropped(table.layout.names, request, schema)
     if table.rows < FEWEST_ROWS:
@@ -54,7 +70,7 @@ def prepare(data: Any, request: Request, rng: np.random.Generator) -> Prepared:
     training = request.training or Training()
     problem = Problem(roles, rows, held_out, measure, training, request.retain_bits)
     method = "adversarial" if request.needs_training else request.method
-    return Prepared(table, problem, dropped, method)
+    return Prepared(sample, problem, dropped, method)
 
 
 def _held_out(roles: Roles, rows: Rows, rng: np.random.Generator) -> Array:

@@ -6,19 +6,23 @@ from dataclasses import dataclass
 import numpy as np
 
 from tabveil.measurements import Array, Embedding, Marginal, Moments, Query, shape_of
-from tabveil.privacy.exact import Tally, moments_sensitivity
+from tabveil.privacy import raw
+from tabveil.privacy.exact import moments_sensitivity
 from tabveil.privacy.ledger import Charge, Ledger
 from tabveil.privacy.noise import Dose, Noise, Threshold
 from tabveil.privacy.people import Person, cap_rows
-from tabveil.table.cells import Table
+from tabveil.privacy.tally import Tally
+from tabveil.table.cells import Remarks, told
 from tabveil.table.column import Column
-from tabveil.table.encode import encode
 from tabveil.table.questions import Histogram, Keys
+from tabveil.table.source import Source
 
 _FRACTIONS = 16
 """Scores are integers in sixteenths of a row, as a model expects less than a row in many cells."""
 _WEIGHT_STEPS = 64
 _LARGEST_COUNT = 1e10
+_MOST_KEYS = 250_000
+"""About this many keys are kept in memory or given noise, however many rows there are."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,12 +40,13 @@ class Curator:
     """Holds the rows and the ledger. Every answer is charged first, then computed, then noised."""
 
     def __init__(
-        self, table: Table, ledger: Ledger, noise: Noise, person: Person | None = None
+        self, source: Source, ledger: Ledger, noise: Noise, person: Person | None = None
     ) -> None:
-        self._table = table if person is None else cap_rows(table, person)
+        self._source, capped = (source, Remarks()) if person is None else cap_rows(source, person)
         self._max_rows = 1 if person is None else person.max_rows
-        self._remarks = list(self._table.remarks)
-        self._tally = Tally(np.empty((0, 0), np.uint8))
+        self._remarks = source.census.remarks + capped
+        self._tally = Tally(self._source, ())
+        self._noisy_rows = 0
         self._noise = noise
         self.ledger = ledger
 
@@ -51,39 +56,40 @@ class Curator:
 
     def confidential_remarks(self) -> list[str]:
         """Exact counts of skipped rows and odd cells. They go to the steward and nowhere else."""
-        return list(self._remarks)
+        return told(self._remarks + self._tally.remarks)
 
     def count(self, rho: float) -> int:
         dose = self._pay(Charge("row count", rho), 1)
-        return int(self._noise.add(np.array([self._table.rows]), dose)[0])
+        self._noisy_rows = int(self._noise.add(np.array([self._source.census.rows]), dose)[0])
+        return self._noisy_rows
 
     def histogram(self, question: Histogram, rho: float, purpose: str) -> Array:
         dose = self._pay(Charge(purpose, rho), 1)
-        classes = question.classes(self._table)
-        return self._noise.add(np.bincount(classes[classes >= 0], minlength=question.size), dose)
+        return self._noise.add(raw.histogram(self._source, question), dose)
 
     def frequent(self, question: Keys, rho: float, delta: float, purpose: str) -> dict[str, int]:
         """The keys that many rows share, with noisy counts. See `Threshold`."""
         dose = self._pay(Charge(purpose, rho, delta), 1)
-        threshold = Threshold.of(dose, delta)
-        counts = question.counts(self._table)
-        eligible = dict(counts.filter(counts["count"] >= threshold.floor).iter_rows())
+        threshold = Threshold.of(dose, delta, self._noisy_rows // _MOST_KEYS)
+        eligible = raw.frequent(self._source, question, threshold.floor)
         return self._noise.above(eligible, dose, threshold.bar)
 
-    def variety(self, question: Keys, rho: float, purpose: str) -> int:
-        """How many different keys there are. A row adds at most one."""
-        dose = self._pay(Charge(purpose, rho), 1)
-        return int(self._noise.add(np.array([question.counts(self._table).height]), dose)[0])
+    def variety(self, question: Keys, most: float, rho: float, purpose: str) -> int:
+        """How many different keys there are. A row adds at most one.
+
+        If there may be very many (`most`, which is public), only a share of the keys is counted.
+        """
+        dose, stride = self._pay(Charge(purpose, rho), 1), max(int(most) // _MOST_KEYS, 1)
+        exact = raw.variety(self._source, question, stride)
+        return stride * int(self._noise.add(np.array([exact]), dose)[0])
 
     def encode(self, columns: Sequence[Column]) -> None:
         """Fix the codes that the questions below are about. It reveals nothing, so it is free."""
-        codes, remarks = encode(self._table, columns)
-        self._tally = Tally(codes)
-        self._remarks += remarks
+        self._tally = Tally(self._source, columns)
 
     def marginal(self, query: Query, rho: float, purpose: str) -> Marginal:
         dose = self._pay(Charge(purpose, rho), 1)
-        counts = self._noise.add(self._tally.marginal(query), dose)
+        counts = self._noise.add(next(self._tally.marginals([query])), dose)
         return Marginal(query, counts.reshape(shape_of(query)), dose.scale)
 
     def moments(self, embedding: Embedding, rho: float) -> Moments:
@@ -101,20 +107,21 @@ class Curator:
         while remaining and len(chosen) < picks:
             dose = self._pay(Charge("selection", rho), sensitivity)
             if scores is None:
-                scores = np.array([self._error(c) for c in candidates]) * np.array(weights)
+                exact = self._tally.marginals([candidate.query for candidate in candidates])
+                scores = np.array(list(map(_error, candidates, exact))) * np.array(weights)
             best = remaining[self._noise.best(scores[remaining], dose)]
             chosen.append(candidates[best].query)
             remaining = [i for i in remaining if pairs[i].isdisjoint(pairs[best])]
         return chosen
 
-    def _error(self, candidate: Candidate) -> int:
-        exact = self._tally.marginal(candidate.query) * _FRACTIONS
-        error = np.abs(exact - _in_fractions(candidate.guess.ravel())).sum()
-        return int(error) - round(min(_LARGEST_COUNT, max(0, candidate.toll)) * _FRACTIONS)
-
     def _pay(self, charge: Charge, row_sensitivity: int) -> Dose:
         self.ledger.charge(charge)
         return Dose(row_sensitivity * self._max_rows, charge.rho)
+
+
+def _error(candidate: Candidate, exact: Array) -> int:
+    error = np.abs(exact * _FRACTIONS - _in_fractions(candidate.guess.ravel())).sum()
+    return int(error) - round(min(_LARGEST_COUNT, max(0, candidate.toll)) * _FRACTIONS)
 
 
 def _in_fractions(counts: Array) -> Array:

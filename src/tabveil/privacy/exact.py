@@ -1,48 +1,48 @@
-"""Exact statistics of the coded rows, in integers. They leave `privacy/` only with noise."""
+"""Exact statistics of some coded rows, in integers. Those of a table's parts add up."""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from tabveil.compiled import kernel
-from tabveil.measurements import MAX_RADIUS, Array, Embedding, Query, cells_of, shape_of
+from tabveil.measurements import MAX_RADIUS, Array, Embedding, Query, cells_of, strides_of
 
-_CACHE_CELLS = 30_000_000
 _BLOCK = 1 << 16
+_RUN = 2048
+"""Rows whose cells are worked out together, which vectorises, before they are counted."""
 
 
-class Tally:
-    """Counts over `codes` (columns, rows). Selection asks for the same ones in every round."""
+def marginals(queries: Sequence[Query], codes: Array) -> Array:
+    """Flat counts of (columns, rows) codes, end to end.
 
-    def __init__(self, codes: Array) -> None:
-        self._codes = codes
-        self._cache: dict[Query, Array] = {}
-        self._cached_cells = 0
+    A row falls in one cell of each marginal, so it moves that by 1 in both L1 and L2.
+    """
+    counts, start = np.zeros(sum(map(cells_of, queries)), np.uint32), 0
+    for query in queries:
+        cells = counts[start : start + cells_of(query)]
+        columns = [codes[view.column] for view in (query * 3)[:3]]
+        strides = np.zeros(3, np.uint32)
+        strides[: len(query)] = strides_of(query)
+        if all(view.is_whole for view in query):
+            _count(*columns, strides, cells)
+        else:
+            offsets = np.zeros((3, 256), np.uint32)
+            for axis, view in enumerate(query):
+                offsets[axis, : len(view.cells)] = np.array(view.cells) * strides[axis]
+            _count_merged(*columns, offsets, cells)
+        start += cells.size
+    return counts
 
-    def marginal(self, query: Query) -> Array:
-        """Flat counts. A row falls in one cell, so it moves them by 1 in both L1 and L2."""
-        if query in self._cache:
-            return self._cache[query]
-        counts = np.zeros(cells_of(query), dtype=np.int64)
-        strides = np.cumprod((1, *shape_of(query)[:0:-1]))[::-1]
-        offsets = np.zeros((3, 256), dtype=np.uint32)
-        columns = [self._codes[query[0].column]] * 3
-        for axis, (view, stride) in enumerate(zip(query, strides, strict=True)):
-            offsets[axis, : len(view.cells)] = np.array(view.cells) * stride
-            columns[axis] = self._codes[view.column]
-        _count(*columns, offsets, counts)
-        if self._cached_cells + counts.size <= _CACHE_CELLS:
-            self._cache[query] = counts
-            self._cached_cells += counts.size
-        return counts
 
-    def moments(self, embedding: Embedding) -> Array:
-        """The upper triangle of gains * Σ v vᵀ, flat. See `moments_sensitivity`."""
-        width = len(embedding.columns) + 1
-        sums = np.zeros((width, width), dtype=np.int64)
-        for start in range(0, self._codes.shape[1], _BLOCK):
-            vectors = _embed(self._codes[:, start : start + _BLOCK], embedding).astype(float)
-            # Exact: a block's sums are integers below 2^53.
-            sums += (vectors @ vectors.T).astype(np.int64)
-        return (sums * embedding.gains)[np.triu_indices(width)]
+def moments(embedding: Embedding, codes: Array) -> Array:
+    """The upper triangle of gains * Σ v vᵀ, flat. See `moments_sensitivity`."""
+    width = len(embedding.columns) + 1
+    sums = np.zeros((width, width), dtype=np.int64)
+    for start in range(0, codes.shape[1], _BLOCK):
+        vectors = _embed(codes[:, start : start + _BLOCK], embedding).astype(float)
+        # Exact: a block's sums are integers below 2^53.
+        sums += (vectors @ vectors.T).astype(np.int64)
+    return (sums * embedding.gains)[np.triu_indices(width)]
 
 
 def moments_sensitivity(embedding: Embedding) -> int:
@@ -67,6 +67,19 @@ def _embed(codes: Array, embedding: Embedding) -> Array:
 
 
 @kernel
-def _count(first: Array, second: Array, third: Array, offsets: Array, counts: Array) -> None:
+def _count(first: Array, second: Array, third: Array, strides: Array, counts: Array) -> None:
+    cells, (x, y, z) = np.empty(_RUN, np.uint32), strides
+    for start in range(0, first.size, _RUN):
+        run = slice(start, start + _RUN)
+        a, b, c = first[run], second[run], third[run]
+        for i in range(a.size):
+            cells[i] = a[i] * x + b[i] * y + c[i] * z
+        for i in range(a.size):
+            counts[cells[i]] += np.uint32(1)
+
+
+@kernel
+def _count_merged(first: Array, second: Array, third: Array, offsets: Array, counts: Array) -> None:
     for row in range(first.size):
-        counts[offsets[0, first[row]] + offsets[1, second[row]] + offsets[2, third[row]]] += 1
+        cell = offsets[0, first[row]] + offsets[1, second[row]] + offsets[2, third[row]]
+        counts[cell] += np.uint32(1)

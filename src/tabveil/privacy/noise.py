@@ -1,7 +1,6 @@
 """Exact, unseeded integer noise from OpenDP, and the scales that a cost pays for."""
 
 import math
-import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from statistics import NormalDist
@@ -10,6 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 from opendp import combinators, domains, measurements, measures, metrics, mod
 
+from tabveil.executor import cores
 from tabveil.measurements import Array
 
 _DRAWS_FOR_A_THREAD = 300
@@ -40,7 +40,7 @@ class Threshold:
     bar: int
 
     @classmethod
-    def of(cls, dose: Dose, delta: float) -> "Threshold":
+    def of(cls, dose: Dose, delta: float, least_floor: int = 0) -> "Threshold":
         """The bar at which the keys that a person lifts to the floor pass with chance <= delta.
 
         A person with K rows lifts at most K keys, each to at most floor - 1 + K. For the discrete
@@ -52,7 +52,7 @@ class Threshold:
         the scale so that a column of rare values needs few draws.
         """
         rows = dose.sensitivity
-        floor = max(rows + 1, int(dose.scale / 10))
+        floor = max(rows + 1, int(dose.scale / 10), least_floor)
         deviations = -NormalDist().inv_cdf(min(delta / rows, 0.25)) * (1 + 1e-9)
         return cls(floor, floor + rows + math.ceil(dose.scale * deviations))
 
@@ -77,7 +77,7 @@ class ExactNoise:
         """Each entry's noise is independent, so a long vector is dealt out among the cores."""
         mechanism = _gaussian(dose.scale)
         _check(mechanism.map(float(dose.sensitivity)), dose)
-        threads = min(1 + exact.size // _DRAWS_FOR_A_THREAD, os.cpu_count() or 1)
+        threads = min(1 + exact.size // _DRAWS_FOR_A_THREAD, cores())
         parts = [np.array(part, dtype=np.int64) for part in np.array_split(exact, threads)]
         with ThreadPoolExecutor(threads) as pool:
             return np.concatenate([np.array(x, dtype=np.int64) for x in pool.map(mechanism, parts)])

@@ -1,7 +1,6 @@
 """The result of a synthesis: noisy measurements and a model, to sample as often as wanted."""
 
 import numbers
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -11,19 +10,19 @@ import numpy as np
 import polars as pl
 
 from tabveil import methods
-from tabveil.errors import TabveilError, TabveilWarning
+from tabveil.errors import TabveilError
 from tabveil.files import PathLike, replacing
 from tabveil.generate.model import Model
 from tabveil.measurements import Evidence, Marginal, View, clique_of
 from tabveil.progress import Progress, quiet
 from tabveil.release import archive
-from tabveil.release.conditions import column_number, conditions
+from tabveil.release.conditions import column_number
+from tabveil.release.drawing import Drawing
 from tabveil.release.penalty import Force, Penalty
 from tabveil.release.record import Guarantee, Record
-from tabveil.rules.enforce import Enforcer, voids
+from tabveil.rules.enforce import voids
 from tabveil.rules.parse import Rule, parse_rule
 from tabveil.table import limits, render, write
-from tabveil.table.decode import Sheet, decode
 
 _UNSURE_ROWS = 1000
 """The most rows that are drawn by default when the noisy count says next to nothing."""
@@ -74,8 +73,17 @@ class Release:
         `given` fixes the value of some columns. By default there are about as many rows as the
         input has, or has with those values.
         """
-        columns, layout = self._record.columns, self._record.layout
-        frame = render.typed_frame(columns, layout, self._draw(rows, given or {}, seed))
+        columns, layout, rng = self._record.columns, self._record.layout, seeded(seed)
+        check_rows(rows)
+        drawing = self._drawing(given)
+        count = drawing.count(rows, self.rows)
+        if count * len(columns) > limits.OUTPUT_CELLS:
+            raise TabveilError(
+                f"{count:,} rows would pass the limit of {limits.OUTPUT_CELLS:,} cells in one "
+                "table. Ask for fewer, or use write(), which has no limit."
+            )
+        sheets = drawing.sheets(count, rng, quiet)
+        frame = pl.concat(render.typed_frame(columns, layout, sheet) for sheet in sheets)
         return render.as_given(frame, columns, layout)
 
     def write(
@@ -85,12 +93,21 @@ class Release:
         *,
         given: Mapping[str, object] | None = None,
         seed: int | None = None,
+        progress: Progress = quiet,
     ) -> int:
-        """Like `sample`, but into a file, spelled as the input was. Returns the number of rows."""
+        """Like `sample`, but any number of rows into a file, spelled as the input was.
+
+        Returns the number of rows.
+        """
+        columns, layout, rng = self._record.columns, self._record.layout, seeded(seed)
+        check_rows(rows)
         write.format_of(path, rows)
-        sheet = self._draw(rows, given or {}, seed)
-        write.write_table(path, self._record.columns, self._record.layout, sheet)
-        return len(sheet)
+        self._fitted(progress)
+        drawing = self._drawing(given)
+        write.format_of(path, count := drawing.count(rows, self.rows))
+        sheets = drawing.sheets(count, rng, progress)
+        write.write_table(path, (write.Page(columns, layout, sheet) for sheet in sheets))
+        return count
 
     def save(self, path: PathLike) -> None:
         """Write a .tvl file for `load`. It is covered by the guarantee, and may be published."""
@@ -189,51 +206,10 @@ class Release:
             ]
         )
 
-    def _draw(self, rows: int | None, given: Mapping[str, object], seed: int | None) -> Sheet:
-        columns, rng = self._record.columns, seeded(seed)
-        check_rows(rows, len(columns))
-        pins, masks = conditions(given, columns)
-        model, share = self._fitted().given(masks) if masks else (self._fitted(), 1.0)
-        if given:
-            self._check_possible(given, share)
-        elif share <= 0:
-            raise TabveilError(
-                "Every row has a rare value that is left out. Declare those columns' values."
-            )
-        count = (
-            int(rows) if rows is not None else max(1, round(self.rows * (share if given else 1)))
+    def _drawing(self, given: Mapping[str, object] | None) -> Drawing:
+        return Drawing(
+            self._record.columns, self._rules, self._evidence, self._fitted(), given or {}
         )
-        sheet = decode(columns, model.rows(count, rng), pins, rng)
-        if self._rules and count:
-            enforcer = Enforcer(self._rules, columns, pins, rng)
-            forced = enforcer.enforce(
-                sheet, lambda size: decode(columns, model.draws(size, rng), pins, rng)
-            )
-            if forced > 0.01 * count:
-                message = (
-                    f"The data hardly ever meets the rules, so {forced:,} rows were altered at "
-                    "random to fit. Check the rules."
-                )
-                warnings.warn(message, TabveilWarning, stacklevel=3)
-        return sheet
-
-    def _check_possible(self, given: Mapping[str, object], share: float) -> None:
-        condition = " and ".join(f"{name}={value}" for name, value in given.items())
-        expected, noise = (
-            share * self._evidence.rows,
-            min(m.sigma for m in self._evidence.marginals),
-        )
-        if expected < 0.25:
-            raise TabveilError(
-                f"The condition {condition} is impossible in this release: its model has no such "
-                "rows. Give fewer conditions."
-            )
-        if expected < 3 * noise:
-            message = (
-                f"Only about {expected:.0f} rows have {condition}, which is within the noise. "
-                "There may be none in the real table."
-            )
-            warnings.warn(message, TabveilWarning, stacklevel=4)
 
 
 def load(path: PathLike) -> Release:
@@ -245,14 +221,9 @@ def is_count(value: object) -> bool:
     return isinstance(value, numbers.Integral) and not isinstance(value, bool) and int(value) >= 0
 
 
-def check_rows(rows: int | None, width: int = 1) -> None:
+def check_rows(rows: int | None) -> None:
     if rows is not None and not is_count(rows):
         raise TabveilError(f"The number of rows must be a whole number from 0 up, not {rows!r}.")
-    if (rows or 0) * width > limits.OUTPUT_CELLS:
-        raise TabveilError(
-            f"{rows:,} rows would pass the limit of {limits.OUTPUT_CELLS:,} cells in one sample. "
-            "Save the release, and sample it several times."
-        )
 
 
 def seeded(seed: int | None) -> np.random.Generator:

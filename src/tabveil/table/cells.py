@@ -1,6 +1,8 @@
 """A table in memory: every cell as text, whatever file or frame it came from."""
 
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, Self
 
@@ -15,6 +17,14 @@ Family = Literal[
 ]
 """What a column's storage can hold. "free" is a column of a CSV file or a sheet, and "object" one
 of Python objects: both hold anything. "opaque" is a list, a struct or bytes."""
+Remarks = Counter[tuple[str, str]]
+"""Exact counts of what was skipped or mended, each under the words before and after it. They are
+for the steward's eyes only."""
+_BYTES_FOR_A_CELL = 8
+
+
+def told(remarks: Remarks) -> list[str]:
+    return [f"{before}{count:,}{after}" for (before, after), count in remarks.items() if count]
 
 
 @dataclass(frozen=True)
@@ -49,6 +59,9 @@ class Layout:
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
+    def with_decimal(self, mark: str) -> "Layout":
+        return replace(self, dialect=self.dialect | {"decimal": mark})
+
 
 @dataclass(frozen=True, eq=False)
 class Cells:
@@ -70,9 +83,17 @@ class Cells:
         texts = column.unique(maintain_order=True)
         return cls(texts, positions(column, texts).astype(np.uint32))
 
+    @classmethod
+    def each(cls, texts: pl.Series, decimal: str = ".") -> Self:
+        """One row for each text."""
+        return cls(texts, np.arange(len(texts)), decimal)
+
+    @cached_property
     def distinct(self) -> "Cells":
-        """The same texts, with one row for each."""
-        return Cells(self.texts, np.arange(len(self.texts)), self.decimal)
+        """The same texts, with one row for each, and whatever has been worked out from them."""
+        twin = Cells.each(self.texts, self.decimal)
+        vars(twin).update({name: x for name, x in vars(self).items() if name != "index"})
+        return twin
 
     @cached_property
     def readings(self) -> dict[object, Array]:
@@ -96,19 +117,50 @@ class Cells:
 class Table:
     layout: Layout
     cells: dict[str, Cells]
-    remarks: tuple[str, ...] = ()
-    """What the reader skipped or mended, with exact counts: for the steward's eyes only."""
+    remarks: Remarks = field(default_factory=Remarks)
+    weights: Array | None = None
+    """How many rows each stands for, if that is not one."""
 
     @property
     def rows(self) -> int:
         return next(iter(self.cells.values())).index.size
 
+    @property
+    def bulk(self) -> int:
+        """Its cells, and as many more as its texts take the memory of."""
+        texts = sum(column.texts.estimated_size() for column in self.cells.values())
+        return self.rows * len(self.cells) + int(texts) // _BYTES_FOR_A_CELL
+
+    def counts(self, name: str) -> Array:
+        """The rows that have each of a column's texts."""
+        column = self.cells[name]
+        return np.bincount(column.index, self.weights, len(column.texts)).astype(np.int64)
+
     def keep(self, rows: Array) -> "Table":
-        cells = {
-            name: Cells(column.texts, column.index[rows], column.decimal, column.objects)
-            for name, column in self.cells.items()
-        }
-        return Table(self.layout, cells, self.remarks)
+        cells = {name: replace(x, index=x.index[rows]) for name, x in self.cells.items()}
+        return replace(self, cells=cells)
+
+    def only(self, names: Collection[str]) -> "Table":
+        return replace(self, cells={name: x for name, x in self.cells.items() if name in names})
+
+    def with_decimal(self, mark: str) -> "Table":
+        cells = {name: replace(column, decimal=mark) for name, column in self.cells.items()}
+        return replace(self, layout=self.layout.with_decimal(mark), cells=cells)
+
+
+def joined(tables: Sequence[Table]) -> Table:
+    """The parts of a file, one after another."""
+    if len(tables) == 1:
+        return tables[0]
+    cells = {name: _joined([table.cells[name] for table in tables]) for name in tables[0].cells}
+    return Table(tables[0].layout, cells, sum((table.remarks for table in tables), Remarks()))
+
+
+def _joined(chunks: list[Cells]) -> Cells:
+    texts = Cells.of(pl.concat(chunk.texts.alias("") for chunk in chunks))
+    starts = np.cumsum([0, *(len(chunk.texts) for chunk in chunks)])
+    index = [texts.index[start + c.index] for start, c in zip(starts, chunks, strict=False)]
+    return Cells(texts.texts, np.concatenate(index), chunks[0].decimal)
 
 
 def positions(texts: pl.Series, known: pl.Series) -> Array:

@@ -82,8 +82,9 @@ def draw_values(
 
 
 def _pieces(column: Column, codes: Array, rng: np.random.Generator) -> Array:
-    pieces = np.empty(codes.size, np.int32)
-    for code in range(column.size):
+    known, firsts, sizes = np.unique(column.codes, return_index=True, return_counts=True)
+    pieces = firsts.astype(np.int32)[codes]
+    for code in known[sizes > 1]:
         rows, members = np.flatnonzero(codes == code), np.flatnonzero(column.codes == code)
         pieces[rows] = members[systematic(column.weights[members], rows.size, rng)]
     return pieces

@@ -1,6 +1,7 @@
 """CSV and its relatives, in any common encoding, plain or gzipped. Nothing is copied to disk."""
 
 import codecs
+import contextlib
 import csv
 import gzip
 import io
@@ -8,20 +9,20 @@ import itertools
 import re
 import zlib
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
-import polars as pl
-
 from tabveil.errors import TabveilError
+from tabveil.files import unreadable
 from tabveil.options import Dialect
 from tabveil.table import grid, header, limits
-from tabveil.table.cells import Table
-from tabveil.table.records import lines_of, reader, records_of
+from tabveil.table.blocks import Block, blocks
+from tabveil.table.parts import Stream
+from tabveil.table.records import Lines, chunks_of, reader, records_of
+
+Opener = Callable[[], io.BufferedReader]
 
 _SEPARATORS = ",;\t|"
-_BATCH_CELLS = 400_000
-_BATCH_CHARACTERS = 30_000_000
 _MIXED = "tabveil-cp1252"
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
@@ -41,18 +42,50 @@ def _as_cp1252(error: UnicodeError) -> tuple[str, int]:
 codecs.register_error(_MIXED, _as_cp1252)
 
 
-def read(path: Path, raw: io.BufferedReader, dialect: Dialect, declared: Collection[str]) -> Table:
+def stream(path: Path, opener: Opener, dialect: Dialect, declared: Collection[str]) -> Stream:
+    with _opened(path, opener, dialect) as (lines, encoding):
+        opening = _take(lines, header.SAMPLE_ROWS + (dialect.header_row or 0))
+        hint = re.fullmatch('"?sep=(.)"?\\s*', opening[0]) if opening else None  # From Excel.
+        if hint:
+            opening[0] = "\n"
+        separator = dialect.separator or (hint[1] if hint else _sniff_separator(opening, declared))
+        lines.put_back("".join(opening))
+        sample, ends = [], [0]
+        records = records_of(path, lines, separator, dialect.multiline)
+        for row in itertools.islice(records, max(len(opening), 1)):
+            sample.append([cell.strip() for cell in row])
+            ends.append(lines.taken)
+    start, names = header.locate(path, sample, dialect.header_row, declared)
+    written = sample[start - 1] if dialect.header_row != 0 else []
+    at = str(start if written else 0)
+    layout = grid.layout_of(names, {"encoding": encoding, "separator": separator, "header_row": at})
+
+    def parts() -> Iterator[Block]:
+        with _opened(path, opener, dialect) as (lines, _):
+            for _ in range(max(ends[start], bool(hint))):
+                next(lines, None)
+            yield from blocks(path, lines, layout, written, dialect.multiline)
+
+    return Stream(path, layout, parts, dialect.decimal)
+
+
+@contextlib.contextmanager
+def _opened(path: Path, opener: Opener, dialect: Dialect) -> Iterator[tuple[Lines, str]]:
+    """The file's lines, and the name of its encoding."""
     try:
-        stream = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
-        encoding = dialect.encoding or _sniff_encoding(path, stream.peek(4096)[:4096])
-        errors = _MIXED if encoding == "utf-8" and not dialect.encoding else "replace"
-        name = "utf-8 or cp1252" if errors == _MIXED else encoding
-        with io.TextIOWrapper(stream, encoding, errors, newline="") as text:
-            return _parse(path, _limited(path, lines_of(path, text), raw), name, dialect, declared)
+        with opener() as raw:
+            file = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+            encoding = dialect.encoding or _sniff_encoding(path, file.peek(4096)[:4096])
+            errors = _MIXED if encoding == "utf-8" and not dialect.encoding else "replace"
+            name = "utf-8 or cp1252" if errors == _MIXED else encoding
+            with io.TextIOWrapper(file, encoding, errors, newline="") as text:
+                yield Lines(_limited(path, chunks_of(path, text), raw)), name
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise TabveilError(f"{path} is a damaged or truncated gzip file. Copy it again.") from None
     except UnicodeError:
         raise TabveilError(f"{path} is not in that encoding. Give another --encoding.") from None
+    except OSError as error:
+        raise unreadable(path, error) from None
 
 
 def _sniff_encoding(path: Path, start: bytes) -> str:
@@ -67,41 +100,12 @@ def _sniff_encoding(path: Path, start: bytes) -> str:
     return "utf-8"
 
 
-def _limited(path: Path, lines: Iterator[str], raw: io.BufferedReader) -> Iterator[str]:
-    total, check_at = 0, limits.SMALL_BYTES
-    for line in lines:
-        total += len(line)
-        if total > check_at:
-            limits.check_size(path, total, raw.tell() if raw.seekable() else total)
-            check_at = total + 1_000_000
-        yield line
-
-
-def _parse(
-    path: Path, lines: Iterator[str], encoding: str, dialect: Dialect, declared: Collection[str]
-) -> Table:
-    wanted = header.SAMPLE_ROWS + (dialect.header_row or 0)
-    opening = _take(lines, wanted)
-    hint = re.fullmatch('"?sep=(.)"?\\s*', opening[0]) if opening else None  # Excel's convention.
-    if hint:
-        opening[0] = "\n"
-    separator = dialect.separator or (hint[1] if hint else _sniff_separator(opening, declared))
-    records = records_of(path, itertools.chain(opening, lines), separator, dialect.multiline)
-    sample = list(itertools.islice(records, max(len(opening), 1)))
-    stripped = [[cell.strip() for cell in row] for row in sample]
-    start, names = header.locate(path, stripped, dialect.header_row, declared)
-    written = stripped[start - 1] if dialect.header_row != 0 else []
-    ragged = Counter[str]()
-    batches = _batches(itertools.chain(sample[start:], records), len(names), ragged)
-    read_as = {
-        "encoding": encoding,
-        "separator": separator,
-        "header_row": str(start if written else 0),
-    }
-    table = grid.assemble(path, names, written, batches, read_as)
-    remarks = [f"{count:,} rows have {problem}." for problem, count in ragged.items()]
-    table = Table(table.layout, table.cells, (*table.remarks, *remarks))
-    return grid.with_decimal(path, table, dialect.decimal, separator)
+def _limited(path: Path, chunks: Iterator[str], raw: io.BufferedReader) -> Iterator[str]:
+    total = 0
+    for chunk in chunks:
+        total += len(chunk)
+        limits.check_expansion(path, total, raw.tell())
+        yield chunk
 
 
 def _take(lines: Iterator[str], count: int) -> list[str]:
@@ -136,28 +140,3 @@ def _sniff_separator(lines: list[str], declared: Collection[str]) -> str:
     if any(line.strip() in declared for line in lines[:1]):
         return ","
     return max(_SEPARATORS, key=merit)
-
-
-def _batches(
-    records: Iterator[list[str]], width: int, ragged: Counter[str]
-) -> Iterator[pl.DataFrame]:
-    rows, size = [], 0
-    for row in records:
-        if len(row) != width:
-            if any(cell.strip() for cell in row[width:]):
-                ragged["more cells than the header; the extra cells were cut"] += 1
-            elif 1 < len(row) < width:
-                ragged["fewer cells than the header; the rest were read as empty"] += 1
-            row = row[:width] + [""] * (width - len(row))
-        rows.append(row)
-        size += len("".join(row))
-        if len(rows) * width >= _BATCH_CELLS or size > _BATCH_CHARACTERS:
-            yield _frame(rows)
-            rows, size = [], 0
-    if rows:
-        yield _frame(rows)
-
-
-def _frame(rows: list[list[str]]) -> pl.DataFrame:
-    columns = enumerate(zip(*rows, strict=True))
-    return pl.DataFrame([pl.Series(str(i), cells, dtype=pl.String) for i, cells in columns])

@@ -1,39 +1,41 @@
 """From cells to codes. A row's codes depend on that row and on the public columns, nothing else."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from tabveil.measurements import Array
 from tabveil.table import numbers
-from tabveil.table.cells import Cells, Table, positions
+from tabveil.table.cells import Cells, Remarks, Table, positions
 from tabveil.table.column import Column, Notation
 
 _TRUTHS = {"true": "true", "1": "true", "yes": "true", "t": "true"}
 _TRUTHS |= {"false": "false", "0": "false", "no": "false", "f": "false"}
 
 
-def encode(table: Table, columns: Sequence[Column]) -> tuple[Array, list[str]]:
-    """(columns, rows) codes, and remarks with exact counts of the cells that had to be changed."""
+def encode(table: Table, columns: Sequence[Column]) -> tuple[Array, Remarks]:
+    """(columns, rows) codes, and the exact counts of the cells that had to be changed."""
     by_name = {column.name: column for column in columns}
-    codes = np.empty((len(columns), table.rows), np.uint8)
-    remarks = []
+    codes, remarks = np.empty((len(columns), table.rows), np.uint8), Remarks()
     for j, column in enumerate(columns):
-        pieces, clamped = _pieces(table, column, by_name)
+        # Each text is encoded once, unless its code depends on another cell of the row.
+        cells, name = table.cells[column.name], column.name
+        each = table if column.anchor else Table(table.layout, {name: cells.distinct})
+        rows: Any = slice(None) if column.anchor else cells.index
+        pieces, clamped = _pieces(each, column, by_name)
         odd = pieces < 0
         bucket = column.piece("other", "omitted")
         fallback = _fallback(column) if bucket is None else bucket
-        codes[j] = column.codes[np.where(odd, fallback, pieces)]
-        if clamped:
-            remarks.append(
-                f"{column.name}: {clamped:,} cells lay outside the range and were clamped."
-            )
+        codes[j] = column.codes[np.where(odd, fallback, pieces)].astype(np.uint8)[rows]
+        if clamped.any():
+            fate = " cells lay outside the range and were clamped."
+            remarks[f"{name}: ", fate] = int(clamped[rows].sum())
         if odd.any() and bucket is None and not column.has_role("missing").all():
-            remarks.append(
-                f"{column.name}: {odd.sum():,} cells fit none of its values and were counted as "
-                f"{column.describe([column.codes[fallback]])!r}."
-            )
+            taken = column.describe([column.codes[fallback]])
+            fate = f" cells fit none of its values and were counted as {taken!r}."
+            remarks[f"{name}: ", fate] = int(odd[rows].sum())
     return codes, remarks
 
 
@@ -101,13 +103,13 @@ def spellings(column: Column) -> dict[str, int]:
     return known if missing is None else dict.fromkeys(column.missing, missing) | known
 
 
-def _pieces(table: Table, column: Column, by_name: dict[str, Column]) -> tuple[Array, int]:
-    """Each row's piece or -1, and how many values were outside the declared bounds."""
+def _pieces(table: Table, column: Column, by_name: dict[str, Column]) -> tuple[Array, Array]:
+    """Each row's piece or -1, and whether its value is outside the declared bounds."""
     cells, known = table.cells[column.name], spellings(column)
     found = match(cells, list(known), "value" if column.bins else column.holds)
     pieces = np.array([*known.values(), -1], dtype=np.int32)[found][cells.index]
     if not column.bins:
-        return pieces, 0
+        return pieces, np.zeros(pieces.size, bool)
     own = ticks = row_ticks(table, column.name, column.notation, list(known))
     if column.anchor:
         base = by_name[column.anchor.column]
@@ -127,4 +129,4 @@ def _pieces(table: Table, column: Column, by_name: dict[str, Column]) -> tuple[A
         (-np.inf if column.low is None else column.low),
         (np.inf if column.high is None else column.high),
     )
-    return np.where(np.isnan(ticks), pieces, bins), int(((own < low) | (own > high)).sum())
+    return np.where(np.isnan(ticks), pieces, bins), (own < low) | (own > high)

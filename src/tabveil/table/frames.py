@@ -8,10 +8,15 @@ import numpy as np
 import polars as pl
 
 from tabveil.errors import TabveilError
+from tabveil.measurements import Array
 from tabveil.table import header, limits
 from tabveil.table.cells import Cells, Family, Layout, Storage, Table
 
 Origin = Literal["file", "polars", "pandas", "arrow"]
+_PLAIN_NUMBERS = (
+    pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64,
+    pl.Float32, pl.Float64,
+)  # fmt: skip
 
 
 def read(data: Any) -> Table:
@@ -96,14 +101,40 @@ def _cells(column: pl.Series) -> Cells:
         # Through integers, as Polars cannot spell every value that it can hold.
         unit = getattr(column.dtype, "time_unit", "D")
         moments = column.to_physical().cast(pl.Int64).fill_null(-(2**63)).to_numpy()
-        distinct, index = np.unique(moments, return_inverse=True)
+        distinct, index = _distinct(moments)
         texts = pl.Series(np.datetime_as_string(distinct.view(f"M8[{unit}]")), dtype=pl.String)
-        return Cells(texts.replace("NaT", ""), index.astype(np.uint32))
+        return Cells(texts.replace("NaT", ""), index)
+    if column.dtype in _PLAIN_NUMBERS and column.count():
+        return _numbers(column)
     if family == "time":
         return Cells.of(column.dt.strftime("%H:%M:%S%.f"))
     return Cells.of(
         (column.to_physical() if column.dtype == pl.Duration else column).cast(pl.String)
     )
+
+
+def _numbers(column: pl.Series) -> Cells:
+    """Only the distinct ones are spelled. They are told apart by their bits, as -0.0 equals 0.0."""
+    values = column.drop_nulls().to_numpy()
+    bits, index = _distinct(values.view(f"i{values.itemsize}").astype(np.int64, copy=False))
+    texts = pl.Series(bits.astype(f"i{values.itemsize}").view(values.dtype)).cast(pl.String)
+    if column.has_nulls():
+        present, index = index, np.full(len(column), len(texts), np.uint32)
+        index[column.is_not_null().to_numpy()] = present
+        texts = texts.append(pl.Series([""]))
+    if (texts == "NaN").sum() > 1:
+        once = Cells.of(texts)
+        return Cells(once.texts, once.index[index])
+    return Cells(texts, index)
+
+
+def _distinct(keys: Array) -> tuple[Array, Array]:
+    """The distinct integers, and each one's place among them. A narrow range needs no sort."""
+    if keys.size and int(keys.max()) - int(low := keys.min()) < keys.size:
+        present = np.bincount(offsets := keys - low) > 0
+        return np.flatnonzero(present) + low, (np.cumsum(present) - 1).astype(np.uint32)[offsets]
+    distinct, index = np.unique(keys, return_inverse=True)
+    return distinct, index.astype(np.uint32)
 
 
 def _from_arrow(name: str, column: Any) -> tuple[Storage, Cells]:
@@ -127,12 +158,8 @@ def _from_pandas(label: object, column: Any) -> tuple[Storage, Cells]:
     if isinstance(dtype, np.dtype) and dtype.kind in "Oc":
         storage, cells = Storage(str(label), "object"), _objects(column.astype(object).tolist())
     else:
-        try:
-            import pyarrow as pa
-        except ImportError:
-            raise TabveilError(
-                "A pandas table needs pyarrow. Install it: pip install pyarrow"
-            ) from None
+        import pyarrow as pa
+
         if isinstance(dtype, pd.PeriodDtype | pd.IntervalDtype | pd.SparseDtype):
             array, dtype = pa.array(_spelled(column), pa.string()), "string"
         elif getattr(dtype, "storage", None) == "python":  # Arrow refuses a broken character.

@@ -4,16 +4,16 @@ Once the header is found, each row is kept or skipped by its own content alone. 
 "drop what follows the last empty line" would let one person's row change the fate of others.
 """
 
-from collections.abc import Iterable
-from dataclasses import replace
+from collections.abc import Collection, Mapping
 
-import numpy as np
 import polars as pl
 
 from tabveil.errors import TabveilError
-from tabveil.table import limits, numbers
-from tabveil.table.cells import Cells, Layout, Storage, Table
+from tabveil.measurements import Array
+from tabveil.table import numbers
+from tabveil.table.cells import Cells, Layout, Remarks, Storage, Table
 
+_SKIPPED = ("", " rows were skipped as notes, units, totals or repeats of the header.")
 _TOTAL = r"(?i)^((grand |sub)?totals?|sum|summe|gesamt)\s*:?$"
 _UNITS = ("", "-", "$", "€", "£", "%")
 _DECIMAL_TEXTS = 20_000
@@ -32,31 +32,21 @@ _DOTTED = r"^-?[0-9]{1,3}(\.[0-9]{3}){2,}$"
 _EITHER = r"^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"
 
 
-def assemble(
-    name: object,
-    names: list[str],
-    header: list[str],
-    batches: Iterable[pl.DataFrame],
-    dialect: dict[str, str],
+def layout_of(names: list[str], dialect: dict[str, str]) -> Layout:
+    return Layout(tuple(map(Storage, names)), "file", dialect)
+
+
+def table_of(
+    layout: Layout, header: list[str], grid: pl.DataFrame, names: Collection[str]
 ) -> Table:
-    """`batches` have one string column for each of `names`; `header` is the row as written."""
-    chunks: list[list[Cells]] = [[] for _ in names]
-    skipped = rows = 0
-    for raw in batches:
-        batch = raw.select(pl.all().fill_null("").str.strip_chars())
-        notes = _notes(batch, header)
-        skipped += int(notes.sum())
-        if batch.width > 1:  # In a table of one column, an empty row is a missing cell.
-            notes |= batch.select(pl.all_horizontal(pl.all() == "")).to_series()
-        batch = batch.filter(~notes)
-        rows += batch.height
-        limits.check_shape(name, batch.width, rows)
-        for chunk, column in zip(chunks, batch, strict=True):
-            chunk.append(Cells.of(column))
-    cells = {name: _joined(chunk) for name, chunk in zip(names, chunks, strict=True)}
-    remarks = [f"{skipped:,} rows were skipped as notes, units, totals or repeats of the header."]
-    layout = Layout(tuple(map(Storage, names)), "file", dialect)
-    return Table(layout, cells, tuple(remarks if skipped else ()))
+    """The columns `names` of a grid of strings. `header` is the row of names as it was written."""
+    grid = grid.select(pl.all().fill_null("").str.strip_chars())
+    notes = _notes(grid, header)
+    remarks = Remarks({_SKIPPED: int(notes.sum())})
+    if grid.width > 1:  # In a table of one column, an empty row is a missing cell.
+        notes |= grid.select(pl.all_horizontal(pl.all() == "")).to_series()
+    columns = zip(layout.names, grid.filter(~notes), strict=True)
+    return Table(layout, {name: Cells.of(x) for name, x in columns if name in names}, remarks)
 
 
 def _notes(batch: pl.DataFrame, header: list[str]) -> pl.Series:
@@ -81,27 +71,25 @@ def _notes(batch: pl.DataFrame, header: list[str]) -> pl.Series:
     return notes
 
 
-def _joined(chunks: list[Cells]) -> Cells:
-    texts = Cells.of(pl.concat([pl.Series(dtype=pl.String), *(c.texts.alias("") for c in chunks)]))
-    starts = np.cumsum([0, *(len(chunk.texts) for chunk in chunks)])
-    index = [texts.index[start + c.index] for start, c in zip(starts, chunks, strict=False)]
-    return Cells(texts.texts, np.concatenate([np.empty(0, np.uint32), *index]))
-
-
-def with_decimal(name: object, table: Table, decimal: str | None, separator: str) -> Table:
+def with_decimal(name: object, table: Table, decimal: str | None) -> Table:
     """Set the decimal mark that the user gave, or else the one that the cells show."""
-    mark = decimal or _sniff_decimal(name, table, separator)
-    cells = {name: replace(column, decimal=mark) for name, column in table.cells.items()}
-    layout = replace(table.layout, dialect=table.layout.dialect | {"decimal": mark})
-    return replace(table, layout=layout, cells=cells)
+    if decimal is None:
+        columns = {column: (x.texts, table.counts(column)) for column, x in table.cells.items()}
+        decimal = sniff_decimal(name, columns, table.layout.dialect.get("separator", ""))
+    return table.with_decimal(decimal)
 
 
-def _sniff_decimal(name: object, table: Table, separator: str) -> str:
-    """By a vote among the columns that are mostly numbers. A few cells never decide for many."""
+def sniff_decimal(
+    name: object, columns: Mapping[str, tuple[pl.Series, Array]], separator: str
+) -> str:
+    """By a vote among the columns that are mostly numbers. A few cells never decide for many.
+
+    Each column is its texts, and the rows that have each.
+    """
     points = commas = 0
     unsure: dict[str, int] = {}
-    for column_name, cells in table.cells.items():
-        point, comma, either = _marks(cells)
+    for column_name, (texts, counts) in columns.items():
+        point, comma, either = _marks(texts.head(_DECIMAL_TEXTS), counts[:_DECIMAL_TEXTS])
         points, commas = points + point, commas + comma
         unsure |= {column_name: either} if either else {}
     at_stake = sum(unsure.values())
@@ -115,10 +103,8 @@ def _sniff_decimal(name: object, table: Table, separator: str) -> str:
     return "."
 
 
-def _marks(cells: Cells) -> tuple[int, ...]:
+def _marks(texts: pl.Series, counts: Array) -> tuple[int, ...]:
     """The rows that show a decimal point, those that show a comma, and those that fit either."""
-    texts = cells.texts.head(_DECIMAL_TEXTS)
-    counts = np.bincount(cells.index, minlength=len(texts))[: len(texts)]
 
     def rows(pattern: str) -> int:
         return int(counts @ texts.str.contains(pattern).to_numpy())

@@ -84,8 +84,24 @@ _FACETS: dict[str, tuple[int, Callable[[Cells], Array]]] = {
 }
 
 
+class _OfCells:
+    column: str
+
+    @property
+    def columns(self) -> list[str]:
+        return [self.column]
+
+
+class _OfValues:
+    values: "Values"
+
+    @property
+    def columns(self) -> list[str]:
+        return [self.values.column, *(self.values.base or ())[:1]]
+
+
 @dataclass(frozen=True)
-class Facet:
+class Facet(_OfCells):
     """Rows by how their cell is spelled."""
 
     column: str
@@ -101,7 +117,7 @@ class Facet:
 
 
 @dataclass(frozen=True)
-class Listed:
+class Listed(_OfCells):
     """Rows by their place in `texts`; those with none are in the last class."""
 
     column: str
@@ -137,7 +153,7 @@ class Values:
 
 
 @dataclass(frozen=True)
-class Ranges:
+class Ranges(_OfValues):
     """Rows by which of the disjoint, ascending `ranges` their value is in."""
 
     values: Values
@@ -154,7 +170,7 @@ class Ranges:
 
 
 @dataclass(frozen=True)
-class Roundness:
+class Roundness(_OfValues):
     """Rows by the last of `units` that their ticks are a multiple of."""
 
     values: Values
@@ -173,7 +189,7 @@ class Roundness:
 
 
 @dataclass(frozen=True)
-class Hours:
+class Hours(_OfValues):
     """Rows by the hour of the day."""
 
     values: Values
@@ -204,9 +220,9 @@ class Keys:
     def counts(self, table: Table) -> pl.DataFrame:
         """The columns `key` and `count`, for the keys that occur."""
         cells = table.cells[self.column]
-        counts, keys = np.bincount(cells.index, minlength=len(cells.texts)), cells.texts
+        counts, keys = table.counts(self.column), cells.texts
         if self.values:
-            each = Table(table.layout, {self.column: cells.distinct()})
+            each = Table(table.layout, {self.column: cells.distinct})
             ticks = pl.Series(self.values.ticks(each) + 0.0, nan_to_null=True)
             keys = ("#" + ticks.cast(pl.String)).fill_null("'" + keys)
         elif notation := self.spelling:

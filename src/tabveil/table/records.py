@@ -1,6 +1,8 @@
 """Text cut into lines, and lines into cells, so that no cell can add or swallow a row."""
 
 import csv
+import re
+from collections import deque
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO
@@ -9,33 +11,72 @@ from tabveil.errors import TabveilError
 from tabveil.table import limits
 
 _MOST = limits.LINE_CHARACTERS
+_LEADING_MARKS = re.compile("(?m)^[\ufeff\x1a]+")
 
 
-def lines_of(path: Path, text: IO[str]) -> Iterator[str]:
-    """Lines that end in a line feed. `text` must not translate its line ends.
+def chunks_of(path: Path, text: IO[str]) -> Iterator[str]:
+    """Runs of whole lines, each ending in a line feed. `text` must not translate its line ends.
 
     The first line says whether rows end in CR or in LF. The other mark, alone, is part of a cell:
     some writers leave it unquoted, and one person's row must not count as several.
     """
-    line, stray, number = "", "", 1
-    while piece := text.readline(_MOST + 1):
-        body = piece.rstrip("\r\n")
-        end = piece[len(body) :]
-        line += body
-        if len(line) > _MOST:
+    rest, stray, number = "", "", 1
+    while piece := text.read(_MOST) if stray else text.readline(_MOST + 1):
+        while stray and piece.endswith("\r") and len(piece) <= 2 * _MOST and (more := text.read(1)):
+            piece += more
+        if not stray and piece.count('"') % 2 == 0:
+            stray = "\n" if piece.endswith("\r") else "\r"
+        if stray == "\n":
+            piece = piece.replace("\r\n", "\r").replace("\n", " ").replace("\r", "\n")
+        elif "\r" in piece:
+            piece = piece.replace("\r\n", "\n").replace("\r", " " if stray else "\n")
+        rest += piece
+        if len(rest) > _MOST and rest.find("\n", 0, _MOST + 1) < 0:
             raise TabveilError(
                 f"Line {number:,} of {path} is longer than {_MOST:,} characters, which is the "
                 "limit. Check that the file is a table with one row on each line."
             )
-        if not stray and line.count('"') % 2 == 0:
-            stray = "\n" if end == "\r" else "\r"
-        if end == stray:
-            line += " "
-        else:
-            yield line.lstrip("\ufeff\x1a") + "\n"
-            line, number = "", number + 1
-    if line:
-        yield line + "\n"
+        if end := rest.rfind("\n") + 1:
+            yield _unmarked(rest[:end])
+            rest, number = rest[end:], number + rest.count("\n")
+    if rest := _unmarked(rest):
+        yield rest + "\n"
+
+
+def _unmarked(lines: str) -> str:
+    """Files that were joined keep their marks of a start and of an end."""
+    return _LEADING_MARKS.sub("", lines) if "\ufeff" in lines or "\x1a" in lines else lines
+
+
+class Lines:
+    """The lines of some chunks, to be taken one by one or many at once."""
+
+    def __init__(self, chunks: Iterator[str]) -> None:
+        self._chunks, self._waiting = chunks, deque[str]()
+        self.taken = 0
+
+    def __iter__(self) -> "Lines":
+        return self
+
+    def __next__(self) -> str:
+        if not self._waiting:
+            self._waiting.extend(line + "\n" for line in next(self._chunks).split("\n")[:-1])
+        self.taken += 1
+        return self._waiting.popleft()
+
+    def block(self, size: int) -> str:
+        """Whole lines of at least `size` characters, or all that are left."""
+        pieces = ["".join(self._waiting)]
+        self._waiting.clear()
+        while sum(map(len, pieces)) < size and (chunk := next(self._chunks, "")):
+            pieces.append(chunk)
+        self.taken += sum(piece.count("\n") for piece in pieces)
+        return "".join(pieces)
+
+    def put_back(self, block: str) -> None:
+        lines = block.split("\n")[:-1]
+        self._waiting.extendleft(line + "\n" for line in reversed(lines))
+        self.taken -= len(lines)
 
 
 def reader(lines: Iterable[str], separator: str, strict: bool = False) -> Iterator[list[str]]:
@@ -44,12 +85,11 @@ def reader(lines: Iterable[str], separator: str, strict: bool = False) -> Iterat
 
 
 def records_of(
-    path: Path, lines: Iterator[str], separator: str, multiline: bool | None
+    path: Path, lines: Lines, separator: str, multiline: bool | None, width: int = 0
 ) -> Iterator[list[str]]:
     """Rows of cells. A stray quote in a cell is kept; one that may swallow rows is refused."""
-    number = width = 0
     for line in lines:
-        seen = [line]
+        seen, number = [line], lines.taken
         try:
             if '"' not in line and separator != " ":
                 row = line[:-1].split(separator)
@@ -62,16 +102,16 @@ def records_of(
         except csv.Error:
             if multiline is not False:
                 raise TabveilError(
-                    f"Line {number + 1:,} of {path} opens a quotation mark that is not closed at "
+                    f"Line {number:,} of {path} opens a quotation mark that is not closed at "
                     "the end of a cell. Close it, or give --no-multiline to read it as text."
                 ) from None
             row = line[:-1].split(separator)
         if len(seen) > 1 and multiline is None and _look_like_rows(seen, separator, width):
             raise TabveilError(
-                f"Line {number + 1:,} of {path} opens a quoted cell that takes in lines which look "
+                f"Line {number:,} of {path} opens a quoted cell that takes in lines which look "
                 "like rows. If it is one cell, give --multiline; if not, --no-multiline."
             )
-        number, width = number + len(seen), len(row) if any(row) else width
+        width = len(row) if any(row) else width
         yield row
 
 

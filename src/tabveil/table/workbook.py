@@ -41,8 +41,10 @@ def read(path: Path, dialect: Dialect, declared: Collection[str]) -> Table:
         frame = frame[:, used[0] : used[-1] + 1]
         start, names, written = _locate(path, frame, dialect, declared)
     read_as = {"sheet": name, "header_row": str(start if written else 0)}
-    table = grid.assemble(path, names, written, [frame[start:, : len(names)]], read_as)
-    return grid.with_decimal(path, table, dialect.decimal, "")
+    table = grid.table_of(
+        grid.layout_of(names, read_as), written, frame[start:, : len(names)], names
+    )
+    return grid.with_decimal(path, table, dialect.decimal)
 
 
 def _locate(
@@ -59,7 +61,9 @@ def _check_size(path: Path) -> None:
     """A sheet is held as a full rectangle, so two cells far apart could fill the memory."""
     with zipfile.ZipFile(path) as archive:
         members = archive.infolist()
-        limits.check_size(path, sum(member.file_size for member in members), path.stat().st_size)
+        unpacked = sum(member.file_size for member in members)
+        limits.check_size(path, unpacked)
+        limits.check_expansion(path, unpacked, path.stat().st_size)
         for member in (m for m in members if "worksheets/" in m.filename):
             columns, rows, tail = {b"A"}, 0, b""
             with archive.open(member) as xml:

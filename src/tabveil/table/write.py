@@ -2,10 +2,11 @@
 
 import gzip
 import io
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import polars as pl
 
@@ -19,6 +20,14 @@ from tabveil.table.decode import Sheet
 FORMATS = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".xlsx")
 _SHEET_ROWS = 1_048_575
 _EXCEL_FORMATS = {pl.Date: "yyyy-mm-dd", pl.Datetime: "yyyy-mm-dd hh:mm:ss", pl.Time: "hh:mm:ss"}
+
+
+class Page(NamedTuple):
+    """Some rows to write. All pages of a file have the same names and types."""
+
+    columns: Sequence[Column]
+    layout: Layout
+    sheet: Sheet
 
 
 def format_of(path: PathLike, rows: int | None = None) -> str:
@@ -35,58 +44,84 @@ def format_of(path: PathLike, rows: int | None = None) -> str:
     return suffix
 
 
-def write_table(path: PathLike, columns: Sequence[Column], layout: Layout, sheet: Sheet) -> None:
-    suffix = format_of(path, len(sheet))
+def write_table(path: PathLike, pages: Iterable[Page]) -> None:
+    """One page or more. Each is written before the next is asked for."""
+    suffix = format_of(path)
     with replacing(path) as file:
         if suffix == ".parquet":
-            render.typed_frame(columns, layout, sheet).write_parquet(file)
+            write_parquet(file, (render.typed_frame(*page) for page in pages))
         elif suffix == ".xlsx":
-            _write_workbook(file, columns, layout, sheet)
+            _write_workbook(file, pages)
+        elif suffix.endswith(".gz"):
+            with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
+                _write_delimited(packed, pages, suffix)
         else:
-            frame = pl.DataFrame([render.spelled(column, sheet) for column in columns])
-            # In a table of one column, most readers would skip an empty line.
-            frame = frame.fill_null("") if frame.width == 1 else frame
-            text = frame.write_csv(separator="\t" if ".tsv" in suffix else ",").encode()
-            file.write(gzip.compress(text, 6, mtime=0) if suffix.endswith(".gz") else text)
+            _write_delimited(file, pages, suffix)
 
 
-def _write_workbook(
-    file: BinaryIO, columns: Sequence[Column], layout: Layout, sheet: Sheet
-) -> None:
+def write_parquet(file: BinaryIO, frames: Iterator[pl.DataFrame]) -> None:
+    """Polars keeps its own types best, but cannot add to a file."""
+    first, second = next(frames), next(frames, None)
+    if second is None:
+        first.write_parquet(buffer := io.BytesIO())  # So that a full disk is an OSError.
+        file.write(buffer.getbuffer())
+        return
+    from pyarrow.parquet import ParquetWriter
+
+    with ParquetWriter(file, first.to_arrow().schema, compression="zstd") as writer:
+        for frame in itertools.chain([first, second], frames):
+            writer.write_table(frame.to_arrow())
+
+
+def _write_delimited(file: Any, pages: Iterable[Page], suffix: str) -> None:
+    separator = "\t" if ".tsv" in suffix else ","
+    for i, (columns, _, sheet) in enumerate(pages):
+        frame = pl.DataFrame([render.spelled(column, sheet) for column in columns])
+        # In a table of one column, most readers would skip an empty line.
+        frame = frame.fill_null("") if frame.width == 1 else frame
+        file.write(frame.write_csv(separator=separator, include_header=not i).encode())
+
+
+def _write_workbook(file: BinaryIO, pages: Iterable[Page]) -> None:
     import xlsxwriter
 
     # In memory, as the library otherwise stages the workbook in the temporary folder.
-    buffer = io.BytesIO()
+    buffer, top = io.BytesIO(), 1
     with xlsxwriter.Workbook(buffer, {"in_memory": True, "use_zip64": True}) as book:
-        page = book.add_worksheet()
-        page.freeze_panes(1, 0)
-        for j, (column, storage) in enumerate(
-            zip(columns, render.storage_of(columns, layout), strict=True)
-        ):
-            values, texts = render.typed(column, storage, sheet), render.spelled(column, sheet)
-            if column.bins and not column.notation.temporal and storage.family == "free":
-                values = pl.Series(sheet.values[column.name], nan_to_null=True)
-            places = column.notation.min_decimals
-            style = _EXCEL_FORMATS.get(
-                type(values.dtype), "0." + "0" * places if places else "General"
-            )
-            cell_format = book.add_format({"num_format": style})
-            page.set_column(j, j, min(40, max(len(column.name), len(style), 8) + 2))
-            page.write_string(0, j, column.name, book.add_format({"bold": True}))
-            for i, (value, text) in enumerate(zip(values, texts, strict=True), 1):
-                if _is_native(value):
-                    page.write(i, j, value, cell_format)
-                elif text is not None:
-                    _write_text(page, i, j, text)
+        grid = book.add_worksheet()
+        grid.freeze_panes(1, 0)
+        for page in pages:
+            _write_cells(book, grid, top, page)
+            top += len(page.sheet)
     file.write(buffer.getbuffer())
 
 
-def _write_text(page: Any, row: int, column: int, text: str) -> None:
+def _write_cells(book: Any, grid: Any, top: int, page: Page) -> None:
+    columns, layout, sheet = page
+    for j, (column, storage) in enumerate(
+        zip(columns, render.storage_of(columns, layout), strict=True)
+    ):
+        values, texts = render.typed(column, storage, sheet), render.spelled(column, sheet)
+        if column.bins and not column.notation.temporal and storage.family == "free":
+            values = pl.Series(sheet.values[column.name], nan_to_null=True)
+        places = column.notation.min_decimals
+        style = _EXCEL_FORMATS.get(type(values.dtype), "0." + "0" * places if places else "General")
+        cell_format = book.add_format({"num_format": style})
+        grid.set_column(j, j, min(40, max(len(column.name), len(style), 8) + 2))
+        grid.write_string(0, j, column.name, book.add_format({"bold": True}))
+        for i, (value, text) in enumerate(zip(values, texts, strict=True), top):
+            if _is_native(value):
+                grid.write(i, j, value, cell_format)
+            elif text is not None:
+                _write_text(grid, i, j, text)
+
+
+def _write_text(grid: Any, row: int, column: int, text: str) -> None:
     """Never `write`, which makes "=..." a formula and "http://..." a link."""
     if text.startswith("<r>") and text.endswith("</r>"):  # The library would pass it on as XML.
-        page.write_rich_string(row, column, text[0], text[1], text[2:])
+        grid.write_rich_string(row, column, text[0], text[1], text[2:])
     else:
-        page.write_string(row, column, text)
+        grid.write_string(row, column, text)
 
 
 def _is_native(value: Any) -> bool:

@@ -1,0 +1,145 @@
+"""Memory and time for Parquet files of millions of rows, and counting beside Polars and on Dask."""
+
+import argparse
+import itertools
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from distributed import Client, LocalCluster
+from pyarrow.parquet import ParquetWriter
+
+from harness import heading, row, timed, timed_tabveil
+from tabveil.cluster import Workers
+from tabveil.discover.declared import stand_in
+from tabveil.executor import Threads
+from tabveil.measurements import Domain
+from tabveil.privacy.tally import Tally
+from tabveil.table.read import open_stream
+from tabveil.table.schema import load_schema
+from tabveil.table.source import Source
+
+MILLION = 1_000_000
+
+
+def write(table, path, millions, people=0):
+    """The table's rows, drawn with replacement. With `people`, each has one of so many ids."""
+    real, writer = pl.read_csv(table / "train.csv.gz"), None
+    for seed in range(millions):
+        rows = real.sample(MILLION, with_replacement=True, seed=seed)
+        if people:
+            rows = rows.with_columns(id=np.random.default_rng(seed).integers(people, size=MILLION))
+        writer = writer or ParquetWriter(path, rows.to_arrow().schema)
+        writer.write_table(rows.to_arrow())
+    writer.close()
+
+
+def made(args, millions, people=0):
+    """In another process, as a command's peak memory is never less than its parent's."""
+    path = args.scratch / f"{millions}-{people}.parquet"
+    if not path.exists():
+        timed(sys.executable, __file__, args.table, "--write", path, millions, people)
+    return path
+
+
+def report(name, *command):
+    cost = timed_tabveil(*command)
+    row(name, round(cost.seconds, 1), round(cost.megabytes))
+
+
+def growth(args):
+    heading("command", "seconds", "peak MB")
+    output, saved = args.scratch / "out.parquet", args.scratch / "r.tvl"
+    options = ["--epsilon", 1, "--rows", 100_000, "-o", output, "--save", saved]
+    for millions in args.millions:
+        report(f"synth, {millions} million rows", "synth", made(args, millions), *options)
+    for millions in args.millions[:2]:
+        wanted = ["--rows", millions * MILLION, "-o", output]
+        report(f"sample, {millions} million rows", "sample", saved, *wanted)
+
+
+def people(args):
+    heading("command", "seconds", "peak MB")
+    millions, output = args.millions[1], args.scratch / "out.parquet"
+    options = ["--epsilon", 1, "--rows", 100_000, "-o", output, "--person", "id", "--max-rows", 2]
+    for count in (millions * MILLION // 20, millions * MILLION // 2):
+        path = made(args, millions, count)
+        report(f"synth, {millions} million rows, {count:,} ids", "synth", path, *options)
+
+
+def all_pairs(args, path, executor):
+    """From the file to the counts: reading, encoding and counting."""
+    stream, schema = open_stream(path, None), load_schema(args.table / "schema.toml")
+    columns = [stand_in(storage, schema.spec(storage.name)) for storage in stream.layout.columns]
+    domain = Domain(tuple(column.size for column in columns), (0,) * len(columns))
+    pairs = [domain.whole(*pair) for pair in itertools.combinations(range(len(columns)), 2)]
+    return list(Tally(Source(stream, executor), columns).marginals(pairs))
+
+
+def group_bys(path, engine):
+    scan = pl.scan_parquet(path)
+    pairs = itertools.combinations(scan.collect_schema(), 2)
+    return pl.collect_all([scan.group_by(pair).len() for pair in pairs], engine=engine)
+
+
+def best_of(runs, work, *arguments):
+    times = []
+    for _ in range(runs):
+        start, result = time.perf_counter(), work(*arguments)
+        times.append(time.perf_counter() - start)
+    return min(times), result
+
+
+def counting(args):
+    heading("all pairs", "seconds", "times faster")
+    path = made(args, args.millions[1])
+    peers = {engine: best_of(2, group_bys, path, engine) for engine in ("in-memory", "streaming")}
+    seconds, counts = best_of(2, all_pairs, args, path, Threads())
+    for engine, (theirs, frames) in peers.items():
+        for ours, frame in zip(counts, frames, strict=True):
+            assert sorted(ours[ours > 0]) == sorted(frame["len"])
+        row(f"Polars group-bys, {engine}", theirs, "")
+    row("tabveil", seconds, min(theirs for theirs, _ in peers.values()) / seconds)
+
+
+def dask(args):
+    heading("all pairs", "seconds", "times faster")
+    path, times = made(args, args.millions[1]), []
+    os.environ["POLARS_MAX_THREADS"] = "1"  # A worker stands for one core.
+    for workers in (1, 2):
+        settings = {"host": "127.0.0.1", "processes": True, "dashboard_address": "127.0.0.1:0"}
+        with (
+            LocalCluster(n_workers=workers, threads_per_worker=1, **settings) as cluster,
+            Client(cluster) as client,
+        ):
+            times.append(best_of(3, all_pairs, args, path, Workers(client))[0])
+        row(f"{workers} Dask worker{'s' * (workers > 1)}", times[-1], times[0] / times[-1])
+
+
+PARTS = {part.__name__: part for part in (growth, people, counting, dask)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("table", type=Path, help="a folder with train.csv.gz and schema.toml")
+    parser.add_argument("--millions", type=int, nargs="+", default=[2, 20, 100])
+    parser.add_argument("--parts", nargs="+", default=list(PARTS), choices=list(PARTS))
+    parser.add_argument("--scratch", type=Path, help="a folder to keep the large files in")
+    parser.add_argument("--write", nargs=3, help=argparse.SUPPRESS)
+    args = parser.parse_args()
+    if args.write:
+        write(args.table, args.write[0], *map(int, args.write[1:]))
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        args.scratch = args.scratch or Path(scratch)
+        for part in args.parts:
+            PARTS[part](args)
+            print()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,52 @@
+"""Where the parts of a table are read and counted: in this process, or on a cluster."""
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, Protocol, TypeVar
+
+A = TypeVar("A")
+T = TypeVar("T")
+
+_MOST_THREADS = 16
+"""Each holds a part in memory."""
+
+
+class Executor(Protocol):
+    def map(self, job: Callable[[A], T], items: Iterable[A]) -> Iterator[T]:
+        """One result for each item, in order. Only a few items are taken up at a time."""
+
+
+class Threads:
+    """All the cores of this machine. Polars, NumPy and the kernels release Python's lock."""
+
+    def map(self, job: Callable[[A], T], items: Iterable[A]) -> Iterator[T]:
+        if isinstance(items, list) and len(items) == 1:
+            yield job(items[0])
+            return
+        threads = min(cores(), _MOST_THREADS)
+        with ThreadPoolExecutor(threads) as pool:
+            yield from in_order(lambda x: pool.submit(job, x), Future.result, items, threads + 1)
+
+
+def cores() -> int:
+    """Those that this process may use."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_order(
+    submit: Callable[[A], Any], result: Callable[[Any], T], items: Iterable[A], window: int
+) -> Iterator[T]:
+    """Each item's future is asked for its result once, so nothing is counted twice."""
+    pending: deque[Any] = deque()
+    try:
+        for item in items:
+            pending.append(submit(item))
+            if len(pending) >= window:
+                yield result(pending.popleft())
+        while pending:
+            yield result(pending.popleft())
+    finally:
+        for future in pending:
+            future.cancel()
