@@ -1,7 +1,6 @@
 """From cells to codes. A row's codes depend on that row and on the public columns, nothing else."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -10,6 +9,7 @@ from tabveil.measurements import Array
 from tabveil.table import numbers
 from tabveil.table.cells import Cells, Remarks, Table, positions
 from tabveil.table.column import Column, Notation
+from tabveil.table.indexing import look_up
 
 _TRUTHS = {"true": "true", "1": "true", "yes": "true", "t": "true"}
 _TRUTHS |= {"false": "false", "0": "false", "no": "false", "f": "false"}
@@ -23,12 +23,12 @@ def encode(table: Table, columns: Sequence[Column]) -> tuple[Array, Remarks]:
         # Each text is encoded once, unless its code depends on another cell of the row.
         cells, name = table.cells[column.name], column.name
         each = table if column.anchor else Table(table.layout, {name: cells.distinct})
-        rows: Any = slice(None) if column.anchor else cells.index
+        rows = np.arange(table.rows, dtype=np.uint32) if column.anchor else cells.index
         pieces, clamped = _pieces(each, column, by_name)
         odd = pieces < 0
         bucket = column.piece("other", "omitted")
         fallback = _fallback(column) if bucket is None else bucket
-        codes[j] = column.codes[np.where(odd, fallback, pieces)].astype(np.uint8)[rows]
+        look_up(column.codes[np.where(odd, fallback, pieces)].astype(np.uint8), rows, codes[j])
         if clamped.any():
             fate = " cells lay outside the range and were clamped."
             remarks[f"{name}: ", fate] = int(clamped[rows].sum())

@@ -8,8 +8,7 @@ import numpy as np
 import polars as pl
 
 from tabveil.errors import TabveilError
-from tabveil.measurements import Array
-from tabveil.table import header, limits
+from tabveil.table import header, indexing, limits
 from tabveil.table.cells import Cells, Family, Layout, Storage, Table
 
 Origin = Literal["file", "polars", "pandas", "arrow"]
@@ -101,7 +100,7 @@ def _cells(column: pl.Series) -> Cells:
         # Through integers, as Polars cannot spell every value that it can hold.
         unit = getattr(column.dtype, "time_unit", "D")
         moments = column.to_physical().cast(pl.Int64).fill_null(-(2**63)).to_numpy()
-        distinct, index = _distinct(moments)
+        distinct, index = indexing.distinct(moments)
         texts = pl.Series(np.datetime_as_string(distinct.view(f"M8[{unit}]")), dtype=pl.String)
         return Cells(texts.replace("NaT", ""), index)
     if column.dtype in _PLAIN_NUMBERS and column.count():
@@ -116,7 +115,7 @@ def _cells(column: pl.Series) -> Cells:
 def _numbers(column: pl.Series) -> Cells:
     """Only the distinct ones are spelled. They are told apart by their bits, as -0.0 equals 0.0."""
     values = column.drop_nulls().to_numpy()
-    bits, index = _distinct(values.view(f"i{values.itemsize}").astype(np.int64, copy=False))
+    bits, index = indexing.distinct(values.view(f"i{values.itemsize}").astype(np.int64, copy=False))
     texts = pl.Series(bits.astype(f"i{values.itemsize}").view(values.dtype)).cast(pl.String)
     if column.has_nulls():
         present, index = index, np.full(len(column), len(texts), np.uint32)
@@ -126,15 +125,6 @@ def _numbers(column: pl.Series) -> Cells:
         once = Cells.of(texts)
         return Cells(once.texts, once.index[index])
     return Cells(texts, index)
-
-
-def _distinct(keys: Array) -> tuple[Array, Array]:
-    """The distinct integers, and each one's place among them. A narrow range needs no sort."""
-    if keys.size and int(keys.max()) - int(low := keys.min()) < keys.size:
-        present = np.bincount(offsets := keys - low) > 0
-        return np.flatnonzero(present) + low, (np.cumsum(present) - 1).astype(np.uint32)[offsets]
-    distinct, index = np.unique(keys, return_inverse=True)
-    return distinct, index.astype(np.uint32)
 
 
 def _from_arrow(name: str, column: Any) -> tuple[Storage, Cells]:
