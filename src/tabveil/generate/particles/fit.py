@@ -10,8 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from tabveil.compiled import all_cores
-from tabveil.generate.particles.descent import Force, Settings, Target, descend
+from tabveil.device import is_accelerated
 from tabveil.generate.particles.model import Particles
+from tabveil.generate.particles.problem import Force, Settings, Target
 from tabveil.generate.particles.projection import project
 from tabveil.generate.particles.seriation import code_order
 from tabveil.measurements import Array, Evidence, Marginal, clique_of
@@ -29,6 +30,10 @@ def fit(
     marginals = [_unmerged(marginal, evidence) for marginal in evidence.merged()]
     orders = [code_order(evidence, marginals, column) for column in range(len(domain))]
     targets = _targets(evidence, marginals, orders, rng, progress)
+    if is_accelerated():
+        from tabveil.generate.particles.accelerated import descend
+    else:
+        from tabveil.generate.particles.descent import descend
     positions = descend(domain.sizes, targets, rng, settings or Settings(), force, progress)
     codes = [
         order[np.minimum((x * order.size).astype(int), order.size - 1)]
