@@ -1,11 +1,12 @@
 """Fit soft particles to noisy measurements, by Adam on the Gaussian likelihood."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from tabveil.compiled import all_cores
+from tabveil.device import is_accelerated
 from tabveil.generate.mixture import kernels
 from tabveil.generate.mixture.independent import independent
 from tabveil.generate.mixture.losses import MarginalLoss, MomentLoss
@@ -44,6 +45,14 @@ def fit(evidence: Evidence, rng: np.random.Generator, progress: Progress = quiet
     return fitter.finish(progress)
 
 
+def _paces(steps: int) -> Iterator[tuple[float, float]]:
+    """Each step's share of the rate, and the correction of Adam's second average."""
+    for step in range(1, steps + 1):
+        # It warms up over five steps, and falls to zero over the last third.
+        pace = min(1, 3 * (1 - (step - 1) / steps), step / 5) / (1 - 0.9**step)
+        yield pace, 1 / (1 - 0.99**step)
+
+
 class Fitter:
     """Keeps its particles between calls, so that a selector can refit after every round."""
 
@@ -66,30 +75,51 @@ class Fitter:
         return self.fit(self._settings.final_steps, voids, progress)
 
     def fit(self, steps: int, voids: Sequence[Void] = (), progress: Progress = quiet) -> Mixture:
-        evidence, settings, state = self._evidence, self._settings, self._state
-        with all_cores() as threads:
+        evidence = self._evidence
+        self._state[1:], self._mass[1:] = 0, 0
+        with all_cores():
             loss = MarginalLoss(evidence, voids)
-            moments = evidence.moments and MomentLoss(evidence, evidence.moments, loss.unit)
+            moments = (
+                MomentLoss(evidence, evidence.moments, loss.unit) if evidence.moments else None
+            )
+        # Every round has new shapes, and its few steps would not repay compiling them.
+        run = self._on_device if is_accelerated() and steps > _ROUND_STEPS else self._on_cores
+        return Mixture(evidence.domain, run(loss, moments, steps, progress), self._weights())
+
+    def _on_device(
+        self, loss: MarginalLoss, moments: MomentLoss | None, steps: int, progress: Progress
+    ) -> Array:
+        from tabveil.generate.mixture import accelerated
+
+        settings = self._settings
+        layout = accelerated.lay_out(loss, moments, settings.pull, settings.smooth)
+        rates = np.array([(_RATE * pace, _WEIGHT_RATE * pace, c) for pace, c in _paces(steps)], F)
+        self._state, self._mass, shares = accelerated.descend(
+            layout, self._state, self._mass, rates, progress
+        )
+        return shares
+
+    def _on_cores(
+        self, loss: MarginalLoss, moments: MomentLoss | None, steps: int, progress: Progress
+    ) -> Array:
+        settings, state = self._settings, self._state
+        with all_cores() as threads:
             table = np.ones((loss.height, state.shape[2]), F)
             lanes = np.zeros((min(threads, 8), loss.height + 1, state.shape[2]), F)
             for start, end, _, first, last in loss.columns:
                 kernels.spread(state[0], start, end, loss.merges[first:last], table)
-            state[1:], self._mass[1:] = 0, 0
-            for step in range(1, steps + 1):
+            for step, (pace, correction) in enumerate(_paces(steps), 1):
                 weights = self._weights()
                 kernels.marginal_gradients(
                     loss.terms, loss.targets, loss.precisions, table, weights, lanes
                 )
                 if moments:
                     moments.add_gradient(table, weights, lanes[0])
-                # It warms up over five steps, and falls to zero over the last third.
-                pace = min(1, 3 * (1 - (step - 1) / steps), step / 5) / (1 - 0.9**step)
-                correction = 1 / (1 - 0.99**step)
                 self._move_weights(lanes[:, -1].sum(axis=0), weights, pace, correction)
                 numbers = np.array([_RATE * pace, correction, settings.pull, settings.smooth], F)
                 kernels.update(state, table, weights, lanes, loss.columns, loss.merges, numbers)
                 progress("Fitting", step / steps)
-        return Mixture(evidence.domain, table[: state.shape[1]].copy(), self._weights())
+        return table[: state.shape[1]].copy()
 
     def _split(self) -> None:
         self._state, self._mass = (

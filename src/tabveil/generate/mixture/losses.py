@@ -101,22 +101,22 @@ class MomentLoss:
         scores[0, -1] = embedding.constant / length
         for i, (column, values) in enumerate(zip(embedding.columns, embedding.scores, strict=True)):
             scores[i + 1, starts[column] : starts[column + 1]] = np.array(values) / length
-        self._powers = np.vstack([scores, scores**2])
-        self._target = (moments.sums / (evidence.rows * length**2)).astype(F)
+        self.powers = np.vstack([scores, scores**2])
+        self.target = (moments.sums / (evidence.rows * length**2)).astype(F)
         noise = np.maximum(
             moments.sigma / embedding.gains / (evidence.rows * length**2), _LEAST_NOISE
         )
-        self._precision = (unit / noise**2).astype(F)
+        self.precision = (unit / noise**2).astype(F)
 
     def add_gradient(self, table: Array, weights: Array, gradient: Array) -> None:
-        height = self._powers.shape[1]
-        means, squares = np.split(self._powers @ table[:height], 2)
+        height = self.powers.shape[1]
+        means, squares = np.split(self.powers @ table[:height], 2)
         fitted = (means * weights) @ means.T
         np.fill_diagonal(fitted, squares @ weights)
-        residual = (fitted - self._target) * self._precision
+        residual = (fitted - self.target) * self.precision
         diagonal = residual.diagonal().copy()
         np.fill_diagonal(residual, 0)
         in_means = residual @ means
         in_squares = np.broadcast_to(diagonal[:, None], squares.shape)
-        gradient[:height] += self._powers.T @ np.vstack([in_means, in_squares])
+        gradient[:height] += self.powers.T @ np.vstack([in_means, in_squares])
         gradient[-1] += (in_means * means).sum(axis=0) / 2 + diagonal @ squares
