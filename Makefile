@@ -1,6 +1,8 @@
 # Each target sets up .venv first. Python 3.11 or later and make are all that it needs.
 PYTHON ?= python3
 VENV ?= .venv
+# What `test` installs. CI gives a wheel.
+PACKAGE ?= --editable .
 BIN := $(VENV)/bin
 
 .PHONY: demo test clean
@@ -31,5 +33,5 @@ $(VENV)/.product: pyproject.toml | $(BIN)/pip
 	touch $@
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable ".[dev]"
+	$(BIN)/pip install --quiet --disable-pip-version-check $(PACKAGE)'[dev]'
 	touch $@ $(VENV)/.product

@@ -8,14 +8,14 @@ from typing import Any
 
 import numba
 
-_OPTIONS = {"cache": True, "fastmath": True, "error_model": "numpy", "nogil": True}
+_OPTIONS = {"fastmath": True, "error_model": "numpy", "nogil": True}
 _IN_USE = threading.RLock()
 
 Kernel = Callable[..., Any]
 
 
 def kernel(function: Kernel) -> Kernel:
-    return numba.njit(**_OPTIONS)(function)
+    return _compiled(function, parallel=False)
 
 
 def parallel_kernel(function: Kernel) -> Kernel:
@@ -33,9 +33,15 @@ def parallel_kernel(function: Kernel) -> Kernel:
         "fusion",
     )
     only_prange = dict.fromkeys(passes, False) | {"prange": True}
-    return numba.njit(parallel=numba.core.cpu_options.ParallelOptions(only_prange), **_OPTIONS)(
-        function
-    )
+    return _compiled(function, numba.core.cpu_options.ParallelOptions(only_prange))
+
+
+def _compiled(function: Kernel, parallel: Any) -> Kernel:
+    """Cached beside the package, or else in the user's cache folder, or else not at all."""
+    try:
+        return numba.njit(cache=True, parallel=parallel, **_OPTIONS)(function)
+    except RuntimeError:
+        return numba.njit(parallel=parallel, **_OPTIONS)(function)
 
 
 @functools.cache

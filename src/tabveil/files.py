@@ -1,8 +1,10 @@
 """Files that appear whole or not at all."""
 
 import contextlib
+import errno
 import os
 import secrets
+import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
@@ -14,14 +16,20 @@ PathLike = str | os.PathLike[str]
 
 @contextlib.contextmanager
 def replacing(path: PathLike) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once it is complete and on disk."""
+    """A file that takes the place of `path` once it is complete and on disk.
+
+    Where the system allows, it has no name until then, so that not even a kill leaves it behind.
+    """
     goal = Path(os.path.realpath(path))
     draft = _beside(goal)
     try:
-        with draft.open("xb") as file:
+        nameless = _nameless(goal.parent)
+        with nameless or draft.open("xb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
+            if nameless:
+                _name(file, draft)
         if goal.exists():
             draft.chmod(goal.stat().st_mode)
         draft.replace(goal)
@@ -72,6 +80,26 @@ def _beside(goal: Path) -> Path:
     return goal.parent / f".{goal.name[:50]}.{secrets.token_hex(4)}.part"
 
 
+def _nameless(folder: Path) -> BinaryIO | None:
+    """Linux has such files, on most kinds of disk."""
+    try:
+        return os.fdopen(os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666), "w+b")
+    except (AttributeError, OSError):
+        return None
+
+
+def _name(file: BinaryIO, path: Path) -> None:
+    try:
+        # Python follows the link only when it is given a folder's handle, which is then unused.
+        os.link(f"/proc/self/fd/{file.fileno()}", path, src_dir_fd=file.fileno())
+    except OSError:
+        file.seek(0)
+        with path.open("xb") as copy:
+            shutil.copyfileobj(file, copy)
+            copy.flush()
+            os.fsync(copy.fileno())
+
+
 def _sync_folder(folder: Path) -> None:
     """Make a rename survive a power cut. Windows and some network disks cannot."""
     with contextlib.suppress(OSError):
@@ -85,4 +113,5 @@ def _sync_folder(folder: Path) -> None:
 def _unwritable(path: PathLike, error: OSError) -> TabveilError:
     if isinstance(error, FileNotFoundError):
         return TabveilError(f"Cannot write {path}: its folder does not exist. Create it first.")
-    return TabveilError(f"Cannot write {path}: {error.strerror or error}. Choose another place.")
+    remedy = "Free some space, or choose" if error.errno == errno.ENOSPC else "Choose"
+    return TabveilError(f"Cannot write {path}: {error.strerror or error}. {remedy} another place.")

@@ -11,6 +11,7 @@ import numpy as np
 from tabveil import methods
 from tabveil.cluster import executor_for
 from tabveil.compiled import all_cores
+from tabveil.device import on_device
 from tabveil.discover import declared
 from tabveil.discover.survey import Brief, survey
 from tabveil.errors import ModelTooLarge, TabveilWarning
@@ -55,6 +56,7 @@ def synthesize(
     cap: float | tuple[float, float] | None = None,
     save: PathLike | None = None,
     cluster: Any = None,
+    device: str = "cpu",
     seed: int | None = None,
     progress: Progress = quiet,
 ) -> Release:
@@ -77,18 +79,24 @@ def synthesize(
         save: A .tvl file for the release. The measurements go into it before the last fit, so
             that a failure there loses nothing.
         cluster: A Dask client, or a scheduler's address. Its workers read and count the rows.
+        device: "cpu" or "gpu": where the model is fitted.
         seed: Fixes post-processing only. The privacy noise is never seeded.
         progress: Called with the name of a stage and the share of it that is done.
     """
     request = Request(
         epsilon, delta, schema, method, target, workload, person, max_rows, rare, dialect,
-        ledger, cap, seed, generator=generator, save=save, cluster=cluster,
+        ledger, cap, seed, generator=generator, save=save, cluster=cluster, device=device,
     )  # fmt: skip
     return run(data, request, ExactNoise(), progress)
 
 
 def run(data: Any, request: Request, noise: Noise, progress: Progress = quiet) -> Release:
     """`synthesize`, with the source of noise as an argument so that tests can record it."""
+    with on_device(request.device):
+        return _run(data, request, noise, progress)
+
+
+def _run(data: Any, request: Request, noise: Noise, progress: Progress) -> Release:
     generator = methods.generator_named(
         request.generator or methods.method_named(request.method).generator
     )
@@ -97,7 +105,7 @@ def run(data: Any, request: Request, noise: Noise, progress: Progress = quiet) -
     if request.save is not None:
         release.save(request.save)
     for message in messages:
-        warnings.warn(message, TabveilWarning, stacklevel=3)
+        warnings.warn(message, TabveilWarning, stacklevel=4)
     try:
         if fitter and generator == methods.method_named(request.method).generator:
             model = fitter.finish(progress)
@@ -105,7 +113,7 @@ def run(data: Any, request: Request, noise: Noise, progress: Progress = quiet) -
             model = methods.generator(generator).fit(evidence, rng, progress)
     except ModelTooLarge as refusal:
         message = f"{refusal} The release has its measurements but no model: call its refit()."
-        warnings.warn(message, TabveilWarning, stacklevel=3)
+        warnings.warn(message, TabveilWarning, stacklevel=4)
         return release
     release = Release(record, evidence, generator, model)
     if request.save is not None:
@@ -200,7 +208,7 @@ def _brief(
             "Its values and bounds are published as they are. Check that each is public "
             "knowledge, then set reviewed = true in it.",
             TabveilWarning,
-            stacklevel=6,
+            stacklevel=7,
         )
     compared = [pair for rule in rules for pair in rule.compared()]
     date_order = request.dialect.date_order if request.dialect else None

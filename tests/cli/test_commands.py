@@ -21,12 +21,11 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-def test_the_adult_example_runs_as_a_program():
-    arguments = ["--schema", EXAMPLES / "adult.toml", "--epsilon", "1", "-o", "out.csv"]
-    program = [sys.executable, "-m", "tabveil", "synth", EXAMPLES / "adult.csv.gz", *arguments]
-    done = subprocess.run(program, capture_output=True, text=True)
-    assert (done.returncode, done.stdout) == (0, "")
-    assert "epsilon 1, delta 1e-09 for each row" in done.stderr
+def test_the_adult_example_keeps_its_shape(capsys):
+    options = ["--schema", EXAMPLES / "adult.toml", "--epsilon", 1, "-o", "out.csv"]
+    assert command("synth", EXAMPLES / "adult.csv.gz", *options) == 0
+    told = capsys.readouterr()
+    assert "epsilon 1, delta 1e-09 for each row" in told.err and not told.out
     real, out = read_text(EXAMPLES / "adult.csv.gz"), read_text("out.csv")
     assert out.columns == real.columns
     assert len(out) == pytest.approx(len(real), rel=0.01)
@@ -63,6 +62,7 @@ MISTAKES = {
     "in.csv -o out.json --epsilon 1": "Cannot tell the format",
     "in.csv -o out.csv --epsilon 1 --rows -1": "whole number",
     "in.csv -o out.xlsx --epsilon 1 --rows 2000000": "A sheet holds at most",
+    "in.csv -o out.csv --epsilon 1 --device tpu": "There is no device",
     "in.csv -o out.csv --epsilon 1 --seed -1": "whole number",
     "in.csv -o out.csv --epsilon 1 --method privpg": "Did you mean 'privpgd'",
 }
@@ -78,16 +78,16 @@ def test_a_mistake_gets_one_message_and_costs_nothing(arguments, folder, capsys,
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
 
 
-def test_a_failed_write_keeps_the_old_file(clinic_release, folder, monkeypatch):
-    def full(_):
-        raise OSError(28, "No space left on device")
+def test_a_missing_gpu_is_found_before_anything_is_spent(folder, capsys, monkeypatch):
+    def absent(_):
+        raise RuntimeError("Unknown backend")
 
-    Path("out.csv").write_text("old")
-    monkeypatch.setattr("os.fsync", full)
-    with pytest.raises(tabveil.TabveilError, match="No space left"):
-        clinic_release.write("out.csv")
-    assert Path("out.csv").read_text() == "old"
-    assert not list(folder.glob(".*"))
+    monkeypatch.setattr("jax.devices", absent)
+    for words in ("synth --epsilon 1 --ledger l.json", "hide --sensitive smoker --distortion 0.1"):
+        assert command(*words.split(), "in.csv", "-o", "out.csv", "--device", "gpu") == 2
+        (message,) = capsys.readouterr().err.splitlines()
+        assert "leave out `--device gpu`" in message
+    assert sorted(path.name for path in folder.iterdir()) == ["broken.toml", "in.csv"]
 
 
 def test_help_loads_no_heavy_package():
@@ -95,7 +95,7 @@ def test_help_loads_no_heavy_package():
     done = subprocess.run(program, capture_output=True, text=True, check=True)
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "typer" in loaded
-    assert not loaded & {"numpy", "polars", "numba", "opendp", "scipy"}
+    assert not loaded & {"numpy", "polars", "numba", "opendp", "scipy", "jax", "distributed"}
 
 
 def test_every_public_name_can_be_had():

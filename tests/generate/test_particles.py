@@ -5,8 +5,9 @@ import pytest
 
 from support.runs import CLINIC_SCHEMA, clinic, pair_distance, synth
 from tabveil import TabveilError
+from tabveil.generate.particles.fit import fit
 from tabveil.generate.particles.seriation import code_order
-from tabveil.measurements import Domain, Evidence, Marginal
+from tabveil.measurements import Domain, Evidence, Marginal, View
 
 
 def test_the_order_of_unordered_codes_owes_nothing_to_their_listing():
@@ -19,6 +20,14 @@ def test_the_order_of_unordered_codes_owes_nothing_to_their_listing():
 
     assert order(rng.permutation(8)) == order(rng.permutation(8))
     assert order(rng.permutation(8)) in (list(range(8)), list(range(7, -1, -1)))
+
+
+def test_a_coarse_triple_of_large_columns_keeps_its_pairs():
+    domain, halves = Domain((50,) * 3, (50,) * 3), (0,) * 25 + (1,) * 25
+    query, counts = tuple(View(j, halves) for j in range(3)), np.zeros((2, 2, 2))
+    counts[0, 1, 0] = counts[1, 0, 1] = 5000
+    model = fit(Evidence(domain, [Marginal(query, counts, 1.0)]), np.random.default_rng(0))
+    assert model.marginal(query) == pytest.approx(counts / 10_000, abs=0.03)
 
 
 @pytest.fixture(scope="module")

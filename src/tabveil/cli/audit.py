@@ -1,7 +1,7 @@
 """`tabveil split` and `tabveil audit`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -10,21 +10,18 @@ from tabveil.errors import TabveilError
 from tabveil.files import check_outputs
 from tabveil.options import Dialect
 
-
-def _option(text: str, metavar: str, *names: str) -> Any:
-    return typer.Option(*names, help=text, metavar=metavar)
-
-
-Person = Annotated[str | None, _option("Rows that share this id are one person's.", "COLUMN")]
+Person = Annotated[str | None, flags.option("Rows that share this id are one person's.", "COLUMN")]
 
 
 def split(
     data: flags.Data,
-    output: Annotated[Path, _option("The rows to make a release from.", "TRAIN", "--output", "-o")],
-    holdout: Annotated[Path, _option("The rows to keep for the audit.", "FILE")],
-    share: Annotated[float, _option("Each person's chance of being held out.", "SHARE")] = 0.2,
+    output: Annotated[
+        Path, flags.option("The rows to make a release from.", "TRAIN", "--output", "-o")
+    ],
+    holdout: Annotated[Path, flags.option("The rows to keep for the audit.", "FILE")],
+    share: Annotated[float, flags.option("Each person's chance of being held out.", "SHARE")] = 0.2,
     person: Person = None,
-    seed: Annotated[int | None, _option("The same seed gives the same split.", "S")] = None,
+    seed: Annotated[int | None, flags.option("The same seed gives the same split.", "S")] = None,
     encoding: flags.Encoding = None,
     separator: flags.Separator = None,
     decimal: flags.Decimal = None,
@@ -63,23 +60,25 @@ def audit(
     releases: Annotated[
         list[Path], typer.Argument(metavar="RELEASE...", help="Released tables, from any tool.")
     ],
-    output: Annotated[Path, _option("The confidential page.", "REPORT.html", "--output", "-o")],
+    output: Annotated[
+        Path, flags.option("The confidential page.", "REPORT.html", "--output", "-o")
+    ],
     holdout: Annotated[
-        Path | None, _option("Real rows that no release has seen: see `split`.", "FILE")
+        Path | None, flags.option("Real rows that no release has seen: see `split`.", "FILE")
     ] = None,
-    target: Annotated[str | None, _option("Train a model to predict this.", "COLUMN")] = None,
+    target: Annotated[str | None, flags.option("Train a model to predict this.", "COLUMN")] = None,
     sensitive: Annotated[
-        list[str] | None, _option("Let attackers guess this. May be repeated.", "COLUMN")
+        list[str] | None, flags.option("Let attackers guess this. May be repeated.", "COLUMN")
     ] = None,
     paired: Annotated[
         bool,
         typer.Option("--paired", help="The release has the real rows in order, as from `hide`."),
     ] = False,
-    schema: Annotated[Path | None, _option("How to read the columns.", "S.toml")] = None,
+    schema: Annotated[Path | None, flags.option("How to read the columns.", "S.toml")] = None,
     person: Person = None,
-    json: Annotated[Path | None, _option("Write the figures as JSON too.", "FILE")] = None,
+    json: Annotated[Path | None, flags.option("Write the figures as JSON too.", "FILE")] = None,
     limits: Annotated[
-        Path | None, _option("Ceilings for figures. Status 1 if one is missed.", "L.toml")
+        Path | None, flags.option("Ceilings for figures. Status 1 if one is missed.", "L.toml")
     ] = None,
     encoding: flags.Encoding = None,
     separator: flags.Separator = None,

@@ -6,10 +6,12 @@ from typing import Annotated, Any
 import typer
 
 
+def option(text: str, metavar: str | None, *names: str, panel: str | None = None) -> Any:
+    return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=panel)
+
+
 def _file_option(text: str, metavar: str | None = None) -> Any:
-    return typer.Option(
-        help=text, metavar=metavar, rich_help_panel="Reading the file (worked out if not given)"
-    )
+    return option(text, metavar, panel="Reading the file (worked out if not given)")
 
 
 Data = Annotated[
@@ -27,6 +29,7 @@ Output = Annotated[
 Rows = Annotated[
     int | None, typer.Option(help="Rows to write. By default, about as many as the input has.")
 ]
+Device = Annotated[str, typer.Option(help="Where to fit the model.", metavar="cpu|gpu")]
 Quiet = Annotated[bool, typer.Option("--quiet", "-q", help="Show only warnings and errors.")]
 
 Encoding = Annotated[str | None, _file_option("Such as utf-8, utf-16 or cp1252.", "NAME")]

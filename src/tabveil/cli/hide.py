@@ -1,35 +1,34 @@
 """The commands `hide`, `apply` and `tradeoff`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from tabveil.cli import flags
+from tabveil.device import on_device
 from tabveil.files import check_outputs
 from tabveil.hide.settings import METHODS, OBSERVATIONS, Request, check_amount, names_of
 from tabveil.options import Dialect
 
-
-def _option(text: str, metavar: str, *names: str) -> Any:
-    return typer.Option(*names, help=text, metavar=metavar)
-
-
 Release = Annotated[
-    Path, _option("The release: .csv, .tsv, .csv.gz, .parquet or .xlsx.", "OUT", "--output", "-o")
+    Path,
+    flags.option("The release: .csv, .tsv, .csv.gz, .parquet or .xlsx.", "OUT", "--output", "-o"),
 ]
-Sensitive = Annotated[list[str], _option("What must not be inferred. May be repeated.", "COLUMN")]
-Keep = Annotated[list[str] | None, _option("Publish it unchanged. May be repeated.", "COLUMN")]
-Drop = Annotated[list[str] | None, _option("Leave it out. May be repeated.", "COLUMN")]
-Schema = Annotated[Path | None, _option("Types, missing cells and rules.", "S.toml")]
-Method = Annotated[str, _option(f"One of {', '.join(METHODS)}.", "NAME")]
-Leakage = Annotated[str, _option("One of mi, maximal, alpha, maximal-alpha.", "NAME")]
-Alpha = Annotated[float | None, _option("For the two alpha measures: from 1 to inf.", "A")]
+Sensitive = Annotated[
+    list[str], flags.option("What must not be inferred. May be repeated.", "COLUMN")
+]
+Keep = Annotated[list[str] | None, flags.option("Publish it unchanged. May be repeated.", "COLUMN")]
+Drop = Annotated[list[str] | None, flags.option("Leave it out. May be repeated.", "COLUMN")]
+Schema = Annotated[Path | None, flags.option("Types, missing cells and rules.", "S.toml")]
+Method = Annotated[str, flags.option(f"One of {', '.join(METHODS)}.", "NAME")]
+Leakage = Annotated[str, flags.option("One of mi, maximal, alpha, maximal-alpha.", "NAME")]
+Alpha = Annotated[float | None, flags.option("For the two alpha measures: from 1 to inf.", "A")]
 Observe = Annotated[
-    str, _option("With 'useful', the mechanism never sees the secret.", "|".join(OBSERVATIONS))
+    str, flags.option("With 'useful', the mechanism never sees the secret.", "|".join(OBSERVATIONS))
 ]
 Shuffle = Annotated[bool, typer.Option("--shuffle", help="Write the rows in a random order.")]
-Seed = Annotated[int | None, _option("Repeats a run. A seed is a secret.", "S")]
+Seed = Annotated[int | None, flags.option("Repeats a run. A seed is a secret.", "S")]
 
 _SEED = "Whoever knows or guesses the seed can replay the draws. For a real release, leave it out."
 
@@ -39,7 +38,7 @@ def hide(
     output: Release,
     sensitive: Sensitive,
     distortion: Annotated[
-        float, _option("The most change allowed: 0.05 is about 5% of the cells.", "D")
+        float, flags.option("The most change allowed: 0.05 is about 5% of the cells.", "D")
     ],
     keep: Keep = None,
     drop: Drop = None,
@@ -50,8 +49,9 @@ def hide(
     observe: Observe = "full",
     shuffle: Shuffle = False,
     save: Annotated[
-        Path | None, _option("Save the mechanism, for `apply`. Confidential.", "M.tvl")
+        Path | None, flags.option("Save the mechanism, for `apply`. Confidential.", "M.tvl")
     ] = None,
+    device: flags.Device = "cpu",
     seed: Seed = None,
     encoding: flags.Encoding = None,
     separator: flags.Separator = None,
@@ -59,6 +59,7 @@ def hide(
     header_row: flags.HeaderRow = None,
     sheet: flags.Sheet = None,
     date_order: flags.DateOrder = None,
+    multiline: flags.Multiline = None,
     quiet: flags.Quiet = False,
 ) -> None:
     """Change real rows so that a column is hard to infer. Not differential privacy."""
@@ -73,11 +74,11 @@ def hide(
     format_of(output)
     budget, declared = check_amount("--distortion", distortion), load_schema(schema)
     check_outputs([output, save], [data, *declared.files])
-    dialect = Dialect(encoding, separator, decimal, header_row, sheet, date_order)  # type: ignore[arg-type]
+    dialect = Dialect(encoding, separator, decimal, header_row, sheet, date_order, multiline)  # type: ignore[arg-type]
     columns = (names_of(sensitive), names_of(keep), names_of(drop))
     request = Request(*columns, declared, method, leakage, alpha, observe, dialect)
     terminal, rng = Terminal(quiet), seeded(seed)
-    with terminal.working():
+    with on_device(device), terminal.working():
         prepared = prepare(data, request, rng)
         format_of(output, prepared.sample.rows)
         if not shuffle:
@@ -110,6 +111,7 @@ def apply(
     header_row: flags.HeaderRow = None,
     sheet: flags.Sheet = None,
     date_order: flags.DateOrder = None,
+    multiline: flags.Multiline = None,
     quiet: flags.Quiet = False,
 ) -> None:
     """Release new rows through a saved mechanism."""
@@ -121,7 +123,7 @@ def apply(
 
     format_of(output)
     check_outputs([output], [saved, data])
-    dialect = Dialect(encoding, separator, decimal, header_row, sheet, date_order)  # type: ignore[arg-type]
+    dialect = Dialect(encoding, separator, decimal, header_row, sheet, date_order, multiline)  # type: ignore[arg-type]
     terminal, rng, fitted = Terminal(quiet), seeded(seed), store.load(saved)
     with terminal.working():
         sample = mechanism.read_rows(fitted, data, names_of(drop), dialect, rng)
@@ -140,10 +142,12 @@ def apply(
 
 def tradeoff(
     data: flags.Data,
-    output: Annotated[Path, _option("The curve: .html, .png or .csv.", "CURVE", "--output", "-o")],
+    output: Annotated[
+        Path, flags.option("The curve: .html, .png or .csv.", "CURVE", "--output", "-o")
+    ],
     sensitive: Sensitive,
     distortion: Annotated[
-        list[float] | None, _option("The largest budget or, if repeated, each budget.", "D")
+        list[float] | None, flags.option("The largest budget or, if repeated, each budget.", "D")
     ] = None,
     keep: Keep = None,
     drop: Drop = None,
@@ -155,6 +159,7 @@ def tradeoff(
     shuffle: Annotated[
         bool, typer.Option("--shuffle", help="Has no effect: the curve is for shuffled rows.")
     ] = False,
+    device: flags.Device = "cpu",
     seed: Seed = None,
     encoding: flags.Encoding = None,
     separator: flags.Separator = None,
@@ -162,6 +167,7 @@ def tradeoff(
     header_row: flags.HeaderRow = None,
     sheet: flags.Sheet = None,
     date_order: flags.DateOrder = None,
+    multiline: flags.Multiline = None,
     quiet: flags.Quiet = False,
 ) -> None:
     """Draw leakage against distortion, to choose a budget for `hide`."""
@@ -176,10 +182,10 @@ def tradeoff(
     budgets = [check_amount("--distortion", budget) for budget in distortion or ()]
     declared, rng, terminal = load_schema(schema), seeded(seed), Terminal(quiet)
     check_outputs([output], [data, *declared.files])
-    dialect = Dialect(encoding, separator, decimal, header_row, sheet, date_order)  # type: ignore[arg-type]
+    dialect = Dialect(encoding, separator, decimal, header_row, sheet, date_order, multiline)  # type: ignore[arg-type]
     columns = (names_of(sensitive), names_of(keep), names_of(drop))
     request = Request(*columns, declared, method, leakage, alpha, observe, dialect)
-    with terminal.working():
+    with on_device(device), terminal.working():
         traced = curve.trace(prepare(data, request, rng), budgets, rng, terminal.progress)
         traced.save(output)
     for p in traced.points:

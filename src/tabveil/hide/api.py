@@ -4,6 +4,7 @@ import numbers
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from tabveil.device import on_device
 from tabveil.errors import TabveilError
 from tabveil.files import PathLike
 from tabveil.hide import curve, fitting
@@ -34,6 +35,7 @@ def hide(
     training: Training | None = None,
     retain_bits: float | None = None,
     dialect: Dialect | None = None,
+    device: str = "cpu",
     seed: int | None = None,
     progress: Progress = quiet,
 ) -> Mechanism:
@@ -63,7 +65,8 @@ def hide(
         retain_bits,
     )
     rng = seeded(seed)
-    return Mechanism(fitting.fit(prepare(data, request, rng), budget, rng, progress))
+    with on_device(device):
+        return Mechanism(fitting.fit(prepare(data, request, rng), budget, rng, progress))
 
 
 def tradeoff(
@@ -81,6 +84,7 @@ def tradeoff(
     costs: Mapping[str, Cost] | None = None,
     training: Training | None = None,
     dialect: Dialect | None = None,
+    device: str = "cpu",
     seed: int | None = None,
     progress: Progress = quiet,
 ) -> Curve:
@@ -97,4 +101,5 @@ def tradeoff(
         *columns, schema, method, leakage, alpha, observe, dialect, costs or {}, training
     )
     rng = seeded(seed)
-    return curve.trace(prepare(data, request, rng), budgets, rng, progress)
+    with on_device(device):
+        return curve.trace(prepare(data, request, rng), budgets, rng, progress)

@@ -1,6 +1,7 @@
 """The result of a synthesis: noisy measurements and a model, to sample as often as wanted."""
 
 import numbers
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -10,7 +11,8 @@ import numpy as np
 import polars as pl
 
 from tabveil import methods
-from tabveil.errors import TabveilError
+from tabveil.device import on_device
+from tabveil.errors import TabveilError, TabveilWarning
 from tabveil.files import PathLike, replacing
 from tabveil.generate.model import Model
 from tabveil.measurements import Evidence, Marginal, View, clique_of
@@ -104,7 +106,11 @@ class Release:
         write.format_of(path, rows)
         self._fitted(progress)
         drawing = self._drawing(given)
-        write.format_of(path, count := drawing.count(rows, self.rows))
+        count = drawing.count(rows, self.rows)
+        if write.format_of(path) == ".xlsx" and count > write.SHEET_ROWS:
+            count = write.SHEET_ROWS
+            message = f"A sheet holds only {count:,} rows. For more, write CSV or Parquet."
+            warnings.warn(message, TabveilWarning, stacklevel=2)
         sheets = drawing.sheets(count, rng, progress)
         write.write_table(path, (write.Page(columns, layout, sheet) for sheet in sheets))
         return count
@@ -131,6 +137,7 @@ class Release:
         generator: str | None = None,
         *,
         penalty: Penalty | None = None,
+        device: str = "cpu",
         seed: int | None = None,
         progress: Progress = quiet,
     ) -> "Release":
@@ -147,7 +154,8 @@ class Release:
             self._evidence, voids=voids(self._rules, columns, self._evidence.domain, rng)
         )
         extra = [Force(penalty, columns)] if penalty else []
-        model = methods.generator(name).fit(evidence, rng, progress, *extra)
+        with on_device(device):
+            model = methods.generator(name).fit(evidence, rng, progress, *extra)
         return Release(self._record, self._evidence, name, model)
 
     def marginal(self, *columns: str) -> pl.DataFrame:

@@ -18,7 +18,7 @@ from tabveil.table.column import Column
 from tabveil.table.decode import Sheet
 
 FORMATS = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".xlsx")
-_SHEET_ROWS = 1_048_575
+SHEET_ROWS = 1_048_575
 _EXCEL_FORMATS = {pl.Date: "yyyy-mm-dd", pl.Datetime: "yyyy-mm-dd hh:mm:ss", pl.Time: "hh:mm:ss"}
 
 
@@ -36,9 +36,9 @@ def format_of(path: PathLike, rows: int | None = None) -> str:
         raise TabveilError(
             f"Cannot tell the format of {path}. End its name with one of {', '.join(FORMATS)}."
         )
-    if suffix == ".xlsx" and (rows or 0) > _SHEET_ROWS:
+    if suffix == ".xlsx" and (rows or 0) > SHEET_ROWS:
         raise TabveilError(
-            f"A sheet holds at most {_SHEET_ROWS:,} rows. "
+            f"A sheet holds at most {SHEET_ROWS:,} rows. "
             "Ask for fewer --rows, or write CSV or Parquet."
         )
     return suffix

@@ -15,7 +15,7 @@ from tabveil.generate.particles.model import Particles
 from tabveil.generate.particles.problem import Force, Settings, Target
 from tabveil.generate.particles.projection import project
 from tabveil.generate.particles.seriation import code_order
-from tabveil.measurements import Array, Evidence, Marginal, clique_of
+from tabveil.measurements import MAX_CELLS, Array, Domain, Evidence, Marginal, cells_of, clique_of
 from tabveil.progress import Progress, quiet
 
 
@@ -27,7 +27,7 @@ def fit(
     settings: Settings | None = None,
 ) -> Particles:
     domain = evidence.domain
-    marginals = [_unmerged(marginal, evidence) for marginal in evidence.merged()]
+    marginals = [_unmerged(x, evidence) for m in evidence.merged() for x in _small(m, domain)]
     orders = [code_order(evidence, marginals, column) for column in range(len(domain))]
     targets = _targets(evidence, marginals, orders, rng, progress)
     if is_accelerated():
@@ -40,6 +40,17 @@ def fit(
         for x, order in zip(positions, orders, strict=True)
     ]
     return Particles(domain, np.array(codes, dtype=np.uint8))
+
+
+def _small(marginal: Marginal, domain: Domain) -> list[Marginal]:
+    """A coarse triple whose own grid would be too large stands as its three pairs."""
+    query, counts = marginal.query, marginal.counts
+    if cells_of(domain.whole(*clique_of(query))) <= MAX_CELLS:
+        return [marginal]
+    return [
+        Marginal(query[:i] + query[i + 1 :], counts.sum(i), marginal.sigma * view.size**0.5)
+        for i, view in enumerate(query)
+    ]
 
 
 def _unmerged(marginal: Marginal, evidence: Evidence) -> Marginal:

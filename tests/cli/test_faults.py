@@ -1,0 +1,115 @@
+"""An interrupted run leaves no partial file, and loses no measurement."""
+
+import errno
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import tabveil
+from support.runs import clinic, pair_distance, read_text
+from support.shell import command
+from tabveil import files
+from tabveil.generate.mixture.fit import Fitter
+
+STOP_WHILE_WRITING = """
+import os, sys
+from tabveil.cli.main import program
+from tabveil.table import limits, render
+
+limits.PART_CELLS, spelled, calls = 8000, render.spelled, []
+
+def stopping(column, sheet):
+    calls.extend([1] * (len(sheet) == 1000))
+    if len(calls) == 9:
+        os.kill(os.getpid(), int(os.environ["SIGNAL"]))
+    return spelled(column, sheet)
+
+render.spelled = stopping
+program()
+"""
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("out.csv").write_text("old")
+    return tmp_path
+
+
+def names():
+    return sorted(path.name for path in Path().rglob("*"))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has files with no name")
+@pytest.mark.parametrize(("stop", "status"), [("SIGINT", 130), ("SIGTERM", 143), ("SIGKILL", -9)])
+def test_a_signal_in_mid_write_leaves_nothing(stop, status, clinic_release, folder):
+    clinic_release.save("r.tvl")
+    arguments = ["sample", "r.tvl", "--rows", "5000", "-o", "out.csv"]
+    settings = os.environ | {"SIGNAL": str(getattr(signal, stop).value), "TMPDIR": str(folder)}
+    done = subprocess.run(
+        [sys.executable, "-c", STOP_WHILE_WRITING, *arguments],
+        env=settings,
+        capture_output=True,
+        # A job in the background inherits an order to ignore Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    assert (done.returncode, b"Traceback" in done.stderr) == (status, False)
+    assert (names(), Path("out.csv").read_text()) == (["out.csv", "r.tvl"], "old")
+
+
+@pytest.fixture(params=["nameless", "named", "no links"])
+def drafts(request, monkeypatch):
+    def refuse(*_, **__):
+        raise PermissionError
+
+    if request.param == "named":
+        monkeypatch.setattr(files, "_nameless", lambda _: None)
+    elif request.param == "no links":
+        monkeypatch.setattr(os, "link", refuse)
+
+
+def test_a_file_is_replaced_whole_or_not_at_all(drafts):
+    with pytest.raises(tabveil.TabveilError, match="Free some"), files.replacing("out.csv") as file:
+        file.write(b"half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+    assert (names(), Path("out.csv").read_text()) == (["out.csv"], "old")
+    with files.replacing("out.csv") as file:
+        file.write(b"new")
+    assert (names(), Path("out.csv").read_text()) == (["out.csv"], "new")
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+@pytest.mark.parametrize("suffix", ["csv", "csv.gz", "parquet", "xlsx"])
+@pytest.mark.parametrize("rows", [900, 5000], ids=["one block", "several"])
+def test_a_full_disk_gets_one_message(suffix, rows, clinic_release, monkeypatch):
+    monkeypatch.setattr("tabveil.table.limits.PART_CELLS", 8000)
+    monkeypatch.setattr(files, "_nameless", lambda _: Path("/dev/full").open("wb"))  # noqa: SIM115
+    with pytest.raises(tabveil.TabveilError, match="No space left on device"):
+        clinic_release.write(f"out.{suffix}", rows)
+    assert (names(), Path("out.csv").read_text()) == (["out.csv"], "old")
+
+
+def test_sample_finishes_a_run_that_stopped_in_its_fit(capsys, monkeypatch):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    clinic().write_csv("in.csv")
+    with monkeypatch.context() as patch:
+        patch.setattr(Fitter, "finish", stop)
+        assert command("synth", "in.csv", "-o", "out.csv", "--epsilon", 9, "--save", "r.tvl") == 130
+    assert "tabveil sample r.tvl" in capsys.readouterr().err
+    assert (names(), Path("out.csv").read_text()) == (["in.csv", "out.csv", "r.tvl"], "old")
+    for name in ("out.csv", "again.csv"):
+        assert command("sample", "r.tvl", "-o", name, "--seed", 1) == 0
+    assert pair_distance(read_text("in.csv"), read_text("out.csv")) < 0.08
+    assert Path("again.csv").read_bytes() == Path("out.csv").read_bytes()
+
+
+def test_more_rows_than_a_sheet_holds_do_not_waste_the_run(clinic_release, monkeypatch):
+    monkeypatch.setattr("tabveil.table.write.SHEET_ROWS", 100)
+    with pytest.warns(tabveil.TabveilWarning, match="holds only 100 rows"):
+        assert clinic_release.write("out.xlsx") == 100
