@@ -2,13 +2,9 @@
 
 import argparse
 import importlib.util
-import os
-import signal
+import json
 import subprocess
 import sys
-import tempfile
-import threading
-import time
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,34 +16,25 @@ import tabveil
 TABLES = ["adult", "acs_income", "diamonds", "housing"]
 DISTANCES = ["tv2", "tv3", "covariance", "counting", "threshold"]
 DELTA = 1e-5
+LAUNCHER = Path(__file__).with_name("launcher.py")
 PEER = Path(__file__).with_name("dpmm_peer.py")
 
 
 @dataclass(frozen=True)
 class Cost:
     seconds: float
-    cpu_seconds: float
     megabytes: float
+    finished: bool
     messages: str
-    finished: bool = True
 
 
 def timed(*command, patience=1e6):
-    """Time and peak resident memory, as Linux counts it. It is stopped after `patience` seconds."""
-    with tempfile.TemporaryFile("w+") as log:
-        start = time.perf_counter()
-        process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log)
-        alarm = threading.Timer(patience, os.kill, (process.pid, signal.SIGKILL))
-        alarm.daemon = True
-        alarm.start()
-        _, status, usage = os.wait4(process.pid, 0)
-        alarm.cancel()
-        seconds, process.returncode = time.perf_counter() - start, status
-        log.seek(0)
-        if status and seconds < patience:
-            raise SystemExit(log.read())
-        cpu_seconds = usage.ru_utime + usage.ru_stime
-        return Cost(seconds, cpu_seconds, usage.ru_maxrss / 1024, log.read(), not status)
+    """Wall time and peak resident memory. The command is stopped after `patience` seconds."""
+    launch = [sys.executable, LAUNCHER, patience, *command]
+    done = subprocess.run(list(map(str, launch)), capture_output=True, text=True)
+    if done.returncode:
+        raise SystemExit(done.stderr)
+    return Cost(*json.loads(done.stdout), done.stderr)
 
 
 def timed_tabveil(*arguments):

@@ -91,7 +91,7 @@ def main():
     parser.add_argument("--runs", type=int, default=1000, help="on each table")
     parser.add_argument("--epsilon", type=float, default=1.0)
     parser.add_argument("--rows", type=int, default=300, help="enough for a value to be learnt")
-    parser.add_argument("--methods", nargs="+", default=["auto", "mst"])
+    parser.add_argument("--methods", nargs="+", default=["auto"])
     args = parser.parse_args()
     warnings.simplefilter("ignore")
     heading("method", "schema", "claimed ε", "lower bound", "with a quarter of the noise")

@@ -3,7 +3,6 @@
 import argparse
 import itertools
 import os
-import sys
 import tempfile
 import time
 from pathlib import Path
@@ -13,7 +12,7 @@ import polars as pl
 from distributed import Client, LocalCluster
 from pyarrow.parquet import ParquetWriter
 
-from harness import heading, row, timed, timed_tabveil
+from harness import heading, row, timed_tabveil
 from tabveil.cluster import Workers
 from tabveil.discover.declared import stand_in
 from tabveil.executor import Threads
@@ -39,10 +38,9 @@ def write(table, path, millions, people=0):
 
 
 def made(args, millions, people=0):
-    """In another process, as a command's peak memory is never less than its parent's."""
     path = args.scratch / f"{millions}-{people}.parquet"
     if not path.exists():
-        timed(sys.executable, __file__, args.table, "--write", path, millions, people)
+        write(args.table, path, millions, people)
     return path
 
 
@@ -129,11 +127,7 @@ def main():
     parser.add_argument("--millions", type=int, nargs="+", default=[2, 20, 100])
     parser.add_argument("--parts", nargs="+", default=list(PARTS), choices=list(PARTS))
     parser.add_argument("--scratch", type=Path, help="a folder to keep the large files in")
-    parser.add_argument("--write", nargs=3, help=argparse.SUPPRESS)
     args = parser.parse_args()
-    if args.write:
-        write(args.table, args.write[0], *map(int, args.write[1:]))
-        return
     with tempfile.TemporaryDirectory() as scratch:
         args.scratch = args.scratch or Path(scratch)
         for part in args.parts:
