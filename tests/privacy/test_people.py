@@ -28,6 +28,11 @@ def test_spaces_do_not_make_a_second_person_and_rows_without_an_id_are_left_out(
     assert len(kept(["a", " a", "a ", None, "", "NA", "None", "<NA>"], 2)) == 2
 
 
+def test_ids_that_cannot_be_read_are_refused():
+    with pytest.raises(TabveilError, match="Turn them into text"):
+        kept([b"a", b"b"], 1)
+
+
 def test_the_id_is_never_released_and_the_noise_grows_with_the_cap(tmp_path):
     table = clinic(3000).with_columns(patient=pl.format("case-{}", pl.int_range(3000) // 6))
     with pytest.warns(TabveilWarning, match="Confidential.*1,000 rows over the cap"):

@@ -14,7 +14,7 @@ from distributed import Client, LocalCluster
 from support.parts import exact_answers, visits
 from support.runs import read_text
 from support.shell import command
-from tabveil import TabveilError, cluster
+from tabveil import TabveilError, TabveilWarning, cluster
 from tabveil.privacy import tally
 from tabveil.table.source import open_source
 
@@ -74,6 +74,11 @@ def test_the_command_takes_an_address(client, path):
     options = ["--epsilon", 1, "--cluster", client.scheduler.address, "--rows", 50]
     assert command("synth", path, "-o", path.with_name("out.csv"), *options) == 0
     assert read_text(path.with_name("out.csv")).shape == (50, 6)
+
+
+def test_a_table_in_memory_is_counted_where_it_is(client):
+    with pytest.warns(TabveilWarning, match="counted here"):
+        assert open_source(visits(), executor=cluster.Workers(client)).table.rows == 3000
 
 
 def test_a_workers_refusal_reaches_the_user(client, path):

@@ -57,9 +57,10 @@ def test_hide_says_that_it_fits_on_a_sample(tmp_path, small_parts):
     assert len(mechanism.apply(path, seed=0)) == 12_000
 
 
-def test_an_audit_of_a_sample_never_clears_a_release(tmp_path, small_parts):
-    clinic(5000).write_parquet(real := tmp_path / "real.parquet")
-    clinic(5000, seed=1).write_parquet(release := tmp_path / "release.parquet")
+@pytest.mark.parametrize("rows", [(5000, 900), (900, 5000)])
+def test_an_audit_of_a_sample_never_clears_a_release(rows, tmp_path, small_parts):
+    clinic(rows[0]).write_parquet(real := tmp_path / "real.parquet")
+    clinic(rows[1], seed=1).write_parquet(release := tmp_path / "release.parquet")
     limits = {"max": {"exact_copies": 1, "tv2": 0.2}}
     audit = tabveil.audit(real, release, holdout=clinic(500, seed=2), limits=limits)
     assert audit.missed == ["exact_copies"]

@@ -18,7 +18,7 @@ from tabveil.privacy import curator, raw, tally
 from tabveil.release import drawing
 from tabveil.table import blocks, census, records
 from tabveil.table.questions import Keys
-from tabveil.table.read import read_table
+from tabveil.table.read import open_stream, read_table
 from tabveil.table.source import Source, open_source
 
 PERSON = {"person": "id", "max_rows": 3}
@@ -145,6 +145,13 @@ def test_a_file_that_changes_between_passes_is_refused(kind, tmp_path, small_par
     getattr(visits(2000), f"write_{kind}")(path)
     with pytest.raises(TabveilError, match="changed while"):
         list(source.tables())
+
+
+def test_a_worker_with_another_copy_of_the_file_refuses_it(tmp_path):
+    (part,) = open_stream(path := saved(tmp_path, "parquet"), None).parts()
+    visits().reverse().write_parquet(path)
+    with pytest.raises(TabveilError, match="changed while"):
+        part.read(["age"])
 
 
 @pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="needs a pipe")

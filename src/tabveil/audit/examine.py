@@ -77,9 +77,10 @@ def _release(
     step()
     values = figures.collect(usefulness, risk, pairing)
     ruled_out = figures.ruled_out(options, study.holdout is not None)
-    if candidate.sampled and not options.paired:
-        values |= dict.fromkeys(figures.OF_ALL_ROWS)
-        ruled_out |= dict.fromkeys(figures.OF_ALL_ROWS, "A sample of the release understates it.")
+    if (candidate.sampled or study.whole.share < 1) and not options.paired:
+        unseen = figures.OF_ALL_ROWS if candidate.sampled else figures.OF_COPIES
+        values |= dict.fromkeys(unseen)
+        ruled_out |= dict.fromkeys(unseen, "A sample of the rows may understate it.")
     unmeasured = {
         name: ruled_out.get(name, figures.FIGURES[name].lacking)
         for name, value in values.items()
@@ -111,11 +112,15 @@ def _of_samples(study: Study, candidate: Candidate) -> Iterator[Finding]:
     if study.whole.share < 1:
         text = f"The real table is large. The figures are from {study.whole.note}."
         yield Finding("warn", "context", text)
-    if candidate.sampled and not study.options.paired:
+    if candidate.sampled:
+        yield Finding(
+            "warn", "context", f"The figures of the release are from {candidate.sampled}."
+        )
+    if (candidate.sampled or study.whole.share < 1) and not study.options.paired:
         yield Finding(
             "unknown",
             "risk",
-            f"The attacks saw only {candidate.sampled}, and miss any copy among the others. To "
+            "The attacks saw only a sample of the rows, and miss any copy among the others. To "
             "judge the risk, make and audit a release of a smaller table by the same method.",
         )
 

@@ -148,7 +148,8 @@ _OF_MEMBERS = ("membership_auc", "membership_tpr")
 _OF_INFERENCE = ("inference_accuracy", "inference_advantage")
 
 
-OF_ALL_ROWS = (*_OF_MEMBERS, "exact_copies", "near_copies", "inference_advantage")
+OF_COPIES = ("exact_copies", "near_copies")
+OF_ALL_ROWS = (*_OF_MEMBERS, *OF_COPIES, "inference_advantage")
 """The figures that depend on single rows of the release."""
 
 

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
+from tabveil.errors import TabveilError
 from tabveil.measurements import Array
 from tabveil.table.cells import Cells, Remarks, Table
 from tabveil.table.numbers import MISSING_WORDS
@@ -34,6 +35,10 @@ def cap_rows(source: Source, person: Person) -> tuple[Source, Remarks]:
     Rows with no id are dropped: they could all be one person's, and as one shared "person" they
     would displace each other.
     """
+    if any(s.name == person.column and s.family == "opaque" for s in source.layout.columns):
+        raise TabveilError(
+            f"The ids in {person.column!r} are bytes, lists or records. Turn them into text."
+        )
     ids_of, cap = partial(_ids, person.column), person.max_rows
     names, totals = _over_the_cap(source.map(ids_of, [person.column]), cap)
     # A person's place goes up by the cap with each row, and a row is kept as it passes the total.

@@ -93,7 +93,7 @@ def _storage(column: pl.Series) -> Storage:
 
 
 def _cells(column: pl.Series) -> Cells:
-    family = _storage(column).family
+    column, family = column.alias(""), _storage(column).family  # A name may read as a pattern.
     if family == "opaque":
         return Cells(pl.Series([""]), np.zeros(len(column), np.uint32))
     if family in ("date", "datetime"):

@@ -1,6 +1,7 @@
 """A Parquet file, or a folder of them, in slices of rows."""
 
 import contextlib
+import zlib
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ from tabveil.errors import TabveilError
 from tabveil.files import unreadable
 from tabveil.table import frames, limits
 from tabveil.table.cells import Table
-from tabveil.table.parts import Stream
+from tabveil.table.parts import Stream, changed
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,8 @@ class Slices:
     names: tuple[str, ...]
     """What the table calls the columns of `schema`."""
     slices: tuple[tuple[Path, int, int], ...]
+    footers: tuple[int, ...]
+    """Checksums of the files' ends, as the driver saw them."""
 
     def frame(self, names: Collection[str]) -> pl.DataFrame:
         wanted = [
@@ -33,10 +36,13 @@ class Slices:
             if name in names
         ]
         with _explained(self.root):
-            return pl.concat(
+            frame = pl.concat(
                 _scan(file, self.root).slice(start, rows).select(wanted).collect()
                 for file, start, rows in self.slices
             )
+            if tuple(_footer(file) for file, _, _ in self.slices) != self.footers:
+                raise changed(self.root)
+        return frame
 
     def read(self, names: Collection[str]) -> Table:
         return frames.from_polars(self.root, self.frame(names), "file")
@@ -47,15 +53,19 @@ def stream(path: Path) -> Stream:
     files = [root] if root.is_file() else _files(root)
     if not files:
         raise TabveilError(
-            f"The folder {path} holds no .parquet file. Give a file, or a folder of them."
+            f"The folder {path} holds no Parquet file. Give a file, or a folder of them."
         )
     with _explained(path):
+        footers = {file: _footer(file) for file in files}
         scans = [_scan(file, root) for file in files]
-        schema = _shared_schema([scan.collect_schema() for scan in scans])
+        schema = _shared_schema([scan.collect_schema() for scan in scans], root.is_dir())
         layout = frames.from_polars(path, schema.to_frame(), "file").layout
         lengths = [scan.select(pl.len()).collect().item() for scan in scans]
     groups = _grouped(dict(zip(files, lengths, strict=True)), limits.part_rows(len(schema)))
-    parts = [Slices(root, schema, tuple(layout.names), tuple(group)) for group in groups]
+    parts = [
+        Slices(root, schema, tuple(layout.names), tuple(group), tuple(footers[x[0]] for x in group))
+        for group in groups
+    ]
     return Stream(path, layout, lambda: parts).guarded(files)
 
 
@@ -80,10 +90,13 @@ def _grouped(lengths: dict[Path, int], most: int) -> list[list[tuple[Path, int, 
     return groups
 
 
-def _shared_schema(schemas: list[pl.Schema]) -> pl.Schema:
+def _shared_schema(schemas: list[pl.Schema], is_folder: bool) -> pl.Schema:
     """Otherwise a part with one person in it could add a column, or change one's type for all."""
     typed = {
-        (name, dtype) for schema in schemas for name, dtype in schema.items() if dtype != pl.Null
+        (name, pl.Categorical() if is_folder and dtype == pl.Enum else dtype)
+        for schema in schemas
+        for name, dtype in schema.items()
+        if dtype != pl.Null
     }
     if len({frozenset(schema) for schema in schemas}) > 1 or len(typed) > len(dict(typed)):
         raise pl.exceptions.SchemaError
@@ -93,8 +106,25 @@ def _shared_schema(schemas: list[pl.Schema]) -> pl.Schema:
 
 
 def _files(folder: Path) -> list[Path]:
-    files = (file for file in sorted(folder.rglob("*.parquet")) if file.is_file())
-    return [f for f in files if not any(part[0] in "._" for part in f.relative_to(folder).parts)]
+    """Whatever their names, but for those that writers hide behind a dot or an underscore."""
+    files = []
+    for path in sorted(folder.rglob("*")):
+        if path.name in ("_delta_log", ".hoodie") or path.name.endswith(".metadata.json"):
+            raise TabveilError(
+                f"{folder} is a Delta, Iceberg or Hudi table. Its files hold old versions of rows, "
+                "so people would be counted several times. Export its current rows as Parquet."
+            )
+        parts = path.relative_to(folder).parts
+        if path.is_file() and not any(part[0] in "._" and "=" not in part for part in parts):
+            with path.open("rb") as file:
+                files += [path] * (file.read(4) == b"PAR1" or path.suffix == ".parquet")
+    return files
+
+
+def _footer(path: Path) -> int:
+    with path.open("rb") as file:
+        file.seek(max(path.stat().st_size - 65_536, 0))
+        return zlib.crc32(file.read())
 
 
 def _scan(file: Path, root: Path) -> pl.LazyFrame:
@@ -114,7 +144,8 @@ def _explained(path: Path) -> Iterator[None]:
         yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
         raise TabveilError(
-            f"{path} is damaged, is not Parquet, or has parts whose columns differ. Write it again."
+            f"{path} is damaged, is not Parquet, repeats a column's name, or has parts whose "
+            "columns differ. Write it again."
         ) from None
     except FileNotFoundError:
         raise TabveilError(

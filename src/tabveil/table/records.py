@@ -11,20 +11,23 @@ from tabveil.errors import TabveilError
 from tabveil.table import limits
 
 _MOST = limits.LINE_CHARACTERS
+_QUOTED = re.compile(r'(?:^|(?<=[,;\t|\ufeff])) *+"(?:[^"]|"")*+("?)')
+"""A quoted cell, with its closing mark if it has one."""
 _LEADING_MARKS = re.compile("(?m)^[\ufeff\x1a]+")
 
 
 def chunks_of(path: Path, text: IO[str]) -> Iterator[str]:
     """Runs of whole lines, each ending in a line feed. `text` must not translate its line ends.
 
-    The first line says whether rows end in CR or in LF. The other mark, alone, is part of a cell:
+    The first row says whether rows end in CR or in LF. The other mark, alone, is part of a cell:
     some writers leave it unquoted, and one person's row must not count as several.
     """
-    rest, stray, number = "", "", 1
+    head, rest, stray, number = "", "", "", 1
     while piece := text.read(_MOST) if stray else text.readline(_MOST + 1):
         while stray and piece.endswith("\r") and len(piece) <= 2 * _MOST and (more := text.read(1)):
             piece += more
-        if not stray and piece.count('"') % 2 == 0:
+        head += "" if stray else piece
+        if not stray and (len(head) > _MOST or all(_QUOTED.findall(head))):
             stray = "\n" if piece.endswith("\r") else "\r"
         if stray == "\n":
             piece = piece.replace("\r\n", "\r").replace("\n", " ").replace("\r", "\n")
@@ -87,7 +90,11 @@ def reader(lines: Iterable[str], separator: str, strict: bool = False) -> Iterat
 def records_of(
     path: Path, lines: Lines, separator: str, multiline: bool | None, width: int = 0
 ) -> Iterator[list[str]]:
-    """Rows of cells. A stray quote in a cell is kept; one that may swallow rows is refused."""
+    """Rows of cells. A stray quote in a cell is kept; one that may swallow rows is refused.
+
+    Until the header's `width` is known, that of the row before stands for it.
+    """
+    known = width > 0
     for line in lines:
         seen, number = [line], lines.taken
         try:
@@ -106,19 +113,23 @@ def records_of(
                     "the end of a cell. Close it, or give --no-multiline to read it as text."
                 ) from None
             row = line[:-1].split(separator)
-        if len(seen) > 1 and multiline is None and _look_like_rows(seen, separator, width):
+        if len(seen) > 1 and multiline is None and _look_like_rows(seen, separator, width, row):
             raise TabveilError(
                 f"Line {number:,} of {path} opens a quoted cell that takes in lines which look "
                 "like rows. If it is one cell, give --multiline; if not, --no-multiline."
             )
-        width = len(row) if any(row) else width
+        width = len(row) if any(row) and not known else width
         yield row
 
 
-def _look_like_rows(lines: list[str], separator: str, width: int) -> bool:
-    """Whether the first line, and most of the others, have the cells of a whole row."""
+def _look_like_rows(lines: list[str], separator: str, width: int, row: list[str]) -> bool:
+    """Whether most lines after the first have the cells of a whole row.
+
+    So has the second of two, when a row's first cell spans both.
+    """
     first, *others = (line.count(separator) + 1 >= width for line in lines if line.strip())
-    return width > 0 and first and 2 * sum(others) > len(others)
+    ordinary = not first and len(others) == 1 and len(row) == width
+    return width > 0 and not ordinary and 2 * sum(others) > len(others)
 
 
 def _remembered(seen: list[str], lines: Iterator[str]) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """A table of any size, which is gone through part by part. A small one is held as one part."""
 
+import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from tabveil.errors import TabveilWarning
 from tabveil.executor import Executor, T, Threads
 from tabveil.measurements import Array
 from tabveil.options import Dialect
@@ -94,7 +96,11 @@ def open_source(
     """Every row is read once here, so that whatever is wrong with the file shows at once."""
     stream, executor = open_stream(data, dialect, declared), executor or Threads()
     most_cells = most_cells or limits.HELD_CELLS
-    if isinstance(executor, Threads) and (table := held(stream, most_cells)) is not None:
+    here = isinstance(executor, Threads)
+    if stream.in_memory and not here:
+        message = "A cluster reads only CSV and Parquet files. This table is counted here."
+        warnings.warn(message, TabveilWarning, stacklevel=2)
+    if (here or stream.in_memory) and (table := held(stream, most_cells)) is not None:
         return Source.of(table, stream.name)
     census = Source(stream, executor, progress=progress).census
     if "separator" in stream.layout.dialect:
