@@ -20,7 +20,7 @@ from tabveil.request import Request
 from tabveil.synthesis import measure
 
 SCHEMA = {"columns": {"ward": {"values": ["north", "south"]}, "sex": {"values": ["f", "m"]}}}
-FALSE_ALARMS = 0.03
+FALSE_ALARMS = 0.02
 """Where the attacker draws its line, in runs of its own that the bound does not count."""
 
 
@@ -88,7 +88,7 @@ def audit(request, factor, runs, rows):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=1000, help="on each table")
+    parser.add_argument("--runs", type=int, default=1500, help="on each table")
     parser.add_argument("--epsilon", type=float, default=1.0)
     parser.add_argument("--rows", type=int, default=300, help="enough for a value to be learnt")
     parser.add_argument("--methods", nargs="+", default=["auto"])

@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 import tabveil
+from support.runs import clinic, pair_distance
 from tabveil import TabveilError
 from tabveil.release import archive
 
@@ -25,6 +26,12 @@ def test_a_stored_release_of_format_1_opens_whole(generator):
         assert out.dtypes == [pl.String, pl.Int64, pl.Float64, pl.Date, pl.Date]
         assert (out["left"] >= out["came"]).all()
         assert out["age"].mean() == pytest.approx(expected["mean age"], abs=0.5)
+
+
+@pytest.mark.parametrize("name", ["pgm", "unfitted"])
+def test_a_stored_graphical_model_and_stored_measurements_alone_open(name):
+    release = tabveil.load(STORED / f"synthesis-1-{name}.tvl")
+    assert pair_distance(clinic(), release.sample(seed=0)) < 0.05
 
 
 def altered(folder, name, change):
