@@ -21,6 +21,8 @@ Remarks = Counter[tuple[str, str]]
 """Exact counts of what was skipped or mended, each under the words before and after it. They are
 for the steward's eyes only."""
 _BYTES_FOR_A_CELL = 8
+_FEW_TEXTS = 2000
+"""Up to here a dictionary is quicker than starting a join."""
 
 
 def told(remarks: Remarks) -> list[str]:
@@ -165,6 +167,9 @@ def _joined(chunks: list[Cells]) -> Cells:
 
 def positions(texts: pl.Series, known: pl.Series) -> Array:
     """Where each of `texts` first stands in `known`, or -1."""
+    if len(texts) + len(known) < _FEW_TEXTS:
+        places = {text: i for i, text in reversed(list(enumerate(known.to_list())))} | {None: -1}
+        return np.array([places.get(text, -1) for text in texts.to_list()], np.int64)
     first = known.arg_unique()
     lookup = pl.DataFrame({"text": known.gather(first), "at": first.cast(pl.Int64)})
     found = texts.to_frame("text").join(lookup, on="text", how="left", maintain_order="left")

@@ -56,6 +56,8 @@ def match(cells: Cells, texts: Sequence[str], holds: str) -> Array:
     """
     known = pl.Series(texts, dtype=pl.String)
     found = positions(cells.texts, known)
+    if not len(known) or (found >= 0).all():
+        return found
     if holds == "boolean":
         spellings = [
             s.str.to_lowercase().replace_strict(_TRUTHS, default=None) for s in (cells.texts, known)

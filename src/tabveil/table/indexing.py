@@ -22,7 +22,9 @@ def distinct(keys: Array) -> tuple[Array, Array]:
 def _offsets(keys: Array, low: int, index: Array, present: Array) -> None:
     for i in range(keys.size):
         index[i] = keys[i] - low
-        present[index[i]] = 1
+    for i in range(index.size):
+        if not present[index[i]]:  # Reading is much quicker than writing again.
+            present[index[i]] = 1
 
 
 @kernel

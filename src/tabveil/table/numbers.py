@@ -17,11 +17,14 @@ _CURRENCY = "[$€£¥₹]"
 _SPACE = "[ \u00a0\u202f]"
 _PREFIX = f"^[-+(]?({_CURRENCY}{_SPACE}?)"
 _SUFFIX = f"({_SPACE}?(?:%|{_CURRENCY}))\\)?$"
+_BARE = r"^(-?[0-9]+)?$"
 _PLAIN = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?$"
 
 
 def plain(texts: pl.Series, decimal: str) -> pl.Series:
     """Each number respelled as Python would read it; null for the rest."""
+    if texts.str.contains(_BARE).all():  # The rest would change nothing, and is slow to start.
+        return texts.set(texts == "", None)
     group = "[" + ("," if decimal == "." else ".") + "'\u2019 \u00a0\u202f]"
     lakhs = "|,[0-9]{2}" if decimal == "." else ""
     grouped = (
