@@ -14,8 +14,8 @@ def distinct(keys: Array) -> tuple[Array, Array]:
         if not present.all():
             look_up((np.cumsum(present) - 1).astype(np.uint32), index, index)
         return np.flatnonzero(present) + low, index
-    found, index = np.unique(keys, return_inverse=True)
-    return found, index.astype(np.uint32)
+    found, places = np.unique(keys, return_inverse=True)
+    return found, places.astype(np.uint32)
 
 
 @kernel
