@@ -16,7 +16,7 @@ from tabveil import files
 from tabveil.generate.mixture.fit import Fitter
 
 STOP_WHILE_WRITING = """
-import os, sys
+import os, signal
 from tabveil.cli.main import program
 from tabveil.table import limits, render
 
@@ -29,6 +29,8 @@ def stopping(column, sheet):
     return spelled(column, sheet)
 
 render.spelled = stopping
+# A job in the background inherits an order to ignore Ctrl-C.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 program()
 """
 
@@ -54,8 +56,6 @@ def test_a_signal_in_mid_write_leaves_nothing(stop, status, clinic_release, fold
         [sys.executable, "-c", STOP_WHILE_WRITING, *arguments],
         env=settings,
         capture_output=True,
-        # A job in the background inherits an order to ignore Ctrl-C.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     assert (done.returncode, b"Traceback" in done.stderr) == (status, False)
     assert (names(), Path("out.csv").read_text()) == (["out.csv", "r.tvl"], "old")

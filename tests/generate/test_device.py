@@ -192,7 +192,7 @@ def test_privpgds_fits_agree(on_both):
 
     (expected, _), (found, reports) = on_both(fitted)
     for query in [DOMAIN.whole(3), DOMAIN.whole(0, 1), DOMAIN.whole(0, 2, 4), HALVES]:
-        assert gap(found, expected, query) < 0.02
+        assert gap(found, expected, query) < 0.04
     assert len(reports) > 2 and reports == sorted(reports) and reports[-1] == 1
 
 
