@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from matplotlib.ticker import NullFormatter
+from matplotlib.ticker import LogLocator, NullLocator
 
 from harness import DELTA, Judge, heading, parser_for, row, timed_tabveil
 from tabveil.methods import METHODS
@@ -83,7 +83,10 @@ def draw(medians, path):
                 panel.plot(lines[method], color=colour, marker=marker, markersize=4, label=method)
         panel.set(xscale="log", yscale="linear" if error == "downstream" else "log")
         panel.set_xticks(budgets, [f"{epsilon:g}" for epsilon in budgets])
-        panel.xaxis.set_minor_formatter(NullFormatter())
+        if error != "downstream":
+            panel.yaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}")
+        for axis in (panel.xaxis, panel.yaxis):
+            axis.set_minor_locator(NullLocator())
         panel.set(title=ERRORS[error] * (i == 0), ylabel=table * (j == 0))
     figure.supxlabel("ε (lower errors are better)")
     figure.legend(*panels[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=7)

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import importlib.metadata
+import logging
 import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -32,15 +33,35 @@ def executor_for(cluster: Any) -> Iterator[Executor]:
         raise TabveilError(
             f"The cluster must be a scheduler's address or a Dask client, not {cluster!r}."
         )
+    with _unlogged(), _connected(cluster) as client:
+        yield Workers(client)
+
+
+@contextlib.contextmanager
+def _unlogged() -> Iterator[None]:
+    """Our own client's faults become one message. Dask would log their tracebacks too."""
+    logger = logging.getLogger("distributed")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
     try:
-        client = distributed.Client(cluster, timeout=CONNECT_SECONDS, set_as_default=False)
+        yield
+    finally:
+        logger.setLevel(level)
+
+
+@contextlib.contextmanager
+def _connected(address: str) -> Iterator[Any]:
+    from distributed import Client
+
+    try:
+        client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError):
         raise TabveilError(
-            f"No Dask scheduler answers at {cluster}. Check that it is running, that the address "
+            f"No Dask scheduler answers at {address}. Check that it is running, that the address "
             "has the form tcp://HOST:PORT or tls://HOST:PORT, and any TLS settings."
         ) from None
     try:
-        yield Workers(client)
+        yield client
     finally:
         with contextlib.suppress(OSError):
             client.close(timeout=CONNECT_SECONDS)
