@@ -40,13 +40,11 @@ def executor_for(cluster: Any) -> Iterator[Executor]:
 @contextlib.contextmanager
 def _unlogged() -> Iterator[None]:
     """Our own client's faults become one message. Dask would log their tracebacks too."""
-    logger = logging.getLogger("distributed")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL)
-    try:
+    with contextlib.ExitStack() as stack:
+        for logger in map(logging.getLogger, ("distributed", "distributed.client")):
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.CRITICAL)
         yield
-    finally:
-        logger.setLevel(level)
 
 
 @contextlib.contextmanager
