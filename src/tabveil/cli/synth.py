@@ -27,7 +27,7 @@ def synth(
         Path | None, flags.option("What is public. The rest is learnt privately.", "S.toml")
     ] = None,
     rows: flags.Rows = None,
-    method: Annotated[str, flags.option("How to measure and fit.", "|".join(METHODS))] = "auto",
+    method: Annotated[str, flags.option(f"One of {', '.join(METHODS)}.", "NAME")] = "auto",
     target: Annotated[
         str | None, flags.option("Spend more on what predicts this column.", "COLUMN")
     ] = None,
@@ -144,7 +144,7 @@ def sample(
         flags.option("Only rows with this value. May be repeated.", "COLUMN=VALUE"),
     ] = None,
     generator: Annotated[
-        str | None, flags.option("Fit the measurements anew.", "|".join(GENERATORS))
+        str | None, flags.option(f"Fit anew, with one of {', '.join(GENERATORS)}.", "NAME")
     ] = None,
     device: flags.Device = "cpu",
     seed: Annotated[int | None, flags.option("The same seed gives the same rows.", "S")] = None,
