@@ -5,7 +5,7 @@ from hypothesis import settings
 
 from support.runs import CLINIC_SCHEMA, clinic, synth
 from tabveil.generate.particles import fit
-from tabveil.generate.particles.descent import Settings
+from tabveil.generate.particles.problem import Settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

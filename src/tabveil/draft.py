@@ -85,7 +85,7 @@ def _quoted(text: str) -> str:
 
 def _entry(table: Table, sketch: Sketch) -> list[str]:
     cells = table.cells[sketch.name]
-    counts = np.bincount(cells.index, minlength=len(cells.texts))
+    counts = table.counts(sketch.name)
     tally = dict(zip(cells.texts, counts.tolist(), strict=True))
     if sketch.kind == "category":
         return _category(sketch.storage, tally)

@@ -70,6 +70,11 @@ def strides_of(query: Query) -> Array:
     return np.cumprod((1, *shape_of(query)[:0:-1]))[::-1]
 
 
+def offsets_of(query: Query) -> list[Array]:
+    """For each view, how far each code moves in the flat table. Their sum is a row's cell."""
+    return [np.array(v.cells) * stride for v, stride in zip(query, strides_of(query), strict=True)]
+
+
 def merge_cells(table: Array, query: Query) -> Array:
     """From a table on the codes of a query's columns to one on its cells."""
     for axis, view in enumerate(query):

@@ -97,9 +97,8 @@ def run(data: Any, request: Request, noise: Noise, progress: Progress = quiet) -
 
 
 def _run(data: Any, request: Request, noise: Noise, progress: Progress) -> Release:
-    generator = methods.generator_named(
-        request.generator or methods.method_named(request.method).generator
-    )
+    own = methods.method_named(request.method).generator
+    generator = methods.generator_named(request.generator or own)
     record, evidence, fitter, rng, messages = measure(data, request, noise, progress)
     release = Release(record, evidence, generator)
     if request.save is not None:
@@ -107,7 +106,7 @@ def _run(data: Any, request: Request, noise: Noise, progress: Progress) -> Relea
     for message in messages:
         warnings.warn(message, TabveilWarning, stacklevel=4)
     try:
-        if fitter and generator == methods.method_named(request.method).generator:
+        if fitter and generator == own:
             model = fitter.finish(progress)
         else:
             model = methods.generator(generator).fit(evidence, rng, progress)

@@ -14,7 +14,7 @@ from tabveil import Dialect, synthesis
 from tabveil.generate import gem, rap
 from tabveil.generate.mixture.fit import Fitter
 from tabveil.generate.particles import fit as particles
-from tabveil.generate.particles.descent import Settings
+from tabveil.generate.particles.problem import Settings
 from tabveil.generate.pgm import fit as pgm
 from tabveil.methods import METHODS
 from tabveil.privacy import curator, people

@@ -8,7 +8,7 @@ import numpy as np
 
 from tabveil.compiled import kernel
 from tabveil.generate.particles.model import Particles
-from tabveil.measurements import MAX_CODES, Array, Evidence, clique_of, strides_of
+from tabveil.measurements import MAX_CODES, Array, Evidence, clique_of, offsets_of
 from tabveil.progress import Progress, quiet
 
 _LEAST_ROWS, _MOST_ROWS = 2000, 50_000
@@ -39,8 +39,8 @@ class Fitter:
 
     def _search(self, sweeps: int, progress: Progress) -> Particles:
         domain, marginals, rows = self._evidence.domain, self._evidence.merged(), len(self._table)
-        model = Particles(domain, self._table.T)
-        excess = [(model.marginal(m.query) - m.counts / self._evidence.rows) for m in marginals]
+        model, total = Particles(domain, self._table.T), self._evidence.rows
+        excess = [model.marginal(m.query) - m.counts / total for m in marginals]
         starts = np.cumsum([0, *(table.size for table in excess)])
         cells = (rows * np.concatenate([table.ravel() for table in excess])).astype(np.float32)
         least = min(m.sigma for m in marginals)
@@ -50,12 +50,11 @@ class Fitter:
             columns = np.zeros((len(having), 3), np.uint32)
             offsets = np.zeros((len(having), 3, MAX_CODES), np.uint32)
             for link, i in enumerate(having):
-                query, strides = marginals[i].query, strides_of(marginals[i].query)
+                query, moves = marginals[i].query, offsets_of(marginals[i].query)
                 axes = sorted(range(len(query)), key=lambda axis: query[axis].column != j)
                 for place, axis in enumerate(axes):
-                    view = query[axis]
-                    columns[link, place] = view.column
-                    offsets[link, place, : len(view.cells)] = np.array(view.cells) * strides[axis]
+                    columns[link, place] = query[axis].column
+                    offsets[link, place, : moves[axis].size] = moves[axis]
                 offsets[link, 0] += np.uint32(starts[i])
             weights = np.array([(least / marginals[i].sigma) ** 2 for i in having], np.float32)
             links.append((columns, offsets, weights))

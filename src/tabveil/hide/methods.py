@@ -59,7 +59,7 @@ def _best(
     before, floor = leakage_of(nothing), leakage(View(roles.kept, problem.rows))
     tie = max(_TIE * (before - floor), 1 / problem.held_out.sum())
     found = [[(before, nothing)] for _ in budgets]
-    wide = len(roles.released) - len(roles.kept) > _NETWORK_COLUMNS
+    wide = len(roles.useful) > _NETWORK_COLUMNS
     for method in SOLVERS:
         transported = any(choice.method == "transport" for each in found for _, choice in each)
         if method == "adversarial" and wide and transported:

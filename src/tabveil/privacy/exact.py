@@ -5,7 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from tabveil.compiled import kernel
-from tabveil.measurements import MAX_RADIUS, Array, Embedding, Query, cells_of, strides_of
+from tabveil.measurements import (
+    MAX_RADIUS,
+    Array,
+    Embedding,
+    Query,
+    cells_of,
+    offsets_of,
+    strides_of,
+)
 
 _BLOCK = 1 << 16
 _RUN = 2048
@@ -21,14 +29,14 @@ def marginals(queries: Sequence[Query], codes: Array) -> Array:
     for query in queries:
         cells = counts[start : start + cells_of(query)]
         columns = [codes[view.column] for view in (query * 3)[:3]]
-        strides = np.zeros(3, np.uint32)
-        strides[: len(query)] = strides_of(query)
         if all(view.is_whole for view in query):
+            strides = np.zeros(3, np.uint32)
+            strides[: len(query)] = strides_of(query)
             _count(*columns, strides, cells)
         else:
             offsets = np.zeros((3, 256), np.uint32)
-            for axis, view in enumerate(query):
-                offsets[axis, : len(view.cells)] = np.array(view.cells) * strides[axis]
+            for axis, moves in enumerate(offsets_of(query)):
+                offsets[axis, : moves.size] = moves
             _count_merged(*columns, offsets, cells)
         start += cells.size
     return counts

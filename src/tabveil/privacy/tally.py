@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from tabveil.measurements import Array, Domain, Embedding, Query, cells_of, clique_of, strides_of
+from tabveil.measurements import Array, Domain, Embedding, Query, cells_of, clique_of, offsets_of
 from tabveil.privacy import exact
 from tabveil.table.cells import Remarks, Table
 from tabveil.table.column import Column
@@ -101,6 +101,5 @@ def _on_cells(job: Job, columns: Sequence[Column], table: Table) -> tuple[Array,
 
 
 def _merged(counts: Array, query: Query) -> Array:
-    offsets = [np.array(v.cells) * s for v, s in zip(query, strides_of(query), strict=True)]
-    cells = np.ravel(sum(np.ix_(*offsets)))
+    cells = np.ravel(sum(np.ix_(*offsets_of(query))))
     return np.bincount(cells, counts, cells_of(query)).astype(np.int64)

@@ -45,11 +45,11 @@ class Source:
 
     def map(self, job: Callable[[Table], T], names: Collection[str] | None = None) -> Iterator[T]:
         """One pass: `job` on the columns `names` of each part, in order."""
-        names = self.layout.names if names is None else names
-        work = partial(_on_part, job, names, self.stream.decimal or ".")
         if self.table is not None:
             yield job(self.table)
             return
+        names = self.layout.names if names is None else names
+        work = partial(_on_part, job, names, self.stream.decimal or ".")
         total, done = self.census.rows if "census" in vars(self) else 0, 0
         for rows, result in self.executor.map(work, self.stream.parts()):
             done += rows
@@ -104,10 +104,10 @@ def open_source(
         return Source.of(table, stream.name)
     census = Source(stream, executor, progress=progress).census
     if "separator" in stream.layout.dialect:
-        columns = {name: (x["text"], x["count"].to_numpy()) for name, x in census.counts.items()}
-        ordered = {name: columns[name] for name in stream.layout.names}
+        counts = ((name, census.counts[name]) for name in stream.layout.names)
+        columns = {name: (x["text"], x["count"].to_numpy()) for name, x in counts}
         mark = stream.decimal or grid.sniff_decimal(
-            stream.name, ordered, stream.layout.dialect["separator"]
+            stream.name, columns, stream.layout.dialect["separator"]
         )
         stream = replace(stream, layout=stream.layout.with_decimal(mark), decimal=mark)
     source = Source(stream, executor, progress=progress)

@@ -14,7 +14,7 @@ from tabveil.generate.pgm.tree import Factor, Tree
 from tabveil.measurements import Array, Clique, Evidence, Marginal, Query, clique_of, merge_cells
 from tabveil.progress import Progress, quiet
 
-MAX_CELLS = 20_000_000
+_MOST_CELLS = 20_000_000
 """A fit holds about fifteen numbers of eight bytes for each."""
 _ROUND_STEPS, _WARM_STEPS, _FINAL_STEPS = 25, 300, 300
 _RIDGE = 0.1
@@ -60,7 +60,7 @@ class Fitter:
         noises = np.array([max(m.sigma / rows, _LEAST_NOISE) for m in marginals])
         cells = [m.counts.size for m in marginals]
         ridge = np.repeat(_RIDGE * noises**2 / np.median(noises), cells)
-        target = np.concatenate([self._consistent(m).ravel() for m in marginals])
+        target = np.concatenate([self._consistent(m, rows).ravel() for m in marginals])
         scale = (np.maximum(target, 0) + np.repeat(noises, cells)) ** -0.5
         homes = {clique: tree.home(clique) for clique in self._potentials()}
         owners = [_owner(clique_of(m.query), list(homes)) for m in marginals]
@@ -84,9 +84,9 @@ class Fitter:
         limits = {"maxiter": steps, "ftol": 0, "gtol": 1e-7}
         return model_at(minimize(dual, start, jac=True, method="L-BFGS-B", options=limits).x)[0]
 
-    def _consistent(self, marginal: Marginal) -> Array:
+    def _consistent(self, marginal: Marginal, rows: float) -> Array:
         """Its shares, moved to agree with each column's own. Disagreement slows L-BFGS."""
-        shares = marginal.counts / self._evidence.rows
+        shares = marginal.counts / rows
         shares += (1 - shares.sum()) / shares.size
         for axis, view in enumerate(marginal.query):
             others = tuple(i for i in range(shares.ndim) if i != axis)
@@ -114,9 +114,9 @@ def _owner(clique: Clique, cliques: list[Clique]) -> Clique:
 
 def _checked_tree(evidence: Evidence) -> Tree:
     tree = Tree.of(evidence.domain.sizes, [clique_of(m.query) for m in evidence.marginals])
-    if tree.cells > MAX_CELLS:
+    if tree.cells > _MOST_CELLS:
         raise ModelTooLarge(
-            f"A graphical model of these measurements would have over {MAX_CELLS:,} cells, and "
+            f"A graphical model of these measurements would have over {_MOST_CELLS:,} cells, and "
             "not fit in memory. Use another generator, such as 'mixture'. The generator 'pgm' "
             "suits the methods 'mst' and 'aim'."
         )

@@ -68,9 +68,9 @@ class Graphical:
         return messages
 
     def rows(self, count: int, rng: np.random.Generator) -> Array:
-        def even(cells: Array, drawn: Array) -> Array:
+        def even(cells: Array, drawn: list[Array]) -> Array:
             """Steps of the golden ratio cover [0, 1) evenly along any run of the sorted rows."""
-            others = drawn[rng.permutation(len(drawn))[:_BALANCED_COLUMNS]]
+            others = [drawn[j] for j in rng.permutation(len(drawn))[:_BALANCED_COLUMNS]]
             order, lots = np.lexsort((rng.random(count), *others, cells)), np.empty(count)
             lots[order] = (rng.random() + _GOLDEN * np.arange(count)) % 1
             return lots
@@ -80,9 +80,9 @@ class Graphical:
     def draws(self, count: int, rng: np.random.Generator) -> Array:
         return self._sample(count, lambda *_: rng.random(count))
 
-    def _sample(self, count: int, lots: Callable[[Array, Array], Array]) -> Array:
+    def _sample(self, count: int, lots: Callable[[Array, list[Array]], Array]) -> Array:
         """Column by column, each given those before it in its node."""
-        codes, drawn = np.zeros((len(self.tree.sizes), count), np.uint8), list[int]()
+        codes, drawn = np.zeros((len(self.tree.sizes), count), np.uint8), list[Array]()
         for belief, known in zip(self.beliefs, self.tree.separators, strict=True):
             for column in [j for j in belief.columns if j not in known]:
                 cells, size = np.zeros(count, np.int64), self.tree.sizes[column]
@@ -92,9 +92,9 @@ class Graphical:
                 ladders = np.cumsum(belief.onto(known).reshape(-1, size), axis=1)
                 ladders = ladders / np.maximum(ladders[:, -1:], _TINY)
                 rungs = (ladders + 2 * np.arange(len(ladders))[:, None]).ravel()
-                found = np.searchsorted(rungs, 2 * cells + lots(cells, codes[drawn]), side="right")
+                found = np.searchsorted(rungs, 2 * cells + lots(cells, drawn), side="right")
                 codes[column] = np.minimum(found - cells * size, size - 1)
-                drawn.append(column)
+                drawn.append(codes[column])
         return codes
 
     def given(self, masks: Masks) -> tuple[Self, float]:
