@@ -92,11 +92,11 @@ def tapes():
     return {}
 
 
-# All methods read and encode alike, so the default alone gets every odd row.
+# All methods read and encode alike, so only two of them get every odd row.
 @pytest.mark.parametrize("schema", SCHEMAS)
 @pytest.mark.parametrize(
     ("method", "extra"),
-    [(m, x) for m in METHODS for x in [*EXTRA_ROWS][: 99 if m == "auto" else 2]],
+    [(m, x) for m in METHODS for x in [*EXTRA_ROWS][: None if m in ("auto", "privpgd") else 2]],
 )
 def test_one_more_row_changes_nothing_but_the_exact_answers(method, schema, extra, tapes, tmp_path):
     rows, key, options = list(lines()), (method, schema), request_for(method, schema)
