@@ -78,7 +78,9 @@ def draw(medians, path):
     panels = figure.subplots(len(tables), len(ERRORS), squeeze=False, sharex=True)
     for (i, table), (j, error) in itertools.product(enumerate(tables), enumerate(ERRORS)):
         panel, lines = panels[i, j], medians.xs(table, level="table")[error].unstack("method")
-        for method, colour, marker in zip(METHODS, COLOURS, "osD^vPX", strict=True):
+        for method, colour, marker in zip(
+            METHODS, itertools.cycle(COLOURS), itertools.cycle("osD^vPX*")
+        ):
             if method in lines:
                 panel.plot(lines[method], color=colour, marker=marker, markersize=4, label=method)
         panel.set(xscale="log", yscale="linear" if error == "downstream" else "log")
