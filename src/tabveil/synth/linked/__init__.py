@@ -1,0 +1,1 @@
+"""A tree of tables -> tables to measure -> a tree again."""
