@@ -16,7 +16,7 @@ from tabveil.columns.analysis import Analysis, ModelName
 from tabveil.columns.encode.column import MAX_DECIMALS
 from tabveil.io.read import dates, numbers
 from tabveil.runtime import limits
-from tabveil.runtime.errors import TabveilError, suggest
+from tabveil.runtime.errors import TabveilError, is_count, suggest
 from tabveil.runtime.files import PathLike, unreadable
 
 Type = Literal["category", "integer", "real", "date", "datetime", "time", "drop"]
@@ -32,7 +32,11 @@ _KEYS: dict[str | None, set[str]] = {
     "real": _RANGE | {"decimals", "unit"},
     **dict.fromkeys(TEMPORAL, _RANGE | {"format"}),
 }
+MOST_ROWS = 100_000
+"""Of one person. It keeps their effect on a selection score, and on the moments, within 64 bits."""
 _MOST_CUTS = 60
+_OWN_KEYS = {"columns", "rules", "analyses"}
+"""Of a table, whether it is the only one or not."""
 _ALL_KEYS = set().union(*_KEYS.values())
 
 
@@ -88,6 +92,8 @@ class Schema:
     """Those that it was read from."""
     analyses: tuple[Analysis, ...] = ()
     imprint: Imprint = Imprint()
+    tables: Mapping[str, "TableSpec"] = field(default_factory=dict)
+    """Of a database. The columns are then in these entries."""
 
     @property
     def categories(self) -> list[str]:
@@ -95,6 +101,25 @@ class Schema:
 
     def spec(self, name: str) -> Spec:
         return self.columns.get(name, Spec())
+
+
+@dataclass(frozen=True)
+class TableSpec:
+    """One table's entry."""
+
+    schema: Schema = field(default_factory=Schema)
+    """Its own columns, rules and analyses."""
+    key: str | None = None
+    parent: str | None = None
+    link: str | None = None
+    """Its column that holds the parent's key."""
+    order: str | None = None
+    max_rows: int | None = None
+    """For each row of the parent."""
+    public: bool = False
+    lookups: Mapping[str, str] = field(default_factory=dict)
+    """Its columns that hold a public table's key, and that table."""
+    drop: bool = False
 
 
 class _Problem(Exception):
@@ -143,7 +168,15 @@ def _table(value: Any, where: str, keys: set[str] | None = None) -> Mapping[str,
 
 
 def _schema(document: Mapping[str, Any], files: list[Path], folder: Path) -> Schema:
-    _table(document, "the top level", {"columns", "rules", "draft", "analyses", "card"})
+    _table(document, "the top level", _OWN_KEYS | {"draft", "card", "tables"})
+    tables = {}
+    for name, entry in _table(document.get("tables", {}), "[tables]").items():
+        try:
+            tables[str(name)] = _table_spec(entry, files, folder)
+        except _Problem as problem:
+            raise _Problem(f"in table {name!r}, {problem}") from None
+    if tables and document.get("columns"):
+        raise _Problem("with [tables], each column stands in its table: [tables.NAME.columns.X].")
     columns = {}
     for name, entry in _table(document.get("columns", {}), "[columns]").items():
         try:
@@ -164,7 +197,38 @@ def _schema(document: Mapping[str, Any], files: list[Path], folder: Path) -> Sch
     card = _table(document.get("card", {}), "[card]", {"title", "publisher", "contact"})
     imprint = Imprint(**{key: _string(card, key) for key in card})
     drafted, reviewed = "draft" in document, _flag(draft, "reviewed")
-    return Schema(columns, always, drafted, reviewed, tuple(files), tuple(analyses), imprint)
+    return Schema(
+        columns, always, drafted, reviewed, tuple(files), tuple(analyses), imprint, tables
+    )
+
+
+def _table_spec(value: Any, files: list[Path], folder: Path) -> TableSpec:
+    names = ("key", "parent", "link", "order")
+    entry = _table(
+        value, "its entry", {*_OWN_KEYS, *names, "max_rows", "public", "lookups", "drop"}
+    )
+    if many := next((key for key in names if isinstance(entry.get(key), list | tuple)), None):
+        raise _Problem(
+            "a table has one parent. Make the other table public = true, and name it in lookups."
+            if many == "parent"
+            else f"{many} is one column, and not several. Join them into one."
+        )
+    key, parent, link, order = (_string(entry, name) for name in names)
+    cap = entry.get("max_rows")
+    if cap is not None and not (is_count(cap) and 1 <= cap <= MOST_ROWS):
+        raise _Problem(f"max_rows must be a whole number from 1 to {MOST_ROWS:,}.")
+    lookups = _table(entry.get("lookups", {}), "lookups")
+    return TableSpec(
+        _schema({name: entry[name] for name in _OWN_KEYS if name in entry}, files, folder),
+        key,
+        parent,
+        link,
+        order,
+        cap and int(cap),
+        _flag(entry, "public"),
+        {str(name): str(_string(lookups, name)) for name in lookups},
+        _flag(entry, "drop"),
+    )
 
 
 def _analysis(name: str, value: Any) -> Analysis:
