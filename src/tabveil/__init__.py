@@ -13,11 +13,12 @@ from tabveil.runtime.errors import TabveilError, TabveilWarning
 if TYPE_CHECKING:
     from tabveil import leakage
     from tabveil.api.auditing import Audit, audit, split
+    from tabveil.api.drafting import draft_schema
     from tabveil.api.estimating import verify
     from tabveil.api.hiding import hide, tradeoff
     from tabveil.api.planning import plan
     from tabveil.api.saved import load
-    from tabveil.api.synthesis import draft_schema, synthesize
+    from tabveil.api.synthesis import synthesize
     from tabveil.hiding.exact.optimum import optimal_channel, optimal_gaussian
     from tabveil.hiding.mechanism import Mechanism
     from tabveil.hiding.settings import Training
@@ -32,11 +33,12 @@ __all__ = [
 
 _HOMES = {
     "api.auditing": ("Audit", "audit", "split"),
+    "api.drafting": ("draft_schema",),
     "api.estimating": ("verify",),
     "api.hiding": ("hide", "tradeoff"),
     "api.planning": ("plan",),
     "api.saved": ("load",),
-    "api.synthesis": ("draft_schema", "synthesize"),
+    "api.synthesis": ("synthesize",),
     "hiding.exact.optimum": ("optimal_channel", "optimal_gaussian"),
     "hiding.mechanism": ("Mechanism",),
     "hiding.settings": ("Training",),

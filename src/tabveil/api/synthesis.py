@@ -1,18 +1,15 @@
-"""`synthesize`, `sample` and `draft_schema`: all that their commands do."""
+"""`synthesize`: all that its command does."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 from tabveil.columns.schema import load_schema
-from tabveil.io.read.cells import remark_lines
 from tabveil.io.read.dialect import Dialect
-from tabveil.io.sample import read_table
 from tabveil.io.write import format_of
 from tabveil.privacy.noise import ExactNoise
-from tabveil.profile.draft import drafted
-from tabveil.runtime.errors import TabveilError, warn
-from tabveil.runtime.files import PathLike, check_outputs, path_of, replacing
+from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.files import PathLike, check_outputs, path_of
 from tabveil.runtime.progress import Progress, quiet
 from tabveil.synth import pipeline
 from tabveil.synth.release.release import Release, check_rows
@@ -123,24 +120,3 @@ def synthesize(
 
 def _stamp(path: PathLike | None) -> int | None:
     return Path(path).stat().st_mtime_ns if path and Path(path).exists() else None
-
-
-def draft_schema(
-    data: Any, output: PathLike | None = None, *, dialect: Dialect | None = None
-) -> str:
-    """A schema to edit, as TOML. It is read off the data without noise, so review it before use.
-
-    Args:
-        data: A path, or a pandas, Polars or Arrow table.
-        output: A file to write it to.
-        dialect: How to read a file, where that cannot be worked out.
-    """
-    check_outputs([output], [path_of(data)])
-    table = read_table(data, dialect)
-    text, doubts = drafted(table, dialect.date_order if dialect else None)
-    if output is not None:
-        with replacing(output) as file:
-            file.write(text.encode())
-    for message in (*remark_lines(table.remarks), *doubts):
-        warn(message)
-    return text
