@@ -5,7 +5,7 @@ import gzip
 import io
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO, Protocol
 
@@ -71,7 +71,7 @@ def write_pages(file: BinaryIO, suffix: str, pages: Iterable[Page]) -> None:
     if suffix == ".parquet":
         write_parquet(file, (page.typed() for page in pages))
     elif suffix == ".xlsx":
-        _write_workbook(file, pages)
+        write_workbook(file, {"Sheet1": pages})
     elif suffix in labelled.FORMATS:
         labelled.write(file, suffix, (page.variables() for page in pages))
     elif suffix.endswith(".gz"):
@@ -104,23 +104,29 @@ def _write_delimited(file: Any, pages: Iterable[Page], suffix: str) -> None:
         file.write(frame.write_csv(separator=separator, include_header=not i).encode())
 
 
-def _write_workbook(file: BinaryIO, pages: Iterable[Page]) -> None:
+def write_workbook(file: BinaryIO, sheets: Mapping[str, Iterable[Page]]) -> None:
     import xlsxwriter
 
     # In memory, as the library otherwise stages the workbook in the temporary folder.
-    buffer, top = io.BytesIO(), 1
+    buffer = io.BytesIO()
     with xlsxwriter.Workbook(buffer, {"in_memory": True, "use_zip64": True}) as book:
         book.set_properties({"created": datetime.datetime(2000, 1, 1)})  # Not the run's time.
-        grid = book.add_worksheet()
-        grid.freeze_panes(1, 0)
-        for page in pages:
-            top += _write_cells(book, grid, top, page)
+        for name, pages in sheets.items():
+            grid, top = book.add_worksheet(name), 1
+            grid.freeze_panes(1, 0)
+            for page in pages:
+                top += _write_cells(book, grid, top, page)
     file.write(buffer.getbuffer())
 
 
 def _write_cells(book: Any, grid: Any, top: int, page: Page) -> int:
     """Returns the number of rows."""
     spelled = page.spelled()
+    if top - 1 + len(spelled) > SHEET_ROWS:  # The library would drop the rest in silence.
+        raise TabveilError(
+            f"A sheet holds at most {SHEET_ROWS:,} rows, and {grid.name!r} has more. "
+            "Ask for fewer --rows, or write another format."
+        )
     for j, (texts, (values, places)) in enumerate(zip(spelled, page.for_sheet(), strict=True)):
         style = _EXCEL_FORMATS.get(type(values.dtype), "0." + "0" * places if places else "General")
         cell_format = book.add_format({"num_format": style})

@@ -1,0 +1,201 @@
+"""A SQLite file: its declared keys, and each table in slices of rows.
+
+Any cell may hold anything, whatever its column's declared type. So a column's storage follows
+from the declaration alone, and each cell is spelled by its own value alone.
+"""
+
+import contextlib
+import hashlib
+import itertools
+import os
+import sqlite3
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from tabveil.io.read import frames
+from tabveil.io.read.cells import Cells, Layout, Storage, Table
+from tabveil.io.read.keys import Catalogue, ForeignKey
+from tabveil.io.read.parts import Stream, changed
+from tabveil.runtime import limits
+from tabveil.runtime.errors import TabveilError
+
+MARK = b"SQLite format 3\x00"
+_ROW_IDS = ("rowid", "_rowid_", "oid")
+_BATCH_CELLS = 200_000
+_ID_BYTES = 32
+"""A longer blob is no key, and only its digest is kept."""
+_AFFINITIES = (
+    (("INT",), Storage("", "integer", "Int64")),
+    (("CHAR", "CLOB", "TEXT"), Storage("", "text", "String")),
+    (("BLOB",), Storage("", "opaque", "Binary")),
+    (("REAL", "FLOA", "DOUB"), Storage("", "real", "Float64")),
+)
+"""SQLite's own rules, in their order. Any other column, such as a DATE, is read as a CSV's is."""
+
+
+def is_sqlite(path: Path) -> bool:
+    """A pipe is not looked at, as it can be read only once."""
+    with contextlib.suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(len(MARK)) == MARK
+    return False
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def catalogue(path: Path) -> Catalogue:
+    """Without views, in which one row could stand for several people."""
+    with _opened(path) as connection:
+        found = connection.execute(
+            "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0 "
+            r"AND name NOT LIKE 'sqlite\_%' ESCAPE '\' ORDER BY rowid"
+        )
+        tables = tuple(name for (name,) in found)
+        primary = {name: key for name in tables if (key := _primary(connection, name))}
+        foreign = (key for name in tables for key in _foreign(connection, name, tables))
+        return Catalogue(path, tables, primary, tuple(dict.fromkeys(foreign)))
+
+
+def stream(path: Path, table: str) -> Stream:
+    name, file = f"The table {table!r} of {path}", path.resolve()
+    with _opened(file) as connection:
+        declared = _columns(connection, table)
+        storage = [_storage(*pair) for pair in declared.items()]
+        blank = [Cells.each(pl.Series([""]))] * len(storage)
+        layout = frames.table_of(name, storage, blank, "file").layout
+        clauses = _slices(connection, table, declared)
+        parts = [Slice(file, layout, tuple(declared), x, _stamps(file)) for x in clauses]
+    return Stream(name, layout, lambda: parts).guarded([file])
+
+
+@dataclass(frozen=True)
+class Slice:
+    """A part: some consecutive rows of one table."""
+
+    file: Path
+    layout: Layout
+    stored: tuple[str, ...]
+    """What the file calls the columns of `layout`."""
+    clause: str
+    stamps: tuple[bytes, ...]
+    """The file's state, as the driver saw it."""
+
+    def read(self, names: Collection[str]) -> Table:
+        wanted = {n: x for n, x in zip(self.layout.names, self.stored, strict=True) if n in names}
+        places: list[dict[object, int]] = [{} for _ in wanted]
+        index = [[np.zeros(0, np.uint32)] for _ in wanted]
+        with _opened(self.file) as connection:
+            rows = connection.execute(
+                f"SELECT {', '.join(map(quoted, wanted.values()))} {self.clause}"
+            )
+            while batch := rows.fetchmany(_BATCH_CELLS // len(wanted)):
+                for values, seen, found in zip(
+                    zip(*batch, strict=True), places, index, strict=True
+                ):
+                    found.append(
+                        np.array([seen.setdefault(x, len(seen)) for x in values], np.uint32)
+                    )
+            if _stamps(self.file) != self.stamps:
+                raise changed(self.file)
+        cells = (_cells(seen, np.concatenate(x)) for seen, x in zip(places, index, strict=True))
+        return Table(self.layout, dict(zip(wanted, cells, strict=True)))
+
+
+def _cells(values: Iterable[object], index: np.ndarray) -> Cells:
+    once = Cells.of(pl.Series([_text(value) for value in values], dtype=pl.String))
+    return Cells(once.texts, once.index[index])
+
+
+def _text(value: object) -> str:
+    """Equal values have one spelling, so the row that comes first has no say: 7.0 is 7."""
+    if isinstance(value, bytes):
+        return (value if len(value) <= _ID_BYTES else hashlib.sha256(value).digest()).hex()
+    if isinstance(value, float):
+        return str(int(value)) if value.is_integer() else frames.positional(value)
+    return "" if value is None else str(value)
+
+
+def _storage(name: str, declared: str) -> Storage:
+    fitting = (x for words, x in _AFFINITIES if any(word in declared.upper() for word in words))
+    return replace(next(fitting, Storage("")), name=name)
+
+
+def _columns(connection: sqlite3.Connection, table: str) -> dict[str, str]:
+    """Each column's declared type."""
+    return dict(connection.execute("SELECT name, type FROM pragma_table_xinfo(?)", [table]))
+
+
+def _primary(connection: sqlite3.Connection, table: str) -> tuple[str, ...]:
+    query = "SELECT name FROM pragma_table_xinfo(?) WHERE pk ORDER BY pk"
+    return tuple(name for (name,) in connection.execute(query, [table]))
+
+
+def _foreign(
+    connection: sqlite3.Connection, table: str, tables: Collection[str]
+) -> Iterator[ForeignKey]:
+    """A declaration may spell names in another case, or name what is not there."""
+    query = 'SELECT id, "table", "from", "to" FROM pragma_foreign_key_list(?) ORDER BY id DESC, seq'
+    rows = connection.execute(query, [table]).fetchall()
+    for (_, written), group in itertools.groupby(rows, lambda row: row[:2]):
+        _, _, own, theirs = zip(*group, strict=True)
+        for parent in _as_declared([written], tables):
+            theirs = _primary(connection, parent) if None in theirs else theirs
+            theirs = _as_declared(theirs, _columns(connection, parent))
+            if len(theirs) == len(own):
+                yield ForeignKey(table, own, parent, theirs)
+
+
+def _as_declared(names: Iterable[str], known: Collection[str]) -> tuple[str, ...]:
+    """SQLite folds the case of ASCII letters only."""
+    return tuple(x for name in names for x in known if x.encode().lower() == name.encode().lower())
+
+
+def _slices(connection: sqlite3.Connection, table: str, columns: Collection[str]) -> list[str]:
+    """The order is spelled out, lest an index on the columns that are asked for give another."""
+    source, most = f"FROM {quoted(table)} NOT INDEXED", limits.part_rows(len(columns))
+    row_id = next((x for x in _ROW_IDS if not _as_declared([x], columns)), None)
+    keyed = connection.execute("SELECT count(*) FROM pragma_index_info(?)", [table]).fetchone()[0]
+    if keyed or row_id is None:  # WITHOUT ROWID
+        order = ", ".join(map(quoted, _primary(connection, table) or columns))
+        (rows,) = connection.execute(f"SELECT count(*) {source}").fetchone()
+        starts = range(0, max(rows, 1), most)
+        return [f"{source} ORDER BY {order} LIMIT {most} OFFSET {start}" for start in starts]
+    clauses, start = [], (-(2**63),)
+    while start is not None:
+        clauses.append(f"{source} WHERE {row_id} >= {start[0]} ORDER BY {row_id} LIMIT {most}")
+        start = connection.execute(f"SELECT {row_id} {clauses[-1]} OFFSET {most}").fetchone()
+    return clauses
+
+
+def _stamps(file: Path) -> tuple[bytes, ...]:
+    """The header counts the changes, but for those that wait in the write-ahead log."""
+    with file.open("rb") as opened:
+        stamps = [opened.read(100)]
+    with contextlib.suppress(FileNotFoundError), Path(f"{file}-wal").open("rb") as log:
+        if start := log.read(32):
+            stamps += [start, b"%d" % os.fstat(log.fileno()).st_size]
+    return tuple(stamps)
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[sqlite3.Connection]:
+    if not path.exists():
+        raise TabveilError(
+            f"{path} is gone. On a cluster, every worker needs it at that same path."
+        )
+    try:
+        address = f"{path.resolve().as_uri()}?mode=ro"
+        with contextlib.closing(sqlite3.connect(address, uri=True)) as connection:
+            connection.text_factory = lambda raw: raw.decode(errors="replace")
+            yield connection
+    except sqlite3.Error as error:
+        raise TabveilError(
+            f"Cannot read {path}: {error}. Close the programs that write to it, or export it again."
+        ) from None

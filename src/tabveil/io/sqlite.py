@@ -1,0 +1,124 @@
+"""Write a SQLite file, with its keys declared."""
+
+import contextlib
+import errno
+import itertools
+import shutil
+import sqlite3
+import tempfile
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import polars as pl
+
+from tabveil.io.read import numbers
+from tabveil.io.read.sqlite import quoted
+from tabveil.io.write import Page
+from tabveil.runtime.errors import warn
+
+FORMATS = (".sqlite", ".sqlite3", ".db")
+_TYPES = {pl.Boolean: "BOOLEAN", pl.Date: "DATE", pl.Datetime: "DATETIME", pl.Time: "TIME"}
+
+
+class OutTable(NamedTuple):
+    """One table of a database, on its way to a file."""
+
+    name: str
+    pages: Callable[[], Iterable[Page]]
+    """One or more, the same each time that it is called."""
+    suffix: str = ".csv"
+    """Its format in a folder."""
+    key: str | None = None
+    links: Mapping[str, tuple[str, str]] = {}
+    """For a column, the table that it points to and that table's key."""
+
+
+def write(file: BinaryIO, tables: Sequence[OutTable], beside: Path) -> None:
+    """The library wants a path, so there is a draft in a hidden folder in `beside`."""
+    with tempfile.TemporaryDirectory(".part", ".", beside) as folder:
+        draft = Path(folder, "draft")
+        try:
+            with contextlib.closing(sqlite3.connect(draft)) as connection:
+                connection.executescript("PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF")
+                for table in tables:
+                    _add(connection, table)
+        except sqlite3.Error as error:
+            full = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
+            raise OSError(errno.ENOSPC if full else errno.EIO, str(error)) from None
+        with draft.open("rb") as finished:
+            shutil.copyfileobj(finished, file)
+
+
+def _add(connection: sqlite3.Connection, table: OutTable) -> None:
+    """Rows that pass through as they were read may break their key, and must not be lost."""
+    try:
+        _fill(connection, table)
+    except sqlite3.IntegrityError:
+        warn(
+            f"In the table {table.name!r}, {table.key!r} is not declared as the primary key, "
+            "since some rows repeat it or have none."
+        )
+        _fill(connection, table._replace(key=None))
+
+
+def _fill(connection: sqlite3.Connection, table: OutTable) -> None:
+    with connection:
+        connection.execute("BEGIN")
+        for i, page in enumerate(table.pages()):
+            typed = page.typed()
+            if not i:
+                connection.execute(_definition(table, typed.schema))
+            columns = {x.name: _values(x, y) for x, y in zip(typed, page.spelled(), strict=True)}
+            if table.key is not None and None in columns[table.key]:  # SQLite would make one up.
+                raise sqlite3.IntegrityError
+            connection.executemany(
+                f"INSERT INTO {quoted(table.name)} VALUES ({', '.join('?' * typed.width)})",
+                zip(*columns.values(), strict=True),
+            )
+
+
+def _definition(table: OutTable, schema: pl.Schema) -> str:
+    lines = []
+    for (name, dtype), legal in zip(schema.items(), _legal_names(schema.names()), strict=True):
+        line = f"{quoted(legal)} {_declared(dtype)}" + " PRIMARY KEY" * (name == table.key)
+        if name in table.links:
+            line += " REFERENCES {} ({})".format(*map(quoted, table.links[name]))
+        lines.append(line)
+    return "CREATE TABLE {} (\n  {}\n)".format(quoted(table.name), ",\n  ".join(lines))
+
+
+def _legal_names(given: Sequence[str]) -> list[str]:
+    """SQLite takes age and AGE for one name, so the second gets a number."""
+    names: dict[bytes, str] = {}
+    claimed = {name.encode().lower() for name in given}
+    for name in (x.replace("\0", " ") for x in given):
+        numbered = (f"{name}_{n}" for n in itertools.count(2))
+        free = (x for x in numbered if x.encode().lower() not in claimed)
+        new = next(x for x in itertools.chain([name], free) if x.encode().lower() not in names)
+        names[new.encode().lower()] = new
+    return list(names.values())
+
+
+def _declared(dtype: Any) -> str:
+    if dtype.is_numeric():
+        return "INTEGER" if dtype.is_integer() else "REAL"
+    return _TYPES.get(type(dtype), "TEXT")
+
+
+def _values(typed: pl.Series, spelled: pl.Series) -> list[Any]:
+    """A word among numbers, such as "refused", stays. One that means missing is NULL."""
+    declared = _declared(typed.dtype)
+    if declared == "TEXT":
+        return spelled.to_list()
+    if typed.dtype.is_temporal():
+        typed = typed.dt.to_string().str.replace(r"\.0+($|[+-])", "${1}")  # As SQLite's functions.
+    elif typed.dtype == pl.Float32 or typed.dtype.is_decimal():
+        typed = typed.cast(pl.String).cast(pl.Float64)
+    elif declared == "INTEGER":
+        typed = typed.cast(pl.Int64, strict=False)
+    values = typed.to_list()
+    is_word = ~spelled.str.strip_chars().str.to_lowercase().is_in(numbers.MISSING_WORDS)
+    for row in (typed.is_null() & is_word).arg_true():
+        values[row] = spelled[row]
+    return values
