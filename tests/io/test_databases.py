@@ -124,6 +124,8 @@ def test_declared_keys_are_found_however_they_are_spelled(tmp_path):
     ]
     with pytest.raises(TabveilError, match="Spell it 'People'"):
         tree_of(load_schema({"tables": {"PEOPLE": {}}}), catalogue)
+    with pytest.raises(TabveilError, match="links to 'Id' of 'People', whose key is 'name'"):
+        tree_of(load_schema({"tables": {"People": {"key": "name"}}}), catalogue)
 
 
 @pytest.mark.parametrize("ending", ["", "WITHOUT ROWID"])

@@ -8,9 +8,13 @@ import msgspec
 
 from tabveil.auditing import split as splitting
 from tabveil.auditing import study
+from tabveil.auditing.linked import split as linked_split
 from tabveil.auditing.results import AuditResults
-from tabveil.columns.schema import load_schema
+from tabveil.columns.schema import Schema, load_schema
+from tabveil.columns.tree import tree_of
 from tabveil.hiding.settings import names_of, paths_among
+from tabveil.io.database import check_database_output
+from tabveil.io.read.database import Database, is_database, open_database
 from tabveil.io.read.dialect import Dialect
 from tabveil.io.write import format_of
 from tabveil.report import audit as report
@@ -26,6 +30,7 @@ def split(
     share: float = 0.2,
     *,
     person: str | None = None,
+    schema: PathLike | Mapping[str, Any] | None = None,
     dialect: Dialect | None = None,
     seed: int | None = None,
     output: PathLike | None = None,
@@ -33,12 +38,15 @@ def split(
 ) -> tuple[Any, Any]:
     """The rows to make a release from, and the holdout, as the kind of table that went in.
 
-    A file gives Polars tables: of its own types for Parquet, and of text otherwise.
+    A file gives Polars tables: of its own types for Parquet, and of text otherwise. Linked tables
+    give two dictionaries: a top row goes with all its descendants, and a public table to both.
 
     Args:
-        data: A path, or a pandas, Polars or Arrow table.
+        data: A path, or a pandas, Polars or Arrow table. For linked tables, a dictionary of those,
+            a folder, a workbook or a SQLite file.
         share: Each person's chance of being held out.
         person: The column that identifies a person. All of a person's rows go the same way.
+        schema: A TOML file, or a dictionary of the same shape, that says how tables are linked.
         dialect: How to read a file, where that cannot be worked out.
         seed: The same seed gives the same split.
         output, holdout: Files for the two parts. Both are written, or neither.
@@ -46,9 +54,13 @@ def split(
     paths = [path for path in (output, holdout) if path is not None]
     if len(paths) == 1:
         raise TabveilError("A split has two parts. Give both output and holdout, or neither.")
+    declared = load_schema(schema)
+    if is_database(data, bool(declared.tables)):
+        _check_no_person(person)
+        return _split_database(open_database(data), declared, share, dialect, seed, paths)
     for path in paths:
         format_of(path)
-    check_outputs(paths, paths_among(data))
+    check_outputs(paths, paths_among(data, *declared.files))
     table, held = splitting.choose(data, share, person, dialect, seed)
     if paths:
         splitting.write_parts(paths[0], paths[1], data, table, held)
@@ -56,6 +68,33 @@ def split(
     if table.layout.origin == "pandas":
         return rows[~held], rows[held]
     return rows.filter(~held), rows.filter(held)
+
+
+def _split_database(
+    database: Database,
+    schema: Schema,
+    share: float,
+    dialect: Dialect | None,
+    seed: int | None,
+    paths: Sequence[PathLike],
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    tree, taken = tree_of(schema, database.catalogue), [*database.inputs, *schema.files]
+    for i, path in enumerate(paths):
+        names = [*tree.tables, *tree.public]
+        check_database_output(path, names, [*taken, *paths[:i]], database.suffixes)
+    parts = linked_split.choose(database, tree, share, dialect, seed)
+    frames = parts[0].frames(), parts[1].frames()
+    if paths:
+        linked_split.write_parts(paths[0], paths[1], parts)
+    return frames
+
+
+def _check_no_person(person: str | None) -> None:
+    if person is not None:
+        raise TabveilError(
+            "--person is for one table. Of linked tables, each row of the top one is a person, "
+            "and the schema gives the links. Leave it out."
+        )
 
 
 class Audit:

@@ -1,11 +1,14 @@
 """`draft_schema`: all that its command does."""
 
+from pathlib import Path
 from typing import Any
 
 from tabveil.io.read.cells import remark_lines
 from tabveil.io.read.dialect import Dialect
 from tabveil.io.sample import read_table
 from tabveil.profile.draft import drafted
+from tabveil.profile.draft_tables import drafted_tables
+from tabveil.profile.several import database_in, read_tables
 from tabveil.runtime.errors import warn
 from tabveil.runtime.files import PathLike, check_outputs, path_of, replacing
 
@@ -16,16 +19,23 @@ def draft_schema(
     """A schema to edit, as TOML. It is read off the data without noise, so review it before use.
 
     Args:
-        data: A path, or a pandas, Polars or Arrow table.
+        data: A path, or a pandas, Polars or Arrow table. For linked tables, a dictionary of those,
+            a folder, a workbook or a SQLite file: the draft then has their links too.
         output: A file to write it to.
         dialect: How to read a file, where that cannot be worked out.
     """
-    check_outputs([output], [path_of(data)])
-    table = read_table(data, dialect)
-    text, doubts = drafted(table, dialect.date_order if dialect else None)
+    dialect = dialect or Dialect()
+    if database := database_in(data, dialect):
+        check_outputs([output], [Path(x) for x in database.data.values() if path_of(x)])
+        tables, remarks = read_tables(database, dialect)
+        text, doubts = drafted_tables(tables, database.catalogue, dialect.date_order)
+    else:
+        check_outputs([output], [path_of(data)])
+        table = read_table(data, dialect)
+        (text, doubts), remarks = drafted(table, dialect.date_order), remark_lines(table.remarks)
     if output is not None:
         with replacing(output) as file:
             file.write(text.encode())
-    for message in (*remark_lines(table.remarks), *doubts):
+    for message in (*remarks, *doubts):
         warn(message)
     return text

@@ -24,6 +24,7 @@ def split(
     share: Annotated[float, option("Each person's chance of being held out.", "SHARE")] = 0.2,
     person: Person = None,
     seed: Annotated[int | None, option("The same seed gives the same split.", "S")] = None,
+    schema: Annotated[Path | None, option("How several tables are linked.", "S.toml")] = None,
     *,
     dialect: Dialect,
     quiet: flags.Quiet = False,
@@ -34,10 +35,22 @@ def split(
     terminal = Terminal(quiet)
     with terminal.working():
         train, held = tabveil.split(
-            data, share, person=person, dialect=dialect, seed=seed, output=output, holdout=holdout
+            data,
+            share,
+            person=person,
+            schema=schema,
+            dialect=dialect,
+            seed=seed,
+            output=output,
+            holdout=holdout,
         )
+    unit = "rows"
+    if isinstance(train, dict):
+        for name in train:
+            terminal.say(f"{name}: {len(train[name]):,} and {len(held[name]):,} rows")
+        train, held, unit = train[top := next(iter(train))], held[top], "people"
     terminal.say(
-        f"Wrote {len(train):,} rows to {output} and {len(held):,} to {holdout}. Make the "
+        f"Wrote {len(train):,} {unit} to {output} and {len(held):,} to {holdout}. Make the "
         f"release from {output} alone. Both are as confidential as the input."
     )
 

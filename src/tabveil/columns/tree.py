@@ -81,13 +81,24 @@ def tree_of(schema: Schema, catalogue: Catalogue) -> Tree:
 
 
 def _with_declared(name: str, specs: Mapping[str, TableSpec], catalogue: Catalogue) -> TableSpec:
-    spec = specs[name]
-    keys = [x for x in catalogue.foreign if x.table in specs and x.parent in specs]
+    """A declared link does not count if the schema drops its table or one of its columns."""
+    keys = [
+        x
+        for x in catalogue.foreign
+        if x.table in specs and x.parent in specs and not specs[x.table].public
+        if all(specs[x.table].schema.spec(column).type != "drop" for column in x.columns)
+    ]
     used = [x.parent_columns for x in keys if x.parent == name]
     own = next((x[0] for x in (*used, catalogue.primary.get(name, ())) if len(x) == 1), None)
-    spec = replace(spec, key=spec.key or own)
-    for key in (x for x in keys if x.table == name and not spec.public):
-        if not all(spec.schema.spec(column).type == "drop" for column in key.columns):
+    spec = replace(specs[name], key=specs[name].key or own)
+    for key in keys:
+        if key.parent == name and len(key.columns) == 1 and key.parent_columns != (spec.key,):
+            raise TabveilError(
+                f"{key.table!r} links to {key.parent_columns[0]!r} of {name!r}, whose key is "
+                f"{spec.key!r}, but a table has one key. Make that column its key in the schema, "
+                f'or give {key.columns[0]!r} type = "drop".'
+            )
+        if key.table == name:
             spec = _with_link(spec, key, specs[key.parent])
     return spec
 

@@ -1,0 +1,156 @@
+"""Which columns of a database point to which tables: as declared, or by names and values."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from tabveil.io.read.cells import Table
+from tabveil.io.read.keys import Catalogue, keys_of
+from tabveil.privacy.unit import has_id_name
+from tabveil.profile.links import BLANK, hashed
+from tabveil.runtime.arrays import Array
+
+# Judgements. Real exports have a few repeated keys and orphans.
+_UNIQUE = 0.9
+_FOUND_BY_NAME, _FOUND_BY_VALUES = 0.5, 0.95
+_TELLING = 20
+"""So many distinct values do not all stand among a sparse key's by luck."""
+_PLAIN_KEYS = ("id", "key", "pk", "no", "nr", "number", "code", "index", "rowid", "uuid")
+
+
+@dataclass(frozen=True)
+class Reference:
+    table: str
+    column: str
+    parent: str
+    key: str
+    strength: int
+    """4: declared. 3: named after the parent. 2: named as its key. 1: by the values alone."""
+    found: float
+    """The share of the column's filled cells that the key has."""
+    used: int
+    """The keys that some row points to."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Column:
+    name: str
+    values: Array
+    """The distinct hashes, with no blank."""
+    counts: Array
+    rows: int
+    is_amount: bool
+    """Whether it holds fractions or moments, which are no keys."""
+    is_dense: bool
+    """Whether it holds most integers of its range, as ages and row numbers both do."""
+
+    @classmethod
+    def of(cls, table: Table, name: str) -> "_Column":
+        hashes, keys = hashed(table.cells[name]), keys_of(table.cells[name])
+        values, counts = np.unique(hashes[hashes != BLANK], return_counts=True)
+        numbers = keys.numbers[~np.isnan(keys.numbers)]
+        numeric = 2 * numbers.size > values.size
+        moments = keys.texts.str.contains(r"^\d{1,4}[-/.]\d\d?[-/.]\d{1,4}\b|^\d\d?:\d\d").sum()
+        is_amount = 2 * moments > values.size or (numeric and bool((numbers % 1).any()))
+        is_dense = numeric and bool(np.ptp(numbers) < 3 * values.size)
+        return cls(name, values, counts, table.rows, is_amount, is_dense)
+
+    @property
+    def is_unique(self) -> bool:
+        return self.values.size >= max(_UNIQUE * self.rows, 1)
+
+
+def references(tables: Mapping[str, Table], catalogue: Catalogue) -> list[Reference]:
+    """At most one for each column and parent, the best first. No two tables point to each other."""
+    columns = {n: {x: _Column.of(table, x) for x in table.cells} for n, table in tables.items()}
+    found = [
+        _reference(key.table, own, key.parent, theirs, 4)
+        for key in catalogue.foreign
+        if len(key.columns) == 1 and key.table in tables and key.parent in tables
+        for own in [columns[key.table][key.columns[0]]]
+        for theirs in [columns[key.parent][key.parent_columns[0]]]
+    ]
+    declared = {(x.table, x.column) for x in found}
+    found += [x for x in _guessed(columns) if (x.table, x.column) not in declared]
+    order = list(tables)
+
+    def rank(x: Reference) -> tuple[object, ...]:
+        repeats = not columns[x.table][x.column].is_unique
+        return (
+            -x.strength,
+            -repeats,
+            -round(x.found, 2),
+            -tables[x.parent].rows,
+            order.index(x.parent),
+        )
+
+    best: dict[frozenset[str], Reference] = {}
+    kept = []
+    for x in sorted(found, key=rank):
+        first = best.setdefault(frozenset((x.table, x.parent)), x)
+        if first is x or x.strength == 4 or (x.strength == 3 and first.table == x.table):
+            kept.append(x)
+    return kept
+
+
+def own_key(table: Table, name: str) -> str | None:
+    """A column that names the rows of a table to which nothing points."""
+    named = (x for x in table.cells if has_id_name(x) or _names_table(x, name, "id"))
+    exact = (x for x in named if np.setdiff1d(hashed(table.cells[x]), BLANK).size == table.rows)
+    return next(exact, None)
+
+
+def _guessed(columns: Mapping[str, Mapping[str, _Column]]) -> Iterator[Reference]:
+    keys = [
+        (name, x)
+        for name, own in columns.items()
+        for x in own.values()
+        if x.is_unique and not x.is_amount
+    ]
+    for table, own in columns.items():
+        for column in (x for x in own.values() if x.values.size and not x.is_amount):
+            for parent, key in keys:
+                if parent == table or not (strength := _strength(table, column, parent, key)):
+                    continue
+                x = _reference(table, column, parent, key, strength)
+                # Any small integers lie among row numbers, but few of them reach most rows.
+                spread = strength > 1 or not key.is_dense or 2 * x.used > key.values.size
+                if spread and x.found >= (_FOUND_BY_NAME if strength > 1 else _FOUND_BY_VALUES):
+                    yield x
+
+
+def _strength(table: str, column: _Column, parent: str, key: _Column) -> int:
+    """0 if the names speak against a link, or the values could not show one."""
+    is_plain = _bare(key.name) in _PLAIN_KEYS
+    is_key = is_plain or has_id_name(key.name) or _names_table(key.name, parent, "id")
+    if is_key and _names_table(column.name, parent, key.name):
+        return 3
+    if _bare(column.name) == _bare(key.name):
+        # Each table may have an id of its own, and the shorter's then lie among the longer's.
+        return 1 if column.is_unique and key.is_dense and is_plain else 2
+    if column.is_unique and key.is_dense:
+        return 0
+    telling = column.values.size >= _TELLING and not _names_table(column.name, table, "id")
+    return int(telling and (not key.is_dense or (is_key and has_id_name(column.name))))
+
+
+def _reference(table: str, column: _Column, parent: str, key: _Column, strength: int) -> Reference:
+    inside = np.isin(column.values, key.values)
+    found = column.counts[inside].sum() / max(column.counts.sum(), 1)
+    return Reference(
+        table, column.name, parent, key.name, strength, float(found), int(inside.sum())
+    )
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+def _names_table(column: str, table: str, key: str) -> bool:
+    """As patient_id, id_patient and patient do for the table patients."""
+    whole = _bare(table)
+    stems = {whole, re.sub("ies$", "y", whole), *(whole.removesuffix(x) for x in ("s", "es"))}
+    ends = {"", _bare(key), *_PLAIN_KEYS}
+    return any(_bare(column) in (stem + end, end + stem) for stem in stems for end in ends)

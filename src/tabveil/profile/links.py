@@ -1,0 +1,98 @@
+"""Whose rows are whose in a database, worked out without noise, by the rules of a synthesis."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from tabveil.columns.tree import Tree
+from tabveil.io.read.cells import Cells
+from tabveil.io.read.database import Database
+from tabveil.io.read.dialect import Dialect
+from tabveil.io.read.keys import keys_of
+from tabveil.io.read.source import Source
+from tabveil.runtime.arrays import Array
+
+BLANK = 0
+"""The hash of no key."""
+
+
+@dataclass(frozen=True, eq=False)
+class Links:
+    """Of one table. Each array has an entry for each row."""
+
+    keys: Array
+    """Hashes. In a table with no key, each row has its own."""
+    links: Array | None
+    parents: Array
+    """The parent's row, or -1 if the link matches none or several."""
+    owners: Array
+    """The top row, or -1 if a synthesis leaves the row out."""
+
+    @property
+    def repeated(self) -> Array:
+        """Whether another row has the same key."""
+        return (self.keys != BLANK) & (rows_with(self.keys, self.keys) < 0)
+
+    @property
+    def orphans(self) -> int:
+        return 0 if self.links is None else int((self.parents < 0).sum())
+
+
+def hashed(cells: Cells) -> Array:
+    """Eight bytes for each row's key, so that the keys of a large table fit in memory."""
+    keys = keys_of(cells)
+    blank = (keys.texts == "").to_numpy()
+    return np.where(blank, np.uint64(BLANK), keys.texts.hash().to_numpy())[keys.index]
+
+
+def column_hashes(source: Source, column: str) -> Array:
+    return np.concatenate(list(source.map(lambda part: hashed(part.cells[column]), [column])))
+
+
+def rows_with(wanted: Array, keys: Array) -> Array:
+    """For each of `wanted`, the one row that has this key, or -1."""
+    known, first, counts = np.unique(np.append(keys, np.uint64(BLANK)), True, False, True)
+    at = np.minimum(np.searchsorted(known, wanted), known.size - 1)
+    return np.where((known[at] == wanted) & (counts[at] == 1) & (wanted != BLANK), first[at], -1)
+
+
+def links_of(tree: Tree, sources: Mapping[str, Source]) -> dict[str, Links]:
+    found: dict[str, Links] = {}
+    for name, spec in tree.tables.items():
+        source, rows = sources[name], sources[name].value_counts.rows
+        keys = column_hashes(source, spec.key) if spec.key else np.arange(1, rows + 1, dtype="u8")
+        if spec.parent is None or spec.link is None:
+            found[name] = Links(keys, None, np.full(rows, -1), rows_with(keys, keys))
+            continue
+        links, above = column_hashes(source, spec.link), found[spec.parent]
+        parents = rows_with(links, above.keys)
+        found[name] = Links(keys, links, parents, np.append(above.owners, -1)[parents])
+    return found
+
+
+def faults(tree: Tree, links: Mapping[str, Links]) -> Iterator[str]:
+    """Exact counts, for the steward's eyes only."""
+    for name, spec in tree.tables.items():
+        own = links[name]
+        counts = {
+            f"have no {spec.key!r}": int((own.keys == BLANK).sum()),
+            f"share their {spec.key!r} with another": int(own.repeated.sum()),
+            f"link to no row of {spec.parent!r}, or to several": own.orphans,
+        }
+        yield from (
+            f"{count:,} rows of {name!r} {what}." for what, count in counts.items() if count
+        )
+
+
+def open_table(
+    database: Database, tree: Tree, name: str, dialect: Dialect | None, most_cells: int
+) -> Source:
+    source = database.source(name, dialect, tree.expected(name), most_cells=most_cells)
+    tree.check_header(name, source.layout.names)
+    return with_own_decimal(source)
+
+
+def with_own_decimal(source: Source) -> Source:
+    mark = source.layout.decimal or source.shown_decimal(source.layout.names)
+    return source.with_decimal(mark or ".")
