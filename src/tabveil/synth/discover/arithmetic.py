@@ -69,14 +69,7 @@ class Search:
         return relation if self._holds(relation) else None
 
     def orders(self, columns: Sequence[Column]) -> list[Sum]:
-        candidates = []
-        for (a, low), (b, high) in itertools.permutations(self._draws(columns), 2):
-            chance, crossed = (low > high).mean(), (np.sort(low) > np.sort(high)).mean()
-            close = np.quantile(low, 0.3) <= np.quantile(high, 0.5) + np.std(high) / 2
-            if a.notation.temporal == b.notation.temporal and _BY_CHANCE < chance < 0.56 and close:
-                candidates.append((crossed * (0.6 - chance), Sum(b, (a,), at_least=True)))
-        candidates.sort(key=lambda pair: pair[0])
-        return self._found([x for _, x in candidates], lambda a, b: set(a) == set(b))
+        return self._found(_orders(self._draws(columns)), lambda a, b: set(a) == set(b))
 
     def _draws(self, columns: Sequence[Column]) -> list[tuple[Column, Array]]:
         """Values of each number column that varies, drawn apart from the others."""
@@ -146,16 +139,33 @@ def _share_on(column: Column) -> float:
     return (rows.get("1", 0) + rows.get("true", 0)) / sum(rows.values())
 
 
+def _orders(draws: list[tuple[Column, Array]]) -> list[Sum]:
+    """The pairs in which one column's distribution lies just above the other's, likeliest first."""
+    if len(draws) < 2:
+        return []
+    values = np.array([x for _, x in draws])
+    ranked, temporal = np.sort(values), np.array([c.notation.temporal for c, _ in draws])
+    reach = np.quantile(values, 0.5, axis=1) + values.std(axis=1) / 2
+    ranks = np.full((len(draws), len(draws)), np.inf)
+    for i, low in enumerate(np.quantile(values, 0.3, axis=1)):
+        chance, crossed = (values[i] > values).mean(axis=1), (ranked[i] > ranked).mean(axis=1)
+        fits = (temporal == temporal[i]) & (chance > _BY_CHANCE) & (chance < 0.56) & (low <= reach)
+        ranks[i, fits] = (crossed * (0.6 - chance))[fits]
+    best = np.argsort(ranks, axis=None, kind="stable")[:_MOST_CANDIDATES]
+    pairs = (divmod(k, len(draws)) for k in best if ranks.flat[k] < np.inf)
+    return [Sum(draws[high][0], (draws[low][0],), at_least=True) for low, high in pairs]
+
+
 def _sums(draws: list[tuple[Column, Array]]) -> Iterator[tuple[float, Sum]]:
     """Parts whose means add up to about a column's, each with how far off that is."""
-    means = np.array([values.mean() for _, values in draws])
+    means = [float(values.mean()) for _, values in draws]
     for i, (total, values) in enumerate(draws):
         near = sorted(set(range(len(draws))) - {i}, key=lambda j: (abs(j - i), j))[:_NEAREST]
         sets = [s for size in range(1, 5) for s in itertools.combinations(sorted(near), size)]
         runs = [tuple(range(j, i)) for j in range(max(i - 30, 0), i - 1)]
         runs += [tuple(range(i + 1, j)) for j in range(i + 3, min(i + 32, len(draws) + 1))]
-        slack = 0.1 * abs(means[i]) + 0.2 * values.std()
-        gaps = {s: abs(sum(means[j] for j in s) - means[i]) / slack for s in [*sets, *runs]}
+        slack = float(0.1 * abs(means[i]) + 0.2 * values.std()) or 1e-300
+        gaps = {s: abs(sum(map(means.__getitem__, s)) - means[i]) / slack for s in [*sets, *runs]}
         # Parts tend to stand beside their total.
         ranks = {
             s: gap / (1 + 4 * (s in runs)) + 0.02 * len(s) for s, gap in gaps.items() if gap < 1

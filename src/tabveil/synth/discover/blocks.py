@@ -14,6 +14,7 @@ from tabveil.runtime.arrays import Array
 from tabveil.synth.discover.grouping import FILLER
 from tabveil.synth.discover.shapes import has_shape
 from tabveil.synth.generate.model import Model
+from tabveil.synth.generate.pairs import shortfalls
 
 _EMPTY, _FILLED = 0.15, 3.0
 """A cell looks empty below this share of what independent columns would put there. Each row above
@@ -94,15 +95,14 @@ def proposed(
         for j, c in enumerate(columns)
         if c.size > 1 and not c.aspect
     }
-    pairs = []
-    for a, b in itertools.combinations(views, 2):
+    hollows = shortfalls(model, list(views.values()), _UNANSWERED) * rows / _EMPTY
+    best = np.argsort(-hollows, kind="stable")[: min((hollows > _LEAST * sigma).sum(), _MOST_PAIRS)]
+    pairs = np.array(list(views), int)[np.column_stack(np.triu_indices(len(views), 1))[best]]
+    groups: list[tuple[Block, ...]] = []
+    for a, b in pairs.tolist():
         joint = model.marginal((views[a], views[b])).astype(float) * rows
         chance = np.outer(joint.sum(axis=1), joint.sum(axis=0)) / rows
-        if (hollow := np.maximum(_UNANSWERED * chance - joint, 0).sum() / _EMPTY) > _LEAST * sigma:
-            pairs.append((hollow, columns[a], columns[b], joint, chance))
-    groups: list[tuple[Block, ...]] = []
-    for _, one, other, joint, chance in sorted(pairs, key=lambda x: -x[0])[:_MOST_PAIRS]:
-        first, second = _Axis(one), _Axis(other)
+        first, second = _Axis(columns[a]), _Axis(columns[b])
         joint, chance = (
             first.merged(second.merged(joint.T).T),
             first.merged(second.merged(chance.T).T),

@@ -16,6 +16,7 @@ from tabveil.runtime.arrays import Array
 from tabveil.synth.discover import rare, shapes, spares, top_codes
 from tabveil.synth.discover.asking import PrivateAsker
 from tabveil.synth.discover.survey import Discovery
+from tabveil.synth.generate.by_column import by_column
 
 _NOISE = 1 / 1500
 """Of the rows. It places the share beyond the 1% quantile to about a tenth."""
@@ -73,17 +74,18 @@ def refine(curator: Curator, found: Discovery, evidence: Evidence, allowance: Al
     ) > _SURPLUS * curator.accountant.budget.rho:
         _recount(curator, evidence, surplus)
     columns, places = found.columns, {name: j for j, name in enumerate(found.columns)}
+    total, excerpts = evidence.rows, dict(zip(columns, by_column(evidence), strict=True))
     shaped = [c.name for c in columns.values() if c.name in found.sketches and shapes.has_shape(c)]
     left = curator.accountant.rho_left - allowance.rare - allowance.spares
     asker = PrivateAsker(curator, min(allowance.tops, left / 2), 0, "shapes")
-    heaps = top_codes.heaps_of([columns[name] for name in shaped], evidence.rows, asker)
+    heaps = top_codes.heaps_of([columns[name] for name in shaped], total, asker)
     learnt = [c for c in columns.values() if c.name in found.sketches and not c.formula]
-    counts = {c.name: rare.counts_of(evidence, places[c.name]) for c in learnt}
-    grids = shapes.Shapes(heaps, found, evidence)
+    counts = {c.name: rare.counts_of(excerpts[c.name], places[c.name]) for c in learnt}
+    grids = shapes.Shapes(heaps, found, excerpts, total)
     for_shapes = curator.accountant.rho_left - allowance.rare - allowance.spares
     outside = grids.count(PrivateAsker(curator, for_shapes, 0, "shapes"))
     asker = PrivateAsker(curator, allowance.rare, found.delta, "rare values")
-    parts = rare.confirmed(learnt, counts, outside, grids.doubts(), evidence.rows, asker)
+    parts = rare.confirmed(learnt, counts, outside, grids.doubts(), total, asker)
     grids.settle(parts)
     parts = {name: [x for x in own if x.code >= 0] for name, own in parts.items()}
     wide = sum(any(part.is_wide for part in x) for x in parts.values())
@@ -97,14 +99,14 @@ def refine(curator: Curator, found: Discovery, evidence: Evidence, allowance: Al
             rows[name][part.code] = rows[name].get(part.code, 0) + part.rows
         if column.spare is not None:
             own = [part for part in parts[name] if part.code == column.spare]
-            columns[name], note = spares.split(column, columns, sketch, own, evidence.rows, asker)
+            columns[name], note = spares.split(column, columns, sketch, own, total, asker)
             found.notes[name] += note
     asker = PrivateAsker(curator, curator.accountant.rho_left, 0, "shapes")
     for column, fitted in grids.finish(asker):
         columns[column.name] = column
         rows[column.name] |= fitted
     for name, counted in rows.items():
-        columns[name] = _with_shares(columns[name], counted, counts[name].counts, evidence.rows)
+        columns[name] = _with_shares(columns[name], counted, counts[name].counts, total)
     if curator.accountant.rho_left > 1e-3 * curator.accountant.budget.rho:
         _recount(curator, evidence, curator.accountant.rho_left)
 

@@ -39,9 +39,15 @@ def has_shape(column: Column) -> bool:
 class Shapes:
     """The columns that `heaps` names, each on a fine grid."""
 
-    def __init__(self, heaps: Mapping[str, Heaps], found: Discovery, evidence: Evidence) -> None:
-        self._shapes = [_Shape(found.columns[x], heaps[x], found, evidence) for x in heaps]
-        self._found, self._rows = found, evidence.rows
+    def __init__(
+        self,
+        heaps: Mapping[str, Heaps],
+        found: Discovery,
+        evidence: Mapping[str, Evidence],
+        rows: float,
+    ) -> None:
+        self._shapes = [_Shape(found.columns[x], heaps[x], found, evidence[x]) for x in heaps]
+        self._found, self._rows = found, rows
 
     def count(self, asker: PrivateAsker) -> dict[str, Answer]:
         """The same histograms count each spare code's ranges, for nothing. Returns those."""

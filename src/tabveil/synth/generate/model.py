@@ -1,13 +1,13 @@
 """What a generator is, and the model that it returns."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import Protocol, Self
+from collections.abc import Mapping, Sequence
+from typing import Protocol, Self, runtime_checkable
 
 import numpy as np
 
 from tabveil.measurements.evidence import Evidence
-from tabveil.measurements.queries import Domain, Query
+from tabveil.measurements.queries import Domain, Query, View
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.progress import Progress, quiet
 
@@ -36,6 +36,14 @@ class Model(Protocol):
     @classmethod
     def restore(cls, domain: Domain, arrays: Mapping[str, Array]) -> Self:
         """Raises ValueError or KeyError if `arrays` is no model of `domain`."""
+
+
+@runtime_checkable
+class Stacked(Protocol):
+    """A model whose marginal on two views is the product of a matrix for each."""
+
+    def stack(self, views: Sequence[View]) -> Array:
+        """Those matrices, one below the other. Each has a row for each cell."""
 
 
 class Generator(Protocol):

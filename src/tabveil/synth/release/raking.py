@@ -7,6 +7,7 @@ import numpy as np
 from tabveil.columns.encode.column import Column
 from tabveil.measurements.queries import Domain
 from tabveil.runtime.arrays import Array
+from tabveil.synth.generate.mixture.model import Mixture
 from tabveil.synth.generate.model import Model
 
 _SWEEPS, _CLOSE = 8, 2e-4
@@ -19,9 +20,10 @@ def raked(model: Model, columns: Sequence[Column], domain: Domain) -> Model:
     """Iterative proportional fitting. It reweights rows, so it keeps the odds ratios."""
     if not any(column.shares for column in columns):
         return model
+    sifted = _SiftedMixture(model) if isinstance(model, Mixture) else _Sifted(model, domain)
 
     def shares(j: int) -> Array:
-        return np.maximum(model.marginal(domain.whole(j)).astype(float), 1e-12)
+        return np.maximum(sifted.shares(j), 1e-12)
 
     # Every share has a fixed target, or those that were not counted would drift with the others.
     targets = {j: _target(columns[j], shares(j)) for j in domain.varied}
@@ -32,12 +34,52 @@ def raked(model: Model, columns: Sequence[Column], domain: Domain) -> Model:
             factors = np.minimum(target / now, _MOST_FACTOR)
             factors[filled] *= target[filled].sum() / max(now[filled] @ factors[filled], 1e-12)
             change = float(now @ np.abs(factors - 1)) / 2
-            if change > _CLOSE or (now[factors == 0] > 1e-9).any():
-                trial, share = model.given({j: factors / max(factors.max(), 1e-12)})
-                model, moved = (trial, max(moved, change)) if share > 0 else (model, moved)
+            is_off = change > _CLOSE or (now[factors == 0] > 1e-9).any()
+            if is_off and sifted.sift(j, factors / max(factors.max(), 1e-12)):
+                moved = max(moved, change)
         if moved <= _CLOSE:
             break
-    return model
+    return sifted.model
+
+
+class _Sifted:
+    """A model whose rows are let through one column's mask after another."""
+
+    def __init__(self, model: Model, domain: Domain) -> None:
+        self.model, self._domain = model, domain
+
+    def shares(self, column: int) -> Array:
+        return self.model.marginal(self._domain.whole(column)).astype(float)
+
+    def sift(self, column: int, mask: Array) -> bool:
+        """Unless no row would pass."""
+        trial, share = self.model.given({column: mask})
+        self.model = trial if share > 0 else self.model
+        return share > 0
+
+
+class _SiftedMixture:
+    """The same in place, as a copy for each column would take time in the square of the columns."""
+
+    def __init__(self, model: Mixture) -> None:
+        self._domain, self._weights = model.domain, model.weights.astype(float)
+        self._blocks = np.split(model.shares.astype(float), model.domain.starts[1:-1])
+
+    @property
+    def model(self) -> Mixture:
+        shares = np.vstack(self._blocks, dtype=np.float32)
+        return Mixture(self._domain, shares, self._weights.astype(np.float32))
+
+    def shares(self, column: int) -> Array:
+        return self._blocks[column] @ self._weights
+
+    def sift(self, column: int, mask: Array) -> bool:
+        block = self._blocks[column] * mask[:, None]
+        passing = block.sum(axis=0)
+        if (share := float(passing @ self._weights)) > 0:
+            self._blocks[column] = block / np.maximum(passing, 1e-300)
+            self._weights *= passing / share
+        return share > 0
 
 
 def _target(column: Column, now: Array) -> Array:

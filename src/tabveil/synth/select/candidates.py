@@ -2,16 +2,19 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache, partial
 
 import numpy as np
 
 from tabveil.measurements.evidence import Evidence
 from tabveil.measurements.queries import Clique, Query, View, cells_of, clique_of
 from tabveil.privacy.curator import Candidate
+from tabveil.synth.generate.by_column import by_column
 from tabveil.synth.generate.model import Model
 from tabveil.synth.select.plan import Plan
 from tabveil.synth.select.rounds import noise_penalty
+from tabveil.synth.select.screening import Partners, promising
 
 _COARSE_WEIGHT = 0.75
 """Merged cells leave the error within them unmended. A judgement, as are the limits below."""
@@ -26,19 +29,24 @@ class CandidatePool:
     """Each column has a ladder of views, from its own codes to a few merged cells."""
 
     def __init__(self, evidence: Evidence, plan: Plan, workload: Mapping[Clique, float]) -> None:
-        domain = evidence.domain
+        domain, own = evidence.domain, by_column(evidence)
         self._evidence, self._plan, self._workload = evidence, plan, workload
         self._ladders = {
-            j: [domain.whole(j)[0], *(coarse(evidence, j, size) for size in plan.coarse_sizes)]
+            j: [domain.whole(j)[0], *(coarse(own[j], j, size) for size in plan.coarse_sizes)]
             for j in domain.varied
         }
-        self._pairs = list(itertools.combinations(domain.varied, 2))
+        self._rows = evidence.rows
         self._weights: dict[Clique, float] = {}
+        self._interests: list[list[tuple[Clique, float]]] = [[] for _ in domain.sizes]
+        top = max(workload.values(), default=1)
+        for clique, weight in workload.items():
+            for column in clique:
+                self._interests[column].append((clique, weight / top))
 
     def candidates(self, model: Model, sigma: float, rng: np.random.Generator) -> list[Candidate]:
-        rows, result = self._evidence.rows, []
+        self._rows, result = self._evidence.rows, []
         for query in dict.fromkeys(self._queries(model, sigma, rng)):
-            guess = model.marginal(query) * rows
+            guess = model.marginal(query) * self._rows
             coarse = 1 if all(view.is_whole for view in query) else _COARSE_WEIGHT
             weight = coarse * self._weight(clique_of(query))
             result.append(Candidate(query, guess, noise_penalty(guess, sigma), weight))
@@ -47,18 +55,21 @@ class CandidatePool:
     def _queries(self, model: Model, sigma: float, rng: np.random.Generator) -> Iterable[Query]:
         ladders, rungs = self._ladders, 1 + len(self._plan.coarse_sizes)
         yield from ((ladder[0],) for ladder in ladders.values())
-        if len(self._pairs) * rungs <= _MOST_PAIRS:
-            mixed = len(self._pairs) * rungs**2 <= _MOST_PAIRS
-            for a, b in self._pairs:
+        count, partners = math.comb(len(ladders), 2), cache(partial(self._partners, model))
+        pairs: Iterable[Clique] = itertools.combinations(ladders, 2)
+        if count > _MOST_PAIRS:
+            pairs = promising(list(ladders), partners(), self._asked(rng), _MOST_PAIRS, rng)
+        if count * rungs <= _MOST_PAIRS:
+            mixed = count * rungs**2 <= _MOST_PAIRS
+            for a, b in pairs:
                 yield from (itertools.product if mixed else zip)(ladders[a], ladders[b])
         else:
-            pairs = [self.affordable(pair, sigma) for pair in self._pairs]
-            yield from self._some(pairs, _MOST_PAIRS, rng)
+            yield from (self.affordable(pair, sigma) for pair in pairs)
         if not self._plan.triples:
             return
         triples = [
             query
-            for triple in self._triples(model)
+            for triple in self._triples(partners)
             for query in zip(*(ladders[j] for j in triple), strict=True)
             if cells_of(query) <= self._plan.max_cells
         ]
@@ -67,7 +78,7 @@ class CandidatePool:
     def affordable(self, clique: Clique, sigma: float) -> Query:
         """The finest views in which the noise is small beside the rows."""
         steps = list(zip(*(self._ladders[j] for j in clique), strict=True))
-        most = min(self._evidence.rows / (3 * sigma), self._plan.max_cells)
+        most = min(self._rows / (3 * sigma), self._plan.max_cells)
         return next((query for query in steps if cells_of(query) <= most), steps[-1])
 
     def _some(self, queries: list[Query], most: int, rng: np.random.Generator) -> list[Query]:
@@ -76,12 +87,17 @@ class CandidatePool:
         lots = weights + 0.1 * rng.random(len(queries))
         return [queries[i] for i in np.sort(np.argsort(-lots)[:most])]
 
-    def _triples(self, model: Model) -> Iterable[Clique]:
-        """All of them, or those whose pairs the model already finds the most dependent."""
-        columns = list(self._ladders)
-        if math.comb(len(columns), 3) <= _MOST_TRIPLES:
-            return itertools.combinations(columns, 3)
-        partners: dict[int, dict[int, float]] = {j: {} for j in columns}
+    def _asked(self, rng: np.random.Generator) -> list[Clique]:
+        """The pairs within the workload's marginals, and those of a column that it names alone."""
+        pairs: dict[Clique, None] = {}
+        for clique in self._workload:
+            own = [j for j in clique if j in self._ladders]
+            others = own if len(clique) > 1 else self._ladders
+            pairs |= {(min(a, b), max(a, b)): None for a in own for b in others if a != b}
+        return sorted(pairs, key=lambda pair: -self._weight(pair) - 0.1 * rng.random())
+
+    def _partners(self, model: Model) -> Partners:
+        partners: dict[int, dict[int, float]] = {j: {} for j in self._ladders}
         for a, b in dict.fromkeys(
             pair
             for marginal in self._evidence.marginals
@@ -90,8 +106,15 @@ class CandidatePool:
             joint = model.marginal((self._ladders[a][-1], self._ladders[b][-1]))
             gap = np.abs(joint - np.outer(joint.sum(axis=1), joint.sum(axis=0))).sum()
             partners[a][b] = partners[b][a] = float(gap)
+        return partners
+
+    def _triples(self, partners: Callable[[], Partners]) -> Iterable[Clique]:
+        """All of them, or those whose pairs the model already finds the most dependent."""
+        columns = list(self._ladders)
+        if math.comb(len(columns), 3) <= _MOST_TRIPLES:
+            return itertools.combinations(columns, 3)
         merit: dict[Clique, float] = {}
-        for j, gaps in partners.items():
+        for j, gaps in partners().items():
             for a, b in itertools.combinations(gaps, 2):
                 triple = tuple(sorted((j, a, b)))
                 both = gaps[a] * gaps[b] * self._weight(triple)
@@ -103,11 +126,14 @@ class CandidatePool:
         if not self._workload:
             return 1.0
         if clique not in self._weights:
-            covered = max(
-                weight * (len(set(asked) & set(clique)) / len(asked)) ** 2
-                for asked, weight in self._workload.items()
+            interest = max(
+                (
+                    weight * (sum(j in asked for j in clique) / len(asked)) ** 2
+                    for column in clique
+                    for asked, weight in self._interests[column]
+                ),
+                default=0,
             )
-            interest = covered / max(self._workload.values())
             self._weights[clique] = _UNASKED_WEIGHT + (1 - _UNASKED_WEIGHT) * interest
         return self._weights[clique]
 

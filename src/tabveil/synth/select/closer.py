@@ -4,7 +4,6 @@ Two number columns that follow each other closely, as a child's height does its 
 band, which merged cells blur. And a rare outcome has too few rows to win a round against the rest.
 """
 
-import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,7 +12,9 @@ from tabveil.columns.encode.column import Column
 from tabveil.measurements.evidence import Evidence
 from tabveil.measurements.queries import Query, View
 from tabveil.privacy.curator import Candidate, Curator
+from tabveil.synth.generate.by_column import by_column
 from tabveil.synth.generate.model import Model
+from tabveil.synth.generate.pairs import strips
 from tabveil.synth.select.candidates import coarse
 
 _CLOSE, _MOST_PAIRS, _CELLS = 0.35, 4, 16
@@ -50,11 +51,11 @@ def measure(curator: Curator, evidence: Evidence, model: Model, rho: float) -> N
 
 def _outcomes(evidence: Evidence) -> list[tuple[View, float]]:
     """For columns of two values, one of them rare: that one against the rest, and its rows."""
-    found = []
+    found, own = [], by_column(evidence)
     for j in evidence.domain.varied:
-        if evidence.domain.sizes[j] <= 4 and (estimate := evidence.estimate((j,))):
+        if evidence.domain.sizes[j] <= 4 and (estimate := own[j].estimate((j,))):
             *rest, rare, _ = np.argsort(counts := estimate.counts)
-            is_rare = 2.5 * estimate.sigma < counts[rare] < _RARE * evidence.rows
+            is_rare = 2.5 * estimate.sigma < counts[rare] < _RARE * own[j].rows
             if is_rare and (counts[rest] < 3 * estimate.sigma).all():
                 found.append((View.merging(j, np.arange(counts.size) == rare), float(counts[rare])))
     return sorted(found, key=lambda outcome: -outcome[1])[:_MOST_OUTCOMES]
@@ -62,26 +63,31 @@ def _outcomes(evidence: Evidence) -> list[tuple[View, float]]:
 
 def _causes(outcome: View, evidence: Evidence, model: Model) -> list[Candidate]:
     """Scored by how far the rows with the outcome are from independence."""
-    found = []
+    found, own = [], by_column(evidence)
     for j in (j for j in evidence.domain.varied if j != outcome.column):
-        views = outcome, coarse(evidence, j, _CAUSE_CELLS)
+        views = outcome, coarse(own[j], j, _CAUSE_CELLS)
         query = views if outcome.column < j else views[::-1]
-        guess = np.outer(*(model.marginal((view,)) for view in query)) * evidence.rows
+        guess = np.outer(*(model.marginal((view,)) for view in query)) * own[j].rows
         scored = np.indices(guess.shape)[query.index(outcome)] == 1
         found.append(Candidate(query, guess, 0, 1, scored))
     return found
 
 
 def _close_pairs(evidence: Evidence, model: Model) -> list[Query]:
-    ordered, scored = evidence.domain.ordered, []
-    views = [_ranks(evidence, j) for j in evidence.domain.varied if ordered[j] > _CELLS]
-    for query in itertools.combinations(views, 2):
-        ends = (view.cells[ordered[view.column] - 1] + 1 for view in query)
-        joint = model.marginal(query)[tuple(map(slice, ends))].astype(float)
-        share = max(joint.sum(), 1e-9)
-        a, b = ((np.cumsum(x) - x / 2) / share - 0.5 for x in (joint.sum(1), joint.sum(0)))
-        if (correlation := abs(12 * a @ joint @ b) / share) > _CLOSE:
-            scored.append((correlation * share, query))
+    ordered, own, scored = evidence.domain.ordered, by_column(evidence), []
+    views = [_ranks(own[j], j) for j in evidence.domain.varied if ordered[j] > _CELLS]
+    ends = np.array([view.cells[ordered[view.column] - 1] + 1 for view in views])
+    cells = np.arange(max(ends, default=0))
+    for i, (strip, starts) in enumerate(strips(model, views)):
+        # (later views, cells, their cells), with nothing where a value is out of the order.
+        inside = cells < ends[i + 1 :, None]
+        joints = (strip[: ends[i], (starts[:, None] + cells) * inside] * inside).swapaxes(0, 1)
+        shares = np.maximum(joints.sum(axis=(1, 2), dtype=float), 1e-9)
+        sides = joints.sum(axis=2), joints.sum(axis=1)
+        a, b = ((x.cumsum(axis=1) - x / 2) / shares[:, None] - 0.5 for x in sides)
+        merits = np.abs(12 * np.einsum("vi,vij,vj->v", a, joints, b))
+        close = np.flatnonzero(merits > _CLOSE * shares)
+        scored += [(merits[k], (views[i], views[i + 1 + k])) for k in close]
     return [query for _, query in sorted(scored, key=lambda x: -x[0])[:_MOST_PAIRS]]
 
 

@@ -48,7 +48,7 @@ def lay_out(
     has_next = np.arange(owners.size) + 1 < (starts + ordered)[owners]
     return DeviceLoss(
         tiles_of(loss),
-        moments,
+        moments and moments._replace(powers=moments.powers.toarray()),
         np.eye(starts.size, dtype=F)[:, owners],
         owners,
         loss.merges.T,

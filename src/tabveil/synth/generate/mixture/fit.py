@@ -11,6 +11,7 @@ from tabveil.runtime.arrays import Array
 from tabveil.runtime.compiled import all_cores
 from tabveil.runtime.device import is_accelerated
 from tabveil.runtime.progress import Progress, quiet
+from tabveil.synth.generate.by_column import by_column
 from tabveil.synth.generate.mixture import kernels
 from tabveil.synth.generate.mixture.independent import independent
 from tabveil.synth.generate.mixture.losses import MarginalLoss, MomentLoss
@@ -63,7 +64,7 @@ class MixtureFitter:
         self, evidence: Evidence, rng: np.random.Generator, settings: MixtureSettings
     ) -> None:
         self._evidence, self._rng, self._settings = evidence, rng, settings
-        base = np.log(np.concatenate([evidence.shares(j) for j in range(len(evidence.domain))]))
+        base = np.log(np.concatenate([x.shares(j) for j, x in enumerate(by_column(evidence))]))
         self._state = np.zeros((3, base.size, settings.particles), F)
         self._state[0] = base[:, None] + rng.normal(0, _SPREAD, self._state[0].shape)
         self._mass = np.zeros((3, settings.particles), F)

@@ -4,6 +4,7 @@ import numpy as np
 
 from tabveil.measurements.evidence import Evidence, nearest_counts
 from tabveil.runtime.arrays import Array
+from tabveil.synth.generate.by_column import by_column
 from tabveil.synth.generate.mixture.model import Mixture
 
 _WIDTHS = (0.5, 0.8, 1.2, 2, 3, 5, 10)
@@ -11,7 +12,7 @@ _WIDTHS = (0.5, 0.8, 1.2, 2, 3, 5, 10)
 
 
 def independent(evidence: Evidence) -> Mixture:
-    shares = np.concatenate([_denoised(evidence, j) for j in range(len(evidence.domain))])
+    shares = np.concatenate([_denoised(x, j) for j, x in enumerate(by_column(evidence))])
     return Mixture(evidence.domain, shares[:, None].astype(np.float32), np.ones(1, np.float32))
 
 

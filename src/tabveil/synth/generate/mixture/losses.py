@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
+from scipy import sparse
 
 from tabveil.measurements.evidence import Evidence, Moments, StructuralZeros
 from tabveil.measurements.queries import Query, View, cells_of
@@ -72,12 +73,14 @@ class MarginalLoss:
 
     def _place_views(self, evidence: Evidence, queries: Sequence[Query]) -> dict[View, int]:
         domain = evidence.domain
-        views = list(dict.fromkeys(view for query in queries for view in query))
+        views: list[list[View]] = [[] for _ in domain.sizes]
+        for view in dict.fromkeys(view for query in queries for view in query):
+            views[view.column].append(view)
         first_row, columns = {}, []
         merges: list[tuple[int, int]] = []
         for column, start in enumerate(domain.starts[:-1].tolist()):
             first = len(merges)
-            for view in (view for view in views if view.column == column):
+            for view in views[column]:
                 first_row[view] = start if view.is_whole else self.height
                 if not view.is_whole:
                     merges += [(start + c, self.height + cell) for c, cell in enumerate(view.cells)]
@@ -94,7 +97,8 @@ class MarginalLoss:
 class MomentLoss(NamedTuple):
     """Squared error of the second moments. They need only each particle's means and variances."""
 
-    powers: Array
+    powers: Any
+    """(2 x axes, codes + 1): each code's score, then its square. Sparse, but for a GPU."""
     target: Array
     precision: Array
 
@@ -102,14 +106,17 @@ class MomentLoss(NamedTuple):
     def of(cls, evidence: Evidence, moments: Moments, unit: float) -> "MomentLoss":
         embedding, starts = moments.embedding, evidence.domain.starts
         width, length = len(embedding.columns) + 1, float(embedding.radius)
-        scores = np.zeros((width, starts[-1] + 1), F)
-        scores[0, -1] = embedding.constant / length
-        for i, (column, values) in enumerate(zip(embedding.columns, embedding.scores, strict=True)):
-            scores[i + 1, starts[column] : starts[column + 1]] = np.array(values) / length
+        codes = [starts[-1:], *(np.arange(starts[j], starts[j + 1]) for j in embedding.columns)]
+        values = np.concatenate([[embedding.constant], *embedding.scores]) / length
+        scores = sparse.csr_array(
+            (values.astype(F), np.concatenate(codes), np.cumsum([0, *map(len, codes)])),
+            shape=(width, starts[-1] + 1),
+        )
         total = evidence.rows * length**2
         noise = np.maximum(moments.sigma / embedding.gains / total, _LEAST_NOISE)
         target, precision = moments.sums / total, unit / noise**2
-        return cls(np.vstack([scores, scores**2]), target.astype(F), precision.astype(F))
+        powers = sparse.vstack([scores, scores.power(2)], format="csr")
+        return cls(powers, target.astype(F), precision.astype(F))
 
     def gradients(self, rows: Any, weights: Any, xp: ModuleType = np) -> tuple[Any, Any]:
         """In `rows`, which are the table's codes and its row of ones, and in the weights."""

@@ -1,6 +1,6 @@
 """The fitted mixture."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -39,6 +39,9 @@ class Mixture:
             product = (product[:, None, :] * block).reshape(-1, self.weights.size)
         table = (product @ largest.T).reshape([query[axis].size for axis in order])
         return table.transpose([order.index(axis) for axis in range(len(order))])
+
+    def stack(self, views: Sequence[View]) -> Array:
+        return np.vstack([self.block(view) for view in views]) * np.sqrt(self.weights)
 
     def rows(self, count: int, rng: np.random.Generator) -> Array:
         return rounding.matched_rows(self, count, rng)

@@ -12,15 +12,16 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from tabveil.measurements.queries import Clique, Domain, strides_of
+from tabveil.measurements.queries import Clique
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.compiled import all_cores, kernel
 from tabveil.runtime.randomness import systematic
+from tabveil.synth.generate.pairs import shortfalls
 
 if TYPE_CHECKING:
     from tabveil.synth.generate.mixture.model import Mixture
 
-_BLOCK_ROWS, _MAX_CELLS, _MAX_TRIPLES = 150_000, 4_000_000, 600
+_BLOCK_ROWS, _MAX_CELLS, _MAX_PAIRS, _MAX_TRIPLES = 150_000, 4_000_000, 12_000, 600
 _LOOKUPS, _LEAST_SWEEPS, _MOST_SWEEPS = 1.2e9, 4, 10
 """Limits on one block's time and memory, by judgement. Its sweeps stop near `_LOOKUPS` look-ups."""
 _IMPORTANCE = {1: 16.0, 2: 4.0, 3: 1.0}
@@ -68,14 +69,21 @@ def _ladders(model: "Mixture") -> list[Array]:
     return [np.ascontiguousarray(rungs / np.maximum(rungs[:, -1:], 1e-300)) for rungs in sums]
 
 
-def _cliques(domain: Domain) -> list[Clique]:
-    """Every column, then pairs and triples from the smallest up, while they fit."""
+def _cliques(model: "Mixture") -> list[Clique]:
+    """Every column, then pairs and triples from the smallest up, while they fit.
+
+    Of very many pairs, only those that are furthest from independent are matched.
+    """
 
     def cells(clique: Clique) -> int:
         return math.prod(domain.sizes[j] for j in clique)
 
-    varied = domain.varied
-    cliques: list[Clique] = sorted(itertools.combinations(varied, 2), key=cells)
+    domain, varied = model.domain, model.domain.varied
+    pairs: list[Clique] = list(itertools.combinations(varied, 2))
+    if len(pairs) > _MAX_PAIRS:
+        gaps = shortfalls(model, domain.whole(*varied))
+        pairs = [pairs[i] for i in np.sort(np.argsort(-gaps, kind="stable")[:_MAX_PAIRS])]
+    cliques = sorted(pairs, key=cells)
     if math.comb(len(varied), 3) <= _MAX_TRIPLES:
         cliques += sorted(itertools.combinations(varied, 3), key=cells)
     fitting = np.searchsorted(np.cumsum([cells(clique) for clique in cliques]), _MAX_CELLS)
@@ -85,9 +93,10 @@ def _cliques(domain: Domain) -> list[Clique]:
 def _targets(model: "Mixture") -> _Targets:
     domain, tables, importance, start = model.domain, [], [], 0
     links: list[list[list[int]]] = [[] for _ in domain.sizes]
-    for clique in _cliques(domain):
-        query = domain.whole(*clique)
-        table, strides = model.marginal(query), dict(zip(clique, strides_of(query), strict=True))
+    views = domain.whole(*range(len(domain)))
+    for clique in _cliques(model):
+        table = model.marginal(tuple(views[j] for j in clique))
+        strides = {j: math.prod(table.shape[axis + 1 :]) for axis, j in enumerate(clique)}
         for column, stride in strides.items():
             others = [x for pair in strides.items() if pair[0] != column for x in pair]
             links[column].append([start, stride, *others, 0, 0, 0, 0][:6])
@@ -109,11 +118,12 @@ def _match(
     for column, links in enumerate(targets.links):
         first = ((links[:, 3] == 0) | (links[:, 2] > column)).nonzero()[0]
         _tally(codes, column, links[first], cells)
+    others = [np.unique(links[:, [2, 4]]) for links in targets.links]
     lookups = max(count, 1) * sum(len(links) for links in targets.links)
     for _ in range(int(np.clip(_LOOKUPS / lookups, _LEAST_SWEEPS, _MOST_SWEEPS))):
         for column, (ladder, links) in enumerate(zip(ladders, targets.links, strict=True)):
             proposals = _draw(ladder, owners, rng.random(count))
-            _sweep(codes, column, proposals, links, cells)
+            _sweep(codes, column, others[column], proposals, links, cells)
 
 
 @kernel
@@ -136,19 +146,21 @@ def _tally(codes: Array, column: int, links: Array, cells: Array) -> None:
 
 
 @kernel
-def _sweep(codes: Array, column: int, proposals: Array, links: Array, cells: Array) -> None:
+def _sweep(
+    codes: Array, column: int, others: Array, proposals: Array, links: Array, cells: Array
+) -> None:
     """Accept each proposal that lowers the weighted squared error of the marginals.
 
     Flat arrays and unsigned places let the loops over the marginals be vectorised.
     """
     start, stride, a, a_stride, b, b_stride = [links[:, k].copy() for k in range(6)]
-    rests, own = np.empty(len(links), np.uint32), np.empty(len(codes), np.uint32)
+    rests, own = np.empty(len(links), np.uint32), np.zeros(len(codes), np.uint32)
     flat, half, one, two = cells.ravel(), np.float32(0.5), np.uint64(1), np.uint64(2)
     for row in range(proposals.size):
         old, new = np.uint32(codes[column, row]), np.uint32(proposals[row])
         if old == new:
             continue
-        for j in range(own.size):
+        for j in others:
             own[j] = codes[j, row]
         for i in range(rests.size):
             rests[i] = start[i] + own[a[i]] * a_stride[i] + own[b[i]] * b_stride[i]
