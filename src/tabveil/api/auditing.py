@@ -9,9 +9,9 @@ import msgspec
 from tabveil.auditing import split as splitting
 from tabveil.auditing import study
 from tabveil.auditing.linked import split as linked_split
-from tabveil.auditing.results import AuditResults
+from tabveil.auditing.results import Results
 from tabveil.columns.schema import Schema, load_schema
-from tabveil.columns.tree import tree_of
+from tabveil.columns.tree import Tree, tree_of
 from tabveil.hiding.settings import names_of, paths_among
 from tabveil.io.database import check_database_output
 from tabveil.io.read.database import Database, is_database, open_database
@@ -19,7 +19,7 @@ from tabveil.io.read.dialect import Dialect
 from tabveil.io.write import format_of
 from tabveil.report import audit as report
 from tabveil.runtime.errors import TabveilError
-from tabveil.runtime.files import PathLike, check_outputs, replacing
+from tabveil.runtime.files import PathLike, check_outputs, path_of, replacing
 from tabveil.runtime.progress import Progress, quiet
 
 _PAGES = (".html", ".htm")
@@ -100,7 +100,7 @@ def _check_no_person(person: str | None) -> None:
 class Audit:
     """Made by `audit`. It is computed on real rows without noise, so it is confidential."""
 
-    def __init__(self, results: AuditResults, inputs: Sequence[PathLike] = ()) -> None:
+    def __init__(self, results: Results, inputs: Sequence[PathLike] = ()) -> None:
         self._results, self._inputs = results, inputs
 
     def __repr__(self) -> str:
@@ -147,6 +147,7 @@ def audit(
     paired: bool = False,
     schema: PathLike | Mapping[str, Any] | None = None,
     person: str | None = None,
+    order: str | None = None,
     limits: PathLike | Mapping[str, Any] | None = None,
     dialect: Dialect | None = None,
     progress: Progress = quiet,
@@ -156,23 +157,27 @@ def audit(
     """Measure what releases of a table are good for, and what fresh attackers learn from them.
 
     Args:
-        real: What the releases were made from: a path, or a pandas, Polars or Arrow table.
-        releases: Tables of the same kinds, from any tool; or one dictionary of them, by name.
+        real: What the releases were made from: a path, or a pandas, Polars or Arrow table. For
+            linked tables, a dictionary of those, a folder, a workbook or a SQLite file.
+        releases: Data of the same kinds, from any tool; or one dictionary of releases, by name.
         holdout: Real rows that no release has seen. Membership inference needs them.
         target: A column for the downstream model to predict.
-        sensitive: Columns for attackers to guess.
+        sensitive: Columns for attackers to guess. Of linked tables, "visits.fee" names one.
         analyses: Formulas such as "died ~ age + sex", to fit on the real rows and on each release.
             They are added to those of the schema.
         paired: Whether each release has the real rows in their order, as that of `hide` does.
         schema: A TOML file, or a dictionary of the same shape. It says how to read the columns,
-            and gives rules and analyses to check.
+            how tables are linked, and gives rules and analyses to check.
         person: The column that identifies a person, if one may have several rows.
+        order: With `person`, the column that orders a person's rows. Histories and whole persons
+            are then audited too, so each release needs ids of its own in the column `person`.
         limits: A TOML file, or a dictionary such as {"max": {"tv2": 0.03}}. See `Audit.missed`.
         dialect: How to read the real file and the holdout, where that cannot be worked out.
         progress: Called with the name of a stage and the share of it that is done.
         output, json: Files for the page and for the JSON, which `Audit.save` can also write later.
     """
     from tabveil.auditing.examine import examine  # It needs scikit-learn, and `split` does not.
+    from tabveil.auditing.linked.examine import examine_database, examine_histories
 
     options = study.AuditOptions(
         load_schema(schema),
@@ -183,21 +188,60 @@ def audit(
         paired,
         names_of(analyses),
     )
-    named = study.named(releases)
-    inputs = paths_among(real, holdout, limits, *named.values(), *options.schema.files)
+    tree = None
+    if is_database(real, bool(options.schema.tables)):
+        tree = tree_of(options.schema, open_database(real).catalogue)
+    _check_linking(options, order, tree)
+    named = study.named(_unwrapped(releases, tree))
+    sources = [source for source in (real, holdout, *named.values()) if source is not None]
+    if tree is not None:
+        sources = [x for source in sources for x in open_database(source).data.values()]
+    inputs = paths_among(*sources, limits, *options.schema.files)
     check_outputs([output, json], inputs)
     if output is not None and Path(output).suffix.lower() not in _PAGES:
         raise TabveilError(
             f"{output} will be a web page, so end its name with .html. For JSON, add --json FILE."
         )
-    results = examine(real, named, holdout, options, limits, progress)
+    results: Results
+    if tree is not None:
+        results = examine_database(real, named, holdout, tree, options, limits, progress)
+    elif order is not None:
+        results = examine_histories(real, named, holdout, str(order), options, limits, progress)
+    else:
+        results = examine(real, named, holdout, options, limits, progress)
     for path, as_json in ((output, False), (json, True)):
         if path is not None:
             _write(results, path, as_json=as_json)
     return Audit(results, inputs)
 
 
-def _write(results: AuditResults, path: PathLike, *, as_json: bool) -> None:
+def _check_linking(options: study.AuditOptions, order: str | None, tree: Tree | None) -> None:
+    if tree is not None:
+        _check_no_person(options.person)
+    if order is not None and (tree is not None or options.person in (None, str(order))):
+        raise TabveilError(
+            "--order goes with --person, and names another column of that one table. Of linked "
+            "tables, give each its order in the schema."
+        )
+    if order is not None and options.schema.spec(str(order)).type == "drop":
+        raise TabveilError(f"The column {order!r} for --order is dropped. Choose another.")
+    if options.paired and (tree is not None or order is not None):
+        raise TabveilError(
+            "--paired is for one table from tabveil hide, and not for linked tables or --order. "
+            "Audit each hidden table on its own."
+        )
+
+
+def _unwrapped(releases: Sequence[Any], tree: Tree | None) -> Sequence[Any]:
+    """One dictionary is a release if it holds tables, and otherwise names several releases."""
+    only = releases[0] if len(releases) == 1 else None
+    if tree is None or not isinstance(only, Mapping):
+        return releases
+    tables = (x for name, x in only.items() if name in tree.tables or not path_of(x))
+    return [[only]] if any(not isinstance(x, Mapping) for x in tables) else releases
+
+
+def _write(results: Results, path: PathLike, *, as_json: bool) -> None:
     if as_json:
         content = msgspec.json.format(msgspec.json.encode(results), indent=1) + b"\n"
     else:

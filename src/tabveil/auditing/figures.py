@@ -11,7 +11,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from tabveil.auditing.results import AnalysisAudit, Details, Limit, Paired, Risk, Utility
+from tabveil.auditing.results import (
+    AnalysisAudit,
+    Details,
+    Limit,
+    Links,
+    Paired,
+    ReleaseAudit,
+    Risk,
+    Utility,
+)
 from tabveil.auditing.study import AuditOptions
 from tabveil.runtime.errors import TabveilError, suggest
 from tabveil.runtime.files import PathLike, unreadable
@@ -23,7 +32,7 @@ _EXAMPLE = "Write them under [max], as in: tv2 = 0.03"
 class Figure:
     title: str
     meaning: str
-    part: Literal["analyses", "details", "utility", "risk", "paired"]
+    part: Literal["analyses", "details", "utility", "risk", "paired", "links", "persons"]
     is_share: bool = False
     lacking: str = "The table has too few rows."
     """Why it may be impossible to measure, though the options allow it."""
@@ -48,6 +57,8 @@ _UNORDERED = "No ordered or two-valued column varies."
 _UNLEARNT = "The release has no sensitive column with two common values for a model to learn."
 _UNATTACKED = "No sensitive column with two values or more could be attacked."
 _UNFITTED = "No declared term can be estimated from the real rows, or the release lacks a column."
+_NOBODY = "The release has no person with a key of their own, or there are too few people."
+_CHILDLESS = "No parent has several rows, or the release lacks their columns."
 
 
 def _leakage(title: str, meaning: str) -> Figure:
@@ -231,7 +242,82 @@ FIGURES = {
         "paired",
     ),
     "cells_changed": Figure("Cells changed", "Of all the released cells.", "paired", True),
+    "broken_links": Figure(
+        "Broken links",
+        "Rows whose link or lookup matches no single row.",
+        "links",
+        True,
+        "No table has a link.",
+    ),
+    "repeated_keys": Figure(
+        "Repeated keys", "Rows whose key is blank or repeated.", "links", True, "There is no key."
+    ),
+    "varying_constants": Figure(
+        "Varying constants",
+        "Families in which a column varies that real siblings agree in.",
+        "links",
+        True,
+        "No column is constant among real siblings, or no released parent has several rows.",
+    ),
+    "links_lost": Figure(
+        "Links lost",
+        "How far the worst aspect is on the way from a real sample to rows dealt out at random.",
+        "links",
+        True,
+        "Dealing the real rows out at random changes nothing that so many people can show.",
+    ),
+    "children_error": Figure(
+        "Numbers of rows",
+        "Total variation of a parent's column against its number of rows.",
+        "links",
+        lacking="No parent has a column.",
+    ),
+    "parent_error": Figure(
+        "Parent against child",
+        "Total variation of an ancestor's column against one of the row's.",
+        "links",
+        lacking="No table and its ancestor both have a column.",
+    ),
+    "sibling_error": Figure(
+        "Siblings",
+        "Total variation of a row's column against one of the next row's, or of any sibling's.",
+        "links",
+        lacking=_CHILDLESS,
+    ),
+    "gap_error": Figure(
+        "Gaps in time",
+        "Total variation of the time between two rows against a column of either.",
+        "links",
+        lacking="No table has an order and several rows for a parent.",
+    ),
+    "ever_error": Figure(
+        "Ever had both",
+        "Relative error in the share of people with a row of one kind and a row of another.",
+        "links",
+        lacking="No kind of row belongs to 30 real people.",
+    ),
+    "person_membership_auc": Figure(
+        "Membership AUC of persons",
+        "Of the best attack that knows all of a person's rows. 0.5 is a coin toss.",
+        "persons",
+        lacking=_NOBODY,
+    ),
+    "person_copies": Figure(
+        "Persons copied",
+        "Of the unique real people, those found in the release with all their rows.",
+        "persons",
+        True,
+        "No real person is unique, or the release has no person with a key of their own.",
+    ),
+    "person_near_copies": Figure(
+        "Persons nearly copied",
+        "People with a released person under half as far away as any other real one.",
+        "persons",
+        True,
+        _NOBODY,
+    ),
 }
+OF_LINKED = tuple(name for name, x in FIGURES.items() if x.part in ("links", "persons"))
 _OF_EFFECTS = ("effect_error", "flipped_effects", "spurious_effects")
 _OF_MEMBERS = ("membership_auc", "membership_tpr")
 _OF_INFERENCE = ("inference_accuracy", "inference_advantage")
@@ -240,9 +326,10 @@ OF_ALL_ROWS = (*_OF_MEMBERS, *OF_COPIES, "inference_advantage")
 """The figures that depend on single rows of the release."""
 
 
-def ruled_out(options: AuditOptions, has_holdout: bool) -> dict[str, str]:
+def ruled_out(options: AuditOptions, has_holdout: bool, linked: bool = False) -> dict[str, str]:
     """The figures that these options cannot give, and why."""
-    reasons: dict[str, str] = {}
+    why = "It is for linked tables, or for one table of histories with --person and --order."
+    reasons = {} if linked else dict.fromkeys(OF_LINKED, why)
     if options.target is None:
         why = "It needs a column to predict: give --target."
         reasons |= dict.fromkeys(["downstream_error", "prediction_lost"], why)
@@ -259,6 +346,7 @@ def ruled_out(options: AuditOptions, has_holdout: bool) -> dict[str, str]:
     if not has_holdout:
         why = "It needs real rows that the release never saw: give --holdout, from tabveil split."
         reasons |= dict.fromkeys([*_OF_MEMBERS, "inference_advantage"], why)
+        reasons.setdefault("person_membership_auc", why)
     if not options.sensitive:
         reasons |= dict.fromkeys(_OF_INFERENCE, "It needs a column to guess: give --sensitive.")
     paired = [name for name, figure in FIGURES.items() if figure.part == "paired"]
@@ -273,20 +361,14 @@ def collect(
     paired: Paired | None,
 ) -> dict[str, float | None]:
     """Where there are several attacks or sensitive columns, the worst counts."""
-    attacks = risk.membership.attacks if risk.membership else []
     lost = utility.prediction.lost if utility.prediction else None
     found = {name: [x.release] for name, x in (utility.measures | details.measures).items()}
     found |= _of_analyses(analyses) | {
         "prediction_lost": [] if lost is None else [lost],
         "vanished_outcomes": [float(len(details.vanished))],
         "broken_rules": [] if details.broken is None else [details.broken],
-        "membership_auc": [attack.auc.value for attack in attacks],
-        "membership_tpr": [attack.exposed.value for attack in attacks],
-        "exact_copies": [risk.exact.share.value] if risk.exact else [],
-        "near_copies": [risk.near.share.value] if risk.near else [],
-        "inference_accuracy": [guess.members.value for guess in risk.inference],
-        "inference_advantage": [g.advantage.value for g in risk.inference if g.advantage],
     }
+    found |= _of_risk(risk)
     if paired:
         found |= {"distortion": [paired.distortion], "cells_changed": [paired.changed]}
         for secret in paired.secrets:
@@ -296,7 +378,44 @@ def collect(
     return {
         name: max(found.get(name, []), default=None)
         for name, figure in FIGURES.items()
-        if paired or figure.part != "paired"
+        if name not in OF_LINKED and (paired or figure.part != "paired")
+    }
+
+
+def collect_linked(
+    tables: Sequence[ReleaseAudit], links: Links, persons: Risk | None
+) -> dict[str, float | None]:
+    """The worst table counts, and so does an attack on whole persons. Counts are added up."""
+    found: dict[str, list[float]] = {name: [] for name in FIGURES}
+    for name, value in (item for table in tables for item in table.figures.items()):
+        found[name] += [] if value is None else [value]
+    found |= {name: [sum(x)] for name, x in found.items() if x and FIGURES[name].is_count}
+    found |= {name: [] for name, figure in FIGURES.items() if figure.part == "analyses"}
+    found |= _of_analyses([analysis for table in tables for analysis in table.analyses])
+    whole = _of_risk(persons or Risk())
+    for name in (*_OF_MEMBERS, *_OF_INFERENCE):
+        found[name] += whole[name]
+    found |= {name: [errors.release] for name, errors in links.measures.items()} | {
+        "broken_links": [x.released_share for x in links.faults if x.kind != "key"],
+        "repeated_keys": [x.released_share for x in links.faults if x.kind == "key"],
+        "varying_constants": [x.released for x in links.constants],
+        "links_lost": [min(x.lost, 1.0) for x in links.errors if x.lost is not None],
+        "person_membership_auc": whole["membership_auc"],
+        "person_copies": whole["exact_copies"],
+        "person_near_copies": whole["near_copies"],
+    }
+    return {x: max(found[x], default=None) for x in FIGURES if FIGURES[x].part != "paired"}
+
+
+def _of_risk(risk: Risk) -> dict[str, list[float]]:
+    attacks = risk.membership.attacks if risk.membership else []
+    return {
+        "membership_auc": [attack.auc.value for attack in attacks],
+        "membership_tpr": [attack.exposed.value for attack in attacks],
+        "exact_copies": [risk.exact.share.value] if risk.exact else [],
+        "near_copies": [risk.near.share.value] if risk.near else [],
+        "inference_accuracy": [guess.members.value for guess in risk.inference],
+        "inference_advantage": [g.advantage.value for g in risk.inference if g.advantage],
     }
 
 

@@ -11,6 +11,8 @@ LEVELS: tuple[Level, ...] = ("bad", "warn", "unknown", "ok")
 """Worst first."""
 TallyState = Literal["vanished", "too few", "too many", "kept"]
 EffectState = Literal["flipped", "lost", "spurious", "off", "agrees", "untested"]
+Aspect = Literal["children", "parents", "siblings", "gaps", "ever"]
+Grade = Literal["poor", "fair", "good"]
 SURELY = 1.5
 """Times the reach of a 99% interval: about four standard errors."""
 
@@ -356,6 +358,80 @@ class Paired(Struct, frozen=True):
     secrets: list[SecretLeakage]
 
 
+class LinkError(Struct, frozen=True):
+    """One aspect of one table's links. `error.independent` is of children dealt out at random."""
+
+    aspect: Aspect
+    table: str | None
+    """None for "ever", which spans all tables."""
+    ordered: bool
+    error: Compared
+    related: int
+    """The pairs that dealing the children out clearly changes."""
+    lost: float | None
+    """In those pairs: 0 for a real sample, and 1 for children dealt out."""
+    slack: float
+    """How far luck alone may move `lost`."""
+    worst: list[MarginalError]
+
+
+class Spread(Struct, frozen=True):
+    """The shares of parents by their number of rows in a table, or of its gaps by their length."""
+
+    aspect: Aspect
+    table: str
+    cells: list[str]
+    real: list[float]
+    released: list[float]
+    error: Compared
+    means: tuple[float, float] | None = None
+    """The real and the released rows for each parent."""
+    slack: float = 0.0
+    """How far luck alone may part them."""
+
+
+class Together(Struct, frozen=True):
+    """The share of people who ever had each of one or two kinds of row."""
+
+    kinds: tuple[str, ...]
+    real: float
+    released: float
+    independent: float
+
+
+class KeyFault(Struct, frozen=True):
+    """Rows whose key is blank or repeated, or whose link or lookup matches no single row."""
+
+    table: str
+    column: str
+    kind: str
+    real_rows: int
+    real_share: float
+    released_rows: int
+    released_share: float
+
+
+class Constant(Struct, frozen=True):
+    """A column in which real siblings agree, and the share of families in which it varies."""
+
+    table: str
+    column: str
+    real: float
+    released: float
+
+
+class Links(Struct, frozen=True):
+    measures: dict[str, Compared]
+    """Of the table that is worst in each."""
+    errors: list[LinkError]
+    spreads: list[Spread]
+    together: list[Together]
+    faults: list[KeyFault]
+    constants: list[Constant]
+    people: int
+    """In the release, with a key of their own."""
+
+
 class Finding(Struct, frozen=True):
     level: Level
     topic: Literal["limits", "risk", "utility", "context"]
@@ -374,11 +450,13 @@ class Use(Struct, frozen=True):
 
 class Verdict(Struct, frozen=True):
     risk: Literal["leak", "signal", "incomplete", "none_found"]
-    utility: Literal["poor", "fair", "good"]
+    utility: Grade
     headline: str
     findings: list[Finding]
     uses: list[Use]
     """Both worst first."""
+    links: Grade | None = None
+    """Of the links and histories alone. `utility` is never better."""
 
     def purposes(self, fit: str) -> list[str]:
         return [use.purpose for use in self.uses if use.fit == fit]
@@ -404,6 +482,32 @@ class ReleaseAudit(Struct, frozen=True):
     paired: Paired | None
     details: Details
     analyses: list[AnalysisAudit]
+    links: Links | None = None
+    persons: Risk | None = None
+    """Both are for a table of histories. The second has the attacks on whole persons."""
+
+    @property
+    def tables(self) -> dict[str, "ReleaseAudit"]:
+        return {"": self}
+
+
+class DatabaseAudit(Struct, frozen=True):
+    """A release of linked tables. A figure that single tables have is that of the worst."""
+
+    name: str
+    rows: int
+    """Of the top table."""
+    figures: dict[str, float | None]
+    unmeasured: dict[str, str]
+    verdict: Verdict
+    limits: list[Limit]
+    links: Links
+    persons: Risk | None
+    tables: dict[str, ReleaseAudit]
+
+    @property
+    def analyses(self) -> list[AnalysisAudit]:
+        return [analysis for table in self.tables.values() for analysis in table.analyses]
 
 
 class Profile(Struct, frozen=True):
@@ -432,14 +536,34 @@ class AuditInputs(Struct, frozen=True):
     paired: bool
     identifiers: list[str]
     notes: list[str]
+    order: str | None = None
+
+
+_NOTICE = "Confidential report: it is computed on real rows, without noise. Keep it private."
 
 
 class AuditResults(Struct, frozen=True, kw_only=True):
-    notice: str = (
-        "Confidential report: it is computed on real rows, without noise. Keep it private."
-    )
+    notice: str = _NOTICE
     format: int = 1
     tabveil: str
     releases: list[ReleaseAudit]
     inputs: AuditInputs
     profiles: list[Profile]
+
+
+class TableInputs(Struct, frozen=True):
+    inputs: AuditInputs
+    profiles: list[Profile]
+
+
+class DatabaseResults(Struct, frozen=True, kw_only=True):
+    notice: str = _NOTICE
+    format: int = 1
+    tabveil: str
+    releases: list[DatabaseAudit]
+    inputs: AuditInputs
+    """Its rows are the people."""
+    tables: dict[str, TableInputs]
+
+
+Results = AuditResults | DatabaseResults

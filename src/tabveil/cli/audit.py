@@ -58,7 +58,7 @@ def split(
 @flags.with_file_flags
 def audit(
     real: Annotated[
-        Path, typer.Argument(metavar="REAL", help="The table that the releases were made from.")
+        Path, typer.Argument(metavar="REAL", help="The table or database that was released.")
     ],
     releases: Annotated[
         list[Path], typer.Argument(metavar="RELEASE...", help="Released tables, from any tool.")
@@ -84,8 +84,11 @@ def audit(
     limits: Annotated[
         Path | None, option("Ceilings on figures. Status 1 past one.", "L.toml", panel=_CHECKS)
     ] = None,
-    schema: Annotated[Path | None, option("Columns, rules and analyses.", "S.toml")] = None,
+    schema: Annotated[Path | None, option("Columns, links, rules and analyses.", "S.toml")] = None,
     person: Person = None,
+    order: Annotated[
+        str | None, option("With --person: audit histories, in this order.", "COLUMN")
+    ] = None,
     *,
     dialect: Dialect,
     quiet: flags.Quiet = False,
@@ -105,6 +108,7 @@ def audit(
             paired=paired,
             schema=schema,
             person=person,
+            order=order,
             limits=limits,
             dialect=dialect,
             progress=terminal.progress,

@@ -3,7 +3,14 @@
 from collections.abc import Iterable, Iterator
 
 from tabveil.auditing.figures import FIGURES, percent
-from tabveil.auditing.results import AuditResults, Finding, ReleaseAudit, Verdict
+from tabveil.auditing.results import (
+    AuditResults,
+    DatabaseAudit,
+    Finding,
+    ReleaseAudit,
+    Results,
+    Verdict,
+)
 from tabveil.report import charts, estimates, pages
 
 _MARKS = {"bad": "!!", "warn": " !", "unknown": " ?", "ok": "  "}
@@ -14,21 +21,26 @@ _SHOWN = (
     "downstream_error",
     "rare_error",
     "impossible_rows",
+    "broken_links",
+    "links_lost",
+    "sibling_error",
+    "ever_error",
     "membership_auc",
     "exact_copies",
+    "person_copies",
     "attacker_auc",
     "distortion",
 )
 
 
-def page(results: AuditResults) -> str:
+def page(results: Results) -> str:
     parts = {"results": results, "inputs": results.inputs, "releases": results.releases}
-    return pages.render(
-        "audit.html", **parts, FIGURES=FIGURES, percent=percent, charts=charts, estimates=estimates
-    )
+    tools = {"percent": percent, "charts": charts, "estimates": estimates, "beside": _beside}
+    is_database = not isinstance(results, AuditResults)
+    return pages.render("audit.html", **parts, **tools, FIGURES=FIGURES, is_database=is_database)
 
 
-def summary(results: AuditResults) -> str:
+def summary(results: Results) -> str:
     text = []
     for release in results.releases:
         verdict = release.verdict
@@ -58,20 +70,35 @@ def _worries(findings: Iterable[Finding]) -> list[str]:
     return [f"    {_MARKS[x.level]} {x.text}" for x in findings if x.level != "ok"]
 
 
-def _figure(release: ReleaseAudit, name: str) -> str:
+def _figure(release: ReleaseAudit | DatabaseAudit, name: str) -> str:
     line = f"  {name:<17}{release.figures[name]:>10.4f}"
-    if (errors := release.utility.measures.get(name)) and not FIGURES[name].is_share:
-        line += f"   real sample {errors.real_sample:.4f}, independent {errors.independent:.4f}"
-    elif errors := release.details.measures.get(name):
-        line += f"   real sample {errors.real_sample:.4f}"
-    elif name == "effect_error":
-        line += f"   real sample {release.analyses[0].sample_error:.4f}"
-    elif name == "exact_copies" and release.risk.exact and not release.paired:
-        line += f"   by chance {release.risk.exact.chance.value:.4f}"
-    return line
+    yardsticks = ", ".join(
+        f"{label} {value:.4f}" for label, value in _beside(release, name).items()
+    )
+    return f"{line}   {yardsticks}".rstrip()
 
 
-def alarms(results: AuditResults) -> list[str]:
+def _beside(release: ReleaseAudit | DatabaseAudit, name: str) -> dict[str, float]:
+    """A figure's yardsticks, the closest first. Of several tables, those of the one that set it."""
+    if release.links and (errors := release.links.measures.get(name)):
+        return {"real sample": errors.real_sample, "dealt out": errors.independent}
+    if name == "person_copies" and release.persons and release.persons.exact:
+        return {"by chance": release.persons.exact.chance.value}
+    if name == "effect_error":
+        return {"real sample": release.analyses[0].sample_error}
+    for table in (
+        x for x in release.tables.values() if x.figures.get(name) == release.figures[name]
+    ):
+        if (errors := table.utility.measures.get(name)) and not FIGURES[name].is_share:
+            return {"real sample": errors.real_sample, "independent": errors.independent}
+        if errors := table.details.measures.get(name):
+            return {"real sample": errors.real_sample}
+        if name == "exact_copies" and table.risk.exact and not table.paired:
+            return {"by chance": table.risk.exact.chance.value}
+    return {}
+
+
+def alarms(results: Results) -> list[str]:
     said = []
     for release in results.releases:
         said += [f"{release.name} leaks: see the report."] * (release.verdict.risk == "leak")

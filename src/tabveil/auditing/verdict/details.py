@@ -16,6 +16,7 @@ def of_details(details: Details, rows: int, real_rows: int) -> Iterator[Finding]
     yield from _of_outcomes(details)
     yield from _of_tails(details)
     yield from _of_rows(details, (rows, real_rows))
+    yield from of_rules(details)
 
 
 def _examples(found: Sequence[Tally], sign: str) -> str:
@@ -67,6 +68,9 @@ def _of_rows(details: Details, sizes: tuple[int, int]) -> Iterator[Finding]:
             yield of_use("warn", _ROWS, f"{text}, such as {' with '.join(cells)}.")
         elif share.independent:  # Otherwise the real rows show nothing to be impossible.
             yield of_use("ok", _ROWS, f"{text} (in a real sample, {percent(share.real_sample)}).")
+
+
+def of_rules(details: Details) -> Iterator[Finding]:
     if broken := [rule for rule in details.rules if rule.worse]:
         texts = (f"{x.rule} ({x.released_rows:,} released, {x.real_rows:,} real)" for x in broken)
         yield of_use("warn", _ROWS, f"Rows break the schema's rules: {listed(texts, _EXAMPLES)}.")

@@ -36,7 +36,7 @@ def of_synthetic(risk: Risk, study: AuditTables) -> Iterator[Finding]:
     if risk.near:
         yield _near(risk.near)
     if risk.membership:
-        yield _membership(risk.membership)
+        yield of_membership(risk.membership)
     for column in (attacked := dict.fromkeys(guess.column for guess in risk.inference)):
         yield _inference([guess for guess in risk.inference if guess.column == column])
     if study.holdout is None:
@@ -51,6 +51,21 @@ def of_synthetic(risk: Risk, study: AuditTables) -> Iterator[Finding]:
             f"{name!r} was not attacked, as it has no two common values or is not in the release. "
             "For the real rows without it, as tabveil hide writes them, give --paired.",
         )
+
+
+def of_persons(risk: Risk) -> Iterator[Finding]:
+    """Of the attacks that know all of a person's rows."""
+    if risk.same_rows:
+        yield _risk("bad", "The release is the real people, each with all their rows.")
+    if risk.exact:
+        yield _exact(risk.exact, "people", ", with all their rows")
+    if risk.near:
+        yield _near(risk.near, "person", "real one")
+    if risk.membership:
+        yield of_membership(risk.membership, whole=True)
+    for column in dict.fromkeys(guess.column for guess in risk.inference):
+        found = _inference([guess for guess in risk.inference if guess.column == column])
+        yield _risk(found.level, f"From all else about a person, {found.text}")
 
 
 def of_identifiers(risk: Risk, paired: bool) -> Iterator[Finding]:
@@ -93,29 +108,33 @@ def _against(copies: Copies) -> str:
     return text
 
 
-def _exact(copies: Copies) -> Finding:
+def _exact(copies: Copies, unit: str = "rows", how: str = "") -> Finding:
     if not copies.found:
-        return _risk("ok", f"None of the {copies.tried:,} unique real rows is in the release.")
+        return _risk(
+            "ok", f"None of the {copies.tried:,} unique real {unit} is in the release{how}."
+        )
     level = _level(copies)
-    count = f"{copies.found:,} of the {copies.tried:,} unique real rows"
+    count = f"{copies.found:,} of the {copies.tried:,} unique real {unit}"
     count += f" ({percent(copies.share.value)})"
-    text = f"{count} are in the release."
+    text = f"{count} are in the release{how}."
     if level == "ok":
-        text = f"No sign of copied rows: {count} match, which luck explains."
+        text = f"No sign of copied {unit}: {count} match, which luck explains."
     return _risk(level, f"{text} {_against(copies)}")
 
 
-def _near(copies: Copies) -> Finding:
+def _near(copies: Copies, unit: str = "row", other: str = "person's") -> Finding:
     level = _level(copies, spare=2)
     return _risk(
         level,
         f"{'No sign of near copies: for' if level == 'ok' else 'For'} "
-        f"{percent(copies.share.value)} of people, a released row is much nearer than any other "
-        f"person's. {_against(copies)}",
+        f"{percent(copies.share.value)} of people, a released {unit} is much nearer than any "
+        f"other {other}. {_against(copies)}",
     )
 
 
-def _membership(membership: Membership) -> Finding:
+def of_membership(membership: Membership, whole: bool = False) -> Finding:
+    who = "from whole persons who took part" if whole else "who is in the real table"
+    shared = "history" if whole else "row"
     auc = membership.attacks[0].auc
     exposed = max((attack.exposed for attack in membership.attacks), key=lambda e: e.value)
     excess = exposed.low - membership.false_alarms.high
@@ -123,22 +142,22 @@ def _membership(membership: Membership) -> Finding:
     if excess > 0:
         scores += f"; {percent(exposed.value)} are named at 1% false alarms"
     if auc.low > _LEAKY_AUC or excess > _LEAKY_SHARE:
-        return _risk("bad", f"An attacker can tell who is in the real table ({scores}).")
+        return _risk("bad", f"An attacker can tell {who} ({scores}).")
     if auc.low > 0.5 or excess > 0:
         return _risk(
             "warn",
-            "An attacker does a little better than chance at telling who is in the real table "
+            f"An attacker does a little better than chance at telling {who} "
             f"({scores}). Differential privacy limits such a trace, but does not remove it.",
         )
     if auc.high > 0.65 or membership.copy_auc < _LEAKY_AUC:
         return _risk(
             "unknown",
             f"Membership inference is inconclusive ({scores}): the holdout is too small, or "
-            "nearly every row is shared by several people.",
+            f"nearly every {shared} is shared by several people.",
         )
     return _risk(
         "ok",
-        f"None of {len(membership.attacks)} attacks could tell who is in the real table ({scores}; "
+        f"None of {len(membership.attacks)} attacks could tell {who} ({scores}; "
         f"up to {auc.high:.2f} is not ruled out).",
     )
 

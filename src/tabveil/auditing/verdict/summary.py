@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
-from tabveil.auditing.results import LEVELS, Finding, Level, Limit, Use, Verdict
+from tabveil.auditing.results import LEVELS, Finding, Grade, Level, Limit, Use, Verdict
 from tabveil.auditing.verdict.words import listed
 
 _RISKS = {
@@ -18,7 +18,7 @@ _PAIRED_RISKS = _RISKS | {
     "unknown": ("incomplete", "The check for risk is incomplete"),
     "ok": ("none_found", "No attacker guessed the hidden columns, which is not proof of privacy"),
 }
-_UTILITIES = {"bad": "poor", "warn": "fair", "ok": "good"}
+_UTILITIES: dict[Level, Grade] = {"bad": "poor", "warn": "fair", "ok": "good"}
 _FITS: dict[Level, Literal["no", "unchecked", "yes"]] = {
     "bad": "no",
     "warn": "no",
@@ -44,7 +44,13 @@ def verdict(findings: Iterable[Finding], paired: bool) -> Verdict:
     if worst("limits") == "bad":
         sentences.insert(0, "The limits that were set are not met")
     headline = ". ".join(sentences) + "."
-    return Verdict(risk, _UTILITIES[worst("utility")], headline, ranked, [*uses.values()])  # type: ignore[arg-type]
+    return Verdict(risk, grade(ranked), headline, ranked, [*uses.values()])  # type: ignore[arg-type]
+
+
+def grade(findings: Iterable[Finding]) -> Grade:
+    """By the worst of those that count towards utility."""
+    levels = (finding.level for finding in findings if finding.topic == "utility")
+    return _UTILITIES[min(levels, key=LEVELS.index, default="ok")]
 
 
 def _fitness(uses: Sequence[Use]) -> str:

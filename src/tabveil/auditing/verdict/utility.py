@@ -7,9 +7,9 @@ from tabveil.auditing.results import Compared, Finding, Level, Prediction, Utili
 from tabveil.auditing.verdict.words import counted, graded, listed, of_use
 
 # Rules of thumb, checked on fresh and on shuffled samples by benchmarks/audit_power.py.
-_RELATIONS = (0.25, 0.6)
-_COLUMNS = (0.03, 0.15)
-_PAIRS = (0.06, 0.25)
+RELATIONS = (0.25, 0.6)
+COLUMNS = (0.03, 0.15)
+PAIRS = (0.06, 0.25)
 """Each is where an error stops being good, and where it becomes poor."""
 _WORST_COLUMN = _SUBGROUP = 0.15
 _GARBLED = 0.75  # A judgement: a column with so many rows misplaced is not the same kind of thing.
@@ -22,28 +22,28 @@ def of_relations(utility: Utility) -> Iterator[Finding]:
         count = counted(utility.related_pairs, "related pair")
         share = percent(min(lost.release, 1))
         text = f"Beyond sampling noise, it loses {share} of the relations in {count} of columns."
-        level = graded(lost.release - utility.slack["relations_lost"], _RELATIONS)
+        level = graded(lost.release - utility.slack["relations_lost"], RELATIONS)
         yield of_use(level, _RELATED, text)
     elif (auc := measures.get("classifier_auc")) and auc.independent > auc.real_sample + 0.15:
         text = (
             f"A classifier tells it from real rows with an AUC of {_beside(auc, 'classifier_auc')}"
         )
-        level = graded(auc.excess / (auc.independent - auc.real_sample), _RELATIONS)
+        level = graded(auc.excess / (auc.independent - auc.real_sample), RELATIONS)
         yield of_use(level, _RELATED, text)
 
 
 def of_marginals(utility: Utility) -> Iterator[Finding]:
     for name, use, unit, bars in (
-        ("tv1", _SINGLE, "column", _COLUMNS),
-        ("tv2", _RELATED, "pair", _PAIRS),
+        ("tv1", _SINGLE, "column", COLUMNS),
+        ("tv2", _RELATED, "pair", PAIRS),
     ):
         if errors := utility.measures.get(name):
             text = f"In an average {unit} {percent(errors.release)} of rows are misplaced"
             text += f" (in a real sample, {percent(errors.real_sample)})."
-            yield of_use(graded(_beyond_luck(errors), bars), use, text)
+            yield of_use(graded(beyond_luck(errors), bars), use, text)
     if off := _columns_over(utility, _WORST_COLUMN):
         yield of_use("warn", _SINGLE, f"Do not rely on {off}: far from the real values.")
-    if utility.subgroups and _beyond_luck((group := utility.subgroups[0]).error) > _SUBGROUP:
+    if utility.subgroups and beyond_luck((group := utility.subgroups[0]).error) > _SUBGROUP:
         yield of_use(
             "warn",
             "comparing small groups",
@@ -53,10 +53,10 @@ def of_marginals(utility: Utility) -> Iterator[Finding]:
 
 
 def _columns_over(utility: Utility, bar: float) -> str:
-    return listed(repr(x.columns[0]) for x in utility.columns if _beyond_luck(x.error) > bar)
+    return listed(repr(x.columns[0]) for x in utility.columns if beyond_luck(x.error) > bar)
 
 
-def _beyond_luck(errors: Compared) -> float:
+def beyond_luck(errors: Compared) -> float:
     """What a total variation adds to a real sample's, which is itself a matter of luck."""
     return errors.release - 1.25 * errors.real_sample
 
@@ -118,7 +118,7 @@ def _grade(model: Prediction, errors: Compared, luck: float) -> Level:
     lost = (errors.excess - luck) / max(gap, 2 * luck, 1e-9) if model.real_gain.low > 0 else 0
     if model.is_learnable and model.release and (real := model.real_sample):
         lost = max(lost, (real.value - model.release.high) / (real.value - 0.5))
-    return graded(lost, _RELATIONS)
+    return graded(lost, RELATIONS)
 
 
 def of_shape(

@@ -1,0 +1,121 @@
+"""People as the audit computes on them: a generation of rows for each table, in order."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tabveil.auditing.rows import Rows
+from tabveil.runtime.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Generation:
+    rows: Rows
+    """The columns that describe people, which may be none. `owners` are rows of the top table."""
+    parent: str | None
+    parents: Array
+    """Each row's row in the table above. In the top table, any number from 0 up."""
+    times: Array | None = None
+    """Of the order column, with NaN for a missing cell."""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def followed(self) -> Array:
+        """The rows whose next row is a sibling."""
+        return np.flatnonzero(self.parents[1:] == self.parents[:-1])
+
+
+@dataclass(frozen=True, eq=False)
+class Family:
+    """The top table is first. Siblings stand together, by their times and otherwise at random."""
+
+    tables: Mapping[str, Generation]
+
+    @classmethod
+    def of(cls, tables: Mapping[str, Generation], rng: np.random.Generator) -> "Family":
+        """Rows whose parent is -1 are left out, with their descendants."""
+        settled: dict[str, Generation] = {}
+        places: dict[str, Array] = {}
+        for name, given in tables.items():
+            parents = given.parents if given.parent is None else places[given.parent][given.parents]
+            times = np.zeros(len(given)) if given.times is None else given.times
+            order = np.lexsort((rng.random(len(given)), times, parents))
+            order = order[parents[order] >= 0]
+            places[name] = np.full(len(given) + 1, -1)
+            places[name][order] = owners = np.arange(order.size)
+            if given.parent is not None:
+                owners = settled[given.parent].rows.owners[parents[order]]
+            rows = replace(given.rows.take(order), owners=owners)
+            kept = None if given.times is None else times[order]
+            settled[name] = Generation(rows, given.parent, parents[order], kept)
+        return cls(settled)
+
+    @property
+    def top(self) -> Generation:
+        return next(iter(self.tables.values()))
+
+    @property
+    def people(self) -> int:
+        return len(self.top)
+
+    @property
+    def lower(self) -> dict[str, Generation]:
+        return {name: x for name, x in self.tables.items() if x.parent is not None}
+
+    def ancestors(self, name: str) -> Iterator[tuple[str, Array]]:
+        """Each table above, with the row there of each row here."""
+        rows = np.arange(len(self.tables[name]))
+        while parent := self.tables[name].parent:
+            rows, name = self.tables[name].parents[rows], parent
+            yield name, rows
+
+    def sizes(self, name: str) -> Array:
+        """Each parent's number of rows in this table."""
+        table = self.tables[name]
+        return np.bincount(table.parents, minlength=len(self.tables[str(table.parent)]))
+
+    def select(self, names: Mapping[str, Collection[str]]) -> "Family":
+        tables = self.tables.items()
+        return Family({name: replace(x, rows=x.rows.select(names[name])) for name, x in tables})
+
+    def dealt(self, rng: np.random.Generator) -> "Family":
+        """Every table as it is, and as many families of each size, but of strangers."""
+        tables = dict(self.tables)
+        for name, table in self.lower.items():
+            others = rng.permutation(len(self.tables[str(table.parent)]))
+            tables[name] = replace(table, parents=rng.permutation(others[table.parents]))
+        return Family.of(tables, rng)
+
+
+def no_columns(count: int) -> Rows:
+    shape = (0, count)
+    return Rows(
+        (), np.zeros(shape), np.zeros(shape, int), np.zeros(shape, np.uint8), np.arange(count)
+    )
+
+
+def times_of(rows: Rows, order: str | None) -> Array | None:
+    """A category is in the order of its labels."""
+    if order is None or order not in rows.names:
+        return None
+    scale, (values,), (labels,) = (one := rows.select([order])).scales[0], one.values, one.labels
+    if scale.notation:
+        return values
+    return np.where(
+        np.append(scale.blanks, True)[np.minimum(labels, scale.blanks.size)], np.nan, labels
+    )
+
+
+def varying(rows: Rows, parents: Array) -> dict[str, tuple[int, int]]:
+    """For each column, the parents among whose rows it varies, and those with several rows."""
+    order = np.argsort(parents, kind="stable")
+    pairs = np.flatnonzero((np.diff(parents[order]) == 0) & (parents[order][1:] >= 0))
+    a, b = order[pairs], order[pairs + 1]
+    several = np.unique(parents[a]).size
+    return {
+        name: (np.unique(parents[a][(x[a] != x[b]) | (y[a] != y[b])]).size, several)
+        for name, x, y in zip(rows.names, rows.ticks, rows.labels, strict=True)
+    }

@@ -1,0 +1,120 @@
+"""Attacks on whole persons. A history can give someone away though no row of it is rare."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+from msgspec import structs
+from scipy import sparse
+
+from tabveil.auditing import attacks, copies
+from tabveil.auditing.examine import TARGETS
+from tabveil.auditing.linked.family import Family, Generation
+from tabveil.auditing.linked.summaries import summarised
+from tabveil.auditing.results import Membership, Risk
+from tabveil.auditing.rows import Rows
+from tabveil.auditing.scales import Scale
+from tabveil.auditing.utility import Comparison
+from tabveil.runtime.arrays import Array
+
+_HOLDERS = 200  # Released people. A commoner row says little, and is slow to match. A judgement.
+_BATCH = 500  # Targets that are matched at once. A judgement, for memory.
+_WHOLE = Scale("person", None, (), pl.Series(dtype=pl.String), np.zeros(0), np.zeros(0, int))
+
+
+def measure(
+    real: Family,
+    release: Family,
+    holdout: Family | None,
+    sensitive: Sequence[str],
+    rng: np.random.Generator,
+) -> Risk:
+    """`sensitive` are columns of the top table, which are guessed from all else about a person."""
+    whole, released = _fingerprints(real), _fingerprints(release)
+    control = None if holdout is None else _fingerprints(holdout)
+    decoy = _fingerprints(_independent(real, rng)).at_most(release.people, rng)
+    exact = copies.exact(whole, released, control, decoy)
+    rows, fake, *apart = summarised(real, [release, *filter(None, [holdout])])
+    comparison = Comparison(rows, fake, apart[0] if apart else None, fake, False)
+    members, *outsiders = (
+        copies.AttackedPeople.of(x.people(TARGETS, rng), fake) for x in (rows, *apart)
+    )
+    membership = None
+    if holdout is not None:
+        membership = attacks.membership(comparison, members, outsiders[0], rng)
+        inside = _shared_rows(real, members.rows.owners, release)
+        outside = _shared_rows(holdout, outsiders[0].rows.owners, release)
+        membership = _with_attack(membership, "shared rows", inside, outside)
+    return Risk(
+        exact,
+        copies.near(rows, len(fake), members, outsiders[0] if outsiders else None, rng),
+        membership=membership,
+        inference=[x for name in sensitive for x in attacks.inference(comparison, name, rng)],
+        same_rows=copies.same_rows(whole, released),
+    )
+
+
+def _row_keys(table: Generation, salt: int) -> Array:
+    return _mixed(table.rows.keys if table.rows.scales else np.zeros(len(table), np.uint64), salt)
+
+
+def _mixed(keys: Array, salt: int) -> Array:
+    return pl.Series(keys).hash(salt).to_numpy(writable=True)
+
+
+def _fingerprints(family: Family) -> Rows:
+    """One cell for each person. It is the same for the same tree of rows, whatever their keys."""
+    sums = {name: _row_keys(table, i) for i, (name, table) in enumerate(family.tables.items())}
+    for name, table in reversed(family.lower.items()):
+        np.add.at(sums[str(table.parent)], table.parents, _mixed(sums[name], 0))
+    labels = (next(iter(sums.values())) >> np.uint64(1)).astype(np.int64)[None]
+    values, codes = np.full(labels.shape, np.nan), np.zeros(labels.shape, np.uint8)
+    return Rows((_WHOLE,), values, labels, codes, np.arange(family.people))
+
+
+def _independent(family: Family, rng: np.random.Generator) -> Family:
+    """Families of the real sizes, in which each cell is drawn on its own."""
+    return Family(
+        {
+            name: replace(x, rows=x.rows.independent(len(x), rng)) if len(x) else x
+            for name, x in family.tables.items()
+        }
+    )
+
+
+def _shared_rows(family: Family, targets: Array, release: Family) -> Array:
+    """The most of a person's rows that any one released person has. Rare rows weigh more.
+
+    It finds a copy that was cut short, or whose other rows were changed.
+    """
+    (keys, owners), (theirs, holders) = _items(family), _items(release)
+    known, index, counts = np.unique(theirs, return_inverse=True, return_counts=True)
+    rare = counts[index] <= _HOLDERS
+    held = sparse.csr_array(
+        (np.ones(rare.sum()), (index[rare], holders[rare])), (known.size, release.people)
+    )
+    at = np.minimum(np.searchsorted(known, keys), known.size - 1)
+    found = known[at] == keys
+    weights = np.log((release.people + 1) / np.where(found, counts[at], 1))
+    own = sparse.csr_array(
+        (weights[found], (owners[found], at[found])), (family.people, known.size)
+    )
+    batches = np.array_split(targets, -(-targets.size // _BATCH))
+    best = np.concatenate([(own[x] @ held).max(axis=1).toarray().ravel() for x in batches])
+    return (best / np.bincount(owners, weights, family.people)[targets]).round(9)
+
+
+def _items(family: Family) -> tuple[Array, Array]:
+    """Each person's distinct rows, of all tables, and the person."""
+    tables = family.tables.values()
+    keys = np.concatenate([_row_keys(table, i) for i, table in enumerate(tables)])
+    frame = pl.DataFrame({"key": keys, "owner": np.concatenate([x.rows.owners for x in tables])})
+    distinct = frame.unique(maintain_order=True)
+    return distinct["key"].to_numpy(), distinct["owner"].to_numpy()
+
+
+def _with_attack(membership: Membership, name: str, inside: Array, outside: Array) -> Membership:
+    attack = attacks._judged(name, inside, outside, tries=len(membership.attacks) + 1)
+    ranked = sorted([*membership.attacks, attack], key=lambda x: -x.auc.value)
+    return structs.replace(membership, attacks=ranked)

@@ -1,0 +1,238 @@
+"""What links carry: numbers of children, parent against child, siblings, and the gaps in time.
+
+Each error stands beside two yardsticks: people drawn again from the real ones, and the real
+children dealt out at random, which is what perfect single tables would give.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tabveil.auditing.linked.classes import Bands, Classes, detail
+from tabveil.auditing.linked.family import Family, Generation
+from tabveil.auditing.results import Aspect, Compared, LinkError, MarginalError, Spread
+from tabveil.runtime.arrays import Array
+
+RESAMPLES = 10  # A judgement, for time. They give the spread of luck to within a quarter.
+_PAIRS = 150  # Of each aspect of each table. A judgement, for time.
+_WORST = 3  # A judgement, for the page.
+
+
+@dataclass(frozen=True, eq=False)
+class Yardsticks:
+    real: Family
+    release: Family
+    dealt: Family
+    resamples: Array
+    """(resamples, real people): how often each is drawn."""
+    classes: Mapping[str, Sequence[Classes]]
+
+    @classmethod
+    def of(cls, real: Family, release: Family, rng: np.random.Generator) -> "Yardsticks":
+        """A resample is smaller, to have the noise of both samples: see `utility.real_sample`."""
+        n, m = real.people, release.people
+        draws = rng.integers(n, size=(RESAMPLES, max(round(n * m / (n + m)), 1)))
+        resamples = np.array([np.bincount(x, minlength=n) for x in draws], np.float32)
+        classes = {
+            name: [Classes.of(x.rows, j, detail(min(n, m))) for j in range(len(x.rows.scales))]
+            for name, x in real.tables.items()
+        }
+        return cls(real, release, real.dealt(rng), resamples, classes)
+
+    @property
+    def families(self) -> tuple[Family, Family, Family]:
+        return self.real, self.release, self.dealt
+
+    def bands(self, values: Array) -> Bands:
+        return Bands.of(values, detail(min(self.real.people, self.release.people)))
+
+
+class _Variable(NamedTuple):
+    name: str
+    codes: Array
+    size: int
+
+
+class _View(NamedTuple):
+    """Variables of the same observations. Each on the left is set against each on the right."""
+
+    left: list[_Variable]
+    right: list[_Variable]
+    owners: Array
+
+
+def errors(sticks: Yardsticks, rng: np.random.Generator) -> Iterator[LinkError]:
+    views: dict[Aspect, Callable[[Yardsticks, Family, str], _View]] = {
+        "children": _children,
+        "parents": _parents,
+        "siblings": _siblings,
+        "gaps": _gaps,
+    }
+    for (name, table), (aspect, view) in itertools.product(
+        sticks.real.lower.items(), views.items()
+    ):
+        if aspect != "gaps" or table.times is not None:
+            real, *others = (view(sticks, family, name) for family in sticks.families)
+            if real.left and real.right and real.owners.size:
+                ordered = table.times is not None
+                yield _error(aspect, name, ordered, real, others, sticks.resamples, rng)
+
+
+def spreads(sticks: Yardsticks, scales: Mapping[str, tuple[float, bool]]) -> Iterator[Spread]:
+    """`scales` has each order column's step, and whether it is a date."""
+    for name, table in sticks.real.lower.items():
+        sizes = [family.sizes(name).astype(float) for family in sticks.families]
+        owners = sticks.real.tables[str(table.parent)].rows.owners
+        if owners.size:
+            yield _spread("children", name, sizes, owners, sticks, (1, False))
+        if table.times is not None and table.followed.size:
+            gaps = [_steps(family.tables[name]) for family in sticks.families]
+            owners = table.rows.owners[table.followed]
+            yield _spread("gaps", name, gaps, owners, sticks, scales[name])
+
+
+def lost_of(distances: Array, related: Array) -> tuple[int, float | None, float]:
+    """How far the release is on the way from a real sample to rows dealt out, and luck's share.
+
+    `distances` is (pairs, 2 + resamples): the release's, the dealt rows', and the resamples'.
+    """
+    release, dealt, *samples = distances[related].sum(0)
+    if not related.any() or (span := dealt - np.mean(samples)) <= 0:
+        return 0, None, 0.0
+    lost = max(float((release - np.mean(samples)) / span), 0.0)
+    return int(related.sum()), lost, float(3 * np.std(samples, ddof=1) / span)
+
+
+def _columns(
+    sticks: Yardsticks, family: Family, name: str, rows: Array, label: str
+) -> list[_Variable]:
+    own = family.tables[name].rows
+    return [
+        _Variable(
+            label.replace("{}", scale.name), x.of_code.astype(np.uint8)[codes[rows]], len(x.names)
+        )
+        for scale, codes, x in zip(own.scales, own.codes, sticks.classes[name], strict=True)
+    ]
+
+
+def _banded(name: str, values: Array, real: Array, sticks: Yardsticks) -> _Variable:
+    bands = sticks.bands(real.astype(float))
+    return _Variable(name, bands.codes(values.astype(float)), bands.size)
+
+
+def _children(sticks: Yardsticks, family: Family, name: str) -> _View:
+    """Against the parent's columns, and against its numbers of rows in earlier tables."""
+    parent = str(family.tables[name].parent)
+    above = family.tables[parent]
+    cousins = [x for x, table in family.lower.items() if table.parent == parent]
+    *earlier, own = (
+        _banded(f"rows of {x}" if x else "rows", family.sizes(x), sticks.real.sizes(x), sticks)
+        for x in cousins[: cousins.index(name) + 1]
+    )
+    columns = _columns(sticks, family, parent, np.arange(len(above)), f"{parent}.{{}}")
+    return _View(columns + earlier, [own], above.rows.owners)
+
+
+def _parents(sticks: Yardsticks, family: Family, name: str) -> _View:
+    table = family.tables[name]
+    above = (_columns(sticks, family, x, rows, f"{x}.{{}}") for x, rows in family.ancestors(name))
+    own = _columns(sticks, family, name, np.arange(len(table)), "{}")
+    return _View([*itertools.chain.from_iterable(above)], own, table.rows.owners)
+
+
+def _siblings(sticks: Yardsticks, family: Family, name: str) -> _View:
+    table = family.tables[name]
+    first, label = table.followed, "a sibling's {}" if table.times is None else "the next {}"
+    earlier = _columns(sticks, family, name, first, "{}")
+    return _View(
+        earlier, _columns(sticks, family, name, first + 1, label), table.rows.owners[first]
+    )
+
+
+def _gaps(sticks: Yardsticks, family: Family, name: str) -> _View:
+    view = _siblings(sticks, family, name)
+    steps = (_steps(x.tables[name]) for x in (family, sticks.real))
+    return _View(
+        view.left + view.right, [_banded("the gap", next(steps), next(steps), sticks)], view.owners
+    )
+
+
+def _steps(table: Generation) -> Array:
+    """Rounded, since 0.3 - 0.2 is not 0.2 - 0.1."""
+    return np.zeros(0) if table.times is None else np.diff(table.times)[table.followed].round(6)
+
+
+def _error(
+    aspect: Aspect,
+    name: str,
+    ordered: bool,
+    real: _View,
+    others: Sequence[_View],
+    resamples: Array,
+    rng: np.random.Generator,
+) -> LinkError:
+    pairs = list(itertools.product(range(len(real.left)), range(len(real.right))))
+    rng.shuffle(pairs)
+    pairs = sorted(pairs, key=lambda x: aspect != "siblings" or x[0] != x[1])[:_PAIRS]
+    weights = resamples[:, real.owners].astype(float)
+    totals, beyond, spots = [], [], []
+    for a, b in pairs:
+        shape = real.left[a].size, real.right[b].size
+        cells = [
+            x.left[a].codes.astype(np.intp) * shape[1] + x.right[b].codes for x in (real, *others)
+        ]
+        truth, *tables = _shares(cells, weights, shape[0] * shape[1]).reshape(-1, *shape)
+        totals.append(_variation(truth, np.array(tables)))
+        beyond.append(np.abs(_interaction(truth) - _interaction(np.array(tables))).sum((1, 2)) / 2)
+        spots.append(MarginalError((real.left[a].name, real.right[b].name), _compared(totals[-1])))
+    # A column's own error is its table's fault, and not the link's. A gap exists only by the link.
+    distances = np.array(totals if aspect == "gaps" else beyond)
+    luck = distances[:, 2:]
+    related = distances[:, 1] > 2 * luck.mean(1) + 3 * luck.std(1, ddof=1) + 1e-9
+    worst = sorted(spots, key=lambda spot: -spot.error.excess)[:_WORST]
+    error = _compared(np.mean(totals, axis=0))
+    return LinkError(aspect, name, ordered, error, *lost_of(distances, related), worst)
+
+
+def _spread(
+    aspect: Aspect,
+    name: str,
+    values: Sequence[Array],
+    owners: Array,
+    sticks: Yardsticks,
+    scale: tuple[float, bool],
+) -> Spread:
+    bands, weights = sticks.bands(values[0]), sticks.resamples[:, owners].astype(float)
+    shares = _shares([bands.codes(x) for x in values], weights, bands.size)
+    used = shares[:2].sum(0) > 0
+    cells = list(itertools.compress(bands.names(*scale), used))
+    error = _compared(_variation(shares[0], shares[1:]))
+    real, released = shares[:2, used].tolist()
+    if aspect == "gaps":
+        return Spread(aspect, name, cells, real, released, error)
+    means = weights @ values[0] / np.maximum(weights.sum(1), 1)
+    both = float(values[0].mean()), float(values[1].sum() / max(values[1].size, 1))
+    return Spread(aspect, name, cells, real, released, error, both, float(3 * means.std(ddof=1)))
+
+
+def _shares(cells: Sequence[Array], weights: Array, size: int) -> Array:
+    """Of each of `cells`, and then of the first under each row of `weights`."""
+    counts = [np.bincount(x, minlength=size) for x in cells]
+    stacked = np.array(counts + [np.bincount(cells[0], x, size) for x in weights], float)
+    return stacked / np.maximum(stacked.sum(1, keepdims=True), 1)
+
+
+def _variation(truth: Array, tables: Array) -> Array:
+    """What a table lacks, so that one with no rows has the largest error."""
+    return np.maximum(truth - tables, 0).reshape(len(tables), -1).sum(1)
+
+
+def _interaction(shares: Array) -> Array:
+    return shares - shares.sum(-1, keepdims=True) * shares.sum(-2, keepdims=True)
+
+
+def _compared(distances: Array) -> Compared:
+    return Compared.of([distances[0], distances[2:].mean(), distances[1]])
