@@ -16,7 +16,7 @@ from support.runs import coded, read_text, synth
 from support.studies import breaking, households
 from tabveil import Dialect, TabveilError
 from tabveil.columns.encode.questions import Keys
-from tabveil.io.read import delimited, records, value_counts
+from tabveil.io.read import blocks, records
 from tabveil.io.read.formats import open_stream
 from tabveil.io.read.header import NOTHING
 from tabveil.io.read.source import Source, open_source
@@ -59,7 +59,7 @@ def test_they_are_the_same_with_too_many_texts_and_cells_to_keep(tmp_path, monke
     path = saved(tmp_path, "parquet")
     whole = exact_answers(path, method="mst")
     cut_small(monkeypatch)
-    monkeypatch.setattr(value_counts, "_MOST_BYTES", 30_000)
+    monkeypatch.setattr(limits, "TEXTS_BYTES", 30_000)
     monkeypatch.setattr(counts, "_PASS_CELLS", 1000)
     monkeypatch.setattr(counts, "_CACHE_CELLS", 2000)
     assert "fee" in open_source(path).value_counts.partial
@@ -88,10 +88,20 @@ def test_logic_is_found_in_a_sample_of_a_large_table(tmp_path, small_parts, monk
     assert breaking(out, "spent = rent + food AND (age >= 23 OR job IS NULL)") == 0
 
 
-def test_a_sample_is_drawn_by_fresh_coins_and_not_by_content(tmp_path, small_parts):
+@pytest.mark.parametrize("fits", [True, False])
+def test_a_sample_is_drawn_by_fresh_coins_and_not_by_content(
+    fits, tmp_path, small_parts, monkeypatch
+):
     pl.DataFrame({"n": np.arange(40_000), "same": 1}).write_parquet(tmp_path / "t.parquet")
     source = open_source(tmp_path / "t.parquet")
-    first, second = (set(raw.thinned(source, 4).table.cells["n"].texts) for _ in range(2))
+    monkeypatch.setattr(limits, "HELD_CELLS", 20_000 if fits else 2000)
+    samples = [raw.thinned(source, 4) for _ in range(2)]
+    assert (samples[0].table is not None) == fits
+    first, second, again = (
+        {text for part in x.tables() for text in part.cells["n"].texts[part.cells["n"].index]}
+        for x in (*samples, samples[0])
+    )
+    assert again == first
     # Each bound is over eight deviations wide.
     assert len(first) == pytest.approx(10_000, abs=800)
     assert len(first & second) == pytest.approx(2500, abs=450)
@@ -100,7 +110,7 @@ def test_a_sample_is_drawn_by_fresh_coins_and_not_by_content(tmp_path, small_par
 def test_frequent_keys_are_exact_in_bounded_memory(tmp_path, small_parts, monkeypatch):
     keys = np.random.default_rng(0).zipf(1.2, 20_000).astype(str)
     pl.DataFrame({"key": keys}).write_parquet(tmp_path / "t.parquet")
-    monkeypatch.setattr(value_counts, "_MOST_BYTES", 0)
+    monkeypatch.setattr(limits, "TEXTS_BYTES", 0)
     monkeypatch.setattr(raw, "_LEAST_ROOM", 1)
     source, exact = open_source(tmp_path / "t.parquet"), Counter(keys.tolist())
     assert raw.frequent(source, Keys("key"), 40) == {k: n for k, n in exact.items() if n >= 40}
@@ -135,7 +145,7 @@ def test_the_quick_parser_gives_the_cells_of_the_careful_one(tmp_path, rows, sep
 
     quick = cells()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(delimited, "is_plain", lambda *_: False)
+        patch.setattr(blocks, "is_plain", lambda *_: False)
         assert cells() == quick
 
 

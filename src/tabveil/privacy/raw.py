@@ -10,7 +10,8 @@ import polars as pl
 from tabveil.columns.encode.questions import Histogram, Keys, Unlisted
 from tabveil.columns.encode.relations import Relation
 from tabveil.io.read.cells import Table, joined, used_texts
-from tabveil.io.read.source import Source
+from tabveil.io.read.source import Source, packed
+from tabveil.runtime import limits
 from tabveil.runtime.arrays import Array
 
 BREAK_COST = 9
@@ -20,17 +21,23 @@ _EMPTY = pl.DataFrame(schema={"key": pl.String, "count": pl.Int64})
 
 
 def thinned(source: Source, stride: int) -> Source:
-    """Each row with a chance of one in `stride`, held in memory.
+    """Each row with a chance of one in `stride`, held in memory if they fit.
 
     The coins are secret and independent. With the same coins for the rows that they share, two
     neighbours' samples are neighbours or equal, so no answer on a sample is more sensitive.
     """
-    return Source.of(joined(list(source.map(partial(_thinned, stride)))))
+    if source.table is not None:
+        return Source.of(used_texts(source.table.keep(_coins(source.table.rows, stride))))
+    counts = source.value_counts
+    masks = [packed(_coins(rows, stride)) for rows in counts.lengths]
+    sample = source.keeping(masks, source.layout.names)
+    if counts.bulk > 3 * limits.HELD_CELLS * stride:
+        return sample
+    return Source.of(joined(list(sample.map(used_texts))))
 
 
-def _thinned(stride: int, table: Table) -> Table:
-    coins = np.frombuffer(os.urandom(4 * table.rows), np.uint32)
-    return used_texts(table.keep(coins < 2**32 // stride))
+def _coins(rows: int, stride: int) -> Array:
+    return np.frombuffer(os.urandom(4 * rows), np.uint32) < 2**32 // stride
 
 
 def histogram(source: Source, question: Histogram) -> Array:

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tabveil.io.read import dates
 from tabveil.io.read.cells import Cells, Table
 from tabveil.profile.guess_links import Reference
 from tabveil.profile.links import BLANK, hashed
@@ -120,4 +119,4 @@ def order_of(table: Table, link: str, types: Mapping[str, str]) -> str | None:
 
 def _values(cells: Cells, kind: str) -> Array:
     is_number = kind in ("integer", "real")
-    return (cells.numbers if is_number else dates.seconds(cells.fields, True))[cells.index]
+    return (cells.numbers if is_number else cells.moments.seconds(True))[cells.index]

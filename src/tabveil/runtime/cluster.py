@@ -6,10 +6,12 @@ import importlib.metadata
 import logging
 import time
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 from tabveil.runtime.errors import TabveilError
 from tabveil.runtime.executor import A, Executor, T, Threads, in_order
+from tabveil.runtime.files import fingerprint
 
 CONNECT_SECONDS, WORKER_SECONDS = 5, 60
 _SHARED_PACKAGES = ("tabveil", "polars")
@@ -86,6 +88,12 @@ class Workers:
 
         with _explained():
             yield from in_order(submit, self._result, items, 2 * self._threads() + 1)
+
+    def all_have(self, path: Path) -> bool:
+        with _explained():
+            found = self._client.run(fingerprint, path, on_error="return")
+        own = fingerprint(path)
+        return all(theirs == own for theirs in found.values())
 
     def _result(self, future: Any) -> Any:
         while True:

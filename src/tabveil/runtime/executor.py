@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 A = TypeVar("A")
@@ -17,6 +18,9 @@ class Executor(Protocol):
     def map(self, job: Callable[[A], T], items: Iterable[A]) -> Iterator[T]:
         """One result for each item, in order. Only a few items are taken up at a time."""
 
+    def all_have(self, path: Path) -> bool:
+        """Whether every job can open this file at this path."""
+
 
 class Threads:
     """All the cores of this machine. Polars, NumPy and the kernels release Python's lock."""
@@ -28,6 +32,9 @@ class Threads:
         threads = min(cores(), _MOST_THREADS)
         with ThreadPoolExecutor(threads) as pool:
             yield from in_order(lambda x: pool.submit(job, x), Future.result, items, threads + 1)
+
+    def all_have(self, path: Path) -> bool:
+        return True
 
 
 def cores() -> int:

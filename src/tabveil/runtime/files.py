@@ -6,6 +6,7 @@ import os
 import secrets
 import shutil
 import tempfile
+import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import BinaryIO, TypeVar
@@ -108,3 +109,10 @@ def _unwritable(path: PathLike, error: OSError) -> TabveilError:
         return TabveilError(f"Cannot write {path}: its folder does not exist. Create it first.")
     remedy = "Free some space, or choose" if error.errno == errno.ENOSPC else "Choose"
     return TabveilError(f"Cannot write {path}: {error.strerror or error}. {remedy} another place.")
+
+
+def fingerprint(path: Path) -> tuple[int, int]:
+    """A file's size, and a checksum of its end."""
+    with path.open("rb") as file:
+        file.seek(max((size := path.stat().st_size) - 65_536, 0))
+        return size, zlib.crc32(file.read())

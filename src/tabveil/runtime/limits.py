@@ -24,10 +24,23 @@ PILE_CELLS = 12_000_000
 """Of the rows that are shuffled together."""
 PART_CELLS = 6_000_000
 BLOCK_CHARACTERS = 6_000_000
+TEXTS, TEXTS_BYTES = 3_000_000, 100_000_000
+"""Of a file in parts, so many distinct cells are kept with their counts: an equal share for each
+column."""
+NARROWEST = 10
+"""In fewer columns, a row still takes about as much work as in so many."""
 
 
 def part_rows(columns: int) -> int:
     return max(PART_CELLS // max(columns, 8), 1)
+
+
+def most_texts(columns: int) -> int:
+    return TEXTS // columns
+
+
+def held_rows(columns: int) -> int:
+    return HELD_CELLS // max(columns, NARROWEST)
 
 
 def check_shape(name: object, columns: int, rows: int = 0) -> None:

@@ -61,7 +61,7 @@ class Notation:
         """A value for each of `cells.texts`, or NaN."""
         if not self.temporal:
             return cells.without(self.unit).numbers
-        values = dates.seconds(cells.fields, self.day_first, self.offset)
+        values = cells.moments.seconds(self.day_first, self.offset)
         if self.declared:
             exact = dates.seconds_in_format(cells.texts, self.pattern)
             values = np.where(np.isnan(exact), values, exact)
@@ -80,11 +80,8 @@ class Notation:
         if self.temporal:
             return dates.spell(values, self.pattern) + self.zone
         distinct, index = np.unique(np.nan_to_num(values), return_inverse=True)
-        texts = [
-            numbers.spell(v, self.decimals, self.min_decimals, self.pattern)
-            for v in distinct.tolist()
-        ]
-        return pl.Series(texts, dtype=pl.String).gather(index)
+        texts = numbers.spell_all(distinct, self.decimals, self.min_decimals, self.pattern)
+        return texts.gather(index)
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from tabveil.columns.encode.aspects import CALENDAR, boxes_of, calendar_classes
 from tabveil.columns.encode.codes import Values, match
 from tabveil.columns.encode.column import MAX_DECIMALS, Notation
 from tabveil.columns.encode.relations import Breaks, FirstAmong
-from tabveil.io.read import dates, decimals, numbers
+from tabveil.io.read import decimals, numbers
 from tabveil.io.read.cells import Cells, Table
 from tabveil.runtime.arrays import Array
 
@@ -49,7 +49,7 @@ class Order(IntEnum):
 
 def _forms(cells: Cells) -> Array:
     texts, number = cells.texts.str.strip_chars(), ~np.isnan(cells.numbers)
-    moment, absent = dates.is_moment(cells.fields), False if cells.absent is None else cells.absent
+    moment, absent = cells.moments.found, False if cells.absent is None else cells.absent
     tests = {
         Form.MISSING: texts.str.to_lowercase().is_in(numbers.MISSING_WORDS).to_numpy() | absent,
         Form.PACKED_DATE: moment & number,
@@ -69,8 +69,8 @@ def _places(cells: Cells) -> Array:
 
 
 def _orders(cells: Cells) -> Array:
-    day, month = (~np.isnan(dates.seconds(cells.fields, first)) for first in (True, False))
-    tests = [dates.is_order_free(cells.fields), day & month, day, month]
+    day, month = (~np.isnan(cells.moments.seconds(first)) for first in (True, False))
+    tests = [cells.moments.order_free, day & month, day, month]
     return np.select(tests, [-1, Order.EITHER, Order.DAY_FIRST, Order.MONTH_FIRST], -1)
 
 
@@ -315,9 +315,7 @@ class Keys(_OfCells):
         elif notation := self.spelling:
             temporal = notation.temporal
             keys = (
-                dates.spellings(cells.fields, notation.day_first)
-                if temporal
-                else numbers.affixes(keys)
+                cells.moments.spellings(notation.day_first) if temporal else numbers.affixes(keys)
             )
             counts = counts * ~np.isnan(notation.read(cells))
         elif self.units:

@@ -1,7 +1,7 @@
 """A table in memory: every cell as text, whatever file or frame it came from."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NamedTuple, Self
@@ -9,7 +9,8 @@ from typing import Literal, NamedTuple, Self
 import numpy as np
 import polars as pl
 
-from tabveil.io.read import dates, numbers
+from tabveil.io.read import numbers
+from tabveil.io.read.moments import Moments
 from tabveil.runtime.arrays import Array
 
 Family = Literal[
@@ -20,7 +21,9 @@ of Python objects: both hold anything. "opaque" is a list, a struct or bytes."""
 Remarks = Counter[tuple[str, str]]
 """Exact counts of what was skipped or mended, each under the words before and after it. They are
 for the steward's eyes only."""
-_BYTES_FOR_A_CELL = 8
+Keep = Callable[[int], Array]
+"""From a part's number of rows, a mask of those to keep. The others' cells are never sorted out."""
+BYTES_FOR_A_CELL = 8
 _FEW_TEXTS = 2000
 """Up to here a dictionary is quicker than starting a join."""
 
@@ -105,7 +108,8 @@ class Cells:
             marks = both.texts.str.starts_with("1").to_numpy()
             return cls(both.texts.str.slice(1), both.index, objects=marks)
         texts = column.unique(maintain_order=True)
-        return cls(texts, positions(column, texts).astype(np.uint32))
+        places = np.arange(len(texts)) if len(texts) == len(column) else positions(column, texts)
+        return cls(texts, places.astype(np.uint32))
 
     @classmethod
     def each(cls, texts: pl.Series, decimal: str = ".") -> Self:
@@ -156,8 +160,8 @@ class Cells:
         return numbers.values(self.spelled)
 
     @cached_property
-    def fields(self) -> pl.DataFrame:
-        return dates.parts(self.texts)
+    def moments(self) -> Moments:
+        return Moments(self.texts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -181,7 +185,7 @@ class Table:
     def bulk(self) -> int:
         """Its cells, and as many more as its texts take the memory of."""
         texts = sum(column.texts.estimated_size() for column in self.cells.values())
-        return self.rows * len(self.cells) + int(texts) // _BYTES_FOR_A_CELL
+        return self.rows * len(self.cells) + int(texts) // BYTES_FOR_A_CELL
 
     def counts(self, name: str) -> Array:
         """The rows that have each of a column's texts."""

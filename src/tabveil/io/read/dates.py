@@ -31,12 +31,23 @@ _PATTERN = (
 )
 
 
+def _with_colons(texts: pl.Series) -> pl.Series:
+    """A compact stamp gets its colons, and a "~" that says to take them out of its spelling."""
+    texts = texts.str.strip_chars().str.replace(_COMPACT + "$", "${1}~${2}${3}:${4}")
+    return texts.str.replace(_COMPACT + "([0-9]{2}Z?)$", "${1}~${2}${3}:${4}:${5}")
+
+
+def may_be_moment(texts: pl.Series) -> Array:
+    """The others have no `parts`, and this is far quicker. Every spelling has a digit."""
+    enough = texts.str.contains("[0-9]").fill_null(False).to_numpy(writable=True)
+    if enough.any():
+        enough[enough] = _with_colons(texts.filter(enough)).str.contains(_PATTERN).to_numpy()
+    return enough
+
+
 def parts(texts: pl.Series) -> pl.DataFrame:
     """Each cell's fields. The date's three are `a`, `b` and `c`, in the order written."""
-    # A compact stamp gets its colons, and a "~" that says to take them out of its spelling.
-    texts = texts.str.strip_chars().str.replace(_COMPACT + "$", "${1}~${2}${3}:${4}")
-    texts = texts.str.replace(_COMPACT + "([0-9]{2}Z?)$", "${1}~${2}${3}:${4}:${5}")
-    found = texts.str.extract_groups(_PATTERN).struct.unnest()
+    found = _with_colons(texts).str.extract_groups(_PATTERN).struct.unnest()
     packed = pl.col("packed")
     return found.with_columns(
         a=pl.coalesce("a", "day", packed.str.slice(0, 4)),
@@ -75,7 +86,11 @@ def _offset(zone: pl.Expr) -> pl.Expr:
 
 def offset_of(zone: str) -> int:
     """Seconds ahead of UTC."""
-    return int(pl.select(_offset(pl.lit(zone))).item())
+    return int(offsets_of(pl.Series([zone])).item())
+
+
+def offsets_of(zones: pl.Series) -> pl.Series:
+    return zones.to_frame().select(_offset(pl.first())).to_series()
 
 
 def seconds(fields: pl.DataFrame, day_first: bool, offset: int = 0) -> Array:
@@ -106,6 +121,11 @@ def seconds(fields: pl.DataFrame, day_first: bool, offset: int = 0) -> Array:
         only_time=pl.col("a").is_null() & pl.col("hour").is_not_null(),
         elapsed=_IS_ELAPSED,
     )
+    return checked_seconds(columns)
+
+
+def checked_seconds(columns: pl.DataFrame) -> Array:
+    """NaN where the calendar or the clock has no such reading."""
     year, month, day, hour, minute, second, shift, only_time, elapsed = (
         column.fill_null(0).to_numpy() for column in columns
     )
@@ -115,10 +135,6 @@ def seconds(fields: pl.DataFrame, day_first: bool, offset: int = 0) -> Array:
     valid = (dated | only_time) & ((hour < 24) | elapsed) & (minute < 60) & (second < 61)
     total = np.where(dated, days.astype(np.int64), 0) * DAY + hour * 3600 + minute * 60 + second
     return np.where(valid, np.clip(total + shift, EARLIEST, LATEST), np.nan)
-
-
-def is_moment(fields: pl.DataFrame) -> Array:
-    return ~np.isnan(seconds(fields, True)) | ~np.isnan(seconds(fields, False))
 
 
 def seconds_in_format(texts: pl.Series, pattern: str) -> Array:

@@ -5,52 +5,31 @@ import itertools
 import os
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
-import polars as pl
-
 from tabveil.io.read import grid, header
-from tabveil.io.read.cells import Layout, Remarks, Table
+from tabveil.io.read.blocks import Body, Span
 from tabveil.io.read.dialect import LINE_ENDS, Dialect
 from tabveil.io.read.header import Expected, Header
-from tabveil.io.read.parts import Stream
-from tabveil.io.read.records import SEPARATORS, Records, is_plain
-from tabveil.io.read.text import Opener, Text, opened
-from tabveil.runtime import limits
+from tabveil.io.read.parts import Part, Stream
+from tabveil.io.read.records import SEPARATORS, Records
+from tabveil.io.read.text import Opener, opened
 from tabveil.runtime.errors import TabveilError
 
-_BATCH_CELLS = 400_000
 _QUOTED = r'(?<![^,;\t|\r\n]) *"(?:[^"]|"")*+'
 """A quoted cell, up to its closing mark."""
 _APPENDED = (
     " on, the line end is LF and not the header's CRLF. Each line was read as a row. If they are "
     "all one record, give --line-end crlf; if not, --line-end any."
 )
-_TOO_FEW = ("", " rows have fewer cells than the header; the rest were read as empty.")
 
 
-@dataclass(frozen=True)
-class Block:
-    """A part: plain lines, or else the cells of lines that were not."""
-
-    layout: Layout
-    written: list[str]
-    content: bytes | pl.DataFrame
-    remarks: Remarks
-
-    def read(self, names: Collection[str]) -> Table:
-        frame = self.content
-        if isinstance(frame, bytes):
-            separator = self.layout.dialect["separator"]
-            frame = pl.read_csv(frame, separator=separator, infer_schema=False)
-        table = grid.table_of(self.layout, self.written, frame, names)
-        table.remarks.update(self.remarks)
-        return table
-
-
-def stream(path: Path, opener: Opener, dialect: Dialect, expected: Expected) -> Stream:
+def stream(
+    path: Path, opener: Opener, dialect: Dialect, expected: Expected, size: int = 0
+) -> Stream:
+    """With the `size` of a file that each worker can open and seek in, parts read themselves."""
     with opened(path, opener, dialect, "\n") as text:
         start = text.take(4096)
     if len(re.findall("[\x00-\x08\x0e-\x1a]", start[:4096])) > max(2, len(start[:4096]) / 25):
@@ -65,7 +44,13 @@ def stream(path: Path, opener: Opener, dialect: Dialect, expected: Expected) -> 
     read_as = {"encoding": text.encoding, "separator": records.separator}
     layout = grid.layout_of(found, read_as, dialect)
 
-    def parts() -> Iterator[Block]:
+    body = Body(path, opener, dialect, end, layout, found.written)
+    index: list[Span] = []
+
+    def parts() -> Iterator[Part]:
+        if index:
+            yield from index
+            return
         with opened(path, opener, dialect, end) as text:
             for _ in range(records.number):
                 text.take()
@@ -77,9 +62,11 @@ def stream(path: Path, opener: Opener, dialect: Dialect, expected: Expected) -> 
                     "Delete that line, or give --line-end any."
                 )
             reader = Records(path, dialect, records.separator, records.number, len(found.names))
-            yield from _blocks(text, reader, layout, found.written)
+            spans = yield from body.parts(text, reader, indexed=size > 0)
+        index[:] = spans
 
-    return Stream(path, layout, parts)
+    cells = size * len(found.names) * start.count(end[-1]) / max(len(start), 1)
+    return Stream(path, layout, parts, cells=cells)
 
 
 def _appended_at(path: Path, opener: Opener, dialect: Dialect) -> int:
@@ -206,39 +193,3 @@ def _check_separator(
                 f"The first row of {path} is divided by {mark!r}, but the others fit {other!r} "
                 "better. Give --separator, or --header-row if the first row is a title."
             )
-
-
-def _blocks(text: Text, records: Records, layout: Layout, written: list[str]) -> Iterator[Block]:
-    separator, width, remarks = records.separator, records.width, text.remarks
-    records.remarks = remarks
-
-    def block(content: bytes | list[list[str]]) -> Block:
-        cells = content if isinstance(content, bytes) else grid.frame_of(content, width)
-        result = Block(layout, written, cells, remarks.copy())
-        remarks.clear()
-        return result
-
-    # A first line of our own, as Polars would look there for the marks of compressed files.
-    top, found = separator.join(map(str, range(width))) + "\n", False
-    while chunk := text.take(limits.BLOCK_CHARACTERS):
-        found = True
-        if is_plain(chunk, separator, text.end, width):
-            records.number += chunk.count(text.end[-1])
-            yield block((top + chunk.replace(text.end, "\n")).encode())
-            continue
-        lines = iter(chunk.split(text.end)[:-1])
-        more = itertools.chain(lines, text.lines())
-        read = map(records.read, lines, itertools.repeat(more))
-        rows = (row if len(row) == width else _fitted(row, width, remarks) for row in read)
-        while batch := list(itertools.islice(rows, _BATCH_CELLS // width)):
-            yield block(batch)
-    if not found:
-        yield block([])
-
-
-def _fitted(row: list[str], width: int, remarks: Remarks) -> list[str]:
-    if any(cell.strip() for cell in row[width:]):
-        remarks[grid.OUTSIDE] += 1
-    elif 1 < len(row) < width:
-        remarks[_TOO_FEW] += 1
-    return row[:width] + [""] * (width - len(row))

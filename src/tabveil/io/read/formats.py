@@ -2,6 +2,7 @@
 
 import io
 import os
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +11,11 @@ from tabveil.io.read.cells import Table, joined
 from tabveil.io.read.dialect import Dialect
 from tabveil.io.read.header import Expected
 from tabveil.io.read.parts import Stream
+from tabveil.io.read.text import GZIP
 from tabveil.runtime import limits
 from tabveil.runtime.environment import check_process
 from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.executor import Executor, Threads
 from tabveil.runtime.files import unreadable
 
 _OTHER_FORMATS = {
@@ -24,31 +27,38 @@ _OTHER_FORMATS = {
 }
 
 
-def held(stream: Stream, most_cells: int) -> Table | None:
-    """The whole table, unless it has several parts and over `most_cells`. Long texts count too."""
-    tables, cells = list[Table](), 0
-    for part in stream.parts():
-        if cells > most_cells:
+def held(stream: Stream, most_cells: int, few_rows: int = 0) -> Table | None:
+    """The whole table, unless it has several parts and over `most_cells`. Long texts count too.
+
+    With at most `few_rows`, it may have three times as many.
+    """
+    tables, rows, bulk = list[Table](), 0, 0
+    for table in Threads().map(lambda part: part.read(stream.layout.names), stream.parts()):
+        tables.append(table)
+        rows, bulk = rows + table.rows, bulk + table.bulk
+        if len(tables) > 1 and bulk > most_cells * (3 if rows <= few_rows else 1):
             return None
-        tables.append(part.read(stream.layout.names))
-        cells += tables[-1].bulk
-    if cells > most_cells and len(tables) > 1:
-        return None
     return joined(tables)
 
 
-def open_stream(data: Any, dialect: Dialect | None, expected: Expected) -> Stream:
+def open_stream(
+    data: Any, dialect: Dialect | None, expected: Expected, executor: Executor | None = None
+) -> Stream:
     check_process()
     if not isinstance(data, str | os.PathLike):
         return Stream.of("The table", frames.read(data, expected.categories))
     path = Path(data)
     try:
-        return _open_path(path, dialect or Dialect(), expected)
+        return _open_path(path, dialect or Dialect(), expected, executor or Threads())
     except OSError as error:
         raise unreadable(path, error) from None
 
 
-def _open_path(path: Path, dialect: Dialect, expected: Expected) -> Stream:
+def _bytes_of(path: Path) -> io.BufferedReader:
+    return path.open("rb")
+
+
+def _open_path(path: Path, dialect: Dialect, expected: Expected, executor: Executor) -> Stream:
     if path.is_dir():
         return parquet.stream(path)
     with path.open("rb") as file:
@@ -67,8 +77,11 @@ def _open_path(path: Path, dialect: Dialect, expected: Expected) -> Stream:
                 f"{path} is {what or 'not a table'}. Save the table as CSV, Parquet or xlsx."
             )
         if file.seekable():
-            opener = path.absolute().open
-            return delimited.stream(path, lambda: opener("rb"), dialect, expected).guarded([path])
+            opener, size = partial(_bytes_of, path.absolute()), path.stat().st_size
+            # Text that is compressed, or small, or out of the workers' reach is handed to them.
+            is_long = size > limits.BLOCK_CHARACTERS and not start.startswith(GZIP)
+            size *= is_long and executor.all_have(path.absolute())
+            return delimited.stream(path, opener, dialect, expected, size).guarded([path])
         piped = bytearray()  # A pipe can be read only once.
         while piece := file.read(1 << 20):
             piped += piece

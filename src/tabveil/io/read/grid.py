@@ -10,7 +10,7 @@ from collections.abc import Collection, Sequence
 import polars as pl
 
 from tabveil.io.read import numbers
-from tabveil.io.read.cells import Cells, Layout, Remarks, Storage, Table
+from tabveil.io.read.cells import Cells, Keep, Layout, Remarks, Storage, Table
 from tabveil.io.read.dialect import Dialect
 from tabveil.io.read.header import Header
 
@@ -43,6 +43,7 @@ def table_of(
     grid: pl.DataFrame,
     names: Collection[str],
     typed: pl.DataFrame | None = None,
+    keep: Keep | None = None,
 ) -> Table:
     """The columns `names`. `written` is the header's row, and `typed` marks a sheet's numbers."""
     grid = grid.select(pl.all().fill_null("").str.strip_chars())
@@ -53,6 +54,10 @@ def table_of(
     # In a text file of one column an empty row is a missing cell. A sheet does not store the last.
     if grid.width > 1 or typed is not None:
         notes |= blanks == grid.width
+    if keep:
+        kept = (~notes).to_numpy(writable=True)
+        kept[kept] = keep(int(kept.sum()))
+        notes = pl.Series(~kept)
     marks = [None] * grid.width if typed is None else typed.filter(~notes).get_columns()
     columns = zip(layout.names, grid.filter(~notes), marks, strict=True)
     return Table(layout, {n: Cells.of(x, mark) for n, x, mark in columns if n in names}, remarks)

@@ -15,7 +15,8 @@ from typing import TypeVar
 import numpy as np
 import polars as pl
 
-from tabveil.io.read import dates, numbers
+from tabveil.io.read import numbers
+from tabveil.io.read.moments import Moments
 from tabveil.runtime import limits
 from tabveil.runtime.errors import TabveilError, suggest
 
@@ -235,7 +236,7 @@ def _are_values(cells: list[str]) -> np.ndarray:
     texts = pl.Series(cells, dtype=pl.String)
     number = numbers.plain(texts, ".").is_not_null() | numbers.plain(texts, ",").is_not_null()
     address = texts.str.contains(r"^\S+@\S+\.\S+$")
-    return (number | address).to_numpy() | dates.is_moment(dates.parts(texts))
+    return (number | address).to_numpy() | Moments(texts).found
 
 
 def _is_year(cell: str) -> bool:

@@ -1,10 +1,13 @@
 """Numbers as people spell them. Each cell is read on its own, whatever the others hold."""
 
+import numpy as np
 import polars as pl
 
 from tabveil.runtime.arrays import Array
 
 LARGEST = 1e30
+_FEW = 300
+"""Up to here a loop is quicker than starting on whole columns."""
 MISSING_WORDS = frozenset(
     {"", "na", "n/a", "n.a.", "nan", "nat", "null", "none", "nil", "missing", "unknown", "<na>"}
     | {"#n/a", "\\n", "n", "?", ".", "-", "--", "\u2013", "\u2014"}
@@ -22,14 +25,23 @@ _CURRENCY = "[$€£¥₹]"
 _SPACE = "[ \u00a0\u202f]"
 _PREFIX = f"^[-+(]?({_CURRENCY}{_SPACE}?)"
 _SUFFIX = f"({_SPACE}?(?:%|{_CURRENCY}))\\)?$"
-_BARE = r"^(-?[0-9]+)?$"
+_BARE = {".": r"^-?[0-9]+(\.[0-9]+)?$", ",": r"^-?[0-9]+$"}
+"""Respelling would not change it."""
+_NO_NUMBER = r"[A-DF-Za-df-z:]|^[^0-9\uff10-\uff19]*$"
+"""Respelling would neither remove these marks nor bring a digit."""
 _PLAIN = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?$"
 
 
 def plain(texts: pl.Series, decimal: str) -> pl.Series:
     """Each number respelled as Python would read it; null for the rest."""
-    if texts.str.contains(_BARE).all():  # The rest would change nothing, and is slow to start.
-        return texts.set(texts == "", None)
+    bare = texts.str.contains(_BARE[decimal]).fill_null(False)
+    if bare.all():
+        return texts
+    spelled, rest = texts.set(~bare, None), (~bare & ~texts.str.contains(_NO_NUMBER)).arg_true()
+    return spelled.scatter(rest, _respelled(texts.gather(rest), decimal)) if len(rest) else spelled
+
+
+def _respelled(texts: pl.Series, decimal: str) -> pl.Series:
     group = "[" + ("," if decimal == "." else ".") + "'\u2019 \u00a0\u202f]"
     lakhs = "|,[0-9]{2}" if decimal == "." else ""
     grouped = (
@@ -76,3 +88,21 @@ def spell(value: float, decimals: int, min_decimals: int, pattern: str = "{}") -
     fraction = fraction.rstrip("0").ljust(min_decimals, "0")
     digits = f"{whole}.{fraction}" if fraction else whole
     return ("-" if value < 0 else "") + pattern.replace("{}", digits)
+
+
+def spell_all(numbers: Array, decimals: int, min_decimals: int, pattern: str) -> pl.Series:
+    """As `spell`. Those that lie on the grid of their last decimal are spelled as integers."""
+    scaled = np.abs(numbers) * 10.0**decimals
+    on_grid = (scaled < 1e13) & (np.abs(scaled - np.rint(scaled)) < 0.01) & (decimals < 19)
+    if numbers.size < _FEW or pattern.count("{}") != 1:
+        on_grid[:] = False
+    texts = pl.Series(dtype=pl.String).clear(numbers.size)
+    if on_grid.any():
+        units, (before, after) = np.rint(scaled * on_grid).astype(np.int64), pattern.split("{}")
+        whole, part = (pl.Series(x).cast(pl.String) for x in np.divmod(units, 10**decimals))
+        part = part.str.zfill(decimals).str.strip_chars_end("0").str.pad_end(min_decimals, "0")
+        signs = pl.Series([before, "-" + before]).gather((numbers < 0).astype(np.uint32))
+        texts = signs + (whole + "." + part).str.strip_suffix(".") + after
+    rest = np.flatnonzero(~on_grid)
+    spelled = [spell(x, decimals, min_decimals, pattern) for x in numbers[rest].tolist()]
+    return texts.scatter(rest, spelled) if spelled else texts

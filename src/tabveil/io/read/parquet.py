@@ -1,7 +1,6 @@
 """A Parquet file, or a folder of them, in slices of rows."""
 
 import contextlib
-import zlib
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,15 +13,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tabveil.io.read import frames
-from tabveil.io.read.cells import Table
-from tabveil.io.read.parts import Stream, changed
+from tabveil.io.read.cells import Keep, Table
+from tabveil.io.read.parts import Sparing, Stream, changed
 from tabveil.runtime import limits
 from tabveil.runtime.errors import TabveilError
-from tabveil.runtime.files import unreadable
+from tabveil.runtime.files import fingerprint, unreadable
 
 
 @dataclass(frozen=True)
-class Slices:
+class Slices(Sparing):
     """A part: for some files under `root`, the first row and the number of rows."""
 
     root: Path
@@ -30,8 +29,8 @@ class Slices:
     names: tuple[str, ...]
     """What the table calls the columns of `schema`."""
     slices: tuple[tuple[Path, int, int], ...]
-    footers: tuple[int, ...]
-    """Checksums of the files' ends, as the driver saw them."""
+    footers: tuple[tuple[int, int], ...]
+    """The files' fingerprints, as the driver saw them."""
 
     def frame(self, names: Collection[str]) -> pl.DataFrame:
         wanted = [
@@ -44,12 +43,15 @@ class Slices:
                 _scan(file, self.root, start, rows).select(wanted).collect()
                 for file, start, rows in self.slices
             )
-            if tuple(_footer(file) for file, _, _ in self.slices) != self.footers:
+            if tuple(fingerprint(file) for file, _, _ in self.slices) != self.footers:
                 raise changed(self.root)
         return frame
 
-    def read(self, names: Collection[str]) -> Table:
-        return frames.from_polars(self.root, self.frame(names), "file")
+    def pick(self, names: Collection[str], keep: Keep | None, others: Collection[str]) -> Table:
+        frame = self.frame({*names, *others})
+        frame = pl.DataFrame([column for column in frame if column.name in names])
+        frame = frame.filter(keep(frame.height)) if keep else frame
+        return frames.from_polars(self.root, frame, "file")
 
 
 def stream(path: Path) -> Stream:
@@ -60,7 +62,7 @@ def stream(path: Path) -> Stream:
             f"The folder {path} holds no Parquet file. Give a file, or a folder of them."
         )
     with _explained(path):
-        footers = {file: _footer(file) for file in files}
+        footers = {file: fingerprint(file) for file in files}
         schemas = [_scan(file, root, 0, 0).collect_schema() for file in files]
         schema = _shared_schema(schemas, root.is_dir())
         layout = frames.from_polars(path, schema.to_frame(), "file").layout
@@ -70,7 +72,7 @@ def stream(path: Path) -> Stream:
         Slices(root, schema, tuple(layout.names), tuple(group), tuple(footers[x[0]] for x in group))
         for group in groups
     ]
-    return Stream(path, layout, lambda: parts).guarded(files)
+    return Stream(path, layout, lambda: parts, cells=sum(lengths) * len(schema)).guarded(files)
 
 
 def frame(path: Path) -> pl.DataFrame:
@@ -123,12 +125,6 @@ def _files(folder: Path) -> list[Path]:
             with path.open("rb") as file:
                 files += [path] * (file.read(4) == b"PAR1" or path.suffix == ".parquet")
     return files
-
-
-def _footer(path: Path) -> int:
-    with path.open("rb") as file:
-        file.seek(max(path.stat().st_size - 65_536, 0))
-        return zlib.crc32(file.read())
 
 
 def _stored(path: Path, start: int, rows: int) -> pl.LazyFrame:

@@ -1,12 +1,13 @@
 """A table as a sequence of parts, each of which fits in memory and can be read on its own."""
 
 import os
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
-from tabveil.io.read.cells import Layout, Table
+from tabveil.io.read.cells import Keep, Layout, Table
 from tabveil.runtime.errors import TabveilError
 
 
@@ -15,6 +16,27 @@ class Part(Protocol):
 
     def read(self, names: Collection[str]) -> Table:
         """At least these columns. Reading again gives the same rows."""
+
+
+class Sparing(ABC):
+    """A part that can pass over rows and columns before it sorts out their cells, which is dear."""
+
+    @abstractmethod
+    def pick(self, names: Collection[str], keep: Keep | None, others: Collection[str]) -> Table:
+        """See `picked`."""
+
+    def read(self, names: Collection[str]) -> Table:
+        return self.pick(names, None, ())
+
+
+def picked(
+    part: Part, names: Collection[str], keep: Keep | None = None, others: Collection[str] = ()
+) -> Table:
+    """Only the columns `names`, of the rows to `keep`. Damage in the `others` is refused too."""
+    if isinstance(part, Sparing):
+        return part.pick(names, keep, others).only(names)
+    table = part.read([*names, *others]).only(names)
+    return table.keep(keep(table.rows)) if keep else table
 
 
 @dataclass(frozen=True)
@@ -34,6 +56,8 @@ class Stream:
     parts: Callable[[], Iterable[Part]]
     """One or more, the same each time that it is called."""
     in_memory: bool = False
+    cells: float = 0
+    """A guess, which only saves trying to hold a table that is far too large."""
 
     @classmethod
     def of(cls, name: object, table: Table) -> "Stream":

@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import polars as pl
@@ -14,7 +14,7 @@ from tabveil.runtime.errors import TabveilError
 
 SEPARATORS = "\t;|,"
 _MOST_PLAIN_COLUMNS = 300
-"""Past it, the pattern of a line is too large to be quick."""
+"""Past it, the pattern of a line with quotation marks is too large to be quick."""
 _MOST_LINES = 100
 """About two pages: a longer cell is likelier to be a stray quotation mark than someone's note."""
 _SPANNING = (
@@ -52,6 +52,10 @@ class Records:
         if 1 < len(row) < self._shortest:
             self._shortest = len(row)
         return row
+
+    def twin(self) -> "Records":
+        """A reader that stands where this one does, and makes remarks of its own."""
+        return replace(self, remarks=Remarks(), _firsts=dict(self._firsts))
 
     def _quoted(self, line: str, more: Iterator[str]) -> list[str]:
         seen, start = [self._counted(line)], self.number
@@ -162,10 +166,18 @@ def is_plain(text: str, separator: str, end: str, width: int) -> bool:
 
     Polars reads such text many times quicker, and gives the cells that `Records` would.
     """
-    if separator not in SEPARATORS or not 1 < width <= _MOST_PLAIN_COLUMNS:
+    if separator not in SEPARATORS or width < 2:
         return False
     half = limits.LINE_CHARACTERS // 2
     if any(text.find(end, at, at + half) < 0 for at in range(0, len(text) - half, half)):
+        return False
+    if '"' not in text:  # Then its marks alone decide, and counting them is quicker still.
+        others = bytes(set(range(256)) - set(f"{separator}\r\n".encode()))
+        marks, line = text.encode().translate(None, others), separator * (width - 1) + end
+        lines = len(marks) // len(line)
+        whole = text.endswith(end) and (len(end) == 1 or text.count(end) == lines)
+        return whole and marks == line.encode() * lines
+    if width > _MOST_PLAIN_COLUMNS:
         return False
     cell = f'(?:[^"\\r\\n{separator}]*|"(?:[^"\\r\\n]|"")*")'
     pattern = f"\\A(?:{cell}(?:[{separator}]{cell}){{{width - 1}}}{end})*\\z"

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from tabveil.io.read.cells import Cells, Layout, Table
+from tabveil.io.read.cells import Cells, Keep, Layout, Table
 from tabveil.io.read.decimals import exact_mark
 from tabveil.io.read.dialect import Dialect
 from tabveil.io.read.formats import held, open_stream
 from tabveil.io.read.header import NOTHING, Expected
-from tabveil.io.read.parts import Part, Stream, changed
-from tabveil.io.read.value_counts import KEPT_TEXTS, ValueCounts
+from tabveil.io.read.parts import Part, Sparing, Stream, changed, picked
+from tabveil.io.read.value_counts import KEPT_TEXTS, PartCounts, ValueCounts
 from tabveil.runtime import limits
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import warn
@@ -30,6 +30,8 @@ class Source:
     progress: Progress = quiet
     decimal: str = "."
     _singles: dict[str, Table] = field(default_factory=dict, init=False)
+    _unfit: set[str] = field(default_factory=set, init=False)
+    """Columns whose texts are too long for `_fetch`."""
 
     @classmethod
     def of(cls, table: Table, name: object = "The table") -> "Source":
@@ -43,8 +45,21 @@ class Source:
     @cached_property
     def value_counts(self) -> ValueCounts:
         if self.table is not None:
-            return ValueCounts(self.table.rows, self.table.bulk, self.table.remarks)
-        return ValueCounts.total(self.map(ValueCounts.of))
+            return ValueCounts(
+                self.table.rows, self.table.bulk, self.table.remarks, lengths=[self.table.rows]
+            )
+        return self._counted(self.layout.names, limits.most_texts(len(self.layout.names)))
+
+    def _counted(self, names: list[str], most_texts: float) -> ValueCounts:
+        total = ValueCounts()
+
+        def reads() -> Iterator[Callable[[], Table]]:
+            for part in self.stream.parts():
+                wanted = [name for name in names if name not in total.partial] or names[:1]
+                yield partial(picked, part, wanted, None, [x for x in names if x not in wanted])
+
+        total.add_up(self._over(PartCounts.of, reads()), names, most_texts)
+        return total
 
     def texts(self, name: str) -> tuple[Cells, Array]:
         """A column's texts, and the rows that have each. Of very many, only the first."""
@@ -69,11 +84,14 @@ class Source:
         if self.table is not None:
             yield job(self.table)
             return
-        work = partial(_on_part, job, self.layout.names if names is None else names, self.decimal)
-        total, done = self.value_counts.rows if "value_counts" in vars(self) else 0, 0
-        for rows, result in self.executor.map(work, self.stream.parts()):
-            done += rows
-            self.progress("Passing over the rows", done / (total or done + 1e7))
+        names = self.layout.names if names is None else names
+        yield from self._over(job, (partial(picked, part, names) for part in self.stream.parts()))
+
+    def _over(self, job: Callable[[Table], T], reads: Iterator[Callable[[], Table]]) -> Iterator[T]:
+        total = len(self.value_counts.lengths) if "value_counts" in vars(self) else 0
+        work = partial(_on_part, job, self.decimal)
+        for done, result in enumerate(self.executor.map(work, reads), 1):
+            self.progress("Passing over the rows", done / (total or done + 50))
             yield result
         self.progress("Passing over the rows", 1)
 
@@ -83,7 +101,9 @@ class Source:
     def summands(self, job: Callable[[Table], T], names: Sequence[str]) -> Iterator[T]:
         """As `map`, for a job that heeds the rows' weights and not their order."""
         name, *others = names
-        if others or name in self.value_counts.partial:
+        if not others and name in self.value_counts.partial and name not in self._singles:
+            self._fetch(name)
+        if others or (name in self.value_counts.partial and name not in self._singles):
             return self.map(job, names)
         if name not in self._singles and self.table is not None:
             cells, weights = {name: self.table.cells[name].distinct}, self.table.counts(name)
@@ -91,6 +111,25 @@ class Source:
         elif name not in self._singles:
             self._singles[name] = self.value_counts.table(name, self.layout, self.decimal)
         return iter([job(self._singles[name])])
+
+    def _fetch(self, name: str) -> None:
+        """Count a column that has too many texts after all, if the table is short enough.
+
+        The next such columns come with it, as each question is put to one after another.
+        """
+        counts = self.value_counts
+        room = limits.PART_CELLS // max(counts.rows, 1)
+        if counts.rows > limits.held_rows(1) or name in self._unfit:
+            return
+        crowded = [x for x in self.layout.names if x in counts.partial and x not in self._unfit]
+        for other in crowded:
+            self._singles.pop(other, None)
+        start = crowded.index(name)
+        batch = (crowded[start:] + crowded[:start])[: max(room, 1)]
+        found = self._counted(batch, np.inf)
+        self._unfit.update(found.partial)
+        for other in (x for x in batch if x not in found.partial):
+            self._singles[other] = found.table(other, self.layout, self.decimal)
 
     def keeping(self, masks: Sequence[Array], names: Collection[str]) -> "Source":
         """Only the columns `names`, and the rows that each part's mask has. See `packed`."""
@@ -120,11 +159,16 @@ def open_source(
 
     The decimal mark is a point unless the dialect gives it: see `Source.with_decimal`.
     """
-    stream, executor = open_stream(data, dialect, expected), executor or Threads()
+    stream, executor = open_stream(data, dialect, expected, executor), executor or Threads()
     here = isinstance(executor, Threads)
     if stream.in_memory and not here:
         warn("A cluster reads only CSV and Parquet files. This table is counted here.")
-    table = held(stream, most_cells or limits.HELD_CELLS) if here or stream.in_memory else None
+    table = None
+    if most_cells and (here or stream.in_memory):
+        table = held(stream, most_cells)
+    elif stream.in_memory or (here and stream.cells <= 2 * limits.HELD_CELLS):
+        # A table too short to be sampled may have longer texts, or each question would take a pass.
+        table = held(stream, limits.HELD_CELLS, limits.held_rows(len(stream.layout.names)))
     source = Source(stream, executor, progress=progress)
     source = source if table is None else Source.of(table, stream.name)
     return source.with_decimal(stream.layout.decimal or ".")
@@ -136,20 +180,22 @@ def packed(keep: Array) -> Array:
 
 
 @dataclass(frozen=True)
-class _Kept:
+class _Kept(Sparing):
     name: object
     part: Part
     mask: Array
 
-    def read(self, names: Collection[str]) -> Table:
-        table, keep = self.part.read(names), np.trim_zeros(np.unpackbits(self.mask), "b")[:-1]
-        if keep.size != table.rows:
-            raise changed(self.name)
-        return table.only(names).keep(keep.view(bool))
+    def pick(self, names: Collection[str], keep: Keep | None, others: Collection[str]) -> Table:
+        def both(rows: int) -> Array:
+            mask = np.trim_zeros(np.unpackbits(self.mask), "b")[:-1].view(bool)
+            if mask.size != rows:
+                raise changed(self.name)
+            if keep:
+                mask[mask.copy()] = keep(int(mask.sum()))
+            return mask
+
+        return picked(self.part, names, both, others)
 
 
-def _on_part(
-    job: Callable[[Table], T], names: Collection[str], decimal: str, part: Part
-) -> tuple[int, T]:
-    table = part.read(names).only(names)
-    return table.rows, job(table.with_decimal(decimal))
+def _on_part(job: Callable[[Table], T], decimal: str, read: Callable[[], Table]) -> T:
+    return job(read().with_decimal(decimal))

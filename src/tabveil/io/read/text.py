@@ -20,12 +20,19 @@ from tabveil.runtime.files import unreadable
 
 Opener = Callable[[], io.BufferedReader]
 
+GZIP = b"\x1f\x8b"
 _MIXED = "utf-8 or cp1252"
 _MARKS = {rb"\xff\xfe\0\0|\0\0\xfe\xff": "utf-32", rb"\xff\xfe|\xfe\xff": "utf-16"}
 _MARKS |= {rb"([^\0]\0){2}": "utf-16-le", rb"(\0[^\0]){2}": "utf-16-be"}
 _JOINTS = re.compile("(?<![^\r\n])[\ufeff\x1a]{1,4}|(?<!\0)\0{1,999}+(?=[,;\t|\r\n])")
 """Files that were joined keep their marks of a start and of an end, and some pad cells with NUL."""
-_strays = threading.local()
+
+
+class _Strays(threading.local):
+    count = 0
+
+
+_strays = _Strays()
 
 
 def _mend(codec: str, error: UnicodeError) -> tuple[str, int]:
@@ -86,7 +93,7 @@ def opened(path: Path, opener: Opener, dialect: Dialect, end: str) -> Iterator[T
     """Plain or gzipped. Only `end` ends a line, unless the dialect says that any break does."""
     try:
         with opener() as raw:
-            file = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+            file = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == GZIP else raw
             marked = (name for mark, name in _MARKS.items() if re.match(mark, file.peek(4)))
             encoding = dialect.encoding or next(marked, None)
             if dialect.header_row == 0 and encoding != dialect.encoding:

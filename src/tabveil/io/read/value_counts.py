@@ -8,13 +8,28 @@ from dataclasses import dataclass, field
 
 import polars as pl
 
-from tabveil.io.read.cells import Cells, Layout, Remarks, Table
+from tabveil.io.read.cells import BYTES_FOR_A_CELL, Cells, Layout, Remarks, Table
+from tabveil.runtime import limits
 
-_MOST_BYTES = 40_000_000
-"""Of all columns. Parsing the texts as numbers and dates takes several times as much."""
-_BYTES_FOR_A_TEXT = 24
 KEPT_TEXTS = 20_000
 """Of a column that has too many. They serve the checks that warn the steward."""
+
+
+@dataclass(frozen=True)
+class PartCounts:
+    rows: int
+    remarks: Remarks
+    counts: dict[str, pl.DataFrame]
+
+    @classmethod
+    def of(cls, table: Table) -> "PartCounts":
+        counts = {
+            name: pl.DataFrame({"text": cells.texts, "count": table.counts(name)}).filter(
+                pl.col("count") > 0
+            )
+            for name, cells in table.cells.items()
+        }
+        return cls(table.rows, table.remarks, counts)
 
 
 @dataclass
@@ -25,47 +40,50 @@ class ValueCounts:
     remarks: Remarks = field(default_factory=Remarks)
     counts: dict[str, pl.DataFrame] = field(default_factory=dict)
     """`text` and `count`, in order of appearance."""
-    partial: set[str] = field(default_factory=set)
-    """The columns with too many texts, of which `counts` has only the first."""
+    partial: dict[str, int] = field(default_factory=dict)
+    """The columns with too many texts, of which `counts` has only the first; and how many each is
+    known to have."""
+    lengths: list[int] = field(default_factory=list)
+    """Each part's rows."""
 
-    @classmethod
-    def of(cls, table: Table) -> "ValueCounts":
-        counts = {
-            name: pl.DataFrame({"text": cells.texts, "count": table.counts(name)}).filter(
-                pl.col("count") > 0
-            )
-            for name, cells in table.cells.items()
-        }
-        return cls(table.rows, table.bulk, table.remarks, counts)
-
-    @classmethod
-    def total(cls, parts: Iterable["ValueCounts"]) -> "ValueCounts":
-        total = cls()
+    def add_up(self, parts: Iterable[PartCounts], names: list[str], most_texts: float) -> None:
+        """A part may lack the columns that were `partial` when it was asked for."""
+        piles: dict[str, list[pl.DataFrame]] = {name: [] for name in names}
+        seen, sizes = dict.fromkeys(names, 0), dict.fromkeys(names, 0)
         for part in parts:
-            total.rows, total.bulk = total.rows + part.rows, total.bulk + part.bulk
-            total.remarks.update(part.remarks)
-            for name in part.counts.keys() - total.partial:
-                both = pl.concat([total.counts.get(name, part.counts[name][:0]), part.counts[name]])
-                total.counts[name] = both.group_by("text", maintain_order=True).sum()
-            total._shrink()
-        return total
+            self.lengths.append(part.rows)
+            self.remarks.update(part.remarks)
+            for name, pile in piles.items():
+                pile.append(part.counts[name])
+                seen[name] += part.rows
+                sizes[name] += int(pile[-1]["text"].estimated_size())
+                # Seldom enough for time to stay linear.
+                waiting = sum(map(len, pile[1:]))
+                if waiting > max(len(pile[0]), 1000) or len(pile) > 50:
+                    pile[:] = [_summed(pile)]
+            self._shrink(piles, most_texts)
+        self.counts |= {name: _summed(pile) for name, pile in piles.items()}
+        self.rows = sum(self.lengths)
+        texts = sum(sizes[name] * self.rows // max(seen[name], 1) for name in names)
+        self.bulk = self.rows * len(names) + texts // BYTES_FOR_A_CELL
 
-    def _shrink(self) -> None:
-        sizes = {
-            name: counts["text"].str.len_bytes().cast(pl.Int64).sum()
-            + _BYTES_FOR_A_TEXT * len(counts)
-            for name, counts in self.counts.items()
-            if name not in self.partial
-        }
-        while sum(sizes.values()) > _MOST_BYTES:
-            largest = max(sizes, key=sizes.__getitem__)
-            self.partial.add(largest)
+    def _shrink(self, piles: dict[str, list[pl.DataFrame]], most_texts: float) -> None:
+        sizes = {name: pile[0].estimated_size() for name, pile in piles.items()}
+        crowded = [name for name, pile in piles.items() if len(pile[0]) >= most_texts]
+        for name in sorted(sizes, key=lambda name: (name not in crowded, -sizes[name])):
+            if name not in crowded and sum(sizes.values()) <= limits.TEXTS_BYTES:
+                return
+            counts = _summed(piles.pop(name))
+            self.partial[name], first = len(counts), counts.head(KEPT_TEXTS)
             # Through Python, as a slice would keep all the texts alive.
-            first = self.counts[largest].head(KEPT_TEXTS)
-            self.counts[largest] = pl.DataFrame(first.to_dict(as_series=False), first.schema)
-            del sizes[largest]
+            self.counts[name] = pl.DataFrame(first.to_dict(as_series=False), first.schema)
+            del sizes[name]
 
     def table(self, name: str, layout: Layout, decimal: str) -> Table:
         """One column, with a weighted row for each text."""
         texts, counts = self.counts[name]
         return Table(layout, {name: Cells.each(texts, decimal)}, weights=counts.to_numpy())
+
+
+def _summed(pile: list[pl.DataFrame]) -> pl.DataFrame:
+    return pl.concat(pile).group_by("text", maintain_order=True).sum() if pile[1:] else pile[0]
