@@ -70,7 +70,7 @@ def entry(**entries):
 @pytest.mark.parametrize(
     ("name", "change", "words"),
     [
-        ("release.json", entry(format=3), "newer tabveil"),
+        ("release.json", entry(format=2), "newer tabveil"),
         ("release.json", entry(channel="os.system"), "newer tabveil"),
         ("release.json", entry(strength=7), "damaged"),
         ("release.json", entry(columns=[]), "damaged"),

@@ -6,7 +6,7 @@ import pytest
 
 from support.hiding import drawn, fitted, problem_of, score, spent, staff
 from tabveil import TabveilError
-from tabveil.hiding.coupling import couple
+from tabveil.hiding.transport.channel import couple
 
 SOURCE, TARGET = np.array([0.4, 0.1, 0.1, 0.35, 0.05]), np.array([0.1, 0.2, 0.4, 0.1, 0.2])
 
@@ -15,7 +15,7 @@ def coupled(ordered, width, rows=100_000):
     rng = np.random.default_rng(0)
     before = rng.choice(5, rows, p=SOURCE)
     source, target = (np.tile(p, (rows, 1)).astype(np.float32) for p in (SOURCE, TARGET))
-    after = couple(source, target, before, ordered, np.full(rows, width), rng.random((rows, 3)))
+    after = couple(source, target, before, ordered, width, rng.random((rows, 3)))
     return before, after, np.bincount(after) / rows
 
 

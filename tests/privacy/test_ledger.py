@@ -11,7 +11,7 @@ from support.runs import CLINIC_SCHEMA, clinic, synth
 from tabveil import TabveilError
 from tabveil.privacy.accountant import Accountant, Budget, Charge, rho_of
 from tabveil.privacy.ledger import charge_ledger, read_ledger
-from tabveil.synth import pipeline
+from tabveil.synth.pipeline import learning
 
 ONE = Budget.of(1, 1e-9, thresholds=False)
 
@@ -85,7 +85,7 @@ def test_the_charge_is_on_disk_before_the_first_question(tmp_path, monkeypatch):
         assert not curator.accountant.charges
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(pipeline, "survey", crash)
+    monkeypatch.setattr(learning, "survey", crash)
     with pytest.raises(KeyboardInterrupt):
         synth(clinic(100), ledger=tmp_path / "l")
     assert len(read_ledger(tmp_path / "l").runs) == 1

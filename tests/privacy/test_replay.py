@@ -17,13 +17,13 @@ from tabveil.privacy import curator
 from tabveil.privacy.curator import Curator
 from tabveil.privacy.unit import PrivacyUnit
 from tabveil.rules import enforce
-from tabveil.synth import pipeline
 from tabveil.synth.generate import gem, rap
 from tabveil.synth.generate.mixture.fit import MixtureFitter
 from tabveil.synth.generate.particles import fit as particles
 from tabveil.synth.generate.particles.problem import ParticleSettings
 from tabveil.synth.generate.pgm import fit as pgm
 from tabveil.synth.methods import METHODS
+from tabveil.synth.pipeline import learning
 
 HEADER = "ward,age,fee,came,left\n"
 SCHEMA = {
@@ -203,7 +203,7 @@ def exact_row_count(patch):
 
 
 def leaked_maximum(patch):
-    survey = pipeline.survey
+    survey = learning.survey
 
     def leaky(curator, *rest):
         findings = survey(curator, *rest)
@@ -211,7 +211,7 @@ def leaked_maximum(patch):
         findings.columns["age"] = replace(findings.columns["age"], high=largest)
         return findings
 
-    patch.setattr(pipeline, "survey", leaky)
+    patch.setattr(learning, "survey", leaky)
 
 
 def understated_moments(patch):

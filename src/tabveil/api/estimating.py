@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from tabveil.api.saved import load_release
 from tabveil.columns.analysis import all_analyses
 from tabveil.columns.schema import load_schema
 from tabveil.io.read.dialect import Dialect
@@ -14,7 +15,7 @@ from tabveil.runtime.progress import Progress, quiet
 from tabveil.synth import verification
 from tabveil.synth.analyses import table
 from tabveil.synth.analyses.results import Result
-from tabveil.synth.release.release import Release, load
+from tabveil.synth.release.release import Release
 from tabveil.synth.request import Request
 
 
@@ -29,7 +30,7 @@ def estimate_saved(
     table.check_level(level)
     table.check_format(output)
     check_outputs([output], [saved])
-    release = load(saved)
+    release = load_release(saved)
     tables = [
         [text] if text in release.columns else [name.strip() for name in text.split(",")]
         for text in shares
@@ -91,7 +92,12 @@ def verified(
     table.check_format(output)
     declared = load_schema(schema)
     check_outputs([output, ledger], [path_of(saved), path_of(data), *declared.files])
-    release = saved if isinstance(saved, Release) else load(saved)
+    release = saved if isinstance(saved, Release) else load_release(saved)
+    if release.guarantee.top:
+        raise TabveilError(
+            "verify does not take a release of linked tables or histories. Declare the analyses "
+            "when it is made, with --analysis or in the schema."
+        )
     analyses = all_analyses(declared.analyses, formulas, release.columns)
     if not analyses:
         raise TabveilError('There is nothing to verify. Give --analysis "died ~ age + sex".')

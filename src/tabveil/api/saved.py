@@ -1,22 +1,38 @@
 """Open a .tvl file of either kind, and sample one."""
 
+import zipfile
+from pathlib import Path
 from typing import Any
 
 from tabveil.io import archive
-from tabveil.io.write import format_of
 from tabveil.runtime.errors import TabveilError
 from tabveil.runtime.files import PathLike, check_outputs
 from tabveil.runtime.progress import Progress
-from tabveil.synth.release import release
+from tabveil.synth.release import store
+from tabveil.synth.release.release import Release
 
 
 def load(path: PathLike) -> Any:
     """The `Release` or the `Mechanism` that its `save` method, or `--save`, wrote."""
     if archive.read(path, lambda *opened: archive.read_manifest(*opened)["kind"]) != "mechanism":
-        return release.load(path)
+        return load_release(path)
     from tabveil.hiding import mechanism, store
 
     return mechanism.Mechanism(store.load(path))
+
+
+def load_release(path: PathLike) -> Release:
+    return archive.read(path, _release_in)
+
+
+def _release_in(path: PathLike, opened: zipfile.ZipFile) -> Release:
+    document = archive.read_manifest(path, opened)
+    if document["kind"] != "linked synthesis":
+        return Release(*store.unpacked(path, document, opened))
+    from tabveil.synth.linked.release import LinkedRelease
+    from tabveil.synth.linked.store import unpacked
+
+    return LinkedRelease(unpacked(path, document, opened))
 
 
 def sample_saved(
@@ -28,11 +44,11 @@ def sample_saved(
     device: str,
     seed: int | None,
     progress: Progress,
-) -> tuple[release.Release, int]:
+) -> tuple[Release, int]:
     """`load`, `refit` and `write`. Also returns the number of rows."""
-    format_of(output, rows)
-    check_outputs([output], [saved])
-    found = release.load(saved)
+    found = load_release(saved)
+    found._check_output(output, rows)
+    check_outputs([] if Path(output).is_dir() else [output], [saved])
     conditions = _conditions(given, found.columns)
     if generator or device != "cpu":
         found = found.refit(generator, device=device, seed=seed, progress=progress)

@@ -4,7 +4,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-from tabveil.columns.schema import load_schema
+from tabveil.columns.schema import Schema, load_schema
+from tabveil.columns.tree import tree_of
+from tabveil.io.database import check_database_output, kind_of
+from tabveil.io.read.database import Database, is_database, open_database
 from tabveil.io.read.dialect import Dialect
 from tabveil.io.write import format_of
 from tabveil.privacy.noise import ExactNoise
@@ -29,6 +32,7 @@ def synthesize(
     analyses: str | Sequence[str] = (),
     person: str | None = None,
     max_rows: int | None = None,
+    order: str | None = None,
     rare: Literal["bucket", "omit"] = "bucket",
     logic: bool | None = None,
     dialect: Dialect | None = None,
@@ -46,7 +50,8 @@ def synthesize(
     """Measure a table under (epsilon, delta) differential privacy. Each call spends anew.
 
     Args:
-        data: A path, or a pandas, Polars or Arrow table.
+        data: A path, or a pandas, Polars or Arrow table. Linked tables are a folder, a workbook,
+            a SQLite file or a dictionary of tables, and a sample of them is a dictionary.
         schema: A TOML file, or a dictionary of that shape. The rest is learnt privately.
         method: "auto", "privpgd", "aim", "mst", "rap", "gem" or "gsd".
         generator: Fits the method's measurements in place of its own: "mixture", "particles",
@@ -56,7 +61,9 @@ def synthesize(
         analyses: Formulas such as "died ~ age + sex", beside the schema's analyses. They take up
             to 30% of the budget. `Release.estimate` gives their results, and the rows agree.
         person: The column that identifies a person. It is never released.
-        max_rows: How many rows of each person are used.
+        max_rows: How many rows of each person are used. With `order`, it may be left out.
+        order: The column that orders a person's rows. The release then has whole histories, each
+            with a new id.
         rare: Whether rare undeclared categories go to a named bucket, or are left out.
         logic: Whether to look for totals, skip patterns and the like, and keep them exactly. By
             default it does, unless the schema leaves nothing to learn.
@@ -74,12 +81,16 @@ def synthesize(
         progress: Called with the name of a stage and the share of it that is done.
     """
     check_rows(rows)
-    if output is not None:
-        format_of(output, rows)
-    elif rows is not None:
+    if output is None and rows is not None:
         raise TabveilError("rows goes with output. To get rows as a table, call sample(rows).")
     declared = load_schema(schema)
-    check_outputs([output, save, card, ledger], [path_of(data), *declared.files])
+    if is_database(data, bool(declared.tables)):
+        data = open_database(data)
+        _check_for_database(data, declared, output, [save, card, ledger])
+    else:
+        if output is not None:
+            format_of(output, rows)
+        check_outputs([output, save, card, ledger], [path_of(data), *declared.files])
     request = Request(
         epsilon=epsilon,
         delta=delta,
@@ -91,6 +102,7 @@ def synthesize(
         analyses=analyses,
         person=person,
         max_rows=max_rows,
+        order=order,
         rare=rare,
         logic=logic,
         dialect=dialect or Dialect(),
@@ -103,7 +115,7 @@ def synthesize(
     )
     before = _stamp(save)
     try:
-        release = pipeline.run(data, request, ExactNoise(), progress)
+        release = _run(data, request, progress)
         if output is not None:
             release.write(output, rows, seed=seed, progress=progress)
         if card is not None:
@@ -116,6 +128,28 @@ def synthesize(
             )
         raise
     return release
+
+
+def _run(data: Any, request: Request, progress: Progress) -> Release:
+    if not isinstance(data, Database) and request.order is None:
+        return pipeline.run(data, request, ExactNoise(), progress)
+    from tabveil.synth.linked.pipeline import run
+
+    return run(data, request, ExactNoise(), progress)
+
+
+def _check_for_database(
+    database: Database, schema: Schema, output: PathLike | None, others: list[PathLike | None]
+) -> None:
+    tree, inputs = tree_of(schema, database.catalogue), [*database.inputs, *schema.files]
+    files = [x for x in map(path_of, database.data.values()) if x is not None]
+    if output is not None:
+        names = [*tree.tables, *tree.public]
+        check_database_output(output, names, inputs, database.suffixes)
+        is_folder = kind_of(output) == "folder"
+        written = [Path(output, x + database.suffixes[x]) for x in names] if is_folder else [output]
+        others = [*others, *written * (not is_folder or Path(output).is_dir())]
+    check_outputs(others, [*files, *schema.files])
 
 
 def _stamp(path: PathLike | None) -> int | None:

@@ -41,10 +41,6 @@ def _problem_flags(
     observe: Annotated[
         str, _method("With 'useful', new rows need no sensitive column.", "full|useful")
     ] = "full",
-    keep_shares: Annotated[
-        bool, _method("Keep each column's own distribution.", "", "--keep-shares")
-    ] = False,
-    even: Annotated[bool, _method("Change every group about as much.", "", "--even")] = False,
     device: flags.Device = "cpu",
     seed: Seed = None,
 ) -> None:

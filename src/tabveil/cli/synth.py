@@ -19,7 +19,11 @@ _SHOWN_RULES = 12
 Output = Annotated[
     Path,
     _file(
-        "The table: .csv, .tsv, .csv.gz, .parquet, .xlsx, .dta or .sav.", "OUT", "--output", "-o"
+        "The table: .csv, .tsv, .csv.gz, .parquet, .xlsx, .dta or .sav. For linked tables: a "
+        "folder, .xlsx or .sqlite.",
+        "OUT",
+        "--output",
+        "-o",
     ),
 ]
 Rows = Annotated[int | None, _file("Rows to write. By default, about as many as the input.", "N")]
@@ -33,6 +37,7 @@ def synth(
     delta: Annotated[float, _privacy("Keep it far below 1 / rows.", "D")] = 1e-9,
     person: Annotated[str | None, _privacy("Protect all rows with one id.", "COLUMN")] = None,
     max_rows: Annotated[int | None, _privacy("Rows to use from each person.", "K")] = None,
+    order: Annotated[str | None, _privacy("Keep histories, in this order.", "COLUMN")] = None,
     ledger: Annotated[Path | None, _privacy("The total of all runs on this table.", "FILE")] = None,
     cap: Annotated[float | None, _privacy("Store a limit on the ledger's epsilon.", "E")] = None,
     cap_delta: Annotated[float | None, _privacy("Its delta. Default: 10 x --delta.", "D")] = None,
@@ -59,9 +64,8 @@ def synth(
     dialect: tabveil.Dialect,
     quiet: flags.Quiet = False,
 ) -> None:
-    """Make a differentially private synthetic copy of a table."""
+    """Make a differentially private synthetic copy of a table, or of linked tables."""
     from tabveil.cli.terminal import Terminal
-    from tabveil.io.write import rows_held
 
     if cap_delta is not None and cap is None:
         raise TabveilError("--cap-delta goes with --cap. Give both.")
@@ -77,6 +81,7 @@ def synth(
             analyses=analysis or (),
             person=person,
             max_rows=max_rows,
+            order=order,
             rare=rare,  # type: ignore[arg-type]
             logic=logic,
             dialect=dialect,
@@ -102,9 +107,9 @@ def synth(
         terminal.say(f"  {rule}")
     if more := len(release.logic[_SHOWN_RULES:]):
         terminal.say(f"  and {more} more, which --card lists.")
-    written = rows_held(output, release.rows) if rows is None else rows
-    terminal.say(f"Wrote {written:,} rows to {output}: {release.guarantee}.")
-    if measured := release._record.analyses:
+    written = release._default_rows(output) if rows is None else rows
+    terminal.say(f"Wrote {release._counted_as(written)} to {output}: {release.guarantee}.")
+    if measured := release._measured:
         if save:
             terminal.say(f"For the estimates and their intervals: tabveil estimate {save}")
         else:
@@ -135,7 +140,8 @@ def sample(
         release, written = sample_saved(
             saved, output, rows, given or [], generator, device, seed, terminal.progress
         )
-    terminal.say(f"Wrote {written:,} rows to {output}: {release.guarantee}. No budget was spent.")
+    what = release._counted_as(written)
+    terminal.say(f"Wrote {what} to {output}: {release.guarantee}. No budget was spent.")
 
 
 @flags.with_file_flags

@@ -3,7 +3,7 @@
 import functools
 import math
 import numbers
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from tabveil.privacy.noise import epsilon_of
@@ -77,8 +77,8 @@ def rho_of(epsilon: float, delta: float) -> float:
 class Accountant:
     """Adds up charges exactly, and refuses the one that would pass the budget."""
 
-    def __init__(self, budget: Budget) -> None:
-        self.budget = budget
+    def __init__(self, budget: Budget, whole: "Accountant | None" = None) -> None:
+        self.budget, self._whole = budget, whole
         self.charges: list[Charge] = []
         self.held_back = 0.0
         """Rho that `rho_left` leaves out, so that a later step finds it unspent."""
@@ -96,6 +96,10 @@ class Accountant:
     def delta_left(self) -> float:
         return float(self._delta) * (1 - 1e-9)
 
+    def part(self, rho: float, delta: float = 0.0) -> "Accountant":
+        """For a step that may spend so much. Its charges are made here too."""
+        return Accountant(replace(self.budget, rho=rho, threshold_delta=delta), self)
+
     def charge(self, charge: Charge) -> None:
         if not (0 < charge.rho < math.inf and 0 <= charge.delta < 1):
             raise TabveilError(f"{charge} is not a valid cost: rho must be positive and finite.")
@@ -105,6 +109,8 @@ class Accountant:
                 f"delta {charge.delta:.3g}, but rho {float(self._rho):.6g} and delta "
                 f"{float(self._delta):.3g} are left."
             )
+        if self._whole is not None:
+            self._whole.charge(charge)
         self._rho -= Fraction(charge.rho)
         self._delta -= Fraction(charge.delta)
         self.charges.append(charge)

@@ -1,7 +1,9 @@
 """The only door to the private rows."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -13,14 +15,15 @@ from tabveil.columns.encode.scores import RowVectors
 from tabveil.io.read.cells import Remarks, remark_lines
 from tabveil.io.read.source import Source
 from tabveil.measurements.evidence import Marginal, Moments
-from tabveil.measurements.queries import Embedding, Query, shape_of
+from tabveil.measurements.queries import Embedding, Query, cells_of, shape_of
 from tabveil.privacy import raw, vetting
 from tabveil.privacy.accountant import Accountant, Charge
+from tabveil.privacy.contributions import STEPS, Contributions
 from tabveil.privacy.counts import ExactCounts
 from tabveil.privacy.exact import moments_sensitivity
 from tabveil.privacy.noise import Calibration, Noise, Threshold
 from tabveil.privacy.sums import GRID, ExactSums
-from tabveil.privacy.unit import PrivacyUnit
+from tabveil.privacy.unit import Unit
 from tabveil.runtime.arrays import Array
 
 _FRACTIONS = 16
@@ -31,6 +34,12 @@ _LARGEST_COUNT = 1e10
 """Times the two above and 65,535 cells, a score stays within 64 bits."""
 _MOST_KEYS = 250_000
 """About this many keys are kept in memory or given noise, however many rows there are."""
+_FOR_A_RADIUS, _RADII, _LEANING = 0.04, 16, 0.5
+"""The share of a marginal's rho that chooses among so many radii. Judgements."""
+_NOISE_IN_A_CELL = 0.3
+"""In deviations. It would be 0.8, but a fit takes much of it away."""
+_MOST_HELD_CODES = 300_000_000
+"""To shorten people, all codes are held. A larger table is streamed, and has noise to spare."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,26 +55,85 @@ class Candidate:
     """The cells whose error counts, if not all."""
 
 
-class Curator:
-    """Holds the rows and the budget. Every answer is charged first, then computed, then noised."""
+class MarginalCurator:
+    """Holds coded rows and the budget. Each answer is charged, then computed, then noised."""
 
     def __init__(
-        self, source: Source, accountant: Accountant, noise: Noise, unit: PrivacyUnit
+        self, accountant: Accountant, noise: Noise, max_rows: int, people: Contributions | None
     ) -> None:
+        self.accountant, self._noise, self._max_rows = accountant, noise, max_rows
+        self._people = people
+        self.bias_cost = 1.0
+        """What a row that is lost in shortening counts for, beside a row of noise."""
+        self.noisy_rows = 0
+
+    def sigma(self, rho: float) -> float:
+        """The noise that a count would get for `rho`. It depends on no row."""
+        return Calibration(self._max_rows, rho).scale
+
+    def marginal(self, query: Query, rho: float, purpose: str) -> Marginal:
+        """Where a person has several rows, their whole contribution is shortened to a radius."""
+        if self._max_rows == 1 or self._people is None:
+            calibration = self._pay(Charge(purpose, rho), 1)
+            counts = self._noise.add(next(self._exact([query])), calibration)
+            return Marginal(query, counts.reshape(shape_of(query)), calibration.scale)
+        radius, rest = self._radius(self._people, query, rho), rho * (1 - _FOR_A_RADIUS - 1e-9)
+        self.accountant.charge(Charge(purpose, rest))
+        calibration = Calibration(radius, rest)
+        counts = self._noise.add(self._people.shortened(query, radius), calibration)
+        return Marginal(query, counts.reshape(shape_of(query)) / STEPS, calibration.scale / STEPS)
+
+    def choose(self, candidates: Sequence[Candidate], picks: int, rho: float) -> list[Query]:
+        """Up to `picks` badly guessed marginals, no two with the same pair, for `rho` each."""
+        weights = [round(min(max(c.weight, 0), 1) * _WEIGHT_STEPS) for c in candidates]
+        pairs = [_pairs(candidate.query) for candidate in candidates]
+        remaining, sensitivity = list(range(len(candidates))), _FRACTIONS * max(*weights, 1)
+        scores, chosen = None, list[Query]()
+        while remaining and len(chosen) < picks:
+            calibration = self._pay(Charge("selection", rho), sensitivity)
+            if scores is None:
+                exact = self._exact([candidate.query for candidate in candidates])
+                scores = np.array(list(map(_error, candidates, exact))) * np.array(weights)
+            best = remaining[self._noise.best(scores[remaining], calibration)]
+            chosen.append(candidates[best].query)
+            remaining = [i for i in remaining if pairs[i].isdisjoint(pairs[best])]
+        return chosen
+
+    def _radius(self, people: Contributions, query: Query, rho: float) -> int:
+        """The one at which the rows that are lost and the noise add up to least."""
+        calibration = self._pay(Charge("radius", rho * _FOR_A_RADIUS), STEPS)
+        radii = np.unique(np.geomspace(STEPS, STEPS * self._max_rows, _RADII).round().astype(int))
+        # Each unit of radius adds this much noise. At its limit, a third of the people may be cut.
+        price = _NOISE_IN_A_CELL * cells_of(query) / math.sqrt(2 * rho) / self.bias_cost
+        price = min(price, max(self.noisy_rows, 0) / self._max_rows / 3)
+        # A choice that is mostly noise leans to the radius that loses nothing.
+        leaning = np.arange(radii.size)[::-1] * calibration.scale * _LEANING
+        scores = -people.losses(query, radii.tolist()) - (price * radii + leaning).astype(np.int64)
+        return int(radii[self._noise.best(scores, calibration)])
+
+    def _exact(self, queries: Sequence[Query]) -> Iterator[Array]:
+        assert self._people is not None
+        return self._people.marginals(queries)
+
+    def _pay(self, charge: Charge, row_sensitivity: int) -> Calibration:
+        self.accountant.charge(charge)
+        return Calibration(row_sensitivity * self._max_rows, charge.rho)
+
+
+class Curator(MarginalCurator):
+    """Holds a table's cells too."""
+
+    def __init__(self, source: Source, accountant: Accountant, noise: Noise, unit: Unit) -> None:
+        super().__init__(accountant, noise, unit.max_rows, None)
         self._source, capped = unit.capped(source)
-        self._unit, self._noise, self.accountant = unit, noise, accountant
+        self._unit, self._owners = unit, partial(unit.kept_owners, source)
         self._remarks = source.value_counts.remarks + capped
         self._counts = ExactCounts(self._source, (), ())
         self._sums = ExactSums()
         self._shown: tuple[Sequence[str], str | None] = (), None
-        self._noisy_rows = 0
         self._samples: dict[int, Source] = {}
         self._released: set[tuple[str, str]] = set()
         """Each column and text that passed a threshold."""
-
-    def sigma(self, rho: float) -> float:
-        """The noise that a count would get for `rho`. It depends on no row."""
-        return Calibration(self._unit.max_rows, rho).scale
 
     def vet(self, closed: Sequence[Column], marked: Sequence[str]) -> None:
         """Refuse the table or remark on it, before anything is spent. It answers nothing.
@@ -75,7 +143,7 @@ class Curator:
         source, shown = self._source, self._source.shown_decimal(marked)
         self._shown = marked, shown
         vetting.check_declared(source.with_decimal(shown or source.decimal), closed)
-        self._remarks += vetting.large_delta(source, self.accountant.budget.delta)
+        self._remarks += vetting.large_delta(source.value_counts.rows, self.accountant.budget.delta)
         if self._unit.column is None:
             self._remarks += vetting.repeated_ids(source)
 
@@ -90,11 +158,16 @@ class Curator:
         if shown and shown != decimal[0]:
             self._remarks += vetting.misread_decimals(self._source, marked, shown)
 
+    @property
+    def decimal(self) -> str:
+        """The mark that was declared, or last given to `read_with`."""
+        return self._source.decimal
+
     def count(self, rho: float) -> int:
         calibration = self._pay(Charge("row count", rho), 1)
         exact = np.array([self._source.value_counts.rows])
-        self._noisy_rows = int(self._noise.add(exact, calibration)[0])
-        return self._noisy_rows
+        self.noisy_rows = int(self._noise.add(exact, calibration)[0])
+        return self.noisy_rows
 
     def histogram(self, question: Histogram, rho: float, purpose: str, stride: int = 1) -> Array:
         """Of about one row in `stride`, which are held so that they take no pass."""
@@ -112,7 +185,7 @@ class Curator:
     ) -> dict[str, int]:
         """The keys that many rows share, with noisy counts. See `Threshold`."""
         calibration = self._pay(Charge(purpose, rho, delta), 1)
-        threshold = Threshold.of(calibration, delta, self._noisy_rows // _MOST_KEYS)
+        threshold = Threshold.of(calibration, delta, self.noisy_rows // _MOST_KEYS)
         eligible = raw.frequent(self._source, question, threshold.floor)
         found = self._noise.above(eligible, calibration, threshold.bar)
         if isinstance(question, Unlisted):
@@ -150,12 +223,9 @@ class Curator:
 
     def encode(self, columns: Sequence[Column], closed: Sequence[str]) -> None:
         """Fix the codes that the questions below are about. It reveals nothing, so it is free."""
-        self._counts = ExactCounts(self._source, columns, closed)
-
-    def marginal(self, query: Query, rho: float, purpose: str) -> Marginal:
-        calibration = self._pay(Charge(purpose, rho), 1)
-        counts = self._noise.add(next(self._counts.marginals([query])), calibration)
-        return Marginal(query, counts.reshape(shape_of(query)), calibration.scale)
+        self._counts, self._people = ExactCounts(self._source, columns, closed), None
+        if self._max_rows > 1 and 0 < self.noisy_rows * len(columns) <= _MOST_HELD_CODES:
+            self._people = Contributions.of(self._source, columns, closed, self._owners())
 
     def moments(self, embedding: Embedding, rho: float) -> Moments:
         calibration = self._pay(Charge("second moments", rho), moments_sensitivity(embedding))
@@ -181,30 +251,13 @@ class Curator:
         exact = self._sums.total(self._rows(stride), terms, question, radius)
         return self._noise.add(exact, calibration) * (radius / GRID)
 
-    def choose(self, candidates: Sequence[Candidate], picks: int, rho: float) -> list[Query]:
-        """Up to `picks` badly guessed marginals, no two with the same pair, for `rho` each."""
-        weights = [round(min(max(c.weight, 0), 1) * _WEIGHT_STEPS) for c in candidates]
-        pairs = [_pairs(candidate.query) for candidate in candidates]
-        remaining, sensitivity = list(range(len(candidates))), _FRACTIONS * max(*weights, 1)
-        scores, chosen = None, list[Query]()
-        while remaining and len(chosen) < picks:
-            calibration = self._pay(Charge("selection", rho), sensitivity)
-            if scores is None:
-                exact = self._counts.marginals([candidate.query for candidate in candidates])
-                scores = np.array(list(map(_error, candidates, exact))) * np.array(weights)
-            best = remaining[self._noise.best(scores[remaining], calibration)]
-            chosen.append(candidates[best].query)
-            remaining = [i for i in remaining if pairs[i].isdisjoint(pairs[best])]
-        return chosen
+    def _exact(self, queries: Sequence[Query]) -> Iterator[Array]:
+        return self._counts.marginals(queries)
 
     def _rows(self, stride: int) -> Source:
         if stride > 1 and stride not in self._samples:
             self._samples = {stride: raw.thinned(self._source, stride)}
         return self._samples.get(stride, self._source)
-
-    def _pay(self, charge: Charge, row_sensitivity: int) -> Calibration:
-        self.accountant.charge(charge)
-        return Calibration(row_sensitivity * self._unit.max_rows, charge.rho)
 
 
 def _error(candidate: Candidate, exact: Array) -> int:

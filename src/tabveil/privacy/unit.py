@@ -4,6 +4,7 @@ import re
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 import polars as pl
@@ -23,6 +24,23 @@ _ID_NAME = re.compile(
     r"|(?i:(patient|person|subject|user|customer|member|account|record|case|nhs|serial)"
     r"[ _-]?(id|no|nr|num|number)\.?$)"
 )
+
+
+class Unit(Protocol):
+    """What a curator needs to know of whose rows are whose."""
+
+    @property
+    def column(self) -> str | None:
+        """None if each row is a person."""
+
+    @property
+    def max_rows(self) -> int: ...
+
+    def capped(self, source: Source) -> tuple[Source, Remarks]:
+        """At most `max_rows` rows of each person."""
+
+    def kept_owners(self, source: Source) -> Array:
+        """A number for the person of each row that `capped` keeps."""
 
 
 @dataclass(frozen=True)
@@ -63,20 +81,29 @@ class PrivacyUnit:
         """
         if self.column is None:
             return source, Remarks()
+        masks, remarks = self._masks(source)
+        others = [name for name in source.layout.names if name != self.column]
+        return source.keeping(masks, others), remarks
+
+    def kept_owners(self, source: Source) -> Array:
+        names = [str(self.column)]
+        return numbered(source.keeping(self._masks(source)[0], names).map(self.ids, names))[1]
+
+    def _masks(self, source: Source) -> tuple[list[Array], Remarks]:
+        assert self.column is not None
         cap, masks, remarks = self.max_rows, [], Remarks()
         names, totals = _over_the_cap(source.map(self.ids, [self.column]), cap)
         # A person's place goes up by the cap with each row. A row is kept as it passes the total.
         places = np.fromiter((zlib.crc32(name.encode()) for name in names), np.int64, len(names))
         for ids in source.map(self.ids, [self.column]):
             known = (ids.texts != "").to_numpy()[ids.index]
-            owners = _found(ids.texts, names)[ids.index]
+            owners = found_among(ids.texts, names)[ids.index]
             keep, owners = owners < 0, owners[owners >= 0]
-            keep[~keep] = (places[owners] + cap * _turns(owners)) % totals[owners] < cap
+            keep[~keep] = (places[owners] + cap * turns(owners)) % totals[owners] < cap
             np.add.at(places, owners, cap)
             remarks.update({_OVER: int((known & ~keep).sum()), _NAMELESS: int((~known).sum())})
             masks.append(packed(keep & known))
-        others = [name for name in source.layout.names if name != self.column]
-        return source.keeping(masks, others), remarks
+        return masks, remarks
 
 
 def has_id_name(name: str) -> bool:
@@ -95,7 +122,14 @@ def _over_the_cap(parts: Iterable[Cells], cap: int) -> tuple[pl.Series, Array]:
     return over["id"], over["rows"].to_numpy()
 
 
-def _found(texts: pl.Series, names: pl.Series) -> Array:
+def numbered(parts: Iterable[Cells]) -> tuple[pl.Series, Array]:
+    """The sorted ids of all parts, and each row's place among them."""
+    held = list(parts)
+    names = pl.concat(ids.texts.alias("") for ids in held).unique().sort().rechunk()
+    return names, np.concatenate([found_among(ids.texts, names)[ids.index] for ids in held])
+
+
+def found_among(texts: pl.Series, names: pl.Series) -> Array:
     """Where each text stands among the sorted `names`, or -1."""
     if names.is_empty():
         return np.full(len(texts), -1)
@@ -103,8 +137,8 @@ def _found(texts: pl.Series, names: pl.Series) -> Array:
     return np.where((names.gather(at) == texts).to_numpy(), at.cast(pl.Int64).to_numpy(), -1)
 
 
-def _turns(owners: Array) -> Array:
+def turns(owners: Array) -> Array:
     """How many earlier rows have the same owner."""
-    order, turns = np.argsort(owners, kind="stable"), np.empty(owners.size, np.int64)
-    turns[order] = np.arange(owners.size) - np.searchsorted(owners[order], owners[order])
-    return turns
+    order, earlier = np.argsort(owners, kind="stable"), np.empty(owners.size, np.int64)
+    earlier[order] = np.arange(owners.size) - np.searchsorted(owners[order], owners[order])
+    return earlier

@@ -37,8 +37,7 @@ def repeated_ids(source: Source) -> Remarks:
     return remarks
 
 
-def large_delta(source: Source, delta: float) -> Remarks:
-    rows = source.value_counts.rows
+def large_delta(rows: int, delta: float) -> Remarks:
     words = f"delta {delta:g} is not below 1 / rows, as there are ", ". Give a smaller --delta."
     return Remarks({words: rows * (delta * rows >= 1)})
 

@@ -5,13 +5,14 @@ fails, the row is replaced by a fresh one from the model that passes. If the mod
 the rule's columns are drawn from their whole domain. Every loop is bounded.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 from sqlglot import exp
 
 from tabveil.columns.decode import DecodedRows, Pin, decode, draw_values
-from tabveil.columns.encode.column import Column
+from tabveil.columns.encode.column import Column, Formula
 from tabveil.columns.encode.expressions import constant
 from tabveil.rules import formulas
 from tabveil.rules.evaluate import Evaluator, Memo
@@ -34,8 +35,13 @@ class Enforcer:
         pins: Mapping[str, Pin],
         rng: np.random.Generator,
         swaps: bool = False,
+        fixed: Collection[str] = (),
     ) -> None:
-        """With `swaps`, rows are mended by swapping cells before any is drawn anew."""
+        """With `swaps`, rows are mended by swapping cells before any is drawn anew.
+
+        `settle` and `repair` leave the columns `fixed` as they are.
+        """
+        self._fixed = {*pins, *fixed}
         self._rules, self._columns, self._pins, self._rng = rules, columns, pins, rng
         self._by_name = {column.name: column for column in columns}
         named = {name for rule in rules for name in rule.columns}
@@ -51,9 +57,7 @@ class Enforcer:
         ]
         self._tied = tied
         self._definitions = [x for rule in rules for x in rule.definitions()]
-        self._free = [
-            column.name for column in columns if column.name in named and column.name not in pins
-        ]
+        self._free = [column.name for column in columns if column.name in named - self._fixed]
 
     def enforce(self, decoded: DecodedRows, fresh: Callable[[int], DecodedRows]) -> int:
         """Change `decoded` in place. Returns how many rows the model could not supply."""
@@ -76,6 +80,16 @@ class Enforcer:
             decoded.put(bad, self._repaired(decoded.take(bad)))
         return int(bad.size)
 
+    def settle(self, decoded: DecodedRows, reconciled: bool = False) -> Array:
+        """Change values within their bins alone. Returns the rows that still break a rule."""
+        if not reconciled:
+            self._reconcile(decoded)
+        return self._settle(decoded)
+
+    def repair(self, decoded: DecodedRows) -> None:
+        """From the columns' whole domains. Raises if no row can be mended."""
+        self._repaired(decoded)
+
     def check_satisfiable(self) -> None:
         """Raises if a search of the columns' domains finds no row that passes."""
         codes = np.array(
@@ -85,9 +99,9 @@ class Enforcer:
 
     def _reconcile(self, decoded: DecodedRows) -> None:
         """For the formulas whose own column has a distribution in the model."""
-        free = {c.name for c in self._columns if not c.formula} - self._tied - set(self._pins)
+        free = {c.name for c in self._columns if not c.formula} - self._tied - self._fixed
         for name, tree in self._formulas:
-            if self._by_name[name].ordered_codes > 1 and name not in self._pins:
+            if self._by_name[name].ordered_codes > 1 and name not in self._fixed:
                 reconcile(decoded, name, tree, free)
                 self._work_out(decoded, name, tree)
                 free -= set(columns_of(tree))
@@ -113,7 +127,10 @@ class Enforcer:
                 self._work_out(decoded, name, tree)
         for name, expression in self._definitions:
             column = self._by_name[name]
-            if column.bins and name in self._free:
+            if not column.bins and name in self._free and self._is_settled(expression):
+                value = Evaluator(self._by_name, decoded).value(expression)
+                formulas.put(decoded, replace(column, formula=Formula("")), value)
+            elif column.bins and name in self._free:
                 kind = "moment" if column.notation.temporal else "number"
                 wanted = Evaluator(self._by_name, decoded).value(expression).read(kind)
                 ticks = np.clip(column.notation.ticks(wanted), column.low, column.high)
@@ -121,6 +138,10 @@ class Enforcer:
                 decoded.values[name] = np.where(
                     usable, column.notation.values(ticks), decoded.values[name]
                 )
+
+    def _is_settled(self, expression: Node) -> bool:
+        names = set(columns_of(expression))
+        return bool(names) and names <= self._fixed - set(self._pins)
 
     def _settle(self, decoded: DecodedRows, redraws: int = _REDRAWS) -> Array:
         """Draw again within the bins. Returns the rows that still break a rule."""

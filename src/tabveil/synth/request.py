@@ -2,22 +2,22 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from tabveil.columns.schema import Schema
+from tabveil.columns.schema import MOST_ROWS, Schema
 from tabveil.io.read.dialect import Dialect
 from tabveil.measurements.queries import Clique
-from tabveil.privacy.accountant import check_guarantee
+from tabveil.privacy.accountant import Budget, check_guarantee
+from tabveil.privacy.noise import ExactNoise, Noise
 from tabveil.privacy.unit import PrivacyUnit
 from tabveil.runtime.errors import TabveilError, is_count, suggest
 from tabveil.runtime.files import PathLike
 from tabveil.synth.methods import method_named
+from tabveil.synth.release.record import Guarantee
 
 Workload = Mapping[Any, float]
-_MAX_ROWS = 100_000
-"""Keeps a person's effect on a selection score, and on the moments, within 64 bits."""
 _ABSURD_DELTA = 1e-3
 """No table that is large enough to synthesize has so few rows that this is below 1 / rows."""
 
@@ -37,6 +37,7 @@ class Request:
     """Formulas, beside the schema's analyses."""
     person: str | None = None
     max_rows: int | None = None
+    order: str | None = None
     rare: str = "bucket"
     logic: bool | None = None
     dialect: Dialect = field(default_factory=Dialect)
@@ -58,20 +59,36 @@ class Request:
                 f"The method {self.method!r} cannot be steered. "
                 "Leave out --target, or use 'auto' or 'aim'."
             )
-        if (self.person is None) != (self.max_rows is None):
+        if self.order is not None and self.person in (None, self.order):
             raise TabveilError(
-                "--person and --max-rows go together: name the id column, "
-                "and how many rows of each person to use."
+                "--order goes with --person: name the id column, and another that orders each "
+                "person's rows."
+            )
+        if self.order is None and (self.person is None) != (self.max_rows is None):
+            raise TabveilError(
+                "--person and --max-rows go together: name the id column, and how many rows of "
+                "each person to use. Or give --person with --order, to keep whole histories."
             )
         cap = self.max_rows
-        if cap is not None and not (is_count(cap) and 1 <= cap <= _MAX_ROWS):
+        if cap is not None and not (is_count(cap) and 1 <= cap <= MOST_ROWS):
             raise TabveilError(
-                f"--max-rows must be a whole number from 1 to {_MAX_ROWS:,}, not {cap!r}."
+                f"--max-rows must be a whole number from 1 to {MOST_ROWS:,}, not {cap!r}."
             )
 
     @property
     def unit(self) -> PrivacyUnit:
         return PrivacyUnit(self.person, int(self.max_rows or 1))
+
+    def guarantee(self, budget: Budget, noise: Noise) -> Guarantee:
+        """With no charges yet."""
+        return replace(
+            Guarantee.of(budget, []),
+            person=self.person,
+            max_rows=self.unit.max_rows,
+            schema_drafted=self.schema.drafted,
+            schema_reviewed=self.schema.reviewed,
+            private=type(noise) is ExactNoise,
+        )
 
     def cautions(self) -> Iterator[str]:
         """Options that are valid, and more likely a slip."""

@@ -14,7 +14,8 @@ from tabveil.io.read.source import open_source
 from tabveil.privacy.accountant import Accountant, Budget
 from tabveil.privacy.curator import Curator
 from tabveil.privacy.ledger import charge_ledger
-from tabveil.privacy.noise import ExactNoise, Noise
+from tabveil.privacy.linked import LinkedCurator
+from tabveil.privacy.noise import Noise
 from tabveil.runtime.environment import check_libraries
 from tabveil.runtime.errors import TabveilError, suggest, warn
 from tabveil.runtime.progress import Progress, quiet
@@ -92,12 +93,8 @@ def verify(
         asker = PrivateAsker(curator, rho, 0, "types")
         curator.read_with(decimal_mark(marked, separator or "", asker))
     results = measure.measure(curator, analyses, start, curator.accountant.rho_left, progress)
-    guarantee = replace(
-        Guarantee.of(budget, curator.accountant.charges),
-        person=unit.column,
-        max_rows=unit.max_rows,
-        private=type(noise) is ExactNoise,
-    )
+    charges = tuple(curator.accountant.charges)
+    guarantee = replace(request.guarantee(budget, noise), charges=charges)
     return Verified(results, guarantee, layout)
 
 
@@ -110,5 +107,5 @@ def _vet(curator: Curator, used: Sequence[Column], marked: Sequence[str]) -> Non
         raise
 
 
-def confidential(curator: Curator) -> list[str]:
+def confidential(curator: Curator | LinkedCurator) -> list[str]:
     return [f"Confidential, not for publication: {x}" for x in curator.confidential_remarks()]

@@ -10,9 +10,9 @@ import numpy as np
 
 from tabveil.hiding.adversarial import game, privatizer
 from tabveil.hiding.adversarial.game import GameSchedule, Goal, PlayedBatch, play
-from tabveil.hiding.field import Field, Rows
+from tabveil.hiding.field import Field
 from tabveil.hiding.inputs import HIDDEN, Batch, InputEncoder, Weights, first_layer, relu
-from tabveil.hiding.problem import HideProblem, length, take
+from tabveil.hiding.problem import HideProblem, Rows, length
 from tabveil.runtime.arrays import Array
 
 _SCHEDULE = GameSchedule(
@@ -45,8 +45,6 @@ class _NetworkData(NamedTuple):
     places: list[Any]
     """Each level as a number, so that the adversary need not learn their order."""
     priors: list[Any]
-    count: Any
-    """How many of `rows` are real. Padding lets all folds share one compiled loop."""
 
 
 @dataclass(frozen=True)
@@ -88,7 +86,7 @@ class _NetworkArena:
     def release(self, weights: Weights, data: _NetworkData, key: Any) -> PlayedBatch:
         """A drawn level passes its gradient straight through to the chances that it came from."""
         picking, shaking, drawing = jax.random.split(key, 3)
-        picks = jax.random.randint(picking, (self.batch,), 0, data.count)
+        picks = jax.random.randint(picking, (self.batch,), 0, len(data.rows.numbers))
         rows = jax.tree.map(lambda column: column[picks], data.rows)
         result, size = privatizer.outputs(weights, rows.seen), rows.numbers.shape[1]
         numbers = privatizer.moved(
@@ -144,8 +142,7 @@ def train(problem: HideProblem, goals: Goal) -> list[dict[str, Array]]:
 
 
 def _data(problem: HideProblem) -> _NetworkData:
-    roles, measure, count = problem.roles, problem.measure, length(problem.fitted)
-    rows = take(problem.fitted, np.arange(length(problem.rows)) % count)
+    roles, rows, measure = problem.roles, problem.fitted, problem.measure
     continuous, others = privatizer.split(roles)
     smooth = measure.alpha <= _MOST_GAUSSIAN_ALPHA and not measure.worst_prior
     smooth = smooth or problem.training.penalty is not None
@@ -165,7 +162,6 @@ def _data(problem: HideProblem) -> _NetworkData:
         [f.level_costs() for f in others],
         [f.scores[f.middles] * f.numeric for f in others],
         [count / count.sum() for count in counts],
-        count,
     )
 
 

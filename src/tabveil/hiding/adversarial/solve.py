@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
@@ -53,12 +52,7 @@ def _goals(problem: HideProblem, budgets: Sequence[float], rng: np.random.Genera
 
 def _funnel(problem: HideProblem, bits: float, small: bool, rng: np.random.Generator) -> Channel:
     """Keep I(Y;Z) above a floor, on all rows. That is not convex, so it tries several starts."""
-    if (
-        not small
-        or problem.roles.rules
-        or problem.roles.logic
-        or any(f.pooled for f in problem.roles.useful)
-    ):
+    if not small or problem.roles.rules or any(f.pooled for f in problem.roles.useful):
         raise TabveilError(
             f"retain_bits needs discrete columns whose channel has at most {MOST_ENTRIES:,} "
             "entries, no rare labels and no rules. Give a distortion instead."
@@ -84,20 +78,10 @@ def retained_bits(problem: DiscreteProblem, table: Array) -> float:
 def _retaining(problem: DiscreteProblem, table: Array, bits: float) -> Array:
     """Mixed with as little of the identity as the floor needs, under its best names for z."""
     pairs = (problem.seen[..., None] * table).sum((0, 1))
-    names = linear_sum_assignment(pairs, maximize=True)[1]
-    return discrete.mixed(table[..., names], _share(pairs[:, names], bits))
-
-
-def retaining(channel: Channel, problem: HideProblem, bits: float) -> Channel:
-    """Folds that each keep the floor may not do so together, as they may confuse other values."""
-    return replace(channel, strength=_share(discrete.pairs(channel, problem), bits))
-
-
-def _share(pairs: Array, bits: float) -> float:
-    """The most of a channel, whose joint of (y, z) is `pairs`, that keeps the floor."""
-    low, high, identity = 0.0, 1.0, np.diag(pairs.sum(1))
+    table = table[..., linear_sum_assignment(pairs, maximize=True)[1]]
+    low, high = 0.0, 1.0
     for _ in range(30):
         middle = (low + high) / 2
-        enough = mutual_information(middle * pairs + (1 - middle) * identity, unit="bits") >= bits
+        enough = retained_bits(problem, discrete.mixed(table, middle)) >= bits
         low, high = (middle, high) if enough else (low, middle)
-    return low
+    return discrete.mixed(table, low)

@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from tabveil.hiding.discrete import DiscreteProblem, mixed
-from tabveil.hiding.problem import EVEN_RATIO, UnsuitedMethod
+from tabveil.hiding.problem import UnsuitedMethod
 from tabveil.leakage.gaussian import whitener
 from tabveil.leakage.terms import Measure
 from tabveil.runtime.arrays import Array
@@ -46,15 +46,6 @@ def optimal_tables(
     constraints += [cp.sum(channel, axis=1) == 1, spent <= limit]
     if (barred := ~discrete.moves[where[1:]]).any():
         constraints.append(channel[barred] == 0)
-    if discrete.levels is not None:
-        drift = (seen[where] @ channel - seen.sum((0, 1))) @ discrete.levels
-        constraints.append(drift == 0)
-    if discrete.groups is not None:
-        each = cp.sum(cp.multiply(discrete.costs[where[2]] / unit, channel), axis=1)
-        members = np.kron(discrete.groups.T, np.ones(kept)) @ mixing
-        members = members[members.sum(1) > 0]
-        by_group, least = members / members.sum(1, keepdims=True) @ each, cp.Variable()
-        constraints += [by_group >= least, by_group <= EVEN_RATIO * least]
     program = cp.Problem(cp.Minimize(leakage + _DISTORTION_PRICE * spent), constraints)
 
     def best(budget: float) -> Array:

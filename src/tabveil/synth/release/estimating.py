@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from tabveil.columns.analysis import Analysis, from_formula
 from tabveil.columns.decode import DecodedRows
+from tabveil.columns.encode.column import Column
 from tabveil.measurements.evidence import Evidence
 from tabveil.synth.analyses.design import design_of, terms_of
 from tabveil.synth.analyses.measure import Start
@@ -31,19 +32,23 @@ def answers(record: Record, asked: Sequence[str], draw: Callable[[], DecodedRows
             results.append(measured[text])
             continue
         analysis, drawn = from_formula(text, names), drawn or draw()
-        fields = fields_of(record.columns, drawn)
-        design = design_of(analysis, fields)
-        same = (x for x in record.analyses if x.design and _key(x.design) == _key(design))
-        if found := next(same, None):
-            results.append(replace(found, analysis=analysis))
-            continue
-        rows = variables_of(terms_of(design, fields, design.terms), record.columns, drawn)[0]
-        estimates = (
-            replace(x, se=None, note="; ".join(filter(None, [x.note, UNMEASURED])))
-            for x in fit_rows(design, rows)
-        )
-        results.append(Result(analysis, design.model, tuple(estimates), design=design))
+        results.append(answer(analysis, record.analyses, record.columns, drawn))
     return results
+
+
+def answer(
+    analysis: Analysis, measured: Sequence[Result], columns: Sequence[Column], drawn: DecodedRows
+) -> Result:
+    fields = fields_of(columns, drawn)
+    design = design_of(analysis, fields)
+    if found := next((x for x in measured if x.design and _key(x.design) == _key(design)), None):
+        return replace(found, analysis=analysis)
+    rows = variables_of(terms_of(design, fields, design.terms), columns, drawn)[0]
+    estimates = (
+        replace(x, se=None, note="; ".join(filter(None, [x.note, UNMEASURED])))
+        for x in fit_rows(design, rows)
+    )
+    return Result(analysis, design.model, tuple(estimates), design=design)
 
 
 def _key(design: Design) -> tuple[object, ...]:

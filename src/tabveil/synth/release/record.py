@@ -28,6 +28,8 @@ class Guarantee:
     schema_reviewed: bool = False
     private: bool = True
     """False if a test supplied the noise."""
+    top: str | None = None
+    """Of linked tables: the unit is a row of this one, with all its descendants."""
 
     @classmethod
     def of(cls, budget: Budget, charges: list[Charge]) -> "Guarantee":
@@ -37,6 +39,7 @@ class Guarantee:
         if not self.private:
             return "NOT PRIVATE: made with a test's noise"
         unit = "row" if self.person is None else f"person (up to {self.max_rows} rows)"
+        unit = "person, with all their rows" if self.top else unit
         text = f"epsilon {self.epsilon:g}, delta {self.delta:g} for each {unit}"
         return text + ", apart from a schema that was drafted from the data" * self.schema_drafted
 

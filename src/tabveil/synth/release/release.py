@@ -11,6 +11,7 @@ from tabveil.columns import render
 from tabveil.columns.analysis import Analysis
 from tabveil.columns.decode import DecodedRows
 from tabveil.io import write
+from tabveil.io.read.cells import Layout
 from tabveil.measurements.evidence import Evidence
 from tabveil.rules.parse import Rule
 from tabveil.runtime import limits
@@ -115,7 +116,7 @@ class Release:
         """
         columns, layout, rng = self._record.released, self._record.layout, seeded(seed)
         check_rows(rows)
-        write.format_of(path, rows)
+        self._check_output(path, rows)
         self._fitted(progress)
         drawing = self._drawing(given)
         count = drawing.count(rows, self.rows)
@@ -136,7 +137,7 @@ class Release:
 
         It is also written to `path`, if one is given.
         """
-        page = card.render(self._record, self._evidence)
+        page = self._page()
         if path is not None:
             with replacing(path) as file:
                 file.write(page.encode())
@@ -184,7 +185,7 @@ class Release:
         """
         table.check_level(level)
         frame = table.frame_of(self._results(analyses, shares), level)
-        return table.as_given(frame, self._record.layout)
+        return table.as_given(frame, self._layout)
 
     def marginal(self, *columns: str) -> pl.DataFrame:
         """Counts of these columns' bins, with their standard error.
@@ -202,19 +203,43 @@ class Release:
     def _results(
         self, analyses: str | Sequence[str], shares: Sequence[str | Sequence[str]]
     ) -> list[Result]:
-        if not (analyses or shares or self._record.analyses):
+        if not (analyses or shares or self._measured):
             raise TabveilError(
                 "This release has no declared analysis. Ask for --shares of some columns, or for "
                 "an --analysis of the synthetic rows; or have the steward run tabveil verify."
             )
         if not (analyses or shares):
-            return list(self._record.analyses)
-        asked = [analyses] if isinstance(analyses, str) else analyses
-        results = estimating.answers(self._record, asked, self._fitting_rows)
+            return self._measured
+        results = self._answers([analyses] if isinstance(analyses, str) else analyses)
         for names in [shares] if isinstance(shares, str) else shares:
-            columns = [names] if isinstance(names, str) else names
-            results.append(tables.shares(self._record, self._evidence, self._fitted(), columns))
+            results.append(self._shares([names] if isinstance(names, str) else names))
         return results
+
+    def _answers(self, asked: Sequence[str]) -> list[Result]:
+        return estimating.answers(self._record, asked, self._fitting_rows)
+
+    def _shares(self, columns: Sequence[str]) -> Result:
+        return tables.shares(self._record, self._evidence, self._fitted(), columns)
+
+    @property
+    def _measured(self) -> list[Result]:
+        return list(self._record.analyses)
+
+    @property
+    def _layout(self) -> Layout:
+        return self._record.layout
+
+    def _page(self) -> str:
+        return card.render(self._record, self._evidence)
+
+    def _default_rows(self, path: PathLike) -> int:
+        return write.rows_held(path, self.rows)
+
+    def _counted_as(self, rows: int) -> str:
+        return f"{rows:,} rows"
+
+    def _check_output(self, path: PathLike, rows: int | None) -> None:
+        write.format_of(path, rows)
 
     def _fitting_rows(self) -> DecodedRows:
         """The same each time, so that a figure from the rows is too."""
@@ -235,14 +260,14 @@ class Release:
             self._model = self.refit(seed=0, progress=progress)._fitted()
         return self._model
 
+    @cached_property
+    def _plain(self) -> Model:
+        """The model that rows are drawn from, with no condition."""
+        return self._drawing(None)._model
+
     def _drawing(self, given: Mapping[str, object] | None) -> Drawing:
         check_process()
         return Drawing(self._record, self._rules, self._evidence, self._fitted(), given or {})
-
-
-def load(path: PathLike) -> Release:
-    """Open a release that `Release.save` or `tabveil synth --save` wrote."""
-    return Release(*store.load(path))
 
 
 def check_rows(rows: int | None) -> None:

@@ -4,13 +4,15 @@ import math
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
 
-from tabveil.io.archive import read, read_array, read_manifest, require, write
+from tabveil.io.archive import read_array, require, write
 from tabveil.measurements.evidence import Evidence, Marginal, Moments
 from tabveil.measurements.queries import Embedding, Query
+from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import TabveilError
 from tabveil.runtime.files import PathLike
 from tabveil.synth import methods
@@ -50,6 +52,13 @@ Contents = tuple[Record, Evidence, str, Model | None]
 def save(
     path: PathLike, record: Record, evidence: Evidence, generator: str, model: Model | None
 ) -> None:
+    write(path, *packed(record, evidence, generator, model))
+
+
+def packed(
+    record: Record, evidence: Evidence, generator: str, model: Model | None
+) -> tuple[object, dict[str, Array]]:
+    """The manifest and the arrays."""
     moments = evidence.moments
     measured = tuple(_Measured(m.query, m.sigma) for m in evidence.marginals)
     embedded = _MeasuredMoments(moments.embedding, moments.sigma) if moments else None
@@ -57,15 +66,11 @@ def save(
     arrays = {"counts": np.concatenate([m.counts.ravel() for m in evidence.marginals])}
     arrays |= {"moments": moments.sums} if moments else {}
     arrays |= {f"model/{name}": array for name, array in model.arrays().items()} if model else {}
-    write(path, manifest, arrays)
+    return manifest, arrays
 
 
-def load(path: PathLike) -> Contents:
-    return read(path, _load)
-
-
-def _load(path: PathLike, archive: zipfile.ZipFile) -> Contents:
-    document = read_manifest(path, archive)
+def unpacked(path: PathLike, document: Any, archive: zipfile.ZipFile, folder: str = "") -> Contents:
+    """`document` is the manifest, and the arrays are in `folder`."""
     if document["kind"] == "mechanism":
         raise TabveilError(
             f"{path} is a mechanism from `tabveil hide`. Use it with `tabveil apply`."
@@ -80,20 +85,19 @@ def _load(path: PathLike, archive: zipfile.ZipFile) -> Contents:
     validate.check_record(manifest.record)
     columns = manifest.record.columns
     evidence = Evidence(domain_of(columns))
-    counts, start = read_array(archive, "counts.npy"), 0
+    counts, start = read_array(archive, f"{folder}counts.npy"), 0
     for measured in manifest.marginals:
         shape = validate.checked_shape(measured.query, evidence.domain)
         cells = counts[start : start + math.prod(shape)]
         start += cells.size
         evidence.marginals.append(Marginal(measured.query, cells.reshape(shape), measured.sigma))
     if manifest.moments:
-        sums = read_array(archive, "moments.npy")
+        sums = read_array(archive, f"{folder}moments.npy")
         evidence.moments = Moments(manifest.moments.embedding, sums, manifest.moments.sigma)
     require(start == counts.size)
     validate.check_evidence(evidence)
-    arrays = {
-        Path(n).stem: read_array(archive, n) for n in archive.namelist() if n.startswith("model/")
-    }
+    names = (name for name in archive.namelist() if name.startswith(f"{folder}model/"))
+    arrays = {Path(name).stem: read_array(archive, name) for name in names}
     restore = methods.model_class(manifest.generator).restore
     model = restore(evidence.domain, arrays) if arrays else None
     return manifest.record, evidence, manifest.generator, model

@@ -1,0 +1,116 @@
+"""Exact counts in which each person's whole contribution is shortened to a radius.
+
+A person with k rows moves a marginal by k only if all lie in one cell. Spread over k cells they
+move it by √k, and Gaussian noise needs to hide no more than that length.
+"""
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
+from typing import Self
+
+import numpy as np
+
+from tabveil.columns.encode.aligned import encode_all
+from tabveil.columns.encode.column import Column
+from tabveil.io.read.source import Source
+from tabveil.measurements.queries import Query, cells_of, offsets_of
+from tabveil.runtime.arrays import Array
+from tabveil.runtime.compiled import kernel
+from tabveil.runtime.executor import Executor
+
+STEPS = 1024
+"""Counts and radii are whole numbers of so many to a row."""
+_BLOCK_ROWS, _BATCH_CELLS = 1_000_000, 4_000_000
+
+Block = tuple[dict[int, Array], Array]
+"""The codes of some whole people by column, and where each person's rows end."""
+
+
+class Contributions:
+    def __init__(self, codes: Sequence[Array], owners: Array, executor: Executor) -> None:
+        """`codes` has a row of codes for each column, and `owners` ascends."""
+        self._codes, self._executor = codes, executor
+        ends = np.flatnonzero(np.diff(owners, append=-1)) + 1
+        self._people = np.split(ends, np.flatnonzero(np.diff(ends // _BLOCK_ROWS)) + 1)
+        self._cache: dict[Query, Array] = {}
+
+    @classmethod
+    def of(
+        cls, source: Source, columns: Sequence[Column], closed: Collection[str], owners: Array
+    ) -> Self:
+        names = {name for column in columns for name in column.sources}
+        parts = source.map(partial(encode_all, columns, closed), names)
+        codes, fits = (np.concatenate(x, axis=-1) for x in zip(*parts, strict=True))
+        order = np.flatnonzero(fits)[np.argsort(owners[fits], kind="stable")]
+        return cls([row[order] for row in codes], owners[order], source.executor)
+
+    def marginals(self, queries: Sequence[Query]) -> Iterator[Array]:
+        """Flat counts of rows, with nothing shortened."""
+        if sum(counts.size for counts in self._cache.values()) > _BATCH_CELLS:
+            self._cache.clear()
+        if new := [query for query in dict.fromkeys(queries) if query not in self._cache]:
+            counts = self._total(partial(_plain, new), new)
+            ends = np.cumsum([cells_of(query) for query in new])
+            self._cache |= dict(zip(new, np.split(counts, ends[:-1]), strict=True))
+        return iter([self._cache[query] for query in queries])
+
+    def losses(self, query: Query, radii: Sequence[int]) -> Array:
+        """The rows that each radius takes away, in steps. A person adds at most their own."""
+        return self._total(partial(_losses, query, radii), [query])
+
+    def shortened(self, query: Query, radius: int) -> Array:
+        """Flat counts in steps. A person moves them by at most `radius`, in L2."""
+        return self._total(partial(_shortened, query, radius), [query])
+
+    def _total(self, job: Callable[[Block], Array], queries: Sequence[Query]) -> Array:
+        columns = {view.column for query in queries for view in query}
+        blocks, start = list[Block](), 0
+        for ends in self._people:
+            end = int(ends[-1]) if ends.size else start
+            blocks.append(({j: self._codes[j][start:end] for j in columns}, ends - start))
+            start = end
+        return sum(self._executor.map(job, blocks), np.zeros((), np.int64))
+
+
+def _cells(query: Query, block: Block) -> Array:
+    moves = zip(query, offsets_of(query), strict=True)
+    return np.sum([offsets.take(block[0][view.column]) for view, offsets in moves], axis=0)
+
+
+def _plain(queries: Sequence[Query], block: Block) -> Array:
+    return np.concatenate([np.bincount(_cells(q, block), minlength=cells_of(q)) for q in queries])
+
+
+def _losses(query: Query, radii: Sequence[int], block: Block) -> Array:
+    squares = _squares(_cells(query, block), block[1], cells_of(query))
+    squares, people = np.unique(squares, return_inverse=True)
+    rows = np.bincount(people, np.diff(block[1], prepend=0)).astype(np.int64)
+    return np.array([rows @ (STEPS - _weights(squares, radius)) for radius in radii])
+
+
+def _shortened(query: Query, radius: int, block: Block) -> Array:
+    cells = _cells(query, block)
+    weights = _weights(_squares(cells, block[1], cells_of(query)), radius)
+    # The sums are of floats, and exact below 2^53.
+    counts = np.bincount(cells, weights.repeat(np.diff(block[1], prepend=0)), cells_of(query))
+    return counts.astype(np.int64)
+
+
+def _weights(squares: Array, radius: int) -> Array:
+    """What each of a person's rows counts for, in steps: weight² * square <= radius²."""
+    weights = np.minimum(radius / np.sqrt(squares), STEPS).astype(np.int64)
+    return weights - (weights**2 * squares > radius**2)
+
+
+@kernel
+def _squares(cells: Array, ends: Array, size: int) -> Array:
+    """Each person's squared length."""
+    tally, squares, start = np.zeros(size, np.int64), np.zeros(ends.size, np.int64), 0
+    for person, end in enumerate(ends):
+        for row in range(start, end):
+            squares[person] += 2 * tally[cells[row]] + 1
+            tally[cells[row]] += 1
+        for row in range(start, end):
+            tally[cells[row]] = 0
+        start = end
+    return squares

@@ -1,0 +1,67 @@
+"""Some rows of a table, with columns of their ancestors beside their own."""
+
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from tabveil.io.read.cells import Cells, Table, joined, used_texts
+from tabveil.io.read.parts import Part, Stream
+from tabveil.io.read.source import Source, packed
+from tabveil.runtime.arrays import Array
+
+
+class Join(NamedTuple):
+    name: str
+    source: Source
+    column: str
+    rows: Array
+    """For each row that is kept, its ancestor's in `source`."""
+
+
+def selected(source: Source, keep: Array, names: Collection[str], joins: Sequence[Join]) -> Source:
+    """The rows that `keep` has."""
+    sizes = list(source.map(_rows, source.layout.names[:1]))
+    masks = np.split(keep, np.cumsum(sizes)[:-1])
+    own = source.keeping([packed(mask) for mask in masks], names)
+    if not joins:
+        return own
+    above = {x.name: _gathered(x) for x in joins}
+    stored = (
+        replace(next(s for s in x.source.layout.columns if s.name == x.column), name=x.name)
+        for x in joins
+    )
+    layout = replace(own.layout, columns=(*own.layout.columns, *stored))
+
+    def parts() -> Iterator[Part]:
+        start = 0
+        for part, mask in zip(own.stream.parts(), masks, strict=True):
+            rows = slice(start, start := start + int(mask.sum()))
+            beside = {name: replace(x, index=x.index[rows]) for name, x in above.items()}
+            yield _Joined(part, used_texts(Table(layout, beside)), own.layout.names[0])
+
+    stream = Stream(own.stream.name, layout, parts)
+    table = own.table and Table(layout, own.table.cells | above)
+    return replace(own, stream=stream, table=table)
+
+
+@dataclass(frozen=True)
+class _Joined:
+    part: Part
+    beside: Table
+    first: str
+
+    def read(self, names: Collection[str]) -> Table:
+        own = self.part.read([x for x in names if x not in self.beside.cells] or [self.first])
+        return replace(self.beside, cells=own.cells | self.beside.cells)
+
+
+def _rows(table: Table) -> int:
+    return table.rows
+
+
+def _gathered(join: Join) -> Cells:
+    parts = join.source.map(partial(Table.only, names=[join.column]), [join.column])
+    return joined(list(parts)).keep(join.rows).cells[join.column]

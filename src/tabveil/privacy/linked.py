@@ -1,0 +1,188 @@
+"""The door to the rows of a database. It hands out a curator for each table and each window."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from tabveil.columns.encode.aligned import encode_all, times_of
+from tabveil.columns.encode.column import Column
+from tabveil.columns.encode.window import Feature, Rows
+from tabveil.io.read.cells import Remarks, Table, remark_lines
+from tabveil.io.read.source import Source
+from tabveil.privacy import links, vetting
+from tabveil.privacy.accountant import Accountant, Charge
+from tabveil.privacy.contributions import Contributions
+from tabveil.privacy.curator import Curator, MarginalCurator
+from tabveil.privacy.joins import Join, selected
+from tabveil.privacy.links import Branch, Lineage
+from tabveil.privacy.noise import Calibration, Noise
+from tabveil.runtime.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class _Thinned:
+    """The unit of a table whose rows are known to be at most `max_rows` of each person."""
+
+    max_rows: int
+    people: Array
+    column: str = ""
+
+    def capped(self, source: Source) -> tuple[Source, Remarks]:
+        return source, Remarks()
+
+    def kept_owners(self, source: Source) -> Array:
+        return self.people
+
+
+@dataclass(frozen=True, eq=False)
+class _Coded:
+    rows: Rows
+    read: Array
+    """Where each of them stands in the table as it was read."""
+    fits: Array
+    """Whether its cells fit what is declared."""
+
+
+class LinkedCurator:
+    """The unit is a top row with all its descendants. No answer here is exact."""
+
+    def __init__(
+        self,
+        sources: Mapping[str, Source],
+        branches: Mapping[str, Branch],
+        accountant: Accountant,
+        noise: Noise,
+    ) -> None:
+        """A long table is given twice, for its people and for their rows, as the same source."""
+        self._sources, self._branches = dict(sources), dict(branches)
+        self.accountant, self._noise = accountant, noise
+        (self._top, top), *others = branches.items()
+        if others and sources[self._top] is sources[others[0][0]]:
+            *both, self._remarks = links.of_long_table(sources[self._top], str(top.key))
+            self._lineage = dict(zip(branches, both, strict=True))
+        else:
+            self._lineage, self._remarks = links.of_tree(sources, branches)
+        for name, source in {id(x): (name, x) for name, x in sources.items()}.values():
+            self._remark(name, source.value_counts.remarks)
+        people = int((self._lineage[self._top].up >= 0).sum())
+        self._remarks += vetting.large_delta(people, accountant.budget.delta)
+        self._coded: dict[str, _Coded] = {}
+        self._shown: dict[str, tuple[Sequence[str], str | None]] = {}
+        self.encode(self._top, (), (), None)
+
+    def vet(self, name: str, closed: Sequence[Column], marked: Sequence[str]) -> None:
+        """As `Curator.vet`."""
+        source = self._sources[name]
+        self._shown[name] = marked, (shown := source.shown_decimal(marked))
+        vetting.check_declared(source.with_decimal(shown or source.decimal), closed)
+
+    def confidential_remarks(self) -> list[str]:
+        remarks, self._remarks = self._remarks, Remarks()
+        return remark_lines(remarks)
+
+    def people(self, rho: float) -> tuple[int, float]:
+        """Their noisy number, and its noise."""
+        self.accountant.charge(Charge("row count", rho))
+        exact, calibration = np.array([len(self._coded[self._top].rows)]), Calibration(1, rho)
+        return int(self._noise.add(exact, calibration)[0]), calibration.scale
+
+    def varying(self, name: str, columns: Sequence[str], rho: float) -> tuple[Array, float]:
+        """Noisy `links.varying`, and its noise. A person adds at most 1 to each count."""
+        self.accountant.charge(Charge("steady columns", rho))
+        gain = 64  # So that the root is rounded up by little.
+        calibration = Calibration(math.ceil(gain * math.sqrt(len(columns) + 1)), rho)
+        exact = gain * links.varying(self._sources[name], self._lineage[name], columns)
+        return self._noise.add(exact, calibration) / gain, calibration.scale / gain
+
+    def table(
+        self,
+        name: str,
+        columns: Collection[str],
+        max_rows: int,
+        accountant: Accountant,
+        above: Sequence[tuple[str, str]] = (),
+    ) -> Curator:
+        """Of `max_rows` rows of each person, with the columns `above` as "table.column"."""
+        lineage = self._lineage[name]
+        keep, joins = lineage.thinned(max_rows), []
+        for table, column in above:
+            rows, at = np.flatnonzero(keep), name
+            while at != table:
+                rows, at = self._lineage[at].up[rows], str(self._branches[at].parent)
+            joins.append(Join(f"{table}.{column}", self._sources[table], column, rows))
+        source = selected(self._sources[name], keep, columns, joins)
+        curator = Curator(source, accountant, self._noise, _Thinned(max_rows, lineage.person[keep]))
+        curator.confidential_remarks()  # Those of the reader are made here, of all rows.
+        return curator
+
+    def read_with(self, name: str, decimal: str) -> None:
+        """As `Curator.read_with`."""
+        source = self._sources[name] = self._sources[name].with_decimal(decimal)
+        marked, shown = self._shown.get(name, ((), None))
+        if shown and shown != decimal[0]:
+            self._remark(name, vetting.misread_decimals(source, marked, shown))
+
+    def encode(
+        self, name: str, columns: Sequence[Column], closed: Sequence[str], order: Column | None
+    ) -> None:
+        """Fix a table's codes, once its parent's are fixed. It reveals nothing, so it is free."""
+        up, parent = self._lineage[name].up, self._branches[name].parent
+        read = np.flatnonzero(up >= 0)
+        codes, fits, times = _encoded(self._sources[name], columns, closed, order, up.size)
+        if parent is None:
+            rows = Rows(np.arange(read.size), codes[:, read], times[read])
+        else:
+            above = self._coded[parent]
+            places = np.zeros(self._lineage[parent].up.size, np.int64)
+            places[above.read] = np.arange(above.read.size)
+            # Rows of one moment stand by their first category, so that like sets look alike.
+            ties = [x for x, c in zip(codes, columns, strict=True) if order and not c.bins][:1]
+            read = read[np.lexsort([*(x[read] for x in (*ties, times)), places[up[read]]])]
+            rows = Rows(places[up[read]], codes[:, read], times[read], above.rows)
+            above.rows.children[name] = rows
+        for below, lineage in self._lineage.items():
+            if below != name and (parent is None or self._branches[below].parent == name):
+                rows.counts[below] = _counts(lineage, parent is None, up.size)[read]
+        self._coded[name] = _Coded(rows, read, fits[read])
+
+    def window(
+        self, name: str, features: Sequence[Feature], max_rows: int, accountant: Accountant
+    ) -> MarginalCurator:
+        """Of `max_rows` rows of each person, whose features see all of that person's rows."""
+        coded = self._coded[name]
+        at = np.flatnonzero(self._lineage[name].thinned(max_rows)[coded.read] & coded.fits)
+        codes = [feature.values(coded.rows, at) for feature in features]
+        people = Contributions(codes, coded.rows.person[at], self._sources[name].executor)
+        return MarginalCurator(accountant, self._noise, max_rows, people)
+
+    def _remark(self, name: str, remarks: Remarks) -> None:
+        self._remarks.update({(f"{name}: {a}", b): n for (a, b), n in remarks.items()})
+
+
+def _counts(lineage: Lineage, by_person: bool, size: int) -> Array:
+    owners = lineage.person if by_person else lineage.up
+    return np.bincount(owners[owners >= 0], minlength=size).astype(np.int32)
+
+
+def _encoded(
+    source: Source,
+    columns: Sequence[Column],
+    closed: Sequence[str],
+    order: Column | None,
+    rows: int,
+) -> list[Array]:
+    if not columns:
+        return [np.zeros((0, rows), np.uint8), np.ones(rows, bool), np.full(rows, np.nan)]
+    names = {name for column in columns for name in column.sources}
+    parts = source.map(partial(_encoded_part, columns, closed, order), names)
+    return [np.concatenate(x, axis=-1) for x in zip(*parts, strict=True)]
+
+
+def _encoded_part(
+    columns: Sequence[Column], closed: Sequence[str], order: Column | None, table: Table
+) -> list[Array]:
+    times = times_of(order, table) if order else np.full(table.rows, np.nan)
+    return [*encode_all(columns, closed, table), times]

@@ -1,0 +1,139 @@
+"""Rules and analyses among linked tables. Each belongs to the lowest table that it names.
+
+There its table's columns have their own names, and an ancestor's has the one name "table.column".
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import sqlglot
+from sqlglot import exp
+
+from tabveil.columns.analysis import Analysis, from_formula
+from tabveil.columns.schema import Schema
+from tabveil.rules.parse import MAX_CHARACTERS, Node
+from tabveil.runtime.errors import TabveilError, suggest
+
+Place = tuple[str, str]
+"""A table, and one of its columns."""
+
+
+@dataclass
+class Placed:
+    """What belongs to one table."""
+
+    rules: list[str] = field(default_factory=list)
+    analyses: dict[Analysis, Analysis] = field(default_factory=dict)
+    """Each in that table's names, and as it was declared."""
+
+
+@dataclass(frozen=True)
+class Names:
+    columns: Mapping[str, Sequence[str]]
+    """The released ones of each table."""
+    parents: Mapping[str, str | None]
+
+    def line(self, table: str) -> list[str]:
+        """The table, and its ancestors from the parent upwards."""
+        parent = self.parents[table]
+        return [table, *(self.line(parent) if parent else ())]
+
+    def above(self, table: str) -> dict[str, Place]:
+        found = {f"{t}.{x}": (t, x) for t in self.line(table)[1:] for x in self.columns[t]}
+        return {name: place for name, place in found.items() if name not in self.columns[table]}
+
+    def located(self, name: str, home: str | None = None) -> Place:
+        """A bare name is that of the nearest table from `home` upwards, or of the only one."""
+        if found := self._found(name, home):
+            return found
+        known = [f"{table}.{x}" for table, names in self.columns.items() for x in names]
+        raise TabveilError(f"No table has a released column {name!r}. {suggest(name, known)}")
+
+    def placed(
+        self, schema: Schema, tables: Mapping[str, Schema], formulas: str | Iterable[str] = ()
+    ) -> dict[str, Placed]:
+        """`schema` is the whole, and `tables` has each table's part of it."""
+        found = {name: Placed() for name in self.columns}
+        for home, part in [(None, schema), *tables.items()]:
+            for text in part.rules:
+                table = self._lowest([text], home, f"The rule {text[:200]!r}")
+                found[table].rules.append(self._spelt(text, home, table))
+            for analysis in part.analyses:
+                table, local = self.analysis(analysis, home)
+                found[table].analyses[local] = analysis
+        for text in [formulas] if isinstance(formulas, str) else formulas:
+            table, local = self.analysis(analysis := self.formula(text))
+            found[table].analyses[local] = analysis
+        return found
+
+    def formula(self, text: str) -> Analysis:
+        full = [f"{table}.{x}" for table, names in self.columns.items() for x in names]
+        return from_formula(text, list({*full, *(x for xs in self.columns.values() for x in xs)}))
+
+    def analysis(self, given: Analysis, home: str | None = None) -> tuple[str, Analysis]:
+        optional = {"where": given.where, "time": given.time, "by": given.by}
+        texts = [given.y, *given.x, *filter(None, optional.values())]
+        table = self._lowest(texts, home, f"The analysis {given.name!r}")
+
+        def spelt(text: str) -> str:
+            place = self._found(text, home)
+            return _name_in(table, place) if place else self._spelt(text, home, table)
+
+        where, time, by = (x and spelt(x) for x in optional.values())
+        x = tuple(map(spelt, given.x))
+        return table, replace(given, y=spelt(given.y), x=x, where=where, time=time, by=by)
+
+    def _found(self, name: str, home: str | None) -> Place | None:
+        places = [(table, x) for table, names in self.columns.items() for x in names]
+        for fold in (str, str.lower):
+            bare = [x for x in places if fold(x[1]) == fold(name)]
+            near = [x for table in (self.line(home) if home else ()) for x in bare if x[0] == table]
+            found = near[:1] or [x for x in places if fold(".".join(x)) == fold(name)] or bare
+            if len(found) > 1:
+                choices = " or ".join(map(".".join, found))
+                raise TabveilError(f"Several tables have a column {name!r}. Write {choices}.")
+            if found:
+                return found[0]
+        return None
+
+    def _lowest(self, texts: Sequence[str], home: str | None, what: str) -> str:
+        tables = [home or next(iter(self.columns))]
+        for text in texts:
+            names = [text] if self._found(text, home) else map(_name_of, _parsed(text)[1])
+            try:
+                tables += [self.located(name, home)[0] for name in names]
+            except TabveilError as refusal:
+                raise TabveilError(f"{what} cannot be read. {refusal}") from None
+        lowest = max(tables, key=lambda table: len(self.line(table)))
+        if aside := set(tables) - set(self.line(lowest)):
+            raise TabveilError(
+                f"{what} names both {lowest!r} and {min(aside)!r}, of which neither descends from "
+                "the other. Name the columns of one table and of its ancestors."
+            )
+        return lowest
+
+    def _spelt(self, text: str, home: str | None, table: str) -> str:
+        """What cannot be parsed is left for `parse_rule` to refuse."""
+        (tree, columns), changed = _parsed(text), False
+        for column in columns:
+            name = _name_in(table, self.located(_name_of(column), home))
+            if column.table or name != column.name:
+                column.args, changed = {"this": exp.to_identifier(name, quoted=True)}, True
+        return tree.sql("duckdb") if tree and changed else text
+
+
+def _name_in(table: str, place: Place) -> str:
+    return place[1] if place[0] == table else ".".join(place)
+
+
+def _name_of(column: exp.Column) -> str:
+    return ".".join(part.name for part in column.parts)
+
+
+def _parsed(text: str) -> tuple[Node | None, list[exp.Column]]:
+    try:
+        trees = sqlglot.parse(text, read="duckdb") if len(text) <= MAX_CHARACTERS else []
+    except (sqlglot.errors.SqlglotError, RecursionError):
+        trees = []
+    tree = trees[0] if len(trees) == 1 else None
+    return tree, list(tree.find_all(exp.Column)) if tree else []

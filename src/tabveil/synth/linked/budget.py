@@ -1,0 +1,100 @@
+"""How one budget is shared among the tables, and how many of a person's rows are measured."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tabveil.columns.encode.column import Bin
+from tabveil.columns.schema import MOST_ROWS
+from tabveil.measurements.queries import View
+from tabveil.privacy.linked import LinkedCurator
+from tabveil.synth.linked import offers, scales
+from tabveil.synth.linked.entries import Entry
+
+_FOR_PEOPLE, _FOR_EXTENTS, _MOST_FOR_EXTENTS = 0.002, 0.003, 0.06
+"""Of rho: for their number, and the least for a table and the most for all, for their rows."""
+_RARE = 1 / 800
+"""The noise on a count of the people with so many rows, as a share of all people."""
+_UNSURE_PEOPLE = 1000
+_NOISE_COST = 400.0
+_OWN = 1.0
+_TOP = 1.0
+_SIZES = 0.7
+_LINKS = 3.0
+
+
+@dataclass(frozen=True)
+class Extent:
+    """A table's size, as the noisy numbers of each person's rows show it."""
+
+    max_rows: int
+    rows: float
+    """Those that are measured."""
+    most: int
+    """Hardly anyone has more."""
+    families: float = 0
+    """The people with more than one."""
+
+    @classmethod
+    def of(cls, totals: Sequence[Bin], sigma: float, limit: int) -> "Extent":
+        """The bound at which the rows left out and the noise cost least together.
+
+        `sigma` is the noise on a count of people for all of the budget.
+        """
+        sizes = np.array([(b.low * max(b.high, 1)) ** 0.5 for b in totals])
+        people, most = np.array([b.weight for b in totals]), max(int(totals[-1].high), 1)
+        bounds = np.unique(np.geomspace(1, min(most, limit), 40).round())
+        kept = np.maximum(np.minimum(sizes, bounds[:, None]) @ people, 1)
+        best = int(np.argmin(_NOISE_COST * sigma * bounds / kept - kept / kept[-1]))
+        return cls(int(bounds[best]), float(kept[best]), most, float(people[sizes > 1].sum()))
+
+
+def measured_extents(
+    curator: LinkedCurator, tables: Mapping[str, tuple[str | None, int | None]]
+) -> dict[str, Extent]:
+    """`tables` has each one's parent and declared cap."""
+    (top, *lower), rho = tables, curator.accountant.budget.rho
+    people, sigma = curator.people(_FOR_PEOPLE * rho)
+    people = max(people if people > 4 * sigma else min(people, _UNSURE_PEOPLE), 1)
+    found, limits = {top: Extent(1, people, 1)}, {top: 1}
+    for name in lower:
+        parent, cap = tables[name]
+        limit = limits[name] = min(limits[str(parent)] * (cap or MOST_ROWS), MOST_ROWS)
+        most = _MOST_FOR_EXTENTS / len(lower)
+        share = min(max(1 / (2 * (_RARE * people) ** 2 * rho), _FOR_EXTENTS), most)
+        edges, part = scales.doubling(limit), curator.accountant.part(share * rho)
+        window = curator.window(top, [offers.binned("count", edges.tolist(), name)], 1, part)
+        whole = View(0, tuple(range(edges.size)))
+        noisy = window.marginal((whole,), part.rho_left, "numbers of rows")
+        found[name] = Extent.of(scales.believed(edges, limit, noisy), (2 * rho) ** -0.5, limit)
+    return found
+
+
+@dataclass(frozen=True)
+class Shares:
+    """Of rho, for one table."""
+
+    own: float
+    sizes: float
+    links: float
+
+
+def shares_of(extents: Mapping[str, Extent], entries: Mapping[str, Entry]) -> dict[str, Shares]:
+    """An error of cells / √rho, summed over the parts, is least when rho grows as cells^(2/3)."""
+    needs = {}
+    for name, extent in extents.items():
+        entry = entries[name]
+        parent, width = entry.member.parent, len(entry.names)
+        unknown = len(entry.setup.brief.open) if entry.setup else 0
+        noise = extent.max_rows**0.8 / extent.rows
+        own = _OWN * width**1.4 * (1 + unknown / max(width, 1)) * noise
+        if parent is None:
+            needs[name] = (own * _TOP, 0.0, 0.0)
+            continue
+        above, seen = extents[parent], len(entries[parent].names) + 1
+        sizes = _SIZES * seen * above.max_rows**0.8 / above.rows
+        links = _LINKS * width * (seen + 2 * width * (extent.most > 1)) ** 0.7 * noise
+        needs[name] = (own, sizes, links)
+    total = (np.array(list(needs.values())) ** (2 / 3)).sum()
+    return {name: Shares(*(np.array(x) ** (2 / 3) / total).tolist()) for name, x in needs.items()}

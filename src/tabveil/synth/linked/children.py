@@ -1,0 +1,150 @@
+"""Draw one table's rows for their parents, and make them meet the rules.
+
+A row that breaks a rule is drawn again within its bins, then from the model with its time kept, and
+then with all of its siblings. What still fails is altered at random, or else left out.
+"""
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tabveil.columns.decode import DecodedRows, decode, draw_values
+from tabveil.columns.encode.column import Column
+from tabveil.columns.encode.window import Rows
+from tabveil.rules.enforce import Enforcer
+from tabveil.rules.tables import Place
+from tabveil.runtime.arrays import Array
+from tabveil.runtime.errors import TabveilError
+from tabveil.synth.linked import times
+from tabveil.synth.linked.chain import Walk
+from tabveil.synth.linked.record import LinkedRecord
+from tabveil.synth.release.constraints import rules_of
+
+_ROW_TRIES, _FAMILY_TRIES, _REPAIRED_ROWS = 6, 5, 2000
+
+
+@dataclass(frozen=True)
+class Drawn:
+    name: str
+    rows: Rows
+    decoded: DecodedRows
+    parent: "Drawn | None" = None
+
+    def beside(self, places: Mapping[str, Place], above: Sequence[Column]) -> DecodedRows:
+        """Its own columns, which are not copied, and those of its ancestors."""
+        found = DecodedRows(dict(self.decoded.pieces), dict(self.decoded.values))
+        for column in above:
+            (table, name), drawn, at = places[column.name], self, np.arange(len(self.rows))
+            while drawn.name != table and drawn.parent:
+                drawn, at = drawn.parent, drawn.rows.up[at]
+            found.pieces[column.name] = drawn.decoded.pieces[name][at]
+            found.values[column.name] = drawn.decoded.values[name][at]
+        return found
+
+
+class Children:
+    def __init__(self, record: LinkedRecord, name: str, rng: np.random.Generator) -> None:
+        self._member = member = record.members[name]
+        self._columns, self._rng, self._places = member.columns, rng, record.names.above(name)
+        own = member.own._record.all_rules if member.own else ()
+        self._rules = rules_of([*own, *member.rules], [*self._columns, *record.above(name)])
+        self._above = record.above(name, (x for rule in self._rules for x in rule.columns))
+        self._order = next((x for x in self._columns if x.name == member.order), None)
+        self._steady = member.steady
+        fixed = {*self._steady, member.order or "", *(x.name for x in self._above)}
+        both = [*self._columns, *self._above]
+        is_bound = self._rules or any(column.formula for column in self._columns)
+        self._enforcer = Enforcer(self._rules, both, {}, rng, fixed=fixed) if is_bound else None
+        self.forced = 0
+        """The rows so far that the model could not supply."""
+
+    def of(self, parent: Drawn) -> Drawn:
+        name, up = self._member.name, self._member.children_of(parent.rows, self._rng).up
+        rows, decoded, bad = self._attempt(parent, up)
+        for _ in range(_FAMILY_TRIES):
+            if not bad.any():
+                break
+            at = np.flatnonzero(np.isin(up, up[bad]))
+            again, values, still = self._attempt(parent, up[at])
+            better = np.flatnonzero(
+                (np.bincount(up[at], still) < np.bincount(up[at], bad[at]))[up[at]]
+            )
+            decoded.put(at[better], values.take(better))
+            rows.times[at[better]], bad[at[better]] = again.times[better], still[better]
+        self.forced += int(bad.sum())
+        kept = np.flatnonzero(~self._repaired(decoded, bad))
+        own = [column.name for column in self._columns]
+        decoded = DecodedRows.joined([decoded.take(kept)], own)
+        codes = codes_of(self._columns, decoded, kept.size)
+        rows = parent.rows.children[name] = Rows(up[kept], codes, rows.times[kept], parent.rows)
+        parent.rows.counts[name] = np.bincount(rows.up, minlength=len(parent.rows))
+        return Drawn(name, rows, decoded, parent)
+
+    def _attempt(self, parent: Drawn, up: Array) -> tuple[Rows, DecodedRows, Array]:
+        """With the ancestors' columns that the rules name, and which rows break one."""
+        chain, rows = self._member.chain, Rows.blank(up, len(self._columns), parent.rows)
+        above = Drawn(self._member.name, rows, DecodedRows(), parent).beside(
+            self._places, self._above
+        )
+        walk = chain and Walk(chain, rows, self._rng)
+        if walk and up.size:
+            if self._order and walk.chain.timeline:
+                walk.bounds = times.bounds(self._order, self._rules, self._above, above)
+                walk.habits = times.habits(self._order, self._columns)
+            walk.draw()
+        own, firsts = self._decoded(rows, np.arange(up.size)), np.arange(up.size) - rows.place
+        decoded = DecodedRows(own.pieces | above.pieces, own.values | above.values)
+        self._hold(decoded, decoded.take(firsts))
+        bad = np.zeros(up.size, bool)
+        if self._enforcer is None or not up.size:
+            return rows, decoded, bad
+        at = self._enforcer.settle(decoded)
+        moving = (
+            [x for x in chain.outcomes if not x.steady and x not in chain.clock] if chain else []
+        )
+        for _ in range(_ROW_TRIES):
+            if not (walk and moving and at.size):
+                break
+            walk.redraw((at[rows.place[at] == x] for x in np.unique(rows.place[at])), moving)
+            part = decoded.take(at)
+            part.put(np.arange(at.size), self._decoded(rows, at))
+            self._hold(part, decoded.take(at))
+            still = self._enforcer.settle(part, reconciled=True)
+            decoded.put(at, part)
+            at = at[still]
+        bad[at] = True
+        return rows, decoded, bad
+
+    def _decoded(self, rows: Rows, at: Array) -> DecodedRows:
+        decoded = decode(self._columns, rows.codes[:, at], {}, self._rng)
+        if self._order and self._member.chain and self._member.chain.timeline:
+            times.put(decoded, self._order, rows.times[at])
+        return decoded
+
+    def _hold(self, decoded: DecodedRows, steady: DecodedRows) -> None:
+        """Copy the steady columns, and draw again what hangs on them or on the time."""
+        held = {*self._steady, self._member.order}
+        if self._steady:
+            decoded.put(np.arange(len(decoded)), steady, self._steady)
+        hanging = {c.name for c in self._columns if c.anchor and c.anchor.column in held} - held
+        draw_values(self._columns, decoded, hanging, self._rng)
+
+    def _repaired(self, decoded: DecodedRows, bad: Array) -> Array:
+        """Returns the rows that are beyond repair."""
+        at = np.flatnonzero(bad)
+        for start in range(0, at.size, _REPAIRED_ROWS):
+            assert self._enforcer is not None
+            part = decoded.take(some := at[start : start + _REPAIRED_ROWS])
+            with contextlib.suppress(TabveilError):
+                self._enforcer.repair(part)
+            bad[some] = False
+            bad[some[self._enforcer.settle(part, reconciled=True)]] = True
+            decoded.put(some, part)
+        return bad
+
+
+def codes_of(columns: Sequence[Column], decoded: DecodedRows, rows: int) -> Array:
+    codes = [column.codes[decoded.pieces[column.name]] for column in columns]
+    return np.array(codes, np.uint8).reshape(len(columns), rows)

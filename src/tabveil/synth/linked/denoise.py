@@ -1,0 +1,66 @@
+"""A noisy table, drawn towards what the model expected of it.
+
+The gap between the two is taken to be Gaussian: larger in fuller cells, and partly smooth along
+ordered axes. Its size and smoothness are those under which the measurement is most likely.
+"""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from tabveil.measurements.evidence import Marginal, nearest_counts
+from tabveil.runtime.arrays import Array
+
+_ROUGH = (0.01, 0.15)
+"""Shares of the gap's variance that differ from cell to cell. All of it is tried too."""
+_SIZES = np.geomspace(1e-4, 30, 32)
+_MOST_SMOOTHED = 450
+_KEPT = (0.93, 0.06)
+"""The share of the rows that shortening people leaves as a rule, and its deviation."""
+
+
+def denoised(noisy: Marginal, guess: Array, ordered: Sequence[int], shortened: bool) -> Array:
+    """`guess` is in rows, and 0 where none can be. Each axis has `ordered` leading cells."""
+    possible, rows = guess.ravel() > 0, guess.sum()
+    counts, sigma, mean = noisy.counts.ravel()[possible], noisy.sigma, guess.ravel()[possible]
+    if shortened:
+        doubt = counts.size * (sigma / rows) ** 2
+        kept = _KEPT[0] + (counts.sum() / rows - _KEPT[0]) * _KEPT[1] ** 2 / (_KEPT[1] ** 2 + doubt)
+        counts, sigma = counts / np.clip(kept, 0.5, 1.1), sigma / np.clip(kept, 0.5, 1.1)
+    shapes: list[Array | None] = [None]
+    if max(ordered) > 3 and guess.size <= _MOST_SMOOTHED:
+        smooth = functools.reduce(np.kron, map(_smooth, guess.shape, ordered))
+        smooth = smooth[np.ix_(possible, possible)]
+        shapes += [(1 - rough) * smooth + rough * np.eye(len(smooth)) for rough in _ROUGH]
+    gaps = counts - mean
+    fits = [_posterior(gaps, sigma, mean, shape) for shape in shapes]
+    best = int(np.argmin([cost for cost, _ in fits]))
+    # A cell that turns out full, or emptied, had room for a large gap.
+    again = np.maximum(mean + fits[best][1] / 2, mean / 2)
+    found = np.zeros(guess.size)
+    found[possible] = nearest_counts(mean + _posterior(gaps, sigma, again, shapes[best])[1], rows)
+    return (found.reshape(guess.shape) + 2e-3 * guess) / rows
+
+
+def _smooth(size: int, ordered: int) -> Array:
+    places, kernel = np.arange(ordered), np.eye(size)
+    kernel[:ordered, :ordered] = np.exp(
+        -0.5 * ((places - places[:, None]) * 5 / max(ordered, 1)) ** 2
+    )
+    return kernel
+
+
+def _posterior(gaps: Array, sigma: float, sizes: Array, shape: Array | None) -> tuple[float, Array]:
+    """Minus twice the log likelihood, and the expected gaps."""
+    spreads = (sizes / sizes.mean() + 0.02) ** 0.75 * sizes.mean()
+    if shape is None:
+        variances, axes = spreads**2, None
+    else:
+        variances, axes = np.linalg.eigh(shape * np.outer(spreads, spreads))
+    along = gaps if axes is None else gaps @ axes
+    totals = _SIZES[:, None] * np.maximum(variances, 0) + sigma**2
+    costs = (np.log(totals) + along**2 / totals).sum(axis=1)
+    beliefs = np.exp((costs.min() - costs) / 2)
+    kept = along * (beliefs @ (1 - sigma**2 / totals)) / beliefs.sum()
+    return float(costs.min()), kept if axes is None else axes @ kept

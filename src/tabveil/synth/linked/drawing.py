@@ -1,0 +1,94 @@
+"""From a linked release's models to whole people, a block at a time."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from tabveil.columns.decode import DecodedRows
+from tabveil.columns.encode.window import Rows
+from tabveil.runtime import limits
+from tabveil.runtime.errors import TabveilError, warn
+from tabveil.runtime.progress import Progress, quiet
+from tabveil.synth.linked.children import Children, Drawn, codes_of
+from tabveil.synth.linked.record import LinkedRecord
+from tabveil.synth.release.release import Release
+
+Block = dict[str, Drawn]
+"""Some people's rows in each table."""
+_BLOCK_ROWS = 500_000
+
+
+class TreeDrawing:
+    def __init__(
+        self,
+        record: LinkedRecord,
+        given: Mapping[str, object],
+        rng: np.random.Generator,
+        until: str | None = None,
+    ) -> None:
+        """The tables after `until` are not drawn."""
+        self._record, self._rng, top = record, rng, record.top
+        names = list(record.members)
+        self._children = {
+            name: Children(record, name, rng)
+            for name in names[1 : names.index(until) + 1 if until else None]
+        }
+        places = {record.names.located(name, top.name): value for name, value in given.items()}
+        if lower := [name for table, name in places if table != top.name]:
+            raise TabveilError(
+                f"Only a column that is the same for a whole person can be given, and {lower[0]!r} "
+                "is not. Draw all rows, and filter them."
+            )
+        pins, self._top = {name: value for (_, name), value in places.items()}, None
+        if own := top.own:
+            agreeing = replace(own._record, analyses=top.analyses)
+            self._top = Release(agreeing, own._evidence, own._generator, own._model)._drawing(pins)
+
+    def count(self, asked: int | None, total: int) -> int:
+        """By default, as many of `total` as would meet the conditions."""
+        return self._top.count(asked, total) if self._top else total if asked is None else asked
+
+    def blocks(self, people: int, progress: Progress = quiet) -> Iterator[Block]:
+        """One or more."""
+        record, done, made = self._record, 0, Counter[str]()
+        sizes = [(record.rows_each(name), len(x.columns)) for name, x in record.members.items()]
+        size = max(
+            int(min(min(_BLOCK_ROWS, limits.part_rows(w)) / (n + 1e-9) for n, w in sizes)), 1
+        )
+        progress("Drawing rows", 0)
+        for top in self._tops(people, size):
+            block = self.below(top)
+            made.update({name: len(drawn.rows) for name, drawn in block.items()})
+            yield block
+            progress("Drawing rows", (done := done + len(top.rows)) / max(people, 1))
+        for name, children in self._children.items():
+            if children.forced > 0.01 * made[name]:
+                warn(
+                    f"The data hardly ever meets the rules of {name!r}, so {children.forced:,} "
+                    "rows were altered at random or left out. Check the rules."
+                )
+
+    def plain_top(self, people: int) -> Drawn:
+        return self._as_top(self._top.plain(people, self._rng) if self._top else people)
+
+    def below(self, top: Drawn) -> Block:
+        block = {top.name: top}
+        for name, children in self._children.items():
+            block[name] = children.of(block[str(self._record.members[name].parent)])
+        return block
+
+    def _tops(self, people: int, size: int) -> Iterator[Drawn]:
+        batches = self._top.batches(people, self._rng, quiet) if self._top else [None]
+        for batch in batches:
+            count = people if batch is None else len(batch)
+            for at in np.array_split(np.arange(count), max(-(-count // size), 1)):
+                yield self._as_top(at.size if batch is None else batch.take(at))
+
+    def _as_top(self, drawn: DecodedRows | int) -> Drawn:
+        """A table of nothing but keys has only a number of rows."""
+        top = self._record.top
+        count, decoded = (drawn, DecodedRows()) if isinstance(drawn, int) else (len(drawn), drawn)
+        rows = Rows(np.arange(count), codes_of(top.columns, decoded, count), np.full(count, np.nan))
+        return Drawn(top.name, rows, decoded)

@@ -1,0 +1,152 @@
+"""Each table's part of the schema against its header: all that can be wrong before any spending."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from tabveil.columns import declared
+from tabveil.columns.analysis import Analysis
+from tabveil.columns.schema import Schema
+from tabveil.columns.tree import Tree
+from tabveil.io.read.cells import Layout, Storage
+from tabveil.rules.parse import parse_rule
+from tabveil.rules.tables import Names, Placed
+from tabveil.runtime.errors import TabveilError
+from tabveil.synth.analyses import declaring
+from tabveil.synth.linked.member import Member
+from tabveil.synth.linked.public import PublicTable
+from tabveil.synth.pipeline.setup import Setup, check_rules
+from tabveil.synth.request import Request
+
+
+@dataclass(frozen=True)
+class Entry:
+    member: Member
+    """With nothing learnt yet."""
+    request: Request
+    """For its own columns."""
+    setup: Setup | None
+    """None if it has only keys."""
+    cap: int | None
+    analyses: Mapping[Analysis, Analysis]
+    """As in `Placed`."""
+
+    @property
+    def names(self) -> list[str]:
+        return [x.name for x in self.setup.brief.storage] if self.setup else []
+
+    @property
+    def needs_thresholds(self) -> bool:
+        return self.setup is not None and self.setup.brief.needs_thresholds
+
+
+def entries_of(
+    tree: Tree,
+    layouts: Mapping[str, Layout],
+    suffixes: Mapping[str, str],
+    public: Mapping[str, PublicTable],
+    request: Request,
+    rng: np.random.Generator,
+) -> dict[str, Entry]:
+    schemas = {name: _own_schema(tree, name, public) for name in tree.tables}
+    storage = {name: _released(tree, name, layouts[name], schemas[name]) for name in tree.tables}
+    if not any(storage.values()):
+        raise TabveilError("The tables have nothing but keys. Keep at least one other column.")
+    parents = {name: spec.parent for name, spec in tree.tables.items()}
+    names = Names({name: list(x) for name, x in storage.items()}, parents)
+    placed, entries = names.placed(request.schema, schemas, request.analyses), {}
+    if not request.order:
+        _check_order(tree)
+    for name, spec in tree.tables.items():
+        seen = {x: (name, x) for x in storage[name]} | names.above(name)
+        wide = Schema({x: schemas[table].spec(own) for x, (table, own) in seen.items()})
+        columns = [replace(storage[table][own], name=x) for x, (table, own) in seen.items()]
+        crossing = _crossing(placed[name], wide, columns, list(storage[name]), request, rng)
+        rules = tuple(x for x in placed[name].rules if x not in crossing)
+        own = _own_request(request, replace(schemas[name], rules=rules, analyses=()), names, name)
+        keys, layout = (spec.key, spec.link), layouts[name]
+        bare = replace(layout, columns=tuple(x for x in layout.columns if x.name not in keys))
+        try:
+            setup = Setup.of(bare, own, rng) if storage[name] else None
+        except TabveilError as refusal:
+            raise TabveilError(f"In the table {name!r}: {refusal}") from None
+        lookups = {x: table for x, table in spec.lookups.items() if x in storage[name]}
+        links = spec.key, spec.parent, spec.link, spec.order, lookups
+        member = Member(name, layout, suffixes[name], *links, crossing)
+        entries[name] = Entry(member, own, setup, spec.max_rows, placed[name].analyses)
+    return entries
+
+
+def check_time(schema: Schema, order: str) -> None:
+    spec = schema.spec(order)
+    if spec.derived or spec.type == "drop" or (spec.type == "category" and not spec.ordered):
+        raise TabveilError(
+            f"The rows are in the order of {order!r}, so it must be released as a number, a date "
+            "or a category with ordered = true, and not be derived. Change its entry in the schema."
+        )
+
+
+def _check_order(tree: Tree) -> None:
+    for spec in tree.tables.values():
+        if spec.order:
+            check_time(spec.schema, spec.order)
+
+
+def _own_schema(tree: Tree, name: str, public: Mapping[str, PublicTable]) -> Schema:
+    """Without its keys, and with what its lookups may hold."""
+    spec = tree.tables[name]
+    columns = {x: y for x, y in spec.schema.columns.items() if x not in (spec.key, spec.link)}
+    for column, table in spec.lookups.items():
+        if spec.schema.spec(column).type != "drop" and column not in (spec.key, spec.link):
+            columns[column] = public[table].domain(table, spec.schema.spec(column))
+    return replace(spec.schema, columns=columns)
+
+
+def _released(tree: Tree, name: str, layout: Layout, schema: Schema) -> dict[str, Storage]:
+    keys = tree.tables[name].key, tree.tables[name].link
+    kept = [x for x in layout.columns if schema.spec(x.name).type != "drop"]
+    return {x.name: x for x in kept if x.name not in keys}
+
+
+def _crossing(
+    placed: Placed,
+    wide: Schema,
+    columns: list[Storage],
+    own: list[str],
+    request: Request,
+    rng: np.random.Generator,
+) -> tuple[str, ...]:
+    """The rules that name an ancestor's column, once they and the analyses are checked."""
+    order = request.dialect.date_order
+    declaring.check(list(placed.analyses), columns, wide, order)
+    rules = [parse_rule(text, list(wide.columns)) for text in placed.rules]
+    rules = [rule for rule in rules if not set(rule.columns) <= set(own)]
+    named = ((x, wide.spec(x.name)) for x in columns if any(x.name in r.columns for r in rules))
+    known = [declared.stand_in(x, y, order) for x, y in named if y.is_full and not y.derived]
+    check_rules(rules, known, rng)
+    return tuple(rule.text for rule in rules)
+
+
+def _own_request(request: Request, schema: Schema, names: Names, table: str) -> Request:
+    target = None if request.target is None else names.located(request.target)
+    workload = {}
+    for key, weight in (request.workload or {}).items():
+        given = key if isinstance(key, tuple | frozenset) else [key]
+        places = [names.located(str(name)) for name in given]
+        if len({home for home, _ in places}) > 1:
+            raise TabveilError(f"The workload's {key!r} spans tables. Name columns of one table.")
+        if all(home == table for home, _ in places):
+            workload[tuple(name for _, name in places)] = weight
+    return Request(
+        epsilon=request.epsilon,
+        delta=request.delta,
+        schema=schema,
+        method=request.method,
+        generator=request.generator,
+        target=target[1] if target and target[0] == table else None,
+        workload=workload,
+        rare=request.rare,
+        logic=request.logic,
+        dialect=request.dialect,
+    )

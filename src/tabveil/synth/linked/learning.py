@@ -1,0 +1,96 @@
+"""All that is asked about a tree of tables: its extent, then each table and its links in turn."""
+
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from tabveil.privacy.linked import LinkedCurator
+from tabveil.runtime.progress import Progress, quiet
+from tabveil.synth import methods
+from tabveil.synth.linked.budget import Extent, shares_of
+from tabveil.synth.linked.entries import Entry
+from tabveil.synth.linked.linking import Linker
+from tabveil.synth.linked.member import Member
+from tabveil.synth.linked.steady import with_aspects
+from tabveil.synth.linked.timeline import ranges_of
+from tabveil.synth.pipeline.learning import learn
+from tabveil.synth.release.forecast import is_swamped
+from tabveil.synth.release.record import Guarantee
+from tabveil.synth.release.release import Release
+
+
+class Learner:
+    def __init__(
+        self,
+        curator: LinkedCurator,
+        extents: Mapping[str, Extent],
+        guarantee: Guarantee,
+        rng: np.random.Generator,
+        progress: Progress,
+    ) -> None:
+        self._curator, self._extents, self._guarantee = curator, extents, guarantee
+        self._rng, self._progress = rng, progress
+        self.members: dict[str, Member] = {}
+        self.warnings: list[str] = []
+
+    def run(self, entries: Mapping[str, Entry], steady: Mapping[str, Collection[str]]) -> None:
+        """It spends the curator's budget, but for what is kept for analyses."""
+        curator, accountant = self._curator, self._curator.accountant
+        linker = Linker(curator, self.members, self._extents, self._rng)
+        rho, shares = accountant.rho_left, shares_of(self._extents, entries)
+        delta = accountant.delta_left / max(sum(x.needs_thresholds for x in entries.values()), 1)
+        for name, entry in entries.items():
+            member = replace(entry.member, max_rows=self._extents[name].max_rows)
+            if member.parent:
+                cap = entry.cap or self._extents[name].most
+                done = self._stage(f"Counting each parent's {name}")
+                member.sizes = linker.sizes(member, cap, rho * shares[name].sizes, done)
+            self._own(entry, member, rho * shares[name].own, delta * entry.needs_thresholds)
+            self.members[name] = member
+            if member.parent and member.own:
+                held = with_aspects(list(steady.get(name, ())), member.columns)
+                done = self._stage(f"Linking {name}")
+                member.chain = linker.chain(member, held, rho * shares[name].links, done)
+
+    def _own(self, entry: Entry, member: Member, rho: float, delta: float) -> None:
+        """As one table, of which a person has `max_rows` rows at most."""
+        name, rng, request = member.name, self._rng, entry.request
+        if entry.setup is None:
+            self._curator.encode(name, (), (), None)
+            return
+        part = self._curator.accountant.part(rho, delta)
+        curator = self._curator.table(name, entry.names, member.max_rows, part)
+        guarantee = replace(self._guarantee, max_rows=member.max_rows)
+
+        def progress(stage: str, done: float) -> None:
+            self._progress(f"{name}: {stage[:1].lower()}{stage[1:]}", done)
+
+        record, evidence, fitter, _, messages = learn(
+            curator, entry.setup, request, guarantee, rng, progress, member.order
+        )
+        usual = methods.method_named(request.method).generator
+        generator = methods.generator_named(request.generator or usual)
+        if fitter and generator == usual:
+            model = fitter.finish(progress)
+        else:
+            model = methods.generator(generator).fit(evidence, rng, quiet)
+        member.own = Release(record, evidence, generator, model)
+        order = next((x for x in record.columns if x.name == member.order), None)
+        if order and not (ranges_of(order) and (order.bins or order.ordered_codes)):
+            messages.append(
+                f"Column {order.name!r} was not found to hold numbers or dates, so the rows follow "
+                "one another as in the input. Declare its type, or its values with ordered = true."
+            )
+            member.order = order = None
+        if is_swamped(evidence.rows, len(evidence.domain), rho, round(member.max_rows**0.7)):
+            messages.append(
+                "Noise will swamp it: only its largest groups and strongest patterns survive. "
+                "More people, a larger epsilon, or fewer tables and columns would help."
+            )
+        self.warnings += [f"{text} (In {name!r}.)" for text in messages]
+        self._curator.read_with(name, curator.decimal)
+        self._curator.encode(name, record.columns, [x.name for x in entry.setup.closed], order)
+
+    def _stage(self, name: str) -> Callable[[float], None]:
+        return lambda done: self._progress(name, done)

@@ -1,0 +1,106 @@
+"""What a linked release keeps of one table."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tabveil.columns.encode.column import Column
+from tabveil.columns.encode.window import Rows
+from tabveil.io.read.cells import Layout
+from tabveil.runtime.arrays import Array
+from tabveil.synth.analyses.results import Result
+from tabveil.synth.linked.chain import Chain, Walk
+from tabveil.synth.release.release import Release
+
+
+@dataclass(eq=False)
+class Member:
+    name: str
+    layout: Layout
+    suffix: str
+    """Of its file, in a folder."""
+    key: str | None = None
+    parent: str | None = None
+    link: str | None = None
+    order: str | None = None
+    lookups: Mapping[str, str] = field(default_factory=dict)
+    rules: tuple[str, ...] = ()
+    """Those that name an ancestor's column."""
+    max_rows: int = 1
+    """The most rows of one person that were measured."""
+    own: Release | None = None
+    """Its columns, as one table. None if it has only keys."""
+    sizes: Chain | None = None
+    """How many rows each parent has."""
+    chain: Chain | None = None
+    analyses: tuple[Result, ...] = ()
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        return self.own._record.columns if self.own else ()
+
+    @property
+    def modelled(self) -> list[int]:
+        """The columns that vary. The hour or weekday of a history's time is drawn with the time."""
+        return [
+            j
+            for j, column in enumerate(self.columns)
+            if column.size > 1 and not (column.aspect and column.aspect.columns == (self.order,))
+        ]
+
+    @property
+    def steady(self) -> list[str]:
+        """The columns that siblings share."""
+        if self.chain is None:
+            return []
+        held = {self.chain.features[x.feature].number for x in self.chain.outcomes if x.steady}
+        names = {self.columns[j].name for j in held}
+        # A list's boxes are steady, and so is the value that they make.
+        names |= {x for j in held if self.columns[j].aspect for x in self.columns[j].sources}
+        return [column.name for column in self.columns if column.name in names]
+
+    @property
+    def notes(self) -> dict[str, str]:
+        """What became of each column of the input."""
+        notes = dict.fromkeys(self.layout.names, "dropped") | (self.own.notes if self.own else {})
+        notes |= {x: f"the same for siblings; {notes[x]}" for x in self.steady if x in notes}
+        notes |= {x: f"looks up {table!r}" for x, table in self.lookups.items()}
+        notes |= {self.key: "a new key"} if self.key else {}
+        return notes | ({self.link: f"links to {self.parent!r}"} if self.link else {})
+
+    @property
+    def cap(self) -> int:
+        """The most rows that a parent gets."""
+        return int(self.sizes.scale[-1].high) if self.sizes else 1
+
+    def children_of(self, parents: Rows, rng: np.random.Generator) -> Rows:
+        """Blank rows, as many for each parent as the model says."""
+        assert self.sizes is not None
+        parents.counts[self.name] = np.zeros(len(parents), np.int64)
+        Walk(self.sizes, parents, rng).draw()
+        up = np.repeat(np.arange(len(parents)), parents.counts[self.name])
+        return Rows.blank(up, len(self.columns), parents)
+
+    def weights(self, rows: Rows) -> Array:
+        """The chance that each would have had of being measured."""
+        return np.minimum(self.max_rows / np.bincount(rows.person)[rows.person], 1)
+
+
+def population(
+    members: Mapping[str, Member], people: int, rng: np.random.Generator
+) -> dict[str, Rows]:
+    """Quick draws of codes for all of `members`, which heed no rule."""
+    found: dict[str, Rows] = {}
+    for name, member in members.items():
+        if member.parent is None:
+            rows = Rows.blank(np.arange(people), 0)
+            if member.own:
+                rows.codes = member.own._plain.draws(people, rng)
+        else:
+            rows = member.children_of(found[member.parent], rng)
+            if member.chain:
+                Walk(member.chain, rows, rng).draw()
+            found[member.parent].children[name] = rows
+        found[name] = rows
+    return found

@@ -1,0 +1,106 @@
+"""The features of a window, and which of them are worth measuring against each outcome."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tabveil.columns.encode.column import Column
+from tabveil.columns.encode.window import Feature, Kind, Rows
+from tabveil.synth.linked import scales
+from tabveil.synth.linked.chain import Chain, Outcome
+from tabveil.synth.linked.member import Member
+
+_PLACES = (0, 1, 2, 3, 5, 8, 14, 24, 48)
+_MOST_KINDS, _COMMON = 8, (0.05, 0.9)
+"""Of a cousin table's categories, so many that such a share of parents has are summed up."""
+_MOST_SUMMED, _MOST_GROUPINGS = 6, 2
+
+
+def column_feature(columns: Sequence[Column], number: int) -> Feature:
+    return Feature("column", columns[number].size, columns[number].ordered_codes, number=number)
+
+
+def binned(kind: Kind, edges: Sequence[float], child: str = "") -> Feature:
+    """A step has one more code, for a first row."""
+    return Feature(kind, len(edges) + (kind == "step"), len(edges), child=child, edges=tuple(edges))
+
+
+def surroundings(members: Mapping[str, Member], name: str, rows: Rows) -> list[Feature]:
+    """What is settled of a row of `name` before its next children are: columns and earlier ones."""
+    member = members[name]
+    found = [column_feature(member.columns, j) for j in member.modelled]
+    for child in (x for x in members.values() if x.parent == name and x.sizes):
+        assert child.sizes is not None
+        found.append(binned("count", scales.edges_of(child.sizes.scale), child.name))
+        if child.name in rows.children:
+            found += _summaries(child, rows)
+    return found + inherited(members, name, rows)
+
+
+def inherited(members: Mapping[str, Member], name: str, rows: Rows) -> list[Feature]:
+    """What is settled of a row of `name` before its own columns are."""
+    parent = members[name].parent
+    if parent is None or rows.parent is None:
+        return []
+    above = (
+        Feature("above", x.size, x.ordered, x) for x in surroundings(members, parent, rows.parent)
+    )
+    edges = [x for x in _PLACES if x < members[name].cap]
+    return [*above, *(binned(kind, edges) for kind in ("place", "left") if len(edges) > 1)]
+
+
+def _summaries(child: Member, parents: Rows) -> list[Feature]:
+    found, kinds = [], []
+    for j in child.modelled[:_MOST_SUMMED]:
+        own = column_feature(child.columns, j)
+        ends: list[Kind] = (
+            ["opening", "closing"] if child.columns[j].name == child.order else ["opening"]
+        )
+        found += [Feature(end, own.size + 1, own.ordered, own, child=child.name) for end in ends]
+        for code in range(own.size if own.ordered < 6 and child.cap > 1 else 0):
+            has = Feature("has", 2, 0, own, code, child.name)
+            share = has.values(parents, np.arange(len(parents))).mean()
+            kinds += [(-abs(share - 0.5), has)] * bool(_COMMON[0] < share < _COMMON[1])
+    return found + [has for _, has in sorted(kinds, key=lambda x: -x[0])[:_MOST_KINDS]]
+
+
+def offered(chain: Chain, context: Sequence[Feature], cap: int) -> dict[Outcome, list[int]]:
+    """For each outcome, the features that are known when it is drawn. They join the chain's."""
+
+    def earlier(kind: Kind, of: Feature, number: int = 0) -> Feature:
+        return Feature(kind, of.size + 1, of.ordered, of, number)
+
+    own = {outcome: chain.features[outcome.feature] for outcome in chain.outcomes}
+    moving, found = [x for outcome, x in own.items() if not outcome.steady], {}
+    for at, (outcome, feature) in enumerate(own.items()):
+        before = [
+            own[x]
+            for x in chain.outcomes[:at]
+            if x not in chain.clock or outcome not in chain.clock
+        ]
+        seen = [*context, *before]
+        if outcome.steady:
+            seen = [x for x in seen if x.kind not in ("place", "left")]
+        elif cap > 1:
+            seen += [earlier("back", x, 1) for x in moving]
+        if cap > 2 and not outcome.steady:
+            seen += [earlier("first", x) for x in moving if x.kind != "step"]
+            seen += [
+                earlier("back", feature, 2),
+                *[earlier("usual", feature)] * (feature.ordered > 2),
+            ]
+            groupings = [x for x in before if x.kind == "column" and x.ordered < 3 and x in moving]
+            seen += [earlier("alike", feature, x.number) for x in groupings[:_MOST_GROUPINGS]]
+        found[outcome] = [number_of(chain, x) for x in seen]
+    return found
+
+
+def number_of(chain: Chain, feature: Feature) -> int:
+    if feature not in chain.features:
+        chain.features.append(feature)
+    return chain.features.index(feature)
+
+
+def repeat_of(feature: Feature, groups: Sequence[int]) -> Feature:
+    return replace(Feature("repeat", 2, 0, feature), edges=tuple(groups))

@@ -1,0 +1,173 @@
+"""One linked synthesis: read -> curator -> extent -> each table and its links -> analyses."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from tabveil.columns.tree import tree_of
+from tabveil.io.read import header
+from tabveil.io.read.database import Database
+from tabveil.io.read.header import Expected
+from tabveil.io.read.source import open_source
+from tabveil.privacy.accountant import Accountant, Budget
+from tabveil.privacy.ledger import charge_ledger
+from tabveil.privacy.linked import LinkedCurator
+from tabveil.privacy.links import Branch
+from tabveil.privacy.noise import Noise
+from tabveil.runtime.cluster import executor_for
+from tabveil.runtime.device import on_device
+from tabveil.runtime.environment import check_libraries
+from tabveil.runtime.errors import TabveilError, warn
+from tabveil.runtime.executor import Executor
+from tabveil.runtime.progress import Progress, quiet
+from tabveil.runtime.randomness import seeded
+from tabveil.synth import methods
+from tabveil.synth.linked import analyses
+from tabveil.synth.linked.budget import Extent, measured_extents
+from tabveil.synth.linked.entries import Entry, check_time, entries_of
+from tabveil.synth.linked.learning import Learner
+from tabveil.synth.linked.long import PEOPLE, ROWS, tree_of_long_table
+from tabveil.synth.linked.public import PublicTable
+from tabveil.synth.linked.record import LinkedRecord
+from tabveil.synth.linked.release import LinkedRelease
+from tabveil.synth.linked.steady import steady_columns
+from tabveil.synth.pipeline.setup import Setup
+from tabveil.synth.release.record import Guarantee
+from tabveil.synth.request import Request
+from tabveil.synth.verification import confidential
+
+_FOR_STEADY, _FOR_LONG_STEADY = 0.01, 0.05
+"""The most of rho. In a long table far more is at stake: each such column is then counted once."""
+
+
+def run(data: Any, request: Request, noise: Noise, progress: Progress = quiet) -> LinkedRelease:
+    """`data` is a `Database`, or else one long table."""
+    check_libraries()
+    own = methods.method_named(request.method).generator
+    with on_device(request.device), executor_for(request.cluster) as executor:
+        methods.generator(methods.generator_named(request.generator or own))
+        progress("Reading", 0)
+        measure = _database if isinstance(data, Database) else _long_table
+        record, messages = measure(data, request, noise, executor, progress)
+    release = LinkedRelease(record)
+    if request.save is not None:
+        release.save(request.save)
+    for message in messages:
+        warn(message)
+    return release
+
+
+def _database(
+    database: Database, request: Request, noise: Noise, executor: Executor, progress: Progress
+) -> tuple[LinkedRecord, list[str]]:
+    if request.person is not None:
+        raise TabveilError(
+            "In a database the unit of privacy is a row of the top table, with all that links to "
+            "it. Leave out --person, --order and --max-rows: the schema's [tables] say the same."
+        )
+    tree, rng = tree_of(request.schema, database.catalogue), seeded(request.seed)
+    suffixes, sources, public = database.suffixes, {}, {}
+    for name, spec in tree.public.items():
+        source = database.source(name, request.dialect, tree.expected(name))
+        tree.check_header(name, source.layout.names)
+        public[name] = PublicTable.of(name, source, spec, suffixes[name])
+    for name in tree.tables:
+        sources[name] = database.source(
+            name, request.dialect, tree.expected(name), executor, progress
+        )
+        tree.check_header(name, sources[name].layout.names)
+    layouts = {name: source.layout for name, source in sources.items()}
+    entries = entries_of(tree, layouts, suffixes, public, request, rng)
+    thresholds = any(entry.needs_thresholds for entry in entries.values())
+    budget = Budget.of(request.epsilon, request.delta, thresholds=thresholds)
+    branches = {name: Branch(x.key, x.parent, x.link) for name, x in tree.tables.items()}
+    curator = LinkedCurator(sources, branches, Accountant(budget), noise)
+    del sources  # From here on, only the curator has the rows.
+    setups = {name: entry.setup for name, entry in entries.items() if entry.setup}
+    unnamed = ", ".join(map(repr, tree.left_out))
+    cautions = [f"The schema does not name {unnamed}, which is left out."] * bool(unnamed)
+    key = tree.tables[tree.top].key
+    _start(curator, setups, request, key, cautions, progress)
+
+    extents = measured_extents(curator, {n: (x.parent, x.max_rows) for n, x in tree.tables.items()})
+    steady, most = {}, _FOR_STEADY * budget.rho / max(len(entries) - 1, 1)
+    for name, entry in entries.items():
+        if entry.member.parent and min(entry.cap or 2, extents[name].most) > 1:
+            names = [x for x in entry.names if x != entry.member.order]
+            steady[name] = steady_columns(curator, name, names, extents[name].families, most)
+    guarantee = replace(request.guarantee(budget, noise), person=key, top=tree.top)
+    record, messages = _learnt(curator, entries, extents, steady, guarantee, request, rng, progress)
+    return replace(record, public=public), messages
+
+
+def _long_table(
+    data: Any, request: Request, noise: Noise, executor: Executor, progress: Progress
+) -> tuple[LinkedRecord, list[str]]:
+    schema, rng, order = request.schema, seeded(request.seed), str(request.order)
+    expected = Expected(schema.columns, request.person, schema.categories)
+    source = open_source(data, request.dialect, expected, executor, progress)
+    layout, setup = source.layout, Setup.of(source.layout, request, rng)
+    header.position("The table", order, layout.names)
+    check_time(schema, order)
+    budget = Budget.of(request.epsilon, request.delta, thresholds=setup.brief.needs_thresholds)
+    branches = {PEOPLE: Branch(request.person), ROWS: Branch(None, PEOPLE, request.person)}
+    curator = LinkedCurator(dict.fromkeys(branches, source), branches, Accountant(budget), noise)
+    del source  # From here on, only the curator has the rows.
+    _start(curator, {ROWS: setup}, request, request.person, [], progress)
+
+    extents = measured_extents(curator, {PEOPLE: (None, None), ROWS: (PEOPLE, request.max_rows)})
+    names = [x.name for x in setup.brief.storage if x.name != order]
+    most = _FOR_LONG_STEADY * budget.rho
+    steady = steady_columns(curator, ROWS, names, extents[ROWS].families, most)
+    tree, layouts = tree_of_long_table(layout, request, steady)
+    entries = entries_of(tree, layouts, dict.fromkeys(layouts, ".csv"), {}, request, rng)
+    guarantee = replace(request.guarantee(budget, noise), max_rows=1, top=PEOPLE)
+    held = {ROWS: [x for x in steady if x in entries[ROWS].names]}
+    record, messages = _learnt(curator, entries, extents, held, guarantee, request, rng, progress)
+    return replace(record, long=layout), messages
+
+
+def _start(
+    curator: LinkedCurator,
+    setups: Mapping[str, Setup],
+    request: Request,
+    person: str | None,
+    cautions: Iterable[str],
+    progress: Progress,
+) -> None:
+    """The last checks, after which spending starts."""
+    for name, setup in setups.items():
+        curator.vet(name, setup.closed, setup.brief.marked)
+    progress("Reading", 1)
+    own = (text for setup in setups.values() for text in setup.cautions)
+    for message in (*request.cautions(), *cautions, *own, *confidential(curator)):
+        warn(message)
+    if request.ledger is not None:
+        charge_ledger(request.ledger, curator.accountant.budget, person, request.cap)
+
+
+def _learnt(
+    curator: LinkedCurator,
+    entries: Mapping[str, Entry],
+    extents: Mapping[str, Extent],
+    steady: Mapping[str, list[str]],
+    guarantee: Guarantee,
+    request: Request,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> tuple[LinkedRecord, list[str]]:
+    accountant, people = curator.accountant, round(next(iter(extents.values())).rows)
+    rhos = analyses.rho_for_each(entries, extents, accountant.budget.rho)
+    accountant.for_analyses = sum(rhos.values())
+    learner = Learner(curator, extents, guarantee, rng, progress)
+    learner.run(entries, steady)
+    imprint, messages = request.schema.imprint, learner.warnings
+    record = LinkedRecord(request.method, guarantee, people, learner.members, imprint=imprint)
+    accountant.for_analyses = 0
+    for name, rho in rhos.items():
+        asked, rows = entries[name].analyses, extents[name].rows
+        messages += analyses.measure(curator, record, name, asked, rows, rho, rng, progress)
+    guarantee = replace(guarantee, charges=tuple(accountant.charges))
+    return replace(record, guarantee=guarantee), [*messages, *confidential(curator)]

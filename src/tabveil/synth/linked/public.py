@@ -1,0 +1,77 @@
+"""Public tables, which pass through as they are, and the columns that look them up."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import polars as pl
+
+from tabveil.columns import render
+from tabveil.columns.encode.column import Column, Label
+from tabveil.columns.schema import Spec, TableSpec, Value
+from tabveil.columns.verbatim import CellsPage
+from tabveil.io.read.cells import Cells, Code, Layout, Table, joined
+from tabveil.io.read.keys import keys_of
+from tabveil.io.read.source import Source
+from tabveil.runtime import limits
+from tabveil.runtime.errors import TabveilError
+
+_MOST_CELLS, _MOST_BYTES = 3_000_000, 40_000_000
+"""A saved release holds them all."""
+
+
+@dataclass(frozen=True)
+class PublicTable:
+    layout: Layout
+    suffix: str
+    key: str | None
+    lookups: dict[str, str]
+    texts: dict[str, list[str]]
+    levels: dict[str, list[str]]
+    codes: dict[str, dict[str, Code]]
+
+    @classmethod
+    def of(cls, name: str, source: Source, spec: TableSpec, suffix: str) -> Self:
+        kept = [x for x in source.layout.columns if spec.schema.spec(x.name).type != "drop"]
+        kept = [x for x in source.layout.columns if x in kept or x.name == spec.key]
+        too_large = TabveilError(
+            f"The public table {name!r} has over {_MOST_CELLS:,} cells or {_MOST_BYTES:,} bytes, "
+            'which is the limit. Keep the rows that are looked up, or give columns type = "drop".'
+        )
+        if source.value_counts.rows * len(kept) > _MOST_CELLS:
+            raise too_large
+        table, layout = joined(list(source.tables())), replace(source.layout, columns=tuple(kept))
+        texts = {x: table.cells[x].texts.gather(table.cells[x].index) for x in layout.names}
+        if sum(x.str.len_bytes().sum() for x in texts.values()) > _MOST_BYTES:
+            raise too_large
+        cells = {name: x.to_list() for name, x in texts.items()}
+        levels = {x: table.levels[x] for x in cells if x in table.levels}
+        codes = {x: table.codes[x] for x in cells if x in table.codes}
+        found = cls(layout, suffix, spec.key, dict(spec.lookups), cells, levels, codes)
+        found.page()  # It refuses what cannot be written.
+        return found
+
+    def page(self) -> CellsPage:
+        cells = {name: Cells.of(pl.Series(x, dtype=pl.String)) for name, x in self.texts.items()}
+        table = Table(self.layout, cells, levels=self.levels, codes=self.codes)
+        return CellsPage(table.with_decimal(self.layout.decimal or "."))
+
+    def as_given(self) -> Any:
+        columns = [
+            Column(name, "category", (), tuple(Label(x, 0) for x in self.levels.get(name, [""])))
+            for name in self.layout.names
+        ]
+        return render.as_given(self.page().typed(), columns, self.layout)
+
+    def domain(self, name: str, declared: Spec) -> Spec:
+        """For a column that looks up this table, `name`: its keys, and no other value."""
+        cells = keys_of(self.page().table.cells[str(self.key)])
+        keys = cells.texts.filter(cells.texts != "")
+        if not 0 < len(keys) <= limits.DECLARED_VALUES or len(keys) < cells.index.size:
+            raise TabveilError(
+                f"The public table {name!r} must have from 1 to {limits.DECLARED_VALUES:,} rows, "
+                f"each with a {self.key!r} of its own. Remove blank and repeated keys."
+            )
+        is_whole = keys.str.contains("^(0|-?[1-9][0-9]{0,14})$").all()
+        values: list[Value] = (keys.cast(pl.Int64) if is_whole else keys).to_list()
+        missing, about = declared.missing, declared.description
+        return Spec("category", values=tuple(values), missing=missing, description=about)

@@ -1,0 +1,109 @@
+"""Bins for whole numbers that no column holds: numbers of children, and steps in time."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+
+from tabveil.columns.encode.column import Bin
+from tabveil.measurements.evidence import Marginal
+from tabveil.measurements.queries import MAX_CODES
+from tabveil.runtime.arrays import Array
+
+Tally = Callable[[Array, float], Marginal]
+"""Noisy counts of the numbers from each edge up to the next, for a share of some budget."""
+_SURE, _RUN_SURE = 3.0, 2.5
+"""Deviations of noise at which one cell, or a run of doubtful ones, is taken to hold rows."""
+_EXACT, _CELLS = 32, 72
+_CROWDED, _SPLIT = 0.06, 12
+"""A wide cell with that share of the rows is looked at again, in so many pieces."""
+_MOST_CODES = 14
+
+
+def doubling(most: int) -> Array:
+    """0, 1, 2, 3, 4, 6, 8, 12, 16 and so on."""
+    edges = np.unique(np.outer(2 ** np.arange(18), [0, 1, 1.5]).astype(int))
+    return edges[edges <= most]
+
+
+def fine(most: float, exact: int = _EXACT) -> Array:
+    """Each small number, and then edges in equal ratios."""
+    wide = np.geomspace(exact, max(most + 1, exact), _CELLS - _EXACT + 1)[:-1]
+    edges = np.unique(np.concatenate([np.arange(exact), np.rint(wide)]))
+    return edges[edges <= most]
+
+
+def measured(edges: Array, most: float, tally: Tally, zoom: bool = False) -> list[Bin]:
+    """The ranges that hold numbers, with their rows. With `zoom`, a common step is pinned down."""
+    found = believed(edges, most, tally(edges, 0.5 if zoom else 1))
+    for share in (0.3, 0.2) if zoom else ():
+        total = sum(b.weight for b in found)
+        crowded = [b for b in found if b.weight > _CROWDED * total and b.high > b.low][:4]
+        cuts = (np.linspace(b.low, b.high + 1, _SPLIT + 1).round() for b in crowded)
+        edges = np.unique(np.concatenate([[0], *([b.low, b.high + 1] for b in found), *cuts]))
+        if (edges := edges[edges <= most]).size < MAX_CODES and crowded:
+            found = believed(edges, most, tally(edges, share))
+    return found
+
+
+def believed(edges: Array, most: float, noisy: Marginal) -> list[Bin]:
+    """Noise alone leaves no rows anywhere. If that is all there is, the fullest cell stays."""
+    counts, sigma = noisy.counts[: edges.size].astype(float), noisy.sigma
+    kept = np.where(counts > _SURE * sigma, counts, 0)
+    for sure, run in itertools.groupby(range(edges.size), key=lambda i: bool(kept[i])):
+        # Whether there can be none, or no time at all between two rows, is too much to guess.
+        for cells in () if sure else _runs(np.setdiff1d(list(run), [0]), counts, sigma):
+            kept[cells] = counts[cells].mean()
+    if not kept.any():
+        kept[counts.argmax()] = 1
+    highs = np.append(edges[1:] - 1, most)
+    return [Bin(float(edges[i]), float(highs[i]), 0, float(kept[i])) for i in np.flatnonzero(kept)]
+
+
+def _runs(cells: Array, counts: Array, sigma: float) -> Iterator[Array]:
+    """The shortest runs whose sums stand out from their noise."""
+    while cells.size:
+        scores = np.cumsum(counts[cells]) / (sigma * np.sqrt(np.arange(1, cells.size + 1)))
+        size = int(np.argmax(scores > _RUN_SURE + 0.5)) + 1
+        size = size if scores[size - 1] > _RUN_SURE + 0.5 else int(scores.argmax()) + 1
+        if scores[size - 1] <= _RUN_SURE:
+            size = 1
+        elif size > 1 and counts[cells[: size // 2]].sum() < counts[cells[:size]].sum() / 6:
+            size //= 2
+        else:
+            yield cells[:size]
+        cells = cells[size:]
+
+
+def coded(bins: Sequence[Bin]) -> tuple[Bin, ...]:
+    """With shares for weights, and a few codes. Zero keeps its own, and so does a heavy bin."""
+    shares = np.array([b.weight for b in bins]) / sum(b.weight for b in bins)
+    starts, masses = list(range(len(bins))), shares.tolist()
+    first = int(bins[0].low == 0)
+    while len(starts) > _MOST_CODES:
+        at = first + int(np.add(masses[first:-1], masses[first + 1 :]).argmin())
+        masses[at] += masses.pop(at + 1)
+        del starts[at + 1]
+    codes = np.searchsorted(starts, np.arange(len(bins)), side="right") - 1
+    return tuple(
+        Bin(b.low, b.high, int(code), float(share))
+        for b, code, share in zip(bins, codes, shares, strict=True)
+    )
+
+
+def edges_of(scale: Sequence[Bin]) -> tuple[float, ...]:
+    """The least number of each code."""
+    return tuple(next(run).low for _, run in itertools.groupby(scale, key=lambda b: b.code))
+
+
+def shares_of(scale: Sequence[Bin]) -> Array:
+    return np.bincount([b.code for b in scale], [b.weight for b in scale])
+
+
+def numbers(scale: Sequence[Bin], codes: Array, rng: np.random.Generator) -> Array:
+    """A number for each code."""
+    lows, highs, weights = np.array([(b.low, b.high, b.weight) for b in scale]).T
+    ends, shares = np.cumsum(weights), shares_of(scale)
+    points = np.cumsum(shares)[codes] - shares[codes] * rng.uniform(1e-6, 1 - 1e-6, codes.size)
+    at = np.minimum(np.searchsorted(ends, points), len(scale) - 1)
+    return rng.integers(lows[at].astype(np.int64), highs[at].astype(np.int64) + 1)

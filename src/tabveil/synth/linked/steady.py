@@ -1,0 +1,29 @@
+"""Find the columns that siblings share, such as a patient's sex on each of their visits."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from tabveil.columns.encode.column import Column
+from tabveil.privacy.linked import LinkedCurator
+
+_FEW, _SURE, _TELLING = 0.005, 3.0, 0.3
+"""A column is steady if it varies for under that share of those who have siblings, or for no more
+than so many deviations of noise, as long as those are under the last share."""
+
+
+def steady_columns(
+    curator: LinkedCurator, table: str, names: Sequence[str], families: float, most: float
+) -> list[str]:
+    """About `families` people have siblings there. It spends no more rho than `most`."""
+    if not names:
+        return []
+    wanted = (len(names) + 1) / (2 * (max(families, 1) * _FEW) ** 2)
+    counts, sigma = curator.varying(table, names, float(np.clip(wanted, most / 100, most)))
+    bar = min(max(_FEW * counts[-1], _SURE * sigma), _TELLING * counts[-1])
+    is_told = counts[-1] > _SURE * sigma
+    return [name for name, count in zip(names, counts, strict=False) if is_told and count < bar]
+
+
+def with_aspects(steady: Sequence[str], columns: Sequence[Column]) -> set[str]:
+    return {*steady, *(c.name for c in columns if c.aspect and set(c.sources) <= set(steady))}

@@ -1,0 +1,145 @@
+"""A linked release in a .tvl file. See docs/releases.md for the format."""
+
+import zipfile
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from tabveil.columns.encode.column import Bin
+from tabveil.columns.encode.window import Feature
+from tabveil.columns.schema import Imprint
+from tabveil.io.archive import read_array, require, write
+from tabveil.io.read.cells import Layout
+from tabveil.measurements.queries import Query
+from tabveil.runtime.arrays import Array
+from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.files import PathLike
+from tabveil.synth.analyses.results import Result
+from tabveil.synth.linked import validate
+from tabveil.synth.linked.chain import Chain, Outcome, Term
+from tabveil.synth.linked.member import Member
+from tabveil.synth.linked.public import PublicTable
+from tabveil.synth.linked.record import LinkedRecord
+from tabveil.synth.linked.timeline import Timeline
+from tabveil.synth.release import store
+from tabveil.synth.release.record import Guarantee
+from tabveil.synth.release.release import Release
+
+FORMAT, KIND = 1, "linked synthesis"
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    feature: int
+    shares: list[float]
+    terms: list[Query]
+    steady: bool
+
+
+@dataclass(frozen=True)
+class _Chain:
+    features: list[Feature]
+    outcomes: list[_Outcome]
+    scale: tuple[Bin, ...]
+
+
+@dataclass(frozen=True)
+class _Member:
+    name: str
+    layout: Layout
+    suffix: str
+    key: str | None
+    parent: str | None
+    link: str | None
+    order: str | None
+    lookups: dict[str, str]
+    rules: tuple[str, ...]
+    max_rows: int
+    analyses: tuple[Result, ...]
+    own: Any
+    """The manifest of a release of one table."""
+    sizes: _Chain | None
+    chain: _Chain | None
+
+
+@dataclass(frozen=True)
+class _Manifest:
+    format: int
+    kind: str
+    method: str
+    guarantee: Guarantee
+    people: int
+    members: list[_Member]
+    public: dict[str, PublicTable]
+    long: Layout | None
+    imprint: Imprint
+
+
+_PLAIN = [x for x in _Member.__annotations__ if x not in ("own", "sizes", "chain")]
+
+
+def save(path: PathLike, record: LinkedRecord) -> None:
+    arrays, members = dict[str, Array](), []
+    for at, member in enumerate(record.members.values()):
+        manifest, own = None, member.own
+        if own:
+            manifest, parts = store.packed(own._record, own._evidence, own._generator, own._model)
+            arrays |= {f"{at}/{name}": array for name, array in parts.items()}
+        sizes = _packed(member.sizes, f"{at}/sizes", arrays) if member.sizes else None
+        chain = _packed(member.chain, f"{at}/chain", arrays) if member.chain else None
+        plain = {name: getattr(member, name) for name in _PLAIN}
+        members.append(_Member(**plain, own=manifest, sizes=sizes, chain=chain))
+    whole = record.method, record.guarantee, record.people, members, record.public
+    write(path, _Manifest(FORMAT, KIND, *whole, record.long, record.imprint), arrays)
+
+
+def unpacked(path: PathLike, document: Any, archive: zipfile.ZipFile) -> LinkedRecord:
+    if document["format"] > FORMAT:
+        raise TabveilError(
+            f"{path} was saved by a newer tabveil (format {document['format']}; this one reads "
+            f"{FORMAT}). Upgrade tabveil."
+        )
+    manifest, members = msgspec.convert(document, _Manifest), {}
+    for at, stored in enumerate(manifest.members):
+        member = members[stored.name] = Member(**{x: getattr(stored, x) for x in _PLAIN})
+        if stored.own is not None:
+            member.own = Release(*store.unpacked(path, stored.own, archive, f"{at}/"))
+        if stored.sizes:
+            member.sizes = _chain(stored.sizes, read_array(archive, f"{at}/sizes.npy"))
+        if stored.chain:
+            member.chain = chain = _chain(stored.chain, read_array(archive, f"{at}/chain.npy"))
+            if clock := chain.clock:
+                column = member.columns[chain.features[clock[0].feature].number]
+                chain.timeline = Timeline.of(column, clock[0].shares, chain.scale)
+    whole = manifest.method, manifest.guarantee, manifest.people, members, manifest.public
+    record = LinkedRecord(*whole, manifest.long, manifest.imprint)
+    require(manifest.format >= 1 and len(members) == len(manifest.members))
+    validate.check_record(record)
+    return record
+
+
+def _packed(chain: Chain, name: str, arrays: dict[str, Array]) -> _Chain:
+    logs = [term.logs.ravel() for outcome in chain.outcomes for term in outcome.terms]
+    arrays[name] = np.concatenate([np.zeros(0, np.float32), *logs])
+    outcomes = [
+        _Outcome(x.feature, x.shares.tolist(), [term.query for term in x.terms], x.steady)
+        for x in chain.outcomes
+    ]
+    return _Chain(chain.features, outcomes, chain.scale)
+
+
+def _chain(stored: _Chain, logs: Array) -> Chain:
+    outcomes, start = [], 0
+    for outcome in stored.outcomes:
+        for query in outcome.terms:
+            validate.check_term(query, outcome.feature, stored.features)
+        terms = [Term.flat(query) for query in outcome.terms]
+        for term in terms:
+            term.logs.ravel()[:] = logs[start : (start := start + term.logs.size)]
+        outcomes.append(Outcome(outcome.feature, np.array(outcome.shares), terms, outcome.steady))
+    require(start == logs.size)
+    chain = Chain(stored.features, outcomes, stored.scale)
+    validate.check_chain(chain)
+    return chain

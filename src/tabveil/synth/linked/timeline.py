@@ -1,0 +1,178 @@
+"""When the next row of a history may fall.
+
+A time has two codes: its own, and that of its step from the time before. Each range of times in
+which both stay the same is one choice. So the model holds the times and the steps to what was
+measured at once, and steps do not add up to a drift.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tabveil.columns.encode.column import Bin, Column
+from tabveil.runtime.arrays import Array
+from tabveil.runtime.compiled import kernel
+
+_FAR = 1e200
+"""The kernels take it that no number is infinite or NaN."""
+
+
+class Span(NamedTuple):
+    """For some rows. `before` is -_FAR in a first row, and _FAR after a row with no time."""
+
+    before: Array
+    earliest: Array
+    latest: Array
+
+
+def ranges_of(column: Column) -> list[Bin]:
+    """Its bins on its grid. An ordered label stands at its place among the labels."""
+    if not column.bins:
+        labels = enumerate(column.labels)
+        return [Bin(i, i, x.code, x.weight) for i, x in labels if x.role == "value"]
+    found, end = [], -np.inf
+    for b in column.bins:
+        low, high = np.ceil(b.low / column.unit), np.floor(b.high / column.unit)
+        if max(low, end + 1) <= high:
+            found.append(Bin(max(low, end + 1), end := high, b.code, b.weight))
+    return found
+
+
+@dataclass(frozen=True, eq=False)
+class Timeline:
+    moments: Array
+    """A row for each range: low, high, code, and a tick's weight in a later and a first row."""
+    steps: Array
+    """Likewise: low, high, code, weight."""
+    untimed: Array
+    """For each of the column's codes, the share of rows that have it and no time."""
+
+    @classmethod
+    def of(cls, column: Column, shares: Array, steps: Sequence[Bin]) -> "Timeline":
+        rows = np.array([(b.low, b.high, b.code, b.weight) for b in ranges_of(column)])
+        widths, codes = rows[:, 1] - rows[:, 0] + 1, rows[:, 2].astype(int)
+        timeless = column.has_role("missing", "other") | column.has_role("value") * bool(
+            column.bins
+        )
+        labels = np.bincount(column.codes, column.weights * timeless, column.size)
+        whole = np.bincount(codes, rows[:, 3], column.size) + labels + 1e-300
+        first = rows[:, 3] / whole[codes] * shares[codes] / widths
+        # Within a code later rows follow the column's shape. Between codes, the fit decides.
+        typical = np.bincount(codes, first * first * widths) / np.maximum(
+            np.bincount(codes, first * widths), 1e-300
+        )
+        later = first / np.maximum(typical[codes], 1e-300)
+        later *= np.minimum(1, 10 * typical[codes] / np.median(typical[typical > 0]))
+        gaps = [(b.low, b.high, b.code, b.weight / (b.high - b.low + 1)) for b in steps]
+        moments = np.column_stack([rows[:, :3], later, first])
+        return cls(moments, np.array(gaps, float), labels / whole * shares)
+
+    def span(self, before: Array, left: Array, bounds: tuple[Array, Array] | None) -> Span:
+        """It leaves room for the `left` rows that follow. `before` is -inf in a first row."""
+        earliest, latest = bounds or (np.full(left.size, np.nan), np.nan)
+        latest = np.fmin(latest, self.moments[-1, 1]) - self.steps[0, 0] * left
+        before = np.nan_to_num(before, nan=_FAR, neginf=-_FAR)
+        return Span(before, np.fmax(earliest, -_FAR), latest)
+
+    def chances(self, span: Span, by_time: Array, by_step: Array) -> tuple[Array, Array]:
+        """Of each row's two codes, up to a factor, where the model weighs them so."""
+        times, steps = np.zeros_like(by_time), np.zeros_like(by_step)
+        _sum_up(*span, self.moments, self.steps, self.untimed, by_time, by_step, times, steps)
+        return times, steps
+
+    def times(self, span: Span, codes: Array, by_step: Array, uniforms: Array) -> Array:
+        """(tries, rows): times with these codes, one for each of `uniforms`. NaN is no time."""
+        found = np.empty(uniforms.shape)
+        _place(*span, self.moments, self.steps, self.untimed, codes, by_step, uniforms, found)
+        return np.where(found < _FAR, found, np.nan)
+
+    def codes(self, times: Array) -> Array:
+        at = np.searchsorted(self.moments[1:, 0], times, side="right")
+        return self.moments[at, 2].astype(np.uint8)
+
+
+@kernel
+def _choices(
+    before: float, earliest: float, latest: float, moments: Array, steps: Array, into: Array
+) -> int:
+    """Rows of `into`: low, high, the time's code, the step's code or -1, weight."""
+    count, j = 0, 0
+    for i in range(len(moments)):
+        low, high = max(moments[i, 0], earliest), min(moments[i, 1], latest)
+        if low > high or before >= _FAR:
+            continue
+        if before <= -_FAR:
+            into[count, 0], into[count, 1], into[count, 2] = low, high, moments[i, 2]
+            into[count, 3], into[count, 4] = -1, moments[i, 4] * (high - low + 1)
+            count += 1
+            continue
+        while j < len(steps) and before + steps[j, 1] < low:
+            j += 1
+        for k in range(j, len(steps)):
+            a, b = max(low, before + steps[k, 0]), min(high, before + steps[k, 1])
+            if a > b:
+                break
+            into[count, 0], into[count, 1], into[count, 2] = a, b, moments[i, 2]
+            into[count, 3], into[count, 4] = steps[k, 2], moments[i, 3] * steps[k, 3] * (b - a + 1)
+            count += 1
+    return count
+
+
+@kernel
+def _sum_up(
+    before: Array,
+    earliest: Array,
+    latest: Array,
+    moments: Array,
+    steps: Array,
+    untimed: Array,
+    by_time: Array,
+    by_step: Array,
+    times: Array,
+    gaps: Array,
+) -> None:
+    choices = np.empty((len(moments) + len(steps), 5))
+    for row in range(before.size):
+        for i in range(_choices(before[row], earliest[row], latest[row], moments, steps, choices)):
+            code, step = int(choices[i, 2]), int(choices[i, 3])
+            weight = choices[i, 4] * by_time[row, code] * by_step[row, step]
+            times[row, code] += weight
+            gaps[row, step] += weight
+        for code in range(untimed.size):
+            weight = untimed[code] * by_time[row, code] * by_step[row, -1]
+            times[row, code] += weight
+            gaps[row, -1] += weight
+
+
+@kernel
+def _place(
+    before: Array,
+    earliest: Array,
+    latest: Array,
+    moments: Array,
+    steps: Array,
+    untimed: Array,
+    codes: Array,
+    by_step: Array,
+    uniforms: Array,
+    found: Array,
+) -> None:
+    choices = np.empty((len(moments) + len(steps), 5))
+    for row in range(before.size):
+        count = _choices(before[row], earliest[row], latest[row], moments, steps, choices)
+        total = untimed[codes[row]] * by_step[row, -1]
+        for i in range(count):
+            choices[i, 4] *= by_step[row, int(choices[i, 3])] * (choices[i, 2] == codes[row])
+            total += choices[i, 4]
+        for turn in range(len(uniforms)):
+            rest = uniforms[turn, row] * total
+            # Where no step fits, the history stands still.
+            stuck = before[row] if before[row] > -_FAR else max(earliest[row], moments[0, 0])
+            found[turn, row] = _FAR if total > 0 else stuck
+            for i in range(count):
+                if 0 <= rest < choices[i, 4]:
+                    width = choices[i, 1] - choices[i, 0] + 1
+                    found[turn, row] = choices[i, 0] + np.floor(rest / choices[i, 4] * width)
+                rest -= choices[i, 4]

@@ -1,0 +1,77 @@
+"""Checks on a loaded linked release. The kernels index without bounds, so a file is not trusted."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from tabveil.columns.encode.window import Feature
+from tabveil.columns.schema import MOST_ROWS
+from tabveil.columns.tree import MOST_TABLES
+from tabveil.io.archive import require
+from tabveil.io.write import FORMATS
+from tabveil.measurements.queries import MAX_CELLS, MAX_CODES, Query, cells_of
+from tabveil.runtime.errors import TabveilError
+from tabveil.synth.linked import output
+from tabveil.synth.linked.chain import Chain
+from tabveil.synth.linked.drawing import TreeDrawing
+from tabveil.synth.linked.member import population
+from tabveil.synth.linked.record import LinkedRecord
+
+_MOST_LOG, _MOST_REACH = 100, 8
+
+
+def check_term(query: Query, drawn: int, features: Sequence[Feature]) -> None:
+    require(1 <= len(query) <= 3 and query[-1].column == drawn)
+    for view in query:
+        require(view.column >= 0 and len(view.cells) == features[view.column].size <= MAX_CODES + 1)
+        require(set(view.cells) == set(range(view.size)))
+    require(cells_of(query) <= MAX_CELLS)
+
+
+def check_chain(chain: Chain) -> None:
+    for outcome in chain.outcomes:
+        require(
+            outcome.feature >= 0 and outcome.shares.size == chain.features[outcome.feature].size
+        )
+        require(bool((outcome.shares >= 0).all()) and 0 < outcome.shares.size <= MAX_CODES)
+        require(all(abs(term.logs).max() < _MOST_LOG for term in outcome.terms))
+    for feature in chain.features:
+        require(len(feature.edges) <= MAX_CODES)
+        require(feature.kind != "back" or 0 <= feature.number <= _MOST_REACH)
+    scale = chain.scale
+    require(all(0 <= b.low <= b.high and b.weight > 0 for b in scale))
+    require(all(a.high < b.low and 0 <= b.code - a.code <= 1 for a, b in itertools.pairwise(scale)))
+    if clock := chain.clock:
+        require(scale[0].code == 0 and scale[-1].code + 2 == clock[1].shares.size)
+
+
+def check_record(record: LinkedRecord) -> None:
+    require(0 < len(record.members) <= MOST_TABLES and record.people > 0)
+    require(record.long is None or len(record.members) == 2)
+    for at, (name, member) in enumerate(record.members.items()):
+        require(member.parent in list(record.members)[:at] if at else member.parent is None)
+        require(member.suffix in FORMATS)
+        require(
+            (member.sizes is None) == (at == 0)
+            and set(member.lookups.values()) <= set(record.public)
+        )
+        require((member.chain is None) == (at == 0 or member.own is None) and member.max_rows > 0)
+        require(member.cap <= 2 * MOST_ROWS and record.rows_each(name) <= 10 * MOST_ROWS)
+        for outcome in member.chain.outcomes if member.chain else ():
+            feature = member.chain.features[outcome.feature]  # type: ignore[union-attr]
+            require(feature.kind == "step" or member.columns[feature.number].size == feature.size)
+    for table in record.public.values():
+        require(table.suffix in FORMATS and list(table.texts) == table.layout.names)
+        require(len(set(map(len, table.texts.values()))) == 1)
+    # Whatever else is wrong shows when a few people are drawn and written.
+    rng = np.random.default_rng(0)
+    try:
+        population(record.members, 2, rng)
+        for pages in output.pages_of(record, TreeDrawing(record, {}, rng).blocks(0)):
+            for page in pages.values():
+                page.typed()
+    except (AssertionError, AttributeError):
+        require(False)
+    except TabveilError:  # Sampling will say the same.
+        return

@@ -1,0 +1,164 @@
+"""All that is asked about one table: learn the columns -> measure -> refine -> analyses."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from tabveil.columns.analysis import Analysis
+from tabveil.measurements.evidence import Evidence
+from tabveil.privacy.curator import Curator
+from tabveil.runtime.compiled import all_cores
+from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.progress import Progress
+from tabveil.synth import methods
+from tabveil.synth.analyses import declaring
+from tabveil.synth.analyses import measure as measuring
+from tabveil.synth.analyses.budget import MOST_SHARE, rho_for
+from tabveil.synth.discover.logic import LogicAllowance, empty_blocks, rules_for
+from tabveil.synth.discover.recode import recode, work_out_products
+from tabveil.synth.discover.refine import Allowance, refine
+from tabveil.synth.discover.survey import Discovery, survey
+from tabveil.synth.generate.model import Fitter, Model
+from tabveil.synth.pipeline.setup import Setup, check_rules
+from tabveil.synth.release.constraints import rules_of
+from tabveil.synth.release.drawing import Drawing
+from tabveil.synth.release.estimating import start_of
+from tabveil.synth.release.record import Guarantee, Record, are_learnt, domain_of
+from tabveil.synth.release.zeros import structural_zeros
+from tabveil.synth.request import Request
+from tabveil.synth.select import closer
+from tabveil.synth.select.task import Task
+from tabveil.synth.verification import confidential
+
+_USUALLY_LEFT = 0.78
+"""Of rho, after the survey of a public table at worst. With less, the later steps shrink too."""
+
+
+class Measured(NamedTuple):
+    record: Record
+    evidence: Evidence
+    fitter: Fitter | None
+    rng: np.random.Generator
+    warnings: list[str]
+    """They wait until the release is saved, as a program may turn a warning into an error."""
+
+
+def learn(
+    curator: Curator,
+    setup: Setup,
+    request: Request,
+    guarantee: Guarantee,
+    rng: np.random.Generator,
+    progress: Progress,
+    order: str | None = None,
+) -> Measured:
+    """It spends the curator's budget. The column `order` is always modelled as itself."""
+    brief, accountant, analyses = setup.brief, curator.accountant, setup.analyses
+    accountant.for_analyses = MOST_SHARE * accountant.budget.rho * bool(analyses)
+    found = survey(curator, brief, progress)
+    logic = bool(brief.open) if request.logic is None else request.logic
+    as_itself = order and (found.columns[order], found.notes[order])
+    recode(curator, found, brief, setup.rules, logic, rng)
+    if order and as_itself and (found.columns[order].anchor or found.columns[order].formula):
+        found.columns[order], found.notes[order] = as_itself
+    found.products = [x for x in found.products if x.result.name != order]
+    if (logic or analyses or guarantee.max_rows > 1) and not brief.open:
+        count = accountant.rho_left / 200
+        found.rows = max(curator.count(count), curator.sigma(count))
+    if analyses:
+        sizes = [declaring.parameters_of(x, list(found.columns.values())) for x in analyses]
+        rhos = rho_for(sizes, found.rows, accountant.budget.rho, guarantee.max_rows)
+        accountant.for_analyses = sum(rhos)
+    evidence, fitter = _marginals(curator, found, setup, request.method, logic, rng, progress)
+    notes = {
+        name: "the person's id: not released" if name == request.person else "dropped"
+        for name in setup.layout.names
+    } | found.notes
+    schema = request.schema
+    record = Record(
+        request.method,
+        replace(guarantee, charges=tuple(accountant.charges)),
+        setup.layout,
+        tuple(found.columns.values()),
+        tuple(rule.text for rule in setup.rules),
+        notes,
+        tuple(found.logic),
+        imprint=schema.imprint,
+        descriptions={name: x.description for name, x in schema.columns.items() if x.description},
+    )
+    if analyses:
+        with all_cores():
+            model = fitter.update() if fitter else methods.generator("mixture").fit(evidence, rng)
+        record = _with_analyses(curator, analyses, record, evidence, model, rng, progress)
+    messages = [*found.warnings, *declaring.warnings(record.analyses), *confidential(curator)]
+    return Measured(record, evidence, fitter, rng, messages)
+
+
+def _marginals(
+    curator: Curator,
+    found: Discovery,
+    setup: Setup,
+    method_name: str,
+    logic: bool,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> tuple[Evidence, Fitter | None]:
+    """And what they show of the columns and their logic, which goes into `found`."""
+    method, accountant = methods.method_named(method_name), curator.accountant
+    guide, selector = methods.generator(method.generator), methods.selector(method.selector)
+    columns, texts = tuple(found.columns.values()), [rule.text for rule in setup.rules]
+    rules = rules_of([*texts, *found.logic], columns)
+    check_rules(rules, columns, rng)
+    curator.encode(columns, [column.name for column in setup.closed])
+    rho = min(accountant.budget.rho - accountant.for_analyses, accountant.rho_left / _USUALLY_LEFT)
+    for_codes = Allowance.of(curator, found, rho)
+    for_logic = LogicAllowance.of(curator, found, rho) if logic else LogicAllowance()
+    looks_closer = are_learnt(columns) and method.selector == "adaptive"
+    for_closer = closer.least(columns, rho) * looks_closer
+    accountant.held_back = for_logic.total + max(for_codes.total, for_codes.least + for_closer)
+    domain = domain_of(columns)
+    zeros = structural_zeros(rules, columns, domain, rng)
+    # Between fits too: BLAS threads that wait for more work would spin beside the kernels' own.
+    with all_cores():
+        task = Task(domain, rng, guide, setup.workload, zeros, progress, are_learnt(columns))
+        evidence, fitter = selector(curator, task)
+        accountant.held_back = 0
+        if looks_closer and fitter:
+            spare = accountant.rho_left - for_codes.least - for_logic.total
+            closer.measure(curator, evidence, fitter.update(), spare)
+        blocks = empty_blocks(
+            curator, columns, evidence, fitter, for_logic, for_codes.least, found.ruled_out, rng
+        )
+        refine(curator, found, evidence, for_codes)
+    found.logic += rules_for(blocks, found.columns)
+    work_out_products(found)
+    columns = tuple(found.columns.values())
+    if found.logic or found.sketches:
+        rules = rules_of([*texts, *found.logic], columns)
+        evidence.structural_zeros[:] = structural_zeros(rules, columns, domain, rng)
+    return evidence, fitter
+
+
+def _with_analyses(
+    curator: Curator,
+    analyses: Sequence[Analysis],
+    record: Record,
+    evidence: Evidence,
+    model: Model,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> Record:
+    """They get all of the budget that is left."""
+    accountant = curator.accountant
+    accountant.for_analyses = 0
+    try:
+        drawing = Drawing(record, rules_of(record.all_rules, record.columns), evidence, model, {})
+        start = start_of(analyses, record, evidence, partial(drawing.plain, rng=rng))
+    except TabveilError as reason:  # No row can be drawn, which sampling will say again.
+        return replace(record, analyses=tuple(measuring.refused(x, reason) for x in analyses))
+    results = measuring.measure(curator, analyses, start, accountant.rho_left, progress)
+    guarantee = replace(record.guarantee, charges=tuple(accountant.charges))
+    return replace(record, guarantee=guarantee, analyses=results)

@@ -1,0 +1,86 @@
+"""A table's schema against its header: all that the user can get wrong, before any spending."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tabveil.columns import declared
+from tabveil.columns.analysis import Analysis, all_analyses
+from tabveil.columns.encode.column import Column
+from tabveil.io.read.cells import Layout
+from tabveil.measurements.queries import Clique
+from tabveil.rules import formulas
+from tabveil.rules.enforce import Enforcer
+from tabveil.rules.parse import Rule, parse_rule
+from tabveil.rules.spell import quoted
+from tabveil.synth.analyses import declaring
+from tabveil.synth.discover.survey import Brief
+from tabveil.synth.request import Request, numbered_workload
+
+_MOST_THRESHOLDS = 30
+"""Of one column. With its cuts, its codes then stay under the most that a column may have."""
+
+
+@dataclass(frozen=True)
+class Setup:
+    layout: Layout
+    brief: Brief
+    rules: list[Rule]
+    closed: list[Column]
+    """Those with a declared domain that has no place for any other cell."""
+    workload: dict[Clique, float]
+    analyses: list[Analysis]
+
+    @classmethod
+    def of(cls, layout: Layout, request: Request, rng: np.random.Generator) -> "Setup":
+        schema, (brief, rules) = request.schema, _brief(layout, request, rng)
+        names = [storage.name for storage in brief.storage]
+        workload = numbered_workload(request, names)
+        analyses = all_analyses(schema.analyses, request.analyses, names)
+        declaring.check(analyses, brief.storage, schema, brief.date_order)
+        closed = [declared.stand_in(s, schema.spec(s.name), brief.date_order) for s in brief.closed]
+        return cls(layout, brief, rules, closed, workload, analyses)
+
+    @property
+    def cautions(self) -> list[str]:
+        return _enums(self.layout, self.brief)
+
+
+def _enums(layout: Layout, brief: Brief) -> list[str]:
+    """Polars has no Enum without an order, so its user may never have chosen one."""
+    names = [s.name for s in brief.open if s.ordered and brief.schema.spec(s.name).values is None]
+    return [
+        f"The order of the levels in {', '.join(map(repr, names))} is taken to be public. If it "
+        "came from the rows, as from unique(), cast to Categorical or list the values in a schema."
+    ] * (layout.origin == "polars" and bool(names))
+
+
+def _brief(layout: Layout, request: Request, rng: np.random.Generator) -> tuple[Brief, list[Rule]]:
+    """Check the schema against the table's header, and its rules against its own domains."""
+    schema = request.schema
+    storage = declared.released_storage(layout, schema, request.person)
+    for column in storage:
+        declared.check_supported(column)
+    specs = {s.name: schema.spec(s.name) for s in storage}
+    names, ruled = list(specs), dict[str, tuple[float, ...]]()
+    asked = {name: parse_rule(x.asked_if, names) for name, x in specs.items() if x.asked_if}
+    skips = [f"({rule.text}) IS TRUE OR {quoted(name)} IS NULL" for name, rule in asked.items()]
+    rules = [parse_rule(text, names) for text in (*schema.rules, *skips)]
+    derived = formulas.ordered({name: x.derived for name, x in specs.items() if x.derived}, names)
+    for rule in (*rules, *(Rule("", tree) for _, tree in derived)):
+        ruled |= {name: ruled.get(name, ()) for name in rule.columns}
+        for name, threshold in rule.thresholds():
+            ruled[name] = (*ruled[name], threshold)[:_MOST_THRESHOLDS]
+    full = [s for s in storage if specs[s.name].is_full and not specs[s.name].derived]
+    check_rules(rules, [declared.stand_in(s, specs[s.name]) for s in full if rules], rng)
+    separator = None if layout.decimal else layout.dialect.get("separator", "")
+    order, keep_rare = request.dialect.date_order, request.rare == "bucket"
+    return Brief(storage, schema, ruled, order, keep_rare, separator), rules
+
+
+def check_rules(rules: Sequence[Rule], columns: Sequence[Column], rng: np.random.Generator) -> None:
+    """Those rules that name no other columns."""
+    names = {column.name for column in columns}
+    if columns and (testable := [rule for rule in rules if names.issuperset(rule.columns)]):
+        Enforcer(testable, columns, {}, rng).check_satisfiable()
