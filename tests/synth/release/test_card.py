@@ -1,6 +1,5 @@
 """The release card says what the release holds, and only that."""
 
-import html
 import re
 from dataclasses import replace
 
@@ -9,16 +8,13 @@ import polars as pl
 import pytest
 
 import tabveil
+from support.pages import words
 from support.runs import CLINIC_SCHEMA, clinic, synth
 from support.shell import command
 from tabveil.columns.analysis import Analysis
 from tabveil.columns.schema import Imprint
 from tabveil.synth.analyses.results import INTERCEPT, Curve, Design, Estimate, Result
 from tabveil.synth.release.release import Release
-
-
-def words(page):
-    return " ".join(html.unescape(re.sub("(?s)<style>.*</style>|<[^>]*>", " ", page)).split())
 
 
 def page_with(release, **changes):

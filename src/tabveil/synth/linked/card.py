@@ -1,8 +1,89 @@
-"""The card of a linked release."""
+"""The card of a linked release. It is given only what a saved release holds."""
 
-from tabveil.runtime.errors import TabveilError
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from tabveil.rules.spell import quoted
+from tabveil.synth.linked.member import Member
 from tabveil.synth.linked.record import LinkedRecord
+from tabveil.synth.release import card, card_estimates
+from tabveil.synth.release.card import Part
+
+
+@dataclass(frozen=True)
+class Branch:
+    """A table's place in the tree, as `Member` has it."""
+
+    name: str
+    depth: int
+    key: str | None
+    parent: str | None
+    link: str | None
+    order: str | None
+    lookups: Mapping[str, str]
+    steady: list[str]
+    each: float
+    """A parent's rows, on average."""
+    cap: int
+    max_rows: int
 
 
 def render(record: LinkedRecord) -> str:
-    raise TabveilError("A release of linked tables has no card. Leave out --card.")
+    layouts = {name: x.layout for name, x in record.members.items()}
+    layouts |= {name: x.layout for name, x in record.public.items()}
+    parts = [_part(record, member) for member in record.members.values()]
+    swamped = [x.name for x, y in zip(parts, record.members.values(), strict=True) if y.is_swamped]
+    warning = (
+        f"Noise swamps some of this release ({'; '.join(swamped)}): there, only the largest groups "
+        "and the strongest patterns survive."
+    )
+    return card.page(
+        "card-linked.html",
+        record.guarantee,
+        {"": record.long} if record.long else layouts,
+        imprint=record.imprint,
+        method=record.method,
+        parts=parts,
+        rows=record.people,
+        swamped=warning * bool(swamped),
+        is_long=record.long is not None,
+        branches=list(_branches(record, record.top, 0)),
+        public={name: len(next(iter(x.texts.values()))) for name, x in record.public.items()},
+    )
+
+
+def _part(record: LinkedRecord, member: Member) -> Part:
+    part = Part.of(member.own._record, member.own._evidence) if member.own else Part("")
+    name, rules = member.name, list(member.rules)
+    if record.long:  # Its reader knows of one table only.
+        name = "Each row" if member.parent else "Each person"
+        for label, (_, column) in record.names.above(member.name).items():
+            rules = [text.replace(quoted(label), quoted(column)) for text in rules]
+    return replace(
+        part,
+        name=name,
+        rules=[*part.rules, *rules],
+        analyses=[card_estimates.shown(result) for result in member.analyses],
+        max_rows=member.max_rows if member.parent else None,
+    )
+
+
+def _branches(record: LinkedRecord, member: Member, depth: int) -> Iterator[Branch]:
+    """Each table, and then its descendants."""
+    steady = record.names.columns[record.top.name] if record.long else []
+    yield Branch(
+        member.name,
+        depth,
+        member.key,
+        member.parent,
+        member.link,
+        member.order,
+        member.lookups,
+        [*steady, *member.steady],
+        member.rows_each,
+        member.cap,
+        member.max_rows,
+    )
+    for child in record.members.values():
+        if child.parent == member.name:
+            yield from _branches(record, child, depth + 1)

@@ -15,7 +15,6 @@ from tabveil.synth.linked.member import Member
 from tabveil.synth.linked.steady import with_aspects
 from tabveil.synth.linked.timeline import ranges_of
 from tabveil.synth.pipeline.learning import learn
-from tabveil.synth.release.forecast import is_swamped
 from tabveil.synth.release.record import Guarantee
 from tabveil.synth.release.release import Release
 
@@ -83,7 +82,7 @@ class Learner:
                 "one another as in the input. Declare its type, or its values with ordered = true."
             )
             member.order = order = None
-        if is_swamped(evidence.rows, len(evidence.domain), rho, round(member.max_rows**0.7)):
+        if member.is_swamped:
             messages.append(
                 "Noise will swamp it: only its largest groups and strongest patterns survive. "
                 "More people, a larger epsilon, or fewer tables and columns would help."

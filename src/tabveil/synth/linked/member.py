@@ -11,6 +11,7 @@ from tabveil.io.read.cells import Layout
 from tabveil.runtime.arrays import Array
 from tabveil.synth.analyses.results import Result
 from tabveil.synth.linked.chain import Chain, Walk
+from tabveil.synth.release.forecast import is_swamped
 from tabveil.synth.release.release import Release
 
 
@@ -73,6 +74,20 @@ class Member:
     def cap(self) -> int:
         """The most rows that a parent gets."""
         return int(self.sizes.scale[-1].high) if self.sizes else 1
+
+    @property
+    def rows_each(self) -> float:
+        """The rows that a parent gets, on average."""
+        return sum(b.weight * (b.low + b.high) / 2 for b in self.sizes.scale) if self.sizes else 1
+
+    @property
+    def is_swamped(self) -> bool:
+        """Whether noise swamps its own columns. A person's rows seldom all lie in one cell."""
+        if self.own is None:
+            return False
+        evidence, rho = self.own._evidence, sum(x.rho for x in self.own.guarantee.charges)
+        radius = round(self.max_rows**0.7)
+        return rho <= 0 or is_swamped(evidence.rows, len(evidence.domain), rho, radius)
 
     def children_of(self, parents: Rows, rng: np.random.Generator) -> Rows:
         """Blank rows, as many for each parent as the model says."""

@@ -36,10 +36,7 @@ class LinkedRecord:
     def rows_each(self, table: str) -> float:
         """The rows that a person has there, on average."""
         member = self.members[table]
-        if member.parent is None or member.sizes is None:
-            return 1.0
-        mean = sum(b.weight * (b.low + b.high) / 2 for b in member.sizes.scale)
-        return mean * self.rows_each(member.parent)
+        return member.rows_each * (self.rows_each(member.parent) if member.parent else 1)
 
     def above(self, table: str, names: Iterable[str] | None = None) -> list[Column]:
         """Its ancestors' columns as they are called there, to be read and never drawn."""

@@ -2,11 +2,14 @@
 
 import decimal
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import tabveil
 from tabveil.columns import wording
 from tabveil.columns.encode.column import Column
+from tabveil.io.read.cells import Layout
 from tabveil.measurements.evidence import Evidence
 from tabveil.synth.release import card_estimates
 from tabveil.synth.release.forecast import forecast
@@ -34,6 +37,11 @@ _PURPOSES = {
     "close pairs": "Counting closely related pairs",
     "rare outcomes": "Counting what goes with rare outcomes",
     "recounts": "Counting the same tables again",
+    "radius": "Choosing how much one person may count",
+    "numbers of rows": "Counting how many rows each person or parent has",
+    "steady columns": "Finding the columns that a person's rows share",
+    "steps in time": "Measuring the time between rows",
+    "links": "Counting rows against their parents and siblings",
     "analyses": "Measuring the declared analyses",
     "survival curves": "Measuring survival curves",
 }
@@ -76,35 +84,73 @@ class ColumnCounts:
         return max((max(count, 0) + self.margin for _, count in self.cells), default=0) or 1
 
 
+@dataclass(frozen=True)
+class Part:
+    """What the card says of one table. A lone table has no name."""
+
+    name: str
+    entries: Sequence[Entry] = ()
+    rules: Sequence[str] = ()
+    logic: Sequence[str] = ()
+    analyses: Sequence[card_estimates.Shown] = ()
+    tallies: Sequence[ColumnCounts] = ()
+    combinations: Sequence[tuple[str, ...]] = ()
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    max_rows: int | None = None
+    """The most rows of one person that were counted, if a person may have several."""
+
+    @classmethod
+    def of(cls, record: Record, evidence: Evidence) -> "Part":
+        released, guarantee = {column.name for column in record.columns}, record.guarantee
+        return cls(
+            "",
+            [_entry(record, column) for column in record.released],
+            record.rules,
+            record.logic or (),
+            [card_estimates.shown(result) for result in record.analyses],
+            [_tally(record, evidence, j) for j in range(len(record.columns))],
+            _combinations(record, evidence),
+            {name: note for name, note in record.notes.items() if name not in released},
+            None if guarantee.person is None else guarantee.max_rows,
+        )
+
+
 def render(record: Record, evidence: Evidence) -> str:
+    guarantee, (rows, error) = record.guarantee, evidence.total()
+    return page(
+        "card.html",
+        guarantee,
+        {"": record.layout},
+        imprint=record.imprint,
+        method=record.method,
+        parts=[Part.of(record, evidence)],
+        rows=max(rows, 0),
+        rows_margin=_Z * error,
+        swamped=forecast(evidence, guarantee, guarantee.threshold_delta > 0),
+    )
+
+
+def page(template: str, guarantee: Guarantee, layouts: Mapping[str, Layout], **values: Any) -> str:
+    """`layouts` are those of the input's tables, by name."""
     from tabveil.report import pages
 
-    guarantee, (rows, error) = record.guarantee, evidence.total()
-    released = {column.name for column in record.columns}
     return pages.render(
-        "card.html",
+        template,
         version=tabveil.__version__,
-        record=record,
         guarantee=guarantee,
-        unit="row" if guarantee.person is None else "person",
+        unit="person" if guarantee.person is not None or guarantee.top else "row",
         rho=f"{_ROUNDED_UP.create_decimal(guarantee.rho):g}",
         best_guess=best_guess(
             guarantee.epsilon, guarantee.delta, guarantee.rho, guarantee.threshold_delta
         ),
-        rows=max(rows, 0),
-        rows_margin=_Z * error,
-        swamped=forecast(evidence, guarantee, guarantee.threshold_delta > 0),
-        dialect={
-            key.replace("_", " "): _DIALECT.get(value, value)
-            for key, value in record.layout.dialect.items()
-        },
-        left_out={name: note for name, note in record.notes.items() if name not in released},
-        entries=[_entry(record, column) for column in record.released],
-        analyses=[card_estimates.shown(result) for result in record.analyses],
+        layouts=[(name, layout, _dialect(layout)) for name, layout in layouts.items()],
         spending=_spending(guarantee),
-        tallies=[_tally(record, evidence, j) for j in range(len(record.columns))],
-        combinations=_combinations(record, evidence),
+        **values,
     )
+
+
+def _dialect(layout: Layout) -> dict[str, str]:
+    return {key.replace("_", " "): _DIALECT.get(x, x) for key, x in layout.dialect.items()}
 
 
 def _entry(record: Record, column: Column) -> Entry:

@@ -16,9 +16,9 @@ from tabveil.synth.analyses.variables import fields_of, variables_of
 from tabveil.synth.release.record import Record
 
 UNMEASURED = (
-    "not measured: the synthetic rows' figure, with no interval. It can be far off, even in sign. "
-    "The steward can measure it with tabveil verify"
+    "not measured: the synthetic rows' figure, with no interval. It can be far off, even in sign"
 )
+_TO_VERIFY = f"{UNMEASURED}. The steward can measure it with tabveil verify"
 _NOISE_ON_A_COUNT = 1.5
 """Times that with the whole budget spread over one marginal per column. A judgement."""
 
@@ -32,12 +32,16 @@ def answers(record: Record, asked: Sequence[str], draw: Callable[[], DecodedRows
             results.append(measured[text])
             continue
         analysis, drawn = from_formula(text, names), drawn or draw()
-        results.append(answer(analysis, record.analyses, record.columns, drawn))
+        results.append(answer(analysis, record.analyses, record.columns, drawn, _TO_VERIFY))
     return results
 
 
 def answer(
-    analysis: Analysis, measured: Sequence[Result], columns: Sequence[Column], drawn: DecodedRows
+    analysis: Analysis,
+    measured: Sequence[Result],
+    columns: Sequence[Column],
+    drawn: DecodedRows,
+    note: str = UNMEASURED,
 ) -> Result:
     fields = fields_of(columns, drawn)
     design = design_of(analysis, fields)
@@ -45,7 +49,7 @@ def answer(
         return replace(found, analysis=analysis)
     rows = variables_of(terms_of(design, fields, design.terms), columns, drawn)[0]
     estimates = (
-        replace(x, se=None, note="; ".join(filter(None, [x.note, UNMEASURED])))
+        replace(x, se=None, note="; ".join(filter(None, [x.note, note])))
         for x in fit_rows(design, rows)
     )
     return Result(analysis, design.model, tuple(estimates), design=design)

@@ -181,7 +181,8 @@ class Release:
 
         By default it has every analysis that was declared. `analyses` are names of those, or
         formulas; one that was not measured gets the synthetic rows' figure and no interval.
-        Each of `shares` is a column or a tuple of columns, for a table of shares.
+        Each of `shares` is a column or a tuple of columns, for a table of shares. People with many
+        rows count for less in those, which a note says and the interval leaves out.
         """
         table.check_level(level)
         frame = table.frame_of(self._results(analyses, shares), level)
@@ -193,6 +194,9 @@ class Release:
         Where measurements hold the columns, they combine all of those and owe nothing to the
         model. The noise has no bias, but a cell that fits no bin was counted in another, or not at
         all. Other counts are the model's: they have a `source` column, and a null error.
+
+        Where a person has several rows, theirs are capped and may count for less than one each. The
+        counts then run under the true ones, by a few percent or more, which the error leaves out.
         """
         return tables.marginal(self._record, self._evidence, self._fitted, columns)
 
@@ -204,9 +208,10 @@ class Release:
         self, analyses: str | Sequence[str], shares: Sequence[str | Sequence[str]]
     ) -> list[Result]:
         if not (analyses or shares or self._measured):
+            verify = "; or have the steward run tabveil verify" * (not self.guarantee.top)
             raise TabveilError(
                 "This release has no declared analysis. Ask for --shares of some columns, or for "
-                "an --analysis of the synthetic rows; or have the steward run tabveil verify."
+                f"an --analysis of the synthetic rows{verify}."
             )
         if not (analyses or shares):
             return self._measured

@@ -38,6 +38,9 @@ _DRAWN_ROWS, _DRAWN_CELLS = 200_000, 10_000_000
 """The most that is drawn to be counted: a few seconds' work, and a share to within 0.002."""
 _RANGES = 16
 """For a derived number with more values than this. A judgement of what a reader takes in."""
+_SHORTENED = (
+    "people with many rows count for less than those rows, and the interval leaves that out"
+)
 
 
 @dataclass(frozen=True)
@@ -83,7 +86,8 @@ def marginal(
 def shares(record: Record, evidence: Evidence, model: Model, names: Sequence[str]) -> Result:
     """Each cell's share of the population that the rows are a sample of.
 
-    The standard errors count sampling and noise. A table that was not measured has none.
+    The standard errors count sampling and noise, and not what capping and shortening a person's
+    rows does. A table that was not measured has none.
     """
     asked = _numbers(record, names)
     clique = tuple(sorted(asked))
@@ -91,9 +95,13 @@ def shares(record: Record, evidence: Evidence, model: Model, names: Sequence[str
     notes, errors = [], None
     if found:
         table = _of_marginal(record, found)
-        values, errors = _measured_shares(found, evidence, record.guarantee.max_rows)
+        max_rows = record.guarantee.max_rows
+        # Each measurement shortens people by its own radius, so each has a total of its own.
+        whole = evidence if max_rows == 1 else Evidence(evidence.domain, [found])
+        values, errors = _measured_shares(found, whole, max_rows)
         notes += ["measured with some values merged"] * (not all(v.is_whole for v in found.query))
-        notes += ["the number of rows is lost in the noise"] * (not _is_counted(evidence))
+        notes += ["the number of rows is lost in the noise"] * (not _is_counted(whole))
+        notes += [_SHORTENED] * (max_rows > 1)
     else:
         table = _modelled(record, evidence, lambda: model, clique, MAX_SHARES)
         values = table.counts / table.counts.sum()
@@ -133,7 +141,7 @@ def _any_derived(record: Record, clique: Sequence[int]) -> bool:
 
 
 def _finest(evidence: Evidence, clique: Sequence[int]) -> Marginal | None:
-    """Unbiased counts on `clique`, with as few codes merged as any measurement has."""
+    """Noisy counts on `clique`, with as few codes merged as any measurement has."""
     parts: dict[Query, list[Marginal]] = {}
     for whole in evidence.marginals:
         if set(clique) <= set(clique_of(whole.query)):
