@@ -5,7 +5,7 @@ move it by √k, and Gaussian noise needs to hide no more than that length.
 """
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Self
 
 import numpy as np
@@ -32,7 +32,7 @@ class Contributions:
         self._codes, self._executor = codes, executor
         ends = np.flatnonzero(np.diff(owners, append=-1)) + 1
         self._people = np.split(ends, np.flatnonzero(np.diff(ends // _BLOCK_ROWS)) + 1)
-        self._cache: dict[Query, Array] = {}
+        self._cache: dict[tuple[Query, int], Array] = {}
 
     @classmethod
     def of(
@@ -44,15 +44,17 @@ class Contributions:
         order = np.flatnonzero(fits)[np.argsort(owners[fits], kind="stable")]
         return cls([row[order] for row in codes], owners[order], source.executor)
 
-    def marginals(self, queries: Sequence[Query]) -> Iterator[Array]:
-        """Flat counts of rows, with nothing shortened."""
+    def marginals(self, queries: Sequence[Query], most: int) -> Iterator[Array]:
+        """Flat counts in steps. A person adds at most `most` to all cells together."""
         if sum(counts.size for counts in self._cache.values()) > _BATCH_CELLS:
             self._cache.clear()
-        if new := [query for query in dict.fromkeys(queries) if query not in self._cache]:
-            counts = self._total(partial(_plain, new), new)
+        if new := [query for query in dict.fromkeys(queries) if (query, most) not in self._cache]:
+            counts = self._total(partial(_weighed, new, most), new)
             ends = np.cumsum([cells_of(query) for query in new])
-            self._cache |= dict(zip(new, np.split(counts, ends[:-1]), strict=True))
-        return iter([self._cache[query] for query in queries])
+            self._cache |= {
+                (q, most): x for q, x in zip(new, np.split(counts, ends[:-1]), strict=True)
+            }
+        return iter([self._cache[query, most] for query in queries])
 
     def losses(self, query: Query, radii: Sequence[int]) -> Array:
         """The rows that each radius takes away, in steps. A person adds at most their own."""
@@ -74,11 +76,14 @@ class Contributions:
 
 def _cells(query: Query, block: Block) -> Array:
     moves = zip(query, offsets_of(query), strict=True)
-    return np.sum([offsets.take(block[0][view.column]) for view, offsets in moves], axis=0)
+    return reduce(np.add, (offsets.take(block[0][view.column]) for view, offsets in moves))
 
 
-def _plain(queries: Sequence[Query], block: Block) -> Array:
-    return np.concatenate([np.bincount(_cells(q, block), minlength=cells_of(q)) for q in queries])
+def _weighed(queries: Sequence[Query], most: int, block: Block) -> Array:
+    rows = np.diff(block[1], prepend=0)
+    weights = np.minimum(most // np.maximum(rows, 1), STEPS).repeat(rows).astype(float)
+    counts = [np.bincount(_cells(query, block), weights, cells_of(query)) for query in queries]
+    return np.concatenate(counts).astype(np.int64)
 
 
 def _losses(query: Query, radii: Sequence[int], block: Block) -> Array:

@@ -113,7 +113,7 @@ class MarginalCurator:
 
     def _exact(self, queries: Sequence[Query]) -> Iterator[Array]:
         assert self._people is not None
-        return self._people.marginals(queries)
+        return (x // STEPS for x in self._people.marginals(queries, STEPS * self._max_rows))
 
     def _pay(self, charge: Charge, row_sensitivity: int) -> Calibration:
         self.accountant.charge(charge)

@@ -15,10 +15,11 @@ from tabveil.io.read.source import Source
 from tabveil.privacy import links, vetting
 from tabveil.privacy.accountant import Accountant, Charge
 from tabveil.privacy.contributions import Contributions
-from tabveil.privacy.curator import Curator, MarginalCurator
+from tabveil.privacy.curator import Curator
 from tabveil.privacy.joins import Join, selected
 from tabveil.privacy.links import Branch, Lineage
 from tabveil.privacy.noise import Calibration, Noise
+from tabveil.privacy.windows import WindowCurator
 from tabveil.runtime.arrays import Array
 
 
@@ -143,6 +144,8 @@ class LinkedCurator:
             read = read[np.lexsort([*(x[read] for x in (*ties, times)), places[up[read]]])]
             rows = Rows(places[up[read]], codes[:, read], times[read], above.rows)
             above.rows.children[name] = rows
+            above.rows.ends |= {name: rows.first_and_last()} if order else {}
+            rows.last = above.rows.ends[name][1, rows.up] if order else None
         for below, lineage in self._lineage.items():
             if below != name and (parent is None or self._branches[below].parent == name):
                 rows.counts[below] = _counts(lineage, parent is None, up.size)[read]
@@ -150,13 +153,13 @@ class LinkedCurator:
 
     def window(
         self, name: str, features: Sequence[Feature], max_rows: int, accountant: Accountant
-    ) -> MarginalCurator:
+    ) -> WindowCurator:
         """Of `max_rows` rows of each person, whose features see all of that person's rows."""
         coded = self._coded[name]
         at = np.flatnonzero(self._lineage[name].thinned(max_rows)[coded.read] & coded.fits)
         codes = [feature.values(coded.rows, at) for feature in features]
         people = Contributions(codes, coded.rows.person[at], self._sources[name].executor)
-        return MarginalCurator(accountant, self._noise, max_rows, people)
+        return WindowCurator(accountant, self._noise, max_rows, people)
 
     def _remark(self, name: str, remarks: Remarks) -> None:
         self._remarks.update({(f"{name}: {a}", b): n for (a, b), n in remarks.items()})

@@ -12,7 +12,7 @@ import numpy as np
 from tabveil.runtime.arrays import Array
 
 Kind = Literal[
-    "column", "step", "count", "place", "left",
+    "column", "step", "count", "place", "left", "start", "end", "span", "pace",
     "above", "back", "first", "alike", "usual", "repeat", "opening", "closing", "has",
 ]  # fmt: skip
 _REMEMBERED = 8
@@ -33,6 +33,10 @@ class Rows:
     children: dict[str, "Rows"] = field(default_factory=dict)
     counts: dict[str, Array] = field(default_factory=dict)
     """Each row's number of rows in a table below."""
+    ends: dict[str, Array] = field(default_factory=dict)
+    """(2, rows): the first and the last time of its children there, or NaN."""
+    last: Array | None = None
+    """For each row, the last time among its siblings."""
 
     @classmethod
     def blank(cls, up: Array, columns: int, parent: "Rows | None" = None) -> Self:
@@ -52,6 +56,13 @@ class Rows:
         """And how many after it."""
         return np.bincount(self.up)[self.up] - 1 - self.place
 
+    def first_and_last(self) -> Array:
+        """For the parents' `ends`."""
+        ends = np.full((2, len(self.parent or ())), np.nan)
+        np.fmin.at(ends[0], self.up, self.times)
+        np.fmax.at(ends[1], self.up, self.times)
+        return ends
+
     @property
     def person(self) -> Array:
         return self.up if self.parent is None else self.parent.person[self.up]
@@ -63,6 +74,8 @@ class Feature:
 
     - "column": that at `number`. "step": the time since the sibling before. "count": the rows in
       the table `child`. "place" and "left": the siblings before and after.
+    - "start", "end" and "span": the first time in the table `child`; and if it has several rows,
+      the last time and the time between. "pace": the time that was left for each remaining row.
     - "above": `of`, in the parent. "back": in the sibling `number` places before. "first": in the
       first sibling. "alike": in the last sibling with the same code in the column at `number`.
       "usual": its mean over the last siblings. "repeat": whether an earlier sibling had it too.
@@ -94,6 +107,15 @@ class Feature:
                 return self._binned(rows.place[at])
             case "left":
                 return self._binned(rows.left[at])
+            case "start" | "end" | "span":
+                start, end = rows.ends[self.child][:, at]
+                end = np.where(rows.counts[self.child][at] > 1, end, np.nan)
+                times = {"start": start, "end": end, "span": end - start}[self.kind]
+                return self._or_none(~np.isnan(times), self._binned(times))
+            case "pace":
+                assert rows.last is not None
+                paces = (rows.last[at] - rows.times[at - 1]) / (rows.left[at] + 1)
+                return self._or_none((rows.place[at] > 0) & ~np.isnan(paces), self._binned(paces))
         assert self.of is not None
         if self.kind == "above":
             assert rows.parent is not None

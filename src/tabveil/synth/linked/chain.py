@@ -56,14 +56,16 @@ class Chain:
     outcomes: list[Outcome]
     """In the order in which they are drawn. A time is followed by its step."""
     scale: tuple[Bin, ...] = ()
-    """Of the outcome that is a count or a step."""
+    """Of the outcome that is a count, a step or a span."""
+    times: tuple[Bin, ...] = ()
+    """Of those that are a start and an end."""
     timeline: Timeline | None = None
 
     @property
     def clock(self) -> tuple[Outcome, ...]:
         """The time and the step, if there are such."""
-        kinds = [self.features[x.feature].kind for x in self.outcomes]
-        at = kinds.index("step") if "step" in kinds else 0
+        kinds = enumerate(self.features[x.feature].kind for x in self.outcomes)
+        at = next((at for at, kind in kinds if kind in ("step", "span")), 0)
         return tuple(self.outcomes[at - 1 : at + 1]) if at else ()
 
     def is_repeat(self, term: Term) -> bool:
@@ -158,7 +160,13 @@ class Walk:
         _add_up(self.values, at, terms.columns, terms.offsets, terms.tables, logs)
         for term in terms.repeats:
             logs += np.where(self.seen(term, at), *term.logs[::-1, term.drawn.cells])
-        return np.exp(logs - logs.max(axis=1, keepdims=True) if terms.repeats else logs)
+        weights = np.exp(logs - logs.max(axis=1, keepdims=True) if terms.repeats else logs)
+        feature = self.chain.features[terms.outcome.feature]
+        if feature.kind in ("start", "span"):
+            has = self.rows.counts[feature.child][at] > (feature.kind == "span")
+            weights[:, -1] = ~has
+            weights[:, :-1] *= has[:, None]
+        return weights
 
     def _drawn(self, terms: "_Terms", at: Array, known: set[int]) -> Array:
         outcome = terms.outcome
@@ -179,6 +187,10 @@ class Walk:
         if feature.kind == "count":
             rows.counts[feature.child][at] = scales.numbers(self.chain.scale, codes, self._rng)
             return
+        if feature.kind == "start":
+            times = scales.numbers(self.chain.times, np.minimum(codes, feature.size - 2), self._rng)
+            rows.ends[feature.child][0, at] = np.where(codes < feature.size - 1, times, np.nan)
+            return
         rows.codes[feature.number, at] = codes
         for term in filter(self.chain.is_repeat, outcome.terms):
             cells = rows.up[at], np.array(term.drawn.cells)[codes]
@@ -187,9 +199,31 @@ class Walk:
 
     def _span(self, at: Array) -> Span:
         assert self.chain.timeline is not None
+        if child := self.chain.features[self.chain.clock[0].feature].child:
+            start = np.where(self.rows.counts[child][at] > 1, self.rows.ends[child][0, at], np.nan)
+            return self.chain.timeline.span(start, 0 * at, None)
         before = np.where(self.rows.place[at] > 0, self.rows.times[at - 1], -np.inf)
         bounds = self.bounds and (self.bounds[0][at], self.bounds[1][at])
         return self.chain.timeline.span(before, self.rows.left[at], bounds)
+
+    def keep_within(self, ends: Array) -> None:
+        """A history starts at its parent's first time and ends by the last, if `bounds` allow."""
+        assert self.chain.timeline is not None
+        rows, (low, high) = self.rows, self.bounds or np.full((2, len(self.rows)), np.nan)
+        start, end = ends[:, rows.up]
+        # One that starts too early moves as a whole, and one that ends too late is squeezed.
+        start, end = np.array([start, end]) + np.fmax(low - start, 0)
+        room = self.chain.timeline.steps[0, 0] * (rows.place + rows.left)
+        high = np.fmin(high, self.chain.timeline.moments[-1, 1])
+        start = np.fmax(
+            start - np.fmax(np.fmax(end, start + room) - high, 0),
+            np.fmax(low, self.chain.timeline.moments[0, 0]),
+        )
+        rows.last = end = np.fmin(np.fmax(end, start + room), high)
+        self.bounds = (
+            start,
+            np.where(rows.place > 0, end, start + self.chain.timeline.steps[0, 0] * rows.left),
+        )
 
     def _draw_time(self, at: Array, by_time: Array, by_step: Array) -> None:
         timeline, span, rng = self.chain.timeline, self._span(at), self._rng
@@ -199,7 +233,11 @@ class Walk:
             span, codes, by_step, rng.random((_TRIES if self.habits else 1, at.size))
         )
         best = self._picked(self.habits(tries).T.astype(F, order="C")) if self.habits else 0
-        self.rows.times[at] = times = tries[best, np.arange(at.size)]
+        times = tries[best, np.arange(at.size)]
+        if child := self.chain.features[self.chain.clock[0].feature].child:
+            self.rows.ends[child][1, at] = np.fmax(times, self.rows.ends[child][0, at])
+            return
+        self.rows.times[at] = times
         self._put(self.chain.clock[0], at, np.where(np.isnan(times), codes, timeline.codes(times)))
 
 

@@ -18,7 +18,6 @@ from tabveil.rules.tables import Place
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import TabveilError
 from tabveil.synth.linked import times
-from tabveil.synth.linked.chain import Walk
 from tabveil.synth.linked.record import LinkedRecord
 from tabveil.synth.release.constraints import rules_of
 
@@ -88,11 +87,11 @@ class Children:
         above = Drawn(self._member.name, rows, DecodedRows(), parent).beside(
             self._places, self._above
         )
-        walk = chain and Walk(chain, rows, self._rng)
-        if walk and up.size:
-            if self._order and walk.chain.timeline:
-                walk.bounds = times.bounds(self._order, self._rules, self._above, above)
-                walk.habits = times.habits(self._order, self._columns)
+        order, walk = self._order, None
+        if chain and up.size:
+            bounds = times.bounds(order, self._rules, self._above, above) if order else None
+            walk = self._member.walk(chain, rows, self._rng, bounds)
+            walk.habits = times.habits(order, self._columns) if order else None
             walk.draw()
         own, firsts = self._decoded(rows, np.arange(up.size)), np.arange(up.size) - rows.place
         decoded = DecodedRows(own.pieces | above.pieces, own.values | above.values)

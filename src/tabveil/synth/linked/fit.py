@@ -4,7 +4,7 @@ What a row sees of its siblings depends on the model, so drawing and fitting tak
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -15,7 +15,9 @@ from tabveil.runtime.randomness import systematic
 from tabveil.synth.linked.chain import Outcome, Term, Walk
 
 F = np.float32
-_FITTED_ROWS, _COUNTED_ROWS = 24_000, 50_000
+_FITTED_ROWS, _FORESEEN_ROWS = 24_000, 12_000
+_USUAL = 0.6
+"""Of the mean number of a person's rows."""
 _LEAST_ROWS, _MOST_MOVE, _MOST_LOG = 0.05, 2.5, 16.0
 _TIME_PACE = 0.6
 """A change in the odds of times acts again at each step of a history, so it is taken in part."""
@@ -23,9 +25,14 @@ _RAKES = 4
 
 
 class ChainFitter:
-    def __init__(self, walk: Walk, weights: Array, rng: np.random.Generator) -> None:
-        """`weights` are the chances that rows like these had of being counted."""
-        self.walk, self._weights, self._rng = walk, weights, rng
+    def __init__(self, walk: Walk, max_rows: int, rng: np.random.Generator) -> None:
+        """`max_rows` of each person are counted."""
+        sizes = np.bincount(walk.rows.person)[walk.rows.person]
+        self.walk, self._weights, self._rng = walk, np.minimum(max_rows / sizes, 1), rng
+        self.usual_rows = max(_USUAL * self._weights.sum() / (1 / sizes).sum(), 1)
+        """What a person counts for in a choice. With less than `max_rows` it needs less noise."""
+        self._lightened = np.minimum(self.usual_rows / np.minimum(sizes, max_rows), 1).astype(F)
+        self.usual_share = float(self._weights @ self._lightened / self._weights.sum())
         self._targets: dict[Term, Array] = {}
         self._chances: dict[Outcome, Array] = {}
         self.redraw()
@@ -33,38 +40,40 @@ class ChainFitter:
     def redraw(self) -> None:
         self.walk.draw()
         self._chances.clear()
-        self._at, self.counted = (
-            np.sort(systematic(self._weights, min(most, int(self._weights.sum()) + 1), self._rng))
-            for most in (_FITTED_ROWS, _COUNTED_ROWS)
-        )
+        self._fresh: set[int] = set()
+        count = min(_FITTED_ROWS, int(self._weights.sum()) + 1)
+        self._at = np.sort(systematic(self._weights, count, self._rng))
 
     def guesses(self, queries: list[Query]) -> Iterator[Array]:
         """The shares among the drawn rows."""
-        self.walk.refresh({view.column for query in queries for view in query}, self.counted)
         for query in queries:
-            cells = self.walk.cells(query, self.counted)
-            yield np.bincount(cells, minlength=cells_of(query)) / self.counted.size
+            yield (
+                np.bincount(self._cells(query, self._at), minlength=cells_of(query)) / self._at.size
+            )
+
+    def foreseen(self, outcome: Outcome, queries: Sequence[Query]) -> Iterator[Array]:
+        """As `expected`, but quickly, as matrices, and with people as they count in a choice."""
+        some = slice(None, None, -(-self._at.size // _FORESEEN_ROWS))
+        at = self._at[some]
+        chances = self._chances_of(outcome)[some] * self._lightened[at, None]
+        chances /= chances.sum() + F(1e-35)
+        return (self._summed(Term.flat(query), chances, at) for query in queries)
 
     def expected(self, outcome: Outcome, term: Term) -> Array:
         """The shares that the model gives, in the shape of the term's query."""
-        if outcome not in self._chances:
-            self._chances[outcome] = self.walk.chances(outcome, self._at)
-        chances = self._chances[outcome]
-        if self.walk.chain.is_repeat(term):
-            seen = self.walk.seen(term, self._at)
-            sums = np.array([(chances * x).sum(axis=0, dtype=float) for x in (~seen, seen)])
-        else:
-            self.walk.refresh((view.column for view in term.given), self._at)
-            sums = np.zeros((len(term.logs), chances.shape[1]))
-            _tally(chances, self.walk.cells(term.given, self._at), sums)
-        return (sums @ term.drawn.matrix.T).reshape(shape_of(term.query)) / self._at.size
+        sums = self._summed(term, self._chances_of(outcome), self._at)
+        return sums.reshape(shape_of(term.query)) / self._at.size
 
     def add(self, outcome: Outcome, term: Term, target: Array) -> None:
-        if outcome in self.walk.chain.clock:  # A change in one of the two moves the other.
-            self._chances.clear()
+        self._chances_of(outcome)
+        # The new target knows all that an earlier one of the same features did.
+        for other in (x for x in outcome.terms if _clique(x) == _clique(term)):
+            self._targets.pop(other, None)
         outcome.terms.append(term)
         self._targets[term] = target
         self._update(outcome, term, 1.0)
+        if outcome in self.walk.chain.clock:  # A change in one of the two moves the other.
+            self._chances.pop(next(x for x in self.walk.chain.clock if x is not outcome), None)
 
     def settle(self, pace: float = 1.0) -> None:
         """Draw the rows anew, and move each term towards its target."""
@@ -73,7 +82,28 @@ class ChainFitter:
             self._chances.clear()
             for _ in range(1 if outcome in self.walk.chain.clock else 2):
                 for term in sorted(outcome.terms, key=lambda term: -len(term.given)):
-                    self._update(outcome, term, pace)
+                    if term in self._targets:
+                        self._update(outcome, term, pace)
+
+    def _chances_of(self, outcome: Outcome) -> Array:
+        if outcome not in self._chances:
+            self._chances[outcome] = self.walk.chances(outcome, self._at)
+        return self._chances[outcome]
+
+    def _cells(self, query: Query, at: Array) -> Array:
+        if stale := {view.column for view in query} - self._fresh:
+            self.walk.refresh(stale, self._at)
+            self._fresh |= stale
+        return self.walk.cells(query, at)
+
+    def _summed(self, term: Term, chances: Array, at: Array) -> Array:
+        if self.walk.chain.is_repeat(term):
+            seen = self.walk.seen(term, at)
+            sums = np.array([(chances * x).sum(axis=0, dtype=float) for x in (~seen, seen)])
+        else:
+            sums = np.zeros((len(term.logs), chances.shape[1]), F)
+            _tally(chances, self._cells(term.given, at), sums)
+        return (sums @ term.drawn.matrix.T).astype(float)
 
     def _update(self, outcome: Outcome, term: Term, pace: float) -> None:
         now, least = self.expected(outcome, term), _LEAST_ROWS / self._at.size
@@ -104,6 +134,10 @@ class ChainFitter:
             others = tuple(axis for axis in range(now.ndim) if axis not in margin)
             goal *= now.sum(others, keepdims=True) / (goal.sum(others, keepdims=True) + 1e-300)
         return goal
+
+
+def _clique(term: Term) -> set[int]:
+    return {view.column for view in term.given}
 
 
 @kernel

@@ -7,14 +7,15 @@ from functools import partial
 
 import numpy as np
 
+from tabveil.columns.encode.column import Bin
 from tabveil.columns.encode.window import Feature, Kind
-from tabveil.measurements.evidence import Marginal
+from tabveil.measurements.evidence import Marginal, nearest_counts
 from tabveil.measurements.queries import Query, View, cells_of, clique_of
-from tabveil.privacy.curator import MarginalCurator
 from tabveil.privacy.linked import LinkedCurator
+from tabveil.privacy.windows import WindowCurator
 from tabveil.runtime.arrays import Array
 from tabveil.synth.generate.model import Model
-from tabveil.synth.linked import offers, scales
+from tabveil.synth.linked import ends, offers, scales
 from tabveil.synth.linked.budget import Extent
 from tabveil.synth.linked.chain import Chain, Outcome, Term, Walk
 from tabveil.synth.linked.fit import ChainFitter
@@ -27,6 +28,8 @@ _FOR_COUNTS, _FOR_STEPS = 0.3, 0.06
 _DRAWN_ROWS, _DRAWN_PEOPLE = 70_000, 40_000
 _MOST_PARTNERS, _MOST_CELLS = 7, 6000
 _BIAS_COST = 0.3
+_LONG, _FOR_ENDS, _FOR_SPANS, _FOR_EACH_END = 5.0, 0.2, 0.12, 0.08
+"""Histories of more rows on average have their ends measured, for that share of the links' rho."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ class Linker:
         feature = offers.binned(kind, edges.tolist(), child)
         window = self._window(name, [feature], rho * share)
         window.bias_cost = 1
-        purpose = "steps in time" if kind == "step" else "numbers of rows"
+        purpose = "numbers of rows" if kind == "count" else "steps in time"
         return window.marginal((_whole(0, feature),), window.accountant.rho_left, purpose)
 
     def sizes(self, member: Member, cap: int, rho: float, done: Callable[[float], None]) -> Chain:
@@ -60,7 +63,7 @@ class Linker:
         if context and feature.size > 1:
             rows.counts[member.name] = np.zeros(len(rows), np.int64)
             offered = offers.offered(chain, context, min(parent.cap, 2))
-            fitter = ChainFitter(Walk(chain, rows, self.rng), parent.weights(rows), self.rng)
+            fitter = ChainFitter(Walk(chain, rows, self.rng), parent.max_rows, self.rng)
             fitter.add(chain.outcomes[0], Term.flat((_whole(0, feature),)), scales.shares_of(scale))
             self._select(
                 parent, Selection(fitter, offered, False, self.rng), chain, rho - for_counts, done
@@ -85,18 +88,56 @@ class Linker:
             if j == order:
                 self._add_steps(chain, member, j, rho * _FOR_STEPS)
                 rho *= 1 - _FOR_STEPS
-        rows = population(self.members, self._people(member.name), self.rng)[member.name]
+                if _is_long(member, chain):
+                    member.ends = self._ends(
+                        member, ends.as_scale(ranges_of(columns[j]), shares), rho * _FOR_ENDS
+                    )
+                    offers.number_of(chain, ends.pace_feature(chain.scale))
+                    rho *= 1 - _FOR_ENDS
+        rows = population(self.members, self._people(member.name), self.rng, member.name)[
+            member.name
+        ]
         if not (drawn and len(rows)):
             return chain
-        del rows.parent.children[member.name]  # type: ignore[union-attr]
         offered = offers.offered(
             chain, offers.inherited(self.members, member.name, rows), member.cap
         )
-        fitter = ChainFitter(Walk(chain, rows, self.rng), member.weights(rows), self.rng)
+        fitter = ChainFitter(member.walk(chain, rows, self.rng), member.max_rows, self.rng)
+        if member.ends:
+            _add_pace(fitter, chain)
         _add_own_terms(fitter, member, model, drawn)
         for _ in range(2):
             fitter.settle()
         self._select(member, Selection(fitter, offered, member.cap > 1, self.rng), chain, rho, done)
+        return chain
+
+    def _ends(self, member: Member, times: tuple[Bin, ...], rho: float) -> Chain:
+        parent, name = self.members[str(member.parent)], member.name
+        rows = population(self.members, self._people(parent.name), self.rng, name)[parent.name]
+        context = offers.surroundings(self.members, parent.name, rows)
+        edges, most = np.array(scales.edges_of(times)), times[-1].high - times[0].low
+        tally = partial(self.tally, parent.name, "span", name, rho * _FOR_SPANS)
+        spans = scales.coded(scales.measured(scales.fine(most, 4), most, tally))
+        kinds: list[Kind] = ["start", "end"]
+        features = [offers.binned(kind, edges.tolist(), name) for kind in kinds]
+        features.append(offers.binned("span", scales.edges_of(spans), name))
+        shares = (np.append(scales.shares_of(x), 1) for x in (times, times, spans))
+        outcomes = [Outcome(number, x) for number, x in enumerate(shares)]
+        chain = Chain(features, outcomes, spans, times, Timeline.of_ends(times, spans))
+        rows.ends[name] = np.full((2, len(rows)), np.nan)
+        offered = offers.offered(chain, context, 1)
+        fitter = ChainFitter(Walk(chain, rows, self.rng), parent.max_rows, self.rng)
+        for number, outcome in enumerate(outcomes):
+            known = scales.shares_of(spans)
+            if number < 2:
+                noisy = self.tally(parent.name, kinds[number], name, rho * _FOR_EACH_END, edges, 1)
+                known = nearest_counts(noisy.counts[:-1], max(noisy.counts[:-1].sum(), 1)) + 1e-3
+            _add_shares(fitter, outcome, known / known.sum())
+            fitter.settle()
+        rho *= 1 - _FOR_SPANS - 2 * _FOR_EACH_END
+        self._select(
+            parent, Selection(fitter, offered, False, self.rng), chain, rho, lambda _: None
+        )
         return chain
 
     def _add_steps(self, chain: Chain, member: Member, order: int, rho: float) -> None:
@@ -119,7 +160,7 @@ class Linker:
     ) -> None:
         selection.run(self._window(member.name, chain.features, rho), member.max_rows, done)
 
-    def _window(self, name: str, features: Sequence[Feature], rho: float) -> MarginalCurator:
+    def _window(self, name: str, features: Sequence[Feature], rho: float) -> WindowCurator:
         extent, part = self.extents[name], self.curator.accountant.part(rho)
         window = self.curator.window(name, features, extent.max_rows, part)
         window.noisy_rows, window.bias_cost = round(extent.rows), _BIAS_COST
@@ -136,17 +177,38 @@ def _whole(number: int, feature: Feature) -> View:
     return View(number, tuple(range(feature.size)))
 
 
+def _is_long(member: Member, chain: Chain) -> bool:
+    assert member.sizes is not None
+    sizes = [b for b in member.sizes.scale if b.high > 0]
+    rows = sum(b.weight * (b.low + b.high) / 2 for b in sizes)
+    return chain.scale[-1].code > 2 and rows > _LONG * sum(b.weight for b in sizes)
+
+
+def _add_shares(fitter: ChainFitter, outcome: Outcome, shares: Array) -> None:
+    """Of the rows that have such a time or step."""
+    whole = (_whole(outcome.feature, fitter.walk.chain.features[outcome.feature]),)
+    none = next(fitter.guesses([whole]))[-1]
+    fitter.add(outcome, Term.flat(whole), np.append(shares * (1 - none), none))
+
+
+def _add_pace(fitter: ChainFitter, chain: Chain) -> None:
+    step = chain.clock[1]
+    number = [x.kind for x in chain.features].index("pace")
+    pace, steps = (_whole(x, chain.features[x]) for x in (number, step.feature))
+    shares = next(fitter.guesses([(pace,)]))
+    step.terms.append(
+        ends.pace_term(pace, steps, chain.features[number].edges, chain.scale, shares)
+    )
+    fitter.redraw()
+
+
 def _add_own_terms(fitter: ChainFitter, member: Member, model: Model, drawn: list[int]) -> None:
     """What the table's own model says of its columns is taken over, and not measured again."""
     chain = fitter.walk.chain
     for outcome in chain.outcomes:
         feature = chain.features[outcome.feature]
         if feature.kind == "step":
-            whole = (_whole(outcome.feature, feature),)
-            first = next(fitter.guesses([whole]))[-1]
-            fitter.add(
-                outcome, Term.flat(whole), np.append(outcome.shares[:-1] * (1 - first), first)
-            )
+            _add_shares(fitter, outcome, outcome.shares[:-1])
             continue
         for query in _own_queries(member, model, drawn[: outcome.feature + 1]):
             views = sorted(query, key=lambda view: drawn.index(view.column))

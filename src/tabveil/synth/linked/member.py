@@ -34,6 +34,8 @@ class Member:
     """Its columns, as one table. None if it has only keys."""
     sizes: Chain | None = None
     """How many rows each parent has."""
+    ends: Chain | None = None
+    """When a parent's history starts and ends, if histories are long."""
     chain: Chain | None = None
     analyses: tuple[Result, ...] = ()
 
@@ -94,8 +96,25 @@ class Member:
         assert self.sizes is not None
         parents.counts[self.name] = np.zeros(len(parents), np.int64)
         Walk(self.sizes, parents, rng).draw()
+        if self.ends:
+            parents.ends[self.name] = np.full((2, len(parents)), np.nan)
+            Walk(self.ends, parents, rng).draw()
         up = np.repeat(np.arange(len(parents)), parents.counts[self.name])
         return Rows.blank(up, len(self.columns), parents)
+
+    def walk(
+        self,
+        chain: Chain,
+        rows: Rows,
+        rng: np.random.Generator,
+        bounds: tuple[Array, Array] | None = None,
+    ) -> Walk:
+        """For rows of this table."""
+        walk = Walk(chain, rows, rng)
+        walk.bounds = bounds
+        if self.ends and rows.parent is not None:
+            walk.keep_within(rows.parent.ends[self.name])
+        return walk
 
     def weights(self, rows: Rows) -> Array:
         """The chance that each would have had of being measured."""
@@ -103,9 +122,9 @@ class Member:
 
 
 def population(
-    members: Mapping[str, Member], people: int, rng: np.random.Generator
+    members: Mapping[str, Member], people: int, rng: np.random.Generator, blank: str = ""
 ) -> dict[str, Rows]:
-    """Quick draws of codes for all of `members`, which heed no rule."""
+    """Quick draws of codes, which heed no rule. The rows of the table `blank` are not drawn."""
     found: dict[str, Rows] = {}
     for name, member in members.items():
         if member.parent is None:
@@ -115,7 +134,8 @@ def population(
         else:
             rows = member.children_of(found[member.parent], rng)
             if member.chain:
-                Walk(member.chain, rows, rng).draw()
-            found[member.parent].children[name] = rows
+                member.walk(member.chain, rows, rng).draw()
+            if name != blank:
+                found[member.parent].children[name] = rows
         found[name] = rows
     return found

@@ -15,6 +15,9 @@ _PLACES = (0, 1, 2, 3, 5, 8, 14, 24, 48)
 _MOST_KINDS, _COMMON = 8, (0.05, 0.9)
 """Of a cousin table's categories, so many that such a share of parents has are summed up."""
 _MOST_SUMMED, _MOST_GROUPINGS = 6, 2
+_TIMES = ("step", "start", "end", "span")
+_INDIRECT, _FOR_INDIRECT = ("first", "usual", "alike", "opening", "closing", "has"), 0.7
+"""Few analyses ask for these, so they are chosen only if they explain more."""
 
 
 def column_feature(columns: Sequence[Column], number: int) -> Feature:
@@ -22,18 +25,29 @@ def column_feature(columns: Sequence[Column], number: int) -> Feature:
 
 
 def binned(kind: Kind, edges: Sequence[float], child: str = "") -> Feature:
-    """A step has one more code, for a first row."""
-    return Feature(kind, len(edges) + (kind == "step"), len(edges), child=child, edges=tuple(edges))
+    """A time or a step has one more code, for a row that has none."""
+    return Feature(kind, len(edges) + (kind in _TIMES), len(edges), child=child, edges=tuple(edges))
 
 
-def surroundings(members: Mapping[str, Member], name: str, rows: Rows) -> list[Feature]:
-    """What is settled of a row of `name` before its next children are: columns and earlier ones."""
+def weight_of(feature: Feature) -> float:
+    if feature.kind == "above" and feature.of:
+        return weight_of(feature.of)
+    is_far = feature.kind == "back" and feature.number > 1
+    return _FOR_INDIRECT if feature.kind in _INDIRECT or is_far else 1
+
+
+def surroundings(
+    members: Mapping[str, Member], name: str, rows: Rows, toward: str = ""
+) -> list[Feature]:
+    """What is settled of a row of `name`. Its children in `toward` are seen, and not summed up."""
     member = members[name]
     found = [column_feature(member.columns, j) for j in member.modelled]
     for child in (x for x in members.values() if x.parent == name and x.sizes):
         assert child.sizes is not None
         found.append(binned("count", scales.edges_of(child.sizes.scale), child.name))
-        if child.name in rows.children:
+        if child.ends and child.name == toward:
+            found += child.ends.features[:3]
+        if child.name in rows.children and child.name != toward:
             found += _summaries(child, rows)
     return found + inherited(members, name, rows)
 
@@ -44,7 +58,8 @@ def inherited(members: Mapping[str, Member], name: str, rows: Rows) -> list[Feat
     if parent is None or rows.parent is None:
         return []
     above = (
-        Feature("above", x.size, x.ordered, x) for x in surroundings(members, parent, rows.parent)
+        Feature("above", x.size, x.ordered, x)
+        for x in surroundings(members, parent, rows.parent, name)
     )
     edges = [x for x in _PLACES if x < members[name].cap]
     return [*above, *(binned(kind, edges) for kind in ("place", "left") if len(edges) > 1)]
@@ -84,6 +99,7 @@ def offered(chain: Chain, context: Sequence[Feature], cap: int) -> dict[Outcome,
             seen = [x for x in seen if x.kind not in ("place", "left")]
         elif cap > 1:
             seen += [earlier("back", x, 1) for x in moving]
+        seen += [x for x in chain.features if x.kind == "pace" and outcome in chain.clock]
         if cap > 2 and not outcome.steady:
             seen += [earlier("first", x) for x in moving if x.kind != "step"]
             seen += [

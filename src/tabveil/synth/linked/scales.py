@@ -75,11 +75,11 @@ def _runs(cells: Array, counts: Array, sigma: float) -> Iterator[Array]:
         cells = cells[size:]
 
 
-def coded(bins: Sequence[Bin]) -> tuple[Bin, ...]:
+def coded(bins: Sequence[Bin], from_zero: bool = True) -> tuple[Bin, ...]:
     """With shares for weights, and a few codes. Zero keeps its own, and so does a heavy bin."""
     shares = np.array([b.weight for b in bins]) / sum(b.weight for b in bins)
     starts, masses = list(range(len(bins))), shares.tolist()
-    first = int(bins[0].low == 0)
+    first = int(from_zero and bins[0].low == 0)
     while len(starts) > _MOST_CODES:
         at = first + int(np.add(masses[first:-1], masses[first + 1 :]).argmin())
         masses[at] += masses.pop(at + 1)

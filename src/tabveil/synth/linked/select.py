@@ -1,4 +1,4 @@
-"""Measure a window where its chain is worst, fit, and measure again."""
+"""Measure a window where its chain predicts worst, fit, and measure again."""
 
 import itertools
 import math
@@ -9,7 +9,7 @@ import numpy as np
 from tabveil.columns.encode.window import Feature
 from tabveil.measurements.evidence import Evidence, Marginal
 from tabveil.measurements.queries import Domain, Query, View, cells_of
-from tabveil.privacy.curator import Candidate, MarginalCurator
+from tabveil.privacy.windows import Prediction, WindowCurator
 from tabveil.synth.linked import offers
 from tabveil.synth.linked.chain import Outcome, Term
 from tabveil.synth.linked.denoise import denoised
@@ -20,15 +20,19 @@ from tabveil.synth.select.rounds import noise_penalty
 _SIZES = (18, 9, 4)
 """A feature is measured with its codes merged into about so many cells."""
 _FOR_CHOICES = 0.08
-_ROUNDS, _LAST_FITS = 5, 3
-_MOST_MARGINALS, _MOST_CELLS = 70, 1500
-_MOST_PAIRS, _MOST_TRIPLES = 900, 250
+_ROUNDS, _LAST_FITS = 3, 2
+_MOST_MARGINALS, _MOST_CELLS = 60, 1500
+_MOST_PAIRS, _MOST_TRIPLES = 60, 20
+"""For each outcome, in one round."""
 _SPREAD = 0.5
 """The usual radius of a person, over their number of rows."""
-_FOR_STRENGTH = 0.25
-_FOR_EACH_PAIR = 0.8
-_PENALTY = 1.0
+_FOR_STRENGTH, _FOR_EACH_PAIR = 0.2, 0.6
+"""The marginals for each unit of (rows / noise)^(2/3), and the most for each pair on offer."""
 _ROWS_IN_A_CELL = 2.0
+"""The fewest on average, in deviations of noise."""
+_PENALTY = 1.0
+_FOR_TRIPLES = 0.7
+"""Their weight beside pairs. All of these were chosen on the benchmarks."""
 
 
 class Selection:
@@ -40,7 +44,7 @@ class Selection:
         rng: np.random.Generator,
     ) -> None:
         self._fitter, self._offered, self._rng = fitter, offered, rng
-        self._chain, self._asked = fitter.walk.chain, set[Query]()
+        self._chain, self._asked = fitter.walk.chain, set[tuple[int, ...]]()
         self._ladders = self._views(self._chain.features)
         self._repeats: dict[Outcome, Query] = {}
         for outcome in self._chain.outcomes if repeats else ():
@@ -50,40 +54,49 @@ class Selection:
                 self._repeats[outcome] = View(number, (0, 1)), view
         fitter.walk.widen()
 
-    def run(self, curator: MarginalCurator, max_rows: int, done: Callable[[float], None]) -> None:
+    def run(self, curator: WindowCurator, max_rows: int, done: Callable[[float], None]) -> None:
         """It spends the curator's budget."""
         fitter, rho, rows = self._fitter, curator.accountant.rho_left, curator.noisy_rows
         spread = _SPREAD + (1 - _SPREAD) / max_rows
         pairs = sum(map(len, self._offered.values()))
         wanted = _FOR_STRENGTH * (rows / (spread * curator.sigma(rho))) ** (2 / 3)
-        marginals = int(np.clip(min(wanted, _FOR_EACH_PAIR * pairs + 2), 1, _MOST_MARGINALS))
-        rounds = min(_ROUNDS, math.ceil(marginals / 2))
-        picks = math.ceil(marginals / rounds)
-        for turn in range(rounds):
-            each = curator.accountant.rho_left / (rounds - turn) / picks
-            sigma = spread * curator.sigma(each)
-            outcomes = dict(self._queries(rows / sigma))
-            if not outcomes:
-                break
-            candidates = [
-                Candidate(query, guess * rows, self._penalty(guess * rows, sigma), 1.0)
-                for query, guess in zip(outcomes, fitter.guesses(list(outcomes)), strict=True)
-            ]
-            chosen = curator.choose(candidates, picks, each * _FOR_CHOICES)
-            each = curator.accountant.rho_left / (rounds - turn) / len(chosen)
-            for query in sorted(chosen, key=len):
-                noisy = curator.marginal(query, each, "links")
-                self._add(outcomes[query], noisy, rows, max_rows > 1)
+        total = int(np.clip(min(wanted, _FOR_EACH_PAIR * pairs + 2), 1, _MOST_MARGINALS))
+        sigma, left = spread * curator.sigma(rho / total), total
+        for turns in range(min(_ROUNDS, math.ceil(total / 2)), 0, -1):
+            offered = {x: list(self._queries(x, rows / sigma)) for x in self._offered}
+            predicted = {x: self._predictions(x, offered[x], rows, sigma) for x in offered}
+            for _ in range(math.ceil(left / turns)):
+                if not (choices := [(x, *y) for x, ys in predicted.items() for y in ys.items()]):
+                    break
+                each = curator.accountant.rho_left / min(left, len(choices) * turns)
+                at = curator.worst([x[2] for x in choices], fitter.usual_rows, each * _FOR_CHOICES)
+                outcome, query, _ = choices[at]
+                noisy = curator.marginal(query, each * (1 - _FOR_CHOICES - 1e-9), "links")
+                self._add(outcome, noisy, rows, max_rows > 1)
+                offered[outcome].remove(query)
+                for moved in self._chain.clock if outcome in self._chain.clock else [outcome]:
+                    predicted[moved] = self._predictions(moved, offered[moved], rows, sigma)
+                done(1 - (left := left - 1) / total)
             fitter.settle()
-            done((turn + 1) / (rounds + 1))
         for turn in range(_LAST_FITS):
             fitter.settle(1 / (1 + turn / 2))
         done(1)
 
-    def _penalty(self, guess: np.ndarray, sigma: float) -> float:
-        """The guess is itself a count of drawn rows, and strays as one does."""
-        stray = 0.5 * np.sqrt(guess * guess.sum() / self._fitter.counted.size).sum()
-        return _PENALTY * noise_penalty(guess, sigma) + float(stray)
+    def _predictions(
+        self, outcome: Outcome, queries: Sequence[Query], rows: float, sigma: float
+    ) -> dict[Query, Prediction]:
+        found, features = {}, self._chain.features
+        for query, shares in zip(queries, self._fitter.foreseen(outcome, queries), strict=True):
+            penalty = _PENALTY * noise_penalty(shares * rows, sigma) * self._fitter.usual_share
+            weight = min(offers.weight_of(features[view.column]) for view in query[:-1])
+            weight *= _FOR_TRIPLES if len(query) > 2 else 1
+            # Whether a row repeats an earlier one follows from its code, and not the other way.
+            asked, table = (
+                (query[::-1], shares.T) if query == self._repeats.get(outcome) else (query, shares)
+            )
+            chances = (table + 1e-9) / (table + 1e-9).sum(axis=1, keepdims=True)
+            found[query] = Prediction(asked, chances, penalty, weight)
+        return found
 
     def _add(self, outcome: Outcome, noisy: Marginal, rows: float, shortened: bool) -> None:
         term, features = Term.flat(noisy.query), self._chain.features
@@ -91,26 +104,23 @@ class Selection:
         ordered = [len(set(v.cells[: features[v.column].ordered])) for v in noisy.query]
         if guess.any():
             self._fitter.add(outcome, term, denoised(noisy, guess, ordered, shortened))
-        self._asked.add(noisy.query)
+        self._asked.add(tuple(view.column for view in noisy.query))
 
-    def _queries(self, strength: float) -> Iterator[tuple[Query, Outcome]]:
+    def _queries(self, outcome: Outcome, strength: float) -> Iterator[Query]:
         """`strength` is the rows for each deviation of noise."""
-        pairs, triples = [], []
-        for outcome, given in self._offered.items():
-            pairs += [((x, outcome.feature), outcome) for x in given]
-            used = {view.column for term in outcome.terms for view in term.given} & set(given)
-            triples += [
-                ((*x, outcome.feature), outcome) for x in itertools.combinations(sorted(used), 2)
-            ]
-            if (query := self._repeats.get(outcome)) and query not in self._asked:
-                yield query, outcome
-        done = {tuple(view.column for view in query) for query in self._asked}
-        most = min(strength / _ROWS_IN_A_CELL, _MOST_CELLS)
-        for cliques, limit in ((pairs, _MOST_PAIRS), (triples, _MOST_TRIPLES)):
+        given, most = self._offered[outcome], min(strength / _ROWS_IN_A_CELL, _MOST_CELLS)
+        used = {view.column for term in outcome.terms for view in term.given} & set(given)
+        triples = list(itertools.combinations(sorted(used), 2))
+        if (query := self._repeats.get(outcome)) and (
+            query[0].column,
+            outcome.feature,
+        ) not in self._asked:
+            yield query
+        for cliques, limit in (([(x,) for x in given], _MOST_PAIRS), (triples, _MOST_TRIPLES)):
             for at in self._rng.permutation(len(cliques))[:limit]:
-                clique, outcome = cliques[at]
-                if clique not in done and (query := self._affordable(clique, most)):
-                    yield query, outcome
+                clique = (*cliques[at], outcome.feature)
+                if clique not in self._asked and (query := self._affordable(clique, most)):
+                    yield query
 
     def _affordable(self, clique: tuple[int, ...], most: float) -> Query | None:
         """The finest views in which the noise is small beside the rows. The outcome's go last."""
@@ -119,9 +129,8 @@ class Selection:
             lower = [i for i, rung in enumerate(rungs) if rung + 1 < len(_SIZES)]
             if not lower:
                 return query if len(clique) == 2 and cells_of(query) <= 4 * _MOST_CELLS else None
-            rungs[
-                max(lower, key=lambda i: query[i].size * (0.8 if i + 1 == len(rungs) else 1))
-            ] += 1
+            sizes = [view.size for view in query[:-1]] + [0.8 * query[-1].size]
+            rungs[max(lower, key=sizes.__getitem__)] += 1
         return query
 
     def _views(self, features: Sequence[Feature]) -> list[list[View]]:

@@ -43,6 +43,7 @@ class _Chain:
     features: list[Feature]
     outcomes: list[_Outcome]
     scale: tuple[Bin, ...]
+    times: tuple[Bin, ...]
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,7 @@ class _Member:
     own: Any
     """The manifest of a release of one table."""
     sizes: _Chain | None
+    ends: _Chain | None
     chain: _Chain | None
 
 
@@ -77,7 +79,8 @@ class _Manifest:
     imprint: Imprint
 
 
-_PLAIN = [x for x in _Member.__annotations__ if x not in ("own", "sizes", "chain")]
+_CHAINS = ("sizes", "ends", "chain")
+_PLAIN = [x for x in _Member.__annotations__ if x not in ("own", *_CHAINS)]
 
 
 def save(path: PathLike, record: LinkedRecord) -> None:
@@ -87,10 +90,9 @@ def save(path: PathLike, record: LinkedRecord) -> None:
         if own:
             manifest, parts = store.packed(own._record, own._evidence, own._generator, own._model)
             arrays |= {f"{at}/{name}": array for name, array in parts.items()}
-        sizes = _packed(member.sizes, f"{at}/sizes", arrays) if member.sizes else None
-        chain = _packed(member.chain, f"{at}/chain", arrays) if member.chain else None
-        plain = {name: getattr(member, name) for name in _PLAIN}
-        members.append(_Member(**plain, own=manifest, sizes=sizes, chain=chain))
+        fields = {name: getattr(member, name) for name in (*_PLAIN, *_CHAINS)}
+        fields |= {x: _packed(fields[x], f"{at}/{x}", arrays) for x in _CHAINS if fields[x]}
+        members.append(_Member(**fields, own=manifest))
     whole = record.method, record.guarantee, record.people, members, record.public
     write(path, _Manifest(FORMAT, KIND, *whole, record.long, record.imprint), arrays)
 
@@ -106,13 +108,9 @@ def unpacked(path: PathLike, document: Any, archive: zipfile.ZipFile) -> LinkedR
         member = members[stored.name] = Member(**{x: getattr(stored, x) for x in _PLAIN})
         if stored.own is not None:
             member.own = Release(*store.unpacked(path, stored.own, archive, f"{at}/"))
-        if stored.sizes:
-            member.sizes = _chain(stored.sizes, read_array(archive, f"{at}/sizes.npy"))
-        if stored.chain:
-            member.chain = chain = _chain(stored.chain, read_array(archive, f"{at}/chain.npy"))
-            if clock := chain.clock:
-                column = member.columns[chain.features[clock[0].feature].number]
-                chain.timeline = Timeline.of(column, clock[0].shares, chain.scale)
+        for name in (x for x in _CHAINS if getattr(stored, x)):
+            logs = read_array(archive, f"{at}/{name}.npy")
+            setattr(member, name, _chain(getattr(stored, name), logs, member))
     whole = manifest.method, manifest.guarantee, manifest.people, members, manifest.public
     record = LinkedRecord(*whole, manifest.long, manifest.imprint)
     require(manifest.format >= 1 and len(members) == len(manifest.members))
@@ -127,10 +125,10 @@ def _packed(chain: Chain, name: str, arrays: dict[str, Array]) -> _Chain:
         _Outcome(x.feature, x.shares.tolist(), [term.query for term in x.terms], x.steady)
         for x in chain.outcomes
     ]
-    return _Chain(chain.features, outcomes, chain.scale)
+    return _Chain(chain.features, outcomes, chain.scale, chain.times)
 
 
-def _chain(stored: _Chain, logs: Array) -> Chain:
+def _chain(stored: _Chain, logs: Array, member: Member) -> Chain:
     outcomes, start = [], 0
     for outcome in stored.outcomes:
         for query in outcome.terms:
@@ -140,6 +138,11 @@ def _chain(stored: _Chain, logs: Array) -> Chain:
             term.logs.ravel()[:] = logs[start : (start := start + term.logs.size)]
         outcomes.append(Outcome(outcome.feature, np.array(outcome.shares), terms, outcome.steady))
     require(start == logs.size)
-    chain = Chain(stored.features, outcomes, stored.scale)
+    chain = Chain(stored.features, outcomes, stored.scale, stored.times)
     validate.check_chain(chain)
+    if chain.times:
+        chain.timeline = Timeline.of_ends(chain.times, chain.scale)
+    elif clock := chain.clock:
+        column = member.columns[chain.features[clock[0].feature].number]
+        chain.timeline = Timeline.of(column, clock[0].shares, chain.scale)
     return chain

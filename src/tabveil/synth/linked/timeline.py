@@ -59,15 +59,17 @@ class Timeline:
         labels = np.bincount(column.codes, column.weights * timeless, column.size)
         whole = np.bincount(codes, rows[:, 3], column.size) + labels + 1e-300
         first = rows[:, 3] / whole[codes] * shares[codes] / widths
-        # Within a code later rows follow the column's shape. Between codes, the fit decides.
-        typical = np.bincount(codes, first * first * widths) / np.maximum(
-            np.bincount(codes, first * widths), 1e-300
-        )
-        later = first / np.maximum(typical[codes], 1e-300)
-        later *= np.minimum(1, 10 * typical[codes] / np.median(typical[typical > 0]))
-        gaps = [(b.low, b.high, b.code, b.weight / (b.high - b.low + 1)) for b in steps]
+        later = _evened(first, codes, first * widths)
         moments = np.column_stack([rows[:, :3], later, first])
-        return cls(moments, np.array(gaps, float), labels / whole * shares)
+        return cls(moments, _densities(steps), labels / whole * shares)
+
+    @classmethod
+    def of_ends(cls, times: Sequence[Bin], spans: Sequence[Bin]) -> "Timeline":
+        """For a history's last time. Its last code is for one that has none."""
+        moments, untimed = _densities(times), np.eye(times[-1].code + 2)[-1]
+        codes, weights = np.array([b.code for b in times]), np.array([b.weight for b in times])
+        later = _evened(moments[:, 3], codes, weights)
+        return cls(np.column_stack([moments[:, :3], later, later]), _densities(spans), untimed)
 
     def span(self, before: Array, left: Array, bounds: tuple[Array, Array] | None) -> Span:
         """It leaves room for the `left` rows that follow. `before` is -inf in a first row."""
@@ -91,6 +93,19 @@ class Timeline:
     def codes(self, times: Array) -> Array:
         at = np.searchsorted(self.moments[1:, 0], times, side="right")
         return self.moments[at, 2].astype(np.uint8)
+
+
+def _evened(densities: Array, codes: Array, weights: Array) -> Array:
+    """Within a code later times follow the column's shape. Between codes, the fit decides."""
+    typical = np.bincount(codes, densities * weights) / (np.bincount(codes, weights) + 1e-300)
+    spikes = np.minimum(1, 10 * typical / np.median(typical[typical > 0]))
+    return densities / (typical[codes] + 1e-300) * spikes[codes]
+
+
+def _densities(scale: Sequence[Bin]) -> Array:
+    return np.array(
+        [(b.low, b.high, b.code, b.weight / (b.high - b.low + 1)) for b in scale], float
+    )
 
 
 @kernel

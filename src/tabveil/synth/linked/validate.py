@@ -40,10 +40,15 @@ def check_chain(chain: Chain) -> None:
         require(len(feature.edges) <= MAX_CODES)
         require(feature.kind != "back" or 0 <= feature.number <= _MOST_REACH)
     scale = chain.scale
-    require(all(0 <= b.low <= b.high and b.weight > 0 for b in scale))
-    require(all(a.high < b.low and 0 <= b.code - a.code <= 1 for a, b in itertools.pairwise(scale)))
+    for bins in filter(None, (scale, chain.times)):
+        require(bins[0].code == 0 and all(b.low <= b.high and b.weight > 0 for b in bins))
+        require(
+            all(a.high < b.low and 0 <= b.code - a.code <= 1 for a, b in itertools.pairwise(bins))
+        )
+    require(all(b.low >= 0 for b in scale))
     if clock := chain.clock:
-        require(scale[0].code == 0 and scale[-1].code + 2 == clock[1].shares.size)
+        require(scale[-1].code + 2 == clock[1].shares.size)
+        require(not chain.times or chain.times[-1].code + 2 == clock[0].shares.size)
 
 
 def check_record(record: LinkedRecord) -> None:

@@ -1,0 +1,55 @@
+"""Long histories are drawn between a first and a last time, which are measured once for a parent.
+
+Else their steps would add up to a drift, and the few first rows would be lost in the noise.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import gammainc
+
+from tabveil.columns.encode.column import Bin
+from tabveil.columns.encode.window import Feature
+from tabveil.measurements.queries import View
+from tabveil.runtime.arrays import Array
+from tabveil.synth.linked import scales
+from tabveil.synth.linked.chain import Term
+
+_PACES, _SHAPE, _LEAST = 14, 0.8, 0.003
+"""At one pace, steps are first taken to have a gamma distribution of that shape."""
+
+
+def pace_feature(steps: Sequence[Bin]) -> Feature:
+    """Its first code is for a history that has reached its end."""
+    least = max(min(b.low for b in steps if b.high > 0), 1)
+    edges = (0.0, 1e-9, *np.geomspace(least, steps[-1].high + 1, _PACES)[1:-1].tolist())
+    return Feature("pace", len(edges) + 1, len(edges), edges=edges)
+
+
+def pace_term(
+    pace: View, step: View, edges: Sequence[float], steps: Sequence[Bin], shares: Array
+) -> Term:
+    """Steps suit the time that is left for each row. `shares` are those of the paces."""
+    lows, ties = np.array(scales.edges_of(steps)), sum(b.weight for b in steps if b.high == 0)
+    means = np.array([*edges[2:], 2 * edges[-1]]) * 0.75 / max(1 - ties, 0.05)
+    below = gammainc(_SHAPE, np.maximum(lows - 0.5, 0) * _SHAPE / means[:, None])
+    chances = np.diff(below, append=1) + _LEAST
+    weights = shares[1:-1] + 1e-6
+    odds = chances / (weights @ chances / weights.sum())
+    moving = lows > 0
+    odds /= (odds * scales.shares_of(steps))[:, moving].sum(axis=1, keepdims=True) / (
+        1 - ties + 1e-9
+    )
+    term = Term.flat((pace, step))
+    term.logs[1:-1, :-1] = np.log(np.where(moving, odds, 1))
+    return term
+
+
+def as_scale(ranges: Sequence[Bin], shares: Array) -> tuple[Bin, ...]:
+    """The ranges of a time, with a few codes of their own, from the `shares` of the column's."""
+    totals = np.bincount([b.code for b in ranges], [b.weight for b in ranges])
+    weights = (b.weight / totals[b.code] * shares[b.code] + 1e-9 for b in ranges)
+    return scales.coded(
+        [replace(b, weight=float(x)) for b, x in zip(ranges, weights, strict=True)], False
+    )
