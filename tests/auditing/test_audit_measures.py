@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 import tabveil
 from support.audits import population
 from support.runs import coded, distance
-from tabveil.auditing import geometry, intervals, study
+from tabveil.auditing import copies, geometry, intervals, study
 from tabveil.auditing.copies import nearest
 from tabveil.columns.schema import Schema
 from tabveil.io.read.dialect import Dialect
@@ -141,3 +141,13 @@ def test_the_interval_of_an_auc_covers_the_truth_and_no_more():
 
 def test_a_lucky_handful_proves_nothing():
     assert intervals.auc(np.array([3, 4, 5]), np.array([0, 1, 2])).low < 0.5
+
+
+def test_the_control_for_copies_is_of_holdout_rows_that_no_real_person_has():
+    real, holdout, release = (coded(chain(3000, seed, 0.3), SIZE)[0] for seed in range(3))
+    options = study.AuditOptions(Schema(), Dialect())
+    tables = study.load(real, {"release": release}, holdout, options)
+    found = copies.exact(tables.real, tables.releases[0].rows, tables.holdout, None)
+    apart = holdout.join(real, on=real.columns, how="anti")
+    hits = apart.join(release, on=real.columns, how="semi")
+    assert found.control.value == pytest.approx(len(hits) / len(apart))

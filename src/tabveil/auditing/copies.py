@@ -70,11 +70,10 @@ def exact(real: Rows, release: Rows, holdout: Rows | None, decoy: Rows | None) -
         chance = _share(lucky, real)
     control = None
     # As a unique real row is one that no other real person has, so must a control row be.
-    if (
-        holdout is not None
-        and (apart := _distinct_keys(holdout)[~np.isin(_distinct_keys(holdout), real.keys)]).size
-    ):
-        control = _share(np.isin(apart, release.keys), holdout)
+    if holdout is not None:
+        keys = _distinct_keys(holdout)
+        if (apart := keys[~np.isin(keys, real.keys)]).size:
+            control = _share(np.isin(apart, release.keys), holdout)
     return Copies(int(hits.sum()), hits.size, _share(hits, real), chance, control)
 
 
