@@ -74,6 +74,22 @@ def test_the_page_has_links_persons_and_each_table(audit, tmp_path):
         assert text in page
 
 
+def test_rules_and_analyses_may_name_an_ancestors_columns():
+    tables = NARROW["tables"]
+    visits = tables["visits"] | {"rules": {"always": ["fee > age"]}}
+    schema = {
+        "tables": tables | {"visits": visits},
+        "rules": {"always": ["visits.day >= patients.age - 90"]},
+    }
+    real, release = clinic(200, 0), dealt(clinic(200, 2))
+    found = by_name(tabveil.audit(real, release, schema=schema, analyses="fee ~ age"))["release"]
+    joined = long_table(release)
+    broken = [x["released_rows"] for x in found["tables"]["visits"]["details"]["rules"]]
+    assert broken == [(joined["fee"] <= joined["age"]).sum(), 0]
+    assert broken[0] > 0
+    assert unfit(found)["the analysis 'fee ~ age'"] == "bad"
+
+
 def baskets(people, seed, first=0):
     """Every row is common, and only whole persons are rare."""
     rows = pl.select(
@@ -148,7 +164,7 @@ def test_a_large_database_is_sampled_by_person_and_an_empty_table_is_poor(monkey
         ({"patients": FRESH["patients"]}, {}, "has no table 'visits'"),
         (FRESH | {"labs": FRESH["labs"].drop("visit_id")}, {}, "has no column 'visit_id'"),
         (FRESH, {"holdout": REAL}, "700 people are in both"),
-        (FRESH, {"sensitive": "visit_id"}, "Write visits.visit_id or labs.visit_id"),
+        (FRESH, {"sensitive": "visit_id"}, "--sensitive: No table has a released column"),
         (FRESH, {"target": "visits.fees"}, "Did you mean 'visits.fee'"),
         (FRESH, {"person": "id"}, "--person is for one table"),
         (FRESH, {"order": "day"}, "--order goes with --person"),

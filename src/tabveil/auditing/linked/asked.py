@@ -1,13 +1,14 @@
 """The options of an audit of linked tables, each given to the table that it is about."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 from tabveil.auditing.linked.reading import Side
 from tabveil.auditing.study import AuditOptions
 from tabveil.columns.schema import Schema
 from tabveil.columns.tree import Tree
-from tabveil.runtime.errors import TabveilError, suggest
+from tabveil.rules.tables import Names, Place
+from tabveil.runtime.errors import TabveilError
 
 
 def of_all(options: AuditOptions, tree: Tree) -> AuditOptions:
@@ -25,33 +26,38 @@ def of_all(options: AuditOptions, tree: Tree) -> AuditOptions:
     return replace(options, schema=whole)
 
 
-def by_table(options: AuditOptions, tree: Tree, real: Side) -> dict[str, AuditOptions]:
-    names = {name: table.layout.names for name, table in real.tables.items()}
-    if options.schema.rules or options.schema.analyses or options.formulas:
-        raise TabveilError("Write each rule and analysis under its table: [tables.NAME.rules].")
+def names_in(tree: Tree, real: Side) -> Names:
+    """The columns that a synthesis would release."""
+    columns = {
+        name: [
+            x
+            for x in real.tables[name].layout.names
+            if x not in (spec.key, spec.link) and spec.schema.spec(x).type != "drop"
+        ]
+        for name, spec in tree.tables.items()
+    }
+    return Names(columns, {name: spec.parent for name, spec in tree.tables.items()})
+
+
+def by_table(options: AuditOptions, tree: Tree, names: Names) -> Mapping[str, AuditOptions]:
     schemas = {name: spec.schema for name, spec in tree.tables.items()}
+    placed = names.placed(options.schema, schemas, options.formulas)
     target = None if options.target is None else _located("--target", options.target, names)
     secrets = [_located("--sensitive", name, names) for name in options.sensitive]
     return {
         name: replace(
             options,
-            schema=schemas[name],
+            schema=replace(schemas[name], rules=tuple(x.rules), analyses=tuple(x.analyses)),
             target=target[1] if target and target[0] == name else None,
             sensitive=tuple(column for table, column in secrets if table == name),
             formulas=(),
         )
-        for name in tree.tables
+        for name, x in placed.items()
     }
 
 
-def _located(flag: str, given: str, names: Mapping[str, Sequence[str]]) -> tuple[str, str]:
-    """A column's own name will do if only one table has it."""
-    full = {f"{table}.{x}": (table, x) for table, columns in names.items() for x in columns}
-    found = [given] if given in full else [text for text, (_, x) in full.items() if x == given]
-    if len(found) > 1:
-        raise TabveilError(
-            f"Several tables have the column {given!r} for {flag}. Write {' or '.join(found)}."
-        )
-    if not found:
-        raise TabveilError(f"No table has the column {given!r} for {flag}. {suggest(given, full)}")
-    return full[found[0]]
+def _located(flag: str, name: str, names: Names) -> Place:
+    try:
+        return names.located(name)
+    except TabveilError as refusal:
+        raise TabveilError(f"{flag}: {refusal}") from None

@@ -55,12 +55,13 @@ def examine_database(
     checked = figures.load_limits(ceilings, ruled_out)
     with _noting() as notes:
         sides = _read(real, releases, holdout, options, progress, partial(_database, tree))
-        own = asked.by_table(options, tree, sides.real)
+        names = asked.names_in(tree, sides.real)
+        own = asked.by_table(options, tree, names)
         tables: dict[str, Examined] = {}
         for i, name in enumerate(tree.tables):
             with _about(name):
                 part = partial(_part, progress, i, len(own))
-                if found := examine_table(sides, tree, name, own[name], part):
+                if found := examine_table(sides, tree, name, own[name], names.above(name), part):
                     tables[name] = found
     people, audits = People.of_database(sides, tree, tables), []
     for i, side in enumerate(sides.releases, 1):

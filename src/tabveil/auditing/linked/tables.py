@@ -21,7 +21,10 @@ from tabveil.columns.schema import Schema, Spec
 from tabveil.columns.tree import Tree
 from tabveil.columns.verbatim import CellsPage, with_points
 from tabveil.io.read.cells import Table
+from tabveil.rules import parse
+from tabveil.rules.tables import Place
 from tabveil.runtime.progress import Progress
+from tabveil.synth.analyses.design import trees_of
 
 _OWNER = "(person)"
 _SEED = 0xA7A1
@@ -56,11 +59,17 @@ def examine_long(sides: Sides, options: AuditOptions, progress: Progress) -> Exa
 
 
 def examine_table(
-    sides: Sides, tree: Tree, name: str, options: AuditOptions, progress: Progress
+    sides: Sides,
+    tree: Tree,
+    name: str,
+    options: AuditOptions,
+    places: Mapping[str, Place],
+    progress: Progress,
 ) -> Examined | None:
     """None if it has nothing but keys, or next to no rows.
 
-    `options.schema` is the table's own. Its rules and analyses may name an ancestor's column.
+    `options.schema` is the table's own. Its rules and analyses may name the ancestors' columns,
+    which are in `places`.
     """
     spec, real = tree.tables[name], sides.real.tables[name]
     keys = list(filter(None, (spec.key, spec.link)))
@@ -76,7 +85,7 @@ def examine_table(
     declared = _fitted(replace(options.schema, columns=columns), frames[sides.real])
     bare = {x: replace(entry, asked_if=None, derived=None) for x, entry in declared.columns.items()}
     results = examine(*_given(sides, frames), replace(options, schema=Schema(bare)), None, progress)
-    above = _named_above(declared, tree, name, sides.real)
+    above = _named_above(declared, real.layout.names, places)
     wide = {x: frame.with_columns(_ancestors(x, tree, name, above)) for x, frame in frames.items()}
     specs = {label: tree.tables[table].schema.spec(x) for label, (table, x) in above.items()}
     specs = {label: replace(x, asked_if=None, derived=None) for label, x in specs.items()}
@@ -144,25 +153,16 @@ def _rows(sides: Sides, loaded: AuditTables, but: Collection[str]) -> dict[Side,
     return {side: rows.select(set(rows.names) - set(but)) for side, rows in found.items()}
 
 
-def _named_above(schema: Schema, tree: Tree, name: str, real: Side) -> dict[str, tuple[str, str]]:
-    """The ancestors' columns that the table's rules and analyses may name."""
-    texts = [
-        *schema.rules,
-        *(text for x in schema.analyses for text in (x.y, *x.x, x.where, x.time, x.by)),
-    ]
-    texts += [text for x in schema.columns.values() for text in (x.asked_if, x.derived)]
-    said = " ".join(filter(None, texts)).replace('""', '"')
-    return {
-        f"{table}.{column}": (table, column)
-        for table in tree.ancestors(name)
-        for column in real.tables[table].cells
-        if f"{table}.{column}" in said and f"{table}.{column}" not in real.tables[name].cells
-    }
+def _named_above(schema: Schema, own: list[str], above: Mapping[str, Place]) -> dict[str, Place]:
+    """The ancestors' columns that the table's rules and analyses name."""
+    names = [*own, *above]
+    named = {x for text in schema.rules for x in parse.parse_rule(text, names).columns}
+    trees = (tree for analysis in schema.analyses for tree in trees_of(analysis, names))
+    named |= {x for tree in trees for x in parse.columns_of(tree)}
+    return {label: place for label, place in above.items() if label in named}
 
 
-def _ancestors(
-    side: Side, tree: Tree, name: str, wanted: Mapping[str, tuple[str, str]]
-) -> list[pl.Series]:
+def _ancestors(side: Side, tree: Tree, name: str, wanted: Mapping[str, Place]) -> list[pl.Series]:
     """They are missing in a row that has no parent."""
     columns, rows, below = [], np.arange(side.tables[name].rows), name
     for above in tree.ancestors(name):

@@ -90,6 +90,6 @@ def _of_error(x: LinkError) -> Finding:
     lost = f"{percent(min(x.lost, 1))} of the pattern in {what}, in {counted(x.related, 'pair')}"
     level = _worse(level, graded(x.lost - x.slack, RELATIONS))
     if level == "ok" and x.lost > RELATIONS[0]:
-        text = f"It seems to lose {lost}, but with so few people that may be luck."
+        text = f"It seems to lose {lost}, but luck could make it seem that large."
         return Finding("unknown", "context", text, use)
     return of_use(level, use, f"It loses {lost}. Its {errors}.")
