@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from tabveil.api.one_table import check_one_table
 from tabveil.api.saved import load_release
 from tabveil.columns.analysis import all_analyses
 from tabveil.columns.schema import load_schema
@@ -98,6 +99,7 @@ def verified(
             "verify does not take a release of linked tables or histories. Declare the analyses "
             "when it is made, with --analysis or in the schema."
         )
+    check_one_table("verify", data, declared, "Give the table that the release was made from.")
     analyses = all_analyses(declared.analyses, formulas, release.columns)
     if not analyses:
         raise TabveilError('There is nothing to verify. Give --analysis "died ~ age + sex".')

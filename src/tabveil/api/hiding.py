@@ -6,6 +6,7 @@ import numbers
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from tabveil.api.one_table import check_one_table
 from tabveil.columns.schema import load_schema
 from tabveil.hiding import assess, methods, settings, store
 from tabveil.hiding.applying import Releaser
@@ -137,4 +138,6 @@ def _request(arguments: Mapping[str, Any]) -> HideRequest:
     given = {f.name: arguments.get(f.name) for f in dataclasses.fields(HideRequest)}
     names = {role: settings.names_of(given[role]) for role in ("sensitive", "keep", "drop")}
     parsed: dict[str, Any] = given | names | {"schema": load_schema(given["schema"])}
+    remedy = "Give one table, with a schema of its [columns]. The others may still reveal a secret."
+    check_one_table("hide", arguments["data"], parsed["schema"], remedy)
     return HideRequest(**parsed)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
+from tabveil.api.one_table import check_one_table
 from tabveil.columns.schema import load_schema
 from tabveil.privacy.accountant import MAX_EPSILON, MIN_EPSILON
 from tabveil.report.plan import Plan, renderer_of
@@ -39,6 +40,8 @@ def plan(
     is_single = isinstance(epsilon, numbers.Real | str) or not isinstance(epsilon, Iterable)
     given: Any = [epsilon] if is_single else epsilon
     epsilons, loaded = list(given) or list(_EPSILONS), load_schema(schema)
+    remedy = "For a rough forecast, plan one of them, with its [columns] and --max-rows."
+    check_one_table("plan", None, loaded, remedy)
     _check_count("--rows", rows, _MOST_ROWS)
     if columns is not None:
         _check_count("--columns", columns, limits.COLUMNS)

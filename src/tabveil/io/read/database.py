@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Literal
 from xml.etree import ElementTree
 
-from tabveil.io.read import labelled, sqlite
+from tabveil.io.read import labelled, parquet, sqlite
 from tabveil.io.read.dialect import Dialect
 from tabveil.io.read.formats import held
 from tabveil.io.read.header import NOTHING, Expected
@@ -91,13 +91,22 @@ class Database:
 
 
 def is_database(data: Any, schema_has_tables: bool) -> bool:
-    """A folder or a workbook is one table, unless the schema speaks of several."""
+    """A folder of Parquet files or a workbook is one table, unless the schema speaks of several."""
     path = path_of(data)
     return (
         schema_has_tables
         or isinstance(data, Mapping)
-        or (path is not None and sqlite.is_sqlite(Path(path)))
+        or (path is not None and (sqlite.is_sqlite(Path(path)) or _holds_tables(Path(path))))
     )
+
+
+def _holds_tables(path: Path) -> bool:
+    try:
+        files = [x for paths in tables_in(path).values() for x in paths]
+        is_plain = len(files) > 1 and all(_output_of(file) != ".parquet" for file in files)
+        return is_plain and not parquet.files_in(path)
+    except OSError:  # It is no folder, or the reader will say what is wrong with it.
+        return False
 
 
 def open_database(data: Any) -> Database:

@@ -56,7 +56,7 @@ class Slices(Sparing):
 
 def stream(path: Path) -> Stream:
     root = path.absolute()
-    files = [root] if root.is_file() else _files(root)
+    files = [root] if root.is_file() else files_in(root)
     if not files:
         raise TabveilError(
             f"The folder {path} holds no Parquet file. Give a file, or a folder of them."
@@ -111,7 +111,7 @@ def _shared_schema(schemas: list[pl.Schema], is_folder: bool) -> pl.Schema:
     return pl.Schema({name: dict(typed).get(name, pl.Null) for name in names})
 
 
-def _files(folder: Path) -> list[Path]:
+def files_in(folder: Path) -> list[Path]:
     """Whatever their names, but for those that writers hide behind a dot or an underscore."""
     files = []
     for path in sorted(folder.rglob("*")):
