@@ -37,7 +37,8 @@ class Tree:
     def expected(self, name: str) -> Expected:
         """What the reader may take for granted about the table's header."""
         spec = self.spec(name)
-        return Expected(spec.schema.columns, spec.link or spec.key, spec.schema.categories)
+        distant = spec.parent not in (None, self.top)
+        return Expected(spec.schema.columns, spec.link or spec.key, spec.schema.categories, distant)
 
     def check_header(self, name: str, columns: Sequence[str]) -> None:
         spec = self.spec(name)

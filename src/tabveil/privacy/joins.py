@@ -55,7 +55,19 @@ class _Joined:
 
     def read(self, names: Collection[str]) -> Table:
         own = self.part.read([x for x in names if x not in self.beside.cells] or [self.first])
-        return replace(self.beside, cells=own.cells | self.beside.cells)
+        cells = own.cells | self.beside.cells
+        return _JoinedTable(self.beside.layout, cells, above=tuple(self.beside.cells))
+
+
+@dataclass(frozen=True, eq=False)
+class _JoinedTable(Table):
+    """The ancestors' columns keep their own decimal marks, as they do when the rows are held."""
+
+    above: tuple[str, ...] = ()
+
+    def with_decimal(self, mark: str) -> Table:
+        marked = super().with_decimal(mark).cells
+        return replace(self, cells=marked | self.only(self.above).cells)
 
 
 def _rows(table: Table) -> int:

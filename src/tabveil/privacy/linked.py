@@ -17,8 +17,9 @@ from tabveil.privacy.accountant import Accountant, Charge
 from tabveil.privacy.contributions import Contributions
 from tabveil.privacy.curator import Curator
 from tabveil.privacy.joins import Join, selected
-from tabveil.privacy.links import Branch, Lineage
+from tabveil.privacy.links import Lineage
 from tabveil.privacy.noise import Calibration, Noise
+from tabveil.privacy.unit import Branch
 from tabveil.privacy.windows import WindowCurator
 from tabveil.runtime.arrays import Array
 

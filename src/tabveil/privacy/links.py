@@ -7,7 +7,6 @@ every row with that key, so it is left out: without any one of them it would not
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -15,19 +14,11 @@ import polars as pl
 from tabveil.io.read.cells import Cells, Remarks, Table
 from tabveil.io.read.keys import keys_of
 from tabveil.io.read.source import Source
-from tabveil.privacy.unit import found_among, numbered, turns
+from tabveil.privacy.unit import Branch, found_among, numbered, turns
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import TabveilError
 
 _FEW_ROWS = 5
-
-
-class Branch(NamedTuple):
-    """A table's place in the tree."""
-
-    key: str | None = None
-    parent: str | None = None
-    link: str | None = None
 
 
 @dataclass(frozen=True, eq=False)

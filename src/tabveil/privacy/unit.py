@@ -4,7 +4,7 @@ import re
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import polars as pl
@@ -24,6 +24,14 @@ _ID_NAME = re.compile(
     r"|(?i:(patient|person|subject|user|customer|member|account|record|case|nhs|serial)"
     r"[ _-]?(id|no|nr|num|number)\.?$)"
 )
+
+
+class Branch(NamedTuple):
+    """A table's place in the tree."""
+
+    key: str | None = None
+    parent: str | None = None
+    link: str | None = None
 
 
 class Unit(Protocol):

@@ -128,13 +128,14 @@ class Feature:
         place = rows.place[at]
 
         def back(steps: Array | int) -> Array:
-            return at - np.minimum(steps, place)
+            return at - np.clip(steps, 0, place)
 
         if self.kind in ("back", "first"):
             steps = self.number if self.kind == "back" else np.maximum(place, 1)
             return self._or_none(place >= steps, of.values(rows, back(steps)))
         if self.kind == "repeat":
-            groups = np.array(self.edges, int)[of.values(rows, np.arange(len(rows)))]
+            ranks = np.unique(self.edges, return_inverse=True)[1]
+            groups = ranks[of.values(rows, np.arange(len(rows)))]
             repeats = np.ones(len(rows), np.uint8)
             repeats[np.unique(rows.up * len(self.edges) + groups, return_index=True)[1]] = 0
             return repeats[at]

@@ -16,6 +16,8 @@ import numpy as np
 import polars as pl
 
 from tabveil.io.read import numbers
+from tabveil.io.read.cells import Cells
+from tabveil.io.read.keys import keys_of
 from tabveil.io.read.moments import Moments
 from tabveil.runtime import limits
 from tabveil.runtime.errors import TabveilError, suggest
@@ -37,6 +39,8 @@ class Expected:
     person: str | None = None
     categories: Collection[str] = ()
     """Pandas periods in these columns are read as labels, such as 2020Q1, and not as dates."""
+    distant: bool = False
+    """Whether `person` is a grandchild's link, so that one person may have any number of them."""
 
     def knows(self, row: Row) -> bool:
         return self.person in row or 2 * sum(name in self.names for name in row) > _width(row)
@@ -56,7 +60,12 @@ class Header:
 
 
 def agreed(votes: Sequence[T], default: T, expected: Expected) -> T | None:
-    """The median, unless one more vote could move it. A person may cast any number of them."""
+    """The median, unless one more vote could move it. A person may cast any number of them.
+
+    Where all of them could be one person's, they can only confirm the `default`.
+    """
+    if expected.distant:
+        return default if set(votes) <= {default} else None
     ranked = sorted(votes) + [default] * (len(votes) < 2)
     middle = (len(ranked) - 1) // 2
     near = ranked if expected.person else ranked[max(middle - 1, 0) : middle + 2]
@@ -153,8 +162,8 @@ def _voted_names(
         if known.person is None or not body:
             return names
         at = left + position(name, known.person, names)
-        ids = {other[at] for other in body if at < len(other)}
-        people = {text for text in ids if text.lower() not in numbers.NO_ID}
+        ids = pl.Series([other[at] for other in body if at < len(other)], dtype=pl.String)
+        people = set(keys_of(Cells.of(ids)).texts) - {""}
         if len(people) > 1 and (not left or known.person in row):
             return names
     raise TabveilError(

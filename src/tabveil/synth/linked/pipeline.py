@@ -14,8 +14,8 @@ from tabveil.io.read.source import open_source
 from tabveil.privacy.accountant import Accountant, Budget
 from tabveil.privacy.ledger import charge_ledger
 from tabveil.privacy.linked import LinkedCurator
-from tabveil.privacy.links import Branch
 from tabveil.privacy.noise import Noise
+from tabveil.privacy.unit import Branch
 from tabveil.runtime.cluster import executor_for
 from tabveil.runtime.device import on_device
 from tabveil.runtime.environment import check_libraries

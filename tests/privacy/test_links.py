@@ -1,0 +1,212 @@
+"""Take one unit from a small tangled database: what is held of everyone else stays the same."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import get_args
+from unittest import mock
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+
+from support.clinic_tables import LINKS
+from support.replay import Leak, private
+from tabveil import Dialect, TabveilError
+from tabveil.columns.encode.column import Bin, Column, Label
+from tabveil.columns.encode.window import Feature, Kind, Rows
+from tabveil.columns.schema import load_schema
+from tabveil.columns.tree import tree_of
+from tabveil.io.read.keys import Catalogue
+from tabveil.io.read.source import open_source
+from tabveil.privacy import linked, links
+from tabveil.privacy.accountant import Accountant, Budget
+from tabveil.privacy.unit import Branch
+
+CAP, ACCOUNTANT = 3, Accountant(Budget(1, 1e-9, 1, 0))
+BRANCHES = {
+    "patients": Branch("key"),
+    "visits": Branch("key", "patients", "link"),
+    "labs": Branch(None, "visits", "link"),
+}
+LONG = {"patients": Branch("link"), "visits": Branch(None, "patients", "link")}
+COLUMNS = [
+    Column("ward", "category", (), (Label("a", 0), Label("b", 1))),
+    Column("day", "integer", tuple(Bin(x, x, x) for x in range(3)), (Label("", 3, 1, "missing"),)),
+]
+WARD, DAY, EDGES = Feature("column", 2), Feature("column", 4, 3, number=1), (0, 1, 2, 3)
+OF_SIBLINGS = [
+    *(WARD, DAY, *(Feature(x, 5, edges=EDGES) for x in ("step", "place", "left"))),
+    *(Feature(x, 5, of=DAY) for x in ("first", "alike", "usual")),
+    *(Feature("back", 5, of=DAY, number=x) for x in (1, 2, -1)),
+    *(Feature("repeat", 2, of=WARD, edges=x) for x in ((0, 1), (0, 2))),
+]
+
+
+def of_children(child):
+    ends = (Feature(x, 5, of=DAY, number=1, child=child) for x in ("opening", "closing", "has"))
+    return [WARD, Feature("count", 4, child=child, edges=EDGES), *ends]
+
+
+def above(features):
+    return [Feature("above", x.size, of=x) for x in features]
+
+
+FEATURES = {
+    "patients": of_children("visits"),
+    "visits": [*OF_SIBLINGS, *above(of_children("visits"))],
+    "labs": [*OF_SIBLINGS, *above([*of_children("labs"), *OF_SIBLINGS, *above([DAY])])],
+}
+
+
+def table(rng, rows, keys, links):
+    """Among its keys and links are blanks, repeats, strangers and other spellings."""
+
+    def spelt(numbers):
+        shapes = rng.choice(["{}", "{}.0", " {}", "NA"], rows, p=[0.8, 0.07, 0.07, 0.06])
+        return [shape.format(x) for shape, x in zip(shapes, numbers, strict=True)]
+
+    return pl.DataFrame(
+        {
+            "key": spelt(
+                np.where(rng.random(rows) < 0.1, rng.integers(keys, size=rows), range(rows))
+            ),
+            "link": spelt(rng.integers(links + 1, size=rows)),
+            "ward": rng.choice(["a", "b", "c"], rows, p=[0.45, 0.45, 0.1]),
+            "day": rng.choice(["0", "1", "2", ""], rows),
+        }
+    )
+
+
+def plain(column):
+    return pl.col(column).str.strip_chars().str.strip_suffix(".0").replace("NA", None)
+
+
+def without(tables, row):
+    """A top row, and all that link to it at any depth."""
+    left, gone = {}, pl.int_range(pl.len()) == row
+    for name, rows in tables.items():
+        left[name], keys = rows.filter(~gone), rows.filter(gone).select(plain("key")).to_series()
+        gone = plain("link").is_in(keys.implode()).fill_null(False)
+    return left
+
+
+def by_person(columns, owners):
+    rows = np.array(columns).T
+    return {x: tuple(map(tuple, rows[owners == x].tolist())) for x in np.unique(owners)}
+
+
+def people_in(sources, branches):
+    """For each person, all rows that the windows and tables are given."""
+    views = []
+    with mock.patch.object(links, "_check"):
+        curator = linked.LinkedCurator(sources, branches, ACCOUNTANT, None)
+    for name, branch in branches.items():
+        curator.encode(name, COLUMNS, ["ward"], COLUMNS[1] if branch.parent else None)
+    for name, branch in branches.items():
+        with mock.patch.object(linked, "Contributions") as held:
+            curator.window(name, FEATURES[name], CAP, ACCOUNTANT)
+        codes, owners, _ = held.call_args.args
+        private((np.diff(owners) >= 0).all(), "a person's rows do not stand together")
+        views.append(by_person(codes, curator._coded["patients"].read[owners]))
+        joins = [("patients", "day")] if branch.parent else []
+        own = curator.table(name, ["ward", "day"], CAP, ACCOUNTANT, joins)
+        cells = [x.texts.gather(x.index) for x in own._source.table.cells.values()]
+        views.append(by_person(cells, own._owners()))
+    private(all(len(x) <= CAP for view in views for x in view.values()), "over the cap")
+    people = {x for view in views for x in view}
+    return Counter(tuple(view.get(x) for view in views) for x in people)
+
+
+def search(pair, examples):
+    sizes = []
+
+    @settings(max_examples=examples, phases=[Phase.generate], report_multiple_bugs=False)
+    @given(st.integers(0, 10**6))
+    def check(seed):
+        first, second = pair(np.random.default_rng(seed))
+        private((first - second).total() + (second - first).total() <= 1, "others changed too")
+        sizes.append(second.total())
+
+    check()
+    return np.mean(sizes)
+
+
+def databases(rng):
+    tables = {"patients": table(rng, 6, 6, 0), "visits": table(rng, 24, 24, 6)}
+    tables["labs"] = table(rng, 70, 1, 24)
+    for rows in (tables, without(tables, rng.integers(6))):
+        yield people_in({name: open_source(x) for name, x in rows.items()}, BRANCHES)
+
+
+def long_tables(rng):
+    whole = table(rng, 30, 1, 5)
+    for rows in (whole, whole.filter(plain("link").ne_missing("2"))):
+        yield people_in(dict.fromkeys(LONG, open_source(rows)), LONG)
+
+
+@pytest.mark.parametrize("pair", [databases, long_tables])
+def test_what_is_held_of_a_person_follows_from_their_own_rows(pair):
+    assert search(pair, 25) > 3, "a curator that holds no one would pass too"
+
+
+def test_every_kind_of_feature_is_searched():
+    assert {x.kind for features in FEATURES.values() for x in features} == set(get_args(Kind))
+
+
+def siblings_counted_across_parents(patch):
+    patch.setattr(Rows, "place", property(lambda self: np.arange(len(self))))
+
+
+def lots_drawn_by_place(patch):
+    patch.setattr(links, "_lots", lambda keys: np.arange(len(keys)))
+
+
+@pytest.mark.parametrize("plant", [siblings_counted_across_parents, lots_drawn_by_place])
+def test_the_search_finds_a_planted_fault(plant, monkeypatch):
+    plant(monkeypatch)
+    with pytest.raises(Leak, match="others changed too"):
+        search(databases, 40)
+
+
+@pytest.mark.parametrize("marks", [(".", ","), (",", ".")])
+def test_an_ancestors_column_keeps_its_decimal_mark_when_the_child_is_streamed(
+    marks, small_parts, tmp_path
+):
+    """One person can decide whether a file is held, so that must not change how others are read."""
+
+    def weights(rows):
+        pl.DataFrame({"link": range(rows), "dose": "1,500"}).write_csv(tmp_path / "visits.csv")
+        patients = pl.DataFrame({"key": range(rows), "weight": "2,500"})
+        sources = {
+            "patients": open_source(patients),
+            "visits": open_source(tmp_path / "visits.csv"),
+        }
+        assert (sources["visits"].table is None) == (rows > 10)
+        branches = LONG | {"patients": Branch("key")}
+        curator = linked.LinkedCurator(sources, branches, ACCOUNTANT, None)
+        for name, mark in zip(branches, marks, strict=True):
+            curator.read_with(name, mark)
+        own = curator.table("visits", ["dose"], 1, ACCOUNTANT, [("patients", "weight")])
+        return {x.numbers[0] for part in own._source.tables() for x in part.cells.values()}
+
+    assert weights(10) == weights(9000) == ({2500, 1.5} if marks[0] == "." else {2.5, 1500})
+
+
+@pytest.mark.parametrize(
+    ("name", "links"), [("labs", ["v1", "v2"]), ("visits", ["7", "7.0"])], ids=["labs", "visits"]
+)
+@pytest.mark.parametrize("top", ["visit_id,patient_id,\n", ""], ids=["nameless", "no header"])
+def test_one_person_under_several_links_cannot_add_a_column(name, links, top, tmp_path):
+    tree = tree_of(load_schema(LINKS), Catalogue("The folder", tuple(LINKS["tables"])))
+    expected, dialect = tree.expected(name), Dialect(separator=",", header_row=len(top[:1]))
+    expected = expected if top else replace(expected, person="column_1")
+
+    def names(first):
+        (tmp_path / "t.csv").write_text(top + first + "".join(f"{i},{i}\n" for i in range(50)))
+        return open_source(tmp_path / "t.csv", dialect, expected).layout.names
+
+    assert (name, top) == ("labs", "") or len(names("")) == 2
+    with pytest.raises(TabveilError, match="one person must not decide"):
+        names("".join(f"{x},{x},rare\n" for x in links) * 250)
