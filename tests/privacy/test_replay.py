@@ -191,8 +191,9 @@ def test_the_row_that_tips_the_exact_decimal_mark_changes_nothing(tmp_path):
 
 
 def test_the_spy_covers_every_way_into_the_curator():
-    public = {name for name in vars(Curator) if not name.startswith("_")}
-    assert public - set(QUESTIONS) == {"sigma", "vet", "confidential_remarks"}
+    for door, questions in QUESTIONS.items():
+        public = {name for name in vars(door) if not name.startswith("_")}
+        assert public - {"sigma", "decimal", "vet", "confidential_remarks"} == set(questions)
 
 
 def exact_row_count(patch):
@@ -245,10 +246,8 @@ def test_a_planted_fault_is_caught(plant, leak, monkeypatch, tmp_path):
 
 
 def test_a_planted_failure_to_cap_is_caught(monkeypatch, tmp_path):
-    capped = PrivacyUnit.capped
-    monkeypatch.setattr(
-        PrivacyUnit, "capped", lambda unit, x: capped(replace(unit, max_rows=1000), x)
-    )
+    masks = PrivacyUnit._masks
+    monkeypatch.setattr(PrivacyUnit, "_masks", lambda unit, x: masks(replace(unit, max_rows=99), x))
     with pytest.raises(Leak, match="moved too far"):
         check_person(request(1.0, 1e-6, SCHEMA, seed=3), [40], tmp_path)
 

@@ -4,21 +4,34 @@ If all that the run publishes follows from those answers, and no exact answer mo
 the sensitivity that was paid for, then the run is as private as its noise.
 """
 
+import contextlib
 import functools
 import math
+import tempfile
 import warnings
 from dataclasses import dataclass, field
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
 
 from support.noise import SeededNoise
-from tabveil.privacy.curator import Curator
+from tabveil.io.read.database import is_database, open_database
+from tabveil.privacy.accountant import Accountant
+from tabveil.privacy.curator import Curator, MarginalCurator
+from tabveil.privacy.linked import LinkedCurator
 from tabveil.privacy.noise import Threshold
 from tabveil.synth import pipeline
+from tabveil.synth.linked import pipeline as linked_pipeline
 
-QUESTIONS = ("count", "histogram", "frequent", "variety", "encode", "marginal", "moments", "choose")
-QUESTIONS += ("read_with", "total", "best_kept", "order_of", "clipped_sum")
+QUESTIONS = {
+    MarginalCurator: ("marginal", "choose"),
+    Curator: (
+        *("count", "histogram", "total", "frequent", "variety", "best_kept", "order_of"),
+        *("read_with", "encode", "moments", "clipped_sum"),
+    ),
+    LinkedCurator: ("people", "varying", "table", "read_with", "encode", "window"),
+}
 
 
 class Leak(Exception):
@@ -86,8 +99,8 @@ def movement(first, second):
     return sum(abs(first.exact.get(key, below) - second.exact.get(key, below)) for key in keys)
 
 
-def _spy(tape, name):
-    def method(self, *arguments):
+def _spy(tape, name, method):
+    def spying(self, *arguments):
         if name == "choose":
             asked = [
                 (c.query, c.guess.tobytes(), c.penalty, c.weight, np.array(c.scored).tolist())
@@ -95,29 +108,30 @@ def _spy(tape, name):
             ]
             tape.questions.append((name, asked, arguments[1:]))
         else:
-            tape.questions.append((name, repr(arguments)))
+            plain = [x.budget if isinstance(x, Accountant) else x for x in arguments]
+            tape.questions.append((name, repr(plain)))
         tape.calls.append((name, *arguments))
-        return getattr(Curator, name)(self, *arguments)
+        return method(self, *arguments)
 
-    return method
+    return spying
 
 
 def record(data, request, folder, forced=None):
     """Run from the bytes of `data` to the bytes of everything that may be published."""
-    tape = Tape(forced)
-    spy = type("Spy", (Curator,), {name: _spy(tape, name) for name in QUESTIONS})
-    with mock.patch.object(pipeline, "Curator", spy), warnings.catch_warnings(record=True) as told:
+    tape, linked = Tape(forced), is_database(data, bool(request.schema.tables))
+    run = linked_pipeline.run if linked or request.order else pipeline.run
+    with contextlib.ExitStack() as stack, warnings.catch_warnings(record=True) as told:
+        for door, name in ((door, x) for door, names in QUESTIONS.items() for x in names):
+            stack.enter_context(mock.patch.object(door, name, _spy(tape, name, vars(door)[name])))
         warnings.simplefilter("always")
-        release = pipeline.run(data, request, tape)
-    writers = {
-        "out.csv": functools.partial(release.write, seed=1),
-        "out.parquet": functools.partial(release.write, seed=1),
-        "out.tvl": release.save,
-        "card.html": release.card,
-    }
-    for name, write in writers.items():
-        write(folder / name)
-        tape.published[name] = (folder / name).read_bytes()
+        release = run(open_database(data) if linked else data, request, tape)
+    tables = ["out"] if linked else ["out.csv", "out.parquet"]
+    writers = dict.fromkeys(tables, functools.partial(release.write, seed=1))
+    writers |= {"out.tvl": release.save, "card.html": release.card}
+    with tempfile.TemporaryDirectory(dir=folder) as out:
+        for name, write in writers.items():
+            write(Path(out, name))
+        tape.published = {x.name: x.read_bytes() for x in Path(out).rglob("*.*")}
     messages = [str(warning.message) for warning in told]
     tape.warnings = [m for m in messages if not m.startswith("Confidential")]
     _check_paid(tape, release.guarantee)
@@ -139,5 +153,5 @@ def check_neighbour(first, data, request, folder):
     private(len(second.draws) == len(first.draws), "the neighbour drew less noise")
     private(second.questions == first.questions, "the neighbour was asked other questions")
     private(second.warnings == first.warnings, "the public warnings differ")
-    for name, made in first.published.items():
-        private(second.published[name] == made, f"{name} differs")
+    for name in first.published | second.published:
+        private(second.published.get(name) == first.published.get(name), f"{name} differs")

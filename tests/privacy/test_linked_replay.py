@@ -1,0 +1,213 @@
+"""A database and a long table, from the files' bytes to the output's."""
+
+import contextlib
+import functools
+import sqlite3
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+
+from support.clinic_tables import LINKS, clinic, long_table
+from support.replay import QUESTIONS, Leak, check_neighbour, record
+from support.runs import request
+from tabveil.io.read.source import open_source
+from tabveil.privacy import contributions, links
+from tabveil.privacy.linked import LinkedCurator
+from tabveil.runtime import limits
+from tabveil.synth.analyses import measure
+from tabveil.synth.generate.mixture.fit import MixtureFitter
+from tabveil.synth.linked import analyses, fit, linking, select
+
+COLUMNS = {
+    "patients": {
+        "age": {"type": "integer", "min": 18, "max": 90},
+        "sex": {"values": ["f", "m"], "missing": []},
+    },
+    "visits": {
+        "day": {"type": "integer", "min": 0, "max": 900},
+        "ward": {"values": ["north", "south", "east"], "missing": []},
+    },
+    "labs": {"value": {"type": "real", "min": 0, "max": 30, "decimals": 2}},
+}
+DECLARED = {"tables": {n: x | {"columns": COLUMNS[n]} for n, x in LINKS["tables"].items()}}
+OPTIONS = {
+    "declared": request(30.0, 1e-6, DECLARED, seed=3),
+    "learnt": request(60.0, 1e-6, LINKS, seed=3, analyses="value ~ age"),
+    "long": request(60.0, 1e-6, seed=3, person="id", order="day"),
+}
+
+
+@pytest.fixture(autouse=True, scope="module")
+def short_fits():
+    """How well the model fits has no bearing on what it may know."""
+    with pytest.MonkeyPatch.context() as patch:
+        steps = MixtureFitter.fit
+        patch.setattr(MixtureFitter, "fit", lambda self, _, *rest: steps(self, 2, *rest))
+        patch.setattr(linking, "_DRAWN_ROWS", 500)
+        patch.setattr(fit, "_RAKES", 1)
+        patch.setattr(select, "_ROUNDS", 2)
+        patch.setattr(analyses, "_MOST_PEOPLE", 1000)
+        patch.setattr(measure, "_POOL_ROWS", (2000, 2000))
+        yield
+
+
+@functools.cache
+def usual():
+    """With orphans, and blank and repeated keys, at each level."""
+    tables = clinic(250, 0)
+    tables["patients"], tables["visits"] = tables["patients"][:, :3], tables["visits"][:, :4]
+    odd = {
+        "patients": [("", "40", "f"), ("twin", "41", "f"), ("twin", "42", "m")],
+        "visits": [(f"lost{i}", "lost", "7", "east") for i in range(30)],
+        "labs": [("lost0", "1.00")] * 30 + [("gone", "2.00"), ("", "3.00"), ("t", "4.00")],
+    }
+    odd["visits"] += [("t", "twin", "1", "east"), ("t", "", "2", "east")]
+    return beside({name: table.cast(pl.String) for name, table in tables.items()}, odd)
+
+
+def beside(tables, extra):
+    """The extra rows are spread through each table, from its very first row."""
+    found = {}
+    for name, table in tables.items():
+        new = pl.DataFrame(extra.get(name, []), table.schema, orient="row")
+        places = np.r_[np.linspace(0, len(table), len(new), endpoint=False), : len(table)]
+        found[name] = pl.concat([new, table])[np.argsort(places, kind="stable")]
+    return found
+
+
+def person(keys, labs=1, key="new", cells=lambda _: ("89", "m", "899", "east", "29.00")):
+    """With a visit for each of `keys`, and so many labs at each."""
+    return {
+        "patients": [(key, *cells(0)[:2])],
+        "visits": [(x, key, *cells(i)[2:4]) for i, x in enumerate(keys)],
+        "labs": [(x, cells(i)[4]) for i, x in enumerate(keys) for _ in range(labs)],
+    }
+
+
+def odd_cells(i):
+    day = ["1e300", "", "soon", "-5", "2.5", "NaN"][i % 6]
+    return "inf", "f", day, ["attic", f"room {i}", "east"][i % 3], f"{i},125"
+
+
+def neighbour(name):
+    visits, labs = usual()["visits"], usual()["labs"]
+    fresh = [f"v{i}" for i in range(90)]
+    # A lab that links to a shared key descends from both visits, so it goes with either person.
+    shared = visits.join(labs, on="visit_id", how="anti")["visit_id"][:40].to_list()
+    busiest = visits.filter(pl.col("patient_id") != "lost")["patient_id"].mode().min()
+    extra = {
+        "very many rows": person(fresh, 12),
+        "odd cells": person(fresh, 2, cells=odd_cells),
+        "odd keys": person(["", "NA", "v", "v", *shared], 3, key="lost"),
+        "another's key": person(fresh, 2, key=busiest),
+    }
+    return beside(usual(), extra[name])
+
+
+def saved(folder, tables, kind):
+    if kind == "long":
+        rows = long_table(tables)
+        rows.filter(pl.col("id") != "twin").write_csv(folder / "in.csv")
+        return folder / "in.csv"
+    (folder / "in").mkdir(exist_ok=True)
+    for name, table in tables.items():
+        table.write_csv(folder / "in" / f"{name}.csv")
+    return folder / "in"
+
+
+@pytest.fixture(scope="module")
+def tape_of(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("usual")
+    return functools.cache(lambda kind: record(saved(folder, usual(), kind), OPTIONS[kind], folder))
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"),
+    [
+        *(("declared", name) for name in ("odd cells", "odd keys", "another's key")),
+        *((kind, name) for kind in ("learnt", "long") for name in ("very many rows", "odd cells")),
+    ],
+)
+def test_one_more_person_changes_nothing_but_the_exact_answers(kind, name, tape_of, tmp_path):
+    check_neighbour(tape_of(kind), saved(tmp_path, neighbour(name), kind), OPTIONS[kind], tmp_path)
+
+
+def test_every_question_is_asked_and_every_table_is_compared(tape_of):
+    asked = {call[0] for kind in OPTIONS for call in tape_of(kind).calls}
+    assert asked >= {*QUESTIONS[LinkedCurator], "marginal", "choose", "frequent", "clipped_sum"}
+    assert any(call[0] == "table" and call[5:] for call in tape_of("learnt").calls)
+    tables = {f"{name}.csv" for name in COLUMNS}
+    assert set(tape_of("learnt").published) == {*tables, "out.tvl", "card.html"}
+
+
+def test_the_person_who_makes_the_files_too_large_to_hold(tape_of, monkeypatch, tmp_path):
+    first = tape_of("declared")
+    monkeypatch.setattr(limits, "HELD_CELLS", 100)
+    monkeypatch.setattr(limits, "BLOCK_CHARACTERS", 6000)
+    data = saved(tmp_path, neighbour("very many rows"), "declared")
+    assert open_source(data / "labs.csv").table is open_source(data / "visits.csv").table is None
+    check_neighbour(first, data, OPTIONS["declared"], tmp_path)
+
+
+def test_no_one_against_one_person_in_a_sqlite_file(tmp_path):
+    def database(name, rows):
+        with contextlib.closing(sqlite3.connect(tmp_path / name)) as file, file:
+            file.executescript(
+                "CREATE TABLE patients (id PRIMARY KEY, age INTEGER, sex TEXT);"
+                "CREATE TABLE visits (visit_id PRIMARY KEY, id REFERENCES patients, day, ward);"
+                "CREATE TABLE labs (visit_id REFERENCES visits, value REAL);"
+            )
+            for table, cells in rows.items():
+                marks = ", ".join("?" * len(cells[0]))
+                file.executemany(f"INSERT INTO {table} VALUES ({marks})", cells)
+        return tmp_path / name
+
+    options = request(1.0, seed=3)
+    first = record(database("none.db", {}), options, tmp_path)
+    check_neighbour(first, database("one.db", person("abcdef", 9)), options, tmp_path)
+
+
+def grandchildren_capped_by_parent(patch):
+    thinned = links.Lineage.thinned
+
+    def by_parent(self, most):
+        lots = np.zeros(self.up.max() + 1, int)
+        return thinned(replace(self, person=self.up, lots=lots), most)
+
+    patch.setattr(links.Lineage, "thinned", by_parent)
+
+
+def grandchildren_shortened_by_parent(patch):
+    rows = "tabveil.columns.encode.window.Rows.person"
+    patch.setattr(rows, property(lambda self: self.up))
+
+
+def a_person_shortened_as_if_spread_out(patch):
+    patch.setattr(contributions, "_squares", lambda _, ends, __: np.diff(ends, prepend=0))
+
+
+def varying_counted_by_row(patch):
+    def varying(source, lineage, names):
+        return np.full(len(names) + 1, (lineage.up >= 0).sum())
+
+    patch.setattr(links, "varying", varying)
+
+
+@pytest.mark.parametrize(
+    "plant",
+    [
+        grandchildren_capped_by_parent,
+        grandchildren_shortened_by_parent,
+        a_person_shortened_as_if_spread_out,
+        varying_counted_by_row,
+    ],
+)
+def test_a_planted_fault_is_caught(plant, monkeypatch, tmp_path):
+    plant(monkeypatch)
+    options = OPTIONS["declared"]
+    first = record(saved(tmp_path, usual(), "declared"), options, tmp_path)
+    data = saved(tmp_path, neighbour("very many rows"), "declared")
+    with pytest.raises(Leak, match="moved too far"):
+        check_neighbour(first, data, options, tmp_path)
