@@ -1,4 +1,4 @@
-"""What one person can do to shortened counts, and to the scores that choose their radius."""
+"""What one person can do to shortened counts, and to the scores that choose among them."""
 
 from unittest import mock
 
@@ -6,23 +6,33 @@ import numpy as np
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 
+from support.replay import Tape, movement
 from tabveil.columns.schema import MOST_ROWS
 from tabveil.measurements.queries import View
 from tabveil.privacy import contributions
+from tabveil.privacy.accountant import Accountant, Budget
 from tabveil.privacy.contributions import STEPS, Contributions
+from tabveil.privacy.windows import Prediction, WindowCurator
 from tabveil.runtime.executor import Threads
 
 QUERY = (View(0, (0, 1, 1, 2)), View(1, (0, 1, 2, 3)))
 PERSON = st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3)), min_size=1, max_size=12)
+CHANCES = arrays(float, (3, 4), elements=st.sampled_from([0, 0.3, 1, 7, -1, np.nan, np.inf]))
 
 
-def answers(people, radius):
+def held(people):
     codes = np.array([row for rows in people for row in rows], np.uint8).reshape(-1, 2).T
     owners = np.repeat(3 * np.arange(len(people)), list(map(len, people)))
     with mock.patch.object(contributions, "_BLOCK_ROWS", 7):
-        held = Contributions(codes, owners, Threads())
-    return held.shortened(QUERY, radius), held.losses(QUERY, [radius]), *held.marginals([QUERY])
+        return Contributions(codes, owners, Threads())
+
+
+def answers(people, radius):
+    rows = held(people)
+    (plain,) = rows.marginals([QUERY], STEPS * MOST_ROWS)
+    return rows.shortened(QUERY, radius), rows.losses(QUERY, [radius]), plain // STEPS
 
 
 @given(st.lists(PERSON, max_size=6), PERSON, st.integers(0, 6), st.integers(STEPS, 12 * STEPS))
@@ -45,3 +55,18 @@ def test_rounding_never_lifts_a_weight_past_the_radius(weight, radius):
     squares = (radius**2 // weight**2 + np.arange(-1, 2)).clip(1, MOST_ROWS**2)
     for square, found in zip(squares, contributions._weights(squares, radius), strict=True):
         assert int(found) ** 2 * int(square) <= radius**2
+
+
+@given(st.lists(PERSON, max_size=4), PERSON, st.floats(0, 12), CHANCES)
+@example([], [(0, 0)] * 12, 2.0, np.eye(4)[1:])
+@example([], [(0, 0)] * 12, 2.0, np.eye(2)[[1, 0] * 3])
+def test_a_person_moves_the_error_of_any_prediction_by_no_more_than_is_paid_for(
+    others, person, rows, chances
+):
+    def scored(people, tape):
+        curator = WindowCurator(Accountant(Budget(1, 1e-9, 1, 0)), tape, 12, held(people))
+        curator.worst([Prediction(QUERY, chances, 3, 1)], rows, 1)
+        return tape.draws[0]
+
+    first, second = scored(others, Tape()), scored([person, *others], Tape())
+    assert movement(first, second) <= first.calibration.sensitivity

@@ -107,8 +107,8 @@ def neighbour(name):
 
 
 def saved(folder, tables, kind):
-    if kind == "long":
-        rows = long_table(tables)
+    if kind == "long":  # Long enough for a history to be drawn between its ends.
+        rows = pl.concat([long_table(tables)] * 3)
         rows.filter(pl.col("id") != "twin").write_csv(folder / "in.csv")
         return folder / "in.csv"
     (folder / "in").mkdir(exist_ok=True)
@@ -136,8 +136,10 @@ def test_one_more_person_changes_nothing_but_the_exact_answers(kind, name, tape_
 
 def test_every_question_is_asked_and_every_table_is_compared(tape_of):
     asked = {call[0] for kind in OPTIONS for call in tape_of(kind).calls}
-    assert asked >= {*QUESTIONS[LinkedCurator], "marginal", "choose", "frequent", "clipped_sum"}
+    assert asked >= {*QUESTIONS[LinkedCurator], "marginal", "worst", "frequent", "clipped_sum"}
     assert any(call[0] == "table" and call[5:] for call in tape_of("learnt").calls)
+    windows = (call[2] for call in tape_of("long").calls if call[0] == "window")
+    assert "pace" in {feature.kind for features in windows for feature in features}
     tables = {f"{name}.csv" for name in COLUMNS}
     assert set(tape_of("learnt").published) == {*tables, "out.tvl", "card.html"}
 

@@ -37,7 +37,7 @@ COLUMNS = [
 ]
 WARD, DAY, EDGES = Feature("column", 2), Feature("column", 4, 3, number=1), (0, 1, 2, 3)
 OF_SIBLINGS = [
-    *(WARD, DAY, *(Feature(x, 5, edges=EDGES) for x in ("step", "place", "left"))),
+    *(WARD, DAY, *(Feature(x, 5, edges=EDGES) for x in ("step", "place", "left", "pace"))),
     *(Feature(x, 5, of=DAY) for x in ("first", "alike", "usual")),
     *(Feature("back", 5, of=DAY, number=x) for x in (1, 2, -1)),
     *(Feature("repeat", 2, of=WARD, edges=x) for x in ((0, 1), (0, 2))),
@@ -46,7 +46,8 @@ OF_SIBLINGS = [
 
 def of_children(child):
     ends = (Feature(x, 5, of=DAY, number=1, child=child) for x in ("opening", "closing", "has"))
-    return [WARD, Feature("count", 4, child=child, edges=EDGES), *ends]
+    numbers = (Feature(x, 5, child=child, edges=EDGES) for x in ("count", "start", "end", "span"))
+    return [WARD, *numbers, *ends]
 
 
 def above(features):
@@ -156,7 +157,7 @@ def test_every_kind_of_feature_is_searched():
 
 
 def siblings_counted_across_parents(patch):
-    patch.setattr(Rows, "place", property(lambda self: np.arange(len(self))))
+    patch.setattr(Rows, "left", property(lambda self: np.arange(len(self))[::-1]))
 
 
 def lots_drawn_by_place(patch):

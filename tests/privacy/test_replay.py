@@ -14,7 +14,7 @@ from support.replay import QUESTIONS, Leak, check_neighbour, record
 from support.runs import request
 from tabveil import Dialect
 from tabveil.privacy import curator
-from tabveil.privacy.curator import Curator
+from tabveil.privacy.curator import Curator, MarginalCurator
 from tabveil.privacy.unit import PrivacyUnit
 from tabveil.rules import enforce
 from tabveil.synth.generate import gem, rap
@@ -191,6 +191,7 @@ def test_the_row_that_tips_the_exact_decimal_mark_changes_nothing(tmp_path):
 
 
 def test_the_spy_covers_every_way_into_the_curator():
+    assert set(MarginalCurator.__subclasses__()) <= set(QUESTIONS)
     for door, questions in QUESTIONS.items():
         public = {name for name in vars(door) if not name.startswith("_")}
         assert public - {"sigma", "decimal", "vet", "confidential_remarks"} == set(questions)

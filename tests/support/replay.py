@@ -21,6 +21,7 @@ from tabveil.privacy.accountant import Accountant
 from tabveil.privacy.curator import Curator, MarginalCurator
 from tabveil.privacy.linked import LinkedCurator
 from tabveil.privacy.noise import Threshold
+from tabveil.privacy.windows import WindowCurator
 from tabveil.synth import pipeline
 from tabveil.synth.linked import pipeline as linked_pipeline
 
@@ -30,6 +31,7 @@ QUESTIONS = {
         *("count", "histogram", "total", "frequent", "variety", "best_kept", "order_of"),
         *("read_with", "encode", "moments", "clipped_sum"),
     ),
+    WindowCurator: ("worst",),
     LinkedCurator: ("people", "varying", "table", "read_with", "encode", "window"),
 }
 
@@ -101,10 +103,10 @@ def movement(first, second):
 
 def _spy(tape, name, method):
     def spying(self, *arguments):
-        if name == "choose":
+        if name in ("choose", "worst"):
             asked = [
-                (c.query, c.guess.tobytes(), c.penalty, c.weight, np.array(c.scored).tolist())
-                for c in arguments[0]
+                [x.tobytes() if isinstance(x, np.ndarray) else x for x in vars(candidate).values()]
+                for candidate in arguments[0]
             ]
             tape.questions.append((name, asked, arguments[1:]))
         else:

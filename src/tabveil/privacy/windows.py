@@ -50,8 +50,9 @@ class WindowCurator(MarginalCurator):
 
 def _score(prediction: Prediction, exact: Array) -> int:
     counts = exact.reshape(-1, prediction.query[-1].size)
-    ends = np.rint(np.cumsum(np.fmax(prediction.chances, 0), axis=1).clip(0, 1) * _PARTS)
-    parts = np.diff(ends.astype(np.int64), prepend=0).reshape(counts.shape)
+    chances = np.fmax(prediction.chances, 0).reshape(counts.shape)
+    ends = np.rint(np.cumsum(chances, axis=1).clip(0, 1) * _PARTS)
+    parts = np.diff(ends.astype(np.int64), prepend=0)
     error = int(np.abs(counts * _PARTS - counts.sum(axis=1, keepdims=True) * parts).sum())
     penalty = round(min(_LARGEST_PENALTY, max(0, prediction.penalty)) * STEPS * _PARTS)
     return (error - penalty) * round(min(1, max(0, prediction.weight)) * _WEIGHTS)
