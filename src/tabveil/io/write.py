@@ -44,6 +44,8 @@ def format_of(path: PathLike, rows: int | None = None) -> str:
     if suffix is None:
         raise TabveilError(
             f"Cannot tell the format of {path}. End its name with one of {', '.join(FORMATS)}."
+            + " Only linked tables, with [tables] in a schema, go to a folder."
+            * (not Path(path).suffix)
         )
     if suffix == ".xlsx" and (rows or 0) > SHEET_ROWS:
         raise TabveilError(

@@ -161,6 +161,8 @@ def _explained(path: Path) -> Iterator[None]:
         raise TabveilError(
             f"{path} is damaged, is not Parquet, repeats a column's name, or has parts whose "
             "columns differ in name, order or type. Write it again."
+            + " If they are linked tables, give [tables] in a schema."
+            * path.is_dir()
         ) from None
     except FileNotFoundError:
         raise TabveilError(

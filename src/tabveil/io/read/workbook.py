@@ -130,7 +130,7 @@ def _choose_sheet(path: Path, book: CalamineWorkbook, wanted: str | int | None) 
         if len(tables) != 1:
             raise TabveilError(
                 f"{path} has several sheets: {', '.join(map(repr, tables or names))}. "
-                "Choose one with --sheet."
+                "Choose one with --sheet. If they are linked tables, give [tables] in a schema."
             )
         return tables[0]
     if wanted in names:

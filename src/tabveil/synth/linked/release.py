@@ -102,6 +102,7 @@ class LinkedRelease(Release):
             if count > (count := write.rows_held(path, count)):
                 warn(f"A sheet holds only {count:,} rows. For more, write CSV or Parquet.")
             write.write_table(path, self._long_pages(drawing, count, progress))
+            progress("Drawing rows", 1)  # The last block is cut short.
             return count
         blocks = output.pages_of(tree, drawing.blocks(count, progress))
         with output.by_table(tree.members, blocks) as pages:
