@@ -18,10 +18,10 @@ _RARE = 1 / 800
 """The noise on a count of the people with so many rows, as a share of all people."""
 _UNSURE_PEOPLE = 1000
 _NOISE_COST = 400.0
-_OWN = 1.0
-_TOP = 1.0
-_SIZES = 0.7
-_LINKS = 3.0
+"""The error that noise leaves, for each deviation of it over the rows."""
+_TOP, _OWN, _UNKNOWN, _SIZES, _LINKS = 2.0, 1.1, 0.5, 0.22, 2.3
+"""What a column needs in the top table and in another, and besides if it is not declared; and the
+same for each cell of the sizes and each column of the links. They were chosen on the benchmarks."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,11 @@ class Extent:
     """Hardly anyone has more."""
     families: float = 0
     """The people with more than one."""
+
+    @property
+    def noise(self) -> float:
+        """For each row. A person's rows spread over cells, so it grows more slowly than they do."""
+        return float(self.max_rows**0.8 / self.rows)
 
     @classmethod
     def of(cls, totals: Sequence[Bin], sigma: float, limit: int) -> "Extent":
@@ -86,15 +91,14 @@ def shares_of(extents: Mapping[str, Extent], entries: Mapping[str, Entry]) -> di
     for name, extent in extents.items():
         entry = entries[name]
         parent, width = entry.member.parent, len(entry.names)
-        unknown = len(entry.setup.brief.open) if entry.setup else 0
-        noise = extent.max_rows**0.8 / extent.rows
-        own = _OWN * width**1.4 * (1 + unknown / max(width, 1)) * noise
+        own = width + _UNKNOWN * len(entry.setup.brief.open if entry.setup else ())
         if parent is None:
-            needs[name] = (own * _TOP, 0.0, 0.0)
+            needs[name] = (_TOP * own * extent.noise, 0.0, 0.0)
             continue
-        above, seen = extents[parent], len(entries[parent].names) + 1
-        sizes = _SIZES * seen * above.max_rows**0.8 / above.rows
-        links = _LINKS * width * (seen + 2 * width * (extent.most > 1)) ** 0.7 * noise
-        needs[name] = (own, sizes, links)
+        seen = len(entries[parent].names) + 1
+        counts = min(entry.cap or extent.most, extent.most, scales.MOST_CODES)
+        sizes = _SIZES * seen**0.7 * max(counts, 2) * extents[parent].noise
+        links = _LINKS * (width + bool(entry.member.order)) * seen**0.3 * extent.noise
+        needs[name] = (_OWN * own * extent.noise, sizes, links * (1 if counts > 1 else 0.6))
     total = (np.array(list(needs.values())) ** (2 / 3)).sum()
     return {name: Shares(*(np.array(x) ** (2 / 3) / total).tolist()) for name, x in needs.items()}

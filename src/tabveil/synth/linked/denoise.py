@@ -16,18 +16,25 @@ _ROUGH = (0.01, 0.15)
 """Shares of the gap's variance that differ from cell to cell. All of it is tried too."""
 _SIZES = np.geomspace(1e-4, 30, 32)
 _MOST_SMOOTHED = 450
-_KEPT = (0.93, 0.06)
+_KEPT = (0.97, 0.04)
 """The share of the rows that shortening people leaves as a rule, and its deviation."""
 
 
-def denoised(noisy: Marginal, guess: Array, ordered: Sequence[int], shortened: bool) -> Array:
+def counted(noisy: Marginal, guess: Array, shortened: bool) -> float:
+    """The rows that are left once people are shortened."""
+    possible, rows = guess > 0, float(guess.sum())
+    if not shortened:
+        return rows
+    trust = _KEPT[1] ** 2 / (_KEPT[1] ** 2 + possible.sum() * (noisy.sigma / rows) ** 2)
+    kept = _KEPT[0] + (noisy.counts[possible].sum() / rows - _KEPT[0]) * trust
+    return rows * float(np.clip(kept, 0.5, 1.1))
+
+
+def denoised(noisy: Marginal, guess: Array, ordered: Sequence[int], kept: float) -> Array:
     """`guess` is in rows, and 0 where none can be. Each axis has `ordered` leading cells."""
     possible, rows = guess.ravel() > 0, guess.sum()
-    counts, sigma, mean = noisy.counts.ravel()[possible], noisy.sigma, guess.ravel()[possible]
-    if shortened:
-        doubt = counts.size * (sigma / rows) ** 2
-        kept = _KEPT[0] + (counts.sum() / rows - _KEPT[0]) * _KEPT[1] ** 2 / (_KEPT[1] ** 2 + doubt)
-        counts, sigma = counts / np.clip(kept, 0.5, 1.1), sigma / np.clip(kept, 0.5, 1.1)
+    counts, sigma = noisy.counts.ravel()[possible] * rows / kept, noisy.sigma * rows / kept
+    mean = guess.ravel()[possible]
     shapes: list[Array | None] = [None]
     if max(ordered) > 3 and guess.size <= _MOST_SMOOTHED:
         smooth = functools.reduce(np.kron, map(_smooth, guess.shape, ordered))

@@ -15,9 +15,19 @@ from tabveil.measurements.queries import View
 from tabveil.runtime.arrays import Array
 from tabveil.synth.linked import scales
 from tabveil.synth.linked.chain import Term
+from tabveil.synth.linked.fit import ChainFitter
 
+_LONG = 10.0
+"""Rows, on average."""
 _PACES, _SHAPE, _LEAST = 14, 0.8, 0.003
 """At one pace, steps are first taken to have a gamma distribution of that shape."""
+
+
+def is_long(sizes: Sequence[Bin], steps: Sequence[Bin]) -> bool:
+    """And whether its steps vary enough to drift."""
+    some = [b for b in sizes if b.high > 0]
+    rows = sum(b.weight * (b.low + b.high) / 2 for b in some)
+    return steps[-1].code > 2 and rows > _LONG * sum(b.weight for b in some)
 
 
 def pace_feature(steps: Sequence[Bin]) -> Feature:
@@ -27,10 +37,19 @@ def pace_feature(steps: Sequence[Bin]) -> Feature:
     return Feature("pace", len(edges) + 1, len(edges), edges=edges)
 
 
-def pace_term(
-    pace: View, step: View, edges: Sequence[float], steps: Sequence[Bin], shares: Array
-) -> Term:
-    """Steps suit the time that is left for each row. `shares` are those of the paces."""
+def add_pace(fitter: ChainFitter) -> None:
+    """Steps suit the time that is left for each row."""
+    chain = fitter.walk.chain
+    number, step = [x.kind for x in chain.features].index("pace"), chain.clock[1]
+    query = tuple(View(x, tuple(range(chain.features[x].size))) for x in (number, step.feature))
+    step.terms.append(term := Term.flat(query))
+    shares = next(fitter.guesses([query[:1]]))
+    term.logs[1:-1, :-1] = _log_odds(chain.features[number].edges, chain.scale, shares)
+    fitter.redraw()
+
+
+def _log_odds(edges: Sequence[float], steps: Sequence[Bin], shares: Array) -> Array:
+    """(paces, steps), where the paces have these `edges` and `shares`."""
     lows, ties = np.array(scales.edges_of(steps)), sum(b.weight for b in steps if b.high == 0)
     means = np.array([*edges[2:], 2 * edges[-1]]) * 0.75 / max(1 - ties, 0.05)
     below = gammainc(_SHAPE, np.maximum(lows - 0.5, 0) * _SHAPE / means[:, None])
@@ -41,9 +60,7 @@ def pace_term(
     odds /= (odds * scales.shares_of(steps))[:, moving].sum(axis=1, keepdims=True) / (
         1 - ties + 1e-9
     )
-    term = Term.flat((pace, step))
-    term.logs[1:-1, :-1] = np.log(np.where(moving, odds, 1))
-    return term
+    return np.log(np.where(moving, odds, 1))
 
 
 def as_scale(ranges: Sequence[Bin], shares: Array) -> tuple[Bin, ...]:

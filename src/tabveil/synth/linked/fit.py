@@ -8,20 +8,25 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tabveil.measurements.queries import Query, cells_of, shape_of
+from tabveil.measurements.evidence import Marginal
+from tabveil.measurements.queries import Query, View, cells_of, shape_of
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.compiled import kernel
 from tabveil.runtime.randomness import systematic
 from tabveil.synth.linked.chain import Outcome, Term, Walk
+from tabveil.synth.linked.shares import PooledShares
 
 F = np.float32
 _FITTED_ROWS, _FORESEEN_ROWS = 24_000, 12_000
 _USUAL = 0.6
 """Of the mean number of a person's rows."""
-_LEAST_ROWS, _MOST_MOVE, _MOST_LOG = 0.05, 2.5, 16.0
+_LEAST_ROWS, _MOST_MOVE, _MOST_LOG, _MOST_STEP = 0.05, 2.5, 16.0, 4.0
+_USUAL_LOG, _LEAKS = 1.5, (0.02, 0.25)
+"""Noisy targets contradict each other, and would drive the log odds apart for ever. So each has a
+Gaussian prior of that deviation, which takes back a part of it, within these, at each move."""
 _TIME_PACE = 0.6
 """A change in the odds of times acts again at each step of a history, so it is taken in part."""
-_RAKES = 4
+_RAKES, _SMOOTH_MOVES, _CLOCK_TURNS = 3, 2, 2
 
 
 class ChainFitter:
@@ -34,6 +39,9 @@ class ChainFitter:
         self._lightened = np.minimum(self.usual_rows / np.minimum(sizes, max_rows), 1).astype(F)
         self.usual_share = float(self._weights @ self._lightened / self._weights.sum())
         self._targets: dict[Term, Array] = {}
+        self._leaks: dict[Term, Array] = {}
+        self._aims: dict[Outcome, Array] = {}
+        self._pooled: dict[Term, PooledShares] = {}
         self._chances: dict[Outcome, Array] = {}
         self.redraw()
 
@@ -64,13 +72,36 @@ class ChainFitter:
         sums = self._summed(term, self._chances_of(outcome), self._at)
         return sums.reshape(shape_of(term.query)) / self._at.size
 
-    def add(self, outcome: Outcome, term: Term, target: Array) -> None:
+    def add_shares(self, outcome: Outcome, shares: Array, sigma: float) -> None:
+        """`sigma` is the noise on each. Later marginals correct them."""
+        term = Term.flat((View(outcome.feature, tuple(range(shares.size))),))
+        self._pooled[term] = PooledShares(outcome.feature, shares, sigma)
+        self.add(outcome, term, shares)
+
+    def pool(self, noisy: Marginal, rows: float, shortened: bool) -> None:
+        for term, pooled in self._pooled.items():
+            if pooled.add(noisy, rows, shortened):
+                self._targets[term] = pooled.shares
+
+    def add(
+        self,
+        outcome: Outcome,
+        term: Term,
+        target: Array,
+        sigma: float = 0,
+        ordered: Sequence[int] = (),
+    ) -> None:
+        """`sigma` is the noise that `target` had. Each axis has `ordered` leading cells."""
+        doubts = (sigma / (target + 1e-9) / _USUAL_LOG) ** 2
+        self._leaks[term] = doubts.clip(*_LEAKS) * bool(term.given)
         self._chances_of(outcome)
         # The new target knows all that an earlier one of the same features did.
         for other in (x for x in outcome.terms if _clique(x) == _clique(term)):
             self._targets.pop(other, None)
         outcome.terms.append(term)
         self._targets[term] = target
+        if len(ordered) == 2 and not self.walk.chain.is_repeat(term):
+            self._smooth(outcome, term, ordered)
         self._update(outcome, term, 1.0)
         if outcome in self.walk.chain.clock:  # A change in one of the two moves the other.
             self._chances.pop(next(x for x in self.walk.chain.clock if x is not outcome), None)
@@ -78,12 +109,40 @@ class ChainFitter:
     def settle(self, pace: float = 1.0) -> None:
         """Draw the rows anew, and move each term towards its target."""
         self.redraw()
+        clock = self.walk.chain.clock
+        self._aims = {x: self._aim(x, pace) for x in self.walk.chain.outcomes}
         for outcome in self.walk.chain.outcomes:
-            self._chances.clear()
-            for _ in range(1 if outcome in self.walk.chain.clock else 2):
+            if outcome in clock:
+                del self._chances[outcome]
+            for _ in range(1 if outcome in clock else 2):
                 for term in sorted(outcome.terms, key=lambda term: -len(term.given)):
                     if term in self._targets:
                         self._update(outcome, term, pace)
+        # A time and its step pull against each other, so they take turns again.
+        for outcome in clock * _CLOCK_TURNS:
+            del self._chances[outcome]
+            self._update(outcome, self._single(outcome), 1 / _TIME_PACE)
+        self._aims.clear()
+
+    def _single(self, outcome: Outcome) -> Term:
+        return next(term for term in outcome.terms if term in self._pooled)
+
+    def _aim(self, outcome: Outcome, pace: float) -> Array:
+        """The shares to fit for now. A row passes a change on to its siblings, which add to it."""
+        term, rows, at = self._single(outcome), self.walk.rows, self._at
+        chances, target = self._chances_of(outcome), self._targets[term]
+        now = self.expected(outcome, term)
+        way = np.log((target + 1e-3) / (now + 1e-3))
+        way -= way @ now
+        moves = way[self.walk.chain.features[outcome.feature].values(rows, np.arange(len(rows)))]
+        later = np.cumsum(moves)[at + rows.left[at]] - np.cumsum(moves)[at]
+        # The response of a sum to a tilt is its covariance with the score.
+        scores = moves[at] - chances @ way
+        gain = 1 + max(scores @ later, 0) / (scores @ scores + 1e-12)
+        # Where a row has little choice, proportional fitting alone would take many moves.
+        size = pace * way @ (target - now) * at.size / (gain * scores @ scores + 1e-12)
+        self._move(outcome, term, (min(size, _MOST_STEP) * way).clip(-_MOST_MOVE, _MOST_MOVE))
+        return now + (target - now) * pace / gain
 
     def _chances_of(self, outcome: Outcome) -> Array:
         if outcome not in self._chances:
@@ -105,11 +164,31 @@ class ChainFitter:
             _tally(chances, self._cells(term.given, at), sums)
         return (sums @ term.drawn.matrix.T).astype(float)
 
+    def _smooth(self, outcome: Outcome, term: Term, ordered: Sequence[int]) -> None:
+        """Codes that share a cell need not share its odds, which would make a trend a stair."""
+        if not any(n > 2 and not x.is_whole for x, n in zip(term.query, ordered, strict=True)):
+            return
+        fine = Term.flat(tuple(View(x.column, tuple(range(len(x.cells)))) for x in term.query))
+        masses = self.expected(outcome, fine)
+        left, right = (
+            _between(view, cells, masses.sum(axis=1 - axis))
+            for axis, (view, cells) in enumerate(zip(term.query, ordered, strict=True))
+        )
+        outcome.terms.insert(-1, fine)
+        for _ in range(_SMOOTH_MOVES):
+            self._move(outcome, fine, left @ self._wanted(outcome, term).clip(-1, 1) @ right.T)
+
     def _update(self, outcome: Outcome, term: Term, pace: float) -> None:
+        leaks, logs = self._leaks[term], term.logs.reshape(shape_of(term.query))
+        self._move(outcome, term, pace * self._wanted(outcome, term, leaks * logs) / (1 + leaks))
+
+    def _wanted(self, outcome: Outcome, term: Term, back: Array | float = 0) -> Array:
         now, least = self.expected(outcome, term), _LEAST_ROWS / self._at.size
-        goal = self._raked(outcome, term, now)
-        pace *= _TIME_PACE if outcome in self.walk.chain.clock else 1
-        move = pace * np.log((goal + least) / (now + least)).clip(-_MOST_MOVE, _MOST_MOVE)
+        goal = self._raked(outcome, term, now, back)
+        pace = _TIME_PACE if outcome in self.walk.chain.clock else 1
+        return pace * np.log((goal + least) / (now + least)).clip(-_MOST_MOVE, _MOST_MOVE)
+
+    def _move(self, outcome: Outcome, term: Term, move: Array) -> None:
         logs = (term.logs + move.reshape(term.logs.shape)).clip(-_MOST_LOG, _MOST_LOG).astype(F)
         ratios, term.logs = np.exp(logs - term.logs)[:, term.drawn.cells], logs
         chances, cells = self._chances[outcome], 0 * self._at
@@ -120,9 +199,11 @@ class ChainFitter:
             cells = self.walk.cells(term.given, self._at)
         _tilt(chances, cells, np.ascontiguousarray(ratios))
 
-    def _raked(self, outcome: Outcome, term: Term, now: Array) -> Array:
+    def _raked(self, outcome: Outcome, term: Term, now: Array, back: Array | float = 0) -> Array:
         """The target, with the margins that are another's to decide left as they are."""
-        goal = np.where(now > 0, self._targets[term] + 1e-9, 0)
+        aim = self._aims.get(outcome)
+        goal = self._targets[term] if term.given or aim is None else aim
+        goal = np.where(now > 0, (goal + 1e-9) * np.exp(-back), 0)
         last, margins = now.ndim - 1, list[tuple[int, ...]]()
         for other in itertools.takewhile(lambda x: x is not term, outcome.terms):
             places = {view.column: axis for axis, view in enumerate(term.given)}
@@ -130,10 +211,26 @@ class ChainFitter:
                 margins.append((*(places[view.column] for view in other.given), last))
         if not self.walk.chain.is_repeat(term):
             margins.append(tuple(range(last)))
-        for margin in margins * _RAKES:
+        for margin in list(dict.fromkeys(margins)) * _RAKES:
             others = tuple(axis for axis in range(now.ndim) if axis not in margin)
-            goal *= now.sum(others, keepdims=True) / (goal.sum(others, keepdims=True) + 1e-300)
+            wanted = now.sum(others, keepdims=True)
+            if margin == (last,) and aim is not None:
+                wanted = term.drawn.matrix @ aim
+            goal *= wanted / (goal.sum(others, keepdims=True) + 1e-300)
         return goal
+
+
+def _between(view: View, ordered: int, masses: Array) -> Array:
+    """(codes, cells): each ordered code lies between the two cells whose middles are nearest."""
+    found, cells = view.matrix.T.astype(float), np.array(view.cells)
+    if ordered > 2:
+        weights = masses[cells < ordered] + 1e-9
+        ranks, inside = np.cumsum(np.sqrt(weights)) - np.sqrt(weights) / 2, cells[cells < ordered]
+        middles = np.bincount(inside, weights * ranks) / np.bincount(inside, weights)
+        found[cells < ordered, :ordered] = np.array(
+            [np.interp(ranks, middles, x) for x in np.eye(ordered)]
+        ).T
+    return found
 
 
 def _clique(term: Term) -> set[int]:

@@ -1,35 +1,38 @@
-"""Learn how a table hangs on its parent: how many rows each has, and what they hold."""
+"""Learn how a table hangs on its parent: how many rows each has, when, and what they hold."""
 
-import itertools
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
 
 from tabveil.columns.encode.column import Bin
-from tabveil.columns.encode.window import Feature, Kind
+from tabveil.columns.encode.window import Feature, Kind, Rows
 from tabveil.measurements.evidence import Marginal, nearest_counts
-from tabveil.measurements.queries import Query, View, cells_of, clique_of
+from tabveil.measurements.queries import View
 from tabveil.privacy.linked import LinkedCurator
 from tabveil.privacy.windows import WindowCurator
 from tabveil.runtime.arrays import Array
-from tabveil.synth.generate.model import Model
 from tabveil.synth.linked import ends, offers, scales
 from tabveil.synth.linked.budget import Extent
-from tabveil.synth.linked.chain import Chain, Outcome, Term, Walk
+from tabveil.synth.linked.chain import Chain, Outcome, Walk
 from tabveil.synth.linked.fit import ChainFitter
 from tabveil.synth.linked.member import Member, population
+from tabveil.synth.linked.own_terms import add_own_terms
 from tabveil.synth.linked.select import Selection
 from tabveil.synth.linked.timeline import Timeline, ranges_of
 
-_FOR_COUNTS, _FOR_STEPS = 0.3, 0.06
-"""Of the rho for a table's sizes, and of that for its links."""
-_DRAWN_ROWS, _DRAWN_PEOPLE = 70_000, 40_000
-_MOST_PARTNERS, _MOST_CELLS = 7, 6000
+_FOR_COUNTS = 0.2
+"""Of the rho for a table's sizes."""
+_FOR_STEPS, _FOR_ENDS = 0.06, 0.2
+"""Of that for its links."""
+_FOR_SPANS, _FOR_EACH_END = 0.12, 0.06
+"""Of that for its ends."""
+_DRAWN_ROWS = 50_000
 _BIAS_COST = 0.3
-_LONG, _FOR_ENDS, _FOR_SPANS, _FOR_EACH_END = 5.0, 0.2, 0.12, 0.08
-"""Histories of more rows on average have their ends measured, for that share of the links' rho."""
+"""Shortening loses rows from all cells of a table, which changes its shares by far less."""
+
+Done = Callable[[float], None]
 
 
 @dataclass(frozen=True)
@@ -40,84 +43,76 @@ class Linker:
     extents: Mapping[str, Extent]
     rng: np.random.Generator
 
-    def tally(
-        self, name: str, kind: Kind, child: str, rho: float, edges: Array, share: float
-    ) -> Marginal:
-        feature = offers.binned(kind, edges.tolist(), child)
-        window = self._window(name, [feature], rho * share)
-        window.bias_cost = 1
-        purpose = "numbers of rows" if kind == "count" else "steps in time"
-        return window.marginal((_whole(0, feature),), window.accountant.rho_left, purpose)
-
-    def sizes(self, member: Member, cap: int, rho: float, done: Callable[[float], None]) -> Chain:
+    def sizes(self, member: Member, cap: int, rho: float, done: Done) -> Chain:
         """Of `member`, which is not among the members yet. No parent gets more than `cap` rows."""
-        assert member.parent is not None
-        parent = self.members[member.parent]
-        rows = population(self.members, self._people(member.parent), self.rng)[member.parent]
-        context = offers.surroundings(self.members, member.parent, rows)
-        for_counts = rho * (_FOR_COUNTS if context else 1)
-        tally = partial(self.tally, member.parent, "count", member.name, for_counts)
-        scale = scales.coded(scales.measured(scales.fine(cap), cap, tally))
+        parent = self.members[str(member.parent)]
+        rows = self._drawn(parent.name)
+        context = offers.surroundings(self.members, parent.name, rows) if len(rows) else []
+        first = rho * (_FOR_COUNTS if context else 1)
+        scale, sigma = self._scale(parent.name, "count", member.name, scales.fine(cap), cap, first)
         feature = offers.binned("count", scales.edges_of(scale), member.name)
-        chain = Chain([feature], [Outcome(0, scales.shares_of(scale))], scale)
+        chain = Chain([feature], [outcome := Outcome(0, scales.shares_of(scale))], scale)
         if context and feature.size > 1:
             rows.counts[member.name] = np.zeros(len(rows), np.int64)
             offered = offers.offered(chain, context, min(parent.cap, 2))
             fitter = ChainFitter(Walk(chain, rows, self.rng), parent.max_rows, self.rng)
-            fitter.add(chain.outcomes[0], Term.flat((_whole(0, feature),)), scales.shares_of(scale))
-            self._select(
-                parent, Selection(fitter, offered, False, self.rng), chain, rho - for_counts, done
-            )
+            fitter.add_shares(outcome, outcome.shares, sigma)
+            self._select(parent, Selection(fitter, offered, False, self.rng), rho - first, done)
         return chain
 
-    def chain(
-        self, member: Member, steady: Collection[str], rho: float, done: Callable[[float], None]
-    ) -> Chain:
+    def chain(self, member: Member, steady: Collection[str], rho: float, done: Done) -> Chain:
         """Of the last of the members, which has its sizes and its own columns."""
         assert member.own is not None
-        model, columns = member.own._plain, member.columns
-        order = next((j for j, c in enumerate(columns) if c.name == member.order), None)
-        drawn = sorted(
-            {*member.modelled} if order is None else {*member.modelled, order},
-            key=lambda j: (columns[j].name not in steady, j != order, j),
-        )
-        chain = Chain([offers.column_feature(columns, j) for j in drawn], [])
-        for number, (j, feature) in enumerate(zip(drawn, list(chain.features), strict=True)):
-            shares = model.marginal((_whole(j, feature),)).astype(float)
+        columns, chain, sigma = member.columns, Chain([], []), 1.0
+        order = [j for j, column in enumerate(columns) if column.name == member.order]
+        drawn = sorted({*member.modelled, *order})
+        drawn.sort(key=lambda j: (columns[j].name not in steady, j not in order))
+        chain.features += [offers.column_feature(columns, j) for j in drawn]
+        for number, j in enumerate(drawn):
+            shares = member.own._plain.marginal(member.own._evidence.domain.whole(j)).astype(float)
             chain.outcomes.append(Outcome(number, shares, steady=columns[j].name in steady))
-            if j == order:
-                self._add_steps(chain, member, j, rho * _FOR_STEPS)
-                rho *= 1 - _FOR_STEPS
-                if _is_long(member, chain):
-                    member.ends = self._ends(
-                        member, ends.as_scale(ranges_of(columns[j]), shares), rho * _FOR_ENDS
-                    )
-                    offers.number_of(chain, ends.pace_feature(chain.scale))
-                    rho *= 1 - _FOR_ENDS
-        rows = population(self.members, self._people(member.name), self.rng, member.name)[
-            member.name
-        ]
+            if j in order:
+                sigma, rho = self._add_steps(chain, member, j, rho), rho * (1 - _FOR_STEPS)
+        if order and member.sizes and ends.is_long(member.sizes.scale, chain.scale):
+            times = ends.as_scale(ranges_of(columns[order[0]]), chain.clock[0].shares)
+            member.ends, rho = self._ends(member, times, rho * _FOR_ENDS), rho * (1 - _FOR_ENDS)
+            chain.features += [ends.pace_feature(chain.scale)] if member.ends else []
+        rows = self._drawn(member.name, member.name)
         if not (drawn and len(rows)):
             return chain
-        offered = offers.offered(
-            chain, offers.inherited(self.members, member.name, rows), member.cap
-        )
+        context = offers.inherited(self.members, member.name, rows)
+        offered = offers.offered(chain, context, member.cap)
         fitter = ChainFitter(member.walk(chain, rows, self.rng), member.max_rows, self.rng)
         if member.ends:
-            _add_pace(fitter, chain)
-        _add_own_terms(fitter, member, model, drawn)
-        for _ in range(2):
-            fitter.settle()
-        self._select(member, Selection(fitter, offered, member.cap > 1, self.rng), chain, rho, done)
+            ends.add_pace(fitter)
+        for outcome in chain.outcomes:
+            if outcome.feature < len(drawn):
+                add_own_terms(fitter, outcome, member.own, drawn)
+            else:
+                _add_times(fitter, outcome, outcome.shares[:-1], sigma)
+        fitter.settle()
+        self._select(member, Selection(fitter, offered, member.cap > 1, self.rng), rho, done)
         return chain
 
-    def _ends(self, member: Member, times: tuple[Bin, ...], rho: float) -> Chain:
+    def _add_steps(self, chain: Chain, member: Member, order: int, rho: float) -> float:
+        """Returns the noise on their shares."""
+        column = member.columns[order]
+        most = ranges_of(column)[-1].high - ranges_of(column)[0].low
+        edges = scales.fine(most)
+        chain.scale, sigma = self._scale(member.name, "step", "", edges, most, rho * _FOR_STEPS)
+        chain.timeline = Timeline.of(column, chain.outcomes[-1].shares, chain.scale)
+        step = offers.number_of(chain, offers.binned("step", scales.edges_of(chain.scale)))
+        chain.outcomes.append(Outcome(step, np.append(scales.shares_of(chain.scale), 0)))
+        return sigma
+
+    def _ends(self, member: Member, times: tuple[Bin, ...], rho: float) -> Chain | None:
         parent, name = self.members[str(member.parent)], member.name
-        rows = population(self.members, self._people(parent.name), self.rng, name)[parent.name]
-        context = offers.surroundings(self.members, parent.name, rows)
+        rows = self._drawn(parent.name, name)
+        if not (rows.counts[name] > 1).any():
+            return None
         edges, most = np.array(scales.edges_of(times)), times[-1].high - times[0].low
-        tally = partial(self.tally, parent.name, "span", name, rho * _FOR_SPANS)
-        spans = scales.coded(scales.measured(scales.fine(most, 4), most, tally))
+        fine = scales.fine(most, 4)
+        spans, sigma = self._scale(parent.name, "span", name, fine, most, rho * _FOR_SPANS)
         kinds: list[Kind] = ["start", "end"]
         features = [offers.binned(kind, edges.tolist(), name) for kind in kinds]
         features.append(offers.binned("span", scales.edges_of(spans), name))
@@ -125,110 +120,59 @@ class Linker:
         outcomes = [Outcome(number, x) for number, x in enumerate(shares)]
         chain = Chain(features, outcomes, spans, times, Timeline.of_ends(times, spans))
         rows.ends[name] = np.full((2, len(rows)), np.nan)
-        offered = offers.offered(chain, context, 1)
+        offered = offers.offered(chain, offers.surroundings(self.members, parent.name, rows), 1)
         fitter = ChainFitter(Walk(chain, rows, self.rng), parent.max_rows, self.rng)
-        for number, outcome in enumerate(outcomes):
-            known = scales.shares_of(spans)
-            if number < 2:
-                noisy = self.tally(parent.name, kinds[number], name, rho * _FOR_EACH_END, edges, 1)
-                known = nearest_counts(noisy.counts[:-1], max(noisy.counts[:-1].sum(), 1)) + 1e-3
-            _add_shares(fitter, outcome, known / known.sum())
-            fitter.settle()
+        for kind, outcome in zip(kinds, outcomes, strict=False):
+            noisy = self._tally(parent.name, kind, name, rho * _FOR_EACH_END, edges, 1)
+            total = max(noisy.counts[:-1].sum(), noisy.sigma)
+            known = nearest_counts(noisy.counts[:-1] / total, 1) + 1e-4
+            _add_times(fitter, outcome, known / known.sum(), noisy.sigma / total)
+        _add_times(fitter, outcomes[-1], scales.shares_of(spans), sigma)
+        fitter.settle()
         rho *= 1 - _FOR_SPANS - 2 * _FOR_EACH_END
-        self._select(
-            parent, Selection(fitter, offered, False, self.rng), chain, rho, lambda _: None
-        )
+        self._select(parent, Selection(fitter, offered, False, self.rng), rho, lambda _: None)
         return chain
 
-    def _add_steps(self, chain: Chain, member: Member, order: int, rho: float) -> None:
-        column = member.columns[order]
-        ranges = ranges_of(column)
-        most = ranges[-1].high - ranges[0].low
-        tally = partial(self.tally, member.name, "step", "", rho)
-        chain.scale = scales.coded(scales.measured(scales.fine(most), most, tally, zoom=True))
-        chain.timeline = Timeline.of(column, chain.outcomes[-1].shares, chain.scale)
-        step = offers.number_of(chain, offers.binned("step", scales.edges_of(chain.scale)))
-        chain.outcomes.append(Outcome(step, np.append(scales.shares_of(chain.scale), 0)))
+    def _scale(
+        self, name: str, kind: Kind, child: str, edges: Array, most: float, rho: float
+    ) -> tuple[tuple[Bin, ...], float]:
+        """The bins of a count, a step or a span, and about the noise on the share of each code."""
+        tally = partial(self._tally, name, kind, child, rho)
+        scale = scales.coded(scales.measured(edges, most, tally, zoom=kind == "step"))
+        return scale, self.extents[name].noise * (
+            len(scale) / (scale[-1].code + 1) / 2 / rho
+        ) ** 0.5
 
-    def _select(
-        self,
-        member: Member,
-        selection: Selection,
-        chain: Chain,
-        rho: float,
-        done: Callable[[float], None],
-    ) -> None:
-        selection.run(self._window(member.name, chain.features, rho), member.max_rows, done)
+    def _tally(
+        self, name: str, kind: Kind, child: str, rho: float, edges: Array, share: float
+    ) -> Marginal:
+        feature = offers.binned(kind, edges.tolist(), child)
+        window = self._window(name, [feature], rho * share)
+        purpose = "numbers of rows" if kind == "count" else "steps in time"
+        whole = View(0, tuple(range(feature.size)))
+        return window.marginal((whole,), window.accountant.rho_left, purpose)
+
+    def _select(self, member: Member, selection: Selection, rho: float, done: Done) -> None:
+        window = self._window(member.name, selection.features, rho)
+        window.bias_cost = _BIAS_COST
+        selection.run(window, member.max_rows, done)
 
     def _window(self, name: str, features: Sequence[Feature], rho: float) -> WindowCurator:
         extent, part = self.extents[name], self.curator.accountant.part(rho)
         window = self.curator.window(name, features, extent.max_rows, part)
-        window.noisy_rows, window.bias_cost = round(extent.rows), _BIAS_COST
+        window.noisy_rows = round(extent.rows)
         return window
 
-    def _people(self, name: str) -> int:
-        """So many have enough rows in that table, and not too many in any."""
+    def _drawn(self, name: str, blank: str = "") -> Rows:
+        """Enough rows of that table, and not too many of any other."""
         people = next(iter(self.extents.values())).rows
         each = {x: self.extents[x].rows / people for x in self.members}
-        return int(min(_DRAWN_ROWS / 1.4 / each[name], 5 * _DRAWN_ROWS / max(each.values()))) + 50
+        count = int(min(_DRAWN_ROWS / each[name], 6 * _DRAWN_ROWS / max(each.values()))) + 50
+        return population(self.members, count, self.rng, blank)[name]
 
 
-def _whole(number: int, feature: Feature) -> View:
-    return View(number, tuple(range(feature.size)))
-
-
-def _is_long(member: Member, chain: Chain) -> bool:
-    assert member.sizes is not None
-    sizes = [b for b in member.sizes.scale if b.high > 0]
-    rows = sum(b.weight * (b.low + b.high) / 2 for b in sizes)
-    return chain.scale[-1].code > 2 and rows > _LONG * sum(b.weight for b in sizes)
-
-
-def _add_shares(fitter: ChainFitter, outcome: Outcome, shares: Array) -> None:
-    """Of the rows that have such a time or step."""
-    whole = (_whole(outcome.feature, fitter.walk.chain.features[outcome.feature]),)
-    none = next(fitter.guesses([whole]))[-1]
-    fitter.add(outcome, Term.flat(whole), np.append(shares * (1 - none), none))
-
-
-def _add_pace(fitter: ChainFitter, chain: Chain) -> None:
-    step = chain.clock[1]
-    number = [x.kind for x in chain.features].index("pace")
-    pace, steps = (_whole(x, chain.features[x]) for x in (number, step.feature))
-    shares = next(fitter.guesses([(pace,)]))
-    step.terms.append(
-        ends.pace_term(pace, steps, chain.features[number].edges, chain.scale, shares)
-    )
-    fitter.redraw()
-
-
-def _add_own_terms(fitter: ChainFitter, member: Member, model: Model, drawn: list[int]) -> None:
-    """What the table's own model says of its columns is taken over, and not measured again."""
-    chain = fitter.walk.chain
-    for outcome in chain.outcomes:
-        feature = chain.features[outcome.feature]
-        if feature.kind == "step":
-            _add_shares(fitter, outcome, outcome.shares[:-1])
-            continue
-        for query in _own_queries(member, model, drawn[: outcome.feature + 1]):
-            views = sorted(query, key=lambda view: drawn.index(view.column))
-            target = model.marginal(query).transpose([query.index(view) for view in views])
-            term = Term.flat(tuple(replace(x, column=drawn.index(x.column)) for x in views))
-            fitter.add(outcome, term, target.astype(float))
-
-
-def _own_queries(member: Member, model: Model, drawn: list[int]) -> Iterator[Query]:
-    """Those that end in the last of `drawn`: itself, its closest partners, and measured triples."""
-    assert member.own is not None
-    evidence, (*before, last) = member.own._evidence, drawn
-    pairs = [evidence.domain.whole(*sorted((j, last))) for j in before]
-
-    def dependence(pair: Query) -> float:
-        joint = model.marginal(pair)
-        return float(np.abs(joint - np.outer(joint.sum(axis=1), joint.sum(axis=0))).sum())
-
-    yield evidence.domain.whole(last)
-    yield from sorted(pairs, key=dependence, reverse=True)[:_MOST_PARTNERS]
-    triples = {clique_of(x.query): x.query for x in evidence.marginals if len(x.query) == 3}
-    fitting = (q for c, q in triples.items() if last in c and set(c) <= set(drawn))
-    yield from itertools.islice((q for q in fitting if cells_of(q) <= _MOST_CELLS), _MOST_PARTNERS)
+def _add_times(fitter: ChainFitter, outcome: Outcome, shares: Array, sigma: float) -> None:
+    """`shares` are among the rows that have such a time or step."""
+    whole = View(outcome.feature, tuple(range(shares.size + 1)))
+    none = next(fitter.guesses([(whole,)]))[-1]
+    fitter.add_shares(outcome, np.append(shares * (1 - none), none), sigma)

@@ -17,7 +17,7 @@ _SURE, _RUN_SURE = 3.0, 2.5
 _EXACT, _CELLS = 32, 72
 _CROWDED, _SPLIT = 0.06, 12
 """A wide cell with that share of the rows is looked at again, in so many pieces."""
-_MOST_CODES = 14
+MOST_CODES = 14
 
 
 def doubling(most: int) -> Array:
@@ -80,7 +80,7 @@ def coded(bins: Sequence[Bin], from_zero: bool = True) -> tuple[Bin, ...]:
     shares = np.array([b.weight for b in bins]) / sum(b.weight for b in bins)
     starts, masses = list(range(len(bins))), shares.tolist()
     first = int(from_zero and bins[0].low == 0)
-    while len(starts) > _MOST_CODES:
+    while len(starts) > MOST_CODES:
         at = first + int(np.add(masses[first:-1], masses[first + 1 :]).argmin())
         masses[at] += masses.pop(at + 1)
         del starts[at + 1]

@@ -12,7 +12,7 @@ from tabveil.measurements.queries import Domain, Query, View, cells_of
 from tabveil.privacy.windows import Prediction, WindowCurator
 from tabveil.synth.linked import offers
 from tabveil.synth.linked.chain import Outcome, Term
-from tabveil.synth.linked.denoise import denoised
+from tabveil.synth.linked.denoise import counted, denoised
 from tabveil.synth.linked.fit import ChainFitter
 from tabveil.synth.select.candidates import coarse
 from tabveil.synth.select.rounds import noise_penalty
@@ -45,7 +45,8 @@ class Selection:
     ) -> None:
         self._fitter, self._offered, self._rng = fitter, offered, rng
         self._chain, self._asked = fitter.walk.chain, set[tuple[int, ...]]()
-        self._ladders = self._views(self._chain.features)
+        self.features = self._chain.features
+        self._ladders = self._views(self.features)
         self._repeats: dict[Outcome, Query] = {}
         for outcome in self._chain.outcomes if repeats else ():
             feature, view = self._chain.features[outcome.feature], self._ladders[outcome.feature][1]
@@ -103,7 +104,10 @@ class Selection:
         guess = self._fitter.expected(outcome, term) * rows
         ordered = [len(set(v.cells[: features[v.column].ordered])) for v in noisy.query]
         if guess.any():
-            self._fitter.add(outcome, term, denoised(noisy, guess, ordered, shortened))
+            kept = counted(noisy, guess, shortened)
+            self._fitter.pool(noisy, kept, shortened)
+            target = denoised(noisy, guess, ordered, kept)
+            self._fitter.add(outcome, term, target, noisy.sigma / kept, ordered)
         self._asked.add(tuple(view.column for view in noisy.query))
 
     def _queries(self, outcome: Outcome, strength: float) -> Iterator[Query]:
