@@ -114,8 +114,9 @@ def test_frequent_keys_are_exact_in_bounded_memory(tmp_path, small_parts, monkey
     monkeypatch.setattr(raw, "_LEAST_ROOM", 1)
     source, exact = open_source(tmp_path / "t.parquet"), Counter(keys.tolist())
     assert raw.frequent(source, Keys("key"), 40) == {k: n for k, n in exact.items() if n >= 40}
-    assert raw.variety(source, Keys("key"), 1) == len(exact)
-    assert 4 * raw.variety(source, Keys("key"), 4) == pytest.approx(len(exact), rel=0.1)
+    assert raw.varieties(source, Keys("key"), 1) == {Keys("key"): len(exact)}
+    some = raw.varieties(source, Keys("key"), 4)[Keys("key")]
+    assert 4 * some == pytest.approx(len(exact), rel=0.1)
 
 
 def test_an_id_column_is_still_known_from_a_share_of_its_keys(monkeypatch):

@@ -29,7 +29,7 @@ QUESTIONS = {
     MarginalCurator: ("marginal", "choose"),
     Curator: (
         *("count", "histogram", "total", "frequent", "variety", "best_kept", "order_of"),
-        *("read_with", "encode", "moments", "clipped_sum"),
+        *("read_with", "encode", "moments", "clipped_sum", "expect", "room_taken"),
     ),
     WindowCurator: ("worst",),
     LinkedCurator: ("people", "varying", "table", "read_with", "encode", "window"),

@@ -29,7 +29,9 @@ class ExactCounts:
     also counts what is likely to be asked next."""
 
     def __init__(self, source: Source, columns: Sequence[Column], closed: Collection[str]) -> None:
-        self._source, self._names = source, {name for column in columns for name in column.sources}
+        self._source = source
+        self._names = {name for column in columns if column.is_read for name in column.sources}
+        self._names = self._names or {source.layout.names[0]}
         self._encode = partial(encode, columns=tuple(columns), closed=closed)
         self._domain = Domain(tuple(c.size for c in columns), (0,) * len(columns))
         self._cache: dict[Query, Array] = {}

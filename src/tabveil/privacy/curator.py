@@ -21,9 +21,11 @@ from tabveil.privacy.accountant import Accountant, Charge
 from tabveil.privacy.contributions import STEPS, Contributions
 from tabveil.privacy.counts import ExactCounts
 from tabveil.privacy.exact import moments_sensitivity
+from tabveil.privacy.histograms import ExactHistograms
 from tabveil.privacy.noise import Calibration, Noise, Threshold
 from tabveil.privacy.sums import GRID, ExactSums
 from tabveil.privacy.unit import Unit
+from tabveil.runtime import limits
 from tabveil.runtime.arrays import Array
 
 _FRACTIONS = 16
@@ -132,6 +134,8 @@ class Curator(MarginalCurator):
         self._sums = ExactSums()
         self._shown: tuple[Sequence[str], str | None] = (), None
         self._samples: dict[int, Source] = {}
+        self._histograms = ExactHistograms(self._source)
+        self._varieties: dict[int, dict[Keys, int]] = {}
         self._released: set[tuple[str, str]] = set()
         """Each column and text that passed a threshold."""
 
@@ -155,6 +159,8 @@ class Curator(MarginalCurator):
     def read_with(self, decimal: str) -> None:
         """Fix the decimal mark for later questions. It reveals nothing, so it is free."""
         self._source, (marked, shown) = self._source.with_decimal(decimal), self._shown
+        self._samples = {stride: x.with_decimal(decimal) for stride, x in self._samples.items()}
+        self._histograms, self._varieties = ExactHistograms(self._source), {}
         if shown and shown != decimal[0]:
             self._remarks += vetting.misread_decimals(self._source, marked, shown)
 
@@ -169,24 +175,40 @@ class Curator(MarginalCurator):
         self.noisy_rows = int(self._noise.add(exact, calibration)[0])
         return self.noisy_rows
 
+    @property
+    def room(self) -> int:
+        """For the distinct cells of each column of a large file. It follows from the header."""
+        return limits.most_texts(len(self._source.layout.names))
+
+    def room_taken(self, name: str, rho: float) -> int:
+        """A row adds at most one distinct cell, which takes a bounded amount of `room`."""
+        calibration = self._pay(Charge("types", rho), limits.MOST_ROOM)
+        exact = raw.room_taken(self._source, name, self.room)
+        return int(self._noise.add(np.array([exact]), calibration)[0])
+
+    def expect(self, questions: Sequence[Histogram]) -> None:
+        """Count these in one pass, for when they are asked. It reveals nothing, so it is free."""
+        self._histograms.expect(questions)
+
     def histogram(self, question: Histogram, rho: float, purpose: str, stride: int = 1) -> Array:
         """Of about one row in `stride`, which are held so that they take no pass."""
         calibration = self._pay(Charge(purpose, rho), 1)
-        return self._noise.add(raw.histogram(self._rows(stride), question), calibration)
+        exact = ExactHistograms(self._rows(stride)) if stride > 1 else self._histograms
+        return self._noise.add(exact.counts(question), calibration)
 
     def total(self, question: Histogram, scores: Sequence[int], rho: float, purpose: str) -> int:
         """The sum of the rows' scores, where each class has one."""
         calibration = self._pay(Charge(purpose, rho), max(1, *map(abs, scores)))
-        exact = raw.histogram(self._source, question) @ np.array(scores, np.int64)
+        exact = self._histograms.counts(question) @ np.array(scores, np.int64)
         return int(self._noise.add(np.array([exact]), calibration)[0])
 
     def frequent(
-        self, question: Keys | Unlisted, rho: float, delta: float, purpose: str
+        self, question: Keys | Unlisted, rho: float, delta: float, purpose: str, stride: int = 1
     ) -> dict[str, int]:
         """The keys that many rows share, with noisy counts. See `Threshold`."""
         calibration = self._pay(Charge(purpose, rho, delta), 1)
-        threshold = Threshold.of(calibration, delta, self.noisy_rows // _MOST_KEYS)
-        eligible = raw.frequent(self._source, question, threshold.floor)
+        threshold = Threshold.of(calibration, delta, self.noisy_rows // stride // _MOST_KEYS)
+        eligible = raw.frequent(self._rows(stride), question, threshold.floor)
         found = self._noise.above(eligible, calibration, threshold.bar)
         if isinstance(question, Unlisted):
             self._released |= set(map(question.cell_of, found))
@@ -200,7 +222,9 @@ class Curator(MarginalCurator):
         If there may be very many (`most`, which is public), only a share of the keys is counted.
         """
         calibration, stride = self._pay(Charge(purpose, rho), 1), max(int(most) // _MOST_KEYS, 1)
-        exact = raw.variety(self._source, question, stride)
+        if question not in self._varieties.setdefault(stride, {}):
+            self._varieties[stride] |= raw.varieties(self._source, question, stride)
+        exact = self._varieties[stride][question]
         return stride * int(self._noise.add(np.array([exact]), calibration)[0])
 
     def best_kept(

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from tabveil.columns.encode.questions import Histogram, Keys, Unlisted
+from tabveil.columns.encode.questions import Keys, Unlisted
 from tabveil.columns.encode.relations import Relation
 from tabveil.io.read.cells import Table, joined, used_texts
 from tabveil.io.read.source import Source, packed
@@ -40,18 +40,23 @@ def _coins(rows: int, stride: int) -> Array:
     return np.frombuffer(os.urandom(4 * rows), np.uint32) < 2**32 // stride
 
 
-def histogram(source: Source, question: Histogram) -> Array:
-    counts = np.zeros(question.size, np.int64)
-    for part in source.summands(partial(_histogram, question), question.columns):
-        counts += part
-    return counts
+def room_taken(source: Source, name: str, room: int) -> int:
+    """By a column's distinct cells, up to `room`. A long one takes up to `limits.MOST_ROOM`."""
+    counts = source.value_counts
+    if counts.partial.get(name, 0) >= room:
+        return room
+    seen = pl.DataFrame(schema={"hash": pl.UInt64, "room": pl.Int64})
+    for part in source.summands(partial(_rooms, name), [name]):
+        seen = pl.concat([seen, part]).unique()
+        if seen["room"].sum() >= room:
+            return room
+    return int(seen["room"].sum())
 
 
-def _histogram(question: Histogram, table: Table) -> Array:
-    # The weights are floats in NumPy's sums, which are exact below 2^53.
-    return np.bincount(question.classes(table) + 1, table.weights, question.size + 1)[1:].astype(
-        int
-    )
+def _rooms(name: str, table: Table) -> pl.DataFrame:
+    texts = table.cells[name].texts.filter(table.counts(name) > 0)
+    rooms = (texts.str.len_bytes() // limits.ROOM_BYTES + 1).clip(upper_bound=limits.MOST_ROOM)
+    return pl.DataFrame({"hash": texts.hash(), "room": rooms.cast(pl.Int64)})
 
 
 def scores(source: Source, relations: Sequence[Relation]) -> Array:
@@ -86,12 +91,24 @@ def frequent(source: Source, question: Keys | Unlisted, floor: int) -> dict[str,
     return dict(summary.filter(pl.col("count") >= floor).iter_rows())
 
 
-def variety(source: Source, question: Keys, stride: int) -> int:
-    """How many different keys there are, among the one in `stride` that a hash picks."""
-    seen = _EMPTY
-    for counts in _counts(source, question):
-        seen = _added(seen, counts.filter(pl.col("key").hash() % stride == 0))
-    return len(seen)
+def varieties(source: Source, question: Keys, stride: int) -> dict[Keys, int]:
+    """How many different keys there are, among the one in `stride` that a hash picks.
+
+    If that takes a pass, the other columns of numbers that would need one are counted in it.
+    """
+    batch, counts = [question], source.value_counts
+    if source.takes_a_pass(question.columns):
+        others = (x for x in counts.partial if not np.isnan(source.texts(x)[0].numbers).all())
+        batch += [Keys(name) for name in others if name != question.column]
+    job, seen = partial(_hashes, batch, stride), [np.empty(0, np.uint64) for _ in batch]
+    for part in source.summands(job, [x.column for x in batch]):
+        seen = list(map(np.union1d, seen, part))
+    return dict(zip(batch, map(len, seen), strict=True))
+
+
+def _hashes(questions: Sequence[Keys], stride: int, table: Table) -> list[Array]:
+    hashes = (question.counts(table)["key"].hash().to_numpy() for question in questions)
+    return [x[x % np.uint64(stride) == 0] for x in hashes]
 
 
 def _counts(source: Source, question: Keys | Unlisted) -> Iterator[pl.DataFrame]:

@@ -27,6 +27,8 @@ BLOCK_CHARACTERS = 6_000_000
 TEXTS, TEXTS_BYTES = 3_000_000, 100_000_000
 """Of a file in parts, so many distinct cells are kept with their counts: an equal share for each
 column."""
+ROOM_BYTES, MOST_ROOM = 32, 4
+"""A long cell takes the room of another for each so many bytes, up to a limit."""
 NARROWEST = 10
 """In fewer columns, a row still takes about as much work as in so many."""
 

@@ -23,6 +23,7 @@ from tabveil.synth.analyses import measure, regression
 from tabveil.synth.analyses.design import terms_of
 from tabveil.synth.analyses.results import Result
 from tabveil.synth.discover.asking import PrivateAsker
+from tabveil.synth.discover.crowding import Crowding
 from tabveil.synth.discover.reading import decimal_mark
 from tabveil.synth.release.record import Guarantee, Record
 from tabveil.synth.request import Request
@@ -91,7 +92,7 @@ def verify(
         wanted = len(marked) * (curator.sigma(1) / (start.rows / 40)) ** 2 / budget.rho
         rho = budget.rho * min(max(wanted, _MARK_SHARES[0]), _MARK_SHARES[1])
         asker = PrivateAsker(curator, rho, 0, "types")
-        curator.read_with(decimal_mark(marked, separator or "", asker))
+        curator.read_with(decimal_mark(marked, separator or "", asker, Crowding()))
     results = measure.measure(curator, analyses, start, curator.accountant.rho_left, progress)
     charges = tuple(curator.accountant.charges)
     guarantee = replace(request.guarantee(budget, noise), charges=charges)

@@ -28,13 +28,13 @@ def encode(
     by_name, left_out = {column.name: column for column in columns}, []
     codes, remarks = np.empty((len(columns), table.rows), np.uint8), Remarks()
     for j, column in enumerate(columns):
+        if not column.is_read:
+            codes[j] = 0
+            continue
         # Each text is encoded once, unless its code depends on another cell of the row.
         name, (first, *others) = column.name, column.sources
         each = table if others else Table(table.layout, {first: table.cells[first].distinct})
         rows = np.arange(table.rows, dtype=np.uint32) if others else table.cells[first].index
-        if column.size == 1 and (column.formula or column.boxes):
-            codes[j] = 0
-            continue
         pieces, clamped = _pieces(each, column, by_name)
         odd = pieces < 0
         bucket = column.piece("other", "omitted")
@@ -118,8 +118,8 @@ def match(cells: Cells, texts: Sequence[str], holds: str) -> Array:
             s.str.to_lowercase().replace_strict(_TRUTHS, default=None) for s in (cells.texts, known)
         ]
         return np.where(found < 0, positions(*spellings), found)
-    if holds != "text":
-        values = (cells.numbers, numbers.values(numbers.plain(known, ".")))
+    if holds != "text" and not np.isnan(own := numbers.values(numbers.plain(known, "."))).all():
+        values = (cells.numbers, own)
         exact = (pl.Series(np.where(abs(v) < 2**53, v, np.nan), nan_to_null=True) for v in values)
         return np.where(found < 0, positions(*exact), found)
     return found

@@ -180,6 +180,11 @@ class Column:
         return [self.name, *([self.anchor.column] if self.anchor else [])]
 
     @property
+    def is_read(self) -> bool:
+        """If not, every row has its one code, whatever the cell."""
+        return self.size > 1 or not (self.formula or self.boxes or self.has_role("missing").all())
+
+    @property
     def pieces(self) -> tuple[Bin | Label, ...]:
         return (*self.bins, *self.labels)
 

@@ -163,7 +163,10 @@ class Ranges(_OfValues):
         return max(self.sets) + 1 if self.sets else len(self.ranges)
 
     def classes(self, table: Table) -> Array:
-        ticks, (lows, highs) = self.values.ticks(table), np.array(self.ranges).T
+        return self.of_ticks(self.values.ticks(table))
+
+    def of_ticks(self, ticks: Array) -> Array:
+        lows, highs = np.array(self.ranges).T
         found = np.searchsorted(lows, ticks, side="right") - 1
         found = np.where(ticks <= highs[found], found, -1)
         return np.append(self.sets, -1)[found] if self.sets else found

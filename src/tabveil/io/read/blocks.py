@@ -35,6 +35,12 @@ class Body:
     written: list[str]
     """The header's row."""
 
+    @property
+    def top(self) -> bytes:
+        """A first line of our own, as Polars would look there for the marks of compressed files."""
+        numbers = map(str, range(len(self.layout.columns)))
+        return f"{self.layout.dialect['separator'].join(numbers)}\n".encode()
+
     def parts(
         self, text: Text, records: Records, indexed: bool
     ) -> Generator[Part, None, list["Span"]]:
@@ -52,7 +58,7 @@ class Body:
             remarks = text.remarks.copy()
             text.remarks.clear()
             if indexed:
-                spans.append(Span(self, start, size, reader, checksum, remarks))
+                spans.append(Span(self, start, text.file.tell(), size, reader, checksum, remarks))
             yield (
                 spans[-1]
                 if indexed and plain
@@ -67,9 +73,9 @@ class Body:
     ) -> tuple[bytes | pl.DataFrame, int]:
         """Plain lines, or with `records` the cells of lines that are not. Also a checksum."""
         if records is None:
-            # A first line of our own, as Polars would look there for the marks of compressed files.
-            top = self.layout.dialect["separator"].join(map(str, range(len(self.layout.columns))))
-            content = f"{top}\n{chunk.replace(self.end, chr(10))}".encode()
+            content = (
+                self.top + (chunk if self.end == "\n" else chunk.replace(self.end, "\n")).encode()
+            )
             return content, zlib.crc32(content)
         lines, width = iter(chunk.split(self.end)[:-1]), records.width
         read = map(records.read, lines, itertools.repeat(itertools.chain(lines, text.lines())))
@@ -104,6 +110,8 @@ class Span(Sparing):
 
     body: Body
     start: int
+    stop: int
+    """Both are as `tell` gives them: counts of bytes, unless the decoder has a state."""
     size: int
     records: Records | None
     """As the first reader was at `start`, if the lines are not plain."""
@@ -112,14 +120,25 @@ class Span(Sparing):
 
     def pick(self, names: Collection[str], keep: Keep | None, others: Collection[str]) -> Table:
         body = self.body
+        return Block(body.layout, body.written, self._content(), self.remarks).pick(names, keep, ())
+
+    def _content(self) -> bytes | pl.DataFrame:
+        body, length = self.body, self.stop - self.start
         with opened(body.path, body.opener, body.dialect, body.end) as text:
+            if self.records is None and self.stop < 2**63 and 0 < length < 5 * self.size:
+                # Most files need no decoding, and the checksum tells whether this is one.
+                text.raw.seek(self.start)
+                lines = text.raw.read(length)
+                plain = body.top + (lines if body.end == "\n" else lines.translate(None, b"\r"))
+                if zlib.crc32(plain) == self.checksum:
+                    return plain
             text.file.seek(self.start)
             if not (chunk := text.take(self.size)):
                 raise changed(body.path)
             content, checksum = body.content(chunk, text, self.records and self.records.twin())
         if checksum != self.checksum:
             raise changed(body.path)
-        return Block(body.layout, body.written, content, self.remarks).pick(names, keep, ())
+        return content
 
 
 def _fitted(row: list[str], width: int, remarks: Remarks) -> list[str]:

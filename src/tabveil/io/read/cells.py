@@ -26,6 +26,7 @@ Keep = Callable[[int], Array]
 BYTES_FOR_A_CELL = 8
 _FEW_TEXTS = 2000
 """Up to here a dictionary is quicker than starting a join."""
+_FEW_LABELS = 100
 
 
 def remark_lines(remarks: Remarks) -> list[str]:
@@ -107,9 +108,14 @@ class Cells:
             both = cls.of(objects.cast(pl.UInt8).cast(pl.String) + column)
             marks = both.texts.str.starts_with("1").to_numpy()
             return cls(both.texts.str.slice(1), both.index, objects=marks)
-        texts = column.unique(maintain_order=True)
-        places = np.arange(len(texts)) if len(texts) == len(column) else positions(column, texts)
-        return cls(texts, places.astype(np.uint32))
+        if len(column) < _FEW_TEXTS:
+            texts = column.unique(maintain_order=True)
+            return cls(texts, positions(column, texts).astype(np.uint32))
+        numbered = column.to_frame("text").with_row_index()
+        firsts = numbered.select(pl.col("index").first().over("text")).to_series().to_numpy()
+        is_first = firsts == np.arange(firsts.size, dtype=firsts.dtype)
+        places = np.cumsum(is_first, dtype=np.uint32) - np.uint32(1)
+        return cls(column.gather(firsts[is_first]), places[firsts])
 
     @classmethod
     def each(cls, texts: pl.Series, decimal: str = ".") -> Self:
@@ -234,6 +240,12 @@ def positions(texts: pl.Series, known: pl.Series) -> Array:
     if len(texts) + len(known) < _FEW_TEXTS:
         places = {text: i for i, text in reversed(list(enumerate(known.to_list())))} | {None: -1}
         return np.array([places.get(text, -1) for text in texts.to_list()], np.int64)
+    if len(known) < _FEW_LABELS:  # Among many distinct texts, few are one of these.
+        labelled = np.full(len(texts), -1)
+        at = texts.is_in(known.implode()).arg_true()
+        if len(at) < len(texts):
+            labelled[at] = positions(texts.gather(at), known)
+            return labelled
     first = known.arg_unique()
     lookup = pl.DataFrame({"text": known.gather(first), "at": first.cast(pl.Int64)})
     found = texts.to_frame("text").join(lookup, on="text", how="left", maintain_order="left")

@@ -2,6 +2,7 @@
 
 import calendar
 import datetime
+import functools
 
 import numpy as np
 import polars as pl
@@ -129,12 +130,19 @@ def checked_seconds(columns: pl.DataFrame) -> Array:
     year, month, day, hour, minute, second, shift, only_time, elapsed = (
         column.fill_null(0).to_numpy() for column in columns
     )
-    first = ((year - 1970) * 12 + month - 1).astype("M8[M]")
-    days = first.astype("M8[D]") + (day - 1)
-    dated = (year > 0) & (month >= 1) & (month <= 12) & (days.astype("M8[M]") == first)
+    starts, place = _month_starts(), year * 12 + month - 1
+    days = starts.take(place, mode="clip") + (day - 1)
+    dated = (year > 0) & (month >= 1) & (month <= 12)
+    dated &= (day >= 1) & (days < starts.take(place + 1, mode="clip"))
     valid = (dated | only_time) & ((hour < 24) | elapsed) & (minute < 60) & (second < 61)
-    total = np.where(dated, days.astype(np.int64), 0) * DAY + hour * 3600 + minute * 60 + second
+    total = np.where(dated, days, 0) * DAY + hour * 3600 + minute * 60 + second
     return np.where(valid, np.clip(total + shift, EARLIEST, LATEST), np.nan)
+
+
+@functools.cache
+def _month_starts() -> Array:
+    """In days since 1970, from the year 0 to just after 9999."""
+    return (np.arange(120_001) - 1970 * 12).astype("M8[M]").astype("M8[D]").astype(np.int64)
 
 
 def seconds_in_format(texts: pl.Series, pattern: str) -> Array:

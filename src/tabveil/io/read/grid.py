@@ -59,7 +59,8 @@ def table_of(
         kept[kept] = keep(int(kept.sum()))
         notes = pl.Series(~kept)
     marks = [None] * grid.width if typed is None else typed.filter(~notes).get_columns()
-    columns = zip(layout.names, grid.filter(~notes), marks, strict=True)
+    grid = grid.filter(~notes) if notes.any() else grid
+    columns = zip(layout.names, grid, marks, strict=True)
     return Table(layout, {n: Cells.of(x, mark) for n, x, mark in columns if n in names}, remarks)
 
 

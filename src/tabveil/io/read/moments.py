@@ -28,7 +28,7 @@ class Moments:
     def __init__(self, texts: pl.Series) -> None:
         is_iso = texts.str.contains(_ISO).fill_null(False).to_numpy()
         self._count, self._iso = len(texts), np.flatnonzero(is_iso)
-        self._stamps = texts.gather(self._iso).to_frame("text")
+        self._stamps = (texts if is_iso.all() else texts.gather(self._iso)).to_frame("text")
         rest = np.flatnonzero(~is_iso)
         self._others = rest[dates.may_be_moment(texts.gather(rest))]
         self._other_texts = texts.gather(self._others)

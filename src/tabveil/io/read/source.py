@@ -98,6 +98,10 @@ class Source:
     def tables(self) -> Iterator[Table]:
         return self.map(lambda table: table)
 
+    def takes_a_pass(self, names: Sequence[str]) -> bool:
+        """Whether `summands` may have to read the file for these columns."""
+        return self.table is None and (len(names) > 1 or names[0] in self.value_counts.partial)
+
     def summands(self, job: Callable[[Table], T], names: Sequence[str]) -> Iterator[T]:
         """As `map`, for a job that heeds the rows' weights and not their order."""
         name, *others = names

@@ -23,7 +23,11 @@ class PrivateAsker:
     """For each thresholded question."""
     purpose: str
     stride: int = 1
-    """Above 1, it asks only for histograms and relations, of a sample that stands for all rows."""
+    """Above 1, a sample stands for all rows, except in a `total` or a `variety`."""
+
+    def expect(self, questions: Sequence[Histogram]) -> None:
+        if self.stride == 1:
+            self.curator.expect(questions)
 
     def histogram(self, question: Histogram, part: float) -> Answer:
         counts = self.curator.histogram(question, self.rho * part, self.purpose, self.stride)
@@ -35,9 +39,13 @@ class PrivateAsker:
         return self.curator.total(question, whole, self.rho * part, self.purpose) / _SCORE_STEPS
 
     def frequent(self, question: Keys | Unlisted, part: float) -> dict[str, int]:
-        return self.curator.frequent(question, self.rho * part, self.delta, self.purpose)
+        rho, stride = self.rho * part, self.stride
+        found = self.curator.frequent(question, rho, self.delta, self.purpose, stride)
+        return {key: count * stride for key, count in found.items()}
 
     def variety(self, question: Keys, most: float, part: float) -> int:
+        # With one share of the keys for all crowded columns, one pass serves them.
+        most = self.curator.noisy_rows if self.stride > 1 else most
         return self.curator.variety(question, most, self.rho * part, self.purpose)
 
     def sigma(self, part: float) -> float:

@@ -10,11 +10,14 @@ from dataclasses import replace
 import numpy as np
 
 from tabveil.columns.asking import Answer
+from tabveil.columns.encode.codes import values_of
 from tabveil.columns.encode.column import Column
+from tabveil.columns.encode.questions import Ranges
 from tabveil.columns.encode.relations import Among, FirstAmong
 from tabveil.measurements.evidence import Evidence
 from tabveil.runtime.arrays import Array
 from tabveil.synth.discover.asking import PrivateAsker
+from tabveil.synth.discover.crowding import Crowding
 from tabveil.synth.discover.spares import SURE, Part, parts_of
 
 _RARE, _ALL_RARE = 0.025, 0.12
@@ -40,6 +43,7 @@ def confirmed(
     doubts: Iterable[tuple[Part, Answer]],
     rows: float,
     asker: PrivateAsker,
+    crowding: Crowding,
 ) -> dict[str, list[Part]]:
     """For each column, the parts of the codes that were counted again, with their rows.
 
@@ -100,7 +104,7 @@ def confirmed(
             if part.among and not (part.ranges and key in counted_before)
         ]
         if asked:
-            counted = _count([among for *_, among in asked], rows, asker.scaled(share))
+            counted = _count([among for *_, among in asked], rows, asker.scaled(share), crowding)
             for (key, i, _), *pair in zip(asked, *counted, strict=True):
                 again[key][i] = pair
     found: dict[str, list[Part]] = {column.name: [] for column in columns}
@@ -116,8 +120,17 @@ def _whole(column: Column, code: int) -> Part:
     return Part(code, among, _KEPT if ranges else -np.inf, ranges)
 
 
-def _count(sets: list[Among], rows: float, asker: PrivateAsker) -> tuple[Array, Array]:
+def _count(
+    sets: list[Among], rows: float, asker: PrivateAsker, crowding: Crowding
+) -> tuple[Array, Array]:
     """Each set's rows, and their deviation."""
+    first, *others = sets
+    if first.column.name in crowding.names and not (others or first.pieces):
+        # The few rows beyond an edge are among those that were counted for the column's shape.
+        question = Ranges(values_of(first.column, {}), first.ranges, (0,) * len(first.ranges))
+        answer = asker.histogram(question, 1)
+        return answer.counts.astype(float), np.array([answer.sigma])
+    asker = crowding.about(asker, *(among.column.name for among in sets))
     if len({among.column.name for among in sets}) == 1:
         answer = asker.histogram(FirstAmong(tuple(sets)), 1)
         return answer.counts.astype(float), np.full(len(sets), answer.sigma)

@@ -78,14 +78,17 @@ def refine(curator: Curator, found: Discovery, evidence: Evidence, allowance: Al
     shaped = [c.name for c in columns.values() if c.name in found.sketches and shapes.has_shape(c)]
     left = curator.accountant.rho_left - allowance.rare - allowance.spares
     asker = PrivateAsker(curator, min(allowance.tops, left / 2), 0, "shapes")
-    heaps = top_codes.heaps_of([columns[name] for name in shaped], total, asker)
+    heaps = top_codes.heaps_of([columns[name] for name in shaped], total, asker, found.crowding)
     learnt = [c for c in columns.values() if c.name in found.sketches and not c.formula]
     counts = {c.name: rare.counts_of(excerpts[c.name], places[c.name]) for c in learnt}
     grids = shapes.Shapes(heaps, found, excerpts, total)
     for_shapes = curator.accountant.rho_left - allowance.rare - allowance.spares
+    if found.stride(curator) > 1:
+        beyond = (x for column in learnt for x in spares.questions(column, columns))
+        curator.expect([*grids.questions(), *beyond])
     outside = grids.count(PrivateAsker(curator, for_shapes, 0, "shapes"))
     asker = PrivateAsker(curator, allowance.rare, found.delta, "rare values")
-    parts = rare.confirmed(learnt, counts, outside, grids.doubts(), total, asker)
+    parts = rare.confirmed(learnt, counts, outside, grids.doubts(), total, asker, found.crowding)
     grids.settle(parts)
     parts = {name: [x for x in own if x.code >= 0] for name, own in parts.items()}
     wide = sum(any(part.is_wide for part in x) for x in parts.values())
@@ -99,7 +102,9 @@ def refine(curator: Curator, found: Discovery, evidence: Evidence, allowance: Al
             rows[name][part.code] = rows[name].get(part.code, 0) + part.rows
         if column.spare is not None:
             own = [part for part in parts[name] if part.code == column.spare]
-            columns[name], note = spares.split(column, columns, sketch, own, total, asker)
+            columns[name], note = spares.split(
+                column, columns, sketch, own, total, asker, found.crowding
+            )
             found.notes[name] += note
     asker = PrivateAsker(curator, curator.accountant.rho_left, 0, "shapes")
     for column, fitted in grids.finish(asker):

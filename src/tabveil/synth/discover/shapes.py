@@ -49,6 +49,10 @@ class Shapes:
         self._shapes = [_Shape(found.columns[x], heaps[x], found, evidence[x]) for x in heaps]
         self._found, self._rows = found, rows
 
+    def questions(self) -> list[Ranges]:
+        """Those that are asked later have no other ends."""
+        return [shape.finest for shape in self._shapes]
+
     def count(self, asker: PrivateAsker) -> dict[str, Answer]:
         """The same histograms count each spare code's ranges, for nothing. Returns those."""
         needs = np.array([max(x.density.rows.sum(), self._rows / 10) ** -0.5 for x in self._shapes])
@@ -95,6 +99,11 @@ class _Shape:
         self._sigma = 0.0
         self._beyond: dict[int, Array] = {}
         self._empty, self._held = np.zeros((2, density.rows.size), bool)
+
+    @property
+    def finest(self) -> Ranges:
+        outside = (ends for part in self._outside for ends in part.ranges)
+        return Ranges(self._values, tuple(sorted([*self._ranges, *outside])))
 
     def count(self, asker: PrivateAsker) -> Array:
         """Returns the rows in each of the spare code's parts that has ranges."""

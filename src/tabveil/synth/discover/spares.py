@@ -14,6 +14,7 @@ from tabveil.columns.encode.relations import Among
 from tabveil.columns.forms import Sketch
 from tabveil.runtime.arrays import Array
 from tabveil.synth.discover.asking import PrivateAsker
+from tabveil.synth.discover.crowding import Crowding
 from tabveil.synth.discover.grouping import FILLER
 
 SURE = 3.4
@@ -86,19 +87,21 @@ def split(
     parts: Sequence[Part],
     total: float,
     asker: PrivateAsker,
+    crowding: Crowding,
 ) -> tuple[Column, str]:
     """The code holds `parts`, of `total` rows. Also returns what to add to the column's note."""
     rows, spare = sum(part.rows for part in parts), column.spare
     assert spare is not None
     if not rows:
         return _unused(column, spare, sketch), ""
-    asker = asker.with_noise(rows / 60)
     if not column.bins:
+        asker = crowding.about(asker, column.name).with_noise(rows / 60)
         return _labels(column, spare, sketch, rows, total, asker)
     bins = [b for b in column.bins if b.code != spare]
     wide = [part for part in parts if part.is_wide]
     bins += [Bin(*x.ranges[0], spare, x.rows) for x in parts if x.ranges and not x.is_wide]
-    bins += _numbers(column, columns, wide, asker) if wide else ()
+    crowded = column.name in crowding.names
+    bins += _numbers(column, columns, wide, asker.with_noise(rows / 60), crowded) if wide else ()
     blanks = sum(part.rows for part in parts if not part.ranges)
     labels = [x if x.code != spare else replace(x, weight=blanks) for x in column.labels]
     return replace(
@@ -155,14 +158,34 @@ def _counterparts(column: Column) -> tuple[str, ...]:
     )
 
 
+def questions(column: Column, columns: Mapping[str, Column]) -> Iterator[Ranges]:
+    """The ranges that `split` may count, unless it first finds frequent values in them."""
+    if column.spare is not None and column.bins:
+        wide = (part for part in parts_of(column) if replace(part, rows=1).is_wide)
+        if ranges := sorted(
+            x[:2] for part in wide for x in _cells(column, part, _stand_ins(column))
+        ):
+            yield Ranges(values_of(column, columns), tuple(ranges))
+
+
+def _stand_ins(column: Column) -> set[float]:
+    if column.notation.temporal or column.anchor:
+        return set()
+    return {float(round(x / column.notation.step)) for x in _STAND_INS}
+
+
 def _numbers(
-    column: Column, columns: Mapping[str, Column], parts: Sequence[Part], asker: PrivateAsker
+    column: Column,
+    columns: Mapping[str, Column],
+    parts: Sequence[Part],
+    asker: PrivateAsker,
+    crowded: bool,
 ) -> Iterator[Bin]:
     """Cells that stand out get their counts. The other rows of a part thin out with distance."""
-    values, step, points = values_of(column, columns), column.notation.step, set[float]()
-    if not column.notation.temporal and not column.anchor:
-        points = {float(round(x / step)) for x in _STAND_INS}
-    exact = sum(part.rows for part in parts) > 8 * asker.sigma(0.4) and not column.anchor
+    values, points = values_of(column, columns), _stand_ins(column)
+    exact = sum(part.rows for part in parts) > 8 * asker.sigma(0.4) and not (
+        column.anchor or crowded
+    )
     if exact:
         within = tuple(sorted(ends for part in parts for ends in part.ranges))
         keys = asker.frequent(Keys(column.name, values, within=within), 0.4)

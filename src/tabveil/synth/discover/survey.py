@@ -20,9 +20,11 @@ from tabveil.columns.forms import Sketch
 from tabveil.columns.schema import Schema
 from tabveil.io.read.cells import Storage
 from tabveil.privacy.curator import Curator
+from tabveil.runtime import limits
 from tabveil.runtime.progress import Progress
 from tabveil.synth.discover import categories, lists, quantities, reading
 from tabveil.synth.discover.asking import PrivateAsker
+from tabveil.synth.discover.crowding import Crowding
 from tabveil.synth.discover.grouping import Resolution
 
 T = TypeVar("T")
@@ -43,6 +45,8 @@ _SAMPLED_CELLS = 6_000_000
 """Half of the cells past which a file is read in parts."""
 _SAMPLED_ROWS = 45_000
 """Times the noise of all of rho. That is 300,000 at ε = 1, and more would show no more logic."""
+_LEAST_SAMPLE = 150
+"""Times the noise of a column's look at its values. One in 25 rows would then be seen."""
 
 
 @dataclass(frozen=True)
@@ -101,12 +105,18 @@ class Discovery:
     ruled_out: float = 0.0
     """About how many real rows break what was found."""
     resolution: Resolution = field(default_factory=Resolution)
+    crowding: Crowding = field(default_factory=Crowding)
 
     def stride(self, curator: Curator) -> int:
         """Questions about several columns of a large table count one row in so many."""
-        most = _SAMPLED_CELLS / len(self.notes)
+        most = _SAMPLED_CELLS / max(len(self.notes), limits.NARROWEST)
         wanted = _SAMPLED_ROWS * max(curator.sigma(curator.accountant.budget.rho), 1)
         return math.ceil(self.rows / min(most, wanted)) if 2 * most < self.rows < math.inf else 1
+
+    @property
+    def fewest_rows(self) -> float:
+        """That any column is learnt from."""
+        return self.rows / self.crowding.stride if self.crowding.names else self.rows
 
     def add(self, columns: Sequence[Column]) -> bool:
         """Unless a new name among them is already a column's."""
@@ -116,22 +126,23 @@ class Discovery:
 
 
 def survey(curator: Curator, brief: Brief, progress: Progress) -> Discovery:
-    found, rho = Discovery(), curator.accountant.rho_left
+    found = Discovery(notes={storage.name: "" for storage in brief.storage})
+    rho = curator.accountant.rho_left
     count = rho * _COUNT_SHARE
     if brief.open:
         found.rows = max(curator.count(count), curator.sigma(count))
+        found.crowding = _crowding(curator, brief, found)
     if brief.marked:
         # Enough to see a column that one row in ten fills, at `SURE` deviations.
-        wanted = len(brief.marked) * (curator.sigma(1) / (found.rows / 40)) ** 2
+        wanted = len(brief.marked) * (curator.sigma(1) / (found.fewest_rows / 40)) ** 2
         asker = PrivateAsker(curator, float(np.clip(wanted, count, rho * _MARK_SHARE)), 0, "types")
-        curator.read_with(reading.decimal_mark(brief.marked, brief.separator or "", asker))
+        separator = brief.separator or ""
+        curator.read_with(reading.decimal_mark(brief.marked, separator, asker, found.crowding))
     specs = dict(brief.schema.columns)
     names = [s.name for s in brief.storage if s.name in specs and specs[s.name].is_full]
-    for name in (
-        gapless := [x for x in names if specs[x].missing is None and not specs[x].derived]
-    ):
-        asker = PrivateAsker(curator, count / len(gapless), 0, "blanks")
-        specs[name] = reading.with_blanks(name, specs[name], asker)
+    gapless = {x: specs[x] for x in names if specs[x].missing is None and not specs[x].derived}
+    specs |= reading.with_blanks(gapless, PrivateAsker(curator, count, 0, "blanks"))
+    for name in gapless:
         if specs[name].missing:
             found.warnings.append(
                 f"Column {name!r} has blanks that the schema does not declare. They are released "
@@ -151,6 +162,15 @@ def survey(curator: Curator, brief: Brief, progress: Progress) -> Discovery:
     return found
 
 
+def _crowding(curator: Curator, brief: Brief, found: Discovery) -> Crowding:
+    """Unless the table is short, or the noise would leave too little to be seen in its sample."""
+    stride, share = found.stride(curator), _MOST_SHARE * _KEYS / len(brief.storage)
+    sigma = curator.sigma(curator.accountant.rho_left * share)
+    if stride == 1 or found.rows / stride < _LEAST_SAMPLE * sigma:
+        return Crowding()
+    return Crowding.of(curator, [storage.name for storage in brief.open], stride)
+
+
 class _Survey:
     def __init__(
         self, curator: Curator, brief: Brief, found: Discovery, progress: Progress
@@ -159,7 +179,7 @@ class _Survey:
         self._rows, self._progress = found.rows, progress
         rho, width, count = curator.accountant.rho_left, len(brief.storage), len(brief.open)
         # Enough that a value in one row of sixty passes the threshold, which is near 6 sigma.
-        wanted = (curator.sigma(1) / (self._rows / 350)) ** 2 / _KEYS
+        wanted = (curator.sigma(1) / (found.fewest_rows / 350)) ** 2 / _KEYS
         share = float(np.clip(wanted * width / rho, _LEAST_SHARE, _MOST_SHARE))
         found.allowance = share * rho / width
         self._shortfall = float(np.clip(wanted * width / rho / _MOST_SHARE, 1, 3))
@@ -176,7 +196,7 @@ class _Survey:
                 s,
                 brief.schema.spec(s.name),
                 self._rows,
-                asker,
+                found.crowding.about(asker, s.name),
                 brief.date_order,
                 s.name in brief.ruled,
             )
@@ -189,7 +209,8 @@ class _Survey:
         for column in numeric:
             column.blank = blank if column.storage.family == "free" else ""
         for column in filter(quantities.has_unspelled_gaps, numeric):
-            column.blank = quantities.usual_blank(column, self._asker(_BLANKS, "types"))
+            asker = self._about(column, self._asker(_BLANKS, "types"))
+            column.blank = quantities.usual_blank(column, asker)
         needs = [self._need(column) for column in numeric]
         part = _RANGES * min(self._shortfall, 1.5)
         for column, asker in self._shared(numeric, needs, part, "ranges", 3):
@@ -206,7 +227,7 @@ class _Survey:
                     column.storage, column.spec, column.notation
                 )
             elif column.spec.values is not None:
-                asker = self._asker(1.5, "long lists")
+                asker = self._about(column, self._asker(1.5, "long lists"))
                 listed = categories.long_list(column, asker, self._rows, found.resolution.light)
                 self._keep(
                     column, listed, "category, as declared; rare values are modelled in pools"
@@ -218,7 +239,11 @@ class _Survey:
 
     def _find_values(self, columns: list[Sketch]) -> None:
         asker = self._asker(_WHOLE, "frequent values")
-        columns = [c for c in columns if not quantities.are_small_numbers(c, self._rows, asker)]
+        columns = [
+            c
+            for c in columns
+            if not quantities.are_small_numbers(c, self._rows, self._about(c, asker))
+        ]
         scarcities = [self._scarcity(column.present) for column in columns]
         for column, asker in self._shared(columns, scarcities, _KEYS, "frequent values", 1):
             self._find_keys(
@@ -231,7 +256,8 @@ class _Survey:
             c for c in columns if c.separator and c.rest and c.rest.counts[0] > self._rows / 20
         ]
         for column in listing:
-            asker = self._with(_FOR_LISTS / len(listing)).with_noise(self._rows / 3000)
+            asker = self._about(column, self._with(_FOR_LISTS / len(listing)))
+            asker = asker.with_noise(self._rows / 3000)
             if (made := lists.as_boxes(column, asker)) and self._found.add(made):
                 self._found.notes[column.name] = f"list of {len(made) - 1} boxes"
                 columns.remove(column)
@@ -256,7 +282,7 @@ class _Survey:
         shares = np.minimum(_WORTH * np.array(stakes), _FOR_LAST_LOOKS)
         shares *= min(1, _FOR_LAST_LOOKS / max(shares.sum(), 1e-9))
         for column, share in zip(columns, shares, strict=True):
-            asker = self._with(float(share))
+            asker = self._about(column, self._with(float(share)))
             if column.rest and asker.sigma(0.25) < 0.85 * column.rest.sigma:
                 self._find_keys(column, asker.with_noise(column.rest.sigma / 6))
 
@@ -266,6 +292,9 @@ class _Survey:
 
     def _asker(self, part: float, purpose: str) -> PrivateAsker:
         return PrivateAsker(self._curator, self._found.allowance * part, self._found.delta, purpose)
+
+    def _about(self, column: Sketch, asker: PrivateAsker) -> PrivateAsker:
+        return self._found.crowding.about(asker, column.name)
 
     def _counted(self, items: Sequence[T], stage: int) -> Iterator[T]:
         for done, item in enumerate(items, 1):
@@ -277,7 +306,8 @@ class _Survey:
     ) -> Iterator[tuple[Sketch, PrivateAsker]]:
         """`part` of an allowance for each column, shared out again by `weights`."""
         for column, weight in zip(self._counted(columns, stage), weights, strict=True):
-            yield column, self._asker(part * weight * len(weights) / sum(weights), purpose)
+            asker = self._asker(part * weight * len(weights) / sum(weights), purpose)
+            yield column, self._about(column, asker)
 
     def _scarcity(self, rows: float) -> float:
         """A column that few rows fill needs less noise to be seen at all."""

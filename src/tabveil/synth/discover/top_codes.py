@@ -12,6 +12,7 @@ import numpy as np
 from tabveil.columns.encode.column import Bin, Column
 from tabveil.columns.encode.relations import Among, FirstAmong
 from tabveil.synth.discover.asking import PrivateAsker
+from tabveil.synth.discover.crowding import Crowding
 from tabveil.synth.discover.grouping import FILLER
 from tabveil.synth.discover.rare import ALONE
 
@@ -28,7 +29,9 @@ Heaps = dict[float, float]
 """The rows at each tick."""
 
 
-def heaps_of(columns: Sequence[Column], rows: float, asker: PrivateAsker) -> dict[str, Heaps]:
+def heaps_of(
+    columns: Sequence[Column], rows: float, asker: PrivateAsker, crowding: Crowding
+) -> dict[str, Heaps]:
     tried = [
         candidates for column in columns if asker.rho > 0 and (candidates := _candidates(column))
     ]
@@ -38,7 +41,8 @@ def heaps_of(columns: Sequence[Column], rows: float, asker: PrivateAsker) -> dic
     for first in range(groups):
         # A row counts for its first set alone, so those that should have few rows go first.
         group = sorted(itertools.chain(*tried[first::groups]), key=lambda pair: pair[0])
-        answer = asker.histogram(FirstAmong(tuple(among for _, among in group)), 1 / groups)
+        question = FirstAmong(tuple(among for _, among in group))
+        answer = crowding.about(asker, *question.columns).histogram(question, 1 / groups)
         for (usual, among), count in zip(group, answer.counts.tolist(), strict=True):
             if count > max(usual + _SURE * answer.sigma, _TALL * usual):
                 found[among.column.name][among.ranges[0][0]] = count
