@@ -1,5 +1,6 @@
 """The commands `synth`, `sample` and `schema`."""
 
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -27,6 +28,16 @@ Output = Annotated[
     ),
 ]
 Rows = Annotated[int | None, _file("Rows to write. By default, about as many as the input.", "N")]
+
+
+def _compiling(method: str) -> AbstractContextManager[None]:
+    """On a first run, another core compiles while the libraries load and the file is read."""
+    from tabveil.runtime.compiled import compiling_beside
+    from tabveil.runtime.executor import cores
+    from tabveil.synth.generate.mixture import warm
+
+    is_due = method == "auto" and cores() > 1 and warm.is_due()
+    return compiling_beside(warm.__name__) if is_due else nullcontext()
 
 
 @flags.with_file_flags
@@ -70,7 +81,7 @@ def synth(
     if cap_delta is not None and cap is None:
         raise TabveilError("--cap-delta goes with --cap. Give both.")
     terminal = Terminal(quiet)
-    with terminal.working():
+    with terminal.working(), _compiling(method):
         release = tabveil.synthesize(
             data,
             epsilon,

@@ -58,19 +58,27 @@ def _is_number(value: object) -> bool:
 
 @functools.cache
 def rho_of(epsilon: float, delta: float) -> float:
-    """The largest rho that OpenDP converts to at most `epsilon` at `delta`, by bisection."""
+    """The largest rho that OpenDP converts to at most `epsilon` at `delta`, by false position."""
     # Bun and Steinke's closed form, rho + 2 √(rho ln(1/δ)), is valid but loose.
     log = -math.log(delta)
     low = (epsilon / (math.sqrt(log + epsilon) + math.sqrt(log))) ** 2 * (1 - 1e-9)
     high = 4 * low
     if epsilon > 1000:  # The two agree closely here, and OpenDP's arithmetic overflows further on.
         return low
+    under, over = (epsilon_of(rho, delta) - epsilon for rho in (low, high))
+    if over <= 0:
+        return high
+    was_over = None
     for _ in range(30):
-        middle = (low + high) / 2
-        if epsilon_of(middle, delta) <= epsilon:
-            low = middle
+        middle = low + (high - low) * under / (under - over)
+        # Where one end stays put, it counts for less each time: the Illinois rule.
+        if (excess := epsilon_of(middle, delta) - epsilon) > 0:
+            high, over, under = middle, excess, under / (1 + (was_over is True))
+        elif excess > -1e-10 * epsilon:
+            return middle
         else:
-            high = middle
+            low, under, over = middle, excess, over / (1 + (was_over is False))
+        was_over = excess > 0
     return low
 
 

@@ -26,13 +26,14 @@ def marginals(queries: Sequence[Query], codes: Array) -> Array:
     A row falls in one cell of each marginal, so it moves that by 1 in both L1 and L2.
     """
     counts, start = np.zeros(sum(map(cells_of, queries)), np.uint32), 0
+    run = np.empty(_RUN, np.uint32)
     for query in queries:
         cells = counts[start : start + cells_of(query)]
         columns = [codes[view.column] for view in (query * 3)[:3]]
         if all(view.is_whole for view in query):
             strides = np.zeros(3, np.uint32)
             strides[: len(query)] = strides_of(query)
-            _count(*columns, strides, cells)
+            _count(*columns, strides, run, cells)
         else:
             offsets = np.zeros((3, 256), np.uint32)
             for axis, moves in enumerate(offsets_of(query)):
@@ -75,14 +76,14 @@ def _embed(codes: Array, embedding: Embedding) -> Array:
 
 
 @kernel
-def _count(first: Array, second: Array, third: Array, strides: Array, counts: Array) -> None:
-    cells, (x, y, z) = np.empty(_RUN, np.uint32), strides
-    for start in range(0, first.size, _RUN):
-        run = slice(start, start + _RUN)
-        a, b, c = first[run], second[run], third[run]
-        for i in range(a.size):
-            cells[i] = a[i] * x + b[i] * y + c[i] * z
-        for i in range(a.size):
+def _count(a: Array, b: Array, c: Array, strides: Array, cells: Array, counts: Array) -> None:
+    x, y, z = strides[0], strides[1], strides[2]
+    for start in range(0, a.size, _RUN):
+        length = _RUN if start + _RUN < a.size else a.size - start
+        for i in range(length):
+            row = np.uint64(start + i)
+            cells[i] = a[row] * x + b[row] * y + c[row] * z
+        for i in range(length):
             counts[cells[i]] += np.uint32(1)
 
 

@@ -1,5 +1,6 @@
 """Exact, unseeded integer noise from OpenDP, and the scales that a cost pays for."""
 
+import functools
 import math
 from dataclasses import dataclass
 from statistics import NormalDist
@@ -9,9 +10,9 @@ import numpy as np
 from opendp import combinators, domains, measurements, measures, metrics, mod
 
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.executor import Threads, cores
+from tabveil.runtime.executor import cores, each_on_a_thread
 
-_DRAWS_FOR_A_THREAD = 300
+_DRAWS_FOR_A_THREAD = 40
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,8 @@ class ExactNoise:
         _check(mechanism.map(float(calibration.sensitivity)), calibration)
         threads = min(1 + exact.size // _DRAWS_FOR_A_THREAD, cores())
         parts = [np.array(part, dtype=np.int64) for part in np.array_split(exact, threads)]
-        return np.concatenate([np.array(x, np.int64) for x in Threads().map(mechanism, parts)])
+        noisy = each_on_a_thread(lambda i: np.array(mechanism(parts[i]), np.int64), threads)
+        return np.concatenate(noisy)
 
     def best(self, scores: Array, calibration: Calibration) -> int:
         mechanism = measurements.make_noisy_max(
@@ -104,11 +106,13 @@ def epsilon_of(rho: float, delta: float) -> float:
     return float(combinators.make_zCDP_to_approxDP(mechanism).map(1.0).epsilon(delta))
 
 
+@functools.cache
 def _integers() -> Any:
     mod.enable_features("contrib")
     return domains.vector_domain(domains.atom_domain(T="i64"))
 
 
+@functools.lru_cache(16)
 def _gaussian(scale: float) -> Any:
     return measurements.make_gaussian(_integers(), metrics.l2_distance(T="f64"), scale)
 

@@ -2,15 +2,19 @@
 
 import contextlib
 import functools
+import inspect
+import subprocess
+import sys
 import threading
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
 import numba
 
 from tabveil.runtime.environment import check_process
 
-_OPTIONS = {"fastmath": True, "error_model": "numpy", "nogil": True}
+_OPTIONS = {"fastmath": True, "error_model": "numpy", "nogil": True, "no_cfunc_wrapper": True}
 _IN_USE = threading.RLock()
 
 Kernel = Callable[..., Any]
@@ -44,6 +48,30 @@ def _compiled(function: Kernel, parallel: Any) -> Kernel:
         return numba.njit(cache=True, parallel=parallel, **_OPTIONS)(function)
     except RuntimeError:
         return numba.njit(parallel=parallel, **_OPTIONS)(function)
+
+
+def is_cached(compiled: Any) -> bool:
+    """Whether a kernel need not be compiled. Also true if there is no cache to put it in."""
+    if (folder := compiled.stats.cache_path) is None:
+        return True
+    source, python = Path(inspect.getfile(compiled.py_func)), sys.version_info
+    pattern = f"{source.stem}.{compiled.__name__}-*.py{python.major}{python.minor}*.nbi"
+    return any(x.stat().st_mtime >= source.stat().st_mtime for x in Path(folder).glob(pattern))
+
+
+@contextlib.contextmanager
+def compiling_beside(module: str) -> Iterator[None]:
+    """Run a module that fills the cache, in another process, as compiling holds Python's lock.
+
+    Nothing waits for it: a kernel that is not in the cache in time is compiled here as usual.
+    """
+    nothing = subprocess.DEVNULL
+    command = [sys.executable, "-P", "-m", module]
+    with subprocess.Popen(command, stdin=nothing, stdout=nothing, stderr=nothing) as helper:
+        try:
+            yield
+        finally:
+            helper.terminate()
 
 
 @functools.cache

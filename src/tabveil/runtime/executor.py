@@ -1,5 +1,6 @@
 """Where the parts of a table are read and counted: in this process, or on a cluster."""
 
+import functools
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -35,6 +36,17 @@ class Threads:
 
     def all_have(self, path: Path) -> bool:
         return True
+
+
+def each_on_a_thread(job: Callable[..., T], count: int, *arguments: Any) -> list[T]:
+    """`job(i, *arguments)` for each i below `count`. The threads are kept, so it starts quickly."""
+    others = [_kept_threads().submit(job, i, *arguments) for i in range(1, count)]
+    return [job(0, *arguments), *(future.result() for future in others)]
+
+
+@functools.cache
+def _kept_threads() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(_MOST_THREADS)
 
 
 def cores() -> int:

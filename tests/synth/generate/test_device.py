@@ -48,7 +48,7 @@ def on_both(stand_in, monkeypatch):
     def run(function):
         expected = function()
         with monkeypatch.context() as patch, on_device("gpu"):
-            patch.delattr(kernels, "update")
+            patch.delattr(kernels, "descend")
             patch.delattr(descent, "_step")
             return expected, function()
 

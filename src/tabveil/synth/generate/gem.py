@@ -16,6 +16,7 @@ from tabveil.measurements.evidence import Evidence
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.compiled import all_cores
 from tabveil.runtime.progress import Progress
+from tabveil.synth.generate.mixture.lanes import Lanes
 from tabveil.synth.generate.mixture.losses import MarginalLoss
 from tabveil.synth.generate.mixture.model import Mixture
 from tabveil.synth.generate.model import SteppedFitter
@@ -45,10 +46,11 @@ class GemFitter(SteppedFitter):
         domain, loss = self._evidence.domain, MarginalLoss(self._evidence, ())
         moments = jax.jit(_ADAM.init)(self._layers)
         shares, backward = _forward(domain.sizes, self._layers, self._noise)
-        with all_cores():
+        with all_cores() as threads:
+            lanes = Lanes(loss, None, _BATCH, threads)
             for step in range(1, steps + 1):
                 rate = _RATE * min(1, step / 10, 2 * (1 - (step - 1) / steps))
-                gradient = loss.gradient(np.asarray(shares))
+                gradient = lanes.gradient(np.asarray(shares))
                 self._layers, moments = _step(self._layers, moments, backward, gradient, F(rate))
                 shares, backward = _forward(domain.sizes, self._layers, self._noise)
                 progress("Fitting", step / steps)

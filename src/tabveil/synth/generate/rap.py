@@ -11,6 +11,7 @@ from tabveil.runtime.adam import Adam, adam_step
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.compiled import all_cores, kernel
 from tabveil.runtime.progress import Progress
+from tabveil.synth.generate.mixture.lanes import Lanes
 from tabveil.synth.generate.mixture.losses import MarginalLoss
 from tabveil.synth.generate.mixture.model import Mixture
 from tabveil.synth.generate.model import SteppedFitter
@@ -34,9 +35,10 @@ class RapFitter(SteppedFitter):
     def advance(self, steps: int, progress: Progress) -> Mixture:
         domain, loss = self._evidence.domain, MarginalLoss(self._evidence, ())
         state = np.stack([self._shares, *np.zeros((2, *self._shares.shape), F)])
-        with all_cores():
+        with all_cores() as threads:
+            lanes = Lanes(loss, None, _ROWS, threads)
             for step in range(1, steps + 1):
-                gradient = loss.gradient(state[0])
+                gradient = lanes.gradient(state[0])
                 rate = _RATE * min(1, 2 * (1 - (step - 1) / steps)) / (1 - 0.9**step)
                 for start, end in zip(domain.starts, domain.starts[1:], strict=False):
                     column = (x[start:end] for x in (*state, gradient))

@@ -43,12 +43,13 @@ class DeviceLoss(NamedTuple):
 def lay_out(
     loss: MarginalLoss, moments: MomentLoss | None, pull: float, smooth: float
 ) -> DeviceLoss:
-    starts, ends, ordered = loss.columns[np.argsort(loss.columns[:, 0]), :3].T
+    starts, ends, ordered = loss.columns[:, :3].T
     owners = np.repeat(np.arange(starts.size), ends - starts)
     has_next = np.arange(owners.size) + 1 < (starts + ordered)[owners]
     return DeviceLoss(
         tiles_of(loss),
-        moments and moments._replace(powers=moments.powers.toarray()),
+        moments
+        and moments._replace(powers=(dense := moments.powers.toarray()), transposed=dense.T),
         np.eye(starts.size, dtype=F)[:, owners],
         owners,
         loss.merges.T,

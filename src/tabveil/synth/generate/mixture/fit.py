@@ -12,8 +12,8 @@ from tabveil.runtime.compiled import all_cores
 from tabveil.runtime.device import is_accelerated
 from tabveil.runtime.progress import Progress, quiet
 from tabveil.synth.generate.by_column import by_column
-from tabveil.synth.generate.mixture import kernels
 from tabveil.synth.generate.mixture.independent import independent
+from tabveil.synth.generate.mixture.lanes import Lanes
 from tabveil.synth.generate.mixture.losses import MarginalLoss, MomentLoss
 from tabveil.synth.generate.mixture.model import Mixture
 
@@ -113,26 +113,16 @@ class MixtureFitter:
     ) -> Array:
         settings, state, mass = self._settings, self._state, self._mass
         with all_cores() as threads:
-            table = np.ones((loss.height, state.shape[2]), F)
-            lanes = np.zeros((min(threads, 8), loss.height + 1, state.shape[2]), F)
-            for start, end, _, first, last in loss.columns:
-                kernels.spread(state[0], start, end, loss.merges[first:last], table)
+            lanes = Lanes(loss, moments, state.shape[2], threads)
+            lanes.spread(state[0])
             for step, (pace, correction) in enumerate(_paces(steps), 1):
-                weights = self._weights()
-                kernels.marginal_gradients(
-                    loss.terms, loss.targets, loss.precisions, table, weights, lanes
-                )
-                if moments:
-                    in_rows, in_weights = moments.gradients(table[: state.shape[1] + 1], weights)
-                    lanes[0, : len(in_rows)] += in_rows
-                    lanes[0, -1] += in_weights
-                in_weights = lanes[:, -1].sum(axis=0)
+                in_weights = lanes.weigh(weights := self._weights())
                 in_mass = in_weights - in_weights @ weights + settings.pull * mass[0]
                 mass[:] = adam_step(Adam(floor=0), mass, in_mass, _WEIGHT_RATE * pace, correction)
                 numbers = np.array([_RATE * pace, correction, settings.pull, settings.smooth], F)
-                kernels.update(state, table, weights, lanes, loss.columns, loss.merges, numbers)
+                lanes.descend(state, weights, numbers)
                 progress("Fitting", step / steps)
-        return table[: state.shape[1]].copy()
+        return lanes.shares.copy()
 
     def _weights(self) -> Array:
         weights = np.exp(np.maximum(self._mass[0] - self._mass[0].max(), -20))

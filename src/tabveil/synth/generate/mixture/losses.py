@@ -4,14 +4,12 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import Any, NamedTuple
 
-import numba
 import numpy as np
 from scipy import sparse
 
 from tabveil.measurements.evidence import Evidence, Moments, StructuralZeros
 from tabveil.measurements.queries import Query, View, cells_of
 from tabveil.runtime.arrays import Array
-from tabveil.synth.generate.mixture import kernels
 
 F = np.float32
 _LEAST_NOISE = 1e-6
@@ -56,21 +54,6 @@ class MarginalLoss:
         self.targets = np.concatenate(targets).astype(F)
         self.precisions = np.concatenate(precisions).astype(F)
 
-    def gradient(self, shares: Array) -> Array:
-        """In the (codes, particles) shares of equally weighted particles. Call in `all_cores()`."""
-        codes, particles = shares.shape
-        table = np.zeros((self.height, particles), F)
-        table[:codes], table[codes] = shares, 1
-        for code, cell in self.merges:
-            table[cell] += table[code]
-        lanes = np.empty((min(numba.get_num_threads(), 8), self.height + 1, particles), F)
-        weights = np.full(particles, 1 / particles, F)
-        kernels.marginal_gradients(self.terms, self.targets, self.precisions, table, weights, lanes)
-        gradient = lanes.sum(axis=0)
-        for code, cell in self.merges:
-            gradient[code] += gradient[cell]
-        return gradient[:codes]
-
     def _place_views(self, evidence: Evidence, queries: Sequence[Query]) -> dict[View, int]:
         domain = evidence.domain
         views: list[list[View]] = [[] for _ in domain.sizes]
@@ -87,10 +70,10 @@ class MarginalLoss:
                     self.height += view.size
             end = start + domain.sizes[column]
             columns.append((start, end, domain.ordered[column], first, len(merges)))
-        # Threads take runs of columns, so the large ones are dealt out evenly.
-        by_size = sorted(columns, key=lambda column: column[0] - column[1])
-        self.columns = np.array(by_size[0::2] + by_size[1::2], dtype=np.int64)
+        self.columns = np.array(columns, dtype=np.int64)
+        """Each one's first and last row, ordered codes, and first and last entry in `merges`."""
         self.merges = np.array(merges, dtype=np.int64).reshape(-1, 2)
+        """A code's row, and the row of a merged cell that holds it."""
         return first_row
 
 
@@ -99,6 +82,7 @@ class MomentLoss(NamedTuple):
 
     powers: Any
     """(2 x axes, codes + 1): each code's score, then its square. Sparse, but for a GPU."""
+    transposed: Any
     target: Array
     precision: Array
 
@@ -116,15 +100,16 @@ class MomentLoss(NamedTuple):
         noise = np.maximum(moments.sigma / embedding.gains / total, _LEAST_NOISE)
         target, precision = moments.sums / total, unit / noise**2
         powers = sparse.vstack([scores, scores.power(2)], format="csr")
-        return cls(powers, target.astype(F), precision.astype(F))
+        return cls(powers, powers.T.tocsr(), target.astype(F), precision.astype(F))
 
     def gradients(self, rows: Any, weights: Any, xp: ModuleType = np) -> tuple[Any, Any]:
         """In `rows`, which are the table's codes and its row of ones, and in the weights."""
-        means, squares = xp.split(self.powers @ rows, 2)
+        powers, axes = self.powers @ rows, len(self.target)
+        means, squares = powers[:axes], powers[axes:]
         on_diagonal = xp.eye(len(means), dtype=bool)
         fitted = xp.where(on_diagonal, squares @ weights, (means * weights) @ means.T)
         residual = (fitted - self.target) * self.precision
         in_means, diagonal = xp.where(on_diagonal, 0, residual) @ means, residual.diagonal().copy()
         in_squares = xp.broadcast_to(diagonal[:, None], squares.shape)
-        in_rows = self.powers.T @ xp.vstack([in_means, in_squares])
+        in_rows = self.transposed @ xp.vstack([in_means, in_squares])
         return in_rows, (in_means * means).sum(axis=0) / 2 + diagonal @ squares

@@ -22,8 +22,9 @@ if TYPE_CHECKING:
     from tabveil.synth.generate.mixture.model import Mixture
 
 _BLOCK_ROWS, _MAX_CELLS, _MAX_PAIRS, _MAX_TRIPLES = 150_000, 4_000_000, 12_000, 600
-_LOOKUPS, _LEAST_SWEEPS, _MOST_SWEEPS = 1.2e9, 4, 10
-"""Limits on one block's time and memory, by judgement. Its sweeps stop near `_LOOKUPS` look-ups."""
+_LOOKUPS, _LEAST_SWEEPS, _MOST_SWEEPS = 3e8, 3, 10
+"""Limits on one block's time and memory, by judgement. Its sweeps stop near `_LOOKUPS` look-ups.
+On Adult, three sweeps remove 93% of the error in triples that ten do, and 98% of that in pairs."""
 _IMPORTANCE = {1: 16.0, 2: 4.0, 3: 1.0}
 """Of a marginal, by its number of columns. A judgement."""
 
@@ -59,7 +60,7 @@ def matched_rows(model: "Mixture", count: int, rng: np.random.Generator) -> Arra
 
 
 def _draw_rows(ladders: list[Array], owners: Array, rng: np.random.Generator) -> Array:
-    return np.array([_draw(ladder, owners, rng.random(owners.size)) for ladder in ladders])
+    return np.array([_draw(ladder, owners, rng) for ladder in ladders])
 
 
 def _ladders(model: "Mixture") -> list[Array]:
@@ -119,58 +120,74 @@ def _match(
         first = ((links[:, 3] == 0) | (links[:, 2] > column)).nonzero()[0]
         _tally(codes, column, links[first], cells)
     others = [np.unique(links[:, [2, 4]]) for links in targets.links]
-    lookups = max(count, 1) * sum(len(links) for links in targets.links)
+    across = [np.ascontiguousarray(links.T) for links in targets.links]
+    lookups, own = max(count, 1) * sum(map(len, targets.links)), np.zeros(len(codes), np.uint32)
     for _ in range(int(np.clip(_LOOKUPS / lookups, _LEAST_SWEEPS, _MOST_SWEEPS))):
-        for column, (ladder, links) in enumerate(zip(ladders, targets.links, strict=True)):
-            proposals = _draw(ladder, owners, rng.random(count))
-            _sweep(codes, column, others[column], proposals, links, cells)
+        for column, (ladder, links) in enumerate(zip(ladders, across, strict=True)):
+            proposals, rests = _draw(ladder, owners, rng), np.empty_like(links[0])
+            _sweep(codes, column, others[column], proposals, links, cells.ravel(), own, rests)
 
 
-@kernel
-def _draw(ladder: Array, owners: Array, uniforms: Array) -> Array:
+def _draw(ladder: Array, owners: Array, rng: np.random.Generator) -> Array:
     codes = np.empty(owners.size, np.uint8)
-    for row in range(owners.size):
-        rungs, code = ladder[owners[row]], 0
-        for rung in range(rungs.size - 1):
-            code += rungs[rung] <= uniforms[row]
-        codes[row] = code
+    _climb(ladder, owners, rng.random(owners.size), codes)
     return codes
 
 
 @kernel
+def _climb(ladder: Array, owners: Array, uniforms: Array, codes: Array) -> None:
+    for row in range(owners.size):
+        owner, code = owners[row], 0
+        for rung in range(ladder.shape[1] - 1):
+            code += ladder[owner, rung] <= uniforms[row]
+        codes[row] = code
+
+
+@kernel
 def _tally(codes: Array, column: int, links: Array, cells: Array) -> None:
-    for start, stride, a, a_stride, b, b_stride in links:
+    for i in range(len(links)):
+        start, stride, a, b = links[i, 0], links[i, 1], links[i, 2], links[i, 4]
+        a_stride, b_stride = links[i, 3], links[i, 5]
         for row in range(codes.shape[1]):
             rest = start + codes[a, row] * a_stride + codes[b, row] * b_stride
-            cells[rest + codes[column, row] * stride, 0] += 1
+            cells[rest + codes[column, row] * stride, 0] += np.float32(1)
 
 
 @kernel
 def _sweep(
-    codes: Array, column: int, others: Array, proposals: Array, links: Array, cells: Array
+    codes: Array,
+    column: int,
+    others: Array,
+    proposals: Array,
+    links: Array,
+    cells: Array,
+    own: Array,
+    rests: Array,
 ) -> None:
     """Accept each proposal that lowers the weighted squared error of the marginals.
 
-    Flat arrays and unsigned places let the loops over the marginals be vectorised.
+    `links` is transposed and `cells` is flat, which with unsigned places lets the loops over the
+    marginals be vectorised. `own` and `rests` are for its work.
     """
-    start, stride, a, a_stride, b, b_stride = [links[:, k].copy() for k in range(6)]
-    rests, own = np.empty(len(links), np.uint32), np.zeros(len(codes), np.uint32)
-    flat, half, one, two = cells.ravel(), np.float32(0.5), np.uint64(1), np.uint64(2)
+    half, one, two = np.float32(0.5), np.uint64(1), np.uint64(2)
     for row in range(proposals.size):
         old, new = np.uint32(codes[column, row]), np.uint32(proposals[row])
         if old == new:
             continue
-        for j in others:
-            own[j] = codes[j, row]
+        for i in range(others.size):
+            own[others[i]] = codes[others[i], row]
         for i in range(rests.size):
-            rests[i] = start[i] + own[a[i]] * a_stride[i] + own[b[i]] * b_stride[i]
+            rests[i] = links[0, i] + own[links[2, i]] * links[3, i] + own[links[4, i]] * links[5, i]
         change = np.float32(0)
         for i in range(rests.size):
-            source, goal = two * (rests[i] + old * stride[i]), two * (rests[i] + new * stride[i])
-            change += flat[goal + one] * (half + flat[goal])
-            change += flat[source + one] * (half - flat[source])
+            source, goal = (
+                two * (rests[i] + old * links[1, i]),
+                two * (rests[i] + new * links[1, i]),
+            )
+            change += cells[goal + one] * (half + cells[goal])
+            change += cells[source + one] * (half - cells[source])
         if change < 0:
             codes[column, row] = new
             for i in range(rests.size):
-                flat[two * (rests[i] + old * stride[i])] -= 1
-                flat[two * (rests[i] + new * stride[i])] += 1
+                cells[two * (rests[i] + old * links[1, i])] -= np.float32(1)
+                cells[two * (rests[i] + new * links[1, i])] += np.float32(1)
