@@ -1,13 +1,20 @@
-"""`apply` goes through a large table in parts, and `hide` and `audit` sample one."""
+"""`apply`, `split` and `schema` go through a large table in parts. Others sample one."""
 
 import numpy as np
 import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 import tabveil
 from support.hiding import coins, hidden
+from support.parts import cut_small, visits
 from support.runs import clinic, read_text
+from support.shell import command
 from tabveil import TabveilError, TabveilWarning
+from tabveil.auditing import split
+from tabveil.io.sample import read_source
+from tabveil.profile import large
+from tabveil.runtime import limits
 
 
 def numbered(rows=6000):
@@ -74,3 +81,50 @@ def test_a_paired_audit_samples_the_same_rows_of_both(tmp_path, small_parts):
     audit = tabveil.audit(real, release, paired=True, sensitive="smoker")
     assert audit.to_dict()["releases"][0]["rows"] < 2500
     assert audit.figures["release.csv"]["cells_changed"] == 0
+
+
+@pytest.mark.parametrize(
+    ("given", "suffix"), [("csv", "csv.gz"), ("csv", "parquet"), ("parquet",) * 2]
+)
+def test_a_split_in_parts_is_that_of_the_whole(given, suffix, tmp_path, monkeypatch):
+    path, table = tmp_path / f"in.{given}", visits()
+    if given == "csv":
+        table.write_csv(path, separator=";", decimal_comma=True)
+    else:
+        table.write_parquet(path)
+
+    def parts():
+        files = [tmp_path / f"{name}.{suffix}" for name in ("train", "holdout")]
+        assert command("split", path, "-o", files[0], "--holdout", files[1], "--seed", 1) == 0
+        return [pl.read_parquet(x) if suffix == "parquet" else read_text(x) for x in files]
+
+    whole = parts()
+    cut_small(monkeypatch)
+    monkeypatch.delattr(split, "choose")
+    for ours, expected in zip(parts(), whole, strict=True):
+        assert_frame_equal(ours, expected)
+
+
+def test_a_persons_rows_go_one_way_from_every_part(tmp_path, small_parts, capsys):
+    table = visits().with_columns(pl.col("id").replace("p1", "NA"))
+    table.write_csv(tmp_path / "in.csv")
+    files = "-o", tmp_path / "train.csv", "--holdout", tmp_path / "holdout.csv"
+    assert command("split", tmp_path / "in.csv", *files, "--person", "id", "--seed", 0) == 0
+    train, holdout = (read_text(x)["id"] for x in files[1::2])
+    assert sorted([*train, *holdout]) == sorted(table["id"])
+    assert set(train).isdisjoint(holdout) and "NA" in train
+    assert holdout.n_unique() / table["id"].n_unique() == pytest.approx(0.2, abs=0.05)
+    assert "rows have no id" in capsys.readouterr().err
+
+
+def test_a_draft_from_parts_is_that_of_the_whole(tmp_path, monkeypatch):
+    table = visits().with_columns(row=pl.int_range(3000))
+    table[2777, "fee"], table[5, "ward"] = 765_432.1, "attic"
+    table.write_csv(tmp_path / "in.csv")
+    whole = tabveil.draft_schema(tmp_path / "in.csv")
+    cut_small(monkeypatch)
+    monkeypatch.setattr(limits, "TEXTS", 7 * 1000)
+    monkeypatch.setattr(large, "_SAMPLED_ROWS", 200)
+    assert set(read_source(tmp_path / "in.csv", None).value_counts.partial) == {"fee", "row"}
+    assert tabveil.draft_schema(tmp_path / "in.csv") == whole
+    assert "max = 800000" in whole and '# "attic",  # rare' in whole

@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from tabveil.auditing import split as splitting
-from tabveil.auditing import study
+from tabveil.auditing import split_large, study
 from tabveil.auditing.linked import split as linked_split
 from tabveil.auditing.results import Results
 from tabveil.columns.schema import Schema, load_schema
@@ -16,11 +17,13 @@ from tabveil.hiding.settings import names_of, paths_among
 from tabveil.io.database import check_database_output
 from tabveil.io.read.database import Database, is_database, open_database
 from tabveil.io.read.dialect import Dialect
+from tabveil.io.sample import read_source, read_table
 from tabveil.io.write import format_of
 from tabveil.report import audit as report
 from tabveil.runtime.errors import TabveilError
 from tabveil.runtime.files import PathLike, check_outputs, path_of, replacing
 from tabveil.runtime.progress import Progress, quiet
+from tabveil.runtime.randomness import seeded
 
 _PAGES = (".html", ".htm")
 
@@ -58,16 +61,52 @@ def split(
     if is_database(data, bool(declared.tables)):
         _check_no_person(person)
         return _split_database(open_database(data), declared, share, dialect, seed, paths)
-    for path in paths:
-        format_of(path)
-    check_outputs(paths, paths_among(data, *declared.files))
-    table, held = splitting.choose(data, share, person, dialect, seed)
+    rng = _checked(data, share, declared, seed, paths)
+    table = read_table(data, dialect)
+    held = splitting.choose(table, path_of(data) or "The table", share, person, rng)
     if paths:
         splitting.write_parts(paths[0], paths[1], data, table, held)
     rows = splitting.frame_of(data, table)
     if table.layout.origin == "pandas":
         return rows[~held], rows[held]
     return rows.filter(~held), rows.filter(held)
+
+
+def split_file(
+    data: Path,
+    share: float,
+    person: str | None,
+    schema: PathLike | None,
+    dialect: Dialect,
+    seed: int | None,
+    paths: tuple[PathLike, PathLike],
+) -> tuple[int, int] | None:
+    """`split` that returns only the numbers of rows, so that it need not hold a large file.
+
+    It does nothing, and returns None, for a database or for a format that is made in memory.
+    """
+    declared = load_schema(schema)
+    if is_database(data, bool(declared.tables)):
+        return None
+    rng = _checked(data, share, declared, seed, paths)
+    if any(format_of(path) not in split_large.FORMATS for path in paths):
+        return None
+    source = read_source(data, dialect)
+    if source.table is None:
+        return split_large.write_split(source, share, person, rng, *paths)
+    held = splitting.choose(source.table, data, share, person, rng)
+    splitting.write_parts(*paths, data, source.table, held)
+    return int((~held).sum()), int(held.sum())
+
+
+def _checked(
+    data: Any, share: float, schema: Schema, seed: int | None, paths: Sequence[PathLike]
+) -> np.random.Generator:
+    for path in paths:
+        format_of(path)
+    check_outputs(paths, paths_among(data, *schema.files))
+    splitting.check_share(share)
+    return seeded(seed)
 
 
 def _split_database(

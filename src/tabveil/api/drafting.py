@@ -5,8 +5,8 @@ from typing import Any
 
 from tabveil.io.read.cells import remark_lines
 from tabveil.io.read.dialect import Dialect
-from tabveil.io.sample import read_table
-from tabveil.profile.draft import drafted
+from tabveil.io.sample import read_source
+from tabveil.profile.draft import drafted_source
 from tabveil.profile.draft_tables import drafted_tables
 from tabveil.profile.several import database_in, read_tables
 from tabveil.runtime.errors import warn
@@ -31,8 +31,9 @@ def draft_schema(
         text, doubts = drafted_tables(tables, database.catalogue, dialect.date_order)
     else:
         check_outputs([output], [path_of(data)])
-        table = read_table(data, dialect)
-        (text, doubts), remarks = drafted(table, dialect.date_order), remark_lines(table.remarks)
+        source = read_source(data, dialect)
+        text, doubts = drafted_source(source, dialect.date_order)
+        remarks = remark_lines(source.value_counts.remarks)
     if output is not None:
         with replacing(output) as file:
             file.write(text.encode())

@@ -2,8 +2,9 @@
 
 import contextlib
 import numbers
-import os
+from collections.abc import Callable, Collection
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -16,15 +17,12 @@ from tabveil.columns.encode.column import Column, Label
 from tabveil.columns.render import DecodedPage
 from tabveil.io import labelled, write
 from tabveil.io.read import dates, parquet
-from tabveil.io.read.cells import Cells, Storage, Table, remark_lines
-from tabveil.io.read.dialect import Dialect
-from tabveil.io.sample import read_table
+from tabveil.io.read.cells import Cells, Layout, Storage, Table, remark_lines
 from tabveil.io.variables import Variable
 from tabveil.privacy.unit import PrivacyUnit
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import TabveilError, warn
 from tabveil.runtime.files import PathLike, replacing
-from tabveil.runtime.randomness import seeded
 
 _PLAIN_NUMBER = r"^(0|-?[1-9][0-9]{0,8}|-?(0|[1-9][0-9]{0,6})\.[0-9]{0,6}[1-9])?$"
 """A sheet can hold it as a number, and show it as it was written."""
@@ -38,44 +36,60 @@ _SPELLINGS = {
 }
 """Those that have one meaning, so that a statistics file can store the value for the text."""
 
+Writer = Callable[[BinaryIO, PathLike], None]
+
+
+def check_share(share: float) -> None:
+    if not isinstance(share, numbers.Real) or not 0 < share < 1:
+        raise TabveilError(f"The share must lie between 0 and 1, not {share!r}. Write 20% as 0.2.")
+
 
 def choose(
-    data: Any, share: float, person: str | None, dialect: Dialect | None, seed: int | None
-) -> tuple[Table, Array]:
-    """The table, and which of its rows are held out.
+    table: Table, name: object, share: float, person: str | None, rng: np.random.Generator
+) -> Array:
+    """Which rows are held out.
 
     Each person has a coin of their own. With a holdout of a fixed size, one person's presence would
     move another across the split, and a guarantee for the first part would not cover the whole.
     """
-    if not isinstance(share, numbers.Real) or not 0 < share < 1:
-        raise TabveilError(f"The share must lie between 0 and 1, not {share!r}. Write 20% as 0.2.")
-    rng, table = seeded(seed), read_table(data, dialect)
-    name = data if isinstance(data, str | os.PathLike) else "The table"
-    remarks, eligible = remark_lines(table.remarks), np.ones(table.rows, bool)
+    eligible = np.ones(table.rows, bool)
     if person is not None:
         ids = PrivacyUnit(person).ids(table, name)
         eligible = (ids.texts != "").to_numpy()[ids.index]
-        if not eligible.all():
-            remarks.append(f"{(~eligible).sum():,} rows have no id, and none of them is held out.")
     held = eligible & (rng.random(table.rows) < share)[PrivacyUnit(person).owners(table, name)]
-    if held.all() or not held.any():
+    nameless, remarks = int((~eligible).sum()), remark_lines(table.remarks)
+    check_parts(name, share, table.rows, int(held.sum()), nameless, remarks)
+    return held
+
+
+def check_parts(
+    name: object, share: float, rows: int, held: int, nameless: int, remarks: list[str]
+) -> None:
+    if held in (0, rows):
         raise TabveilError(
             f"{name} has too few people to hold out a share of {share:g}: one part would be empty. "
             "Give a larger table, or a --share nearer to 0.5."
         )
     for remark in remarks:
         warn(remark)
-    return table, held
+    if nameless:
+        warn(f"{nameless:,} rows have no id, and none of them is held out.")
 
 
 def frame_of(data: Any, table: Table) -> Any:
     """`data` in memory, as the kind of table that it is. A file becomes a Polars table."""
     if table.layout.origin == "file":
-        return parquet.frame(Path(data)) if _is_typed(table) else _text_frame(table)
+        return parquet.frame(Path(data)) if is_typed(table.layout) else text_frame(table)
     return data.lazy().collect() if table.layout.origin == "polars" else data
 
 
 def write_parts(train: PathLike, holdout: PathLike, data: Any, table: Table, held: Array) -> None:
+    write_both(train, holdout, *(partial(_write_part, data, table, rows) for rows in (~held, held)))
+
+
+def write_both(
+    train: PathLike, holdout: PathLike, write_train: Writer, write_holdout: Writer
+) -> None:
     """Both are drafted in full first, so that most failures leave older files as they were.
 
     Then an older `train` goes, the holdout takes its place, and `train` comes last. So even after
@@ -84,9 +98,11 @@ def write_parts(train: PathLike, holdout: PathLike, data: Any, table: Table, hel
     goal = Path(train).resolve()
     with contextlib.ExitStack() as undo:
         with replacing(train) as first:
-            _write_part(first, train, data, table, ~held)
+            write_train(first, train)
+            first.flush()  # A full disk must show now.
             with replacing(holdout) as second:
-                _write_part(second, holdout, data, table, held)
+                write_holdout(second, holdout)
+                second.flush()
                 mode = goal.stat().st_mode if goal.exists() else None
                 goal.unlink(missing_ok=True)
                 undo.callback(Path(holdout).resolve().unlink, missing_ok=True)
@@ -96,17 +112,16 @@ def write_parts(train: PathLike, holdout: PathLike, data: Any, table: Table, hel
         undo.pop_all()
 
 
-def _write_part(file: BinaryIO, path: PathLike, data: Any, table: Table, rows: Array) -> None:
+def _write_part(data: Any, table: Table, rows: Array, file: BinaryIO, path: PathLike) -> None:
     """With every cell's value intact."""
     suffix = write.format_of(path, int(rows.sum()))
     if suffix == ".parquet":
         write.write_parquet(file, iter([_as_polars(frame_of(data, table)).filter(rows)]))
     elif suffix in labelled.FORMATS:
-        _check_flat(path, table)
+        check_flat(path, table.layout)
         labelled.write(file, suffix, [[_variable(table, s, rows) for s in table.layout.columns]])
     else:
         write.write_pages(file, suffix, [_page(path, table, rows)])
-    file.flush()  # A full disk must show now.
 
 
 def _as_polars(frame: Any) -> pl.DataFrame:
@@ -119,8 +134,8 @@ def _as_polars(frame: Any) -> pl.DataFrame:
         ) from None
 
 
-def _check_flat(path: PathLike, table: Table) -> None:
-    for nested in (storage.name for storage in table.layout.columns if storage.family == "opaque"):
+def check_flat(path: PathLike, layout: Layout) -> None:
+    for nested in (storage.name for storage in layout.columns if storage.family == "opaque"):
         raise TabveilError(
             f"Column {nested!r} holds lists, records or bytes, which {path} cannot. "
             "Write the parts as .parquet."
@@ -160,7 +175,7 @@ def _values(texts: pl.Series) -> pl.Series:
 
 
 def _page(path: PathLike, table: Table, rows: Array) -> DecodedPage:
-    _check_flat(path, table)
+    check_flat(path, table.layout)
     columns, storage, decoded = [], [], DecodedRows()
     for name, cells in table.cells.items():
         texts = _with_points(cells)
@@ -172,22 +187,33 @@ def _page(path: PathLike, table: Table, rows: Array) -> DecodedPage:
     return DecodedPage(columns, replace(table.layout, columns=tuple(storage)), decoded)
 
 
-def _is_typed(table: Table) -> bool:
+def is_typed(layout: Layout) -> bool:
     """Of the files that are read, only Parquet has types that text would lose."""
-    return any(storage.family not in ("free", "text") for storage in table.layout.columns)
+    return any(storage.family not in ("free", "text") for storage in layout.columns)
 
 
-def _text_frame(table: Table) -> pl.DataFrame:
-    columns = table.cells.items()
-    return pl.DataFrame({n: _with_points(c).replace("", None).gather(c.index) for n, c in columns})
+def text_frame(table: Table, pointed: Collection[str] | None = None) -> pl.DataFrame:
+    """Of a part of a file, `pointed` names the columns that have decimal commas in the whole."""
+    frame = {}
+    for name, cells in table.cells.items():
+        texts = _with_points(cells, None if pointed is None else name in pointed)
+        frame[name] = texts.replace("", None).gather(cells.index)
+    return pl.DataFrame(frame)
 
 
-def _with_points(cells: Cells) -> pl.Series:
-    """Decimal commas become points, since 1,250 in a part would be read as a whole number."""
+def has_decimal_commas(cells: Cells, counts: Array) -> bool:
+    """`counts` are the rows that have each text."""
     if cells.decimal == ".":
-        return cells.texts
-    has_digit = cells.texts.str.contains("[0-9]").to_numpy()[cells.index]
-    if 2 * np.count_nonzero(~np.isnan(cells.numbers)[cells.index]) <= has_digit.sum():
+        return False
+    has_digit = cells.texts.str.contains("[0-9]").to_numpy()
+    return bool(2 * counts[~np.isnan(cells.numbers)].sum() > counts[has_digit].sum())
+
+
+def _with_points(cells: Cells, has_commas: bool | None = None) -> pl.Series:
+    """Decimal commas become points, since 1,250 in a part would be read as a whole number."""
+    if has_commas is None:
+        has_commas = has_decimal_commas(cells, np.bincount(cells.index, minlength=len(cells.texts)))
+    if not has_commas:
         return cells.texts
     swapped = Cells(cells.texts.str.replace_many([",", "."], [".", ","]), cells.index)
     return swapped.texts.zip_with(pl.Series(swapped.numbers == cells.numbers), cells.texts)

@@ -30,27 +30,30 @@ def split(
     quiet: flags.Quiet = False,
 ) -> None:
     """Set a holdout aside for the audit. Do it before making a release."""
+    from tabveil.api.auditing import split_file
     from tabveil.cli.terminal import Terminal
 
-    terminal = Terminal(quiet)
+    terminal, unit = Terminal(quiet), "rows"
     with terminal.working():
-        train, held = tabveil.split(
-            data,
-            share,
-            person=person,
-            schema=schema,
-            dialect=dialect,
-            seed=seed,
-            output=output,
-            holdout=holdout,
-        )
-    unit = "rows"
-    if isinstance(train, dict):
-        for name in train:
-            terminal.say(f"{name}: {len(train[name]):,} and {len(held[name]):,} rows")
-        train, held, unit = train[top := next(iter(train))], held[top], "people"
+        sizes = split_file(data, share, person, schema, dialect, seed, (output, holdout))
+        if sizes is None:
+            train, held = tabveil.split(
+                data,
+                share,
+                person=person,
+                schema=schema,
+                dialect=dialect,
+                seed=seed,
+                output=output,
+                holdout=holdout,
+            )
+            if isinstance(train, dict):
+                for name in train:
+                    terminal.say(f"{name}: {len(train[name]):,} and {len(held[name]):,} rows")
+                train, held, unit = train[top := next(iter(train))], held[top], "people"
+            sizes = len(train), len(held)
     terminal.say(
-        f"Wrote {len(train):,} {unit} to {output} and {len(held):,} to {holdout}. Make the "
+        f"Wrote {sizes[0]:,} {unit} to {output} and {sizes[1]:,} to {holdout}. Make the "
         f"release from {output} alone. Both are as confidential as the input."
     )
 

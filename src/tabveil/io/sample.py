@@ -9,8 +9,8 @@ import numpy as np
 from tabveil.io.read.cells import Table, joined, used_texts
 from tabveil.io.read.dialect import Dialect
 from tabveil.io.read.formats import held, open_stream
-from tabveil.io.read.header import Expected
-from tabveil.io.read.source import Source, open_source
+from tabveil.io.read.header import NOTHING, Expected
+from tabveil.io.read.source import Source, open_source, packed
 from tabveil.runtime import limits
 from tabveil.runtime.errors import TabveilError
 
@@ -42,17 +42,27 @@ def read_sample(
     categories: Collection[str] = (),
 ) -> Sample:
     """With one `seed` and `share`, two tables give the rows in the same places."""
-    source = _with_shown_decimal(
-        open_source(data, dialect, Expected(declared, None, categories), most_cells=most_cells)
-    )
+    source = read_source(data, dialect, Expected(declared, None, categories), most_cells)
     if share is None:
         share = 1.0 if source.table is not None else most_cells / max(source.value_counts.bulk, 1)
     if source.table is not None and share >= 1:
         return Sample(source, source.table)
-    rng = np.random.default_rng(seed)
-    parts = [used_texts(part.keep(rng.random(part.rows) < share)) for part in source.tables()]
-    table = replace(joined(parts), layout=source.layout, remarks=source.value_counts.remarks)
-    return Sample(source, table, min(share, 1.0))
+    return Sample(source, sampled(source, share, seed, source.layout.names), min(share, 1.0))
+
+
+def read_source(
+    data: Any, dialect: Dialect | None, expected: Expected = NOTHING, most_cells: int | None = None
+) -> Source:
+    """Held if it has at most `most_cells`, and with the decimal mark that its cells show."""
+    most_cells = most_cells or limits.HELD_CELLS
+    return _with_shown_decimal(open_source(data, dialect, expected, most_cells=most_cells))
+
+
+def sampled(source: Source, share: float, seed: int, names: Collection[str]) -> Table:
+    """These columns, of each row with a chance of `share`."""
+    rng, counts = np.random.default_rng(seed), source.value_counts
+    kept = source.keeping([packed(rng.random(rows) < share) for rows in counts.lengths], names)
+    return replace(joined(list(kept.map(used_texts))), layout=kept.layout, remarks=counts.remarks)
 
 
 def read_table(data: Any, dialect: Dialect | None = None, declared: Collection[str] = ()) -> Table:

@@ -16,7 +16,8 @@ from tabveil.io.variables import Variable
 from tabveil.runtime.errors import TabveilError
 from tabveil.runtime.files import PathLike, replacing
 
-FORMATS = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".xlsx", *labelled.FORMATS)
+TEXT_FORMATS = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
+FORMATS = (*TEXT_FORMATS, ".parquet", ".xlsx", *labelled.FORMATS)
 SHEET_ROWS = 1_048_575
 _EXCEL_FORMATS = {pl.Date: "yyyy-mm-dd", pl.Datetime: "yyyy-mm-dd hh:mm:ss", pl.Time: "hh:mm:ss"}
 _EXCEL_FORMATS[pl.Duration] = "[h]:mm:ss"
@@ -76,11 +77,16 @@ def write_pages(file: BinaryIO, suffix: str, pages: Iterable[Page]) -> None:
         write_workbook(file, {"Sheet1": pages})
     elif suffix in labelled.FORMATS:
         labelled.write(file, suffix, (page.variables() for page in pages))
-    elif suffix.endswith(".gz"):
-        with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
-            _write_delimited(packed, pages, suffix)
     else:
-        _write_delimited(file, pages, suffix)
+        write_text(file, suffix, (page.spelled() for page in pages))
+
+
+def write_text(file: BinaryIO, suffix: str, frames: Iterable[pl.DataFrame]) -> None:
+    if suffix.endswith(".gz"):
+        with gzip.GzipFile("", "wb", 6, file, mtime=0) as packed:
+            _write_delimited(packed, frames, suffix)
+    else:
+        _write_delimited(file, frames, suffix)
 
 
 def write_parquet(file: BinaryIO, frames: Iterator[pl.DataFrame]) -> None:
@@ -97,10 +103,9 @@ def write_parquet(file: BinaryIO, frames: Iterator[pl.DataFrame]) -> None:
             writer.write_table(frame.to_arrow())
 
 
-def _write_delimited(file: Any, pages: Iterable[Page], suffix: str) -> None:
+def _write_delimited(file: Any, frames: Iterable[pl.DataFrame], suffix: str) -> None:
     separator = "\t" if ".tsv" in suffix else ","
-    for i, page in enumerate(pages):
-        frame = page.spelled()
+    for i, frame in enumerate(frames):
         # In a table of one column, most readers would skip an empty line.
         frame = frame.fill_null("") if frame.width == 1 else frame
         file.write(frame.write_csv(separator=separator, include_header=not i).encode())

@@ -17,7 +17,8 @@ class ExactAsker:
 
     def histogram(self, question: Histogram, part: float) -> Answer:
         classes = question.classes(self.table)
-        return Answer(np.bincount(classes[classes >= 0], minlength=question.size), self.sigma(part))
+        counts = np.bincount(classes + 1, self.table.weights, question.size + 1)[1:]
+        return Answer(counts.astype(np.int64), self.sigma(part))
 
     def frequent(self, question: Keys, part: float) -> dict[str, int]:
         return dict(question.counts(self.table).sort("key").iter_rows())

@@ -6,6 +6,7 @@ Nothing in a synthesis uses this module.
 import json
 import math
 import re
+from collections.abc import Mapping
 
 import numpy as np
 import polars as pl
@@ -16,8 +17,10 @@ from tabveil.columns.encode.questions import Form
 from tabveil.columns.forms import Sketch
 from tabveil.columns.schema import TEMPORAL, Spec
 from tabveil.io.read import dates, numbers
-from tabveil.io.read.cells import Storage, Table
+from tabveil.io.read.cells import Layout, Storage, Table
+from tabveil.io.read.source import Source
 from tabveil.privacy.unit import has_id_name
+from tabveil.profile import large
 from tabveil.profile.asking import ExactAsker
 
 RARE = 10
@@ -44,15 +47,35 @@ _RULES = """
 
 def drafted(table: Table, date_order: str | None) -> tuple[str, list[str]]:
     """The schema's text, and warnings for the steward."""
+    return _drafted(table.layout, dict.fromkeys(table.cells, table), table.rows, date_order)
+
+
+def drafted_source(source: Source, date_order: str | None) -> tuple[str, list[str]]:
+    """As `drafted`, for a table of any size."""
+    if source.table is not None:
+        return drafted(source.table, date_order)
+    tables = large.columns_of(source, date_order)
+    return _drafted(source.layout, tables, source.value_counts.rows, date_order)
+
+
+def _drafted(
+    layout: Layout, tables: Mapping[str, Table], rows: int, date_order: str | None
+) -> tuple[str, list[str]]:
+    """A column's table may have only a sample of the `rows`."""
     sections, warnings = [_PREAMBLE], []
-    for storage in table.layout.columns:
+    for storage in layout.columns:
         bare = re.fullmatch("[A-Za-z0-9_-]+", storage.name)
         name = storage.name if bare else _quoted(storage.name)
         if storage.family == "opaque":
             sections.append(f'[columns.{name}]\ntype = "drop"  # Its type is not supported.\n')
             continue
-        sketch = forms.sketch(storage, Spec(), table.rows, ExactAsker(table), date_order)
-        lines = [f"[columns.{name}]", *_entry(table, sketch), *(f"# {w}" for w in sketch.warnings)]
+        seen = int((table := tables[storage.name]).counts(storage.name).sum())
+        sketch = forms.sketch(storage, Spec(), seen, ExactAsker(table), date_order)
+        lines = [
+            f"[columns.{name}]",
+            *_entry(table, sketch, rows),
+            *(f"# {w}" for w in sketch.warnings),
+        ]
         sections.append("\n".join(lines) + "\n")
         warnings += sketch.warnings
     return "\n".join(sections) + _RULES, warnings
@@ -62,7 +85,7 @@ def _quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
-def _entry(table: Table, sketch: Sketch) -> list[str]:
+def _entry(table: Table, sketch: Sketch, rows: int) -> list[str]:
     cells = table.cells[sketch.name]
     counts = table.counts(sketch.name)
     tally = dict(zip(cells.texts, counts.tolist(), strict=True))
@@ -74,7 +97,7 @@ def _entry(table: Table, sketch: Sketch) -> list[str]:
     present = ~np.isnan(values)
     words = {text: tally[text] for text in cells.texts.filter(pl.Series(~present))}
     strange = [text for text in words if text.lower() not in numbers.MISSING_WORDS]
-    if len(strange) > 8 and sketch.forms and sketch.forms.counts[Form.TEXT] > 0.01 * table.rows:
+    if len(strange) > 8 and sketch.forms and sketch.forms.counts[Form.TEXT] > 0.01 * counts.sum():
         return _category(sketch.storage, tally, table.levels.get(sketch.name, []))
     if not present.any():
         return ["# Every cell is empty."]
@@ -84,7 +107,7 @@ def _entry(table: Table, sketch: Sketch) -> list[str]:
     if (
         sketch.kind == "integer"
         and distinct == filled > 20
-        and np.ptp(values[present]) < 10 * filled
+        and np.ptp(values[present]) < 10 * filled * rows / counts.sum()
     ):
         return ['type = "drop"  # Looks like a row number.']
     low, high = values[present].min(), values[present].max()

@@ -168,9 +168,9 @@ def open_source(
     if stream.in_memory and not here:
         warn("A cluster reads only CSV and Parquet files. This table is counted here.")
     table = None
-    if most_cells and (here or stream.in_memory):
+    if most_cells and (stream.in_memory or (here and stream.cells <= 2 * most_cells)):
         table = held(stream, most_cells)
-    elif stream.in_memory or (here and stream.cells <= 2 * limits.HELD_CELLS):
+    elif stream.in_memory or (here and not most_cells and stream.cells <= 2 * limits.HELD_CELLS):
         # A table too short to be sampled may have longer texts, or each question would take a pass.
         table = held(stream, limits.HELD_CELLS, limits.held_rows(len(stream.layout.names)))
     source = Source(stream, executor, progress=progress)
@@ -183,6 +183,10 @@ def packed(keep: Array) -> Array:
     return np.packbits(np.append(keep, True))
 
 
+def unpacked(mask: Array) -> Array:
+    return np.trim_zeros(np.unpackbits(mask), "b")[:-1].view(bool)
+
+
 @dataclass(frozen=True)
 class _Kept(Sparing):
     name: object
@@ -191,7 +195,7 @@ class _Kept(Sparing):
 
     def pick(self, names: Collection[str], keep: Keep | None, others: Collection[str]) -> Table:
         def both(rows: int) -> Array:
-            mask = np.trim_zeros(np.unpackbits(self.mask), "b")[:-1].view(bool)
+            mask = unpacked(self.mask)
             if mask.size != rows:
                 raise changed(self.name)
             if keep:
