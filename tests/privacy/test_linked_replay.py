@@ -18,7 +18,7 @@ from tabveil.privacy.linked import LinkedCurator
 from tabveil.runtime import limits
 from tabveil.synth.analyses import measure
 from tabveil.synth.generate.mixture.fit import MixtureFitter
-from tabveil.synth.linked import analyses, fit, linking, select
+from tabveil.synth.linked import analyses, ends, fit, linking, select
 
 COLUMNS = {
     "patients": {
@@ -47,6 +47,7 @@ def short_fits():
         patch.setattr(MixtureFitter, "fit", lambda self, _, *rest: steps(self, 2, *rest))
         patch.setattr(linking, "_DRAWN_ROWS", 500)
         patch.setattr(fit, "_RAKES", 1)
+        patch.setattr(ends, "_LONG", 2)
         patch.setattr(select, "_ROUNDS", 2)
         patch.setattr(analyses, "_MOST_PEOPLE", 1000)
         patch.setattr(measure, "_POOL_ROWS", (2000, 2000))

@@ -74,6 +74,13 @@ def tree_of(schema: Schema, catalogue: Catalogue) -> Tree:
             f"There are {len(specs)} tables, and the limit is {MOST_TABLES}. They share one "
             "budget, so give the others drop = true."
         )
+    for key in (x for x in catalogue.foreign if x.table in specs and specs[x.table].public):
+        is_kept = any(specs[key.table].schema.spec(x).type != "drop" for x in key.columns)
+        if is_kept and key.parent in specs and not specs[key.parent].public:
+            raise TabveilError(
+                f"The table {key.table!r} is public, and would be released whole, but it links to "
+                f"the people in {key.parent!r}. Take public = true from it, or drop it."
+            )
     specs = {name: _with_declared(name, specs, catalogue) for name in specs}
     specs = {name: _checked(name, specs) for name in specs}
     public = {name: spec for name, spec in specs.items() if spec.public}

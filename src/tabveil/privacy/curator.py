@@ -1,7 +1,7 @@
 """The only door to the private rows."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -36,6 +36,8 @@ _LARGEST_COUNT = 1e10
 """Times the two above and 65,535 cells, a score stays within 64 bits."""
 _MOST_KEYS = 250_000
 """About this many keys are kept in memory or given noise, however many rows there are."""
+_NOISY = 3.0
+"""In people. With more noise on a count, a sample's own error is small beside it."""
 _FOR_A_RADIUS, _RADII, _LEANING = 0.04, 16, 0.5
 """The share of a marginal's rho that chooses among so many radii. Judgements."""
 _NOISE_IN_A_CELL = 0.3
@@ -125,8 +127,17 @@ class MarginalCurator:
 class Curator(MarginalCurator):
     """Holds a table's cells too."""
 
-    def __init__(self, source: Source, accountant: Accountant, noise: Noise, unit: Unit) -> None:
+    def __init__(
+        self,
+        source: Source,
+        accountant: Accountant,
+        noise: Noise,
+        unit: Unit,
+        one_each: tuple[Callable[[], Source], float] | None = None,
+    ) -> None:
+        """`one_each` gives one row of each person, and about how many rows each stands for."""
         super().__init__(accountant, noise, unit.max_rows, None)
+        self._one_each = one_each
         self._source, capped = unit.capped(source)
         self._unit, self._owners = unit, partial(unit.kept_owners, source)
         self._remarks = source.value_counts.remarks + capped
@@ -205,11 +216,20 @@ class Curator(MarginalCurator):
     def frequent(
         self, question: Keys | Unlisted, rho: float, delta: float, purpose: str, stride: int = 1
     ) -> dict[str, int]:
-        """The keys that many rows share, with noisy counts. See `Threshold`."""
+        """The keys that many rows share, with noisy counts. See `Threshold`.
+
+        Where noise sets the bar, one row of each person may stand for all of theirs, as few people
+        have as many as the noise must allow for.
+        """
         calibration = self._pay(Charge(purpose, rho, delta), 1)
+        source, each = self._rows(stride), 1.0
+        if self._one_each and stride == 1 and calibration.scale > _NOISY * self._max_rows:
+            calibration, (sample, each) = Calibration(1, rho), self._one_each
+            source = sample().with_decimal(source.decimal)
         threshold = Threshold.of(calibration, delta, self.noisy_rows // stride // _MOST_KEYS)
-        eligible = raw.frequent(self._rows(stride), question, threshold.floor)
+        eligible = raw.frequent(source, question, threshold.floor)
         found = self._noise.above(eligible, calibration, threshold.bar)
+        found = {key: round(count * each) for key, count in found.items()}
         if isinstance(question, Unlisted):
             self._released |= set(map(question.cell_of, found))
         elif question == Keys(question.column, known=question.known):

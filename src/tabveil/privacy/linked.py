@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -22,6 +22,8 @@ from tabveil.privacy.noise import Calibration, Noise
 from tabveil.privacy.unit import Branch
 from tabveil.privacy.windows import WindowCurator
 from tabveil.runtime.arrays import Array
+
+_FAR_FEWER = 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,8 +108,12 @@ class LinkedCurator:
         max_rows: int,
         accountant: Accountant,
         above: Sequence[tuple[str, str]] = (),
+        each: float | None = None,
     ) -> Curator:
-        """Of `max_rows` rows of each person, with the columns `above` as "table.column"."""
+        """Of `max_rows` rows of each person, with the columns `above` as "table.column".
+
+        `each` is about how many of those a person has, if they have any.
+        """
         lineage = self._lineage[name]
         keep, joins = lineage.thinned(max_rows), []
         for table, column in above:
@@ -116,7 +122,10 @@ class LinkedCurator:
                 rows, at = self._lineage[at].up[rows], str(self._branches[at].parent)
             joins.append(Join(f"{table}.{column}", self._sources[table], column, rows))
         source = selected(self._sources[name], keep, columns, joins)
-        curator = Curator(source, accountant, self._noise, _Thinned(max_rows, lineage.person[keep]))
+        unit, whole = _Thinned(max_rows, lineage.person[keep]), self._sources[name]
+        sample = cache(lambda: selected(whole, lineage.thinned(1), columns, ()))
+        one_each = (sample, each) if each and each < _FAR_FEWER * max_rows else None
+        curator = Curator(source, accountant, self._noise, unit, one_each)
         curator.confidential_remarks()  # Those of the reader are made here, of all rows.
         return curator
 

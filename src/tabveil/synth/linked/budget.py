@@ -35,6 +35,8 @@ class Extent:
     """Hardly anyone has more."""
     families: float = 0
     """The people with more than one."""
+    each: float = 1
+    """The rows that are measured, of a person who has any."""
 
     @property
     def noise(self) -> float:
@@ -52,7 +54,8 @@ class Extent:
         bounds = np.unique(np.geomspace(1, min(most, limit), 40).round())
         kept = np.maximum(np.minimum(sizes, bounds[:, None]) @ people, 1)
         best = int(np.argmin(_NOISE_COST * sigma * bounds / kept - kept / kept[-1]))
-        return cls(int(bounds[best]), float(kept[best]), most, float(people[sizes > 1].sum()))
+        rows, families = float(kept[best]), float(people[sizes > 1].sum())
+        return cls(int(bounds[best]), rows, most, families, rows / max(people[sizes > 0].sum(), 1))
 
 
 def measured_extents(

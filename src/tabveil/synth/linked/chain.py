@@ -19,6 +19,8 @@ from tabveil.synth.linked.timeline import Span, Timeline
 
 F = np.float32
 _GOLDEN = (5**0.5 - 1) / 2
+_SHORT = 0.02
+"""The share of its length by which a history may end early."""
 _TRIES = 24
 """Times that are drawn for a row, of which its hour and weekday choose one."""
 
@@ -82,9 +84,30 @@ class Walk:
         """Each row's earliest and latest time."""
         self.habits: Callable[[Array], Array] | None = None
         """How likely each time is, by its place in the calendar."""
+        self._due: Array | None = None
+        """For the last rows of a history, the time that they should have reached."""
         self._fixed: set[int] = set()
         self._onsets: dict[int, Array] = {}
         """For a "repeat": the place at which each family first had each group."""
+
+    def keep_within(self, ends: Array) -> None:
+        """A history runs from its parent's first time to the last, as far as `bounds` allow."""
+        assert self.chain.timeline is not None
+        rows, timeline = self.rows, self.chain.timeline
+        low, high = self.bounds or np.full((2, len(rows)), np.nan)
+        low, high = np.fmax(low, timeline.moments[0, 0]), np.fmin(high, timeline.moments[-1, 1])
+        (start, end), least = ends[:, rows.up], timeline.steps[0, 0]
+        # One that does not fit moves as a whole, and is squeezed if that is not enough.
+        length = np.fmax(end - start, least * (rows.place + rows.left))
+        start = np.maximum(np.minimum(start, high - length), low)
+        rows.last = end = np.fmin(start + length, high)
+        self.bounds = (
+            np.fmax(start, low),
+            np.where(rows.place > 0, end, np.fmin(start + least * rows.left, high)),
+        )
+        ties = sum(b.weight for b in self.chain.scale if b.high == 0)
+        together = self._rng.geometric(np.full(ends.shape[1], max(1 - ties, 0.05)))[rows.up]
+        self._due = np.where(rows.left < together, end - np.floor(_SHORT * length), np.nan)
 
     def widen(self) -> None:
         """Make room for the features that the chain has gained."""
@@ -204,26 +227,8 @@ class Walk:
             return self.chain.timeline.span(start, 0 * at, None)
         before = np.where(self.rows.place[at] > 0, self.rows.times[at - 1], -np.inf)
         bounds = self.bounds and (self.bounds[0][at], self.bounds[1][at])
-        return self.chain.timeline.span(before, self.rows.left[at], bounds)
-
-    def keep_within(self, ends: Array) -> None:
-        """A history starts at its parent's first time and ends by the last, if `bounds` allow."""
-        assert self.chain.timeline is not None
-        rows, (low, high) = self.rows, self.bounds or np.full((2, len(self.rows)), np.nan)
-        start, end = ends[:, rows.up]
-        # One that starts too early moves as a whole, and one that ends too late is squeezed.
-        start, end = np.array([start, end]) + np.fmax(low - start, 0)
-        room = self.chain.timeline.steps[0, 0] * (rows.place + rows.left)
-        high = np.fmin(high, self.chain.timeline.moments[-1, 1])
-        start = np.fmax(
-            start - np.fmax(np.fmax(end, start + room) - high, 0),
-            np.fmax(low, self.chain.timeline.moments[0, 0]),
-        )
-        rows.last = end = np.fmin(np.fmax(end, start + room), high)
-        self.bounds = (
-            start,
-            np.where(rows.place > 0, end, start + self.chain.timeline.steps[0, 0] * rows.left),
-        )
+        span = self.chain.timeline.span(before, self.rows.left[at], bounds)
+        return span if self._due is None else self.chain.timeline.hurried(span, self._due[at])
 
     def _draw_time(self, at: Array, by_time: Array, by_step: Array) -> None:
         timeline, span, rng = self.chain.timeline, self._span(at), self._rng

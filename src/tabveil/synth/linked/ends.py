@@ -3,6 +3,7 @@
 Else their steps would add up to a drift, and the few first rows would be lost in the noise.
 """
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -19,6 +20,7 @@ from tabveil.synth.linked.fit import ChainFitter
 
 _LONG = 10.0
 """Rows, on average."""
+_TAIL = 0.002
 _PACES, _SHAPE, _LEAST = 14, 0.8, 0.003
 """At one pace, steps are first taken to have a gamma distribution of that shape."""
 
@@ -64,9 +66,17 @@ def _log_odds(edges: Sequence[float], steps: Sequence[Bin], shares: Array) -> Ar
 
 
 def as_scale(ranges: Sequence[Bin], shares: Array) -> tuple[Bin, ...]:
-    """The ranges of a time, with a few codes of their own, from the `shares` of the column's."""
-    totals = np.bincount([b.code for b in ranges], [b.weight for b in ranges])
-    weights = (b.weight / totals[b.code] * shares[b.code] + 1e-9 for b in ranges)
-    return scales.coded(
-        [replace(b, weight=float(x)) for b, x in zip(ranges, weights, strict=True)], False
-    )
+    """The ranges of a time, whose codes have `shares`. Starts and ends lie mostly in its tails."""
+    codes, weights = np.array([b.code for b in ranges]), np.array([b.weight for b in ranges])
+    weights = weights / np.bincount(codes, weights)[codes] * shares[codes] + 1e-9
+    ranks = np.cumsum(weights) / weights.sum()
+    weights = np.diff(np.arcsin(np.sqrt(ranks.clip(0, 1))), prepend=0) + 1e-9
+    bins = [replace(b, weight=float(x)) for b, x in zip(ranges, weights, strict=True)]
+    return scales.coded(bins, from_zero=False)
+
+
+def with_tail(steps: Sequence[Bin], most: float) -> tuple[Bin, ...]:
+    """Steps too rare to be seen, by which a short history can still reach a distant end."""
+    edges = np.unique(np.geomspace(steps[-1].high + 1, most + 1, 5).round()).tolist()
+    ranges = enumerate(itertools.pairwise(edges))
+    return (*steps, *(Bin(a, b - 1, steps[-1].code, _TAIL / 2**i) for i, (a, b) in ranges))

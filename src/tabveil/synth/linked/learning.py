@@ -37,20 +37,27 @@ class Learner:
         """It spends the curator's budget, but for what is kept for analyses."""
         curator, accountant = self._curator, self._curator.accountant
         linker = Linker(curator, self.members, self._extents, self._rng)
-        rho, shares = accountant.rho_left, shares_of(self._extents, entries)
+        shares, left = shares_of(self._extents, entries), 1.0
+
+        def rho(share: float) -> float:
+            """What an earlier step did not spend goes to the later ones."""
+            nonlocal left
+            part, left = share / max(left, share, 1e-12), left - share
+            return part * accountant.rho_left
+
         delta = accountant.delta_left / max(sum(x.needs_thresholds for x in entries.values()), 1)
         for name, entry in entries.items():
             member = replace(entry.member, max_rows=self._extents[name].max_rows)
             if member.parent:
                 cap = entry.cap or self._extents[name].most
                 done = self._stage(f"Counting each parent's {name}")
-                member.sizes = linker.sizes(member, cap, rho * shares[name].sizes, done)
-            self._own(entry, member, rho * shares[name].own, delta * entry.needs_thresholds)
+                member.sizes = linker.sizes(member, cap, rho(shares[name].sizes), done)
+            self._own(entry, member, rho(shares[name].own), delta * entry.needs_thresholds)
             self.members[name] = member
             if member.parent and member.own:
                 held = with_aspects(list(steady.get(name, ())), member.columns)
                 done = self._stage(f"Linking {name}")
-                member.chain = linker.chain(member, held, rho * shares[name].links, done)
+                member.chain = linker.chain(member, held, rho(shares[name].links), done)
 
     def _own(self, entry: Entry, member: Member, rho: float, delta: float) -> None:
         """As one table, of which a person has `max_rows` rows at most."""
@@ -59,7 +66,9 @@ class Learner:
             self._curator.encode(name, (), (), None)
             return
         part = self._curator.accountant.part(rho, delta)
-        curator = self._curator.table(name, entry.names, member.max_rows, part)
+        curator = self._curator.table(
+            name, entry.names, member.max_rows, part, (), self._extents[name].each
+        )
         guarantee = replace(self._guarantee, max_rows=member.max_rows)
 
         def progress(stage: str, done: float) -> None:

@@ -24,10 +24,14 @@ from tabveil.synth.linked.timeline import Timeline, ranges_of
 
 _FOR_COUNTS = 0.2
 """Of the rho for a table's sizes."""
-_FOR_STEPS, _FOR_ENDS = 0.06, 0.2
+_FOR_STEPS, _FOR_ENDS = 0.08, 0.2
 """Of that for its links."""
 _FOR_SPANS, _FOR_EACH_END = 0.12, 0.06
 """Of that for its ends."""
+_EXACT = {"count": 0.6, "step": 0.3, "span": 0.06}
+"""The share of a scale's cells that hold one small number each."""
+_FOR_ZOOMING = 200
+"""Rows for each deviation of noise."""
 _DRAWN_ROWS = 50_000
 _BIAS_COST = 0.3
 """Shortening loses rows from all cells of a table, which changes its shares by far less."""
@@ -49,7 +53,7 @@ class Linker:
         rows = self._drawn(parent.name)
         context = offers.surroundings(self.members, parent.name, rows) if len(rows) else []
         first = rho * (_FOR_COUNTS if context else 1)
-        scale, sigma = self._scale(parent.name, "count", member.name, scales.fine(cap), cap, first)
+        scale, sigma = self._scale(parent.name, "count", member.name, cap, first)
         feature = offers.binned("count", scales.edges_of(scale), member.name)
         chain = Chain([feature], [outcome := Outcome(0, scales.shares_of(scale))], scale)
         if context and feature.size > 1:
@@ -98,8 +102,9 @@ class Linker:
         """Returns the noise on their shares."""
         column = member.columns[order]
         most = ranges_of(column)[-1].high - ranges_of(column)[0].low
-        edges = scales.fine(most)
-        chain.scale, sigma = self._scale(member.name, "step", "", edges, most, rho * _FOR_STEPS)
+        chain.scale, sigma = self._scale(member.name, "step", "", most, rho * _FOR_STEPS)
+        if member.sizes and ends.is_long(member.sizes.scale, chain.scale):
+            chain.scale = ends.with_tail(chain.scale, most)
         chain.timeline = Timeline.of(column, chain.outcomes[-1].shares, chain.scale)
         step = offers.number_of(chain, offers.binned("step", scales.edges_of(chain.scale)))
         chain.outcomes.append(Outcome(step, np.append(scales.shares_of(chain.scale), 0)))
@@ -111,8 +116,7 @@ class Linker:
         if not (rows.counts[name] > 1).any():
             return None
         edges, most = np.array(scales.edges_of(times)), times[-1].high - times[0].low
-        fine = scales.fine(most, 4)
-        spans, sigma = self._scale(parent.name, "span", name, fine, most, rho * _FOR_SPANS)
+        spans, sigma = self._scale(parent.name, "span", name, most, rho * _FOR_SPANS)
         kinds: list[Kind] = ["start", "end"]
         features = [offers.binned(kind, edges.tolist(), name) for kind in kinds]
         features.append(offers.binned("span", scales.edges_of(spans), name))
@@ -134,14 +138,15 @@ class Linker:
         return chain
 
     def _scale(
-        self, name: str, kind: Kind, child: str, edges: Array, most: float, rho: float
+        self, name: str, kind: Kind, child: str, most: float, rho: float
     ) -> tuple[tuple[Bin, ...], float]:
         """The bins of a count, a step or a span, and about the noise on the share of each code."""
         tally = partial(self._tally, name, kind, child, rho)
-        scale = scales.coded(scales.measured(edges, most, tally, zoom=kind == "step"))
-        return scale, self.extents[name].noise * (
-            len(scale) / (scale[-1].code + 1) / 2 / rho
-        ) ** 0.5
+        strength = (2 * rho) ** 0.5 / self.extents[name].noise
+        edges = scales.fine(most, strength, _EXACT[kind])
+        zoom = kind == "step" and strength > _FOR_ZOOMING
+        scale = scales.coded(scales.measured(edges, most, tally, zoom))
+        return scale, (len(scale) / (scale[-1].code + 1)) ** 0.5 / strength
 
     def _tally(
         self, name: str, kind: Kind, child: str, rho: float, edges: Array, share: float

@@ -14,7 +14,11 @@ Tally = Callable[[Array, float], Marginal]
 """Noisy counts of the numbers from each edge up to the next, for a share of some budget."""
 _SURE, _RUN_SURE = 3.0, 2.5
 """Deviations of noise at which one cell, or a run of doubtful ones, is taken to hold rows."""
-_EXACT, _CELLS = 32, 72
+_BEYOND, _REACH = 4.5, 3
+"""Those for the last sure cell, and how many times as far the doubtful ones after it may reach. A
+false one there would add many rows, or a long time."""
+_CELLS, _ROWS_IN_A_CELL = (12, 72), 5.0
+"""The latter on average, in deviations."""
 _CROWDED, _SPLIT = 0.06, 12
 """A wide cell with that share of the rows is looked at again, in so many pieces."""
 MOST_CODES = 14
@@ -26,10 +30,15 @@ def doubling(most: int) -> Array:
     return edges[edges <= most]
 
 
-def fine(most: float, exact: int = _EXACT) -> Array:
-    """Each small number, and then edges in equal ratios."""
-    wide = np.geomspace(exact, max(most + 1, exact), _CELLS - _EXACT + 1)[:-1]
-    edges = np.unique(np.concatenate([np.arange(exact), np.rint(wide)]))
+def fine(most: float, strength: float, exact: float = 0.45) -> Array:
+    """Each small number, for that share of the cells, and then edges in equal ratios.
+
+    `strength` is the rows for each deviation of noise.
+    """
+    cells = int(np.clip(strength / _ROWS_IN_A_CELL, *_CELLS))
+    small = max(int(exact * cells), 2)
+    wide = np.geomspace(small, max(most + 1, small), cells - small + 1)[:-1]
+    edges = np.unique(np.concatenate([np.arange(small), np.rint(wide)]))
     return edges[edges <= most]
 
 
@@ -47,16 +56,17 @@ def measured(edges: Array, most: float, tally: Tally, zoom: bool = False) -> lis
 
 
 def believed(edges: Array, most: float, noisy: Marginal) -> list[Bin]:
-    """Noise alone leaves no rows anywhere. If that is all there is, the fullest cell stays."""
+    """Noise alone leaves no rows anywhere. The fullest cell stays in any case."""
     counts, sigma = noisy.counts[: edges.size].astype(float), noisy.sigma
     kept = np.where(counts > _SURE * sigma, counts, 0)
     for sure, run in itertools.groupby(range(edges.size), key=lambda i: bool(kept[i])):
         # Whether there can be none, or no time at all between two rows, is too much to guess.
         for cells in () if sure else _runs(np.setdiff1d(list(run), [0]), counts, sigma):
             kept[cells] = counts[cells].mean()
-    if not kept.any():
-        kept[counts.argmax()] = 1
+    last = max(np.flatnonzero(counts > _BEYOND * sigma), default=int(counts.argmax()))
+    kept[last] = max(counts[last], 1)
     highs = np.append(edges[1:] - 1, most)
+    kept[last:] *= np.cumprod((kept[last:] > 0) & (highs[last:] <= _REACH * (highs[last] + 1)))
     return [Bin(float(edges[i]), float(highs[i]), 0, float(kept[i])) for i in np.flatnonzero(kept)]
 
 

@@ -78,6 +78,13 @@ class Timeline:
         before = np.nan_to_num(before, nan=_FAR, neginf=-_FAR)
         return Span(before, np.fmax(earliest, -_FAR), latest)
 
+    def hurried(self, span: Span, due: Array) -> Span:
+        """No earlier than `due`, where a step leads there."""
+        at = np.searchsorted(self.steps[:, 1], due - span.before)
+        shortest = np.append(self.steps[:, 0], np.inf)[at]
+        can = np.maximum(span.before + shortest, due) <= span.latest
+        return span._replace(earliest=np.where(can, np.fmax(span.earliest, due), span.earliest))
+
     def chances(self, span: Span, by_time: Array, by_step: Array) -> tuple[Array, Array]:
         """Of each row's two codes, up to a factor, where the model weighs them so."""
         times, steps = np.zeros_like(by_time), np.zeros_like(by_step)
