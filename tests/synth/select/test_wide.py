@@ -15,7 +15,7 @@ from tabveil.synth.generate.mixture import rounding
 from tabveil.synth.generate.mixture.model import Mixture
 from tabveil.synth.generate.pairs import shortfalls
 from tabveil.synth.release.raking import raked
-from tabveil.synth.select import candidates
+from tabveil.synth.select import adaptive, candidates
 from tabveil.synth.select.screening import promising
 
 DOMAIN = Domain((2, 5, 3, 4), (2, 5, 3, 4))
@@ -95,3 +95,13 @@ def test_a_round_scores_few_pairs_and_all_of_the_targets(monkeypatch):
         pairs = {clique for clique in cliques if len(clique) == 2}
         assert (len(pairs), sum(5 in pair for pair in pairs)) == (60, 23)
     assert (out["c5"] == out["c20"]).mean() > 0.8
+
+
+@pytest.mark.parametrize("workload", [{}, {(0, 1): 1.0}])
+def test_with_much_noise_the_rounds_still_get_some_of_the_budget(workload, monkeypatch):
+    monkeypatch.setattr(adaptive, "_noisy_snr", lambda *_: 25.0)
+    codes = np.random.default_rng(0).integers(8, size=(3000, 3))
+    named = {tuple(f"c{j}" for j in clique): weight for clique, weight in workload.items()}
+    charges = synth(coded(codes, 8)[0], 5, logic=False, workload=named).guarantee.charges
+    assert min(charge.rho for charge in charges) > 0
+    assert sum(charge.purpose == "selected marginals" for charge in charges) > len(workload)

@@ -14,6 +14,7 @@ from tabveil.synth.select.task import Task
 
 _COUNT_SHARES = (0.002, 0.025)  # Of the budget, for a first count and a second. Judgements.
 _WORKLOAD_SHARE = 0.3  # Of what the single columns leave. A judgement.
+_LEAST_SELECTED = 0.25  # Of what those two leave, for the marginals that are chosen. A judgement.
 _LEAST_SNR = 24
 """Below it, independent columns give the better pairs. Chosen on the benchmark tables."""
 _POWER = 2 / 3
@@ -33,10 +34,13 @@ def measure(curator: Curator, task: Task) -> tuple[Evidence, MixtureFitter | Non
     pool = CandidatePool(evidence, plan, task.workload)
     _measure_workload(curator, evidence, pool, task, accountant.rho_left * _WORKLOAD_SHARE)
 
-    for_moments = rho * plan.moments * (len(axes(domain)) > 1)
+    for_moments, for_choices = rho * plan.moments * (len(axes(domain)) > 1), rho * plan.selection
+    # With much noise or a workload, these two could take all that the single columns left.
+    room = min(1, (1 - _LEAST_SELECTED) * accountant.rho_left / (for_moments + for_choices))
+    for_moments, for_choices = room * for_moments, room * for_choices
     fitter = MixtureFitter(evidence, task.rng, plan.fit)
     rounds = Rounds(curator, evidence, fitter, partial(pool.candidates, rng=task.rng))
-    for_rounds, for_choices = accountant.rho_left - for_moments, rho * plan.selection
+    for_rounds = accountant.rho_left - for_moments
     rounds.play_evenly(for_rounds, plan.rounds, plan.picks, for_choices, task.progress)
     if for_moments:
         noise = curator.sigma(accountant.rho_left) / evidence.rows
