@@ -6,33 +6,48 @@ from pathlib import Path
 from statistics import median
 from unittest import mock
 
+import numpy as np
 import pandas as pd
 
 from coded import FIGURES, parser_for, tables_of
-from harness import heading, row, timed_tabveil
+from harness import ROOT, heading, row, source_of, timed_tabveil
+from no_schema import pair_distance, texts
 from public_tables import existing, require
-
-ROOT = Path(__file__).parents[1]
 
 
 def in_turns(checkouts, runs, job):
     """For each checkout, what `job` returns while commands run its source."""
 
     def once(checkout):
-        with mock.patch.dict(os.environ, PYTHONPATH=str(checkout / "src")):
+        with source_of(checkout):
             return job()
 
     return zip(*([once(checkout) for checkout in checkouts] for _ in range(runs)), strict=True)
 
 
 def raw_adult(sides, runs, data, output):
+    path = require(data, "adult")
+
     def seconds():
-        return timed_tabveil("synth", require(data, "adult"), "--epsilon", 1, "-o", output).seconds
+        return timed_tabveil("synth", path, "--epsilon", 1, "-o", output).seconds
+
+    def later():
+        return seconds(), pair_distance(texts(path), texts(output))
+
+    def first():
+        with (
+            tempfile.TemporaryDirectory() as empty,
+            mock.patch.dict(os.environ, NUMBA_CACHE_DIR=empty),
+        ):
+            return seconds()
 
     # The first run of each compiles its kernels.
-    old, new = (median(side[1:]) for side in in_turns(sides, runs + 1, seconds))
-    heading("table", "earlier, s", "this, s", "ratio")
-    row("raw Adult", old, new, new / old)
+    old, new = (np.median(side[1:], axis=0) for side in in_turns(sides, runs + 1, later))
+    cold = median(*in_turns(sides[1:], min(runs, 3), first))
+    heading("raw Adult", "earlier", "this", "ratio")
+    row("seconds", old[0], new[0], new[0] / old[0])
+    row("mean total variation of pairs", old[1], new[1], new[1] / old[1])
+    print(f"\nWith an empty cache: {cold:.3g} seconds, or {cold / new[0]:.3g} times as long.")
 
 
 def coded_table(sides, runs, table, output):
@@ -49,7 +64,7 @@ def main():
     parser.add_argument("--earlier", type=existing, required=True, metavar="CHECKOUT")
     parser.add_argument("--time-only", action="store_true")
     args = parser.parse_args()
-    sides = args.earlier.resolve(), ROOT.resolve()
+    sides = args.earlier, ROOT
     with tables_of(args) as tables, tempfile.TemporaryDirectory() as scratch:
         raw_adult(sides, args.runs, args.data, Path(scratch, "out.csv"))
         if not args.time_only:

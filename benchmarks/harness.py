@@ -2,12 +2,15 @@
 
 import argparse
 import json
+import os
 import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 DELTA = 1e-5
+ROOT = Path(__file__).resolve().parents[1]
 LAUNCHER = Path(__file__).with_name("launcher.py")
 PEER = Path(__file__).with_name("dpmm_peer.py")
 
@@ -31,6 +34,11 @@ def timed(*command, patience=1e6):
 
 def timed_tabveil(*arguments):
     return timed(sys.executable, "-m", "tabveil", *arguments)
+
+
+def source_of(checkout):
+    """A context in which commands run that checkout's source."""
+    return mock.patch.dict(os.environ, PYTHONPATH=str(Path(checkout).resolve() / "src"))
 
 
 def add_peers(parser, packages, modules):

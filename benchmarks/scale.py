@@ -20,6 +20,7 @@ from public_tables import parser_for
 from tabveil.columns.declared import stand_in
 from tabveil.columns.schema import load_schema
 from tabveil.io.read.formats import open_stream
+from tabveil.io.read.header import NOTHING
 from tabveil.io.read.source import Source
 from tabveil.measurements.queries import Domain
 from tabveil.privacy.counts import ExactCounts
@@ -75,11 +76,11 @@ def people(args):
 
 def all_pairs(args, path, executor):
     """From the file to the counts: reading, encoding and counting."""
-    stream, schema = open_stream(path, None), load_schema(args.folder / "schema.toml")
+    stream, schema = open_stream(path, None, NOTHING), load_schema(args.folder / "schema.toml")
     columns = [stand_in(storage, schema.spec(storage.name)) for storage in stream.layout.columns]
     domain = Domain(tuple(column.size for column in columns), (0,) * len(columns))
     pairs = [domain.whole(*pair) for pair in itertools.combinations(range(len(columns)), 2)]
-    return list(ExactCounts(Source(stream, executor), columns).marginals(pairs))
+    return list(ExactCounts(Source(stream, executor), columns, ()).marginals(pairs))
 
 
 def group_bys(path, engine):

@@ -41,10 +41,14 @@ def read_sample(
     share: float | None = None,
     categories: Collection[str] = (),
 ) -> Sample:
-    """With one `seed` and `share`, two tables give the rows in the same places."""
+    """A table of over `most_cells` gives a sample of at most `HELD_CELLS`.
+
+    With one `seed` and `share`, two tables give the rows in the same places.
+    """
     source = read_source(data, dialect, Expected(declared, None, categories), most_cells)
     if share is None:
-        share = 1.0 if source.table is not None else most_cells / max(source.value_counts.bulk, 1)
+        cells = min(most_cells, limits.HELD_CELLS)
+        share = 1.0 if source.table is not None else cells / max(source.value_counts.bulk, 1)
     if source.table is not None and share >= 1:
         return Sample(source, source.table)
     return Sample(source, sampled(source, share, seed, source.layout.names), min(share, 1.0))

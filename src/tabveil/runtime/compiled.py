@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import inspect
 import subprocess
 import sys
 import threading
@@ -51,12 +50,12 @@ def _compiled(function: Kernel, parallel: Any) -> Kernel:
 
 
 def is_cached(compiled: Any) -> bool:
-    """Whether a kernel need not be compiled. Also true if there is no cache to put it in."""
+    """Whether the cache has heard of a kernel, or there is no cache to put it in."""
     if (folder := compiled.stats.cache_path) is None:
         return True
-    source, python = Path(inspect.getfile(compiled.py_func)), sys.version_info
-    pattern = f"{source.stem}.{compiled.__name__}-*.py{python.major}{python.minor}*.nbi"
-    return any(x.stat().st_mtime >= source.stat().st_mtime for x in Path(folder).glob(pattern))
+    code, python = compiled.py_func.__code__, sys.version_info
+    name = f"{code.co_name}-{code.co_firstlineno}.py{python.major}{python.minor}"
+    return any(Path(folder).glob(f"*.{name}*.nbi"))
 
 
 @contextlib.contextmanager

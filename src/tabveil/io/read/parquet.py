@@ -9,8 +9,6 @@ from urllib.parse import unquote
 
 import numpy as np
 import polars as pl
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from tabveil.io.read import frames
 from tabveil.io.read.cells import Keep, Table
@@ -55,6 +53,8 @@ class Slices(Sparing):
 
 
 def stream(path: Path) -> Stream:
+    import pyarrow.parquet as pq
+
     root = path.absolute()
     files = [root] if root.is_file() else files_in(root)
     if not files:
@@ -129,6 +129,8 @@ def files_in(folder: Path) -> list[Path]:
 
 def _stored(path: Path, start: int, rows: int) -> pl.LazyFrame:
     """Polars is the quicker, but misreads or refuses some of the types that Arrow writes."""
+    import pyarrow.parquet as pq
+
     with pq.ParquetFile(path, coerce_int96_timestamp_unit="us") as file:
         about, groups = file.metadata, range(file.num_row_groups)
         if about.created_by.startswith("Polars") or not (
@@ -155,6 +157,8 @@ def _scan(file: Path, root: Path, start: int, rows: int) -> pl.LazyFrame:
 
 @contextlib.contextmanager
 def _explained(path: Path) -> Iterator[None]:
+    import pyarrow as pa
+
     try:
         yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, pa.ArrowException):

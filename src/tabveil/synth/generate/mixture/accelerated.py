@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from scipy.sparse import csr_array
 
 from tabveil.runtime.adam import Adam, adam_step
 from tabveil.runtime.arrays import Array
@@ -49,7 +50,9 @@ def lay_out(
     return DeviceLoss(
         tiles_of(loss),
         moments
-        and moments._replace(powers=(dense := moments.powers.toarray()), transposed=dense.T),
+        and moments._replace(
+            powers=(dense := csr_array(moments.powers).toarray()), transposed=dense.T
+        ),
         np.eye(starts.size, dtype=F)[:, owners],
         owners,
         loss.merges.T,

@@ -14,6 +14,8 @@ from tabveil.runtime.arrays import Array
 F = np.float32
 _LEAST_NOISE = 1e-6
 """As a share of the rows. Single precision cannot fit more closely."""
+_DENSE_AXES = 12
+"""Up to here a dense product is quicker than starting a sparse one."""
 _ZERO_PRECISION = 4.0
 """A structural zero counts as measured empty, with half the typical noise. A judgement."""
 
@@ -81,7 +83,7 @@ class MomentLoss(NamedTuple):
     """Squared error of the second moments. They need only each particle's means and variances."""
 
     powers: Any
-    """(2 x axes, codes + 1): each code's score, then its square. Sparse, but for a GPU."""
+    """(2 x axes, codes + 1): each code's score, then its square. Sparse if it is large."""
     transposed: Any
     target: Array
     precision: Array
@@ -100,7 +102,10 @@ class MomentLoss(NamedTuple):
         noise = np.maximum(moments.sigma / embedding.gains / total, _LEAST_NOISE)
         target, precision = moments.sums / total, unit / noise**2
         powers = sparse.vstack([scores, scores.power(2)], format="csr")
-        return cls(powers, powers.T.tocsr(), target.astype(F), precision.astype(F))
+        both = powers, powers.T.tocsr()
+        if width <= _DENSE_AXES:
+            both = powers.toarray(), powers.T.toarray()
+        return cls(*both, target.astype(F), precision.astype(F))
 
     def gradients(self, rows: Any, weights: Any, xp: ModuleType = np) -> tuple[Any, Any]:
         """In `rows`, which are the table's codes and its row of ones, and in the weights."""

@@ -32,6 +32,10 @@ class Mixture:
         return self._blocks[view]
 
     def marginal(self, query: Query) -> Array:
+        if len(query) == 2 and query[0].size <= query[1].size:  # The same sum, with less ado.
+            return (self.weights * self.block(query[0])) @ self.block(query[1]).T
+        if len(query) == 2:
+            return self.marginal(query[::-1]).T
         order = sorted(range(len(query)), key=lambda axis: query[axis].size)
         *smaller, largest = (self.block(query[axis]) for axis in order)
         product = self.weights[None, :]
