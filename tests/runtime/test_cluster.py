@@ -15,6 +15,7 @@ from support.parts import exact_answers, visits
 from support.runs import read_text
 from support.shell import command
 from tabveil import TabveilError, TabveilWarning
+from tabveil.io.read.blocks import Block, Span
 from tabveil.io.read.source import open_source
 from tabveil.privacy import counts
 from tabveil.runtime import cluster
@@ -96,6 +97,24 @@ def test_a_worker_that_lacks_a_package_is_named(client, monkeypatch):
     monkeypatch.setattr(client, "run", lambda *_, **__: {"worker": ModuleNotFoundError()})
     with pytest.raises(TabveilError, match="Not every worker has tabveil"):
         cluster.Workers(client)
+
+
+def test_so_is_a_scheduler(client, monkeypatch):
+    run = client.run_on_scheduler
+    monkeypatch.setattr(client, "run_on_scheduler", lambda job, _: run(job, "no such package"))
+    with pytest.raises(TabveilError, match="scheduler lacks tabveil"):
+        cluster.Workers(client)
+
+
+@pytest.mark.parametrize("shared", [True, False])
+def test_workers_read_a_text_file_themselves_if_they_have_it(client, path, shared, monkeypatch):
+    visits().write_csv(path := path.with_suffix(".csv"))
+    workers, run = cluster.Workers(client), client.run
+    if not shared:
+        monkeypatch.setattr(client, "run", lambda job, x, **how: run(job, x / "gone", **how))
+    source = open_source(path, executor=workers)
+    assert source.value_counts.rows == 3000
+    assert {type(part) for part in source.stream.parts()} == {Span if shared else Block}
 
 
 def test_a_cluster_with_no_worker_is_not_waited_for_forever(client, monkeypatch):

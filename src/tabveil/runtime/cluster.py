@@ -81,6 +81,12 @@ class Workers:
                     raise TabveilError(
                         f"Not every worker has {name} {own}, as is used here. Install it there."
                     )
+            try:
+                client.run_on_scheduler(importlib.metadata.version, "tabveil")
+            except importlib.metadata.PackageNotFoundError:
+                raise TabveilError(
+                    "The scheduler lacks tabveil, and could not unpack the jobs. Install it there."
+                ) from None
 
     def map(self, job: Callable[[A], T], items: Iterable[A]) -> Iterator[T]:
         def submit(item: A) -> Any:
