@@ -18,7 +18,7 @@ from tabveil.privacy.linked import LinkedCurator
 from tabveil.runtime import limits
 from tabveil.synth.analyses import measure
 from tabveil.synth.generate.mixture.fit import MixtureFitter
-from tabveil.synth.linked import analyses, ends, fit, linking, select
+from tabveil.synth.linked import analyses, ends, fit, learning, linking, select
 
 COLUMNS = {
     "patients": {
@@ -143,6 +143,13 @@ def test_every_question_is_asked_and_every_table_is_compared(tape_of):
     assert "pace" in {feature.kind for features in windows for feature in features}
     tables = {f"{name}.csv" for name in COLUMNS}
     assert set(tape_of("learnt").published) == {*tables, "out.tvl", "card.html"}
+
+
+def test_one_more_person_among_so_many_that_windows_take_a_sample(monkeypatch, tmp_path):
+    monkeypatch.setattr(learning, "sampled", lambda extents, _: (2, extents))
+    first = record(saved(tmp_path, usual(), "declared"), OPTIONS["declared"], tmp_path)
+    data = saved(tmp_path, neighbour("very many rows"), "declared")
+    check_neighbour(first, data, OPTIONS["declared"], tmp_path)
 
 
 def test_the_person_who_makes_the_files_too_large_to_hold(tape_of, monkeypatch, tmp_path):

@@ -11,14 +11,19 @@ from functools import partial
 import pytest
 from distributed import Client, LocalCluster
 
+from support.clinic_tables import LINKS, clinic
 from support.parts import exact_answers, visits
-from support.runs import read_text
+from support.quick import quick_fits
+from support.replay import Tape
+from support.runs import read_text, request
 from support.shell import command
 from tabveil import TabveilError, TabveilWarning
 from tabveil.io.read.blocks import Block, Span
+from tabveil.io.read.database import open_database
 from tabveil.io.read.source import open_source
-from tabveil.privacy import counts
+from tabveil.privacy import contributions, counts
 from tabveil.runtime import cluster
+from tabveil.synth.linked.pipeline import run
 
 
 @pytest.fixture(scope="module")
@@ -44,6 +49,26 @@ def test_the_counts_equal_the_local_ones(client, path, options, monkeypatch):
     local = exact_answers(path, **options)
     monkeypatch.setattr(counts.exact, "_count", lambda *_: pytest.fail("the driver counted"))
     assert exact_answers(path, cluster=client, **options) == local
+
+
+def test_linked_tables_give_the_same_answers(client, small_parts, tmp_path, monkeypatch):
+    tables = clinic(700, 0)
+    for name in ("patients", "visits"):
+        tables[name][:, :4].write_parquet(tmp_path / f"{name}.parquet")
+    schema = {"tables": {name: LINKS["tables"][name] for name in ("patients", "visits")}}
+
+    def answers(**options):
+        with quick_fits(500, 2):
+            run(
+                open_database(tmp_path),
+                request(5.0, 1e-6, schema, seed=3, **options),
+                tape := Tape(),
+            )
+        return [x.exact if x.mechanism == "above" else x.exact.tolist() for x in tape.draws]
+
+    local = answers()
+    monkeypatch.setattr(contributions, "_weights", lambda *_: pytest.fail("the driver counted"))
+    assert answers(cluster=client) == local
 
 
 def test_a_person_whose_rows_span_the_parts_is_capped(client, path):

@@ -32,7 +32,15 @@ QUESTIONS = {
         *("read_with", "encode", "moments", "clipped_sum", "expect", "room_taken"),
     ),
     WindowCurator: ("worst",),
-    LinkedCurator: ("people", "varying", "table", "read_with", "encode", "window"),
+    LinkedCurator: (
+        "people",
+        "sample_windows",
+        "varying",
+        "table",
+        "read_with",
+        "encode",
+        "window",
+    ),
 }
 
 

@@ -107,9 +107,9 @@ class MarginalCurator:
         """The one at which the rows that are lost and the noise add up to least."""
         calibration = self._pay(Charge("radius", rho * _FOR_A_RADIUS), STEPS)
         radii = np.unique(np.geomspace(STEPS, STEPS * self._max_rows, _RADII).round().astype(int))
-        # Each unit of radius adds this much noise. At its limit, a third of the people may be cut.
+        # Each unit of radius adds this much noise. At its limit, about a third of people are cut.
         price = _NOISE_IN_A_CELL * cells_of(query) / math.sqrt(2 * rho) / self.bias_cost
-        price = min(price, max(self.noisy_rows, 0) / self._max_rows / 3)
+        price = min(price, max(self.noisy_rows, 0) / self._max_rows / 3 / self.bias_cost**0.5)
         # A choice that is mostly noise leans to the radius that loses nothing.
         leaning = np.arange(radii.size)[::-1] * calibration.scale * _LEANING
         scores = -people.losses(query, radii.tolist()) - (price * radii + leaning).astype(np.int64)

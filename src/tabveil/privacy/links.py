@@ -32,6 +32,10 @@ class Lineage:
     lots: Array
     """For each top row, a number that follows from its key alone."""
 
+    def sampled(self, stride: int) -> Array:
+        """Which rows belong to about one person in `stride`."""
+        return np.append((self.lots >> 12) % stride == 0, False)[self.person]
+
     def thinned(self, most: int) -> Array:
         """Which rows stay if a person keeps `most`. They are at equal steps through the rows."""
         keep = self.person >= 0

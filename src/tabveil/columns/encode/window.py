@@ -17,6 +17,7 @@ Kind = Literal[
 ]  # fmt: skip
 _REMEMBERED = 8
 """How many siblings "alike" and "usual" look back over."""
+_BLOCK_ROWS = 100_000
 
 
 @dataclass(eq=False)
@@ -139,6 +140,9 @@ class Feature:
             repeats = np.ones(len(rows), np.uint8)
             repeats[np.unique(rows.up * len(self.edges) + groups, return_index=True)[1]] = 0
             return repeats[at]
+        if at.size > _BLOCK_ROWS:
+            blocks = np.array_split(at, -(-at.size // _BLOCK_ROWS))
+            return np.concatenate([self._of_siblings(of, rows, block) for block in blocks])
         reach = np.arange(1, _REMEMBERED + 1)[:, None]
         earlier, real = back(reach), reach <= place
         if self.kind == "alike":

@@ -1,7 +1,7 @@
 """How one budget is shared among the tables, and how many of a person's rows are measured."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,9 +17,11 @@ _FOR_PEOPLE, _FOR_EXTENTS, _MOST_FOR_EXTENTS = 0.002, 0.003, 0.06
 _RARE = 1 / 800
 """The noise on a count of the people with so many rows, as a share of all people."""
 _UNSURE_PEOPLE = 1000
-_NOISE_COST = 400.0
+_ENOUGH_ROWS, _ENOUGH_PEOPLE = 1_500_000, 40_000
+"""The latter over the root of rho: about 230,000 at ε = 1."""
+_NOISE_COST = 250.0
 """The error that noise leaves, for each deviation of it over the rows."""
-_TOP, _OWN, _UNKNOWN, _SIZES, _LINKS = 2.0, 1.1, 0.5, 0.22, 2.3
+_TOP, _OWN, _UNKNOWN, _SIZES, _LINKS = 1.5, 1.3, 0.5, 0.27, 2.3
 """What a column needs in the top table and in another, and besides if it is not declared; and the
 same for each cell of the sizes and each column of the links. They were chosen on the benchmarks."""
 
@@ -77,6 +79,13 @@ def measured_extents(
         noisy = window.marginal((whole,), part.rho_left, "numbers of rows")
         found[name] = Extent.of(scales.believed(edges, limit, noisy), (2 * rho) ** -0.5, limit)
     return found
+
+
+def sampled(extents: Mapping[str, Extent], rho: float) -> tuple[int, dict[str, Extent]]:
+    """Of very many people, one in so many shows the links as well; and the extents of those."""
+    people, rows = next(iter(extents.values())).rows, max(x.rows for x in extents.values())
+    stride = max(int(min(rows / _ENOUGH_ROWS, people / max(_ENOUGH_PEOPLE / rho**0.5, 1e5))), 1)
+    return stride, {name: replace(x, rows=x.rows / stride) for name, x in extents.items()}
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,8 @@ _ROUGH = (0.01, 0.15)
 """Shares of the gap's variance that differ from cell to cell. All of it is tried too."""
 _SIZES = np.geomspace(1e-4, 30, 32)
 _MOST_SMOOTHED = 450
-_KEPT = (0.97, 0.04)
-"""The share of the rows that shortening people leaves as a rule, and its deviation."""
+_KEPT = (1.0, 0.04)
+"""The rows that shortening people leaves over those that were foreseen, and its deviation."""
 
 
 def counted(noisy: Marginal, guess: Array, shortened: bool) -> float:

@@ -18,10 +18,11 @@ from tabveil.synth.linked.shares import PooledShares
 
 F = np.float32
 _FITTED_ROWS, _FORESEEN_ROWS = 24_000, 12_000
+_FEW_ROWS = 10
 _USUAL = 0.6
 """Of the mean number of a person's rows."""
 _LEAST_ROWS, _MOST_MOVE, _MOST_LOG, _MOST_STEP = 0.05, 2.5, 16.0, 4.0
-_USUAL_LOG, _LEAKS = 1.5, (0.02, 0.25)
+_USUAL_LOG, _LEAKS = 2.2, (0.02, 0.25)
 """Noisy targets contradict each other, and would drive the log odds apart for ever. So each has a
 Gaussian prior of that deviation, which takes back a part of it, within these, at each move."""
 _TIME_PACE = 0.6
@@ -71,6 +72,23 @@ class ChainFitter:
         """The shares that the model gives, in the shape of the term's query."""
         sums = self._summed(term, self._chances_of(outcome), self._at)
         return sums.reshape(shape_of(term.query)) / self._at.size
+
+    def left_by(self, query: Query, radius: float) -> Array:
+        """The share of each cell's rows that is left once each person is shortened to `radius`."""
+        everyone, size, person = (
+            np.arange(len(self.walk.rows)),
+            cells_of(query),
+            self.walk.rows.person,
+        )
+        self.walk.refresh([view.column for view in query], everyone)
+        cells = self.walk.cells(query, everyone)
+        _, index, alike = np.unique(person * size + cells, return_inverse=True, return_counts=True)
+        # Each of a person's rows was counted with the chance `_weights`.
+        squares = np.bincount(person, self._weights * (1 + self._weights * (alike[index] - 1)))
+        left = self._weights * np.minimum(radius / np.sqrt(squares[person]), 1)
+        usual = left.sum() / self._weights.sum()
+        kept, rows = (np.bincount(cells, x, size) for x in (left, self._weights))
+        return ((kept + _FEW_ROWS * usual) / (rows + _FEW_ROWS)).reshape(shape_of(query))
 
     def add_shares(self, outcome: Outcome, shares: Array, sigma: float) -> None:
         """`sigma` is the noise on each. Later marginals correct them."""

@@ -8,7 +8,7 @@ import numpy as np
 from tabveil.privacy.linked import LinkedCurator
 from tabveil.runtime.progress import Progress, quiet
 from tabveil.synth import methods
-from tabveil.synth.linked.budget import Extent, shares_of
+from tabveil.synth.linked.budget import Extent, sampled, shares_of
 from tabveil.synth.linked.entries import Entry
 from tabveil.synth.linked.linking import Linker
 from tabveil.synth.linked.member import Member
@@ -36,7 +36,9 @@ class Learner:
     def run(self, entries: Mapping[str, Entry], steady: Mapping[str, Collection[str]]) -> None:
         """It spends the curator's budget, but for what is kept for analyses."""
         curator, accountant = self._curator, self._curator.accountant
-        linker = Linker(curator, self.members, self._extents, self._rng)
+        stride, extents = sampled(self._extents, accountant.budget.rho)
+        curator.sample_windows(stride)
+        linker = Linker(curator, self.members, extents, self._rng)
         shares, left = shares_of(self._extents, entries), 1.0
 
         def rho(share: float) -> float:

@@ -33,8 +33,8 @@ _EXACT = {"count": 0.6, "step": 0.3, "span": 0.06}
 _FOR_ZOOMING = 200
 """Rows for each deviation of noise."""
 _DRAWN_ROWS = 50_000
-_BIAS_COST = 0.3
-"""Shortening loses rows from all cells of a table, which changes its shares by far less."""
+_BIAS_COST = 0.08
+"""The model foresees what shortening takes from each cell, so little of it stays as an error."""
 
 Done = Callable[[float], None]
 

@@ -26,12 +26,11 @@ _MOST_PAIRS, _MOST_TRIPLES = 60, 20
 """For each outcome, in one round."""
 _SPREAD = 0.5
 """The usual radius of a person, over their number of rows."""
-_FOR_STRENGTH, _FOR_EACH_PAIR = 0.2, 0.6
+_FOR_STRENGTH, _FOR_EACH_PAIR = 0.19, 0.42
 """The marginals for each unit of (rows / noise)^(2/3), and the most for each pair on offer."""
-_ROWS_IN_A_CELL = 2.0
+_ROWS_IN_A_CELL = 2.6
 """The fewest on average, in deviations of noise."""
-_PENALTY = 1.0
-_FOR_TRIPLES = 0.7
+_FOR_TRIPLES = 0.55
 """Their weight beside pairs. All of these were chosen on the benchmarks."""
 
 
@@ -73,7 +72,8 @@ class Selection:
                 at = curator.worst([x[2] for x in choices], fitter.usual_rows, each * _FOR_CHOICES)
                 outcome, query, _ = choices[at]
                 noisy = curator.marginal(query, each * (1 - _FOR_CHOICES - 1e-9), "links")
-                self._add(outcome, noisy, rows, max_rows > 1)
+                radius = max_rows * noisy.sigma / curator.sigma(curator.accountant.charges[-1].rho)
+                self._add(outcome, noisy, rows, radius if max_rows > 1 else None)
                 offered[outcome].remove(query)
                 for moved in self._chain.clock if outcome in self._chain.clock else [outcome]:
                     predicted[moved] = self._predictions(moved, offered[moved], rows, sigma)
@@ -88,7 +88,7 @@ class Selection:
     ) -> dict[Query, Prediction]:
         found, features = {}, self._chain.features
         for query, shares in zip(queries, self._fitter.foreseen(outcome, queries), strict=True):
-            penalty = _PENALTY * noise_penalty(shares * rows, sigma) * self._fitter.usual_share
+            penalty = noise_penalty(shares * rows, sigma) * self._fitter.usual_share
             weight = min(offers.weight_of(features[view.column]) for view in query[:-1])
             weight *= _FOR_TRIPLES if len(query) > 2 else 1
             # Whether a row repeats an earlier one follows from its code, and not the other way.
@@ -99,15 +99,20 @@ class Selection:
             found[query] = Prediction(asked, chances, penalty, weight)
         return found
 
-    def _add(self, outcome: Outcome, noisy: Marginal, rows: float, shortened: bool) -> None:
+    def _add(self, outcome: Outcome, noisy: Marginal, rows: float, radius: float | None) -> None:
         term, features = Term.flat(noisy.query), self._chain.features
         guess = self._fitter.expected(outcome, term) * rows
         ordered = [len(set(v.cells[: features[v.column].ordered])) for v in noisy.query]
         if guess.any():
-            kept = counted(noisy, guess, shortened)
-            self._fitter.pool(noisy, kept, shortened)
-            target = denoised(noisy, guess, ordered, kept)
-            self._fitter.add(outcome, term, target, noisy.sigma / kept, ordered)
+            left = self._fitter.left_by(noisy.query, radius) if radius else np.ones(guess.shape)
+            kept = counted(noisy, guess * left, radius is not None)
+            target = denoised(noisy, guess * left, ordered, kept) / left
+            whole = rows * kept / (guess * left).sum()
+            sigma = noisy.sigma * rows / (guess * left).sum()
+            self._fitter.pool(
+                Marginal(noisy.query, noisy.counts / left, sigma), whole, bool(radius)
+            )
+            self._fitter.add(outcome, term, target / target.sum(), noisy.sigma / kept, ordered)
         self._asked.add(tuple(view.column for view in noisy.query))
 
     def _queries(self, outcome: Outcome, strength: float) -> Iterator[Query]:
