@@ -14,7 +14,7 @@ from tabveil.synth.linked.entries import Entry
 
 _FOR_PEOPLE, _FOR_EXTENTS, _MOST_FOR_EXTENTS = 0.002, 0.003, 0.06
 """Of rho: for their number, and the least for a table and the most for all, for their rows."""
-_RARE = 1 / 800
+_RARE = 1 / 500
 """The noise on a count of the people with so many rows, as a share of all people."""
 _UNSURE_PEOPLE = 1000
 _ENOUGH_ROWS, _ENOUGH_PEOPLE = 1_500_000, 40_000

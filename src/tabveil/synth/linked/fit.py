@@ -18,6 +18,8 @@ from tabveil.synth.linked.shares import PooledShares
 
 F = np.float32
 _FITTED_ROWS, _FORESEEN_ROWS = 24_000, 12_000
+_POLISHES, _POLISHING_PACE, _CLOSE = 5, 0.8, 0.025
+"""The last is a total variation."""
 _FEW_ROWS = 10
 _USUAL = 0.6
 """Of the mean number of a person's rows."""
@@ -141,6 +143,24 @@ class ChainFitter:
             del self._chances[outcome]
             self._update(outcome, self._single(outcome), 1 / _TIME_PACE)
         self._aims.clear()
+
+    def polish(self) -> None:
+        """Bring each outcome to its shares, and leave the other terms as they are."""
+        outcomes = self.walk.chain.outcomes
+        for _ in range(_POLISHES):
+            self.redraw()
+            singles = {x: self._single(x) for x in outcomes}
+            gaps = (
+                abs(self.expected(x, term) - self._targets[term]) for x, term in singles.items()
+            )
+            if max(gap.sum() for gap in gaps) < 2 * _CLOSE:
+                return
+            self._aims = {x: self._aim(x, _POLISHING_PACE) for x in outcomes}
+            for outcome in [*outcomes, *self.walk.chain.clock]:
+                if outcome in self.walk.chain.clock:
+                    del self._chances[outcome]
+                self._update(outcome, singles[outcome], 1)
+            self._aims.clear()
 
     def _single(self, outcome: Outcome) -> Term:
         return next(term for term in outcome.terms if term in self._pooled)

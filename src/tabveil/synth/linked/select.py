@@ -19,8 +19,8 @@ from tabveil.synth.select.rounds import noise_penalty
 
 _SIZES = (18, 9, 4)
 """A feature is measured with its codes merged into about so many cells."""
-_FOR_CHOICES = 0.08
-_ROUNDS, _LAST_FITS = 3, 2
+_FOR_CHOICES = 0.06
+_ROUNDS, _LAST_PACE = 3, 0.8
 _MOST_MARGINALS, _MOST_CELLS = 60, 1500
 _MOST_PAIRS, _MOST_TRIPLES = 60, 20
 """For each outcome, in one round."""
@@ -79,8 +79,8 @@ class Selection:
                     predicted[moved] = self._predictions(moved, offered[moved], rows, sigma)
                 done(1 - (left := left - 1) / total)
             fitter.settle()
-        for turn in range(_LAST_FITS):
-            fitter.settle(1 / (1 + turn / 2))
+        fitter.settle(_LAST_PACE)
+        fitter.polish()
         done(1)
 
     def _predictions(
