@@ -1,28 +1,14 @@
-"""The model of a table's rows given their window: a multinomial logit for each outcome in turn.
+"""The model of a table's rows given their window: a multinomial logit for each outcome in turn."""
 
-Siblings are drawn one after another, so that each sees those before it.
-"""
-
-from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
 from tabveil.columns.encode.column import Bin
-from tabveil.columns.encode.window import Feature, Rows
-from tabveil.measurements.queries import Query, View, cells_of, offsets_of
+from tabveil.columns.encode.window import Feature
+from tabveil.measurements.queries import Query, View, cells_of
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.compiled import kernel
-from tabveil.synth.linked import scales
-from tabveil.synth.linked.timeline import Span, Timeline
-
-F = np.float32
-_GOLDEN = (5**0.5 - 1) / 2
-_SHORT = 0.02
-"""The share of its length by which a history may end early."""
-_TRIES = 24
-"""Times that are drawn for a row, of which its hour and weekday choose one."""
+from tabveil.synth.linked.timeline import Timeline
 
 
 @dataclass(eq=False)
@@ -35,7 +21,9 @@ class Term:
 
     @classmethod
     def flat(cls, query: Query) -> "Term":
-        return cls(query[:-1], query[-1], np.zeros((cells_of(query[:-1]), query[-1].size), F))
+        return cls(
+            query[:-1], query[-1], np.zeros((cells_of(query[:-1]), query[-1].size), np.float32)
+        )
 
     @property
     def query(self) -> Query:
@@ -72,237 +60,3 @@ class Chain:
 
     def is_repeat(self, term: Term) -> bool:
         return bool(term.given) and self.features[term.given[0].column].kind == "repeat"
-
-
-class Walk:
-    """Draws a chain's outcomes into `rows`, and tells their chances."""
-
-    def __init__(self, chain: Chain, rows: Rows, rng: np.random.Generator) -> None:
-        self.chain, self.rows, self._rng = chain, rows, rng
-        self.values = np.zeros((len(chain.features), len(rows)), np.uint8)
-        self.bounds: tuple[Array, Array] | None = None
-        """Each row's earliest and latest time."""
-        self.habits: Callable[[Array], Array] | None = None
-        """How likely each time is, by its place in the calendar."""
-        self._due: Array | None = None
-        """For the last rows of a history, the time that they should have reached."""
-        self._fixed: set[int] = set()
-        self._onsets: dict[int, Array] = {}
-        """For a "repeat": the place at which each family first had each group."""
-
-    def keep_within(self, ends: Array) -> None:
-        """A history runs from its parent's first time to the last, as far as `bounds` allow."""
-        assert self.chain.timeline is not None
-        rows, timeline = self.rows, self.chain.timeline
-        low, high = self.bounds or np.full((2, len(rows)), np.nan)
-        low, high = np.fmax(low, timeline.moments[0, 0]), np.fmin(high, timeline.moments[-1, 1])
-        (start, end), least = ends[:, rows.up], timeline.steps[0, 0]
-        # One that does not fit moves as a whole, and is squeezed if that is not enough.
-        length = np.fmax(end - start, least * (rows.place + rows.left))
-        start = np.maximum(np.minimum(start, high - length), low)
-        rows.last = end = np.fmin(start + length, high)
-        self.bounds = (
-            np.fmax(start, low),
-            np.where(rows.place > 0, end, np.fmin(start + least * rows.left, high)),
-        )
-        ties = sum(b.weight for b in self.chain.scale if b.high == 0)
-        together = self._rng.geometric(np.full(ends.shape[1], max(1 - ties, 0.05)))[rows.up]
-        self._due = np.where(rows.left < together, end - np.floor(_SHORT * length), np.nan)
-
-    def widen(self) -> None:
-        """Make room for the features that the chain has gained."""
-        more = len(self.chain.features) - len(self.values)
-        self.values = np.pad(self.values, ((0, more), (0, 0)))
-
-    def draw(self) -> None:
-        self._onsets.clear()
-        for outcome in self.chain.outcomes:
-            for term in filter(self.chain.is_repeat, outcome.terms):
-                shape = int(self.rows.up.max(initial=-1)) + 1, term.drawn.size
-                self._onsets[term.given[0].column] = np.full(shape, len(self.rows), np.int32)
-        self.redraw(self._places, self.chain.outcomes)
-
-    def redraw(self, turns: Iterable[Array], outcomes: list[Outcome]) -> None:
-        """No two rows of a turn may be siblings."""
-        clock, terms = self.chain.clock, {x.feature: _Terms(self.chain, x) for x in outcomes}
-        for at in turns:
-            known = set[int]()
-            for outcome in outcomes:
-                if outcome not in clock:
-                    self._put(outcome, at, self._drawn(terms[outcome.feature], at, known))
-                elif outcome is clock[0]:
-                    self._draw_time(
-                        at, *(self._weights(terms[x.feature], at, known) for x in clock)
-                    )
-
-    def chances(self, outcome: Outcome, at: Array) -> Array:
-        """(rows, codes), with all that was drawn before as it is."""
-        clock = self.chain.clock
-        if outcome not in clock or self.chain.timeline is None:
-            return _normalised(self._weights(_Terms(self.chain, outcome), at, set()))
-        weights = (self._weights(_Terms(self.chain, x), at, set()) for x in clock)
-        both = self.chain.timeline.chances(self._span(at), *weights)
-        return _normalised(both[clock.index(outcome)])
-
-    def refresh(self, features: Iterable[int], at: Array) -> None:
-        for number in (x for x in features if x not in self._fixed):
-            feature = self.chain.features[number]
-            is_drawn = any(x.feature == number for x in self.chain.outcomes)
-            if feature.kind in ("above", "place", "left") or (feature.child and not is_drawn):
-                self.values[number] = feature.values(self.rows, np.arange(len(self.rows)))
-                self._fixed.add(number)
-            else:
-                self.values[number, at] = feature.values(self.rows, at)
-
-    def cells(self, query: Query, at: Array) -> Array:
-        moves = zip(query, offsets_of(query) if query else (), strict=True)
-        return sum((x.take(self.values[v.column].take(at)) for v, x in moves), 0 * at)
-
-    def seen(self, term: Term, at: Array) -> Array:
-        """(rows, codes): whether it would be a repeat."""
-        rows, number = self.rows, term.given[0].column
-        if number not in self._onsets:
-            groups = np.array(term.drawn.cells)[rows.codes[self._column(term.drawn.column)]]
-            onsets = np.full((rows.up[-1] + 1, term.drawn.size), len(rows), np.int32)
-            np.minimum.at(onsets, (rows.up, groups), rows.place)
-            self._onsets[number] = onsets
-        return (self._onsets[number][rows.up[at]] < rows.place[at, None])[:, term.drawn.cells]
-
-    @cached_property
-    def _places(self) -> list[Array]:
-        order = np.argsort(self.rows.place, kind="stable")
-        return np.split(order, np.cumsum(np.bincount(self.rows.place))[:-1]) if order.size else []
-
-    def _column(self, feature: int) -> int:
-        return self.chain.features[feature].number
-
-    def _weights(self, terms: "_Terms", at: Array, known: set[int]) -> Array:
-        self.refresh(terms.features - known, at)
-        known |= terms.features
-        logs = np.empty((at.size, terms.tables.shape[1]), F)
-        _add_up(self.values, at, terms.columns, terms.offsets, terms.tables, logs)
-        for term in terms.repeats:
-            logs += np.where(self.seen(term, at), *term.logs[::-1, term.drawn.cells])
-        weights = np.exp(logs - logs.max(axis=1, keepdims=True) if terms.repeats else logs)
-        feature = self.chain.features[terms.outcome.feature]
-        if feature.kind in ("start", "span"):
-            has = self.rows.counts[feature.child][at] > (feature.kind == "span")
-            weights[:, -1] = ~has
-            weights[:, :-1] *= has[:, None]
-        return weights
-
-    def _drawn(self, terms: "_Terms", at: Array, known: set[int]) -> Array:
-        outcome = terms.outcome
-        if outcome.steady and self.rows.place[at[0]]:
-            return self.rows.codes[self._column(outcome.feature), at - 1]
-        return self._picked(self._weights(terms, at, known))
-
-    def _picked(self, weights: Array) -> Array:
-        """Rows with like chances get evenly spread lots, so totals stray less than by chance."""
-        rng, lots = self._rng, np.empty(len(weights))
-        likeness = weights @ rng.random(weights.shape[1], F) / (weights.sum(axis=1) + F(1e-35))
-        order = rng.permutation(len(weights))
-        lots[order[likeness[order].argsort()]] = (np.arange(lots.size) * _GOLDEN + rng.random()) % 1
-        return _pick(weights, lots)
-
-    def _put(self, outcome: Outcome, at: Array, codes: Array) -> None:
-        feature, rows = self.chain.features[outcome.feature], self.rows
-        if feature.kind == "count":
-            rows.counts[feature.child][at] = scales.numbers(self.chain.scale, codes, self._rng)
-            return
-        if feature.kind == "start":
-            times = scales.numbers(self.chain.times, np.minimum(codes, feature.size - 2), self._rng)
-            rows.ends[feature.child][0, at] = np.where(codes < feature.size - 1, times, np.nan)
-            return
-        rows.codes[feature.number, at] = codes
-        for term in filter(self.chain.is_repeat, outcome.terms):
-            cells = rows.up[at], np.array(term.drawn.cells)[codes]
-            onsets = self._onsets[term.given[0].column]
-            onsets[cells] = np.minimum(onsets[cells], rows.place[at])
-
-    def _span(self, at: Array) -> Span:
-        assert self.chain.timeline is not None
-        if child := self.chain.features[self.chain.clock[0].feature].child:
-            start = np.where(self.rows.counts[child][at] > 1, self.rows.ends[child][0, at], np.nan)
-            return self.chain.timeline.span(start, 0 * at, None)
-        before = np.where(self.rows.place[at] > 0, self.rows.times[at - 1], -np.inf)
-        bounds = self.bounds and (self.bounds[0][at], self.bounds[1][at])
-        span = self.chain.timeline.span(before, self.rows.left[at], bounds)
-        return span if self._due is None else self.chain.timeline.hurried(span, self._due[at])
-
-    def _draw_time(self, at: Array, by_time: Array, by_step: Array) -> None:
-        timeline, span, rng = self.chain.timeline, self._span(at), self._rng
-        assert timeline is not None
-        codes = self._picked(timeline.chances(span, by_time, by_step)[0])
-        tries = timeline.times(
-            span, codes, by_step, rng.random((_TRIES if self.habits else 1, at.size))
-        )
-        best = self._picked(self.habits(tries).T.astype(F, order="C")) if self.habits else 0
-        times = tries[best, np.arange(at.size)]
-        if child := self.chain.features[self.chain.clock[0].feature].child:
-            self.rows.ends[child][1, at] = np.fmax(times, self.rows.ends[child][0, at])
-            return
-        self.rows.times[at] = times
-        self._put(self.chain.clock[0], at, np.where(np.isnan(times), codes, timeline.codes(times)))
-
-
-class _Terms:
-    """An outcome's terms, laid out for `_add_up`."""
-
-    def __init__(self, chain: Chain, outcome: Outcome) -> None:
-        self.outcome, self.repeats = outcome, list(filter(chain.is_repeat, outcome.terms))
-        plain = [term for term in outcome.terms if term not in self.repeats]
-        self.features = {view.column for term in plain for view in term.given}
-        self.columns = np.zeros((len(plain), 2), np.int64)
-        self.offsets = np.zeros((len(plain), 2, 256), np.int64)
-        # The timeline has the shares of a time and its step.
-        tables = [np.log(outcome.shares + 1e-30)[None] * (outcome not in chain.clock)]
-        for i, term in enumerate(plain):
-            for axis, (view, moves) in enumerate(_moves(term.given)):
-                self.columns[i, axis], self.offsets[i, axis, : moves.size] = view.column, moves
-            self.offsets[i, 0] += sum(map(len, tables))
-            tables.append(term.logs[:, term.drawn.cells])
-        self.tables = np.concatenate(tables).astype(F, order="C")
-
-
-def _moves(given: Query) -> Iterator[tuple[View, Array]]:
-    return zip(given, offsets_of(given) if given else (), strict=True)
-
-
-def _normalised(weights: Array) -> Array:
-    return weights / (weights.sum(axis=1, keepdims=True) + F(1e-35))
-
-
-@kernel
-def _add_up(
-    values: Array, at: Array, columns: Array, offsets: Array, tables: Array, logs: Array
-) -> None:
-    """Each row's log odds, of which the largest is 0."""
-    for i, row in enumerate(at):
-        for code in range(logs.shape[1]):
-            logs[i, code] = tables[0, code]
-        for t in range(len(columns)):
-            first, second = values[columns[t, 0], row], values[columns[t, 1], row]
-            cell = offsets[t, 0, first] + offsets[t, 1, second]
-            for code in range(logs.shape[1]):
-                logs[i, code] += tables[cell, code]
-        top = logs[i, 0]
-        for code in range(logs.shape[1]):
-            top = max(top, logs[i, code])
-        for code in range(logs.shape[1]):
-            logs[i, code] = max(logs[i, code] - top, F(-60))
-
-
-@kernel
-def _pick(weights: Array, lots: Array) -> Array:
-    codes = np.zeros(lots.size, np.uint8)
-    for row in range(lots.size):
-        total = 0.0
-        for code in range(weights.shape[1]):
-            total += weights[row, code]
-        rest = lots[row] * total
-        for code in range(weights.shape[1]):
-            if rest >= 0 and weights[row, code] > 0:
-                codes[row] = code
-            rest -= weights[row, code]
-    return codes

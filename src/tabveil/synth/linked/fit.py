@@ -4,26 +4,21 @@ What a row sees of its siblings depends on the model, so drawing and fitting tak
 """
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from tabveil.measurements.evidence import Marginal
-from tabveil.measurements.queries import Query, View, cells_of, shape_of
+from tabveil.measurements.queries import View, shape_of
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.compiled import kernel
-from tabveil.runtime.randomness import systematic
-from tabveil.synth.linked.chain import Outcome, Term, Walk
+from tabveil.synth.linked.chain import Outcome, Term
+from tabveil.synth.linked.expectations import Expectations
 from tabveil.synth.linked.shares import PooledShares
+from tabveil.synth.linked.walk import Walk
 
-F = np.float32
-_FITTED_ROWS, _FORESEEN_ROWS = 24_000, 12_000
 _POLISHES, _POLISHING_PACE, _CLOSE = 5, 0.8, 0.025
 """The last is a total variation."""
-_FEW_ROWS = 10
-_USUAL = 0.6
-"""Of the mean number of a person's rows."""
-_LEAST_ROWS, _MOST_MOVE, _MOST_LOG, _MOST_STEP = 0.05, 2.5, 16.0, 4.0
+_LEAST_ROWS, _MOST_MOVE, _MOST_STEP = 0.05, 2.5, 4.0
 _USUAL_LOG, _LEAKS = 2.2, (0.02, 0.25)
 """Noisy targets contradict each other, and would drive the log odds apart for ever. So each has a
 Gaussian prior of that deviation, which takes back a part of it, within these, at each move."""
@@ -32,65 +27,13 @@ _TIME_PACE = 0.6
 _RAKES, _SMOOTH_MOVES, _CLOCK_TURNS = 3, 2, 2
 
 
-class ChainFitter:
+class ChainFitter(Expectations):
     def __init__(self, walk: Walk, max_rows: int, rng: np.random.Generator) -> None:
-        """`max_rows` of each person are counted."""
-        sizes = np.bincount(walk.rows.person)[walk.rows.person]
-        self.walk, self._weights, self._rng = walk, np.minimum(max_rows / sizes, 1), rng
-        self.usual_rows = max(_USUAL * self._weights.sum() / (1 / sizes).sum(), 1)
-        """What a person counts for in a choice. With less than `max_rows` it needs less noise."""
-        self._lightened = np.minimum(self.usual_rows / np.minimum(sizes, max_rows), 1).astype(F)
-        self.usual_share = float(self._weights @ self._lightened / self._weights.sum())
+        super().__init__(walk, max_rows, rng)
         self._targets: dict[Term, Array] = {}
         self._leaks: dict[Term, Array] = {}
         self._aims: dict[Outcome, Array] = {}
         self._pooled: dict[Term, PooledShares] = {}
-        self._chances: dict[Outcome, Array] = {}
-        self.redraw()
-
-    def redraw(self) -> None:
-        self.walk.draw()
-        self._chances.clear()
-        self._fresh: set[int] = set()
-        count = min(_FITTED_ROWS, int(self._weights.sum()) + 1)
-        self._at = np.sort(systematic(self._weights, count, self._rng))
-
-    def guesses(self, queries: list[Query]) -> Iterator[Array]:
-        """The shares among the drawn rows."""
-        for query in queries:
-            yield (
-                np.bincount(self._cells(query, self._at), minlength=cells_of(query)) / self._at.size
-            )
-
-    def foreseen(self, outcome: Outcome, queries: Sequence[Query]) -> Iterator[Array]:
-        """As `expected`, but quickly, as matrices, and with people as they count in a choice."""
-        some = slice(None, None, -(-self._at.size // _FORESEEN_ROWS))
-        at = self._at[some]
-        chances = self._chances_of(outcome)[some] * self._lightened[at, None]
-        chances /= chances.sum() + F(1e-35)
-        return (self._summed(Term.flat(query), chances, at) for query in queries)
-
-    def expected(self, outcome: Outcome, term: Term) -> Array:
-        """The shares that the model gives, in the shape of the term's query."""
-        sums = self._summed(term, self._chances_of(outcome), self._at)
-        return sums.reshape(shape_of(term.query)) / self._at.size
-
-    def left_by(self, query: Query, radius: float) -> Array:
-        """The share of each cell's rows that is left once each person is shortened to `radius`."""
-        everyone, size, person = (
-            np.arange(len(self.walk.rows)),
-            cells_of(query),
-            self.walk.rows.person,
-        )
-        self.walk.refresh([view.column for view in query], everyone)
-        cells = self.walk.cells(query, everyone)
-        _, index, alike = np.unique(person * size + cells, return_inverse=True, return_counts=True)
-        # Each of a person's rows was counted with the chance `_weights`.
-        squares = np.bincount(person, self._weights * (1 + self._weights * (alike[index] - 1)))
-        left = self._weights * np.minimum(radius / np.sqrt(squares[person]), 1)
-        usual = left.sum() / self._weights.sum()
-        kept, rows = (np.bincount(cells, x, size) for x in (left, self._weights))
-        return ((kept + _FEW_ROWS * usual) / (rows + _FEW_ROWS)).reshape(shape_of(query))
 
     def add_shares(self, outcome: Outcome, shares: Array, sigma: float) -> None:
         """`sigma` is the noise on each. Later marginals correct them."""
@@ -176,31 +119,11 @@ class ChainFitter:
         later = np.cumsum(moves)[at + rows.left[at]] - np.cumsum(moves)[at]
         # The response of a sum to a tilt is its covariance with the score.
         scores = moves[at] - chances @ way
-        gain = 1 + max(scores @ later, 0) / (scores @ scores + 1e-12)
+        gain = 1 + max(scores @ later, 0) / (scores @ scores + 1e-12) * (not outcome.steady)
         # Where a row has little choice, proportional fitting alone would take many moves.
         size = pace * way @ (target - now) * at.size / (gain * scores @ scores + 1e-12)
         self._move(outcome, term, (min(size, _MOST_STEP) * way).clip(-_MOST_MOVE, _MOST_MOVE))
         return now + (target - now) * pace / gain
-
-    def _chances_of(self, outcome: Outcome) -> Array:
-        if outcome not in self._chances:
-            self._chances[outcome] = self.walk.chances(outcome, self._at)
-        return self._chances[outcome]
-
-    def _cells(self, query: Query, at: Array) -> Array:
-        if stale := {view.column for view in query} - self._fresh:
-            self.walk.refresh(stale, self._at)
-            self._fresh |= stale
-        return self.walk.cells(query, at)
-
-    def _summed(self, term: Term, chances: Array, at: Array) -> Array:
-        if self.walk.chain.is_repeat(term):
-            seen = self.walk.seen(term, at)
-            sums = np.array([(chances * x).sum(axis=0, dtype=float) for x in (~seen, seen)])
-        else:
-            sums = np.zeros((len(term.logs), chances.shape[1]), F)
-            _tally(chances, self._cells(term.given, at), sums)
-        return (sums @ term.drawn.matrix.T).astype(float)
 
     def _smooth(self, outcome: Outcome, term: Term, ordered: Sequence[int]) -> None:
         """Codes that share a cell need not share its odds, which would make a trend a stair."""
@@ -225,17 +148,6 @@ class ChainFitter:
         goal = self._raked(outcome, term, now, back)
         pace = _TIME_PACE if outcome in self.walk.chain.clock else 1
         return pace * np.log((goal + least) / (now + least)).clip(-_MOST_MOVE, _MOST_MOVE)
-
-    def _move(self, outcome: Outcome, term: Term, move: Array) -> None:
-        logs = (term.logs + move.reshape(term.logs.shape)).clip(-_MOST_LOG, _MOST_LOG).astype(F)
-        ratios, term.logs = np.exp(logs - term.logs)[:, term.drawn.cells], logs
-        chances, cells = self._chances[outcome], 0 * self._at
-        if self.walk.chain.is_repeat(term):
-            chances *= np.where(self.walk.seen(term, self._at), ratios[1], ratios[0])
-            ratios = np.ones_like(ratios)
-        else:
-            cells = self.walk.cells(term.given, self._at)
-        _tilt(chances, cells, np.ascontiguousarray(ratios))
 
     def _raked(self, outcome: Outcome, term: Term, now: Array, back: Array | float = 0) -> Array:
         """The target, with the margins that are another's to decide left as they are."""
@@ -273,21 +185,3 @@ def _between(view: View, ordered: int, masses: Array) -> Array:
 
 def _clique(term: Term) -> set[int]:
     return {view.column for view in term.given}
-
-
-@kernel
-def _tally(chances: Array, cells: Array, sums: Array) -> None:
-    for row in range(cells.size):
-        for code in range(chances.shape[1]):
-            sums[cells[row], code] += chances[row, code]
-
-
-@kernel
-def _tilt(chances: Array, cells: Array, ratios: Array) -> None:
-    for row in range(cells.size):
-        total = F(1e-35)
-        for code in range(chances.shape[1]):
-            chances[row, code] *= ratios[cells[row], code]
-            total += chances[row, code]
-        for code in range(chances.shape[1]):
-            chances[row, code] /= total

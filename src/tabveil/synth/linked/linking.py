@@ -15,12 +15,13 @@ from tabveil.privacy.windows import WindowCurator
 from tabveil.runtime.arrays import Array
 from tabveil.synth.linked import ends, offers, scales
 from tabveil.synth.linked.budget import Extent
-from tabveil.synth.linked.chain import Chain, Outcome, Walk
+from tabveil.synth.linked.chain import Chain, Outcome
 from tabveil.synth.linked.fit import ChainFitter
 from tabveil.synth.linked.member import Member, population
 from tabveil.synth.linked.own_terms import add_own_terms
 from tabveil.synth.linked.select import Selection
 from tabveil.synth.linked.timeline import Timeline, ranges_of
+from tabveil.synth.linked.walk import Walk
 
 _FOR_COUNTS = 0.2
 """Of the rho for a table's sizes."""

@@ -10,7 +10,8 @@ from tabveil.columns.encode.window import Rows
 from tabveil.io.read.cells import Layout
 from tabveil.runtime.arrays import Array
 from tabveil.synth.analyses.results import Result
-from tabveil.synth.linked.chain import Chain, Walk
+from tabveil.synth.linked.chain import Chain
+from tabveil.synth.linked.walk import Walk
 from tabveil.synth.release.forecast import is_swamped
 from tabveil.synth.release.release import Release
 

@@ -19,6 +19,7 @@ _BEYOND, _REACH = 4.5, 3
 false one there would add many rows, or a long time."""
 _CELLS, _ROWS_IN_A_CELL = (12, 72), 5.0
 """The latter on average, in deviations."""
+_FIRST = 4
 _CROWDED, _SPLIT = 0.06, 12
 """A wide cell with that share of the rows is looked at again, in so many pieces."""
 MOST_CODES = 14
@@ -56,14 +57,14 @@ def measured(edges: Array, most: float, tally: Tally, zoom: bool = False) -> lis
 
 
 def believed(edges: Array, most: float, noisy: Marginal) -> list[Bin]:
-    """Noise alone leaves no rows anywhere. The fullest cell stays in any case."""
+    """Noise alone leaves no rows anywhere. If that is all there is, a first cell stays."""
     counts, sigma = noisy.counts[: edges.size].astype(float), noisy.sigma
     kept = np.where(counts > _SURE * sigma, counts, 0)
     for sure, run in itertools.groupby(range(edges.size), key=lambda i: bool(kept[i])):
         # Whether there can be none, or no time at all between two rows, is too much to guess.
         for cells in () if sure else _runs(np.setdiff1d(list(run), [0]), counts, sigma):
             kept[cells] = counts[cells].mean()
-    last = max(np.flatnonzero(counts > _BEYOND * sigma), default=int(counts.argmax()))
+    last = max(np.flatnonzero(counts > _BEYOND * sigma), default=int(counts[:_FIRST].argmax()))
     kept[last] = max(counts[last], 1)
     highs = np.append(edges[1:] - 1, most)
     kept[last:] *= np.cumprod((kept[last:] > 0) & (highs[last:] <= _REACH * (highs[last] + 1)))
