@@ -38,7 +38,7 @@ _MOST_KEYS = 250_000
 """About this many keys are kept in memory or given noise, however many rows there are."""
 _NOISY = 3.0
 """In people. With more noise on a count, a sample's own error is small beside it."""
-_FOR_A_RADIUS, _RADII, _LEANING = 0.025, 16, 0.5
+_FOR_A_RADIUS, _RADII, _LEANING = 0.04, 16, 0.5
 """The share of a marginal's rho that chooses among so many radii. Judgements."""
 _NOISE_IN_A_CELL = 0.3
 """In deviations. It would be 0.8, but a fit takes much of it away."""
@@ -111,7 +111,7 @@ class MarginalCurator:
         price = _NOISE_IN_A_CELL * cells_of(query) / math.sqrt(2 * rho) / self.bias_cost
         price = min(price, max(self.noisy_rows, 0) / self._max_rows / 3 / self.bias_cost**0.5)
         # A choice that is mostly noise leans to the radius that loses nothing.
-        leaning = np.arange(radii.size)[::-1] * calibration.scale * _LEANING
+        leaning = np.arange(radii.size)[::-1] * calibration.scale * _LEANING * self.bias_cost
         scores = -people.losses(query, radii.tolist()) - (price * radii + leaning).astype(np.int64)
         return int(radii[self._noise.best(scores, calibration)])
 

@@ -109,6 +109,7 @@ def test_noise_invents_no_large_families():
         found = scales.believed(edges, 100_000, Marginal((), rng.normal(true, 40), 40))
         rows = sum(b.weight * (b.low + b.high) / 2 for b in found)
         assert found[-1].high < 32 and rows == pytest.approx(7650, rel=0.2)
+    for _ in range(50):
         swamped = scales.believed(edges, 100_000, Marginal((), rng.normal(true, 4e4), 4e4))
         assert swamped[-1].high < 12
 

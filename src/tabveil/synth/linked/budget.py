@@ -21,7 +21,7 @@ _ENOUGH_ROWS, _ENOUGH_PEOPLE = 1_500_000, 40_000
 """The latter over the root of rho: about 230,000 at ε = 1."""
 _NOISE_COST = 250.0
 """The error that noise leaves, for each deviation of it over the rows."""
-_TOP, _OWN, _UNKNOWN, _SIZES, _LINKS = 1.5, 1.3, 0.5, 0.27, 2.3
+_TOP, _OWN, _UNKNOWN, _SIZES, _LINKS = 1.4, 0.95, 0.6, 0.27, 2.3
 """What a column needs in the top table and in another, and besides if it is not declared; and the
 same for each cell of the sizes and each column of the links. They were chosen on the benchmarks."""
 

@@ -18,9 +18,6 @@ from tabveil.synth.pipeline.learning import learn
 from tabveil.synth.release.record import Guarantee
 from tabveil.synth.release.release import Release
 
-_BIAS_COST = 0.5
-"""The links measure each column again, and allow for what shortening takes."""
-
 
 class Learner:
     def __init__(
@@ -74,7 +71,6 @@ class Learner:
         curator = self._curator.table(
             name, entry.names, member.max_rows, part, (), self._extents[name].each
         )
-        curator.bias_cost = _BIAS_COST
         guarantee = replace(self._guarantee, max_rows=member.max_rows)
 
         def progress(stage: str, done: float) -> None:

@@ -25,7 +25,7 @@ from tabveil.synth.linked.walk import Walk
 
 _FOR_COUNTS = 0.2
 """Of the rho for a table's sizes."""
-_FOR_STEPS, _FOR_ENDS = 0.12, 0.2
+_FOR_STEPS, _FOR_ENDS = 0.1, 0.2
 """Of that for its links."""
 _FOR_SPANS, _FOR_EACH_END = 0.12, 0.06
 """Of that for its ends."""

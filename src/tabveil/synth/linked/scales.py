@@ -68,6 +68,9 @@ def believed(edges: Array, most: float, noisy: Marginal) -> list[Bin]:
     kept[last] = max(counts[last], 1)
     highs = np.append(edges[1:] - 1, most)
     kept[last:] *= np.cumprod((kept[last:] > 0) & (highs[last:] <= _REACH * (highs[last] + 1)))
+    for i in range(last + 1, edges.size):
+        if counts[i] <= _SURE * sigma:  # It adds no more rows, or time, than the cell before.
+            kept[i] = min(kept[i], kept[i - 1] * (highs[i - 1] + 1) / (highs[i] + 1))
     return [Bin(float(edges[i]), float(highs[i]), 0, float(kept[i])) for i in np.flatnonzero(kept)]
 
 

@@ -19,8 +19,8 @@ from tabveil.synth.select.rounds import noise_penalty
 
 _SIZES = (18, 9, 4)
 """A feature is measured with its codes merged into about so many cells."""
-_FOR_CHOICES = 0.06
-_ROUNDS, _LAST_PACE = 3, 0.8
+_FOR_CHOICES = 0.08
+_ROUNDS, _LAST_PACES = 3, (1, 0.7)
 _MOST_MARGINALS, _MOST_CELLS = 60, 1500
 _MOST_PAIRS, _MOST_TRIPLES = 60, 20
 """For each outcome, in one round."""
@@ -28,7 +28,7 @@ _SPREAD = 0.5
 """The usual radius of a person, over their number of rows."""
 _FOR_STRENGTH, _FOR_EACH_PAIR = 0.19, 0.42
 """The marginals for each unit of (rows / noise)^(2/3), and the most for each pair on offer."""
-_ROWS_IN_A_CELL = 2.6
+_ROWS_IN_A_CELL = 3.0
 """The fewest on average, in deviations of noise."""
 _FOR_TRIPLES = 0.55
 """Their weight beside pairs. All of these were chosen on the benchmarks."""
@@ -79,7 +79,8 @@ class Selection:
                     predicted[moved] = self._predictions(moved, offered[moved], rows, sigma)
                 done(1 - (left := left - 1) / total)
             fitter.settle()
-        fitter.settle(_LAST_PACE)
+        for pace in _LAST_PACES:
+            fitter.settle(pace)
         fitter.polish()
         done(1)
 
