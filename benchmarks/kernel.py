@@ -2,6 +2,7 @@
 
 import argparse
 import itertools
+import multiprocessing
 import timeit
 
 import numba
@@ -16,6 +17,7 @@ from tabveil.synth.generate.particles.problem import Descent, ParticleSettings, 
 from tabveil.synth.generate.particles.slices import DIRECTIONS, bank, centres, directions
 
 PARTICLES, SHAPE, SLICES, COLUMNS = 100_000, (32, 32), 10, 12
+EPOCHS = 100
 
 
 def gradient_seconds(rng):
@@ -39,14 +41,14 @@ def gradient_seconds(rng):
         return [min(timeit.repeat(call, number=1, repeat=30)) for call in calls]
 
 
-def descent_seconds(rng, threads):
+def descent_seconds(threads):
+    rng = np.random.default_rng(0)
     pairs = itertools.combinations(range(COLUMNS), 2)
     targets = [Target(pair, rng.dirichlet(np.ones(32 * 32)).reshape(SHAPE), 1) for pair in pairs]
     numba.set_num_threads(threads)
     descend(Descent([32] * COLUMNS, targets, ParticleSettings(epochs=1)), rng)
-    return timeit.timeit(
-        lambda: descend(Descent([32] * COLUMNS, targets, ParticleSettings()), rng), number=1
-    )
+    run = Descent([32] * COLUMNS, targets, ParticleSettings(epochs=EPOCHS))
+    return timeit.timeit(lambda: descend(run, rng), number=1)
 
 
 def main():
@@ -60,8 +62,17 @@ def main():
         f"{fast * 1e3:.2f} ms",
         slow / fast,
     )
-    one, two = np.min([[descent_seconds(rng, threads) for threads in (1, 2)] for _ in range(3)], 0)
-    row("descent on two threads, against one", f"{one:.1f} s", f"{two:.1f} s", one / two)
+    one, two = np.min([[descent_seconds(threads) for threads in (1, 2)] for _ in range(3)], 0)
+    row("descent on two threads, against one", f"{one:.2f} s", f"{two:.2f} s", one / two)
+    # They share nothing but the machine, so threads could not do better.
+    with multiprocessing.get_context("spawn").Pool(2) as pool:
+        apart = min(np.mean(pool.map(descent_seconds, [1, 1], 1)) for _ in range(3))
+    row(
+        "two descents at once, against in turn",
+        f"{2 * one:.2f} s",
+        f"{apart:.2f} s",
+        2 * one / apart,
+    )
 
 
 if __name__ == "__main__":

@@ -55,11 +55,14 @@ def _forms(cells: Cells) -> Array:
         Form.PACKED_DATE: moment & number,
         Form.MOMENT: moment,
         Form.TEXT: ~number,
-        Form.PADDED: texts.str.contains(r"^(0[0-9]+(\.[0-9]*)?|[-+]?[0-9]{16,})$").to_numpy(),
-        Form.AMOUNT: (numbers.affixes(texts) != "{}").to_numpy(),
-        Form.DECIMAL: cells.numbers % 1 > 0,
-        Form.POINT_ZERO: (numbers.places(cells.spelled) > 0).to_numpy(),
     }
+    if number.any():  # Else every cell has its form already.
+        tests |= {
+            Form.PADDED: texts.str.contains(r"^(0[0-9]+(\.[0-9]*)?|[-+]?[0-9]{16,})$").to_numpy(),
+            Form.AMOUNT: (numbers.affixes(texts) != "{}").to_numpy(),
+            Form.DECIMAL: cells.numbers % 1 > 0,
+            Form.POINT_ZERO: (numbers.places(cells.spelled) > 0).to_numpy(),
+        }
     return np.select(list(tests.values()), list(tests), Form.INTEGER)
 
 
