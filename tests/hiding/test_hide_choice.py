@@ -81,7 +81,7 @@ def test_the_report_shows_who_pays_and_what_a_change_tells(staff_mechanism):
         assert words in str(report)
 
 
-def test_a_mechanism_that_never_sees_the_secret_still_tells_of_the_rows_it_was_fitted_to():
+def test_a_mechanism_that_never_sees_the_secret_is_still_shaped_by_the_secrets():
     """Two tables that differ only in their secrets get different changes."""
     table = coins(600, flip=0.5).with_columns(y=pl.int_range(600).shuffle(0) % 3)
     options = {"sensitive": "x", "observe": "useful", "method": "exact", "distortion": 0.2}

@@ -102,6 +102,10 @@ def test_the_curve_follows_the_optimum(folder):
     assert curve["optimum_bits"].to_list() == pytest.approx([0.531, 0.119], abs=0.002)
     assert curve["leakage_bits"].to_list() == pytest.approx([0.531, 0.119], abs=0.06)
     assert (curve["distortion"] <= curve["budget"]).all()
+    assert (curve["largest_shift"] < 0.05).all()
+    by_group = curve.select(pl.selectors.starts_with("distortion of"))
+    assert by_group.width == 2
+    assert by_group.mean_horizontal().to_list() == pytest.approx([0.1, 0.3], abs=0.02)
     assert curve["sensitive"][0] == f"'{NAME}"
 
 

@@ -12,7 +12,7 @@ import polars as pl
 import pytest
 
 import tabveil
-from support.hiding import coins, hidden, staff
+from support.hiding import coins, hidden, staff, trips
 from tabveil import TabveilError
 from tabveil.io import archive
 
@@ -47,9 +47,34 @@ def test_mechanisms_of_format_1_still_hide(kind):
     )
 
 
-def altered(tmp_path, name, change, kind="lookup"):
+@pytest.mark.parametrize("kind", ["transport", "chooser"])
+def test_mechanisms_of_format_2_still_hide_and_keep_their_logic(kind):
+    table = trips(3000, seed=1)
+    release = tabveil.load(STORED / f"format-2-{kind}.tvl").apply(table, seed=0)
+    before, after = (
+        abs(np.corrcoef(t["fare"], table["firm"] == "b")[0, 1]) for t in (table, release)
+    )
+    assert after < 0.6 * before
+    assert ((release["zone"] == "north") == (release["code"] == "N")).all()
+    assert release.filter(card="no")["tip"].is_null().all()
+
+
+@pytest.mark.parametrize(
+    "edit", [{"column": "firm"}, {"inputs": []}, {"expression": "("}, {"gap": "fare"}]
+)
+def test_damaged_logic_gets_one_message(tmp_path, edit):
+    def change(text):
+        manifest = json.loads(text)
+        next(x for x in manifest["logic"] if x["kind"] == "formula").update(edit)
+        return json.dumps(manifest)
+
+    with pytest.raises(TabveilError, match="damaged"):
+        tabveil.load(altered(tmp_path, "release.json", change, "transport", 2))
+
+
+def altered(tmp_path, name, change, kind="lookup", version=1):
     with (
-        zipfile.ZipFile(STORED / f"format-1-{kind}.tvl") as old,
+        zipfile.ZipFile(STORED / f"format-{version}-{kind}.tvl") as old,
         zipfile.ZipFile(tmp_path / "m.tvl", "w") as new,
     ):
         for member in old.namelist():
@@ -70,7 +95,7 @@ def entry(**entries):
 @pytest.mark.parametrize(
     ("name", "change", "words"),
     [
-        ("release.json", entry(format=2), "newer tabveil"),
+        ("release.json", entry(format=3), "newer tabveil"),
         ("release.json", entry(channel="os.system"), "newer tabveil"),
         ("release.json", entry(strength=7), "damaged"),
         ("release.json", entry(columns=[]), "damaged"),

@@ -1,12 +1,14 @@
 """The couplings, and whole transports on tables with known secrets."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
 
 from support.hiding import drawn, fitted, problem_of, score, spent, staff
 from tabveil import TabveilError
-from tabveil.hiding.transport.channel import couple
+from tabveil.hiding.coupling import couple
 
 SOURCE, TARGET = np.array([0.4, 0.1, 0.1, 0.35, 0.05]), np.array([0.1, 0.2, 0.4, 0.1, 0.2])
 
@@ -15,7 +17,7 @@ def coupled(ordered, width, rows=100_000):
     rng = np.random.default_rng(0)
     before = rng.choice(5, rows, p=SOURCE)
     source, target = (np.tile(p, (rows, 1)).astype(np.float32) for p in (SOURCE, TARGET))
-    after = couple(source, target, before, ordered, width, rng.random((rows, 3)))
+    after = couple(source, target, before, ordered, np.full(rows, width), rng.random((rows, 3)))
     return before, after, np.bincount(after) / rows
 
 
@@ -95,6 +97,16 @@ def test_outliers_do_not_eat_the_budget():
     )
     rows = drawn(problem, *fitted(problem, "transport", 0.12))
     assert score(problem, rows).auc < 0.58
+
+
+def test_a_far_value_that_marks_a_group_is_not_spared_as_an_outlier():
+    rng = np.random.default_rng(0)
+    x = rng.random(2000) < 0.05
+    table = {"x": x, "fee": np.where(x, 0.3, rng.choice([1, 1.01], 2000))}
+    problem = problem_of(pl.DataFrame(table), "x")
+    (choice,) = fitted(problem, "transport", 5)
+    short = replace(choice.channel, arrays=choice.channel.arrays | {"width": np.array([0.2])})
+    assert (drawn(problem, replace(choice, channel=short))["fee"] == 0).sum() < 5
 
 
 def test_it_needs_to_see_the_secret():

@@ -38,6 +38,27 @@ def staff(rows=4000, seed=0):
     )
 
 
+def trips(rows=2500, seed=0):
+    """`firm` shows in `fare`, in `zone`, in `card`, and in a `total` that is often off."""
+    rng = np.random.default_rng(seed)
+    second = rng.random(rows) < 0.3
+    north, card = (rng.random(rows) < 0.7 - 0.3 * second for _ in range(2))
+    fare, toll = rng.integers(10, 30, rows) + 4 * second, rng.choice([0, 2.5, 6], rows)
+    tip, off = rng.integers(1, 6, rows) / 2 * card, second & (rng.random(rows) < 0.5)
+    return pl.DataFrame(
+        {
+            "firm": np.where(second, "b", "a"),
+            "zone": np.where(north, "north", "south"),
+            "code": np.where(north, "N", "S"),
+            "card": np.where(card, "yes", "no"),
+            "fare": fare,
+            "tip": pl.Series(np.where(card, tip, np.nan), nan_to_null=True),
+            "toll": toll,
+            "total": fare + tip + toll - 1.0 * off,
+        }
+    )
+
+
 def coins(rows=2000, flip=0.1, seed=0):
     """`y` is `x`, flipped now and then."""
     rng = np.random.default_rng(seed)

@@ -37,6 +37,8 @@ def hide(
     leakage: str = "mi",
     alpha: float | None = None,
     observe: str = "full",
+    keep_shares: bool = False,
+    even: bool = False,
     costs: Mapping[str, Cost] | None = None,
     training: Training | None = None,
     retain_bits: float | None = None,
@@ -56,6 +58,9 @@ def hide(
     and of squared error in standard deviations for a number; `costs` replaces that for the columns
     that it names. `retain_bits` takes its place for discrete data, as a floor on the information
     that the changeable columns keep. Columns in `keep` are published unchanged.
+
+    With `keep_shares`, every column's own distribution stays as it was. With `even`, each group of
+    the sensitive columns has about the same distortion, so that being changed says little.
 
     The release is written to `output`, and the mechanism to `save`. Without `shuffle`, an order of
     rows that gives a secret away is refused if there is an `output`, and else gets a warning.
@@ -103,6 +108,8 @@ def tradeoff(
     leakage: str = "mi",
     alpha: float | None = None,
     observe: str = "full",
+    keep_shares: bool = False,
+    even: bool = False,
     costs: Mapping[str, Cost] | None = None,
     training: Training | None = None,
     dialect: Dialect | None = None,

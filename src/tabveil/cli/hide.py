@@ -41,6 +41,10 @@ def _problem_flags(
     observe: Annotated[
         str, _method("With 'useful', new rows need no sensitive column.", "full|useful")
     ] = "full",
+    keep_shares: Annotated[
+        bool, _method("Keep each column's own distribution.", "", "--keep-shares")
+    ] = False,
+    even: Annotated[bool, _method("Change every group about as much.", "", "--even")] = False,
     device: flags.Device = "cpu",
     seed: Seed = None,
 ) -> None:
@@ -137,6 +141,7 @@ def tradeoff(
         )
     for p in curve.points:
         terminal.say(
-            f"  {p.sensitive} at {p.budget:<8g} AUC {p.auc:.3f}  {p.leakage_bits:.3f} bits"
+            f"  {p.sensitive} at {p.budget:<8g} AUC {p.auc:.3f}  {p.leakage_bits:.3f} bits  "
+            f"largest shift {100 * p.largest_shift:.1f} points"
         )
     terminal.say(f"Wrote {output}. It is confidential, and its figures are lower bounds.")

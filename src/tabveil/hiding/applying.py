@@ -14,11 +14,13 @@ import polars as pl
 
 from tabveil.columns import render
 from tabveil.columns.render import DecodedPage
-from tabveil.hiding.field import Field
+from tabveil.hiding import folds
+from tabveil.hiding.field import Field, Rows
+from tabveil.hiding.logic.relations import gaps_in
 from tabveil.hiding.order import check_order, warn_of_order
 from tabveil.hiding.output import Spelled, page
 from tabveil.hiding.prepare import read_input
-from tabveil.hiding.problem import Roles, Rows
+from tabveil.hiding.problem import Roles
 from tabveil.hiding.release import moving, release
 from tabveil.hiding.store import FittedMechanism
 from tabveil.io import labelled
@@ -55,7 +57,7 @@ class Releaser:
         roles = self.fitted.roles
         # A period that was fitted as its start is spelled with a day.
         labels = [f.name for f in roles.fields if not any(map(_DAY.match, f.texts))]
-        names = [field.name for field in roles.observed]
+        names = [field.name for field in roles.needed]
         sample = read_input(data, dialect, names, labels, self.rng)
         _check_columns(sample.table, roles, drop)
         return sample
@@ -92,19 +94,37 @@ class Releaser:
         if not self.shuffle:
             check_order(roles, rows)
         actual = {f.name: Spelled.unchanged(f, table.cells[f.name]) for f in roles.released}
-        columns, costs = [actual[f.name] for f in roles.kept], []
-        after, moved = release(channel, roles, rows, rng, columns), moving(channel, roles)
+        columns, costs, moved = [actual[f.name] for f in roles.kept], [], moving(channel, roles)
+        # A new number that is published as it is must also count as it is in a formula.
+        spared = {f.name for f in roles.kept} | {
+            f.name
+            for f in roles.useful
+            if f.name not in moved and (f.numeric or channel.kind == "none")
+        }
+        exact = {
+            f.exact: actual[f.name].values[actual[f.name].index]
+            for f in roles.released
+            if roles.logic and len(f.values)
+        }
+        rows = folds.dealt(roles, rows | gaps_in(roles.logic, rows | exact))
+        rows |= {
+            f.exact: exact[f.exact] for f in roles.released if f.name in spared and f.exact in exact
+        }
+        after = release(channel, roles, rows, rng, columns)
         if not self.shuffle and not self._rows:
             warn_of_order(roles, rows, after)
         for field in roles.useful:
             new = found[field.name] < 0
-            spared = field.name not in moved and (field.numeric or channel.kind == "none")
-            spelled = Spelled.of(field, after[field.name])
-            columns.append(spelled.where(new, actual[field.name]) if spared else spelled)
-            cost = field.cost(rows[field.name], after[field.name])
-            if not spared and new.any():
-                cost = np.where(new, _cost_of_new(field, actual[field.name], spelled), cost)
-                self._remarks.update(_replaced(field, actual[field.name], new))
+            if field.name in spared:
+                columns.append(Spelled.of(field, rows[field.name]).where(new, actual[field.name]))
+                costs.append(np.zeros(table.rows))
+                continue
+            columns.append(Spelled.worked_out(field, after))
+            cost = field.cost_in(rows, after)
+            if new.any():
+                cost = np.where(new, _cost_of_new(field, actual[field.name], columns[-1]), cost)
+                if field.exact not in after:
+                    self._remarks.update(_replaced(field, actual[field.name], new))
             costs.append(cost)
         self._remarks.update(_new_secrets(roles, table, found))
         each = np.mean(costs, axis=0)
@@ -139,7 +159,7 @@ def _check_columns(table: Table, roles: Roles, drop: Collection[str]) -> None:
             f"The mechanism releases {field.name!r}, and --drop is only for columns that it "
             "does not know. Remove the column from the release afterwards."
         )
-    for field in (f for f in roles.observed if f.name not in names):
+    for field in (f for f in roles.needed if f.name not in names):
         raise TabveilError(
             f"The mechanism needs a column {field.name!r}, but the table has none. "
             f"{suggest(field.name, names)}"

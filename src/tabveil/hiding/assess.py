@@ -3,7 +3,8 @@
 import contextlib
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
@@ -11,15 +12,18 @@ from scipy.special import ndtri
 from tabveil.hiding import discrete, methods
 from tabveil.hiding.attack import AttackerView, attack
 from tabveil.hiding.exact import solve as exact
-from tabveil.hiding.field import Field
+from tabveil.hiding.field import Field, Rows
 from tabveil.hiding.findings import ColumnChange, Exposure, Group, HideReport, Score
-from tabveil.hiding.problem import HideProblem, Rows, UnsuitedMethod
+from tabveil.hiding.problem import HideProblem, UnsuitedMethod
 from tabveil.hiding.release import release
+from tabveil.hiding.shares import largest_shift
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import warn
 from tabveil.runtime.progress import Progress
 
 _FEWEST_SCORED = 10  # Held-out rows in and out of a group, for its AUC to be shown. A judgement.
+_FEWEST_COMPARED = 500  # Rows of a group, for its distortion to be known well. A judgement.
+LARGE_SHIFT = 0.02  # Of a share. A judgement.
 POINTS = 6  # Of a curve. A judgement, for time: each is a fit.
 
 
@@ -38,8 +42,8 @@ def measure(
         exposures.append(_exposure(problem, secret, released, rng))
     progress("Attacking", 1)
     for exposure in exposures:
-        _warn_of(exposure)
-    return HideReport(
+        _warn_of(exposure, problem)
+    report = HideReport(
         chosen.method,
         str(problem.measure),
         budget,
@@ -47,9 +51,12 @@ def measure(
         len(problem.held_out),
         int(problem.held_out.sum()),
         tuple(exposures),
-        tuple(_change(f, rows[f.name], released[f.name]) for f in roles.useful),
+        tuple(_change(f, rows, released) for f in roles.useful),
         chosen.tried,
+        tuple(dict.fromkeys(map(str, roles.logic))),
     )
+    _warn_of_shift(report, problem)
+    return report
 
 
 def _baselines(
@@ -57,7 +64,7 @@ def _baselines(
 ) -> tuple[Score, Score]:
     """Before hiding, and from the kept columns alone."""
     roles = problem.roles
-    views = (AttackerView(fields, problem.rows) for fields in (roles.released, roles.kept))
+    views = (AttackerView(fields, problem.rows) for fields in (roles.visible, roles.kept))
     before, floor = (attack(problem, secret, view, rng).score for view in views)
     return before.at_least(floor), floor
 
@@ -67,11 +74,11 @@ def _exposure(
 ) -> Exposure:
     roles, rows = problem.roles, problem.rows
     before, floor = _baselines(problem, secret, rng)
-    after = attack(problem, secret, AttackerView(roles.released, released), rng)
+    after = attack(problem, secret, AttackerView(roles.visible, released), rng)
     moves = [_moves(f, rows[f.name], released[f.name]) for f in roles.useful]
     changed = np.count_nonzero(moves, axis=0)
     costs = roles.distortion(rows, released)
-    view = AttackerView(roles.released, rows, [*moves, changed, costs])
+    view = AttackerView(roles.visible, rows, [*moves, changed, costs])
     informed = attack(problem, secret, view, rng, thorough=False)
     score = after.score.at_least(floor)
     knowing = informed.score.at_least(before).at_least(score)
@@ -99,17 +106,37 @@ def _label(secret: Field, code: int) -> str:
     return f"{first} to {last}" if cells[0] < len(secret.values) else f"({len(cells)} rarer values)"
 
 
-def _change(field: Field, old: Array, new: Array) -> ColumnChange:
-    changed, cost = float((old != new).mean()), float(field.cost(old, new).mean())
-    return ColumnChange(field.name, field.numeric, changed, cost)
+def _change(field: Field, before: Rows, after: Rows) -> ColumnChange:
+    old, new = before[field.name], after[field.name]
+    changed, cost = float((old != new).mean()), float(field.cost_in(before, after).mean())
+    return ColumnChange(field.name, field.numeric, changed, cost, *largest_shift(field, old, new))
 
 
-def _warn_of(found: Exposure) -> None:
+def _warn_of_shift(report: HideReport, problem: HideProblem) -> None:
+    most = report.most_shifted
+    if abs(most.shift or 0) > LARGE_SHIFT:
+        remedy = "Give --keep-shares to keep every column's shares."
+        if problem.keep_shares:
+            remedy = (
+                "--keep-shares holds them only on average, and not in a column that is worked out "
+                "from others. Put that column in --keep if its shares must be exact."
+            )
+        warn(f"A frequency table of the release is wrong: {most.describe_shift()}. {remedy}")
+
+
+def _warn_of(found: Exposure, problem: HideProblem) -> None:
     """Warn of what a steward who reads only the headline would miss."""
     name, after, floor = repr(found.column), found.after, found.floor
     left, whole = after.auc - floor.auc, found.before.auc - floor.auc
     exposed = [g.label for g in found.groups if (g.auc or 0) > max(0.8, after.auc + 0.1)]
+    costs = [g.distortion for g in found.groups if g.rows >= _FEWEST_COMPARED] or [0.0]
+    remedy = "" if not problem.roles.full else "--observe useful prevents that."
+    remedy = (
+        remedy if problem.even or not remedy else f"--even makes a change say less, and {remedy}"
+    )
     problems = {
+        f"The groups of {name} could not be changed evenly: their distortions run from "
+        f"{min(costs):.3f} to {max(costs):.3f}.": problem.even and max(costs) > 2 * min(costs),
         f"Too few rows are held out to measure what the release tells about {name}: its AUC is "
         f"known only to within {after.margin:.2f}.": after.margin > 0.1,
         f"The release still gives much of {name} away (AUC {after.auc:.2f}, against a floor of "
@@ -119,12 +146,17 @@ def _warn_of(found: Exposure) -> None:
         f"In {name}, attackers still pick out {', '.join(map(repr, exposed))} far better than the "
         "other groups.": bool(exposed),
         f"Someone who knows a person's true row learns {name} from how it was changed: AUC "
-        f"{found.knowing_row.auc:.2f}, against {found.before.auc:.2f} without the release.": (
-            found.knowing_row.auc - found.before.auc > max(0.02, after.margin)
-        ),
+        f"{found.knowing_row.auc:.2f}, against {found.before.auc:.2f} without the release. "
+        f"{remedy}".strip(): (found.knowing_row.auc - found.before.auc > max(0.02, after.margin)),
     }
     for message in (message for message, holds in problems.items() if holds):
         warn(message)
+
+
+class GroupDistortion(NamedTuple):
+    label: str
+    rows: int
+    distortion: float
 
 
 @dataclass(frozen=True)
@@ -144,6 +176,10 @@ class CurvePoint:
     floor_auc: float
     optimum_bits: float | None
     """The least leakage within the budget, for the table's own distribution, if it is known."""
+    largest_shift: float = 0.0
+    """How far the share that moves most does, in any column."""
+    shifted_column: str = ""
+    groups: tuple[GroupDistortion, ...] = ()
 
 
 def trace(
@@ -158,21 +194,36 @@ def trace(
     if len(budgets) < 2:
         top = budgets[0] if budgets else _enough(problem, rng, progress)
         budgets = sorted({float(f"{b:.6g}") for b in np.linspace(0, top, POINTS)})
-        budgets = budgets[1:] if roles.rules and len(budgets) > 1 else budgets
+        declared = roles.rules or roles.in_force(())  # Mending the real rows may cost something.
+        budgets = budgets[1:] if declared and len(budgets) > 1 else budgets
     choices = methods.fit(problem, method, budgets, rng, progress)
     baselines = [_baselines(problem, secret, rng) for secret in roles.secrets]
     optima, points = _optima(problem, budgets) or [None] * len(budgets), []
     for done, (budget, choice) in enumerate(zip(budgets, choices, strict=True)):
-        view = AttackerView(roles.released, release(choice.channel, roles, problem.rows, rng))
+        released = release(choice.channel, roles, problem.rows, rng)
+        view, costs = (
+            AttackerView(roles.visible, released),
+            roles.distortion(problem.rows, released),
+        )
+        shifts = {f.name: abs(_change(f, problem.rows, released).shift or 0) for f in roles.useful}
+        column, shift = max([("", 0.0), *shifts.items()], key=lambda pair: pair[1])
         for secret, (before, floor) in zip(roles.secrets, baselines, strict=True):
             score = attack(problem, secret, view, rng).score.at_least(floor)
             figures = (score.bits, score.auc, score.margin, before.bits, before.auc)
             rest = (floor.bits, floor.auc, optima[done])
-            points.append(
-                CurvePoint(secret.name, budget, choice.distortion, choice.method, *figures, *rest)
+            point = CurvePoint(
+                secret.name, budget, choice.distortion, choice.method, *figures, *rest
             )
+            groups = _distortions(secret, problem.rows, costs)
+            points.append(replace(point, largest_shift=shift, shifted_column=column, groups=groups))
         progress("Attacking", (done + 1) / len(budgets))
     return tuple(points)
+
+
+def _distortions(secret: Field, rows: Rows, costs: Array) -> tuple[GroupDistortion, ...]:
+    codes = secret.groups[rows[secret.name]]
+    totals = enumerate(zip(np.bincount(codes), np.bincount(codes, costs), strict=True))
+    return tuple(GroupDistortion(_label(secret, i), int(n), float(c / n)) for i, (n, c) in totals)
 
 
 def _enough(problem: HideProblem, rng: np.random.Generator, progress: Progress) -> float:
@@ -196,7 +247,7 @@ def _optima(problem: HideProblem, budgets: Sequence[float]) -> Sequence[float | 
     from tabveil.hiding.exact.program import optimal_tables
 
     roles, measure = problem.roles, problem.measure
-    if len(roles.secrets) > 1 or roles.rules:
+    if len(roles.secrets) > 1 or roles.rules or roles.logic:
         return ()
     with contextlib.suppress(UnsuitedMethod):
         if discrete.is_small(roles) and not any(f.pooled for f in roles.fields):

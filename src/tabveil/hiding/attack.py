@@ -11,9 +11,9 @@ import numpy as np
 from scipy import sparse
 from scipy.stats import rankdata
 
-from tabveil.hiding.field import Field
+from tabveil.hiding.field import Field, Rows
 from tabveil.hiding.findings import Score
-from tabveil.hiding.problem import HideProblem, Rows
+from tabveil.hiding.problem import HideProblem
 from tabveil.leakage.guesses import shown_by
 from tabveil.runtime.arrays import Array
 

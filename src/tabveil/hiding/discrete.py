@@ -9,8 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tabveil.hiding.field import Field
-from tabveil.hiding.problem import Channel, HideProblem, Roles, Rows, choose, length
+from tabveil.hiding import folds
+from tabveil.hiding.field import Field, Rows
+from tabveil.hiding.logic.relations import settled
+from tabveil.hiding.problem import Channel, HideProblem, Roles, choose, length, take
 from tabveil.hiding.rules import broken
 from tabveil.leakage.measures import leakage_of
 from tabveil.leakage.terms import Measure
@@ -31,6 +33,10 @@ class DiscreteProblem:
     """(k, z): the releases that break no rule."""
     rows: float = math.inf
     """How many the joint was counted from."""
+    levels: Array | None = None
+    """(y, levels of all columns), 0 or 1, if the share of each level must stay."""
+    groups: Array | None = None
+    """(x, groups), 0 or 1, if their distortions must be even."""
 
     @property
     def seen(self) -> Array:
@@ -71,20 +77,29 @@ def mixed(table: Array, share: float) -> Array:
 
 def is_small(roles: Roles) -> bool:
     """Whether the channel can be a table. It cannot if a changeable column has ranges."""
-    entries = math.prod(f.size for f in (*roles.fields, *roles.useful))
-    return entries <= MOST_ENTRIES and not any(f.pooled and f.numeric for f in roles.useful)
+    entries = math.prod(f.size for f in (*roles.modelled, *roles.free))
+    return entries <= MOST_ENTRIES and not any(f.pooled and f.numeric for f in roles.free)
 
 
 def tabulate(problem: HideProblem, rows: Rows) -> DiscreteProblem:
     roles = problem.roles
-    axes = (roles.secrets, roles.kept, roles.useful)
+    axes = (roles.secrets, roles.kept, roles.free)
     joint = np.zeros([math.prod(f.size for f in fields) for fields in axes])
     np.add.at(joint, tuple(_index(fields, rows) for fields in axes), 1 / length(rows))
-    allowed = None
+    allowed = levels = groups = None
     if roles.rules:
-        every = _cells(roles.released, np.arange(joint[0].size))
-        allowed = ~broken(roles, every).reshape(joint.shape[1:])
-    return DiscreteProblem(joint, _costs(roles), roles.full, allowed, length(rows))
+        every = take(rows, np.zeros(joint[0].size, int))
+        every |= _cells((*roles.kept, *roles.free), np.arange(joint[0].size))
+        allowed = ~broken(roles, settled(roles.logic, every)).reshape(joint.shape[1:])
+    if problem.keep_shares:
+        each = zip(roles.free, _levels(roles.free, np.arange(joint.shape[2])), strict=True)
+        levels = np.hstack([np.eye(field.size)[own] for field, own in each])
+    if problem.even:
+        codes = roles.groups(_cells(roles.secrets, np.arange(len(joint))))
+        groups = np.eye(codes.max() + 1)[codes]
+    return DiscreteProblem(
+        joint, costs_of(problem), roles.full, allowed, length(rows), levels, groups
+    )
 
 
 def as_channel(discrete: DiscreteProblem, table: Array) -> Channel:
@@ -96,24 +111,33 @@ def draw(arrays: dict[str, Array], roles: Roles, rows: Rows, rng: np.random.Gene
     parts = (slice(start, start + _CHUNK) for start in range(0, len(y), _CHUNK))
     z = np.concatenate([choose(arrays["table"][x[p], k[p], y[p]], rng) for p in parts])
     result = {}
-    for field, levels in zip(roles.useful, _levels(roles.useful, z), strict=True):
+    for field, levels in zip(roles.free, _levels(roles.free, z), strict=True):
         stays = levels == field.levels[rows[field.name]]
         result[field.name] = np.where(stays, rows[field.name], field.members(levels, rng))
     return result
 
 
-def expected_distortion(arrays: dict[str, Array], roles: Roles, rows: Rows) -> float:
-    return float((arrays["table"] * _costs(roles)).sum(3)[_inputs(roles, rows)].mean())
+def pairs(channel: Channel, problem: HideProblem) -> Array:
+    """(y, z): the share of all the rows that is expected to make each change, at full strength."""
+    result = np.zeros(1)
+    for which, arrays in folds.parts(channel, problem.rows):
+        counts = np.zeros(arrays["table"].shape[:3])
+        np.add.at(counts, _inputs(problem.roles, take(problem.rows, which)), 1)
+        result = result + (counts[..., None] * arrays["table"]).sum((0, 1))
+    return result / length(problem.rows)
 
 
 def _inputs(roles: Roles, rows: Rows) -> tuple[Array, Array, Array]:
     secrets = roles.secrets if roles.full else ()
-    return _index(secrets, rows), _index(roles.kept, rows), _index(roles.useful, rows)
+    return _index(secrets, rows), _index(roles.kept, rows), _index(roles.free, rows)
 
 
-def _costs(roles: Roles) -> Array:
-    cells = _cells(roles.useful, np.arange(math.prod(f.size for f in roles.useful)))
-    return roles.distortion({name: c[:, None] for name, c in cells.items()}, cells)
+def costs_of(problem: HideProblem) -> Array:
+    """(y, z)"""
+    free = problem.roles.free
+    cells = _cells(free, np.arange(math.prod(f.size for f in free)))
+    each = (f.cost(cells[f.name][:, None], cells[f.name]) for f in free)
+    return np.asarray(sum(w * costs for w, costs in zip(problem.weights, each, strict=True)))
 
 
 def _index(fields: Sequence[Field], rows: Rows) -> Array:

@@ -4,7 +4,7 @@ A *cell* is an index into those values, so whatever is released is a value that 
 A *level* is a run of cells that the models treat as one: a value, a range, or all rare labels.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,11 +14,21 @@ from scipy.special import ndtri
 from tabveil.columns.encode.codes import match
 from tabveil.columns.encode.column import Holds, Kind, Notation
 from tabveil.io.read.cells import Cells, positions
+from tabveil.io.read.numbers import MISSING_WORDS
 from tabveil.runtime.arrays import Array
 
 MOST_LEVELS = 640  # A judgement, for memory: a column's costs are a square of its levels.
-MOST_GROUPS, _QUANTILES = 32, 5  # Judgements.
+MOST_GROUPS, _QUINTILES = 32, 5  # Judgements.
 """A number with more values than this is a quantity, and is grouped by its quantiles."""
+_ROWS_PER_VALUE, _QUANTILES, _WIDEST = 20, 48, 0.35  # Judgements.
+"""Rows that earn each number its own level. Otherwise a range holds about a 48th of the rows, and
+spans at most 0.35 standard deviations."""
+_FEW_RANGES = 24  # Quantiles of a number that a network chooses among. A judgement.
+_BLANKS = ("na", "n/a", "nan", "null", "<na>", "?")
+
+Rows = dict[str, Array]
+"""Each column's cells. A number that is worked out may lie between two cells: it then has the
+nearest, and its value is under the column's `exact` key."""
 
 
 @dataclass(frozen=True)
@@ -36,6 +46,10 @@ class Reading:
             return np.full(len(cells.texts), np.nan)
         labelled = match(cells, self.missing, "value") >= 0
         return np.where(labelled, np.nan, self.notation.read(cells))
+
+    def is_missing(self, text: str) -> bool:
+        among_numbers = self.notation and text.strip().lower() in MISSING_WORDS
+        return bool(among_numbers) or text in ("", *self.missing)
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,6 +109,26 @@ class Field:
         """Each cell's value; NaN for a label."""
         return np.append(self.values, np.full(len(self.texts) - len(self.values), np.nan))
 
+    @property
+    def exact(self) -> str:
+        return f"\0exact {self.name}"
+
+    def numbers_in(self, rows: Rows) -> Array:
+        return rows[self.exact] if self.exact in rows else self.numbers[rows[self.name]]
+
+    @cached_property
+    def blank(self) -> int:
+        """The commonest cell that stands for a missing one, such as "NA"; or -1."""
+        labels = list(enumerate(self.texts))[len(self.values) :]
+        sure = (cell for cell, text in labels if self.reading.is_missing(text))
+        likely = (cell for cell, text in labels if text.strip().lower() in _BLANKS)
+        return next(sure, next(likely, -1))
+
+    def blanked(self, cells: Array) -> Array:
+        """Missing cells in their place, if the column has any. A number's words stay."""
+        stays = cells >= len(self.values) if len(self.values) else False
+        return np.where(stays | (self.blank < 0), cells, self.blank)
+
     @cached_property
     def standard(self) -> Array:
         """Each cell in standard deviations from the mean; NaN unless it counts as a number."""
@@ -119,9 +153,19 @@ class Field:
         return self._within(np.arange(self.size), np.full(self.size, 0.5))
 
     @cached_property
+    def ranged(self) -> "Field":
+        """The same cells, with many numbers put in fewer, wider ranges."""
+        count = len(self.values)
+        if self.ordered <= _FEW_RANGES or self.costs is not None:
+            return self
+        starts = _cut(self.values, self.counts[:count], _FEW_RANGES)
+        labels = self.starts[self.starts >= count]
+        return replace(self, starts=np.append(starts[: MOST_LEVELS - len(labels)], labels))
+
+    @cached_property
     def groups(self) -> Array:
         """Each cell's group, when this column is the secret."""
-        return self.coarse(_QUANTILES if self.is_quantity else MOST_GROUPS)
+        return self.coarse(_QUINTILES if self.is_quantity else MOST_GROUPS)
 
     def coarse(self, most: int) -> Array:
         """Each cell's class among at most `most` ranges of numbers and `most` labels."""
@@ -136,6 +180,18 @@ class Field:
             return self.costs[self.levels[before], self.levels[after]]
         squared = (self.standard[before] - self.standard[after]) ** 2
         return np.where(np.isnan(squared), before != after, squared)
+
+    def cost_in(self, before: Rows, after: Rows) -> Array:
+        """`cost`, by the exact values where the rows have them."""
+        cost = self.cost(before[self.name], after[self.name])
+        if self.exact not in after or self.costs is not None or not self.numeric:
+            return cost
+        squared = ((self.numbers_in(after) - self.numbers_in(before)) / self.scale[1]) ** 2
+        return np.where(np.isnan(squared), cost, squared)
+
+    def changed(self, before: Rows, after: Rows) -> Array:
+        moved = np.abs(self.numbers_in(after) - self.numbers_in(before)) > 0
+        return moved | (before[self.name] != after[self.name])
 
     def level_costs(self) -> Array:
         return self.cost(self.middles[:, None], self.middles)
@@ -155,6 +211,10 @@ class Field:
         grid = self.standard[: len(self.values)]
         return np.searchsorted((grid[1:] + grid[:-1]) / 2, standard)
 
+    def closest(self, numbers: Array) -> Array:
+        """`nearest`, in the column's own units."""
+        return np.searchsorted((self.values[1:] + self.values[:-1]) / 2, numbers)
+
     def find(self, cells: Cells) -> Array:
         """Each row's cell, or -1 if the column never held its value."""
         count = len(self.values)
@@ -165,3 +225,21 @@ class Field:
             at = np.minimum(np.searchsorted(self.values, numbers), count - 1)
             found = np.where(self.values[at] == numbers, at, found)
         return found[cells.index]
+
+
+def ranges(values: Array, counts: Array) -> Array:
+    """The first cell of each level. A common value has a level to itself."""
+    rows = counts.sum()
+    if len(values) <= min(max(32, rows / _ROWS_PER_VALUE), MOST_LEVELS - 32):
+        return np.arange(len(values))
+    return _cut(values, counts, np.clip(rows // 50, 8, _QUANTILES))
+
+
+def _cut(values: Array, counts: Array, parts: int) -> Array:
+    rows = counts.sum()
+    spread = np.sqrt(np.cov(values - values[0], fweights=counts))
+    heavy = counts * parts >= rows
+    quantile = (np.cumsum(counts) - counts) * parts // rows
+    width = np.floor((values - values[0]) / (_WIDEST * spread))
+    new = (np.diff(quantile) > 0) | (np.diff(width) > 0) | heavy[1:] | heavy[:-1]
+    return np.flatnonzero(np.append(True, new))[: MOST_LEVELS - 32]

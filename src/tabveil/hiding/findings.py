@@ -63,6 +63,15 @@ class ColumnChange:
     numeric: bool
     cells_changed: float
     distortion: float
+    shift: float | None = None
+    """How far the share that moves most rises or falls. A mechanism of format 1 does not know."""
+    shifted: str = ""
+    """What that is the share of: a value, or the numbers up to one."""
+
+    def describe_shift(self) -> str:
+        way = "rises" if (self.shift or 0) > 0 else "falls"
+        points = 100 * abs(self.shift or 0)
+        return f"{self.shifted!r} in {self.column!r} {way} by {points:.1f} points"
 
 
 @dataclass(frozen=True)
@@ -79,6 +88,13 @@ class HideReport:
     changes: tuple[ColumnChange, ...]
     tried: dict[str, float]
     """The bits that each candidate leaked to a quicker attacker, when there was a choice."""
+    logic: tuple[str, ...] = ()
+    """The totals, copies and skip patterns that the release keeps."""
+
+    @property
+    def most_shifted(self) -> ColumnChange:
+        """The column in which a share moves most."""
+        return max(self.changes, key=lambda change: abs(change.shift or 0))
 
     def __str__(self) -> str:
         return "\n".join(self.lines())
@@ -88,13 +104,15 @@ class HideReport:
         yield f"Method: {self.method}. Expected distortion: {self.distortion:.4f}{limit}."
         if self.tried:
             yield "Tried: " + ", ".join(f"{m} ({b:.3f} bits)" for m, b in self.tried.items()) + "."
-        yield from _aligned(
-            ("Column", "Read as", "Cells changed", "Distortion"),
-            [
-                (c.column, _READ[c.numeric], f"{c.cells_changed:.1%}", f"{c.distortion:.4f}")
-                for c in self.changes
-            ],
-        )
+        header = ("Column", "Read as", "Cells changed", "Distortion", "Largest shift")
+        yield from _aligned(header, list(map(_column_cells, self.changes)))
+        if (most := self.most_shifted).shift:
+            yield f"Largest shift of a share: {most.describe_shift()}."
+        if self.logic:
+            yield "The release keeps this logic:"
+            yield from (f"  {relation}" for relation in self.logic[:_LISTED])
+            if len(self.logic) > _LISTED:
+                yield f"  and {len(self.logic) - _LISTED} more, in the report's `logic`"
         for exposure in self.exposures:
             yield ""
             yield (
@@ -107,6 +125,12 @@ class HideReport:
 
 
 _READ = {True: "numbers", False: "categories"}
+_LISTED = 12  # Relations that are printed. A judgement.
+
+
+def _column_cells(c: ColumnChange) -> tuple[str, ...]:
+    shift = "unknown" if c.shift is None else f"{100 * abs(c.shift):.1f} points"
+    return c.column, _READ[c.numeric], f"{c.cells_changed:.1%}", f"{c.distortion:.4f}", shift
 
 
 def _exposure_lines(exposure: Exposure) -> Iterator[str]:

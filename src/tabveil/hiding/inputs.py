@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tabveil.hiding.field import Field
-from tabveil.hiding.problem import Rows, length
+from tabveil.hiding.field import Field, Rows
+from tabveil.hiding.problem import length
 from tabveil.runtime.arrays import Array
 
 HIDDEN, _RANGES = 48, 12  # A network's widest layer, and a number's ranges. Judgements.
@@ -42,15 +42,23 @@ class InputEncoder:
                 self._slots.append((field.name, (codes + self.size).astype(np.int32)))
                 self.size += int(codes.max()) + 1
 
-    def read(self, rows: Rows) -> Batch:
-        codes = [slot[rows[name]] for name, slot in self._slots]
-        numbers = [scores[rows[name]] for name, scores in self._numbers]
+    @property
+    def slots(self) -> Array:
+        """For each embedding, the column of `Batch.codes` that may name it."""
+        starts = [codes.min() for _, codes in self._slots]
+        return np.searchsorted(starts, np.arange(self.size), side="right") - 1
+
+    def read(self, rows: Rows, blind: Sequence[str] = ()) -> Batch:
+        """The columns in `blind` are not shown. They take the embedding after the last, `size`."""
         count = length(rows)
+        unseen, zeros = np.full(count, self.size, np.int32), np.zeros(count, np.float32)
+        codes = [unseen if name in blind else slot[rows[name]] for name, slot in self._slots]
+        numbers = [zeros if name in blind else scores[rows[name]] for name, scores in self._numbers]
         return Batch(_stacked(codes, count, np.int32), _stacked(numbers, count, np.float32))
 
     def masks(self, names: Sequence[str]) -> Batch:
         """Which embeddings, and which numbers, belong to the columns in `names`."""
-        table = np.zeros((self.size, 1), np.float32)
+        table = np.ones((self.size + 1, 1), np.float32)
         for name, codes in self._slots:
             table[codes] = name in names
         numbers = np.array([name in names for name, _ in self._numbers], np.float32)

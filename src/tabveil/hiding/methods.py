@@ -7,9 +7,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from tabveil.hiding import discrete, folds
 from tabveil.hiding.attack import AttackerView, attack
-from tabveil.hiding.field import Field
-from tabveil.hiding.problem import Channel, HideProblem, Rows, UnsuitedMethod
+from tabveil.hiding.field import Field, Rows
+from tabveil.hiding.problem import Channel, HideProblem, UnsuitedMethod
 from tabveil.hiding.release import calibrate, release
 from tabveil.runtime.progress import Progress
 
@@ -39,8 +40,25 @@ def fit(
     """A channel for each budget, which it is known to meet."""
     if method == "auto":
         return _best(problem, budgets, rng, progress)
-    solver = importlib.import_module(f"tabveil.hiding.{method}.solve")
-    channels = solver.solve(problem, budgets, rng, progress)
+    if not problem.roles.free:
+        return [FittedChannel("none", *calibrate(Channel(), problem, b, rng)) for b in budgets]
+    solve = importlib.import_module(f"tabveil.hiding.{method}.solve").solve
+    if problem.roles.full or method == "transport":
+        channels = solve(problem, budgets, rng, progress)
+    else:
+        slow = method == "adversarial" and not discrete.is_small(problem.roles)
+        each = folds.without_each(problem, 2 if slow else folds.MOST)
+        found = [
+            solve(
+                part, budgets, rng, lambda what, done, i=i: progress(what, (i + done) / len(each))
+            )
+            for i, part in enumerate(each)
+        ]
+        channels = [folds.joined(parts) for parts in zip(*found, strict=True)]
+        if problem.retain_bits is not None:
+            from tabveil.hiding.adversarial.solve import retaining
+
+            channels = [retaining(c, problem, problem.retain_bits) for c in channels]
     calibrated = (calibrate(c, problem, b, rng) for c, b in zip(channels, budgets, strict=True))
     return [FittedChannel(method, *pair) for pair in calibrated]
 
@@ -56,7 +74,7 @@ def _best(
         return sum(attack(problem, s, view, rng, thorough=False).score.bits for s in roles.secrets)
 
     def leakage_of(choice: FittedChannel) -> float:
-        return leakage(roles.released, release(choice.channel, roles, problem.rows, rng))
+        return leakage(roles.visible, release(choice.channel, roles, problem.rows, rng))
 
     nothing = FittedChannel("none", *calibrate(Channel(), problem, min(budgets), rng))
     before, floor = leakage_of(nothing), leakage(roles.kept, problem.rows)

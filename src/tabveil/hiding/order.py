@@ -5,8 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import chdtrc, entr
 
-from tabveil.hiding.field import Field
-from tabveil.hiding.problem import Roles, Rows, combined, length
+from tabveil.hiding.field import Field, Rows
+from tabveil.hiding.problem import Roles, combined, length
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import TabveilError, warn
 

@@ -12,8 +12,7 @@ from tabveil.columns import render
 from tabveil.columns.decode import DecodedRows
 from tabveil.columns.encode.column import Bin, Column, Label
 from tabveil.columns.render import DecodedPage
-from tabveil.hiding.field import Field, Reading
-from tabveil.io.read import numbers
+from tabveil.hiding.field import Field, Reading, Rows
 from tabveil.io.read.cells import Cells, Storage, Table
 from tabveil.runtime.arrays import Array
 
@@ -35,6 +34,16 @@ class Spelled:
     @classmethod
     def of(cls, field: Field, cells: Array) -> "Spelled":
         return cls(field.name, field.reading, field.texts, field.numbers, cells)
+
+    @classmethod
+    def worked_out(cls, field: Field, rows: Rows) -> "Spelled":
+        """By the exact values, if `rows` have them. All are spelled anew, so none stands out."""
+        own, notation = cls.of(field, rows[field.name]), field.reading.notation
+        if field.exact not in rows or notation is None:
+            return own
+        values, index = np.unique(np.nan_to_num(rows[field.exact]), return_inverse=True)
+        new = cls(field.name, field.reading, notation.spell(values).to_list(), values, index)
+        return own.where(~np.isnan(rows[field.exact]), new)
 
     @classmethod
     def unchanged(cls, field: Field, cells: Cells) -> "Spelled":
@@ -64,7 +73,7 @@ class Spelled:
     def type_witnesses(self) -> "Spelled":
         """No rows, and only a word, a fraction and the largest number, where there are any."""
         labels, sizes = np.flatnonzero(np.isnan(self.values)), np.abs(np.nan_to_num(self.values))
-        words = (i for i in labels.tolist() if not self.is_missing(self.texts[i]))
+        words = (i for i in labels.tolist() if not self.reading.is_missing(self.texts[i]))
         chosen = [*itertools.islice(words, 1), *np.flatnonzero(sizes % 1)[:1]]
         chosen += np.flatnonzero(sizes == sizes.max(initial=0))[:1].tolist() * bool(sizes.any())
         texts = [self.texts[i] for i in chosen]
@@ -76,14 +85,10 @@ class Spelled:
         values = np.concatenate([spelled.values for spelled in (self, *others)])
         return replace(self, texts=texts, values=values)
 
-    def is_missing(self, text: str) -> bool:
-        among_numbers = self.reading.notation and text.strip().lower() in numbers.MISSING_WORDS
-        return bool(among_numbers) or text in ("", *self.reading.missing)
-
     def as_values(self) -> Column:
         """Every cell is a label, which keeps its spelling. One bin says that there are numbers."""
         reading = self.reading
-        roles = ("missing" if self.is_missing(text) else "value" for text in self.texts)
+        roles = ("missing" if self.reading.is_missing(text) else "value" for text in self.texts)
         labels = tuple(Label(t, 0, role=r) for t, r in zip(self.texts, roles, strict=True))  # type: ignore[arg-type]
         if reading.notation is None:
             return Column(self.name, "category", labels=labels, holds=reading.holds)
@@ -101,7 +106,9 @@ class Spelled:
         if storage.family in ("free", "object"):
             words = (text for text, label in zip(self.texts, labelled, strict=True) if label)
             typed = notation is not None or self.reading.holds != "text"
-            by_value = typed and (mixed or notation is None or all(map(self.is_missing, words)))
+            by_value = typed and (
+                mixed or notation is None or all(map(self.reading.is_missing, words))
+            )
         elif notation is None or storage.family == "text":
             by_value = False
         else:

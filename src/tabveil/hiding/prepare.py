@@ -1,5 +1,6 @@
 """From a table and a request to a `HideProblem`, refusing what cannot be done safely."""
 
+import math
 from collections.abc import Collection
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -8,8 +9,13 @@ import numpy as np
 
 from tabveil.columns import declared, forms
 from tabveil.columns.schema import Schema, Spec, load_schema
-from tabveil.hiding.field import MOST_LEVELS, Field, Reading
-from tabveil.hiding.problem import HideProblem, Roles
+from tabveil.hiding import folds
+from tabveil.hiding.field import MOST_LEVELS, Field, Reading, Rows, ranges
+from tabveil.hiding.logic.arithmetic import find_formulas
+from tabveil.hiding.logic.declared import declared_logic
+from tabveil.hiding.logic.lookups import find_lookups
+from tabveil.hiding.logic.relations import gaps_in, in_order
+from tabveil.hiding.problem import MOST_EVEN_GROUPS, HideProblem, Roles
 from tabveil.hiding.settings import Cost, HideRequest, Training
 from tabveil.io.read.cells import Storage, Table, remark_lines
 from tabveil.io.read.dialect import Dialect
@@ -17,15 +23,11 @@ from tabveil.io.sample import Sample, read_sample
 from tabveil.leakage.terms import Measure
 from tabveil.privacy.unit import has_id_name
 from tabveil.profile.asking import ExactAsker
-from tabveil.rules.parse import Rule, parse_rule
 from tabveil.runtime import limits
-from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import TabveilError, suggest, warn
 
 FEWEST_ROWS, _FOLDS = 50, 5  # Judgements. A fifth is held out, so at least 10 rows are.
-_ROWS_PER_VALUE, _RARE = 20, 4  # Rows that earn a number, and a label, its own level. Judgements.
-_QUANTILES, _WIDEST = 48, 0.35  # Judgements.
-"""A range holds about a 48th of the rows, and spans at most 0.35 standard deviations."""
+_RARE = 4  # Rows that earn a label its own level. A judgement.
 
 
 class Prepared(NamedTuple):
@@ -67,11 +69,19 @@ def prepare(data: Any, request: HideRequest, rng: np.random.Generator) -> Prepar
         reading = _reading_of(table, storage, spec, order)
         fields[storage.name] = _describe(table, storage.name, reading, spec)
     roles = _roles(fields, dropped, request, schema)
+    if request.even and (count := math.prod(roles.group_counts)) > MOST_EVEN_GROUPS:
+        raise TabveilError(
+            f"The sensitive columns make {count:,} groups between them, and --even takes at most "
+            f"{MOST_EVEN_GROUPS}. Hide fewer columns at once, or merge their rarer values."
+        )
     rows = {n: f.find(table.cells[n]) for n, f in fields.items()}
+    if request.retain_bits is None:  # That floor is on the columns as a solver draws them.
+        roles = _with_found_logic(roles, rows, list(fields))
+    rows = folds.dealt(roles, rows | gaps_in(roles.logic, rows))
     places = np.lexsort([rng.random(table.rows), roles.groups(rows)]).argsort()
     held_out = places % _FOLDS == rng.integers(_FOLDS)  # The same share of each sensitive group.
-    training = request.training or Training()
-    problem = HideProblem(roles, rows, held_out, measure, training, request.retain_bits)
+    aims = (request.retain_bits, bool(request.keep_shares), bool(request.even))
+    problem = HideProblem(roles, rows, held_out, measure, request.training or Training(), *aims)
     return Prepared(sample, problem)
 
 
@@ -113,8 +123,19 @@ def _roles(
         useful[name] = _with_cost(useful[name], cost)
     secrets = tuple(_secret(fields[name], schema) for name in request.sensitive)
     kept = tuple(fields[name] for name in request.keep)
-    rules = _rules(schema, [*fields, *schema.columns, *request.drop], [*request.keep, *useful])
-    return Roles(secrets, kept, tuple(useful.values()), request.observe == "full", rules, dropped)
+    names = list(dict.fromkeys([*fields, *schema.columns, *request.drop]))
+    changeable, full = tuple(useful.values()), request.observe == "full"
+    logic, rules = declared_logic(schema, names, kept, changeable)
+    return Roles(secrets, kept, changeable, full, rules, dropped, logic)
+
+
+def _with_found_logic(roles: Roles, rows: Rows, names: list[str]) -> Roles:
+    """The search never sees a secret. A column with the user's own cost is left to the solver."""
+    released = sorted(roles.released, key=lambda field: names.index(field.name))
+    settled = {relation.field for relation in roles.logic}
+    open_ = [f for f in roles.useful if f not in settled and f.costs is None]
+    logic = find_lookups(released, open_, rows, find_formulas(released, open_, rows, roles.logic))
+    return replace(roles, logic=in_order(logic))
 
 
 def _secret(field: Field, schema: Schema) -> Field:
@@ -129,15 +150,6 @@ def _secret(field: Field, schema: Schema) -> Field:
             "trait, and never who a row is about. Leave it out with --drop, or use `tabveil synth`."
         )
     return field
-
-
-def _rules(schema: Schema, names: list[str], released: list[str]) -> tuple[Rule, ...]:
-    """A rule that tied the release to the secret would give the secret away."""
-    rules = [parse_rule(text, list(dict.fromkeys(names))) for text in schema.rules]
-    for rule in rules:
-        if absent := [name for name in rule.columns if name not in released]:
-            warn(f"The rule {rule.text!r} is not applied, as {absent[0]!r} is not released.")
-    return tuple(rule for rule in rules if set(rule.columns) <= set(released))
 
 
 def _reading_of(table: Table, storage: Storage, spec: Spec, date_order: str | None) -> Reading:
@@ -164,32 +176,18 @@ def _describe(table: Table, name: str, reading: Reading, spec: Spec) -> Field:
     spelled, labels = common[~np.isnan(numbers[common])], common[np.isnan(numbers[common])]
     values, first, which = np.unique(numbers[spelled], return_index=True, return_inverse=True)
     counts = np.bincount(which, tally[spelled], len(values)).astype(np.int64)
-    ranges = _ranges(values, counts)
-    named = min(int((tally[labels] >= _RARE).sum()) + 1, len(labels), MOST_LEVELS - len(ranges))
+    starts = ranges(values, counts)
+    named = min(int((tally[labels] >= _RARE).sum()) + 1, len(labels), MOST_LEVELS - len(starts))
     return Field(
         name,
         reading,
         tuple(cells.texts.gather(np.concatenate([spelled[first], labels]))),
         np.concatenate([counts, tally[labels]]),
         values,
-        np.concatenate([ranges, len(values) + np.arange(named)]),
+        np.concatenate([starts, len(values) + np.arange(named)]),
         # Two numbers, such as 0 and 1, are labels unless the schema says otherwise.
         numeric=len(values) > (0 if spec.type else 2),
     )
-
-
-def _ranges(values: Array, counts: Array) -> Array:
-    """The first cell of each level. A common value has a level to itself."""
-    rows = counts.sum()
-    if len(values) <= min(max(32, rows / _ROWS_PER_VALUE), MOST_LEVELS - 32):
-        return np.arange(len(values))
-    parts = np.clip(rows // 50, 8, _QUANTILES)
-    spread = np.sqrt(np.cov(values - values[0], fweights=counts))
-    heavy = counts * parts >= rows
-    quantile = (np.cumsum(counts) - counts) * parts // rows
-    width = np.floor((values - values[0]) / (_WIDEST * spread))
-    new = (np.diff(quantile) > 0) | (np.diff(width) > 0) | heavy[1:] | heavy[:-1]
-    return np.flatnonzero(np.append(True, new))[: MOST_LEVELS - 32]
 
 
 def _with_cost(field: Field, cost: Cost) -> Field:

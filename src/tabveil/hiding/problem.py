@@ -6,15 +6,20 @@ from functools import cached_property
 
 import numpy as np
 
-from tabveil.hiding.field import Field
+from tabveil.hiding.field import Field, Rows
+from tabveil.hiding.logic.relations import Formula, Relation, fixes, settled, sources
 from tabveil.hiding.settings import Training
 from tabveil.leakage.terms import Measure
 from tabveil.rules.parse import Rule
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import TabveilError
 
-Rows = dict[str, Array]
-"""Each column's cells."""
+EVEN_RATIO = 1.5  # A judgement.
+"""At 1, a small group far from the rest would stay exposed unless all paid as much as it."""
+MOST_EVEN_GROUPS = 256  # A judgement: each pair of groups is a constraint.
+_PROBED = 2000  # Rows on which a change is followed through the logic. A judgement.
+_LEAST_WEIGHT = 0.1  # A judgement.
+"""A trip's length is tiny beside the spread of its end, but no solver may treat it as free."""
 
 
 class UnsuitedMethod(TabveilError):
@@ -32,10 +37,38 @@ class Roles:
     """Whether the mechanism sees the secrets."""
     rules: tuple[Rule, ...] = ()
     dropped: tuple[str, ...] = ()
+    logic: tuple[Relation, ...] = ()
+    """In the order in which they are settled."""
+
+    @cached_property
+    def gaps(self) -> tuple[Field, ...]:
+        gaps = (relation.gap for relation in self.logic if isinstance(relation, Formula))
+        return tuple(gap for gap in gaps if gap and len(gap.texts) > 1)
+
+    @cached_property
+    def free(self) -> tuple[Field, ...]:
+        """What a solver draws: the changeable columns that no relation fixes, and the gaps."""
+        fixed = {relation.field for relation in self.logic if fixes(relation)}
+        return (*(f for f in self.useful if f not in fixed), *self.gaps)
 
     @property
     def observed(self) -> tuple[Field, ...]:
-        return (*(self.secrets if self.full else ()), *self.kept, *self.useful)
+        """What a channel reads."""
+        return (*(self.secrets if self.full else ()), *self.kept, *self.free)
+
+    @property
+    def needed(self) -> tuple[Field, ...]:
+        """The columns that a table must have to be released."""
+        return self.fields if self.full else self.released
+
+    @property
+    def modelled(self) -> tuple[Field, ...]:
+        return (*self.secrets, *self.kept, *self.free)
+
+    @property
+    def visible(self) -> tuple[Field, ...]:
+        """What an attacker reads, or can work out."""
+        return (*self.released, *self.gaps)
 
     @property
     def released(self) -> tuple[Field, ...]:
@@ -46,12 +79,37 @@ class Roles:
         return (*self.secrets, *self.released)
 
     def groups(self, rows: Rows) -> Array:
-        """For each row, one code for its groups in all the secrets."""
+        """For each row, one code for its groups in all the secrets, among those that occur."""
         return combined((f.groups[rows[f.name]] for f in self.secrets), length(rows))
+
+    @property
+    def group_counts(self) -> list[int]:
+        return [int(f.groups.max()) + 1 for f in self.secrets]
+
+    def group_places(self, rows: Rows) -> Array:
+        """`groups`, among all that could occur, so that every table has the same codes."""
+        codes = [f.groups[rows[f.name]] for f in self.secrets]
+        return np.asarray(np.ravel_multi_index(codes, self.group_counts))
 
     def distortion(self, before: Rows, after: Rows) -> Array:
         """For each row, the mean over the changeable columns."""
-        return np.mean([f.cost(before[f.name], after[f.name]) for f in self.useful], axis=0)
+        return np.asarray(sum(f.cost_in(before, after) for f in self.useful)) / len(self.useful)
+
+    def behind(self, names: Iterable[str]) -> set[str]:
+        """Those columns, and all from which they are worked out."""
+        found = set(names)
+        for relation in reversed(self.logic):
+            found.update(sources(relation) * (relation.field.name in found))
+        return found
+
+    def in_force(self, moved: Iterable[str]) -> list[Relation]:
+        """The relations that are declared, or that a change to the `moved` columns could break."""
+        names, found = set(moved), []
+        for relation in self.logic:
+            if relation.declared or names & {relation.field.name, *sources(relation)}:
+                found.append(relation)
+                names.add(relation.field.name)
+        return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,10 +124,34 @@ class HideProblem:
     training: Training = field(default_factory=Training)
     retain_bits: float | None = None
     """The privacy funnel's floor on I(Y;Z), which takes the place of the budget."""
+    keep_shares: bool = False
+    """Whether each column's own distribution must stay as it is."""
+    even: bool = False
+    """Whether no group of the secrets may have over `EVEN_RATIO` times another's distortion."""
 
     @cached_property
     def fitted(self) -> Rows:
         return take(self.rows, ~self.held_out)
+
+    @property
+    def even_groups(self) -> int:
+        """How many groups must have even distortions, or 0."""
+        return int(self.roles.groups(self.rows).max()) + 1 if self.even else 0
+
+    @cached_property
+    def weights(self) -> Array:
+        """For each free column, the distortion that a unit of its own cost brings, with what it
+        changes in the columns that follow from it. Without logic, all are 1 / columns."""
+        roles, rng = self.roles, np.random.default_rng(0)
+        rows, result = settled(roles.logic, resample(self.rows, _PROBED, rng)), []
+        for free in roles.free:
+            after = rows | {free.name: rng.permutation(rows[free.name])}
+            logic = [x for x in roles.in_force([free.name]) if x.field is not free]
+            after, own = settled(logic, after), free.cost_in(rows, after).sum()
+            whole = sum(f.cost_in(rows, after).sum() for f in {free, *(x.field for x in logic)})
+            weight = (whole - own * (free in roles.gaps)) / own if own else 1
+            result.append(max(round(weight, 6), _LEAST_WEIGHT))
+        return np.array(result) / len(roles.useful)
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,10 +7,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from tabveil.hiding import discrete, rules
-from tabveil.hiding.field import Field
+from tabveil.hiding import discrete, folds, rules, shares
+from tabveil.hiding.field import Field, Rows
+from tabveil.hiding.inputs import section
+from tabveil.hiding.logic.relations import settled
 from tabveil.hiding.output import Spelled
-from tabveil.hiding.problem import Channel, HideProblem, Roles, Rows, length, resample, take
+from tabveil.hiding.problem import Channel, HideProblem, Roles, length, resample, take
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import TabveilError
 
@@ -18,6 +20,7 @@ KINDS = {
     "lookup": "discrete",
     "linear": "exact.solve",
     "network": "adversarial.privatizer",
+    "chooser": "adversarial.chooser",
     "transport": "transport.channel",
 }
 """The module whose `draw` reads each kind of channel. None needs JAX or CVXPY."""
@@ -27,18 +30,21 @@ which a normal estimate passes about once in 4,300 times."""
 
 
 def changes(channel: Channel, roles: Roles, rows: Rows, rng: np.random.Generator) -> Rows:
-    """New cells for the columns that the channel may change."""
+    """New cells for the free columns that the channel may change."""
     if channel.kind == "none":
         return {}
     module = importlib.import_module(f"tabveil.hiding.{KINDS[channel.kind]}")
     passed = rng.random(length(rows)) < channel.strength
-    drawn = module.draw(channel.arrays, roles, rows, rng)
+    drawn: Rows = {}
+    for which, arrays in folds.parts(channel, rows):
+        for name, cells in module.draw(arrays, roles, take(rows, which), rng).items():
+            drawn.setdefault(name, rows[name].copy())[which] = cells
     result = {name: np.where(passed, cells, rows[name]) for name, cells in drawn.items()}
-    for field, spread in zip(roles.useful, channel.arrays.get("spreads", ()), strict=False):
+    for field, spread in zip(roles.free, channel.arrays.get("spreads", ()), strict=False):
         if spread:
             pair = rows[field.name], drawn[field.name]
             result[field.name] = _damped(field, *pair, channel.strength, spread, rng)
-    return result
+    return result | shares.restore(channel.arrays, roles, result, rng)
 
 
 def _damped(
@@ -56,9 +62,10 @@ def _damped(
 
 def moving(channel: Channel, roles: Roles) -> set[str]:
     """The columns that `release` may change."""
-    every = () if channel.kind == "none" else range(len(roles.useful))
-    moved = [roles.useful[j] for j in channel.arrays.get("order", every)]
-    return {field.name for field in (*moved, *rules.ruled(roles))}
+    every = () if channel.kind == "none" else range(len(roles.free))
+    drawn = [roles.free[j] for j in channel.arrays.get("order", every)]
+    names = {field.name for field in (*drawn, *rules.ruled(roles))}
+    return names | {relation.field.name for relation in roles.in_force(names)}
 
 
 def release(
@@ -69,13 +76,13 @@ def release(
     kept: Sequence[Spelled] = (),
 ) -> Rows:
     """`kept` are the kept columns as they will be published, if `rows` only stand in for them."""
+    logic = roles.in_force(moving(channel, roles))
 
-    def redraw(which: Array) -> Rows:
-        part = take(rows, which)
-        return part | changes(channel, roles, part, rng)
+    def draw(part: Rows) -> Rows:
+        return settled(logic, part | changes(channel, roles, part, rng))
 
-    after = rows | changes(channel, roles, rows, rng)
-    return rules.RuleMender(roles, kept, rng).mend(rows, after, redraw) if roles.rules else after
+    mender = rules.RuleMender(roles, logic, kept, rng)
+    return mender.mend(rows, draw(rows), lambda which: draw(take(rows, which)))
 
 
 def calibrate(
@@ -86,9 +93,13 @@ def calibrate(
     It is computed for a look-up table. For the others it is sampled, with a margin for the error.
     """
     roles = problem.roles
-    if channel.kind == "lookup" and not roles.rules:
-        spent = discrete.expected_distortion(channel.arrays, roles, problem.rows)
-        strength = 1.0 if spent <= budget else budget / spent * (1 - 1e-12)
+    if budget > 0 and channel.kind != "none":
+        channel = _keeping_shares(channel, problem, rng)
+    is_bare = not (roles.rules or roles.logic or section(channel.arrays, shares.PREFIX))
+    if channel.kind == "lookup" and is_bare:
+        spent = float((discrete.pairs(channel, problem) * discrete.costs_of(problem)).sum())
+        strength = channel.strength
+        strength = strength if strength * spent <= budget else budget / spent * (1 - 1e-12)
         return replace(channel, strength=strength), strength * spent
     if budget == 0 or channel.kind == "none":
         return Channel(), _mending(problem, budget, rng)
@@ -103,18 +114,29 @@ def calibrate(
     for slack in 0.002 * 2 ** np.arange(9):
         share = (1 - slack) * (budget - least) / (most - least)
         channel = replace(channel, strength=float(channel.strength * share))
+        channel = _keeping_shares(channel, problem, rng)
         spent, most = _estimate(channel, problem, rng)
         if most <= budget:
             return channel, spent
     return Channel(), least
 
 
+def _keeping_shares(channel: Channel, problem: HideProblem, rng: np.random.Generator) -> Channel:
+    """With the last step that restores the shares, if they are to be kept."""
+    if not problem.keep_shares:
+        return channel
+    own = {name: a for name, a in channel.arrays.items() if not name.startswith(shares.PREFIX)}
+    rows = resample(problem.rows, _DRAWS, rng)
+    drawn = changes(replace(channel, arrays=own), problem.roles, rows, rng)
+    return replace(channel, arrays=own | shares.fit(problem.roles, rows, drawn, rng))
+
+
 def _spreads(channel: Channel, problem: HideProblem, rng: np.random.Generator) -> Array:
     """Each continuous column's mean squared shift, and 0 for the others."""
     rows = resample(problem.rows, _DRAWS // 10, rng)
     drawn = changes(channel, problem.roles, rows, rng)
-    costs = [f.cost(rows[f.name], drawn[f.name]).mean() for f in problem.roles.useful]
-    return np.array(costs) * [f.continuous for f in problem.roles.useful]
+    costs = [f.cost(rows[f.name], drawn[f.name]).mean() for f in problem.roles.free]
+    return np.array(costs) * [f.continuous for f in problem.roles.free]
 
 
 def _estimate(
@@ -132,11 +154,13 @@ def _estimate(
 
 def _mending(problem: HideProblem, budget: float, rng: np.random.Generator) -> float:
     """What it costs only to mend the real rows that break a rule."""
-    count = int(rules.broken(problem.roles, problem.rows).sum()) if problem.roles.rules else 0
+    roles, rows = problem.roles, problem.rows
+    worked = settled(roles.in_force(()), rows)
+    count = int((rules.broken(roles, rows) | (roles.distortion(rows, worked) > 0)).sum())
     spent, most = _estimate(Channel(), problem, rng) if count else (0.0, 0.0)
     if most > budget:
         raise TabveilError(
-            f"{count:,} real rows break the schema's rules, and mending them takes a distortion of "
-            f"up to {most:.2g}. Raise --distortion, or correct those rows or the rules."
+            f"{count:,} real rows break the schema's logic, and mending them takes a distortion of "
+            f"up to {most:.2g}. Raise --distortion, or correct those rows or the schema."
         )
     return spent

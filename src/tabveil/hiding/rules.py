@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tabveil.hiding.field import Field
+from tabveil.hiding.field import Field, Rows
+from tabveil.hiding.logic.relations import Formula, Relation, settled
 from tabveil.hiding.output import Spelled, decoded_of
-from tabveil.hiding.problem import Roles, Rows, length, take
+from tabveil.hiding.problem import Roles, length, take
 from tabveil.rules.evaluate import Evaluator
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import TabveilError
@@ -16,12 +17,13 @@ _REDRAWS, _TRIES, _ROUNDS = 3, 24, 12  # Of `mend`'s remedies. Judgements, for t
 
 
 def ruled(roles: Roles) -> list[Field]:
-    """The changeable columns that some rule names."""
-    return [f for f in roles.useful if any(f.name in rule.columns for rule in roles.rules)]
+    """The free columns that some rule names, or that a named one is worked out from."""
+    names = roles.behind(name for rule in roles.rules for name in rule.columns)
+    return [f for f in roles.free if f.name in names]
 
 
 def broken(roles: Roles, rows: Rows) -> Array:
-    mender = RuleMender(roles, (), np.random.default_rng(0))
+    mender = RuleMender(roles, (), (), np.random.default_rng(0))
     return mender.faults(rows, np.arange(length(rows))).sum(0) > 0
 
 
@@ -30,6 +32,8 @@ class RuleMender:
     """Its methods take some `rows`, and their `places` in the whole table."""
 
     roles: Roles
+    logic: Sequence[Relation]
+    """What is settled anew after each change."""
     kept: Sequence[Spelled]
     rng: np.random.Generator
 
@@ -40,40 +44,47 @@ class RuleMender:
         spelled = [
             fixed[f.name].take(places)
             if f.name in fixed
-            else Spelled.of(f, rows[f.name]).take(every)
+            else Spelled.worked_out(f, rows).take(every)
             for f in fields
         ]
         columns = [s.as_values() for s in spelled]
         return Evaluator({c.name: c for c in columns}, decoded_of(spelled, columns))
 
     def faults(self, rows: Rows, places: Array) -> Array:
-        """(rules, rows): which rules each row breaks."""
+        """(rules + 1, rows): which rules each row breaks, and whether a formula that was found
+        takes it below 0 in a column that never is."""
+        found = (x.field for x in self.logic if isinstance(x, Formula) and not x.declared)
+        negative = np.zeros(len(places), bool)
+        for field in (f for f in found if f.values[0] >= 0):
+            negative |= field.numbers_in(rows) < 0
+        if not self.roles.rules:
+            return negative[None]
         evaluator = self._evaluator(rows, places)
-        return np.array([evaluator.broken(rule.tree) for rule in self.roles.rules])
+        return np.array([*(evaluator.broken(rule.tree) for rule in self.roles.rules), negative])
 
     def mend(self, before: Rows, after: Rows, redraw: Callable[[Array], Rows]) -> Rows:
         """A row that breaks a rule is drawn again. If that fails, it borrows cells from other rows.
 
         Going back to the true row would give the secret away, so that comes only after both.
         """
-        after = {name: cells.copy() for name, cells in after.items()}
 
         def borrow(places: Array) -> Rows:
             return self._borrowed(take(after, places), places, after)
 
         def revert(places: Array) -> Rows:
-            return take(before, places)
+            return settled(self.logic, take(before, places))
 
         bad = np.flatnonzero(self.faults(after, np.arange(length(after))).any(0))
+        after = {name: cells.copy() for name, cells in after.items()} if bad.size else after
         for remedy in [*[redraw] * _REDRAWS, borrow, borrow, revert, *[borrow] * _ROUNDS]:
             if not bad.size:
                 break
-            new = remedy(bad)
-            for field in self.roles.useful:
-                after[field.name][bad] = new[field.name]
+            for name, cells in remedy(bad).items():
+                after[name][bad] = cells
             bad = bad[self.faults(take(after, bad), bad).any(0)]
-        if bad.size:
-            rule = self.roles.rules[self.faults(take(after, bad[:1]), bad[:1]).argmax()]
+        # A true row may be negative: it is a new one, unlike those that the formula was found on.
+        if bad.size and (left := self.faults(take(after, bad), bad)[:-1].any(1)).any():
+            rule = self.roles.rules[left.argmax()]
             raise TabveilError(
                 f"Some rows break the rule {rule.text!r}, and no change to their changeable cells "
                 "mends them. Correct those rows or the rule, or take its columns out of --keep."
@@ -83,7 +94,7 @@ class RuleMender:
     def _borrowed(self, rows: Rows, places: Array, donors: Rows) -> Rows:
         """For each row, the nearest of those candidates that break the fewest rules."""
         best, least = rows, self.faults(rows, places).sum(0) * 1e9
-        for candidate in self._candidates(rows, places, donors):
+        for candidate in (settled(self.logic, x) for x in self._candidates(rows, places, donors)):
             cost = self.faults(candidate, places).sum(0) * 1e9
             cost += self.roles.distortion(rows, candidate)
             best = {name: np.where(cost < least, candidate[name], best[name]) for name in best}
@@ -98,7 +109,8 @@ class RuleMender:
                 cells = field.nearest((value - field.scale[0]) / field.scale[1])
                 yield rows | {name: np.broadcast_to(cells, len(places))}
         choices = [[name] for name in free]
-        choices += [[name for name in rule.columns if name in free] for rule in self.roles.rules]
+        behind = (self.roles.behind(rule.columns) for rule in self.roles.rules)
+        choices += [[name for name in free if name in names] for names in behind]
         for names in {tuple(names): None for names in choices if names}:
             for _ in range(_TRIES):
                 picks = self.rng.integers(length(donors), size=len(places))

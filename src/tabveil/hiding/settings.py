@@ -58,6 +58,8 @@ class HideRequest:
     leakage: str = "mi"
     alpha: float | None = None
     observe: str = "full"
+    keep_shares: bool = False
+    even: bool = False
     dialect: Dialect | None = None
     costs: Mapping[str, Cost] | None = None
     training: Training | None = None
@@ -70,6 +72,10 @@ class HideRequest:
             raise TabveilError("No column is sensitive. Name at least one with --sensitive.")
         if self.retain_bits is not None:
             check_amount("retain_bits", self.retain_bits)
+            if self.keep_shares or self.even:
+                raise TabveilError(
+                    "retain_bits goes with neither keep_shares nor even. Give a distortion instead."
+                )
         if self.method not in ("auto", self.solver):
             raise TabveilError(
                 f"The method {self.method!r} takes neither training nor retain_bits. "

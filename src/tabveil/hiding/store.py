@@ -10,11 +10,16 @@ import msgspec
 import numpy as np
 import polars as pl
 
+from tabveil.hiding import folds, shares
+from tabveil.hiding.adversarial.chooser import CONTROLS, encoder
 from tabveil.hiding.field import MOST_LEVELS, Field, Reading
 from tabveil.hiding.findings import HideReport
 from tabveil.hiding.inputs import HIDDEN, InputEncoder, section
-from tabveil.hiding.problem import Channel, Roles
+from tabveil.hiding.logic import stored
+from tabveil.hiding.logic.relations import Formula, gaps_in, settled
+from tabveil.hiding.problem import MOST_EVEN_GROUPS, Channel, Roles
 from tabveil.hiding.release import KINDS, changes
+from tabveil.hiding.transport.channel import MOST_CLASSES
 from tabveil.io import archive
 from tabveil.io.archive import require
 from tabveil.io.read.cells import Cells
@@ -24,7 +29,7 @@ from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import TabveilError
 from tabveil.runtime.files import PathLike
 
-FORMAT, KIND = 1, "mechanism"
+FORMAT, KIND = 2, "mechanism"
 _LARGEST = 2**53  # Floats cannot count past it, so no count, index, score or weight gets there.
 _MOST_DECIMALS = 76  # Those of Arrow's widest decimal type.
 
@@ -57,6 +62,8 @@ class _MechanismManifest(msgspec.Struct):
     channel: str
     strength: float
     findings: HideReport
+    logic: tuple[stored.StoredRelation, ...] = ()
+    """Format 1 has none."""
 
 
 _ROLES = ("secrets", "kept", "useful")
@@ -66,6 +73,9 @@ _NOTICE = "CONFIDENTIAL: fitted to real rows without noise. It lists their value
 def save(path: PathLike, fitted: FittedMechanism) -> None:
     roles, channel = fitted.roles, fitted.channel
     fields = [(role, f) for role in _ROLES for f in getattr(roles, role)]
+    gaps = (relation.gap for relation in roles.logic if isinstance(relation, Formula))
+    fields += [("gaps", gap) for gap in gaps if gap]
+    logic, arrays = stored.described(roles.logic)
     manifest = _MechanismManifest(
         FORMAT,
         KIND,
@@ -77,8 +87,9 @@ def save(path: PathLike, fitted: FittedMechanism) -> None:
         channel.kind,
         channel.strength,
         fitted.report,
+        logic,
     )
-    arrays = {f"channel/{name}": array for name, array in channel.arrays.items()}
+    arrays |= {f"channel/{name}": array for name, array in channel.arrays.items()}
     for j, (_, field) in enumerate(fields):
         parts = {name: getattr(field, name) for name in ("counts", "values", "starts", "costs")}
         arrays |= {f"columns/{j}/{name}": a for name, a in parts.items() if a is not None}
@@ -108,20 +119,23 @@ def _load(path: PathLike, zipped: zipfile.ZipFile) -> FittedMechanism:
         raise TabveilError(f"{path} was saved by a newer tabveil. Upgrade tabveil.")
     manifest = msgspec.convert(document, _MechanismManifest)
     columns, report = manifest.columns, manifest.findings
-    require(len({c.name for c in columns}) == len(columns) <= limits.COLUMNS)
+    require(
+        len({c.name for c in columns}) == len(columns) <= 2 * limits.COLUMNS
+    )  # With their gaps.
     # The budget is the one number here that a user may have made as large as they liked.
     require(_is_modest(document | {"findings": document["findings"] | {"budget": 0}}))
     require(0 <= manifest.strength <= 1 and 0 <= report.held_out <= report.rows)
     require(all(sum(g.rows for g in found.groups) == report.rows for found in report.exposures))
     members = (name for name in zipped.namelist() if name.endswith(".npy"))
     arrays = {name.removesuffix(".npy"): archive.read_array(zipped, name) for name in members}
-    fields: dict[str, list[Field]] = {role: [] for role in _ROLES}
+    fields: dict[str, list[Field]] = {role: [] for role in (*_ROLES, "gaps")}
     for j, column in enumerate(columns):
         fields[column.role].append(_field(column, section(arrays, f"columns/{j}/"), report.rows))
-    secrets, kept, useful = map(tuple, fields.values())
+    secrets, kept, useful, gaps = map(tuple, fields.values())
     require(bool(secrets and useful))
     rules = tuple(parse_rule(text, [f.name for f in (*kept, *useful)]) for text in manifest.rules)
-    roles = Roles(secrets, kept, useful, manifest.full, rules, manifest.dropped)
+    logic = stored.restored(manifest.logic, arrays, kept, useful, gaps)
+    roles = Roles(secrets, kept, useful, manifest.full, rules, manifest.dropped, logic)
     channel = Channel(manifest.channel, section(arrays, "channel/"), manifest.strength)
     _check_sizes(channel, roles)
     _try(channel, roles)
@@ -158,9 +172,10 @@ def _field(column: _StoredField, arrays: dict[str, Array], rows: int) -> Field:
 
 def _check_sizes(channel: Channel, roles: Roles) -> None:
     """No axis is longer than the columns need, as a draw allocates along it for each row."""
-    columns, outputs = len(roles.fields) + 1, sum(field.size + 2 for field in roles.useful)
+    columns, outputs = len(roles.modelled) + 1, sum(field.size + CONTROLS for field in roles.free)
+    strata = (sum(roles.group_counts) + len(roles.secrets)) * MOST_CLASSES
     largest: dict[str, tuple[int, ...]] = {
-        "table": (InputEncoder(roles.observed).size, HIDDEN),
+        "table": (max(InputEncoder(roles.observed).size, encoder(roles).size) + 1, HIDDEN),
         "slopes": (columns, HIDDEN),
         "inner": (HIDDEN, HIDDEN),
         "outer": (HIDDEN, outputs),
@@ -169,20 +184,30 @@ def _check_sizes(channel: Channel, roles: Roles) -> None:
         "barred": (MOST_LEVELS, MOST_LEVELS),
         **dict.fromkeys(("bias", "shift"), (HIDDEN,)),
         **dict.fromkeys(("map", "noise"), (columns, columns)),
-        **dict.fromkeys(("anchor", "order", "spreads", "price", "width"), (columns,)),
+        **dict.fromkeys(
+            ("context", "order", "spreads", "price", "stir", "tilt", "folds"), (columns,)
+        ),
+        "anchor": (max(columns, MOST_CLASSES), columns),
+        "width": (MOST_EVEN_GROUPS,),
+        "offsets": (strata, MOST_LEVELS),
+        shares.PREFIX: (2, MOST_LEVELS),
     }
     if channel.kind == "lookup":
-        axes = (roles.secrets, roles.kept, roles.useful, roles.useful)
+        axes = (roles.secrets, roles.kept, roles.free, roles.free)
         largest["table"] = tuple(math.prod(field.size for field in axis) for axis in axes)
     for name, array in channel.arrays.items():
-        bounds = largest[re.sub(r"^\w+\.|\d+$", "", name)]  # "3.barred0" is a kind of "barred".
-        require(all(size <= most for size, most in zip(array.shape, bounds, strict=True)))
+        # "fold1/3.barred0" is a kind of "barred".
+        bounds = largest[re.sub(r"^(fold\d/)?(\w+\.)?|\d+$", "", name)]
+        require(array.ndim == len(bounds) or name == "anchor")  # Format 1 has one anchor for all.
+        require(all(size <= most for size, most in zip(array.shape, bounds, strict=False)))
         require(np.abs(array.astype(float)).max(initial=0) < _LARGEST)
 
 
 def _try(channel: Channel, roles: Roles) -> None:
     """Arrays that do not fit the columns fail here, on rows that hold every level."""
-    count = max(field.size for field in roles.fields)
-    rows = {f.name: np.resize(f.starts[::-1], count) for f in roles.fields}
-    drawn = changes(channel, roles, rows, np.random.default_rng(0))
-    require(all(drawn[f.name].max() < len(f.texts) for f in roles.useful if f.name in drawn))
+    fields = (*roles.fields, *roles.gaps)
+    count = max(field.size for field in fields)
+    rows = {f.name: np.resize(f.starts[::-1], count) for f in fields}
+    rows = folds.in_every_fold(gaps_in(roles.logic, rows) | rows)
+    after = settled(roles.logic, rows | changes(channel, roles, rows, np.random.default_rng(0)))
+    require(all(after[f.name].max() < len(f.texts) for f in fields))

@@ -1,15 +1,15 @@
-"""Leakage against distortion, as a picture, a page or CSV."""
+"""Leakage, shares and each group's change against distortion, as a picture, a page or CSV."""
 
 import base64
 import csv
 import io
 import warnings
 from collections.abc import Callable
-from dataclasses import astuple, dataclass, field, fields
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from tabveil.hiding.assess import CurvePoint
+from tabveil.hiding.assess import LARGE_SHIFT, CurvePoint
 from tabveil.report import pages
 from tabveil.runtime.files import PathLike, by_suffix, check_outputs, replacing
 
@@ -45,8 +45,12 @@ def _table(curve: Curve) -> bytes:
 
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(column.name for column in fields(CurvePoint))
-    writer.writerows(map(cell, astuple(point)) for point in curve.points)
+    names = [column.name for column in fields(CurvePoint) if column.name != "groups"]
+    groups = list(dict.fromkeys((p.sensitive, g.label) for p in curve.points for g in p.groups))
+    writer.writerow([*names, *(f"distortion of {name} = {label}" for name, label in groups)])
+    for point in curve.points:
+        own = {(point.sensitive, group.label): group.distortion for group in point.groups}
+        writer.writerow(map(cell, [*(getattr(point, n) for n in names), *map(own.get, groups)]))
     return text.getvalue().encode()
 
 
@@ -58,8 +62,8 @@ def _picture(curve: Curve) -> bytes:
     plain: Any = {"text.parse_math": False, "text.usetex": False}
     with matplotlib.rc_context(plain), warnings.catch_warnings():
         warnings.simplefilter("ignore", UserWarning)
-        figure = Figure((10, 4.6), dpi=130, layout="constrained")
-        left, right = figure.subplots(1, 2, sharex=True)
+        figure = Figure((10, 8), dpi=130, layout="constrained")
+        (left, right), (shares, groups) = panels = figure.subplots(2, 2, sharex=True)
         names, legend = dict.fromkeys(point.sensitive for point in curve.points), []
         for i, name in enumerate(names):
             points = [point for point in curve.points if point.sensitive == name]
@@ -68,13 +72,14 @@ def _picture(curve: Curve) -> bytes:
         right.set(title="Their AUC, with a 95% interval", ylabel="AUC (0.5 is chance)")
         left.set_ylim(bottom=-0.02 * left.get_ylim()[1])
         right.set_ylim(0.48, 1.01)
-        for axes in (left, right):
+        _draw_shifts(shares, [p for p in curve.points if p.sensitive == next(iter(names))])
+        _draw_groups(groups, curve.points, len(names))
+        for axes in panels.flat:
             axes.set_xlabel("distortion budget")
+            axes.tick_params(labelbottom=True)
             axes.grid(alpha=0.25)
             axes.spines[["top", "right"]].set_visible(False)
-        figure.legend(
-            *zip(*legend, strict=True), loc="outside lower center", ncols=4, frameon=False
-        )
+        left.legend(*zip(*legend, strict=True), fontsize="small", frameon=False)
         figure.suptitle("Lower bounds on leakage. Not differential privacy.", size="medium")
         image = io.BytesIO()
         figure.savefig(image, format="png", metadata={"Software": None})
@@ -94,6 +99,36 @@ def _draw(left: Any, right: Any, points: list[CurvePoint], colour: str) -> list[
     if known := [(p.budget, p.optimum_bits) for p in points if p.optimum_bits is not None]:
         lines.append((left.plot(*zip(*known, strict=True), "k--")[0], "optimum"))
     return lines
+
+
+def _draw_shifts(axes: Any, points: list[CurvePoint]) -> None:
+    shifts = [100 * p.largest_shift for p in points]
+    axes.plot([p.budget for p in points], shifts, "o-", color="#444444")
+    line = axes.axhline(100 * LARGE_SHIFT, color="#444444", linestyle=":")
+    axes.legend([line], ["hide warns above this"], fontsize="small", frameon=False)
+    axes.set(title="Largest shift of a share, in any column", ylabel="percentage points")
+    top = 1.15 * max(*shifts, 200 * LARGE_SHIFT)
+    axes.set_ylim(-0.02 * top, top)
+
+
+def _draw_groups(axes: Any, points: tuple[CurvePoint, ...], secrets: int) -> None:
+    """The groups that are changed most and least are named. Any others are grey."""
+    series: dict[tuple[str, str], list[tuple[float, float]]] = {}
+    for point in points:
+        for group in point.groups:
+            line = series.setdefault((point.sensitive, group.label), [])
+            line.append((point.budget, group.distortion))
+    ranked = sorted(series, key=lambda key: -series[key][-1][1])
+    named = ranked if len(ranked) <= len(_COLOURS) else [*ranked[: len(_COLOURS) - 1], ranked[-1]]
+    for key in (key for key in ranked if key not in named):
+        axes.plot(*zip(*series[key], strict=True), color="#bbbbbb", linewidth=0.8)
+    lines = [
+        axes.plot(*zip(*series[key], strict=True), "o-", color=colour)[0]
+        for key, colour in zip(named, _COLOURS, strict=False)
+    ]
+    labels = [f"{name[:20]}: " * (secrets > 1) + label[:30] for name, label in named]
+    axes.legend(lines, list(map(pages.printable, labels)), fontsize="small", frameon=False)
+    axes.set(title="Distortion of each group", ylabel="distortion")
 
 
 def _page(curve: Curve) -> bytes:

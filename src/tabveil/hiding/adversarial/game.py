@@ -9,9 +9,13 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from tabveil.hiding.adversarial.constraints import Multipliers, PlayedBatch
 from tabveil.hiding.settings import Training
 
 _CLIP, _DUAL_RATE = 0.5, 0.025  # SGD's longest gradient, and the multiplier's step. Judgements.
+_LEAST_PULL, _COOLING = 0.3, 0.7
+"""Judgements: nats for a unit of the other constraints' charge when the budget is slack, and the
+share of the heat that is gone by the end."""
 _THESIS: Any = {"steps": 8000, "batch": 200, "rate": 1e-3, "pace": 1.0, "adversary_steps": 1}
 """The thesis's own schedule: 200 epochs of 8,000 rows."""
 
@@ -90,17 +94,6 @@ class Goal(NamedTuple):
     seed: Any
 
 
-class PlayedBatch(NamedTuple):
-    """One batch of releases."""
-
-    view: Any
-    """What the arena needs to get the adversary's guesses."""
-    costs: Any
-    """Each record's expected distortion."""
-    shares: Any
-    """Each record's share of the batch."""
-
-
 class Arena(Protocol):
     """Hashable, as it is compiled in. Its arrays come as `data`."""
 
@@ -129,6 +122,13 @@ class GameSchedule:
     first_price: float
     sharpest: float
     """The alpha that stands in for infinity at the end. Training starts from 3."""
+    simultaneous: bool = False
+    """Whether the adversary also learns from the privatizer's own batch, which costs no release."""
+    momentum: float = 0.9
+    heat: float = 0.0
+    """The first reward for a nat of entropy, in units of distortion."""
+    decay: float = 0.0
+    """Adam's own weight decay."""
     training: Training = field(default_factory=Training)
 
     def under(self, training: Training) -> "GameSchedule":
@@ -161,23 +161,28 @@ class _Player(NamedTuple):
 def _train(arena: Arena, schedule: GameSchedule, data: Any, goal: Goal) -> Any:
     training, key = schedule.training, jax.random.key(goal.seed)
     hiding = _optimizer(schedule, schedule.rate * schedule.pace, 1)
-    seeking = _optimizer(schedule, schedule.rate, schedule.adversary_steps)
+    seeking = _optimizer(schedule, schedule.rate, schedule.adversary_steps + schedule.simultaneous)
     first, second = arena.start(data, key)
+    # Heat alone moves about exp(-1 / heat) of the cells to each of some ten other levels.
+    heat = jnp.minimum(schedule.heat, 1 / jnp.log(10 / jnp.clip(goal.budget, 1e-4, 1)))
 
     def guesses(adversary: Any, played: PlayedBatch) -> list[Belief]:
         return arena.guess(adversary, data, played)
 
+    def learn(adversary: _Player, played: PlayedBatch) -> _Player:
+        slopes = jax.grad(lambda w: _loss(training, goal, guesses(w, played)))
+        return adversary.moved(seeking, slopes(adversary.weights))
+
     def step(state: Any, number: Any) -> tuple[Any, None]:
-        privatizer, adversary, priors, multiplier = state
+        privatizer, adversary, priors, multiplier, others = state
         keys = jax.random.split(jax.random.fold_in(key, number), schedule.adversary_steps + 1)
         alpha = jnp.minimum(goal.alpha, 3 * (schedule.sharpest / 3) ** (number / schedule.steps))
 
         def seek(player: _Player, key: Any) -> tuple[_Player, None]:
-            played = arena.release(privatizer.weights, data, key)
-            slopes = jax.grad(lambda w: _loss(training, goal, guesses(w, played)))
-            return player.moved(seeking, slopes(player.weights)), None
+            return learn(player, arena.release(privatizer.weights, data, key)), None
 
-        adversary = jax.lax.scan(seek, adversary, keys[1:])[0]
+        if schedule.adversary_steps:
+            adversary = jax.lax.scan(seek, adversary, keys[1:])[0]
 
         def objective(weights: Any) -> tuple[Any, Any]:
             played = arena.release(weights, data, keys[0])
@@ -190,19 +195,24 @@ def _train(arena: Arena, schedule: GameSchedule, data: Any, goal: Goal) -> Any:
             if training.loss or training.penalty is not None:
                 leakage = -_loss(training, goal, beliefs)
             charge, excess = _charge(schedule, goal, played, multiplier)
-            return leakage + charge, ([prior for _, prior in pairs], excess)
+            reward = heat * (1 - _COOLING * number / schedule.steps) * played.entropy
+            price = jnp.exp(jnp.minimum(multiplier, 12))
+            charge += (price + _LEAST_PULL) * others.charge(played) - price * reward
+            return leakage + charge, ([prior for _, prior in pairs], excess, played)
 
-        slopes, (priors, excess) = jax.grad(objective, has_aux=True)(privatizer.weights)
+        slopes, (priors, excess, played) = jax.grad(objective, has_aux=True)(privatizer.weights)
+        if schedule.simultaneous:
+            adversary = learn(adversary, played)
         rise = _DUAL_RATE * jnp.clip(schedule.stiffness * excess, -2, 2)
         multiplier = jnp.maximum(multiplier + rise, jnp.log(schedule.price))
-        return (privatizer.moved(hiding, slopes), adversary, priors, multiplier), None
+        privatizer = privatizer.moved(hiding, slopes)
+        return (privatizer, adversary, priors, multiplier, others.after(played)), None
 
-    priors = [belief.start() for belief in guesses(second, arena.release(first, data, key))]
+    played = arena.release(first, data, key)
+    priors = [belief.start() for belief in guesses(second, played)]
     players = _Player(first, hiding.init(first)), _Player(second, seeking.init(second))
-    state = jax.lax.scan(
-        step, (*players, priors, jnp.log(schedule.first_price)), jnp.arange(schedule.steps)
-    )[0]
-    return state[0].weights
+    state = (*players, priors, jnp.log(schedule.first_price), Multipliers.start(played))
+    return jax.lax.scan(step, state, jnp.arange(schedule.steps))[0][0].weights
 
 
 def _optimizer(schedule: GameSchedule, rate: float, turns: int) -> Any:
@@ -210,10 +220,15 @@ def _optimizer(schedule: GameSchedule, rate: float, turns: int) -> Any:
     decayed = optax.cosine_decay_schedule(rate, max(1, schedule.steps * turns), 0.003)
     rates = decayed if training.penalty is None else rate
     if training.optimizer == "adam":
-        rule = optax.adam(rates, b2=0.99 if training.penalty is None else 0.999)
+        rule = optax.adamw(
+            rates,
+            b1=schedule.momentum,
+            b2=0.99 if training.penalty is None else 0.999,
+            weight_decay=schedule.decay,
+        )
     else:
         rule = optax.chain(optax.clip_by_global_norm(_CLIP), optax.sgd(rates))
-    return optax.chain(optax.add_decayed_weights(training.weight_decay), rule)
+    return optax.flatten(optax.chain(optax.add_decayed_weights(training.weight_decay), rule))
 
 
 def _charge(

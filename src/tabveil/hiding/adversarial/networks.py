@@ -1,7 +1,7 @@
-"""The game between two networks, on sampled rows and sampled releases."""
+"""The game on continuous columns, in which the privatizer shifts each number and adds noise."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
@@ -9,10 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from tabveil.hiding.adversarial import game, privatizer
-from tabveil.hiding.adversarial.game import GameSchedule, Goal, PlayedBatch, play
-from tabveil.hiding.field import Field
-from tabveil.hiding.inputs import HIDDEN, Batch, InputEncoder, Weights, first_layer, relu
-from tabveil.hiding.problem import HideProblem, Rows, length
+from tabveil.hiding.adversarial.constraints import PlayedBatch
+from tabveil.hiding.adversarial.game import GameSchedule, Goal, play
+from tabveil.hiding.field import Field, Rows
+from tabveil.hiding.inputs import Batch, InputEncoder, Weights, first_layer
+from tabveil.hiding.problem import HideProblem, length, take
 from tabveil.runtime.arrays import Array
 
 _SCHEDULE = GameSchedule(
@@ -26,6 +27,7 @@ _SCHEDULE = GameSchedule(
     first_price=1.0,
     sharpest=10,
 )
+_UNITS = 16  # Of each hidden layer. A judgement.
 _MOST_GAUSSIAN_ALPHA = 4  # A judgement.
 """Past it, and under the worst prior, the adversary guesses a quantity's group instead."""
 
@@ -34,17 +36,17 @@ class _EncodedRows(NamedTuple):
     seen: Batch
     kept: Batch
     numbers: Any
-    levels: list[Any]
     groups: list[Any]
+    joint_groups: Any
     quantities: Any
 
 
 class _NetworkData(NamedTuple):
     rows: _EncodedRows
-    costs: list[Any]
-    places: list[Any]
-    """Each level as a number, so that the adversary need not learn their order."""
+    weights: Any
     priors: list[Any]
+    count: Any
+    """How many of `rows` are real. Padding lets all folds share one compiled loop."""
 
 
 @dataclass(frozen=True)
@@ -52,68 +54,57 @@ class _NetworkArena:
     seen: int
     kept: int
     """The sizes of two embedding tables."""
-    hidden: int
     batch: int
     plain: bool
+    keep_shares: bool
+    groups: int
+    """How many must be even, or 0."""
 
     def start(self, data: _NetworkData, key: Any) -> tuple[Weights, Weights]:
-        rows, keys = data.rows, iter(jax.random.split(key, 16 + len(data.costs)))
-        size, sizes = rows.numbers.shape[1], [len(costs) for costs in data.costs]
+        rows, keys, size = data.rows, iter(jax.random.split(key, 16)), len(data.weights)
 
         def random(scale: float, *shape: int) -> Any:
             return scale * jax.random.normal(next(keys), shape)
 
         def layers(table: int, inputs: int, outputs: int, spread: float) -> Weights:
             return {
-                "table": random(0.2, table, self.hidden),
-                "slopes": random(max(inputs, 4) ** -0.5, inputs, self.hidden),
-                "bias": random(0.3, self.hidden),
-                "outer": random(spread, self.hidden, outputs),
+                "table": random(0.2, table, _UNITS),
+                "slopes": random(max(inputs, 4) ** -0.5, inputs, _UNITS),
+                "bias": random(0.3, _UNITS),
+                "outer": random(spread, _UNITS, outputs),
                 "direct": jnp.zeros((inputs, outputs)),
                 "base": jnp.zeros(outputs),
             }
 
-        base = [np.zeros(size), np.full(size, 0.1)]
-        base += [np.append([0 if self.plain else 2 + np.log(n), 1], np.zeros(n)) for n in sizes]
-        first = layers(self.seen, rows.seen.numbers.shape[1], sum(map(len, base)), 0.1 * self.plain)
+        first = layers(self.seen, rows.seen.numbers.shape[1], 2 * size, 0.1 * self.plain)
         guessed = 2 * rows.quantities.shape[1] + sum(map(len, data.priors))
-        second = layers(self.kept, rows.kept.numbers.shape[1] + size + len(sizes), guessed, 0)
-        second["levels"] = [random(0.2, n, self.hidden) for n in sizes]
-        if sizes:
-            second["inner"] = random(self.hidden**-0.5, self.hidden, self.hidden)
-        return first | {"base": jnp.array(np.concatenate(base))}, second
+        second = layers(self.kept, rows.kept.numbers.shape[1] + size, guessed, 0)
+        return first | {"base": jnp.repeat(jnp.array([0, 0.1]), size)}, second
 
     def release(self, weights: Weights, data: _NetworkData, key: Any) -> PlayedBatch:
-        """A drawn level passes its gradient straight through to the chances that it came from."""
-        picking, shaking, drawing = jax.random.split(key, 3)
-        picks = jax.random.randint(picking, (self.batch,), 0, len(data.rows.numbers))
+        """To keep shares, a column keeps its mean and variance. A last step does the rest."""
+        picking, shaking, _ = jax.random.split(key, 3)
+        picks = jax.random.randint(picking, (self.batch,), 0, data.count)
         rows = jax.tree.map(lambda column: column[picks], data.rows)
-        result, size = privatizer.outputs(weights, rows.seen), rows.numbers.shape[1]
-        numbers = privatizer.moved(
-            result, rows.numbers, jax.random.normal(shaking, rows.numbers.shape)
+        result, before = privatizer.outputs(weights, rows.seen), rows.numbers
+        numbers = privatizer.moved(result, before, jax.random.normal(shaking, before.shape))
+        shifts, noises = jnp.split(result, 2, axis=1)
+        costs = shifts**2 + noises**2
+        moments = jnp.stack([shifts, before * shifts + costs / 2]).mean(1) * data.weights**0.5
+        return PlayedBatch(
+            (rows, numbers),
+            costs @ data.weights,
+            jnp.full(self.batch, 1 / self.batch),
+            drift=moments.ravel() / 3 if self.keep_shares else None,
+            groups=jax.nn.one_hot(rows.joint_groups, self.groups) if self.groups else None,
         )
-        spent, start, drawn = (result[:, : 2 * size] ** 2).sum(1), 2 * size, []
-        uniform = jax.random.uniform(drawing, (len(rows.levels), self.batch, 1))
-        for levels, costs, share in zip(rows.levels, data.costs, uniform, strict=True):
-            own = jax.nn.one_hot(levels, len(costs))
-            chances = jax.nn.softmax(privatizer.logits(result, start, own, costs[levels]))
-            chosen = jnp.minimum((jnp.cumsum(chances, 1) < share).sum(1), len(costs) - 1)
-            soft = chances - jax.lax.stop_gradient(chances)
-            drawn.append(jax.nn.one_hot(chosen, len(costs)) + soft)
-            spent, start = spent + (chances * costs[levels]).sum(1), start + 2 + len(costs)
-        even = jnp.full(self.batch, 1 / self.batch)
-        return PlayedBatch((rows, numbers, drawn), spent / (size + len(drawn)), even)
 
     def guess(self, weights: Weights, data: _NetworkData, played: PlayedBatch) -> list[game.Belief]:
-        rows, numbers, drawn = played.view
+        rows, numbers = played.view
         if not self.plain:  # Shrinking a column would fool a slow adversary, and hide nothing.
             numbers = (numbers - numbers.mean(0)) / jnp.sqrt(numbers.var(0) + 1e-6)
-        places = [hot @ place for hot, place in zip(drawn, data.places, strict=True)]
-        batch = Batch(rows.kept.codes, jnp.column_stack([rows.kept.numbers, numbers, *places]))
-        embedded = (hot @ table for hot, table in zip(drawn, weights["levels"], strict=True))
-        hidden = jax.nn.silu(first_layer(weights, batch) + sum(embedded))
-        if "inner" in weights:
-            hidden = hidden + relu(hidden @ weights["inner"])
+        batch = Batch(rows.kept.codes, jnp.column_stack([rows.kept.numbers, numbers]))
+        hidden = jax.nn.silu(first_layer(weights, batch))
         result = hidden @ weights["outer"] + batch.numbers @ weights["direct"] + weights["base"]
         size = rows.quantities.shape[1]
         start, spread = 2 * size, jnp.clip(result[:, size : 2 * size], -7, 3)
@@ -132,18 +123,19 @@ class _NetworkArena:
 def train(problem: HideProblem, goals: Goal) -> list[dict[str, Array]]:
     """A privatizer's weights for each goal, all in one compiled loop."""
     training, data, roles = problem.training, _data(problem), problem.roles
-    has_levels = bool(data.costs)
-    schedule = replace(_SCHEDULE, rate=0.01 if has_levels else _SCHEDULE.rate).under(training)
+    schedule = _SCHEDULE.under(training)
     sizes = (InputEncoder(fields, smooth=True).size for fields in (roles.observed, roles.kept))
-    hidden, thesis = HIDDEN if has_levels else 16, training.penalty is not None
-    arena = _NetworkArena(next(sizes), next(sizes), hidden, schedule.batch, thesis)
+    thesis, groups = training.penalty is not None, problem.even_groups
+    arena = _NetworkArena(
+        next(sizes), next(sizes), schedule.batch, thesis, problem.keep_shares, groups
+    )
     trained = jax.device_get(play(arena, schedule, data, goals))
     return [{name: array[i] for name, array in trained.items()} for i in range(len(goals.budget))]
 
 
 def _data(problem: HideProblem) -> _NetworkData:
-    roles, rows, measure = problem.roles, problem.fitted, problem.measure
-    continuous, others = privatizer.split(roles)
+    roles, measure, count = problem.roles, problem.measure, length(problem.fitted)
+    rows = take(problem.fitted, np.arange(length(problem.rows)) % count)
     smooth = measure.alpha <= _MOST_GAUSSIAN_ALPHA and not measure.worst_prior
     smooth = smooth or problem.training.penalty is not None
     quantities = [f for f in roles.secrets if f.is_quantity and f.ordered == f.size and smooth]
@@ -154,14 +146,14 @@ def _data(problem: HideProblem) -> _NetworkData:
         _EncodedRows(
             InputEncoder(roles.observed, smooth=True).read(rows),
             InputEncoder(roles.kept, smooth=True).read(rows),
-            _columns(continuous, [f.standard for f in continuous], rows),
-            [f.levels[rows[f.name]] for f in others],
+            _columns(roles.free, [f.standard for f in roles.free], rows),
             groups,
+            roles.groups(rows),
             _columns(quantities, [f.scores for f in quantities], rows),
         ),
-        [f.level_costs() for f in others],
-        [f.scores[f.middles] * f.numeric for f in others],
+        problem.weights,
         [count / count.sum() for count in counts],
+        count,
     )
 
 

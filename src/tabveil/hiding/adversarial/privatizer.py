@@ -1,7 +1,6 @@
-"""The privatizer network, for tables of any size and type.
+"""The privatizer for continuous columns: a shift and noise for each, both functions of the row.
 
-A continuous column gets a shift and noise, both functions of the row. Any other gets a
-distribution over its levels, which starts from "stay", and in which a dear change is unlikely.
+A mechanism of format 1 may have other columns too, each with a distribution over its levels.
 """
 
 from typing import Any
@@ -9,9 +8,9 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from tabveil.hiding.field import Field
+from tabveil.hiding.field import Field, Rows
 from tabveil.hiding.inputs import Batch, InputEncoder, Weights, first_layer, relu, section
-from tabveil.hiding.problem import Roles, Rows, choose, length, take
+from tabveil.hiding.problem import Roles, choose, length, take
 from tabveil.runtime.arrays import Array
 
 _CHUNK = 8192  # Rows drawn at once. A judgement, for memory.
@@ -19,7 +18,7 @@ _CHUNK = 8192  # Rows drawn at once. A judgement, for memory.
 
 def split(roles: Roles) -> tuple[list[Field], list[Field]]:
     """The continuous changeable columns, and the others."""
-    return [f for f in roles.useful if f.continuous], [f for f in roles.useful if not f.continuous]
+    return [f for f in roles.free if f.continuous], [f for f in roles.free if not f.continuous]
 
 
 def outputs(weights: Weights, batch: Batch) -> Any:
@@ -47,7 +46,7 @@ def draw(arrays: dict[str, Array], roles: Roles, rows: Rows, rng: np.random.Gene
         part = take(rows, slice(start, start + _CHUNK))
         result = outputs(weights, inputs.read(part))
         parts.append(_release(result, roles, part, rng))
-    return {f.name: np.concatenate([part[f.name] for part in parts]) for f in roles.useful}
+    return {f.name: np.concatenate([part[f.name] for part in parts]) for f in roles.free}
 
 
 def _release(result: Array, roles: Roles, rows: Rows, rng: np.random.Generator) -> Rows:

@@ -2,20 +2,25 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import cache
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
+from scipy.optimize import brentq, linear_sum_assignment
 
 from tabveil.hiding import discrete
-from tabveil.hiding.adversarial import networks, tables
+from tabveil.hiding.adversarial import mixed, networks, tables
 from tabveil.hiding.adversarial.game import Goal
 from tabveil.hiding.discrete import MOST_ENTRIES, DiscreteProblem
-from tabveil.hiding.problem import Channel, HideProblem
+from tabveil.hiding.problem import Channel, HideProblem, length, resample
+from tabveil.hiding.release import release
 from tabveil.leakage import mutual_information
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import TabveilError
 from tabveil.runtime.progress import Progress
 
+_SAMPLE, _AIM, _STEEPEST = 20_000, 0.98, 3.0
+"""Judgements: rows that find a tilt, the share of the budget to aim at, and log(1 + most tilt)."""
 _RESTARTS = 8  # Of the privacy funnel. A judgement.
 
 
@@ -31,6 +36,8 @@ def solve(
         fitted = discrete.tabulate(problem, problem.fitted)
         trained = tables.train([fitted] * len(budgets), goals, problem.training)
         channels = [discrete.as_channel(fitted, table) for table in trained]
+    elif not all(field.continuous for field in problem.roles.free):
+        channels = [Channel("chooser", arrays) for arrays in mixed.train(problem, goals)]
     else:
         named = ({f"net.{n}": a for n, a in w.items()} for w in networks.train(problem, goals))
         channels = [Channel("network", arrays) for arrays in named]
@@ -40,7 +47,31 @@ def solve(
             "loss is finite for every probability."
         )
     progress("Training networks", 1)
-    return channels
+    pairs = zip(channels, budgets, strict=True)
+    return [_tilted(c, problem, b, rng) if c.kind == "chooser" else c for c, b in pairs]
+
+
+def _tilted(
+    channel: Channel, problem: HideProblem, budget: float, rng: np.random.Generator
+) -> Channel:
+    """Training ends near its budget, and does not know what a skip pattern adds to it.
+
+    Giving up the dearest changes then leaks far less than leaving whole rows as they were.
+    """
+    roles, seed = problem.roles, rng.integers(2**63)
+    rows = resample(problem.rows, min(_SAMPLE, 4 * length(problem.rows)), rng)
+
+    def at(place: float) -> Channel:
+        return replace(channel, arrays=channel.arrays | {"tilt": np.expm1([place])})
+
+    @cache
+    def excess(place: float) -> float:
+        after = release(at(place), roles, rows, np.random.default_rng(seed))
+        return float(roles.distortion(rows, after).mean() - _AIM * budget)
+
+    if budget == 0 or excess(0) <= 0:
+        return channel
+    return at(_STEEPEST if excess(_STEEPEST) >= 0 else brentq(excess, 0, _STEEPEST, xtol=0.02))
 
 
 def _goals(problem: HideProblem, budgets: Sequence[float], rng: np.random.Generator) -> Goal:
@@ -52,7 +83,12 @@ def _goals(problem: HideProblem, budgets: Sequence[float], rng: np.random.Genera
 
 def _funnel(problem: HideProblem, bits: float, small: bool, rng: np.random.Generator) -> Channel:
     """Keep I(Y;Z) above a floor, on all rows. That is not convex, so it tries several starts."""
-    if not small or problem.roles.rules or any(f.pooled for f in problem.roles.useful):
+    if (
+        not small
+        or problem.roles.rules
+        or problem.roles.logic
+        or any(f.pooled for f in problem.roles.useful)
+    ):
         raise TabveilError(
             f"retain_bits needs discrete columns whose channel has at most {MOST_ENTRIES:,} "
             "entries, no rare labels and no rules. Give a distortion instead."
@@ -78,10 +114,20 @@ def retained_bits(problem: DiscreteProblem, table: Array) -> float:
 def _retaining(problem: DiscreteProblem, table: Array, bits: float) -> Array:
     """Mixed with as little of the identity as the floor needs, under its best names for z."""
     pairs = (problem.seen[..., None] * table).sum((0, 1))
-    table = table[..., linear_sum_assignment(pairs, maximize=True)[1]]
-    low, high = 0.0, 1.0
+    names = linear_sum_assignment(pairs, maximize=True)[1]
+    return discrete.mixed(table[..., names], _share(pairs[:, names], bits))
+
+
+def retaining(channel: Channel, problem: HideProblem, bits: float) -> Channel:
+    """Folds that each keep the floor may not do so together, as they may confuse other values."""
+    return replace(channel, strength=_share(discrete.pairs(channel, problem), bits))
+
+
+def _share(pairs: Array, bits: float) -> float:
+    """The most of a channel, whose joint of (y, z) is `pairs`, that keeps the floor."""
+    low, high, identity = 0.0, 1.0, np.diag(pairs.sum(1))
     for _ in range(30):
         middle = (low + high) / 2
-        enough = retained_bits(problem, discrete.mixed(table, middle)) >= bits
+        enough = mutual_information(middle * pairs + (1 - middle) * identity, unit="bits") >= bits
         low, high = (middle, high) if enough else (low, middle)
-    return discrete.mixed(table, low)
+    return low

@@ -9,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from tabveil.hiding.adversarial import game
-from tabveil.hiding.adversarial.game import GameSchedule, Goal, PlayedBatch, play
+from tabveil.hiding.adversarial.constraints import PlayedBatch
+from tabveil.hiding.adversarial.game import GameSchedule, Goal, play
 from tabveil.hiding.discrete import DiscreteProblem
 from tabveil.hiding.settings import Training
 from tabveil.runtime.arrays import Array
@@ -31,6 +32,8 @@ class _TableData(NamedTuple):
     costs: Any
     moves: Any
     rows: Any
+    levels: Any
+    groups: Any
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,13 @@ class _TableArena:
             costs = jnp.log(pairs.sum(0) / pairs)
         released = (likely[..., None] / likely.sum() * table).sum(2).reshape(len(joint), -1).T
         spent = jnp.broadcast_to((table * costs).sum(3), joint.shape)
-        return PlayedBatch(released, spent.ravel(), joint.ravel())
+        drift = groups = None
+        if data.levels is not None:
+            moved = (joint[..., None] * table).sum((0, 1, 2)) - joint.sum((0, 1))
+            drift = moved @ data.levels / data.levels[0].sum() ** 0.5
+        if data.groups is not None:
+            groups = jnp.repeat(data.groups, joint[0].size, axis=0)
+        return PlayedBatch(released, spent.ravel(), joint.ravel(), drift=drift, groups=groups)
 
     def guess(self, adversary: Any, data: _TableData, played: PlayedBatch) -> list[game.Belief]:
         logs = jax.lax.stop_gradient(jnp.log(played.view + 1e-20)) if self.solved else adversary
@@ -87,9 +96,8 @@ def train(
     solved = not thesis and training.loss is None
     schedule = replace(schedule, adversary_steps=0) if solved else schedule
     arena = _TableArena(problems[0].full, funnel, solved, schedule.batch, thesis)
-    data = _TableData(
-        *(np.stack([getattr(p, name) for p in problems]) for name in _TableData._fields)
-    )
+    each = (_TableData(*(getattr(p, name) for name in _TableData._fields)) for p in problems)
+    data = jax.tree.map(lambda *parts: np.stack(parts), *each)
     weights = np.asarray(play(arena, schedule, data, goals, shared=False), dtype=float)
     chances = np.exp(weights - weights.max(-1, keepdims=True)) * data.moves[:, None]
     return chances / chances.sum(-1, keepdims=True)

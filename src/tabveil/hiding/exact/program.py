@@ -14,7 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from tabveil.hiding.discrete import DiscreteProblem, mixed
-from tabveil.hiding.problem import UnsuitedMethod
+from tabveil.hiding.problem import EVEN_RATIO, UnsuitedMethod
 from tabveil.leakage.gaussian import whitener
 from tabveil.leakage.terms import Measure
 from tabveil.runtime.arrays import Array
@@ -46,6 +46,15 @@ def optimal_tables(
     constraints += [cp.sum(channel, axis=1) == 1, spent <= limit]
     if (barred := ~discrete.moves[where[1:]]).any():
         constraints.append(channel[barred] == 0)
+    if discrete.levels is not None:
+        drift = (seen[where] @ channel - seen.sum((0, 1))) @ discrete.levels
+        constraints.append(drift == 0)
+    if discrete.groups is not None:
+        each = cp.sum(cp.multiply(discrete.costs[where[2]] / unit, channel), axis=1)
+        members = np.kron(discrete.groups.T, np.ones(kept)) @ mixing
+        members = members[members.sum(1) > 0]
+        by_group, least = members / members.sum(1, keepdims=True) @ each, cp.Variable()
+        constraints += [by_group >= least, by_group <= EVEN_RATIO * least]
     program = cp.Problem(cp.Minimize(leakage + _DISTORTION_PRICE * spent), constraints)
 
     def best(budget: float) -> Array:
@@ -96,25 +105,37 @@ def _leakage(joint: Any, prior: Array, measure: Measure) -> tuple[Any, list[Any]
 
 
 def optimal_maps(
-    covariance: Array, sensitive: int, full: bool, budgets: Sequence[float]
+    covariance: Array,
+    sensitive: int,
+    full: bool,
+    budgets: Sequence[float],
+    keep_spread: bool = False,
 ) -> list[tuple[Array, Array]]:
     """For each budget on the mean squared error, (gain, noise): Z = gain @ W + noise @ normal.
 
     `covariance` is of (X, Y), with mean 0. W is (X, Y) if `full`, and Y if not. The release with
     the least mutual information is the estimate of Y from some noisy view of W. The covariance that
     this view leaves of W sets both the distortion and the leakage, and a max-det program finds it.
+
+    That estimate varies less than Y. To `keep_spread` it is stretched, which costs more.
     """
     x, y, w = slice(sensitive), slice(sensitive, None), slice(0 if full else sensitive, None)
     white = whitener(covariance[w, w])
     secret = whitener(covariance[x, x]) @ covariance[x, w] @ white.T
     useful, size = covariance[y, w] @ white.T, len(white)
-    whole = float((useful**2).sum())
+    variances = (useful**2).sum(1)
+    whole = float(variances.sum())
     left, limit = cp.Variable((size, size), PSD=True), cp.Parameter(nonneg=True)
 
     def best(budget: float) -> tuple[Array, Array]:
         if budget == 0 or not secret.size:
             return np.eye(len(covariance))[y, w], np.zeros((len(useful), 1))
-        spent = cp.trace(useful.T @ useful @ left) / whole
+        errors = cp.sum(cp.multiply(useful @ left, useful), axis=1)
+        if keep_spread:
+            errors = 2 * variances - 2 * cp.multiply(
+                np.sqrt(variances), cp.sqrt(variances - errors)
+            )
+        spent = cp.sum(errors) / whole
         unknown = np.eye(len(secret)) - secret @ secret.T + secret @ left @ secret.T
         limit.value = budget * len(useful) / whole
         goal = cp.Maximize(cp.log_det((unknown + unknown.T) / 2) / 2 - _DISTORTION_PRICE * spent)
@@ -124,7 +145,13 @@ def optimal_maps(
         reached = ((useful @ vectors) ** 2 @ values).sum() / whole
         values *= min(1, limit.value / (reached + 1e-300) * (1 - 1e-12))
         gain = useful @ (vectors * (1 - values)) @ vectors.T @ white
-        return gain, useful @ vectors * np.sqrt(values * (1 - values))
+        noise = useful @ vectors * np.sqrt(values * (1 - values))
+        if not keep_spread:
+            return gain, noise
+        explained = (useful @ vectors) ** 2 @ (1 - values)
+        stretch = np.sqrt(variances / np.maximum(explained, 1e-6 * variances + 1e-300))[:, None]
+        rest = np.sqrt((variances - stretch[:, 0] ** 2 * explained).clip(0))
+        return stretch * gain, np.hstack([stretch * noise, np.diag(rest)])
 
     return [best(budget) for budget in budgets]
 

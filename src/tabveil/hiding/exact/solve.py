@@ -6,8 +6,8 @@ import numpy as np
 
 from tabveil.hiding import discrete
 from tabveil.hiding.discrete import MOST_ENTRIES
-from tabveil.hiding.field import Field
-from tabveil.hiding.problem import Channel, HideProblem, Roles, Rows, UnsuitedMethod, length
+from tabveil.hiding.field import Field, Rows
+from tabveil.hiding.problem import Channel, HideProblem, Roles, UnsuitedMethod, length
 from tabveil.leakage import gaussian_information, gaussian_information_from_samples
 from tabveil.leakage.terms import Measure
 from tabveil.runtime.arrays import Array
@@ -18,8 +18,8 @@ MOST_NUMBERS = 40  # Columns in the Gaussian program. A judgement, for time.
 
 def is_gaussian(roles: Roles, measure: Measure) -> bool:
     """Whether the Gaussian program applies. Above alpha = 1 a Gaussian channel is not the best."""
-    plain = all(f.ordered == f.size and f.costs is None for f in roles.fields)
-    return plain and measure == Measure() and len(roles.fields) <= MOST_NUMBERS
+    plain = all(f.ordered == f.size and f.costs is None for f in roles.modelled)
+    return plain and measure == Measure() and len(roles.modelled) <= MOST_NUMBERS
 
 
 def solve(
@@ -32,6 +32,11 @@ def solve(
         tables = optimal_tables(small, problem.measure, budgets)
         channels = [discrete.as_channel(small, table) for table in tables]
     elif is_gaussian(problem.roles, problem.measure):
+        if problem.even:
+            raise UnsuitedMethod(
+                "For numbers the exact method is a linear map, which changes a secret's extremes "
+                "more than its middle. With --even, use --method transport or --method adversarial."
+            )
         channels = _linear(problem, budgets)
     else:
         raise UnsuitedMethod(
@@ -46,7 +51,7 @@ def solve(
 def _beyond_kept(roles: Roles, rows: Rows) -> tuple[Array, Array]:
     """The regression of (X, Y) on the kept columns, and the covariance of what that leaves."""
     kept = _numbers(roles.kept, rows)
-    both = _numbers((*roles.secrets, *roles.useful), rows)[:, 1:]
+    both = _numbers((*roles.secrets, *roles.free), rows)[:, 1:]
     slopes = np.linalg.lstsq(kept, both)[0]
     left = both - kept @ slopes
     left[np.abs(left) < 1e-10] = 0
@@ -61,7 +66,7 @@ def gaussian_optima(problem: HideProblem, budgets: Sequence[float]) -> list[floa
     secrets, kept = (_numbers(fields, problem.rows) for fields in (roles.secrets, roles.kept))
     floor = gaussian_information_from_samples(secrets, kept, unit="bits")
     covariance = _beyond_kept(roles, problem.rows)[1]
-    maps = optimal_maps(covariance, count, roles.full, budgets)
+    maps = optimal_maps(covariance, count, roles.full, budgets, problem.keep_shares)
     shown = (released_covariance(covariance, *found) for found in maps)
     return [floor + gaussian_information(matrix, count, unit="bits") for matrix in shown]
 
@@ -72,7 +77,7 @@ def _linear(problem: HideProblem, budgets: Sequence[float]) -> list[Channel]:
     count, full = len(problem.roles.secrets), problem.roles.full
     slopes, covariance = _beyond_kept(problem.roles, problem.fitted)
     channels = []
-    for gain, noise in optimal_maps(covariance, count, full, budgets):
+    for gain, noise in optimal_maps(covariance, count, full, budgets, problem.keep_shares):
         seen = count if full else 0
         kept = slopes[count:] - gain @ slopes[count - seen :]
         whole = np.hstack([kept[:, :1], gain[:, :seen], kept[:, 1:], gain[:, seen:]])
@@ -88,4 +93,4 @@ def _numbers(fields: Sequence[Field], rows: Rows) -> Array:
 def draw(arrays: dict[str, Array], roles: Roles, rows: Rows, rng: np.random.Generator) -> Rows:
     seen, noise = _numbers(roles.observed, rows), arrays["noise"]
     after = seen @ arrays["map"].T + rng.normal(size=(len(seen), noise.shape[1])) @ noise.T
-    return {f.name: f.nearest(z) for f, z in zip(roles.useful, after.T, strict=True)}
+    return {f.name: f.nearest(z) for f, z in zip(roles.free, after.T, strict=True)}

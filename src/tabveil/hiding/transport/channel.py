@@ -1,8 +1,12 @@
 """Apply a fitted transport.
 
 Each step models one column given the secrets, the kept columns and the columns already released.
-A row's cell then moves to follow that model at the *anchor*, the commonest value of the secrets.
-Rows at the anchor stay as they are, and all others come to look like them.
+A row's cell then moves to follow a target that does not depend on its secrets:
+
+- that model at the *anchor*, the commonest value of the secrets among rows with like kept cells.
+  Rows at the anchor stay as they are, and all others come to look like them;
+- or, with no anchor, the column's real distribution given the other columns, in the pooled table.
+  Every group then moves, and the release is distributed as the table was.
 """
 
 from typing import Any
@@ -10,17 +14,19 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from tabveil.hiding.field import Field
+from tabveil.hiding.coupling import couple, stir
+from tabveil.hiding.field import Field, Rows
 from tabveil.hiding.inputs import Batch, InputEncoder, Weights, first_layer, relu, section
-from tabveil.hiding.problem import Roles, Rows, length, take
+from tabveil.hiding.problem import Roles, length, take
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.compiled import kernel
 
 _CHUNK, _BARRED = 4096, 14.0  # Rows at once, and nats off a pair that no row has. Judgements.
+_CLASSES, MOST_CLASSES = 6, 36  # Of one kept column, and of all together. Judgements.
 LONG_MOVE, _LONGEST = 9.0, 100.0  # Three and ten standard deviations, squared. Judgements.
-"""A move that costs more, such as to or from an outlier, is the first that a budget gives up.
+"""A move that costs more, to or from an outlier, is the first that a budget gives up.
 One of over ten standard deviations is never made: a single row could spend the whole budget."""
-_TINY = 1e-30  # Guards a division, within the range of 32-bit floats.
+_OUTLYING = 0.01  # A judgement.
+"""A level with a larger share is no outlier, however far out: it may mark a whole group."""
 
 
 def logits(weights: Weights, batch: Batch) -> Any:
@@ -30,109 +36,98 @@ def logits(weights: Weights, batch: Batch) -> Any:
 
 
 def draw(arrays: dict[str, Array], roles: Roles, rows: Rows, rng: np.random.Generator) -> Rows:
-    mover = ColumnMover(roles, arrays["anchor"])
-    changed: Rows = {}
+    mover = ColumnMover(roles, arrays)
+    widths, changed = mover.widths(arrays["width"], rows), Rows()
     for j in arrays["order"]:
-        field, step = roles.useful[j], section(arrays, f"{j}.")
-        changed[field.name] = mover.step(field, step, arrays["width"][0], rows | changed, rng)
+        field, step = roles.free[j], section(arrays, f"{j}.")
+        changed[field.name] = mover.step(field, step, widths, rows | changed, rng)
     return changed
 
 
+def kept_classes(roles: Roles, context: Array, rows: Rows) -> tuple[Array, int]:
+    """Each row's class in the kept columns at the places in `context`, and their number."""
+    codes, count = np.zeros(length(rows), int), 1
+    for field in (roles.kept[i] for i in context):
+        classes = field.coarse(_CLASSES)
+        size = int(classes.max()) + 1
+        codes, count = codes * size + classes[rows[field.name]], count * size
+    return codes, count
+
+
 class ColumnMover:
-    def __init__(self, roles: Roles, anchor: Array) -> None:
+    def __init__(self, roles: Roles, arrays: dict[str, Array]) -> None:
+        """It reads `context`, and `anchor`, which is (classes, secrets), if they are there."""
         self.roles, self.inputs = roles, InputEncoder(roles.observed)
-        self._anchor = {f.name: cell for f, cell in zip(roles.secrets, anchor, strict=True)}
+        self._secrets = [f.name for f in roles.secrets]
+        self._context = arrays.get("context", np.arange(0))
+        self._anchor = np.atleast_2d(arrays["anchor"]) if "anchor" in arrays else None
+
+    def widths(self, width: Array, rows: Rows) -> Array:
+        """Each row's, from one for all or one for each group. See `couple`. One below 0 is a width
+        of 0, and the rate at which the row is stirred besides."""
+        return (
+            width[self.roles.group_places(rows)] if len(width) > 1 else width.repeat(length(rows))
+        )
+
+    def _anchored(self, rows: Rows) -> Rows:
+        if self._anchor is None:
+            return rows
+        cells = self._anchor[kept_classes(self.roles, self._context, rows)[0]]
+        return rows | dict(zip(self._secrets, cells.T, strict=True))
 
     def away(self, rows: Rows) -> Array:
         """The rows that are not at the anchor."""
-        differs = [rows[name] != cell for name, cell in self._anchor.items()]
-        return np.flatnonzero(np.any(differs, axis=0))
+        anchored = self._anchored(rows)
+        differs = np.any([rows[name] != anchored[name] for name in self._secrets], axis=0)
+        return np.flatnonzero(differs | (self._anchor is None))
 
-    def anchored(self, rows: Rows) -> Rows:
-        return rows | {name: np.full(length(rows), cell) for name, cell in self._anchor.items()}
+    def read(self, rows: Rows, neutral: bool = False) -> Batch:
+        """What the model reads: to give the target if `neutral`, and else the row's own chances."""
+        blind = self._secrets if neutral and self._anchor is None else ()
+        return self.inputs.read(self._anchored(rows) if neutral else rows, blind)
+
+    def strata(self, rows: Rows, neutral: bool = False) -> tuple[Array, int]:
+        """(rows, secrets): a code for each secret's group within a kept class; and their number."""
+        kept, count = kept_classes(self.roles, self._context, rows)
+        rows, start, codes = self._anchored(rows) if neutral else rows, 0, []
+        for secret, size in zip(self.roles.secrets, self.roles.group_counts, strict=True):
+            groups = size if neutral and self._anchor is None else secret.groups[rows[secret.name]]
+            codes.append((start + groups) * count + kept)
+            start += size + 1
+        return np.column_stack(codes), start * count
+
+    def scores(self, step: Weights, rows: Rows, neutral: bool = False) -> Array:
+        result = logits(step, self.read(rows, neutral))
+        if "offsets" in step:
+            result += step["offsets"][self.strata(rows, neutral)[0]].sum(1)
+        return result
 
     def chances(self, field: Field, step: Weights, rows: Rows) -> tuple[Array, Array]:
-        """The column's distribution in each row: as it is, and as it would be at the anchor."""
-        source, target = (logits(step, self.inputs.read(r)) for r in (rows, self.anchored(rows)))
-        for j, other in enumerate(self.roles.released):
+        """The column's distribution in each row: as it is, and as it is to be."""
+        source, target = self.scores(step, rows), self.scores(step, rows, neutral=True)
+        for j, other in enumerate((*self.roles.kept, *self.roles.free)):
             if (barred := step.get(f"barred{j}")) is not None:
                 target -= _BARRED * barred[other.levels[rows[other.name]]].astype(np.float32)
         return softmax(source, axis=1), softmax(target, axis=1)
 
     def step(
-        self, field: Field, step: Weights, width: float, rows: Rows, rng: np.random.Generator
+        self, field: Field, step: Weights, widths: Array, rows: Rows, rng: np.random.Generator
     ) -> Array:
         """Every row draws anew within its level, or the digits would show which rows moved."""
         levels = field.levels[rows[field.name]]
         away = self.away(rows) if "outer" in step else np.arange(0)
-        longest = max(LONG_MOVE, 1 / max(width, 1 / _LONGEST)) if field.costs is None else np.inf
+        shares = np.bincount(field.levels, field.counts) / field.counts.sum()
+        common = (shares > _OUTLYING) & ("offsets" in step)  # Format 1 has no offsets.
         for start in range(0, len(away), _CHUNK):
             part = away[start : start + _CHUNK]
             source, target = self.chances(field, step, take(rows, part))
-            reach, uniform = float(width * step["price"][0]), rng.random((len(part), 3))
+            reach, uniform = widths[part].clip(0) * step["price"][0], rng.random((len(part), 3))
             moved = couple(source, target, levels[part], field.ordered, reach, uniform)
+            if "stir" in step and (widths[part] < 0).any():
+                rates = (-widths[part] * step["stir"][0]).clip(0, 1)
+                moved = stir(target, moved, field.ordered, rates, rng)
             cost = field.cost(field.middles[levels[part]], field.middles[moved])
-            levels[part] = np.where(cost > longest, levels[part], moved)
+            longest = np.maximum(LONG_MOVE, 1 / widths[part].clip(1 / _LONGEST))
+            longest[common[levels[part]] & common[moved]] = np.inf
+            levels[part] = np.where((cost > longest) & (field.costs is None), levels[part], moved)
         return field.members(levels, rng)
-
-
-@kernel
-def couple(
-    source: Array, target: Array, levels: Array, ordered: int, width: float, uniform: Array
-) -> Array:
-    """New levels, by the least change, for rows whose `levels` follow their rows of `source`.
-
-    They follow `target` if `width` is 0. Otherwise they follow the nearest distribution whose
-    ratios to `target` are within exp(`width`) of each other, which removes the most telling values
-    first. The first `ordered` levels are numbers. `uniform` is (rows, 3).
-    """
-    result, goal = np.empty_like(levels), np.empty(source.shape[1])
-    for i in range(len(levels)):
-        _clip(source[i], target[i], width, goal)
-        result[i] = _move(source[i], goal, levels[i], ordered, uniform[i])
-    return result
-
-
-@kernel
-def _clip(source: Array, target: Array, width: float, goal: Array) -> None:
-    low, high, ratio = -width, 0.0, np.exp(width)
-    total = 1.0
-    for _ in range(12 if width > 0 else 1):
-        middle, total = (low + high) / 2, 0.0
-        floor = np.exp(middle)
-        for v in range(len(goal)):
-            goal[v] = min(max(source[v], floor * target[v]), floor * ratio * target[v])
-            total += goal[v]
-        low, high = (low, middle) if total > 1 else (middle, high)
-    for v in range(len(goal)):
-        goal[v] /= total
-
-
-@kernel
-def _move(source: Array, goal: Array, level: int, ordered: int, uniform: Array) -> int:
-    """A maximal coupling, in which all numbers count as one label, then a monotone map of those."""
-    have, want = source[:ordered].sum(), goal[:ordered].sum()
-    if level < ordered and uniform[0] * have <= want:
-        rank = (source[:level].sum() + uniform[1] * source[level]) / (have + _TINY)
-        return _quantile(goal[:ordered], rank * want)
-    if level >= ordered and uniform[0] * source[level] <= goal[level]:
-        return level
-    room = np.empty(len(goal) - ordered + 1)
-    room[0] = max(want - have, 0.0) if ordered else 0.0
-    for v in range(ordered, len(goal)):
-        room[v - ordered + 1] = max(goal[v] - source[v], 0.0)
-    if room.sum() <= _TINY:
-        return level
-    chosen = _quantile(room, uniform[1] * room.sum())
-    return ordered + chosen - 1 if chosen else _quantile(goal[:ordered], uniform[2] * want)
-
-
-@kernel
-def _quantile(masses: Array, below: float) -> int:
-    last = 0
-    for v in range(len(masses)):
-        if masses[v] > 0:
-            last, below = v, below - masses[v]
-            if below < 0:
-                break
-    return last

@@ -14,7 +14,8 @@ from tabveil.hiding.transport.channel import logits
 from tabveil.runtime.arrays import Array
 
 _WIDTHS = (16, 48, 128, 256, 640)  # Outputs are padded to these, so few shapes are compiled.
-_BATCH, _ROUND, _PATIENCE = 256, 60, 3  # Rows, steps and idle rounds. Judgements.
+_BATCH, _ROUND, _PATIENCE = 256, 60, 4  # Rows, steps and idle rounds. Judgements.
+_FURTHER = 1.5  # Rounds on all rows, for each round that the best model took. A judgement.
 _OPTIMIZER = optax.adamw(4e-3, weight_decay=0.1)  # Judgements.
 
 
@@ -45,27 +46,47 @@ class _WeightMap(NamedTuple):
         }
 
 
-def fit(examples: Examples, rng: np.random.Generator) -> Weights:
+class ColumnModel:
     """The running mean of the weights is what is checked and kept: it is far less noisy."""
-    train = np.arange(examples.checks, len(examples.levels))
-    form, weights = _initial(examples, rng)
-    state = (weights, weights, _OPTIMIZER.init(weights))
-    data = jax.device_put((examples.batch, examples.levels.astype(np.int32)))
-    checked = jax.tree.map(lambda part: part[: examples.checks], data)
-    rounds = int(np.clip(40 * len(train) / (_BATCH * _ROUND), 12, 120))
-    pace = min(1.0, math.sqrt(len(train) / 10_000))  # A small table is overfitted in one round.
-    best, least, waited = weights, np.inf, 0
-    for done in range(rounds):
-        picks = rng.choice(train, (_ROUND, _BATCH)).astype(np.int32)
-        rates = (pace, 1 / (8 + 0.25 * done * _ROUND))
-        state, loss = _round(state, data, form, picks, rates, checked)
-        waited = 0 if loss < least - 2e-4 else waited + 1
-        if loss < least:
-            best, least = state[1], loss
-        if waited >= _PATIENCE + done // 8:
-            break
-    result = form.applied(jax.device_get(best))
-    return result | {name: result[name][..., : examples.field.size] for name in ("outer", "base")}
+
+    def __init__(self, examples: Examples, rng: np.random.Generator) -> None:
+        """Train until the checked rows say to stop."""
+        self._examples, self._rng = examples, rng
+        self._form, weights = _initial(examples, rng)
+        self._data = jax.device_put((examples.batch, examples.levels.astype(np.int32)))
+        self._checked = jax.tree.map(lambda part: part[: examples.checks], self._data)
+        rows, state = (
+            len(examples.levels) - examples.checks,
+            (weights, weights, _OPTIMIZER.init(weights)),
+        )
+        self._pace = min(1.0, math.sqrt(rows / 10_000))  # A small table is overfitted in one round.
+        self._best, self._rounds, least, waited = state, 0, np.inf, 0
+        for done in range(int(np.clip(40 * rows / (_BATCH * _ROUND), 12, 120))):
+            state, loss = self._round(state, examples.checks, 0.25 * done)
+            waited = 0 if loss < least - 2e-4 else waited + 1
+            if loss < least:
+                self._best, self._rounds, least = state, done + 1, loss
+            if waited >= _PATIENCE + done // 8:
+                break
+
+    def _round(self, state: Any, first: int, memory: float) -> Any:
+        picks = self._rng.integers(first, len(self._examples.levels), (_ROUND, _BATCH), np.int32)
+        rates = (self._pace, 1 / (8 + memory * _ROUND))
+        return _round(state, self._data, self._form, picks, rates, self._checked)
+
+    def finish(self) -> None:
+        """Train on, with the checked rows too.
+
+        Stopping for the best likelihood leaves out small differences between groups, which cost
+        that little and serve an attacker well.
+        """
+        state = (self._best[1], *self._best[1:])
+        for done in range(math.ceil(_FURTHER * self._pace**2 * self._rounds)):
+            state = self._best = self._round(state, 0, 0.5 * done)[0]
+
+    def weights(self) -> Weights:
+        result, size = self._form.applied(jax.device_get(self._best[1])), self._examples.field.size
+        return result | {name: result[name][..., :size] for name in ("outer", "base")}
 
 
 def _initial(examples: Examples, rng: np.random.Generator) -> tuple[_WeightMap, Weights]:

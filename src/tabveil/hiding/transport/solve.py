@@ -1,35 +1,31 @@
-"""Fit a transport: which columns move, in which order, and how far the budget lets them."""
+"""The transport method: fit the models, and find how far the budget lets each row move."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import chdtrc
 
-from tabveil.hiding.field import Field
-from tabveil.hiding.inputs import Weights
-from tabveil.hiding.problem import (
-    Channel,
-    HideProblem,
-    Rows,
-    UnsuitedMethod,
-    combined,
-    length,
-    resample,
-    take,
-)
-from tabveil.hiding.transport import model
-from tabveil.hiding.transport.channel import LONG_MOVE, ColumnMover, couple, draw
-from tabveil.leakage import joint_from_samples, mutual_information
+from tabveil.hiding import shares
+from tabveil.hiding.attack import AttackerView, attack
+from tabveil.hiding.field import Rows
+from tabveil.hiding.logic.relations import settled
+from tabveil.hiding.problem import EVEN_RATIO, Channel, HideProblem, UnsuitedMethod, resample, take
+from tabveil.hiding.release import release
+from tabveil.hiding.transport.channel import draw
+from tabveil.hiding.transport.fitting import TransportFitter
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.progress import Progress, quiet
 
-_SAMPLE, _CHECKS, _WIDEST, _AIM = 20_000, 8_000, 40.0, 0.975
-"""Judgements: rows that find the width and that stop a model, a width that moves next to nothing,
-and the share of the budget to aim at, which leaves room for sampling error."""
-_NEGLIGIBLE = 0.003  # In nats. A judgement.
-_EXPECTED_PAIRS = 3  # Chance gives no such pair once in e³, or 20, times.
-"""Two values that chance would pair this often, and that no row pairs, are never paired."""
+_SAMPLE, _WIDEST, _AIM = 20_000, 40.0, 0.975
+"""Judgements: rows that find the width, a width that moves next to nothing, and the share of the
+budget to aim at, which leaves room for sampling error."""
+_NEARLY, _CLEARLY = 0.5, 0.8
+"""Judgements: the share of a whole transport's cost from which thinning it is tried, and the share
+of the leakage that it must get under, as the other way has yet to be refitted."""
+_MOST_STIR, _HALVINGS, _SAME = 8.0, 9, 0.1
+"""Judgements: the hardest that a group is stirred, the steps that find each group's width, and a
+change of width that calls for no new models."""
 
 
 def solve(
@@ -40,129 +36,118 @@ def solve(
             "The transport method must see the sensitive columns. Use --observe full, or "
             "--method adversarial."
         )
-    fitter = _TransportFitter(problem, rng)
-    whole = fitter.fit(0.0, lambda _, done: progress("Fitting transport", 0.6 * done))
+    fitter, within = TransportFitter(problem, rng), _evenly_within if problem.even else _within
+    whole = fitter.fit(np.zeros(1), lambda _, done: progress("Fitting transport", 0.6 * done))
     channels = []
     for budget in budgets:
-        arrays = fitter.within(whole, budget)
-        if arrays["width"][0] > 0.1:  # Each model must see the earlier columns as they will be.
-            arrays = fitter.within(fitter.fit(arrays["width"][0], quiet), budget)
-        channels.append(Channel("transport", arrays))
+        arrays, width = whole, within(whole, problem, budget, rng)
+        if budget > 0 and width.any() and not problem.even:
+            widened = Channel("transport", whole | {"width": width})
+            if thinned := _thinned(whole, widened, problem, budget, rng):
+                channels.append(thinned)
+                continue
+        # Each model must see the earlier columns as they will be.
+        for _ in range((1 + problem.even) * (budget > 0)):
+            if np.abs(width - arrays["width"]).max() > _SAME:
+                arrays = fitter.fit(width, quiet)
+                width = within(arrays, problem, budget, rng)
+        channels.append(Channel("transport", arrays | {"width": width}))
         progress("Fitting transport", 0.6 + 0.4 * len(channels) / len(budgets))
+    progress("Fitting transport", 1)
     return channels
 
 
-class _TransportFitter:
-    def __init__(self, problem: HideProblem, rng: np.random.Generator) -> None:
-        self.problem, self.roles, self.rng = problem, problem.roles, rng
-        self.rows = resample(problem.fitted, length(problem.fitted), rng)
-        self.checks = min(length(self.rows) // 8, _CHECKS)
-        self.groups = self.roles.groups(self.rows)
-        self.anchor = self._anchor()
-        self.mover = ColumnMover(self.roles, self.anchor)
+def _thinned(
+    whole: dict[str, Array],
+    widened: Channel,
+    problem: HideProblem,
+    budget: float,
+    rng: np.random.Generator,
+) -> Channel | None:
+    """The whole transport for as many rows as the budget allows, if that clearly leaks less.
 
-    def _anchor(self) -> Array:
-        """The commonest combination of the secrets, with a quantity at its median."""
-        secrets = self.roles.secrets
-        cells = [self.rows[f.name] for f in secrets]
-        labels = (c for c, f in zip(cells, secrets, strict=True) if not f.is_quantity)
-        codes = combined(labels, length(self.rows))
-        common = codes == np.bincount(codes).argmax()
-        return np.array([np.sort(c[common])[common.sum() // 2] for c in cells])
+    It does where each of several columns marks a group outright: a row that is moved in all but
+    one of them is as exposed as before, and what it cost is wasted.
+    """
+    roles, sample = problem.roles, resample(problem.rows, _SAMPLE, rng)
+    full = float(_costs(whole, problem, sample, int(rng.integers(2**63))).mean())
+    if budget < _NEARLY * full:
+        return None
+    thinned = Channel("transport", whole, min(1.0, _AIM * budget / full))
 
-    def _dependence(self, field: Field) -> tuple[float, int]:
-        """The G statistic of a column against the secrets, and its degrees of freedom."""
-        codes = field.coarse(16) if field.continuous else field.levels
-        joint = joint_from_samples(self.groups, codes[self.rows[field.name]])
-        freedom = (joint.shape[0] - 1) * (joint.shape[1] - 1)
-        return 2 * len(self.groups) * mutual_information(joint, unit="nats"), freedom
+    def bits(channel: Channel) -> float:
+        view = AttackerView(roles.visible, release(channel, roles, problem.rows, rng))
+        return sum(attack(problem, s, view, rng, thorough=False).score.bits for s in roles.secrets)
 
-    def _order(self) -> list[int]:
-        """The most telling column goes last. On real tables that both costs and leaks less."""
-        excess = [np.subtract(*self._dependence(field)) for field in self.roles.useful]
-        return np.argsort(excess, kind="stable").tolist()
+    return thinned if bits(thinned) < _CLEARLY * bits(widened) else None
 
-    def _is_idle(self, field: Field, gains: Array) -> bool:
-        """Whether a column is better left alone. `gains` say how much the secrets helped to
-        predict it, in rows kept from its model. If those cannot tell, its own dependence does."""
-        if len(gains) <= 10:
-            return False
-        error = gains.std() / np.sqrt(len(gains))
-        statistic, freedom = self._dependence(field)
-        alone = chdtrc(freedom, statistic) > 1e-3
-        return bool(gains.mean() < error and (alone or gains.mean() + 2 * error < _NEGLIGIBLE))
 
-    def fit(self, width: float, progress: Progress) -> dict[str, Array]:
-        arrays, moved = {"anchor": self.anchor, "width": np.array([width])}, []
-        rows, given = dict(self.rows), list(self.roles.kept)
-        for done, j in enumerate(self._order(), 1):
-            field = self.roles.useful[j]
-            step = self._step(field, given, rows)
-            if step or self._tells_within_levels(field):
-                arrays |= {f"{j}.{name}": array for name, array in step.items()}
-                rows[field.name] = self.mover.step(field, step, width, rows, self.rng)
-                moved.append(j)
-            given.append(field)
-            progress("", done / len(self.roles.useful))
-        return arrays | {"order": np.array(moved, dtype=int)}
+def _costs(arrays: dict[str, Array], problem: HideProblem, rows: Rows, seed: int) -> Array:
+    """Each row's distortion in one draw."""
+    roles, rng = problem.roles, np.random.default_rng(seed)
+    drawn = draw(arrays, roles, rows, rng)
+    if problem.keep_shares and not problem.even:  # An even sample is not of the pooled table.
+        drawn |= shares.restore(shares.fit(roles, rows, drawn, rng), roles, drawn, rng)
+    return roles.distortion(rows, settled(roles.in_force(drawn), rows | drawn))
 
-    def _step(self, field: Field, given: list[Field], rows: Rows) -> Weights:
-        if field.size == 1:
-            return {}
-        inputs, levels = self.mover.inputs, field.levels[rows[field.name]]
-        masks = inputs.masks([f.name for f in (*self.roles.secrets, *given)])
-        examples = model.Examples(inputs.read(rows), masks, field, levels, self.checks)
-        step = model.fit(examples, self.rng)
-        checked = self.mover.away(take(rows, slice(self.checks)))
-        source, target = self.mover.chances(field, step, take(rows, checked))
-        truth = np.arange(len(checked)), levels[checked]
-        gains = np.log(source[truth] + 1e-12) - np.log(target[truth] + 1e-12)
-        if self._is_idle(field, gains):
-            return {}
-        step["price"] = self._price(field, source, target, levels[checked])
-        return step | self._barred(field, given)
 
-    def _price(self, field: Field, source: Array, target: Array, levels: Array) -> Array:
-        """The cost of removing a unit of total variation. A dear column gives way first."""
-        uniform = self.rng.random((len(levels), 3))
-        moved = couple(source, target, levels, field.ordered, 0.0, uniform)
-        cost = np.minimum(field.level_costs()[levels, moved], LONG_MOVE).sum() + 1
-        return np.array([np.clip(cost / (np.abs(source - target).sum() / 2 + 1), 0.02, 10)])
+def _within(
+    arrays: dict[str, Array], problem: HideProblem, budget: float, rng: np.random.Generator
+) -> Array:
+    """The least width that the budget allows."""
+    sample, seed = resample(problem.rows, _SAMPLE, rng), int(rng.integers(2**63))
 
-    def _barred(self, field: Field, given: list[Field]) -> Weights:
-        result, levels = {}, field.levels[self.rows[field.name]]
-        for other in given:
-            counts = np.zeros((other.size, field.size))
-            np.add.at(counts, (other.levels[self.rows[other.name]], levels), 1)
-            expected = np.outer(counts.sum(1), counts.sum(0)) / len(levels)
-            if (barred := (counts == 0) & (expected >= _EXPECTED_PAIRS)).any():
-                result[f"barred{self.roles.released.index(other)}"] = barred.astype(np.uint8)
+    @cache
+    def excess(place: float) -> float:
+        trial = arrays | {"width": np.array([np.expm1(place)])}
+        return float(_costs(trial, problem, sample, seed).mean() - _AIM * budget)
+
+    if budget == 0 or (excess(0) > 0 and excess(np.log1p(_WIDEST)) >= 0):
+        return np.array([_WIDEST])
+    return np.expm1([0 if excess(0) <= 0 else brentq(excess, 0, np.log1p(_WIDEST), xtol=3e-3)])
+
+
+def _evenly_within(
+    arrays: dict[str, Array], problem: HideProblem, budget: float, rng: np.random.Generator
+) -> Array:
+    """A width for each group. One that needs less change than the rest is stirred to make it up."""
+    places, count = problem.roles.group_places(problem.rows), np.prod(problem.roles.group_counts)
+    sizes = np.bincount(places, minlength=count)
+    present = np.flatnonzero(sizes)
+    each = max(_SAMPLE // len(present), 400)
+    members = (np.resize(rng.permutation(np.flatnonzero(places == g)), each) for g in present)
+    sample, seed = take(problem.rows, np.concatenate(list(members))), int(rng.integers(2**63))
+
+    def widths(at: Array) -> Array:
+        result = np.zeros(count)
+        result[present] = np.sinh(at)
         return result
 
-    def _tells_within_levels(self, field: Field) -> bool:
-        """Whether neighbouring or equal values share a secret more often than their range does."""
-        cells = self.rows[field.name]
-        levels = field.levels[cells]
+    def spent(at: Array) -> Array:
+        return (
+            _costs(arrays | {"width": widths(at)}, problem, sample, seed).reshape(-1, each).mean(1)
+        )
 
-        def agreement(keys: Array) -> Array:
-            return np.diff(self.groups[np.argsort(keys, kind="stable")]) == 0
+    needed = spent(np.zeros(len(present)))
+    goals = even_goals(needed, sizes[present] / sizes.sum(), _AIM * budget)
+    low = np.where(goals > needed, -np.arcsinh(_MOST_STIR), 0)
+    high = np.where(goals < needed, np.arcsinh(_WIDEST), 0)
+    for _ in range(_HALVINGS):
+        middle = (low + high) / 2
+        over = spent(middle) > goals
+        low, high = np.where(over, middle, low), np.where(over, high, middle)
+    return widths((low + high) / 2)
 
-        fine, coarse = agreement(cells), agreement(levels)
-        return bool(fine.sum() - coarse.sum() > 4 * np.sqrt(2 * len(cells) * coarse.var()))
 
-    def within(self, arrays: dict[str, Array], budget: float) -> dict[str, Array]:
-        """The same models, with the least width that the budget allows."""
-        sample = resample(self.problem.rows, _SAMPLE, self.rng)
-        seed = self.rng.integers(2**63)
+def even_goals(needed: Array, sizes: Array, budget: float) -> Array:
+    """Each group's distortion: what it `needed`, as far as evenness and the budget allow.
 
-        def excess(width: float) -> float:
-            trial = arrays | {"width": np.array([width])}
-            changed = draw(trial, self.roles, sample, np.random.default_rng(seed))
-            return float(self.roles.distortion(sample, sample | changed).mean() - _AIM * budget)
+    All have the most that any needs, if the budget covers that. `sizes` sum to 1.
+    """
 
-        if excess(0) <= 0:
-            return arrays | {"width": np.zeros(1)}
-        if excess(_WIDEST) >= 0:
-            return arrays | {"width": np.array([_WIDEST])}
-        root = brentq(lambda x: excess(np.expm1(x)), 0, np.log1p(_WIDEST), xtol=3e-3)
-        return arrays | {"width": np.array([np.expm1(root)])}
+    def goals(least: float) -> Array:
+        return needed.clip(least, EVEN_RATIO * least)
+
+    if needed.max() <= budget:
+        return goals(needed.max())
+    return goals(brentq(lambda least: sizes @ goals(least) - budget, 0, needed.max()))

@@ -1,0 +1,132 @@
+"""The privatizer for a table of mixed types: a network that chooses each column's new level.
+
+The best channel has the form base(z) * exp(-price * cost(y, z) - potential(row, z)), and so has
+each column's choice here. A number is chosen as a range, and then drawn within it.
+"""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tabveil.hiding.field import Field, Rows
+from tabveil.hiding.inputs import InputEncoder, Weights, first_layer, relu, section
+from tabveil.hiding.logic.relations import Lookup, fixes
+from tabveil.hiding.problem import Roles, choose, length, take
+from tabveil.runtime.arrays import Array
+
+_CHUNK = 8192  # Rows drawn at once. A judgement, for memory.
+CONTROLS = 4
+"""A column's first outputs: its thrift, a number's shift and hold, and all numbers' potential."""
+_THRIFT, _HOLD, _FINEST = 7.0, 4.0, 0.04
+"""Judgements: nats against a change of label, and against a step to the next number; and the
+squared length below which a step counts as no shorter."""
+
+
+def encoder(roles: Roles) -> InputEncoder:
+    return InputEncoder([field.ranged for field in roles.observed])
+
+
+def columns(roles: Roles) -> list[Field]:
+    """The free columns in ranges. One that decides others has the cost of their changes too."""
+    result = []
+    for field in (free.ranged for free in roles.free):
+        cells, costs = {field.name: field.middles}, move_costs(field)
+        for relation in roles.logic:
+            if isinstance(relation, Lookup) and fixes(relation) and relation.gate.name in cells:
+                own = cells[relation.field.name] = relation.forced[cells[relation.gate.name]]
+                costs = costs + relation.field.cost(own[:, None], own)
+        result.append(replace(field, costs=costs) if len(cells) > 1 else field)
+    return result
+
+
+def hidden_layer(weights: Weights, first: Any) -> Any:
+    hidden = relu(first)
+    return hidden + relu(hidden @ weights["inner"] + weights["shift"])
+
+
+def move_costs(field: Field) -> Array:
+    """(levels, levels): the mean cost of going from a level to a cell that is drawn in another."""
+    costs, count = field.level_costs().astype(float), field.ordered
+    if field.costs is None and count:
+        levels, counts = field.levels[: len(field.values)], field.counts[: len(field.values)]
+        means, squares = (
+            np.bincount(levels, counts * field.standard[: len(levels)] ** power)
+            / np.bincount(levels, counts)
+            for power in (1, 2)
+        )
+        costs[:count, :count] = squares[:, None] + squares - 2 * np.outer(means, means)
+    return costs.clip(0)
+
+
+class Layout(NamedTuple):
+    """What a column's choice needs beside the network. Columns may be stacked on a first axis."""
+
+    is_number: Any
+    """(levels,), 0 or 1."""
+    places: Any
+    """(levels,): a number in standard deviations."""
+    stiffness: Any
+    """(levels,): how closely a number holds to its aim. A coarse one must still reach the next."""
+
+    @classmethod
+    def of(cls, field: Field) -> "Layout":
+        is_number = np.arange(field.size) < field.ordered * (field.costs is None)
+        places, stiffness = (
+            np.nan_to_num(field.standard[field.middles]) * is_number,
+            0.0 * is_number,
+        )
+        if (count := is_number.sum()) > 1:
+            steps = np.diff(places[:count]) ** 2
+            nearest = np.minimum(np.append(steps, np.inf), np.append(np.inf, steps))
+            stiffness[:count] = _HOLD / np.maximum(nearest, _FINEST)
+        return cls(is_number.astype(float), places, stiffness)
+
+
+def chances(xp: Any, scores: Any, own: Any, costs: Any, layout: Layout) -> tuple[Any, Any]:
+    """Each level's chance, and its log-chance with all numbers counted as one label.
+
+    `scores` are `CONTROLS` outputs and then each level's potential, `own` is the row's level,
+    one-hot, and `costs` is its cost of going to each. `xp` is NumPy or JAX's.
+    """
+
+    def total(terms: Any) -> Any:
+        return terms.sum(-1, keepdims=True)
+
+    thrift, shift, hold, numbers = (scores[..., i : i + 1] for i in range(CONTROLS))
+    thrift, is_number = _THRIFT * xp.exp(0.7 * xp.tanh(thrift)), layout.is_number
+    stiffness = total(own * layout.stiffness) * xp.exp(3 * xp.tanh(hold / 3 - 0.5))
+    far = stiffness * (layout.places - total(own * layout.places) - shift) ** 2
+    logits = scores[..., CONTROLS:] - xp.where(is_number, far, thrift * costs)
+    numbers = numbers - thrift * (1 - total(own * is_number))
+    top_number = xp.where(is_number, logits, -1e9).max(-1, keepdims=True)
+    top_label = xp.maximum(xp.where(is_number, -1e9, logits).max(-1, keepdims=True), numbers)
+    logits = xp.maximum(logits - xp.where(is_number, top_number, top_label), -30)
+    masses, numbers = xp.exp(logits), xp.maximum(numbers - top_label, -30)
+    whole = total(masses * (1 - is_number)) + xp.exp(numbers)
+    scale = xp.where(is_number, xp.exp(numbers) / (total(masses * is_number) + 1e-9), 1) / whole
+    return masses * scale, xp.where(is_number, numbers, logits) - xp.log(whole)
+
+
+def draw(arrays: dict[str, Array], roles: Roles, rows: Rows, rng: np.random.Generator) -> Rows:
+    """A number that kept its own digits would show that it had not moved, so none does.
+
+    `tilt` is a further price on each change, which holds the network to its budget.
+    """
+    inputs, fields = encoder(roles), columns(roles)
+    weights, result = section(arrays, "net."), {f.name: rows[f.name].copy() for f in fields}
+    for part in (slice(start, start + _CHUNK) for start in range(0, length(rows), _CHUNK)):
+        first = first_layer(weights, inputs.read(take(rows, part)))
+        hidden = hidden_layer(weights, first)
+        for j, field in enumerate(fields):
+            cells, head = result[field.name][part], section(arrays, f"{j}.")
+            levels, scores = field.levels[cells], hidden @ head["outer"] + head["base"]
+            own, costs = (
+                x.astype(np.float32)[levels] for x in (np.eye(field.size), move_costs(field))
+            )
+            layout = Layout(*(x.astype(np.float32) for x in Layout.of(field)))
+            charges = np.minimum(arrays["tilt"][0] * costs, 50)
+            chosen = choose(chances(np, scores, own, costs, layout)[0] * np.exp(-charges), rng)
+            stays = (chosen == levels) & (levels >= field.ordered)
+            cells[:] = np.where(stays, cells, field.members(chosen, rng))
+    return result

@@ -1,0 +1,241 @@
+"""The game on a table of mixed types, in which the privatizer chooses levels.
+
+Columns are padded to one width and handled as a block, as compiling a loop over them would take
+longer than the training. A table of narrow and wide columns has two blocks.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from tabveil.hiding.adversarial import chooser, game
+from tabveil.hiding.adversarial.constraints import PlayedBatch
+from tabveil.hiding.adversarial.game import GameSchedule, Goal, play
+from tabveil.hiding.field import Field
+from tabveil.hiding.inputs import HIDDEN, Batch, InputEncoder, Weights, normal
+from tabveil.hiding.problem import HideProblem, length, take
+from tabveil.runtime.arrays import Array
+
+_SCHEDULE = GameSchedule(
+    steps=3000,
+    batch=192,
+    rate=0.01,
+    pace=0.3,
+    adversary_steps=0,
+    simultaneous=True,
+    momentum=0.2,
+    stiffness=1,
+    price=0.02,
+    first_price=1.5,
+    sharpest=10,
+    heat=0.2,
+    decay=0.1,
+)
+_PACES = (0.02, 0.1, 0.3, 1.0)
+"""How fast each of a column's controls learns. A judgement: a quick thrift stops all change."""
+_TRENDS, _FREELY, _PADDING = 4, 6, 400
+"""Judgements: smooth functions of a number, the levels that each learn at full pace, and the padded
+levels that a second block must save."""
+
+
+class _Block(NamedTuple):
+    """Some columns, padded to one width. The first axis of each array is the column."""
+
+    layout: chooser.Layout
+    costs: Any
+    """(width, width)"""
+    weights: Any
+    """What a unit of the column's cost adds to the distortion."""
+    base: Any
+    """(outputs,): where the column's scores start, which is at each level's log-share."""
+    lumped: Any
+    """(width,): the log-shares, with all numbers counted as one label."""
+    basis: Any
+    """(outputs + trends, outputs): from what is learnt to the scores. The levels of a number learn
+    together along smooth trends, and only slowly each alone."""
+
+
+class _EncodedRows(NamedTuple):
+    seen: Batch
+    kept: Batch
+    levels: list[Any]
+    """For each block, (rows, columns)."""
+    secrets: list[Any]
+    groups: Any
+
+
+class _MixedData(NamedTuple):
+    rows: _EncodedRows
+    count: Any
+    """How many of `rows` are real. Padding lets all folds share one compiled loop."""
+    slots: tuple[Any, Any]
+    """Those of the encoders of `rows.seen` and `rows.kept`."""
+    blocks: list[_Block]
+    priors: list[Any]
+    first: tuple[Weights, Weights]
+
+
+def _first_layer(weights: Weights, batch: Batch, slots: Any) -> Any:
+    """As one product, whose gradient is far quicker than that of a look-up."""
+    hot = batch.codes[:, slots] == jnp.arange(len(slots))
+    ones = jnp.ones((len(hot), 1))
+    return jnp.hstack([hot, batch.numbers, ones]) @ weights["first"]
+
+
+def _head(block: _Block, learnt: Any) -> tuple[Any, Any]:
+    """The privatizer's last layer, (columns, units, outputs), and its bias."""
+    layer = learnt @ block.basis
+    return layer[:, 1:], layer[:, 0] + block.base
+
+
+@dataclass(frozen=True)
+class _MixedArena:
+    batch: int
+    keep_shares: bool
+    groups: int
+    """How many must be even, or 0."""
+
+    def start(self, data: _MixedData, key: Any) -> tuple[Weights, Weights]:
+        return data.first
+
+    def release(self, weights: Weights, data: _MixedData, key: Any) -> PlayedBatch:
+        """A drawn level passes its gradient straight through to the chances that it came from."""
+        counts = [len(block.base) for block in data.blocks]
+        uniform = jax.random.uniform(key, (1 + sum(counts), self.batch, 1))
+        picks = (uniform[-1, :, 0] * data.count).astype(int)
+        rows = jax.tree.map(lambda column: column[picks], data.rows)
+        hidden = chooser.hidden_layer(weights, _first_layer(weights, rows.seen, data.slots[0]))
+        spent, entropy, drawn, drift = 0.0, 0.0, [], []
+        parts = jnp.split(uniform, np.cumsum(counts))[:-1]
+        for block, head, levels, shares in zip(
+            data.blocks, weights["heads"], rows.levels, parts, strict=True
+        ):
+            (outer, base), width = _head(block, head), block.costs.shape[1]
+            own = jax.nn.one_hot(levels.T, width)
+            scores, costs = jnp.einsum("ru,cuo->cro", hidden, outer), own @ block.costs
+            layout = chooser.Layout(*(part[:, None] for part in block.layout))
+            chances, logs = chooser.chances(jnp, scores + base[:, None], own, costs, layout)
+            fixed = jax.lax.stop_gradient(chances)
+            below = fixed @ jnp.triu(jnp.ones((width, width)))
+            chosen = (below < shares * below[..., -1:]).sum(2)
+            drawn.append(jax.nn.one_hot(chosen, width) + chances - fixed)
+            spent += block.weights @ (chances * costs).sum(2)
+            entropy -= block.weights @ (chances * (logs - block.lumped[:, None])).sum(2).mean(1)
+            drift.append(((chances - own).mean(1) * block.weights[:, None] ** 0.5).ravel())
+        return PlayedBatch(
+            (rows, drawn),
+            spent,
+            jnp.full(self.batch, 1 / self.batch),
+            entropy,
+            jnp.concatenate(drift) if self.keep_shares else None,
+            jax.nn.one_hot(rows.groups, self.groups) if self.groups else None,
+        )
+
+    def guess(self, weights: Weights, data: _MixedData, played: PlayedBatch) -> list[game.Belief]:
+        rows, drawn = played.view
+        first = _first_layer(weights, rows.kept, data.slots[1])
+        for block, learnt, hot in zip(data.blocks, weights["levels"], drawn, strict=True):
+            embedded = (learnt @ block.basis)[..., chooser.CONTROLS :]
+            first += jnp.einsum("crw,cuw->ru", hot, embedded)
+        hidden = jax.nn.silu(first)
+        hidden += jax.nn.silu(hidden @ weights["inner"] + weights["shift"])
+        result, start = jnp.hstack([hidden, first]) @ weights["outer"], 0
+        beliefs: list[game.Belief] = []
+        for groups, prior in zip(rows.secrets, data.priors, strict=True):
+            logs = jax.nn.log_softmax(result[:, start : start + len(prior)] + jnp.log(prior))
+            truth = jax.nn.one_hot(groups, len(prior)) / self.batch
+            beliefs.append(game.GroupBelief(logs, truth, prior))
+            start += len(prior)
+        return beliefs
+
+
+def train(problem: HideProblem, goals: Goal) -> list[dict[str, Array]]:
+    """A chooser's arrays for each goal, all from one compiled loop."""
+    fields = chooser.columns(problem.roles)
+    members = _blocked(np.array([field.size for field in fields]))
+    data = _data(problem, fields, members, np.random.default_rng(goals.seed))
+    schedule = _SCHEDULE.under(problem.training)
+    arena = _MixedArena(schedule.batch, problem.keep_shares, problem.even_groups)
+    trained, result = jax.device_get(play(arena, schedule, data, goals)), []
+    for i in range(len(goals.budget)):
+        weights = jax.tree.map(lambda array, i=i: array[i], trained)
+        table, slopes, bias = np.split(weights["first"], [len(data.slots[0]), -1])
+        layers = {"table": table, "slopes": slopes, "bias": bias[0]}
+        layers |= {name: weights[name] for name in ("inner", "shift")}
+        arrays = {f"net.{name}": array for name, array in layers.items()}
+        for block, head, places in zip(data.blocks, weights["heads"], members, strict=True):
+            for j, outer, base in zip(places, *map(np.asarray, _head(block, head)), strict=True):
+                size = chooser.CONTROLS + fields[j].size
+                arrays |= {f"{j}.outer": outer[:, :size], f"{j}.base": base[:size]}
+        result.append(arrays | {"tilt": np.zeros(1)})
+    return result
+
+
+def _blocked(sizes: Array) -> list[Array]:
+    """The places of the columns in each block."""
+    saved = (sizes[:, None] >= sizes).sum(1) * (sizes.max() - sizes)
+    narrow = sizes <= sizes[saved.argmax()]
+    masks = (narrow, ~narrow) if saved.max() > _PADDING else (sizes > 0,)
+    return [np.flatnonzero(mask) for mask in masks]
+
+
+def _data(
+    problem: HideProblem, fields: list[Field], members: list[Array], rng: np.random.Generator
+) -> _MixedData:
+    roles, count = problem.roles, length(problem.fitted)
+    order = np.resize(np.flatnonzero(~problem.held_out), length(problem.rows))
+    rows = take(problem.rows, order)
+    seen, kept = chooser.encoder(roles), InputEncoder([f.ranged for f in roles.kept])
+    encoded = _EncodedRows(
+        seen.read(rows),
+        kept.read(rows),
+        [np.column_stack([fields[j].levels[rows[fields[j].name]] for j in m]) for m in members],
+        [f.groups[rows[f.name]] for f in roles.secrets],
+        roles.groups(problem.rows)[order],
+    )
+    weights = np.where([f.costs is None for f in fields], problem.weights, 1 / len(roles.useful))
+    blocks = [_block([fields[j] for j in m], weights[m]) for m in members]
+    priors = [np.bincount(f.groups, f.counts) / f.counts.sum() for f in roles.secrets]
+    scale = 0.5 * len(fields) ** -0.5
+
+    def layers(encoder: InputEncoder, batch: Batch) -> Weights:
+        return {
+            "first": normal(rng, scale, encoder.size + batch.numbers.shape[1] + 1, HIDDEN),
+            "inner": normal(rng, HIDDEN**-0.5, HIDDEN, HIDDEN),
+            "shift": normal(rng, 0, HIDDEN),
+        }
+
+    def per_level(scale: float, units: int) -> list[Array]:
+        return [normal(rng, scale, len(b.base), units, b.basis.shape[1]) for b in blocks]
+
+    privatizer = layers(seen, encoded.seen) | {"heads": per_level(0, 1 + HIDDEN)}
+    adversary = layers(kept, encoded.kept) | {"levels": per_level(scale, HIDDEN)}
+    adversary["outer"] = normal(rng, 0, 2 * HIDDEN, sum(map(len, priors)))
+    slots = (seen.slots, kept.slots)
+    return _MixedData(encoded, count, slots, blocks, priors, (privatizer, adversary))
+
+
+def _block(fields: Sequence[Field], weights: Array) -> _Block:
+    count, width, controls = len(fields), max(f.size for f in fields), chooser.CONTROLS
+    costs, shares = np.zeros((count, width, width)), np.zeros((count, width))
+    basis = np.zeros((count, controls + width + _TRENDS, controls + width))
+    for c, field in enumerate(fields):
+        size, ordered = field.size, field.ordered
+        costs[c, :size, :size] = chooser.move_costs(field)
+        shares[c, :size] = np.bincount(field.levels, field.counts) / field.counts.sum()
+        paces = np.where(np.arange(size) < ordered, _FREELY / max(ordered, _FREELY), 1)
+        basis[c, : controls + size, : controls + size] = np.diag([*_PACES, *paces])
+        if ordered > 2:
+            scores, ranks = (x[field.middles[:ordered]] for x in (field.scores, field.ranks))
+            waves = (np.cos(np.pi * n * ranks) / 2 for n in range(2, _TRENDS))
+            basis[c, -_TRENDS:, controls : controls + ordered] = np.ones(ordered), scores, *waves
+    padded = ([np.pad(x, (0, width - len(x))) for x in chooser.Layout.of(f)] for f in fields)
+    layout = chooser.Layout(*map(np.array, zip(*padded, strict=True)))
+    numbers = (shares * layout.is_number).sum(1, keepdims=True)
+    base = np.log(np.hstack([np.ones((count, controls - 1)), numbers, shares]) + 1e-300)
+    lumped = np.log(np.where(layout.is_number, numbers, shares) + 1e-12)
+    return _Block(layout, costs, weights, base, lumped, basis)

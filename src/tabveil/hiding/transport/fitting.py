@@ -1,0 +1,210 @@
+"""Fit a transport's models: which columns move, in which order, and towards what."""
+
+import numpy as np
+from scipy import sparse
+from scipy.special import chdtrc, softmax
+
+from tabveil.hiding.coupling import couple
+from tabveil.hiding.field import Field, Rows
+from tabveil.hiding.inputs import Batch, Weights
+from tabveil.hiding.logic.relations import Formula
+from tabveil.hiding.problem import HideProblem, choose, combined, length, resample, take
+from tabveil.hiding.transport import model
+from tabveil.hiding.transport.channel import LONG_MOVE, MOST_CLASSES, ColumnMover, kept_classes
+from tabveil.leakage import joint_from_samples, mutual_information
+from tabveil.runtime.arrays import Array
+from tabveil.runtime.progress import Progress
+
+_CHECKS, _MATCHED = 8_000, 60_000
+"""Judgements, for time and memory: rows that stop a model, and rows whose shares it must match."""
+_FEW = 10  # Rows that are too few to set an anchor or a rate, or to test a model. A judgement.
+_NEGLIGIBLE = 0.003  # In nats. A judgement.
+_EXPECTED_PAIRS = 3  # Chance gives no such pair once in e³, or 20, times.
+"""Two values that chance would pair this often, and that no row pairs, are never paired."""
+
+
+_PRIOR, _SWEEPS = 3.0, 3  # Rows that hold an offset near 0, and passes that fit it. Judgements.
+_CHANCE = 1e-3  # That of moving a column for nothing, in each test. A judgement.
+
+
+def _totals(codes: Array, size: int, levels: Array, chances: Array) -> tuple[Array, Array]:
+    """(size, levels), twice: each code's rows at each level, and those that `chances` expect."""
+    rows = np.arange(len(codes))
+    members = sparse.csr_array((np.ones(len(rows), np.float32), (codes, rows)), (size, len(rows)))
+    seen = np.bincount(codes * chances.shape[1] + levels, minlength=size * chances.shape[1])
+    return seen.reshape(size, -1), members @ chances
+
+
+class TransportFitter:
+    def __init__(self, problem: HideProblem, rng: np.random.Generator) -> None:
+        self.problem, self.roles, self.rng = problem, problem.roles, rng
+        self.rows = resample(problem.fitted, length(problem.fitted), rng)
+        self.checks = min(length(self.rows) // 8, _CHECKS)
+        self.groups = self.roles.groups(self.rows)
+        self.layout = {"context": self._context()}
+        self.pooled = problem.keep_shares or problem.even
+        self.layout |= {} if self.pooled else {"anchor": self._anchors()}
+        self.mover = ColumnMover(self.roles, self.layout)
+
+    def _context(self) -> Array:
+        """The places of the kept columns that tell most of the secrets."""
+        chosen: list[int] = []
+        excess = [np.subtract(*self._dependence(field)) for field in self.roles.kept]
+        most = min(MOST_CLASSES, max(2, len(self.groups) // 100))
+        for i in np.argsort(excess)[::-1].tolist():
+            count = kept_classes(self.roles, np.array([*chosen, i]), self.rows)[1]
+            chosen += [i] * bool(excess[i] > 0 and count <= most)
+        return np.array(chosen, dtype=int)
+
+    def _anchors(self) -> Array:
+        """In each kept class, the commonest combination of the secrets; a quantity's median.
+
+        One anchor for all would move every row of a class that has none of it, for no gain, and
+        towards a target that the model has never seen.
+        """
+        secrets = self.roles.secrets
+        cells = [self.rows[f.name] for f in secrets]
+        labels = (c for c, f in zip(cells, secrets, strict=True) if not f.is_quantity)
+        codes = combined(labels, length(self.rows))
+        classes, count = kept_classes(self.roles, self.layout["context"], self.rows)
+        anchors = []
+        for inside in (classes == i for i in range(count)):
+            inside = inside if inside.sum() >= _FEW else np.ones_like(inside)
+            common = inside & (codes == np.bincount(codes[inside]).argmax())
+            anchors.append([np.sort(c[common])[common.sum() // 2] for c in cells])
+        return np.array(anchors)
+
+    def _dependence(self, field: Field) -> tuple[float, int]:
+        """The G statistic of a column against the secrets, and its degrees of freedom."""
+        codes = field.coarse(16) if field.continuous else field.levels
+        joint = joint_from_samples(self.groups, codes[self.rows[field.name]])
+        freedom = (joint.shape[0] - 1) * (joint.shape[1] - 1)
+        return 2 * len(self.groups) * mutual_information(joint, unit="nats"), freedom
+
+    def _order(self) -> list[int]:
+        """The most telling column goes last. On real tables that both costs and leaks less.
+
+        But a question waits for the one that it depends on, and a gap for its formula's inputs.
+        """
+        roles = self.roles
+        excess = [np.subtract(*self._dependence(field)) for field in roles.free]
+        owners = {x.gap: x.field for x in roles.logic if isinstance(x, Formula)}
+        waits = [roles.behind([owners.get(f, f).name]) - {f.name} for f in roles.free]
+        left, order = np.argsort(excess, kind="stable").tolist(), []
+        while left:
+            pending = {roles.free[j].name for j in left}
+            order.append(next(j for j in left if not waits[j] & pending))
+            left.remove(order[-1])
+        return order
+
+    def _is_idle(self, field: Field, step: Weights, rows: Rows) -> bool:
+        """Whether a column is better left alone: the secrets do not help to predict it in rows kept
+        from its model, and each group has the shares that the target expects of it."""
+        away = self.mover.away(rows)[:_MATCHED]
+        source, target = self.mover.chances(field, step, take(rows, away))
+        levels, checked = field.levels[rows[field.name][away]], np.flatnonzero(away < self.checks)
+        if len(checked) <= _FEW:
+            return not away.size
+        truth = checked, levels[checked]
+        gains = np.log(source[truth] + 1e-12) - np.log(target[truth] + 1e-12)
+        error = gains.std() / np.sqrt(len(gains))
+        statistic, freedom = self._dependence(field)
+        alone = chdtrc(freedom, statistic) > _CHANCE
+        if gains.mean() >= error or not (alone or gains.mean() + 2 * error < _NEGLIGIBLE):
+            return False
+        seen, expected = _totals(self.groups[away], self.groups.max() + 1, levels, target)
+        seen, expected = seen[expected > 2], expected[expected > 2]
+        # The target is an estimate too, which adds about half as much again to the variance.
+        return not chdtrc(len(seen), ((seen - expected) ** 2 / expected).sum() / 1.5) < _CHANCE
+
+    def fit(self, width: Array, progress: Progress) -> dict[str, Array]:
+        arrays, moved = {"width": width}, []
+        rows, given = dict(self.rows), list(self.roles.kept)
+        widths = self.mover.widths(width, rows)
+        for done, j in enumerate(self._order(), 1):
+            field = self.roles.free[j]
+            step = self._step(field, given, rows, self.problem.weights[j] * len(self.roles.useful))
+            if step or self._tells_within_levels(field):
+                arrays |= {f"{j}.{name}": array for name, array in step.items()}
+                rows[field.name] = self.mover.step(field, step, widths, rows, self.rng)
+                moved.append(j)
+            given.append(field)
+            progress("", done / len(self.roles.free))
+        return arrays | self.layout | {"order": np.array(moved, dtype=int)}
+
+    def _examples(self, field: Field, given: list[Field], rows: Rows) -> model.Examples:
+        """With no anchor, the model also learns the pooled table, from the true rows unmarked."""
+        inputs, levels = self.mover.inputs, field.levels[rows[field.name]]
+        masks = inputs.masks([f.name for f in (*self.roles.secrets, *given)])
+        if not self.pooled:
+            return model.Examples(inputs.read(rows), masks, field, levels, self.checks)
+        pairs = zip(inputs.read(rows), self.mover.read(self.rows, neutral=True), strict=True)
+        both = Batch(
+            *(np.hstack(pair).reshape(2 * len(levels), pair[0].shape[1]) for pair in pairs)
+        )
+        return model.Examples(both, masks, field, levels.repeat(2), 2 * self.checks)
+
+    def _step(self, field: Field, given: list[Field], rows: Rows, weight: float) -> Weights:
+        if field.size == 1:
+            return {}
+        network = model.ColumnModel(self._examples(field, given, rows), self.rng)
+        if self._is_idle(field, self._with_offsets(field, network.weights(), rows), rows):
+            return {}
+        network.finish()
+        step = self._with_offsets(field, network.weights(), rows)
+        checked = self.mover.away(rows)[:_CHECKS]
+        source, target = self.mover.chances(field, step, take(rows, checked))
+        levels = field.levels[rows[field.name][checked]]
+        uniform = self.rng.random((len(levels), 3))
+        moved = couple(source, target, levels, field.ordered, np.zeros(len(levels)), uniform)
+        costs = np.minimum(field.level_costs(), LONG_MOVE)
+        # The cost of removing a unit of total variation. A dear column gives way first.
+        price = (costs[levels, moved].sum() + 1) / (np.abs(source - target).sum() / 2 + 1)
+        step["price"] = np.array([np.clip(weight * price, 0.02, 10)])
+        if self.problem.even:  # Each column is stirred as much as the groups must move in it.
+            groups = self.groups[checked]
+            needed = np.bincount(groups, costs[levels, moved]) / (np.bincount(groups) + _FEW)
+            afresh = costs[levels, choose(target, self.rng)].mean()
+            step["stir"] = np.array([min(1, needed.max() / (afresh + 1e-9))])
+        return step | self._barred(field, given)
+
+    def _with_offsets(self, field: Field, step: Weights, rows: Rows) -> Weights:
+        """With what makes the model give each group its own shares, by proportional fitting.
+
+        A network that is stopped early falls short of them, and an attacker finds nothing sooner.
+        """
+        views = [(rows, False)] + [(self.rows, True)] * self.pooled
+        views = [(take(part, slice(_MATCHED)), neutral) for part, neutral in views]
+        scores = np.vstack([self.mover.scores(step, *view) for view in views])
+        each, counts = zip(*(self.mover.strata(*view) for view in views), strict=True)
+        strata, levels = np.vstack(each), np.hstack([field.levels[x[field.name]] for x, _ in views])
+        offsets = np.zeros((counts[0], field.size), np.float32)
+        for codes in [*strata.T] * _SWEEPS:
+            chances = softmax(scores + offsets[strata].sum(1), axis=1)
+            seen, expected = _totals(codes, len(offsets), levels, chances)
+            pull = np.exp(offsets / 2)
+            offsets += np.log((seen + _PRIOR / pull) / (expected + _PRIOR * pull))
+        return step | {"offsets": offsets}
+
+    def _barred(self, field: Field, given: list[Field]) -> Weights:
+        result, levels = {}, field.levels[self.rows[field.name]]
+        for other in given:
+            counts = np.zeros((other.size, field.size))
+            np.add.at(counts, (other.levels[self.rows[other.name]], levels), 1)
+            expected = np.outer(counts.sum(1), counts.sum(0)) / len(levels)
+            if (barred := (counts == 0) & (expected >= _EXPECTED_PAIRS)).any():
+                result[f"barred{(*self.roles.kept, *self.roles.free).index(other)}"] = (
+                    barred.astype(np.uint8)
+                )
+        return result
+
+    def _tells_within_levels(self, field: Field) -> bool:
+        """Whether neighbouring or equal values share a secret more often than their range does."""
+        cells = self.rows[field.name]
+        levels = field.levels[cells]
+
+        def agreement(keys: Array) -> Array:
+            return np.diff(self.groups[np.argsort(keys, kind="stable")]) == 0
+
+        fine, coarse = agreement(cells), agreement(levels)
+        return bool(fine.sum() - coarse.sum() > 4 * np.sqrt(2 * len(cells) * coarse.var()))
