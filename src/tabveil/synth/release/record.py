@@ -39,7 +39,9 @@ class Guarantee:
         if not self.private:
             return "NOT PRIVATE: made with a test's noise"
         unit = "row" if self.person is None else f"person (up to {self.max_rows} rows)"
-        unit = "person, with all their rows" if self.top else unit
+        if self.top:
+            whole = f"row of {self.top}, with all its descendants"
+            unit = "person, with all their rows" if self.top == "people" else whole
         text = f"epsilon {self.epsilon:g}, delta {self.delta:g} for each {unit}"
         return text + ", apart from a schema that was drafted from the data" * self.schema_drafted
 
