@@ -114,6 +114,13 @@ def test_noise_invents_no_large_families():
         assert swamped[-1].high < 12
 
 
+def test_steps_that_are_spread_thin_outlast_a_spike_at_zero():
+    edges = scales.fine(5000, 60, 0.3)
+    noisy = Marginal((), np.append(900, np.full(edges.size - 1, 140.0)), 40)
+    found = scales.believed(edges, 5000, noisy, sizes=False)
+    assert sum(b.weight for b in found) == noisy.counts.sum() and found[-1].high == 5000
+
+
 def test_a_kind_that_one_row_in_twenty_has_is_found_without_a_schema():
     rng = np.random.default_rng(0)
     ids = np.repeat(np.arange(9000), rng.geometric(0.35, 9000))

@@ -31,7 +31,9 @@ _FOR_SPANS, _FOR_EACH_END = 0.12, 0.06
 """Of that for its ends."""
 _EXACT = {"count": 0.6, "step": 0.3, "span": 0.06}
 """The share of a scale's cells that hold one small number each."""
-_FOR_ZOOMING = 200
+_FOR_STEP_CELLS = 2.5
+"""Steps get fewer cells, as first rows have none and a person's are often alike."""
+_FOR_ZOOMING = 400
 """Rows for each deviation of noise."""
 _DRAWN_ROWS = 50_000
 _BIAS_COST = 0.08
@@ -144,9 +146,11 @@ class Linker:
         """The bins of a count, a step or a span, and about the noise on the share of each code."""
         tally = partial(self._tally, name, kind, child, rho)
         strength = (2 * rho) ** 0.5 / self.extents[name].noise
-        edges = scales.fine(most, strength, _EXACT[kind])
+        edges = scales.fine(
+            most, strength / (_FOR_STEP_CELLS if kind == "step" else 1), _EXACT[kind]
+        )
         zoom = kind == "step" and strength > _FOR_ZOOMING
-        scale = scales.coded(scales.measured(edges, most, tally, zoom))
+        scale = scales.coded(scales.measured(edges, most, tally, kind == "count", zoom))
         return scale, (len(scale) / (scale[-1].code + 1)) ** 0.5 / strength
 
     def _tally(

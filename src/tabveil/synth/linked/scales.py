@@ -16,7 +16,7 @@ _SURE, _RUN_SURE = 3.0, 2.5
 """Deviations of noise at which one cell, or a run of doubtful ones, is taken to hold rows."""
 _BEYOND, _REACH = 4.5, 3
 """Those for the last sure cell, and how many times as far the doubtful ones after it may reach. A
-false one there would add many rows, or a long time."""
+false one there would add many rows to a family."""
 _CELLS, _ROWS_IN_A_CELL = (12, 72), 5.0
 """The latter on average, in deviations."""
 _FIRST = 4
@@ -43,20 +43,20 @@ def fine(most: float, strength: float, exact: float = 0.45) -> Array:
     return edges[edges <= most]
 
 
-def measured(edges: Array, most: float, tally: Tally, zoom: bool = False) -> list[Bin]:
+def measured(edges: Array, most: float, tally: Tally, sizes: bool, zoom: bool) -> list[Bin]:
     """The ranges that hold numbers, with their rows. With `zoom`, a common step is pinned down."""
-    found = believed(edges, most, tally(edges, 0.5 if zoom else 1))
+    found = believed(edges, most, tally(edges, 0.5 if zoom else 1), sizes)
     for share in (0.3, 0.2) if zoom else ():
         total = sum(b.weight for b in found)
         crowded = [b for b in found if b.weight > _CROWDED * total and b.high > b.low][:4]
         cuts = (np.linspace(b.low, b.high + 1, _SPLIT + 1).round() for b in crowded)
         edges = np.unique(np.concatenate([[0], *([b.low, b.high + 1] for b in found), *cuts]))
         if (edges := edges[edges <= most]).size < MAX_CODES and crowded:
-            found = believed(edges, most, tally(edges, share))
+            found = believed(edges, most, tally(edges, share), sizes)
     return found
 
 
-def believed(edges: Array, most: float, noisy: Marginal) -> list[Bin]:
+def believed(edges: Array, most: float, noisy: Marginal, sizes: bool = True) -> list[Bin]:
     """Noise alone leaves no rows anywhere. If that is all there is, a first cell stays."""
     counts, sigma = noisy.counts[: edges.size].astype(float), noisy.sigma
     kept = np.where(counts > _SURE * sigma, counts, 0)
@@ -64,14 +64,22 @@ def believed(edges: Array, most: float, noisy: Marginal) -> list[Bin]:
         # Whether there can be none, or no time at all between two rows, is too much to guess.
         for cells in () if sure else _runs(np.setdiff1d(list(run), [0]), counts, sigma):
             kept[cells] = counts[cells].mean()
-    last = max(np.flatnonzero(counts > _BEYOND * sigma), default=int(counts[:_FIRST].argmax()))
-    kept[last] = max(counts[last], 1)
     highs = np.append(edges[1:] - 1, most)
-    kept[last:] *= np.cumprod((kept[last:] > 0) & (highs[last:] <= _REACH * (highs[last] + 1)))
-    for i in range(last + 1, edges.size):
-        if counts[i] <= _SURE * sigma:  # It adds no more rows, or time, than the cell before.
-            kept[i] = min(kept[i], kept[i - 1] * (highs[i - 1] + 1) / (highs[i] + 1))
+    if sizes or not kept.any():
+        _trim(kept, counts / sigma, highs)
+    else:  # A hole among the wide cells of a time is more likely noise than a step that none takes.
+        holes = (kept == 0) & (highs > edges) & (edges < edges[kept > 0][-1]) & (counts > sigma)
+        kept[holes] = counts[holes]
     return [Bin(float(edges[i]), float(highs[i]), 0, float(kept[i])) for i in np.flatnonzero(kept)]
+
+
+def _trim(kept: Array, scores: Array, highs: Array) -> None:
+    """The doubtful cells after the last sure one add no more rows than the cell before them."""
+    last = max(np.flatnonzero(scores > _BEYOND), default=int(scores[:_FIRST].argmax()))
+    kept[last] = max(kept[last], 1)
+    kept[last:] *= np.cumprod((kept[last:] > 0) & (highs[last:] <= _REACH * (highs[last] + 1)))
+    for i in (i for i in range(last + 1, kept.size) if scores[i] <= _SURE):
+        kept[i] = min(kept[i], kept[i - 1] * (highs[i - 1] + 1) / (highs[i] + 1))
 
 
 def _runs(cells: Array, counts: Array, sigma: float) -> Iterator[Array]:
