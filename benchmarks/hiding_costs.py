@@ -1,7 +1,7 @@
 """What `tabveil hide` leaks and costs: with --keep-shares, with --even, on numbers, by method.
 
 SCORER is a script, run as `SCORER ORIGINAL RELEASE --sensitive COLUMN --target COLUMN`, that prints
-a name and a figure on each line, among them attacker_auc, floor_auc and target_accuracy.
+a name and a figure on each line, among them those of `SCORES`.
 """
 
 import re
@@ -17,6 +17,7 @@ from harness import heading, row, timed_tabveil
 from public_tables import existing, parser_for, stop
 
 COMPARED_ROWS = 500
+SCORES = ("attacker_auc", "floor_auc", "target_accuracy", "unseen_pairs")
 NOTE = """DATA may hold adult_banded.csv.gz (Adult with its numbers in bands), adult.csv.gz,
 nyc_taxi_green_2025_11.csv.gz, bank_marketing.csv.gz and nhanes.csv.gz."""
 
@@ -38,8 +39,9 @@ CASES = {
     "keep-shares": Case("adult_banded", "sex", "income", 0.1, ("--keep-shares",)),
     "even": Case("adult_banded", "race", "income", 0.1, ("--even",)),
     "unbanded": Case("adult", "sex", "income", 0.065),
-    "taxi-vendor": Case(TAXI, "VendorID", "ehail_fee", 0.15),  # An empty column: no floor.
+    "taxi-vendor": Case(TAXI, "VendorID", "trip_type", 0.15),
     "taxi-payment": Case(TAXI, "payment_type", "trip_type", 0.15),
+    "taxi-unkept": Case(TAXI, "VendorID", "ehail_fee", 0.15),  # An empty column: no floor.
     "adult": Case("adult", "sex", "income", 0.1, methods=BOTH),
     "bank": Case("bank_marketing", "marital", "y", 0.1, methods=BOTH),
     "nhanes": Case("nhanes", "Sex", "Diabetes", 0.1, drop=("Gender",), methods=BOTH),
@@ -82,7 +84,7 @@ def run(name, case, source, options, folder):
             name,
             method,
             f"{budget:.4f}",
-            *(figures[key] for key in ("attacker_auc", "floor_auc", "target_accuracy")),
+            *(figures[key] for key in SCORES),
             f"{largest_shift(real, release):.1f}",
             unevenness(real, release.drop(columns=case.target), case.secret),
         )
@@ -99,7 +101,7 @@ def main():
     names = options.cases or [name for name in CASES if sources[name].is_file()]
     for name in (name for name in names or CASES if not sources[name].is_file()):
         stop(f"{sources[name]} does not exist. See --help for the files that DATA may hold.")
-    heading("Case", "Method", "Spent", "AUC", "Floor", "Accuracy", "Shift", "Changed, by group")
+    heading("Case", "Method", "Spent", *SCORES, "Shift", "Changed, by group")
     for name in names:
         with tempfile.TemporaryDirectory() as folder:
             run(name, CASES[name], sources[name], options, Path(folder))

@@ -11,7 +11,8 @@ import numpy as np
 import polars as pl
 
 from tabveil.hiding import folds, shares
-from tabveil.hiding.adversarial.chooser import CONTROLS, encoder
+from tabveil.hiding.adversarial.chooser import CONTROLS, NOISES, encoder
+from tabveil.hiding.context import MOST_CLASSES
 from tabveil.hiding.field import MOST_LEVELS, Field, Reading
 from tabveil.hiding.findings import HideReport
 from tabveil.hiding.inputs import HIDDEN, InputEncoder, section
@@ -19,7 +20,6 @@ from tabveil.hiding.logic import stored
 from tabveil.hiding.logic.relations import Formula, gaps_in, settled
 from tabveil.hiding.problem import MOST_EVEN_GROUPS, Channel, Roles
 from tabveil.hiding.release import KINDS, changes
-from tabveil.hiding.transport.channel import MOST_CLASSES
 from tabveil.io import archive
 from tabveil.io.archive import require
 from tabveil.io.read.cells import Cells
@@ -177,6 +177,7 @@ def _check_sizes(channel: Channel, roles: Roles) -> None:
     largest: dict[str, tuple[int, ...]] = {
         "table": (max(InputEncoder(roles.observed).size, encoder(roles).size) + 1, HIDDEN),
         "slopes": (columns, HIDDEN),
+        "random": (NOISES, HIDDEN),
         "inner": (HIDDEN, HIDDEN),
         "outer": (HIDDEN, outputs),
         "direct": (columns, outputs),

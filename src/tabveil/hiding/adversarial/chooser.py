@@ -16,11 +16,15 @@ from tabveil.hiding.problem import Roles, choose, length, take
 from tabveil.runtime.arrays import Array
 
 _CHUNK = 8192  # Rows drawn at once. A judgement, for memory.
+NOISES = 4
+"""Random inputs, which let a row's columns change together."""
 CONTROLS = 4
 """A column's first outputs: its thrift, a number's shift and hold, and all numbers' potential."""
 _THRIFT, _HOLD, _FINEST = 7.0, 4.0, 0.04
 """Judgements: nats against a change of label, and against a step to the next number; and the
 squared length below which a step counts as no shorter."""
+_DEARNESS = 0.1
+"""The power of a change's cost that the thrift acts on. At 1, a dear one would never be tried."""
 
 
 def encoder(roles: Roles) -> InputEncoder:
@@ -97,7 +101,7 @@ def chances(xp: Any, scores: Any, own: Any, costs: Any, layout: Layout) -> tuple
     thrift, is_number = _THRIFT * xp.exp(0.7 * xp.tanh(thrift)), layout.is_number
     stiffness = total(own * layout.stiffness) * xp.exp(3 * xp.tanh(hold / 3 - 0.5))
     far = stiffness * (layout.places - total(own * layout.places) - shift) ** 2
-    logits = scores[..., CONTROLS:] - xp.where(is_number, far, thrift * costs)
+    logits = scores[..., CONTROLS:] - xp.where(is_number, far, thrift * costs**_DEARNESS)
     numbers = numbers - thrift * (1 - total(own * is_number))
     top_number = xp.where(is_number, logits, -1e9).max(-1, keepdims=True)
     top_label = xp.maximum(xp.where(is_number, -1e9, logits).max(-1, keepdims=True), numbers)
@@ -117,7 +121,8 @@ def draw(arrays: dict[str, Array], roles: Roles, rows: Rows, rng: np.random.Gene
     weights, result = section(arrays, "net."), {f.name: rows[f.name].copy() for f in fields}
     for part in (slice(start, start + _CHUNK) for start in range(0, length(rows), _CHUNK)):
         first = first_layer(weights, inputs.read(take(rows, part)))
-        hidden = hidden_layer(weights, first)
+        noise = rng.standard_normal((len(first), NOISES), np.float32)
+        hidden = hidden_layer(weights, first + noise @ weights["random"])
         for j, field in enumerate(fields):
             cells, head = result[field.name][part], section(arrays, f"{j}.")
             levels, scores = field.levels[cells], hidden @ head["outer"] + head["base"]

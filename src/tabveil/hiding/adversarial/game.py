@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import optax
 
+from tabveil.hiding.adversarial import tallies
 from tabveil.hiding.adversarial.constraints import Multipliers, PlayedBatch
 from tabveil.hiding.settings import Training
 
@@ -174,7 +175,7 @@ def _train(arena: Arena, schedule: GameSchedule, data: Any, goal: Goal) -> Any:
         return adversary.moved(seeking, slopes(adversary.weights))
 
     def step(state: Any, number: Any) -> tuple[Any, None]:
-        privatizer, adversary, priors, multiplier, others = state
+        privatizer, adversary, priors, multiplier, others, counted = state
         keys = jax.random.split(jax.random.fold_in(key, number), schedule.adversary_steps + 1)
         alpha = jnp.minimum(goal.alpha, 3 * (schedule.sharpest / 3) ** (number / schedule.steps))
 
@@ -194,6 +195,7 @@ def _train(arena: Arena, schedule: GameSchedule, data: Any, goal: Goal) -> Any:
             leakage = sum(value for value, _ in pairs)
             if training.loss or training.penalty is not None:
                 leakage = -_loss(training, goal, beliefs)
+            leakage += tallies.charge(counted, played.tallies)
             charge, excess = _charge(schedule, goal, played, multiplier)
             reward = heat * (1 - _COOLING * number / schedule.steps) * played.entropy
             price = jnp.exp(jnp.minimum(multiplier, 12))
@@ -206,12 +208,19 @@ def _train(arena: Arena, schedule: GameSchedule, data: Any, goal: Goal) -> Any:
         rise = _DUAL_RATE * jnp.clip(schedule.stiffness * excess, -2, 2)
         multiplier = jnp.maximum(multiplier + rise, jnp.log(schedule.price))
         privatizer = privatizer.moved(hiding, slopes)
-        return (privatizer, adversary, priors, multiplier, others.after(played)), None
+        counted = tallies.renewed(counted, played.tallies)
+        return (privatizer, adversary, priors, multiplier, others.after(played), counted), None
 
     played = arena.release(first, data, key)
     priors = [belief.start() for belief in guesses(second, played)]
     players = _Player(first, hiding.init(first)), _Player(second, seeking.init(second))
-    state = (*players, priors, jnp.log(schedule.first_price), Multipliers.start(played))
+    state = (
+        *players,
+        priors,
+        jnp.log(schedule.first_price),
+        Multipliers.start(played),
+        list(played.tallies),
+    )
     return jax.lax.scan(step, state, jnp.arange(schedule.steps))[0][0].weights
 
 

@@ -5,7 +5,7 @@ longer than the training. A table of narrow and wide columns has two blocks.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import jax
@@ -15,9 +15,12 @@ import numpy as np
 from tabveil.hiding.adversarial import chooser, game
 from tabveil.hiding.adversarial.constraints import PlayedBatch
 from tabveil.hiding.adversarial.game import GameSchedule, Goal, play
-from tabveil.hiding.field import Field
+from tabveil.hiding.adversarial.tallies import Tally
+from tabveil.hiding.context import kept_classes, telling_context
+from tabveil.hiding.field import Field, Rows
 from tabveil.hiding.inputs import HIDDEN, Batch, InputEncoder, Weights, normal
 from tabveil.hiding.problem import HideProblem, length, take
+from tabveil.leakage.terms import Measure
 from tabveil.runtime.arrays import Array
 
 _SCHEDULE = GameSchedule(
@@ -35,8 +38,11 @@ _SCHEDULE = GameSchedule(
     heat=0.2,
     decay=0.1,
 )
+_MANY_ROWS, _LONG_SCHEDULE = 20_000, replace(_SCHEDULE, steps=6000, decay=0.01)
+"""Judgements. So many rows repay more training, and are hard to overfit."""
 _PACES = (0.02, 0.1, 0.3, 1.0)
 """How fast each of a column's controls learns. A judgement: a quick thrift stops all change."""
+_NOISE = 0.8  # The first weight of the privatizer's random inputs. A judgement.
 _TRENDS, _FREELY, _PADDING = 4, 6, 400
 """Judgements: smooth functions of a number, the levels that each learn at full pace, and the padded
 levels that a second block must save."""
@@ -66,6 +72,8 @@ class _EncodedRows(NamedTuple):
     """For each block, (rows, columns)."""
     secrets: list[Any]
     groups: Any
+    strata: list[Any]
+    """For each of the tallies."""
 
 
 class _MixedData(NamedTuple):
@@ -77,6 +85,7 @@ class _MixedData(NamedTuple):
     blocks: list[_Block]
     priors: list[Any]
     first: tuple[Weights, Weights]
+    tallies: list[Tally]
 
 
 def _first_layer(weights: Weights, batch: Batch, slots: Any) -> Any:
@@ -108,8 +117,10 @@ class _MixedArena:
         uniform = jax.random.uniform(key, (1 + sum(counts), self.batch, 1))
         picks = (uniform[-1, :, 0] * data.count).astype(int)
         rows = jax.tree.map(lambda column: column[picks], data.rows)
-        hidden = chooser.hidden_layer(weights, _first_layer(weights, rows.seen, data.slots[0]))
-        spent, entropy, drawn, drift = 0.0, 0.0, [], []
+        noise = jax.random.normal(jax.random.fold_in(key, 1), (self.batch, chooser.NOISES))
+        first = _first_layer(weights, rows.seen, data.slots[0]) + noise @ weights["random"]
+        hidden = chooser.hidden_layer(weights, first)
+        spent, entropy, drawn, drift, moves = 0.0, 0.0, [], [], []
         parts = jnp.split(uniform, np.cumsum(counts))[:-1]
         for block, head, levels, shares in zip(
             data.blocks, weights["heads"], rows.levels, parts, strict=True
@@ -125,6 +136,7 @@ class _MixedArena:
             drawn.append(jax.nn.one_hot(chosen, width) + chances - fixed)
             spent += block.weights @ (chances * costs).sum(2)
             entropy -= block.weights @ (chances * (logs - block.lumped[:, None])).sum(2).mean(1)
+            moves.append((chances - own).transpose(1, 0, 2).reshape(self.batch, -1))
             drift.append(((chances - own).mean(1) * block.weights[:, None] ** 0.5).ravel())
         return PlayedBatch(
             (rows, drawn),
@@ -133,6 +145,10 @@ class _MixedArena:
             entropy,
             jnp.concatenate(drift) if self.keep_shares else None,
             jax.nn.one_hot(rows.groups, self.groups) if self.groups else None,
+            [
+                x.in_batch(y, jnp.hstack(moves))
+                for x, y in zip(data.tallies, rows.strata, strict=True)
+            ],
         )
 
     def guess(self, weights: Weights, data: _MixedData, played: PlayedBatch) -> list[game.Belief]:
@@ -158,14 +174,15 @@ def train(problem: HideProblem, goals: Goal) -> list[dict[str, Array]]:
     fields = chooser.columns(problem.roles)
     members = _blocked(np.array([field.size for field in fields]))
     data = _data(problem, fields, members, np.random.default_rng(goals.seed))
-    schedule = _SCHEDULE.under(problem.training)
+    usual = _LONG_SCHEDULE if length(problem.rows) >= _MANY_ROWS else _SCHEDULE
+    schedule = usual.under(problem.training)
     arena = _MixedArena(schedule.batch, problem.keep_shares, problem.even_groups)
     trained, result = jax.device_get(play(arena, schedule, data, goals)), []
     for i in range(len(goals.budget)):
         weights = jax.tree.map(lambda array, i=i: array[i], trained)
         table, slopes, bias = np.split(weights["first"], [len(data.slots[0]), -1])
         layers = {"table": table, "slopes": slopes, "bias": bias[0]}
-        layers |= {name: weights[name] for name in ("inner", "shift")}
+        layers |= {name: weights[name] for name in ("random", "inner", "shift")}
         arrays = {f"net.{name}": array for name, array in layers.items()}
         for block, head, places in zip(data.blocks, weights["heads"], members, strict=True):
             for j, outer, base in zip(places, *map(np.asarray, _head(block, head)), strict=True):
@@ -190,15 +207,18 @@ def _data(
     order = np.resize(np.flatnonzero(~problem.held_out), length(problem.rows))
     rows = take(problem.rows, order)
     seen, kept = chooser.encoder(roles), InputEncoder([f.ranged for f in roles.kept])
+    levels = [np.column_stack([fields[j].levels[rows[fields[j].name]] for j in m]) for m in members]
+    weights = np.where([f.costs is None for f in fields], problem.weights, 1 / len(roles.useful))
+    blocks = [_block([fields[j] for j in m], weights[m]) for m in members]
+    strata, tallies = _tallies(problem, rows, levels, blocks)
     encoded = _EncodedRows(
         seen.read(rows),
         kept.read(rows),
-        [np.column_stack([fields[j].levels[rows[fields[j].name]] for j in m]) for m in members],
+        levels,
         [f.groups[rows[f.name]] for f in roles.secrets],
         roles.groups(problem.rows)[order],
+        strata,
     )
-    weights = np.where([f.costs is None for f in fields], problem.weights, 1 / len(roles.useful))
-    blocks = [_block([fields[j] for j in m], weights[m]) for m in members]
     priors = [np.bincount(f.groups, f.counts) / f.counts.sum() for f in roles.secrets]
     scale = 0.5 * len(fields) ** -0.5
 
@@ -213,10 +233,28 @@ def _data(
         return [normal(rng, scale, len(b.base), units, b.basis.shape[1]) for b in blocks]
 
     privatizer = layers(seen, encoded.seen) | {"heads": per_level(0, 1 + HIDDEN)}
+    privatizer["random"] = normal(rng, _NOISE, chooser.NOISES, HIDDEN)
     adversary = layers(kept, encoded.kept) | {"levels": per_level(scale, HIDDEN)}
     adversary["outer"] = normal(rng, 0, 2 * HIDDEN, sum(map(len, priors)))
     slots = (seen.slots, kept.slots)
-    return _MixedData(encoded, count, slots, blocks, priors, (privatizer, adversary))
+    return _MixedData(encoded, count, slots, blocks, priors, (privatizer, adversary), tallies)
+
+
+def _tallies(
+    problem: HideProblem, rows: Rows, levels: list[Array], blocks: list[_Block]
+) -> tuple[list[Array], list[Tally]]:
+    """For each secret, the rows' strata and the true counts. They serve mutual information only."""
+    roles, training, count = problem.roles, problem.training, length(problem.fitted)
+    if problem.measure != Measure() or training.loss or training.penalty is not None:
+        return [], []
+    widths = np.concatenate([[b.costs.shape[1]] * len(b.base) for b in blocks])
+    numbered = np.hstack(levels)[:count] + np.cumsum(widths) - widths
+    classes, kinds = kept_classes(roles, telling_context(roles, problem.rows), rows)
+    strata, tallies = [], []
+    for secret, size in zip(roles.secrets, roles.group_counts, strict=True):
+        strata.append(classes * size + secret.groups[rows[secret.name]])
+        tallies.append(Tally.of(strata[-1][:count], numbered, (kinds, size, widths.sum())))
+    return strata, tallies
 
 
 def _block(fields: Sequence[Field], weights: Array) -> _Block:

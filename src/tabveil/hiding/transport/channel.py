@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
+from tabveil.hiding.context import kept_classes
 from tabveil.hiding.coupling import couple, stir
 from tabveil.hiding.field import Field, Rows
 from tabveil.hiding.inputs import Batch, InputEncoder, Weights, first_layer, relu, section
@@ -21,7 +22,6 @@ from tabveil.hiding.problem import Roles, length, take
 from tabveil.runtime.arrays import Array
 
 _CHUNK, _BARRED = 4096, 14.0  # Rows at once, and nats off a pair that no row has. Judgements.
-_CLASSES, MOST_CLASSES = 6, 36  # Of one kept column, and of all together. Judgements.
 LONG_MOVE, _LONGEST = 9.0, 100.0  # Three and ten standard deviations, squared. Judgements.
 """A move that costs more, to or from an outlier, is the first that a budget gives up.
 One of over ten standard deviations is never made: a single row could spend the whole budget."""
@@ -42,16 +42,6 @@ def draw(arrays: dict[str, Array], roles: Roles, rows: Rows, rng: np.random.Gene
         field, step = roles.free[j], section(arrays, f"{j}.")
         changed[field.name] = mover.step(field, step, widths, rows | changed, rng)
     return changed
-
-
-def kept_classes(roles: Roles, context: Array, rows: Rows) -> tuple[Array, int]:
-    """Each row's class in the kept columns at the places in `context`, and their number."""
-    codes, count = np.zeros(length(rows), int), 1
-    for field in (roles.kept[i] for i in context):
-        classes = field.coarse(_CLASSES)
-        size = int(classes.max()) + 1
-        codes, count = codes * size + classes[rows[field.name]], count * size
-    return codes, count
 
 
 class ColumnMover:

@@ -4,14 +4,14 @@ import numpy as np
 from scipy import sparse
 from scipy.special import chdtrc, softmax
 
+from tabveil.hiding.context import dependence, kept_classes, telling_context
 from tabveil.hiding.coupling import couple
 from tabveil.hiding.field import Field, Rows
 from tabveil.hiding.inputs import Batch, Weights
 from tabveil.hiding.logic.relations import Formula
 from tabveil.hiding.problem import HideProblem, choose, combined, length, resample, take
 from tabveil.hiding.transport import model
-from tabveil.hiding.transport.channel import LONG_MOVE, MOST_CLASSES, ColumnMover, kept_classes
-from tabveil.leakage import joint_from_samples, mutual_information
+from tabveil.hiding.transport.channel import LONG_MOVE, ColumnMover
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.progress import Progress
 
@@ -41,20 +41,10 @@ class TransportFitter:
         self.rows = resample(problem.fitted, length(problem.fitted), rng)
         self.checks = min(length(self.rows) // 8, _CHECKS)
         self.groups = self.roles.groups(self.rows)
-        self.layout = {"context": self._context()}
+        self.layout = {"context": telling_context(self.roles, self.rows)}
         self.pooled = problem.keep_shares or problem.even
         self.layout |= {} if self.pooled else {"anchor": self._anchors()}
         self.mover = ColumnMover(self.roles, self.layout)
-
-    def _context(self) -> Array:
-        """The places of the kept columns that tell most of the secrets."""
-        chosen: list[int] = []
-        excess = [np.subtract(*self._dependence(field)) for field in self.roles.kept]
-        most = min(MOST_CLASSES, max(2, len(self.groups) // 100))
-        for i in np.argsort(excess)[::-1].tolist():
-            count = kept_classes(self.roles, np.array([*chosen, i]), self.rows)[1]
-            chosen += [i] * bool(excess[i] > 0 and count <= most)
-        return np.array(chosen, dtype=int)
 
     def _anchors(self) -> Array:
         """In each kept class, the commonest combination of the secrets; a quantity's median.
@@ -74,20 +64,13 @@ class TransportFitter:
             anchors.append([np.sort(c[common])[common.sum() // 2] for c in cells])
         return np.array(anchors)
 
-    def _dependence(self, field: Field) -> tuple[float, int]:
-        """The G statistic of a column against the secrets, and its degrees of freedom."""
-        codes = field.coarse(16) if field.continuous else field.levels
-        joint = joint_from_samples(self.groups, codes[self.rows[field.name]])
-        freedom = (joint.shape[0] - 1) * (joint.shape[1] - 1)
-        return 2 * len(self.groups) * mutual_information(joint, unit="nats"), freedom
-
     def _order(self) -> list[int]:
         """The most telling column goes last. On real tables that both costs and leaks less.
 
         But a question waits for the one that it depends on, and a gap for its formula's inputs.
         """
         roles = self.roles
-        excess = [np.subtract(*self._dependence(field)) for field in roles.free]
+        excess = [np.subtract(*dependence(field, self.rows, self.groups)) for field in roles.free]
         owners = {x.gap: x.field for x in roles.logic if isinstance(x, Formula)}
         waits = [roles.behind([owners.get(f, f).name]) - {f.name} for f in roles.free]
         left, order = np.argsort(excess, kind="stable").tolist(), []
@@ -108,7 +91,7 @@ class TransportFitter:
         truth = checked, levels[checked]
         gains = np.log(source[truth] + 1e-12) - np.log(target[truth] + 1e-12)
         error = gains.std() / np.sqrt(len(gains))
-        statistic, freedom = self._dependence(field)
+        statistic, freedom = dependence(field, self.rows, self.groups)
         alone = chdtrc(freedom, statistic) > _CHANCE
         if gains.mean() >= error or not (alone or gains.mean() + 2 * error < _NEGLIGIBLE):
             return False
