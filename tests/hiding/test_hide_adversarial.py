@@ -10,7 +10,7 @@ import pytest
 from support.hiding import bells, coins, drawn, fitted, problem_of, score, spent, staff
 from tabveil import TabveilError, Training, leakage
 from tabveil.hiding import discrete
-from tabveil.hiding.adversarial import solve, tables
+from tabveil.hiding.adversarial import solve, tables, tallies
 from tabveil.hiding.adversarial.game import Goal
 from tabveil.hiding.discrete import DiscreteProblem
 from tabveil.hiding.exact.program import optimal_tables
@@ -89,6 +89,21 @@ def test_networks_hide_mixed_columns_without_seeing_the_secret():
     (choice,) = fitted(problem, "adversarial", 0.35)
     assert score(problem, drawn(problem, choice)).auc < score(problem, problem.rows).auc - 0.15
     assert spent(problem, choice) <= 0.3505
+
+
+def test_the_counting_adversary_charges_the_slope_of_the_mutual_information():
+    groups, levels = np.nonzero(SKEWED)
+    rows = np.rint(1e6 * SKEWED[groups, levels]).astype(int)
+    known = tallies.Tally.of(groups.repeat(rows), levels.repeat(rows)[:, None], (1, 3, 3))
+    batch = known.in_batch(np.array([1]), np.array([[1e-4, -1e-4, 0]]))
+    assert batch.moved[0].tolist() == [[0] * 3, pytest.approx([1e-4, -1e-4, 0]), [0] * 3]
+    before, after = (
+        leakage.mutual_information(SKEWED + x * batch.moved[0], unit="nats") for x in (0, 1)
+    )
+    assert tallies.charge([known], [batch]) == pytest.approx(after - before, rel=0.01)
+    for _ in range(200):
+        (known,) = tallies.renewed([known], [batch])
+    assert np.allclose(known.moved, batch.moved, rtol=0.01)
 
 
 @pytest.mark.parametrize(

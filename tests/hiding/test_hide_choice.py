@@ -56,9 +56,6 @@ def test_auto_takes_the_least_leakage_and_then_the_least_distortion(monkeypatch)
     assert list(choice.tried) == ["none", "exact", "transport", "adversarial"]
     choice = choice_among({"exact": (0.1, 0.1), "transport": (1, 0.9), "adversarial": (0, 0.0)})
     assert choice.method == "exact"
-    monkeypatch.setattr(methods, "_NETWORK_COLUMNS", 0)
-    choice = choice_among({"exact": (0.1, 0.1), "transport": (0.2, 0.2), "adversarial": (0.4, 0.4)})
-    assert list(choice.tried) == ["none", "exact", "transport"]
     same = [
         (0.20, methods.FittedChannel("a", Channel(), 0.3)),
         (0.21, methods.FittedChannel("b", Channel(), 0.1)),

@@ -18,8 +18,6 @@ SOLVERS = ("exact", "transport", "adversarial")
 """Each is a package with a `solve` module. `auto` tries them in this order, the quickest first."""
 _ENOUGH, _TIE = 0.05, 0.02  # Judgements.
 """Shares of the leakage above the floor: little enough to stop at, and too little to pay for."""
-_NETWORK_COLUMNS = 30  # A judgement.
-"""With more changeable columns, the networks train too slowly to be tried unasked."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,11 +78,7 @@ def _best(
     before, floor = leakage_of(nothing), leakage(roles.kept, problem.rows)
     tie = max(_TIE * (before - floor), 1 / problem.held_out.sum())
     found = [[(before, nothing)] for _ in budgets]
-    wide = len(roles.useful) > _NETWORK_COLUMNS
     for method in SOLVERS:
-        transported = any(choice.method == "transport" for each in found for _, choice in each)
-        if method == "adversarial" and wide and transported:
-            break
         enough = floor + max(tie, _ENOUGH * (before - floor))
         open_ = [i for i, b in enumerate(budgets) if b > 0 and min(x for x, _ in found[i]) > enough]
         with contextlib.suppress(UnsuitedMethod):

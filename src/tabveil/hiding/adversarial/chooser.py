@@ -1,7 +1,8 @@
 """The privatizer for a table of mixed types: a network that chooses each column's new level.
 
 The best channel has the form base(z) * exp(-price * cost(y, z) - potential(row, z)), and so has
-each column's choice here. A number is chosen as a range, and then drawn within it.
+each column's choice here, but that all changes of label start alike: a dear one would else never be
+tried. A number is chosen as a range, and then drawn within it.
 """
 
 from dataclasses import replace
@@ -23,8 +24,6 @@ CONTROLS = 4
 _THRIFT, _HOLD, _FINEST = 7.0, 4.0, 0.04
 """Judgements: nats against a change of label, and against a step to the next number; and the
 squared length below which a step counts as no shorter."""
-_DEARNESS = 0.1
-"""The power of a change's cost that the thrift acts on. At 1, a dear one would never be tried."""
 
 
 def encoder(roles: Roles) -> InputEncoder:
@@ -101,7 +100,7 @@ def chances(xp: Any, scores: Any, own: Any, costs: Any, layout: Layout) -> tuple
     thrift, is_number = _THRIFT * xp.exp(0.7 * xp.tanh(thrift)), layout.is_number
     stiffness = total(own * layout.stiffness) * xp.exp(3 * xp.tanh(hold / 3 - 0.5))
     far = stiffness * (layout.places - total(own * layout.places) - shift) ** 2
-    logits = scores[..., CONTROLS:] - xp.where(is_number, far, thrift * costs**_DEARNESS)
+    logits = scores[..., CONTROLS:] - xp.where(is_number, far, thrift * (costs > 0))
     numbers = numbers - thrift * (1 - total(own * is_number))
     top_number = xp.where(is_number, logits, -1e9).max(-1, keepdims=True)
     top_label = xp.maximum(xp.where(is_number, -1e9, logits).max(-1, keepdims=True), numbers)

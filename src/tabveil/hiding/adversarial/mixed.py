@@ -38,7 +38,10 @@ _SCHEDULE = GameSchedule(
     heat=0.2,
     decay=0.1,
 )
-_MANY_ROWS, _LONG_SCHEDULE = 20_000, replace(_SCHEDULE, steps=6000, decay=0.01)
+_MANY_ROWS, _LONG_SCHEDULE = (
+    20_000,
+    replace(_SCHEDULE, steps=6000, decay=0.01, price=0.004, heat=0.12),
+)
 """Judgements. So many rows repay more training, and are hard to overfit."""
 _PACES = (0.02, 0.1, 0.3, 1.0)
 """How fast each of a column's controls learns. A judgement: a quick thrift stops all change."""
