@@ -20,7 +20,7 @@ demo: $(VENV)/.product
 test: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	MYPY_NUM_WORKERS=2 $(BIN)/mypy
 	$(BIN)/lint-imports
 	$(ONE_CORE_EACH) $(BIN)/pytest --numprocesses=2 --dist=loadfile
 
