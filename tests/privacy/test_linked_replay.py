@@ -138,6 +138,7 @@ def test_one_more_person_changes_nothing_but_the_exact_answers(kind, name, tape_
 def test_every_question_is_asked_and_every_table_is_compared(tape_of):
     asked = {call[0] for kind in OPTIONS for call in tape_of(kind).calls}
     assert asked >= {*QUESTIONS[LinkedCurator], "marginal", "worst", "frequent", "clipped_sum"}
+    assert all("fine_histogram" in {call[0] for call in tape_of(kind).calls} for kind in OPTIONS)
     assert any(call[0] == "table" and call[5:] for call in tape_of("learnt").calls)
     windows = (call[2] for call in tape_of("long").calls if call[0] == "window")
     assert "pace" in {feature.kind for features in windows for feature in features}
@@ -198,6 +199,15 @@ def a_person_shortened_as_if_spread_out(patch):
     patch.setattr(contributions, "_squares", lambda _, ends, __: np.diff(ends, prepend=0))
 
 
+def a_histogram_shortened_by_row(patch):
+    of_classes = contributions.Contributions.of_classes
+
+    def by_row(source, question, owners):
+        return of_classes(source, question, np.arange(owners.size))
+
+    patch.setattr(contributions.Contributions, "of_classes", by_row)
+
+
 def varying_counted_by_row(patch):
     def varying(source, lineage, names):
         return np.full(len(names) + 1, (lineage.up >= 0).sum())
@@ -211,6 +221,7 @@ def varying_counted_by_row(patch):
         grandchildren_capped_by_parent,
         grandchildren_shortened_by_parent,
         a_person_shortened_as_if_spread_out,
+        a_histogram_shortened_by_row,
         varying_counted_by_row,
     ],
 )

@@ -30,6 +30,7 @@ QUESTIONS = {
     Curator: (
         *("count", "histogram", "total", "frequent", "variety", "best_kept", "order_of"),
         *("read_with", "encode", "moments", "clipped_sum", "expect", "room_taken"),
+        "fine_histogram",
     ),
     WindowCurator: ("worst",),
     LinkedCurator: (

@@ -12,6 +12,7 @@ import numpy as np
 
 from tabveil.columns.encode.aligned import encode_all
 from tabveil.columns.encode.column import Column
+from tabveil.columns.encode.questions import Histogram
 from tabveil.io.read.source import Source
 from tabveil.measurements.queries import Query, cells_of, offsets_of
 from tabveil.runtime.arrays import Array
@@ -43,6 +44,13 @@ class Contributions:
         codes, fits = (np.concatenate(x, axis=-1) for x in zip(*parts, strict=True))
         order = np.flatnonzero(fits)[np.argsort(owners[fits], kind="stable")]
         return cls([row[order] for row in codes], owners[order], source.executor)
+
+    @classmethod
+    def of_classes(cls, source: Source, question: Histogram, owners: Array) -> Self:
+        """With one column. A row that is in no class is left out."""
+        classes = np.concatenate(list(source.map(question.classes, question.columns)))
+        order = np.flatnonzero(classes >= 0)[np.argsort(owners[classes >= 0], kind="stable")]
+        return cls([classes[order]], owners[order], source.executor)
 
     def marginals(self, queries: Sequence[Query], most: int) -> Iterator[Array]:
         """Flat counts in steps. A person adds at most `most` to all cells together."""

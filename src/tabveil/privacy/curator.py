@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from tabveil.columns.encode.scores import RowVectors
 from tabveil.io.read.cells import Remarks, remark_lines
 from tabveil.io.read.source import Source
 from tabveil.measurements.evidence import Marginal, Moments
-from tabveil.measurements.queries import Embedding, Query, cells_of, shape_of
+from tabveil.measurements.queries import Embedding, Query, View, cells_of, shape_of
 from tabveil.privacy import raw, vetting
 from tabveil.privacy.accountant import Accountant, Charge
 from tabveil.privacy.contributions import STEPS, Contributions
@@ -44,6 +44,8 @@ _NOISE_IN_A_CELL = 0.3
 """In deviations. It would be 0.8, but a fit takes much of it away."""
 _MOST_HELD_CODES = 300_000_000
 """To shorten people, all codes are held. A larger table is streamed, and has noise to spare."""
+_MOST_REREAD_CELLS, _FINE_BIAS_COST = 20_000_000, 0.15
+"""Judgements. A shortened histogram takes a pass of its own, and only its proportions are used."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +73,11 @@ class MarginalCurator:
         """What a row that is lost in shortening counts for, beside a row of noise."""
         self.noisy_rows = 0
 
+    @property
+    def max_rows(self) -> int:
+        """Of one person. It is declared, or comes from noisy counts."""
+        return self._max_rows
+
     def sigma(self, rho: float) -> float:
         """The noise that a count would get for `rho`. It depends on no row."""
         return Calibration(self._max_rows, rho).scale
@@ -81,11 +88,7 @@ class MarginalCurator:
             calibration = self._pay(Charge(purpose, rho), 1)
             counts = self._noise.add(next(self._exact([query])), calibration)
             return Marginal(query, counts.reshape(shape_of(query)), calibration.scale)
-        radius, rest = self._radius(self._people, query, rho), rho * (1 - _FOR_A_RADIUS - 1e-9)
-        self.accountant.charge(Charge(purpose, rest))
-        calibration = Calibration(radius, rest)
-        counts = self._noise.add(self._people.shortened(query, radius), calibration)
-        return Marginal(query, counts.reshape(shape_of(query)) / STEPS, calibration.scale / STEPS)
+        return self._shortened(self._people, query, Charge(purpose, rho), self.bias_cost)
 
     def choose(self, candidates: Sequence[Candidate], picks: int, rho: float) -> list[Query]:
         """Up to `picks` badly guessed marginals, no two with the same pair, for `rho` each."""
@@ -103,15 +106,25 @@ class MarginalCurator:
             remaining = [i for i in remaining if pairs[i].isdisjoint(pairs[best])]
         return chosen
 
-    def _radius(self, people: Contributions, query: Query, rho: float) -> int:
+    def _shortened(
+        self, people: Contributions, query: Query, charge: Charge, bias_cost: float
+    ) -> Marginal:
+        radius = self._radius(people, query, charge.rho, bias_cost)
+        rest = charge.rho * (1 - _FOR_A_RADIUS - 1e-9)
+        self.accountant.charge(Charge(charge.purpose, rest))
+        calibration = Calibration(radius, rest)
+        counts = self._noise.add(people.shortened(query, radius), calibration)
+        return Marginal(query, counts.reshape(shape_of(query)) / STEPS, calibration.scale / STEPS)
+
+    def _radius(self, people: Contributions, query: Query, rho: float, bias_cost: float) -> int:
         """The one at which the rows that are lost and the noise add up to least."""
         calibration = self._pay(Charge("radius", rho * _FOR_A_RADIUS), STEPS)
         radii = np.unique(np.geomspace(STEPS, STEPS * self._max_rows, _RADII).round().astype(int))
         # Each unit of radius adds this much noise. At its limit, about a third of people are cut.
-        price = _NOISE_IN_A_CELL * cells_of(query) / math.sqrt(2 * rho) / self.bias_cost
-        price = min(price, max(self.noisy_rows, 0) / self._max_rows / 3 / self.bias_cost**0.5)
+        price = _NOISE_IN_A_CELL * cells_of(query) / math.sqrt(2 * rho) / bias_cost
+        price = min(price, max(self.noisy_rows, 0) / self._max_rows / 3 / bias_cost**0.5)
         # A choice that is mostly noise leans to the radius that loses nothing.
-        leaning = np.arange(radii.size)[::-1] * calibration.scale * _LEANING * self.bias_cost
+        leaning = np.arange(radii.size)[::-1] * calibration.scale * _LEANING * bias_cost
         scores = -people.losses(query, radii.tolist()) - (price * radii + leaning).astype(np.int64)
         return int(radii[self._noise.best(scores, calibration)])
 
@@ -139,7 +152,7 @@ class Curator(MarginalCurator):
         super().__init__(accountant, noise, unit.max_rows, None)
         self._one_each = one_each
         self._source, capped = unit.capped(source)
-        self._unit, self._owners = unit, partial(unit.kept_owners, source)
+        self._unit, self._owners = unit, cache(partial(unit.kept_owners, source))
         self._remarks = source.value_counts.remarks + capped
         self._counts = ExactCounts(self._source, (), ())
         self._sums = ExactSums()
@@ -206,6 +219,16 @@ class Curator(MarginalCurator):
         calibration = self._pay(Charge(purpose, rho), 1)
         exact = ExactHistograms(self._rows(stride)) if stride > 1 else self._histograms
         return self._noise.add(exact.counts(question), calibration)
+
+    def fine_histogram(self, question: Histogram, rho: float, purpose: str) -> tuple[Array, float]:
+        """Counts and their noise, for classes over which a person's rows are likely to spread."""
+        cells = self.noisy_rows * len(self._source.layout.names)
+        if self._max_rows == 1 or not 0 < cells <= _MOST_REREAD_CELLS:
+            return self.histogram(question, rho, purpose), self.sigma(rho)
+        people = Contributions.of_classes(self._source, question, self._owners())
+        whole = View(0, tuple(range(question.size)))
+        noisy = self._shortened(people, (whole,), Charge(purpose, rho), _FINE_BIAS_COST)
+        return noisy.counts, noisy.sigma
 
     def total(self, question: Histogram, scores: Sequence[int], rho: float, purpose: str) -> int:
         """The sum of the rows' scores, where each class has one."""

@@ -56,6 +56,8 @@ def is_clustered(column: Column) -> bool:
     bins = [b for b in _known(column) if b.low > 0 and b.low < b.high]
     if column.notation.temporal or column.anchor or len(bins) < 3:
         return False
+    if max(b.weight for b in _known(column) if b.low > 0) > sum(b.weight for b in bins):
+        return False  # A code, such as 999, is no second scale.
     logs = np.log10([(b.low, b.high + 1) for b in bins])
     ranks = np.cumsum([0, *(b.weight for b in bins)])
     ranks = np.stack([ranks[:-1], ranks[1:]], axis=1).ravel() / ranks[-1]

@@ -25,6 +25,11 @@ class PrivateAsker:
     stride: int = 1
     """Above 1, a sample stands for all rows, except in a `total` or a `variety`."""
 
+    @property
+    def shortens(self) -> bool:
+        """Whether a person may have several rows."""
+        return self.curator.max_rows > 1
+
     def expect(self, questions: Sequence[Histogram]) -> None:
         if self.stride == 1:
             self.curator.expect(questions)
@@ -32,6 +37,12 @@ class PrivateAsker:
     def histogram(self, question: Histogram, part: float) -> Answer:
         counts = self.curator.histogram(question, self.rho * part, self.purpose, self.stride)
         return Answer(counts * self.stride, self.sigma(part))
+
+    def fine_histogram(self, question: Histogram, part: float) -> Answer:
+        """Where people are shortened, its noise is less than `sigma` says, and its counts low."""
+        if self.stride > 1:
+            return self.histogram(question, part)
+        return Answer(*self.curator.fine_histogram(question, self.rho * part, self.purpose))
 
     def total(self, question: Histogram, scores: Array, part: float) -> float:
         """For `scores` from -1 to 1, one of which is at an end. Its noise is that of a count."""

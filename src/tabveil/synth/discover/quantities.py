@@ -27,6 +27,8 @@ _MAX_SPIKES = 1000
 _MAX_WORDS = 8
 _SMALL = 13
 """The whole numbers below it hold yes and no, scales of ten, and months."""
+_FAR_OFF, _MOST_LISTED = 5, 120
+"""Judgements: a gap beside the range of the other values, and the longest list of whole numbers."""
 
 
 def values_of(column: Sketch) -> Values:
@@ -112,6 +114,9 @@ def found_quantity(
 ) -> tuple[Column, str]:
     """Uses about one allowance. Also returns what to tell the steward."""
     spec, spikes, notation = column.spec, spikes_of(column), column.notation
+    if asker.shortens and is_gappy(column):
+        column.keys |= _faint_codes(column, spikes, asker.scaled(0.6))
+        spikes = spikes_of(column)
     values, spans = replace(values_of(column), spikes=tuple(spikes)), list[Span]()
     listed = _small_numbers(column, spikes, asker.scaled(0.85))
     if listed:
@@ -140,7 +145,7 @@ def found_quantity(
     )
     snapped = False
     if undeclared and not listed and (is_gappy(column) or (named and spikes and spans)):
-        first, last = (-math.inf, math.inf) if named else (min(spikes), max(spikes))
+        first, last = (-math.inf, math.inf) if named else _body(spikes)
         inside = [span for span in spans if span.high >= first and span.low <= last]
         odds = 3 if notation.step >= 1 else 20
         # Codes, or heaped amounts. A number drawn between two of them might mean nothing.
@@ -190,6 +195,27 @@ def _small_numbers(
         return spikes, []
     halved = replace(values, spikes=tuple(spikes))
     return spikes, find_spans(halved, asker.scaled(0.4), calendar=False)
+
+
+def _body(spikes: dict[float, float]) -> tuple[float, float]:
+    """The least and the greatest, but for one that lies far off, as 999 does from hours of work."""
+    ticks = list(spikes)
+    reach = _FAR_OFF * (ticks[-2] - ticks[1])
+    return ticks[ticks[1] - ticks[0] > reach], ticks[-1 - (ticks[-1] - ticks[-2] > reach)]
+
+
+def _faint_codes(
+    column: Sketch, spikes: dict[float, float], asker: PrivateAsker
+) -> dict[str, float]:
+    """The whole numbers between frequent ones are a public list, which needs no threshold."""
+    first, last = _body(spikes)
+    if column.notation.step != 1 or last - first > _MOST_LISTED:
+        return {}
+    ticks = [float(x) for x in range(int(first), int(last)) if x not in spikes]
+    if not ticks:
+        return {}
+    answer = asker.fine_histogram(Ranges(values_of(column), tuple((x, x) for x in ticks)), 1)
+    return {f"#{ticks[i]}": float(answer.counts[i]) for i in np.flatnonzero(answer.sure)}
 
 
 def _is_unique(column: Sketch, spans: list[Span], asker: Asker) -> bool:

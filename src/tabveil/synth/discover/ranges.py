@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tabveil.columns.asking import Asker
 from tabveil.columns.encode.codes import Values
 from tabveil.columns.encode.column import Notation
 from tabveil.columns.encode.questions import Ranges
 from tabveil.io.read import dates, numbers
+from tabveil.synth.discover.asking import PrivateAsker
 
 LEVELS = 4
 _MOST_PARTS = 64
@@ -40,11 +40,11 @@ class Span:
     sigma: float = 0.0
 
 
-def find_spans(values: Values, asker: Asker, calendar: bool) -> list[Span]:
+def find_spans(values: Values, asker: PrivateAsker, calendar: bool) -> list[Span]:
     """Ascending, and empty if no range stands out. Uses at most one whole allowance."""
     part = 1 / LEVELS
     ranges = _first_ranges(values, calendar)
-    tally = asker.histogram(Ranges(values, tuple(ranges)), part)
+    tally = asker.fine_histogram(Ranges(values, tuple(ranges)), part)
     spans = [
         Span(a, b, float(c), tally.sigma) for (a, b), c in zip(ranges, tally.counts, strict=True)
     ]
@@ -55,7 +55,7 @@ def find_spans(values: Values, asker: Asker, calendar: bool) -> list[Span]:
         parts = [_split(span, values, calendar, tally.sigma) for span in spans]
         if all(len(p) == 1 for p in parts) or (level == LEVELS - 1 and not lumpy):
             break
-        tally = asker.histogram(Ranges(values, tuple(itertools.chain(*parts))), part)
+        tally = asker.fine_histogram(Ranges(values, tuple(itertools.chain(*parts))), part)
         counts = np.split(tally.counts, np.cumsum([len(p) for p in parts])[:-1])
         groups = [_refined(*each, tally.sigma) for each in zip(spans, parts, counts, strict=True)]
         spans = (

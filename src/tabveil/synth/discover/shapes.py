@@ -108,11 +108,15 @@ class _Shape:
     def count(self, asker: PrivateAsker) -> Array:
         """Returns the rows in each of the spare code's parts that has ranges."""
         self._sigma = asker.sigma(1)
-        sets = self.density.sets(self._sigma)
+        sets = self.density.sets(self._sigma / (1 + asker.shortens))
         size = int(sets.max()) + 1
         cells = [*zip(self._ranges, sets.tolist(), strict=True)]
         cells += [(x, i) for i, part in enumerate(self._outside, size) for x in part.ranges]
-        answer = asker.histogram(Ranges(self._values, *zip(*sorted(cells), strict=True)), 1)
+        answer = asker.fine_histogram(Ranges(self._values, *zip(*sorted(cells), strict=True)), 1)
+        if answer.sigma < self._sigma:  # The marginals know better how many rows there are.
+            lost = np.clip(self.density.rows.sum() / max(answer.counts[:size].sum(), 1), 1, 2)
+            answer = Answer(answer.counts * lost, answer.sigma * lost)
+        self._sigma = answer.sigma
         self.density.observe(sets == np.arange(size)[:, None], answer.counts[:size], answer.sigma)
         self.density.fit()
         return answer.counts[size:]
