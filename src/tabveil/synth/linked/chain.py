@@ -50,6 +50,8 @@ class Chain:
     times: tuple[Bin, ...] = ()
     """Of those that are a start and an end."""
     timeline: Timeline | None = None
+    tilts: tuple[float, ...] = ()
+    """Those that the fit has given to the timeline's ranges."""
 
     @property
     def clock(self) -> tuple[Outcome, ...]:

@@ -47,13 +47,24 @@ def add_pace(fitter: ChainFitter) -> None:
     step.terms.append(term := Term.flat(query))
     shares = next(fitter.guesses([query[:1]]))
     term.logs[1:-1, :-1] = _log_odds(chain.features[number].edges, chain.scale, shares)
+    fitter.haste = term, np.pad(_haste(chain.features[number].edges, chain.scale), ((1, 1), (0, 1)))
     fitter.redraw()
+
+
+def _means(edges: Sequence[float]) -> Array:
+    return np.array([*edges[2:], 2 * edges[-1]]) * 0.75
+
+
+def _haste(edges: Sequence[float], steps: Sequence[Bin]) -> Array:
+    """(paces, steps)"""
+    lengths = np.bincount([b.code for b in steps], [b.weight * (b.low + b.high) / 2 for b in steps])
+    return lengths / scales.shares_of(steps) / _means(edges)[:, None]
 
 
 def _log_odds(edges: Sequence[float], steps: Sequence[Bin], shares: Array) -> Array:
     """(paces, steps), where the paces have these `edges` and `shares`."""
     lows, ties = np.array(scales.edges_of(steps)), sum(b.weight for b in steps if b.high == 0)
-    means = np.array([*edges[2:], 2 * edges[-1]]) * 0.75 / max(1 - ties, 0.05)
+    means = _means(edges) / max(1 - ties, 0.05)
     below = gammainc(_SHAPE, np.maximum(lows - 0.5, 0) * _SHAPE / means[:, None])
     chances = np.diff(below, append=1) + _LEAST
     weights = shares[1:-1] + 1e-6

@@ -12,7 +12,7 @@ from tabveil.measurements.evidence import Marginal
 from tabveil.measurements.queries import View, shape_of
 from tabveil.runtime.arrays import Array
 from tabveil.synth.linked.chain import Outcome, Term
-from tabveil.synth.linked.expectations import Expectations
+from tabveil.synth.linked.pacing import Pacing
 from tabveil.synth.linked.shares import PooledShares
 from tabveil.synth.linked.walk import Walk
 
@@ -27,7 +27,7 @@ _TIME_PACE = 0.6
 _RAKES, _SMOOTH_MOVES, _CLOCK_TURNS = 3, 2, 2
 
 
-class ChainFitter(Expectations):
+class ChainFitter(Pacing):
     def __init__(self, walk: Walk, max_rows: int, rng: np.random.Generator) -> None:
         super().__init__(walk, max_rows, rng)
         self._targets: dict[Term, Array] = {}
@@ -73,6 +73,7 @@ class ChainFitter(Expectations):
         """Draw the rows anew, and move each term towards its target."""
         self.redraw()
         clock = self.walk.chain.clock
+        late = self._lateness(self._targets)
         self._aims = {x: self._aim(x, pace) for x in self.walk.chain.outcomes}
         for outcome in self.walk.chain.outcomes:
             if outcome in clock:
@@ -85,6 +86,7 @@ class ChainFitter(Expectations):
         for outcome in clock * _CLOCK_TURNS:
             del self._chances[outcome]
             self._update(outcome, self._single(outcome), 1 / _TIME_PACE)
+        self._pace(late)
         self._aims.clear()
 
     def polish(self) -> None:
@@ -98,11 +100,13 @@ class ChainFitter(Expectations):
             )
             if max(gap.sum() for gap in gaps) < 2 * _CLOSE:
                 return
+            late = self._lateness(self._targets)
             self._aims = {x: self._aim(x, _POLISHING_PACE) for x in outcomes}
             for outcome in [*outcomes, *self.walk.chain.clock]:
                 if outcome in self.walk.chain.clock:
                     del self._chances[outcome]
                 self._update(outcome, singles[outcome], 1)
+            self._pace(late)
             self._aims.clear()
 
     def _single(self, outcome: Outcome) -> Term:

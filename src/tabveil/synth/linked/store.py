@@ -44,6 +44,7 @@ class _Chain:
     outcomes: list[_Outcome]
     scale: tuple[Bin, ...]
     times: tuple[Bin, ...]
+    tilts: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -125,7 +126,7 @@ def _packed(chain: Chain, name: str, arrays: dict[str, Array]) -> _Chain:
         _Outcome(x.feature, x.shares.tolist(), [term.query for term in x.terms], x.steady)
         for x in chain.outcomes
     ]
-    return _Chain(chain.features, outcomes, chain.scale, chain.times)
+    return _Chain(chain.features, outcomes, chain.scale, chain.times, chain.tilts)
 
 
 def _chain(stored: _Chain, logs: Array, member: Member) -> Chain:
@@ -138,11 +139,14 @@ def _chain(stored: _Chain, logs: Array, member: Member) -> Chain:
             term.logs.ravel()[:] = logs[start : (start := start + term.logs.size)]
         outcomes.append(Outcome(outcome.feature, np.array(outcome.shares), terms, outcome.steady))
     require(start == logs.size)
-    chain = Chain(stored.features, outcomes, stored.scale, stored.times)
+    chain = Chain(stored.features, outcomes, stored.scale, stored.times, tilts=stored.tilts)
     validate.check_chain(chain)
     if chain.times:
         chain.timeline = Timeline.of_ends(chain.times, chain.scale)
     elif clock := chain.clock:
         column = member.columns[chain.features[clock[0].feature].number]
         chain.timeline = Timeline.of(column, clock[0].shares, chain.scale)
+        if chain.tilts:
+            require(len(chain.tilts) == len(chain.timeline.moments))
+            chain.timeline = chain.timeline.tilted(np.array(chain.tilts))
     return chain

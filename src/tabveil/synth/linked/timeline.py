@@ -6,7 +6,7 @@ measured at once, and steps do not add up to a drift.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from tabveil.runtime.compiled import kernel
 
 _FAR = 1e200
 """The kernels take it that no number is infinite or NaN."""
+_FEW_ROWS = 20
 
 
 class Span(NamedTuple):
@@ -70,6 +71,21 @@ class Timeline:
         codes, weights = np.array([b.code for b in times]), np.array([b.weight for b in times])
         later = _evened(moments[:, 3], codes, weights)
         return cls(np.column_stack([moments[:, :3], later, later]), _densities(spans), untimed)
+
+    def tilted(self, tilts: Array) -> "Timeline":
+        """With each range's weights times its tilt."""
+        moments = self.moments.copy()
+        moments[:, 3:] *= tilts[:, None]
+        return replace(self, moments=moments)
+
+    def wanted_tilts(self, times: Array) -> Array:
+        """What would spread these drawn times within each code as the column's own ranges do."""
+        lows, highs, codes, _, heights = self.moments.T
+        codes, masses = codes.astype(int), heights * (highs - lows + 1) + 1e-300
+        at = np.searchsorted(lows[1:], times[~np.isnan(times)], side="right")
+        drawn = np.bincount(at, minlength=lows.size)
+        wanted = masses * np.bincount(codes, drawn)[codes] / np.bincount(codes, masses)[codes]
+        return (wanted + _FEW_ROWS) / (drawn + _FEW_ROWS)
 
     def span(self, before: Array, left: Array, bounds: tuple[Array, Array] | None) -> Span:
         """It leaves room for the `left` rows that follow. `before` is -inf in a first row."""

@@ -18,7 +18,7 @@ from tabveil.synth.linked.drawing import TreeDrawing
 from tabveil.synth.linked.member import population
 from tabveil.synth.linked.record import LinkedRecord
 
-_MOST_LOG, _MOST_REACH = 100, 8
+_MOST_LOG, _MOST_REACH, _MOST_TILT = 100, 8, 1000
 
 
 def check_term(query: Query, drawn: int, features: Sequence[Feature]) -> None:
@@ -39,6 +39,7 @@ def check_chain(chain: Chain) -> None:
     for feature in chain.features:
         require(len(feature.edges) <= MAX_CODES)
         require(feature.kind != "back" or 0 <= feature.number <= _MOST_REACH)
+    require(all(1 / _MOST_TILT <= x <= _MOST_TILT for x in chain.tilts))
     scale = chain.scale
     for bins in filter(None, (scale, chain.times)):
         require(bins[0].code == 0 and all(b.low <= b.high and b.weight > 0 for b in bins))
