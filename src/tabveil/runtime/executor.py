@@ -13,6 +13,7 @@ T = TypeVar("T")
 
 _MOST_THREADS = 16
 """Each holds a part in memory."""
+_LEAST_SLICE = 1500  # Rows. A judgement.
 
 
 class Executor(Protocol):
@@ -42,6 +43,12 @@ def each_on_a_thread(job: Callable[..., T], count: int, *arguments: Any) -> list
     """`job(i, *arguments)` for each i below `count`. The threads are kept, so it starts quickly."""
     others = [_kept_threads().submit(job, i, *arguments) for i in range(1, count)]
     return [job(0, *arguments), *(future.result() for future in others)]
+
+
+def in_slices(job: Callable[[slice], None], rows: int) -> None:
+    """Share the rows among the cores, if they are enough to pay for that."""
+    count = max(min(cores(), _MOST_THREADS, rows // _LEAST_SLICE), 1)
+    each_on_a_thread(lambda i: job(slice(rows * i // count, rows * (i + 1) // count)), count)
 
 
 @functools.cache

@@ -107,16 +107,16 @@ class Expectations:
 @kernel
 def _tally(chances: Array, cells: Array, sums: Array) -> None:
     for row in range(cells.size):
-        for code in range(chances.shape[1]):
-            sums[cells[row], code] += chances[row, code]
+        into, own = sums[cells[row]], chances[row]
+        for code in range(own.size):
+            into[code] += own[code]
 
 
 @kernel
 def _tilt(chances: Array, cells: Array, ratios: Array) -> None:
     for row in range(cells.size):
-        total = F(1e-35)
-        for code in range(chances.shape[1]):
-            chances[row, code] *= ratios[cells[row], code]
-            total += chances[row, code]
-        for code in range(chances.shape[1]):
-            chances[row, code] /= total
+        own, factors, total = chances[row], ratios[cells[row]], F(1e-35)
+        for code in range(own.size):
+            total += own[code] * factors[code]
+        for code in range(own.size):
+            own[code] = own[code] * factors[code] / total

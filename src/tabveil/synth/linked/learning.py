@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from tabveil.privacy.linked import LinkedCurator
+from tabveil.runtime.compiled import all_cores
 from tabveil.runtime.progress import Progress, quiet
 from tabveil.synth import methods
 from tabveil.synth.linked.budget import Extent, sampled, shares_of
@@ -53,13 +54,15 @@ class Learner:
             if member.parent:
                 cap = entry.cap or self._extents[name].most
                 done = self._stage(f"Counting each parent's {name}")
-                member.sizes = linker.sizes(member, cap, rho(shares[name].sizes), done)
+                with all_cores():
+                    member.sizes = linker.sizes(member, cap, rho(shares[name].sizes), done)
             self._own(entry, member, rho(shares[name].own), delta * entry.needs_thresholds)
             self.members[name] = member
             if member.parent and member.own:
                 held = with_aspects(list(steady.get(name, ())), member.columns)
                 done = self._stage(f"Linking {name}")
-                member.chain = linker.chain(member, held, rho(shares[name].links), done)
+                with all_cores():
+                    member.chain = linker.chain(member, held, rho(shares[name].links), done)
 
     def _own(self, entry: Entry, member: Member, rho: float, delta: float) -> None:
         """As one table, of which a person has `max_rows` rows at most."""

@@ -14,6 +14,7 @@ import numpy as np
 from tabveil.columns.encode.column import Bin, Column
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.compiled import kernel
+from tabveil.runtime.executor import in_slices
 
 _FAR = 1e200
 """The kernels take it that no number is infinite or NaN."""
@@ -104,7 +105,10 @@ class Timeline:
     def chances(self, span: Span, by_time: Array, by_step: Array) -> tuple[Array, Array]:
         """Of each row's two codes, up to a factor, where the model weighs them so."""
         times, steps = np.zeros_like(by_time), np.zeros_like(by_step)
-        _sum_up(*span, self.moments, self.steps, self.untimed, by_time, by_step, times, steps)
+        order, own = span.before.argsort(), (self.moments, self.steps, self.untimed)
+        in_slices(
+            lambda x: _sum_up(order[x], *span, *own, by_time, by_step, times, steps), order.size
+        )
         return times, steps
 
     def times(self, span: Span, codes: Array, by_step: Array, uniforms: Array) -> Array:
@@ -160,6 +164,7 @@ def _choices(
 
 @kernel
 def _sum_up(
+    rows: Array,
     before: Array,
     earliest: Array,
     latest: Array,
@@ -171,11 +176,22 @@ def _sum_up(
     times: Array,
     gaps: Array,
 ) -> None:
-    choices = np.empty((len(moments) + len(steps), 5))
-    for row in range(before.size):
-        for i in range(_choices(before[row], earliest[row], latest[row], moments, steps, choices)):
-            code, step = int(choices[i, 2]), int(choices[i, 3])
-            weight = choices[i, 4] * by_time[row, code] * by_step[row, step]
+    """Neighbours in `rows` that have the same span share their choices."""
+    choices, count, last = np.empty((len(moments) + len(steps), 5)), 0, -1
+    pairs, masses = np.empty((len(choices), 2), np.int64), np.empty(len(choices))
+    for row in rows:
+        low, high = earliest[row], latest[row]
+        if last < 0 or before[row] != before[last] or low != earliest[last] or high != latest[last]:
+            count, last = 0, row
+            for i in range(_choices(before[row], low, high, moments, steps, choices)):
+                code, step = int(choices[i, 2]), int(choices[i, 3])
+                if count == 0 or pairs[count - 1, 0] != code or pairs[count - 1, 1] != step:
+                    pairs[count, 0], pairs[count, 1], masses[count] = code, step, 0
+                    count += 1
+                masses[count - 1] += choices[i, 4]
+        for i in range(count):
+            code, step = pairs[i, 0], pairs[i, 1]
+            weight = masses[i] * by_time[row, code] * by_step[row, step]
             times[row, code] += weight
             gaps[row, step] += weight
         for code in range(untimed.size):

@@ -9,6 +9,7 @@ from tabveil.columns.encode.window import Rows
 from tabveil.measurements.queries import Query, View, offsets_of
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.compiled import kernel
+from tabveil.runtime.executor import in_slices
 from tabveil.synth.linked import scales
 from tabveil.synth.linked.chain import Chain, Outcome, Term
 from tabveil.synth.linked.timeline import Span
@@ -127,7 +128,8 @@ class Walk:
         self.refresh(terms.features - known, at)
         known |= terms.features
         logs = np.empty((at.size, terms.tables.shape[1]), F)
-        _add_up(self.values, at, terms.columns, terms.offsets, terms.tables, logs)
+        laid_out = terms.columns, terms.offsets, terms.tables
+        in_slices(lambda x: _add_up(self.values, at[x], *laid_out, logs[x]), at.size)
         for term in terms.repeats:
             logs += np.where(self.seen(term, at), *term.logs[::-1, term.drawn.cells])
         weights = np.exp(logs - logs.max(axis=1, keepdims=True) if terms.repeats else logs)
@@ -225,19 +227,20 @@ def _add_up(
     values: Array, at: Array, columns: Array, offsets: Array, tables: Array, logs: Array
 ) -> None:
     """Each row's log odds, of which the largest is 0."""
+    own = np.empty(logs.shape[1], F)
     for i, row in enumerate(at):
-        for code in range(logs.shape[1]):
-            logs[i, code] = tables[0, code]
+        for code in range(own.size):
+            own[code] = tables[0, code]
         for t in range(len(columns)):
             first, second = values[columns[t, 0], row], values[columns[t, 1], row]
-            cell = offsets[t, 0, first] + offsets[t, 1, second]
-            for code in range(logs.shape[1]):
-                logs[i, code] += tables[cell, code]
-        top = logs[i, 0]
-        for code in range(logs.shape[1]):
-            top = max(top, logs[i, code])
-        for code in range(logs.shape[1]):
-            logs[i, code] = max(logs[i, code] - top, F(-60))
+            table = tables[offsets[t, 0, first] + offsets[t, 1, second]]
+            for code in range(own.size):
+                own[code] += table[code]
+        top = own[0]
+        for code in range(own.size):
+            top = max(top, own[code])
+        for code in range(own.size):
+            logs[i, code] = max(own[code] - top, F(-60))
 
 
 @kernel
