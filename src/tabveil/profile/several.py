@@ -40,7 +40,7 @@ def _sheets_of_data(path: Path) -> list[str]:
     with contextlib.suppress(*workbook._DAMAGE, CalamineError):
         workbook._scan(path)  # Its limits hold before a sheet is loaded.
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            return [name for name in names if book.get_sheet_by_name(name).height > 1]
+            return [name for name in names if workbook.sheet_of(book, name).height > 1]
     return []
 
 

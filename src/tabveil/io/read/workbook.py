@@ -8,7 +8,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import polars as pl
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from tabveil.io.read import frames, grid, header
 from tabveil.io.read.cells import Table
@@ -30,7 +30,7 @@ def read(path: Path, dialect: Dialect, expected: Expected) -> Table:
         uncomputed = _scan(path)
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
             name = _choose_sheet(path, book, dialect.sheet)
-            rows = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            rows = sheet_of(book, name).to_python(skip_empty_area=False)
     except (*_DAMAGE, CalamineError):
         raise TabveilError(
             f"{path} is damaged or is not an xlsx workbook. Save it again as xlsx or CSV."
@@ -56,6 +56,10 @@ def read(path: Path, dialect: Dialect, expected: Expected) -> Table:
         outside = body.select(pl.any_horizontal(pl.exclude(typed.columns) != ""))
         table.remarks[grid.OUTSIDE] = outside.sum().item()
     return table
+
+
+def sheet_of(book: CalamineWorkbook, name: str) -> CalamineSheet:
+    return book.get_sheet_by_name(name, load_merged_cells=False)
 
 
 def _texts(column: tuple[object, ...]) -> pl.Series:
@@ -126,7 +130,7 @@ def _choose_sheet(path: Path, book: CalamineWorkbook, wanted: str | int | None) 
     if wanted is None:
         shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
         shown = [name for name in shown if not re.fullmatch(_ABOUT, name)] or shown
-        tables = [n for n in shown if len(shown) == 1 or book.get_sheet_by_name(n).height > 1]
+        tables = [n for n in shown if len(shown) == 1 or sheet_of(book, n).height > 1]
         if len(tables) != 1:
             raise TabveilError(
                 f"{path} has several sheets: {', '.join(map(repr, tables or names))}. "
