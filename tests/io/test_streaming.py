@@ -205,3 +205,9 @@ def test_rows_are_written_in_blocks(suffix, clinic_release, tmp_path, small_part
     read = {"parquet": pl.read_parquet, "xlsx": pl.read_excel}.get(suffix, read_text)
     assert read(path).cast(pl.String).equals(expected.cast(pl.String))
     assert not expected.head(800).equals(expected.tail(800))
+
+
+def test_a_held_table_takes_the_last_decimal_mark_as_a_streamed_one_does(tmp_path):
+    (path := tmp_path / "fees.csv").write_text("fee;ward\n1.5;a\n")
+    table = open_source(path).with_decimal(",").with_decimal(".").table
+    assert table.cells["fee"].decimal == "."

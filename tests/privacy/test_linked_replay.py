@@ -13,7 +13,7 @@ from support.clinic_tables import LINKS, clinic, long_table
 from support.replay import QUESTIONS, Leak, check_neighbour, record
 from support.runs import request
 from tabveil.io.read.source import open_source
-from tabveil.privacy import contributions, links
+from tabveil.privacy import contributions, curator, links
 from tabveil.privacy.linked import LinkedCurator
 from tabveil.runtime import limits
 from tabveil.synth.analyses import measure
@@ -151,6 +151,36 @@ def test_one_more_person_among_so_many_that_windows_take_a_sample(monkeypatch, t
     first = record(saved(tmp_path, usual(), "declared"), OPTIONS["declared"], tmp_path)
     data = saved(tmp_path, neighbour("very many rows"), "declared")
     check_neighbour(first, data, OPTIONS["declared"], tmp_path)
+
+
+def thresholds_on_one_row_each(patch, folder):
+    """The neighbour's many rows share a ward that is released."""
+    patch.setattr(curator, "_NOISY", 0)
+    first = record(saved(folder, usual(), "learnt"), OPTIONS["learnt"], folder)
+    assert max(call[3] for call in first.calls if call[0] == "table") > 1
+    assert {x.calibration.sensitivity for x in first.draws if x.mechanism == "above"} == {1}
+    data = saved(folder, neighbour("very many rows"), "learnt")
+    check_neighbour(first, data, OPTIONS["learnt"], folder)
+
+
+def test_one_more_person_where_one_row_of_each_meets_the_thresholds(monkeypatch, tmp_path):
+    thresholds_on_one_row_each(monkeypatch, tmp_path)
+
+
+def test_a_second_row_of_each_at_those_thresholds_is_caught(monkeypatch, tmp_path):
+    thinned, table = links.Lineage.thinned, LinkedCurator.table
+
+    def planted(*arguments):
+        with monkeypatch.context() as patch:
+            found = table(*arguments)
+            patch.setattr(links.Lineage, "thinned", lambda self, _: thinned(self, 2))
+            if found._one_each:
+                found._one_each[0]()  # It is cached.
+        return found
+
+    monkeypatch.setattr(LinkedCurator, "table", planted)
+    with pytest.raises(Leak, match="moved too far"):
+        thresholds_on_one_row_each(monkeypatch, tmp_path)
 
 
 def test_the_person_who_makes_the_files_too_large_to_hold(tape_of, monkeypatch, tmp_path):

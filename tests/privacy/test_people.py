@@ -28,6 +28,11 @@ def test_spaces_do_not_make_a_second_person_and_rows_without_an_id_are_left_out(
     assert len(kept(["a", " a", "a ", None, "", "NA", "None", "<NA>"], 2)) == 2
 
 
+def test_an_id_that_was_saved_as_a_real_number_is_the_same_person():
+    assert len(kept(["7", "7", "7.0", "7.00"], 2)) == 2
+    assert len(kept(["7", "7", "7.5", "70"], 2)) == 4
+
+
 def test_ids_that_cannot_be_read_are_refused():
     with pytest.raises(TabveilError, match="Turn them into text"):
         kept([b"a", b"b"], 1)

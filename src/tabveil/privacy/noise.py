@@ -48,7 +48,7 @@ class Threshold:
         Gaussian for Differential Privacy". OpenDP's thresholded mechanisms are not used, as 0.16
         leaves a count that lands on the threshold out of its delta.
 
-        The floor is above K, so a value that only one person has is never released. It grows with
+        The floor is above K, so a value that only one person has never passes. It grows with
         the scale so that a column of rare values needs few draws.
         """
         rows = calibration.sensitivity

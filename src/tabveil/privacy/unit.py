@@ -11,7 +11,7 @@ import polars as pl
 
 from tabveil.io.read import header
 from tabveil.io.read.cells import Cells, Remarks, Table
-from tabveil.io.read.numbers import NO_ID
+from tabveil.io.read.keys import keys_of
 from tabveil.io.read.source import Source, packed
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import TabveilError
@@ -66,10 +66,7 @@ class PrivacyUnit:
             raise TabveilError(
                 f"The ids in {self.column!r} are bytes, lists or records. Turn them into text."
             )
-        cells = table.cells[self.column]
-        texts = cells.texts.str.strip_chars()
-        ids = Cells.of(texts.set(texts.str.to_lowercase().is_in(NO_ID), ""))
-        return Cells(ids.texts, ids.index[cells.index])
+        return keys_of(table.cells[self.column])
 
     def owners(self, table: Table, name: object = "The table") -> Array:
         """A number for each row's person."""

@@ -206,7 +206,7 @@ class Table:
         return replace(self, cells={name: x for name, x in self.cells.items() if name in names})
 
     def with_decimal(self, mark: str) -> "Table":
-        if mark == ".":
+        if all(x.decimal == mark for x in self.cells.values()):
             return self
         return replace(self, cells={n: replace(x, decimal=mark) for n, x in self.cells.items()})
 
