@@ -113,8 +113,11 @@ class Timeline:
 
     def times(self, span: Span, codes: Array, by_step: Array, uniforms: Array) -> Array:
         """(tries, rows): times with these codes, one for each of `uniforms`. NaN is no time."""
-        found = np.empty(uniforms.shape)
-        _place(*span, self.moments, self.steps, self.untimed, codes, by_step, uniforms, found)
+        found, rows = np.empty(uniforms.shape), np.arange(codes.size)
+        own = self.moments, self.steps, self.untimed
+        in_slices(
+            lambda x: _place(rows[x], *span, *own, codes, by_step, uniforms, found), rows.size
+        )
         return np.where(found < _FAR, found, np.nan)
 
     def codes(self, times: Array) -> Array:
@@ -202,6 +205,7 @@ def _sum_up(
 
 @kernel
 def _place(
+    rows: Array,
     before: Array,
     earliest: Array,
     latest: Array,
@@ -214,7 +218,7 @@ def _place(
     found: Array,
 ) -> None:
     choices = np.empty((len(moments) + len(steps), 5))
-    for row in range(before.size):
+    for row in rows:
         count = _choices(before[row], earliest[row], latest[row], moments, steps, choices)
         total = untimed[codes[row]] * by_step[row, -1]
         for i in range(count):

@@ -127,12 +127,17 @@ class Walk:
     def _weights(self, terms: "_Terms", at: Array, known: set[int]) -> Array:
         self.refresh(terms.features - known, at)
         known |= terms.features
-        logs = np.empty((at.size, terms.tables.shape[1]), F)
-        laid_out = terms.columns, terms.offsets, terms.tables
-        in_slices(lambda x: _add_up(self.values, at[x], *laid_out, logs[x]), at.size)
-        for term in terms.repeats:
-            logs += np.where(self.seen(term, at), *term.logs[::-1, term.drawn.cells])
-        weights = np.exp(logs - logs.max(axis=1, keepdims=True) if terms.repeats else logs)
+        weights = np.empty((at.size, terms.tables.shape[1]), F)
+        repeats = [(self.seen(x, at), x.logs[::-1, x.drawn.cells]) for x in terms.repeats]
+
+        def weigh(some: slice) -> None:
+            logs = weights[some]
+            _add_up(self.values, at[some], terms.columns, terms.offsets, terms.tables, logs)
+            for seen, odds in repeats:
+                logs += np.where(seen[some], *odds)
+            np.exp(logs - logs.max(axis=1, keepdims=True) if repeats else logs, out=logs)
+
+        in_slices(weigh, at.size)
         feature = self.chain.features[terms.outcome.feature]
         if feature.kind in ("start", "span"):
             has = self.rows.counts[feature.child][at] > (feature.kind == "span")
@@ -149,7 +154,7 @@ class Walk:
     def _picked(self, weights: Array) -> Array:
         """Rows with like chances get evenly spread lots, so totals stray less than by chance."""
         rng, lots = self._rng, np.empty(len(weights))
-        likeness = weights @ rng.random(weights.shape[1], F) / (weights.sum(axis=1) + F(1e-35))
+        likeness = weights @ rng.random(weights.shape[1], F) / _totals(weights)
         order = rng.permutation(len(weights))
         lots[order[likeness[order].argsort()]] = (np.arange(lots.size) * _GOLDEN + rng.random()) % 1
         return _pick(weights, lots)
@@ -219,7 +224,12 @@ def _moves(given: Query) -> Iterator[tuple[View, Array]]:
 
 
 def _normalised(weights: Array) -> Array:
-    return weights / (weights.sum(axis=1, keepdims=True) + F(1e-35))
+    return np.divide(weights, _totals(weights)[:, None], out=weights)
+
+
+def _totals(weights: Array) -> Array:
+    """Of each row, and never 0. For short rows a product is much quicker than `sum`."""
+    return weights @ np.ones(weights.shape[1], F) + F(1e-35)
 
 
 @kernel
