@@ -11,9 +11,6 @@ from tabveil.measurements.queries import Domain
 from tabveil.synth.generate.mixture.fit import MixtureSettings
 
 _MOST_MARGINALS = 400
-_FOR_EACH_TRIPLE = 0.4
-"""A narrow table has few marginals worth asking for. More choices among them would be noise.
-Numbers give it more, as their coarse views pin down the trends."""
 _MOST_ROUNDS = 14
 _CELLS = 900_000
 """If every measured marginal were as large as allowed. Each cell costs time to noise and fit."""
@@ -45,9 +42,7 @@ class Plan:
         width = len(domain.varied)
         quantities = sum(domain.ordered[j] > 5 for j in domain.varied) / width
         per_column = by_snr(snr, {30: 1, 100: 2, 400: 5, 3000: 9}) / (1 + learnt)
-        cliques = 1 + math.comb(width, 2) + _FOR_EACH_TRIPLE * math.comb(width, 3)
-        worthwhile = min(cliques * (1 + 2 * quantities), width**2 * (width - 1))
-        marginals = min(per_column * width, _MOST_MARGINALS, worthwhile)
+        marginals = min(per_column * width, _MOST_MARGINALS, width**2 * (width - 1))
         rounds = min(_MOST_ROUNDS, math.ceil(2 + 1.4 * per_column), math.ceil(marginals))
         return cls(
             one_way=by_snr(snr, {30: 0.6, 100: 0.4, 400: 0.2, 3000: 0.08, 20_000: 0.05}),
