@@ -9,6 +9,7 @@ import numpy as np
 
 from tabveil import __version__
 from tabveil.auditing import analyses, attacks, copies, details, figures, models, paired, utility
+from tabveil.auditing.ceilings import check_limits, load_limits
 from tabveil.auditing.profiles import profiles
 from tabveil.auditing.results import AuditInputs, AuditResults, Copies, Finding, ReleaseAudit, Risk
 from tabveil.auditing.study import AuditOptions, AuditTables, ReleasedTable, load, name_of
@@ -37,7 +38,7 @@ def examine(
     ceilings: PathLike | Mapping[str, Any] | None,
     progress: Progress,
 ) -> AuditResults:
-    checked = figures.load_limits(ceilings, figures.ruled_out(options, holdout is not None))
+    checked = load_limits(ceilings, figures.ruled_out(options, holdout is not None))
     progress("Reading", 0)
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", TabveilWarning)
@@ -129,7 +130,7 @@ def _release(
         for name, value in values.items()
         if value is None
     }
-    checked = figures.check_limits(ceilings, values)
+    checked = check_limits(ceilings, values)
     sizes = len(comparison.release), len(comparison.real)
     findings = [
         *of_limits(checked),

@@ -11,6 +11,7 @@ from msgspec import structs
 
 from tabveil import __version__
 from tabveil.auditing import figures
+from tabveil.auditing.ceilings import check_limits, load_limits
 from tabveil.auditing.linked import asked, reading
 from tabveil.auditing.linked.people import People
 from tabveil.auditing.linked.reading import Side
@@ -52,7 +53,7 @@ def examine_database(
     progress: Progress,
 ) -> DatabaseResults:
     ruled_out = figures.ruled_out(asked.of_all(options, tree), holdout is not None, linked=True)
-    checked = figures.load_limits(ceilings, ruled_out)
+    checked = load_limits(ceilings, ruled_out)
     with _noting() as notes:
         sides = _read(real, releases, holdout, options, progress, partial(_database, tree))
         names = asked.names_in(tree, sides.real)
@@ -94,7 +95,7 @@ def examine_histories(
     progress: Progress,
 ) -> AuditResults:
     ruled_out = figures.ruled_out(options, holdout is not None, linked=True)
-    checked = figures.load_limits(ceilings, ruled_out)
+    checked = load_limits(ceilings, ruled_out)
     with _noting() as notes:
         sides = _read(real, releases, holdout, options, progress, partial(_long, options, order))
         table = examine_long(sides, options, progress)
@@ -243,7 +244,7 @@ def _judged(
     unmeasured = {
         x: reasons.get(x, figures.FIGURES[x].lacking) for x in values if values[x] is None
     }
-    limits, linking = figures.check_limits(ceilings, values), list(of_links(links))
+    limits, linking = check_limits(ceilings, values), list(of_links(links))
     judged = verdict([*of_limits(limits), *findings, *linking, *of_rows], False)
     judged = structs.replace(judged, links=grade(linking))
     return DatabaseAudit(
