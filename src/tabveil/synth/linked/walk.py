@@ -224,6 +224,7 @@ def _moves(given: Query) -> Iterator[tuple[View, Array]]:
 
 
 def _normalised(weights: Array) -> Array:
+    """In place."""
     return np.divide(weights, _totals(weights)[:, None], out=weights)
 
 
