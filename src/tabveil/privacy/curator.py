@@ -172,8 +172,6 @@ class Curator(MarginalCurator):
         self._shown = marked, shown
         vetting.check_declared(source.with_decimal(shown or source.decimal), closed)
         self._remarks += vetting.large_delta(source.value_counts.rows, self.accountant.budget.delta)
-        if self._unit.column is None:
-            self._remarks += vetting.repeated_ids(source)
 
     def confidential_remarks(self) -> list[str]:
         """Exact counts of odd rows and cells since the last call. They are for the steward only."""
