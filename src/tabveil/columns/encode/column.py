@@ -138,6 +138,14 @@ class Formula:
 
 
 @dataclass(frozen=True)
+class Tendency:
+    """Rules that were found to hold in all but `share` of the rows."""
+
+    rules: tuple[str, ...]
+    share: float
+
+
+@dataclass(frozen=True)
 class Column:
     name: str
     kind: Kind
