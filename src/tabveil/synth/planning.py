@@ -12,20 +12,16 @@ from statistics import NormalDist
 import numpy as np
 import sqlglot
 
-from tabveil.columns import declared
 from tabveil.columns.analysis import all_analyses
-from tabveil.columns.encode.column import Notation
-from tabveil.columns.encode.fields import Field
-from tabveil.columns.schema import TEMPORAL, Schema, Spec
+from tabveil.columns.schema import Schema, Spec
 from tabveil.io.read.cells import Storage
 from tabveil.measurements.evidence import by_snr
 from tabveil.privacy.accountant import Budget
-from tabveil.rules.parse import MAX_CHARACTERS, columns_of
+from tabveil.rules.parse import MAX_CHARACTERS, columns_of, parse_rule
 from tabveil.runtime.errors import TabveilError
 from tabveil.synth.analyses import budget as analysis_budget
-from tabveil.synth.analyses.design import design_of
+from tabveil.synth.analyses.declaring import design_before
 from tabveil.synth.analyses.measure import parameters
-from tabveil.synth.analyses.variables import fields_of
 from tabveil.synth.discover.survey import Brief
 from tabveil.synth.release.forecast import is_swamped, least_noise
 from tabveil.synth.release.guess import best_guess
@@ -42,7 +38,10 @@ _KEY_NOISE, _KEY_ROWS = (1.5, 3.2), 2700
 `least_noise`. The upper one is what the least noisy runs showed, of up to 500,000 rows."""
 _THRESHOLDS = 6
 """For each column. They share the delta that is set aside, as in the survey."""
-_NAME = re.compile(r"""[\w .-]+|"[^"]+"|`[^`]+`""")
+_NAME = re.compile(r"""[^*:^|"`]+|"[^"]+"|`[^`]+`""")
+"""Whatever lacks the signs of R's formulas, which are more likely a mistake than part of a name."""
+_BROKEN = re.compile(r"[=<>'*^]|\w\(|[-+/(] *$")
+"""In a text that is no expression, the signs of one gone wrong."""
 
 
 @dataclass(frozen=True)
@@ -103,15 +102,15 @@ def outline(
             "Give --columns N, or list them in the schema."
         )
     analyses = all_analyses(schema.analyses, formulas, list(specs))
-    fields = {name: _field(name, spec) for name, spec in specs.items()}
+    storage = [Storage(name) for name in specs]
     terms = dict.fromkeys(text for analysis in analyses for text in analysis.x if text in specs)
     return Outline(
         rows,
         max_rows,
         len(measured) + further,
         sum(not spec.is_full for spec in measured) + further,
-        bool(further) or Brief([Storage(name) for name in specs], schema).needs_thresholds,
-        {analysis.name: parameters(design_of(analysis, fields)) for analysis in analyses},
+        bool(further) or Brief(storage, schema).needs_thresholds,
+        {x.name: parameters(design_before(x, storage, schema)) for x in analyses},
         unknown,
         tuple(x for x in terms if specs[x].type in (None, "category") and not specs[x].is_full),
     )
@@ -144,24 +143,17 @@ def outlook(table: Outline, epsilon: float, delta: float) -> Outlook:
     )
 
 
-def _field(name: str, spec: Spec) -> Field:
-    """A column whose values are not declared is given two, so that any use of it is one term."""
-    if spec.is_full:
-        return fields_of([declared.stand_in(Storage(name), spec)])[name]
-    if spec.type in TEMPORAL:
-        return Field(name, Notation(temporal=True))
-    return Field(name, None if spec.type == "category" else Notation(), ("0", "1"))
-
-
 def _in_analyses(schema: Schema) -> Iterator[str]:
-    """The names in the schema's analyses. A text that does not parse is refused later."""
+    """The names in the schema's analyses. A text that is no expression may be one bare name."""
     texts = (text for x in schema.analyses for text in (x.y, *x.x, x.where, x.time, x.by))
     for text in texts:
         if text and text not in schema.columns and len(text) <= MAX_CHARACTERS:
             try:
-                yield from columns_of(sqlglot.parse_one(text, read="duckdb"))
-            except (sqlglot.errors.SqlglotError, RecursionError):
-                yield from [text] * bool(_NAME.fullmatch(text))
+                names = columns_of(sqlglot.parse_one(text, read="duckdb"))
+                parse_rule(text, names, condition=False)
+            except (sqlglot.errors.SqlglotError, RecursionError, TabveilError):
+                names = [] if _BROKEN.search(text) else [text]
+            yield from names
 
 
 def _in_formulas(formulas: Iterable[str]) -> Iterator[str]:

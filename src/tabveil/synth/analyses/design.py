@@ -3,10 +3,13 @@
 import itertools
 from collections.abc import Collection, Iterable, Mapping
 
+import numpy as np
 from sqlglot import exp
 
 from tabveil.columns.analysis import Analysis, ModelName
+from tabveil.columns.encode.expressions import numbers_of
 from tabveil.columns.encode.fields import Field, Terms
+from tabveil.columns.slips import slip_in
 from tabveil.rules.parse import Node, columns_of, parse_rule
 from tabveil.rules.spell import literal, quoted
 from tabveil.runtime.errors import TabveilError
@@ -16,7 +19,8 @@ MOST_TERMS = 40
 """The information matrix has half their square in entries, each with its own noise."""
 _MOST_CURVES = 8
 _SUPPORTS = {"logistic": "binary", "survival": "binary", "poisson": "count"}
-_CONDITIONS = (exp.Predicate, exp.And, exp.Or, exp.Not)
+CONDITIONS = (exp.Predicate, exp.And, exp.Or, exp.Not)
+_NUMERIC = (exp.Mul, exp.Div, exp.Mod, exp.Add, exp.Sub, exp.Neg, exp.Abs, exp.Connector, exp.Not)
 
 Named = tuple[str, str]
 """A term's name and its expression."""
@@ -28,17 +32,25 @@ def trees_of(analysis: Analysis, names: Collection[str]) -> list[Node]:
         raise _too_many(analysis, len(analysis.x))
     texts = [analysis.y, *analysis.x, analysis.time, analysis.by]
     trees = [_tree(analysis, text, names) for text in texts if text is not None]
-    if not columns_of(trees[0]):
-        raise _refusal(analysis, 'y names no column. Put a name in "double" quotes, or in none.')
-    if any(x == trees[0] for x in trees[1 : 1 + len(analysis.x)]):
-        raise _refusal(analysis, f"{analysis.y!r} stands on both sides. Take it out of x.")
+    y, *x = map(_sql, trees[: 1 + len(analysis.x)])
+    if y in x:
+        raise refusal(analysis, f"{analysis.y!r} stands on both sides. Take it out of x.")
+    for text, tree in zip((text for text in texts if text is not None), trees, strict=True):
+        if not columns_of(tree):
+            problem = f'{text!r} names no column. Put a name in "double" quotes, or in none.'
+            raise refusal(analysis, problem)
+    if repeated := [text for at, text in enumerate(analysis.x) if x[at] in x[:at]]:
+        raise refusal(analysis, f"{repeated[0]!r} stands twice in x. Keep one.")
+    if analysis.time and isinstance(trees[1 + len(analysis.x)], CONDITIONS):
+        raise refusal(analysis, "time is a condition. Give the length of follow-up.")
     return trees + [_tree(analysis, text, names, True) for text in [analysis.where] if text]
 
 
 def design_of(analysis: Analysis, fields: Mapping[str, Field]) -> Design:
     """Raises if the analysis does not suit the columns' types."""
     for tree in trees_of(analysis, fields):
-        _check(analysis, tree, fields)
+        for column in tree.find_all(exp.Column):
+            _check(analysis, column, fields[column.name])
     model, y, is_binary, notes = _outcome(analysis, fields)
     conditions = [_sql(_tree(analysis, analysis.where or "TRUE", fields))]
     terms = [(INTERCEPT, "1")] * (model != "survival")
@@ -60,7 +72,7 @@ def design_of(analysis: Analysis, fields: Mapping[str, Field]) -> Design:
         raise _too_many(analysis, len(terms))
     time = _tree(analysis, analysis.time or "1", fields)
     if isinstance(time, exp.Column) and not _is_duration(fields[time.name]):
-        raise _refusal(
+        raise refusal(
             analysis,
             f"{time.name!r} is no length of time. Give a number, or end - start.",
         )
@@ -81,32 +93,56 @@ def terms_of(design: Design, fields: Mapping[str, Field], x: Iterable[Named]) ->
 
 
 def _tree(analysis: Analysis, text: str, names: Collection[str], condition: bool = False) -> Node:
+    text = quoted(text) if text in names else text
     try:
-        return parse_rule(quoted(text) if text in names else text, names, condition).tree.unnest()
+        tree = parse_rule(text, names, condition).tree.unnest()
     except TabveilError as error:
-        raise _refusal(analysis, str(error).replace("The rule", "the term", 1)) from None
+        raise refusal(analysis, str(error).replace("The rule", "the term", 1)) from None
+    if slip := slip_in(text):
+        raise refusal(analysis, f"the term {text[:200]!r} {slip}")
+    return tree
 
 
 def _sql(tree: Node) -> str:
     return tree.sql("duckdb", identify=True)
 
 
-def _check(analysis: Analysis, tree: Node, fields: Mapping[str, Field]) -> None:
-    for column in tree.find_all(exp.Column):
-        field, parent = fields[column.name], column.parent
-        if not (field.notation or field.levels):
-            raise _refusal(
-                analysis,
-                f"the column {field.name!r} is a list, or has too few rows to be learnt. "
-                "Declare its values or bounds.",
-            )
-        if field.notation or field.holds != "text" or not isinstance(parent, exp.EQ | exp.In):
-            continue
-        for text in (x.name for x in parent.find_all(exp.Literal) if x.is_string):
-            alike = [x for x in field.levels if x.lower() == text.lower()]
-            if alike and text not in alike:
-                problem = f"{field.name!r} has no value {text!r}. Did you mean {alike[0]!r}?"
-                raise _refusal(analysis, problem)
+def _check(analysis: Analysis, column: exp.Column, field: Field) -> None:
+    """Whether the column's type suits the place where it stands."""
+    name, use = field.name, column.parent
+    while isinstance(use, exp.Paren):
+        use = use.parent
+    if not (field.notation or field.levels):
+        raise refusal(
+            analysis,
+            f"the column {name!r} is a list, or has too few rows to be learnt. "
+            "Declare its values or bounds.",
+        )
+    is_comparison = isinstance(use, exp.Predicate) and not isinstance(use, exp.Is)
+    constants = [x for x in use.iter_expressions() if x.is_number] if use and is_comparison else []
+    if field.notation and field.notation.temporal and not field.notation.elapsed and constants:
+        problem = f"{name!r} is a date or time, and no number. Write one as in DATE '2020-01-31'."
+        raise refusal(analysis, problem)
+    if field.notation or field.holds != "text":
+        return
+    is_where = use is None and column.name == (analysis.where or "").strip('" ')
+    is_read_as_number = isinstance(use, _NUMERIC) or bool(constants) or is_where
+    if is_read_as_number and _has_only_words(field):
+        raise refusal(
+            analysis,
+            f"{name!r} is a category, and is used as a number or a condition. Compare it with a "
+            f"value, as in ({_level(field, name, field.levels[-1])[0]}).",
+        )
+    for text in (x.name for x in use.iter_expressions() if x.is_string) if use else ():
+        alike = [x for x in field.levels if x.lower() == text.lower()]
+        if alike and text not in alike:
+            raise refusal(analysis, f"{name!r} has no value {text!r}. Did you mean {alike[0]!r}?")
+
+
+def _has_only_words(field: Field) -> bool:
+    """A value with a digit may be a number with a decimal comma, or a date."""
+    has_digits = any(character.isdigit() for character in "".join(field.levels))
+    return not has_digits and bool(np.isnan(numbers_of(*field.levels)).all())
 
 
 def _outcome(
@@ -114,7 +150,7 @@ def _outcome(
 ) -> tuple[ModelName, str, bool, list[str]]:
     """The model, y's expression, whether that is 0 or 1, and what to say of it."""
     tree, model = _tree(analysis, analysis.y, fields), analysis.model
-    y, is_binary, notes = _sql(tree), isinstance(tree, _CONDITIONS), []
+    y, is_binary, notes = _sql(tree), isinstance(tree, CONDITIONS), []
     field = fields[tree.name] if isinstance(tree, exp.Column) else None
     wants_event = model in (None, "logistic", "survival")
     if field and field.notation and set(field.levels) == {"0", "1"}:
@@ -124,7 +160,7 @@ def _outcome(
         y, is_binary, notes = f"({y}) / (({y}) OR ({first[1]}))", True, [f"y is {name}"]
     elif field and (not field.notation or (model and wants_event and len(field.levels) > 2)):
         example = _level(field, field.name, field.levels[-1])[0]
-        raise _refusal(
+        raise refusal(
             analysis,
             f"y must be a number or have two values, and {field.name!r} has "
             f'{len(field.levels)}. Declare it in the schema with a condition: y = "{example}".',
@@ -136,7 +172,7 @@ def _outcome(
 def _groups(analysis: Analysis, text: str, fields: Mapping[str, Field]) -> list[Named]:
     """Empty for a number that has many values."""
     tree = _tree(analysis, text, fields)
-    if isinstance(tree, _CONDITIONS):
+    if isinstance(tree, CONDITIONS):
         return [(f"NOT ({text})", f"NOT ({_sql(tree)})"), (text, _sql(tree))]
     field = fields[tree.name] if isinstance(tree, exp.Column) else None
     return [_level(field, text, level) for level in field.levels] if field else []
@@ -164,7 +200,7 @@ def _curve_groups(
         return next((x for x in grouped if 1 < len(x) <= _MOST_CURVES), [("all", "TRUE")])
     groups = _groups(analysis, analysis.by, fields)
     if not 0 < len(groups) <= _MOST_CURVES:
-        raise _refusal(analysis, f"by must have at most {_MOST_CURVES} groups. Give a condition.")
+        raise refusal(analysis, f"by must have at most {_MOST_CURVES} groups. Give a condition.")
     return groups
 
 
@@ -173,15 +209,15 @@ def _is_duration(field: Field) -> bool:
 
 
 def _no_groups(analysis: Analysis, text: str) -> TabveilError:
-    return _refusal(
+    return refusal(
         analysis, f"{text!r} has too many values for groups. Give a condition, as in age >= 65."
     )
 
 
 def _too_many(analysis: Analysis, count: int | None) -> TabveilError:
     found = f"it has {count} terms" if count else "it has too many groups"
-    return _refusal(analysis, f"{found}, and the limit is {MOST_TERMS}. Use fewer, or conditions.")
+    return refusal(analysis, f"{found}, and the limit is {MOST_TERMS}. Use fewer, or conditions.")
 
 
-def _refusal(analysis: Analysis, problem: str) -> TabveilError:
+def refusal(analysis: Analysis, problem: str) -> TabveilError:
     return TabveilError(f"In the analysis {analysis.name!r}, {problem}")
