@@ -81,14 +81,14 @@ def test_the_command_keeps_formats_and_declared_keys(tmp_path, monkeypatch, caps
 
 
 def test_both_parts_are_written_or_neither(tmp_path, monkeypatch):
-    store = folder._store
+    store = folder.keep
 
-    def failing(draft, path):
+    def failing(draft, path, older):
         if (tmp_path / "held").exists():
             raise OSError(28, "No space left on device")
-        store(draft, path)
+        store(draft, path, older)
 
-    monkeypatch.setattr(folder, "_store", failing)
+    monkeypatch.setattr(folder, "keep", failing)
     with pytest.raises(TabveilError, match="Free some space"):
         tabveil.split(TABLES, schema=SCHEMA, output=tmp_path / "train", holdout=tmp_path / "held")
     assert not list(tmp_path.iterdir())

@@ -77,7 +77,7 @@ def test_a_file_is_replaced_whole_or_not_at_all():
 @pytest.mark.parametrize("rows", [900, 5000], ids=["one block", "several"])
 def test_a_full_disk_gets_one_message(suffix, rows, clinic_release, monkeypatch):
     monkeypatch.setattr("tabveil.runtime.limits.PART_CELLS", 8000)
-    monkeypatch.setattr(files.tempfile, "TemporaryFile", lambda dir: Path("/dev/full").open("wb"))  # noqa: SIM115
+    monkeypatch.setattr(files, "nameless", lambda _: Path("/dev/full").open("wb"))  # noqa: SIM115
     with pytest.raises(tabveil.TabveilError, match="No space left on device"):
         clinic_release.write(f"out.{suffix}", rows)
     assert (names(), Path("out.csv").read_text()) == (["out.csv"], "old")

@@ -101,7 +101,7 @@ def test_no_cell_of_sqlite_has_a_say_in_the_layout_or_in_another_cell(tmp_path):
     odd = "INSERT INTO t VALUES ('many', CAST(x'ff' AS TEXT), x'00ff', 7.0, 1e999);"
     alone = open_database(made(tmp_path / "a", table + plain)).source("t")
     beside = open_database(made(tmp_path / "b", table + odd + plain)).source("t")
-    assert [x.family for x in alone.layout.columns] == ["integer", "text", "real", "free", "free"]
+    assert [x.family for x in alone.layout.columns] == ["free", "text", "real", "free", "free"]
     assert beside.layout == alone.layout
     assert {name: cells[1:] for name, cells in texts(beside).items()} == texts(alone)
     assert [cells[0] for cells in texts(beside).values()] == ["many", "\ufffd", "00ff", "7", "inf"]

@@ -201,9 +201,16 @@ def test_no_rows(suffix, clinic_release, tmp_path):
     assert read(tmp_path / f"t.{suffix}")[1].column_names == clinic_release.columns
 
 
-@both
-def test_a_string_that_is_too_long_leaves_the_older_file(suffix, tmp_path):
-    (path := tmp_path / f"t.{suffix}").write_text("older")
+def test_stata_holds_a_string_of_any_length(tmp_path):
+    cells = ["é" * 40_000, "", "short", "é" * 40_000]
+    through(pl.DataFrame({"x": cells, "y": cells[::-1]}), tmp_path / "t.dta")
+    assert set(pd.read_stata(tmp_path / "t.dta").itertuples(index=False, name=None)) == set(
+        zip(cells, cells[::-1], strict=True)
+    )
+
+
+def test_a_string_that_is_too_long_for_spss_leaves_the_older_file(tmp_path):
+    (path := tmp_path / "t.sav").write_text("older")
     with pytest.raises(TabveilError, match=r"column 'x' has more than .* bytes"):
         through(pl.DataFrame({"x": ["x" * 40_000]}), path)
     assert [x.read_text() for x in tmp_path.iterdir()] == ["older"]

@@ -7,8 +7,8 @@ import numpy as np
 import polars as pl
 
 from tabveil.columns import render
-from tabveil.io.read import dates
-from tabveil.io.read.cells import Cells, Storage, Table
+from tabveil.io.read import dates, sqlite
+from tabveil.io.read.cells import Cells, Layout, Storage, Table
 from tabveil.io.variables import Variable
 from tabveil.runtime.errors import TabveilError
 
@@ -18,6 +18,7 @@ _PLAIN = {
     pl.Float64(): rf"{_WHOLE}|-?(0|[1-9][0-9]{{0,6}})\.[0-9]{{0,6}}[1-9]",
 }
 """A sheet can hold these as numbers, and show them as they were written."""
+_SQLITE_NUMBERS = {pl.Int64(): "-?[0-9]+", pl.Float64(): r"-?[0-9]{1,15}(\.[0-9]+)?"}
 _CLOCK = r"[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]{1,6})?"
 _SPELLINGS = {
     pl.Float64(): r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?",
@@ -46,6 +47,10 @@ class CellsPage:
                     f"Column {storage.name!r} holds lists, records or bytes, which cannot be "
                     "copied to this output. Convert it to text, or leave it out."
                 )
+
+    @property
+    def layout(self) -> Layout:
+        return self.table.layout
 
     @property
     def _columns(self) -> list[Storage]:
@@ -80,8 +85,10 @@ class CellsPage:
         if storage.family not in ("free", "object"):
             values = render.from_texts(texts, render.storage_dtype(storage))
             return texts if values.count() < texts.count() else values
-        fitting = (t for t, x in _PLAIN.items() if texts.str.contains(f"^({x})$").all())
-        return texts.cast(next(fitting, pl.String)) if texts.count() else texts
+        plain = _SQLITE_NUMBERS if storage.native == sqlite.INTEGER else _PLAIN
+        fitting = (t for t, x in plain.items() if texts.str.contains(f"^({x})$").all())
+        values = texts.cast(next(fitting, pl.String), strict=False)
+        return values if 0 < values.count() == texts.count() else texts
 
     def _variable(self, storage: Storage) -> Variable:
         table, name, texts = self.table, storage.name, self._texts(storage)

@@ -1,38 +1,62 @@
 """Write several tables: as a folder, a workbook or a SQLite file."""
 
 import contextlib
+import math
 import os
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from tabveil.io import folder, sqlite, write
-from tabveil.io.read.database import tables_in
+from tabveil.io.read.cells import Layout
+from tabveil.io.read.database import KEPT_FORMATS, tables_in
 from tabveil.io.sqlite import OutTable
 from tabveil.runtime.errors import TabveilError
 from tabveil.runtime.files import PathLike, check_outputs, replacing
 
-__all__ = ["OutTable", "check_database_output", "drafted", "kind_of", "write_database"]
+__all__ = [
+    "OutTable", "Outline", "check_contents", "check_database_output", "drafted", "kind_of",
+    "write_database",
+]  # fmt: skip
 
 Kind = Literal["folder", "workbook", "sqlite"]
 _NAMES: dict[Kind, tuple[str, str]] = {
     "folder": (
-        r'(?![._])[^/\\:*?"<>|\x00-\x1f]{1,200}',
-        "a file's, which starts with no dot or underscore and has none of / \\ : * ? \" < > |",
+        r'(?![._]|~\$)[^/\\:*?"<>|\x00-\x1f]+',
+        "a file's, which has at most 200 bytes, starts with no dot or underscore and has none of "
+        '/ \\ : * ? " < > |',
     ),
     "workbook": (
-        r"(?!')[^/\\:*?\[\]\x00-\x1f]{1,31}(?<!')",
-        "a sheet's, which has at most 31 characters and none of / \\ : * ? [ ]",
+        r"(?!'|(?i:history)$)[^/\\:*?\[\]\x00-\x1f\ufffe\uffff]+(?<!')",
+        "a sheet's, which has at most 31 characters, none of / \\ : * ? [ ] and no ' at either "
+        "end, and is not History",
     ),
     "sqlite": (r"(?i)(?!sqlite_)[^\x00]+", "a SQLite table's, which does not start with sqlite_"),
 }
+_LONGEST: dict[Kind, tuple[str, int]] = {"folder": ("utf-8", 200), "workbook": ("utf-16-le", 62)}
+"""In bytes. Excel counts an emoji as two characters."""
+_WINDOWS_DEVICES = r"(?i)(con|prn|aux|nul|(com|lpt)[0-9]) *(\..*)?"
+
+
+class Outline(NamedTuple):
+    """What is public about a table before any budget is spent."""
+
+    layout: Layout
+    """Of the columns that will be written."""
+    suffix: str = ".csv"
+    """Its format in a folder."""
+    rows: int = 0
+    """The fewest that it will have."""
+    texts: Mapping[str, Collection[str]] = {}
+    """By column, the cells that are known: declared values, or those of a public table."""
 
 
 def kind_of(path: PathLike) -> Kind:
     """A folder that exists, or a name that ends in a slash, may have a dot in it."""
     suffix = Path(path).suffix.lower()
-    if not suffix or Path(path).is_dir() or os.fspath(path).endswith(("/", os.sep)):
+    if not suffix or os.path.isdir(path) or os.fspath(path).endswith(("/", os.sep)):  # noqa: PTH112
         return "folder"
     if suffix not in (".xlsx", *sqlite.FORMATS):
         raise TabveilError(
@@ -58,18 +82,42 @@ def check_database_output(
         check_outputs([path], taken)
         _check_closed(path)
         return
-    folder.check(path, taken)
     files = {name: name + suffixes[name] for name in names} if suffixes else {}
+    folder.check(path, files.values(), taken)
     for file in files.values():
         write.format_of(file)
-    if Path(path).is_dir():
+    if files and Path(path).is_dir():
         check_outputs([Path(path, file) for file in files.values()], [])
-        for name, found in tables_in(Path(path)).items():
-            for other in (x for x in found if name in files and x.name != files[name]):
+        _check_no_other_tables(Path(path), files)
+
+
+def _check_no_other_tables(path: Path, files: Mapping[str, str]) -> None:
+    """New keys count from 1, so a table of an earlier run would join to the wrong people."""
+    for name, found in tables_in(path).items():
+        for other in (x for x in found if x.name != files.get(name)):
+            if name in files:
                 raise TabveilError(
                     f"{other} would stand beside {files[name]}, as a second table {name!r}. "
                     "Move it, or choose another folder."
                 )
+            if other.name.lower().endswith(KEPT_FORMATS):
+                raise TabveilError(
+                    f"{other} is no table of this run. It would pass for one, and its links would "
+                    "lead to the wrong people. Move or delete it, or choose another folder."
+                )
+
+
+def check_contents(path: PathLike, tables: Outline | Mapping[str, Outline]) -> None:
+    """Refuse what the format cannot hold: of one table in a file, or of a database's by name."""
+    if isinstance(tables, Outline):
+        write.check_fits(write.format_of(path), tables.layout.names, tables.rows, tables.texts)
+    elif (kind := kind_of(path)) != "sqlite":
+        for name, table in tables.items():
+            suffix = write.format_of(f"table{table.suffix}") if kind == "folder" else ".xlsx"
+            try:
+                write.check_fits(suffix, table.layout.names, table.rows, table.texts)
+            except TabveilError as error:
+                raise TabveilError(f"In the table {name!r}: {error}") from None
 
 
 def write_database(path: PathLike, tables: Sequence[OutTable]) -> None:
@@ -102,12 +150,16 @@ def drafted(path: PathLike, tables: Sequence[OutTable]) -> Iterator[None]:
 def _check_names(kind: Kind, names: Collection[str]) -> None:
     (pattern, rule), seen = _NAMES[kind], dict[str, str]()
     for name in names:
-        if not re.fullmatch(pattern, name) or (kind == "folder" and len(name.encode()) > 200):
+        encoding, most = _LONGEST.get(kind, ("utf-8", math.inf))
+        raw = name.encode(encoding, "ignore")  # A file's name need not be text.
+        if not re.fullmatch(pattern, name) or len(raw) > most or raw.decode(encoding) != name:
             raise TabveilError(
                 f"The name of the table {name!r} cannot be {rule}. Rename the table, or write "
                 "another format."
             )
-        if (twin := seen.setdefault(name.casefold(), name)) != name:
+        if kind == "folder" and os.name == "nt" and re.fullmatch(_WINDOWS_DEVICES, name):
+            raise TabveilError(f"Windows keeps the name {name!r} for a device. Rename the table.")
+        if (twin := seen.setdefault(unicodedata.normalize("NFC", name).casefold(), name)) != name:
             raise TabveilError(
                 f"The tables {twin!r} and {name!r} differ only in case, which the output cannot "
                 "tell apart. Rename one."

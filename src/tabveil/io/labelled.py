@@ -2,8 +2,10 @@
 
 import errno
 import itertools
+import os
 import re
 import shutil
+import struct
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -17,7 +19,8 @@ from tabveil.runtime import limits
 from tabveil.runtime.errors import TabveilError
 
 FORMATS = (".dta", ".sav")
-_STRING_BYTES = {".dta": 2044, ".sav": 32_767}
+_SPSS_STRING_BYTES = 32_767
+_STATA_NAME_BYTES = 129
 _STATA_WORDS = (
     r"(_all|_b|_coef|_cons|_n|_N|_pi|_pred|_rc|_se|_skip|byte|double|float|if|in|int|long|strL"
     r"|using|with|str\d.*)"
@@ -49,9 +52,10 @@ def write(file: BinaryIO, suffix: str, pages: Iterable[Sequence[Variable]]) -> N
     given = [variable.name for variable in whole]
     columns = [variables.stored(variable, stata) for variable in whole]
     for name, column in zip(given, columns, strict=True):
-        _check_strings(suffix, name, column.cells)
-    names = _legal_names(given, [bool(column.labels) for column in columns], stata)
-    named = dict(zip(names, columns, strict=True))
+        check_strings(suffix, name, column.cells)
+    names = _legal_names(given, stata)
+    drafts = [f"v{i}_" for i in range(len(names))] if stata else names  # See `_rename`.
+    named = dict(zip(drafts, columns, strict=True))
     frame = pl.DataFrame({name: column.cells for name, column in named.items()})
     options: dict[str, Any] = {
         "column_labels": [_label(v, name, stata) for v, name in zip(whole, names, strict=True)],
@@ -70,6 +74,8 @@ def write(file: BinaryIO, suffix: str, pages: Iterable[Sequence[Variable]]) -> N
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as error:
         raise OSError(errno.EIO, str(error)) from None
     _reset_clock(file, stata)
+    if stata:
+        _rename(file, names)
 
 
 def _whole(suffix: str, pages: Iterable[Sequence[Variable]]) -> list[Variable]:
@@ -81,29 +87,28 @@ def _whole(suffix: str, pages: Iterable[Sequence[Variable]]) -> list[Variable]:
     return [variables.joined(column) for column in zip(*held, strict=True)]
 
 
-def _check_strings(suffix: str, name: str, cells: pl.Series) -> None:
-    if cells.dtype == pl.String and (cells.str.len_bytes() > _STRING_BYTES[suffix]).any():
+def check_strings(suffix: str, name: str, cells: pl.Series) -> None:
+    """Stata's long strings have no limit that a cell could reach."""
+    is_limited = suffix == ".sav" and cells.dtype == pl.String
+    if is_limited and (cells.str.len_bytes() > _SPSS_STRING_BYTES).any():
         raise TabveilError(
-            f"A cell of column {name!r} has more than {_STRING_BYTES[suffix]:,} bytes, which is "
+            f"A cell of column {name!r} has more than {_SPSS_STRING_BYTES:,} bytes, which is "
             f"the limit for a string in a {suffix} file. Drop the column, or write CSV or Parquet."
         )
 
 
-def _legal_names(given: Sequence[str], labelled: Sequence[bool], stata: bool) -> list[str]:
+def _legal_names(given: Sequence[str], stata: bool) -> list[str]:
     """A name that is legal already has the first claim to itself."""
     fold: Callable[[str], str] = str if stata else str.casefold
     claimed = {fold(name) for name in given if _legal(name, "", stata) == name}
-    names, taken, sets = [], set[str](), set[str]()
-    for name, has_labels in zip(given, labelled, strict=True):
+    names, taken = [], set[str]()
+    for name in given:
         for n in itertools.count(1):
-            new = _legal(name, f"_{n}" * (n > 1), stata)
-            # The library names a set of labels by its column and a count: a1 + 0 is also a + 10.
-            shared = stata and has_labels and f"{new}{len(sets)}" in sets
-            if not shared and fold(new) not in taken and (new == name or fold(new) not in claimed):
+            new = _legal(name, f"_{n}" if n > 1 else "", stata)
+            if fold(new) not in taken and (new == name or fold(new) not in claimed):
                 break
         names.append(new)
         taken.add(fold(new))
-        sets |= {f"{new}{len(sets)}"} if has_labels else set()
     return names
 
 
@@ -147,6 +152,32 @@ def _by_path(file: BinaryIO, write_to: Callable[[str], None]) -> None:
         write_to(str(path := Path(folder, "draft")))
         with path.open("rb") as draft:
             shutil.copyfileobj(draft, file)
+
+
+def _rename(file: BinaryIO, names: Sequence[str]) -> None:
+    """Give a .dta file's columns their names, and each set of labels that of its column.
+
+    The library would name a set by its column and a count, which can pass Stata's 32 characters or
+    repeat another. Names are fields of one width, in sections that the file's map points to.
+    """
+    file.seek(0)
+    file.seek(file.read(512).index(b"<map>") + len("<map>"))
+    starts = struct.unpack("=14Q", file.read(14 * 8))
+    fields = [name.encode().ljust(_STATA_NAME_BYTES, b"\0") for name in names]
+    file.seek(starts[3] + len("<varnames>"))
+    file.write(b"".join(fields))
+    file.seek(start := starts[6] + len("<value_label_names>"))
+    sets = [file.read(_STATA_NAME_BYTES).partition(b"\0")[0] for _ in names]
+    new = dict(zip(sets, fields, strict=True)) | {b"": bytes(_STATA_NAME_BYTES)}
+    file.seek(start)
+    file.write(b"".join(new[name] for name in sets))
+    file.seek(starts[11] + len("<value_labels>"))
+    while file.read(len("<lbl>")) == b"<lbl>":
+        (size,), start = struct.unpack("=i", file.read(4)), file.tell()
+        name = file.read(_STATA_NAME_BYTES).partition(b"\0")[0]
+        file.seek(start)
+        file.write(new[name])
+        file.seek(3 + size + len("</lbl>"), os.SEEK_CUR)  # Three bytes of padding.
 
 
 def _reset_clock(file: BinaryIO, stata: bool) -> None:

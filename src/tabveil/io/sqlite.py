@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import itertools
+import os
 import shutil
 import sqlite3
 import tempfile
@@ -13,7 +14,8 @@ from typing import Any, BinaryIO, NamedTuple
 import polars as pl
 
 from tabveil.io.read import numbers
-from tabveil.io.read.sqlite import quoted
+from tabveil.io.read.cells import Layout
+from tabveil.io.read.sqlite import INTEGER, quoted
 from tabveil.io.write import Page
 from tabveil.runtime.errors import warn
 
@@ -35,42 +37,48 @@ class OutTable(NamedTuple):
 
 
 def write(file: BinaryIO, tables: Sequence[OutTable], beside: Path) -> None:
-    """The library wants a path, so there is a draft in a hidden folder in `beside`."""
-    with tempfile.TemporaryDirectory(".part", ".", beside) as folder:
-        draft = Path(folder, "draft")
-        try:
-            with contextlib.closing(sqlite3.connect(draft)) as connection:
+    """The library wants a path, so there is a hidden draft in `beside`.
+
+    Its name goes once it is open, so that a kill leaves no rows. Windows does not allow that.
+    """
+    handle, name = tempfile.mkstemp(".part", ".", beside)
+    try:
+        with os.fdopen(handle, "rb") as draft:
+            with contextlib.closing(sqlite3.connect(name)) as connection:
                 connection.executescript("PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF")
+                if os.name != "nt":
+                    Path(name).unlink()
                 for table in tables:
                     _add(connection, table)
-        except sqlite3.Error as error:
-            full = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
-            raise OSError(errno.ENOSPC if full else errno.EIO, str(error)) from None
-        with draft.open("rb") as finished:
-            shutil.copyfileobj(finished, file)
+            shutil.copyfileobj(draft, file)
+    except sqlite3.Error as error:
+        full = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_FULL
+        raise OSError(errno.ENOSPC if full else errno.EIO, str(error)) from None
+    finally:
+        Path(name).unlink(missing_ok=True)
 
 
 def _add(connection: sqlite3.Connection, table: OutTable) -> None:
     """Rows that pass through as they were read may break their key, and must not be lost."""
     try:
-        _fill(connection, table)
+        _fill(connection, table, table.key)
     except sqlite3.IntegrityError:
         warn(
             f"In the table {table.name!r}, {table.key!r} is not declared as the primary key, "
             "since some rows repeat it or have none."
         )
-        _fill(connection, table._replace(key=None))
+        _fill(connection, table, None)
 
 
-def _fill(connection: sqlite3.Connection, table: OutTable) -> None:
+def _fill(connection: sqlite3.Connection, table: OutTable, primary: str | None) -> None:
     with connection:
         connection.execute("BEGIN")
         for i, page in enumerate(table.pages()):
             typed = page.typed()
             if not i:
-                connection.execute(_definition(table, typed.schema))
+                connection.execute(_definition(table, primary, typed.schema, page.layout))
             columns = {x.name: _values(x, y) for x, y in zip(typed, page.spelled(), strict=True)}
-            if table.key is not None and None in columns[table.key]:  # SQLite would make one up.
+            if primary is not None and None in columns[primary]:  # SQLite would make one up.
                 raise sqlite3.IntegrityError
             connection.executemany(
                 f"INSERT INTO {quoted(table.name)} VALUES ({', '.join('?' * typed.width)})",
@@ -78,26 +86,33 @@ def _fill(connection: sqlite3.Connection, table: OutTable) -> None:
             )
 
 
-def _definition(table: OutTable, schema: pl.Schema) -> str:
-    lines = []
-    for (name, dtype), legal in zip(schema.items(), _legal_names(schema.names()), strict=True):
-        line = f"{quoted(legal)} {_declared(dtype)}" + " PRIMARY KEY" * (name == table.key)
+def _definition(table: OutTable, primary: str | None, schema: pl.Schema, layout: Layout) -> str:
+    """A column that SQLite declared as INTEGER stays so, whatever else it holds."""
+    lines, legal = [], _legal_names(schema.names(), table.key)
+    integers = {x.name for x in layout.columns if x.native == INTEGER and x.name != primary}
+    for name, dtype in schema.items():
+        line = f"{quoted(legal[name])} {INTEGER if name in integers else _declared(dtype)}"
+        if name == primary:
+            line += " PRIMARY KEY"
         if name in table.links:
-            line += " REFERENCES {} ({})".format(*map(quoted, table.links[name]))
+            parent, key = table.links[name]
+            line += f" REFERENCES {quoted(parent)} ({quoted(_legal_names([key], key)[key])})"
         lines.append(line)
     return "CREATE TABLE {} (\n  {}\n)".format(quoted(table.name), ",\n  ".join(lines))
 
 
-def _legal_names(given: Sequence[str]) -> list[str]:
-    """SQLite takes age and AGE for one name, so the second gets a number."""
-    names: dict[bytes, str] = {}
+def _legal_names(given: Sequence[str], key: str | None) -> dict[str, str]:
+    """To SQLite age is AGE, so one gets a number. Never the key, which other tables name."""
+    names, taken = dict[str, str](), set[bytes]()
     claimed = {name.encode().lower() for name in given}
-    for name in (x.replace("\0", " ") for x in given):
-        numbered = (f"{name}_{n}" for n in itertools.count(2))
+    for name in sorted(given, key=lambda name: name != key):
+        plain = name.replace("\0", " ")
+        numbered = (f"{plain}_{n}" for n in itertools.count(2))
         free = (x for x in numbered if x.encode().lower() not in claimed)
-        new = next(x for x in itertools.chain([name], free) if x.encode().lower() not in names)
-        names[new.encode().lower()] = new
-    return list(names.values())
+        choices = itertools.chain([plain], free)
+        names[name] = next(x for x in choices if x.encode().lower() not in taken)
+        taken.add(names[name].encode().lower())
+    return names
 
 
 def _declared(dtype: Any) -> str:

@@ -5,13 +5,14 @@ import gzip
 import io
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO, Protocol
 
 import polars as pl
 
 from tabveil.io import labelled
+from tabveil.io.read.cells import Layout
 from tabveil.io.variables import Variable
 from tabveil.runtime.errors import TabveilError
 from tabveil.runtime.files import PathLike, replacing
@@ -26,6 +27,9 @@ _CELL_CHARACTERS = 32_767
 
 class Page(Protocol):
     """Some rows to write. All pages of a file have the same names and types."""
+
+    @property
+    def layout(self) -> Layout: ...
 
     def spelled(self) -> pl.DataFrame:
         """As a text file has them."""
@@ -48,15 +52,28 @@ def format_of(path: PathLike, rows: int | None = None) -> str:
             + " Only linked tables, with [tables] in a schema, go to a folder."
             * (not Path(path).suffix)
         )
-    if suffix == ".xlsx" and (rows or 0) > SHEET_ROWS:
-        raise TabveilError(
-            f"A sheet holds at most {SHEET_ROWS:,} rows. "
-            "Ask for fewer --rows, or write CSV or Parquet."
-        )
     if suffix in labelled.FORMATS:
         labelled.library(suffix)
-        labelled.check_size(suffix, rows or 0)
+    check_fits(suffix, [""], rows or 0, {})
     return suffix
+
+
+def check_fits(
+    suffix: str, names: Sequence[str], rows: int, texts: Mapping[str, Collection[str]]
+) -> None:
+    """`texts` are some cells of the columns `names`."""
+    if suffix == ".xlsx":
+        if rows > SHEET_ROWS:
+            raise TabveilError(
+                f"A sheet holds at most {SHEET_ROWS:,} rows. "
+                "Ask for fewer --rows, or write CSV or Parquet."
+            )
+        for column, name in enumerate(names):
+            _check_cell(column, max([name, *texts.get(name, ())], key=len))
+    if suffix in labelled.FORMATS:
+        labelled.check_size(suffix, rows, len(names))
+        for name in names:
+            labelled.check_strings(suffix, name, pl.Series(texts.get(name, []), dtype=pl.String))
 
 
 def rows_held(path: PathLike, rows: int) -> int:
@@ -138,7 +155,7 @@ def _write_cells(book: Any, grid: Any, top: int, page: Page) -> int:
         style = _EXCEL_FORMATS.get(type(values.dtype), "0." + "0" * places if places else "General")
         cell_format = book.add_format({"num_format": style})
         grid.set_column(j, j, min(40, max(len(texts.name), len(style), 8) + 2))
-        grid.write_string(0, j, texts.name, book.add_format({"bold": True}))
+        _write_text(grid, 0, j, texts.name, book.add_format({"bold": True}))
         for i, (value, text) in enumerate(zip(values, texts, strict=True), top):
             if _is_native(value):
                 grid.write(i, j, value, cell_format)
@@ -147,17 +164,21 @@ def _write_cells(book: Any, grid: Any, top: int, page: Page) -> int:
     return len(spelled)
 
 
-def _write_text(grid: Any, row: int, column: int, text: str) -> None:
-    """Never `write`, which makes "=..." a formula and "http://..." a link."""
+def _check_cell(column: int, text: str) -> None:
     if len(text) > _CELL_CHARACTERS:
         raise TabveilError(
             f"A cell in column {column + 1} has more than {_CELL_CHARACTERS:,} characters, which "
             "is all that a sheet can hold. Write CSV or Parquet."
         )
+
+
+def _write_text(grid: Any, row: int, column: int, text: str, *style: Any) -> None:
+    """Never `write`, which makes "=..." a formula and "http://..." a link."""
+    _check_cell(column, text)
     if text.startswith("<r>") and text.endswith("</r>"):  # The library would pass it on as XML.
-        grid.write_rich_string(row, column, text[0], text[1], text[2:])
+        grid.write_rich_string(row, column, text[0], text[1], text[2:], *style)
     else:
-        grid.write_string(row, column, text)
+        grid.write_string(row, column, text, *style)
 
 
 def _is_native(value: Any) -> bool:

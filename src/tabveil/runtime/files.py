@@ -5,18 +5,18 @@ import errno
 import os
 import secrets
 import shutil
+import stat
 import tempfile
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
-from boltons.fileutils import atomic_save
-
 from tabveil.runtime.errors import TabveilError
 
 T = TypeVar("T")
 PathLike = str | os.PathLike[str]
+_MOVES_OPEN_FILES = os.name != "nt"
 
 
 @contextlib.contextmanager
@@ -28,17 +28,54 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
     goal = Path(os.path.realpath(path))
     part = _beside(goal)
     try:
-        with tempfile.TemporaryFile(dir=goal.parent) as draft:
+        with nameless(goal.parent) as draft:
             yield draft
-            draft.seek(0)
-            with atomic_save(str(goal), part_file=part.name) as file:
-                shutil.copyfileobj(draft, file)
-        _sync_folder(goal.parent)
+            keep(draft, part, goal)
+            part.replace(goal)
+        sync_folder(goal.parent)
     except OSError as error:
-        raise _unwritable(path, error) from None
+        raise unwritable(path, error) from None
     finally:
         with contextlib.suppress(OSError):  # A Ctrl-C during the rename leaves it.
             part.unlink()
+
+
+def nameless(folder: Path) -> BinaryIO:
+    """A draft for `keep`. One from `tempfile` can only be copied, and Linux's own can be named."""
+    if hasattr(os, "O_TMPFILE"):
+        with contextlib.suppress(OSError):  # Not every disk has them.
+            return os.fdopen(os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666), "w+b")
+    return tempfile.TemporaryFile(dir=folder)
+
+
+def keep(draft: BinaryIO, path: Path, older: Path) -> None:
+    """Put a draft on disk as `path`. The `older` file may have been closed to other users."""
+    mode = stat.S_IMODE(older.stat().st_mode) if older.is_file() else None
+    draft.flush()
+    os.fsync(handle := draft.fileno())
+    with contextlib.suppress(OSError, NotImplementedError):
+        own = Path(f"/proc/self/fd/{handle}")
+        if mode is not None:
+            own.chmod(mode)
+        os.link(own, path, src_dir_fd=handle)  # Without a handle, Python would not follow `own`.
+        return
+    with path.open("xb") as file:
+        if mode is not None:
+            path.chmod(mode)
+        draft.seek(0)
+        shutil.copyfileobj(draft, file)
+        file.flush()
+        os.fsync(file.fileno())
+
+
+@contextlib.contextmanager
+def staging(home: Path) -> Iterator[Path]:
+    """A hidden folder. On Windows, what is moved out of one from `tempfile` stays its owner's."""
+    (stage := _beside(home / "draft")).mkdir()
+    try:
+        yield stage
+    finally:
+        shutil.rmtree(stage, ignore_errors=True)
 
 
 def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None]) -> None:
@@ -52,16 +89,30 @@ def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike 
                     f"Writing {output} would overwrite an input or another output of this run. "
                     "Choose another name."
                 )
-            if goal.exists() and not goal.is_file():
-                raise TabveilError(f"{output} is not an ordinary file. Give the name of a file.")
-            if goal.exists() and not os.access(goal, os.W_OK):
-                raise PermissionError(0, "the file is read-only")
-            probe = _beside(goal)
-            probe.touch(exist_ok=False)
-            probe.unlink()
+            if goal.exists():
+                _check_replaceable(output, goal)
+            with staging(goal.parent) as stage:  # Only the disk knows which names it can hold.
+                (stage / goal.name).touch()
         except OSError as error:
-            raise _unwritable(output, error) from None
+            raise unwritable(output, error) from None
         taken.append(goal)
+
+
+def _check_replaceable(output: PathLike, goal: Path) -> None:
+    if not goal.is_file():
+        raise TabveilError(f"{output} is not an ordinary file. Give the name of a file.")
+    if not os.access(goal, os.W_OK):
+        raise PermissionError(0, "the file is read-only")
+    folder = goal.parent.stat()
+    if folder.st_mode & stat.S_ISVTX and os.geteuid() not in (0, folder.st_uid, goal.stat().st_uid):
+        raise PermissionError(0, "in this folder only its owner may replace it")
+    if not _MOVES_OPEN_FILES:
+        try:
+            goal.replace(goal)  # Windows moves no file that is open, as in Excel.
+        except PermissionError:
+            raise TabveilError(
+                f"{output} is open in another program. Close it, or choose another name."
+            ) from None
 
 
 def by_suffix(path: PathLike, formats: Mapping[str, T]) -> T:
@@ -94,7 +145,7 @@ def _beside(goal: Path) -> Path:
     return goal.parent / f".{goal.name[:50]}.{secrets.token_hex(4)}.part"
 
 
-def _sync_folder(folder: Path) -> None:
+def sync_folder(folder: Path) -> None:
     """Make a rename survive a power cut. Windows and some network disks cannot."""
     with contextlib.suppress(OSError):
         handle = os.open(folder, os.O_RDONLY)
@@ -104,9 +155,11 @@ def _sync_folder(folder: Path) -> None:
             os.close(handle)
 
 
-def _unwritable(path: PathLike, error: OSError) -> TabveilError:
+def unwritable(path: PathLike, error: OSError) -> TabveilError:
     if isinstance(error, FileNotFoundError):
         return TabveilError(f"Cannot write {path}: its folder does not exist. Create it first.")
+    if error.errno == errno.ENAMETOOLONG:
+        return TabveilError(f"Cannot write {path}: the name is too long. Choose a shorter one.")
     remedy = "Free some space, or choose" if error.errno == errno.ENOSPC else "Choose"
     return TabveilError(f"Cannot write {path}: {error.strerror or error}. {remedy} another place.")
 

@@ -19,20 +19,20 @@ from tabveil.io.read.keys import Catalogue
 from tabveil.io.read.source import Source, open_source
 from tabveil.runtime import limits
 from tabveil.runtime.environment import check_process
-from tabveil.runtime.errors import TabveilError, suggest
+from tabveil.runtime.errors import TabveilError
 from tabveil.runtime.executor import Executor, Threads
 from tabveil.runtime.files import path_of, unreadable
 from tabveil.runtime.progress import Progress, quiet
 
-_KEPT = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".xlsx", ".dta", ".sav")
+KEPT_FORMATS = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".xlsx", ".dta", ".sav")
 _MAYBE_NOTES = (".txt", ".txt.gz", ".dat")
 _OUTPUTS = {
     **dict.fromkeys([*labelled.READERS, *_MAYBE_NOTES, ".psv"], ".csv"),
     **{".pq": ".parquet", ".tab": ".tsv", ".xlsm": ".xlsx", ".zsav": ".sav"},
-    **{suffix: suffix for suffix in _KEPT},
+    **{suffix: suffix for suffix in KEPT_FORMATS},
 }
 """The extensions of a table's file, and the format that such a table is written in."""
-_NO_TABLE = r"(?i)[._].*|~\$.*|(read[ _-]?me|licen[cs]e|notice)\..*"
+_NO_TABLE = r"(?i)[._].*|~\$.*|read[ _-]?me\..*|(licen[cs]e|notice)(\..*)?\.txt(\.gz)?"
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ class Database:
         """One table, as `open_source` gives it."""
         if name not in self.data:
             raise TabveilError(
-                f"{self.catalogue.name} has no table {name!r}. {suggest(name, self.data)}"
+                f"{self.catalogue.name} has no table {name!r}. {self.catalogue.hint(name)}"
             )
         data, dialect = self.data[name], dialect or Dialect()
         if self.kind == "sqlite":
@@ -148,7 +148,7 @@ def tables_in(folder: Path) -> dict[str, list[Path]]:
 def _open_path(path: Path) -> Database:
     if path.is_dir():
         files = {name: _only(name, paths) for name, paths in tables_in(path).items()}
-        return Database(Catalogue(path, tuple(files)), "folder", files)
+        return Database(Catalogue(path, tuple(files), unread=_unread(path)), "folder", files)
     if sqlite.is_sqlite(path):
         catalogue = sqlite.catalogue(path)
         return Database(catalogue, "sqlite", dict.fromkeys(catalogue.tables, path))
@@ -160,6 +160,23 @@ def _open_path(path: Path) -> Database:
             "a file for each table, a workbook with a sheet for each, or a SQLite file."
         )
     return Database(Catalogue(path, tuple(sheets)), "workbook", dict.fromkeys(sheets, path))
+
+
+def _unread(folder: Path) -> dict[str, str]:
+    """Why a file there is not taken for a table of its name."""
+    reasons = {}
+    for path in sorted(folder.iterdir()):
+        if suffix := _suffix_of(path):
+            reasons[path.name[: -len(suffix)]] = (
+                f"{path.name} is passed over, as its name is that of notes or of a hidden file. "
+                "Rename it."
+            )
+        else:
+            reasons.setdefault(
+                path.name.partition(".")[0],
+                f"{path.name} is in no format that is read. Save it as CSV, Parquet or xlsx.",
+            )
+    return reasons
 
 
 def sheets_of(path: Path) -> dict[str, bool] | None:

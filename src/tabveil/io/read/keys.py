@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from tabveil.io.read.cells import Cells
 from tabveil.io.read.numbers import NO_ID
+from tabveil.runtime.errors import suggest
 
 
 class ForeignKey(NamedTuple):
@@ -23,6 +24,15 @@ class Catalogue:
     tables: tuple[str, ...]
     primary: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     foreign: tuple[ForeignKey, ...] = ()
+    unread: Mapping[str, str] = field(default_factory=dict)
+    """What is there by these names, and why it is no table."""
+
+    def hint(self, name: str) -> str:
+        """What to do about a name that is none of the tables'."""
+        if twin := next((x for x in self.tables if x.casefold() == name.casefold()), None):
+            return f"Spell it {twin!r}, in that case."
+        reasons = (why for x, why in self.unread.items() if x.casefold() == name.casefold())
+        return next(reasons, None) or suggest(name, self.tables)
 
 
 def keys_of(cells: Cells) -> Cells:

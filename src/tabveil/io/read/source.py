@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tabveil.io.read.cells import Cells, Keep, Layout, Table
+from tabveil.io.read.cells import Cells, Keep, Layout, Storage, Table
 from tabveil.io.read.decimals import exact_mark
 from tabveil.io.read.dialect import Dialect
 from tabveil.io.read.formats import held, open_stream
@@ -41,6 +41,11 @@ class Source:
     @property
     def layout(self) -> Layout:
         return self.stream.layout
+
+    @property
+    def public_layout(self) -> Layout:
+        """For a synthesis: without the parts of a type that a library may take from the rows."""
+        return replace(self.layout, columns=tuple(map(_public, self.layout.columns)))
 
     @cached_property
     def value_counts(self) -> ValueCounts:
@@ -149,6 +154,11 @@ class Source:
         stream = replace(self.stream, layout=replace(self.layout, columns=columns), parts=parts)
         table = None if self.table is None else next(parts()).read(names).with_decimal(self.decimal)
         return replace(self, stream=stream, table=table)
+
+
+def _public(storage: Storage) -> Storage:
+    """Polars has no Enum without an order, so that may be the one in which the rows came."""
+    return replace(storage, ordered=False) if storage.dtype == "Enum" else storage
 
 
 def open_source(

@@ -11,7 +11,8 @@ import os
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PurePath
+from urllib.parse import quote
 
 import numpy as np
 import polars as pl
@@ -24,17 +25,21 @@ from tabveil.runtime import limits
 from tabveil.runtime.errors import TabveilError
 
 MARK = b"SQLite format 3\x00"
+INTEGER = "INTEGER"
 _ROW_IDS = ("rowid", "_rowid_", "oid")
 _BATCH_CELLS = 200_000
 _ID_BYTES = 32
 """A longer blob is no key, and only its digest is kept."""
 _AFFINITIES = (
-    (("INT",), Storage("", "integer", "Int64")),
+    (("INT",), Storage("", native=INTEGER)),
     (("CHAR", "CLOB", "TEXT"), Storage("", "text", "String")),
     (("BLOB",), Storage("", "opaque", "Binary")),
     (("REAL", "FLOA", "DOUB"), Storage("", "real", "Float64")),
 )
-"""SQLite's own rules, in their order. Any other column, such as a DATE, is read as a CSV's is."""
+"""SQLite's own rules, in their order. Any other column, such as a DATE, is read as a CSV's is.
+So is an INTEGER one, as it keeps 0.25 and any word."""
+_COLLATIONS = ("BINARY", "NOCASE", "RTRIM")
+"""Those that SQLite has without the program that made the file."""
 
 
 def is_sqlite(path: Path) -> bool:
@@ -51,16 +56,18 @@ def quoted(name: str) -> str:
 
 
 def catalogue(path: Path) -> Catalogue:
-    """Without views, in which one row could stand for several people."""
     with _opened(path) as connection:
-        found = connection.execute(
-            "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0 "
-            r"AND name NOT LIKE 'sqlite\_%' ESCAPE '\' ORDER BY rowid"
-        )
-        tables = tuple(name for (name,) in found)
+        tables = _tables(connection)
         primary = {name: key for name in tables if (key := _primary(connection, name))}
         foreign = (key for name in tables for key in _foreign(connection, name, tables))
-        return Catalogue(path, tables, primary, tuple(dict.fromkeys(foreign)))
+        query = "SELECT name, type FROM sqlite_master WHERE type != 'trigger' AND NOT rootpage"
+        unread = {
+            name: f"It is a {'view' if kind == 'view' else 'virtual table'}, which is not read, as "
+            "one of its rows could stand for several people. If none does, copy it to a table "
+            "with CREATE TABLE ... AS SELECT."
+            for name, kind in connection.execute(query)
+        }
+        return Catalogue(path, tables, primary, tuple(dict.fromkeys(foreign)), unread)
 
 
 def stream(path: Path, table: str) -> Stream:
@@ -70,8 +77,10 @@ def stream(path: Path, table: str) -> Stream:
         storage = [_storage(*pair) for pair in declared.items()]
         blank = [Cells.each(pl.Series([""]))] * len(storage)
         layout = frames.table_of(name, storage, blank, "file").layout
+        links = _links(connection, table)
+        selected = tuple(links.get(column, quoted(column)) for column in declared)
         clauses = _slices(connection, table, declared)
-        parts = [Slice(file, layout, tuple(declared), x, _stamps(file)) for x in clauses]
+        parts = [Slice(file, layout, selected, x, _stamps(file)) for x in clauses]
     return Stream(name, layout, lambda: parts).guarded([file])
 
 
@@ -81,20 +90,18 @@ class Slice:
 
     file: Path
     layout: Layout
-    stored: tuple[str, ...]
-    """What the file calls the columns of `layout`."""
+    selected: tuple[str, ...]
+    """The SQL for each column of `layout`."""
     clause: str
     stamps: tuple[bytes, ...]
     """The file's state, as the driver saw it."""
 
     def read(self, names: Collection[str]) -> Table:
-        wanted = {n: x for n, x in zip(self.layout.names, self.stored, strict=True) if n in names}
+        wanted = {n: x for n, x in zip(self.layout.names, self.selected, strict=True) if n in names}
         places: list[dict[object, int]] = [{} for _ in wanted]
         index = [[np.zeros(0, np.uint32)] for _ in wanted]
         with _opened(self.file) as connection:
-            rows = connection.execute(
-                f"SELECT {', '.join(map(quoted, wanted.values()))} {self.clause}"
-            )
+            rows = connection.execute(f"SELECT {', '.join(wanted.values())} {self.clause}")
             while batch := rows.fetchmany(_BATCH_CELLS // len(wanted)):
                 for values, seen, found in zip(
                     zip(*batch, strict=True), places, index, strict=True
@@ -127,6 +134,14 @@ def _storage(name: str, declared: str) -> Storage:
     return replace(next(fitting, Storage("")), name=name)
 
 
+def _tables(connection: sqlite3.Connection) -> tuple[str, ...]:
+    found = connection.execute(
+        "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage > 0 "
+        r"AND name NOT LIKE 'sqlite\_%' ESCAPE '\' ORDER BY rowid"
+    )
+    return tuple(name for (name,) in found)
+
+
 def _columns(connection: sqlite3.Connection, table: str) -> dict[str, str]:
     """Each column's declared type."""
     return dict(connection.execute("SELECT name, type FROM pragma_table_xinfo(?)", [table]))
@@ -152,6 +167,43 @@ def _foreign(
                 yield ForeignKey(table, own, parent, theirs)
 
 
+def _links(connection: sqlite3.Connection, table: str) -> dict[str, str]:
+    """SQL that reads a declared link as the key that it names, where the two may be spelled apart.
+
+    SQLite compares them by the key's affinity and collation: '007' may name 7, and 'ab' 'AB'. The
+    key is unique under that comparison, so only the row's own parent has a say in its reading.
+    """
+    links, declared = {}, _columns(connection, table)
+    for key in _foreign(connection, table, _tables(connection)):
+        if len(key.columns) > 1:
+            continue
+        (own,), (theirs,) = key.columns, key.parent_columns
+        collation = _unique_under(connection, key.parent, theirs)
+        types = declared[own], _columns(connection, key.parent)[theirs]
+        if collation and (
+            collation != "BINARY" or _storage("", types[0]) != _storage("", types[1])
+        ):
+            link, name = f"own.{quoted(own)}", f"parent.{quoted(theirs)}"
+            links[own] = (  # The plus takes the link's own affinity away.
+                f"coalesce((SELECT {name} FROM {quoted(key.parent)} AS parent "
+                f"WHERE {name} COLLATE {collation} = +{link}), {link})"
+            )
+    return links
+
+
+def _unique_under(connection: sqlite3.Connection, table: str, column: str) -> str | None:
+    """The collation under which the file holds this column unique, if it does."""
+    found = connection.execute(
+        "SELECT upper(c.coll) FROM pragma_index_list(?) AS i, pragma_index_xinfo(i.name) "
+        'AS c WHERE i."unique" AND NOT i.partial AND c."key" GROUP BY i.name '
+        "HAVING count(*) = 1 AND c.name = ? ORDER BY i.origin = 'c', i.name",
+        [table, column],
+    ).fetchone()
+    if found is None:  # The row id needs no index.
+        return "BINARY" if _primary(connection, table) == (column,) else None
+    return found[0] if found[0] in _COLLATIONS else None
+
+
 def _as_declared(names: Iterable[str], known: Collection[str]) -> tuple[str, ...]:
     """SQLite folds the case of ASCII letters only."""
     return tuple(x for name in names for x in known if x.encode().lower() == name.encode().lower())
@@ -159,7 +211,7 @@ def _as_declared(names: Iterable[str], known: Collection[str]) -> tuple[str, ...
 
 def _slices(connection: sqlite3.Connection, table: str, columns: Collection[str]) -> list[str]:
     """The order is spelled out, lest an index on the columns that are asked for give another."""
-    source, most = f"FROM {quoted(table)} NOT INDEXED", limits.part_rows(len(columns))
+    source, most = f"FROM {quoted(table)} AS own NOT INDEXED", limits.part_rows(len(columns))
     row_id = next((x for x in _ROW_IDS if not _as_declared([x], columns)), None)
     keyed = connection.execute("SELECT count(*) FROM pragma_index_info(?)", [table]).fetchone()[0]
     if keyed or row_id is None:  # WITHOUT ROWID
@@ -184,6 +236,22 @@ def _stamps(file: Path) -> tuple[bytes, ...]:
     return tuple(stamps)
 
 
+def _address(path: PurePath) -> str:
+    """With no host. From a network share `as_uri` makes one, which SQLite rejects."""
+    return "file:///" + quote(os.fsencode(path.as_posix().removeprefix("/")), "/:")
+
+
+def _access(path: Path) -> str:
+    """To read a file in WAL mode, SQLite makes two others beside it, and leaves them there.
+
+    With no log, all rows are in the file, and that is needless. A writer who comes later shows in
+    `_stamps`, or in the file's time.
+    """
+    with path.open("rb") as file:
+        has_wal_mode = file.read(20)[18:] == b"\2\2"
+    return "immutable=1" if has_wal_mode and len(_stamps(path)) == 1 else "mode=ro"
+
+
 @contextlib.contextmanager
 def _opened(path: Path) -> Iterator[sqlite3.Connection]:
     if not path.exists():
@@ -191,7 +259,8 @@ def _opened(path: Path) -> Iterator[sqlite3.Connection]:
             f"{path} is gone. On a cluster, every worker needs it at that same path."
         )
     try:
-        address = f"{path.resolve().as_uri()}?mode=ro"
+        file = path.resolve()
+        address = f"{_address(file)}?{_access(file)}"
         with contextlib.closing(sqlite3.connect(address, uri=True)) as connection:
             connection.text_factory = lambda raw: raw.decode(errors="replace")
             yield connection
