@@ -82,6 +82,9 @@ def storage_dtype(storage: Storage) -> Any:
 
 
 def _dtype(column: Column, storage: Storage) -> Any:
+    if storage.dtype == "Decimal" and storage.scale is None:  # The input's scale is private.
+        places = [len(x.text.partition(".")[2]) for x in column.labels if x.role == "value"]
+        return pl.Decimal(storage.precision, max([column.notation.decimals, *places]))
     if storage.family not in ("free", "object"):
         return storage_dtype(storage)
     if column.holds != "value":
@@ -231,7 +234,9 @@ def as_given(frame: pl.DataFrame, columns: Sequence[Column], layout: Layout) -> 
         import pyarrow as pa
 
         return pa.table({c.name: _to_arrow(frame[c.name], c, s) for c, s in pairs})
-    enums = {c.name: _ranked(frame[c.name], c, s)[0] for c, s in pairs if s.ordered}
+    enums = {
+        c.name: _ranked(frame[c.name], c, s)[0] for c, s in pairs if s.ordered or s.dtype == "Enum"
+    }
     return pl.DataFrame(
         [x.cast(pl.String).cast(pl.Enum(enums[x.name])) if x.name in enums else x for x in frame]
     )
