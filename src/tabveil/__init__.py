@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from tabveil.hiding.settings import Training
     from tabveil.synth.release.release import Release
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Audit", "Dialect", "Mechanism", "Release", "TabveilError", "TabveilWarning", "Training",
     "audit", "draft_schema", "hide", "leakage", "load", "optimal_channel", "optimal_gaussian",

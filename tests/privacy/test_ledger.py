@@ -1,19 +1,22 @@
 import json
 import math
+import re
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
 
+import tabveil
 from support.runs import CLINIC_SCHEMA, clinic, synth
 from tabveil import TabveilError
 from tabveil.privacy.accountant import Accountant, Budget, Charge, rho_of
-from tabveil.privacy.ledger import charge_ledger, read_ledger
+from tabveil.privacy.ledger import Protected, charge_ledger, read_ledger
 from tabveil.synth.pipeline import learning
 
-ONE = Budget.of(1, 1e-9, thresholds=False)
+ONE, ROW = Budget.of(1, 1e-9, thresholds=False), Protected()
 
 
 @pytest.mark.parametrize(
@@ -46,37 +49,45 @@ def test_a_cost_that_would_refill_the_budget_is_refused(rho):
 
 def test_the_file_adds_runs_up_and_refuses_the_one_past_its_cap(tmp_path):
     path = tmp_path / "ledger.json"
-    charge_ledger(path, ONE, None, 1.5)
-    charge_ledger(path, ONE, None, None)
+    charge_ledger(path, ONE, ROW, 1.5)
+    charge_ledger(path, ONE, ROW, None)
     before = path.read_bytes()
     with pytest.raises(TabveilError, match=r"would pass the cap.*An epsilon of up to") as refusal:
-        charge_ledger(path, ONE, None, None)
+        charge_ledger(path, ONE, ROW, None)
     assert path.read_bytes() == before
     assert 1.3 < read_ledger(path).total()[0] < 1.5
     offered = float(str(refusal.value).split("up to ")[1].split()[0])
-    ledger = charge_ledger(path, Budget.of(offered, 1e-9, thresholds=False), None, None)
+    ledger = charge_ledger(path, Budget.of(offered, 1e-9, thresholds=False), ROW, None)
     assert len(ledger.runs) == 3
 
 
 def test_a_cap_stands_though_it_refused_the_run_that_brought_it(tmp_path):
     for cap in (0.5, None):
         with pytest.raises(TabveilError, match="would pass the cap"):
-            charge_ledger(tmp_path / "l", ONE, None, cap)
+            charge_ledger(tmp_path / "l", ONE, ROW, cap)
 
 
 def test_a_run_can_neither_loosen_the_cap_nor_change_the_unit(tmp_path):
-    charge_ledger(tmp_path / "l", ONE, None, 2.0)
+    charge_ledger(tmp_path / "l", ONE, ROW, 2.0)
     with pytest.raises(TabveilError, match="cannot loosen"):
-        charge_ledger(tmp_path / "l", ONE, None, 3.0)
+        charge_ledger(tmp_path / "l", ONE, ROW, 3.0)
     with pytest.raises(TabveilError, match="different units"):
-        charge_ledger(tmp_path / "l", ONE, "patient", None)
+        charge_ledger(tmp_path / "l", ONE, Protected(None, "patient"), None)
+
+
+def test_a_unit_is_a_table_and_a_key(tmp_path):
+    for unit in (Protected(None, "id"), Protected("patients", "id"), Protected(None, "id")):
+        charge_ledger(tmp_path / "l", ONE, unit, None)
+    with pytest.raises(TabveilError, match=r"each 'id' of 'patients'.* each 'id' of 'visits'"):
+        charge_ledger(tmp_path / "l", ONE, Protected("visits", "id"), None)
+    assert len(read_ledger(tmp_path / "l").runs) == 3
 
 
 @pytest.mark.parametrize("text", ["", "{", "[]", '{"format": 1}', '{"format": "x"}'])
 def test_a_damaged_file_is_refused_and_left_alone(text, tmp_path):
     (tmp_path / "l").write_text(text)
     with pytest.raises(TabveilError, match="damaged"):
-        charge_ledger(tmp_path / "l", ONE, None, None)
+        charge_ledger(tmp_path / "l", ONE, ROW, None)
     assert (tmp_path / "l").read_text() == text
 
 
@@ -92,12 +103,12 @@ def test_the_charge_is_on_disk_before_the_first_question(tmp_path, monkeypatch):
 
 
 def test_a_crash_while_charging_leaves_the_old_total(tmp_path, monkeypatch):
-    charge_ledger(tmp_path / "l", ONE, None, None)
+    charge_ledger(tmp_path / "l", ONE, ROW, None)
     monkeypatch.setattr("os.fsync", lambda _: 1 / 0)
     with pytest.raises(ZeroDivisionError):
-        charge_ledger(tmp_path / "l", ONE, None, None)
+        charge_ledger(tmp_path / "l", ONE, ROW, None)
     monkeypatch.undo()
-    assert len(charge_ledger(tmp_path / "l", ONE, None, None).runs) == 2
+    assert len(charge_ledger(tmp_path / "l", ONE, ROW, None).runs) == 2
 
 
 def test_a_mistake_in_the_options_costs_nothing(tmp_path):
@@ -110,12 +121,12 @@ RACER = """
 import sys
 from tabveil import TabveilError
 from tabveil.privacy.accountant import Budget
-from tabveil.privacy.ledger import charge_ledger
+from tabveil.privacy.ledger import Protected, charge_ledger
 print(flush=True)
 input()
 for _ in range(40):
     try:
-        charge_ledger(sys.argv[1], Budget(1, 1e-9, 0.001, 0), None, (1.5, 2e-5))
+        charge_ledger(sys.argv[1], Budget(1, 1e-9, 0.001, 0), Protected(), (1.5, 2e-5))
         print("granted")
     except TabveilError:
         pass
@@ -137,13 +148,13 @@ def test_a_stored_ledger_of_format_1_keeps_its_total_and_its_cap(tmp_path):
     path = Path(shutil.copy(Path(__file__).parents[1] / "stored/ledger-1.json", tmp_path))
     assert read_ledger(path).total() == pytest.approx((1.0, 1e-9), rel=1e-3)
     with pytest.raises(TabveilError, match="would pass the cap"):
-        charge_ledger(path, Budget.of(2, 1e-9, thresholds=False), None, None)
+        charge_ledger(path, Budget.of(2, 1e-9, thresholds=False), ROW, None)
 
 
 def test_a_stored_ledger_of_format_1_is_carried_over_by_the_next_run(tmp_path):
     path = Path(shutil.copy(Path(__file__).parents[1] / "stored/ledger-1.json", tmp_path))
     before = read_ledger(path)
-    charge_ledger(path, ONE, None, None)
+    charge_ledger(path, ONE, ROW, None)
     after = read_ledger(path)
     assert (after.cap, after.runs[:1], len(after.runs)) == (before.cap, before.runs, 2)
 
@@ -175,3 +186,34 @@ def test_a_deleted_run_is_noticed_and_the_cap_may_be_edited(tmp_path):
     (tmp_path / "l").write_text(json.dumps(document | {"runs": document["runs"][1:]}))
     with pytest.raises(TabveilError, match="edited"):
         read_ledger(tmp_path / "l")
+
+
+def test_verify_is_charged_to_the_ledger_of_its_release(tmp_path, monkeypatch):
+    (home := tmp_path / "home").mkdir()
+    synth(clinic(), schema=CLINIC_SCHEMA, ledger=home / "l", cap=1.3, save=home / "r.tvl")
+    assert str(tmp_path).encode() not in zipfile.ZipFile(home / "r.tvl").read("release.json")
+    home = home.rename(tmp_path / "moved")
+
+    def verify(epsilon, **options):
+        return tabveil.verify(home / "r.tvl", clinic(), "visits ~ age", epsilon, **options)
+
+    with pytest.raises(TabveilError, match="would pass the cap"):
+        verify(5)
+    charge_ledger(tmp_path / "other", ONE, ROW, None)
+    for name in ("other", "new"):
+        with pytest.raises(TabveilError, match="is not that one"):
+            verify(5, ledger=tmp_path / name)
+    (home / "l").rename(tmp_path / "l")
+    with pytest.raises(TabveilError, match="no longer where it was"):
+        verify(5)
+    verify(0.3, ledger=tmp_path / "l")
+    assert [run.epsilon for run in read_ledger(tmp_path / "l").runs] == [1, 0.3]
+
+
+def test_the_card_states_what_was_spent_on_these_people_in_all(tmp_path):
+    charge_ledger(tmp_path / "l", Budget.of(3, 1e-9, thresholds=False), ROW, None)
+    synth(clinic(), schema=CLINIC_SCHEMA, ledger=tmp_path / "l", save=tmp_path / "r.tvl")
+    card = tabveil.load(tmp_path / "r.tvl").card()
+    shown = float(re.search(r"Epsilon \(ε\)</dt><dd><b>([\d.]+)", card)[1])
+    assert 3 < read_ledger(tmp_path / "l").total()[0] <= shown < 3.3
+    assert "For all 2 runs" in card and "This run alone had ε&nbsp;=&nbsp;1 " in card

@@ -37,6 +37,7 @@ OPTIONS = {
     "learnt": request(60.0, 1e-6, LINKS, seed=3, analyses="value ~ age"),
     "long": request(60.0, 1e-6, seed=3, person="id", order="day"),
 }
+DROPPED = request(30.0, 1e-6, {"tables": DECLARED["tables"] | {"patients": {"drop": True}}}, seed=3)
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -62,9 +63,9 @@ def usual():
     odd = {
         "patients": [("", "40", "f"), ("twin", "41", "f"), ("twin", "42", "m")],
         "visits": [(f"lost{i}", "lost", "7", "east") for i in range(30)],
-        "labs": [("lost0", "1.00")] * 30 + [("gone", "2.00"), ("", "3.00"), ("t", "4.00")],
+        "labs": [("lost0", "1.00")] * 30 + [("gone", "2.00"), ("", "3.00")],
     }
-    odd["visits"] += [("t", "twin", "1", "east"), ("t", "", "2", "east")]
+    odd["visits"] += [("t", "lost", "1", "east"), ("t", "", "2", "east")]
     return beside({name: table.cast(pl.String) for name, table in tables.items()}, odd)
 
 
@@ -95,14 +96,12 @@ def odd_cells(i):
 def neighbour(name):
     visits, labs = usual()["visits"], usual()["labs"]
     fresh = [f"v{i}" for i in range(90)]
-    # A lab that links to a shared key descends from both visits, so it goes with either person.
     shared = visits.join(labs, on="visit_id", how="anti")["visit_id"][:40].to_list()
-    busiest = visits.filter(pl.col("patient_id") != "lost")["patient_id"].mode().min()
     extra = {
         "very many rows": person(fresh, 12),
         "odd cells": person(fresh, 2, cells=odd_cells),
-        "odd keys": person(["", "NA", "v", "v", *shared], 3, key="lost"),
-        "another's key": person(fresh, 2, key=busiest),
+        "odd keys": person(["", "NA", "v", "v"], 3),
+        "others' keys": person(shared, 0),
     }
     return beside(usual(), extra[name])
 
@@ -127,12 +126,19 @@ def tape_of(tmp_path_factory):
 @pytest.mark.parametrize(
     ("kind", "name"),
     [
-        *(("declared", name) for name in ("odd cells", "odd keys", "another's key")),
+        *(("declared", name) for name in ("odd cells", "odd keys", "others' keys")),
         *((kind, name) for kind in ("learnt", "long") for name in ("very many rows", "odd cells")),
     ],
 )
 def test_one_more_person_changes_nothing_but_the_exact_answers(kind, name, tape_of, tmp_path):
     check_neighbour(tape_of(kind), saved(tmp_path, neighbour(name), kind), OPTIONS[kind], tmp_path)
+
+
+def test_one_more_person_where_the_table_of_people_is_dropped(tmp_path):
+    first = record(saved(tmp_path, usual(), "declared"), DROPPED, tmp_path)
+    assert set(first.published) == {"visits.csv", "labs.csv", "out.tvl", "card.html"}
+    data = saved(tmp_path, neighbour("very many rows"), "declared")
+    check_neighbour(first, data, DROPPED, tmp_path)
 
 
 def test_every_question_is_asked_and_every_table_is_compared(tape_of):

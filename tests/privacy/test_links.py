@@ -1,5 +1,6 @@
 """Take one unit from a small tangled database: what is held of everyone else stays the same."""
 
+import itertools
 from collections import Counter
 from dataclasses import replace
 from typing import get_args
@@ -137,6 +138,10 @@ def search(pair, examples):
 def databases(rng):
     tables = {"patients": table(rng, 6, 6, 0), "visits": table(rng, 24, 24, 6)}
     tables["labs"] = table(rng, 70, 1, 24)
+    for parent, child in itertools.pairwise(tables):  # Children of a shared key are refused.
+        repeated = tables[parent].select(plain("key").filter(plain("key").is_duplicated()))
+        linked = plain("link").is_in(repeated.to_series().implode()).fill_null(False)
+        tables[child] = tables[child].filter(~linked)
     for rows in (tables, without(tables, rng.integers(6))):
         yield people_in({name: open_source(x) for name, x in rows.items()}, BRANCHES)
 
@@ -150,6 +155,25 @@ def long_tables(rng):
 @pytest.mark.parametrize("pair", [databases, long_tables])
 def test_what_is_held_of_a_person_follows_from_their_own_rows(pair):
     assert search(pair, 25) > 3, "a curator that holds no one would pass too"
+
+
+@pytest.mark.parametrize(
+    ("patients", "owners", "refused"),
+    [("aab", "ab", "visits"), ("ab", "ab", "labs"), ("ab", "a?", "labs"), ("ab", "aa", None)],
+    ids=["two patients", "two patients' visits", "an orphan's visit", "one patient's visits"],
+)
+def test_children_of_a_key_that_people_share_are_refused(patients, owners, refused):
+    tables = {
+        "patients": {"key": [*patients, *"cdefgh"]},
+        "visits": {"key": [*"vvwxyz"], "link": [*owners, *"cdef"]},
+        "labs": {"link": [*"vwxyz"]},
+    }
+    sources = {name: open_source(pl.DataFrame(x)) for name, x in tables.items()}
+    if refused:
+        with pytest.raises(TabveilError, match=f"Rows of '{refused}' link to a 'key' that several"):
+            links.of_tree(sources, BRANCHES)
+    else:
+        assert links.of_tree(sources, BRANCHES)[0]["labs"].person.tolist() == [-1, 2, 3, 4, 5]
 
 
 def test_every_kind_of_feature_is_searched():

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import tabveil
+from support.parts import cut_small
 from support.runs import synth, write_csv
 
 
@@ -34,14 +35,27 @@ def test_the_draft_says_what_it_is_rounds_outwards_and_marks_rare_values(drafted
     assert day["format"] == "%d/%m/%Y"
 
 
-@pytest.mark.parametrize("reviewed", [False, True])
-def test_synth_warns_until_it_is_reviewed_and_always_records_it(
-    reviewed, drafted, tmp_path, recwarn
-):
-    path, text = drafted
-    schema = tmp_path / "s.toml"
-    schema.write_text(text.replace("\nreviewed = false", f"\nreviewed = {str(reviewed).lower()}"))
+def test_synth_refuses_it_until_it_is_reviewed_and_then_records_it(drafted, tmp_path):
+    (path, text), schema = drafted, tmp_path / "s.toml"
+    schema.write_text(text)
+    with pytest.raises(tabveil.TabveilError, match="set reviewed = true"):
+        synth(path, schema=schema)
+    schema.write_text(text.replace("\nreviewed = false", "\nreviewed = true"))
     synth(path, schema=schema).save(tmp_path / "r.tvl")
-    assert any("not marked as reviewed" in str(w.message) for w in recwarn) != reviewed
     guarantee = tabveil.load(tmp_path / "r.tvl").guarantee
-    assert (guarantee.schema_drafted, guarantee.schema_reviewed) == (True, reviewed)
+    assert guarantee.schema_drafted and guarantee.schema_reviewed
+
+
+@pytest.mark.parametrize(("name", "options"), [("patient_id", {}), ("n", {"person": "n"})])
+@pytest.mark.parametrize("streamed", [False, True])
+def test_a_value_is_rare_by_its_people_and_not_by_its_rows(
+    name, options, streamed, tmp_path, monkeypatch
+):
+    if streamed:
+        cut_small(monkeypatch)
+    columns = {
+        name: [*range(6000), *[6000] * 40, *range(6001, 6013)],
+        "illness": ["flu"] * 6000 + ["one's"] * 40 + ["twelve's"] * 12,
+    }
+    text = tabveil.draft_schema(write_csv(tmp_path / "in.csv", columns), **options)
+    assert tomllib.loads(text)["columns"]["illness"]["values"] == ["flu", "twelve's"]

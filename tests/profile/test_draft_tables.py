@@ -107,3 +107,45 @@ def test_a_folder_or_a_workbook_is_several_tables_only_if_it_must_be(tmp_path):
     tabveil.draft_schema(tmp_path / "db", tmp_path / "db" / "schema.toml")
     with pytest.raises(tabveil.TabveilError, match="overwrite an input"):
         tabveil.draft_schema(tmp_path / "db", tmp_path / "db" / "labs.parquet")
+
+
+def rentals(customers="customer", **columns):
+    """More films than customers, and a longer chain of tables below them."""
+    rng = np.random.default_rng(0)
+    return {
+        "film": pl.DataFrame({"film_id": range(500), "length": rng.integers(60, 180, 500)}),
+        "copy": pl.DataFrame({"copy_id": range(1000), "film_id": np.arange(1000) % 500}),
+        customers: pl.DataFrame({f"{customers}_id": range(300), **columns}),
+        "rental": pl.DataFrame(
+            {"copy_id": np.arange(2000) % 1000, f"{customers}_id": np.arange(2000) % 300}
+        ),
+    }
+
+
+@pytest.mark.parametrize(
+    ("top", "columns"),
+    [("customer", {"n": 1}), ("t7", {"reach": [f"n{i}@example.org" for i in range(300)]})],
+    ids=["by name", "by content"],
+)
+def test_the_people_are_found_and_not_the_things_that_they_rent(top, columns):
+    assert list(shape(rentals(top, **columns))) == [top, "rental"]
+
+
+def test_in_doubt_it_asks_and_never_offers_people_as_a_lookup():
+    data = {
+        name.replace("film", "t1"): x.rename({"film_id": "t1_id"}, strict=False)
+        for name, x in rentals("t2", n=np.arange(300) % 70).items()
+    }
+    with pytest.raises(tabveil.TabveilError, match=r"--people TABLE: perhaps 't1' or 't2'"):
+        tabveil.draft_schema(data)
+    data["t2"] = data["t2"].with_columns(surname=pl.lit("x"))
+    text = tabveil.draft_schema(data, people="t1")
+    assert '[tables.t2]\ndrop = true  # It identifies people, by "surname"' in text
+
+
+def test_a_lower_tables_values_are_rare_by_the_people_at_the_top():
+    labs = TABLES["labs"].join(TABLES["visits"], on="visit_id")
+    own = pl.col("patient_id") == labs["patient_id"].mode().min()
+    labs = labs.select("visit_id", test=pl.when(own).then(pl.lit("own")).otherwise(pl.lit("usual")))
+    found = tree(TABLES | {"labs": pl.concat([labs] * 5)}).tables["labs"]
+    assert found.schema.columns["test"].values == ("usual",)

@@ -163,6 +163,26 @@ def test_an_unreachable_scheduler_costs_nothing(form, path, capsys, monkeypatch)
     assert list(path.parent.iterdir()) == [path]
 
 
+@pytest.mark.parametrize(
+    "address",
+    ["tcp://192.0.2.1:8786", "192.0.2.1:8786", "tcp://localhost.example:1", "ws://[::]:1"],
+)
+def test_rows_cross_no_network_in_the_clear(address, client, monkeypatch):
+    monkeypatch.setattr(cluster, "_connected", lambda _: pytest.fail("it tried to connect"))
+    with pytest.raises(TabveilError, match="neither on loopback"), cluster.executor_for(address):
+        pass
+    monkeypatch.setattr(client, "nthreads", lambda: {address: 1})
+    with pytest.raises(TabveilError, match="neither on loopback"):
+        cluster.Workers(client)
+
+
+@pytest.mark.parametrize("address", ["tls://192.0.2.1:8786", "localhost:1", "tcp://[::1]:1"])
+def test_tls_and_loopback_are_taken(address, client, monkeypatch):
+    monkeypatch.setattr(cluster, "_connected", lambda _: contextlib.nullcontext(client))
+    with cluster.executor_for(address) as executor:
+        assert isinstance(executor, cluster.Workers)
+
+
 def test_without_dask_the_extra_is_named(path, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(TabveilError, match=r"\[dask\]"):

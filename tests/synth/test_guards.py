@@ -24,17 +24,6 @@ def said(job, *arguments, **options):
     return result, " ".join(str(warning.message) for warning in caught)
 
 
-@pytest.mark.parametrize(("name", "withheld"), [("mrn", True), ("who", False)])
-def test_a_repeating_record_number_points_to_person(name, withheld):
-    ids = [f"MRN{i // 2:06}" for i in range(3000)] + ["MRN777777"] * 300
-    table = clinic(3300).with_columns(pl.Series(name, ids))
-    release, words = said(synth, table)
-    assert f"--person {name}" in words and "MRN" not in words
-    assert ("MRN777777" not in release.sample()[name]) == withheld
-    assert "--person" not in said(synth, table, person=name, max_rows=1)[1]
-    assert "--person" not in said(synth, table[:3000:2])[1]
-
-
 @pytest.mark.parametrize("blank", ["", "NA"])
 def test_many_blanks_in_a_declared_column_are_released_as_blanks(blank, tmp_path):
     cells = ["positive"] * 20 + [blank] * 900 + ["negative"] * 2080
@@ -55,7 +44,6 @@ def test_a_few_misfits_in_a_declared_column_are_counted_as_no_answer():
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"delta": 0.5}, "far too high"),
         ({"delta": 5e-4}, "not below 1 / rows"),
         ({"ledger": "typo.ledger"}, "typo.ledger is new"),
     ],
@@ -78,6 +66,11 @@ def test_a_doubtful_option_is_warned_of_before_anything_is_spent(
         ({"output": "out.doc"}, "Cannot tell the format"),
         ({"output": "out.xlsx", "rows": 2**21}, "A sheet holds"),
         ({"card": "l"}, "would overwrite"),
+        ({"delta": 0.001}, "must be below 0.001"),
+        ({"unit": "person"}, "only beside --person"),
+        ({"schema": {"draft": {"reviewed": False}}}, "nobody has reviewed it"),
+        ({"schema": {"columns": {"ward": {"public": True}}}}, "only for the columns of a public"),
+        ({"schema": {"rules": {"always": ["20 <= age <= 30"]}}}, "20 <= age <= 30"),
         ({"generator": "mixtrue"}, "Did you mean 'mixture'"),
         ({"schema": {"columns": {"ward": {"values": ["North", "South"]}}}}, "Most cells of"),
     ],

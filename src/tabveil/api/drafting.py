@@ -9,12 +9,17 @@ from tabveil.io.sample import read_source
 from tabveil.profile.draft import drafted_source
 from tabveil.profile.draft_tables import drafted_tables
 from tabveil.profile.several import database_in, read_tables
-from tabveil.runtime.errors import warn
+from tabveil.runtime.errors import TabveilError, warn
 from tabveil.runtime.files import PathLike, check_outputs, path_of, replacing
 
 
 def draft_schema(
-    data: Any, output: PathLike | None = None, *, dialect: Dialect | None = None
+    data: Any,
+    output: PathLike | None = None,
+    *,
+    people: str | None = None,
+    person: str | None = None,
+    dialect: Dialect | None = None,
 ) -> str:
     """A schema to edit, as TOML. It is read off the data without noise, so review it before use.
 
@@ -22,17 +27,24 @@ def draft_schema(
         data: A path, or a pandas, Polars or Arrow table. For linked tables, a dictionary of those,
             a folder, a workbook or a SQLite file: the draft then has their links too.
         output: A file to write it to.
+        people: Of linked tables, the one whose rows are the people. It is asked for if in doubt.
+        person: The column that names the people, if they have several rows in a table that stands
+            alone or at the top. By default, one that looks like a repeated id.
         dialect: How to read a file, where that cannot be worked out.
     """
     dialect = dialect or Dialect()
     if database := database_in(data, dialect):
         check_outputs([output], [Path(x) for x in database.data.values() if path_of(x)])
         tables, remarks = read_tables(database, dialect)
-        text, doubts = drafted_tables(tables, database.catalogue, dialect.date_order)
+        text, doubts = drafted_tables(
+            tables, database.catalogue, dialect.date_order, people, person
+        )
+    elif people is not None:
+        raise TabveilError("--people names one of several tables. For one, give --person COLUMN.")
     else:
         check_outputs([output], [path_of(data)])
         source = read_source(data, dialect)
-        text, doubts = drafted_source(source, dialect.date_order)
+        text, doubts = drafted_source(source, dialect.date_order, person)
         remarks = remark_lines(source.value_counts.remarks)
     if output is not None:
         with replacing(output) as file:

@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
 from tabveil.api.one_table import check_one_table
 from tabveil.api.saved import load_release
 from tabveil.columns.analysis import all_analyses
 from tabveil.columns.schema import load_schema
 from tabveil.io.read.dialect import Dialect
+from tabveil.privacy.ledger import read_ledger
 from tabveil.privacy.noise import ExactNoise
 from tabveil.runtime.errors import TabveilError
 from tabveil.runtime.files import PathLike, check_outputs, path_of
@@ -51,6 +53,7 @@ def verify(
     delta: float | None = None,
     schema: PathLike | Mapping[str, Any] | None = None,
     ledger: PathLike | None = None,
+    unit: Literal["row", "person"] | None = None,
     level: float = 0.95,
     dialect: Dialect | None = None,
     output: PathLike | None = None,
@@ -64,15 +67,16 @@ def verify(
         analyses: Formulas, such as "died ~ age + sex". They share the budget.
         epsilon, delta: The budget of this call. By default, delta is the release's.
         schema: A TOML file, or a dictionary of that shape. Only its analyses are used.
-        ledger: A file with the running total of all releases from this table.
+        ledger: A file with the running total of all releases from this table. By default it is
+            the release's, and another is refused: give it if the file has moved.
+        unit: As in `synthesize`. By default, as the release was made.
         level: Of the intervals.
         dialect: How to read a file, where that cannot be worked out.
         output: A file for the estimates. It is checked before any budget is spent.
         progress: Called with the name of a stage and the share of it that is done.
     """
-    found = verified(
-        release, data, analyses, epsilon, delta, schema, ledger, level, dialect, output, progress
-    )
+    options = (schema, ledger, unit, level, dialect, output, progress)
+    found = verified(release, data, analyses, epsilon, delta, *options)
     return table.as_given(table.frame_of(found.results, level), found.layout)
 
 
@@ -84,6 +88,7 @@ def verified(
     delta: float | None,
     schema: PathLike | Mapping[str, Any] | None,
     ledger: PathLike | None,
+    unit: str | None,
     level: float,
     dialect: Dialect | None,
     output: PathLike | None,
@@ -92,34 +97,50 @@ def verified(
     table.check_level(level)
     table.check_format(output)
     declared = load_schema(schema)
-    check_outputs([output, ledger], [path_of(saved), path_of(data), *declared.files])
     release = saved if isinstance(saved, Release) else load_release(saved)
     if release.guarantee.top:
         raise TabveilError(
             "verify does not take a release of linked tables or histories. Declare the analyses "
             "when it is made, with --analysis or in the schema."
         )
+    ledger = _ledger_of(release, ledger)
+    check_outputs([output, ledger], [path_of(saved), path_of(data), *declared.files])
     check_one_table("verify", data, declared, "Give the table that the release was made from.")
     analyses = all_analyses(declared.analyses, formulas, release.columns)
     if not analyses:
         raise TabveilError('There is nothing to verify. Give --analysis "died ~ age + sex".')
     before, record = release.guarantee, release._record
+    if unit is None and before.unit_declared:
+        unit = "row" if before.person is None else "person"
     request = Request(
         epsilon=epsilon,
         delta=before.delta if delta is None else delta,
         person=before.person,
         max_rows=None if before.person is None else before.max_rows,
+        unit=unit,
         ledger=ledger,
         dialect=dialect or Dialect(),
     )
-    measured, guarantee, layout = verification.verify(
-        data, record, release._start(analyses), analyses, request, ExactNoise(), progress
+    start = release._start(analyses)
+    with request.receipt.accounting(epsilon, ledger):
+        found = verification.verify(data, record, start, analyses, request, ExactNoise(), progress)
+        note = f"verified at {found.guarantee}, beside the release's budget"
+        results = tuple(
+            replace(x, design=replace(x.design, notes=(*x.design.notes, note))) if x.design else x
+            for x in found.results
+        )
+        if output is not None:
+            table.save(table.frame_of(results, level), output)
+    return found._replace(results=results)
+
+
+def _ledger_of(release: Release, given: PathLike | None) -> PathLike | None:
+    """A release that was charged to a ledger is verified under the same one."""
+    total, path = release.guarantee.total, release._ledger if given is None else Path(given)
+    if total is None or (path and path.is_file() and read_ledger(path).holds(total)):
+        return path
+    problem = "which is no longer where it was" if given is None else f"and {given} is not that one"
+    raise TabveilError(
+        f"This release was charged to a ledger, {problem}. What verify spends adds to the same "
+        "total, so give that ledger with --ledger FILE."
     )
-    note = f"verified at {guarantee}, beside the release's budget"
-    results = tuple(
-        replace(x, design=replace(x.design, notes=(*x.design.notes, note))) if x.design else x
-        for x in measured
-    )
-    if output is not None:
-        table.save(table.frame_of(results, level), output)
-    return verification.Verified(results, guarantee, layout)

@@ -53,7 +53,7 @@ def plan(
         renderer_of(output)
     check_outputs([output], loaded.files)
     formulas = [analyses] if isinstance(analyses, str) else list(analyses)
-    table = outline(loaded, formulas, int(rows), requests[0].unit.max_rows, columns)
+    table = outline(loaded, formulas, int(rows), requests[0].privacy_unit.max_rows, columns)
     for caution in requests[0].cautions():
         warn(caution)
     notes = tuple(_assumptions(table, delta, columns is not None))

@@ -1,20 +1,23 @@
 """`synthesize`: all that its command does."""
 
+import contextlib
+import os
+import tempfile
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
-from tabveil.columns.schema import Schema, load_schema
-from tabveil.columns.tree import tree_of
-from tabveil.io.database import check_database_output, kind_of
+from tabveil.api.checks import check_files
+from tabveil.columns.schema import load_schema
 from tabveil.io.read.database import Database, is_database, open_database
 from tabveil.io.read.dialect import Dialect
-from tabveil.io.write import format_of
 from tabveil.privacy.noise import ExactNoise
 from tabveil.runtime.errors import TabveilError
-from tabveil.runtime.files import PathLike, check_outputs, path_of
+from tabveil.runtime.files import PathLike
 from tabveil.runtime.progress import Progress, quiet
 from tabveil.synth import pipeline
+from tabveil.synth.receipt import Receipt
 from tabveil.synth.release.release import Release, check_rows
 from tabveil.synth.request import Request, Workload
 
@@ -33,6 +36,7 @@ def synthesize(
     person: str | None = None,
     max_rows: int | None = None,
     order: str | None = None,
+    unit: Literal["row", "person"] | None = None,
     rare: Literal["bucket", "omit"] = "bucket",
     logic: bool | None = None,
     dialect: Dialect | None = None,
@@ -64,6 +68,8 @@ def synthesize(
         max_rows: How many rows of each person are used. With `order`, it may be left out.
         order: The column that orders a person's rows. The release then has whole histories, each
             with a new id.
+        unit: "row" if each row is a person of its own, though a column looks like a repeated id.
+            "person" if `person` names the people, though another column looks as if it did.
         rare: Whether rare undeclared categories go to a named bucket, or are left out.
         logic: Whether to look for totals, skip patterns and the like, and keep them exactly. By
             default it does, unless the schema leaves nothing to learn.
@@ -84,13 +90,6 @@ def synthesize(
     if output is None and rows is not None:
         raise TabveilError("rows goes with output. To get rows as a table, call sample(rows).")
     declared = load_schema(schema)
-    if is_database(data, bool(declared.tables)):
-        data = open_database(data)
-        _check_for_database(data, declared, output, [save, card, ledger])
-    else:
-        if output is not None:
-            format_of(output, rows)
-        check_outputs([output, save, card, ledger], [path_of(data), *declared.files])
     request = Request(
         epsilon=epsilon,
         delta=delta,
@@ -103,30 +102,30 @@ def synthesize(
         person=person,
         max_rows=max_rows,
         order=order,
+        unit=unit,
         rare=rare,
         logic=logic,
         dialect=dialect or Dialect(),
         ledger=ledger,
         cap=cap,
         save=save,
+        output=output,
+        rows=rows,
         cluster=cluster,
         device=device,
         seed=seed,
     )
-    before = _stamp(save)
-    try:
+    if is_database(data, bool(declared.tables)):
+        data = open_database(data)
+    check_files(data, request, card)
+    with (receipt := request.receipt).accounting(epsilon, ledger):
         release = _run(data, request, progress)
-        if output is not None:
-            release.write(output, rows, seed=seed, progress=progress)
-        if card is not None:
-            release.card(card)
-    except BaseException as error:
-        if _stamp(save) != before:
-            error.add_note(
-                "The run stopped, but its measurements are saved. To finish it and spend nothing "
-                f"more: tabveil sample {save} -o OUT"
-            )
-        raise
+        receipt.keep(
+            "rows", output, partial(release.write, rows=rows, seed=seed, progress=progress)
+        )
+        receipt.keep("card", card, release.card)
+        if receipt.failures and "release" not in receipt.kept:
+            _rescue(release, receipt)
     return release
 
 
@@ -138,19 +137,12 @@ def _run(data: Any, request: Request, progress: Progress) -> Release:
     return run(data, request, ExactNoise(), progress)
 
 
-def _check_for_database(
-    database: Database, schema: Schema, output: PathLike | None, others: list[PathLike | None]
-) -> None:
-    tree, inputs = tree_of(schema, database.catalogue), [*database.inputs, *schema.files]
-    files = [x for x in map(path_of, database.data.values()) if x is not None]
-    if output is not None:
-        names = [*tree.tables, *tree.public]
-        check_database_output(output, names, inputs, database.suffixes)
-        is_folder = kind_of(output) == "folder"
-        written = [Path(output, x + database.suffixes[x]) for x in names] if is_folder else [output]
-        others = [*others, *written * (not is_folder or Path(output).is_dir())]
-    check_outputs(others, [*files, *schema.files])
-
-
-def _stamp(path: PathLike | None) -> int | None:
-    return Path(path).stat().st_mtime_ns if path and Path(path).exists() else None
+def _rescue(release: Release, receipt: Receipt) -> None:
+    """So that what was paid for outlives the run. A release holds nothing private."""
+    handle, path = tempfile.mkstemp(".tvl", "tabveil-")
+    os.close(handle)
+    with contextlib.suppress(TabveilError):
+        release.save(path)
+        receipt.kept["release"] = path
+        return
+    Path(path).unlink()

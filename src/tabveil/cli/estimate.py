@@ -57,7 +57,8 @@ def verify(
     ] = None,
     schema: Annotated[Path | None, option("Analyses to run, as declared there.", "S.toml")] = None,
     delta: Annotated[float | None, option("By default, the release's.", "D")] = None,
-    ledger: Annotated[Path | None, option("The total of all runs on this table.", "FILE")] = None,
+    ledger: Annotated[Path | None, option("By default, the release's.", "FILE")] = None,
+    unit: Annotated[str | None, option("As in synth. By default, the release's.", "row")] = None,
     output: Output = None,
     level: Level = 0.95,
     *,
@@ -70,12 +71,12 @@ def verify(
 
     terminal, formulas = Terminal(quiet), analysis or ()
     with terminal.working():
-        options = (schema, ledger, level, dialect, output, terminal.progress)
+        options = (schema, ledger, unit, level, dialect, output, terminal.progress)
         results, guarantee, _ = verified(saved, data, formulas, epsilon, delta, *options)
     terminal.show(lines(results, level))
     wrote = f"Wrote {output}. " * (output is not None)
     terminal.say(f"{wrote}Spent {guarantee}, on top of the release's.")
-    terminal.say_total(ledger)
+    terminal.say_total(guarantee.total)
 
 
 def lines(results: Sequence["Result"], level: float) -> Iterator[str]:

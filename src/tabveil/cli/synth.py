@@ -49,6 +49,9 @@ def synth(
     person: Annotated[str | None, _privacy("Protect all rows with one id.", "COLUMN")] = None,
     max_rows: Annotated[int | None, _privacy("Rows to use from each person.", "K")] = None,
     order: Annotated[str | None, _privacy("Keep histories, in this order.", "COLUMN")] = None,
+    unit: Annotated[
+        str | None, _privacy("Each row, or each --person, is a person of its own.", "row|person")
+    ] = None,
     ledger: Annotated[Path | None, _privacy("The total of all runs on this table.", "FILE")] = None,
     cap: Annotated[float | None, _privacy("Store a limit on the ledger's epsilon.", "E")] = None,
     cap_delta: Annotated[float | None, _privacy("Its delta. Default: 10 x --delta.", "D")] = None,
@@ -93,6 +96,7 @@ def synth(
             person=person,
             max_rows=max_rows,
             order=order,
+            unit=unit,  # type: ignore[arg-type]
             rare=rare,  # type: ignore[arg-type]
             logic=logic,
             dialect=dialect,
@@ -125,7 +129,7 @@ def synth(
             terminal.say(f"For the estimates and their intervals: tabveil estimate {save}")
         else:
             terminal.show(lines(measured, 0.95))
-    terminal.say_total(ledger)
+    terminal.say_total(release.guarantee.total)
 
 
 def sample(
@@ -159,6 +163,8 @@ def sample(
 def schema(
     data: flags.Data,
     output: Annotated[Path, _file("The draft.", "S.toml", "--output", "-o")],
+    people: Annotated[str | None, _privacy("The table whose rows are the people.", "TABLE")] = None,
+    person: Annotated[str | None, _privacy("In one table, the people's ids.", "COLUMN")] = None,
     *,
     dialect: tabveil.Dialect,
 ) -> None:
@@ -167,7 +173,7 @@ def schema(
 
     terminal = Terminal()
     with terminal.working():
-        tabveil.draft_schema(data, output, dialect=dialect)
+        tabveil.draft_schema(data, output, people=people, person=person, dialect=dialect)
     terminal.say(
         f"Wrote {output}. It is confidential until you have reviewed it: see its first lines."
     )

@@ -5,14 +5,16 @@ import re
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TimeElapsedColumn
 from rich.text import Text
 
 from tabveil.runtime.errors import TabveilWarning
+
+if TYPE_CHECKING:
+    from tabveil.privacy.ledger import Total
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
@@ -35,13 +37,10 @@ class Terminal:
         for line in lines:
             print(_CONTROL.sub(" ", line).encode(encoding, "replace").decode(encoding), flush=True)
 
-    def say_total(self, ledger: Path | None) -> None:
-        from tabveil.privacy.ledger import read_ledger
-
-        if ledger:
-            book = read_ledger(ledger)
-            total = "for epsilon {:.3g} and delta {:.3g} in all".format(*book.total())
-            self.say(f"Runs in {ledger}: {len(book.runs)}, {total}.")
+    def say_total(self, total: "Total | None") -> None:
+        if total:
+            spent = f"for epsilon {total.epsilon:.3g} and delta {total.delta:.3g} in all"
+            self.say(f"Runs in the ledger: {total.runs}, {spent}.")
 
     def warn(self, text: str) -> None:
         self._print("Warning: ", "bold yellow", text)

@@ -4,7 +4,7 @@ import datetime
 import math
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, cast, get_args
@@ -23,7 +23,7 @@ Type = Literal["category", "integer", "real", "date", "datetime", "time", "drop"
 Value = str | int | bool
 TEMPORAL = ("date", "datetime", "time")
 
-_ANY = {"missing", "derived", "asked_if", "description"}
+_ANY = {"missing", "derived", "asked_if", "description", "public"}
 _RANGE = {"min", "max", "cuts"} | _ANY
 _KEYS: dict[str | None, set[str]] = {
     None: _ANY | {"cuts"},
@@ -58,6 +58,8 @@ class Spec:
     derived: str | None = None
     asked_if: str | None = None
     description: str | None = None
+    public: bool = False
+    """In a public table: though it looks as if it identified people."""
 
     @property
     def is_numeric(self) -> bool:
@@ -188,6 +190,7 @@ def _schema(document: Mapping[str, Any], files: list[Path], folder: Path) -> Sch
     rules = _table(document.get("rules", {}), "[rules]", {"always"})
     draft = _table(document.get("draft", {}), "[draft]", {"reviewed"})
     always = _list(rules, "always", str) or ()
+    _check_meaning(always)
     analyses = []
     for name, entry in _table(document.get("analyses", {}), "[analyses]").items():
         try:
@@ -218,8 +221,9 @@ def _table_spec(value: Any, files: list[Path], folder: Path) -> TableSpec:
     if cap is not None and not (is_count(cap) and 1 <= cap <= MOST_ROWS):
         raise _Problem(f"max_rows must be a whole number from 1 to {MOST_ROWS:,}.")
     lookups = _table(entry.get("lookups", {}), "lookups")
+    own = _schema({name: entry[name] for name in _OWN_KEYS if name in entry}, files, folder)
     return TableSpec(
-        _schema({name: entry[name] for name in _OWN_KEYS if name in entry}, files, folder),
+        own,
         key,
         parent,
         link,
@@ -272,7 +276,9 @@ def _spec(entry: Mapping[str, Any], files: list[Path], folder: Path) -> Spec:
         derived=_string(entry, "derived"),
         asked_if=_string(entry, "asked_if"),
         description=_string(entry, "description"),
+        public=_flag(entry, "public"),
     )
+    _check_meaning([spec.derived, spec.asked_if])
     if spec.unit is not None and not re.fullmatch(f" ?{numbers.UNIT}", spec.unit):
         raise _Problem('unit must be the word after each number, as in unit = " kg".')
     if spec.asked_if and (spec.missing == () or spec.derived):
@@ -294,6 +300,14 @@ def _spec(entry: Mapping[str, Any], files: list[Path], folder: Path) -> Spec:
         repeated = pl.Series(labels).filter(pl.Series(labels).is_duplicated())[0]
         raise _Problem(f"{repeated!r} stands twice among values, missing and other. Keep one.")
     return spec
+
+
+def _check_meaning(texts: Iterable[str | None]) -> None:
+    for text in filter(None, texts):
+        from tabveil.columns.slips import slip_in  # Only a schema with rules needs SQLGlot.
+
+        if slip := slip_in(text):
+            raise _Problem(f"{text[:200]!r} {slip}")
 
 
 def label_of(value: Value) -> str:

@@ -1,8 +1,10 @@
 """The shape of a database: a tree of tables about people, and public tables beside it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
+from tabveil.columns import dropped, names
+from tabveil.columns.dropped import Said
 from tabveil.columns.schema import Schema, TableSpec
 from tabveil.io.read.header import Expected
 from tabveil.io.read.keys import Catalogue, ForeignKey
@@ -18,10 +20,23 @@ class Tree:
     public: Mapping[str, TableSpec]
     left_out: tuple[str, ...] = ()
     """The database's tables that the schema does not speak of."""
+    doubtful: Mapping[str, list[str]] = field(default_factory=dict)
+    """Each table's columns that are declared to link to a dropped table that may be people."""
 
     @property
     def top(self) -> str:
         return next(iter(self.tables))
+
+    @property
+    def written(self) -> list[str]:
+        """A dropped top table stays in the tree, for its keys alone."""
+        return [name for name, spec in self.tables.items() if not spec.drop]
+
+    @property
+    def protected(self) -> tuple[str, str | None]:
+        """The table and the column that the people are read from."""
+        spec = self.tables[self.written[0]]
+        return self.written[0], spec.link if spec.parent else spec.key
 
     def ancestors(self, name: str) -> list[str]:
         """From the parent upwards."""
@@ -51,7 +66,7 @@ class Tree:
                 )
 
 
-def tree_of(schema: Schema, catalogue: Catalogue) -> Tree:
+def tree_of(schema: Schema, catalogue: Catalogue, said: Said | None = None) -> Tree:
     """The schema's tables, with what it leaves unsaid taken from the database's declared keys."""
     if schema.columns:
         raise TabveilError(
@@ -82,10 +97,20 @@ def tree_of(schema: Schema, catalogue: Catalogue) -> Tree:
                 f"the people in {key.parent!r}. Take public = true from it, or drop it."
             )
     specs = {name: _with_declared(name, specs, catalogue) for name in specs}
+    specs = dict(dropped.with_people(specs, named, catalogue, said or Said()))
     specs = {name: _checked(name, specs) for name in specs}
     public = {name: spec for name, spec in specs.items() if spec.public}
     tables = _in_order({n: x for n, x in specs.items() if not x.public}, catalogue.name)
-    return Tree(tables, public, tuple(x for x in catalogue.tables if x not in named))
+    doubtful = {
+        name: [
+            key.columns[0]
+            for key in dropped.loose_links(name, named, catalogue)
+            if key.columns != (spec.link,)
+            if names.is_people(key.parent) or not (spec.parent or names.is_thing(key.parent))
+        ]
+        for name, spec in tables.items()
+    }
+    return Tree(tables, public, tuple(x for x in catalogue.tables if x not in named), doubtful)
 
 
 def _with_declared(name: str, specs: Mapping[str, TableSpec], catalogue: Catalogue) -> TableSpec:

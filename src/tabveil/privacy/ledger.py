@@ -6,7 +6,7 @@ import math
 import os
 from dataclasses import asdict, astuple, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import filelock
 import msgspec
@@ -16,7 +16,7 @@ from tabveil.privacy.noise import epsilon_of
 from tabveil.runtime.errors import TabveilError
 from tabveil.runtime.files import PathLike, replacing, unreadable
 
-FORMAT = 2
+FORMAT = 3
 _WAIT_SECONDS = 60
 
 
@@ -33,12 +33,34 @@ class Run(Budget):
     time: str
 
 
+class Protected(NamedTuple):
+    """The unit of privacy: all that has one `key` in `table`. With no key, a row of it."""
+
+    table: str | None = None
+    """None for a table that stands alone, which has no name."""
+    key: str | None = None
+
+    def __str__(self) -> str:
+        each = "each row" if self.key is None else f"each {self.key!r}"
+        return each if self.table is None else f"{each} of {self.table!r}"
+
+
+@dataclass(frozen=True)
+class Total(Budget):
+    """A ledger's first runs together. It is public, as it follows from their options."""
+
+    runs: int
+    mark: str
+    """Tells those runs from any other ledger's."""
+
+
 @dataclass(frozen=True)
 class Ledger:
     person: str | None
-    """The column that names the unit of privacy. None: a row."""
+    """With `table`, the unit of privacy."""
     cap: Cap | None
     runs: tuple[Run, ...]
+    table: str | None = None
 
     @property
     def rho(self) -> float:
@@ -52,7 +74,16 @@ class Ledger:
     def checksum(self) -> str:
         """It shows a slip, not a forgery. The cap is policy, and may be edited."""
         runs = [[*(float(x).hex() for x in astuple(run)[:4]), run.time] for run in self.runs]
-        return hashlib.sha256(msgspec.json.encode([self.person, runs])).hexdigest()
+        unit = self.person if self.table is None else [self.table, self.person]
+        return hashlib.sha256(msgspec.json.encode([unit, runs])).hexdigest()
+
+    def summary(self) -> Total:
+        mark = replace(self, table=None).checksum[:16]
+        return Total(*self.total(), self.rho, self.threshold_delta, len(self.runs), mark)
+
+    def holds(self, total: Total) -> bool:
+        """Whether it starts with those runs."""
+        return replace(self, runs=self.runs[: total.runs]).summary().mark == total.mark
 
     def total(self) -> tuple[float, float]:
         """The (epsilon, delta) of all runs together, at the sum of their deltas."""
@@ -64,24 +95,26 @@ class Ledger:
 
 
 def charge_ledger(
-    path: PathLike, budget: Budget, person: str | None, cap: float | tuple[float, float] | None
+    path: PathLike, budget: Budget, unit: Protected, cap: float | tuple[float, float] | None
 ) -> Ledger:
     """Record the whole of `budget` on disk, or refuse. Call it before the first measurement."""
     real = Path(os.path.realpath(path))
     try:
         with filelock.FileLock(f"{real}.lock", timeout=_WAIT_SECONDS):
-            before = read_ledger(real) if real.exists() else Ledger(person, None, ())
-            if before.person != person:
-                unit = "no --person" if before.person is None else f"--person {before.person}"
+            before = read_ledger(real) if real.exists() else Ledger(unit.key, None, ())
+            tables = {before.table, unit.table} - {None}
+            if before.person != unit.key or len(tables) > 1:
                 raise TabveilError(
-                    f"The runs in {path} had {unit}, and budgets for different units do not add "
-                    "up. Use the same unit, or start a separate ledger."
+                    f"The runs in {path} protected {Protected(before.table, before.person)}, and "
+                    f"this one would protect {unit}. Budgets for different units do not add up. "
+                    "Use the same unit, or start a separate ledger."
                 )
-            now = datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds")
+            now = datetime.datetime.now(datetime.UTC).isoformat(timespec="milliseconds")
             capped = replace(before, cap=_cap(path, before.cap, cap, budget))
             if capped != before:  # A new cap stands even if it refuses this very run.
                 _write(real, capped)
-            after = replace(capped, runs=(*before.runs, Run(**asdict(budget), time=now)))
+            runs = (*before.runs, Run(**asdict(budget), time=now))
+            after = replace(capped, runs=runs, table=before.table or unit.table)
             _check_cap(path, before, after)
             _write(real, after)
     except filelock.Timeout:

@@ -1,7 +1,7 @@
 """Whose rows are whose in a database. The unit is a top row with all that link to it, at any depth.
 
-Whether a row counts depends on its own unit alone. A row that links to a repeated key descends from
-every row with that key, so it is left out: without any one of them it would not be there either.
+Whether a row counts depends on its own unit alone. A row that links to a key which two people share
+would depend on both, so such a database is refused.
 """
 
 from collections.abc import Collection, Mapping
@@ -18,7 +18,7 @@ from tabveil.privacy.unit import Branch, found_among, numbered, turns
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import TabveilError
 
-_FEW_ROWS = 5
+_FEW_ROWS, _SHARED = 5, -2
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +51,7 @@ def of_tree(
     """Parents come before their children."""
     found, remarks = dict[str, Lineage](), Remarks()
     usable: dict[str, tuple[pl.Series, Array]] = {}
+    """Each table's keys, and for each its one row, or -1, or `_SHARED`."""
     for name, (key, parent, link) in branches.items():
         source = sources[name]
         rows = np.arange(source.value_counts.rows)
@@ -60,12 +61,18 @@ def of_tree(
         if parent is None:
             up = np.where(single, rows, -1)
             found[name] = Lineage(up, up, _lots(keys)[index] if key else rows * 0)
-            fate = " rows have a blank or repeated key, and were left out with their descendants."
+            fate, person = " rows have a blank or repeated key, and were left out.", rows
             _check(name, ~single, f"have a blank or repeated {key!r}. Its key must name one row.")
         else:
             assert link is not None
             _check_readable(source, link)
             up = np.concatenate(list(source.map(partial(_linked, link, *usable[parent]), [link])))
+            if (up == _SHARED).any():
+                raise TabveilError(
+                    f"Rows of {name!r} link to a {branches[parent].key!r} that several people have "
+                    f"in {parent!r}, so they are no one person's. Give each row there a key "
+                    "of its own: remove duplicates, or join the key with its person's."
+                )
             person = np.append(found[parent].person, -1)[up]
             found[name] = Lineage(np.where(person < 0, -1, up), person, found[parent].lots)
             orphans = f" rows link to no one row of {parent!r}, and were left out."
@@ -77,6 +84,9 @@ def of_tree(
         if any(branch.parent == name for branch in branches.values()):
             owners = np.full(len(keys) + 1, -1)
             owners[index[single]] = rows[single]
+            # An orphan may be anyone's.
+            whose = np.where(person < 0, -1 - rows, person)
+            owners[index[shared(np.where(named, index, -1), whose)]] = _SHARED
             usable[name] = keys, owners
     return found, remarks
 
@@ -106,16 +116,23 @@ def varying(source: Source, lineage: Lineage, names: Collection[str]) -> Array:
     return np.array([*people, np.unique(lineage.person[after]).size])
 
 
+def shared(ids: Array, owners: Array) -> Array:
+    """Some rows of each id that two owners have. -1 is no id."""
+    one = np.zeros(ids.max(initial=0) + 2, owners.dtype)
+    one[ids] = owners
+    return (one[ids] != owners) & (ids >= 0)
+
+
 def _marks(name: str, table: Table) -> Array:
     return table.cells[name].texts.hash().to_numpy()[table.cells[name].index]
 
 
 def _keys(source: Source, name: str) -> tuple[pl.Series, Array]:
     _check_readable(source, name)
-    return numbered(source.map(partial(_keys_in, name), [name]))
+    return numbered(source.map(partial(keys_in, name), [name]))
 
 
-def _keys_in(name: str, table: Table) -> Cells:
+def keys_in(name: str, table: Table) -> Cells:
     return keys_of(table.cells[name])
 
 

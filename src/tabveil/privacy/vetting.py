@@ -13,28 +13,7 @@ from tabveil.columns.encode.column import Column
 from tabveil.io.read import numbers
 from tabveil.io.read.cells import Remarks, Table
 from tabveil.io.read.source import Source
-from tabveil.privacy.unit import has_id_name
 from tabveil.runtime.errors import TabveilError
-
-_RECORD_NUMBER = r"^([A-Za-z]{1,8}[-_ ]?[0-9]{5,}|[0-9a-fA-F-]{32,})$"
-_FEWEST_PEOPLE = 50
-"""A column with fewer ids more likely names sites or wards."""
-
-
-def repeated_ids(source: Source) -> Remarks:
-    """Without `--person`, someone with many rows is protected only row by row."""
-    remarks = Remarks()
-    for name in source.layout.names:
-        cells, counts = source.texts(name)
-        known = ~cells.texts.str.strip_chars().str.to_lowercase().is_in(numbers.NO_ID).to_numpy()
-        shaped = cells.texts.str.contains(_RECORD_NUMBER).to_numpy()
-        if known.sum() >= _FEWEST_PEOPLE and (has_id_name(name) or 2 * shaped.sum() > known.sum()):
-            advice = (
-                f" rows repeat a value of {name!r}, which looks like an id. If it is a person's, "
-                f"each row is protected but the person is not: give --person {name} --max-rows K."
-            )
-            remarks["at least ", advice] = int(np.maximum(counts[known] - 1, 0).sum())
-    return remarks
 
 
 def large_delta(rows: int, delta: float) -> Remarks:

@@ -16,25 +16,28 @@ from tabveil.columns.encode.column import Notation
 from tabveil.columns.encode.questions import Form
 from tabveil.columns.forms import Sketch
 from tabveil.columns.schema import TEMPORAL, Spec
-from tabveil.io.read import dates, numbers
+from tabveil.io.read import dates, header, numbers
 from tabveil.io.read.cells import Layout, Storage, Table
 from tabveil.io.read.source import Source
+from tabveil.privacy.repeated import repeated_id
 from tabveil.privacy.unit import has_id_name
 from tabveil.profile import large
 from tabveil.profile.asking import ExactAsker
+from tabveil.profile.holders import RARE, Holders, holders
+from tabveil.profile.links import hashed
+from tabveil.runtime.arrays import Array
 
-RARE = 10
-"""A value in fewer rows than this is marked, and left out until the steward puts it back."""
 _MOST_VALUES = 5000
 _PREAMBLE = f"""\
 # CONFIDENTIAL until reviewed. `tabveil schema` drafted this file from the data, without noise.
 #
 # Whatever a schema declares is published as it is, outside the privacy guarantee. So:
 #   - keep only values and bounds that one could know without seeing the data;
-#   - values in fewer than {RARE} rows are marked "rare" and commented out: restore those that
+#   - values of fewer than {RARE} people are marked "rare" and commented out: restore those that
 #     belong to a public list, and delete the others;
 #   - delete any key or column that you doubt, and `tabveil synth` will learn it privately.
-# Then set reviewed = true. Keep the [draft] table: it lets the release record where this came from.
+# Then set reviewed = true: until then `tabveil synth` refuses this file. Keep the [draft] table: it
+# lets the release record where this came from.
 
 [draft]
 reviewed = false
@@ -45,35 +48,56 @@ _RULES = """
 """
 
 
-def drafted(table: Table, date_order: str | None) -> tuple[str, list[str]]:
-    """The schema's text, and warnings for the steward."""
-    return _drafted(table.layout, dict.fromkeys(table.cells, table), table.rows, date_order)
+def drafted(
+    table: Table, date_order: str | None, owners: Array | None = None
+) -> tuple[str, list[str]]:
+    """The schema's text, and warnings for the steward. `owners` numbers each row's person."""
+    people = None if owners is None else holders([(table, owners)], table.layout.names)
+    return _drafted(table.layout, dict.fromkeys(table.cells, table), table.rows, date_order, people)
 
 
-def drafted_source(source: Source, date_order: str | None) -> tuple[str, list[str]]:
-    """As `drafted`, for a table of any size."""
-    if source.table is not None:
-        return drafted(source.table, date_order)
-    tables = large.columns_of(source, date_order)
-    return _drafted(source.layout, tables, source.value_counts.rows, date_order)
+def drafted_source(
+    source: Source, date_order: str | None, person: str | None = None
+) -> tuple[str, list[str]]:
+    """As `drafted`, for a table of any size. By default, `person` is any repeated id."""
+    layout, counts, people, warnings = source.layout, source.value_counts, None, []
+    if person is None and (person := repeated_id(source)):
+        warnings.append(
+            f"Column {person!r} looks like a person's id, so the draft counts people by it. If "
+            "another column is, draft again with --person COLUMN."
+        )
+    if person is not None:
+        header.position("The table", person, layout.names)
+        parts = ((table, hashed(table.cells[str(person)])) for table in source.tables())
+        people = holders(parts, [x for x in layout.names if x not in (*counts.partial, person)])
+    held = source.table
+    tables = dict.fromkeys(held.cells, held) if held else large.columns_of(source, date_order)
+    text, doubts = _drafted(layout, tables, counts.rows, date_order, people, person)
+    return text, warnings + doubts
 
 
 def _drafted(
-    layout: Layout, tables: Mapping[str, Table], rows: int, date_order: str | None
+    layout: Layout,
+    tables: Mapping[str, Table],
+    rows: int,
+    date_order: str | None,
+    people: Holders | None,
+    person: str | None = None,
 ) -> tuple[str, list[str]]:
     """A column's table may have only a sample of the `rows`."""
     sections, warnings = [_PREAMBLE], []
     for storage in layout.columns:
         bare = re.fullmatch("[A-Za-z0-9_-]+", storage.name)
         name = storage.name if bare else _quoted(storage.name)
-        if storage.family == "opaque":
-            sections.append(f'[columns.{name}]\ntype = "drop"  # Its type is not supported.\n')
+        if storage.family == "opaque" or storage.name == person:
+            reason = "A person's id." if storage.name == person else "Its type is not supported."
+            sections.append(f'[columns.{name}]\ntype = "drop"  # {reason}\n')
             continue
         seen = int((table := tables[storage.name]).counts(storage.name).sum())
         sketch = forms.sketch(storage, Spec(), seen, ExactAsker(table), date_order)
         lines = [
             f"[columns.{name}]",
-            *_entry(table, sketch, rows),
+            *_entry(table, sketch, rows, None if people is None else people.get(storage.name, {})),
             *(f"# {w}" for w in sketch.warnings),
         ]
         sections.append("\n".join(lines) + "\n")
@@ -85,12 +109,16 @@ def _quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
-def _entry(table: Table, sketch: Sketch, rows: int) -> list[str]:
+def _entry(table: Table, sketch: Sketch, rows: int, people: Mapping[str, int] | None) -> list[str]:
+    """With no `people`, each row is one."""
     cells = table.cells[sketch.name]
     counts = table.counts(sketch.name)
     tally = dict(zip(cells.texts, counts.tolist(), strict=True))
+    common = {
+        text for text, count in (tally if people is None else people).items() if count >= RARE
+    }
     if sketch.kind == "category":
-        return _category(sketch.storage, tally, table.levels.get(sketch.name, []))
+        return _category(sketch.storage, tally, common, table.levels.get(sketch.name, []))
     if sketch.kind == "real" and sketch.notation.step == 1:
         sketch.kind, sketch.notation = "integer", Notation()
     values = sketch.notation.read(cells)
@@ -98,7 +126,7 @@ def _entry(table: Table, sketch: Sketch, rows: int) -> list[str]:
     words = {text: tally[text] for text in cells.texts.filter(pl.Series(~present))}
     strange = [text for text in words if text.lower() not in numbers.MISSING_WORDS]
     if len(strange) > 8 and sketch.forms and sketch.forms.counts[Form.TEXT] > 0.01 * counts.sum():
-        return _category(sketch.storage, tally, table.levels.get(sketch.name, []))
+        return _category(sketch.storage, tally, common, table.levels.get(sketch.name, []))
     if not present.any():
         return ["# Every cell is empty."]
     distinct, filled = np.unique(values[present]).size, counts[present].sum()
@@ -111,32 +139,34 @@ def _entry(table: Table, sketch: Sketch, rows: int) -> list[str]:
     ):
         return ['type = "drop"  # Looks like a row number.']
     low, high = values[present].min(), values[present].max()
-    common_ends = min(counts[values == low].sum(), counts[values == high].sum()) >= RARE
+    common_ends = all(common.intersection(cells.texts.filter(values == x)) for x in (low, high))
     lines = [f'type = "{sketch.kind}"', *_range(sketch, low, high, common_ends)]
     absent = sorted(
-        (t for t in words if t not in strange or words[t] >= RARE), key=lambda t: (-words[t], t)
+        (t for t in words if t not in strange or t in common), key=lambda t: (-words[t], t)
     )
     if absent:
         lines.append(f"missing = [{', '.join(map(_quoted, absent))}]")
-    if any(words[text] < RARE for text in strange):
+    if any(text not in common for text in strange):
         fate = "missing" if absent else "a middle value"
         lines.append(f"# A few cells hold rare text, which is not listed. They count as {fate}.")
     return lines
 
 
-def _category(storage: Storage, tally: dict[str, int], levels: list[str]) -> list[str]:
+def _category(
+    storage: Storage, tally: dict[str, int], common: set[str], levels: list[str]
+) -> list[str]:
     texts = [text for text in levels or sorted(tally) if text and text in tally]
     if not texts:
         return ["# Every cell is empty."]
-    rare_rows = sum(tally[text] for text in texts if tally[text] < RARE)
+    rare_rows = sum(tally[text] for text in texts if text not in common)
     filled = sum(tally[text] for text in texts)
     if len(texts) > _MOST_VALUES or (
         len(texts) > 20 and 2 * len(texts) > filled and 2 * rare_rows > filled
     ):
         return ['type = "drop"  # Looks like an id or free text.']
     bare = storage.family in ("integer", "boolean")
-    listed = [(text if bare else _quoted(text), tally[text] >= RARE) for text in texts]
-    entries = [f"    {text}," if common else f"    # {text},  # rare" for text, common in listed]
+    listed = [(text if bare else _quoted(text), text in common) for text in texts]
+    entries = [f"    {text}," if kept else f"    # {text},  # rare" for text, kept in listed]
     if rare_rows == filled:
         return ['type = "category"', "# values = [", *entries, "# ]"]
     lines = ['type = "category"', "values = [", *entries, "]"]

@@ -5,11 +5,20 @@ import tomllib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
+from tabveil.columns import names
+from tabveil.columns.personal import identifying
+from tabveil.io.read import header
 from tabveil.io.read.cells import Table
 from tabveil.io.read.keys import Catalogue
+from tabveil.io.read.source import Source
+from tabveil.privacy.repeated import repeated_id
 from tabveil.profile import guess_links, guess_tree
 from tabveil.profile.draft import _PREAMBLE, _quoted, drafted
 from tabveil.profile.guess_links import Reference
+from tabveil.profile.links import hashed, rows_with
+from tabveil.runtime.arrays import Array
 
 _RULES = """\
 # [tables.NAME.rules]  # SQL conditions that every released row satisfies
@@ -24,6 +33,8 @@ class _Draft:
     found: Sequence[Reference]
     tree: Mapping[str, Reference | None]
     date_order: str | None
+    person: str | None
+    """A column of the top table that names the people, if they have several rows there."""
     warnings: list[str]
 
     def section(self, name: str) -> str:
@@ -40,8 +51,11 @@ class _Draft:
         surplus |= {
             column: x.parent for x in composite for column in x.columns if column not in roles
         }
+        roles |= {self.person} if link is None else set()
         columns, types = self._columns(name, {*roles, *lookups, *surplus})
-        if link is None:
+        if link is None and self.person:
+            yield f"# People have several rows here: synth needs --person {_quoted(self.person)}."
+        elif link is None:
             yield "# Each row here, with all the rows below it, is protected as one person."
         if key is not None:
             yield f"key = {_quoted(key)}"
@@ -69,13 +83,17 @@ class _Draft:
             yield "drop = true  # No link was found. To keep it, give its parent and link instead."
             yield f"\n{self._columns(name, ())[0]}"
             return
+        if held := dict(identifying(name, Source.of(self.tables[name]))):
+            self.warnings.append(f"{name!r} is dropped. It identifies people, so it is not public.")
+            yield f"drop = true  # It identifies people, by {', '.join(map(_quoted, held))}."
+            return
         self.warnings.append(
             f"{name!r} looks like a lookup table, and is dropped. If it holds nothing private, the "
             "draft says how to make it public."
         )
         yield "# It looks like a lookup table. If it holds nothing private,"
         yield "# write public = true in place of drop = true: it is then released whole, as it is."
-        yield "# If its rows are people, it must be at the top: make it the parent of the others."
+        yield "# If its rows are people, it must be at the top: draft again with --people."
         yield "drop = true"
         yield f"key = {_quoted(inward.key)}"
 
@@ -86,15 +104,26 @@ class _Draft:
             return key
         return guess_links.own_key(self.tables[name], name)
 
+    def _owners(self, name: str) -> Array:
+        """A number for each row's person. Rows that are nobody's count as one person's."""
+        table, link = self.tables[name], self.tree.get(name)
+        if link is None:
+            person = self.person if name in self.tree else repeated_id(Source.of(table))
+            return hashed(table.cells[person]) if person else np.arange(1, table.rows + 1)
+        keys = hashed(self.tables[link.parent].cells[link.key])
+        above = self._owners(link.parent)
+        return np.append(above, above.dtype.type(0))[
+            rows_with(hashed(table.cells[link.column]), keys)
+        ]
+
     def _columns(self, name: str, but: Collection[str | None]) -> tuple[str, dict[str, str]]:
         """Their entries, as for a table that stands alone, and the types that these give."""
         table = self.tables[name]
         kept = tuple(x for x in table.layout.columns if x.name not in but)
         if not kept or not table.rows:
             return "", {}
-        text, doubts = drafted(
-            replace(table, layout=replace(table.layout, columns=kept)), self.date_order
-        )
+        narrow = replace(table, layout=replace(table.layout, columns=kept))
+        text, doubts = drafted(narrow, self.date_order, self._owners(name))
         self.warnings += [f"In {name!r}: {doubt}" for doubt in doubts]
         types = {x: entry.get("type", "") for x, entry in tomllib.loads(text)["columns"].items()}
         entries = text[text.index("\n[columns.") : text.rindex("\n# [rules]")]
@@ -102,17 +131,26 @@ class _Draft:
 
 
 def drafted_tables(
-    tables: Mapping[str, Table], catalogue: Catalogue, date_order: str | None
+    tables: Mapping[str, Table],
+    catalogue: Catalogue,
+    date_order: str | None,
+    people: str | None,
+    person: str | None,
 ) -> tuple[str, list[str]]:
     """The schema's text, and warnings for the steward. No table is ever made public."""
     found = guess_links.references(tables, catalogue)
-    tree = guess_tree.parents_of(tables, found)
+    tree = guess_tree.parents_of(tables, found, people)
     top = next(iter(tree))
+    if person is not None:
+        header.position(f"The top table {top!r}", person, tables[top].layout.names)
+    elif not (people or names.is_people(top) or names.is_group(top)):
+        person = repeated_id(Source.of(tables[top]), [x.column for x in found if x.table == top])
+    unit = f"each {person!r} in {top!r}" if person else f"each row of {top!r}"
     warnings = [
-        f"The draft takes each row of {top!r}, with the rows below it, for one person. If a person "
-        "can have several rows there, the guarantee would not cover them: correct the links."
+        f"The draft takes {unit}, with the rows below it, for one person. If that is wrong, "
+        "the guarantee would not cover them: draft again with --people TABLE or --person COLUMN."
     ]
-    draft = _Draft(tables, catalogue, found, tree, date_order, warnings)
+    draft = _Draft(tables, catalogue, found, tree, date_order, person, warnings)
     sections = [draft.section(name) for name in dict.fromkeys([*tree, *tables])]
     return "\n".join([_PREAMBLE, *sections, _RULES]), warnings
 

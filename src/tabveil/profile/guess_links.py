@@ -81,7 +81,11 @@ def references(tables: Mapping[str, Table], catalogue: Catalogue) -> list[Refere
         return (
             -x.strength,
             -repeats,
+            # Any small integers lie among the row numbers that an export added.
+            _bare(x.key) in ("index", "rowid"),
+            (x.key,) != catalogue.primary.get(x.parent, (x.key,)),
             -round(x.found, 2),
+            -has_id_name(x.key),
             -tables[x.parent].rows,
             order.index(x.parent),
         )

@@ -5,10 +5,14 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from tabveil.columns import names
+from tabveil.columns.personal import identifying
 from tabveil.io.read.cells import Cells, Table
+from tabveil.io.read.source import Source
 from tabveil.profile.guess_links import Reference
 from tabveil.profile.links import BLANK, hashed
 from tabveil.runtime.arrays import Array
+from tabveil.runtime.errors import TabveilError, suggest
 
 # Judgements. A list of codes is short and narrow, and each of its rows is used often.
 _LIST_ROWS, _LIST_COLUMNS, _LIST_USES = 100, 4, 20
@@ -32,31 +36,37 @@ def _describes_codes(table: Table) -> bool:
 
 
 def parents_of(
-    tables: Mapping[str, Table], found: Sequence[Reference]
+    tables: Mapping[str, Table], found: Sequence[Reference], people: str | None
 ) -> dict[str, Reference | None]:
-    """Each table of the tree and its link, parents first.
+    """Each table of the tree and its link, parents first. The top is `people`, if that is given."""
+    if people is not None and people not in tables:
+        raise TabveilError(f"There is no table {people!r} for --people. {suggest(people, tables)}")
+    found = [x for x in found if x.parent != x.table]
+    return _below(people or _people(tables, found), found)
 
-    In doubt the higher table is taken for the people, since that errs on the side of privacy.
-    """
+
+def _people(tables: Mapping[str, Table], found: Sequence[Reference]) -> str:
+    """By the first sign that any table shows. Of several, one above all the others is taken if it
+    holds their households or the same people."""
+    linked = [x for x in tables if any(x in (y.table, y.parent) for y in found)] or list(tables)
     lists = {x.parent for x in found if _is_short_list(x, tables)} - {x.table for x in found}
-    found = [x for x in found if x.parent not in lists and x.parent != x.table]
-    people = [name for name in tables if name not in lists]
-    roots = [name for name in people if all(x.table != name for x in found)] or people
-
-    def merit(root: str) -> tuple[int, ...]:
-        inward = [x for x in found if x.parent == root]
-        is_list = bool(inward) and _describes_codes(tables[root])
-        used = max((x.used for x in inward), default=tables[root].rows)
-        return (
-            bool(inward),
-            not is_list,
-            len(_below(root, found)),
-            len(inward),
-            used,
-            -tables[root].rows,
-        )
-
-    return _below(max(roots, key=merit), found)
+    pointing = {x.table for x in found if x.parent not in lists}
+    roots = [name for name in linked if name not in {*lists, *pointing}]
+    keyed = {x.parent for x in found if names.is_person_id(x.key) or names.is_person_id(x.column)}
+    named = [x for x in linked if names.is_people(x) or names.is_group(x) or x in keyed]
+    personal = [x for x in linked if not named and any(identifying(x, Source.of(tables[x])))]
+    personal = [x for x in personal if not names.is_thing(x)]
+    plain = [x for x in roots if not _describes_codes(tables[x])]
+    options = named or personal or [x for x in plain if not names.is_thing(x)] or linked
+    highest = [x for x in options if set(options) <= set(_below(x, found))]
+    largest = max(tables[x].rows for x in options)
+    is_sure = len(highest) == 1 and (options is not linked or len(linked) == 1)
+    if is_sure and (names.is_group(highest[0]) or tables[highest[0]].rows == largest):
+        return highest[0]
+    raise TabveilError(
+        "The draft cannot tell which table's rows are the people. Say which, with --people TABLE: "
+        f"perhaps {' or '.join(map(repr, options[:12]))}."
+    )
 
 
 def _is_short_list(x: Reference, tables: Mapping[str, Table]) -> bool:

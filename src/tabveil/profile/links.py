@@ -9,6 +9,7 @@ from tabveil.columns.tree import Tree
 from tabveil.io.read.cells import Cells
 from tabveil.io.read.database import Database
 from tabveil.io.read.dialect import Dialect
+from tabveil.io.read.implied import implied_table
 from tabveil.io.read.keys import keys_of
 from tabveil.io.read.source import Source
 from tabveil.runtime.arrays import Array
@@ -88,6 +89,9 @@ def faults(tree: Tree, links: Mapping[str, Links]) -> Iterator[str]:
 def open_table(
     database: Database, tree: Tree, name: str, dialect: Dialect | None, most_cells: int
 ) -> Source:
+    if (spec := tree.spec(name)).drop:
+        below = {x: open_table(database, tree, x, dialect, most_cells) for x in tree.children(name)}
+        return implied_table(str(spec.key), [(y, str(tree.spec(x).link)) for x, y in below.items()])
     source = database.source(name, dialect, tree.expected(name), most_cells=most_cells)
     tree.check_header(name, source.layout.names)
     return with_own_decimal(source)

@@ -3,7 +3,9 @@
 import contextlib
 import functools
 import importlib.metadata
+import ipaddress
 import logging
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
@@ -35,8 +37,23 @@ def executor_for(cluster: Any) -> Iterator[Executor]:
         raise TabveilError(
             f"The cluster must be a scheduler's address or a Dask client, not {cluster!r}."
         )
+    _check_guarded(cluster)
     with _unlogged(), _connected(cluster) as client:
         yield Workers(client)
+
+
+def _check_guarded(address: str) -> None:
+    """Rows may cross no network in the clear. No name is looked up, so only localhost is local."""
+    scheme, _, place = address.strip().rpartition("://")
+    host = re.sub(r":[0-9]*/?$", "", place).strip("[]").lower()
+    with contextlib.suppress(ValueError):
+        host = "localhost" if ipaddress.ip_address(host).is_loopback else host
+    if scheme not in ("tls", "wss", "inproc") and host != "localhost":
+        raise TabveilError(
+            f"The cluster uses {address}, which is neither on loopback nor under TLS, so others on "
+            "the network could read the rows. Run the scheduler and every worker with tls://, or "
+            "bind them to 127.0.0.1."
+        )
 
 
 @contextlib.contextmanager
@@ -73,6 +90,9 @@ class Workers:
     def __init__(self, client: Any) -> None:
         self._client = client
         with _explained():
+            if client.scheduler is not None:  # A closed client fails just below.
+                _check_guarded(client.scheduler.address)
+                _check_guarded(client.scheduler_info()["address"])
             self._threads()
             for name in _SHARED_PACKAGES:
                 own = importlib.metadata.version(name)
@@ -111,13 +131,15 @@ class Workers:
     def _threads(self) -> int:
         """Of all the workers, once there is one."""
         deadline = time.monotonic() + WORKER_SECONDS
-        while not (threads := sum(self._client.nthreads().values())):
+        while not (threads := self._client.nthreads()):
             if time.monotonic() > deadline:
                 raise TabveilError(
                     f"The cluster has had no worker for {WORKER_SECONDS} seconds. Start some."
                 )
             time.sleep(0.2)
-        return threads
+        for address in threads:
+            _check_guarded(address)
+        return sum(threads.values())
 
 
 def _run(job: Callable[[A], T], item: A) -> T:

@@ -2,20 +2,20 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from tabveil.columns.dropped import Said
 from tabveil.columns.schema import MOST_ROWS, Schema
 from tabveil.io.read.dialect import Dialect
 from tabveil.measurements.queries import Clique
-from tabveil.privacy.accountant import Budget, check_guarantee
-from tabveil.privacy.noise import ExactNoise, Noise
+from tabveil.privacy.accountant import check_guarantee
 from tabveil.privacy.unit import PrivacyUnit
 from tabveil.runtime.errors import TabveilError, is_count, suggest
 from tabveil.runtime.files import PathLike
 from tabveil.synth.methods import method_named
-from tabveil.synth.release.record import Guarantee
+from tabveil.synth.receipt import Receipt
 
 Workload = Mapping[Any, float]
 _ABSURD_DELTA = 1e-3
@@ -38,18 +38,41 @@ class Request:
     person: str | None = None
     max_rows: int | None = None
     order: str | None = None
+    unit: str | None = None
+    """ "row" or "person": the steward vouches for the unit, whatever looks like an id."""
     rare: str = "bucket"
     logic: bool | None = None
     dialect: Dialect = field(default_factory=Dialect)
     ledger: PathLike | None = None
     cap: float | tuple[float, float] | None = None
     save: PathLike | None = None
+    output: PathLike | None = None
+    rows: int | None = None
+    """Those that go into `output`."""
     cluster: Any = None
     device: str = "cpu"
     seed: int | None = None
+    receipt: Receipt = field(default_factory=Receipt, compare=False)
 
     def __post_init__(self) -> None:
         check_guarantee(self.epsilon, self.delta)
+        if self.delta >= _ABSURD_DELTA:
+            raise TabveilError(
+                f"A delta of {self.delta:g} is the chance that the promise fails for each person, "
+                f"and must be below {_ABSURD_DELTA:g}. Keep --delta far below 1 / people; the "
+                "default is 1e-9."
+            )
+        if self.schema.drafted and not self.schema.reviewed:
+            raise TabveilError(
+                "The schema was drafted from the data, without noise, and nobody has reviewed it. "
+                "Its values and bounds would be published as they are. Keep those that are public "
+                "knowledge, delete the rest, and set reviewed = true under [draft]."
+            )
+        if self.unit not in (None, "row" if self.person is None else "person"):
+            raise TabveilError(
+                f"--unit {self.unit} does not fit. It is 'row' if each row is a person of its own, "
+                "and 'person' only beside --person."
+            )
         if self.rare not in ("bucket", "omit"):
             raise TabveilError(f"--rare must be 'bucket' or 'omit', not {self.rare!r}.")
         if self.cap is not None and self.ledger is None:
@@ -64,11 +87,8 @@ class Request:
                 "--order goes with --person: name the id column, and another that orders each "
                 "person's rows."
             )
-        if self.order is None and (self.person is None) != (self.max_rows is None):
-            raise TabveilError(
-                "--person and --max-rows go together: name the id column, and how many rows of "
-                "each person to use. Or give --person with --order, to keep whole histories."
-            )
+        if self.person is None and self.max_rows is not None:
+            raise _unpaired()
         cap = self.max_rows
         if cap is not None and not (is_count(cap) and 1 <= cap <= MOST_ROWS):
             raise TabveilError(
@@ -76,38 +96,32 @@ class Request:
             )
 
     @property
-    def unit(self) -> PrivacyUnit:
+    def privacy_unit(self) -> PrivacyUnit:
         return PrivacyUnit(self.person, int(self.max_rows or 1))
 
-    def guarantee(self, budget: Budget, noise: Noise) -> Guarantee:
-        """With no charges yet."""
-        return replace(
-            Guarantee.of(budget, []),
-            person=self.person,
-            max_rows=self.unit.max_rows,
-            schema_drafted=self.schema.drafted,
-            schema_reviewed=self.schema.reviewed,
-            private=type(noise) is ExactNoise,
-        )
+    @property
+    def said(self) -> Said:
+        return Said(self.person, self.order, self.max_rows, self.unit)
+
+    def check_capped(self) -> None:
+        """Where people are not modelled, the steward says how many of their rows count."""
+        if self.person is not None and self.max_rows is None:
+            raise _unpaired()
 
     def cautions(self) -> Iterator[str]:
         """Options that are valid, and more likely a slip."""
-        if self.delta >= _ABSURD_DELTA:
-            yield (
-                f"A delta of {self.delta:g} is the chance that the promise fails for each person, "
-                "which is far too high. Keep --delta far below 1 / rows; the default is 1e-9."
-            )
         if self.ledger is not None and not Path(self.ledger).exists():
             yield (
                 f"The ledger {self.ledger} is new, so its total starts at zero. If this table was "
                 "released before, give the ledger of those runs."
             )
-        if self.schema.drafted and not self.schema.reviewed:
-            yield (
-                "The schema was drafted from the data, without noise, and is not marked as "
-                "reviewed. Its values and bounds are published as they are. Check that each is "
-                "public knowledge, then set reviewed = true in it."
-            )
+
+
+def _unpaired() -> TabveilError:
+    return TabveilError(
+        "--person and --max-rows go together: name the id column, and how many rows of each "
+        "person to use. Or give --person with --order, to keep whole histories."
+    )
 
 
 def numbered_workload(request: Request, names: list[str]) -> dict[Clique, float]:

@@ -13,12 +13,13 @@ from tabveil.io.read.header import Expected
 from tabveil.io.read.source import open_source
 from tabveil.privacy.accountant import Accountant, Budget
 from tabveil.privacy.curator import Curator
-from tabveil.privacy.ledger import charge_ledger
+from tabveil.privacy.ledger import Protected
 from tabveil.privacy.linked import LinkedCurator
 from tabveil.privacy.noise import Noise
 from tabveil.runtime.environment import check_libraries
-from tabveil.runtime.errors import TabveilError, suggest, warn
+from tabveil.runtime.errors import TabveilError, suggest
 from tabveil.runtime.progress import Progress, quiet
+from tabveil.synth import spending
 from tabveil.synth.analyses import measure, regression
 from tabveil.synth.analyses.design import terms_of
 from tabveil.synth.analyses.results import Result
@@ -27,6 +28,7 @@ from tabveil.synth.discover.crowding import Crowding
 from tabveil.synth.discover.reading import decimal_mark
 from tabveil.synth.release.record import Guarantee, Record
 from tabveil.synth.request import Request
+from tabveil.synth.unit import check_table
 
 _MARK_SHARES = (0.002, 0.04)
 """Of rho, for the decimal mark: enough to see a column that one row in ten fills, within these."""
@@ -58,7 +60,7 @@ def verify(
             raise TabveilError(f"The analysis {analysis.name!r} cannot be verified: {obstacle}.")
         terms = terms_of(design, start.fields, [*design.terms, *design.groups])
         fields |= {field.name: field for field in terms.fields}
-    unit, names = request.unit, record.layout.names
+    unit, names = request.privacy_unit, record.layout.names
     categories = [column.name for column in record.released if not column.bins]
     progress("Reading", 0)
     source = open_source(data, request.dialect, Expected(names, unit.column, categories), None)
@@ -70,6 +72,7 @@ def verify(
         )
     for storage in (x for x in layout.columns if x.name in fields):
         declared.check_supported(storage)
+    check_table(source, request)
     budget = Budget.of(request.epsilon, request.delta, thresholds=False)
     curator = Curator(source, Accountant(budget), noise, unit)
     del source  # From here on, only the curator has the rows.
@@ -82,12 +85,8 @@ def verify(
         curator.read_with(mark)
     _vet(curator, [x for x in record.released if x.name in fields], marked)
     progress("Reading", 1)
-    for message in (*request.cautions(), *confidential(curator)):
-        warn(message)
-
-    # Everything that the user can get wrong was checked above. Spending starts here.
-    if request.ledger is not None:
-        charge_ledger(request.ledger, budget, unit.column, request.cap)
+    protected = Protected(None, unit.column)
+    spent = spending.begin(request, budget, protected, noise, confidential(curator))
     if marked:
         wanted = len(marked) * (curator.sigma(1) / (start.rows / 40)) ** 2 / budget.rho
         rho = budget.rho * min(max(wanted, _MARK_SHARES[0]), _MARK_SHARES[1])
@@ -95,8 +94,10 @@ def verify(
         curator.read_with(decimal_mark(marked, separator or "", asker, Crowding()))
     results = measure.measure(curator, analyses, start, curator.accountant.rho_left, progress)
     charges = tuple(curator.accountant.charges)
-    guarantee = replace(request.guarantee(budget, noise), charges=charges)
-    return Verified(results, guarantee, layout)
+    # The release's columns are used, and so whatever its schema took from the rows.
+    drafted, reviewed = record.guarantee.schema_drafted, record.guarantee.schema_reviewed
+    spent = replace(spent, charges=charges, schema_drafted=drafted, schema_reviewed=reviewed)
+    return Verified(results, spent, layout)
 
 
 def _vet(curator: Curator, used: Sequence[Column], marked: Sequence[str]) -> None:

@@ -62,7 +62,7 @@ def replaced(old, new):
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
-        ("release.json", replaced(b'"format":1', b'"format":3'), "newer tabveil"),
+        ("release.json", replaced(b'"format":1', b'"format":99'), "newer tabveil"),
         ("release.json", lambda text: text[:-9], "damaged"),
         ("release.json", replaced(b'"code":1', b'"code":99'), "damaged"),
         ("release.json", replaced(b'"column":1', b'"column":77'), "damaged"),

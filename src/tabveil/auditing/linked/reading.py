@@ -71,9 +71,9 @@ def read_release(name: str, data: Any, dialect: Dialect, read: Callable[[Dialect
 
 def read_database(name: str, data: Any, tree: Tree, dialect: Dialect) -> Side:
     database = open_database(data)
-    for table in (table for table in tree.tables if table not in database.data):
+    for table in (table for table in tree.written if table not in database.data):
         raise TabveilError(f"{name} has no table {table!r}. {suggest(table, database.data)}")
-    known = [table for table in (*tree.tables, *tree.public) if table in database.data]
+    known = [*tree.tables, *(table for table in tree.public if table in database.data)]
     sources = {table: _opened(name, database, tree, table, dialect) for table in known}
     links = linking.links_of(tree, sources)
     share = _share([sources[table] for table in tree.tables])

@@ -58,7 +58,10 @@ class Part:
 
     def _out_table(self, name: str, is_file: bool) -> OutTable:
         spec, suffix = self.tree.spec(name), self.database.suffixes[name]
-        targets = {**spec.lookups, **({str(spec.link): spec.parent} if spec.parent else {})}
+        targets = {
+            **spec.lookups,
+            **({str(spec.link): spec.parent} if spec.parent in self.tables else {}),
+        }
         links = {x: (to, str(self.tree.spec(to).key)) for x, to in targets.items()}
         page: Any
         if is_file and suffix == ".parquet":
@@ -97,7 +100,8 @@ def choose(
             f"The table {tree.top!r} has too few people with a key of their own to hold out a "
             f"share of {share:g}: one part would be empty. Give more, or a --share nearer to 0.5."
         )
-    apart = {name: np.append(held, False)[x.owners] for name, x in links.items()}
+    tables = {name: tables[name] for name in (*tree.written, *tree.public)}
+    apart = {name: np.append(held, False)[links[name].owners] for name in tree.written}
     public = {name: np.ones(tables[name].rows, bool) for name in tree.public}
     rest = {name: ~rows for name, rows in apart.items()}
     return Part(database, tree, tables, rest | public), Part(database, tree, tables, apart | public)

@@ -98,19 +98,25 @@ class Shares:
 
 
 def shares_of(extents: Mapping[str, Extent], entries: Mapping[str, Entry]) -> dict[str, Shares]:
-    """An error of cells / √rho, summed over the parts, is least when rho grows as cells^(2/3)."""
+    """An error of cells / √rho, summed over the parts, is least when rho grows as cells^(2/3).
+
+    A table's error counts by the share of the people who have rows in it. Otherwise the smallest
+    table, which no budget could save, would take the most.
+    """
+    people = next(iter(extents.values())).rows
+    noise = {name: x.noise * min(x.rows / x.each / people, 1) for name, x in extents.items()}
     needs = {}
     for name, extent in extents.items():
         entry = entries[name]
         parent, width = entry.member.parent, len(entry.names)
         own = width + _UNKNOWN * len(entry.setup.brief.open if entry.setup else ())
         if parent is None:
-            needs[name] = (_TOP * own * extent.noise, 0.0, 0.0)
+            needs[name] = (_TOP * own * noise[name], 0.0, 0.0)
             continue
         seen = len(entries[parent].names) + 1
         counts = min(entry.cap or extent.most, extent.most, scales.MOST_CODES)
-        sizes = _SIZES * seen**0.7 * max(counts, 2) * extents[parent].noise
-        links = _LINKS * (width + bool(entry.member.order)) * seen**0.3 * extent.noise
-        needs[name] = (_OWN * own * extent.noise, sizes, links * (1 if counts > 1 else 0.6))
+        sizes = _SIZES * seen**0.7 * max(counts, 2) * noise[parent]
+        links = _LINKS * (width + bool(entry.member.order)) * seen**0.3 * noise[name]
+        needs[name] = (_OWN * own * noise[name], sizes, links * (1 if counts > 1 else 0.6))
     total = (np.array(list(needs.values())) ** (2 / 3)).sum()
     return {name: Shares(*(np.array(x) ** (2 / 3) / total).tolist()) for name, x in needs.items()}

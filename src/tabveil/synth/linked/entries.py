@@ -56,8 +56,7 @@ def entries_of(
     parents = {name: spec.parent for name, spec in tree.tables.items()}
     names = Names({name: list(x) for name, x in storage.items()}, parents)
     placed, entries = names.placed(request.schema, schemas, request.analyses), {}
-    if not request.order:
-        _check_order(tree)
+    _check_order(tree)
     for name, spec in tree.tables.items():
         seen = {x: (name, x) for x in storage[name]} | names.above(name)
         wide = Schema({x: schemas[table].spec(own) for x, (table, own) in seen.items()})
@@ -72,6 +71,9 @@ def entries_of(
         except TabveilError as refusal:
             raise TabveilError(f"In the table {name!r}: {refusal}") from None
         lookups = {x: table for x, table in spec.lookups.items() if x in storage[name]}
+        if setup:
+            known = [declared.stand_in(storage[name][x], schemas[name].spec(x)) for x in lookups]
+            setup = replace(setup, lookups=known)
         links = spec.key, spec.parent, spec.link, spec.order, lookups
         member = Member(name, layout, suffixes[name], *links, crossing)
         entries[name] = Entry(member, own, setup, spec.max_rows, placed[name].analyses)

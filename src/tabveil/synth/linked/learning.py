@@ -13,6 +13,7 @@ from tabveil.synth.linked.budget import Extent, sampled, shares_of
 from tabveil.synth.linked.entries import Entry
 from tabveil.synth.linked.linking import Linker
 from tabveil.synth.linked.member import Member
+from tabveil.synth.linked.public import without_unseen_blanks
 from tabveil.synth.linked.steady import with_aspects
 from tabveil.synth.linked.timeline import ranges_of
 from tabveil.synth.pipeline.learning import learn
@@ -82,6 +83,7 @@ class Learner:
         record, evidence, fitter, _, messages = learn(
             curator, entry.setup, request, guarantee, rng, progress, member.order
         )
+        record = without_unseen_blanks(record, evidence, member.lookups)
         usual = methods.method_named(request.method).generator
         generator = methods.generator_named(request.generator or usual)
         if fitter and generator == usual:

@@ -10,20 +10,21 @@ from tabveil.columns.tree import tree_of
 from tabveil.io.read import header
 from tabveil.io.read.database import Database
 from tabveil.io.read.header import Expected
+from tabveil.io.read.implied import implied_table
 from tabveil.io.read.source import open_source
 from tabveil.privacy.accountant import Accountant, Budget
-from tabveil.privacy.ledger import charge_ledger
+from tabveil.privacy.ledger import Protected
 from tabveil.privacy.linked import LinkedCurator
 from tabveil.privacy.noise import Noise
 from tabveil.privacy.unit import Branch
 from tabveil.runtime.cluster import executor_for
 from tabveil.runtime.device import on_device
 from tabveil.runtime.environment import check_libraries
-from tabveil.runtime.errors import TabveilError, warn
+from tabveil.runtime.errors import warn
 from tabveil.runtime.executor import Executor
 from tabveil.runtime.progress import Progress, quiet
 from tabveil.runtime.randomness import seeded
-from tabveil.synth import methods
+from tabveil.synth import methods, spending, unit
 from tabveil.synth.linked import analyses
 from tabveil.synth.linked.budget import Extent, measured_extents
 from tabveil.synth.linked.entries import Entry, check_time, entries_of
@@ -52,8 +53,7 @@ def run(data: Any, request: Request, noise: Noise, progress: Progress = quiet) -
         measure = _database if isinstance(data, Database) else _long_table
         record, messages = measure(data, request, noise, executor, progress)
     release = LinkedRelease(record)
-    if request.save is not None:
-        release.save(request.save)
+    request.receipt.keep("release", request.save, release.save)
     for message in messages:
         warn(message)
     return release
@@ -62,34 +62,36 @@ def run(data: Any, request: Request, noise: Noise, progress: Progress = quiet) -
 def _database(
     database: Database, request: Request, noise: Noise, executor: Executor, progress: Progress
 ) -> tuple[LinkedRecord, list[str]]:
-    if request.person is not None:
-        raise TabveilError(
-            "In a database the unit of privacy is a row of the top table, with all that links to "
-            "it. Leave out --person, --order and --max-rows: the schema's [tables] say the same."
-        )
-    tree, rng = tree_of(request.schema, database.catalogue), seeded(request.seed)
-    suffixes, sources, public = database.suffixes, {}, {}
+    tree, rng = tree_of(request.schema, database.catalogue, request.said), seeded(request.seed)
+    suffixes, sources, public = {tree.top: ".csv"} | database.suffixes, {}, {}
     for name, spec in tree.public.items():
         source = database.source(name, request.dialect, tree.expected(name))
         tree.check_header(name, source.layout.names)
         public[name] = PublicTable.of(name, source, spec, suffixes[name])
-    for name in tree.tables:
+    for name in tree.written:
         sources[name] = database.source(
             name, request.dialect, tree.expected(name), executor, progress
         )
+        if request.person is not None and tree.tables[name].link == request.person:
+            header.position(f"The top table {name!r}", request.person, sources[name].layout.names)
         tree.check_header(name, sources[name].layout.names)
+    if (top := tree.tables[tree.top]).drop:
+        links = [(sources[x], str(tree.tables[x].link)) for x in tree.children(tree.top)]
+        sources[tree.top] = implied_table(str(top.key), links)
     layouts = {name: source.layout for name, source in sources.items()}
     entries = entries_of(tree, layouts, suffixes, public, request, rng)
     thresholds = any(entry.needs_thresholds for entry in entries.values())
     budget = Budget.of(request.epsilon, request.delta, thresholds=thresholds)
     branches = {name: Branch(x.key, x.parent, x.link) for name, x in tree.tables.items()}
+    unit.check_tree(tree, sources, branches, request)
     curator = LinkedCurator(sources, branches, Accountant(budget), noise)
     del sources  # From here on, only the curator has the rows.
     setups = {name: entry.setup for name, entry in entries.items() if entry.setup}
     unnamed = ", ".join(map(repr, tree.left_out))
     cautions = [f"The schema does not name {unnamed}, which is left out."] * bool(unnamed)
-    key = tree.tables[tree.top].key
-    _start(curator, setups, request, key, cautions, progress)
+    guarantee = _start(curator, setups, request, Protected(*tree.protected), noise, cautions)
+    guarantee = replace(guarantee, max_rows=1, top=tree.top, top_dropped=top.drop)
+    progress("Reading", 1)
 
     extents = measured_extents(curator, {n: (x.parent, x.max_rows) for n, x in tree.tables.items()})
     steady, most = {}, _FOR_STEADY * budget.rho / max(len(entries) - 1, 1)
@@ -97,7 +99,6 @@ def _database(
         if entry.member.parent and min(entry.cap or 2, extents[name].most) > 1:
             names = [x for x in entry.names if x != entry.member.order]
             steady[name] = steady_columns(curator, name, names, extents[name].families, most)
-    guarantee = replace(request.guarantee(budget, noise), person=key, top=tree.top)
     record, messages = _learnt(curator, entries, extents, steady, guarantee, request, rng, progress)
     return replace(record, public=public), messages
 
@@ -111,11 +112,13 @@ def _long_table(
     layout, setup = source.layout, Setup.of(source.layout, request, rng)
     header.position("The table", order, layout.names)
     check_time(schema, order)
+    unit.check_table(source, request)
     budget = Budget.of(request.epsilon, request.delta, thresholds=setup.brief.needs_thresholds)
     branches = {PEOPLE: Branch(request.person), ROWS: Branch(None, PEOPLE, request.person)}
     curator = LinkedCurator(dict.fromkeys(branches, source), branches, Accountant(budget), noise)
     del source  # From here on, only the curator has the rows.
-    _start(curator, {ROWS: setup}, request, request.person, [], progress)
+    guarantee = _start(curator, {ROWS: setup}, request, Protected(None, request.person), noise, [])
+    progress("Reading", 1)
 
     extents = measured_extents(curator, {PEOPLE: (None, None), ROWS: (PEOPLE, request.max_rows)})
     names = [x.name for x in setup.brief.storage if x.name != order]
@@ -123,7 +126,7 @@ def _long_table(
     steady = steady_columns(curator, ROWS, names, extents[ROWS].families, most)
     tree, layouts = tree_of_long_table(layout, request, steady)
     entries = entries_of(tree, layouts, dict.fromkeys(layouts, ".csv"), {}, request, rng)
-    guarantee = replace(request.guarantee(budget, noise), max_rows=1, top=PEOPLE)
+    guarantee = replace(guarantee, max_rows=1, top=PEOPLE)
     held = {ROWS: [x for x in steady if x in entries[ROWS].names]}
     record, messages = _learnt(curator, entries, extents, held, guarantee, request, rng, progress)
     return replace(record, long=layout), messages
@@ -133,19 +136,16 @@ def _start(
     curator: LinkedCurator,
     setups: Mapping[str, Setup],
     request: Request,
-    person: str | None,
+    protected: Protected,
+    noise: Noise,
     cautions: Iterable[str],
-    progress: Progress,
-) -> None:
+) -> Guarantee:
     """The last checks, after which spending starts."""
     for name, setup in setups.items():
-        curator.vet(name, setup.closed, setup.brief.marked)
-    progress("Reading", 1)
+        curator.vet(name, [*setup.closed, *setup.lookups], setup.brief.marked)
     own = (text for setup in setups.values() for text in setup.cautions)
-    for message in (*request.cautions(), *cautions, *own, *confidential(curator)):
-        warn(message)
-    if request.ledger is not None:
-        charge_ledger(request.ledger, curator.accountant.budget, person, request.cap)
+    messages = (*cautions, *own, *confidential(curator))
+    return spending.begin(request, curator.accountant.budget, protected, noise, messages)
 
 
 def _learnt(

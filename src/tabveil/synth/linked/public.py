@@ -1,19 +1,23 @@
 """Public tables, which pass through as they are, and the columns that look them up."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import polars as pl
 
-from tabveil.columns import render
+from tabveil.columns import personal, render
 from tabveil.columns.encode.column import Column, Label
 from tabveil.columns.schema import Spec, TableSpec, Value
 from tabveil.columns.verbatim import CellsPage
 from tabveil.io.read.cells import Cells, Code, Layout, Table, joined
-from tabveil.io.read.keys import keys_of
 from tabveil.io.read.source import Source
+from tabveil.measurements.evidence import Evidence
 from tabveil.runtime import limits
 from tabveil.runtime.errors import TabveilError
+from tabveil.synth.discover.reading import BLANKS
+from tabveil.synth.discover.spares import SURE
+from tabveil.synth.release.record import Record
 
 _MOST_CELLS, _MOST_BYTES = 3_000_000, 40_000_000
 """A saved release holds them all."""
@@ -33,6 +37,7 @@ class PublicTable:
     def of(cls, name: str, source: Source, spec: TableSpec, suffix: str) -> Self:
         kept = [x for x in source.layout.columns if spec.schema.spec(x.name).type != "drop"]
         kept = [x for x in source.layout.columns if x in kept or x.name == spec.key]
+        _check_impersonal(name, source, spec, [x.name for x in kept])
         too_large = TabveilError(
             f"The public table {name!r} has over {_MOST_CELLS:,} cells or {_MOST_BYTES:,} bytes, "
             'which is the limit. Keep the rows that are looked up, or give columns type = "drop".'
@@ -63,15 +68,43 @@ class PublicTable:
         return render.as_given(self.page().typed(), columns, self.layout)
 
     def domain(self, name: str, declared: Spec) -> Spec:
-        """For a column that looks up this table, `name`: its keys, and no other value."""
-        cells = keys_of(self.page().table.cells[str(self.key)])
-        keys = cells.texts.filter(cells.texts != "")
-        if not 0 < len(keys) <= limits.DECLARED_VALUES or len(keys) < cells.index.size:
+        """For a column that looks up this table, `name`: its keys, and a blank."""
+        keys = pl.Series(self.texts[str(self.key)], dtype=pl.String)
+        if not 0 < len(keys) <= limits.DECLARED_VALUES or keys.n_unique() < len(keys) or "" in keys:
             raise TabveilError(
                 f"The public table {name!r} must have from 1 to {limits.DECLARED_VALUES:,} rows, "
                 f"each with a {self.key!r} of its own. Remove blank and repeated keys."
             )
-        is_whole = keys.str.contains("^(0|-?[1-9][0-9]{0,14})$").all()
-        values: list[Value] = (keys.cast(pl.Int64) if is_whole else keys).to_list()
-        missing, about = declared.missing, declared.description
-        return Spec("category", values=tuple(values), missing=missing, description=about)
+        # As text, 250.0 is a code of its own. Stored as a number, it is 250.
+        is_real = any(x.name == self.key and x.family == "real" for x in self.layout.columns)
+        bare = keys.str.strip_suffix(".0") if is_real else keys
+        is_whole = bare.str.contains("^(0|-?[1-9][0-9]{0,14})$").all()
+        values: list[Value] = (bare.cast(pl.Int64) if is_whole else keys).to_list()
+        missing = declared.missing or tuple(x for x in BLANKS if x not in keys)
+        return Spec(
+            "category", values=tuple(values), missing=missing, description=declared.description
+        )
+
+
+def without_unseen_blanks(record: Record, evidence: Evidence, lookups: Collection[str]) -> Record:
+    """A lookup's blank is always counted. It is drawn only if the counts show that it occurs."""
+    columns = list(record.columns)
+    for j, column in enumerate(columns):
+        estimate = evidence.estimate((j,)) if column.name in lookups else None
+        if estimate is None or (blank := column.blank) is None:
+            continue
+        if estimate.counts[blank] < min(SURE * estimate.sigma, estimate.counts.max()):
+            labels = (replace(x, role="omitted") if x.code == blank else x for x in column.labels)
+            columns[j] = replace(column, labels=tuple(labels), missing=())
+    return replace(record, columns=tuple(columns))
+
+
+def _check_impersonal(name: str, source: Source, spec: TableSpec, kept: Collection[str]) -> None:
+    found = {x: what for x, what in personal.identifying(name, source) if x in kept}
+    if found := {x: what for x, what in found.items() if not spec.schema.spec(x).public}:
+        listed = ", ".join(f"{x!r} ({what})" for x, what in found.items())
+        raise TabveilError(
+            f"The table {name!r} has public = true, so it would be released whole, but it seems to "
+            f"identify people: {listed}. If its rows are the people, put it at the top. Otherwise "
+            'give each of those columns type = "drop", or public = true if it is no secret.'
+        )

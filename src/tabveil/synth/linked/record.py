@@ -29,6 +29,11 @@ class LinkedRecord:
         return next(iter(self.members.values()))
 
     @property
+    def written(self) -> dict[str, Member]:
+        """All but a top table that was dropped."""
+        return {x: y for x, y in self.members.items() if y.parent or not self.guarantee.top_dropped}
+
+    @property
     def names(self) -> Names:
         columns = {name: x.own.columns if x.own else [] for name, x in self.members.items()}
         return Names(columns, {name: x.parent for name, x in self.members.items()})

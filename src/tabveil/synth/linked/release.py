@@ -52,7 +52,7 @@ class LinkedRelease(Release):
     @property
     def notes(self) -> dict[str, str]:
         notes: dict[str, str] = {}
-        for name, member in self._tree.members.items():
+        for name, member in self._tree.written.items():
             notes |= {self._called(name, x): note for x, note in member.notes.items()}
         if self._tree.long:
             lifted = self._tree.names.columns[self._tree.top.name]
@@ -84,7 +84,7 @@ class LinkedRelease(Release):
         if tree.long:
             return _as_given(list(self._long_pages(drawing, count, quiet)))
         pages = list(output.pages_of(tree, drawing.blocks(count)))
-        tables = {name: _as_given([block[name] for block in pages]) for name in tree.members}
+        tables = {name: _as_given([block[name] for block in pages]) for name in tree.written}
         return tables | {name: table.as_given() for name, table in tree.public.items()}
 
     def write(
@@ -110,8 +110,10 @@ class LinkedRelease(Release):
                 OutTable(name, partial(list, [x.page()]), x.suffix, x.key, self._links(x.lookups))
                 for name, x in tree.public.items()
             ]
-            for name, x in tree.members.items():
-                targets = {**x.lookups, **({x.link: x.parent} if x.link and x.parent else {})}
+            for name, x in tree.written.items():
+                targets = dict(x.lookups)
+                if x.link and x.parent and x.parent in tree.written:
+                    targets[x.link] = x.parent
                 tables.append(OutTable(name, pages[name], x.suffix, x.key, self._links(targets)))
             write_database(path, tables)
         return count
@@ -151,11 +153,13 @@ class LinkedRelease(Release):
         return super()._default_rows(path) if self._tree.long else self.rows
 
     def _counted_as(self, rows: int) -> str:
+        if self.guarantee.top_dropped:
+            return f"the rows of {rows:,} people"
         lower = f" of {self._tree.top.name}, and all that link to them,"
         return super()._counted_as(rows) + lower * (not self._tree.long)
 
     def _check_output(self, path: PathLike, rows: int | None) -> None:
-        tables = {**self._tree.members, **self._tree.public}
+        tables = {**self._tree.written, **self._tree.public}
         if self._tree.long:
             write.format_of(path, rows)
         else:

@@ -27,7 +27,7 @@ from tabveil.synth.release import store
 from tabveil.synth.release.record import Guarantee
 from tabveil.synth.release.release import Release
 
-FORMAT, KIND = 1, "linked synthesis"
+FORMAT, KIND = 2, "linked synthesis"
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from tabveil.io.read.header import Expected
 from tabveil.io.read.source import open_source
 from tabveil.privacy.accountant import Accountant, Budget
 from tabveil.privacy.curator import Curator
-from tabveil.privacy.ledger import charge_ledger
+from tabveil.privacy.ledger import Protected
 from tabveil.privacy.noise import Noise
 from tabveil.runtime.cluster import executor_for
 from tabveil.runtime.device import on_device
@@ -15,7 +15,7 @@ from tabveil.runtime.errors import ModelTooLarge, warn
 from tabveil.runtime.executor import Executor
 from tabveil.runtime.progress import Progress, quiet
 from tabveil.runtime.randomness import seeded
-from tabveil.synth import methods
+from tabveil.synth import methods, spending, unit
 from tabveil.synth.pipeline.learning import Measured, learn
 from tabveil.synth.pipeline.setup import Setup
 from tabveil.synth.release.forecast import forecast
@@ -32,9 +32,9 @@ def run(data: Any, request: Request, noise: Noise, progress: Progress = quiet) -
     with on_device(request.device):
         generator = methods.generator(name)
         record, evidence, fitter, rng, messages = measure(data, request, noise, progress)
-        release = Release(record, evidence, name)
-        if request.save is not None:
-            release.save(request.save)
+        ledger = spending.ledger_of(request)
+        release = Release(record, evidence, name, ledger=ledger)
+        request.receipt.keep("release", request.save, release.save)
         for message in messages:
             warn(message)
         try:
@@ -43,9 +43,8 @@ def run(data: Any, request: Request, noise: Noise, progress: Progress = quiet) -
         except ModelTooLarge as refusal:
             warn(f"{refusal} The release has its measurements but no model: call its refit().")
             return release
-    release = Release(record, evidence, name, model)
-    if request.save is not None:
-        release.save(request.save)
+    release = Release(record, evidence, name, model, ledger)
+    request.receipt.keep("release", request.save, release.save)
     return release
 
 
@@ -58,24 +57,22 @@ def measure(data: Any, request: Request, noise: Noise, progress: Progress = quie
 def _measure(
     data: Any, request: Request, noise: Noise, executor: Executor, progress: Progress
 ) -> Measured:
+    request.check_capped()
     schema, rng = request.schema, seeded(request.seed)
     progress("Reading", 0)
     expected = Expected(schema.columns, request.person, schema.categories)
     source = open_source(data, request.dialect, expected, executor, progress)
     setup = Setup.of(source.layout, request, rng)
+    unit.check_table(source, request)
     thresholds = setup.brief.needs_thresholds
     budget = Budget.of(request.epsilon, request.delta, thresholds=thresholds)
-    curator = Curator(source, Accountant(budget), noise, request.unit)
+    curator = Curator(source, Accountant(budget), noise, request.privacy_unit)
     del source  # From here on, only the curator has the rows.
     curator.vet(setup.closed, setup.brief.marked)
     progress("Reading", 1)
-    for message in (*request.cautions(), *setup.cautions, *confidential(curator)):
-        warn(message)
-
-    # Everything that the user can get wrong was checked above. Spending starts here.
-    if request.ledger is not None:
-        charge_ledger(request.ledger, budget, request.person, request.cap)
-    measured = learn(curator, setup, request, request.guarantee(budget, noise), rng, progress)
+    cautions = (*setup.cautions, *confidential(curator))
+    guarantee = spending.begin(request, budget, Protected(None, request.person), noise, cautions)
+    measured = learn(curator, setup, request, guarantee, rng, progress)
     if swamped := forecast(measured.evidence, measured.record.guarantee, thresholds):
         measured.warnings.append(swamped)
     return measured

@@ -14,6 +14,7 @@ from tabveil.rules import formulas
 from tabveil.rules.enforce import Enforcer
 from tabveil.rules.parse import Rule, parse_rule
 from tabveil.rules.spell import quoted
+from tabveil.runtime.errors import TabveilError
 from tabveil.synth.analyses import declaring
 from tabveil.synth.discover.survey import Brief
 from tabveil.synth.request import Request, numbered_workload
@@ -31,6 +32,8 @@ class Setup:
     """Those with a declared domain that has no place for any other cell."""
     workload: dict[Clique, float]
     analyses: list[Analysis]
+    lookups: Sequence[Column] = ()
+    """Those that hold the keys of a public table, or a blank."""
 
     @classmethod
     def of(cls, layout: Layout, request: Request, rng: np.random.Generator) -> "Setup":
@@ -63,6 +66,11 @@ def _brief(layout: Layout, request: Request, rng: np.random.Generator) -> tuple[
     for column in storage:
         declared.check_supported(column)
     specs = {s.name: schema.spec(s.name) for s in storage}
+    for name in (name for name, spec in specs.items() if spec.public):
+        raise TabveilError(
+            f"Column {name!r} has public = true, which is only for the columns of a public table. "
+            "Remove it: a column about people is always released with noise."
+        )
     names, ruled = list(specs), dict[str, tuple[float, ...]]()
     asked = {name: parse_rule(x.asked_if, names) for name, x in specs.items() if x.asked_if}
     skips = [f"({rule.text}) IS TRUE OR {quoted(name)} IS NULL" for name, rule in asked.items()]

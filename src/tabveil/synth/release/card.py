@@ -8,7 +8,7 @@ from typing import Any
 
 import tabveil
 from tabveil.columns import wording
-from tabveil.columns.encode.column import Column
+from tabveil.columns.encode.column import Column, Tendency
 from tabveil.io.read.cells import Layout
 from tabveil.measurements.evidence import Evidence
 from tabveil.synth.release import card_estimates
@@ -98,6 +98,7 @@ class Part:
     left_out: Mapping[str, str] = field(default_factory=dict)
     max_rows: int | None = None
     """The most rows of one person that were counted, if a person may have several."""
+    tendencies: Sequence[Tendency] = ()
 
     @classmethod
     def of(cls, record: Record, evidence: Evidence) -> "Part":
@@ -112,6 +113,7 @@ class Part:
             _combinations(record, evidence),
             {name: note for name, note in record.notes.items() if name not in released},
             None if guarantee.person is None else guarantee.max_rows,
+            record.tendencies,
         )
 
 
@@ -134,19 +136,24 @@ def page(template: str, guarantee: Guarantee, layouts: Mapping[str, Layout], **v
     """`layouts` are those of the input's tables, by name."""
     from tabveil.report import pages
 
+    total = guarantee.total or guarantee
     return pages.render(
         template,
         version=tabveil.__version__,
         guarantee=guarantee,
         unit="person" if guarantee.person is not None or guarantee.top else "row",
-        rho=f"{_ROUNDED_UP.create_decimal(guarantee.rho):g}",
-        best_guess=best_guess(
-            guarantee.epsilon, guarantee.delta, guarantee.rho, guarantee.threshold_delta
-        ),
+        total=total,
+        runs=guarantee.total.runs if guarantee.total else 1,
+        rounded_up=_rounded_up,
+        best_guess=best_guess(total.epsilon, total.delta, total.rho, total.threshold_delta),
         layouts=[(name, layout, _dialect(layout)) for name, layout in layouts.items()],
         spending=_spending(guarantee),
         **values,
     )
+
+
+def _rounded_up(value: float) -> str:
+    return f"{float(_ROUNDED_UP.create_decimal(f'{value:.9g}')):g}"
 
 
 def _dialect(layout: Layout) -> dict[str, str]:

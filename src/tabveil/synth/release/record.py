@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, field
 
-from tabveil.columns.encode.column import Column
+from tabveil.columns.encode.column import Column, Tendency
 from tabveil.columns.schema import Imprint
 from tabveil.io.read.cells import Layout
 from tabveil.measurements.queries import Domain
 from tabveil.privacy.accountant import Budget, Charge
+from tabveil.privacy.ledger import Total
 from tabveil.synth.analyses.results import Result
 
 
@@ -30,6 +31,12 @@ class Guarantee:
     """False if a test supplied the noise."""
     top: str | None = None
     """Of linked tables: the unit is a row of this one, with all its descendants."""
+    top_dropped: bool = False
+    """Whether that table stood only for the ids in those below it, and is not released."""
+    unit_declared: bool = False
+    """Whether the steward vouched for the unit, so that no repeated id was looked for."""
+    total: Total | None = None
+    """Of this run and those before it, if it was charged to a ledger."""
 
     @classmethod
     def of(cls, budget: Budget, charges: list[Charge]) -> "Guarantee":
@@ -42,6 +49,8 @@ class Guarantee:
         if self.top:
             whole = f"row of {self.top}, with all its descendants"
             unit = "person, with all their rows" if self.top == "people" else whole
+        if self.top_dropped:
+            unit = f"{self.person}, with all its rows"
         text = f"epsilon {self.epsilon:g}, delta {self.delta:g} for each {unit}"
         return text + ", apart from a schema that was drafted from the data" * self.schema_drafted
 
@@ -60,6 +69,8 @@ class Record:
     imprint: Imprint = field(default_factory=Imprint)
     descriptions: dict[str, str] = field(default_factory=dict)
     """What the schema says that each column means."""
+    tendencies: tuple[Tendency, ...] = ()
+    """The rules that were found with exceptions, which are kept at their measured share."""
 
     @property
     def released(self) -> list[Column]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -42,10 +43,15 @@ class Release:
     """Made by `synthesize` or `load`. It holds nothing exact, and using it spends no budget."""
 
     def __init__(
-        self, record: Record, evidence: Evidence, generator: str, model: Model | None = None
+        self,
+        record: Record,
+        evidence: Evidence,
+        generator: str,
+        model: Model | None = None,
+        ledger: Path | None = None,
     ) -> None:
         self._record, self._evidence, self._generator = record, evidence, generator
-        self._model = model
+        self._model, self._ledger = model, ledger
 
     def __repr__(self) -> str:
         shape = f"about {self.rows:,} rows and {len(self.columns)} columns"
@@ -130,7 +136,7 @@ class Release:
 
     def save(self, path: PathLike) -> None:
         """Write a .tvl file for `load`. It is covered by the guarantee, and may be published."""
-        store.save(path, self._record, self._evidence, self._generator, self._model)
+        store.save(path, self._record, self._evidence, self._generator, self._model, self._ledger)
 
     def card(self, path: PathLike | None = None) -> str:
         """A web page that says what the release promises. It may be published with the release.
@@ -168,7 +174,7 @@ class Release:
         extra = [Force(penalty, columns)] if penalty else []
         with on_device(device):
             model = methods.generator(name).fit(evidence, rng, progress, *extra)
-        return Release(self._record, self._evidence, name, model)
+        return Release(self._record, self._evidence, name, model, self._ledger)
 
     def estimate(
         self,

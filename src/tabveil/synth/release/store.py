@@ -1,8 +1,10 @@
 """A release in a .tvl file. See docs/releases.md for the format."""
 
+import contextlib
 import math
+import os
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +22,7 @@ from tabveil.synth.generate.model import Model
 from tabveil.synth.release import validate
 from tabveil.synth.release.record import Record, domain_of
 
-FORMAT = 2
+FORMAT = 3
 
 
 @dataclass(frozen=True)
@@ -43,21 +45,33 @@ class _Manifest:
     marginals: tuple[_Measured, ...]
     moments: _MeasuredMoments | None
     generator: str
+    ledger: str | None = None
+    """The way to it from this file's folder. The file is public, so it has no whole path."""
 
 
-Contents = tuple[Record, Evidence, str, Model | None]
-"""With the generator's name. There is no model if the run stopped before it was fitted."""
+Contents = tuple[Record, Evidence, str, Model | None, Path | None]
+"""With the generator's name and the ledger. A run that stopped early left no model."""
 
 
 def save(
-    path: PathLike, record: Record, evidence: Evidence, generator: str, model: Model | None
+    path: PathLike,
+    record: Record,
+    evidence: Evidence,
+    generator: str,
+    model: Model | None,
+    ledger: Path | None = None,
 ) -> None:
-    write(path, *packed(record, evidence, generator, model))
+    manifest, arrays = packed(record, evidence, generator, model)
+    with contextlib.suppress(ValueError):  # No way leads to another drive.
+        if ledger is not None:
+            way = Path(os.path.relpath(ledger, Path(path).resolve().parent))
+            manifest = replace(manifest, ledger=way.as_posix())
+    write(path, manifest, arrays)
 
 
 def packed(
     record: Record, evidence: Evidence, generator: str, model: Model | None
-) -> tuple[object, dict[str, Array]]:
+) -> tuple[_Manifest, dict[str, Array]]:
     """The manifest and the arrays."""
     moments = evidence.moments
     measured = tuple(_Measured(m.query, m.sigma) for m in evidence.marginals)
@@ -100,4 +114,5 @@ def unpacked(path: PathLike, document: Any, archive: zipfile.ZipFile, folder: st
     arrays = {Path(name).stem: read_array(archive, name) for name in names}
     restore = methods.model_class(manifest.generator).restore
     model = restore(evidence.domain, arrays) if arrays else None
-    return manifest.record, evidence, manifest.generator, model
+    ledger = Path(path).resolve().parent / manifest.ledger if manifest.ledger else None
+    return manifest.record, evidence, manifest.generator, model, ledger

@@ -1,0 +1,81 @@
+"""Stop a run whose unit of privacy looks smaller than a person. It comes before any spending."""
+
+import shlex
+from collections.abc import Mapping
+
+from tabveil.columns import names
+from tabveil.columns.tree import Tree
+from tabveil.io.read.source import Source
+from tabveil.privacy import repeated
+from tabveil.privacy.repeated import Sign
+from tabveil.privacy.unit import Branch
+from tabveil.runtime.errors import TabveilError
+from tabveil.synth.request import Request
+
+
+def check_table(source: Source, request: Request) -> None:
+    if request.unit is not None:
+        return
+    if request.person is not None:
+        coarser = repeated.coarser_id(source, request.person, _sign_of(request.person))
+        _refuse_coarser(coarser, request.person)
+    elif found := repeated.repeated_id(source):
+        raise TabveilError(
+            f"Column {found!r} looks like a person's id, and it repeats: a person with several "
+            f"rows would not be protected. If it is one, give --person {shlex.quote(found)} with "
+            "--max-rows K or --order COLUMN. If each row is a person of its own, give --unit row."
+        )
+
+
+def check_tree(
+    tree: Tree, sources: Mapping[str, Source], branches: Mapping[str, Branch], request: Request
+) -> None:
+    """No id of people may stand under several top rows."""
+    table, key = tree.protected
+    top, sign = tree.tables[tree.top], _sign_of(key or "")
+    is_named = request.person is None and (names.is_people(tree.top) or names.is_group(tree.top))
+    if request.unit is not None or is_named or sign is Sign.NAMED:
+        return
+    found = None
+    if not top.drop:
+        column = repeated.repeated_id(sources[table], [key, *top.lookups], tree.doubtful[table])
+        found, sign = (table, column) if column else None, Sign.LIKELY
+    lower = {
+        name: tree.doubtful[name]
+        + [
+            x.name
+            for x in repeated.suspects(sources[name], sign, [own.key, own.link, *own.lookups])
+        ]
+        for name, own in tree.tables.items()
+        if own.parent and not found
+    }
+    if not (found := found or repeated.shared_id(sources, branches, lower)):
+        return
+    if request.person is not None:
+        _refuse_coarser(found[1], request.person)
+    remedy = (
+        f"give --person {shlex.quote(found[1])}"
+        if found[0] == table
+        else "put the table of those people at the top, as `tabveil schema --people TABLE` does"
+    )
+    raise TabveilError(
+        f"Column {found[1]!r} of {found[0]!r} looks like a person's id, and it repeats across "
+        f"the rows of {tree.top!r}: such a person would not be protected. If it is one, {remedy}. "
+        f"If each row of {tree.top!r} is a person of its own, give --unit row."
+    )
+
+
+def _sign_of(person: str) -> Sign:
+    """Only a column with a stronger sign is held against the steward's choice."""
+    if names.is_person_id(person) or names.is_person(person):
+        return Sign.NAMED
+    return Sign.NONE if names.is_event(person) else Sign.LIKELY
+
+
+def _refuse_coarser(found: str | None, person: str) -> None:
+    if found is not None:
+        raise TabveilError(
+            f"Column {found!r} looks like a person's id, and one of its values has several of "
+            f"{person!r}: such a person would not be protected. If it is one, give --person "
+            f"{shlex.quote(found)}. If {person!r} does name the people, add --unit person."
+        )

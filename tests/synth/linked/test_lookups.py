@@ -1,0 +1,62 @@
+"""Public tables, and the columns that look them up."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+from support.quick import quick_fits
+from support.runs import synth
+from tabveil import TabveilError
+
+PEOPLE = 3000
+RNG = np.random.default_rng(0)
+
+
+def release_of(wards, columns=None, **lookups):
+    tables = {
+        "patients": pl.DataFrame({"id": range(PEOPLE), **lookups}),
+        "wards": pl.DataFrame({"code": ["250", "250.0", "x"], **wards}),
+    }
+    schema = {
+        "patients": {"key": "id", "lookups": dict.fromkeys(lookups, "wards")},
+        "wards": {"key": "code", "public": True, "columns": columns or {}},
+    }
+    with quick_fits():
+        return synth(tables, 2, schema={"tables": schema}).sample(seed=0)
+
+
+def test_a_blank_is_a_value_and_keys_keep_their_spelling():
+    out = release_of(
+        {},
+        always=RNG.choice(["250", "250.0"], PEOPLE),
+        seldom=[None if x < 0.8 else "x" for x in RNG.random(PEOPLE)],
+        never=pl.Series([None] * PEOPLE, dtype=pl.String),
+    )["patients"]
+    assert len(out) == pytest.approx(PEOPLE, rel=0.02)
+    assert (out["always"] == "250.0").mean() == pytest.approx(0.5, abs=0.04)
+    blanks = [out[name].null_count() / len(out) for name in ("always", "seldom", "never")]
+    assert blanks == [0, pytest.approx(0.8, abs=0.03), pytest.approx(1, abs=0.02)]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("LastName", ["a", "b", "c"]),
+        ("c1", ["a@example.org", "b@example.org", "c@example.org"]),
+        ("c2", ["12 High Street", "7 Mill Lane", "301 Park Ave"]),
+        ("c3", ["+1 202 555 0101", "+1 202 555 0102", "(202) 555-0103"]),
+    ],
+)
+def test_a_table_that_identifies_people_is_not_public(name, cells):
+    with pytest.raises(TabveilError, match=f"seems to identify people: '{name}'") as refusal:
+        release_of({name: cells}, ward=["x"] * PEOPLE)
+    assert cells[0] + "'" not in str(refusal.value)
+
+
+def test_unless_each_such_column_is_dropped_or_declared_public():
+    wards = {"phone": ["1", "2", "3"], "email": ["a", "b", "c"]}
+    said = {"phone": {"public": True}}
+    with pytest.raises(TabveilError, match=r"people: 'email' \(by its name\)\. "):
+        release_of(wards, said, ward=["x"] * PEOPLE)
+    out = release_of(wards, said | {"email": {"type": "drop"}}, ward=["x"] * PEOPLE)
+    assert out["wards"].columns == ["code", "phone"]
