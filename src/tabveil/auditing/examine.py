@@ -8,7 +8,17 @@ from typing import Any
 import numpy as np
 
 from tabveil import __version__
-from tabveil.auditing import analyses, attacks, copies, details, figures, models, paired, utility
+from tabveil.auditing import (
+    analyses,
+    attacks,
+    contrasts,
+    copies,
+    details,
+    figures,
+    models,
+    paired,
+    utility,
+)
 from tabveil.auditing.ceilings import check_limits, load_limits
 from tabveil.auditing.profiles import profiles
 from tabveil.auditing.results import AuditInputs, AuditResults, Copies, Finding, ReleaseAudit, Risk
@@ -17,6 +27,7 @@ from tabveil.auditing.utility import Comparison
 from tabveil.auditing.verdict import risk as risk_findings
 from tabveil.auditing.verdict import utility as utility_findings
 from tabveil.auditing.verdict.analyses import of_analyses
+from tabveil.auditing.verdict.contrasts import of_contrasts
 from tabveil.auditing.verdict.details import of_details
 from tabveil.auditing.verdict.summary import of_limits, verdict
 from tabveil.runtime.errors import TabveilWarning, warn
@@ -110,6 +121,9 @@ def _release(
     usefulness = utility.measure(comparison, options.target, _rng(2), step)
     explained = {options.target or "", *(name for x in fits for name in x.outcome_columns)}
     detail = details.measure(study, released, comparison, explained, _rng(5))
+    between = contrasts.of_table(
+        comparison.real, comparison.release, released.owners, explained, _rng(7)
+    )
     compared = analyses.compare(study, fits, released.name)
     step()
     risk, pairing = _risk(study, released, comparison), None
@@ -119,7 +133,7 @@ def _release(
         pairing = paired.measure(study.real, released.rows, comparison.real.names, secrets, _SEED)
         absent = [name for name in absent if name not in secrets]
     step()
-    values = figures.collect(usefulness, detail, compared, risk, pairing)
+    values = figures.collect(usefulness, detail, between, compared, risk, pairing)
     ruled_out = figures.ruled_out(options, study.holdout is not None)
     if (released.sampled or study.whole.share < 1) and not options.paired:
         unseen = figures.OF_ALL_ROWS if released.sampled else figures.OF_COPIES
@@ -144,6 +158,7 @@ def _release(
         *_of_samples(study, released),
         *of_analyses(compared),
         *utility_findings.of_prediction(usefulness, options.target),
+        *of_contrasts(between, utility_findings.RELATED),
         *utility_findings.of_relations(usefulness),
         *of_details(detail, *sizes),
         *utility_findings.of_marginals(usefulness),
@@ -161,6 +176,7 @@ def _release(
         pairing,
         detail,
         compared,
+        between,
     )
 
 

@@ -9,6 +9,7 @@ from typing import Literal
 
 from tabveil.auditing.results import (
     AnalysisAudit,
+    Contrasts,
     Details,
     Links,
     Paired,
@@ -23,7 +24,9 @@ from tabveil.auditing.study import AuditOptions
 class Figure:
     title: str
     meaning: str
-    part: Literal["analyses", "details", "utility", "risk", "paired", "links", "persons"]
+    part: Literal[
+        "analyses", "contrasts", "details", "utility", "risk", "paired", "links", "persons"
+    ]
     is_share: bool = False
     lacking: str = "The table has too few rows."
     """Why it may be impossible to measure, though the options allow it."""
@@ -48,6 +51,7 @@ _UNORDERED = "No ordered or two-valued column varies."
 _UNLEARNT = "The release has no sensitive column with two common values for a model to learn."
 _UNATTACKED = "No sensitive column with two values or more could be attacked."
 _UNFITTED = "No declared term can be estimated from the real rows, or the release lacks a column."
+_UNGROUPED = "No column has two large groups to compare, or too many columns to search all pairs."
 _NOBODY = "The release has no person with a key of their own, or there are too few people."
 _CHILDLESS = "No parent has several rows, or the release lacks their columns."
 
@@ -83,6 +87,20 @@ FIGURES = {
         "analyses",
         True,
         "No survival curve is known well enough from the real rows, or the release lacks a column.",
+    ),
+    "reversed_contrasts": Figure(
+        "Reversed contrasts",
+        "Pairs of columns in which two large groups clearly differ, the other way in the release.",
+        "contrasts",
+        lacking=_UNGROUPED,
+        is_count=True,
+    ),
+    "invented_contrasts": Figure(
+        "Invented contrasts",
+        "Other pairs in which two large groups clearly differ in the release alone.",
+        "contrasts",
+        lacking=_UNGROUPED,
+        is_count=True,
     ),
     "vanished_outcomes": Figure(
         "Vanished outcomes",
@@ -347,6 +365,7 @@ def ruled_out(options: AuditOptions, has_holdout: bool, linked: bool = False) ->
 def collect(
     utility: Utility,
     details: Details,
+    contrasts: Contrasts,
     analyses: Sequence[AnalysisAudit],
     risk: Risk,
     paired: Paired | None,
@@ -359,7 +378,7 @@ def collect(
         "vanished_outcomes": [float(len(details.vanished))],
         "broken_rules": [] if details.broken is None else [details.broken],
     }
-    found |= _of_risk(risk)
+    found |= _of_contrasts([contrasts]) | _of_risk(risk)
     if paired:
         found |= {"distortion": [paired.distortion], "cells_changed": [paired.changed]}
         for secret in paired.secrets:
@@ -383,6 +402,9 @@ def collect_linked(
     found |= {name: [sum(x)] for name, x in found.items() if x and FIGURES[name].is_count}
     found |= {name: [] for name, figure in FIGURES.items() if figure.part == "analyses"}
     found |= _of_analyses([analysis for table in tables for analysis in table.analyses])
+    # One table of histories has no name, and its own pairs include those of a row and its person.
+    across = [x.contrasts for x in links.errors if (x.aspect, x.table) != ("parents", "")]
+    found |= _of_contrasts([*(table.contrasts for table in tables), *across])
     whole = _of_risk(persons or Risk())
     for name in (*_OF_MEMBERS, *_OF_INFERENCE):
         found[name] += whole[name]
@@ -407,6 +429,17 @@ def _of_risk(risk: Risk) -> dict[str, list[float]]:
         "near_copies": [risk.near.share.value] if risk.near else [],
         "inference_accuracy": [guess.members.value for guess in risk.inference],
         "inference_advantage": [g.advantage.value for g in risk.inference if g.advantage],
+    }
+
+
+def _of_contrasts(searches: Sequence[Contrasts]) -> dict[str, list[float]]:
+    """A search of only some pairs must not meet a limit."""
+    known = any(x.compared for x in searches) and all(x.complete for x in searches)
+    return {
+        f"{state}_contrasts": [float(sum(len(x.that_are(state)) for x in searches))]
+        if known
+        else []
+        for state in ("reversed", "invented")
     }
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from tabveil.auditing import marginals, tallies
 from tabveil.auditing.results import Combination, Compared
 from tabveil.auditing.rows import Rows
+from tabveil.auditing.scales import runs_of
 from tabveil.runtime.arrays import Array
 
 _MANY = 30  # People. Chance leaves such a cell empty once in e**30, so its absence has a cause.
@@ -56,11 +57,6 @@ def _bands(real: Rows, j: int) -> tuple[Array, list[str]]:
     """Each code's class, and their names. A heavy bin or a label has a class of its own."""
     scale = real.scales[j]
     bins = scale.lows.size
-    weights, runs = real.counts([j])[:bins], [np.array([k]) for k in range(bins)]
-    if bins > _BANDS:
-        band = (np.cumsum(weights) - weights) * _BANDS // weights.sum()
-        heavy = weights * _BANDS >= weights.sum()
-        starts = np.flatnonzero((np.diff(band) > 0) | heavy[1:] | heavy[:-1]) + 1
-        runs = np.split(np.arange(bins), starts)
+    runs = runs_of(real.counts([j])[:bins], _BANDS)
     classes, names = scale.merged(runs, np.arange(bins, scale.size - 1))
     return classes.astype(np.uint8), names

@@ -11,6 +11,7 @@ LEVELS: tuple[Level, ...] = ("bad", "warn", "unknown", "ok")
 """Worst first."""
 TallyState = Literal["vanished", "too few", "too many", "kept"]
 EffectState = Literal["flipped", "lost", "spurious", "off", "agrees", "untested"]
+ContrastState = Literal["reversed", "invented"]
 Aspect = Literal["children", "parents", "siblings", "gaps", "ever"]
 Grade = Literal["poor", "fair", "good"]
 SURELY = 1.5
@@ -189,6 +190,49 @@ class Details(Struct, frozen=True):
     @property
     def vanished(self) -> list[Outcome]:
         return [outcome for outcome in self.outcomes if outcome.state == "vanished"]
+
+
+class GroupFigures(Struct, frozen=True):
+    """A rate or a mean in each of two groups of one table."""
+
+    values: list[float]
+    """Moments are seconds."""
+    shown: list[str]
+    rows: list[int]
+    """Those that each value rests on."""
+
+
+class Contrast(Struct, frozen=True):
+    """A rate or a mean of one column, in two groups of another."""
+
+    state: ContrastState
+    column: str
+    value: str | None
+    """What the rate is of, or None for the mean."""
+    by: str
+    groups: list[str]
+    """The second is the higher in the release."""
+    real: GroupFigures
+    released: GroupFigures
+    z: float
+    """The difference between the two tables' gaps, in standard errors."""
+
+    @property
+    def subject(self) -> str:
+        if self.value is None:
+            return f"mean of {self.column}"
+        return f"rate of {self.column} = {self.value}"
+
+
+class Contrasts(Struct, frozen=True):
+    compared: int = 0
+    found: list[Contrast] = field(default_factory=list)
+    """The clearest for each pair of columns that has one, worst first."""
+    complete: bool = True
+    """Whether every pair of columns was searched."""
+
+    def that_are(self, state: ContrastState) -> list[Contrast]:
+        return [contrast for contrast in self.found if contrast.state == state]
 
 
 class Coefficient(Struct, frozen=True):
@@ -373,6 +417,7 @@ class LinkError(Struct, frozen=True):
     slack: float
     """How far luck alone may move `lost`."""
     worst: list[MarginalError]
+    contrasts: Contrasts = field(default_factory=Contrasts)
 
 
 class Spread(Struct, frozen=True):
@@ -482,6 +527,7 @@ class ReleaseAudit(Struct, frozen=True):
     paired: Paired | None
     details: Details
     analyses: list[AnalysisAudit]
+    contrasts: Contrasts
     links: Links | None = None
     persons: Risk | None = None
     """Both are for a table of histories. The second has the attacks on whole persons."""

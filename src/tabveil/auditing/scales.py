@@ -85,8 +85,11 @@ class Scale:
         """A range of ticks, for people to read."""
         assert self.notation is not None
         ends = self.notation.values(np.array([low, high]))
-        texts = self.notation.spell(ends) if self.notation.temporal else map(_short, ends)
-        return " to ".join(dict.fromkeys(texts))
+        return " to ".join(dict.fromkeys(map(self.show, ends)))
+
+    def show(self, value: float) -> str:
+        assert self.notation is not None
+        return self.notation.spell(np.array([value]))[0] if self.notation.temporal else short(value)
 
     def merged(self, runs: list[Array], labels: Array) -> tuple[Array, list[str]]:
         """Each cell's class, and their names: one for each run of bins and label, and the rest."""
@@ -269,7 +272,17 @@ def _bins(
     return lows, highs
 
 
-def _short(value: float) -> str:
+def runs_of(weights: Array, most: int) -> list[Array]:
+    """Neighbouring bins in about `most` runs of equal weight. A heavy bin stands alone."""
+    bins = np.arange(weights.size)
+    if bins.size <= most:
+        return list(bins[:, None])
+    band = (np.cumsum(weights) - weights) * most // max(weights.sum(), 1)
+    heavy = weights * most >= weights.sum()
+    return np.split(bins, np.flatnonzero((np.diff(band) > 0) | heavy[1:] | heavy[:-1]) + 1)
+
+
+def short(value: float) -> str:
     if 1000 <= abs(value) < 1e15:
         return f"{value:,.0f}" if abs(value) >= 10_000 else f"{value:.6g}"
     return re.sub(r"e([-+])0", r"e\1", f"{value:.5g}")

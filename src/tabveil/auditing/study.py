@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeGuard
 
+import numpy as np
+
 from tabveil.auditing import breaches, copies
 from tabveil.auditing.rows import Rows
 from tabveil.auditing.scales import Scale, scale_of
@@ -17,9 +19,12 @@ from tabveil.io.read.dialect import Dialect
 from tabveil.io.sample import Sample, read_sample
 from tabveil.privacy.unit import PrivacyUnit
 from tabveil.runtime import limits
+from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import TabveilError, suggest, warn
 from tabveil.runtime.files import PathLike
 
+OWNER = "(person)"
+"""The column that the audit of a database adds to each table, to number its people."""
 _SEED = 0x5A3B1E
 """Of the samples of large tables. They then have the same rows in every audit."""
 
@@ -45,6 +50,8 @@ class ReleasedTable:
     name: str
     rows: Rows
     table: Table
+    owners: Array
+    """A number for each row's person, by its own ids. A row with none stands alone."""
     strangers: list[str]
     """Its columns that the real table lacks."""
     sampled: str = ""
@@ -177,10 +184,20 @@ def _release(name: str, source: Any, study: AuditTables) -> ReleasedTable:
             "--paired needs the same rows in the same order. For a synthetic table, leave out "
             "--paired."
         )
-    scales = [scale for scale in study.real.scales if scale.name in table.cells]
+    own = [column for column in table.cells if column != OWNER]
+    scales = [scale for scale in study.real.scales if scale.name in own]
     rows = Rows.of(table, scales, study.real.owners if study.options.paired else None)
-    strangers = [column for column in table.cells if column not in rows.names]
-    return ReleasedTable(name, rows, table, strangers, sample.note * (sample.share < 1))
+    owners = rows.owners if study.options.paired else _owners(table, study.options.person)
+    strangers = [column for column in own if column not in rows.names]
+    return ReleasedTable(name, rows, table, owners, strangers, sample.note * (sample.share < 1))
+
+
+def _owners(table: Table, person: str | None) -> Array:
+    alone = np.arange(table.rows)
+    if person not in table.cells:
+        return alone
+    ids = PrivacyUnit(person).ids(table)
+    return np.where((ids.texts == "").to_numpy()[ids.index], len(ids.texts) + alone, ids.index)
 
 
 def _read_release(name: str, source: Any, study: AuditTables) -> Sample:

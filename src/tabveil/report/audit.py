@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 from tabveil.auditing.figures import FIGURES, percent
 from tabveil.auditing.results import (
     AuditResults,
+    Contrast,
+    Contrasts,
     DatabaseAudit,
     Finding,
     ReleaseAudit,
@@ -18,6 +20,8 @@ _SHOWN = (
     "effect_error",
     "tv2",
     "relations_lost",
+    "reversed_contrasts",
+    "invented_contrasts",
     "downstream_error",
     "rare_error",
     "impossible_rows",
@@ -36,8 +40,18 @@ _SHOWN = (
 def page(results: Results) -> str:
     parts = {"results": results, "inputs": results.inputs, "releases": results.releases}
     tools = {"percent": percent, "charts": charts, "estimates": estimates, "beside": _beside}
+    tools["contrasts_of"] = _contrasts
     is_database = not isinstance(results, AuditResults)
     return pages.render("audit.html", **parts, **tools, FIGURES=FIGURES, is_database=is_database)
+
+
+def _contrasts(searches: Iterable[tuple[str, Contrasts]]) -> tuple[list[tuple[str, Contrast]], int]:
+    """What was found, with its place and the reversed first; and how many were compared."""
+    found, compared = [], 0
+    for place, search in searches:
+        found += [(place, contrast) for contrast in search.found]
+        compared += search.compared
+    return sorted(found, key=lambda x: x[1].state != "reversed"), compared
 
 
 def summary(results: Results) -> str:
@@ -71,7 +85,7 @@ def _worries(findings: Iterable[Finding]) -> list[str]:
 
 
 def _figure(release: ReleaseAudit | DatabaseAudit, name: str) -> str:
-    line = f"  {name:<17}{release.figures[name]:>10.4f}"
+    line = f"  {name:<19}{release.figures[name]:>8.{0 if FIGURES[name].is_count else 4}f}"
     yardsticks = ", ".join(
         f"{label} {value:.4f}" for label, value in _beside(release, name).items()
     )

@@ -11,6 +11,11 @@ _UNITS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
 _TAIL = 0.98  # A judgement: a cap that cuts off more of the families shows in the last class.
 
 
+def unit_of(seconds: float) -> tuple[str, int]:
+    """The unit in which a duration reads best, and its seconds."""
+    return next((x for x in _UNITS.items() if seconds >= x[1]), ("days", _UNITS["days"]))
+
+
 def detail(people: int) -> int:
     """Classes of a number. With more, the noise of a small sample would drown every relation."""
     return int(np.clip(round(people ** (1 / 3) / 3), 3, 10))
@@ -57,8 +62,7 @@ class Bands:
 
     def names(self, step: float, temporal: bool = False) -> list[str]:
         """`step` is the least difference between two values."""
-        unit = next((x for x, size in _UNITS.items() if self.edges[-1] >= size), "days") * temporal
-        size = _UNITS.get(unit, 1)
+        unit, size = unit_of(self.edges[-1]) if temporal else ("", 1)
         names = ["0"]
         for low, high in zip(self.edges[:-1], self.edges[1:], strict=True):
             shown = f"{high / size:,.6g}" if size <= step else f"{high / size:,.3g}"

@@ -20,8 +20,8 @@ def measure(
     sticks: Yardsticks, rng: np.random.Generator
 ) -> tuple[LinkError, list[Together]] | None:
     """None if no kind of row is common enough."""
-    kinds = _kinds(sticks, rng)
-    real, *others = (_has(sticks, family, kinds, rng) for family in sticks.families)
+    kinds = kinds_of(sticks, rng)
+    real, *others = (holders(sticks, x, kinds, people_of(x, rng)) for x in sticks.families)
     n, m = real.shape[1], others[0].shape[1]
     truth = _both(real)
     asked = np.triu(truth * n >= _HOLDERS) & (truth < 0.99)
@@ -39,12 +39,12 @@ def measure(
     for i in np.argsort(-distances[:, 0] / noise, kind="stable"):
         if len(examples) < _SHOWN and seen.isdisjoint(pair := pairs[i].tolist()):
             seen.update(pair)
-            names = tuple(dict.fromkeys(_name(sticks, kinds[k]) for k in pair))
+            names = tuple(dict.fromkeys(" = ".join(names_of(sticks, kinds[k])) for k in pair))
             examples.append(Together(names, float(wanted[i]), *shares[i, :2].tolist()))
     return LinkError("ever", None, False, error, *lost, []), examples
 
 
-def _kinds(sticks: Yardsticks, rng: np.random.Generator) -> list[Kind]:
+def kinds_of(sticks: Yardsticks, rng: np.random.Generator) -> list[Kind]:
     kinds = [
         (name, j, int(k))
         for name, table in sticks.real.lower.items()
@@ -54,9 +54,12 @@ def _kinds(sticks: Yardsticks, rng: np.random.Generator) -> list[Kind]:
     return [kinds[i] for i in np.sort(rng.permutation(len(kinds))[:_KINDS])]
 
 
-def _has(sticks: Yardsticks, family: Family, kinds: list[Kind], rng: np.random.Generator) -> Array:
+def people_of(family: Family, rng: np.random.Generator) -> Array:
+    return np.sort(rng.permutation(family.people)[:_PEOPLE])
+
+
+def holders(sticks: Yardsticks, family: Family, kinds: list[Kind], people: Array) -> Array:
     """(kinds, people)"""
-    people = np.sort(rng.permutation(family.people)[:_PEOPLE])
     has = np.zeros((len(kinds), people.size), bool)
     for row, (name, j, k) in zip(has, kinds, strict=True):
         rows = family.tables[name].rows
@@ -70,8 +73,9 @@ def _both(has: Array) -> Array:
     return (ones @ ones.T).astype(float) / has.shape[1]
 
 
-def _name(sticks: Yardsticks, kind: Kind) -> str:
+def names_of(sticks: Yardsticks, kind: Kind) -> tuple[str, str]:
+    """Of its column, and of its class."""
     name, j, k = kind
     column = sticks.real.tables[name].rows.names[j]
     table = f"{name}." * (len(sticks.real.lower) > 1)
-    return f"{table}{column} = {sticks.classes[name][j].names[k]}"
+    return f"{table}{column}", sticks.classes[name][j].names[k]

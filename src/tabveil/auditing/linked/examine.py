@@ -233,7 +233,9 @@ def _judged(
     unseen: dict[str, str] = {}
     if lacks_a_table:
         useful = (
-            x for x, y in figures.FIGURES.items() if y.part in ("utility", "details", "analyses")
+            x
+            for x, y in figures.FIGURES.items()
+            if y.part in ("utility", "details", "contrasts", "analyses")
         )
         unseen |= dict.fromkeys(useful, "A table of the release has no rows.")
     if sampled := [x for x in (sides.real, side) if x.share < 1]:

@@ -4,8 +4,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec import structs
 
-from tabveil.auditing.linked import ever, persons, relations
+from tabveil.auditing.linked import contrasts, ever, persons, relations
 from tabveil.auditing.linked.family import Family, Generation, no_columns, times_of, varying
 from tabveil.auditing.linked.reading import LONG, Count, Side
 from tabveil.auditing.linked.tables import Examined, Sides
@@ -89,9 +90,13 @@ class People:
         sticks = relations.Yardsticks.of(real, release, rng := _rng(1))
         errors = list(relations.errors(sticks, rng))
         spreads = list(relations.spreads(sticks, self.steps))
+        together: list[Together] = []
         if found := ever.measure(sticks, _rng(2)):
-            return [*errors, found[0]], spreads, found[1]
-        return errors, spreads, []
+            errors.append(found[0])
+            together = found[1]
+        between = dict(contrasts.measure(sticks, self.steps, _rng(4)))
+        errors = [structs.replace(x, contrasts=between[x.aspect, x.table]) for x in errors]
+        return errors, spreads, together
 
     def _constants(self, real: Side, release: Side) -> Iterator[Constant]:
         for place, (count, families) in self.varying[real].items():

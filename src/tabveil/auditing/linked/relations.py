@@ -5,14 +5,16 @@ children dealt out at random, which is what perfect single tables would give.
 """
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
+from tabveil.auditing.linked import views
 from tabveil.auditing.linked.classes import Bands, Classes, detail
-from tabveil.auditing.linked.family import Family, Generation
+from tabveil.auditing.linked.family import Family
+from tabveil.auditing.linked.views import Column, Number
 from tabveil.auditing.results import Aspect, Compared, LinkError, MarginalError, Spread
 from tabveil.runtime.arrays import Array
 
@@ -56,8 +58,8 @@ class _Variable(NamedTuple):
     size: int
 
 
-class _View(NamedTuple):
-    """Variables of the same observations. Each on the left is set against each on the right."""
+class _Coded(NamedTuple):
+    """A `View` in classes."""
 
     left: list[_Variable]
     right: list[_Variable]
@@ -65,20 +67,17 @@ class _View(NamedTuple):
 
 
 def errors(sticks: Yardsticks, rng: np.random.Generator) -> Iterator[LinkError]:
-    views: dict[Aspect, Callable[[Yardsticks, Family, str], _View]] = {
-        "children": _children,
-        "parents": _parents,
-        "siblings": _siblings,
-        "gaps": _gaps,
-    }
-    for (name, table), (aspect, view) in itertools.product(
-        sticks.real.lower.items(), views.items()
-    ):
-        if aspect != "gaps" or table.times is not None:
-            real, *others = (view(sticks, family, name) for family in sticks.families)
-            if real.left and real.right and real.owners.size:
-                ordered = table.times is not None
-                yield _error(aspect, name, ordered, real, others, sticks.resamples, rng)
+    for aspect, name, seen in views.of_families(sticks.families):
+        real, *others = (
+            _Coded(
+                [_coded(sticks, family, *x) for x in zip(view.left, seen[0].left, strict=True)],
+                [_coded(sticks, family, *x) for x in zip(view.right, seen[0].right, strict=True)],
+                view.owners,
+            )
+            for family, view in zip(sticks.families, seen, strict=True)
+        )
+        ordered = sticks.real.tables[name].times is not None
+        yield _error(aspect, name, ordered, real, others, sticks.resamples, rng)
 
 
 def spreads(sticks: Yardsticks, scales: Mapping[str, tuple[float, bool]]) -> Iterator[Spread]:
@@ -89,7 +88,7 @@ def spreads(sticks: Yardsticks, scales: Mapping[str, tuple[float, bool]]) -> Ite
         if owners.size:
             yield _spread("children", name, sizes, owners, sticks, (1, False))
         if table.times is not None and table.followed.size:
-            gaps = [_steps(family.tables[name]) for family in sticks.families]
+            gaps = [views.steps(family.tables[name]) for family in sticks.families]
             owners = table.rows.owners[table.followed]
             yield _spread("gaps", name, gaps, owners, sticks, scales[name])
 
@@ -106,71 +105,25 @@ def lost_of(distances: Array, related: Array) -> tuple[int, float | None, float]
     return int(related.sum()), lost, float(3 * np.std(samples, ddof=1) / span)
 
 
-def _columns(
-    sticks: Yardsticks, family: Family, name: str, rows: Array, label: str
-) -> list[_Variable]:
-    own = family.tables[name].rows
-    return [
-        _Variable(
-            label.replace("{}", scale.name), x.of_code.astype(np.uint8)[codes[rows]], len(x.names)
+def _coded(
+    sticks: Yardsticks, family: Family, x: Column | Number, real: Column | Number
+) -> _Variable:
+    if isinstance(x, Column):
+        classes, codes = sticks.classes[x.table][x.j], family.tables[x.table].rows.codes[x.j]
+        return _Variable(
+            x.name, classes.of_code.astype(np.uint8)[codes[x.rows]], len(classes.names)
         )
-        for scale, codes, x in zip(own.scales, own.codes, sticks.classes[name], strict=True)
-    ]
-
-
-def _banded(name: str, values: Array, real: Array, sticks: Yardsticks) -> _Variable:
-    bands = sticks.bands(real.astype(float))
-    return _Variable(name, bands.codes(values.astype(float)), bands.size)
-
-
-def _children(sticks: Yardsticks, family: Family, name: str) -> _View:
-    """Against the parent's columns, and against its numbers of rows in earlier tables."""
-    parent = str(family.tables[name].parent)
-    above = family.tables[parent]
-    cousins = [x for x, table in family.lower.items() if table.parent == parent]
-    *earlier, own = (
-        _banded(f"rows of {x}" if x else "rows", family.sizes(x), sticks.real.sizes(x), sticks)
-        for x in cousins[: cousins.index(name) + 1]
-    )
-    columns = _columns(sticks, family, parent, np.arange(len(above)), f"{parent}.{{}}")
-    return _View(columns + earlier, [own], above.rows.owners)
-
-
-def _parents(sticks: Yardsticks, family: Family, name: str) -> _View:
-    table = family.tables[name]
-    above = (_columns(sticks, family, x, rows, f"{x}.{{}}") for x, rows in family.ancestors(name))
-    own = _columns(sticks, family, name, np.arange(len(table)), "{}")
-    return _View([*itertools.chain.from_iterable(above)], own, table.rows.owners)
-
-
-def _siblings(sticks: Yardsticks, family: Family, name: str) -> _View:
-    table = family.tables[name]
-    first, label = table.followed, "a sibling's {}" if table.times is None else "the next {}"
-    earlier = _columns(sticks, family, name, first, "{}")
-    return _View(
-        earlier, _columns(sticks, family, name, first + 1, label), table.rows.owners[first]
-    )
-
-
-def _gaps(sticks: Yardsticks, family: Family, name: str) -> _View:
-    view = _siblings(sticks, family, name)
-    steps = (_steps(x.tables[name]) for x in (family, sticks.real))
-    return _View(
-        view.left + view.right, [_banded("the gap", next(steps), next(steps), sticks)], view.owners
-    )
-
-
-def _steps(table: Generation) -> Array:
-    """Rounded, since 0.3 - 0.2 is not 0.2 - 0.1."""
-    return np.zeros(0) if table.times is None else np.diff(table.times)[table.followed].round(6)
+    assert isinstance(real, Number)
+    bands = sticks.bands(real.values)
+    return _Variable(x.name, bands.codes(x.values), bands.size)
 
 
 def _error(
     aspect: Aspect,
     name: str,
     ordered: bool,
-    real: _View,
-    others: Sequence[_View],
+    real: _Coded,
+    others: Sequence[_Coded],
     resamples: Array,
     rng: np.random.Generator,
 ) -> LinkError:

@@ -12,7 +12,7 @@ from tabveil.auditing.examine import examine
 from tabveil.auditing.linked.reading import LONG, Side
 from tabveil.auditing.results import AuditResults, ReleaseAudit
 from tabveil.auditing.rows import Rows
-from tabveil.auditing.study import AuditOptions, AuditTables
+from tabveil.auditing.study import OWNER, AuditOptions, AuditTables
 from tabveil.auditing.verdict.analyses import of_analyses
 from tabveil.auditing.verdict.details import of_rules
 from tabveil.auditing.verdict.summary import verdict
@@ -26,7 +26,6 @@ from tabveil.rules.tables import Place
 from tabveil.runtime.progress import Progress
 from tabveil.synth.analyses.design import trees_of
 
-_OWNER = "(person)"
 _SEED = 0xA7A1
 
 
@@ -79,8 +78,8 @@ def examine_table(
     released_storage(real.layout, Schema(columns), None)
     frames = {x: _frame(x.tables[name], keys) for x in sides.all if x.tables[name].rows}
     if spec.parent:
-        options = replace(options, person=_OWNER)
-        for side in (side for side in (sides.real, sides.holdout) if side and side in frames):
+        options = replace(options, person=OWNER)
+        for side in frames:
             frames[side] = frames[side].with_columns(_owners(side, name, side is sides.holdout))
     declared = _fitted(replace(options.schema, columns=columns), frames[sides.real])
     bare = {x: replace(entry, asked_if=None, derived=None) for x, entry in declared.columns.items()}
@@ -92,7 +91,7 @@ def examine_table(
     schema = replace(declared, columns={**declared.columns, **specs})
     loaded = study.load(*_given(sides, wide), replace(options, schema=schema))
     results = _with_declared(_named(results, sides), loaded)
-    ids = [x for x in results.inputs.identifiers if x != _OWNER]
+    ids = [x for x in results.inputs.identifiers if x != OWNER]
     inputs = structs.replace(results.inputs, identifiers=ids, columns=len(real.cells))
     return Examined(structs.replace(results, inputs=inputs), _rows(sides, loaded, above))
 
@@ -135,7 +134,7 @@ def _owners(side: Side, name: str, is_holdout: bool) -> pl.Series:
     """A row that is nobody's counts as a person of its own."""
     owners = side.owners[name]
     own = np.where(owners < 0, owners.max() + 1 + np.arange(owners.size), owners)
-    return pl.Series(_OWNER, 2 * own + is_holdout)
+    return pl.Series(OWNER, 2 * own + is_holdout)
 
 
 def _named(results: AuditResults, sides: Sides) -> AuditResults:
@@ -190,7 +189,9 @@ def _with_declared(results: AuditResults, loaded: AuditTables) -> AuditResults:
 
 
 def _judged(audit: ReleaseAudit) -> ReleaseAudit:
-    values = figures.collect(audit.utility, audit.details, audit.analyses, audit.risk, None)
+    values = figures.collect(
+        audit.utility, audit.details, audit.contrasts, audit.analyses, audit.risk, None
+    )
     findings = [x for x in audit.verdict.findings if x not in set(of_analyses([]))]
     findings += [*of_analyses(audit.analyses), *of_rules(audit.details)]
     unmeasured = {x: why for x, why in audit.unmeasured.items() if values[x] is None}

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from tabveil.auditing.figures import percent
 from tabveil.auditing.results import LEVELS, Finding, Level, LinkError, Links, Spread
+from tabveil.auditing.verdict.contrasts import of_contrasts
 from tabveil.auditing.verdict.utility import COLUMNS, PAIRS, RELATIONS, beyond_luck
 from tabveil.auditing.verdict.words import counted, graded, listed, of_use
 
@@ -25,7 +26,10 @@ def of_links(links: Links) -> Iterator[Finding]:
     for spread in links.spreads:
         yield _of_spread(spread)
     for error in links.errors:
-        yield _of_error(error)
+        use, what = _subject(error)
+        between = of_contrasts(error.contrasts, use, _in(error.table))
+        yield from (finding for finding in between if finding.level != "ok")
+        yield _of_error(error, use, what)
     for x in (x for x in links.constants if x.released - x.real > _VARYING[0]):
         text = f"Real siblings{_in(x.table)} agree in {x.column!r}, which varies in "
         text += f"{percent(x.released)} of the released families."
@@ -68,7 +72,8 @@ def _of_spread(spread: Spread) -> Finding:
     return of_use(_worse(level, graded(off, _MEANS)), _COUNTS, text)
 
 
-def _of_error(x: LinkError) -> Finding:
+def _subject(x: LinkError) -> tuple[str, str]:
+    """The use that an aspect bears on, and what it is about."""
     use, what = {
         "children": (_COUNTS, "how a parent's columns go with its number of rows"),
         "parents": (_ACROSS, "how rows go with their ancestors"),
@@ -78,7 +83,10 @@ def _of_error(x: LinkError) -> Finding:
         "gaps": (_HISTORIES, "what follows after how long"),
         "ever": (_EVER, "which kinds of row one person has"),
     }[x.aspect]
-    what += _in(x.table)
+    return use, what + _in(x.table)
+
+
+def _of_error(x: LinkError, use: str, what: str) -> Finding:
     level = graded(beyond_luck(x.error), _EVER_ERROR if x.aspect == "ever" else PAIRS)
     errors = (
         f"error is {percent(x.error.release)} (in a real sample, {percent(x.error.real_sample)})"

@@ -13,7 +13,7 @@ PAIRS = (0.06, 0.25)
 """Each is where an error stops being good, and where it becomes poor."""
 _WORST_COLUMN = _SUBGROUP = 0.15
 _GARBLED = 0.75  # A judgement: a column with so many rows misplaced is not the same kind of thing.
-_CODE, _SINGLE, _RELATED = "writing and testing code", "describing columns", "cross-tabulations"
+_CODE, _SINGLE, RELATED = "writing and testing code", "describing columns", "cross-tabulations"
 
 
 def of_relations(utility: Utility) -> Iterator[Finding]:
@@ -23,19 +23,19 @@ def of_relations(utility: Utility) -> Iterator[Finding]:
         share = percent(min(lost.release, 1))
         text = f"Beyond sampling noise, it loses {share} of the relations in {count} of columns."
         level = graded(lost.release - utility.slack["relations_lost"], RELATIONS)
-        yield of_use(level, _RELATED, text)
+        yield of_use(level, RELATED, text)
     elif (auc := measures.get("classifier_auc")) and auc.independent > auc.real_sample + 0.15:
         text = (
             f"A classifier tells it from real rows with an AUC of {_beside(auc, 'classifier_auc')}"
         )
         level = graded(auc.excess / (auc.independent - auc.real_sample), RELATIONS)
-        yield of_use(level, _RELATED, text)
+        yield of_use(level, RELATED, text)
 
 
 def of_marginals(utility: Utility) -> Iterator[Finding]:
     for name, use, unit, bars in (
         ("tv1", _SINGLE, "column", COLUMNS),
-        ("tv2", _RELATED, "pair", PAIRS),
+        ("tv2", RELATED, "pair", PAIRS),
     ):
         if errors := utility.measures.get(name):
             text = f"In an average {unit} {percent(errors.release)} of rows are misplaced"

@@ -1,0 +1,225 @@
+"""Contrasts between large groups that a release has reversed or invented.
+
+A contrast is the gap between two groups in a rate or a mean. If the release is a second sample of
+the population, its gap differs from the real one by sampling alone. That is tested for all
+contrasts together, with Bonferroni's correction.
+"""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+from tabveil.auditing import intervals, variables
+from tabveil.auditing.crosstabs import LARGE, Crosstabs, Moments, Outcome
+from tabveil.auditing.figures import percent
+from tabveil.auditing.results import Contrast, Contrasts, GroupFigures
+from tabveil.auditing.rows import Rows
+from tabveil.auditing.variables import Variable
+from tabveil.runtime.arrays import Array
+
+FALSE_ALARMS = 0.001
+"""The most that luck is given to raise one alarm among all of a table's contrasts."""
+MATTERS = 0.05  # A judgement.
+"""The least gap, in standard deviations of the outcome: 1.5 points at a rate of 10%. The two tables
+must differ by twice that."""
+_FEWEST = 30  # Rows, and people, of a group in each table. With fewer, means are far from normal.
+_BATCHES = 100  # Of people, for the jackknife. They give a standard error to within 7%.
+_TINY = 1e-12  # Added to a variance, which is 0 where a rate is 0% or 100%.
+_WIDTH = 300  # Variables that are all set against each other. Beyond it, time would go as a square.
+
+Panel = tuple[Sequence[Variable], Sequence[Variable]]
+"""The variables that make groups, and those that make outcomes."""
+
+
+def of_table(
+    real: Rows, release: Rows, owners: Array, named: Collection[str], rng: np.random.Generator
+) -> Contrasts:
+    """`owners` are the released rows' people. Contrasts in the `named` columns are listed first."""
+    columns = [variables.of_column(real, release, j) for j in range(len(real.scales))]
+    return measure([(columns, columns)], (real.owners, owners), named, rng)
+
+
+def measure(
+    panels: Sequence[Panel],
+    owners: Sequence[Array],
+    named: Collection[str],
+    rng: np.random.Generator,
+) -> Contrasts:
+    """`owners` has the person of each real observation, and of each released one."""
+    if np.unique(owners[0]).size < 2 * _FEWEST:
+        return Contrasts()
+    blocks = [_blocks(*panel) for panel in panels if all(panel)]
+    screened = [_Suspects.of(Crosstabs(*x), owners) for block in blocks for x in block]
+    compared = sum(x.compared for x in screened)
+    level, batches = FALSE_ALARMS / (2 * max(compared, 1)), [_batches(x, rng) for x in owners]
+    examples = [x for suspects in screened for x in suspects.confirmed(level, batches, named)]
+    clearest: dict[frozenset[str], Contrast] = {}
+    for _, contrast in sorted(examples, key=lambda x: x[0]):
+        clearest.setdefault(frozenset((contrast.column, contrast.by)), contrast)
+    found = sorted(
+        clearest.values(), key=lambda x: (x.state != "reversed", x.column not in named, -x.z)
+    )
+    return Contrasts(compared, found, all(len(block) == 1 for block in blocks))
+
+
+def _blocks(by: Sequence[Variable], of: Sequence[Variable]) -> list[Panel]:
+    """Runs of neighbouring variables, which are the likeliest to be tabulated together."""
+    count = min(math.ceil(math.sqrt(len(by) * len(of)) / _WIDTH), len(by), len(of))
+    left, right = (
+        [x[len(x) * i // count : len(x) * (i + 1) // count] for i in range(count)] for x in (by, of)
+    )
+    return list(zip(left, left if of is by else right, strict=True))
+
+
+def _batches(owners: Array, rng: np.random.Generator) -> list[Array]:
+    """The rows of people drawn at random. There are none if each row stands alone, or seems to."""
+    people, index = np.unique(owners, return_inverse=True)
+    if not 2 * _FEWEST <= people.size < owners.size:
+        return []
+    batch = (rng.permutation(people.size) % _BATCHES).astype(np.uint8)[index]
+    return np.split(np.argsort(batch, kind="stable"), np.cumsum(np.bincount(batch))[:-1])
+
+
+@dataclass(frozen=True, eq=False)
+class _Suspects:
+    """The contrasts of one block whose gap has changed by enough to matter."""
+
+    tables: Crosstabs
+    moments: Sequence[Moments]
+    spreads: Array
+    """Each outcome's standard deviation."""
+    compared: int
+    places: Array
+    """(4, suspects): the variable that makes the groups, the two groups, and the outcome."""
+    z: Array
+    """Each change in standard errors, were every row a person."""
+
+    @classmethod
+    def of(cls, tables: Crosstabs, owners: Sequence[Array]) -> "_Suspects":
+        real, release = (tables.moments(i, np.arange(x.size)) for i, x in enumerate(owners))
+        is_rate = np.array([x.value is not None for x in tables.outcomes], bool)
+        # What no real row has may be common in the release, and has no real spread to go by.
+        spreads = np.sqrt(np.maximum(real.variance[0], release.variance[0] * is_rate))
+        large = (real.rows >= LARGE * real.rows[0]) & (spreads > 0)
+        large &= np.minimum(real.rows, release.rows) >= _FEWEST
+        change, noise = release.mean - real.mean, _noise(real, release)
+        sources = np.array([id(x.variable) for x in tables.outcomes])
+        compared, places, scores = 0, [], []
+        for j, (by, (a, b)) in enumerate(tables.rivals):
+            asked = large[a] & large[b] & (sources != id(by))
+            compared += np.count_nonzero(asked)
+            gap, variance = np.abs(change[a] - change[b]), noise[a] + noise[b]
+            asked &= (gap >= 2 * MATTERS * spreads) & (gap**2 > ndtri(FALSE_ALARMS) ** 2 * variance)
+            pair, outcome = np.nonzero(asked)
+            places.append(np.array([np.full(pair.size, j), a[pair], b[pair], outcome], np.int32))
+            scores.append(gap[asked] / np.sqrt(variance[asked]))
+        found = np.concatenate(places, axis=1), np.concatenate(scores)
+        return cls(tables, (real, release), spreads, int(compared), *found)
+
+    def confirmed(
+        self, level: float, batches: Sequence[list[Array]], named: Collection[str]
+    ) -> Iterator[tuple[tuple[float, ...], Contrast]]:
+        """The clearest example for each pair of variables, after the key that chose it."""
+        places, z = (x[..., self.z > -ndtri(level)] for x in (self.places, self.z))
+        if not z.size:
+            return
+        by, a, b, k = places
+        gaps = np.array([x.mean[a, k] - x.mean[b, k] for x in self.moments])
+        variances = np.array(
+            [sum(x.variance[g, k] / x.rows[g, k] for g in (a, b)) for x in self.moments]
+        )
+        if any(batches):
+            design, people = self._design_effect(batches, places, variances)
+            z, variances = z / np.sqrt(design), variances * design
+            z[(people < _FEWEST) | (z <= -stdtrit(2 * people - 2, level))] = 0
+        outcomes = self.tables.outcomes
+        columns = np.unique([x.variable.name for x in outcomes], return_inverse=True)[1]
+        pairs = by * len(outcomes) + columns[k]
+        # Towards the release's gap, in standard errors, and 0 for one that is too small to matter.
+        real, released = (
+            np.sign(gaps[1])
+            * gaps
+            / np.sqrt(variances + _TINY)
+            * (np.abs(gaps) >= MATTERS * self.spreads[k])
+        )
+        # Among the many gaps of an invented relation, some real one runs the other way by luck.
+        flipped = real < ndtri((1 - intervals.CONFIDENCE) / (2 * np.bincount(pairs)[pairs]))
+        faulty = (z > 0) & (released > intervals.z()) & (real < intervals.z())
+        plain = np.array([x.is_plain for x in self.tables.groups])
+        ranks = np.array([_rank(x, y, named) for x, y in zip(outcomes, self.spreads, strict=True)])
+        keys = np.array([~flipped, ~(plain[a] & plain[b]), ranks[k], -z])
+        order = np.lexsort(keys[::-1])
+        order = order[faulty[order]]
+        for i in order[np.unique(pairs[order], return_index=True)[1]]:
+            yield tuple(keys[:, i].tolist()), self._contrast(places[:, i], flipped[i], z[i])
+
+    def _design_effect(
+        self, batches: Sequence[list[Array]], places: Array, variances: Array
+    ) -> tuple[Array, Array]:
+        """By what factor people widen each gap's variance, and how many batches that rests on.
+
+        It is the delete-a-group jackknife's variance over the rows' own. The larger of the two
+        tables' counts, as a few people with many rows may have fallen into either.
+        """
+        _, a, b, k = places
+        design, fewest = np.ones(k.size), np.full(k.size, _BATCHES)
+        for side, whole in enumerate(self.moments):
+            squares, held = np.zeros(k.size), np.zeros(whole.rows.shape, int)
+            for batch in batches[side]:
+                part = self.tables.moments(side, batch)
+                pull = part.rows * (part.mean - whole.mean) / np.maximum(whole.rows - part.rows, 1)
+                squares += (pull[a, k] - pull[b, k]) ** 2
+                held += part.rows > 0
+            if batches[side]:
+                design = np.maximum(design, squares / (variances[side] + _TINY))
+                fewest = np.minimum.reduce([fewest, held[a, k], held[b, k]])
+        return design, fewest
+
+    def _contrast(self, place: Array, flipped: bool, z: float) -> Contrast:
+        by, a, b, k = place.tolist()
+        outcome, released = self.tables.outcomes[k], self.moments[1].mean[:, k]
+        groups = sorted((a, b), key=lambda group: released[group])
+        variable, is_mean = outcome.variable, outcome.value is None
+        means = [
+            (outcome.centre + outcome.spread * x.mean[groups, k]).tolist() for x in self.moments
+        ]
+        rows = [x.rows[groups, k].astype(int).tolist() for x in self.moments]
+        shown = [[variable.show(x) if is_mean else percent(x) for x in pair] for pair in means]
+        return Contrast(
+            "reversed" if flipped else "invented",
+            variable.name,
+            None if outcome.value is None else variable.classes[outcome.value],
+            self.tables.rivals[by][0].name,
+            [self.tables.groups[group].name for group in groups],
+            *(GroupFigures(*x) for x in zip(means, shown, rows, strict=True)),
+            float(z),
+        )
+
+
+def _noise(real: Moments, release: Moments) -> Array:
+    """The variance of the change in each group's mean.
+
+    It is the larger of the pooled and the unpooled estimate. Either alone is too small for a rare
+    or a skewed outcome when the tables differ in size.
+    """
+    n, m = np.maximum(real.rows, 1), np.maximum(release.rows, 1)
+    pooled = real.variance / m + release.variance / n + (real.mean - release.mean) ** 2 / (n + m)
+    return np.maximum(pooled, real.variance / n + release.variance / m) + _TINY
+
+
+def _rank(outcome: Outcome, spread: float, named: Collection[str]) -> float:
+    """Illness by region reads better than region by illness. The lowest rank is shown.
+
+    First come the named columns; then a yes or a no, the rarer the sooner; then means.
+    """
+    variable = outcome.variable
+    if outcome.value is None:
+        rank = 3.0
+    elif variable.answers[outcome.value]:
+        rank = variable.distinct + (spread if variable.distinct <= 2 else 1)
+    else:
+        rank = 4.5
+    return rank - 1000 * (variable.name in named)

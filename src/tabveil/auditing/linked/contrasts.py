@@ -1,0 +1,65 @@
+"""Reversed and invented contrasts across links, in the pairs that each aspect compares."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cache, partial
+
+import numpy as np
+
+from tabveil.auditing import contrasts, variables
+from tabveil.auditing.linked import ever, views
+from tabveil.auditing.linked.classes import unit_of
+from tabveil.auditing.linked.relations import Yardsticks
+from tabveil.auditing.linked.views import Column, Number
+from tabveil.auditing.results import Aspect, Contrasts
+from tabveil.auditing.scales import short
+from tabveil.auditing.variables import Variable
+from tabveil.runtime.arrays import Array
+
+
+def measure(
+    sticks: Yardsticks, scales: Mapping[str, tuple[float, bool]], rng: np.random.Generator
+) -> Iterator[tuple[tuple[Aspect, str | None], Contrasts]]:
+    """By aspect and table. `scales` has each order column's step, and whether it is a date."""
+    families = sticks.real, sticks.release
+
+    @cache
+    def column(table: str, j: int) -> Variable:
+        return variables.of_column(
+            sticks.real.tables[table].rows, sticks.release.tables[table].rows, j
+        )
+
+    def variable(real: Column | Number, release: Column | Number, temporal: bool) -> Variable:
+        if isinstance(real, Column) and isinstance(release, Column):
+            return replace(
+                column(real.table, real.j), name=real.name, rows=(real.rows, release.rows)
+            )
+        assert isinstance(real, Number) and isinstance(release, Number)
+        show = _duration if real.is_gap and temporal else short
+        return variables.of_numbers(real.name, (real.values, release.values), show)
+
+    for aspect, name, (real, release) in views.of_families(families):
+        of = partial(variable, temporal=scales[name][1])
+        left = list(map(of, real.left, release.left))
+        right = list(map(of, real.right, release.right))
+        owners = real.owners, release.owners
+        yield (aspect, name), contrasts.measure([(left, right), (right, left)], owners, (), rng)
+    top, people = next(iter(sticks.real.tables)), [ever.people_of(x, rng) for x in families]
+    traits = [
+        replace(column(top, j), name=f"{top}.{name}", rows=people)
+        for j, name in enumerate(sticks.real.top.rows.names)
+    ]
+    kinds = ever.kinds_of(sticks, rng)
+    has = (ever.holders(sticks, x, kinds, own) for x, own in zip(families, people, strict=True))
+    flags = [_flag(*ever.names_of(sticks, x), both) for x, *both in zip(kinds, *has, strict=True)]
+    yield ("ever", None), contrasts.measure([([*traits, *flags], flags)], people, (), rng)
+
+
+def _duration(seconds: float) -> str:
+    unit, size = unit_of(seconds)
+    return f"{short(seconds / size)} {unit}"
+
+
+def _flag(column: str, value: str, has: Sequence[Array]) -> Variable:
+    codes = [x.view(np.uint8) for x in has]
+    return Variable(column, [f"never {value}", f"ever {value}"], np.ones(2, bool), codes)

@@ -1,0 +1,115 @@
+"""A column of the real table and of a release, in the few classes that an analyst would tabulate.
+
+Each pair of arrays is the real table's, and then the release's.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from tabveil.auditing.rows import Rows
+from tabveil.auditing.scales import MAX_BINS, runs_of
+from tabveil.io.read.cells import Cells
+from tabveil.runtime.arrays import Array
+
+_BANDS = 5  # Quintiles, as in most published tables.
+_COMMON, _COMMONEST = 0.01, 4  # Judgements, for time.
+"""A label has a class of its own if it has this share of the rows, or is among so many."""
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    name: str
+    classes: list[str]
+    answers: Array
+    """Which classes are values. The others are missing cells, or words in a column of numbers."""
+    codes: Sequence[Array]
+    """Each row's class."""
+    bands: Sequence[tuple[float, float]] = ()
+    """Of a number: the ends of its leading classes."""
+    values: Sequence[Array] = ()
+    """Of a number with a mean of its own, which one with two values has not. NaN for a label."""
+    show: Callable[[float], str] = str
+    rows: Sequence[Array] = ()
+    """Across a link: the row of `codes` and `values` for each observation."""
+
+    @cached_property
+    def distinct(self) -> int:
+        """How many of its classes of values the real table has."""
+        return np.count_nonzero(
+            np.bincount(self.codes[0], minlength=self.answers.size)[self.answers]
+        )
+
+    def at(self, side: int, observations: Array) -> Array:
+        return self.rows[side][observations] if self.rows else observations
+
+    def span(self, first: int, last: int) -> str:
+        """The name of a run of bands."""
+        return _span(self.bands[first][0], self.bands[last][1], self.show)
+
+
+def of_column(real: Rows, release: Rows, j: int) -> Variable:
+    """Unlike the scale's cells, the outer bands are open, and missing cells always have a class."""
+    scale, tables = real.scales[j], (real, release)
+    blank = scale.read(Cells(pl.Series([""]), np.zeros(1, int)))[1][0]
+    blanks = np.append(np.flatnonzero(scale.blanks), blank)
+    tally = np.bincount(real.labels[j] + 1, minlength=len(scale.labels) + 1)[1:]
+    ranked = np.argsort(-tally, kind="stable")
+    ranked = ranked[~scale.blanks[ranked]]
+    common = np.count_nonzero(tally[ranked] >= _COMMON * len(real))
+    kept = np.sort(ranked[: max(common, _COMMONEST)])
+    names = [*map(scale.label_name, kept.tolist()), "(rarer values)", "(missing)"]
+    of_label = np.full(len(scale.labels) + 1, kept.size, np.uint8)
+    of_label[kept] = np.arange(kept.size)
+    codes = [of_label[np.minimum(x.labels[j], len(scale.labels))] for x in tables]
+    for own, table in zip(codes, tables, strict=True):
+        own[np.isin(table.labels[j], blanks)] = len(names) - 1
+    if scale.notation is None:
+        return Variable(scale.name, names, np.arange(len(names)) < len(names) - 1, codes)
+    runs = _runs(real.counts([j])[: scale.lows.size], scale.is_short)
+    ends = np.array([(scale.lows[run[0]], scale.highs[run[-1]]) for run in runs])
+    for own, table in zip(codes, tables, strict=True):
+        bands = np.searchsorted(ends[:-1, 1], scale.ticks(table.values[j]))
+        own[:] = np.where(table.labels[j] < 0, bands, own + len(runs))
+    values = [x.values[j] for x in tables]
+    return _number(scale.name, scale.notation.values(ends), names, codes, values, scale.show)
+
+
+def of_numbers(name: str, values: Sequence[Array], show: Callable[[float], str]) -> Variable:
+    """Of counts or gaps, with NaN for one that is not known."""
+    distinct, weights = np.unique(values[0][~np.isnan(values[0])], return_counts=True)
+    runs = _runs(weights, distinct.size <= _BANDS) if distinct.size else []
+    ends = np.array([distinct[run[[0, -1]]] for run in runs] or [(0, 0)])
+    codes = [
+        np.where(np.isnan(x), len(ends), np.searchsorted(ends[:-1, 1], x)).astype(np.uint8)
+        for x in values
+    ]
+    return _number(name, ends, ["(missing)"], codes, values, show)
+
+
+def _runs(weights: Array, is_short: bool) -> list[Array]:
+    """The values of a short scale may be codes, so each is a class."""
+    return runs_of(weights, MAX_BINS if is_short else _BANDS)
+
+
+def _number(
+    name: str,
+    ends: Array,
+    labels: list[str],
+    codes: Sequence[Array],
+    values: Sequence[Array],
+    show: Callable[[float], str],
+) -> Variable:
+    bands = [(low, high) for low, high in ends.tolist()]
+    classes = [*(_span(low, high, show) for low, high in bands), *labels]
+    answers = np.arange(len(classes)) < len(bands)
+    return Variable(
+        name, classes, answers, codes, bands, values if np.unique(ends).size > 2 else (), show
+    )
+
+
+def _span(low: float, high: float, show: Callable[[float], str]) -> str:
+    return " to ".join(dict.fromkeys([show(low), show(high)]))
