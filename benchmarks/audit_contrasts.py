@@ -7,6 +7,7 @@ Power: if DATA has NHANES, diabetes is moved among white and black people in row
 
 import tomllib
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -30,6 +31,8 @@ def loaded(real, releases):
 
 
 def found(real: Rows, release: Rows, rng: np.random.Generator):
+    """A row that was drawn twice stands for two people."""
+    real = replace(real, owners=np.arange(len(real)))
     return contrasts.of_table(real, release, np.arange(len(release)), (), rng).found
 
 

@@ -110,14 +110,14 @@ class _Suspects:
         compared, places, scores = 0, [], []
         for j, (by, (a, b)) in enumerate(tables.rivals):
             asked = large[a] & large[b] & (sources != id(by))
-            compared += np.count_nonzero(asked)
+            compared += int(np.count_nonzero(asked))
             gap, variance = np.abs(change[a] - change[b]), noise[a] + noise[b]
             asked &= (gap >= 2 * MATTERS * spreads) & (gap**2 > ndtri(FALSE_ALARMS) ** 2 * variance)
             pair, outcome = np.nonzero(asked)
             places.append(np.array([np.full(pair.size, j), a[pair], b[pair], outcome], np.int32))
             scores.append(gap[asked] / np.sqrt(variance[asked]))
         found = np.concatenate(places, axis=1), np.concatenate(scores)
-        return cls(tables, (real, release), spreads, int(compared), *found)
+        return cls(tables, (real, release), spreads, compared, *found)
 
     def confirmed(
         self, level: float, batches: Sequence[list[Array]], named: Collection[str]
@@ -188,13 +188,15 @@ class _Suspects:
         ]
         rows = [x.rows[groups, k].astype(int).tolist() for x in self.moments]
         shown = [[variable.show(x) if is_mean else percent(x) for x in pair] for pair in means]
+        real, release = map(GroupFigures, means, shown, rows)
         return Contrast(
             "reversed" if flipped else "invented",
             variable.name,
             None if outcome.value is None else variable.classes[outcome.value],
             self.tables.rivals[by][0].name,
             [self.tables.groups[group].name for group in groups],
-            *(GroupFigures(*x) for x in zip(means, shown, rows, strict=True)),
+            real,
+            release,
             float(z),
         )
 

@@ -66,7 +66,7 @@ class Scale:
         """Whether it is a number with so few values that each has a bin."""
         return bool(self.lows.size and (self.lows == self.highs).all())
 
-    @property
+    @cached_property
     def blanks(self) -> Array:
         """Which labels read as a missing cell. "None", "N" and "unknown" are often answers."""
         words = numbers.MISSING_WORDS - {"n", "none", "nil", "unknown"}
@@ -107,9 +107,16 @@ class Scale:
         release and in the holdout.
         """
         values, texts, found = self._matched(cells)
-        novel = (texts.hash().to_numpy() >> 2).astype(np.int64) + len(self.labels)
-        labels = np.where(np.isnan(values), np.where(found < 0, novel, found), -1)
+        labels = np.where(np.isnan(values), np.where(found < 0, self._novel(texts), found), -1)
         return values[cells.index], labels[cells.index]
+
+    def is_missing(self, labels: Array) -> Array:
+        """Of what `read` gave. A release may have empty cells where the real column has none."""
+        known = np.append(self.blanks, False)[np.minimum(labels, self.blanks.size)]
+        return known | (labels == self._novel(pl.Series([""])))
+
+    def _novel(self, texts: pl.Series) -> Array:
+        return (texts.hash().to_numpy() >> 2).astype(np.int64) + len(self.labels)
 
     def respelled(self, cells: Cells) -> tuple[Array, pl.Series]:
         """For each of `cells.texts`, its value or NaN, and its label as the real column has it.

@@ -8,11 +8,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import polars as pl
 
 from tabveil.auditing.rows import Rows
 from tabveil.auditing.scales import MAX_BINS, runs_of
-from tabveil.io.read.cells import Cells
 from tabveil.runtime.arrays import Array
 
 _BANDS = 5  # Quintiles, as in most published tables.
@@ -39,9 +37,8 @@ class Variable:
     @cached_property
     def distinct(self) -> int:
         """How many of its classes of values the real table has."""
-        return np.count_nonzero(
-            np.bincount(self.codes[0], minlength=self.answers.size)[self.answers]
-        )
+        counts = np.bincount(self.codes[0], minlength=self.answers.size)
+        return int(np.count_nonzero(counts[self.answers]))
 
     def at(self, side: int, observations: Array) -> Array:
         return self.rows[side][observations] if self.rows else observations
@@ -54,8 +51,6 @@ class Variable:
 def of_column(real: Rows, release: Rows, j: int) -> Variable:
     """Unlike the scale's cells, the outer bands are open, and missing cells always have a class."""
     scale, tables = real.scales[j], (real, release)
-    blank = scale.read(Cells(pl.Series([""]), np.zeros(1, int)))[1][0]
-    blanks = np.append(np.flatnonzero(scale.blanks), blank)
     tally = np.bincount(real.labels[j] + 1, minlength=len(scale.labels) + 1)[1:]
     ranked = np.argsort(-tally, kind="stable")
     ranked = ranked[~scale.blanks[ranked]]
@@ -66,7 +61,7 @@ def of_column(real: Rows, release: Rows, j: int) -> Variable:
     of_label[kept] = np.arange(kept.size)
     codes = [of_label[np.minimum(x.labels[j], len(scale.labels))] for x in tables]
     for own, table in zip(codes, tables, strict=True):
-        own[np.isin(table.labels[j], blanks)] = len(names) - 1
+        own[scale.is_missing(table.labels[j])] = len(names) - 1
     if scale.notation is None:
         return Variable(scale.name, names, np.arange(len(names)) < len(names) - 1, codes)
     runs = _runs(real.counts([j])[: scale.lows.size], scale.is_short)
@@ -82,7 +77,7 @@ def of_numbers(name: str, values: Sequence[Array], show: Callable[[float], str])
     """Of counts or gaps, with NaN for one that is not known."""
     distinct, weights = np.unique(values[0][~np.isnan(values[0])], return_counts=True)
     runs = _runs(weights, distinct.size <= _BANDS) if distinct.size else []
-    ends = np.array([distinct[run[[0, -1]]] for run in runs] or [(0, 0)])
+    ends = np.array([distinct[run[[0, -1]]] for run in runs] or [np.zeros(2)])
     codes = [
         np.where(np.isnan(x), len(ends), np.searchsorted(ends[:-1, 1], x)).astype(np.uint8)
         for x in values
