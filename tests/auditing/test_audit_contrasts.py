@@ -30,12 +30,12 @@ def survey(seed, rows=6000, ill=(0.14, 0.06, 0.1), pay=(0, 0, 0), blank=(0, 0, 0
     return table.with_columns(pl.when(answered).then("pet"))
 
 
-def search(real, release, person=None):
+def search(real, release, person=None, asked=()):
     options = study.AuditOptions(Schema(), Dialect(), person=person)
     tables = study.load(real, {"release": release}, None, options)
     released = tables.releases[0]
     real, release = (x.select(tables.compared) for x in (tables.real, released.rows))
-    return contrasts.of_table(real, release, released.owners, (), np.random.default_rng(0))
+    return contrasts.of_table(real, release, released.owners, asked, np.random.default_rng(0))
 
 
 def named(result):
@@ -90,6 +90,13 @@ def test_a_mean_date_reads_as_a_date():
 def test_missing_cells_are_an_outcome_though_the_real_column_has_none(real, state):
     result = search(survey(0, blank=real), survey(1, blank=(0.3, 0.1, 0.2)))
     assert named(result) == [(state, "pet", "(missing)", "region")]
+
+
+def test_values_are_listed_before_missing_cells_unless_those_are_asked_about():
+    real = survey(0, blank=(0.1, 0.5, 0.3))
+    release = survey(1, ill=(0.06, 0.14, 0.1), blank=(0.5, 0.1, 0.3))
+    assert [x.column for x in search(real, release).found] == ["ill", "pet"]
+    assert [x.column for x in search(real, release, asked=["pet"]).found] == ["pet", "ill"]
 
 
 def test_bands_of_a_number_are_groups_so_a_curve_turned_over_is_found():

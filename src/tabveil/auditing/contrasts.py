@@ -59,10 +59,14 @@ def measure(
     clearest: dict[frozenset[str], Contrast] = {}
     for _, contrast in sorted(examples, key=lambda x: x[0]):
         clearest.setdefault(frozenset((contrast.column, contrast.by)), contrast)
-    found = sorted(
-        clearest.values(), key=lambda x: (x.state != "reversed", x.column not in named, -x.z)
-    )
+    found = sorted(clearest.values(), key=lambda x: _order(x, named))
     return Contrasts(compared, found, all(len(block) == 1 for block in blocks))
+
+
+def _order(x: Contrast, named: Collection[str]) -> tuple[float, ...]:
+    """Only the first few are in the summary, and one about missing cells is seldom published."""
+    is_obscure = bool({x.value, *x.groups} & {variables.MISSING, variables.RARER})
+    return x.state != "reversed", x.column not in named, is_obscure, -x.z
 
 
 def _blocks(by: Sequence[Variable], of: Sequence[Variable]) -> list[Panel]:

@@ -13,6 +13,7 @@ from tabveil.auditing.rows import Rows
 from tabveil.auditing.scales import MAX_BINS, runs_of
 from tabveil.runtime.arrays import Array
 
+RARER, MISSING = "(rarer values)", "(missing)"
 _BANDS = 5  # Quintiles, as in most published tables.
 _COMMON, _COMMONEST = 0.01, 4  # Judgements, for time.
 """A label has a class of its own if it has this share of the rows, or is among so many."""
@@ -56,7 +57,7 @@ def of_column(real: Rows, release: Rows, j: int) -> Variable:
     ranked = ranked[~scale.blanks[ranked]]
     common = np.count_nonzero(tally[ranked] >= _COMMON * len(real))
     kept = np.sort(ranked[: max(common, _COMMONEST)])
-    names = [*map(scale.label_name, kept.tolist()), "(rarer values)", "(missing)"]
+    names = [*map(scale.label_name, kept.tolist()), RARER, MISSING]
     of_label = np.full(len(scale.labels) + 1, kept.size, np.uint8)
     of_label[kept] = np.arange(kept.size)
     codes = [of_label[np.minimum(x.labels[j], len(scale.labels))] for x in tables]
@@ -82,7 +83,7 @@ def of_numbers(name: str, values: Sequence[Array], show: Callable[[float], str])
         np.where(np.isnan(x), len(ends), np.searchsorted(ends[:-1, 1], x)).astype(np.uint8)
         for x in values
     ]
-    return _number(name, ends, ["(missing)"], codes, values, show)
+    return _number(name, ends, [MISSING], codes, values, show)
 
 
 def _runs(weights: Array, is_short: bool) -> list[Array]:
