@@ -10,13 +10,19 @@ import sys
 
 def program() -> None:
     # First, as the imports take a moment. Leaving by an exception removes any half-written file.
-    for stop in (signal.SIGINT, signal.SIGTERM):
+    stops = [signal.SIGINT, signal.SIGTERM]
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup
+        stops.append(signal.SIGHUP)
+    for stop in stops:
         signal.signal(stop, lambda number, _: sys.exit(128 + number))
     gc.set_threshold(100_000)  # Searching the libraries' objects for cycles is wasted here.
     status: list[int] = []
     atexit.register(_leave, status)  # The first to be registered is the last to run.
     from tabveil.cli.main import main
+    from tabveil.runtime.device import set_up_process
 
+    # Before the options are parsed, as opening a saved release may start JAX.
+    set_up_process(uses_gpu=not {"gpu", "--device=gpu"}.isdisjoint(sys.argv))
     try:
         main()
         status.append(0)

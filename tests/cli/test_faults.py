@@ -32,6 +32,7 @@ def stopping(column, sheet):
 render.spelled = stopping
 # A job in the background inherits an order to ignore Ctrl-C.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 program()
 """
 
@@ -48,7 +49,9 @@ def names():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has files with no name")
-@pytest.mark.parametrize(("stop", "status"), [("SIGINT", 130), ("SIGTERM", 143), ("SIGKILL", -9)])
+@pytest.mark.parametrize(
+    ("stop", "status"), [("SIGINT", 130), ("SIGTERM", 143), ("SIGHUP", 129), ("SIGKILL", -9)]
+)
 def test_a_signal_in_mid_write_leaves_nothing(stop, status, clinic_release, folder):
     clinic_release.save("r.tvl")
     arguments = ["sample", "r.tvl", "--rows", "5000", "-o", "out.csv"]

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from tabveil.auditing import split
+from tabveil.columns.verbatim import has_decimal_commas
 from tabveil.io import write
 from tabveil.io.read.cells import Table, remark_lines
 from tabveil.io.read.source import Source, packed, unpacked
@@ -59,7 +60,7 @@ def _write_side(source: Source, masks: Sequence[Array], file: BinaryIO, path: Pa
         return
     split.check_flat(path, source.layout)
     names = source.layout.names
-    pointed = {x for x in names if split.has_decimal_commas(*source.texts(x))}
+    pointed = {x for x in names if has_decimal_commas(*source.texts(x))}
     frames = source.keeping(masks, names).map(partial(split.text_frame, pointed=pointed))
     if suffix == ".parquet":
         write.write_parquet(file, frames)

@@ -34,6 +34,8 @@ class Variable:
     """For the words that come with one."""
     label: str = ""
     ordered: bool = False
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """For the words that are not their own label, as two codes may share one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +65,8 @@ def joined(pages: Sequence[Variable]) -> Variable:
 def stored(variable: Variable, stata: bool) -> Stored:
     """Only the words that some row holds get a label."""
     values, words = variable.values, variable.words
+    if values.dtype == pl.String and variable.labels and not stata:
+        return _labelled_strings(variable)
     if values.dtype == pl.String or _is_too_long(values):
         return _strings(variable)
     plain = _numbers(values, stata)
@@ -71,9 +75,10 @@ def stored(variable: Variable, stata: bool) -> Stored:
     codes, missing = _codes(variable, plain.cells, stata)
     held = set(words.drop_nulls().unique())
     room = _STATA_LABEL_BYTES if stata else _SPSS_LABEL_BYTES
-    if not codes or any(len(word.encode()) > room for word in codes):
+    texts = {word: variable.labels.get(word, word) for word in codes}
+    if not codes or any(len(text.encode()) > room for text in texts.values()):
         return _strings(variable)
-    labels = {_whole(code): word for word, code in codes.items() if word in held}
+    labels = {_whole(code): texts[word] for word, code in codes.items() if word in held}
     numeric = {word: float(code) for word, code in codes.items() if not isinstance(code, str)}
     cells = plain.cells.cast(pl.Float64).fill_null(
         words.replace_strict(numeric, default=None, return_dtype=pl.Float64)
@@ -101,7 +106,14 @@ def _is_too_long(values: pl.Series) -> bool:
 def _strings(variable: Variable) -> Stored:
     values = variable.values
     values = values.dt.to_string() if values.dtype.is_temporal() else values.cast(pl.String)
-    return Stored(values.fill_null(variable.words).fill_null(""))
+    return Stored(values.fill_null(variable.words.replace(variable.labels)).fill_null(""))
+
+
+def _labelled_strings(variable: Variable) -> Stored:
+    """Only SPSS has labels for strings."""
+    codes = {word: str(variable.codes[word].value) for word in variable.levels}
+    cells = variable.values.fill_null(variable.words.replace(codes)).fill_null("")
+    return Stored(cells, labels={code: variable.labels[word] for word, code in codes.items()})
 
 
 def _numbers(values: pl.Series, stata: bool) -> Stored:

@@ -6,6 +6,7 @@ import io
 import itertools
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from decimal import Decimal
 from pathlib import Path
 from typing import Any, BinaryIO, Protocol
 
@@ -20,8 +21,12 @@ from tabveil.runtime.files import PathLike, replacing
 TEXT_FORMATS = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
 FORMATS = (*TEXT_FORMATS, ".parquet", ".xlsx", *labelled.FORMATS)
 SHEET_ROWS = 1_048_575
-_EXCEL_FORMATS = {pl.Date: "yyyy-mm-dd", pl.Datetime: "yyyy-mm-dd hh:mm:ss", pl.Time: "hh:mm:ss"}
-_EXCEL_FORMATS[pl.Duration] = "[h]:mm:ss"
+_EXCEL_FORMATS = {
+    datetime.date: "yyyy-mm-dd",
+    datetime.datetime: "yyyy-mm-dd hh:mm:ss",
+    datetime.time: "hh:mm:ss",
+    datetime.timedelta: "[h]:mm:ss",
+}
 _CELL_CHARACTERS = 32_767
 
 
@@ -152,13 +157,18 @@ def _write_cells(book: Any, grid: Any, top: int, page: Page) -> int:
             "Ask for fewer --rows, or write another format."
         )
     for j, (texts, (values, places)) in enumerate(zip(spelled, page.for_sheet(), strict=True)):
-        style = _EXCEL_FORMATS.get(type(values.dtype), "0." + "0" * places if places else "General")
-        cell_format = book.add_format({"num_format": style})
-        grid.set_column(j, j, min(40, max(len(texts.name), len(style), 8) + 2))
+        if values.dtype == pl.Float32:  # Through its digits, lest 27.3 become 27.299999.
+            values = values.cast(pl.String).cast(pl.Float64)
+        cells, number = values.to_list(), f"0.{'0' * places}" if places else "General"
+        styles = {
+            kind: _EXCEL_FORMATS.get(kind, number) for kind in dict.fromkeys(map(type, cells))
+        }
+        formats = {kind: book.add_format({"num_format": x}) for kind, x in styles.items()}
+        grid.set_column(j, j, min(40, max(len(texts.name), *map(len, styles.values()), 8) + 2))
         _write_text(grid, 0, j, texts.name, book.add_format({"bold": True}))
-        for i, (value, text) in enumerate(zip(values, texts, strict=True), top):
+        for i, (value, text) in enumerate(zip(cells, texts, strict=True), top):
             if _is_native(value):
-                grid.write(i, j, value, cell_format)
+                grid.write(i, j, value, formats[type(value)])
             elif text is not None:
                 _write_text(grid, i, j, text)
     return len(spelled)
@@ -187,5 +197,7 @@ def _is_native(value: Any) -> bool:
         return False
     if isinstance(value, int | float):
         return math.isfinite(value) and (isinstance(value, float) or abs(value) < 1e15)
+    if isinstance(value, Decimal):
+        return value == Decimal(f"{value:.15g}")
     early = hasattr(value, "year") and (value.year, value.month) < (1900, 3)
     return not early and getattr(value, "tzinfo", None) is None

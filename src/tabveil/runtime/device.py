@@ -1,6 +1,7 @@
 """Where the fits run. The choice holds for the calling thread."""
 
 import contextlib
+import importlib.util
 import logging
 import os
 import sys
@@ -12,6 +13,8 @@ from tabveil.runtime.errors import TabveilError, suggest
 
 DEVICES = ("cpu", "gpu")
 _JAX_DEFAULT = "JAX_DEFAULT_DEVICE"
+_GPU_MEMORY = ("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+"""JAX would take 75% of a GPU's memory as it starts, and fail beside another program."""
 _ACCELERATED = ContextVar("accelerated", default=False)
 
 
@@ -28,6 +31,13 @@ def on_device(name: str) -> Iterator[None]:
             _ACCELERATED.reset(token)
 
 
+def set_up_process(uses_gpu: bool) -> None:
+    """For a process that is all ours. Without the GPU, JAX does not even start it."""
+    os.environ.setdefault(*_GPU_MEMORY)
+    if not uses_gpu:
+        os.environ["JAX_PLATFORMS"] = "cpu"
+
+
 def is_accelerated() -> bool:
     """Whether a generator that has both a Numba and a JAX fit should use the JAX one."""
     return _ACCELERATED.get()
@@ -37,6 +47,7 @@ def find_gpu() -> Any:
     """JAX's first GPU."""
     import jax
 
+    os.environ.setdefault(*_GPU_MEMORY)
     with _jax_complaints() as complaints:
         try:
             return jax.devices("gpu")[0]
@@ -72,6 +83,8 @@ def _on_cpu() -> Iterator[None]:
 
     JAX_PLATFORMS would do that too, but would shut the GPU out for the rest of the process.
     """
+    if os.environ.get("JAX_PLATFORMS") != "cpu" and _has_plugin():
+        _start_with_plugins()
     if "jax" in sys.modules:
         import jax
 
@@ -92,10 +105,26 @@ def _on_cpu() -> Iterator[None]:
             jax.config.update("jax_default_device", before)
 
 
-def _has_plugin() -> bool:
-    from importlib.metadata import entry_points
+def _start_with_plugins() -> None:
+    """JAX starts every device at its first use, and fails if one does. That must come now."""
+    import jax
 
-    return bool(entry_points(group="jax_plugins"))
+    os.environ.setdefault(*_GPU_MEMORY)
+    with _jax_complaints():
+        with contextlib.suppress(RuntimeError, AssertionError):
+            jax.devices("cpu")
+            return
+        jax.config.update("jax_platforms", "cpu")
+        try:
+            jax.devices("cpu")
+        except RuntimeError:
+            raise TabveilError(
+                "JAX has been started without the CPU. Add cpu to JAX_PLATFORMS, or unset that."
+            ) from None
+
+
+def _has_plugin() -> bool:
+    return importlib.util.find_spec("jax_plugins") is not None
 
 
 @contextlib.contextmanager

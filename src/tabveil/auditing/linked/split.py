@@ -53,7 +53,7 @@ class Part:
             return (data.lazy().collect() if table.layout.origin == "polars" else data).filter(rows)
         if path_of(data) and self.database.suffixes[name] == ".parquet":
             return parquet.frame(Path(data)).filter(rows)
-        page = CellsPage(table.keep(rows))
+        page = CellsPage(table).keep(rows)
         return page.typed() if self.database.kind == "sqlite" else page.spelled()
 
     def _out_table(self, name: str, is_file: bool) -> OutTable:
@@ -67,7 +67,7 @@ class Part:
         if is_file and suffix == ".parquet":
             page = _Typed(self._frame(name))
         else:
-            page = CellsPage(self.tables[name].keep(self.rows[name]))
+            page = CellsPage(self.tables[name]).keep(self.rows[name])
         return OutTable(name, lambda: [page], suffix, spec.key, links)
 
 

@@ -183,10 +183,12 @@ def sheets_of(path: Path) -> dict[str, bool] | None:
     """Each sheet's name, and whether it is shown. None if this is no workbook."""
     if not path.is_file():
         return None
+    from tabveil.io.read import workbook
+
     try:
-        with zipfile.ZipFile(path) as archive, archive.open("xl/workbook.xml") as file:
-            book = ElementTree.fromstring(file.read(limits.SMALL_BYTES))
-    except (zipfile.BadZipFile, KeyError, SyntaxError, EOFError, NotImplementedError):
+        with zipfile.ZipFile(path) as archive:
+            book = ElementTree.fromstring(workbook.member_of(archive, workbook.main_part(archive)))
+    except workbook._DAMAGE:
         return None
     sheets = book.iterfind(".//{*}sheet")
     return {x.get("name", ""): x.get("state", "visible") == "visible" for x in sheets}

@@ -19,6 +19,9 @@ _PLAIN_NUMBERS = (
     pl.Int8, pl.Int16, pl.Int32, pl.Int64, pl.UInt8, pl.UInt16, pl.UInt32, pl.UInt64,
     pl.Float32, pl.Float64,
 )  # fmt: skip
+_PERIOD, _BOOL8 = "pandas.period", "arrow.bool8"
+"""Arrow's extensions that are not read as the type that stores them."""
+MOST_DIGITS = 38
 
 
 def read(data: Any, categories: Collection[str] = ()) -> Table:
@@ -41,8 +44,11 @@ def read(data: Any, categories: Collection[str] = ()) -> Table:
         columns = [_read(_from_pandas, *pair) for pair in given]
         levels = [_read(_pandas_levels, *pair) for pair in given]
     elif library == "pyarrow":
-        given = list(zip(data.column_names, data.columns, strict=True))
+        given = arrow_columns(data)
         columns = [_read(_from_arrow, *pair) for pair in given]
+        for i, field in enumerate(data.schema):
+            if any(key.startswith(b"_PL_ENUM") for key in field.metadata or ()):
+                columns[i] = replace(columns[i][0], dtype="Enum"), columns[i][1]
         levels = [_read(_arrow_levels, *pair) for pair in given]
     else:
         raise TabveilError(
@@ -75,8 +81,13 @@ def _arrow_levels(name: str, column: Any) -> list[str] | None:
 
     if not getattr(column.type, "ordered", False):
         return None
-    each = [chunk.dictionary for chunk in getattr(column, "chunks", [column])]
-    return _texts(_from_arrow(name, pa.chunked_array(each, column.type.value_type).unique())[1])
+    each = [chunk.dictionary for chunk in getattr(column, "chunks", [column]) if len(chunk)]
+    if not all(levels.equals(each[0]) for levels in each):  # Joined, the rows would order them.
+        raise TabveilError(
+            f"Column {name!r} is ordered, but its chunks have different levels. Give all the same "
+            "dictionary, or convert the column to text."
+        )
+    return _texts(_from_arrow(name, pa.chunked_array(each[:1], column.type.value_type).unique())[1])
 
 
 def _texts(cells: Cells) -> list[str]:
@@ -86,6 +97,8 @@ def _texts(cells: Cells) -> list[str]:
 def _read(reader: Callable[..., object], name: object, column: Any) -> Any:
     try:
         return reader(name, column)
+    except TabveilError:
+        raise
     except (ValueError, NotImplementedError, PolarsError, PanicException):
         raise TabveilError(
             f"Column {name!r} has a type that is not supported, or is damaged. "
@@ -95,7 +108,26 @@ def _read(reader: Callable[..., object], name: object, column: Any) -> Any:
 
 def from_polars(name: object, frame: pl.DataFrame, origin: Origin) -> Table:
     limits.check_shape(name, frame.width)
-    return table_of(name, [_storage(s) for s in frame], [_cells(s) for s in frame], origin)
+    columns = list(map(_unwrapped, frame))
+    return table_of(name, list(map(_storage, columns)), list(map(_cells, columns)), origin)
+
+
+def _unwrapped(column: pl.Series) -> pl.Series:
+    """An extension, such as R's labelled numbers, as the type that stores it."""
+    if not isinstance(dtype := column.dtype, pl.BaseExtension) or dtype.ext_name() == _PERIOD:
+        return column
+    return column.ext.storage() != 0 if dtype.ext_name() == _BOOL8 else column.ext.storage()
+
+
+def arrow_columns(table: Any) -> list[tuple[str, Any]]:
+    """Periods come as bytes. Until pandas has run, only a field's notes tell them from integers."""
+    import pyarrow as pa
+
+    columns = []
+    for field, column in zip(table.schema, table.columns, strict=True):
+        is_period = (field.metadata or {}).get(b"ARROW:extension:name") == _PERIOD.encode()
+        columns.append((field.name, pa.nulls(len(column), pa.binary()) if is_period else column))
+    return columns
 
 
 def table_of(name: object, storage: list[Storage], cells: list[Cells], origin: Origin) -> Table:
@@ -146,10 +178,17 @@ def series_of(name: str, column: Any) -> pl.Series:
     if isinstance(kind, pa.BaseExtensionType):
         if kind.extension_name in ("arrow.uuid", "arrow.json"):
             return pl.Series(name, [text_of(x) or None for x in column.to_pylist()], pl.String)
+        if kind.extension_name != _PERIOD:
+            series = series_of(name, column.cast(kind.storage_type))
+            return series != 0 if kind.extension_name == _BOOL8 else series
         column = pa.nulls(len(column), pa.binary())
     elif pa.types.is_decimal(kind):  # Arrow takes a precision from the largest cell.
-        fits = kind.precision <= 38 and 0 <= kind.scale <= 38
-        column = column.cast(pa.decimal128(38, kind.scale)) if fits else column.cast(pa.string())
+        fits = kind.precision <= MOST_DIGITS and 0 <= kind.scale <= MOST_DIGITS
+        column = (
+            column.cast(pa.decimal128(MOST_DIGITS, kind.scale))
+            if fits
+            else column.cast(pa.string())
+        )
     elif pa.types.is_timestamp(kind) and is_unusual(kind):
         column = column.cast(pa.timestamp(kind.unit, "UTC"))
     elif kind == pa.month_day_nano_interval() or pa.types.is_union(kind):
@@ -226,7 +265,8 @@ def _from_arrow(name: str, column: Any) -> tuple[Storage, Cells]:
     series = series_of(name, column)
     storage = _storage(series)
     # A struct's fields and a decimal's precision may come from cells.
-    native = "" if storage.family == "opaque" or pa.types.is_decimal(column.type) else native
+    is_plain = not (pa.types.is_decimal(column.type) or hasattr(column.type, "extension_name"))
+    native = native if is_plain and storage.family != "opaque" else ""
     return replace(storage, native=native, categorical=categorical), _cells(series)
 
 
@@ -249,6 +289,8 @@ def _from_pandas(label: object, column: Any) -> tuple[Storage, Cells]:
         else:
             array = pa.array(column, from_pandas=True)
         storage, cells = _from_arrow(str(label), array)
+        if isinstance(dtype, pd.ArrowDtype) and storage.categorical:  # Less the indices' width.
+            categorical, dtype = True, pd.ArrowDtype(array.type.value_type)
     number = int(label) if isinstance(label, int | np.integer) else None
     native = str(dtype) if storage.native or storage.family == "object" else ""
     return replace(storage, native=native, categorical=categorical, number=number), cells

@@ -45,7 +45,7 @@ def table_of(
     typed: pl.DataFrame | None = None,
     keep: Keep | None = None,
 ) -> Table:
-    """The columns `names`. `written` is the header's row, and `typed` marks a sheet's numbers."""
+    """The columns `names`. `written` is the header's row, and `typed` is where no text is."""
     grid = grid.select(pl.all().fill_null("").str.strip_chars())
     first, blanks = grid.to_series(), grid.select(pl.sum_horizontal(pl.all() == "")).to_series()
     odd = ((blanks > 0) | first.is_in([*_UNITS, *written[:1]])).arg_true()

@@ -1,54 +1,49 @@
 """Stata, SPSS and SAS files. Value labels replace their codes, and display formats tell dates."""
 
 import codecs
-import re
-from collections.abc import Callable
-from dataclasses import replace
-from datetime import date, datetime, timedelta
-from functools import partial
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from tabveil.io.read import frames
+from tabveil.io.read import display, frames
 from tabveil.io.read.cells import Cells, Code, Storage, Table
 from tabveil.runtime import limits
+from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import TabveilError
 
 READERS = {".dta": "read_dta", ".sav": "read_sav", ".zsav": "read_sav", ".por": "read_por"}
 READERS |= {".sas7bdat": "read_sas7bdat", ".xpt": "read_xport"}
 
-_SPSS_START, _START = datetime(1582, 10, 14), datetime(1960, 1, 1)
-Formats = dict[str, Callable[[float], object]]
+_FORMATS = {".dta": display.STATA, ".sas7bdat": display.SAS, ".xpt": display.SAS}
 
 
-def _months(count: float) -> date:
-    return date(1960 + int(count // 12), int(count % 12) + 1, 1)
+class Coded(NamedTuple):
+    """A column in which each labelled code has a word of its own, though labels may repeat."""
+
+    cells: Cells
+    codes: dict[str, Code]
+    labels: dict[str, str]
 
 
-_STATA: Formats = {
-    "%-?t?d": lambda x: (_START + timedelta(x)).date(),
-    "%-?tc": lambda x: _START + timedelta(milliseconds=x),
-    "%-?tw": lambda x: _months(x // 52 * 12) + timedelta(weeks=x % 52),
-    "%-?tm": _months,
-    "%-?tq": lambda x: _months(3 * x),
-    "%-?th": lambda x: _months(6 * x),
-}
-_SPSS: Formats = {
-    "DATETIME|YMDHMS": lambda x: _SPSS_START + timedelta(seconds=x),
-    "[AEJS]?DATE|QYR|MOYR|WKYR": lambda x: (_SPSS_START + timedelta(seconds=x)).date(),
-    "[DM]?TIME": lambda x: timedelta(seconds=x),
-}
-_SAS: Formats = {
-    "DATETIME|DATEAMPM|MDYAMPM|DT|NLDATM|(E|B|IS)8601D[TNXZ]": lambda x: _START + timedelta(0, x),
-    "DATE|DDMMYY|MMDDYY|MMYY|YY|MONYY|YEAR|JULIAN|W(EEK|ORD)DAT|NLDATE|(E|B|IS)8601DA": _STATA[
-        "%-?t?d"
-    ],
-    "TIME|TOD|HHMM|MMSS|HOUR|(E|B|IS)8601T": lambda x: timedelta(seconds=x),
-}
-"""By how a display format starts; the first that fits counts."""
+@dataclass(frozen=True, eq=False)
+class LabelledTable(Table):
+    """In `cells`, codes with one label are one value.
+
+    Were they told apart only where a label repeats, one person's label could respell others' cells.
+    """
+
+    coded: dict[str, Coded] = field(default_factory=dict)
+    """The columns with value labels, for a copy that keeps every code."""
+
+    def keep(self, rows: Array) -> "LabelledTable":
+        coded = {
+            name: x._replace(cells=replace(x.cells, index=x.cells.index[rows]))
+            for name, x in self.coded.items()
+        }
+        return replace(self, cells=super().keep(rows).cells, coded=coded)
 
 
 def read(path: Path, encoding: str | None) -> Table:
@@ -66,7 +61,6 @@ def read(path: Path, encoding: str | None) -> Table:
     options: dict[str, Any] = {"encoding": codecs.lookup(encoding).name} if encoding else {}
     options["output_format"] = "dict"
     kinds = {} if suffix in (".por", ".xpt") else {"user_missing": True}
-    formats = _STATA if suffix == ".dta" else _SAS if suffix in (".sas7bdat", ".xpt") else _SPSS
     try:
         about = reader(str(path), metadataonly=True, **options)[1]
         limits.check_shape(path, about.number_columns, about.number_rows or 0)
@@ -77,7 +71,6 @@ def read(path: Path, encoding: str | None) -> Table:
             if suffix == ".sas7bdat" and catalogue.exists():
                 sets = pyreadstat.read_sas7bcat(str(catalogue), **options)[1].value_labels
                 labels |= {n: sets[f] for n, f in about.variable_to_label.items() if f in sets}
-        cells = [_cells(n, list(x), labels.get(n, {}), about, formats) for n, x in columns.items()]
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError):
         raise TabveilError(
             f"{path} is damaged, or its text is in another encoding. "
@@ -92,13 +85,16 @@ def read(path: Path, encoding: str | None) -> Table:
         )
         for n in columns
     ]
-    table = frames.table_of(path, storage, cells, "file")
-    codes = {
-        name: {text: Code(x, _is_absent(about, n, x)) for x, text in labels[n].items()}
-        for name, n in zip(table.layout.names, columns, strict=True)
-        if n in labels and n not in strings
+    formats = _FORMATS.get(suffix, display.SPSS)
+    found = [_column(n, list(x), labels.get(n, {}), about, formats) for n, x in columns.items()]
+    table = frames.table_of(path, storage, [cells for cells, _ in found], "file")
+    coded = {name: x for name, (_, x) in zip(table.layout.names, found, strict=True) if x}
+    codes = {  # Of a label's several codes, the first.
+        name: {x.labels[word]: code for word, code in reversed(x.codes.items())}
+        for (name, n) in zip(table.layout.names, columns, strict=True)
+        if n not in strings and (x := coded.get(name))
     }
-    return replace(table, codes=codes)
+    return LabelledTable(table.layout, table.cells, codes=codes, coded=coded)
 
 
 def _is_absent(about: Any, name: str, value: Any) -> bool:
@@ -109,28 +105,37 @@ def _is_absent(about: Any, name: str, value: Any) -> bool:
     return value is not None and any(x["lo"] <= value <= x["hi"] for x in ranges)
 
 
-def _cells(
-    name: str, values: list[Any], labels: dict[Any, str], about: Any, formats: Formats
-) -> Cells:
-    stored, shown = about.readstat_variable_types[name], about.original_variable_types[name] or ""
-    moment = next((f for start, f in formats.items() if re.match(start, shown, re.I)), None)
-    is_absent = partial(_is_absent, about, name)
+def _column(
+    name: str, values: list[Any], labels: dict[Any, str], about: Any, formats: display.Formats
+) -> tuple[Cells, Coded | None]:
+    stored = about.readstat_variable_types[name]
+    moment = display.reading(formats, about.original_variable_types[name] or "")
+    labels = {code: label for code, label in labels.items() if label.strip()}  # Still an answer.
 
-    def text(value: Any) -> str:
-        if value in labels or value is None or value != value:
-            return labels.get(value, "")
+    def unlabelled(value: Any) -> str:
+        if value is None or value != value:
+            return ""
         if isinstance(value, str):
-            return "." * is_absent(value) + value
+            return f".{value}" if _is_absent(about, name, value) else value
         number = frames.positional(np.float32(value) if stored == "float" else float(value))
-        if is_absent(value):
+        if _is_absent(about, name, value):
             return f"missing ({number})"
         try:
             return frames.text_of(moment(value)) if moment else number
         except (OverflowError, ValueError):
             return f"not a date ({number})"
 
-    spelled = {value: text(value) for value in set(values)}
-    absent = set(filter(is_absent, spelled))
-    texts = pl.Series([spelled[value] for value in values], dtype=pl.String)
-    cells = Cells.of(texts, pl.Series([value in absent for value in values]) if absent else None)
-    return replace(cells, objects=None, absent=cells.objects)
+    places: dict[Any, int] = {}
+    index = np.array([places.setdefault(value, len(places)) for value in values], np.uint32)
+    absent = pl.Series([_is_absent(about, name, value) for value in places], dtype=pl.Boolean)
+
+    def cells(words: dict[Any, str]) -> Cells:
+        texts = pl.Series([words.get(x) or unlabelled(x) for x in places], dtype=pl.String)
+        once = Cells.of(texts, absent if absent.any() else None)
+        return Cells(once.texts, once.index[index], absent=once.objects)
+
+    if not labels:
+        return cells(labels), None
+    words = {code: f"{label} ({code})" for code, label in labels.items()}
+    codes = {word: Code(code, _is_absent(about, name, code)) for code, word in words.items()}
+    return cells(labels), Coded(cells(words), codes, {words[x]: labels[x] for x in labels})

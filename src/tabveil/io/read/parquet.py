@@ -17,6 +17,9 @@ from tabveil.runtime import limits
 from tabveil.runtime.errors import TabveilError
 from tabveil.runtime.files import fingerprint, unreadable
 
+_COMMON = ("NONE", "UNKNOWN", "STRING", "INT", "DECIMAL", "DATE", "TIME", "TIMESTAMP")
+"""Logical types (UNKNOWN is that of nulls). Polars refuses a file with one that it lacks."""
+
 
 @dataclass(frozen=True)
 class Slices(Sparing):
@@ -133,15 +136,16 @@ def _stored(path: Path, start: int, rows: int) -> pl.LazyFrame:
 
     with pq.ParquetFile(path, coerce_int96_timestamp_unit="us") as file:
         about, groups = file.metadata, range(file.num_row_groups)
+        columns = map(about.schema.column, range(about.num_columns))
         if about.created_by.startswith("Polars") or not (
-            any(about.schema.column(i).physical_type == "INT96" for i in range(about.num_columns))
+            any(x.physical_type == "INT96" or x.logical_type.type not in _COMMON for x in columns)
             or any(map(frames.is_unusual, file.schema_arrow.types))
         ):
             return pl.scan_parquet(path, glob=False, hive_partitioning=False).slice(start, rows)
         firsts = np.cumsum([0, *(about.row_group(i).num_rows for i in groups)])
         wanted = [i for i in groups if rows and firsts[i] < start + rows and firsts[i + 1] > start]
         table = file.read_row_groups(wanted).slice(start - firsts[wanted[0]] if wanted else 0, rows)
-    return pl.DataFrame(list(map(frames.series_of, table.column_names, table.columns))).lazy()
+    return pl.DataFrame([frames.series_of(*x) for x in frames.arrow_columns(table)]).lazy()
 
 
 def _scan(file: Path, root: Path, start: int, rows: int) -> pl.LazyFrame:

@@ -1,10 +1,11 @@
 """One sheet of an xlsx workbook. Each cell keeps its own type, so none decides a column's."""
 
 import itertools
+import posixpath
 import re
 import zipfile
 import zlib
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from xml.etree import ElementTree
 
 import polars as pl
@@ -48,7 +49,7 @@ def read(path: Path, dialect: Dialect, expected: Expected) -> Table:
     texts = pl.DataFrame({str(i): _texts(column) for i, column in enumerate(columns)})
     found = _header(path, texts, dialect.header_row, expected)
     inside, body = range(found.margin, found.margin + len(found.names)), texts[found.number :]
-    typed = pl.DataFrame({str(i): [type(x) is float for x in columns[i]] for i in inside})
+    typed = pl.DataFrame({str(i): [type(x) is not str for x in columns[i]] for i in inside})
     layout = grid.layout_of(found, {"sheet": name}, dialect)
     cells = body.select(typed.columns)
     table = grid.table_of(layout, found.written, cells, found.names, typed[found.number :])
@@ -97,8 +98,9 @@ def _scan(path: Path) -> dict[str, str]:
         unpacked = sum(member.file_size for member in archive.infolist())
         limits.check_size(path, unpacked)
         limits.check_expansion(path, unpacked, path.stat().st_size)
-        book, links = archive.read("xl/workbook.xml"), archive.read("xl/_rels/workbook.xml.rels")
-        files = {x.get("Id"): Path(x.get("Target", "")).name for x in ElementTree.fromstring(links)}
+        main = main_part(archive)
+        book, links = member_of(archive, main), _links(archive, main)
+        files = {x.get("Id"): _file_name(x.get("Target", "")) for x in links}
         sheets = ElementTree.fromstring(book).iterfind(".//{*}sheet")
         names = {
             files.get(v): x.get("name", "") for x in sheets for k, v in x.items() if "}id" in k
@@ -106,7 +108,7 @@ def _scan(path: Path) -> dict[str, str]:
         # Some libraries store 0 for a formula, and ask the spreadsheet to compute it on opening.
         formula = re.compile(_UNCOMPUTED % (b"0?" if b'fullCalcOnLoad="1"' in book else b""))
         uncomputed: dict[str, str] = {}
-        for member in (m for m in archive.namelist() if Path(m).name in names):
+        for member in (m for m in archive.namelist() if _file_name(m) in names):
             columns, rows, tail = {b"A"}, 0, b""
             with archive.open(member) as xml:
                 while chunk := xml.read(1 << 22):
@@ -114,7 +116,7 @@ def _scan(path: Path) -> dict[str, str]:
                     columns.update(letters for letters, _ in found)
                     rows, tail = max([rows, *(int(row) for _, row in found)]), chunk[-9000:]
                     if b"<f" in chunk and (cell := formula.search(chunk)):
-                        uncomputed.setdefault(names[Path(member).name], cell[1].decode())
+                        uncomputed.setdefault(names[_file_name(member)], cell[1].decode())
             last = max(columns, key=lambda letters: (len(letters), letters))
             width = sum((letter - 64) * 26**i for i, letter in enumerate(reversed(last)))
             if width * rows > limits.SHEET_CELLS:
@@ -123,6 +125,32 @@ def _scan(path: Path) -> dict[str, str]:
                     "limit. Delete stray cells far from the table, or save it as CSV."
                 )
     return uncomputed
+
+
+def main_part(archive: zipfile.ZipFile) -> str:
+    """Where the list of sheets is. Most writers choose xl/workbook.xml, but the package says."""
+    links = {x.get("Type", "").rpartition("/")[2]: x.get("Target", "") for x in _links(archive, "")}
+    return links["officeDocument"]
+
+
+def member_of(archive: zipfile.ZipFile, name: str) -> bytes:
+    """A small one. In a package, names have no case."""
+    members = {_plain(member): member for member in archive.namelist()}
+    with archive.open(members[_plain(name)]) as file:
+        return file.read(limits.SMALL_BYTES)
+
+
+def _links(archive: zipfile.ZipFile, part: str) -> ElementTree.Element:
+    folder, name = posixpath.split(_plain(part))
+    return ElementTree.fromstring(member_of(archive, f"{folder}/_rels/{name}.rels"))
+
+
+def _plain(name: str) -> str:
+    return PurePosixPath(name.replace("\\", "/")).as_posix().lstrip("/.").lower()
+
+
+def _file_name(name: str) -> str:
+    return posixpath.basename(_plain(name))
 
 
 def _choose_sheet(path: Path, book: CalamineWorkbook, wanted: str | int | None) -> str:
