@@ -73,7 +73,9 @@ def test_hide_keeps_the_order(frame):
 
 def test_an_enum_of_polars(frame):
     table = pl.from_pandas(frame[["grade", "secret"]].astype(str)).cast({"grade": pl.Enum(LEVELS)})
-    assert synth(table, 8, rare="omit").sample(seed=0)["grade"].dtype == pl.Enum(RELEASED)
+    assert synth(table, 8, rare="omit").sample(seed=0)["grade"].dtype == pl.Enum(sorted(RELEASED))
+    schema = {"columns": {"grade": {"values": RELEASED, "ordered": True}}}
+    assert synth(table, 8, schema=schema).sample(seed=0)["grade"].dtype == pl.Enum(RELEASED)
     assert hidden(table[1:])["grade"].dtype == pl.Enum(RELEASED)
 
 
@@ -123,9 +125,3 @@ def test_periods_that_a_schema_lists_are_labels(periods):
     assert set(synth(table, 8, schema=schema).sample(seed=0)["Y"]) == set(years)
     out = hidden(table, schema=schema, keep="Y")
     assert out["Y"].tolist() == table["Y"].astype(str).tolist()
-
-
-def test_an_enum_gets_a_warning_that_its_order_is_public():
-    table = pl.DataFrame({"grade": pl.Series(RELEASED * 500, dtype=pl.Enum(RELEASED))})
-    with pytest.warns(tabveil.TabveilWarning, match="order of the levels in 'grade'"):
-        synth(table, 8)

@@ -25,7 +25,7 @@ def typed():
             "small": pl.Series(rng.integers(100, size=ROWS), dtype=pl.UInt8),
             "gappy": pl.Series(rng.integers(50, size=ROWS)).scatter(range(2000), None),
             "real": pl.Series(rng.normal(5, 1, ROWS).round(1), dtype=pl.Float32),
-            "money": pl.Series(rng.uniform(1, 99, ROWS)).cast(pl.Decimal(6, 2)),
+            "money": pl.Series(rng.uniform(1, 99, ROWS)).cast(pl.Decimal(38, 2)),
             "flag": rng.random(ROWS) < 0.3,
             "zip": rng.choice(["00501", "02134"], ROWS),
             "level": pl.Series(rng.choice(["low", "high"], ROWS), dtype=pl.Categorical),
@@ -59,8 +59,7 @@ def test_arrow(typed):
     table = typed.drop("level").to_arrow()
     out = synth(table, 10).sample(500)
     assert isinstance(out, pa.Table)
-    # Arrow takes a decimal's precision from the largest cell, so it is not passed on.
-    assert out.schema == table.schema.set(3, pa.field("money", pa.decimal128(38, 2)))
+    assert out.schema == table.schema
 
 
 def test_parquet_in_and_out(typed, tmp_path):
@@ -98,3 +97,11 @@ def test_a_missing_cell_in_the_only_column_is_not_an_empty_line(tmp_path):
     release, _ = through_csv(tmp_path, {"only": ["x", ""] * 2000})
     assert b"\n\n" not in (tmp_path / "out.csv").read_bytes()
     assert len(read_text(tmp_path / "out.csv")) == release.rows
+
+
+def test_names_that_polars_would_take_for_patterns(tmp_path):
+    cells = pl.Series(["a", "b"] * 300)
+    frame = pl.DataFrame({"^a$": cells.cast(pl.Enum(["a", "b"])), "^b$": cells, "*": [1, 2] * 300})
+    release = synth(frame, 10, output=tmp_path / "out.csv")
+    assert release.sample(99, seed=0).schema == frame.schema
+    assert read_text(tmp_path / "out.csv").columns == frame.columns

@@ -21,7 +21,6 @@ from tabveil.io.database import (
     check_database_output,
     write_database,
 )
-from tabveil.io.read.cells import Layout, Storage
 from tabveil.io.sample import read_table
 from tabveil.io.write import write_table
 from tabveil.runtime import files
@@ -83,16 +82,17 @@ def test_another_users_file_in_a_shared_folder(tmp_path, monkeypatch):
         files.check_outputs([path], [])
 
 
-WIDE = Layout(tuple(Storage(f"c{i}") for i in range(1000)))
+WIDE = [f"c{i}" for i in range(1000)]
 
 
 @pytest.mark.parametrize(
     ("suffix", "table", "message"),
     [
         (".xlsx", Outline(WIDE, rows=2**20), "at most 1,048,575 rows"),
-        (".xlsx", Outline(Layout((Storage("x" * 2**15),))), "column 1 has more than 32,767"),
+        (".xlsx", Outline(["x" * 2**15]), "column 1 has more than 32,767"),
         (".xlsx", Outline(WIDE, texts={"c2": ["x" * 2**15]}), "column 3 has more than 32,767"),
         (".sav", Outline(WIDE, texts={"c2": ["é" * 2**14]}), "'c2' has more than 32,767 bytes"),
+        (".parquet", Outline(["a\0"]), "cannot hold the name"),
         (".dta", Outline(WIDE, rows=2**20), "made in memory"),
     ],
 )
@@ -103,6 +103,12 @@ def test_what_a_format_cannot_hold_is_known_from_an_outline(suffix, table, messa
         check_contents("out/", {"t": table._replace(suffix=suffix)})
     check_contents("out.csv", table)
     check_contents("out.db", {"t": table._replace(suffix=suffix)})
+
+
+def test_pages_of_128_bit_integers_go_to_parquet(tmp_path):
+    columns = {"^a$": pl.Series([2**70], dtype=pl.Int128), "*": ["x"]}
+    write_table(tmp_path / "t.parquet", [page(**columns)] * 2)
+    assert pl.read_parquet(tmp_path / "t.parquet").rows() == [(2**70, "x")] * 2
 
 
 def test_stata_takes_labels_on_names_of_full_length(tmp_path):

@@ -180,7 +180,7 @@ ARROW = {
     "long codes": (pa.array(CODES), list(map(str, CODES))),
     "uuid": (pa.array([x.bytes for x in SITES], pa.uuid()), list(map(str, SITES))),
     "decimal256": (pa.array([Decimal("1.25")], pa.decimal256(50, 2)), ["1.25"]),
-    "18 places": (pa.array([Decimal("1.25")], pa.decimal128(38, 18)), ["1.25" + "0" * 13]),
+    "18 places": (pa.array([Decimal("1.25")], pa.decimal128(38, 18)), ["1.25"]),
 }
 
 

@@ -7,6 +7,7 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 
@@ -176,12 +177,23 @@ def test_the_fields_of_a_nested_column_are_private(tmp_path):
     check_neighbour(first, table({"n": 1, "history": {"rare": 1}}), options, tmp_path)
 
 
-def test_the_precision_that_arrow_takes_from_the_largest_cell_is_private(tmp_path):
+@pytest.mark.parametrize("convert", [pa.table, pl.from_arrow])
+def test_the_digits_that_a_library_fits_to_the_longest_decimal_are_private(convert, tmp_path):
     def table(*extra):
-        return pa.table({"fee": [Decimal(x) for x in (*extra, *["1.50", "2.25"] * 300)]})
+        return convert(pa.table({"fee": [Decimal(x) for x in (*extra, *["1.50", "2.25"] * 300)]}))
 
     first = record(table(), request(8.0, seed=3), tmp_path)
-    check_neighbour(first, table("1234567.00"), request(8.0, seed=3), tmp_path)
+    check_neighbour(first, table("1234567.0001"), request(8.0, seed=3), tmp_path)
+
+
+@pytest.mark.parametrize("convert", [pl.DataFrame, pl.DataFrame.to_arrow])
+def test_the_order_of_an_enum_is_private(convert, tmp_path):
+    def table(*extra):
+        cells = pl.Series("test", [*extra, *["no", "yes"] * 300])
+        return convert(cells.cast(pl.Enum(cells.unique(maintain_order=True))).to_frame())
+
+    first = record(table(), request(8.0, seed=3), tmp_path)
+    check_neighbour(first, table("yes"), request(8.0, seed=3), tmp_path)
 
 
 def test_the_row_that_tips_the_exact_decimal_mark_changes_nothing(tmp_path):

@@ -17,11 +17,11 @@ from tabveil.runtime.arrays import Array
 
 
 def label_texts(column: Column, pieces: Array) -> pl.Series:
-    """Null where the piece is a bin."""
+    """Null where the piece is a bin. It has no name, as Polars may take one for a pattern."""
     texts = [None] * len(column.bins) + [
         x.text if x.role != "loose" else None for x in column.labels
     ]
-    return pl.Series(column.name, texts, dtype=pl.String).gather(pieces)
+    return pl.Series(texts, dtype=pl.String).gather(pieces)
 
 
 def spelled(column: Column, decoded: DecodedRows) -> pl.Series:
@@ -33,12 +33,10 @@ def spelled(column: Column, decoded: DecodedRows) -> pl.Series:
             np.unique(decoded.values[column.name], return_inverse=True),
         )
         lists = (separator.join(x for i, x in enumerate(boxes) if int(m) >> i & 1) for m in masks)
-        texts = pl.Series(
-            column.name, [x or column.labels[0].text for x in lists], pl.String
-        ).gather(index)
+        texts = pl.Series([x or column.labels[0].text for x in lists], dtype=pl.String)[index]
     if column.bins:
         texts = texts.fill_null(column.notation.spell(decoded.values[column.name]))
-    return texts.replace("", None)
+    return texts.replace("", None).alias(column.name)
 
 
 def is_missing(column: Column, decoded: DecodedRows) -> pl.Series:
@@ -60,7 +58,7 @@ def typed(column: Column, storage: Storage, decoded: DecodedRows) -> pl.Series:
                 from_texts(label_texts(column, decoded.pieces[column.name]), dtype)
             )
     else:
-        series = spelled(column, decoded)
+        series = spelled(column, decoded).alias("")
         if storage.family != "text":  # A column of strings keeps its own spelling of missing.
             series = series.set(is_missing(column, decoded), None)
         series = from_texts(series, dtype)
@@ -169,7 +167,7 @@ def _variable(page: "DecodedPage", column: Column, storage: Storage) -> Variable
     is_category = values.dtype == pl.String and not (
         column.bins or column.boxes or keeps_strings(storage, page.layout)
     )
-    words = label_texts(column, decoded.pieces[name]).alias("")
+    words = label_texts(column, decoded.pieces[name])
     if not (is_mixed or is_category):
         return Variable(name, values, words.clear(len(words)), label=storage.label)
     if is_category:
@@ -247,10 +245,10 @@ def _ranked(series: pl.Series, column: Column, storage: Storage) -> tuple[pl.Ser
 
     They are the column's values, and then whatever else a row holds, such as "(other)".
     """
-    series = _plain(series)
+    series = _plain(series).alias("")
     pieces = np.flatnonzero(column.has_role("value") & (not column.bins))
     each = DecodedRows({column.name: pieces}, {column.name: np.full(pieces.size, np.nan)})
-    levels = pl.concat([typed(column, storage, each), series.unique().sort()])
+    levels = pl.concat([typed(column, storage, each).alias(""), series.unique().sort()])
     levels = levels.drop_nulls().unique(maintain_order=True)
     places = levels.to_frame("level").with_row_index("place")
     found = series.to_frame("level").join(places, "level", "left", maintain_order="left")

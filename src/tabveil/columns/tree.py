@@ -75,10 +75,9 @@ def tree_of(schema: Schema, catalogue: Catalogue, said: Said | None = None) -> T
         )
     for name, spec in schema.tables.items():
         if name not in catalogue.tables and not spec.drop:
-            twin = next((x for x in catalogue.tables if x.casefold() == name.casefold()), None)
-            hint = f"Spell it {twin!r}, in that case." if twin else suggest(name, catalogue.tables)
             raise TabveilError(
-                f"The schema has a table {name!r}, but {catalogue.name} has none. {hint}"
+                f"The schema has a table {name!r}, but {catalogue.name} has none. "
+                f"{catalogue.hint(name)}"
             )
     linked = {name for key in catalogue.foreign for name in (key.table, key.parent)}
     unnamed = [x for x in catalogue.tables if x in linked or len(catalogue.tables) == 1]

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from tabveil.io import folder, sqlite, write
-from tabveil.io.read.cells import Layout
 from tabveil.io.read.database import KEPT_FORMATS, tables_in
 from tabveil.io.sqlite import OutTable
 from tabveil.runtime.errors import TabveilError
@@ -41,14 +40,12 @@ _WINDOWS_DEVICES = r"(?i)(con|prn|aux|nul|(com|lpt)[0-9]) *(\..*)?"
 
 
 class Outline(NamedTuple):
-    """What is public about a table before any budget is spent."""
+    """What is known of a table before it is drawn."""
 
-    layout: Layout
-    """Of the columns that will be written."""
+    names: Sequence[str]
     suffix: str = ".csv"
     """Its format in a folder."""
     rows: int = 0
-    """The fewest that it will have."""
     texts: Mapping[str, Collection[str]] = {}
     """By column, the cells that are known: declared values, or those of a public table."""
 
@@ -110,12 +107,12 @@ def _check_no_other_tables(path: Path, files: Mapping[str, str]) -> None:
 def check_contents(path: PathLike, tables: Outline | Mapping[str, Outline]) -> None:
     """Refuse what the format cannot hold: of one table in a file, or of a database's by name."""
     if isinstance(tables, Outline):
-        write.check_fits(write.format_of(path), tables.layout.names, tables.rows, tables.texts)
+        write.check_fits(write.format_of(path), tables.names, tables.rows, tables.texts)
     elif (kind := kind_of(path)) != "sqlite":
         for name, table in tables.items():
             suffix = write.format_of(f"table{table.suffix}") if kind == "folder" else ".xlsx"
             try:
-                write.check_fits(suffix, table.layout.names, table.rows, table.texts)
+                write.check_fits(suffix, table.names, table.rows, table.texts)
             except TabveilError as error:
                 raise TabveilError(f"In the table {name!r}: {error}") from None
 

@@ -9,7 +9,7 @@ import sqlite3
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, Protocol
 
 import polars as pl
 
@@ -23,11 +23,17 @@ FORMATS = (".sqlite", ".sqlite3", ".db")
 _TYPES = {pl.Boolean: "BOOLEAN", pl.Date: "DATE", pl.Datetime: "DATETIME", pl.Time: "TIME"}
 
 
+class TablePage(Page, Protocol):
+    @property
+    def layout(self) -> Layout:
+        """The input's, for the types that SQLite declared."""
+
+
 class OutTable(NamedTuple):
     """One table of a database, on its way to a file."""
 
     name: str
-    pages: Callable[[], Iterable[Page]]
+    pages: Callable[[], Iterable[TablePage]]
     """One or more, the same each time that it is called."""
     suffix: str = ".csv"
     """Its format in a folder."""

@@ -13,7 +13,6 @@ from typing import Any, BinaryIO, Protocol
 import polars as pl
 
 from tabveil.io import labelled
-from tabveil.io.read.cells import Layout
 from tabveil.io.variables import Variable
 from tabveil.runtime.errors import TabveilError
 from tabveil.runtime.files import PathLike, replacing
@@ -32,9 +31,6 @@ _CELL_CHARACTERS = 32_767
 
 class Page(Protocol):
     """Some rows to write. All pages of a file have the same names and types."""
-
-    @property
-    def layout(self) -> Layout: ...
 
     def spelled(self) -> pl.DataFrame:
         """As a text file has them."""
@@ -75,6 +71,8 @@ def check_fits(
             )
         for column, name in enumerate(names):
             _check_cell(column, max([name, *texts.get(name, ())], key=len))
+    if suffix == ".parquet" and (odd := [name for name in names if "\0" in name]):
+        raise TabveilError(f"Parquet cannot hold the name {odd[0]!r}. Rename the column.")
     if suffix in labelled.FORMATS:
         labelled.check_size(suffix, rows, len(names))
         for name in names:
@@ -120,9 +118,16 @@ def write_parquet(file: BinaryIO, frames: Iterator[pl.DataFrame]) -> None:
         return
     from pyarrow.parquet import ParquetWriter
 
-    with ParquetWriter(file, first.to_arrow().schema, compression="zstd") as writer:
+    with ParquetWriter(file, _as_arrow(first).schema, compression="zstd") as writer:
         for frame in itertools.chain([first, second], frames):
-            writer.write_table(frame.to_arrow())
+            writer.write_table(_as_arrow(frame))
+
+
+def _as_arrow(frame: pl.DataFrame) -> Any:
+    """Arrow has no integers of 128 bits."""
+    wide = pl.Int128, pl.UInt128
+    columns = [x.cast(pl.Decimal(38, 0)) if x.dtype in wide else x for x in frame]
+    return pl.DataFrame(columns).to_arrow()
 
 
 def _write_delimited(file: Any, frames: Iterable[pl.DataFrame], suffix: str) -> None:

@@ -187,6 +187,10 @@ def view_of(document):
         lambda x: view_of(x).update(column=200),
         lambda x: view_of(x)["cells"].append(0),
         lambda x: x["members"][-1].update(parent="lines"),
+        lambda x: x["members"][0]["layout"]["columns"].pop(0),
+        lambda x: x["members"][0].update(key=None),
+        lambda x: x["members"][1].update(link="absent"),
+        lambda x: x["public"]["products"].update(key="absent"),
         lambda x: x["members"][1].update(suffix="/../x.csv"),
         lambda x: (
             x["members"][2]["chain"]["scale"].reverse()

@@ -58,10 +58,9 @@ class Part:
 
     def _out_table(self, name: str, is_file: bool) -> OutTable:
         spec, suffix = self.tree.spec(name), self.database.suffixes[name]
-        targets = {
-            **spec.lookups,
-            **({str(spec.link): spec.parent} if spec.parent in self.tables else {}),
-        }
+        targets = dict(spec.lookups)
+        if spec.link and spec.parent and spec.parent in self.tables:
+            targets[spec.link] = spec.parent
         links = {x: (to, str(self.tree.spec(to).key)) for x, to in targets.items()}
         page: Any
         if is_file and suffix == ".parquet":

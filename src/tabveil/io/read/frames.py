@@ -184,11 +184,7 @@ def series_of(name: str, column: Any) -> pl.Series:
         column = pa.nulls(len(column), pa.binary())
     elif pa.types.is_decimal(kind):  # Arrow takes a precision from the largest cell.
         fits = kind.precision <= MOST_DIGITS and 0 <= kind.scale <= MOST_DIGITS
-        column = (
-            column.cast(pa.decimal128(MOST_DIGITS, kind.scale))
-            if fits
-            else column.cast(pa.string())
-        )
+        column = column.cast(pa.decimal128(MOST_DIGITS, kind.scale) if fits else pa.string())
     elif pa.types.is_timestamp(kind) and is_unusual(kind):
         column = column.cast(pa.timestamp(kind.unit, "UTC"))
     elif kind == pa.month_day_nano_interval() or pa.types.is_union(kind):
@@ -233,6 +229,8 @@ def _cells(column: pl.Series) -> Cells:
         return Cells(texts.replace("NaT", ""), index)
     if column.dtype in _PLAIN_NUMBERS and column.count():
         return _numbers(column)
+    if column.dtype.is_decimal():  # One cell's places must not lengthen the others.
+        return Cells.of(column.cast(pl.String).str.replace(r"\.0*$|(\.[0-9]*[1-9])0+$", "${1}"))
     if family == "time":
         return Cells.of(column.dt.strftime("%H:%M:%S%.f"))
     return Cells.of(

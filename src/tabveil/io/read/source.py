@@ -11,6 +11,7 @@ from tabveil.io.read.cells import Cells, Keep, Layout, Storage, Table
 from tabveil.io.read.decimals import exact_mark
 from tabveil.io.read.dialect import Dialect
 from tabveil.io.read.formats import held, open_stream
+from tabveil.io.read.frames import MOST_DIGITS
 from tabveil.io.read.header import NOTHING, Expected
 from tabveil.io.read.parts import Part, Sparing, Stream, changed, picked
 from tabveil.io.read.value_counts import KEPT_TEXTS, PartCounts, ValueCounts
@@ -157,7 +158,12 @@ class Source:
 
 
 def _public(storage: Storage) -> Storage:
-    """Polars has no Enum without an order, so that may be the one in which the rows came."""
+    """Polars has no Enum without an order, so that may be the one in which the rows came.
+
+    Arrow and Polars fit a decimal's precision and scale to the longest cell.
+    """
+    if storage.dtype == "Decimal":
+        return replace(storage, precision=MOST_DIGITS, scale=None, native="")
     return replace(storage, ordered=False) if storage.dtype == "Enum" else storage
 
 

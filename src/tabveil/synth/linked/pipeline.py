@@ -24,7 +24,7 @@ from tabveil.runtime.errors import warn
 from tabveil.runtime.executor import Executor
 from tabveil.runtime.progress import Progress, quiet
 from tabveil.runtime.randomness import seeded
-from tabveil.synth import methods, spending, unit
+from tabveil.synth import methods, room, spending, unit
 from tabveil.synth.linked import analyses
 from tabveil.synth.linked.budget import Extent, measured_extents
 from tabveil.synth.linked.entries import Entry, check_time, entries_of
@@ -78,12 +78,14 @@ def _database(
     if (top := tree.tables[tree.top]).drop:
         links = [(sources[x], str(tree.tables[x].link)) for x in tree.children(tree.top)]
         sources[tree.top] = implied_table(str(top.key), links)
-    layouts = {name: source.layout for name, source in sources.items()}
+    layouts = {name: source.public_layout for name, source in sources.items()}
     entries = entries_of(tree, layouts, suffixes, public, request, rng)
     thresholds = any(entry.needs_thresholds for entry in entries.values())
     budget = Budget.of(request.epsilon, request.delta, thresholds=thresholds)
     branches = {name: Branch(x.key, x.parent, x.link) for name, x in tree.tables.items()}
     unit.check_tree(tree, sources, branches, request)
+    outlines = {name: table.outline() for name, table in public.items()}
+    room.check_tree(tree, sources, outlines, suffixes, request)
     curator = LinkedCurator(sources, branches, Accountant(budget), noise)
     del sources  # From here on, only the curator has the rows.
     setups = {name: entry.setup for name, entry in entries.items() if entry.setup}
@@ -109,10 +111,12 @@ def _long_table(
     schema, rng, order = request.schema, seeded(request.seed), str(request.order)
     expected = Expected(schema.columns, request.person, schema.categories)
     source = open_source(data, request.dialect, expected, executor, progress)
-    layout, setup = source.layout, Setup.of(source.layout, request, rng)
+    layout = source.public_layout
+    setup = Setup.of(layout, request, rng)
     header.position("The table", order, layout.names)
     check_time(schema, order)
     unit.check_table(source, request)
+    room.check_table(source, request)
     budget = Budget.of(request.epsilon, request.delta, thresholds=setup.brief.needs_thresholds)
     branches = {PEOPLE: Branch(request.person), ROWS: Branch(None, PEOPLE, request.person)}
     curator = LinkedCurator(dict.fromkeys(branches, source), branches, Accountant(budget), noise)
@@ -143,8 +147,7 @@ def _start(
     """The last checks, after which spending starts."""
     for name, setup in setups.items():
         curator.vet(name, [*setup.closed, *setup.lookups], setup.brief.marked)
-    own = (text for setup in setups.values() for text in setup.cautions)
-    messages = (*cautions, *own, *confidential(curator))
+    messages = (*cautions, *confidential(curator))
     return spending.begin(request, curator.accountant.budget, protected, noise, messages)
 
 

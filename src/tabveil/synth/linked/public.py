@@ -10,6 +10,7 @@ from tabveil.columns import personal, render
 from tabveil.columns.encode.column import Column, Label
 from tabveil.columns.schema import Spec, TableSpec, Value
 from tabveil.columns.verbatim import CellsPage
+from tabveil.io.database import Outline
 from tabveil.io.read.cells import Cells, Code, Layout, Table, joined
 from tabveil.io.read.source import Source
 from tabveil.measurements.evidence import Evidence
@@ -59,6 +60,10 @@ class PublicTable:
         cells = {name: Cells.of(pl.Series(x, dtype=pl.String)) for name, x in self.texts.items()}
         table = Table(self.layout, cells, levels=self.levels, codes=self.codes)
         return CellsPage(table.with_decimal(self.layout.decimal or "."))
+
+    def outline(self) -> Outline:
+        rows = max(map(len, self.texts.values()))
+        return Outline(self.layout.names, self.suffix, rows, self.texts)
 
     def as_given(self) -> Any:
         columns = [

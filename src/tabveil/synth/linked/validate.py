@@ -58,6 +58,8 @@ def check_record(record: LinkedRecord) -> None:
     for at, (name, member) in enumerate(record.members.items()):
         require(member.parent in list(record.members)[:at] if at else member.parent is None)
         require(member.suffix in FORMATS)
+        require({member.key, member.link, *member.lookups} <= {None, *member.layout.names})
+        require(not at or bool(member.link and record.members[str(member.parent)].key))
         require(
             (member.sizes is None) == (at == 0)
             and set(member.lookups.values()) <= set(record.public)
@@ -69,6 +71,8 @@ def check_record(record: LinkedRecord) -> None:
             require(feature.kind == "step" or member.columns[feature.number].size == feature.size)
     for table in record.public.values():
         require(table.suffix in FORMATS and list(table.texts) == table.layout.names)
+        require({table.key, *table.lookups} <= {None, *table.texts})
+        require(set(table.lookups.values()) <= set(record.public))
         require(len(set(map(len, table.texts.values()))) == 1)
     # Whatever else is wrong shows when a few people are drawn and written.
     rng = np.random.default_rng(0)

@@ -15,7 +15,7 @@ from tabveil.runtime.errors import ModelTooLarge, warn
 from tabveil.runtime.executor import Executor
 from tabveil.runtime.progress import Progress, quiet
 from tabveil.runtime.randomness import seeded
-from tabveil.synth import methods, spending, unit
+from tabveil.synth import methods, room, spending, unit
 from tabveil.synth.pipeline.learning import Measured, learn
 from tabveil.synth.pipeline.setup import Setup
 from tabveil.synth.release.forecast import forecast
@@ -62,15 +62,16 @@ def _measure(
     progress("Reading", 0)
     expected = Expected(schema.columns, request.person, schema.categories)
     source = open_source(data, request.dialect, expected, executor, progress)
-    setup = Setup.of(source.layout, request, rng)
+    setup = Setup.of(source.public_layout, request, rng)
     unit.check_table(source, request)
+    room.check_table(source, request)
     thresholds = setup.brief.needs_thresholds
     budget = Budget.of(request.epsilon, request.delta, thresholds=thresholds)
     curator = Curator(source, Accountant(budget), noise, request.privacy_unit)
     del source  # From here on, only the curator has the rows.
     curator.vet(setup.closed, setup.brief.marked)
     progress("Reading", 1)
-    cautions = (*setup.cautions, *confidential(curator))
+    cautions = confidential(curator)
     guarantee = spending.begin(request, budget, Protected(None, request.person), noise, cautions)
     measured = learn(curator, setup, request, guarantee, rng, progress)
     if swamped := forecast(measured.evidence, measured.record.guarantee, thresholds):

@@ -45,19 +45,6 @@ class Setup:
         closed = [declared.stand_in(s, schema.spec(s.name), brief.date_order) for s in brief.closed]
         return cls(layout, brief, rules, closed, workload, analyses)
 
-    @property
-    def cautions(self) -> list[str]:
-        return _enums(self.layout, self.brief)
-
-
-def _enums(layout: Layout, brief: Brief) -> list[str]:
-    """Polars has no Enum without an order, so its user may never have chosen one."""
-    names = [s.name for s in brief.open if s.ordered and brief.schema.spec(s.name).values is None]
-    return [
-        f"The order of the levels in {', '.join(map(repr, names))} is taken to be public. If it "
-        "came from the rows, as from unique(), cast to Categorical or list the values in a schema."
-    ] * (layout.origin == "polars" and bool(names))
-
 
 def _brief(layout: Layout, request: Request, rng: np.random.Generator) -> tuple[Brief, list[Rule]]:
     """Check the schema against the table's header, and its rules against its own domains."""
