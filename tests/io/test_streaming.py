@@ -26,7 +26,7 @@ from tabveil.runtime import executor, limits
 from tabveil.synth.discover import rare, survey
 from tabveil.synth.release import drawing
 
-PERSON = {"person": "id", "max_rows": 3}
+PERSON, ROW = {"person": "id", "max_rows": 3}, {"unit": "row"}
 
 
 def saved(folder, kind):
@@ -45,7 +45,7 @@ def saved(folder, kind):
 
 
 @pytest.mark.parametrize(
-    ("kind", "options"), [("parquet", {}), ("folder", PERSON), ("csv", PERSON), ("csv.gz", {})]
+    ("kind", "options"), [("parquet", ROW), ("folder", PERSON), ("csv", PERSON), ("csv.gz", ROW)]
 )
 def test_every_exact_answer_is_the_same(kind, options, tmp_path, monkeypatch):
     path = saved(tmp_path, kind)
@@ -57,13 +57,13 @@ def test_every_exact_answer_is_the_same(kind, options, tmp_path, monkeypatch):
 
 def test_they_are_the_same_with_too_many_texts_and_cells_to_keep(tmp_path, monkeypatch):
     path = saved(tmp_path, "parquet")
-    whole = exact_answers(path, method="mst")
+    whole = exact_answers(path, method="mst", **ROW)
     cut_small(monkeypatch)
     monkeypatch.setattr(limits, "TEXTS_BYTES", 30_000)
     monkeypatch.setattr(counts, "_PASS_CELLS", 1000)
     monkeypatch.setattr(counts, "_CACHE_CELLS", 2000)
     assert "fee" in open_source(path).value_counts.partial
-    assert exact_answers(path, method="mst") == whole
+    assert exact_answers(path, method="mst", **ROW) == whole
 
 
 @pytest.mark.parametrize("logic", [False, True])
