@@ -87,7 +87,7 @@ def draw_values(
         pieces, notation = decoded.pieces[column.name], column.notation
         if column.anchor and column.shares:
             _tie(column, by_name[column.anchor.column], decoded, rng)
-        ticks = _ticks(column.bins, pieces, rng)
+        ticks = ticks_within(column.bins, pieces, rng)
         if column.anchor:
             own = column.anchor.own_bins
             if column.anchor.scales:
@@ -100,7 +100,7 @@ def draw_values(
             loose = np.isnan(ticks) & (
                 (pieces < len(column.bins)) | column.has_role("loose")[pieces]
             )
-            ticks[loose] = _ticks(
+            ticks[loose] = ticks_within(
                 own, systematic(np.array([b.weight for b in own]), loose.sum(), rng), rng
             )
             ticks = np.clip(ticks, column.low, column.high)
@@ -135,7 +135,7 @@ def _ends(bins: Sequence[Bin], pieces: Array) -> Array:
     return ends[np.minimum(pieces, len(bins))].T
 
 
-def _ticks(bins: Sequence[Bin], pieces: Array, rng: np.random.Generator) -> Array:
+def ticks_within(bins: Sequence[Bin], pieces: Array, rng: np.random.Generator) -> Array:
     """Uniform in each bin, or log-uniform in one so wide that its far end is twice its near end."""
     low, high = _ends(bins, pieces)
     share = rng.random(pieces.size)

@@ -80,6 +80,11 @@ class Enforcer:
             decoded.put(bad, self._repaired(decoded.take(bad)))
         return int(bad.size)
 
+    def complete(self, decoded: DecodedRows) -> None:
+        """Give the columns that are worked out their values, and mend nothing."""
+        self._reconcile(decoded)
+        self._define(decoded)
+
     def settle(self, decoded: DecodedRows, reconciled: bool = False) -> Array:
         """Change values within their bins alone. Returns the rows that still break a rule."""
         if not reconciled:
@@ -107,8 +112,7 @@ class Enforcer:
                 free -= set(columns_of(tree))
 
     def _work_out(self, decoded: DecodedRows, name: str, tree: Node) -> None:
-        value = Evaluator(self._by_name, decoded, self._memo).value(tree)
-        formulas.put(decoded, self._by_name[name], value)
+        formulas.work_out(decoded, self._by_name, name, tree, self._rng, self._memo)
 
     def _broken(self, decoded: DecodedRows) -> Array:
         """(rules, rows)."""

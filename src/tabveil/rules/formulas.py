@@ -1,7 +1,7 @@
 """Columns that are worked out from others."""
 
 import graphlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import polars as pl
@@ -10,6 +10,7 @@ from tabveil.columns.decode import DecodedRows
 from tabveil.columns.encode.column import Column
 from tabveil.columns.encode.expressions import Value, numbers_of
 from tabveil.io.read.cells import positions
+from tabveil.rules.evaluate import Evaluator, Memo
 from tabveil.rules.parse import Node, columns_of, parse_rule
 from tabveil.runtime.errors import TabveilError
 
@@ -29,6 +30,18 @@ def ordered(texts: dict[str, str], names: Sequence[str]) -> list[tuple[str, Node
         raise TabveilError(
             f"Column {error.args[1][0]!r} is derived from itself. Take derived off one column."
         ) from None
+
+
+def work_out(
+    decoded: DecodedRows,
+    columns: Mapping[str, Column],
+    name: str,
+    tree: Node,
+    rng: np.random.Generator,
+    memo: Memo | None = None,
+) -> None:
+    """`tree` is the formula of the column `name`."""
+    put(decoded, columns[name], Evaluator(columns, decoded, memo).value(tree))
 
 
 def put(decoded: DecodedRows, column: Column, value: Value) -> None:

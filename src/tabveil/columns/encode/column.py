@@ -138,6 +138,17 @@ class Formula:
 
 
 @dataclass(frozen=True)
+class Stray:
+    """In `share` of the rows, a value lies `low` to `high` ticks from where its relation has it."""
+
+    low: float
+    high: float
+    share: float
+    absolute: bool = False
+    """Whether those are the ticks of the value itself, as 0 is of a fee that was waived."""
+
+
+@dataclass(frozen=True)
 class Tendency:
     """Rules that were found to hold in all but `share` of the rows."""
 
@@ -174,6 +185,8 @@ class Column:
     shares: tuple[tuple[int, float], ...] = ()
     """Codes that were counted after the marginals, with their shares of the rows that lack the
     code `blank`. The model is raked to them."""
+    strays: tuple[Stray, ...] = ()
+    """The exceptions to its `formula`, or to the least distance from its `anchor`."""
 
     @property
     def unit(self) -> float:

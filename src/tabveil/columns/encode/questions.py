@@ -11,7 +11,7 @@ import polars as pl
 from tabveil.columns.encode.aspects import CALENDAR, boxes_of, calendar_classes
 from tabveil.columns.encode.codes import Values, match
 from tabveil.columns.encode.column import MAX_DECIMALS, Notation
-from tabveil.columns.encode.relations import Breaks, FirstAmong
+from tabveil.columns.encode.relations import Breaks, FirstAmong, Gaps
 from tabveil.io.read import decimals, numbers
 from tabveil.io.read.cells import Cells, Table
 from tabveil.runtime.arrays import Array
@@ -285,7 +285,17 @@ class Unlisted:
 
 
 Histogram = (
-    Facet | Listed | Ranges | Roundness | Calendar | Boxes | Joint | Breaks | FirstAmong | Unlisted
+    Facet
+    | Listed
+    | Ranges
+    | Roundness
+    | Calendar
+    | Boxes
+    | Joint
+    | Breaks
+    | Gaps
+    | FirstAmong
+    | Unlisted
 )
 """Its classes are known in advance. `classes` gives -1 for a row that is in none."""
 

@@ -1,5 +1,6 @@
 """Relations between the cells of one row. Each row keeps one, breaks it or leaves it open."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,6 +21,21 @@ def _ticks(table: Table, column: Column) -> Array:
 
 def _verdicts(known: Array, kept: Array) -> Array:
     return np.where(kept, KEPT, BROKEN).astype(np.int8) * known
+
+
+def _outside(gaps: Array, kept: Array) -> Array:
+    """0 where `kept`, and elsewhere whole ticks, of which there is at least one."""
+    return np.where(kept, 0, np.sign(gaps) * np.maximum(np.rint(abs(gaps)), 1))
+
+
+class _Arithmetic(ABC):
+    @abstractmethod
+    def gaps(self, table: Table) -> Array:
+        """The ticks by which each row's first column is too high. NaN where it is left open."""
+
+    def verdicts(self, table: Table) -> Array:
+        gaps = self.gaps(table)
+        return _verdicts(~np.isnan(gaps), gaps == 0)
 
 
 @dataclass(frozen=True)
@@ -90,7 +106,7 @@ class Never:
 
 
 @dataclass(frozen=True)
-class Sum:
+class Sum(_Arithmetic):
     """`total` is the sum of `parts`, to its own last digit. With `at_least`, it may be more."""
 
     total: Column
@@ -101,14 +117,14 @@ class Sum:
     def columns(self) -> list[str]:
         return [column.name for column in (self.total, *self.parts)]
 
-    def verdicts(self, table: Table) -> Array:
+    def gaps(self, table: Table) -> Array:
         total, *parts = (c.notation.values(_ticks(table, c)) for c in (self.total, *self.parts))
         gap = (total - sum(parts)) / self.total.notation.step
-        return _verdicts(~np.isnan(gap), gap >= 0 if self.at_least else abs(gap) < 0.501)
+        return _outside(gap, gap >= 0 if self.at_least else abs(gap) < 0.501)
 
 
 @dataclass(frozen=True)
-class Product:
+class Product(_Arithmetic):
     """`result` is 10 ** `tens` times each of `factors` to its power, but for their rounding."""
 
     result: Column
@@ -119,7 +135,7 @@ class Product:
     def columns(self) -> list[str]:
         return [self.result.name, *(column.name for column, _ in self.factors)]
 
-    def verdicts(self, table: Table) -> Array:
+    def gaps(self, table: Table) -> Array:
         notation = self.result.notation
         exact, slack = np.full(table.rows, 10.0**self.tens / notation.step), np.zeros(table.rows)
         with np.errstate(all="ignore"):
@@ -130,8 +146,8 @@ class Product:
             ticks = _ticks(table, self.result)
             # Where files were joined, some rows have one digit fewer.
             shorter = (ticks % 10 == 0) & (abs(ticks) > 10 * _COUNTED)
-            gap = abs(ticks - exact) - abs(exact) * slack - 4.5 * shorter
-        return _verdicts(np.isfinite(gap), gap < 0.501)
+            gap = np.where(np.isfinite(exact), ticks - exact, np.nan)
+            return _outside(gap, abs(gap) - abs(exact) * slack - 4.5 * shorter < 0.501)
 
 
 @dataclass(frozen=True)
@@ -151,7 +167,7 @@ class Needs:
 
 
 @dataclass(frozen=True)
-class OneOf:
+class OneOf(_Arithmetic):
     """Exactly one of the columns is 1 or true."""
 
     names: tuple[str, ...]
@@ -160,12 +176,39 @@ class OneOf:
     def columns(self) -> list[str]:
         return list(self.names)
 
-    def verdicts(self, table: Table) -> Array:
-        on = np.sum([is_on(table.cells[name]) for name in self.names], axis=0)
-        return _verdicts(np.ones(table.rows, bool), on == 1)
+    def gaps(self, table: Table) -> Array:
+        return np.sum([is_on(table.cells[name]) for name in self.names], axis=0) - 1.0
 
 
-Relation = Never | Sum | Product | Needs | OneOf
+Arithmetic = Sum | Product | OneOf
+Relation = Never | Needs | Arithmetic
+
+
+@dataclass(frozen=True)
+class Gaps:
+    """The rows that break a relation, by how many of the ascending `cuts` their gap reaches.
+
+    The last class has those in which the column `emptied` is 0, whatever their gap.
+    """
+
+    relation: Arithmetic
+    cuts: tuple[float, ...]
+    emptied: Column | None = None
+
+    @property
+    def columns(self) -> list[str]:
+        return self.relation.columns
+
+    @property
+    def size(self) -> int:
+        return len(self.cuts) + 2
+
+    def classes(self, table: Table) -> Array:
+        gaps = self.relation.gaps(table)
+        found = np.searchsorted(self.cuts, gaps, side="right")
+        if self.emptied:
+            found[_ticks(table, self.emptied) == 0] = self.size - 1
+        return np.where(abs(gaps) > 0, found, -1)
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Totals, products, orders and one-hot groups, found before the marginals.
 
 Candidates come from the columns' noisy distributions. The exponential mechanism picks the one that
-the rows keep best, and a fresh count of the rows that break it decides.
+the rows keep best, and a fresh count decides whether nearly all of them do.
 """
 
 import itertools
@@ -12,19 +12,20 @@ from typing import TypeVar
 import numpy as np
 
 from tabveil.columns.decode import decode
-from tabveil.columns.encode.column import Aspect, Bin, Column, Formula, Label
+from tabveil.columns.encode.column import Aspect, Bin, Column, Formula, Label, Stray
 from tabveil.columns.encode.relations import Breaks, Needs, OneOf, Product, Relation, Sum
 from tabveil.rules.spell import literal, quoted
 from tabveil.runtime.arrays import Array
 from tabveil.synth.discover import products
 from tabveil.synth.discover.asking import PrivateAsker
+from tabveil.synth.discover.exceptions import MOST
 from tabveil.synth.discover.grouping import FILLER
 
 R = TypeVar("R", bound=Relation)
 _DRAWS, _NEAREST, _MOST_CANDIDATES, _MOST_FOUND = 500, 12, 120, 12
 _BY_CHANCE = 0.1
 """A relation is worth testing if independent columns would break it in this share of rows."""
-_NOISE, _MOST_NOISE = 0.003, 0.008
+_NOISE, _MOST_NOISE = 0.005, 0.008
 """Of the rows that a relation applies to. With more noise, 5% could not be told from none."""
 
 
@@ -33,8 +34,6 @@ class Search:
 
     def __init__(self, asker: PrivateAsker, rows: float, rng: np.random.Generator) -> None:
         self._asker, self._rows, self._rng, self._left = asker, rows, rng, 1.0
-        self.broken = 0.0
-        """About how many real rows the relations found so far rule out."""
 
     def one_hot(self, columns: Sequence[Column]) -> list[OneOf]:
         shares = [_share_on(column) for column in columns]
@@ -104,17 +103,12 @@ class Search:
             return False
         rough = self._asker.histogram(question, part)
         rows = float(rough.counts.sum())
-        if rough.counts[0] > 3 * rough.sigma + 0.005 * rows or rows < 8 * rough.sigma:
+        if rough.counts[0] > 3 * rough.sigma + MOST / 2 * rows or rows < 8 * rough.sigma:
             return False
         part = self._part(rows * _NOISE, 0.6)
         if not part or self._asker.sigma(part) > rows * _MOST_NOISE:
             return False
-        fine = self._asker.histogram(question, part)
-        broken = float(fine.counts[0])
-        if broken > 2.3 * fine.sigma + 0.001 * rows or self.broken + broken > 0.01 * self._rows:
-            return False
-        self.broken += max(broken - fine.sigma, 0)
-        return True
+        return bool(self._asker.histogram(question, part).counts[0] < MOST * rows)
 
     def _part(self, noise: float, most: float) -> float:
         """What `noise` costs, or `most` of the allowance if that is less. 0 once it is used up."""
@@ -128,7 +122,9 @@ class Search:
 def _share_on(column: Column) -> float:
     """The share of 1 or true in a column that has only these and 0 or false. Otherwise infinite."""
     rows = {x.text.lower(): x.weight for x in column.labels if x.role == "value"}
-    if column.formula or column.aspect or column.notation.step != 1 or column.notation.temporal:
+    if column.formula or column.aspect or column.blank is not None:
+        return np.inf
+    if column.notation.step != 1 or column.notation.temporal:
         return np.inf
     rows |= {
         f"{b.low:g}" + "+" * (b.high > b.low): b.weight for b in column.bins if b.weight > FILLER
@@ -179,12 +175,16 @@ def _sums(draws: list[tuple[Column, Array]]) -> Iterator[tuple[float, Sum]]:
 def worked_out(column: Column, text: str) -> Column:
     """The model keeps only whether the cell has a value. Its bins serve where `text` has none."""
     bins = tuple(replace(b, code=0) for b in column.bins if b.weight > FILLER)
-    words = [x for x in column.labels if x.code != column.spare and (bins or x.role == "value")]
+    words = [x for x in column.labels if bins or (x.role == "value" and x.code != column.spare)]
     labels = tuple(replace(x, code=(i + 1) * bool(bins)) for i, x in enumerate(words))
-    return replace(column, bins=bins, labels=labels, formula=Formula(text), spare=None)
+    # Blanks that the survey did not see are still to be counted.
+    spare = next(
+        (new.code for x, new in zip(words, labels, strict=True) if x.code == column.spare), None
+    )
+    return replace(column, bins=bins, labels=labels, formula=Formula(text), spare=spare)
 
 
-def as_choice(group: OneOf, columns: dict[str, Column]) -> list[Column]:
+def as_choice(group: OneOf, columns: dict[str, Column], strays: Sequence[Stray]) -> list[Column]:
     """One column that says which of the group is on, and the group worked out from it."""
     name = f"{group.names[0]} to {group.names[-1]}: which"
     labels = tuple(Label(member, i) for i, member in enumerate(group.names))
@@ -202,7 +202,11 @@ def as_choice(group: OneOf, columns: dict[str, Column]) -> list[Column]:
             both = replace(
                 member, labels=(Label(texts[0], 0, 1 - share), Label(texts[1], 0, share))
             )
+        # A row with none on, or with two, is as likely to lack or to gain a member as to have it.
+        own = tuple(replace(x, share=x.share * share) for x in strays)
         result.append(
-            worked_out(replace(both, spare=None), f"{quoted(name)} = {literal(member.name)}")
+            worked_out(
+                replace(both, spare=None, strays=own), f"{quoted(name)} = {literal(member.name)}"
+            )
         )
     return result

@@ -352,6 +352,15 @@ def among(column: Column, codes: Array) -> Among:
     return Among(column, tuple(ranges), pieces)
 
 
+def ruled_out(column: Column, codes: Array) -> Among:
+    """As `among`. Where one number is left, the rule will name it, which rules out all others."""
+    found = among(column, codes)
+    left = [x for x in column.pieces if not codes[x.code] and x.code != column.spare]
+    if len(left) != 1 or not isinstance(one := left[0], Bin) or one.low < one.high:
+        return found
+    return replace(found, ranges=((-np.inf, one.low - 1), (one.low + 1, np.inf)))
+
+
 def reopened(among: Among, refined: Column) -> Among:
     """Open at an end of the column beyond which the spare code proved to have no values."""
     known = [b for b in among.column.bins if b.code != among.column.spare]

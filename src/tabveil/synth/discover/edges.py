@@ -9,7 +9,7 @@ import numpy as np
 from tabveil.columns.encode.relations import Among, Breaks, Never
 from tabveil.runtime.arrays import Array
 from tabveil.synth.discover.asking import PrivateAsker
-from tabveil.synth.discover.blocks import Block, Edge, among
+from tabveil.synth.discover.blocks import Block, Edge, among, ruled_out
 from tabveil.synth.discover.density import round_step
 
 _LOOKS, _SETTLED = 5, 5.0
@@ -29,7 +29,7 @@ class _Search:
         inner = np.arange(self.low // step + 1, self.high // step + 1) * step
         self.cuts = np.concatenate([[self.low], inner, [self.high + 1]])
         self.expected, self.odds = edge.expected(self.cuts), np.zeros(self.cuts.size)
-        other = among(block.second, block.cells)
+        other = ruled_out(block.second, block.cells)
         self.places = [
             (Never(Among(block.first, ((a, b - 1),)), other),)
             for a, b in itertools.pairwise(self.cuts.tolist())
@@ -72,7 +72,7 @@ class Edges:
             if (cut := self._cut(block, edge)) is not None:
                 ranges = (edge.moved(ends, cut) for ends in first.ranges)
                 first = replace(first, ranges=tuple(x for x in ranges if x[0] <= x[1]))
-        return Never(first, among(block.second, block.cells))
+        return Never(first, ruled_out(block.second, block.cells))
 
     def _cut(self, block: Block, edge: Edge) -> float | None:
         """The first tick above the edge. Forms use the same threshold many times."""

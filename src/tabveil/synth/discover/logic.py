@@ -1,7 +1,8 @@
 """Cells that never meet: skip patterns, a column that another determines, and empty corners.
 
 The model that the marginals gave proposes blocks that look empty. Among many blocks some always do,
-so each is counted afresh, and then all that are kept are counted together.
+so each is counted afresh, and then those that seem empty are counted together. A block that proves
+to have a few rows keeps them.
 """
 
 import itertools
@@ -15,21 +16,24 @@ from tabveil.columns.encode.relations import Breaks, Never
 from tabveil.measurements.evidence import Evidence
 from tabveil.privacy.curator import Curator
 from tabveil.rules.spell import rule_of
+from tabveil.runtime.arrays import Array
 from tabveil.synth.discover.asking import PrivateAsker
 from tabveil.synth.discover.blocks import proposed, reopened
 from tabveil.synth.discover.edges import Edges
+from tabveil.synth.discover.exceptions import EVIDENT, MOST, Tally, rho_for_a_count
 from tabveil.synth.discover.survey import Discovery
 from tabveil.synth.generate.mixture.fit import MixtureFitter, MixtureSettings
 from tabveil.synth.generate.model import Fitter
 
-_NOISE, _MOST_NOISE = 1 / 900, 1 / 180
-"""Of the rows. With more noise, a count could not show that under 1% are ruled out."""
-_FOR_A_COUNT, _FOR_EDGES = 0.028, 0.07
-"""The most of rho for each of the three counts, and for all edges. Chosen on the studies."""
+_MOST_NOISE = 1 / 180
+"""Of the rows. With more noise on a count, too large a group could pass for none."""
+_EDGE_NOISE, _FOR_EDGES = 1 / 1800, 0.07
+"""Of the rows, and the most of rho for all edges. Chosen on the studies."""
 _MOST_GROUPS, _TIERS = 80, (0.4, 0.7)
 _FIT_STEPS = 150
-_RULED_OUT = 0.009
-"""Of the rows, with one deviation of the noise added. The promise is 1%."""
+
+Found = list[tuple[list[Never], float]]
+"""Sets of blocks, each with the rows that lie in any of them. 0 if they do not show."""
 
 
 @dataclass(frozen=True)
@@ -41,11 +45,11 @@ class LogicAllowance:
     @classmethod
     def of(cls, curator: Curator, found: Discovery, rho: float) -> "LogicAllowance":
         stride = found.stride(curator)
-        enough = (curator.sigma(1) * stride / (found.rows * _NOISE)) ** 2
-        count = min(enough, rho * _FOR_A_COUNT)
+        count = rho_for_a_count(curator, found.rows, stride, rho)
         if curator.sigma(count) * stride > found.rows * _MOST_NOISE:
             return cls()
-        return cls(count, min(4 * enough, rho * _FOR_EDGES), stride)
+        edges = (curator.sigma(1) * stride / (found.rows * _EDGE_NOISE)) ** 2
+        return cls(count, min(edges, rho * _FOR_EDGES), stride)
 
     @property
     def total(self) -> float:
@@ -59,10 +63,9 @@ def empty_blocks(
     fitter: Fitter | None,
     allowance: LogicAllowance,
     reserved: float,
-    ruled_out: float,
     rng: np.random.Generator,
-) -> list[Never]:
-    """It leaves the rho `reserved`. `ruled_out` rows break the relations that were found before."""
+) -> Found:
+    """It leaves the rho `reserved`."""
     asker, rows = (
         PrivateAsker(curator, allowance.count, 0, "logic", allowance.stride),
         evidence.rows,
@@ -80,39 +83,69 @@ def empty_blocks(
     for_maps = min(0.8 * allowance.count, spare / 2) * any(len(group) > 1 for group in groups)
     edges = Edges(replace(asker, rho=min(allowance.edges, spare - for_maps)))
     never = {k: x for group in groups for k, x in zip(group, edges.sharpened(group), strict=True)}
-    wrong = {block for block, x in never.items() if not (x.first.ranges or x.first.pieces)}
+    groups = [
+        tuple(x for x in group if never[x].first.ranges or never[x].first.pieces)
+        for group in groups
+    ]
     # One wrong entry of a map from column to column would fail all the others.
     if entries := [block for group in groups if len(group) > 1 for block in group]:
         question = Breaks(tuple((never[block],) for block in entries))
         answer = replace(asker, rho=for_maps).histogram(question, 1)
-        wrong |= set(itertools.compress(entries, answer.counts > 2.8 * answer.sigma))
-    groups = [kept for group in groups if (kept := tuple(x for x in group if x not in wrong))]
-    if not groups:
+        wrong = list(itertools.compress(entries, answer.counts > 2.8 * answer.sigma))
+        groups = [tuple(x for x in group if x not in wrong) for group in groups]
+        groups += [(block,) for block in wrong]
+    if not (groups := [group for group in groups if group]):
         return []
     relations = [tuple(never[block] for block in group) for group in groups]
     allowed = np.array([sum(block.allowed for block in group) for group in groups])
     doubts = np.array([np.mean([block.doubt for block in group]) for group in groups])
-    counts, passed = np.zeros((2, len(groups))), np.arange(len(groups))
-    # A group that fails has hidden rows from those after it, so the rest are counted again.
-    for turn in (1, 2):
-        answer = asker.histogram(Breaks(tuple(relations[i] for i in passed)), 0.8)
-        counts[turn - 1, passed] = answer.counts[:-1]
-        mean, sigma = counts.sum(axis=0) / turn, answer.sigma / turn**0.5
-        small = (counts.max(axis=0) < 2.8 * answer.sigma) & (mean < 2.5 * sigma)
-        passed = passed[(small & (mean + sigma * (turn - 1) < allowed))[passed]]
+    sets = _counted(Tally(asker, relations), allowed, doubts, MOST * rows)
+    return [([x for i in own for x in relations[i]], count) for own, count in sets]
+
+
+def _counted(tally: Tally, allowed: Array, doubts: Array, most: float) -> list[tuple[Array, float]]:
+    """The sets of groups that are nearly empty, with their rows. It takes three counts."""
+    passed = np.arange(allowed.size)
+    for turn in (0, 1):
+        tally.count(passed, 0.8)
+        rows, sigmas = tally.estimates()
+        is_small = (rows + turn * sigmas < allowed) & (rows < np.maximum(most, EVIDENT * sigmas))
+        passed = tally.by_suspicion(passed[is_small[passed]])
         if not passed.size:
             return []
-    passed = passed[np.argsort((doubts * np.exp(np.maximum(mean / sigma, 0)))[passed])]
-    tiers = [
-        x for x in np.split(passed, np.ceil(np.array(_TIERS) * passed.size).astype(int)) if x.size
-    ]
-    joined = tuple(tuple(x for i in tier for x in relations[i]) for tier in tiers)
-    second = asker.histogram(Breaks(joined), 1.4)
-    most = np.cumsum(second.counts[:-1]) + second.sigma * np.sqrt(np.arange(1, len(tiers) + 1))
-    fits = np.flatnonzero(most + ruled_out < max(_RULED_OUT * rows, 3 * second.sigma))
-    return [relation for tier in joined[: fits.max(initial=-1) + 1] for relation in tier]
+    scores = tally.scores()
+    suspects, clean = passed[scores[passed] > EVIDENT], passed[scores[passed] <= EVIDENT]
+    clean = clean[np.argsort((doubts * np.exp(np.clip(scores, 0, EVIDENT)))[clean])]
+    # Rows that are too few to show in any one group may show in many together.
+    ends = np.ceil(np.array(_TIERS) * clean.size).astype(int)
+    sets = [tier for tier in np.split(clean, ends) if tier.size]
+    last = tally.count(suspects, 1.4, sets)
+    found, unseen = [], list[float]()
+    for tier, count in zip(sets, last.counts.tolist(), strict=False):
+        together = [*unseen, count]
+        if max(count, sum(together) / len(together) ** 0.5) > EVIDENT * last.sigma:
+            found.append((tier, max(count, last.sigma)))
+        else:
+            found.append((tier, 0.0))
+            unseen.append(count)
+    rows, scores = tally.estimates()[0], tally.scores()
+    for group, count in zip(suspects, last.counts[len(sets) :], strict=True):
+        may_hide = any(before for _, before in found)
+        is_cleared = (count < last.sigma and not may_hide) or scores[group] < EVIDENT / 2
+        found.append((np.array([group]), 0.0 if is_cleared else float(rows[group])))
+    return found
 
 
-def rules_for(blocks: Sequence[Never], refined: Mapping[str, Column]) -> list[str]:
-    sides = ((reopened(x, refined[x.column.name]) for x in (b.first, b.second)) for b in blocks)
-    return [rule_of(Never(*pair)) for pair in sides]
+def add_rules(blocks: Found, found: Discovery, rows: float) -> None:
+    """Once the columns are refined."""
+    for own, count in blocks:
+        rules = [_rule(block, found.columns) for block in own]
+        if count:
+            found.tend(rules, count / rows)
+        else:
+            found.logic += rules
+
+
+def _rule(block: Never, refined: Mapping[str, Column]) -> str:
+    sides = (reopened(x, refined[x.column.name]) for x in (block.first, block.second))
+    return rule_of(Never(*sides))

@@ -1,18 +1,20 @@
 """Between the survey and the marginals: change the coding so that relations cannot be broken."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from tabveil.columns.encode.codes import values_of
-from tabveil.columns.encode.column import Formula
+from tabveil.columns.encode.column import Column, Formula, Stray
+from tabveil.columns.encode.relations import Arithmetic, OneOf, Product, Relation, Sum
 from tabveil.privacy.curator import Curator
 from tabveil.rules.parse import Rule, columns_of
 from tabveil.rules.spell import quoted
-from tabveil.synth.discover import anchors, habits, products
+from tabveil.synth.discover import anchors, exceptions, habits, products
 from tabveil.synth.discover.arithmetic import Search, as_choice, worked_out
 from tabveil.synth.discover.asking import PrivateAsker
+from tabveil.synth.discover.grouping import FILLER
 from tabveil.synth.discover.survey import Brief, Discovery
 
 _FOR_SEARCH = 0.06
@@ -42,7 +44,7 @@ def recode(
             notes[name] = f"{columns[name].kind}, worked out by its rule"
             inputs |= {name, *read}
     compared = [pair for rule in rules for pair in rule.compared()]
-    ordered = _search(curator, found, brief, rng) if logic and found.sketches else []
+    ordered = _search(curator, found, brief, rng) if logic and found.sketches else {}
 
     def afforded(part: float) -> PrivateAsker | None:
         asker = PrivateAsker(curator, found.allowance * part, 0, "ranges", found.stride(curator))
@@ -51,9 +53,12 @@ def recode(
     names = [x for x in found.sketches if columns[x].bins and not columns[x].formula]
     names = [x for x in names if not any(x in product.columns for product in found.products)]
     dated, bases = [x for x in names if columns[x].kind in ("date", "datetime")], set()
-    for base, name in anchors.candidates(names, compared + ordered, dated)[: len(names)]:
-        in_order = (base, name) in ordered
-        base = anchor.column if (anchor := columns[base].anchor) else base
+    for base, name in anchors.candidates(names, [*compared, *ordered], dated)[: len(names)]:
+        in_order, strays = (base, name) in ordered, ordered.get((base, name), ())
+        if anchor := columns[base].anchor:
+            # An order carries over to the base's own base only where neither has exceptions.
+            in_order = in_order and anchor.least == 0 and not (strays or columns[base].strays)
+            base = anchor.column
         free = name not in bases and name != base and not brief.schema.spec(name).cuts
         if (
             free
@@ -65,6 +70,7 @@ def recode(
             )
             if columns[name].anchor:
                 bases.add(base)
+                columns[name] = replace(columns[name], strays=strays if in_order else ())
                 notes[name] = f"{columns[name].kind}, modelled as its distance from {base!r}"
     order = list(columns)
     for name in (x for x in names if x not in bases and x not in brief.ruled):
@@ -88,31 +94,70 @@ def work_out_products(found: Discovery) -> None:
     for product in found.products:
         column, text = found.columns[product.result.name], products.formula_of(product)
         found.columns[column.name] = replace(column, formula=Formula(text))
-        found.notes[column.name] = f"{column.kind}, worked out as {text}"
+        found.notes[column.name] = f"{column.kind}, worked out as {text}{_but(column.strays)}"
 
 
 def _search(
     curator: Curator, found: Discovery, brief: Brief, rng: np.random.Generator
-) -> list[tuple[str, str]]:
-    """Returns the pairs (smaller, larger) that are in order."""
-    columns, notes = found.columns, found.notes
-    rho = curator.accountant.budget.rho * _FOR_SEARCH
-    search = Search(PrivateAsker(curator, rho, 0, "logic", found.stride(curator)), found.rows, rng)
-    free = [name for name in found.sketches if name not in brief.ruled]
-    for group in search.one_hot([columns[name] for name in free]):
-        if found.add(as_choice(group, columns)):
-            notes |= dict.fromkeys(group.names, f"one of {group.names[0]!r} to {group.names[-1]!r}")
-    for total in search.totals([columns[name] for name in free]):
+) -> dict[tuple[str, str], tuple[Stray, ...]]:
+    """Returns the pairs (smaller, larger) that are in order, with their exceptions."""
+    columns, notes, stride = found.columns, found.notes, found.stride(curator)
+    rho = curator.accountant.budget.rho
+    search = Search(PrivateAsker(curator, rho * _FOR_SEARCH, 0, "logic", stride), found.rows, rng)
+    free = {name: columns[name] for name in found.sketches if name not in brief.ruled}
+
+    def without(names: Iterable[str]) -> list[Column]:
+        for name in names:
+            del free[name]
+        return list(free.values())
+
+    groups = search.one_hot(without(()))
+    totals = search.totals(without(name for group in groups for name in group.names))
+    found.products = search.products(rest := without(x.total.name for x in totals))
+    owns = ([c for c in rest if c.name in product.columns] for product in found.products)
+    needs = [x for x in map(search.needs, owns) if x]
+    orders = search.orders(rest)
+
+    count = exceptions.rho_for_a_count(curator, found.rows, stride, rho)
+    asker = PrivateAsker(curator, count, 0, "logic", stride)
+    arithmetic: list[Arithmetic] = [*groups, *totals, *found.products, *orders]
+    relations = [*arithmetic, *needs]
+    broken = dict(zip(relations, exceptions.broken_rows(relations, asker).tolist(), strict=True))
+    asker = asker.scaled(1.5 / max(sum(broken[x] > 0 for x in arithmetic), 1))
+    strays = {x: _strays(x, broken[x], found.rows, asker) if broken[x] else () for x in arithmetic}
+
+    for group in groups:
+        if found.add(as_choice(group, columns, strays[group])):
+            note = f"one of {group.names[0]!r} to {group.names[-1]!r}{_but(strays[group])}"
+            notes |= dict.fromkeys(group.names, note)
+    for total in totals:
         name, text = total.total.name, " + ".join(quoted(part.name) for part in total.parts)
-        columns[name] = worked_out(total.total, text)
-        notes[name] = f"{total.total.kind}, worked out as {text}"
-    found.products = search.products([columns[name] for name in free])
+        columns[name] = replace(worked_out(total.total, text), strays=strays[total])
+        notes[name] = f"{total.total.kind}, worked out as {text}{_but(strays[total])}"
     for product in found.products:
-        if needs := search.needs([c for c in columns.values() if c.name in product.columns]):
-            found.logic += products.rules_of(needs)
-    ordered = [
-        (x.parts[0].name, x.total.name) for x in search.orders([columns[name] for name in free])
-    ]
-    found.logic += [f"{quoted(low)} <= {quoted(high)}" for low, high in ordered]
-    found.ruled_out = search.broken
-    return ordered
+        columns[product.result.name] = replace(product.result, strays=strays[product])
+    ruled: dict[Relation, list[str]] = {x: products.rules_of(x) for x in needs}
+    ruled |= {x: [" <= ".join(map(quoted, x.columns[::-1]))] for x in orders}
+    for relation, rules in ruled.items():
+        if broken[relation]:
+            found.tend(rules, broken[relation] / found.rows)
+        else:
+            found.logic += rules
+    return {(x.parts[0].name, x.total.name): strays[x] for x in orders}
+
+
+def _strays(
+    relation: Arithmetic, broken: float, rows: float, asker: PrivateAsker
+) -> tuple[Stray, ...]:
+    if isinstance(relation, OneOf):
+        return exceptions.strays(relation, [(-1, -1), (1, 1)], None, broken, rows, asker)
+    column = relation.result if isinstance(relation, Product) else relation.total
+    known = [b for b in column.bins if b.weight > FILLER]
+    signs = (-1,) if isinstance(relation, Sum) and relation.at_least else (-1, 1)
+    ranges = exceptions.ranges_of_gaps(column.unit, known[-1].high - known[0].low, signs)
+    emptied = None if column.notation.temporal else column
+    return exceptions.strays(relation, ranges, emptied, broken, rows, asker)
+
+
+def _but(strays: Sequence[Stray]) -> str:
+    return f", but in about {100 * sum(x.share for x in strays):.2g}% of rows" if strays else ""

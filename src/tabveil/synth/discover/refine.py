@@ -79,7 +79,8 @@ def refine(curator: Curator, found: Discovery, evidence: Evidence, allowance: Al
     left = curator.accountant.rho_left - allowance.rare - allowance.spares
     asker = PrivateAsker(curator, min(allowance.tops, left / 2), 0, "shapes")
     heaps = top_codes.heaps_of([columns[name] for name in shaped], total, asker, found.crowding)
-    learnt = [c for c in columns.values() if c.name in found.sketches and not c.formula]
+    learnt = [c for c in columns.values() if c.name in found.sketches]
+    learnt = [c for c in learnt if not c.formula or c.spare is not None]
     counts = {c.name: rare.counts_of(excerpts[c.name], places[c.name]) for c in learnt}
     grids = shapes.Shapes(heaps, found, excerpts, total)
     for_shapes = curator.accountant.rho_left - allowance.rare - allowance.spares

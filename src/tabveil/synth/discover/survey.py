@@ -13,7 +13,7 @@ import numpy as np
 
 from tabveil.columns import declared, forms
 from tabveil.columns.asking import Answer
-from tabveil.columns.encode.column import Column
+from tabveil.columns.encode.column import Column, Tendency
 from tabveil.columns.encode.questions import Form, Keys, Listed
 from tabveil.columns.encode.relations import Product
 from tabveil.columns.forms import Sketch
@@ -95,6 +95,7 @@ class Discovery:
     """Of the columns that were learnt."""
     logic: list[str] = field(default_factory=list)
     """The rules that were found."""
+    tendencies: list[Tendency] = field(default_factory=list)
     products: list[Product] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     rows: float = math.inf
@@ -102,8 +103,6 @@ class Discovery:
     """The rho for one column."""
     delta: float = 0.0
     """For each thresholded question."""
-    ruled_out: float = 0.0
-    """About how many real rows break what was found."""
     resolution: Resolution = field(default_factory=Resolution)
     crowding: Crowding = field(default_factory=Crowding)
 
@@ -117,6 +116,10 @@ class Discovery:
     def fewest_rows(self) -> float:
         """That any column is learnt from."""
         return self.rows / self.crowding.stride if self.crowding.names else self.rows
+
+    def tend(self, rules: Sequence[str], share: float) -> None:
+        """All but `share` of the rows keep these rules."""
+        self.tendencies.append(Tendency(tuple(rules), float(f"{min(share, 1):.3g}")))
 
     def add(self, columns: Sequence[Column]) -> bool:
         """Unless a new name among them is already a column's."""

@@ -14,6 +14,7 @@ from tabveil.columns.decode import DecodedRows, decode, draw_values
 from tabveil.columns.encode.column import Column
 from tabveil.columns.encode.window import Rows
 from tabveil.rules.enforce import Enforcer
+from tabveil.rules.exceptions import Exceptions
 from tabveil.rules.tables import Place
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import TabveilError
@@ -54,8 +55,11 @@ class Children:
         self._steady = member.steady
         fixed = {*self._steady, member.order or "", *(x.name for x in self._above)}
         both = [*self._columns, *self._above]
-        is_bound = self._rules or any(column.formula for column in self._columns)
-        self._enforcer = Enforcer(self._rules, both, {}, rng, fixed=fixed) if is_bound else None
+        tendencies = member.own._record.tendencies if member.own else ()
+        self._exceptions = Exceptions(tendencies, self._rules, both, rng, fixed)
+        rules = [*self._rules, *self._exceptions.rules]
+        is_bound = rules or any(column.formula for column in self._columns)
+        self._enforcer = Enforcer(rules, both, {}, rng, fixed=fixed) if is_bound else None
         self.forced = 0
         """The rows so far that the model could not supply."""
 
@@ -74,6 +78,7 @@ class Children:
             rows.times[at[better]], bad[at[better]] = again.times[better], still[better]
         self.forced += int(bad.sum())
         kept = np.flatnonzero(~self._repaired(decoded, bad))
+        self._exceptions.add_strays(decoded)
         own = [column.name for column in self._columns]
         decoded = DecodedRows.joined([decoded.take(kept)], own)
         codes = codes_of(self._columns, decoded, kept.size)
@@ -100,6 +105,7 @@ class Children:
         if self._enforcer is None or not up.size:
             return rows, decoded, bad
         at = self._enforcer.settle(decoded)
+        at = at[~self._exceptions.excused(decoded)[0][at]]
         moving = (
             [x for x in chain.outcomes if not x.steady and x not in chain.clock] if chain else []
         )

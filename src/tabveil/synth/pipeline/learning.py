@@ -17,7 +17,7 @@ from tabveil.synth import methods
 from tabveil.synth.analyses import declaring
 from tabveil.synth.analyses import measure as measuring
 from tabveil.synth.analyses.budget import MOST_SHARE, rho_for
-from tabveil.synth.discover.logic import LogicAllowance, empty_blocks, rules_for
+from tabveil.synth.discover.logic import LogicAllowance, add_rules, empty_blocks
 from tabveil.synth.discover.recode import recode, work_out_products
 from tabveil.synth.discover.refine import Allowance, refine
 from tabveil.synth.discover.survey import Discovery, survey
@@ -88,6 +88,7 @@ def learn(
         tuple(found.logic),
         imprint=schema.imprint,
         descriptions={name: x.description for name, x in schema.columns.items() if x.description},
+        tendencies=tuple(found.tendencies),
     )
     if analyses:
         with all_cores():
@@ -129,11 +130,9 @@ def _marginals(
         if looks_closer and fitter:
             spare = accountant.rho_left - for_codes.least - for_logic.total
             closer.measure(curator, evidence, fitter.update(), spare)
-        blocks = empty_blocks(
-            curator, columns, evidence, fitter, for_logic, for_codes.least, found.ruled_out, rng
-        )
+        blocks = empty_blocks(curator, columns, evidence, fitter, for_logic, for_codes.least, rng)
         refine(curator, found, evidence, for_codes)
-    found.logic += rules_for(blocks, found.columns)
+    add_rules(blocks, found, evidence.rows)
     work_out_products(found)
     columns = tuple(found.columns.values())
     if found.logic or found.sketches:

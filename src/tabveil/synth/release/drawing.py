@@ -1,6 +1,7 @@
 """From a model to decoded rows that meet the conditions and the rules, a block at a time."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from tabveil.columns.decode import DecodedRows, decode
 from tabveil.measurements.evidence import Evidence
 from tabveil.rules.enforce import Enforcer
+from tabveil.rules.exceptions import Exceptions
 from tabveil.rules.parse import Rule
 from tabveil.runtime import limits
 from tabveil.runtime.arrays import Array
@@ -46,6 +48,8 @@ class Drawing:
             raise TabveilError(
                 "Every row has a rare value that is left out. Declare those columns' values."
             )
+        # All of the exceptions may be among the rows that meet the conditions.
+        self._tendencies = [replace(x, share=x.share / self._share) for x in record.tendencies]
 
     def count(self, asked: int | None, total: int) -> int:
         """By default, as many of `total` rows as would meet the conditions."""
@@ -57,10 +61,9 @@ class Drawing:
         columns, model = self._columns, self._model
         draw = model.rows if count <= _MATCHED_ROWS else model.draws
         blocks, forced, off = max(1, -(-count // limits.part_rows(len(columns)))), 0, 0.0
-        enforcer = self._enforcer(rng) if count else None
         progress("Drawing rows", 0)
         for block in range(blocks):
-            decoded, altered = self._decoded(draw((count + block) // blocks, rng), enforcer, rng)
+            decoded, altered = self._decoded(draw((count + block) // blocks, rng), rng)
             if self._analyses:
                 spare = partial(self.plain, rng=rng)
                 decoded, left = agreeing(decoded, spare, self._analyses, columns, rng)
@@ -82,22 +85,34 @@ class Drawing:
     def plain(self, count: int, rng: np.random.Generator) -> DecodedRows:
         """Up to one block of quick draws that meet the rules, and take no heed of the analyses."""
         codes = self._model.draws(min(count, limits.part_rows(len(self._columns))), rng)
-        return self._decoded(codes, self._enforcer(rng), rng)[0]
+        return self._decoded(codes, rng)[0]
 
-    def _enforcer(self, rng: np.random.Generator) -> Enforcer | None:
-        bound = self._rules or any(column.formula for column in self._columns)
-        return Enforcer(self._rules, self._columns, self._pins, rng, self._swaps) if bound else None
-
-    def _decoded(
-        self, codes: Array, enforcer: Enforcer | None, rng: np.random.Generator
-    ) -> tuple[DecodedRows, int]:
+    def _decoded(self, codes: Array, rng: np.random.Generator) -> tuple[DecodedRows, int]:
         """Also how many rows had to be altered at random."""
+        columns, pins = self._columns, self._pins
 
         def fresh(count: int) -> DecodedRows:
-            return decode(self._columns, self._model.draws(count, rng), self._pins, rng)
+            return decode(columns, self._model.draws(count, rng), pins, rng)
 
-        decoded = decode(self._columns, codes, self._pins, rng)
-        return decoded, enforcer.enforce(decoded, fresh) if enforcer else 0
+        def enforcer(further: Sequence[Rule] = ()) -> Enforcer:
+            return Enforcer([*self._rules, *further], columns, pins, rng, self._swaps)
+
+        decoded, forced = decode(columns, codes, pins, rng), 0
+        if not len(decoded):
+            return decoded, forced
+        exceptions = Exceptions(self._tendencies, self._rules, columns, rng, pins)
+        if self._tendencies:
+            enforcer().complete(decoded)
+            excused, overdrawn = exceptions.excused(decoded)
+            rest = decoded.take(rows := np.flatnonzero(~excused))
+            # The given values may be those of an exception.
+            further = [rule for rule in overdrawn if pins.keys().isdisjoint(rule.columns)]
+            forced = enforcer(further).enforce(rest, fresh) if rows.size else 0
+            decoded.put(rows, rest)
+        elif self._rules or any(column.formula for column in columns):
+            forced = enforcer().enforce(decoded, fresh)
+        exceptions.add_strays(decoded)
+        return decoded, forced
 
 
 def _check_possible(given: Mapping[str, object], share: float, evidence: Evidence) -> None:

@@ -26,7 +26,7 @@ _FOR_A_PAIR, _FOR_AN_OUTCOME = 0.02, 0.12
 
 def least(columns: Sequence[Column], rho: float) -> float:
     """The part of `rho` to hold back, if the survey saw a column that may be a rare outcome."""
-    counts = (np.bincount(c.codes, c.weights) for c in columns if 1 < c.size <= 4)
+    counts = (np.bincount(c.codes, c.weights) for c in columns if 1 < c.size <= 4 and not c.formula)
     return rho * _FOR_AN_OUTCOME * any(x.max() > (1 - 1.5 * _RARE) * x.sum() for x in counts)
 
 
