@@ -108,6 +108,8 @@ def step_of(pattern: str) -> float:
     """The smallest difference that a strftime pattern shows, in seconds."""
     codes = pattern.replace("%-", "%")
     steps = {
+        "1f": 0.1,
+        "2f": 0.01,
         "3f": 1e-3,
         "f": 1e-6,
         "%S": 1,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from tabveil.columns import declared
+from tabveil.columns import clocks, declared
 from tabveil.columns.asking import SURE, Answer, Asker
 from tabveil.columns.encode.column import MAX_DECIMALS, Kind, Notation
 from tabveil.columns.encode.questions import SEPARATORS, Facet, Form, Keys, Order
@@ -162,12 +162,15 @@ def _spell_moments(column: Sketch, asker: Asker, date_order: str | None) -> None
         unsure = abs(lead) < SURE * order.sigma
         column.notation = replace(column.notation, day_first=bool(lead > -2 * order.sigma))
     found = asker.frequent(Keys(column.name, spelling=column.notation), 0.33)
-    if not found:
+    pattern, zone = _common_spelling(found) if found else ("", "")
+    if not (dates.has_date(pattern) or zone or "%p" in pattern.lower()):
+        pattern = clocks.pattern_of(column.name, found, asker.scaled(0.5)) or pattern
+    if not pattern:
+        pattern = dates.ISO_DATE
         column.warnings.append(
             f"Column {column.name!r} has too few rows to learn how its dates are spelled, so they "
             "are written as ISO dates. Declare its format in the schema."
         )
-    pattern, zone = _common_spelling(found) if found else (dates.ISO_DATE, "")
     step = declared.step_of(pattern)
     if spec.type is None:
         column.kind = (
@@ -175,6 +178,8 @@ def _spell_moments(column: Sketch, asker: Asker, date_order: str | None) -> None
         )
     step = dates.DAY if column.kind == "date" else step
     column.notation = replace(column.notation, step=step, pattern=pattern, zone=zone)
+    # Nothing in 1:45 says whether it is hours or minutes, so no type of duration can hold it.
+    column.as_text |= column.notation.elapsed and "%S" not in pattern and family != "object"
     if unsure and re.match("%-?[dm][-/. ]+%-?[dm]", pattern):
         first = "day" if column.notation.day_first else "month"
         column.warnings.append(
@@ -188,7 +193,8 @@ def _common_spelling(found: dict[str, int]) -> tuple[str, str]:
     """The commonest layout. A field is unpadded, or a month in full, if any spelling has it so."""
 
     def layout(key: str) -> str:
-        return key.partition("|")[0].replace("%-", "%").replace("%B", "%b").replace("[H]", "H")
+        plain = re.sub(r"%\.[12]f", "%.3f", key.partition("|")[0])
+        return plain.replace("%-", "%").replace("%B", "%b").replace("[H]", "H")
 
     totals: dict[str, int] = {}
     for key, count in found.items():
@@ -197,7 +203,7 @@ def _common_spelling(found: dict[str, int]) -> tuple[str, str]:
     # Midnight is often written as the bare date, and a whole second without its fraction.
     pattern = max((p for p in totals if p.startswith(pattern)), key=len)
     alike = {key: count for key, count in found.items() if pattern.startswith(layout(key))}
-    for code in ("%-d", "%-m", "%-I", "%B", dates.ELAPSED, "%-H"):
+    for code in ("%-d", "%-m", "%-I", "%B", "%-H"):
         if any(code in key for key in alike):
             pattern = pattern.replace(layout(code), code)
     longest = {key: count for key, count in alike.items() if layout(key) == layout(pattern)}

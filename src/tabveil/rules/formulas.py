@@ -9,9 +9,11 @@ import polars as pl
 from tabveil.columns.decode import DecodedRows
 from tabveil.columns.encode.column import Column
 from tabveil.columns.encode.expressions import Value, numbers_of
+from tabveil.io.read import dates
 from tabveil.io.read.cells import positions
 from tabveil.rules.evaluate import Evaluator, Memo
 from tabveil.rules.parse import Node, columns_of, parse_rule
+from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import TabveilError
 
 
@@ -50,7 +52,7 @@ def put(decoded: DecodedRows, column: Column, value: Value) -> None:
     name, notation, blank = column.name, column.notation, column.piece("missing")
     rows, pieces = len(decoded), decoded.pieces[column.name]
     if column.bins:
-        ticks = notation.ticks(value.read("moment" if notation.temporal else "number"))
+        ticks = _moments(column, value) if notation.temporal else notation.ticks(value.numbers)
         wanted, found = np.broadcast_to(notation.values(ticks), rows), np.zeros(rows, int)
         known = ~np.isnan(wanted)
         use = known | True if column.formula.always else known & (pieces < len(column.bins))
@@ -65,6 +67,14 @@ def put(decoded: DecodedRows, column: Column, value: Value) -> None:
         decoded.pieces[name] = np.where(known, found, blank or 0)
     elif not column.bins:
         decoded.pieces[name] = np.where(use, found, pieces)
+
+
+def _moments(column: Column, value: Value) -> Array:
+    """In ticks. What two times add up to, or differ by, is a number of days."""
+    seconds = value.numbers * dates.DAY if value.kind == "number" else value.read("moment")
+    seconds = np.round(seconds, 5)
+    ticks = column.notation.ticks(seconds % dates.DAY if column.notation.is_clock else seconds)
+    return np.clip(ticks, column.low, column.high)
 
 
 def numbers_of_labels(texts: pl.Series) -> pl.Series:

@@ -13,7 +13,7 @@ from typing import Literal
 import numpy as np
 import polars as pl
 
-from tabveil.io.read import dates, numbers
+from tabveil.io.read import dates, durations, numbers
 from tabveil.io.read.cells import Cells
 from tabveil.runtime.arrays import Array
 
@@ -55,18 +55,24 @@ class Notation:
     @property
     def elapsed(self) -> bool:
         """Whether the values are durations, which may pass a day."""
-        return self.pattern.startswith(dates.ELAPSED)
+        return self.pattern.startswith(durations.START)
+
+    @property
+    def is_clock(self) -> bool:
+        """Whether the values are times of day, with no zone that could move one to another day."""
+        return self.temporal and not (self.zone or self.elapsed or dates.has_date(self.pattern))
 
     def read(self, cells: Cells) -> Array:
         """A value for each of `cells.texts`, or NaN."""
         if not self.temporal:
             return cells.without(self.unit).numbers
         values = cells.moments.seconds(self.day_first, self.offset)
+        if durations.is_in_minutes(self.pattern):
+            values = durations.in_minutes(values, cells.texts)
         if self.declared:
             exact = dates.seconds_in_format(cells.texts, self.pattern)
             values = np.where(np.isnan(exact), values, exact)
-        is_clock = not (self.zone or self.elapsed or dates.has_date(self.pattern))
-        return np.minimum(values, dates.DAY - 1e-3) if is_clock else values
+        return np.clip(values, 0, dates.DAY - 1e-3) if self.is_clock else values
 
     def ticks(self, values: Array) -> Array:
         """Values in steps. A moment belongs to the day or minute that it falls in."""

@@ -12,7 +12,7 @@ from tabveil.columns.encode.aspects import CALENDAR, boxes_of, calendar_classes
 from tabveil.columns.encode.codes import Values, match
 from tabveil.columns.encode.column import MAX_DECIMALS, Notation
 from tabveil.columns.encode.relations import Breaks, FirstAmong, Gaps
-from tabveil.io.read import decimals, numbers
+from tabveil.io.read import decimals, durations, numbers
 from tabveil.io.read.cells import Cells, Table
 from tabveil.runtime.arrays import Array
 
@@ -98,6 +98,7 @@ _FACETS: dict[str, tuple[int, Callable[[Cells], Array]]] = {
     "object": (2, _objects),
     "shape": (len(SEPARATORS) + 2, _shapes),
     "mark": (len(decimals.SHOWN), decimals.classes),
+    "clock": (2 * len(durations.LEADS), lambda cells: durations.classes(cells.texts)),
 }
 
 
@@ -122,7 +123,7 @@ class Facet(_OfCells):
     """Rows by how their cell is spelled."""
 
     column: str
-    facet: Literal["form", "places", "order", "object", "mark", "shape"]
+    facet: Literal["form", "places", "order", "object", "mark", "shape", "clock"]
     unit: str = ""
     """A word to take off the end of each cell first."""
 

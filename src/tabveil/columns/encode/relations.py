@@ -7,6 +7,7 @@ import numpy as np
 
 from tabveil.columns.encode.codes import is_on, own_pieces, row_ticks, spellings
 from tabveil.columns.encode.column import Column
+from tabveil.io.read import dates
 from tabveil.io.read.cells import Table
 from tabveil.runtime.arrays import Array
 
@@ -119,8 +120,14 @@ class Sum(_Arithmetic):
 
     def gaps(self, table: Table) -> Array:
         total, *parts = (c.notation.values(_ticks(table, c)) for c in (self.total, *self.parts))
-        gap = (total - sum(parts)) / self.total.notation.step
-        return _outside(gap, gap >= 0 if self.at_least else abs(gap) < 0.501)
+        notation, gap, slack = self.total.notation, total - sum(parts), 0.501
+        if notation.is_clock and not self.at_least:
+            gap = (gap + dates.DAY / 2) % dates.DAY - dates.DAY / 2
+        if notation.temporal:  # A duration may be typed with fewer parts than its ends are.
+            steps = [c.notation.step / notation.step for c in (self.total, *self.parts)]
+            slack = max(steps) * 0.999 if min(steps) < max(steps) else slack
+        gap = gap / notation.step
+        return _outside(gap, gap >= 0 if self.at_least else abs(gap) < slack)
 
 
 @dataclass(frozen=True)

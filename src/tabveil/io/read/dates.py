@@ -7,14 +7,13 @@ import functools
 import numpy as np
 import polars as pl
 
+from tabveil.io.read import durations
 from tabveil.runtime.arrays import Array
 
 DAY = 86_400
 EARLIEST, LATEST = -62_135_596_800, 253_402_300_799
 """The years 1 and 9999."""
 ISO_DATE, ISO_DATETIME, ISO_TIME = "%Y-%m-%d", "%Y-%m-%dT%H:%M:%S", "%H:%M:%S"
-ELAPSED = "%[H]"
-"""In a pattern, hours that go on past 24, as a spreadsheet's [h] does."""
 
 _NAMES = "january february march april may june july august september october november december"
 MONTHS = _NAMES.split()
@@ -27,7 +26,8 @@ _PATTERN = (
     r"(?<bc>[-/. ]|[.,] )(?<c>[0-9]{1,4})"
     r"|(?<packed>(?:19|20)[0-9]{6})|(?<day>[0-9]{1,2})(?<name>[A-Za-z]{3})(?<year>[0-9]{4}))"
     r"(?<gap>~?T|~| |, |$))?"
-    r"(?:(?<hour>[0-9]{1,4}):(?<minute>[0-9]{2})(?::(?<second>[0-9]{2})(?:[.,](?<part>[0-9]{1,9}))?)?"
+    r"(?:(?<sign>[-+])?(?<hour>[0-9]{1,4}):(?<minute>[0-9]{2})(?::(?<second>[0-9]{2}))?"
+    r"(?:[.,](?<part>[0-9]{1,9}))?"
     r"(?<half> ?[AaPp][Mm])?(?<zone> ?(?:Z|UTC|GMT|[-+][0-9]{2}(?::?[0-9]{2})?))?)?$"
 )
 
@@ -68,11 +68,11 @@ def _is_word(name: str) -> pl.Expr:
 _YEAR_FIRST = pl.col("a").str.contains("^[0-9]{4}$")
 
 
-_IS_ELAPSED = (
-    (_number("hour") >= 24)
-    & pl.col("second").is_not_null()
-    & pl.all_horizontal(pl.col("a", "half", "zone").is_null())
-)
+_IS_BARE = pl.all_horizontal(pl.col("a", "half", "zone").is_null())
+"""Only such a cell can be a duration."""
+_IN_MINUTES = pl.col("part").is_not_null() & pl.col("second").is_null()
+"""As 1:45.3 is."""
+_IS_ELAPSED = _IS_BARE & ((_number("hour") >= 24) | pl.col("sign").is_not_null())
 
 
 def _month_first(day_first: bool) -> pl.Expr:
@@ -110,19 +110,29 @@ def seconds(fields: pl.DataFrame, day_first: bool, offset: int = 0) -> Array:
     written, digits = year_text.cast(pl.Int64, strict=False), year_text.str.len_bytes()
     afternoon = pl.col("half").str.contains("[Pp]").cast(pl.Int64)
     clock = pl.when(pl.col("half").is_null()).then(_number("hour"))
+    hour = clock.otherwise(_number("hour") % 12 + 12 * afternoon)
+    hour, minute, second = (
+        pl.when(_IN_MINUTES).then(x).otherwise(usual).fill_null(0)
+        for x, usual in [
+            (hour // 60, hour),
+            (hour % 60, _number("minute")),
+            (_number("minute"), _number("second")),
+        ]
+    )
     columns = fields.select(
         year=pl.when(digits == 4).then(written).when(digits == 2).then((written + 31) % 100 + 1969),
         month=pl.coalesce(month_text.cast(pl.Int64, strict=False), named),
         day=pick("c", "b", "a").cast(pl.Int64, strict=False),
-        hour=clock.otherwise(_number("hour") % 12 + 12 * afternoon).fill_null(0),
-        minute=_number("minute").fill_null(0),
-        second=_number("second").fill_null(0)
-        + ("0." + pl.col("part")).cast(pl.Float64).fill_null(0),
+        hour=hour,
+        minute=minute,
+        second=second + ("0." + pl.col("part")).cast(pl.Float64).fill_null(0),
         shift=pl.when(pl.col("zone").is_null()).then(0).otherwise(offset - _offset(pl.col("zone"))),
         only_time=pl.col("a").is_null() & pl.col("hour").is_not_null(),
         elapsed=_IS_ELAPSED,
     )
-    return checked_seconds(columns)
+    is_misplaced = ~_IS_BARE & (_IN_MINUTES | pl.col("sign").is_not_null())
+    sign = pl.when(is_misplaced).then(np.nan).when(pl.col("sign") == "-").then(-1).otherwise(1)
+    return checked_seconds(columns) * fields.select(sign).to_series().to_numpy() + 0.0
 
 
 def checked_seconds(columns: pl.DataFrame) -> Array:
@@ -174,11 +184,18 @@ def spellings(fields: pl.DataFrame, day_first: bool) -> pl.Series:
         .otherwise(joined(field("a", "d"), ab, field("b", "m"), bc, year))
     )
     hour = pl.when(pl.col("half").is_null()).then(field("hour", "H")).otherwise(field("hour", "I"))
-    hour = pl.when(_IS_ELAPSED).then(pl.lit(ELAPSED)).otherwise(hour)
-    fraction = pl.col("part").str.len_bytes().replace_strict({1: 3, 2: 3, 3: 3}, default=6)
+    clock = (
+        pl.when(_IN_MINUTES)
+        .then(pl.lit(durations.pattern_of(False, True, True)))
+        .when(_IS_ELAPSED)
+        .then(pl.lit(durations.pattern_of(True, False, True)))
+        .otherwise(joined(hour, ":%M"))
+    )
+    digits = pl.col("part").str.len_bytes()
+    fraction = pl.when(digits > 3).then(6).when(_IS_BARE).then(digits).otherwise(3)
     pieces = [
         pl.when(pl.col("a").is_not_null()).then(joined(date, pl.col("gap"))),
-        pl.when(pl.col("hour").is_not_null()).then(joined(hour, ":%M")),
+        pl.when(pl.col("hour").is_not_null()).then(clock),
         pl.when(pl.col("second").is_not_null()).then(pl.lit(":%S")),
         pl.when(pl.col("part").is_not_null()).then(joined("%.", fraction, "f")),
         pl.col("half").str.replace("[AP][Mm]", "%p").str.replace("[ap][Mm]", "%P"),
@@ -209,11 +226,9 @@ def stamps(values: Array) -> pl.Series:
 
 
 def spell(values: Array, pattern: str) -> pl.Series:
-    moments, rest = stamps(values).dt.replace_time_zone("UTC"), pattern.removeprefix(ELAPSED)
-    if rest == pattern:
-        return moments.dt.strftime(pattern)
-    hours = moments.dt.epoch("s") // 3600
-    return hours.cast(pl.String).str.zfill(2) + moments.dt.strftime(rest)
+    if pattern.startswith(durations.START):
+        return durations.spell(values, pattern)
+    return stamps(values).dt.replace_time_zone("UTC").dt.strftime(pattern)
 
 
 def seconds_of(moment: datetime.date | datetime.time) -> float:

@@ -49,9 +49,14 @@ class Search:
         )
 
     def totals(self, columns: Sequence[Column]) -> list[Sum]:
-        draws = self._draws([c for c in columns if not c.notation.temporal])
-        candidates = sorted(_sums(draws), key=lambda pair: pair[0])
-        return self._found([x for _, x in candidates], lambda a, b: a[0] in b or (b[0] in a))
+        draws = self._draws(columns)
+        numbers = _sums([x for x in draws if not x[0].notation.temporal])
+        lengths = _sums([x for x in draws if x[0].notation.elapsed])
+        candidates = sorted([*numbers, *lengths, *_ends(draws)], key=lambda pair: pair[0])
+        found = self._found([x for _, x in candidates], lambda a, b: a[0] in b or (b[0] in a))
+        # A duration is read in one way only.
+        read = {part.name: part for total in found for part in total.parts}
+        return [total for total in found if all(read[x.name] == x for x in total.parts)]
 
     def products(self, columns: Sequence[Column]) -> list[Product]:
         draws = self._draws([c for c in columns if not c.notation.temporal])
@@ -170,6 +175,27 @@ def _sums(draws: list[tuple[Column, Array]]) -> Iterator[tuple[float, Sum]]:
             off = abs(values - sum(draws[j][1] for j in parts)) > total.notation.step / 2
             if off.mean() > _BY_CHANCE and (len(parts) > 1 or parts[0] < i):
                 yield ranks[parts], Sum(total, tuple(draws[j][0] for j in parts))
+
+
+def _ends(draws: list[tuple[Column, Array]]) -> Iterator[tuple[float, Sum]]:
+    """Moments that are an earlier one plus a duration, with how far apart the columns stand."""
+    lengths = [(i, x) for i, (c, _) in enumerate(draws) if c.notation.elapsed for x in _readings(c)]
+    moments = [i for i, (c, _) in enumerate(draws) if c.kind in ("datetime", "time")]
+    moments = [i for i in moments if not draws[i][0].notation.elapsed]
+    for i, length in lengths:
+        near = sorted(moments, key=lambda j: abs(j - i))[:4]
+        for first, last in itertools.permutations(near, 2):
+            start, end = draws[first][0], draws[last][0]
+            if (start.kind, start.notation.offset) == (end.kind, end.notation.offset):
+                yield 0.05 * (abs(first - i) + abs(last - i)), Sum(end, (start, length))
+
+
+def _readings(column: Column) -> list[Column]:
+    """A duration of two parts may be hours and minutes, or minutes and seconds. Its ticks stay."""
+    if column.notation.step != 60:
+        return [column]
+    pattern = column.notation.pattern.replace("H]:%M", "M]:%S")
+    return [column, replace(column, notation=replace(column.notation, step=1, pattern=pattern))]
 
 
 def worked_out(column: Column, text: str) -> Column:

@@ -89,7 +89,7 @@ def _fillers(
     least, most = extent(column.notation, column.kind if not column.anchor else "real")
     ends = [Bin(-np.inf, (least if low is None else max(low, least)) - 1, spare)]
     ends += [Bin((most if high is None else min(high, most)) + 1, np.inf, spare)]
-    signed = not column.notation.temporal or column.anchor
+    signed = not column.notation.temporal or column.notation.elapsed or column.anchor
     is_run, falls = _run_of(known, column.unit)
     heap = _ALONE * sum(b.weight for b in known) if any(b.low < b.high for b in known) else np.inf
     for left, right in itertools.pairwise([ends[0], *known, ends[1]]):

@@ -140,7 +140,7 @@ def found_quantity(
             return withheld(column.name, common_blank([column])), note
         assert values.low is not None and values.high is not None
         spans = [Span(values.low, values.high, rows)]
-    note = column.kind + (
+    note = ("duration" if notation.elapsed else column.kind) + (
         f", with {len(spikes)} frequent value{'s' * (len(spikes) > 1)} kept exact" if spikes else ""
     )
     snapped = False

@@ -26,6 +26,7 @@ _DECADE_CUTS = {
     21: (1.2, 1.4, 1.6, 1.8, *np.arange(2, 10, 0.5).tolist()),
 }
 _CLOCK_STEPS = (1, 5, 15, 60, 300, 900, 1800, 3600, 10800, 21600, 43200, 86400, 172800, 604800)
+_DURATIONS = (600, 7200, *(days * dates.DAY for days in (1, 3, 10, 30, 100)))
 _YEARS = (1, 500, 1000, *range(1500, 1900, 50), *range(1900, 2060, 10), 2100, 2200, 2500, 9000)
 _MONTH = 30.4 * dates.DAY
 
@@ -67,7 +68,8 @@ def find_spans(values: Values, asker: PrivateAsker, calendar: bool) -> list[Span
 def extent(notation: Notation, kind: str) -> tuple[float, float]:
     """The lowest and the highest tick that a column of this kind can hold."""
     if kind == "time":
-        return 0, (10_000 * 3600 if notation.elapsed else dates.DAY) // notation.step - 1
+        most = round((10_000 * 3600 if notation.elapsed else dates.DAY) / notation.step) - 1
+        return -most if notation.elapsed else 0, most
     if kind in ("date", "datetime"):
         return dates.EARLIEST // notation.step, dates.LATEST // notation.step
     return -numbers.LARGEST / notation.step, numbers.LARGEST / notation.step
@@ -78,7 +80,8 @@ def _first_ranges(values: Values, calendar: bool) -> list[tuple[float, float]]:
     if calendar:
         cuts = (np.array(_YEARS) - 1970).astype("M8[Y]").astype("M8[s]").astype(float) / step
     elif is_time:
-        cuts = np.array([1, 3, 10, 30, 100]) * dates.DAY / step
+        cuts = np.array(_DURATIONS if values.notation.elapsed else _DURATIONS[-5:]) / step
+        cuts = np.concatenate([1 - cuts[::-1], [0], cuts])
     else:
         powers = 10.0 ** np.arange(1, round(math.log10(numbers.LARGEST / step)))
         cuts = np.concatenate([1 - powers[::-1], [0], powers])

@@ -113,6 +113,8 @@ def _search(
 
     groups = search.one_hot(without(()))
     totals = search.totals(without(name for group in groups for name in group.names))
+    for part in (part for total in totals for part in total.parts):
+        columns[part.name] = free[part.name] = part
     found.products = search.products(rest := without(x.total.name for x in totals))
     owns = ([c for c in rest if c.name in product.columns] for product in found.products)
     needs = [x for x in map(search.needs, owns) if x]
