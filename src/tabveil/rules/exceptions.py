@@ -50,7 +50,7 @@ class Exceptions:
         eligible, overdrawn = self._passing(decoded), list[Rule]()
         for rules, share in self._tendencies:
             lifts = sum(self._lifts(decoded, rule, evaluator.broken(rule.tree)) for rule in rules)
-            room = max(self._count(share, decoded) - np.count_nonzero(lifts * excused), 0)
+            room = max(self._count(share, decoded) - int(np.count_nonzero(lifts * excused)), 0)
             rows = np.flatnonzero(lifts * eligible * ~excused)
             # Blur fills a cell in proportion to chance. The rows that stand above it are kept.
             ranks = np.argsort(-np.asarray(lifts)[rows] * self._rng.random(rows.size))
@@ -125,6 +125,7 @@ def _move(decoded: DecodedRows, column: Column, stray: Stray, rng: np.random.Gen
     start = before
     if column.anchor:
         start, bins = notation.ticks(decoded.values[column.anchor.column]), column.anchor.own_bins
+    gaps = np.rint(gaps / column.unit) * column.unit
     ticks = gaps if stray.absolute else start + gaps
     decoded.values[name] = notation.values(ticks)
     known = [b for b in bins if b.code != column.spare or column.anchor]

@@ -11,6 +11,7 @@ from tabveil.columns.encode.column import Column
 from tabveil.columns.encode.expressions import Value, numbers_of
 from tabveil.io.read import dates
 from tabveil.io.read.cells import positions
+from tabveil.rules import ages
 from tabveil.rules.evaluate import Evaluator, Memo
 from tabveil.rules.parse import Node, columns_of, parse_rule
 from tabveil.runtime.arrays import Array
@@ -43,7 +44,11 @@ def work_out(
     memo: Memo | None = None,
 ) -> None:
     """`tree` is the formula of the column `name`."""
-    put(decoded, columns[name], Evaluator(columns, decoded, memo).value(tree))
+    column = columns[name]
+    if column.formula and column.formula.age:
+        ages.put(decoded, columns, column, column.formula.age, rng)
+    else:
+        put(decoded, column, Evaluator(columns, decoded, memo).value(tree))
 
 
 def put(decoded: DecodedRows, column: Column, value: Value) -> None:

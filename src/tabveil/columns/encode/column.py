@@ -135,12 +135,40 @@ class Aspect:
 
 
 @dataclass(frozen=True)
+class Reckoning:
+    """How an age follows from a birth and a later day."""
+
+    by: Literal["birthdays", "months", "days", "years"] = "birthdays"
+    """Whole years or months that have passed; days over `year`; or one year less the other."""
+    year: float = 365.25
+    rounding: float = 0.0
+    """By days, it is 0.5 if the age is rounded to the nearest, and not down."""
+    late: float = 0.0
+    """By years, the share of the ages that are one less, as the birthday is still to come."""
+
+
+@dataclass(frozen=True)
+class Age:
+    """The column `age` goes with the date or year in `birth`, at that in `on` or else on `day`."""
+
+    age: str
+    birth: str
+    """If it is empty, `age` is the year of `on`."""
+    on: str
+    day: float
+    """Since 1970."""
+    reckoning: Reckoning
+
+
+@dataclass(frozen=True)
 class Formula:
     """The column is worked out from others, by an expression in the language of the rules."""
 
     text: str
     always: bool = False
     """Otherwise the model says where the cell is missing, and the bins serve where an input is."""
+    age: Age | None = None
+    """If it is set, it gives the value, which `text` only comes near."""
 
 
 @dataclass(frozen=True)

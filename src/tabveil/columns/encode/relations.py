@@ -1,12 +1,14 @@
 """Relations between the cells of one row. Each row keeps one, breaks it or leaves it open."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
 import numpy as np
 
+from tabveil.columns.encode import ages
 from tabveil.columns.encode.codes import is_on, own_pieces, row_ticks, spellings
-from tabveil.columns.encode.column import Column
+from tabveil.columns.encode.column import Column, Reckoning
 from tabveil.io.read import dates
 from tabveil.io.read.cells import Table
 from tabveil.runtime.arrays import Array
@@ -32,7 +34,7 @@ def _outside(gaps: Array, kept: Array) -> Array:
 class _Arithmetic(ABC):
     @abstractmethod
     def gaps(self, table: Table) -> Array:
-        """The ticks by which each row's first column is too high. NaN where it is left open."""
+        """The ticks by which each row's result is too high. NaN where it is left open."""
 
     def verdicts(self, table: Table) -> Array:
         gaps = self.gaps(table)
@@ -187,7 +189,55 @@ class OneOf(_Arithmetic):
         return np.sum([is_on(table.cells[name]) for name in self.names], axis=0) - 1.0
 
 
-Arithmetic = Sum | Product | OneOf
+@dataclass(frozen=True)
+class Aged(_Arithmetic):
+    """As `Age`, with the columns themselves. A birth may be off by `slack` days."""
+
+    age: Column
+    birth: Column | None
+    on: Column | None
+    day: float
+    reckoning: Reckoning
+    slack: float = 0.0
+    from_birth: bool = False
+    """Whether the age is worked out. Otherwise the birth is, if there is one."""
+
+    @property
+    def columns(self) -> list[str]:
+        return [column.name for column in (self.age, self.birth, self.on) if column]
+
+    @property
+    def result(self) -> Column:
+        return self.birth if self.birth and not self.from_birth else self.age
+
+    @property
+    def unit(self) -> float:
+        """The ticks of `result` that surely make a step of the age."""
+        if self.result is self.age or not self.result.notation.temporal:
+            return 1.0
+        days = math.ceil(ages.length_of(self.reckoning) * self.age.notation.step)
+        return days * dates.DAY / self.result.notation.step
+
+    def gaps(self, table: Table) -> Array:
+        def days(column: Column | None, otherwise: float) -> Array:
+            if column is None:
+                return np.array(otherwise)
+            return ages.days_of(column.notation.values(_ticks(table, column)), column.notation)
+
+        stated = self.age.notation.values(_ticks(table, self.age))
+        return self.gaps_of(stated, days(self.birth, ages.YEAR_ZERO), days(self.on, self.day))
+
+    def gaps_of(self, stated: Array, born: Array, on: Array) -> Array:
+        """A birth that is too late and an age that is too high are the same fault."""
+        step = self.age.notation.step
+        first, last = ages.births(self.reckoning, stated, step, on)
+        width = ages.length_of(self.reckoning) * step
+        slack = max(self.slack, 1.0 if width < 2 else 0.0)  # Such an age may count the hours too.
+        days = born - np.clip(born, first - slack, last + slack)
+        return np.sign(days) * np.ceil(abs(days) / max(width, 1)) * self.unit
+
+
+Arithmetic = Sum | Product | OneOf | Aged
 Relation = Never | Needs | Arithmetic
 
 

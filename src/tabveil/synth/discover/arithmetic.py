@@ -44,24 +44,24 @@ class Search:
             if abs(sum(shares[i:j]) - 1) < 0.06 + 0.01 * (j - i)
         ]
         # A run with a rare member left off is nearly right, so the longer are tried first.
-        return self._found(
+        return self.found(
             sorted(runs, key=lambda run: -len(run.names)), lambda a, b: set(a) & set(b)
         )
 
     def totals(self, columns: Sequence[Column]) -> list[Sum]:
-        draws = self._draws(columns)
+        draws = self.draws(columns)
         numbers = _sums([x for x in draws if not x[0].notation.temporal])
         lengths = _sums([x for x in draws if x[0].notation.elapsed])
         candidates = sorted([*numbers, *lengths, *_ends(draws)], key=lambda pair: pair[0])
-        found = self._found([x for _, x in candidates], lambda a, b: a[0] in b or (b[0] in a))
+        found = self.found([x for _, x in candidates], lambda a, b: a[0] in b or (b[0] in a))
         # A duration is read in one way only.
         read = {part.name: part for total in found for part in total.parts}
         return [total for total in found if all(read[x.name] == x for x in total.parts)]
 
     def products(self, columns: Sequence[Column]) -> list[Product]:
-        draws = self._draws([c for c in columns if not c.notation.temporal])
+        draws = self.draws([c for c in columns if not c.notation.temporal])
         candidates = sorted(products.candidates(draws), key=lambda pair: pair[0])
-        return self._found(
+        return self.found(
             [x for _, x in candidates], lambda a, b: b[0] in a or len({*a, *b}) < len(a) + 2
         )
 
@@ -70,12 +70,13 @@ class Search:
         if {x.role for c in columns for x in c.labels if x.code != c.spare} != {"missing"}:
             return None
         relation = Needs(columns[-1], tuple(columns[:-1]))
-        return relation if self._holds(relation) else None
+        rows = self._rows_if_likely(relation)
+        return relation if rows and self._holds(relation, rows) else None
 
     def orders(self, columns: Sequence[Column]) -> list[Sum]:
-        return self._found(_orders(self._draws(columns)), lambda a, b: set(a) == set(b))
+        return self.found(_orders(self.draws(columns)), lambda a, b: set(a) == set(b))
 
-    def _draws(self, columns: Sequence[Column]) -> list[tuple[Column, Array]]:
+    def draws(self, columns: Sequence[Column]) -> list[tuple[Column, Array]]:
         """Values of each number column that varies, drawn apart from the others."""
         found = []
         for column in (c for c in columns if c.bins and not c.formula):
@@ -86,34 +87,44 @@ class Search:
                 found.append((column, values))
         return found
 
-    def _found(
-        self, candidates: list[R], clash: Callable[[list[str], list[str]], object]
+    def found(
+        self,
+        candidates: list[R],
+        clash: Callable[[list[str], list[str]], object],
+        fitted: Callable[[R], R] | None = None,
     ) -> list[R]:
+        """Those that hold, but none that `clash` with an earlier one.
+
+        `fitted` gives the exact form of a candidate that passes a rough count.
+        """
         found: list[R] = []
         candidates = candidates[:_MOST_CANDIDATES]
         while (
             candidates and len(found) < _MOST_FOUND and (part := self._part(self._rows / 120, 0.1))
         ):
             best = candidates[self._asker.best_kept(candidates, part)]
-            if not self._holds(best):
+            if not (rows := self._rows_if_likely(best, _BY_CHANCE if fitted else MOST / 2)):
+                break
+            if not self._holds(best := fitted(best) if fitted else best, rows):
                 break
             found.append(best)
             candidates = [x for x in candidates if not clash(best.columns, x.columns)]
         return found
 
-    def _holds(self, relation: Relation) -> bool:
-        """A rough count first, as most candidates fail by far."""
-        question = Breaks(((relation,),))
+    def _rows_if_likely(self, relation: Relation, broken: float = MOST / 2) -> float:
+        """The rows that it applies to, or 0 if a rough count shows over that share `broken`."""
         if not (part := self._part(self._rows / 100, 0.05)):
-            return False
-        rough = self._asker.histogram(question, part)
+            return 0.0
+        rough = self._asker.histogram(Breaks(((relation,),)), part)
         rows = float(rough.counts.sum())
-        if rough.counts[0] > 3 * rough.sigma + MOST / 2 * rows or rows < 8 * rough.sigma:
-            return False
+        fails = rough.counts[0] > 3 * rough.sigma + broken * rows or rows < 8 * rough.sigma
+        return 0.0 if fails else rows
+
+    def _holds(self, relation: Relation, rows: float) -> bool:
         part = self._part(rows * _NOISE, 0.6)
         if not part or self._asker.sigma(part) > rows * _MOST_NOISE:
             return False
-        return bool(self._asker.histogram(question, part).counts[0] < MOST * rows)
+        return bool(self._asker.histogram(Breaks(((relation,),)), part).counts[0] < MOST * rows)
 
     def _part(self, noise: float, most: float) -> float:
         """What `noise` costs, or `most` of the allowance if that is less. 0 once it is used up."""

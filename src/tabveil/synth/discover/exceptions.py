@@ -25,8 +25,8 @@ relations that no row breaks passes the first, and one in 200 the second."""
 _NOISE, _FOR_A_COUNT = 1 / 900, (0.015, 0.028)
 """Of the rows; and the least and the most of rho. A group of a hundred rows matters in a table of
 any size, so a large one keeps the least."""
-_WIDENING = 3
-"""From one range of gaps to the next."""
+_WIDENING, _MOST_RANGES = 3, 30
+"""From one range of gaps to the next. So many reach the last digit of a float."""
 
 
 def rho_for_a_count(curator: Curator, rows: float, stride: int, rho: float) -> float:
@@ -83,9 +83,9 @@ def broken_rows(relations: Sequence[Relation], asker: PrivateAsker) -> Array:
 
 def ranges_of_gaps(unit: float, reach: float, signs: Sequence[int]) -> list[tuple[float, float]]:
     """In ascending order. They widen away from zero, as far as `reach`."""
-    steps = int(np.log(max(reach / unit, 1)) / np.log(_WIDENING)) + 1
-    starts = [unit * float(_WIDENING) ** k for k in range(steps)]
-    ends = [(low, max(low, min(_WIDENING * low - unit, reach))) for low in starts]
+    ends = [(unit, unit)]
+    while (low := ends[-1][1] + unit) <= reach and len(ends) < _MOST_RANGES:
+        ends.append((low, min(_WIDENING * low - unit, reach)))
     return sorted((low, high) if x > 0 else (-high, -low) for x in signs for low, high in ends)
 
 

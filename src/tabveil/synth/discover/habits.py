@@ -76,6 +76,8 @@ def calendar(column: Column, values: Values, asker: PrivateAsker) -> list[Column
         daily = column.notation.step * column.unit >= dates.DAY
         if days < _NARROWEST[name] or (name == "hour" and daily):
             continue
+        if name == "weekday" and column.formula:  # A birth is moved to another year afterwards.
+            continue
         answer = asker.histogram(Calendar(values, name), 0.25)
         total = max(answer.counts.sum(), 1)
         gaps = answer.counts - total * _EVEN.get(name, 1 / len(texts))

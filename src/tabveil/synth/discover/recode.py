@@ -7,11 +7,11 @@ import numpy as np
 
 from tabveil.columns.encode.codes import values_of
 from tabveil.columns.encode.column import Column, Formula, Stray
-from tabveil.columns.encode.relations import Arithmetic, OneOf, Product, Relation, Sum
+from tabveil.columns.encode.relations import Aged, Arithmetic, OneOf, Relation, Sum
 from tabveil.privacy.curator import Curator
 from tabveil.rules.parse import Rule, columns_of
 from tabveil.rules.spell import quoted
-from tabveil.synth.discover import anchors, exceptions, habits, products
+from tabveil.synth.discover import ages, anchors, exceptions, habits, products
 from tabveil.synth.discover.arithmetic import Search, as_choice, worked_out
 from tabveil.synth.discover.asking import PrivateAsker
 from tabveil.synth.discover.grouping import FILLER
@@ -82,7 +82,8 @@ def recode(
             columns[name] = anchors.scaled(columns[name], near, asker, found.resolution)
             if anchor := columns[name].anchor:
                 notes[name] = f"{columns[name].kind}, on a scale that follows {anchor.column!r}"
-    for name in (x for x in dated if not columns[x].anchor):
+    born = [c.name for c in columns.values() if c.formula and c.formula.age and c.notation.temporal]
+    for name in (x for x in (*born, *dated) if not columns[x].anchor):
         values, asker = values_of(columns[name], columns), afforded(_HABITS)
         made = asker and habits.calendar(columns[name], values, asker)
         if made and found.add(made):
@@ -111,7 +112,10 @@ def _search(
             del free[name]
         return list(free.values())
 
-    groups = search.one_hot(without(()))
+    count = exceptions.rho_for_a_count(curator, found.rows, stride, rho)
+    asker = PrivateAsker(curator, count, 0, "logic", stride)
+    aged = ages.find(search, without(()), asker, found.rows)
+    groups = search.one_hot(without(x.result.name for x in aged))
     totals = search.totals(without(name for group in groups for name in group.names))
     for part in (part for total in totals for part in total.parts):
         columns[part.name] = free[part.name] = part
@@ -120,14 +124,16 @@ def _search(
     needs = [x for x in map(search.needs, owns) if x]
     orders = search.orders(rest)
 
-    count = exceptions.rho_for_a_count(curator, found.rows, stride, rho)
-    asker = PrivateAsker(curator, count, 0, "logic", stride)
-    arithmetic: list[Arithmetic] = [*groups, *totals, *found.products, *orders]
-    relations = [*arithmetic, *needs]
+    arithmetic: list[Arithmetic] = [*aged, *groups, *totals, *found.products, *orders]
+    relations: list[Relation] = [*arithmetic, *needs]
     broken = dict(zip(relations, exceptions.broken_rows(relations, asker).tolist(), strict=True))
-    asker = asker.scaled(1.5 / max(sum(broken[x] > 0 for x in arithmetic), 1))
+    asker = asker.scaled(1 / max(sum(broken[x] > 0 for x in arithmetic), 1))
     strays = {x: _strays(x, broken[x], found.rows, asker) if broken[x] else () for x in arithmetic}
 
+    for age in aged:
+        column, note = ages.recoded(age)
+        columns[column.name] = replace(column, strays=strays[age])
+        notes[column.name] = f"{column.kind}, {note}{_but(strays[age])}"
     for group in groups:
         if found.add(as_choice(group, columns, strays[group])):
             note = f"one of {group.names[0]!r} to {group.names[-1]!r}{_but(strays[group])}"
@@ -153,10 +159,11 @@ def _strays(
 ) -> tuple[Stray, ...]:
     if isinstance(relation, OneOf):
         return exceptions.strays(relation, [(-1, -1), (1, 1)], None, broken, rows, asker)
-    column = relation.result if isinstance(relation, Product) else relation.total
+    column = relation.total if isinstance(relation, Sum) else relation.result
     known = [b for b in column.bins if b.weight > FILLER]
     signs = (-1,) if isinstance(relation, Sum) and relation.at_least else (-1, 1)
-    ranges = exceptions.ranges_of_gaps(column.unit, known[-1].high - known[0].low, signs)
+    unit = relation.unit if isinstance(relation, Aged) else column.unit
+    ranges = exceptions.ranges_of_gaps(unit, known[-1].high - known[0].low, signs)
     emptied = None if column.notation.temporal else column
     return exceptions.strays(relation, ranges, emptied, broken, rows, asker)
 

@@ -41,6 +41,12 @@ def conditions(
             raise TabveilError(
                 f"{column.name!r} is derived, so it cannot be given. Give what it is derived from."
             )
+        if column.formula and (age := column.formula.age):
+            source = (age.birth or age.on) if column.name == age.age else age.age
+            raise TabveilError(
+                f"{column.name!r} is worked out from {source!r}, so it cannot be given. "
+                f"Give {source!r} instead."
+            )
         moment = getattr(value, "start_time", value) if column.notation.temporal else value
         pins[column.name] = pin = _pin(column, text_of(moment))  # A period stands as its start.
         code = column.codes[pin.piece]
