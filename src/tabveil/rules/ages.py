@@ -23,7 +23,7 @@ def put(
 
     def days(name: str, otherwise: float) -> Array:
         if not name:
-            return np.full(len(decoded), otherwise)
+            return np.full(len(decoded), otherwise, float)
         return ages.days_of(decoded.values[name], columns[name].notation)
 
     born, on, stated = (
@@ -33,8 +33,9 @@ def put(
     )
     step, notation = columns[age.age].notation.step, column.notation
     first, last = ages.births(age.reckoning, stated, step, on)
-    rows = np.flatnonzero((born < first) | (born > last))
+    rows = np.flatnonzero((born < first - age.spread) | (born > last + age.spread))
     born, on, stated = born[rows], on[rows], stated[rows]
+    on += np.rint(rng.uniform(-age.spread, age.spread, rows.size))
     late = _is_late(age, on, bool(age.on) and columns[age.on].notation.temporal, rng)
     exact = replace(age.reckoning, late=0.0)
     if column.name == age.age:

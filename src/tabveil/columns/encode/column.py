@@ -158,6 +158,8 @@ class Age:
     day: float
     """Since 1970."""
     reckoning: Reckoning
+    spread: float = 0.0
+    """The age was taken up to so many days before or after `day`."""
 
 
 @dataclass(frozen=True)

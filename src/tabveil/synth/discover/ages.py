@@ -18,11 +18,15 @@ from tabveil.rules.spell import quoted
 from tabveil.runtime.arrays import Array
 from tabveil.synth.discover.arithmetic import Search, worked_out
 from tabveil.synth.discover.asking import PrivateAsker
-from tabveil.synth.discover.exceptions import EVIDENT, MOST
+from tabveil.synth.discover.exceptions import EVIDENT
 
 _OLDEST, _YEARS = 130, (1800, 2100)
 _BY_CHANCE, _MOST_PAIRS = 0.5, 12
 """Independent columns must break a candidate in that share of the rows."""
+_MOST_BROKEN = 0.15
+"""Of the rows. It is more than for a sum, as the model alone has most births years from the age."""
+_WIDEST = 1.2
+"""Rows may lie so much further from the fixed day than its measured spread, which is noisy."""
 _BIRTHDAYS, _MONTHS, _EITHER_YEAR = Reckoning(), Reckoning("months"), Reckoning("years", late=0.5)
 _BY_DAYS = (Reckoning("days"), Reckoning("days", 365))
 _ROUNDED = tuple(replace(x, rounding=0.5) for x in _BY_DAYS)
@@ -33,11 +37,15 @@ Draws = Sequence[tuple[Column, Array]]
 
 
 def find(search: Search, columns: Sequence[Column], asker: PrivateAsker, rows: float) -> list[Aged]:
-    """Besides the search's allowance, it uses up to about four of the asker's."""
-    draws, found = search.draws(columns), list[Aged]()
+    """Besides the search's allowance, it uses up to about six of the asker's."""
+    # The tails are the noisiest part of a column, and would sway the means and deviations below.
+    draws = [
+        (c, np.clip(x, *np.quantile(x, [0.05, 0.95], method="nearest")))
+        for c, x in search.draws(columns)
+    ]
+    found: list[Aged] = []
     dated = [(c, ages.days_of(x, c.notation)) for c, x in draws if _is_dated(c, x)]
     stated = [(c, x) for c, x in draws if _may_be_age(c, x)]
-
     parts = (0.5**k for k in itertools.count())
 
     def fitted(rough: Aged) -> Aged:
@@ -59,7 +67,7 @@ def find(search: Search, columns: Sequence[Column], asker: PrivateAsker, rows: f
                 key=lambda pair: pair[0],
             )
             options = [x for _, group in ranked[:_MOST_PAIRS] for x in group]
-            found += search.found(options, lambda a, b: a[0] == b[0], fitted)
+            found += search.found(options, lambda a, b: a[0] == b[0], fitted, _MOST_BROKEN)
     return _directed(found, asker.shortens)
 
 
@@ -81,13 +89,11 @@ def _directed(found: Sequence[Aged], several_rows: bool) -> list[Aged]:
 def _is_dated(column: Column, values: Array) -> bool:
     if column.notation.temporal:
         return column.kind in ("date", "datetime")
-    low, high = np.quantile(values, [0.05, 0.95])
-    return column.notation.step == 1 and _YEARS[0] <= low <= high <= _YEARS[1]
+    return column.notation.step == 1 and _YEARS[0] <= values.min() <= values.max() <= _YEARS[1]
 
 
 def _may_be_age(column: Column, values: Array) -> bool:
-    low, high = np.quantile(values, [0.05, 0.95])
-    return not column.notation.temporal and 0 <= low < high <= 12 * _OLDEST
+    return not column.notation.temporal and 0 <= values.min() < values.max() <= 12 * _OLDEST
 
 
 def _reckonings(age: Column, *dated: Column) -> list[Reckoning]:
@@ -108,7 +114,7 @@ def _on_a_column(stated: Draws, births: Draws, dated: Draws) -> Iterator[tuple[f
         for reckoning in _reckonings(age, birth, on):
             lived = (years + age.notation.step / 2) * ages.length_of(reckoning)
             sides = sorted(float(x.std()) for x in (lived, born, days))
-            off = abs((days - born - lived).mean()) / (0.3 * sides[2] + 2 * ages.YEAR)
+            off = abs((days - born - lived).mean()) / (0.5 * sides[2] + 2 * ages.YEAR)
             if off < 1 and sides[2] < 1.5 * (sides[0] + sides[1]) + ages.YEAR:
                 relation = Aged(age, birth, on, 0, reckoning)
                 if (relation.gaps_of(years, born, days) != 0).mean() > _BY_CHANCE:
@@ -123,8 +129,9 @@ def _on_a_day(stated: Draws, births: Draws, _: Draws) -> Iterator[tuple[float, l
         whole = age.notation.step == 1
         by_day = [_BIRTHDAYS, _MONTHS] if whole else [_ROUNDED[0]]
         for reckoning in by_day if birth.notation.temporal else _reckonings(age, birth):
-            lived = (years + age.notation.step / 2) * ages.length_of(reckoning)
-            widths = [np.ptp(np.quantile(x, [0.1, 0.9])) + 2 * ages.YEAR for x in (lived, born)]
+            since = np.linspace(0, age.notation.step, years.size)  # The last birthday.
+            lived = (years + since) * ages.length_of(reckoning)
+            widths = [np.ptp(np.quantile(x, [0.1, 0.9])) + ages.YEAR / 2 for x in (lived, born)]
             day = float(np.median(np.sort(lived)[::-1] + np.sort(born)))
             relation = Aged(age, birth, None, round(day), reckoning)
             off = abs(np.log(widths[0] / widths[1]))
@@ -145,7 +152,7 @@ def _nearby(relation: Aged, days: int, count: int, loosely: bool = True) -> list
 
 
 def _fitted(rough: Aged, asker: PrivateAsker, rows: float) -> Aged:
-    """With the very day, and way of counting. Uses up to about two allowances."""
+    """With the very day, and way of counting. Uses up to about three allowances."""
 
     def best(options: Sequence[Aged], noise: float, part: float) -> Aged:
         return options[asker.scaled(part).with_noise(noise).best_kept(options, 1)]
@@ -155,7 +162,7 @@ def _fitted(rough: Aged, asker: PrivateAsker, rows: float) -> Aged:
     if rough.on is None:
         # A day that is off by one is wrong for a 365th of the rows.
         rough = best(_nearby(rough, 14, _NEAR_FORTNIGHTS), rows / 250, 0.2)
-        rough = best(_nearby(rough, 1, _NEAR_DAYS, loosely=False), rows / 1500, 1.3)
+        rough = best(_nearby(rough, 1, _NEAR_DAYS, loosely=False), rows / 3000, 1.3)
     if rough.reckoning == _BIRTHDAYS:
         answer = asker.scaled(0.25).with_noise(rows / 400).histogram(Breaks(((rough,),)), 1)
         if answer.counts[0] > EVIDENT * answer.sigma:
@@ -163,17 +170,30 @@ def _fitted(rough: Aged, asker: PrivateAsker, rows: float) -> Aged:
             if rough.on is None:  # Years of 365 days end a few weeks earlier.
                 options[2:] = _nearby(replace(options[2], day=rough.day - 12), 1, 12, False)
             rough = best(options, rows / 1000, 0.5)
-    return rough
+    return rough if rough.on else _with_spread(rough, asker.scaled(0.5).with_noise(rows / 400))
+
+
+def _with_spread(exact: Aged, asker: PrivateAsker) -> Aged:
+    """Ages may have been taken over a period, on days that the table does not have.
+
+    If those are uniform within h units of age of the fixed day, a share h / 2 is off by one unit.
+    """
+    width = ages.length_of(exact.reckoning) * exact.age.notation.step
+    answer = asker.histogram(Breaks(((replace(exact, slack=width),), (exact,))), 1)
+    _, near, kept = np.maximum(answer.counts, 0)
+    if near < EVIDENT * answer.sigma:
+        return exact
+    return replace(exact, slack=round(_WIDEST * width * min(2 * near / (near + kept), 1)))
 
 
 def _with_birthdays(rough: Aged, asker: PrivateAsker) -> Aged:
     """A year of birth gives an age or the one below it. Count the rows that have each."""
     exact = replace(rough, reckoning=Reckoning("years"))
-    late, kept = np.maximum(asker.histogram(Breaks(((exact,),)), 1).counts, 0)
-    share = float(late / max(late + kept, 1))
-    if share > 1 - MOST and rough.on is None:
+    answer = asker.histogram(Breaks(((rough,), (exact,))), 1)
+    _, late, kept = np.where(answer.counts > EVIDENT * answer.sigma, answer.counts, 0)
+    if late and not kept and rough.on is None:
         return replace(exact, day=rough.day - 365)
-    share = 0 if share < MOST else 1 if share > 1 - MOST else round(share, 3)
+    share = round(float(late / max(late + kept, 1)), 3)
     return replace(rough, reckoning=Reckoning("years", late=share))
 
 
@@ -188,13 +208,15 @@ def recoded(relation: Aged) -> tuple[Column, str]:
         on.name if on else "",
         relation.day,
         relation.reckoning,
+        round(relation.slack / _WIDEST),
     )
+    when = f"within {rule.spread:g} days of {day}" if rule.spread else f"on {day}"
     column = worked_out(result, "")
     return replace(column, formula=Formula(_text(relation, day), age=rule)), (
         f"the year of {on.name!r}"
         if on and not birth
         else f"made to agree with {(birth if result is age and birth else age).name!r} "
-        + (f"at {on.name!r}" if on else f"in {day[:4]}" if by_years else f"on {day}")
+        + (f"at {on.name!r}" if on else f"in {day[:4]}" if by_years else when)
     )
 
 

@@ -25,8 +25,8 @@ R = TypeVar("R", bound=Relation)
 _DRAWS, _NEAREST, _MOST_CANDIDATES, _MOST_FOUND = 500, 12, 120, 12
 _BY_CHANCE = 0.1
 """A relation is worth testing if independent columns would break it in this share of rows."""
-_NOISE, _MOST_NOISE = 0.005, 0.008
-"""Of the rows that a relation applies to. With more noise, 5% could not be told from none."""
+_NOISE, _MOST_NOISE = 0.25, 0.4
+"""Of the rows that may break a relation: the noise that is sought, and the most that will do."""
 
 
 class Search:
@@ -91,9 +91,10 @@ class Search:
         self,
         candidates: list[R],
         clash: Callable[[list[str], list[str]], object],
-        fitted: Callable[[R], R] | None = None,
+        fitted: Callable[[R], R] = lambda relation: relation,
+        most: float = MOST,
     ) -> list[R]:
-        """Those that hold, but none that `clash` with an earlier one.
+        """Those that under the share `most` of rows break, but none that `clash` with another.
 
         `fitted` gives the exact form of a candidate that passes a rough count.
         """
@@ -103,28 +104,28 @@ class Search:
             candidates and len(found) < _MOST_FOUND and (part := self._part(self._rows / 120, 0.1))
         ):
             best = candidates[self._asker.best_kept(candidates, part)]
-            if not (rows := self._rows_if_likely(best, _BY_CHANCE if fitted else MOST / 2)):
+            if not (rows := self._rows_if_likely(best, most)):
                 break
-            if not self._holds(best := fitted(best) if fitted else best, rows):
+            if not self._holds(best := fitted(best), rows, most):
                 break
             found.append(best)
             candidates = [x for x in candidates if not clash(best.columns, x.columns)]
         return found
 
-    def _rows_if_likely(self, relation: Relation, broken: float = MOST / 2) -> float:
-        """The rows that it applies to, or 0 if a rough count shows over that share `broken`."""
+    def _rows_if_likely(self, relation: Relation, most: float = MOST) -> float:
+        """The rows that it applies to, or 0 if a rough count shows that over `most` break it."""
         if not (part := self._part(self._rows / 100, 0.05)):
             return 0.0
         rough = self._asker.histogram(Breaks(((relation,),)), part)
         rows = float(rough.counts.sum())
-        fails = rough.counts[0] > 3 * rough.sigma + broken * rows or rows < 8 * rough.sigma
+        fails = rough.counts[0] > 3 * rough.sigma + most * rows or rows < 8 * rough.sigma
         return 0.0 if fails else rows
 
-    def _holds(self, relation: Relation, rows: float) -> bool:
-        part = self._part(rows * _NOISE, 0.6)
-        if not part or self._asker.sigma(part) > rows * _MOST_NOISE:
+    def _holds(self, relation: Relation, rows: float, most: float = MOST) -> bool:
+        part = self._part(most * rows * _NOISE, 0.6)
+        if not part or self._asker.sigma(part) > most * rows * _MOST_NOISE:
             return False
-        return bool(self._asker.histogram(Breaks(((relation,),)), part).counts[0] < MOST * rows)
+        return bool(self._asker.histogram(Breaks(((relation,),)), part).counts[0] < most * rows)
 
     def _part(self, noise: float, most: float) -> float:
         """What `noise` costs, or `most` of the allowance if that is less. 0 once it is used up."""
