@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from support.replay import Leak, check_neighbour, private, record
 from support.runs import request
-from support.studies import cohort, examinations, households, repairs
+from support.studies import births, cohort, examinations, households, repairs
 from tabveil.columns.encode import questions, relations
 from tabveil.columns.encode.codes import encode
 from tabveil.io.read.source import open_source
@@ -23,6 +23,7 @@ OPTIONS = request(12.0, 1e-6, seed=3)
 HOSTILE = ["", "NA", "0", "1", "-1", "1e308", "-1e308", "inf", "9" * 40, "0.000000001", "true"]
 HOSTILE += ["0001-01-01 00:00", "9999-12-31 23:59", "99991231235959", "12 cm", "12 km", "\0", "|"]
 HOSTILE += ["roofing|roofing|attic|glazing", "heparin", "wood", "flat", "clerk", "x" * 5000]
+HOSTILE += ["9999:59:59", "-1:45.123456789", "0001-01-01", "9999-12-31"]
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -40,8 +41,10 @@ def table():
         repairs(ROWS, 1).drop("insured", "logged"),
         households(ROWS, 2).select("rent", "food", "spent", "age", "job"),
         examinations(ROWS, 3).select("height", "weight", "bmi"),
+        births(ROWS, 4).select("born", "years", wait=pl.format("{}:45", pl.col("years") % 31)),
     ]
-    return pl.concat(parts, how="horizontal").cast(pl.String)
+    mistyped = pl.col("spent") + 9 * (pl.int_range(ROWS) % 100 == 0)
+    return pl.concat(parts, how="horizontal").with_columns(mistyped).cast(pl.String)
 
 
 def with_row(table, cells, path):
@@ -75,7 +78,7 @@ def breaker(table):
     """A plausible row that breaks every relation, and ticks every box."""
     changes = {"done": "2021-01-01 03:00", "spent": "1", "age": "3", "job": "clerk", "stroke": "1"}
     changes |= {"crews": "|".join([*table["crews"].drop_nulls()[:30], "attic"]), "dose": "90000"}
-    changes |= {"height": "170.0", "weight": "70.0", "bmi": "35.0"}
+    changes |= {"height": "170.0", "weight": "70.0", "bmi": "35.0", "years": "7", "wait": "-0:15"}
     changes |= {name: "1" for name in table.columns if name.startswith("plan")}
     return list((table.row(0, named=True) | changes).values())
 

@@ -92,6 +92,19 @@ def households(rows=ROWS, seed=0):
     )
 
 
+def age_at(day):
+    """Of one who was born on the date in the column `born`."""
+    later, born = (x.dt.strftime("%Y%m%d").cast(pl.Int64) for x in (day, pl.col("born")))
+    return (later - born) // 10_000
+
+
+def births(rows=ROWS, seed=0):
+    """A birth date, a day in 2024, and the age on that day."""
+    rng, start = np.random.default_rng(seed), np.datetime64("2024-01-01")
+    born, seen = start - rng.integers(6600, 30_000, rows), start + rng.integers(366, size=rows)
+    return pl.DataFrame({"born": born, "seen": seen}).with_columns(years=age_at(pl.col("seen")))
+
+
 def examinations(rows=ROWS, seed=0):
     """An equation with missing inputs and a skip pattern, for a schema to declare."""
     rng = np.random.default_rng(seed)
