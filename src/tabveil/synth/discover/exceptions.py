@@ -22,16 +22,20 @@ MOST = 0.02
 DOUBTFUL, EVIDENT = 1.3, 2.6
 """Deviations above zero: a count is made again, and a count shows exceptions. One in ten of the
 relations that no row breaks passes the first, and one in 200 the second."""
+_STRAYING = 3.2
+"""The same for a sum or the like, where a false alarm would make wrong rows that no model draws."""
 _NOISE, _FOR_A_COUNT = 1 / 900, (0.015, 0.028)
 """Of the rows; and the least and the most of rho. A group of a hundred rows matters in a table of
 any size, so a large one keeps the least."""
+_FEW = 2
+"""Rows. Less noise than this is not worth paying for."""
 _WIDENING, _MOST_RANGES = 3, 30
 """From one range of gaps to the next. So many reach the last digit of a float."""
 
 
 def rho_for_a_count(curator: Curator, rows: float, stride: int, rho: float) -> float:
     """A sample's noise is larger anyway, and rho that it did not use would cost a further pass."""
-    enough = (curator.sigma(1) * stride / (rows * _NOISE)) ** 2
+    enough = (curator.sigma(1) * stride / max(rows * _NOISE, _FEW)) ** 2
     return min(max(enough, rho * _FOR_A_COUNT[0] / stride), rho * _FOR_A_COUNT[1])
 
 
@@ -69,15 +73,17 @@ class Tally:
 
 
 def broken_rows(relations: Sequence[Relation], asker: PrivateAsker) -> Array:
-    """For each relation, or 0 if they do not show. It mostly takes one count, and at most four."""
+    """For each relation, or 0 if they do not show. It mostly takes one count, and at most three."""
     tally, found = Tally(asker, [(x,) for x in relations]), np.zeros(len(relations))
     order = np.arange(len(relations))
     if relations and tally.count(order, 1).counts.max() > DOUBTFUL * asker.sigma(1):
         tally.count(tally.by_suspicion(order), 1.5)
-        shown = tally.scores() > EVIDENT
-        if shown.sum() > 1 and not shown.all():  # The same rows may break yet others.
-            tally.count(order[~shown], 1.5)
-        found = np.where(tally.scores() > EVIDENT, tally.estimates()[0], 0)
+        shown = tally.scores() > _STRAYING + 1
+        is_unsure = (tally.scores()[~shown] > _STRAYING - 1).any()
+        # The same rows may break yet others.
+        if is_unsure or (shown.sum() > 1 and not shown.all()):
+            tally.count(tally.by_suspicion(order[~shown]), 1.5)
+        found = np.where(tally.scores() > _STRAYING, tally.estimates()[0], 0)
     return found
 
 
