@@ -166,7 +166,7 @@ def test_a_large_database_is_sampled_by_person_and_an_empty_table_is_poor(monkey
         (FRESH, {"holdout": REAL}, "700 people are in both"),
         (FRESH, {"sensitive": "visit_id"}, "--sensitive: No table has a released column"),
         (FRESH, {"target": "visits.fees"}, "Did you mean 'visits.fee'"),
-        (FRESH, {"person": "id"}, "--person is for one table"),
+        (FRESH, {"person": "id", "order": "age"}, "--order has no rows to order"),
         (FRESH, {"order": "day"}, "--order goes with --person"),
         (FRESH, {"paired": True}, "--paired is for one table"),
         (FRESH, {"limits": {"max": {"person_membership_auc": 0.6}}}, "give --holdout"),

@@ -73,7 +73,7 @@ def test_the_command_keeps_formats_and_declared_keys(tmp_path, monkeypatch, caps
     (tmp_path / "s.toml").write_text("[tables.wards]\npublic = true\n")
     flags = ["--holdout", "d.db", "--seed", 2, "--schema", "s.toml"]
     assert command("split", "a.sqlite", "-o", "c.db", *flags) == 0
-    assert "people to c.db" in capsys.readouterr().err
+    assert "rows of 'patients' to c.db" in capsys.readouterr().err
     with contextlib.closing(sqlite3.connect("d.db")) as connection:
         assert connection.execute("PRAGMA foreign_key_check").fetchall() == []
         assert len(connection.execute("PRAGMA foreign_key_list(visits)").fetchall()) == 2
@@ -94,5 +94,5 @@ def test_both_parts_are_written_or_neither(tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
     with pytest.raises(TabveilError, match="is, holds or lies inside"):
         tabveil.split(TABLES, schema=SCHEMA, output=tmp_path / "a", holdout=tmp_path / "a")
-    with pytest.raises(TabveilError, match="--person is for one table"):
-        tabveil.split(TABLES, schema=SCHEMA, person="id")
+    with pytest.raises(TabveilError, match=r"no column 'who', which .* by --person"):
+        tabveil.split(TABLES, schema=SCHEMA, person="who")

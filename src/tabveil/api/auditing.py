@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
@@ -11,6 +11,7 @@ from tabveil.auditing import split as splitting
 from tabveil.auditing import split_large, study
 from tabveil.auditing.linked import split as linked_split
 from tabveil.auditing.results import Results
+from tabveil.columns.dropped import Said
 from tabveil.columns.schema import Schema, load_schema
 from tabveil.columns.tree import Tree, tree_of
 from tabveil.hiding.settings import names_of, paths_among
@@ -33,6 +34,7 @@ def split(
     share: float = 0.2,
     *,
     person: str | None = None,
+    unit: Literal["row", "person"] | None = None,
     schema: PathLike | Mapping[str, Any] | None = None,
     dialect: Dialect | None = None,
     seed: int | None = None,
@@ -48,7 +50,10 @@ def split(
         data: A path, or a pandas, Polars or Arrow table. For linked tables, a dictionary of those,
             a folder, a workbook or a SQLite file.
         share: Each person's chance of being held out.
-        person: The column that identifies a person. All of a person's rows go the same way.
+        person: The column that identifies a person. All of a person's rows go the same way. Of
+            linked tables, it is a column of the top one.
+        unit: As for `synthesize`. Linked tables are refused without it if a column looks like the
+            id of people who would be parted.
         schema: A TOML file, or a dictionary of the same shape, that says how tables are linked.
         dialect: How to read a file, where that cannot be worked out.
         seed: The same seed gives the same split.
@@ -57,10 +62,9 @@ def split(
     paths = [path for path in (output, holdout) if path is not None]
     if len(paths) == 1:
         raise TabveilError("A split has two parts. Give both output and holdout, or neither.")
-    declared = load_schema(schema)
+    declared, said = load_schema(schema), _said(person, None, unit)
     if is_database(data, bool(declared.tables)):
-        _check_no_person(person)
-        return _split_database(open_database(data), declared, share, dialect, seed, paths)
+        return _split_database(open_database(data), declared, said, share, dialect, seed, paths)
     rng = _checked(data, share, declared, seed, paths)
     table = read_table(data, dialect)
     held = splitting.choose(table, path_of(data) or "The table", share, person, rng)
@@ -75,7 +79,7 @@ def split(
 def split_file(
     data: Path,
     share: float,
-    person: str | None,
+    said: Said,
     schema: PathLike | None,
     dialect: Dialect,
     seed: int | None,
@@ -85,7 +89,8 @@ def split_file(
 
     It does nothing, and returns None, for a database or for a format that is made in memory.
     """
-    declared = load_schema(schema)
+    said.check()
+    declared, person = load_schema(schema), said.person
     if is_database(data, bool(declared.tables)):
         return None
     rng = _checked(data, share, declared, seed, paths)
@@ -112,28 +117,29 @@ def _checked(
 def _split_database(
     database: Database,
     schema: Schema,
+    said: Said,
     share: float,
     dialect: Dialect | None,
     seed: int | None,
     paths: Sequence[PathLike],
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    tree, taken = tree_of(schema, database.catalogue), [*database.inputs, *schema.files]
+    tree, taken = tree_of(schema, database.catalogue, said), [*database.inputs, *schema.files]
     for i, path in enumerate(paths):
-        names = [*tree.tables, *tree.public]
+        names = [*tree.written, *tree.public]
         check_database_output(path, names, [*taken, *paths[:i]], database.suffixes)
-    parts = linked_split.choose(database, tree, share, dialect, seed)
+    parts = linked_split.choose(database, tree, said, share, dialect, seed)
     frames = parts[0].frames(), parts[1].frames()
     if paths:
         linked_split.write_parts(paths[0], paths[1], parts)
     return frames
 
 
-def _check_no_person(person: str | None) -> None:
-    if person is not None:
-        raise TabveilError(
-            "--person is for one table. Of linked tables, each row of the top one is a person, "
-            "and the schema gives the links. Leave it out."
-        )
+def _said(person: str | None, order: str | None, unit: str | None) -> Said:
+    """A frame's columns may be named by numbers."""
+    person, order = (None if x is None else str(x) for x in (person, order))
+    said = Said(person, order, unit=unit)
+    said.check()
+    return said
 
 
 class Audit:
@@ -187,6 +193,7 @@ def audit(
     schema: PathLike | Mapping[str, Any] | None = None,
     person: str | None = None,
     order: str | None = None,
+    unit: Literal["row", "person"] | None = None,
     limits: PathLike | Mapping[str, Any] | None = None,
     dialect: Dialect | None = None,
     progress: Progress = quiet,
@@ -207,9 +214,12 @@ def audit(
         paired: Whether each release has the real rows in their order, as that of `hide` does.
         schema: A TOML file, or a dictionary of the same shape. It says how to read the columns,
             how tables are linked, and gives rules and analyses to check.
-        person: The column that identifies a person, if one may have several rows.
+        person: The column that identifies a person, if one may have several rows. Of linked
+            tables, it is a column of the top one.
         order: With `person`, the column that orders a person's rows. Histories and whole persons
             are then audited too, so each release needs ids of its own in the column `person`.
+        unit: As for `synthesize`. Linked tables are refused without it if a column looks like the
+            id of people who would be attacked in parts.
         limits: A TOML file, or a dictionary such as {"max": {"tv2": 0.03}}. See `Audit.missed`.
         dialect: How to read the real file and the holdout, where that cannot be worked out.
         progress: Called with the name of a stage and the share of it that is done.
@@ -218,19 +228,19 @@ def audit(
     from tabveil.auditing.examine import examine  # It needs scikit-learn, and `split` does not.
     from tabveil.auditing.linked.examine import examine_database, examine_histories
 
+    declared, said, tree = load_schema(schema), _said(person, order, unit), None
+    if is_database(real, bool(declared.tables)):
+        tree = tree_of(declared, open_database(real).catalogue, said)
     options = study.AuditOptions(
-        load_schema(schema),
+        declared,
         dialect or Dialect(),
         None if target is None else str(target),
         names_of(sensitive),
-        None if person is None else str(person),
+        said.person if tree is None else None,
         paired,
         names_of(analyses),
     )
-    tree = None
-    if is_database(real, bool(options.schema.tables)):
-        tree = tree_of(options.schema, open_database(real).catalogue)
-    _check_linking(options, order, tree)
+    _check_linking(options, said.order, tree)
     named = study.named(_unwrapped(releases, tree))
     sources = [source for source in (real, holdout, *named.values()) if source is not None]
     if tree is not None:
@@ -243,9 +253,9 @@ def audit(
         )
     results: Results
     if tree is not None:
-        results = examine_database(real, named, holdout, tree, options, limits, progress)
-    elif order is not None:
-        results = examine_histories(real, named, holdout, str(order), options, limits, progress)
+        results = examine_database(real, named, holdout, tree, said, options, limits, progress)
+    elif said.order is not None:
+        results = examine_histories(real, named, holdout, said.order, options, limits, progress)
     else:
         results = examine(real, named, holdout, options, limits, progress)
     for path, as_json in ((output, False), (json, True)):
@@ -255,14 +265,12 @@ def audit(
 
 
 def _check_linking(options: study.AuditOptions, order: str | None, tree: Tree | None) -> None:
-    if tree is not None:
-        _check_no_person(options.person)
-    if order is not None and (tree is not None or options.person in (None, str(order))):
+    if tree is not None and order not in (None, *(x.order for x in tree.tables.values())):
         raise TabveilError(
-            "--order goes with --person, and names another column of that one table. Of linked "
-            "tables, give each its order in the schema."
+            f"--order has no rows to order, as --person is the key of {tree.top!r}. Give each "
+            "table below it its order in the schema."
         )
-    if order is not None and options.schema.spec(str(order)).type == "drop":
+    if order is not None and options.schema.spec(order).type == "drop":
         raise TabveilError(f"The column {order!r} for --order is dropped. Choose another.")
     if options.paired and (tree is not None or order is not None):
         raise TabveilError(
@@ -276,7 +284,7 @@ def _unwrapped(releases: Sequence[Any], tree: Tree | None) -> Sequence[Any]:
     only = releases[0] if len(releases) == 1 else None
     if tree is None or not isinstance(only, Mapping):
         return releases
-    tables = (x for name, x in only.items() if name in tree.tables or not path_of(x))
+    tables = (x for name, x in only.items() if name in tree.written or not path_of(x))
     return [[only]] if any(not isinstance(x, Mapping) for x in tables) else releases
 
 

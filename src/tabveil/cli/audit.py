@@ -12,6 +12,9 @@ from tabveil.io.read.dialect import Dialect
 
 _FILES, _CHECKS = "What to write", "What to check"
 Person = Annotated[str | None, option("Rows that share this id are one person's.", "COLUMN")]
+Unit = Annotated[
+    str | None, option("Of a database: as for `synth`, whatever looks like an id.", "row|person")
+]
 
 
 @flags.with_file_flags
@@ -23,6 +26,7 @@ def split(
     holdout: Annotated[Path, option("The rows to keep for the audit.", "FILE", panel=_FILES)],
     share: Annotated[float, option("Each person's chance of being held out.", "SHARE")] = 0.2,
     person: Person = None,
+    unit: Unit = None,
     seed: Annotated[int | None, option("The same seed gives the same split.", "S")] = None,
     schema: Annotated[Path | None, option("How several tables are linked.", "S.toml")] = None,
     *,
@@ -32,15 +36,17 @@ def split(
     """Set a holdout aside for the audit. Do it before making a release."""
     from tabveil.api.auditing import split_file
     from tabveil.cli.terminal import Terminal
+    from tabveil.columns.dropped import Said
 
-    terminal, unit = Terminal(quiet), "rows"
+    terminal, said, counted = Terminal(quiet), Said(person, unit=unit), "rows"
     with terminal.working():
-        sizes = split_file(data, share, person, schema, dialect, seed, (output, holdout))
+        sizes = split_file(data, share, said, schema, dialect, seed, (output, holdout))
         if sizes is None:
             train, held = tabveil.split(
                 data,
                 share,
                 person=person,
+                unit=unit,  # type: ignore[arg-type]
                 schema=schema,
                 dialect=dialect,
                 seed=seed,
@@ -50,10 +56,11 @@ def split(
             if isinstance(train, dict):
                 for name in train:
                     terminal.say(f"{name}: {len(train[name]):,} and {len(held[name]):,} rows")
-                train, held, unit = train[top := next(iter(train))], held[top], "people"
+                top = next(iter(train))
+                train, held, counted = train[top], held[top], f"rows of {top!r}"
             sizes = len(train), len(held)
     terminal.say(
-        f"Wrote {sizes[0]:,} {unit} to {output} and {sizes[1]:,} to {holdout}. Make the "
+        f"Wrote {sizes[0]:,} {counted} to {output} and {sizes[1]:,} to {holdout}. Make the "
         f"release from {output} alone. Both are as confidential as the input."
     )
 
@@ -92,6 +99,7 @@ def audit(
     order: Annotated[
         str | None, option("With --person: audit histories, in this order.", "COLUMN")
     ] = None,
+    unit: Unit = None,
     *,
     dialect: Dialect,
     quiet: flags.Quiet = False,
@@ -112,6 +120,7 @@ def audit(
             schema=schema,
             person=person,
             order=order,
+            unit=unit,  # type: ignore[arg-type]
             limits=limits,
             dialect=dialect,
             progress=terminal.progress,

@@ -23,6 +23,18 @@ class Said(NamedTuple):
     max_rows: int | None = None
     unit: str | None = None
 
+    def check(self) -> None:
+        if self.unit not in (None, "row" if self.person is None else "person"):
+            raise TabveilError(
+                f"--unit {self.unit} does not fit. It is 'row' if each row is a person of its own, "
+                "and 'person' only beside --person."
+            )
+        if self.order is not None and self.person in (None, self.order):
+            raise TabveilError(
+                "--order goes with --person: name the id column, and another that orders each "
+                "person's rows."
+            )
+
 
 def with_people(kept: Specs, named: Specs, catalogue: Catalogue, said: Said) -> Specs:
     """`kept`, under the dropped table that their rows belong to. `named` has the dropped too."""

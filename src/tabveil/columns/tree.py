@@ -58,11 +58,13 @@ class Tree:
     def check_header(self, name: str, columns: Sequence[str]) -> None:
         spec = self.spec(name)
         roles = [("key", spec.key), ("link", spec.link), ("order", spec.order)]
+        is_first = spec.parent == self.top and self.tables[self.top].drop
+        flags = {"link": " or by --person", "order": " or by --order"} if is_first else {}
         for role, column in (*roles, *(("lookup", x) for x in spec.lookups)):
             if column is not None and column not in columns:
                 raise TabveilError(
                     f"The table {name!r} has no column {column!r}, which is its {role} in the "
-                    f"schema. {suggest(column, columns)}"
+                    f"schema{flags.get(role, '')}. {suggest(column, columns)}"
                 )
 
 

@@ -68,11 +68,7 @@ class Request:
                 "Its values and bounds would be published as they are. Keep those that are public "
                 "knowledge, delete the rest, and set reviewed = true under [draft]."
             )
-        if self.unit not in (None, "row" if self.person is None else "person"):
-            raise TabveilError(
-                f"--unit {self.unit} does not fit. It is 'row' if each row is a person of its own, "
-                "and 'person' only beside --person."
-            )
+        self.said.check()
         if self.rare not in ("bucket", "omit"):
             raise TabveilError(f"--rare must be 'bucket' or 'omit', not {self.rare!r}.")
         if self.cap is not None and self.ledger is None:
@@ -81,11 +77,6 @@ class Request:
             raise TabveilError(
                 f"The method {self.method!r} cannot be steered. "
                 "Leave out --target, or use 'auto' or 'aim'."
-            )
-        if self.order is not None and self.person in (None, self.order):
-            raise TabveilError(
-                "--order goes with --person: name the id column, and another that orders each "
-                "person's rows."
             )
         if self.person is None and self.max_rows is not None:
             raise _unpaired()

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Mapping
 
 from tabveil.columns import names
+from tabveil.columns.dropped import Said
 from tabveil.columns.tree import Tree
 from tabveil.io.read.source import Source
 from tabveil.privacy import repeated
@@ -27,14 +28,12 @@ def check_table(source: Source, request: Request) -> None:
         )
 
 
-def check_tree(
-    tree: Tree, sources: Mapping[str, Source], branches: Mapping[str, Branch], request: Request
-) -> None:
+def check_tree(tree: Tree, sources: Mapping[str, Source], said: Said) -> None:
     """No id of people may stand under several top rows."""
     table, key = tree.protected
     top, sign = tree.tables[tree.top], _sign_of(key or "")
-    is_named = request.person is None and (names.is_people(tree.top) or names.is_group(tree.top))
-    if request.unit is not None or is_named or sign is Sign.NAMED:
+    is_named = said.person is None and (names.is_people(tree.top) or names.is_group(tree.top))
+    if said.unit is not None or is_named or sign is Sign.NAMED:
         return
     found = None
     if not top.drop:
@@ -49,10 +48,11 @@ def check_tree(
         for name, own in tree.tables.items()
         if own.parent and not found
     }
+    branches = {name: Branch(x.key, x.parent, x.link) for name, x in tree.tables.items()}
     if not (found := found or repeated.shared_id(sources, branches, lower)):
         return
-    if request.person is not None:
-        _refuse_coarser(found[1], request.person)
+    if said.person is not None:
+        _refuse_coarser(found[1], said.person)
     remedy = (
         f"give --person {shlex.quote(found[1])}"
         if found[0] == table

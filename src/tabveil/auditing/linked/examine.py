@@ -33,6 +33,7 @@ from tabveil.auditing.verdict.risk import of_persons
 from tabveil.auditing.verdict.summary import grade, of_limits, verdict
 from tabveil.auditing.verdict.tables import of_tables
 from tabveil.auditing.verdict.words import listed, of_use
+from tabveil.columns.dropped import Said
 from tabveil.columns.tree import Tree
 from tabveil.io.read.dialect import Dialect
 from tabveil.runtime.errors import TabveilError, TabveilWarning, warn
@@ -48,14 +49,19 @@ def examine_database(
     releases: Mapping[str, Any],
     holdout: Any,
     tree: Tree,
+    said: Said,
     options: AuditOptions,
     ceilings: Ceilings,
     progress: Progress,
 ) -> DatabaseResults:
     ruled_out = figures.ruled_out(asked.of_all(options, tree), holdout is not None, linked=True)
     checked = load_limits(ceilings, ruled_out)
+
+    def read(name: str, data: Any, dialect: Dialect) -> Side:
+        return reading.read_database(name, data, tree, dialect, said if data is real else None)
+
     with _noting() as notes:
-        sides = _read(real, releases, holdout, options, progress, partial(_database, tree))
+        sides = _read(real, releases, holdout, options, progress, read)
         names = asked.names_in(tree, sides.real)
         own = asked.by_table(options, tree, names)
         tables: dict[str, Examined] = {}
@@ -81,7 +87,7 @@ def examine_database(
         )
         progress("Following the links", i / len(sides.releases))
     shown = {name: _shown(table.results, sides) for name, table in tables.items()}
-    inputs = _inputs(sides, options, shown, notes)
+    inputs = _inputs(sides, tree, options, shown, notes)
     return DatabaseResults(tabveil=__version__, releases=audits, inputs=inputs, tables=shown)
 
 
@@ -111,10 +117,6 @@ def examine_histories(
         progress("Following the links", i / len(sides.releases))
     inputs = structs.replace(table.results.inputs, order=order, notes=notes)
     return structs.replace(table.results, releases=audits, inputs=inputs)
-
-
-def _database(tree: Tree, name: str, data: Any, dialect: Dialect) -> Side:
-    return reading.read_database(name, data, tree, dialect)
 
 
 def _long(options: AuditOptions, order: str, name: str, data: Any, dialect: Dialect) -> Side:
@@ -278,12 +280,16 @@ def _shown(results: AuditResults, sides: Sides) -> TableInputs:
 
 
 def _inputs(
-    sides: Sides, options: AuditOptions, tables: Mapping[str, TableInputs], notes: list[str]
+    sides: Sides,
+    tree: Tree,
+    options: AuditOptions,
+    tables: Mapping[str, TableInputs],
+    notes: list[str],
 ) -> AuditInputs:
     return AuditInputs(
         sides.real.name,
         sides.real.people,
-        sum(len(table.cells) for table in sides.real.tables.values()),
+        sum(len(sides.real.tables[name].cells) for name in tree.written),
         sides.holdout.name if sides.holdout else None,
         sides.holdout.people if sides.holdout else None,
         options.target,

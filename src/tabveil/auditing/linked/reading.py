@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tabveil.auditing.study import AuditOptions, is_path
+from tabveil.columns.dropped import Said
 from tabveil.columns.tree import Tree
 from tabveil.io.read.cells import Table, joined, remark_lines, used_texts
 from tabveil.io.read.database import Database, open_database
@@ -19,6 +20,7 @@ from tabveil.profile.links import BLANK
 from tabveil.runtime import limits
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import TabveilError, suggest, warn
+from tabveil.synth.unit import check_tree
 
 LONG = ""
 """The one table of histories has no name."""
@@ -69,12 +71,15 @@ def read_release(name: str, data: Any, dialect: Dialect, read: Callable[[Dialect
     return read(dialect)
 
 
-def read_database(name: str, data: Any, tree: Tree, dialect: Dialect) -> Side:
+def read_database(name: str, data: Any, tree: Tree, dialect: Dialect, said: Said | None) -> Side:
+    """`said` is given for the real data, whose top rows must be whole people."""
     database = open_database(data)
     for table in (table for table in tree.written if table not in database.data):
         raise TabveilError(f"{name} has no table {table!r}. {suggest(table, database.data)}")
     known = [*tree.tables, *(table for table in tree.public if table in database.data)]
     sources = {table: _opened(name, database, tree, table, dialect) for table in known}
+    if said is not None:
+        check_tree(tree, sources, said)
     links = linking.links_of(tree, sources)
     share = _share([sources[table] for table in tree.tables])
     rng = np.random.default_rng(_SEED)
@@ -92,7 +97,7 @@ def read_database(name: str, data: Any, tree: Tree, dialect: Dialect) -> Side:
         links[tree.top].keys[links[tree.top].owners >= 0],
         dict(_faults(tree, links, sources)),
         share,
-        [table for table in database.data if table not in known],
+        [table for table in database.data if table not in (*tree.written, *tree.public)],
     )
 
 
@@ -158,7 +163,7 @@ def _faults(
     """A lookup may be blank, as any category may. One whose table is absent is not checked."""
     for name, spec in tree.tables.items():
         own, rows = links[name], links[name].keys.size
-        if spec.key:
+        if spec.key and not spec.drop:
             yield (
                 (name, spec.key, "key"),
                 Count(int((own.repeated | (own.keys == BLANK)).sum()), rows),

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from tabveil.columns.dropped import Said
 from tabveil.columns.tree import Tree
 from tabveil.columns.verbatim import CellsPage
 from tabveil.io.database import OutTable, drafted, kind_of
@@ -26,6 +27,7 @@ from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import TabveilError, warn
 from tabveil.runtime.files import PathLike, path_of
 from tabveil.runtime.randomness import seeded
+from tabveil.synth.unit import check_tree
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,10 +42,16 @@ class Part:
 
     def frames(self) -> dict[str, Any]:
         """Each table as the kind that went in. A file gives Polars."""
-        return {name: self._frame(name) for name in self.tables}
+        return {name: self._frame(name) for name in self._written}
 
     def out_tables(self, path: PathLike) -> list[OutTable]:
-        return [self._out_table(name, kind_of(path) == "folder") for name in self.tables]
+        """SQLite keeps a dropped top table's keys, as the links to it say whose the rows are."""
+        names = self.tables if kind_of(path) == "sqlite" else self._written
+        return [self._out_table(name, kind_of(path) == "folder") for name in names]
+
+    @property
+    def _written(self) -> list[str]:
+        return [*self.tree.written, *self.tree.public]
 
     def _frame(self, name: str) -> Any:
         data, table, rows = self.database.data[name], self.tables[name], self.rows[name]
@@ -81,7 +89,12 @@ class _Typed:
 
 
 def choose(
-    database: Database, tree: Tree, share: float, dialect: Dialect | None, seed: int | None
+    database: Database,
+    tree: Tree,
+    said: Said,
+    share: float,
+    dialect: Dialect | None,
+    seed: int | None,
 ) -> tuple[Part, Part]:
     """The rows to make a release from, and the holdout. Each person has a coin of their own."""
     if not isinstance(share, numbers.Real) or not 0 < share < 1:
@@ -89,6 +102,7 @@ def choose(
     rng, names = seeded(seed), [*tree.tables, *tree.public]
     sources = {name: open_table(database, tree, name, dialect, limits.CELLS) for name in names}
     tables = {name: _whole(source, database, tree, name) for name, source in sources.items()}
+    check_tree(tree, sources, said)
     links = links_of(tree, sources)
     people = _separable(tree, links)
     held = people & (rng.random(people.size) < share)
@@ -96,11 +110,12 @@ def choose(
         warn(remark)
     if held.all() or not held.any():
         raise TabveilError(
-            f"The table {tree.top!r} has too few people with a key of their own to hold out a "
-            f"share of {share:g}: one part would be empty. Give more, or a --share nearer to 0.5."
+            f"The table {tree.written[0]!r} has too few people with a key of their own to hold "
+            f"out a share of {share:g}: one part would be empty. Give more, or a --share nearer "
+            "to 0.5."
         )
-    tables = {name: tables[name] for name in (*tree.written, *tree.public)}
-    apart = {name: np.append(held, False)[links[name].owners] for name in tree.written}
+    tables = {name: table for name, table in tables.items() if name in database.data}
+    apart = {name: np.append(held, False)[links[name].owners] for name in tree.tables}
     public = {name: np.ones(tables[name].rows, bool) for name in tree.public}
     rest = {name: ~rows for name, rows in apart.items()}
     return Part(database, tree, tables, rest | public), Part(database, tree, tables, apart | public)

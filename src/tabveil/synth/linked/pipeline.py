@@ -83,7 +83,7 @@ def _database(
     thresholds = any(entry.needs_thresholds for entry in entries.values())
     budget = Budget.of(request.epsilon, request.delta, thresholds=thresholds)
     branches = {name: Branch(x.key, x.parent, x.link) for name, x in tree.tables.items()}
-    unit.check_tree(tree, sources, branches, request)
+    unit.check_tree(tree, sources, request.said)
     outlines = {name: table.outline() for name, table in public.items()}
     room.check_tree(tree, sources, outlines, suffixes, request)
     curator = LinkedCurator(sources, branches, Accountant(budget), noise)
