@@ -76,7 +76,7 @@ def verify(
     terminal.show(lines(results, level))
     wrote = f"Wrote {output}. " * (output is not None)
     terminal.say(f"{wrote}Spent {guarantee}, on top of the release's.")
-    terminal.say_total(guarantee.total)
+    terminal.say_total(guarantee.total, ledger)
 
 
 def lines(results: Sequence["Result"], level: float) -> Iterator[str]:

@@ -129,7 +129,7 @@ def synth(
             terminal.say(f"For the estimates and their intervals: tabveil estimate {save}")
         else:
             terminal.show(lines(measured, 0.95))
-    terminal.say_total(release.guarantee.total)
+    terminal.say_total(release.guarantee.total, ledger)
 
 
 def sample(

@@ -37,10 +37,10 @@ class Terminal:
         for line in lines:
             print(_CONTROL.sub(" ", line).encode(encoding, "replace").decode(encoding), flush=True)
 
-    def say_total(self, total: "Total | None") -> None:
+    def say_total(self, total: "Total | None", ledger: object) -> None:
         if total:
             spent = f"for epsilon {total.epsilon:.3g} and delta {total.delta:.3g} in all"
-            self.say(f"Runs in the ledger: {total.runs}, {spent}.")
+            self.say(f"Runs in {ledger or 'its ledger'}: {total.runs}, {spent}.")
 
     def warn(self, text: str) -> None:
         self._print("Warning: ", "bold yellow", text)
