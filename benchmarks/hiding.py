@@ -1,6 +1,7 @@
 """`tabveil hide` on real tables, beside dropping the column, CorrelationRemover and LEACE.
 
-The other ways are scored only with --peers. The attackers here share no code with the product's.
+It runs with --observe full --no-keep-shares, as the other ways see the secret too. Those are scored
+only with --peers. The attackers here share no code with the product's.
 """
 
 import subprocess
@@ -44,6 +45,7 @@ def hide(case, source, folder, options):
     command = ["hide", source, "-o", folder / "out.csv", f"--method={options.method}"]
     command += [f"--sensitive={name}" for name in case.secrets]
     command += [f"--keep={case.target}", f"--distortion={options.distortion}"]
+    command += ["--observe=full", "--no-keep-shares"]
     if case.declared:
         entries = (f'[columns.{name}]\ntype = "category"\n' for name in case.codes)
         (folder / "schema.toml").write_text("".join(entries))

@@ -1,4 +1,4 @@
-"""What `tabveil hide` leaks and costs: with --keep-shares, with --even, on numbers, by method.
+"""What `tabveil hide --observe full` leaks and costs: shares, --even, numbers and methods.
 
 SCORER is a script, run as `SCORER ORIGINAL RELEASE --sensitive COLUMN --target COLUMN`, that prints
 a name and a figure on each line, among them those of `SCORES`.
@@ -27,7 +27,7 @@ class Case(NamedTuple):
     secret: str
     target: str
     budget: float
-    flags: tuple[str, ...] = ()
+    flags: tuple[str, ...] = ("--no-keep-shares",)
     drop: tuple[str, ...] = ()
     methods: tuple[str, ...] = ("transport",)
     """Each after the first gets the distortion that the first one spent."""
@@ -37,7 +37,7 @@ BOTH, TAXI = ("transport", "adversarial"), "nyc_taxi_green_2025_11"
 CASES = {
     "plain": Case("adult_banded", "sex", "income", 0.065),
     "keep-shares": Case("adult_banded", "sex", "income", 0.1, ("--keep-shares",)),
-    "even": Case("adult_banded", "race", "income", 0.1, ("--even",)),
+    "even": Case("adult_banded", "race", "income", 0.1, ("--even", "--no-keep-shares")),
     "unbanded": Case("adult", "sex", "income", 0.065),
     "taxi-vendor": Case(TAXI, "VendorID", "trip_type", 0.15),
     "taxi-payment": Case(TAXI, "payment_type", "trip_type", 0.15),
@@ -72,7 +72,12 @@ def run(name, case, source, options, folder):
     real.to_csv(original, index=False)
     budget = case.budget
     for method in [options.method] if options.method else case.methods:
-        roles = [f"--sensitive={case.secret}", f"--keep={case.target}", *case.flags]
+        roles = [
+            f"--sensitive={case.secret}",
+            f"--keep={case.target}",
+            "--observe=full",
+            *case.flags,
+        ]
         settings = [f"--distortion={budget}", f"--method={method}", f"--seed={options.seed}"]
         cost = timed_tabveil("hide", original, "-o", output, *roles, *settings)
         budget = float(re.search(r"Expected distortion: (\d+\.\d+)", cost.messages)[1])

@@ -10,11 +10,19 @@ from support.surface import surface
 
 RELEASED = json.loads((Path(__file__).parent / "stored/surface-0.1.0.json").read_text())
 
+NOW_USEFUL = {  # Defaults that changed. The changelog gives the upgrade step.
+    "observe KEYWORD_ONLY 'full'": ("tabveil.hide", "tabveil.tradeoff"),
+    "'full'": ("hide --observe", "tradeoff --observe"),
+}
+
 
 def test_every_name_argument_and_flag_is_still_there():
     now = surface()
     assert RELEASED.keys() - now.keys() == set()
-    for name, before in RELEASED.items():
+    for name, released in RELEASED.items():
+        before = [
+            x.replace("full", "useful") if name in NOW_USEFUL.get(x, ()) else x for x in released
+        ]
         in_order = [argument for argument in before if "KEYWORD_ONLY" not in argument]
         assert now[name][: len(in_order)] == in_order, name
         assert set(before) <= set(now[name]), name

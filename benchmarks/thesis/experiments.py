@@ -96,7 +96,10 @@ def gaussian_curve(experiment, observation, budgets, seed, enforce=True, **optio
     # A fifth of the rows is held out, which leaves the training rows.
     sample = rng.multivariate_normal(np.zeros(2 * size), covariance, TRAINING_ROWS * 5 // 4)
     request = HideRequest(
-        sensitive=tuple(names[:size]), observe=OBSERVATIONS[observation], **options
+        sensitive=tuple(names[:size]),
+        observe=OBSERVATIONS[observation],
+        keep_shares=False,
+        **options,
     )
     problem = prepare(pl.DataFrame(sample, schema=names), request, rng).problem
     roles, truth = problem.roles, _matched(covariance, rng)

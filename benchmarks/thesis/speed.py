@@ -24,7 +24,8 @@ def our_seconds():
     rng = np.random.default_rng(0)
     x = rng.integers(2, size=ex.TRAINING_ROWS * 5 // 4)
     start = time.perf_counter()
-    problem = prepare(pl.DataFrame({"x": x, "y": x}), HideRequest(sensitive=("x",)), rng).problem
+    request = HideRequest(sensitive=("x",), observe="full", keep_shares=False)
+    problem = prepare(pl.DataFrame({"x": x, "y": x}), request, rng).problem
     methods.fit(problem, "adversarial", ex.TENTHS, rng, quiet)
     return time.perf_counter() - start
 

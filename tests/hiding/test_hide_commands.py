@@ -10,7 +10,7 @@ import polars as pl
 import pytest
 
 import tabveil
-from support.hiding import bells, coins
+from support.hiding import THESIS, bells, coins
 from support.shell import command
 
 NAME = "=<b>$x^$</b>"
@@ -96,6 +96,7 @@ def test_apply_names_the_command_for_a_saved_synthesis(folder, capsys):
 def test_the_curve_follows_the_optimum(folder):
     coins(6000, flip=0).rename({"x": NAME}).write_csv("named.csv")
     options = ("--sensitive", NAME, "--method", "exact", "--seed", 0)
+    options += ("--observe", "full", "--no-keep-shares")
     budgets = ("--distortion", 0.3, "--distortion", 0.1)
     assert command("tradeoff", "named.csv", "-o", "curve.csv", *options, *budgets) == 0
     curve = pl.read_csv("curve.csv")
@@ -110,7 +111,7 @@ def test_the_curve_follows_the_optimum(folder):
 
 
 def test_pages_and_pictures_keep_names_as_text(folder):
-    options = {"sensitive": NAME, "method": "exact", "distortion": [0, 0.3], "seed": 0}
+    options = {"sensitive": NAME, "method": "exact", "distortion": [0, 0.3], "seed": 0, **THESIS}
     curve = tabveil.tradeoff(bells(1500).rename({"x": NAME}), **options)
     optima = [point.optimum_bits * math.log(2) for point in curve.points]
     assert optima == pytest.approx([0.641, 0.098], abs=0.04)

@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import tabveil
-from support.hiding import bells, coins, drawn, fitted, hidden, problem_of, score, staff
+from support.hiding import THESIS, bells, coins, drawn, fitted, hidden, problem_of, score, staff
 from tabveil import TabveilError, TabveilWarning, Training
 from tabveil.hiding import folds
 from tabveil.hiding.coupling import stir
@@ -47,11 +47,11 @@ def test_every_method_keeps_shares_and_evens_out_groups(method):
     assert choice.distortion <= 0.4
 
 
-def test_without_the_flags_the_report_warns_of_both_costs():
+def test_in_the_thesis_setting_the_report_warns_of_both_costs():
     with pytest.warns(TabveilWarning) as caught:
-        report = tabveil.hide(skewed(3000), sensitive="x", distortion=0.4, seed=0).report
+        report = tabveil.hide(skewed(3000), sensitive="x", distortion=0.4, seed=0, **THESIS).report
     said = " ".join(str(warning.message) for warning in caught)
-    assert "'u' in 'y' rises by" in said and "--keep-shares" in said and "--even" in said
+    assert "'u' in 'y' rises by" in said and "--no-keep-shares" in said and "--observe" in said
     assert report.most_shifted.shift == pytest.approx(0.1, abs=0.03)
     assert "Largest shift of a share: 'u' in 'y' rises" in str(report)
 

@@ -19,6 +19,7 @@ from tabveil.io import archive
 STORED = Path(__file__).with_name("stored")
 KINDS = ["lookup", "linear", "network", "transport"]
 HUGE = 10**18
+ROWS = json.loads((STORED / "rows.json").read_text())
 
 
 def test_a_saved_mechanism_gives_the_same_release(staff_mechanism, tmp_path):
@@ -59,6 +60,32 @@ def test_mechanisms_of_format_2_still_hide_and_keep_their_logic(kind):
     assert release.filter(card="no")["tip"].is_null().all()
 
 
+@pytest.mark.parametrize("name", ROWS)
+def test_a_stored_mechanism_releases_what_its_own_version_did(name):
+    """`rows.json` has those releases, of these tables and with this seed."""
+    table = staff(40, seed=1).with_columns(x=(pl.col("group") == "b").cast(int))
+    table = table.select("x", "job" if "lookup" in name else "pay")
+    table = table if name.startswith("format-1") else trips(40, seed=1)
+    release = tabveil.load(STORED / f"{name}.tvl").apply(table, seed=0)
+    assert release.to_dict(as_series=False) == ROWS[name]
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("barred_pairs", [[0, 99, 0, 0]]),
+        ("barred_pairs", [[0, 1, 0, 999]]),
+        ("order", [99]),
+        ("temperatures", [0.1]),
+        ("net.first", np.zeros((3, 3))),
+        ("0.own", np.zeros((2, 5000, 1))),
+    ],
+)
+def test_damaged_potentials_get_one_message(tmp_path, name, values):
+    with pytest.raises(TabveilError, match="damaged"):
+        tabveil.load(altered(tmp_path, f"channel/{name}.npy", array(values), "potentials", 3))
+
+
 @pytest.mark.parametrize(
     "edit", [{"column": "firm"}, {"inputs": []}, {"expression": "("}, {"gap": "fare"}]
 )
@@ -95,7 +122,7 @@ def entry(**entries):
 @pytest.mark.parametrize(
     ("name", "change", "words"),
     [
-        ("release.json", entry(format=3), "newer tabveil"),
+        ("release.json", entry(format=4), "newer tabveil"),
         ("release.json", entry(channel="os.system"), "newer tabveil"),
         ("release.json", entry(strength=7), "damaged"),
         ("release.json", entry(columns=[]), "damaged"),

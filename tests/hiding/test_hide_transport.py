@@ -7,7 +7,6 @@ import polars as pl
 import pytest
 
 from support.hiding import drawn, fitted, problem_of, score, spent, staff
-from tabveil import TabveilError
 from tabveil.hiding.coupling import couple
 
 SOURCE, TARGET = np.array([0.4, 0.1, 0.1, 0.35, 0.05]), np.array([0.1, 0.2, 0.4, 0.1, 0.2])
@@ -107,8 +106,3 @@ def test_a_far_value_that_marks_a_group_is_not_spared_as_an_outlier():
     (choice,) = fitted(problem, "transport", 5)
     short = replace(choice.channel, arrays=choice.channel.arrays | {"width": np.array([0.2])})
     assert (drawn(problem, replace(choice, channel=short))["fee"] == 0).sum() < 5
-
-
-def test_it_needs_to_see_the_secret():
-    with pytest.raises(TabveilError, match="--method adversarial"):
-        fitted(problem_of(staff(200), "group", observe="useful"), "transport", 0.1)

@@ -14,6 +14,8 @@ from tabveil.hiding.settings import HideRequest, names_of
 from tabveil.runtime.progress import quiet
 
 RULE = "job <> 'pilot' OR hours >= 30"
+THESIS = {"observe": "full", "keep_shares": False}
+DEFAULT = {"observe": "useful", "keep_shares": True}
 
 
 def staff(rows=4000, seed=0):
@@ -72,6 +74,11 @@ def bells(rows=4000, seed=0):
 
 
 def hidden(table, **options):
+    """`tabveil.hide` in the thesis's setting, unless `options` differ."""
+    return hidden_by_default(table, **THESIS | options)
+
+
+def hidden_by_default(table, **options):
     """`tabveil.hide`, seeded, without its warnings."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", tabveil.TabveilWarning)
@@ -79,7 +86,7 @@ def hidden(table, **options):
 
 
 def problem_of(table, sensitive, keep=(), **options):
-    request = HideRequest(sensitive=names_of(sensitive), keep=names_of(keep), **options)
+    request = HideRequest(sensitive=names_of(sensitive), keep=names_of(keep), **THESIS | options)
     return prepare(table, request, np.random.default_rng(0)).problem
 
 

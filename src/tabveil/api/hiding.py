@@ -36,8 +36,8 @@ def hide(
     method: str = "auto",
     leakage: str = "mi",
     alpha: float | None = None,
-    observe: str = "full",
-    keep_shares: bool = False,
+    observe: str = "useful",
+    keep_shares: bool | None = None,
     even: bool = False,
     costs: Mapping[str, Cost] | None = None,
     training: Training | None = None,
@@ -59,8 +59,10 @@ def hide(
     that it names. `retain_bits` takes its place for discrete data, as a floor on the information
     that the changeable columns keep. Columns in `keep` are published unchanged.
 
-    With `keep_shares`, every column's own distribution stays as it was. With `even`, each group of
-    the sensitive columns has about the same distortion, so that being changed says little.
+    No change depends on that row's own secrets, unless `observe="full"`: that hides more for the
+    same distortion, but someone who knows a true row then learns its secret from the change. Every
+    column's own distribution stays as it was, unless `keep_shares=False` or with `retain_bits`.
+    With `even`, each group of the sensitive columns has about the same distortion.
 
     The release is written to `output`, and the mechanism to `save`. Without `shuffle`, an order of
     rows that gives a secret away is refused if there is an `output`, and else gets a warning.
@@ -107,8 +109,8 @@ def tradeoff(
     method: str = "auto",
     leakage: str = "mi",
     alpha: float | None = None,
-    observe: str = "full",
-    keep_shares: bool = False,
+    observe: str = "useful",
+    keep_shares: bool | None = None,
     even: bool = False,
     costs: Mapping[str, Cost] | None = None,
     training: Training | None = None,

@@ -39,11 +39,11 @@ def _problem_flags(
     leakage: Annotated[str, _method("One of mi, maximal, alpha, maximal-alpha.", "NAME")] = "mi",
     alpha: Annotated[float | None, _method("For the alpha measures: from 1 to inf.", "A")] = None,
     observe: Annotated[
-        str, _method("With 'useful', new rows need no sensitive column.", "full|useful")
-    ] = "full",
+        str, _method("With 'full', changes depend on the secret, and can tell it.", "useful|full")
+    ] = "useful",
     keep_shares: Annotated[
-        bool, _method("Keep each column's own distribution.", "", "--keep-shares")
-    ] = False,
+        bool, _method("Keep each column's own distribution.", "", "--keep-shares/--no-keep-shares")
+    ] = True,
     even: Annotated[bool, _method("Change every group about as much.", "", "--even")] = False,
     device: flags.Device = "cpu",
     seed: Seed = None,

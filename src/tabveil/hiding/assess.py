@@ -13,7 +13,7 @@ from tabveil.hiding import discrete, methods
 from tabveil.hiding.attack import AttackerView, attack
 from tabveil.hiding.exact import solve as exact
 from tabveil.hiding.field import Field, Rows
-from tabveil.hiding.findings import ColumnChange, Exposure, Group, HideReport, Score
+from tabveil.hiding.findings import ColumnChange, Exposure, Group, HideReport, Score, Shortfall
 from tabveil.hiding.problem import HideProblem, UnsuitedMethod
 from tabveil.hiding.release import release
 from tabveil.hiding.shares import largest_shift
@@ -24,6 +24,8 @@ from tabveil.runtime.progress import Progress
 _FEWEST_SCORED = 10  # Held-out rows in and out of a group, for its AUC to be shown. A judgement.
 _FEWEST_COMPARED = 500  # Rows of a group, for its distortion to be known well. A judgement.
 LARGE_SHIFT = 0.02  # Of a share. A judgement.
+_LEFT = 0.25  # Of the way from the floor to the true rows' AUC: more is not hidden. A judgement.
+_ROOM = 1.05  # A budget over the distortion that it must allow, for a solver's margin. A judgement.
 POINTS = 6  # Of a curve. A judgement, for time: each is a fit.
 
 
@@ -41,6 +43,9 @@ def measure(
         progress("Attacking", (done + 0.01) / len(roles.secrets))
         exposures.append(_exposure(problem, secret, released, rng))
     progress("Attacking", 1)
+    shortfalls = _shortfalls(problem, exposures, budget, rng, progress)
+    for exposure in exposures:
+        _warn_of_leak(exposure, budget, shortfalls.get(exposure.column))
     for exposure in exposures:
         _warn_of(exposure, problem)
     report = HideReport(
@@ -54,6 +59,8 @@ def measure(
         tuple(_change(f, rows, released) for f in roles.useful),
         chosen.tried,
         tuple(dict.fromkeys(map(str, roles.logic))),
+        chosen.drawbacks,
+        tuple(shortfalls.values()),
     )
     _warn_of_shift(report, problem)
     return report
@@ -92,6 +99,42 @@ def _exposure(
     return Exposure(secret.name, before, score, floor, knowing, tuple(groups))
 
 
+def _is_exposed(found: Exposure) -> bool:
+    left, whole = (score.auc - found.floor.auc for score in (found.after, found.before))
+    return left > max(_LEFT * whole, 2 * found.after.margin, 0.02)
+
+
+def _shortfalls(
+    problem: HideProblem,
+    exposures: Sequence[Exposure],
+    budget: float | None,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> dict[str, Shortfall]:
+    """For each secret that stays exposed, what a transport with no limit spends and leaves."""
+    roles, result = problem.roles, {}
+    exposed = [pair for pair in zip(roles.secrets, exposures, strict=True) if _is_exposed(pair[1])]
+    if budget is None or not exposed:
+        return {}
+    whole, needed = _unlimited(problem, rng, lambda _, done: progress("Sizing the budget", done))
+    view = AttackerView(roles.visible, release(whole.channel, roles, problem.rows, rng))
+    for secret, found in exposed:
+        score = attack(problem, secret, view, rng).score.at_least(found.floor)
+        if whole.distortion > budget and score.auc < found.after.auc - score.margin:
+            result[secret.name] = Shortfall(secret.name, needed, score.auc)
+    return result
+
+
+def _unlimited(
+    problem: HideProblem, rng: np.random.Generator, progress: Progress
+) -> tuple[methods.FittedChannel, float]:
+    """A transport that hides all it can, and a budget of two digits that has room for it."""
+    (whole,) = methods.fit(problem, "transport", [math.inf], rng, progress)
+    top = max(whole.distortion * _ROOM, 0.01)
+    digits = 1 - math.floor(math.log10(top))
+    return whole, math.ceil(top * 10**digits) / 10**digits
+
+
 def _moves(field: Field, before: Array, after: Array) -> Array:
     """0 for no change. Otherwise the shift of a number, or 1 more than the new level."""
     shift = field.standard[after] - field.standard[before]
@@ -115,32 +158,57 @@ def _change(field: Field, before: Rows, after: Rows) -> ColumnChange:
 def _warn_of_shift(report: HideReport, problem: HideProblem) -> None:
     most = report.most_shifted
     if abs(most.shift or 0) > LARGE_SHIFT:
-        remedy = "Give --keep-shares to keep every column's shares."
+        remedy = "Leave out --no-keep-shares to keep every column's shares."
         if problem.keep_shares:
             remedy = (
-                "--keep-shares holds them only on average, and not in a column that is worked out "
-                "from others. Put that column in --keep if its shares must be exact."
+                "Shares are kept only on average, and not in a column that is worked out from "
+                "others. Put that column in --keep if its shares must be exact."
             )
         warn(f"A frequency table of the release is wrong: {most.describe_shift()}. {remedy}")
+
+
+def _warn_of_leak(found: Exposure, budget: float | None, short: Shortfall | None) -> None:
+    if not _is_exposed(found):
+        return
+    leak = (
+        f"The release still gives much of {found.column!r} away (AUC {found.after.auc:.2f}, "
+        f"against a floor of {found.floor.auc:.2f})."
+    )
+    if short:
+        warn(
+            f"A distortion of about {short.needed:g} would hide {found.column!r} (AUC "
+            f"{short.auc:.2f}), and {budget:g} cannot. {leak} Raise --distortion, or --drop the "
+            "columns that tell most."
+        )
+    elif budget is None:
+        warn(f"{leak} Lower retain_bits.")
+    else:
+        warn(
+            f"{leak} No larger distortion was found to help. Leave out the columns that tell most "
+            "with --drop, or try another --method."
+        )
 
 
 def _warn_of(found: Exposure, problem: HideProblem) -> None:
     """Warn of what a steward who reads only the headline would miss."""
     name, after, floor = repr(found.column), found.after, found.floor
-    left, whole = after.auc - floor.auc, found.before.auc - floor.auc
     exposed = [g.label for g in found.groups if (g.auc or 0) > max(0.8, after.auc + 0.1)]
     costs = [g.distortion for g in found.groups if g.rows >= _FEWEST_COMPARED] or [0.0]
-    remedy = "" if not problem.roles.full else "--observe useful prevents that."
-    remedy = (
-        remedy if problem.even or not remedy else f"--even makes a change say less, and {remedy}"
-    )
+    remedy = uneven = ""
+    if problem.roles.full:
+        remedy = "Leave out --observe full to prevent that."
+        remedy += "" if problem.even else " With it, --even makes a change say less."
+    else:
+        uneven = (
+            " A change that does not see the secret can follow only the group that a row looks "
+            "like. --observe full can follow its true group, but a change then tells the secret."
+        )
     problems = {
         f"The groups of {name} could not be changed evenly: their distortions run from "
-        f"{min(costs):.3f} to {max(costs):.3f}.": problem.even and max(costs) > 2 * min(costs),
+        f"{min(costs):.3f} to {max(costs):.3f}.{uneven}": problem.even
+        and max(costs) > 2 * min(costs),
         f"Too few rows are held out to measure what the release tells about {name}: its AUC is "
         f"known only to within {after.margin:.2f}.": after.margin > 0.1,
-        f"The release still gives much of {name} away (AUC {after.auc:.2f}, against a floor of "
-        f"{floor.auc:.2f}). Raise --distortion.": left > max(whole / 2, 2 * after.margin, 0.02),
         f"The kept columns alone give {name} away (AUC {floor.auc:.2f}). Keep fewer.": floor.auc
         > 0.8,
         f"In {name}, attackers still pick out {', '.join(map(repr, exposed))} far better than the "
@@ -192,7 +260,7 @@ def trace(
     """One budget is the last of `POINTS` steps from 0. With none, the last hides all it can."""
     roles, budgets = problem.roles, sorted(set(given))
     if len(budgets) < 2:
-        top = budgets[0] if budgets else _enough(problem, rng, progress)
+        top = budgets[0] if budgets else _unlimited(problem, rng, progress)[1]
         budgets = sorted({float(f"{b:.6g}") for b in np.linspace(0, top, POINTS)})
         declared = roles.rules or roles.in_force(())  # Mending the real rows may cost something.
         budgets = budgets[1:] if declared and len(budgets) > 1 else budgets
@@ -224,21 +292,6 @@ def _distortions(secret: Field, rows: Rows, costs: Array) -> tuple[GroupDistorti
     codes = secret.groups[rows[secret.name]]
     totals = enumerate(zip(np.bincount(codes), np.bincount(codes, costs), strict=True))
     return tuple(GroupDistortion(_label(secret, i), int(n), float(c / n)) for i, (n, c) in totals)
-
-
-def _enough(problem: HideProblem, rng: np.random.Generator, progress: Progress) -> float:
-    """What a complete transport costs, rounded up; or else what releasing one constant row does."""
-    roles = problem.roles
-    if roles.full:
-        (whole,) = methods.fit(problem, "transport", [math.inf], rng, progress)
-        top = whole.distortion * 1.05
-    else:
-        shares = [np.bincount(f.levels, f.counts) / f.counts.sum() for f in roles.useful]
-        top = np.mean(
-            [(s @ f.level_costs()).min() for s, f in zip(shares, roles.useful, strict=True)]
-        )
-    step = 10 ** math.floor(math.log10(max(top, 0.01))) / 2
-    return float(max(1, math.ceil(top / step)) * step)
 
 
 def _optima(problem: HideProblem, budgets: Sequence[float]) -> Sequence[float | None]:

@@ -63,6 +63,14 @@ def attack(
     return _outcome(groups[test], guesses, nats)
 
 
+def boosted(
+    view: AttackerView, groups: Array, train: Array, test: Array, rng: np.random.Generator
+) -> Array:
+    """(test rows, groups): the chances that boosting gives, having learnt from the `train` rows."""
+    task = _AttackTask(view, groups, int(groups.max()) + 1, int(rng.integers(2**31)))
+    return _boosting(task, train, test)
+
+
 class _AttackTask(NamedTuple):
     view: AttackerView
     groups: Array

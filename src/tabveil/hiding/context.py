@@ -38,3 +38,14 @@ def dependence(field: Field, rows: Rows, groups: Array) -> tuple[float, int]:
     joint = joint_from_samples(groups, codes[rows[field.name]])
     freedom = (joint.shape[0] - 1) * (joint.shape[1] - 1)
     return 2 * len(groups) * mutual_information(joint, unit="nats"), freedom
+
+
+def tells_within_levels(field: Field, rows: Rows, groups: Array) -> bool:
+    """Whether neighbouring or equal values share a secret more often than their range does."""
+    cells = rows[field.name]
+
+    def agreement(keys: Array) -> Array:
+        return np.diff(groups[np.argsort(keys, kind="stable")]) == 0
+
+    fine, coarse = agreement(cells), agreement(field.levels[cells])
+    return bool(fine.sum() - coarse.sum() > 4 * np.sqrt(2 * len(cells) * coarse.var()))

@@ -5,7 +5,7 @@ Axes are named x (secrets), k (kept), y (useful) and z (released). Several colum
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,11 +14,13 @@ from tabveil.hiding.field import Field, Rows
 from tabveil.hiding.logic.relations import settled
 from tabveil.hiding.problem import Channel, HideProblem, Roles, choose, length, take
 from tabveil.hiding.rules import broken
+from tabveil.hiding.support import pick_evenly
 from tabveil.leakage.measures import leakage_of
 from tabveil.leakage.terms import Measure
 from tabveil.runtime.arrays import Array
 
 MOST_ENTRIES = 40_000  # Of a channel that is solved as a table. A judgement, for time.
+_BORROWED, _SWEEPS = 8.0, 10  # Rows that a cell borrows, and passes of a fit. Judgements.
 _CHUNK = 20_000  # Rows drawn at once. A judgement, for memory.
 
 
@@ -30,7 +32,7 @@ class DiscreteProblem:
     """(y, z), with zeros on the diagonal."""
     full: bool = True
     allowed: Array | None = None
-    """(k, z): the releases that break no rule."""
+    """(k, z): the releases that some real row has, and that break no rule."""
     rows: float = math.inf
     """How many the joint was counted from."""
     levels: Array | None = None
@@ -81,16 +83,24 @@ def is_small(roles: Roles) -> bool:
     return entries <= MOST_ENTRIES and not any(f.pooled and f.numeric for f in roles.free)
 
 
+def _counts(roles: Roles, rows: Rows) -> Array:
+    axes = (roles.secrets, roles.kept, roles.free)
+    counts = np.zeros([math.prod(f.size for f in fields) for fields in axes])
+    np.add.at(counts, tuple(_index(fields, rows) for fields in axes), 1)
+    return counts
+
+
 def tabulate(problem: HideProblem, rows: Rows) -> DiscreteProblem:
     roles = problem.roles
-    axes = (roles.secrets, roles.kept, roles.free)
-    joint = np.zeros([math.prod(f.size for f in fields) for fields in axes])
-    np.add.at(joint, tuple(_index(fields, rows) for fields in axes), 1 / length(rows))
+    joint = _counts(roles, rows) / length(rows)
     allowed = levels = groups = None
+    if problem.retain_bits is None:
+        allowed = _counts(roles, problem.rows).sum(0) > 0
     if roles.rules:
         every = take(rows, np.zeros(joint[0].size, int))
         every |= _cells((*roles.kept, *roles.free), np.arange(joint[0].size))
-        allowed = ~broken(roles, settled(roles.logic, every)).reshape(joint.shape[1:])
+        lawful = ~broken(roles, settled(roles.logic, every)).reshape(joint.shape[1:])
+        allowed = lawful if allowed is None else lawful & allowed
     if problem.keep_shares:
         each = zip(roles.free, _levels(roles.free, np.arange(joint.shape[2])), strict=True)
         levels = np.hstack([np.eye(field.size)[own] for field, own in each])
@@ -102,14 +112,37 @@ def tabulate(problem: HideProblem, rows: Rows) -> DiscreteProblem:
     )
 
 
+def estimated(problem: HideProblem) -> DiscreteProblem:
+    """From the fitted rows. A channel that never sees the secrets is fitted to every row's other
+    cells, so that it keeps the whole table's shares, and needs only the secrets' chances in each.
+
+    A cell with few rows borrows those from a model with a term for each column.
+    """
+    roles, fitted = problem.roles, tabulate(problem, problem.fitted)
+    if roles.full:
+        return fitted
+    counts, cells = _counts(roles, problem.fitted), _counts(roles, problem.rows).sum(0)
+    fields = (*roles.kept, *roles.free)
+    shaped = counts.reshape(-1, *(f.size for f in fields)) + 0.5 / cells.size
+    model = np.ones_like(shaped) * shaped.sum(0) / len(shaped)
+    for axis in [*range(1, shaped.ndim)] * _SWEEPS:  # Iterative proportional fitting.
+        others = tuple(set(range(1, shaped.ndim)) - {axis})
+        model *= shaped.sum(others, keepdims=True) / model.sum(others, keepdims=True)
+        model *= shaped.sum(0) / model.sum(0)
+    counts += _BORROWED * (model / model.sum(0)).reshape(counts.shape)
+    return replace(fitted, joint=counts / counts.sum(0) * cells / cells.sum())
+
+
 def as_channel(discrete: DiscreteProblem, table: Array) -> Channel:
-    return Channel("lookup", {"table": discrete.completed(table)})
+    return Channel("lookup", {"table": discrete.completed(table), "systematic": np.ones(1)})
 
 
 def draw(arrays: dict[str, Array], roles: Roles, rows: Rows, rng: np.random.Generator) -> Rows:
     x, k, y = _inputs(roles, rows)
     parts = (slice(start, start + _CHUNK) for start in range(0, len(y), _CHUNK))
-    z = np.concatenate([choose(arrays["table"][x[p], k[p], y[p]], rng) for p in parts])
+    each = (arrays["table"][x[p], k[p], y[p]] for p in parts)
+    is_even = "systematic" in arrays  # Formats 1 and 2 draw each row on its own.
+    z = np.concatenate([pick_evenly(c.T, rng) if is_even else choose(c, rng) for c in each])
     result = {}
     for field, levels in zip(roles.free, _levels(roles.free, z), strict=True):
         stays = levels == field.levels[rows[field.name]]

@@ -24,6 +24,7 @@ _ROWS_PER_VALUE, _QUANTILES, _WIDEST = 20, 48, 0.35  # Judgements.
 """Rows that earn each number its own level. Otherwise a range holds about a 48th of the rows, and
 spans at most 0.35 standard deviations."""
 _FEW_RANGES = 24  # Quantiles of a number that a network chooses among. A judgement.
+_MOST_PARTS, _ROWS_PER_PAIR = 16, 8  # Of `Field.binned`. Judgements.
 _BLANKS = ("na", "n/a", "nan", "null", "<na>", "?")
 
 Rows = dict[str, Array]
@@ -161,6 +162,47 @@ class Field:
         starts = _cut(self.values, self.counts[:count], _FEW_RANGES)
         labels = self.starts[self.starts >= count]
         return replace(self, starts=np.append(starts[: MOST_LEVELS - len(labels)], labels))
+
+    @cached_property
+    def binned(self) -> "Field":
+        """The same cells, with a quantity in its `quantiles`, and the wide ones of those split."""
+        count = len(self.values)
+        if not self.is_quantity or self.costs is not None:
+            return self
+        starts = _cut(self.values, self.counts[:count], self._parts)
+        labels = self.starts[self.starts >= count]
+        return replace(self, starts=np.append(starts[: MOST_LEVELS - len(labels)], labels))
+
+    def split_at(self, jumps: Array) -> "Field":
+        """With a new level after each cell whose next costs as much as a range's whole width.
+
+        `jumps` has that cost for every cell but the last.
+        """
+        cuts = 1 + np.flatnonzero(jumps[: max(len(self.values) - 1, 0)] > _WIDEST**2)
+        starts = np.union1d(self.starts, cuts)
+        return replace(self, starts=starts) if self.size < len(starts) <= MOST_LEVELS else self
+
+    @property
+    def _parts(self) -> int:
+        """So many quantiles that two unrelated columns put some rows in each pair of them."""
+        return int(np.clip(np.sqrt(self.counts.sum() / _ROWS_PER_PAIR), 2, _MOST_PARTS))
+
+    @cached_property
+    def quantiles(self) -> Array:
+        """Each level's class. Numbers share one if they lie in one quantile range."""
+        return self.level_classes(self._parts, self.size)
+
+    def level_classes(self, ranges: int, labels: int) -> Array:
+        """Each level's class among at most so many ranges of numbers, and so many labels."""
+        counts = np.bincount(self.levels, self.counts)[: self.ordered]
+        numbers = (np.cumsum(counts) - counts) * ranges // max(counts.sum(), 1)
+        others = ranges + np.minimum(np.arange(self.size - self.ordered), labels - 1)
+        return np.unique(np.append(numbers, others), return_inverse=True)[1]
+
+    @cached_property
+    def shares(self) -> Array:
+        """Each level's share of the rows."""
+        return np.bincount(self.levels, self.counts) / self.counts.sum()
 
     @cached_property
     def groups(self) -> Array:

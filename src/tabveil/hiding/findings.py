@@ -1,7 +1,7 @@
 """What was measured of a mechanism. It comes from the real rows without noise: keep it private."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 CAUTIONS = (
     "This is not differential privacy. It carries no guarantee, only these measurements.",
@@ -75,6 +75,27 @@ class ColumnChange:
 
 
 @dataclass(frozen=True)
+class Drawbacks:
+    """What one candidate's release would cost an analyst."""
+
+    odd_rows: float
+    """The share of its rows that are unlike any real one."""
+    prediction_lost: float
+    """The share of what a model predicts of true rows that it loses by training on the release."""
+
+
+@dataclass(frozen=True)
+class Shortfall:
+    """The budget cannot hide a column, and a larger one was measured to do clearly better."""
+
+    column: str
+    needed: float
+    """The distortion of a mechanism that hides all that it can."""
+    auc: float
+    """What attackers reach against that mechanism."""
+
+
+@dataclass(frozen=True)
 class HideReport:
     method: str
     """The one that was used; "none" if no change was worth making."""
@@ -90,6 +111,9 @@ class HideReport:
     """The bits that each candidate leaked to a quicker attacker, when there was a choice."""
     logic: tuple[str, ...] = ()
     """The totals, copies and skip patterns that the release keeps."""
+    drawbacks: dict[str, Drawbacks] = field(default_factory=dict)
+    """Of each candidate, when several hid something."""
+    shortfalls: tuple[Shortfall, ...] = ()
 
     @property
     def most_shifted(self) -> ColumnChange:
@@ -99,11 +123,24 @@ class HideReport:
     def __str__(self) -> str:
         return "\n".join(self.lines())
 
+    def _describe_tried(self, method: str) -> str:
+        text = f"{self.tried[method]:.3f} bits"
+        if costs := self.drawbacks.get(method):
+            text += (
+                f"; {costs.odd_rows:.0%} odd rows; {costs.prediction_lost:.0%} of prediction lost"
+            )
+        return f"{method} ({text})"
+
     def lines(self) -> Iterator[str]:
+        for short in self.shortfalls:
+            yield (
+                f"Hiding {short.column!r} takes a distortion of about {short.needed:g}, which "
+                f"leaves an AUC of {short.auc:.2f}."
+            )
         limit = "" if self.budget is None else f" of {self.budget:g}"
         yield f"Method: {self.method}. Expected distortion: {self.distortion:.4f}{limit}."
         if self.tried:
-            yield "Tried: " + ", ".join(f"{m} ({b:.3f} bits)" for m, b in self.tried.items()) + "."
+            yield f"Tried: {', '.join(map(self._describe_tried, self.tried))}."
         header = ("Column", "Read as", "Cells changed", "Distortion", "Largest shift")
         yield from _aligned(header, list(map(_column_cells, self.changes)))
         if (most := self.most_shifted).shift:

@@ -35,6 +35,11 @@ def dealt(roles: Roles, rows: Rows) -> Rows:
     return rows | {_KEY: (digest >> np.uint64(40)).astype(np.int64) + turns}
 
 
+def of(rows: Rows) -> Array:
+    """Each row's fold among `MOST`."""
+    return rows[_KEY] % MOST
+
+
 def without_each(problem: HideProblem, count: int) -> list[HideProblem]:
     """For each fold, the problem that holds it out too."""
     folds = problem.rows[_KEY] % count

@@ -4,20 +4,28 @@ import contextlib
 import importlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from tabveil.hiding import discrete, folds
 from tabveil.hiding.attack import AttackerView, attack
+from tabveil.hiding.drawbacks import DrawbackMeter
 from tabveil.hiding.field import Field, Rows
+from tabveil.hiding.findings import Drawbacks
 from tabveil.hiding.problem import Channel, HideProblem, UnsuitedMethod
 from tabveil.hiding.release import calibrate, release
+from tabveil.leakage.terms import Measure
 from tabveil.runtime.progress import Progress
 
 SOLVERS = ("exact", "transport", "adversarial")
 """Each is a package with a `solve` module. `auto` tries them in this order, the quickest first."""
-_ENOUGH, _TIE = 0.05, 0.02  # Judgements.
+_ENOUGH, _ENOUGH_FOR_NO_NETWORK, _TIE = 0.05, 0.15, 0.02  # Judgements.
 """Shares of the leakage above the floor: little enough to stop at, and too little to pay for."""
+_SPENT = 0.9  # Of a budget, for that to be what limits a method. A judgement.
+_ODD_ROWS, _PREDICTION = 2.0, 0.5
+"""Judgements: the shares of that leakage which weigh as much as a share of each drawback."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +34,7 @@ class FittedChannel:
     channel: Channel
     distortion: float
     tried: dict[str, float] = field(default_factory=dict)
+    drawbacks: dict[str, Drawbacks] = field(default_factory=dict)
 
 
 def fit(
@@ -61,35 +70,75 @@ def fit(
     return [FittedChannel(method, *pair) for pair in calibrated]
 
 
+class _Candidate(NamedTuple):
+    choice: FittedChannel
+    bits: float
+    """Its leakage to a quick attacker, on held-out rows."""
+
+
 def _best(
     problem: HideProblem, budgets: Sequence[float], rng: np.random.Generator, progress: Progress
 ) -> list[FittedChannel]:
-    """The least held-out leakage wins, and among equals the least distortion, even none."""
     roles = problem.roles
 
     def leakage(fields: Sequence[Field], rows: Rows) -> float:
         view = AttackerView(fields, rows)
         return sum(attack(problem, s, view, rng, thorough=False).score.bits for s in roles.secrets)
 
-    def leakage_of(choice: FittedChannel) -> float:
-        return leakage(roles.visible, release(choice.channel, roles, problem.rows, rng))
+    def scored(choice: FittedChannel) -> _Candidate:
+        released = release(choice.channel, roles, problem.rows, rng)
+        return _Candidate(choice, leakage(roles.visible, released))
 
-    nothing = FittedChannel("none", *calibrate(Channel(), problem, min(budgets), rng))
-    before, floor = leakage_of(nothing), leakage(roles.kept, problem.rows)
-    tie = max(_TIE * (before - floor), 1 / problem.held_out.sum())
-    found = [[(before, nothing)] for _ in budgets]
+    nothing = scored(FittedChannel("none", *calibrate(Channel(), problem, min(budgets), rng)))
+    floor = leakage(roles.kept, problem.rows)
+    whole = nothing.bits - floor
+    tie = max(_TIE * whole, 1 / problem.held_out.sum())
+
+    def is_worth_trying(method: str, budget: float, found: list[_Candidate]) -> bool:
+        enough = _ENOUGH
+        if method == "adversarial" and not roles.full and problem.measure == Measure():
+            # The other two then minimise the same leakage, so a network gains only where they
+            # leave both leakage and budget.
+            if any(c.choice.distortion > _SPENT * budget for c in found):
+                return False
+            enough = _ENOUGH_FOR_NO_NETWORK
+        # A linear map takes the columns for Gaussian, so it is always given a rival.
+        least = min(
+            c.bits for c in found if c.choice.channel.kind != "linear" or method != "transport"
+        )
+        return budget > 0 and least > floor + max(tie, enough * whole)
+
+    found = [[nothing] for _ in budgets]
     for method in SOLVERS:
-        enough = floor + max(tie, _ENOUGH * (before - floor))
-        open_ = [i for i, b in enumerate(budgets) if b > 0 and min(x for x, _ in found[i]) > enough]
+        open_ = [i for i, b in enumerate(budgets) if is_worth_trying(method, b, found[i])]
         with contextlib.suppress(UnsuitedMethod):
             if open_:
                 choices = fit(problem, method, [budgets[i] for i in open_], rng, progress)
                 for i, choice in zip(open_, choices, strict=True):
-                    found[i].append((leakage_of(choice), choice))
-    return [gentlest(candidates, tie) for candidates in found]
+                    found[i].append(scored(choice))
+    meter = cache(lambda: DrawbackMeter(problem, rng))
+
+    def winner(candidates: list[_Candidate]) -> FittedChannel:
+        hiding = [c for c in candidates if c.bits < nothing.bits - tie] or candidates[:1]
+        costs = {}
+        if len(hiding) > 1:
+            costs = {
+                c.choice.method: meter()(release(c.choice.channel, roles, problem.rows, rng))
+                for c in hiding
+            }
+        charges = {method: whole * _charge(each) for method, each in costs.items()}
+        best = gentlest([(c.bits + charges.get(c.choice.method, 0), c.choice) for c in hiding], tie)
+        return replace(best, tried={c.choice.method: c.bits for c in candidates}, drawbacks=costs)
+
+    return list(map(winner, found))
+
+
+def _charge(costs: Drawbacks) -> float:
+    """As a share of the leakage above the floor."""
+    return _ODD_ROWS * costs.odd_rows + _PREDICTION * costs.prediction_lost
 
 
 def gentlest(candidates: list[tuple[float, FittedChannel]], tie: float) -> FittedChannel:
+    """The least distortion, among those within `tie` of the fewest bits."""
     least = min(bits for bits, _ in candidates)
-    best = min((c for bits, c in candidates if bits <= least + tie), key=lambda c: c.distortion)
-    return replace(best, tried={choice.method: bits for bits, choice in candidates})
+    return min((c for bits, c in candidates if bits <= least + tie), key=lambda c: c.distortion)

@@ -9,7 +9,7 @@ import numpy as np
 
 from tabveil.columns import declared, forms
 from tabveil.columns.schema import Schema, Spec, load_schema
-from tabveil.hiding import folds
+from tabveil.hiding import folds, support
 from tabveil.hiding.field import MOST_LEVELS, Field, Reading, Rows, ranges
 from tabveil.hiding.logic.arithmetic import find_formulas
 from tabveil.hiding.logic.declared import declared_logic
@@ -80,8 +80,10 @@ def prepare(data: Any, request: HideRequest, rng: np.random.Generator) -> Prepar
     rows = folds.dealt(roles, rows | gaps_in(roles.logic, rows))
     places = np.lexsort([rng.random(table.rows), roles.groups(rows)]).argsort()
     held_out = places % _FOLDS == rng.integers(_FOLDS)  # The same share of each sensitive group.
-    aims = (request.retain_bits, bool(request.keep_shares), bool(request.even))
+    aims = (request.retain_bits, request.keeps_shares, bool(request.even))
     problem = HideProblem(roles, rows, held_out, measure, request.training or Training(), *aims)
+    if request.retain_bits is None:
+        problem = replace(problem, barred=support.find(roles, rows))
     return Prepared(sample, problem)
 
 

@@ -1,13 +1,13 @@
 """What every solver takes, and what it gives back."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
 
 from tabveil.hiding.field import Field, Rows
-from tabveil.hiding.logic.relations import Formula, Relation, fixes, settled, sources
+from tabveil.hiding.logic.relations import Formula, Lookup, Relation, fixes, settled, sources
 from tabveil.hiding.settings import Training
 from tabveil.leakage.terms import Measure
 from tabveil.rules.parse import Rule
@@ -78,6 +78,26 @@ class Roles:
     def fields(self) -> tuple[Field, ...]:
         return (*self.secrets, *self.released)
 
+    def followers(self, gate: Field) -> Iterator[tuple[Field, Array]]:
+        """Each column that `gate` decides, with its cell for each of the gate's."""
+        cells = {gate.name: np.arange(len(gate.texts))}
+        for relation in self.logic:
+            if isinstance(relation, Lookup) and fixes(relation) and relation.gate.name in cells:
+                cells[relation.field.name] = relation.forced[cells[relation.gate.name]]
+                yield relation.field, cells[relation.field.name]
+
+    @cached_property
+    def binned(self) -> dict[str, Field]:
+        """Each visible column's `binned`, cut again wherever a column that it decides jumps. So a
+        number that is drawn anew within its range hardly changes any other."""
+        result = {}
+        for column in self.visible:
+            result[column.name] = column.binned
+            for follower, cells in self.followers(column):
+                jumps = follower.cost(cells[:-1], cells[1:])
+                result[column.name] = result[column.name].split_at(jumps)
+        return result
+
     def groups(self, rows: Rows) -> Array:
         """For each row, one code for its groups in all the secrets, among those that occur."""
         return combined((f.groups[rows[f.name]] for f in self.secrets), length(rows))
@@ -128,6 +148,8 @@ class HideProblem:
     """Whether each column's own distribution must stay as it is."""
     even: bool = False
     """Whether no group of the secrets may have over `EVEN_RATIO` times another's distortion."""
+    barred: Array = field(default_factory=lambda: np.zeros((0, 4), np.uint16))
+    """The pairs of values that no released row may have. See `support`."""
 
     @cached_property
     def fitted(self) -> Rows:

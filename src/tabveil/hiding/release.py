@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tabveil.hiding import discrete, folds, rules, shares
+from tabveil.hiding import discrete, folds, rules, shares, support
 from tabveil.hiding.field import Field, Rows
 from tabveil.hiding.inputs import section
 from tabveil.hiding.logic.relations import settled
@@ -22,6 +22,7 @@ KINDS = {
     "network": "adversarial.privatizer",
     "chooser": "adversarial.chooser",
     "transport": "transport.channel",
+    "potentials": "transport.potentials",
 }
 """The module whose `draw` reads each kind of channel. None needs JAX or CVXPY."""
 _DRAWS, _ERRORS = 150_000, 3.5
@@ -76,13 +77,32 @@ def release(
     kept: Sequence[Spelled] = (),
 ) -> Rows:
     """`kept` are the kept columns as they will be published, if `rows` only stand in for them."""
-    logic = roles.in_force(moving(channel, roles))
+    finish = Finisher(channel, roles, rng)
 
     def draw(part: Rows) -> Rows:
-        return settled(logic, part | changes(channel, roles, part, rng))
+        return finish(part | changes(channel, roles, part, rng))
 
-    mender = rules.RuleMender(roles, logic, kept, rng)
+    mender = rules.RuleMender(roles, finish.logic, kept, rng, finish.support, finish.moving)
     return mender.mend(rows, draw(rows), lambda which: draw(take(rows, which)))
+
+
+class Finisher:
+    """Makes drawn rows possible, and works out the columns that follow from them."""
+
+    def __init__(self, channel: Channel, roles: Roles, rng: np.random.Generator) -> None:
+        self.moving, self.support = moving(channel, roles), support.Support(roles, channel.arrays)
+        self.logic, self._rng = roles.in_force(self.moving), rng
+
+    def __call__(self, rows: Rows) -> Rows:
+        rows = settled(self.logic, rows)
+        if not self.support:
+            return rows
+        return settled(self.logic, rows | self.support.nearest(rows, self.moving, self._rng))
+
+
+def confined(channel: Channel, problem: HideProblem) -> Channel:
+    """With the pairs of values that it may not release."""
+    return replace(channel, arrays=channel.arrays | {support.KEY: problem.barred})
 
 
 def calibrate(
@@ -94,18 +114,19 @@ def calibrate(
     """
     roles = problem.roles
     if budget > 0 and channel.kind != "none":
-        channel = _keeping_shares(channel, problem, rng)
+        channel = _keeping_shares(confined(channel, problem), problem, rng)
     is_bare = not (roles.rules or roles.logic or section(channel.arrays, shares.PREFIX))
-    if channel.kind == "lookup" and is_bare:
+    if channel.kind == "lookup" and is_bare and not problem.barred.size:
         spent = float((discrete.pairs(channel, problem) * discrete.costs_of(problem)).sum())
         strength = channel.strength
         strength = strength if strength * spent <= budget else budget / spent * (1 - 1e-12)
         return replace(channel, strength=strength), strength * spent
     if budget == 0 or channel.kind == "none":
         return Channel(), _mending(problem, budget, rng)
-    spent, most = _estimate(channel, problem, rng)
-    if most <= budget:
-        return channel, spent
+    for draws in (_DRAWS // 5, _DRAWS):  # Most channels are clearly within their budget.
+        spent, most = _estimate(channel, problem, rng, draws)
+        if most <= budget:
+            return channel, spent
     least = _mending(problem, budget, rng)
     if channel.kind in ("linear", "network"):
         spreads = _spreads(channel, problem, rng)
@@ -123,12 +144,13 @@ def calibrate(
 
 def _keeping_shares(channel: Channel, problem: HideProblem, rng: np.random.Generator) -> Channel:
     """With the last step that restores the shares, if they are to be kept."""
-    if not problem.keep_shares:
+    if not problem.keep_shares or channel.kind == "potentials":  # Those hold the shares themselves.
         return channel
     own = {name: a for name, a in channel.arrays.items() if not name.startswith(shares.PREFIX)}
     rows = resample(problem.rows, _DRAWS, rng)
     drawn = changes(replace(channel, arrays=own), problem.roles, rows, rng)
-    return replace(channel, arrays=own | shares.fit(problem.roles, rows, drawn, rng))
+    finish = Finisher(channel, problem.roles, rng)
+    return replace(channel, arrays=own | shares.fit(problem.roles, rows, drawn, finish, rng))
 
 
 def _spreads(channel: Channel, problem: HideProblem, rng: np.random.Generator) -> Array:
@@ -140,12 +162,12 @@ def _spreads(channel: Channel, problem: HideProblem, rng: np.random.Generator) -
 
 
 def _estimate(
-    channel: Channel, problem: HideProblem, rng: np.random.Generator
+    channel: Channel, problem: HideProblem, rng: np.random.Generator, draws: int = _DRAWS
 ) -> tuple[float, float]:
     """The expected distortion, and a bound on it."""
     count = length(problem.rows)
-    repeats = _DRAWS // count
-    rows = resample(problem.rows, repeats * count or _DRAWS, rng)
+    repeats = draws // count
+    rows = resample(problem.rows, repeats * count or draws, rng)
     costs = problem.roles.distortion(rows, release(channel, problem.roles, rows, rng))
     # If every row is drawn equally often, only the channel's own randomness is an error.
     variance = costs.reshape(repeats, count).var(0, ddof=1).mean() if repeats > 1 else costs.var()

@@ -1,6 +1,6 @@
-"""Make every released row satisfy the schema's rules."""
+"""Make every released row satisfy the schema's rules, and hold no barred pair of values."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +9,7 @@ from tabveil.hiding.field import Field, Rows
 from tabveil.hiding.logic.relations import Formula, Relation, settled
 from tabveil.hiding.output import Spelled, decoded_of
 from tabveil.hiding.problem import Roles, length, take
+from tabveil.hiding.support import Support
 from tabveil.rules.evaluate import Evaluator
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import TabveilError
@@ -36,6 +37,8 @@ class RuleMender:
     """What is settled anew after each change."""
     kept: Sequence[Spelled]
     rng: np.random.Generator
+    support: Support | None = None
+    moving: Collection[str] = ()
 
     def _evaluator(self, rows: Rows, places: Array) -> Evaluator:
         named = {name for rule in self.roles.rules for name in rule.columns}
@@ -51,16 +54,20 @@ class RuleMender:
         return Evaluator({c.name: c for c in columns}, decoded_of(spelled, columns))
 
     def faults(self, rows: Rows, places: Array) -> Array:
-        """(rules + 1, rows): which rules each row breaks, and whether a formula that was found
-        takes it below 0 in a column that never is."""
+        """(rules + 2, rows): which rules each row breaks, whether a formula that was found takes it
+        below 0 in a column that never is, and whether it has a barred pair."""
         found = (x.field for x in self.logic if isinstance(x, Formula) and not x.declared)
         negative = np.zeros(len(places), bool)
         for field in (f for f in found if f.values[0] >= 0):
             negative |= field.numbers_in(rows) < 0
+        barred = np.zeros(len(places), bool)
+        if self.support:
+            barred = self.support.impossible(rows, self.moving)
         if not self.roles.rules:
-            return negative[None]
+            return np.array([negative, barred])
         evaluator = self._evaluator(rows, places)
-        return np.array([*(evaluator.broken(rule.tree) for rule in self.roles.rules), negative])
+        each = (evaluator.broken(rule.tree) for rule in self.roles.rules)
+        return np.array([*each, negative, barred])
 
     def mend(self, before: Rows, after: Rows, redraw: Callable[[Array], Rows]) -> Rows:
         """A row that breaks a rule is drawn again. If that fails, it borrows cells from other rows.
@@ -82,8 +89,8 @@ class RuleMender:
             for name, cells in remedy(bad).items():
                 after[name][bad] = cells
             bad = bad[self.faults(take(after, bad), bad).any(0)]
-        # A true row may be negative: it is a new one, unlike those that the formula was found on.
-        if bad.size and (left := self.faults(take(after, bad), bad)[:-1].any(1)).any():
+        # A true row may be negative or barred: it is a new one, unlike those that were fitted.
+        if bad.size and (left := self.faults(take(after, bad), bad)[:-2].any(1)).any():
             rule = self.roles.rules[left.argmax()]
             raise TabveilError(
                 f"Some rows break the rule {rule.text!r}, and no change to their changeable cells "
@@ -93,9 +100,10 @@ class RuleMender:
 
     def _borrowed(self, rows: Rows, places: Array, donors: Rows) -> Rows:
         """For each row, the nearest of those candidates that break the fewest rules."""
-        best, least = rows, self.faults(rows, places).sum(0) * 1e9
+        gravity = np.append(np.full(len(self.roles.rules) + 1, 1e9), 1e6)  # A rule comes first.
+        best, least = rows, gravity @ self.faults(rows, places)
         for candidate in (settled(self.logic, x) for x in self._candidates(rows, places, donors)):
-            cost = self.faults(candidate, places).sum(0) * 1e9
+            cost = gravity @ self.faults(candidate, places)
             cost += self.roles.distortion(rows, candidate)
             best = {name: np.where(cost < least, candidate[name], best[name]) for name in best}
             least = np.minimum(cost, least)
@@ -111,6 +119,12 @@ class RuleMender:
         choices = [[name] for name in free]
         behind = (self.roles.behind(rule.columns) for rule in self.roles.rules)
         choices += [[name for name in free if name in names] for names in behind]
+        if self.support:
+            moving = [f.name for f in self.roles.free if f.name in self.moving]
+            behind = (
+                self.roles.behind([x.field.name]) for x in self.logic if isinstance(x, Formula)
+            )
+            choices += [moving, *([name for name in moving if name in names] for names in behind)]
         for names in {tuple(names): None for names in choices if names}:
             for _ in range(_TRIES):
                 picks = self.rng.integers(length(donors), size=len(places))

@@ -57,8 +57,8 @@ class HideRequest:
     method: str = "auto"
     leakage: str = "mi"
     alpha: float | None = None
-    observe: str = "full"
-    keep_shares: bool = False
+    observe: str = "useful"
+    keep_shares: bool | None = None
     even: bool = False
     dialect: Dialect | None = None
     costs: Mapping[str, Cost] | None = None
@@ -81,6 +81,11 @@ class HideRequest:
                 f"The method {self.method!r} takes neither training nor retain_bits. "
                 "Use method='adversarial'."
             )
+
+    @property
+    def keeps_shares(self) -> bool:
+        """By default they are kept, but for the privacy funnel, which cannot keep them."""
+        return self.retain_bits is None if self.keep_shares is None else bool(self.keep_shares)
 
     @property
     def solver(self) -> str:

@@ -4,18 +4,19 @@ That step redraws a cell by its released value alone, so it cannot add to the le
 aims at the real shares itself, which leaves the step little to do.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from tabveil.hiding.coupling import couple
 from tabveil.hiding.field import Field, Rows
-from tabveil.hiding.logic.relations import settled
 from tabveil.hiding.problem import Roles, length
 from tabveil.runtime.arrays import Array
 
 PREFIX = "shares/"
 _NEGLIGIBLE, _ROUNDS, _CHUNK = 0.002, 3, 8192
-"""Judgements: a shift that is left alone, rounds that allow for the cells which a skip pattern
-empties afterwards, and rows moved at once."""
+"""Judgements: a shift that is left alone, rounds that allow for the cells which are changed
+afterwards to make a row possible, and rows moved at once."""
 
 
 def largest_shift(field: Field, before: Array, after: Array) -> tuple[float, str]:
@@ -27,18 +28,28 @@ def largest_shift(field: Field, before: Array, after: Array) -> tuple[float, str
     return float(shifts[at]), "up to " * (at >= size) + (field.texts[at % size] or "(empty)")
 
 
-def fit(roles: Roles, before: Rows, drawn: Rows, rng: np.random.Generator) -> dict[str, Array]:
-    """For each column that `drawn` shifts: the shares that its levels have, and are to have."""
+def fit(
+    roles: Roles,
+    before: Rows,
+    drawn: Rows,
+    finish: Callable[[Rows], Rows],
+    rng: np.random.Generator,
+) -> dict[str, Array]:
+    """For each column that `drawn` shifts: the shares that its levels have, and are to have.
+
+    They allow for what `finish` then does to the rows.
+    """
     arrays: dict[str, Array] = {}
-    logic = roles.in_force(drawn)
-    for _ in range(_ROUNDS if logic else 1):
-        after = settled(logic, before | drawn | restore(arrays, roles, drawn, rng))
+    for _ in range(_ROUNDS):
+        after, is_kept = finish(before | drawn | restore(arrays, roles, drawn, rng)), True
         for j, field in ((j, f) for j, f in enumerate(roles.free) if f.name in drawn):
             error = _shares(field, after) - _shares(field, before)
             if np.abs(np.append(error, np.cumsum(error[: field.ordered]))).max() > _NEGLIGIBLE:
                 source, goal = arrays.get(f"{PREFIX}{j}", [_shares(field, drawn)] * 2)
-                goal = np.maximum(goal - error, 0)
+                goal, is_kept = np.maximum(goal - error, 0), False
                 arrays[f"{PREFIX}{j}"] = np.array([source, goal / goal.sum()])
+        if is_kept:
+            break
     return arrays
 
 

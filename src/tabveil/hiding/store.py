@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from tabveil.hiding import folds, shares
+from tabveil.hiding import folds, shares, support
 from tabveil.hiding.adversarial.chooser import CONTROLS, NOISES, encoder
 from tabveil.hiding.context import MOST_CLASSES
 from tabveil.hiding.field import MOST_LEVELS, Field, Reading
@@ -19,7 +19,8 @@ from tabveil.hiding.inputs import HIDDEN, InputEncoder, section
 from tabveil.hiding.logic import stored
 from tabveil.hiding.logic.relations import Formula, gaps_in, settled
 from tabveil.hiding.problem import MOST_EVEN_GROUPS, Channel, Roles
-from tabveil.hiding.release import KINDS, changes
+from tabveil.hiding.release import KINDS, Finisher, changes
+from tabveil.hiding.transport import potentials
 from tabveil.io import archive
 from tabveil.io.archive import require
 from tabveil.io.read.cells import Cells
@@ -29,7 +30,7 @@ from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import TabveilError
 from tabveil.runtime.files import PathLike
 
-FORMAT, KIND = 2, "mechanism"
+FORMAT, KIND = 3, "mechanism"
 _LARGEST = 2**53  # Floats cannot count past it, so no count, index, score or weight gets there.
 _MOST_DECIMALS = 76  # Those of Arrow's widest decimal type.
 
@@ -192,7 +193,11 @@ def _check_sizes(channel: Channel, roles: Roles) -> None:
         "width": (MOST_EVEN_GROUPS,),
         "offsets": (strata, MOST_LEVELS),
         shares.PREFIX: (2, MOST_LEVELS),
+        "systematic": (1,),
+        support.KEY: (_LARGEST, 4),  # `_try` reads each.
     }
+    if channel.kind == "potentials":
+        largest |= potentials.largest_shapes(roles)
     if channel.kind == "lookup":
         axes = (roles.secrets, roles.kept, roles.free, roles.free)
         largest["table"] = tuple(math.prod(field.size for field in axis) for axis in axes)
@@ -210,5 +215,8 @@ def _try(channel: Channel, roles: Roles) -> None:
     count = max(field.size for field in fields)
     rows = {f.name: np.resize(f.starts[::-1], count) for f in fields}
     rows = folds.in_every_fold(gaps_in(roles.logic, rows) | rows)
-    after = settled(roles.logic, rows | changes(channel, roles, rows, np.random.default_rng(0)))
+    rng = np.random.default_rng(0)
+    after = Finisher(channel, roles, rng)(
+        settled(roles.logic, rows | changes(channel, roles, rows, rng))
+    )
     require(all(after[f.name].max() < len(f.texts) for f in fields))

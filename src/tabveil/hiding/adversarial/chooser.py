@@ -5,14 +5,13 @@ each column's choice here, but that all changes of label start alike: a dear one
 tried. A number is chosen as a range, and then drawn within it.
 """
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tabveil.hiding.costs import move_costs, with_followers
 from tabveil.hiding.field import Field, Rows
 from tabveil.hiding.inputs import InputEncoder, Weights, first_layer, relu, section
-from tabveil.hiding.logic.relations import Lookup, fixes
 from tabveil.hiding.problem import Roles, choose, length, take
 from tabveil.runtime.arrays import Array
 
@@ -32,34 +31,12 @@ def encoder(roles: Roles) -> InputEncoder:
 
 def columns(roles: Roles) -> list[Field]:
     """The free columns in ranges. One that decides others has the cost of their changes too."""
-    result = []
-    for field in (free.ranged for free in roles.free):
-        cells, costs = {field.name: field.middles}, move_costs(field)
-        for relation in roles.logic:
-            if isinstance(relation, Lookup) and fixes(relation) and relation.gate.name in cells:
-                own = cells[relation.field.name] = relation.forced[cells[relation.gate.name]]
-                costs = costs + relation.field.cost(own[:, None], own)
-        result.append(replace(field, costs=costs) if len(cells) > 1 else field)
-    return result
+    return [with_followers(roles, field.ranged) for field in roles.free]
 
 
 def hidden_layer(weights: Weights, first: Any) -> Any:
     hidden = relu(first)
     return hidden + relu(hidden @ weights["inner"] + weights["shift"])
-
-
-def move_costs(field: Field) -> Array:
-    """(levels, levels): the mean cost of going from a level to a cell that is drawn in another."""
-    costs, count = field.level_costs().astype(float), field.ordered
-    if field.costs is None and count:
-        levels, counts = field.levels[: len(field.values)], field.counts[: len(field.values)]
-        means, squares = (
-            np.bincount(levels, counts * field.standard[: len(levels)] ** power)
-            / np.bincount(levels, counts)
-            for power in (1, 2)
-        )
-        costs[:count, :count] = squares[:, None] + squares - 2 * np.outer(means, means)
-    return costs.clip(0)
 
 
 class Layout(NamedTuple):

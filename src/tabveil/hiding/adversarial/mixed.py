@@ -17,6 +17,7 @@ from tabveil.hiding.adversarial.constraints import PlayedBatch
 from tabveil.hiding.adversarial.game import GameSchedule, Goal, play
 from tabveil.hiding.adversarial.tallies import Tally
 from tabveil.hiding.context import kept_classes, telling_context
+from tabveil.hiding.costs import move_costs
 from tabveil.hiding.field import Field, Rows
 from tabveil.hiding.inputs import HIDDEN, Batch, InputEncoder, Weights, normal
 from tabveil.hiding.problem import HideProblem, length, take
@@ -266,7 +267,7 @@ def _block(fields: Sequence[Field], weights: Array) -> _Block:
     basis = np.zeros((count, controls + width + _TRENDS, controls + width))
     for c, field in enumerate(fields):
         size, ordered = field.size, field.ordered
-        costs[c, :size, :size] = chooser.move_costs(field)
+        costs[c, :size, :size] = move_costs(field)
         shares[c, :size] = np.bincount(field.levels, field.counts) / field.counts.sum()
         paces = np.where(np.arange(size) < ordered, _FREELY / max(ordered, _FREELY), 1)
         basis[c, : controls + size, : controls + size] = np.diag([*_PACES, *paces])

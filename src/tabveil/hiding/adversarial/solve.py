@@ -13,7 +13,7 @@ from tabveil.hiding.adversarial import mixed, networks, tables
 from tabveil.hiding.adversarial.game import Goal
 from tabveil.hiding.discrete import MOST_ENTRIES, DiscreteProblem
 from tabveil.hiding.problem import Channel, HideProblem, length, resample
-from tabveil.hiding.release import release
+from tabveil.hiding.release import confined, release
 from tabveil.leakage import mutual_information
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import TabveilError
@@ -54,7 +54,7 @@ def solve(
 def _tilted(
     channel: Channel, problem: HideProblem, budget: float, rng: np.random.Generator
 ) -> Channel:
-    """Training ends near its budget, and does not know what a skip pattern adds to it.
+    """Training ends near its budget, and does not know what making rows possible adds to it.
 
     Giving up the dearest changes then leaks far less than leaving whole rows as they were.
     """
@@ -66,7 +66,7 @@ def _tilted(
 
     @cache
     def excess(place: float) -> float:
-        after = release(at(place), roles, rows, np.random.default_rng(seed))
+        after = release(confined(at(place), problem), roles, rows, np.random.default_rng(seed))
         return float(roles.distortion(rows, after).mean() - _AIM * budget)
 
     if budget == 0 or excess(0) <= 0:

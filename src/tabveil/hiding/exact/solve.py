@@ -28,7 +28,7 @@ def solve(
     if discrete.is_small(problem.roles):
         from tabveil.hiding.exact.program import optimal_tables
 
-        small = discrete.tabulate(problem, problem.fitted)
+        small = discrete.estimated(problem)
         tables = optimal_tables(small, problem.measure, budgets)
         channels = [discrete.as_channel(small, table) for table in tables]
     elif is_gaussian(problem.roles, problem.measure):

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy import sparse
 
-from tabveil.hiding.field import Field, Rows
+from tabveil.hiding.field import MOST_GROUPS, Field, Rows
 from tabveil.hiding.logic.relations import Lookup, Relation, admits, fixes
 from tabveil.runtime.arrays import Array
 
@@ -76,8 +76,20 @@ def _decided_by(gate: Field, fields: Sequence[Field], rows: Rows) -> Iterator[Lo
         # A rare label that one of the gate's own rare labels happens to mark is no function of it.
         varied = len(own) - field.counts.max() >= _ROWS_PER_CELL
         few = len(groups) * _ROWS_PER_CELL <= len(own)
-        if varied and few and evidence > _EVIDENCE and (forced[cells] == own).all():
+        is_shown = (few and evidence > _EVIDENCE) or _is_curve(gate, field, forced)
+        if varied and is_shown and (forced[cells] == own).all():
             yield Lookup(field, gate, forced)
+
+
+def _is_curve(gate: Field, field: Field, forced: Array) -> bool:
+    """Whether one quantity rises or falls with another, and turns once at most: as its logarithm or
+    its square does, or the same amount in other units. Chance orders no 32 values so."""
+    if not (gate.is_quantity and field.is_quantity):
+        return False
+    cells = forced[: len(gate.values)]
+    steps = np.sign(np.diff(cells[cells < len(field.values)]))
+    steps = steps[steps != 0]
+    return len(steps) >= MOST_GROUPS and int(np.count_nonzero(np.diff(steps))) <= 1
 
 
 def _skipped_as(field: Field) -> int:

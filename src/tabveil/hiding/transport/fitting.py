@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.special import chdtrc, softmax
 
-from tabveil.hiding.context import dependence, kept_classes, telling_context
+from tabveil.hiding.context import dependence, kept_classes, telling_context, tells_within_levels
 from tabveil.hiding.coupling import couple
 from tabveil.hiding.field import Field, Rows
 from tabveil.hiding.inputs import Batch, Weights
@@ -107,7 +107,7 @@ class TransportFitter:
         for done, j in enumerate(self._order(), 1):
             field = self.roles.free[j]
             step = self._step(field, given, rows, self.problem.weights[j] * len(self.roles.useful))
-            if step or self._tells_within_levels(field):
+            if step or tells_within_levels(field, self.rows, self.groups):
                 arrays |= {f"{j}.{name}": array for name, array in step.items()}
                 rows[field.name] = self.mover.step(field, step, widths, rows, self.rng)
                 moved.append(j)
@@ -180,14 +180,3 @@ class TransportFitter:
                     barred.astype(np.uint8)
                 )
         return result
-
-    def _tells_within_levels(self, field: Field) -> bool:
-        """Whether neighbouring or equal values share a secret more often than their range does."""
-        cells = self.rows[field.name]
-        levels = field.levels[cells]
-
-        def agreement(keys: Array) -> Array:
-            return np.diff(self.groups[np.argsort(keys, kind="stable")]) == 0
-
-        fine, coarse = agreement(cells), agreement(levels)
-        return bool(fine.sum() - coarse.sum() > 4 * np.sqrt(2 * len(cells) * coarse.var()))

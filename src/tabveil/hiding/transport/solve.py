@@ -9,11 +9,10 @@ from scipy.optimize import brentq
 from tabveil.hiding import shares
 from tabveil.hiding.attack import AttackerView, attack
 from tabveil.hiding.field import Rows
-from tabveil.hiding.logic.relations import settled
-from tabveil.hiding.problem import EVEN_RATIO, Channel, HideProblem, UnsuitedMethod, resample, take
-from tabveil.hiding.release import release
+from tabveil.hiding.problem import EVEN_RATIO, Channel, HideProblem, resample, take
+from tabveil.hiding.release import Finisher, confined, release
+from tabveil.hiding.transport import dual
 from tabveil.hiding.transport.channel import draw
-from tabveil.hiding.transport.fitting import TransportFitter
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.progress import Progress, quiet
 
@@ -32,10 +31,9 @@ def solve(
     problem: HideProblem, budgets: Sequence[float], rng: np.random.Generator, progress: Progress
 ) -> list[Channel]:
     if not problem.roles.full:
-        raise UnsuitedMethod(
-            "The transport method must see the sensitive columns. Use --observe full, or "
-            "--method adversarial."
-        )
+        return dual.solve(problem, budgets, rng, progress)
+    from tabveil.hiding.transport.fitting import TransportFitter  # It loads JAX.
+
     fitter, within = TransportFitter(problem, rng), _evenly_within if problem.even else _within
     whole = fitter.fit(np.zeros(1), lambda _, done: progress("Fitting transport", 0.6 * done))
     channels = []
@@ -76,7 +74,8 @@ def _thinned(
     thinned = Channel("transport", whole, min(1.0, _AIM * budget / full))
 
     def bits(channel: Channel) -> float:
-        view = AttackerView(roles.visible, release(channel, roles, problem.rows, rng))
+        released = release(confined(channel, problem), roles, problem.rows, rng)
+        view = AttackerView(roles.visible, released)
         return sum(attack(problem, s, view, rng, thorough=False).score.bits for s in roles.secrets)
 
     return thinned if bits(thinned) < _CLEARLY * bits(widened) else None
@@ -86,9 +85,10 @@ def _costs(arrays: dict[str, Array], problem: HideProblem, rows: Rows, seed: int
     """Each row's distortion in one draw."""
     roles, rng = problem.roles, np.random.default_rng(seed)
     drawn = draw(arrays, roles, rows, rng)
+    finish = Finisher(confined(Channel("transport", arrays), problem), roles, rng)
     if problem.keep_shares and not problem.even:  # An even sample is not of the pooled table.
-        drawn |= shares.restore(shares.fit(roles, rows, drawn, rng), roles, drawn, rng)
-    return roles.distortion(rows, settled(roles.in_force(drawn), rows | drawn))
+        drawn |= shares.restore(shares.fit(roles, rows, drawn, finish, rng), roles, drawn, rng)
+    return roles.distortion(rows, finish(rows | drawn))
 
 
 def _within(

@@ -1,0 +1,61 @@
+"""Which columns a transport that never sees the secrets moves, and in what order."""
+
+import numpy as np
+
+from tabveil.hiding.context import tells_within_levels
+from tabveil.hiding.field import Field
+from tabveil.hiding.inputs import Weights, section
+from tabveil.hiding.problem import HideProblem, length, resample, take
+from tabveil.hiding.support import Support
+from tabveil.hiding.transport import posterior
+from tabveil.hiding.transport.potentials import Sample, tells
+from tabveil.runtime.arrays import Array
+
+_ROWS, _SHUFFLED = 100_000, 2000  # Rows for each of two tests. Judgements, for time.
+_NEGLIGIBLE = 0.003
+"""A judgement: the share of the tells' variance that the columns which stay may explain between
+them. AUC goes as its square root, so they leave about 5% of the way to the floor."""
+_TIED = 0.05  # A judgement: with more of its pairs barred, a column would hold another back.
+
+
+def moving_order(
+    problem: HideProblem, arrays: Weights, sample: Sample, rng: np.random.Generator
+) -> Array:
+    """Places in `Roles.free`: of the columns that tell, and of those that are tied to them.
+
+    The most telling goes last. It moves most, so it can best undo what pairs of columns tell.
+    """
+    roles, few = problem.roles, take(sample.rows, slice(_SHUFFLED))
+    tell, kept = sample.tell[1:], sample.kept[:, :_SHUFFLED]
+
+    def beside_others(field: Field) -> float:
+        """Sobol's total effect: half the mean squared change when the column is shuffled."""
+        shuffled = few | {field.name: rng.permutation(few[field.name])}
+        chances = posterior.chances(section(arrays, "net."), roles, shuffled)
+        change = tells(arrays, chances, kept)[1:] - tell[:, :_SHUFFLED]
+        return float((change**2).mean(1).sum() / 2)
+
+    fields = [roles.binned[field.name] for field in roles.free]
+    alone = np.array([_explained(f.levels[sample.rows[f.name]], tell) for f in fields])
+    effects = np.maximum(alone, list(map(beside_others, roles.free)))
+    weakest = np.argsort(effects, kind="stable")
+    matter = weakest[np.cumsum(effects[weakest]) > _NEGLIGIBLE * tell.var(1).sum()]
+    fitted = resample(problem.fitted, min(length(problem.fitted), _ROWS), rng)
+    groups, support = roles.groups(fitted), Support(roles, arrays)
+    telling = [
+        f.name
+        for j, f in enumerate(fields)
+        if j in matter or tells_within_levels(f, fitted, groups)
+    ]
+    moves = [
+        f.name in telling or any(support.strength(f.name, name) > _TIED for name in telling)
+        for f in roles.free
+    ]
+    return np.array([j for j in np.argsort(alone, kind="stable") if moves[j]], dtype=int)
+
+
+def _explained(levels: Array, tell: Array) -> float:
+    """The tells' variance between levels, less what chance gives. Each tell has a mean of 0."""
+    counts = np.bincount(levels)
+    between = sum((np.bincount(levels, x) ** 2 / counts.clip(1)).sum() for x in tell)
+    return float(between - (np.count_nonzero(counts) - 1) * tell.var(1).sum()) / len(levels)
