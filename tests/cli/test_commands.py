@@ -34,10 +34,11 @@ def test_the_adult_example_keeps_its_shape(capsys):
 
 def test_draft_save_and_sample(capsys):
     assert command("schema", "in.csv", "-o", "s.toml") == 0
+    draft = Path("s.toml")
+    draft.write_text(draft.read_text().replace("\nreviewed = false", "\nreviewed = true"))
     options = "--schema s.toml --epsilon 5 --save r.tvl --ledger l.json --cap 6"
     assert command("synth", "in.csv", "-o", "a.parquet", *options.split()) == 0
-    told = capsys.readouterr().err
-    assert "not marked as reviewed" in told and "Runs in l.json: 1" in told
+    assert "Runs in l.json: 1" in capsys.readouterr().err
     for name in ("b.csv", "c.csv"):
         options = "--rows 50 --seed 1 --given ward=east --generator privpgd"
         assert command("sample", "r.tvl", "-o", name, *options.split()) == 0

@@ -58,7 +58,7 @@ def test_the_bucket_of_rare_levels_comes_last():
 
 
 def test_a_drafted_schema_keeps_the_order(frame):
-    schema = tomllib.loads(tabveil.draft_schema(frame))
+    schema = tomllib.loads(tabveil.draft_schema(frame)) | {"draft": {"reviewed": True}}
     out = synth(frame, 8, schema=schema).sample(seed=0)
     assert list(out.grade.cat.categories)[:3] == RELEASED and out.grade.cat.ordered
     assert out["rank"].dtype == frame["rank"].dtype

@@ -195,7 +195,7 @@ def test_verify_is_charged_to_the_ledger_of_its_release(tmp_path, monkeypatch):
     home = home.rename(tmp_path / "moved")
 
     def verify(epsilon, **options):
-        return tabveil.verify(home / "r.tvl", clinic(), "visits ~ age", epsilon, **options)
+        return tabveil.verify(home / "r.tvl", clinic(), "visits ~ age", epsilon=epsilon, **options)
 
     with pytest.raises(TabveilError, match="would pass the cap"):
         verify(5)

@@ -9,6 +9,7 @@ import pytest
 from support.runs import clinic
 from tabveil.io.read.source import open_source
 from tabveil.privacy.repeated import repeated_id
+from tabveil.runtime import limits
 
 ROWS, PEOPLE = 3000, 1000
 RNG = np.random.default_rng(0)
@@ -75,9 +76,12 @@ def test_amounts_codes_days_and_places_are_no_ids(name, cells):
 
 
 @pytest.mark.parametrize("twice", [False, True])
-def test_one_repeat_far_apart_in_a_streamed_file(twice, small_parts, tmp_path):
-    ids = [*range(9000), 0 if twice else 9000]
+@pytest.mark.parametrize("room", [30_000, 10**7])
+def test_one_repeat_far_apart_in_a_streamed_file(twice, room, small_parts, tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "TEXTS_BYTES", room)
+    ids = [None, None, *range(25_000), 20_500 if twice else -1, None]
     pl.DataFrame({"patient_id": ids, "n": 1}).write_csv(tmp_path / "in.csv")
     source = open_source(tmp_path / "in.csv")
     assert source.table is None
+    assert room > 30_000 or "patient_id" in source.value_counts.partial
     assert repeated_id(source) == ("patient_id" if twice else None)

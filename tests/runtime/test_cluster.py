@@ -42,9 +42,11 @@ def path(tmp_path, small_parts):
     return tmp_path / "visits.parquet"
 
 
-@pytest.mark.parametrize("options", [{}, {"person": "id", "max_rows": 3}], ids=["rows", "people"])
+@pytest.mark.parametrize(
+    "options", [{"unit": "row"}, {"person": "id", "max_rows": 3}], ids=["rows", "people"]
+)
 def test_the_counts_equal_the_local_ones(client, path, options, monkeypatch):
-    if options:
+    if "person" in options:
         visits().write_csv(path := path.with_suffix(".csv"))
     local = exact_answers(path, **options)
     monkeypatch.setattr(counts.exact, "_count", lambda *_: pytest.fail("the driver counted"))
@@ -78,7 +80,7 @@ def test_a_person_whose_rows_span_the_parts_is_capped(client, path):
 
 def test_a_killed_worker_loses_nothing_and_counts_nothing_twice(client, path, monkeypatch):
     local, mark, on_cells = (
-        exact_answers(path, method="mst"),
+        exact_answers(path, method="mst", unit="row"),
         path.with_name("died"),
         counts._on_cells,
     )
@@ -95,13 +97,13 @@ def test_a_killed_worker_loses_nothing_and_counts_nothing_twice(client, path, mo
         return partial(fatal if job is on_cells else job, *given, **named)
 
     monkeypatch.setattr(counts, "partial", swapped)
-    assert exact_answers(path, cluster=client, method="mst") == local
+    assert exact_answers(path, cluster=client, method="mst", unit="row") == local
     assert mark.exists()
     client.wait_for_workers(2)
 
 
 def test_the_command_takes_an_address(client, path):
-    options = ["--epsilon", 1, "--cluster", client.scheduler.address, "--rows", 50]
+    options = ["--epsilon", 1, "--cluster", client.scheduler.address, "--rows", 50, "--unit", "row"]
     assert command("synth", path, "-o", path.with_name("out.csv"), *options) == 0
     assert read_text(path.with_name("out.csv")).shape == (50, 6)
 

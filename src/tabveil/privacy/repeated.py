@@ -12,12 +12,10 @@ import numpy as np
 import polars as pl
 
 from tabveil.columns import names, personal
-from tabveil.io.read.cells import Table
 from tabveil.io.read.keys import keys_of
 from tabveil.io.read.source import Source
 from tabveil.privacy import links
 from tabveil.privacy.unit import Branch, numbered
-from tabveil.runtime import limits
 from tabveil.runtime.arrays import Array
 
 _FEW, _MANY = 10, 100
@@ -149,18 +147,13 @@ class Suspect:
         return any(_is_a_trait(np.diff(codes) == 0, same) for codes in others)
 
     def repeats(self) -> bool:
-        """A column with too many texts to count takes a pass."""
-        counts = self.source.value_counts
-        if self.counts.max(initial=0) > 1 or len(self.texts) >= counts.rows:
-            return bool(self.counts.max(initial=0) > 1)
-        # Each part is searched whole. Across parts, a share of the ids is, as memory allows.
-        stride = 1 + counts.rows // limits.HELD_CELLS
-        samples = []
-        for repeats, hashes in self.source.map(partial(_hashes, self.name, stride), [self.name]):
-            if repeats:
-                return True
-            samples.append(hashes)
-        return bool(pl.concat(samples).is_duplicated().any())
+        source, name = self.source, self.name
+        if source.table is None and name in source.value_counts.partial:
+            return name not in source.value_counts.unique
+        table = source.table or source.value_counts.table(name, source.layout, source.decimal)
+        keys = keys_of(table.cells[name])
+        counts = np.bincount(keys.index, table.weights, len(keys.texts))
+        return bool((counts[(keys.texts != "").to_numpy()] > 1).any())
 
 
 def suspects(source: Source, above: Sign, but: Collection[str | None] = ()) -> list[Suspect]:
@@ -218,13 +211,6 @@ def _spans(source: Source, name: str, owners: Array) -> bool:
 def _digits(texts: pl.Series) -> Array:
     """The last digits of each text as a number, or NaN."""
     return texts.str.replace_all(r"\D", "").str.tail(15).cast(pl.Float64, strict=False).to_numpy()
-
-
-def _hashes(name: str, stride: int, table: Table) -> tuple[bool, pl.Series]:
-    keys = keys_of(table.cells[name])
-    counts = np.bincount(keys.index, minlength=len(keys.texts)) * (keys.texts != "").to_numpy()
-    hashes = keys.texts.filter(counts > 0).hash()
-    return bool(counts.max(initial=0) > 1), hashes.filter(hashes % stride == 0)
 
 
 def _is_serial(numbers: Array, counts: Array) -> bool:

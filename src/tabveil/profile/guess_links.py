@@ -74,6 +74,8 @@ def references(tables: Mapping[str, Table], catalogue: Catalogue) -> list[Refere
     ]
     declared = {(x.table, x.column) for x in found}
     found += [x for x in _guessed(columns) if (x.table, x.column) not in declared]
+    named = {(x.table, x.column) for x in found if x.strength > 1}
+    found = [x for x in found if x.strength > 1 or (x.table, x.column) not in named]
     order = list(tables)
 
     def rank(x: Reference) -> tuple[object, ...]:

@@ -147,7 +147,7 @@ def test_pandas_goes_in_and_comes_out_and_odd_rows_are_counted():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"person": "id", "max_rows": 2}, "Leave out --person"),
+        ({"person": "who"}, "no column 'who'"),
         ({"output": "out.csv"}, "cannot hold several tables"),
         ({"analyses": ["tier ~ paid"]}, "neither descends"),
         ({"analyses": ["paid ~ cost"]}, "not a released column"),
