@@ -73,9 +73,10 @@ def test_a_repeated_id_stops_the_run_until_the_steward_says_whose_it_is(saved, t
 
 
 def test_unit_row_is_taken_and_shown_on_the_card():
-    release = tabveil.synthesize(VISITS.drop("id"), 1, unit="row")
+    visits = VISITS.drop("id").with_columns(fee=pl.int_range(pl.len()) % 9)
+    release = tabveil.synthesize(visits, 1, unit="row")
     assert "declared that each row is a person of its own" in release.card()
-    assert len(tabveil.verify(release, VISITS.drop("id"), "illness = 'flu' ~ 1", epsilon=1)) == 1
+    assert len(tabveil.verify(release, visits, "fee ~ 1", epsilon=1)) == 1
 
 
 def test_a_finer_id_than_the_people_have_is_refused():
