@@ -75,6 +75,13 @@ def test_a_run_can_neither_loosen_the_cap_nor_change_the_unit(tmp_path):
         charge_ledger(tmp_path / "l", ONE, Protected(None, "patient"), None)
 
 
+def test_a_caps_delta_is_small_too(tmp_path):
+    with pytest.raises(TabveilError, match="--cap-delta must be below"):
+        charge_ledger(tmp_path / "l", ONE, ROW, (3, 0.001))
+    large = Budget.of(1, 5e-4, thresholds=True)
+    assert charge_ledger(tmp_path / "l", large, ROW, 3).cap.delta < 0.001
+
+
 def test_a_unit_is_a_table_and_a_key(tmp_path):
     for unit in (Protected(None, "id"), Protected("patients", "id"), Protected(None, "id")):
         charge_ledger(tmp_path / "l", ONE, unit, None)

@@ -51,6 +51,16 @@ def test_the_values_show_it(cells):
     assert found("x", cells) == "x"
 
 
+@pytest.mark.parametrize("mould", ["01-701-{}", "01.{}", "12-05-{}"])
+def test_a_named_id_may_look_like_a_date_or_a_number(mould):
+    assert found("USUBJID", each(mould.format(1001 + i) for i in range(PEOPLE))) == "USUBJID"
+
+
+def test_names_that_no_list_has_are_shown_by_their_column():
+    cells = each("Zq " + "".join(RNG.choice(list("abcdefgh"), 7)) for _ in range(PEOPLE))
+    assert found("patient_name", cells, sex=pl.Series(SEX)) == "patient_name"
+
+
 def test_shuffled_running_numbers_are_shown_by_a_trait_that_goes_with_them():
     assert found("x", OWNER, sex=pl.Series(SEX)) == "x"
 

@@ -118,3 +118,32 @@ def test_people_below_the_top_are_refused():
     schema = {"tables": {"films": {"key": "film"}, "rentals": {"parent": "films"}}}
     with pytest.raises(TabveilError, match=r"'customer_id' of 'rentals'.*--people TABLE"):
         synth(tables, schema=schema)
+
+
+@pytest.mark.parametrize("name", ["patients", "demographics", "accounts"])
+def test_a_tables_name_does_not_vouch_for_its_rows(name):
+    with pytest.raises(TabveilError, match="--person patient"):
+        synth({name: VISITS}, schema={"tables": {name: {"key": "id"}}})
+
+
+def test_a_column_that_is_called_as_the_key_of_dropped_people_is_refused():
+    visits = pl.DataFrame({"pnr": np.random.default_rng(0).integers(900, size=3000)})
+    schema = {"tables": {"visits": {}, "patients": {"drop": True, "key": "pnr"}}}
+    with pytest.raises(TabveilError, match="--person pnr"):
+        synth({"visits": visits}, schema=schema)
+
+
+@pytest.mark.parametrize(
+    ("dropped", "words"),
+    [
+        (["employees", "patients"], "several links to dropped people"),
+        (["patients"], "'patient' of"),
+    ],
+)
+def test_of_two_kinds_of_people_none_is_chosen_silently(dropped, words, tmp_path):
+    script = """CREATE TABLE employees (id PRIMARY KEY); CREATE TABLE patients (id PRIMARY KEY);
+        CREATE TABLE visits (seen_by REFERENCES employees, patient REFERENCES patients)"""
+    visits = VISITS.select(pl.col("id") % 50, "patient")
+    path = database(tmp_path / "in.db", script, employees=visits[:50, :1], visits=visits)
+    with pytest.raises(TabveilError, match=words):
+        synth(path, schema={"tables": {name: {"drop": True} for name in dropped}})

@@ -54,10 +54,11 @@ def with_people(kept: Specs, named: Specs, catalogue: Catalogue, said: Said) -> 
     return specs
 
 
-def loose_links(name: str, named: Specs, catalogue: Catalogue) -> list[ForeignKey]:
-    """The table's declared links to dropped tables."""
-    absent = [other for other, spec in named.items() if spec.drop]
-    return [key for key in catalogue.foreign if key.table == name and key.parent in absent]
+def loose_links(name: str, named: Specs, catalogue: Catalogue) -> list[tuple[str, str]]:
+    """The columns that would link the table to a dropped one, as declared or by the key's name."""
+    absent = {other: spec.key for other, spec in named.items() if spec.drop}
+    declared = [x for x in catalogue.foreign if x.table == name and x.parent in absent]
+    return [(x.columns[0], x.parent) for x in declared] + [(y, x) for x, y in absent.items() if y]
 
 
 def _dropped_parent(
@@ -67,6 +68,12 @@ def _dropped_parent(
     keys = [x for x in catalogue.foreign if x.table == name and x.parent in absent]
     if (parent := spec.parent) is None and said.unit is None:
         people = [x.parent for x in keys if _points_to_people(x)]
+        if len(people) > 1 and said.person is None:
+            raise TabveilError(
+                f"{name!r} has several links to dropped people: {', '.join(map(repr, people))}. "
+                "Only one kind can be protected. Say which with parent and link under "
+                f"[tables.{name}], or with --person COLUMN."
+            )
         groups = [x.parent for x in keys if names.is_group(x.parent)]
         owned = [x.parent for x in keys if _owner(x.parent, absent, catalogue)]
         parent = next(iter(groups if names.is_people(name) else people + groups + owned), None)

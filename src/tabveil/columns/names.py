@@ -80,6 +80,15 @@ def is_group(table: str) -> bool:
     return _has(f"{_GROUP}s?$", table)
 
 
+def is_unit(table: str) -> bool:
+    return is_people(table) or is_group(table)
+
+
+def is_person_name(name: str) -> bool:
+    """As patient_name is: all of a name, and not one part of it."""
+    return _has(f"(?:{_PERSON}|full)_?name$", name)
+
+
 def is_id(name: str) -> bool:
     """Of anything."""
     return _has(f"{_NUMBER}$|^id|serial$|{_GROUP}{_NUMBER}$|{_EVENT}{_NUMBER}$", name)

@@ -21,7 +21,7 @@ class Tree:
     left_out: tuple[str, ...] = ()
     """The database's tables that the schema does not speak of."""
     doubtful: Mapping[str, list[str]] = field(default_factory=dict)
-    """Each table's columns that are declared to link to a dropped table that may be people."""
+    """Each table's columns that would link to a dropped table that may be people."""
 
     @property
     def top(self) -> str:
@@ -102,12 +102,15 @@ def tree_of(schema: Schema, catalogue: Catalogue, said: Said | None = None) -> T
     specs = {name: _checked(name, specs) for name in specs}
     public = {name: spec for name, spec in specs.items() if spec.public}
     tables = _in_order({n: x for n, x in specs.items() if not x.public}, catalogue.name)
+    top = next(iter(tables))
     doubtful = {
         name: [
-            key.columns[0]
-            for key in dropped.loose_links(name, named, catalogue)
-            if key.columns != (spec.link,)
-            if names.is_people(key.parent) or not (spec.parent or names.is_thing(key.parent))
+            column
+            for column, other in dropped.loose_links(name, named, catalogue)
+            if column not in (spec.key, spec.link, *spec.lookups)
+            if names.is_people(other) or not (spec.parent or names.is_thing(other))
+            # The steward has chosen between two kinds of people by naming the parent.
+            if not (names.is_unit(top) and (name == top or named[name].parent))
         ]
         for name, spec in tables.items()
     }
@@ -177,6 +180,10 @@ def _checked(name: str, specs: Mapping[str, TableSpec]) -> TableSpec:
             f"looks up {private[0]!r}, which is not public. A table has one parent among the "
             "tables about people. If the other holds nothing private, give it public = true."
         )
+    if spec.public and spec.key is not None and spec.schema.spec(spec.key).type == "drop":
+        if any(name in other.lookups.values() for other in specs.values()):
+            raise refuse(f"is looked up by {spec.key!r}, which is dropped. Keep that column.")
+        spec = replace(spec, key=None)
     if spec.parent is None:
         if spec.link or spec.order or spec.max_rows:
             raise refuse("has no parent, which link, order and max_rows need. Name it.")

@@ -17,6 +17,8 @@ from tabveil.runtime.errors import TabveilError
 from tabveil.runtime.files import PathLike, replacing, unreadable
 
 FORMAT = 3
+LARGE_DELTA = 1e-3
+"""No run and no new cap may have such a delta."""
 _WAIT_SECONDS = 60
 
 
@@ -107,7 +109,8 @@ def charge_ledger(
                 raise TabveilError(
                     f"The runs in {path} protected {Protected(before.table, before.person)}, and "
                     f"this one would protect {unit}. Budgets for different units do not add up. "
-                    "Use the same unit, or start a separate ledger."
+                    "Use the same unit: if the table of people is dropped in only one of them, "
+                    "drop its columns instead. A separate ledger would not count what was spent."
                 )
             now = datetime.datetime.now(datetime.UTC).isoformat(timespec="milliseconds")
             capped = replace(before, cap=_cap(path, before.cap, cap, budget))
@@ -167,9 +170,15 @@ def _cap(
 ) -> Cap | None:
     if asked is None:
         return stored
-    default_delta = stored.delta if stored else min(10 * budget.delta, (1 + budget.delta) / 2)
+    default_delta = (
+        stored.delta if stored else min(10 * budget.delta, (LARGE_DELTA + budget.delta) / 2)
+    )
     cap = Cap(*asked) if isinstance(asked, tuple) else Cap(asked, default_delta)
     check_guarantee(cap.epsilon, cap.delta)
+    if not stored and cap.delta >= LARGE_DELTA:
+        raise TabveilError(
+            f"--cap-delta must be below {LARGE_DELTA:g}, or the cap would say little."
+        )
     if stored and (cap.epsilon > stored.epsilon or cap.delta != stored.delta):
         raise TabveilError(
             f"{path} has a cap of epsilon {stored.epsilon:g} at delta {stored.delta:g}, "

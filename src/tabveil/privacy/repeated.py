@@ -26,7 +26,7 @@ _HASH = r"^[0-9a-fA-F-]{16,}$|^[A-Za-z0-9+/_-]{20,}={0,2}$"
 _DAY = r"^(19|20)\d\d(0[1-9]|1[0-2])([0-2]\d|3[01])"
 _NUMBER_OR_DATE = (
     r"^[-+($€£]*[\d ]*[.,]\d[\d.,]*\D{0,8}$|\d:\d\d"
-    r"|^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\w{1,3}[-/.](\d\d){1,2})\b"
+    r"|^(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.](\d\d?|[A-Za-z]{3})[-/.](\d\d){1,2})\b"
 )
 
 
@@ -59,13 +59,14 @@ class Suspect:
     @cached_property
     def sign(self) -> Sign:
         name, distinct = self.name, len(self.texts)
-        if not distinct or self._share(_NUMBER_OR_DATE) > 0.5:
+        if not distinct:
             return Sign.NONE
         if names.is_person_id(name) and (distinct >= _FEW or names.words_of(name).endswith("id")):
             return Sign.NAMED
-        if distinct < _FEW:
+        if distinct < _FEW or self._share(_NUMBER_OR_DATE) > 0.5:
             return Sign.NONE
         kind = personal.kind_of(self.texts) if self._share(r"^\d+$") < 0.5 else None
+        kind = "names" if names.is_person_name(name) else kind
         if names.is_person(name) and (kind or distinct >= _MANY or self._share(r"\d") > _MOST):
             return Sign.NAMED
         if kind == "e-mail addresses" or names.words_of(name) in ("id", "uid", "uuid", "guid"):
@@ -158,6 +159,8 @@ class Suspect:
 
 def suspects(source: Source, above: Sign, but: Collection[str | None] = ()) -> list[Suspect]:
     """The columns whose sign is stronger than `above`, the strongest first."""
+    if above is Sign.NAMED:
+        return []
     kept = (x.name for x in source.layout.columns if x.family not in _NO_IDS and x.name not in but)
     varied = (x for x in kept if len(source.texts(x)[1]) >= _FEW or names.is_person_id(x))
     found = [x for x in map(partial(Suspect.of, source), varied) if x.sign > above]
@@ -165,23 +168,27 @@ def suspects(source: Source, above: Sign, but: Collection[str | None] = ()) -> l
 
 
 def repeated_id(
-    source: Source, but: Collection[str | None] = (), linked: Collection[str] = ()
+    source: Source,
+    but: Collection[str | None] = (),
+    linked: Collection[str] = (),
+    above: Sign = Sign.NONE,
 ) -> str | None:
     """In a table whose rows are taken for people. One plain id for each row bears that out.
 
     `linked` are declared to hold the keys of rows that may be people.
     """
-    for column in suspects(source, Sign.NONE, but):
-        if column.repeats():
+    for column in suspects(source, above, but):
+        if column.sign > above and column.repeats():
             return column.name
         if column.sign is Sign.NAMED:
-            return next((x.name for x in suspects(source, Sign.LIKELY, but) if x.repeats()), None)
-    return next((name for name in linked if Suspect.of(source, name).repeats()), None)
+            above = Sign.LIKELY
+    keys = (Suspect.of(source, name) for name in linked)
+    return next((x.name for x in keys if len(x.texts) >= _FEW and x.repeats()), None)
 
 
 def coarser_id(source: Source, person: str, above: Sign) -> str | None:
     """An id that is shared by some of those whom `person` tells apart."""
-    found = suspects(source, above, [person]) if above < Sign.NAMED else []
+    found = suspects(source, above, [person])
     owners = _numbers_of(source, person) if found else np.zeros(0)
     return next((x.name for x in found if _spans(source, x.name, owners)), None)
 

@@ -143,7 +143,7 @@ def drafted_tables(
     top = next(iter(tree))
     if person is not None:
         header.position(f"The top table {top!r}", person, tables[top].layout.names)
-    elif not (people or names.is_people(top) or names.is_group(top)):
+    elif not (people or names.is_unit(top)):
         person = repeated_id(Source.of(tables[top]), [x.column for x in found if x.table == top])
     unit = f"each {person!r} in {top!r}" if person else f"each row of {top!r}"
     warnings = [

@@ -53,7 +53,7 @@ def _people(tables: Mapping[str, Table], found: Sequence[Reference]) -> str:
     pointing = {x.table for x in found if x.parent not in lists}
     roots = [name for name in linked if name not in {*lists, *pointing}]
     keyed = {x.parent for x in found if names.is_person_id(x.key) or names.is_person_id(x.column)}
-    named = [x for x in linked if names.is_people(x) or names.is_group(x) or x in keyed]
+    named = [x for x in linked if names.is_unit(x) or x in keyed]
     personal = [x for x in linked if not named and any(identifying(x, Source.of(tables[x])))]
     personal = [x for x in personal if not names.is_thing(x)]
     plain = [x for x in roots if not _describes_codes(tables[x])]

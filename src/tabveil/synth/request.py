@@ -11,6 +11,7 @@ from tabveil.columns.schema import MOST_ROWS, Schema
 from tabveil.io.read.dialect import Dialect
 from tabveil.measurements.queries import Clique
 from tabveil.privacy.accountant import check_guarantee
+from tabveil.privacy.ledger import LARGE_DELTA
 from tabveil.privacy.unit import PrivacyUnit
 from tabveil.runtime.errors import TabveilError, is_count, suggest
 from tabveil.runtime.files import PathLike
@@ -18,7 +19,6 @@ from tabveil.synth.methods import method_named
 from tabveil.synth.receipt import Receipt
 
 Workload = Mapping[Any, float]
-_ABSURD_DELTA = 1e-3
 """No table that is large enough to synthesize has so few rows that this is below 1 / rows."""
 
 
@@ -56,10 +56,10 @@ class Request:
 
     def __post_init__(self) -> None:
         check_guarantee(self.epsilon, self.delta)
-        if self.delta >= _ABSURD_DELTA:
+        if self.delta >= LARGE_DELTA:
             raise TabveilError(
                 f"A delta of {self.delta:g} is the chance that the promise fails for each person, "
-                f"and must be below {_ABSURD_DELTA:g}. Keep --delta far below 1 / people; the "
+                f"and must be below {LARGE_DELTA:g}. Keep --delta far below 1 / people; the "
                 "default is 1e-9."
             )
         if self.schema.drafted and not self.schema.reviewed:

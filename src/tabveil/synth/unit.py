@@ -32,15 +32,21 @@ def check_tree(tree: Tree, sources: Mapping[str, Source], said: Said) -> None:
     """No id of people may stand under several top rows."""
     table, key = tree.protected
     top, sign = tree.tables[tree.top], _sign_of(key or "")
-    is_named = said.person is None and (names.is_people(tree.top) or names.is_group(tree.top))
-    if said.unit is not None or is_named or sign is Sign.NAMED:
+    if said.unit is not None or (said.person is not None and sign is Sign.NAMED):
         return
+    if said.person is None and tree.children(tree.top) and names.is_unit(tree.top):
+        sign = Sign.NAMED
+    doubtful = {
+        name: [x for x in tree.doubtful[name] if x in sources[name].layout.names]
+        for name in tree.written
+    }
     found = None
     if not top.drop:
-        column = repeated.repeated_id(sources[table], [key, *top.lookups], tree.doubtful[table])
-        found, sign = (table, column) if column else None, Sign.LIKELY
+        above = Sign.LIKELY if sign is Sign.NAMED else Sign.NONE
+        column = repeated.repeated_id(sources[table], [key, *top.lookups], doubtful[table], above)
+        found, sign = (table, column) if column else None, max(sign, Sign.LIKELY)
     lower = {
-        name: tree.doubtful[name]
+        name: doubtful[name]
         + [
             x.name
             for x in repeated.suspects(sources[name], sign, [own.key, own.link, *own.lookups])

@@ -60,3 +60,25 @@ def test_unless_each_such_column_is_dropped_or_declared_public():
         release_of(wards, said, ward=["x"] * PEOPLE)
     out = release_of(wards, said | {"email": {"type": "drop"}}, ward=["x"] * PEOPLE)
     assert out["wards"].columns == ["code", "phone"]
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "entry", "words"),
+    [
+        ("customers", "hiv", {}, "'hiv' .in a table of people"),
+        ("visits", "patient_id", {}, "'patient_id' .ids of people"),
+        ("visits", "pnr", {}, "'pnr' .ids of people"),
+        ("wards", "beds", {"columns": {"code": {"type": "drop"}}}, "which is dropped"),
+    ],
+)
+def test_nor_is_a_table_of_people_or_of_their_rows_or_a_dropped_key(name, column, entry, words):
+    tables = {
+        "top": pl.DataFrame({"pnr": range(9), "ward": "x"}),
+        name: pl.DataFrame({"code": ["x"], column: 1}),
+    }
+    schema = {
+        "top": {"key": "pnr", "lookups": {"ward": name}},
+        name: {"key": "code", "public": True, **entry},
+    }
+    with pytest.raises(TabveilError, match=words):
+        synth(tables, schema={"tables": schema})

@@ -64,10 +64,10 @@ def _database(
 ) -> tuple[LinkedRecord, list[str]]:
     tree, rng = tree_of(request.schema, database.catalogue, request.said), seeded(request.seed)
     suffixes, sources, public = {tree.top: ".csv"} | database.suffixes, {}, {}
-    for name, spec in tree.public.items():
+    for name in tree.public:
         source = database.source(name, request.dialect, tree.expected(name))
         tree.check_header(name, source.layout.names)
-        public[name] = PublicTable.of(name, source, spec, suffixes[name])
+        public[name] = PublicTable.of(name, source, tree, suffixes[name])
     for name in tree.written:
         sources[name] = database.source(
             name, request.dialect, tree.expected(name), executor, progress

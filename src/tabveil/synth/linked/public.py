@@ -6,9 +6,10 @@ from typing import Any, Self
 
 import polars as pl
 
-from tabveil.columns import personal, render
+from tabveil.columns import names, personal, render
 from tabveil.columns.encode.column import Column, Label
-from tabveil.columns.schema import Spec, TableSpec, Value
+from tabveil.columns.schema import Spec, Value
+from tabveil.columns.tree import Tree
 from tabveil.columns.verbatim import CellsPage
 from tabveil.io.database import Outline
 from tabveil.io.read.cells import Cells, Code, Layout, Table, joined
@@ -35,10 +36,10 @@ class PublicTable:
     codes: dict[str, dict[str, Code]]
 
     @classmethod
-    def of(cls, name: str, source: Source, spec: TableSpec, suffix: str) -> Self:
+    def of(cls, name: str, source: Source, tree: Tree, suffix: str) -> Self:
+        spec = tree.public[name]
         kept = [x for x in source.layout.columns if spec.schema.spec(x.name).type != "drop"]
-        kept = [x for x in source.layout.columns if x in kept or x.name == spec.key]
-        _check_impersonal(name, source, spec, [x.name for x in kept])
+        _check_impersonal(name, source, tree, [x.name for x in kept])
         too_large = TabveilError(
             f"The public table {name!r} has over {_MOST_CELLS:,} cells or {_MOST_BYTES:,} bytes, "
             'which is the limit. Keep the rows that are looked up, or give columns type = "drop".'
@@ -104,8 +105,12 @@ def without_unseen_blanks(record: Record, evidence: Evidence, lookups: Collectio
     return replace(record, columns=tuple(columns))
 
 
-def _check_impersonal(name: str, source: Source, spec: TableSpec, kept: Collection[str]) -> None:
-    found = {x: what for x, what in personal.identifying(name, source) if x in kept}
+def _check_impersonal(name: str, source: Source, tree: Tree, kept: Collection[str]) -> None:
+    spec = tree.public[name]
+    people = {x.key for x in tree.tables.values()} - {spec.key, "id"}
+    found = {x: "in a table of people" for x in kept if names.is_people(name) and x != spec.key}
+    found |= {x: "ids of people" for x in kept if names.is_person_id(x) or x in people}
+    found |= {x: what for x, what in personal.identifying(name, source) if x in kept}
     if found := {x: what for x, what in found.items() if not spec.schema.spec(x).public}:
         listed = ", ".join(f"{x!r} ({what})" for x, what in found.items())
         raise TabveilError(
