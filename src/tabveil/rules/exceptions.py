@@ -61,6 +61,8 @@ class Exceptions:
 
     def add_strays(self, decoded: DecodedRows) -> None:
         """Last of all, as working a column out again would undo them."""
+        if not any(column.strays for column in self._columns.values()):
+            return
         steps = [(name, self._formulas) for name, c in self._columns.items() if not c.formula]
         steps += [(name, self._formulas[i + 1 :]) for i, (name, _) in enumerate(self._formulas)]
         free = np.ones(len(decoded), bool)
