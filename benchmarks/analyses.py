@@ -7,12 +7,15 @@ accuracy  declares each study's models, beside runs that declare none.
 coverage  runs the whole pipeline on resamples of each table, whose own fit is then the truth. It
           also verifies the first model, less its last term, at half of the study's epsilon.
 others    is the same for the further models in analyses.toml.
+drawn     is the same for two new models in each run. In place of SCORER give a file whose
+          `models(folder, seed, count)` draws them.
 
 Real fits and their robust errors come from statsmodels and lifelines.
 """
 
 import argparse
 import runpy
+import sys
 import tempfile
 import time
 import tomllib
@@ -112,7 +115,7 @@ def coverage(folder, about, models, later, runs, scratch):
     """For `models` and for the `later` ones, which are verified: every estimate of every run."""
     table, path, found = read(folder / "table.csv.gz"), scratch / "table.csv", ([], [])
     truths = [np.concatenate([real_fit(table, x)[0] for x in y] or [[]]) for y in (models, later)]
-    for run in range(runs):
+    for run in runs:
         rows = table.sample(frac=1, replace=True, random_state=run).reset_index(drop=True)
         rows.to_csv(path, index=False)
         release = release_of(path, about, models)
@@ -126,8 +129,19 @@ def coverage(folder, about, models, later, runs, scratch):
     return [pd.concat(x.assign(truth=truth) for x in each) for each, truth in pairs if each]
 
 
+def drawn(folder, about, drawer, runs, scratch):
+    sys.path.append(str(drawer.parent))  # For the modules beside it.
+    draw, found = runpy.run_path(str(drawer))["models"], []
+    for run in range(runs):
+        models = [{"y": x["y"], "x": x["x"]} for x in draw(folder, 100 + run, 2)]
+        found += coverage(folder, about, models, [], [run], scratch)
+    return pd.concat(found)
+
+
 def covered(name, found):
-    inside = found["truth"].between(found["low"], found["high"])
+    """Coverage is that of the intervals that were given."""
+    given = found.dropna(subset="low")
+    inside = given["truth"].between(given["low"], given["high"])
     real = (found["real"] - found["truth"]).abs() <= 1.96 * found["real_se"]
     widths = ((found["high"] - found["low"]) / (3.92 * found["real_se"])).fillna(np.inf)
     row(name, len(found), inside.mean(), real.mean(), widths.median(), found["low"].isna().sum())
@@ -137,15 +151,16 @@ def main():
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("part", choices=["accuracy", "coverage", "others"])
+    parser.add_argument("part", choices=["accuracy", "coverage", "others", "drawn"])
     parser.add_argument("studies", type=existing, metavar="STUDIES")
     parser.add_argument("scorer", type=existing, metavar="SCORER", nargs="?")
     parser.add_argument("--only", default="*", help="a pattern for the studies' names")
     parser.add_argument("--runs", type=int, help="default: 5 for accuracy, and otherwise 60")
     args = parser.parse_args()
-    if args.part == "accuracy" and not args.scorer:
-        stop("accuracy needs SCORER.")
+    if args.part in ("accuracy", "drawn") and not args.scorer:
+        stop(f"{args.part} needs SCORER.")
     folders = sorted(path.parent for path in args.studies.glob(f"{args.only}/study.toml"))
+    pooled = []
     if args.part != "accuracy":
         heading("analyses", "intervals", "cover", "real rows cover", "width x", "not estimated")
     for folder in folders or stop(f"{args.studies} has no folder with a study.toml."):
@@ -160,13 +175,18 @@ def main():
             elif args.part == "coverage":
                 models = about["models"]
                 later = [models[0] | {"x": models[0]["x"][:-1]}]
-                first, second = coverage(folder, about, models, later, runs, Path(scratch))
+                first, second = coverage(folder, about, models, later, range(runs), Path(scratch))
                 covered(folder.name, first)
                 covered(f"{folder.name}, verify", second)
+            elif args.part == "drawn":
+                pooled.append(drawn(folder, about, args.scorer, runs, Path(scratch)))
+                covered(folder.name, pooled[-1])
             elif models := OTHERS.get(folder.name):
-                (found,) = coverage(folder, about, models, [], runs, Path(scratch))
+                (found,) = coverage(folder, about, models, [], range(runs), Path(scratch))
                 for i, part in found.groupby("analysis"):
                     covered(f"{folder.name}, {kind(models[int(i)])}", part)
+    if pooled:
+        covered("all", pd.concat(pooled))
 
 
 if __name__ == "__main__":

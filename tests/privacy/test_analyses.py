@@ -14,9 +14,18 @@ from support.replay import Leak, Tape, check_neighbour, private, record
 from support.runs import request
 from support.trials import ANALYSES, cohort, plain_release
 from tabveil.columns.encode.fields import Variables
-from tabveil.columns.encode.scores import Lengths, LifeTable, Regression, Scores, Squares
+from tabveil.columns.encode.scores import (
+    GroupLengths,
+    Lengths,
+    LifeTable,
+    Regression,
+    Scores,
+    Shells,
+    Squares,
+)
 from tabveil.columns.schema import load_schema
 from tabveil.privacy import sums
+from tabveil.privacy.contributions import PERSON
 from tabveil.runtime import limits
 from tabveil.synth import verification
 from tabveil.synth.analyses.fitting import information
@@ -54,6 +63,7 @@ def test_a_synthesis_with_every_kind_of_model(tmp_path):
 def test_a_synthesis_with_a_person_over_the_cap(tmp_path):
     options = request(20.0, analyses="died ~ age", person="id", max_rows=2, seed=3, logic=False)
     first = record(saved(tmp_path, people=True), options, tmp_path)
+    assert any(x.calibration.sensitivity == PERSON for x in first.draws)
     check_neighbour(first, saved(tmp_path, f"new,{ODD_ROWS[3]}" * 9, True), options, tmp_path)
 
 
@@ -84,8 +94,15 @@ def test_verify_with_one_more_row(start, tmp_path):
 
 
 def test_verify_with_one_more_person(start, tmp_path):
-    model = {"m": ANALYSES["pressure"]}
-    check_verify(start, [f"new,{ODD_ROWS[0]}" * 9], tmp_path, model, person="id", max_rows=2)
+    model = {"m": {"y": "pressure", "x": ["sex", "age >= 85"]}}  # The last is a small group.
+    check_verify(
+        start,
+        [f"new,{ODD_ROWS[0]}" * 9, f"new,{ODD_ROWS[3]}" * 90],
+        tmp_path,
+        model,
+        person="id",
+        max_rows=2,
+    )
 
 
 def test_a_planted_failure_to_clip_is_caught(start, tmp_path):
@@ -116,6 +133,7 @@ def test_a_rows_vector_is_the_same_to_the_last_bit_beside_any_others(link):
     model = Regression("log" if periods else link, rng.normal(size=size), periods)
     scores = Scores(model, rng.normal(size=(size, size)))
     questions = [scores, Squares(scores, "information"), Squares(scores, "scores")]
+    questions += [Shells(scores, 2.0), GroupLengths(scores, (0,), (rows.x[0, 3],), np.ones(1) * 9)]
     for question in [*questions, Lengths(scores, np.arange(9.0)), LifeTable(9, (0, 0.7, 1.5))]:
         alone = [question.vectors(rows.take(slice(i, i + 1))) for i in range(70)]
         assert np.array_equal(np.hstack(alone), question.vectors(rows))

@@ -21,6 +21,8 @@ from tabveil.runtime.executor import Executor
 
 STEPS = 1024
 """Counts and radii are whole numbers of so many to a row."""
+PERSON = 1 << 20
+"""Counts of people are whole numbers of so many to a person."""
 _BLOCK_ROWS, _BATCH_CELLS = 1_000_000, 4_000_000
 
 Block = tuple[dict[int, Array], Array]
@@ -64,6 +66,10 @@ class Contributions:
             }
         return iter([self._cache[query, most] for query in queries])
 
+    def of_people(self, query: Query) -> Array:
+        """Flat counts. A person's rows share `PERSON`, so they move them by at most that."""
+        return self._total(partial(_of_people, query), [query])
+
     def losses(self, query: Query, radii: Sequence[int]) -> Array:
         """The rows that each radius takes away, in steps. A person adds at most their own."""
         return self._total(partial(_losses, query, radii), [query])
@@ -92,6 +98,12 @@ def _weighed(queries: Sequence[Query], most: int, block: Block) -> Array:
     weights = np.minimum(most // np.maximum(rows, 1), STEPS).repeat(rows).astype(float)
     counts = [np.bincount(_cells(query, block), weights, cells_of(query)) for query in queries]
     return np.concatenate(counts).astype(np.int64)
+
+
+def _of_people(query: Query, block: Block) -> Array:
+    rows = np.diff(block[1], prepend=0)
+    weights = (PERSON // np.maximum(rows, 1)).repeat(rows)
+    return np.bincount(_cells(query, block), weights, cells_of(query)).astype(np.int64)
 
 
 def _losses(query: Query, radii: Sequence[int], block: Block) -> Array:

@@ -18,13 +18,13 @@ from tabveil.measurements.evidence import Marginal, Moments
 from tabveil.measurements.queries import Embedding, Query, View, cells_of, shape_of
 from tabveil.privacy import raw, vetting
 from tabveil.privacy.accountant import Accountant, Charge
-from tabveil.privacy.contributions import STEPS, Contributions
+from tabveil.privacy.contributions import PERSON, STEPS, Contributions
 from tabveil.privacy.counts import ExactCounts
 from tabveil.privacy.exact import moments_sensitivity
 from tabveil.privacy.histograms import ExactHistograms
 from tabveil.privacy.noise import Calibration, Noise, Threshold
-from tabveil.privacy.sums import GRID, ExactSums
-from tabveil.privacy.unit import Unit
+from tabveil.privacy.sums import GRID, ExactSums, PersonSums
+from tabveil.privacy.unit import PrivacyUnit, Unit
 from tabveil.runtime import limits
 from tabveil.runtime.arrays import Array
 
@@ -147,8 +147,12 @@ class Curator(MarginalCurator):
         noise: Noise,
         unit: Unit,
         one_each: tuple[Callable[[], Source], float] | None = None,
+        uncapped: Callable[[], tuple[Source, Array]] | None = None,
     ) -> None:
-        """`one_each` gives one row of each person, and about how many rows each stands for."""
+        """`one_each` gives one row of each person, and about how many rows each stands for.
+
+        `uncapped` gives all rows and their people, if `source` is already capped.
+        """
         super().__init__(accountant, noise, unit.max_rows, None)
         self._one_each = one_each
         self._source, capped = unit.capped(source)
@@ -156,6 +160,8 @@ class Curator(MarginalCurator):
         self._remarks = source.value_counts.remarks + capped
         self._counts = ExactCounts(self._source, (), ())
         self._sums = ExactSums()
+        self._uncapped = partial(_uncapped, source, unit.column) if unit.column else uncapped
+        self._person_sums: PersonSums | None = None
         self._shown: tuple[Sequence[str], str | None] = (), None
         self._samples: dict[int, Source] = {}
         self._histograms = ExactHistograms(self._source)
@@ -183,6 +189,7 @@ class Curator(MarginalCurator):
         self._source, (marked, shown) = self._source.with_decimal(decimal), self._shown
         self._samples = {stride: x.with_decimal(decimal) for stride, x in self._samples.items()}
         self._histograms, self._varieties = ExactHistograms(self._source), {}
+        self._person_sums = None
         if shown and shown != decimal[0]:
             self._remarks += vetting.misread_decimals(self._source, marked, shown)
 
@@ -292,6 +299,20 @@ class Curator(MarginalCurator):
         if self._max_rows > 1 and 0 < self.noisy_rows * len(columns) <= _MOST_HELD_CODES:
             self._people = Contributions.of(self._source, columns, closed, self._owners())
 
+    def person_counts(self, queries: Sequence[Query], rho: float) -> list[Marginal]:
+        """Counts in which each person's rows share a weight of 1, for `rho` in all.
+
+        There are none unless people have several rows, and their codes are held.
+        """
+        if self._people is None:
+            return []
+        found, calibration = [], Calibration(PERSON, rho / max(len(queries), 1))
+        for query in queries:
+            self.accountant.charge(Charge("people's shares", calibration.rho))
+            counts = self._noise.add(self._people.of_people(query), calibration) / PERSON
+            found.append(Marginal(query, counts, calibration.scale / PERSON))
+        return found
+
     def moments(self, embedding: Embedding, rho: float) -> Moments:
         calibration = self._pay(Charge("second moments", rho), moments_sensitivity(embedding))
         upper = np.zeros(embedding.gains.shape)
@@ -311,10 +332,35 @@ class Curator(MarginalCurator):
         purpose: str,
         stride: int = 1,
     ) -> Array:
-        """Of the rows' vectors, each cut to `radius`. Its noise is `radius * sigma(rho)`."""
-        calibration = self._pay(Charge(purpose, rho), GRID)
-        exact = self._sums.total(self._rows(stride), terms, question, radius)
-        return self._noise.add(exact, calibration) * (radius / GRID)
+        """Of the rows' vectors, each cut to `radius`. Its noise is `radius * sum_sigma(rho)`.
+
+        Where `by_person`, each person adds the mean of all their rows' vectors, with no cap.
+        """
+        self.accountant.charge(Charge(purpose, rho))
+        if self.by_person:
+            exact = self._of_people().total(terms, question, radius, stride)
+        else:
+            assert self._max_rows == 1
+            exact = self._sums.total(self._rows(stride), terms, question, radius)
+        return self._noise.add(exact, Calibration(GRID, rho)) * (radius / GRID)
+
+    @property
+    def by_person(self) -> bool:
+        """Whether a person may have several rows, which then share one weight in a sum."""
+        return self._uncapped is not None
+
+    def sum_sigma(self, rho: float) -> float:
+        """The noise on a `clipped_sum` with a radius of 1."""
+        return Calibration(1, rho).scale
+
+    def _of_people(self) -> PersonSums:
+        if self._person_sums is None:
+            assert self._uncapped is not None
+            source, owners = self._uncapped()
+            if source.decimal != self.decimal:
+                source = source.with_decimal(self.decimal)
+            self._person_sums = PersonSums(source, owners)
+        return self._person_sums
 
     def _exact(self, queries: Sequence[Query]) -> Iterator[Array]:
         return self._counts.marginals(queries)
@@ -323,6 +369,12 @@ class Curator(MarginalCurator):
         if stride > 1 and stride not in self._samples:
             self._samples = {stride: raw.thinned(self._source, stride)}
         return self._samples.get(stride, self._source)
+
+
+def _uncapped(source: Source, column: str) -> tuple[Source, Array]:
+    """All rows that have an id, and their people."""
+    unit = PrivacyUnit(column, max(source.value_counts.rows, 1))
+    return unit.capped(source)[0], unit.kept_owners(source)
 
 
 def _error(candidate: Candidate, exact: Array) -> int:

@@ -119,18 +119,23 @@ class LinkedCurator:
 
         `each` is about how many of those a person has, if they have any.
         """
-        lineage = self._lineage[name]
-        keep, joins = lineage.thinned(max_rows), []
-        for table, column in above:
-            rows, at = np.flatnonzero(keep), name
-            while at != table:
-                rows, at = self._lineage[at].up[rows], str(self._branches[at].parent)
-            joins.append(Join(f"{table}.{column}", self._sources[table], column, rows))
-        source = selected(self._sources[name], keep, columns, joins)
-        unit, whole = _Thinned(max_rows, lineage.person[keep]), self._sources[name]
+        lineage, whole = self._lineage[name], self._sources[name]
+
+        def kept(keep: Array) -> tuple[Source, Array]:
+            joins = []
+            for table, column in above:
+                rows, at = np.flatnonzero(keep), name
+                while at != table:
+                    rows, at = self._lineage[at].up[rows], str(self._branches[at].parent)
+                joins.append(Join(f"{table}.{column}", self._sources[table], column, rows))
+            return selected(whole, keep, columns, joins), lineage.person[keep]
+
+        source, people = kept(lineage.thinned(max_rows))
         sample = cache(lambda: selected(whole, lineage.thinned(1), columns, ()))
         one_each = (sample, each) if each and each < _FAR_FEWER * max_rows else None
-        curator = Curator(source, accountant, self._noise, unit, one_each)
+        uncapped = None if name == self._top else lambda: kept(lineage.person >= 0)
+        unit = _Thinned(max_rows, people)
+        curator = Curator(source, accountant, self._noise, unit, one_each, uncapped)
         curator.confidential_remarks()  # Those of the reader are made here, of all rows.
         return curator
 

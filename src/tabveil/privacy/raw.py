@@ -27,16 +27,16 @@ def thinned(source: Source, stride: int) -> Source:
     neighbours' samples are neighbours or equal, so no answer on a sample is more sensitive.
     """
     if source.table is not None:
-        return Source.of(used_texts(source.table.keep(_coins(source.table.rows, stride))))
+        return Source.of(used_texts(source.table.keep(coins(source.table.rows, stride))))
     counts = source.value_counts
-    masks = [packed(_coins(rows, stride)) for rows in counts.lengths]
+    masks = [packed(coins(rows, stride)) for rows in counts.lengths]
     sample = source.keeping(masks, source.layout.names)
     if counts.bulk > 3 * limits.HELD_CELLS * stride:
         return sample
     return Source.of(joined(list(sample.map(used_texts))))
 
 
-def _coins(rows: int, stride: int) -> Array:
+def coins(rows: int, stride: int) -> Array:
     return np.frombuffer(os.urandom(4 * rows), np.uint32) < 2**32 // stride
 
 

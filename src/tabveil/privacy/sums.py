@@ -1,6 +1,6 @@
 """Exact sums of clipped vectors, in integers. Those of a table's parts add up."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 import numpy as np
@@ -9,6 +9,7 @@ from tabveil.columns.encode.fields import Terms, Variables
 from tabveil.columns.encode.scores import RowVectors, lengths
 from tabveil.io.read.cells import Table
 from tabveil.io.read.source import Source
+from tabveil.privacy.raw import coins
 from tabveil.runtime.arrays import Array
 
 GRID = 1 << 24
@@ -31,6 +32,51 @@ class ExactSums:
         return _total(self._held[source, terms], question, radius)
 
 
+class PersonSums:
+    """Each person adds the mean of their complete rows' clipped vectors, however many they are.
+
+    A mean is no longer than the longest of its vectors, so a person moves a sum as one row would.
+    """
+
+    def __init__(self, source: Source, owners: Array) -> None:
+        """`owners` has a number from 0 up for the person of each row."""
+        self._source, self._owners = source, owners
+        self._people = int(owners.max(initial=0)) + 1
+        self._terms: Terms | None = None
+        self._counts = np.zeros(0, np.int64)
+        """Each person's rows that are complete for those terms."""
+        self._held: dict[int, list[tuple[Variables, Array]]] = {}
+
+    def total(self, terms: Terms, question: RowVectors, radius: float, stride: int) -> Array:
+        """Of about one person in `stride`."""
+        total = np.zeros(question.size, np.int64)
+        for rows, owners in self._parts(terms, stride):
+            for block in _blocks(rows, question):
+                with np.errstate(all="ignore"):
+                    steps = on_grid(question.vectors(rows.take(block)), radius)
+                # Rounded towards zero, a row's part of the mean gets no longer.
+                total += (np.sign(steps) * (abs(steps) // self._counts[owners[block]])).sum(axis=1)
+        return total
+
+    def _parts(self, terms: Terms, stride: int) -> Iterable[tuple[Variables, Array]]:
+        """A sample is held, and so are the variables of a held table."""
+        is_held = stride > 1 or self._source.table is not None
+        if terms is not self._terms or (is_held and stride not in self._held):
+            chosen, parts = coins(self._people, stride), []
+            self._terms, self._counts = terms, np.zeros(self._people, np.int64)
+            for rows, owners in self._complete(terms):
+                np.add.at(self._counts, owners, 1)
+                if is_held:
+                    parts.append((rows.take(chosen[owners]), owners[chosen[owners]]))
+            self._held = {stride: parts}
+        return self._held[stride] if is_held else self._complete(terms)
+
+    def _complete(self, terms: Terms) -> Iterator[tuple[Variables, Array]]:
+        start = 0
+        for rows, complete in self._source.map(terms.of_rows, terms.columns):
+            yield rows, self._owners[start : (start := start + complete.size)][complete]
+
+
 def _of_table(terms: Terms, question: RowVectors, radius: float, table: Table) -> Array:
     return _total(terms.of_table(table), question, radius)
 
@@ -38,13 +84,14 @@ def _of_table(terms: Terms, question: RowVectors, radius: float, table: Table) -
 def _total(rows: Variables, question: RowVectors, radius: float) -> Array:
     total = np.zeros(question.size, np.int64)
     with np.errstate(all="ignore"):  # A warning would depend on the rows.
-        for block in _blocks(rows, max(_BLOCK_CELLS // question.size, 500)):
-            total += on_grid(question.vectors(block), radius).sum(axis=1)
+        for block in _blocks(rows, question):
+            total += on_grid(question.vectors(rows.take(block)), radius).sum(axis=1)
     return total
 
 
-def _blocks(rows: Variables, size: int) -> Iterator[Variables]:
-    return (rows.take(slice(start, start + size)) for start in range(0, rows.rows, size))
+def _blocks(rows: Variables, question: RowVectors) -> Iterator[slice]:
+    size = max(_BLOCK_CELLS // question.size, 500)
+    return (slice(start, start + size) for start in range(0, rows.rows, size))
 
 
 def on_grid(vectors: Array, radius: float) -> Array:

@@ -59,10 +59,9 @@ def test_the_card_of_a_database(tmp_path):
         "does not take linked tables",
         '"day" >= "patients.joined"',
         "Counting rows against their parents",
-        "can run under the true ones",
+        "Each person counts once",
     ):
         assert fact in text
-    assert "honest error bars" not in text
     steps = re.findall(r" (\d+) [\d.e-]+ ([\d.]+)%", text.partition("Where the budget went")[2])
     assert sum(int(answers) for answers, _ in steps) == len(release.guarantee.charges)
     spent = sum(x.rho for x in guarantee.charges) / guarantee.rho
@@ -80,12 +79,21 @@ def test_the_card_of_a_long_table_speaks_of_one_table():
     assert "public table" not in text
 
 
-def test_shares_of_people_with_many_rows_are_not_said_to_be_unbiased():
-    table = tables()["visits"].select("id", "ward")
-    schema = {"columns": {"ward": {"values": ["a", "b"], "missing": []}}}
-    release = synth(table, 4.0, schema=schema, person="id", max_rows=3)
-    shares, text = release.estimate(shares="ward"), words(release.card())
-    assert shares["estimate"].to_list() == pytest.approx([0.5, 0.5], abs=0.02)
-    assert "the interval leaves that out" in shares["note"][0]
-    assert "can run under the true ones" in text
-    assert "honest error bars" not in text
+def test_shares_and_counts_are_over_people_however_many_rows_they_have():
+    """One person in ten has 20 rows, all in ward b, which so has 69% of the rows."""
+    person = np.repeat(np.arange(3000), np.where(np.arange(3000) % 10 == 0, 20, 1))
+    table = pl.DataFrame({"id": person, "ward": np.where(person % 10 == 0, "b", "a")})
+    table = table.with_columns(late=pl.int_range(pl.len()) % 2)
+    columns = {"ward": {"values": ["a", "b"], "missing": []}}
+    release = synth(table, 4.0, schema={"columns": columns}, person="id", max_rows=5)
+    share, text = release.estimate(shares="ward", level=0.999).row(1, named=True), release.card()
+    assert 0.06 < share["low"] < 0.1 < share["high"] < 0.14
+    assert "over people" in share["note"] and "Each person counts once" in words(text)
+    count = re.search(r'title="b">b</span>.*?<small>(\d+)</small>', text)
+    assert int(count[1]) == pytest.approx(300, abs=40)
+    assert release.estimate(shares=[("ward", "late")])["low"].is_null().all()
+
+    # As in a file that was saved without them.
+    release._record = replace(release._record, person_counts=())
+    assert release.estimate(shares="ward")["low"].is_null().all()
+    assert "They have no interval" in words(release.card())

@@ -168,6 +168,12 @@ def test_people_and_columns_with_nothing_to_count():
         "ward", who=pl.row_index() // 2, note=pl.format("secret {}", pl.row_index()), same=1
     )
     text = claiming(synth(table, 4.0, person="who", max_rows=2))
-    for fact in ("One person", "At most 2 rows of each person", "note Left empty", "who: UInt32"):
+    for fact in (
+        "Each person counts once",
+        "One person",
+        "At most 2 rows of each person",
+        "note Left empty",
+        "who: UInt32",
+    ):
         assert fact in text
     assert "secret" not in text

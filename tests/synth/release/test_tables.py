@@ -68,10 +68,9 @@ def test_too_many_cells_and_no_column_are_refused_before_any_fit(clinic_release,
         clinic_release.marginal()
 
 
-def drawn_shares(release, rng, people, max_rows, sigma):
-    """People who each give `max_rows` equal rows, counted with noise."""
-    record = replace(release._record, guarantee=replace(release.guarantee, max_rows=max_rows))
-    counts = max_rows * rng.multinomial(people, WARDS_BY_SMOKER.ravel()).reshape(3, 2)
+def drawn_shares(release, rng, people, sigma):
+    record = release._record
+    counts = rng.multinomial(people, WARDS_BY_SMOKER.ravel()).reshape(3, 2)
     domain = domain_of(record.columns)
     marginals = [
         Marginal(domain.whole(0, 2), counts + rng.normal(0, sigma, (3, 2)), sigma),
@@ -80,12 +79,10 @@ def drawn_shares(release, rng, people, max_rows, sigma):
     return tables.shares(record, Evidence(domain, marginals), None, ["ward", "smoker"]).estimates
 
 
-@pytest.mark.parametrize(
-    ("people", "max_rows", "sigma"), [(2000, 1, 0.01), (2000, 1, 20), (600, 1, 40), (500, 4, 10)]
-)
-def test_intervals_of_shares_cover_the_population(clinic_release, people, max_rows, sigma):
+@pytest.mark.parametrize(("people", "sigma"), [(2000, 0.01), (2000, 20), (600, 40)])
+def test_intervals_of_shares_cover_the_population(clinic_release, people, sigma):
     rng, truth = np.random.default_rng(0), WARDS_BY_SMOKER.ravel()
-    runs = [drawn_shares(clinic_release, rng, people, max_rows, sigma) for _ in range(300)]
+    runs = [drawn_shares(clinic_release, rng, people, sigma) for _ in range(300)]
     low, high = np.array([[x.interval() for x in run] for run in runs]).transpose(2, 0, 1)
     covered = ((low <= truth) & (truth <= high)).mean(axis=0)
     assert (high > low).all()
@@ -112,7 +109,7 @@ def test_shares_that_were_not_measured_have_no_interval(clinic_release):
 
 
 def test_shares_of_a_table_that_may_be_empty_could_be_anything(clinic_release):
-    found = drawn_shares(clinic_release, np.random.default_rng(0), 5, 1, 50)
+    found = drawn_shares(clinic_release, np.random.default_rng(0), 5, 50)
     assert {x.interval() for x in found} == {(0, 1)}
 
 

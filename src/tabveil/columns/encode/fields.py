@@ -79,14 +79,20 @@ class Terms:
     time: Node
     support: str = "any"
     """Of y: "any", "binary" or "count". A row with another value is left out."""
+    origin: tuple[float, ...] = ()
+    """Taken off each term, if given."""
 
     @property
     def columns(self) -> list[str]:
         return [field.name for field in self.fields]
 
     def of_table(self, table: Table) -> Variables:
+        return self.of_rows(table)[0]
+
+    def of_rows(self, table: Table) -> tuple[Variables, Array]:
+        """Also which rows are complete."""
         values = {field.name: field.value(table.cells[field.name]) for field in self.fields}
-        return self.of_values(values, table.rows)[0]
+        return self.of_values(values, table.rows)
 
     def of_values(self, values: Mapping[str, Value], rows: int) -> tuple[Variables, Array]:
         """Also which rows are complete."""
@@ -94,6 +100,8 @@ class Terms:
         where, y, time = numbers[:3]
         kept = (abs(numbers) <= _LARGEST).all(axis=0) & (where != 0) & (time >= 0)
         kept &= {"any": True, "binary": (y == 0) | (y == 1), "count": y >= 0}[self.support]
+        if self.origin:
+            numbers[3:] -= np.array(self.origin)[:, None]
         return Variables(numbers[3:], y, time).take(kept), kept
 
 

@@ -14,6 +14,8 @@ from tabveil.columns.encode.fields import Variables
 from tabveil.runtime.arrays import Array
 
 Link = Literal["identity", "logit", "log"]
+SHELLS, SHELL_RATIO = 5, 3.0
+"""How many there are, and each one's radius over that of the one before."""
 _MOST_LOG = 60.0
 """Of a mean. It keeps squares of scores finite."""
 
@@ -87,6 +89,21 @@ class Scores:
 
 
 @dataclass(frozen=True, eq=False)
+class Shells:
+    """A row's score, split among blocks so that it has a length of at most 1: see `in_shells`."""
+
+    scores: Scores
+    radius: float
+
+    @property
+    def size(self) -> int:
+        return SHELLS * self.scores.size
+
+    def vectors(self, rows: Variables) -> Array:
+        return in_shells(self.scores.vectors(rows), self.radius).reshape(self.size, -1)
+
+
+@dataclass(frozen=True, eq=False)
 class Squares:
     """A row's part of the information matrix, or of the scores' covariance: see `triangle`."""
 
@@ -130,6 +147,46 @@ class Lengths:
 
 
 @dataclass(frozen=True, eq=False)
+class GroupLengths:
+    """How long a row's score is against a usual one, in the first of some groups that it is in."""
+
+    scores: Scores
+    terms: tuple[int, ...]
+    values: tuple[float, ...]
+    """A group is the rows in which a term has a value."""
+    usual: Array
+
+    @property
+    def size(self) -> int:
+        return len(self.terms)
+
+    def members(self, rows: Variables) -> Array:
+        inside = rows.x[list(self.terms)] == np.array(self.values)[:, None]
+        return inside & (np.cumsum(inside, axis=0) == 1)
+
+    @staticmethod
+    def log_ratio(sizes: Array, usual: Array) -> Array:
+        """From -1 at a third of the usual length to 1 at three times."""
+        return np.log(np.clip(sizes / usual, 1 / 3, 3)) / np.log(3)
+
+    def vectors(self, rows: Variables) -> Array:
+        sizes = lengths(self.scores.vectors(rows))
+        return self.members(rows) * self.log_ratio(sizes, self.usual[:, None])
+
+
+@dataclass(frozen=True)
+class Count:
+    """A 1 for each row."""
+
+    @property
+    def size(self) -> int:
+        return 1
+
+    def vectors(self, rows: Variables) -> Array:
+        return np.ones((1, rows.rows))
+
+
+@dataclass(frozen=True, eq=False)
 class LifeTable:
     """For each group: the events in each period, then the rows that leave at each of `times`.
 
@@ -152,6 +209,28 @@ class LifeTable:
         leaving = np.maximum(1 - abs(np.interp(rows.time, self.times, edges[:, 0]) - edges), 0)
         cells = np.vstack([events, leaving * ~event])
         return np.vstack([cells * member for member in rows.x])
+
+
+def in_shells(vectors: Array, radius: float) -> Array:
+    """(shells, size, rows). Times `radius * SHELL_RATIO**shell`, they add up to `vectors` again.
+
+    A vector within the radius is all in the first. A longer one is shared between the two shells
+    around it, with as much in the inner one as a length of 1 allows. The last shell clips.
+    """
+    radii, ratio = radius * SHELL_RATIO ** np.arange(SHELLS), SHELL_RATIO
+    sizes, shells = lengths(vectors), np.zeros((SHELLS, *vectors.shape))
+    shells[0] = vectors / radius
+    far = np.flatnonzero(sizes > radius)
+    inner = np.searchsorted(radii, sizes[far]) - 1
+    units, reach = vectors[:, far] / sizes[far], sizes[far] / radii[inner]
+    has_outer = inner < SHELLS - 1
+    reach = np.where(has_outer, reach, 1)
+    # The solution of a + ratio * b = reach and a² + b² = 1 with the smaller b.
+    outer = (ratio * reach - np.sqrt(1 + ratio**2 - reach * reach)) / (1 + ratio**2)
+    shells[0][:, far] = 0
+    shells[inner + has_outer, :, far] = (units * outer).T
+    shells[inner, :, far] = (units * (reach - ratio * outer)).T
+    return shells
 
 
 def combined(matrix: Array, vectors: Array) -> Array:

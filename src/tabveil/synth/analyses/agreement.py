@@ -69,7 +69,8 @@ def _scores(result: Result, columns: Sequence[Column], both: DecodedRows, count:
     assert design is not None
     terms = terms_of(design, fields_of(columns), design.terms)
     rows, complete = variables_of(terms, columns, both)
-    model = Regression(fitting.link_of(design), np.array(result.coefficients))
+    rows, _, back = fitting.centred(design, rows)
+    model = Regression(fitting.link_of(design), np.linalg.solve(back, result.coefficients))
     if design.model == "survival":
         model = _with_baseline(model, rows.take(slice(int(complete[:count].sum()))))
     shown = [True] * len(model.periods) + [x.value is not None for x in result.estimates]

@@ -23,12 +23,11 @@ def times_of(rows: Variables, count: int) -> tuple[float, ...]:
     return tuple(float(f"{k * step:.6g}") for k in range(int(end / step) + 1))
 
 
-def curve_of(
-    group: str, times: tuple[float, ...], cells: Array, sigma: float = 0.0, alike: int = 1
-) -> Curve:
+def curve_of(group: str, times: tuple[float, ...], cells: Array, sigma: float = 0.0) -> Curve:
     """From one group's part of a `LifeTable`, with noise of `sigma` on each cell.
 
-    The variance is Greenwood's, as many times over as rows may be `alike`, plus that of the noise.
+    The variance is Greenwood's, plus that of the noise. Where people's rows share their weight,
+    that is an upper bound.
     The curve ends where the rows at risk can no longer be told from none.
     """
     count = len(times) - 1
@@ -44,7 +43,7 @@ def curve_of(
     steps = (is_event[:end] - hazard[:, None] * is_at_risk[:end]) / survivors[:, None]
     slopes = np.cumsum(steps, axis=0)
     greenwood = np.cumsum(np.maximum(hazard, 0) / survivors)
-    se = survival * np.sqrt(alike * greenwood + sigma**2 * (slopes**2).sum(axis=1))
+    se = survival * np.sqrt(greenwood + sigma**2 * (slopes**2).sum(axis=1))
     return Curve(group, times[1 : end + 1], tuple(_falling(survival)), tuple(se.tolist()))
 
 

@@ -21,6 +21,21 @@ def link_of(design: Design) -> Link:
     return links.get(design.model, "identity")
 
 
+def centred(design: Design, rows: Variables) -> tuple[Variables, Array, Array]:
+    """The rows with each number's median taken off; those medians; and the matrix that turns
+    coefficients for such rows into the design's.
+
+    Far from zero, as a timestamp is, a term's squares would lose its spread to rounding.
+    """
+    origin, back = np.zeros(len(rows.x)), np.eye(len(rows.x))
+    if rows.rows:
+        is_number = ~np.isin(rows.x, (0, 1)).all(axis=1)
+        origin[is_number] = np.median(rows.x[is_number], axis=1)
+    if design.model != "survival":
+        back[0] -= origin
+    return rows._replace(x=rows.x - origin[:, None]), origin, back
+
+
 def periods_of(rows: Variables, count: int) -> tuple[float, ...]:
     """Starts of at most `count` periods, with about as many events in each.
 

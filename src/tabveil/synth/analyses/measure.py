@@ -10,7 +10,7 @@ from tabveil.columns.analysis import Analysis
 from tabveil.columns.decode import DecodedRows
 from tabveil.columns.encode.column import Column
 from tabveil.columns.encode.fields import Field, Terms, Variables
-from tabveil.columns.encode.scores import LifeTable
+from tabveil.columns.encode.scores import Count, LifeTable
 from tabveil.privacy.curator import Curator
 from tabveil.runtime.errors import TabveilError
 from tabveil.runtime.progress import Progress, quiet
@@ -18,7 +18,7 @@ from tabveil.synth.analyses import regression
 from tabveil.synth.analyses.curves import curve_of, times_of
 from tabveil.synth.analyses.design import design_of, terms_of
 from tabveil.synth.analyses.newton import Allowance
-from tabveil.synth.analyses.results import Curve, Design, Estimate, Result
+from tabveil.synth.analyses.results import BY_PERSON, Curve, Design, Estimate, Result
 from tabveil.synth.analyses.variables import fields_of, variables_of
 
 _POOL_ROWS, _COMPLETE_ROWS, _MOST_ROWS = (10_000, 40_000), 2_000, 300_000
@@ -28,7 +28,7 @@ _SAMPLED_ROWS = 250_000
 """Of a table over twice as large, the preliminary questions count about so many."""
 _MOST_MISFITS = 0.05
 """Of the synthetic rows. Noise leaves fewer than this with a y that the model cannot have."""
-_FOR_CURVES = 0.2
+_FOR_CURVES, _FOR_PEOPLE = 0.2, 0.02
 _CURVE_TIMES, _CURVE_EVENTS = (4, 60), 3.0
 """A curve has a time for every so many deviations of noise in a group's events."""
 _TIED = 0.02
@@ -131,7 +131,9 @@ def _measured(allowance: Allowance, analysis: Analysis, design: Design, start: S
     try:
         with np.errstate(all="ignore"):
             if design.terms:
-                fit = regression.measure(allowance, design, start.fields, synthetic, start.alike)
+                if allowance.curator.by_person:
+                    synthetic = _for_people(allowance, design, start, synthetic)
+                fit = regression.measure(allowance, design, start.fields, synthetic)
     except (ArithmeticError, ValueError):  # What was paid for the rest must not be lost with it.
         fit = regression.unestimated(design, "not estimated: the fit broke down. Use fewer terms")
     notes = [*design.notes, *_clamps(terms_of(design, start.fields, design.terms).fields)]
@@ -140,22 +142,34 @@ def _measured(allowance: Allowance, analysis: Analysis, design: Design, start: S
     if design.model == "survival" and design.terms and rows.y.any():
         ties = np.unique(rows.time[rows.y == 1], return_counts=True)[1] / rows.rows
         notes += ["tied times are treated by Breslow's method"] * bool(ties.max() > _TIED)
-    notes += [f"allows for up to {start.alike} like rows of each person"] * (start.alike > 1)
+    if allowance.curator.by_person:
+        notes.append(BY_PERSON)
     design = replace(design, notes=tuple(notes))
     return Result(analysis, design.model, fit.estimates, curves, design, fit.coefficients)
+
+
+def _for_people(
+    allowance: Allowance, design: Design, start: Start, synthetic: regression.Synthetic
+) -> regression.Synthetic:
+    """The synthetic rows show neither how many people have a complete row, nor who they are."""
+    terms, sigma = terms_of(design, start.fields, design.terms), allowance.sigma(_FOR_PEOPLE)
+    rows = max(synthetic.rows.rows, 1)
+    noisy = float(allowance.ask(terms, Count(), 1.0, _FOR_PEOPLE)[0])
+    people = min(max(noisy, sigma, synthetic.each * rows / start.alike / 2), start.rows)
+    return replace(synthetic, each=people / rows, is_of_people=True)
 
 
 def _curves(allowance: Allowance, design: Design, start: Start) -> tuple[Curve, ...]:
     terms, rows = start.variables(design, design.groups)
     rho = allowance.rho * (_FOR_CURVES if design.terms else 1)
     allowance.rho -= rho
-    sigma = allowance.curator.sigma(rho)
-    events = rows.y.sum() * start.rows / len(start.drawn) / len(design.groups)
+    sigma = allowance.curator.sum_sigma(rho)
+    events = rows.y.sum() * start.rows / len(start.drawn) / len(design.groups) / start.alike
     times = times_of(rows, int(np.clip(events / (_CURVE_EVENTS * sigma), *_CURVE_TIMES)))
     table = LifeTable(len(design.groups), times)
     cells = allowance.curator.clipped_sum(terms, table, 1.0, rho, "survival curves")
     groups = zip(design.groups, cells.reshape(table.groups, -1), strict=True)
-    return tuple(curve_of(name, times, x, sigma, start.alike) for (name, _), x in groups)
+    return tuple(curve_of(name, times, x, sigma) for (name, _), x in groups)
 
 
 def _clamps(fields: Sequence[Field]) -> list[str]:

@@ -10,26 +10,23 @@ from typing import Literal
 import numpy as np
 
 from tabveil.columns.encode.fields import Terms
-from tabveil.columns.encode.scores import Lengths, RowVectors, Scores, Squares, lengths
+from tabveil.columns.encode.scores import Lengths, RowVectors, Scores, Shells, Squares, lengths
 from tabveil.privacy.curator import Curator
 from tabveil.runtime.arrays import Array
-from tabveil.synth.analyses import moments, tails
+from tabveil.synth.analyses import moments, small_groups, tails
 from tabveil.synth.analyses.pool import Pool
-from tabveil.synth.analyses.step import Step, radius_for, sparse_part, step_from
+from tabveil.synth.analyses.step import Step, radius_for, step_from
 from tabveil.synth.analyses.tails import Tail
 
-_FOR_MOMENTS, _FOR_LENGTHS, _FOR_A_STEP = 0.045, 0.02, 0.12
+_FOR_MOMENTS, _FOR_LENGTHS, _FOR_A_STEP, _FOR_GROUPS = 0.045, 0.02, 0.12, 0.08
 """Each of what is left. Chosen on the benchmark's studies; results change little around them."""
-_FOR_OUTLIERS, _FEW = (0.02, 0.3), 12.0
-"""The larger share is for an outcome that is mostly one value, with under so many deviations of
-noise in other rows. The synthesis may then have their size all wrong."""
-_FAR, _SURE = 1.5, 3.3
-"""So many radii out, and so many deviations: one analysis in 2,000 is withheld by mistake."""
 _STEPS, _LOOKS = 14, 4
 _NEAR, _SHORT = 4.0, 0.3
 """A step is the last but one if it is within so many of its errors, or so many standard errors."""
 _SLOPE_ERROR = 0.2
 """The share of a step's length by which it misses."""
+_OVERSHOT = 0.8
+"""The share of a step that the next may take back. From 1 the steps would grow without end."""
 _CHEAP = 0.01
 """A relative error of the second moments at which they are measured after every step."""
 
@@ -48,6 +45,10 @@ class Separated(Exception):
         self.ends = ends
 
 
+class Diverged(Exception):
+    """The steps overshoot, so the pool's curvature is far from the real rows'."""
+
+
 @dataclass
 class Allowance:
     """One analysis's questions, each paid with a share of what it has left."""
@@ -58,7 +59,7 @@ class Allowance:
     """Of a large table, all but the last question count one row in so many."""
 
     def sigma(self, share: float) -> float:
-        return self.curator.sigma(self.rho * share) * self.stride
+        return self.curator.sum_sigma(self.rho * share) * self.stride
 
     def ask(self, terms: Terms, question: RowVectors, radius: float, share: float) -> Array:
         rho, self.rho = self.rho * share, self.rho * (1 - share)
@@ -79,8 +80,6 @@ class Solution:
     was_surprised: bool
     """Whether that measurement showed the pool to be wrong."""
     has_settled: bool
-    has_outliers: bool
-    """Whether clearly more real rows than in the pool lie far beyond the last clipping."""
 
 
 class Newton:
@@ -89,32 +88,41 @@ class Newton:
         self._doubts, self._sigma, self._surprised = np.zeros(pool.size), 0.0, False
 
     def solve(self) -> Solution:
-        """It spends all of the allowance, unless it raises `Collinear` or `Separated`."""
+        """It spends all of the allowance, unless it raises one of the above."""
         # Later, information that vanishes would be that of a separated term, which must stay in.
         if (lost := self._look("information")) is not None:
             raise Collinear(lost)
         self._pool = replace(self._pool, mirror=self._pool.shape)
+        moved = np.zeros(self._pool.size)
         for _ in range(_STEPS):
             early = self._step(self._tail(rescale=True), _FOR_A_STEP)
+            has_settled = early.length < max(_NEAR * early.blur, _SHORT)
+            start, pull = self._pool.coefficients, self._pool.information() @ moved
+            if not has_settled and (start - early.target) @ pull > _OVERSHOT * moved @ pull:
+                raise Diverged
             self._pool = self._pool.towards(early.target)
+            moved = self._pool.coefficients - start
             if (ends := self._pool.coefficients * self._pool.separated()).any():
                 raise Separated(ends)
-            has_settled = early.length < max(_NEAR * early.blur, _SHORT)
             if self._pool.own.link != "identity" and (self._is_cheap() or not has_settled):
                 self._look("information")
             if has_settled:
                 break
+        if not self._pool.is_binary and (question := small_groups.question_for(self._pool)):
+            sigma = self._allowance.sigma(_FOR_GROUPS)
+            noisy = self._allowance.ask(self._terms, question, 1.0, _FOR_GROUPS)
+            self._pool = small_groups.rescaled(self._pool, question, noisy, sigma)
+            early = replace(early, blur=early.blur * max(1, *(x for *_, x in self._pool.factors)))
         if self._is_cheap() or not self._pool.is_binary:
             self._look("scores")
         tail, was_sampled = self._tail(rescale=False), self._allowance.stride > 1
-        outliers = self._has_outliers(tail)
         self._allowance.stride = 1
         last = self._step(tail, 1.0)
         has_settled &= last.length < _NEAR * max(_NEAR * early.blur, _SHORT) or was_sampled
+        move = _SLOPE_ERROR / 2 * (last.target - self._pool.coefficients)
+        last = replace(last, bias=last.bias + np.outer(move, move))
         last = last if was_sampled else _averaged(early, last)
-        return Solution(
-            last, self._pool, self._doubts, self._sigma, self._surprised, has_settled, outliers
-        )
+        return Solution(last, self._pool, self._doubts, self._sigma, self._surprised, has_settled)
 
     def _is_cheap(self) -> bool:
         return self._allowance.sigma(_FOR_MOMENTS) * self._pool.size < _CHEAP * self._pool.count
@@ -128,10 +136,10 @@ class Newton:
             pool, sigma = self._pool, self._allowance.sigma(_FOR_MOMENTS)
             whitening = pool.whitening(of)
             question = Squares(Scores(pool.model, whitening), of)
-            vectors = pool.squares(question)
-            radius = moments.radius_for(vectors, pool.weights, sigma)
+            vectors, weights = pool.squares(question)
+            radius = moments.radius_for(vectors, weights, sigma)
             noisy = self._allowance.ask(self._terms, question, radius, _FOR_MOMENTS)
-            found = moments.compare(vectors, pool.weights, radius, noisy, radius * sigma)
+            found = moments.compare(vectors, weights, radius, noisy, radius * sigma)
             bend = np.linalg.solve(whitening, found.bend @ whitening)
             if of == "scores":
                 self._pool = replace(pool, spread=found.scale**0.5 * bend @ pool.spread)
@@ -158,25 +166,12 @@ class Newton:
         self._pool = pool if unit == 1 else replace(pool, spread=pool.spread * unit)
         return tails.measured(tail, noisy, sigma, unit)
 
-    def _has_outliers(self, tail: Tail) -> bool:
-        """One count shows a thin scatter of far rows, which noise hides in each of many shells."""
-        pool, (share, dear) = self._pool, _FOR_OUTLIERS
-        few = sparse_part(pool)
-        is_sparse = bool(few and few.counts.sum() < _FEW * self._allowance.sigma(share))
-        if pool.is_binary and not (is_sparse and pool.own.link == "identity"):
-            return False
-        share = dear if is_sparse else share
-        sigma = self._allowance.sigma(share)
-        far = _FAR * radius_for(pool, tail, self._allowance.sigma(1) / self._allowance.stride)
-        question = Lengths(Scores(pool.model, pool.whitening("scores")), np.array([far]))
-        beyond = self._allowance.ask(self._terms, question, 1.0, share)[1]
-        return bool(beyond > 3 * tail.counts[tail.lengths > far].sum() + _SURE * sigma + 1)
-
     def _step(self, tail: Tail, share: float) -> Step:
         pool, sigma = self._pool, self._allowance.sigma(share)
         whitening, radius = pool.whitening("scores"), radius_for(pool, tail, sigma)
-        noisy = self._allowance.ask(self._terms, Scores(pool.model, whitening), radius, share)
-        return step_from(pool, whitening, tail, radius, noisy, sigma * radius)
+        question = Shells(Scores(pool.model, whitening), radius)
+        noisy = self._allowance.ask(self._terms, question, 1.0, share)
+        return step_from(pool, whitening, tail, radius, noisy, sigma)
 
 
 def _averaged(early: Step, last: Step) -> Step:

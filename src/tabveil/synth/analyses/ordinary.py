@@ -46,7 +46,9 @@ def fit_rows(design: Design, rows: Variables) -> tuple[Estimate, ...]:
     is_survival, is_share = design.model == "survival", design.model == "mean" and design.is_binary
     if not rows.rows or not design.terms:
         return tuple(Estimate(x, None, None, "no row is complete") for x, _ in design.terms)
+    rows, _, back = fitting.centred(design, rows)
     kept = ~fitting.aliased(rows, is_survival)
+    back = back[np.ix_(kept, kept)]
     found: list[tuple[float | None, float | None, str]] = [(None, None, ALIASED)] * kept.size
     rows = rows._replace(x=rows.x[kept])
     count = int(np.clip(rows.y.sum() / _EVENTS_IN_A_PERIOD, 1, MOST_PERIODS))
@@ -57,10 +59,10 @@ def fit_rows(design: Design, rows: Variables) -> tuple[Estimate, ...]:
         model = fitting.fit(start, rows, prior)
         first, last = (fitting.information(x, rows) for x in (start, model))
         bread = fitting.inverse(last + first * prior / rows.rows)
-        errors = np.sqrt(((bread[len(periods) :] @ model.scores(rows)) ** 2).sum(axis=1))
+        errors = np.sqrt(((back @ bread[len(periods) :] @ model.scores(rows)) ** 2).sum(axis=1))
         running = (np.diag(bread) > _RUNNING * np.diag(fitting.inverse(first)))[len(periods) :]
         running |= is_survival and not rows.y.any()
-        values = model.coefficients[len(periods) :]
+        values = back @ model.coefficients[len(periods) :]
         for j, value, se, lost in zip(np.flatnonzero(kept), values, errors, running, strict=True):
             found[j] = (None, None, SEPARATED) if lost else (float(value), float(se), "")
     return tuple(Estimate(name, *found[j], is_share) for j, (name, _) in enumerate(design.terms))

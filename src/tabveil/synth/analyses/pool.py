@@ -4,6 +4,7 @@ They give a start, the curvature, and what clipping does to a sum of scores. Noi
 then bend them towards the real rows.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,7 +15,10 @@ from tabveil.columns.encode.scores import Regression, Scores, Squares, triangle
 from tabveil.runtime.arrays import Array
 from tabveil.synth.analyses import fitting
 from tabveil.synth.analyses.extremes import with_far_tails
+from tabveil.synth.analyses.hidden import hidden_rows
 
+_HIDDEN_WEIGHT = 0.5
+"""Of the hidden rows in the whitening, so that events which the pool lacks are not clipped."""
 _PRIOR = 1.0
 """Rows. It keeps the start finite where a synthetic group has only one outcome."""
 _COINS = 50
@@ -47,13 +51,25 @@ class Pool:
     """As `shape`, for its score."""
     coefficients: Array
     """Those that the real rows are thought to have."""
+    hidden: Sequence[tuple[Variables, Array]] = ()
+    """See `hidden_rows`."""
+    factors: Sequence[tuple[int, float, float]] = ()
+    """A term, its value in a small group, and that group's real spread over the one here."""
 
     @classmethod
     def of(
-        cls, rows: Variables, start: Regression, is_binary: bool, each: float, hidden: float
+        cls,
+        rows: Variables,
+        start: Regression,
+        is_binary: bool,
+        each: float,
+        hidden: float,
+        blind: float,
     ) -> "Pool":
+        """Noise hid about `hidden` rows from the synthesis, and hides `blind` from the steps."""
         own = fitting.fit(start, rows, _PRIOR * (start.link != "identity"))
         weight = np.full(rows.rows, each)
+        unseen = list(hidden_rows(rows, weight, is_binary, blind))
         if not is_binary:
             rows, weight = with_far_tails(rows, weight, own, hidden)
             own = fitting.fit(own, rows, _PRIOR * (start.link != "identity"), weight)
@@ -62,7 +78,7 @@ class Pool:
             y[::_COINS] = np.arange(y[::_COINS].size) % 2
             rows = rows._replace(y=y)
         same = np.eye(own.coefficients.size)
-        return cls(rows, own, is_binary, weight, same, same, same, own.coefficients)
+        return cls(rows, own, is_binary, weight, same, same, same, own.coefficients, unseen)
 
     @property
     def size(self) -> int:
@@ -103,14 +119,30 @@ class Pool:
     @cached_property
     def scores(self) -> Array:
         """(coefficients, rows), as the real rows' would be at their own fit."""
-        scores = (self._moved if self.is_binary else self.own).scores(self.rows)
+        return self._scores(self.rows)
+
+    @cached_property
+    def hidden_scores(self) -> list[tuple[Array, Array]]:
+        """For each set of `hidden` rows: their scores and weights."""
+        return [(self._scores(rows), weights) for rows, weights in self.hidden]
+
+    def _scores(self, rows: Variables) -> Array:
+        scores = (self._moved if self.is_binary else self.own).scores(rows)
         if self.own.link == "log" and not self.is_binary:
-            ((_, now),), ((_, then),) = (x.cells(self.rows) for x in (self._moved, self.own))
+            ((_, now),), ((_, then),) = (x.cells(rows) for x in (self._moved, self.own))
             scores = scores * np.minimum(now / then, np.exp(_MOST_WEIGHT))
-        return self.spread @ scores
+        scale = np.ones(rows.rows)
+        for j, value, factor in reversed(self.factors):  # A row counts in its first group.
+            scale[rows.x[j] == value] = factor
+        return self.spread @ scores * scale
+
+    @property
+    def _for_information(self) -> Array:
+        """Only a survival model's information depends on the outcomes, which `weights` follow."""
+        return self.weights if self.own.periods else self.weight
 
     def information(self, among: Array | float = 1.0) -> Array:
-        own = fitting.information(self._moved, self.rows, self.weights * among)
+        own = fitting.information(self._moved, self.rows, self._for_information * among)
         return self.shape @ own @ self.shape.T
 
     def towards(self, target: Array) -> "Pool":
@@ -153,19 +185,22 @@ class Pool:
         information = self.information() / self.count
         if of == "information":
             return _whitening(information)
-        cover = (self.scores * self.weights) @ self.scores.T / self.count
+        parts = [(self.scores, self.weights)]
+        if self.is_binary:
+            parts += [(scores, _HIDDEN_WEIGHT * counts) for scores, counts in self.hidden_scores]
+        cover = sum((scores * weights) @ scores.T for scores, weights in parts) / self.count
         usual = np.trace(fitting.inverse(information) @ cover) / self.size
         whitening = _whitening(cover + (_FLOOR * usual or 1) * information)
         whitening[: len(self.own.periods)] *= _BASELINE
         return whitening
 
-    def squares(self, question: Squares) -> Array:
-        """What `question` would give for rows like these."""
+    def squares(self, question: Squares) -> tuple[Array, Array]:
+        """What `question` would give for rows like these, and their weights."""
         whitening = question.scores.whitening
         if question.of == "scores":
-            return triangle(whitening @ self.scores)
+            return triangle(whitening @ self.scores), self.weights
         own = Scores(self._moved, whitening @ self.shape)
-        return Squares(own, "information").vectors(self.rows)
+        return Squares(own, "information").vectors(self.rows), self._for_information
 
 
 def _whitening(matrix: Array) -> Array:

@@ -9,7 +9,14 @@ from tabveil.columns.encode.fields import Field, Variables
 from tabveil.runtime.arrays import Array
 from tabveil.synth.analyses import fitting
 from tabveil.synth.analyses.design import terms_of
-from tabveil.synth.analyses.newton import Allowance, Collinear, Newton, Separated, Solution
+from tabveil.synth.analyses.newton import (
+    Allowance,
+    Collinear,
+    Diverged,
+    Newton,
+    Separated,
+    Solution,
+)
 from tabveil.synth.analyses.pool import FLAT, Pool
 from tabveil.synth.analyses.results import Design, Estimate
 
@@ -36,8 +43,8 @@ _EMPTY = "not estimated: no rows, or too few to tell from noise, have this term"
 _COLLINEAR = "not estimated: it cannot be told apart from {}. Leave one out"
 _SEPARATED = "not estimated: its rows have one outcome, or too few with the other for this budget"
 _OUTLIERS = (
-    "not estimated: many real rows lie far beyond the synthetic ones. Declare the columns' min and "
-    "max, or raise epsilon"
+    "not estimated: many real rows lie far beyond the synthetic ones. Check the columns' units, "
+    "declare their min and max, or raise epsilon"
 )
 _WIDENED = "few rows have the rarer outcome, so the interval is doubled"
 _HEAVY = (
@@ -55,6 +62,8 @@ class Synthetic:
     """The real rows that each stands for."""
     sigma: float
     """The noise on the counts that they were made from."""
+    is_of_people: bool = False
+    """Whether they stand for people, though they were made from counts of rows."""
 
 
 @dataclass(frozen=True)
@@ -68,44 +77,50 @@ def measure(
     design: Design,
     fields: Mapping[str, Field],
     synthetic: Synthetic,
-    alike: int,
 ) -> Fit:
-    """Up to `alike` rows are one person's. Terms that the rows cannot tell apart are taken out."""
+    """Terms that the rows cannot tell apart are taken out."""
     names, rows = [name for name, _ in design.terms], synthetic.rows
     is_survival, notes = design.model == "survival", dict[int, str]()
     if obstacle := obstacle_to(design, rows):
         return unestimated(design, f"not estimated: {obstacle}")
     periods = _periods(synthetic, allowance.sigma(1)) if is_survival else ()
-    kept = ~fitting.aliased(rows, is_survival)
+    plain, (rows, origin, back) = rows, fitting.centred(design, rows)
+    kept, sigma = ~fitting.aliased(rows, is_survival), allowance.sigma(1) / allowance.stride
     for j in np.flatnonzero(~kept).tolist():
-        notes |= _tangled(names, rows, fitting.relation(rows, kept, j, is_survival), is_survival)
+        relation = back @ fitting.relation(rows, kept, j, is_survival)
+        notes |= _tangled(names, plain, relation, is_survival)
     values, errors = np.zeros(kept.size), np.zeros(kept.size)
     while kept.any():
         terms = terms_of(design, fields, [design.terms[j] for j in np.flatnonzero(kept)])
-        pool = _pool(design, replace(synthetic, rows=rows._replace(x=rows.x[kept])), periods)
+        terms = replace(terms, origin=tuple(origin[kept].tolist()))
+        part = replace(synthetic, rows=rows._replace(x=rows.x[kept]))
         try:
-            solution = Newton(allowance, terms, pool).solve()
+            solution = Newton(allowance, terms, _pool(design, part, periods, sigma)).solve()
         except Collinear as found:
             direction = np.zeros(kept.size)
             direction[kept] = found.direction[len(periods) :]
-            tangled = _tangled(names, rows, direction, is_survival)
+            tangled = _tangled(names, plain, back @ direction, is_survival)
             notes, kept[max(tangled)] = notes | tangled, False
             continue
+        except Diverged:
+            return unestimated(design, _OUTLIERS)
         except Separated as found:
             # A group with one outcome tells nothing of the other terms, so its rows can go.
             ends = np.zeros(kept.size)
             ends[kept] = np.sign(found.ends[len(periods) :])
             lost = np.flatnonzero(ends).tolist()
-            rest = np.flatnonzero(abs(rows.x[lost]).sum(axis=0) == 0)
+            rest = np.flatnonzero(abs(plain.x[lost]).sum(axis=0) == 0)
             kept[lost], values[lost] = False, _INFINITE * ends[lost]
-            rows, notes = rows.take(rest), notes | dict.fromkeys(lost, _SEPARATED)
+            rows, plain = rows.take(rest), plain.take(rest)
+            notes |= dict.fromkeys(lost, _SEPARATED)
             if obstacle_to(design, rows) or fitting.aliased(rows, is_survival)[kept].any():
                 return unestimated(design, _SEPARATED)
             outside = (f"({design.terms[j][1]}) = 0" for j in lost)
             design = replace(design, where=" AND ".join([design.where, *outside]))
             continue
-        values[kept] = solution.last.target[len(periods) :]
-        errors[kept], remarks = _errors(solution, synthetic.sigma, alike, len(periods))
+        own = back[np.ix_(kept, kept)]
+        values[kept] = own @ solution.last.target[len(periods) :]
+        errors[kept], remarks = _errors(solution, synthetic, own)
         said = dict(zip(np.flatnonzero(kept).tolist(), remarks, strict=True)) | notes
         if not np.isfinite(values).all():
             return unestimated(design)
@@ -122,7 +137,7 @@ def obstacle_to(design: Design, rows: Variables) -> str | None:
         return "next to no synthetic row is complete and meets its conditions. Check their values"
     if design.model == "survival" and not (rows.y.any() and rows.time.any()):
         return "no synthetic row has the event after some time. Check y and time"
-    if not design.is_binary and not np.ptp(rows.y):
+    if (design.model == "logistic" or not design.is_binary) and not np.ptp(rows.y):
         return "y has one value in the synthetic rows: any others are too rare for this budget"
     return None
 
@@ -138,7 +153,8 @@ def _periods(synthetic: Synthetic, sigma: float) -> tuple[float, ...]:
     return fitting.periods_of(synthetic.rows, max(int(count), 1))
 
 
-def _pool(design: Design, synthetic: Synthetic, periods: tuple[float, ...]) -> Pool:
+def _pool(design: Design, synthetic: Synthetic, periods: tuple[float, ...], sigma: float) -> Pool:
+    """`sigma` is the noise on a count that the whole analysis could pay for."""
     rows = synthetic.rows
     work = (len(rows.x) + len(periods)) ** 2 / 2
     part = rows.take(slice(int(max(_POOL_WORK / work, _LEAST_POOL))))
@@ -146,7 +162,7 @@ def _pool(design: Design, synthetic: Synthetic, periods: tuple[float, ...]) -> P
     part = rows if fitting.aliased(part, bool(periods)).any() else part
     start = fitting.start(fitting.link_of(design), part, periods)
     each = synthetic.each * rows.rows / part.rows
-    return Pool.of(part, start, design.is_binary, each, _HIDDEN * synthetic.sigma)
+    return Pool.of(part, start, design.is_binary, each, _HIDDEN * synthetic.sigma, _HIDDEN * sigma)
 
 
 def _tangled(names: list[str], rows: Variables, relation: Array, centred: bool) -> dict[int, str]:
@@ -161,34 +177,44 @@ def _tangled(names: list[str], rows: Variables, relation: Array, centred: bool) 
     return {j: _COLLINEAR.format(", ".join(names[k] for k in involved if k != j)) for j in involved}
 
 
-def _errors(solution: Solution, sigma: float, alike: int, first: int) -> tuple[Array, list[str]]:
-    """For the coefficients from `first` on: a standard error, or NaN, and a note.
+def _errors(solution: Solution, synthetic: Synthetic, back: Array) -> tuple[Array, list[str]]:
+    """For each term: a standard error, or NaN, and a note. `back` is as `fitting.centred` gives.
 
-    `sigma` is the noise on the counts behind the pool, which also tell how many rows a term has.
+    The counts behind the pool also tell how many rows a term has, unless they proved wrong.
     """
     last, pool = solution.last, solution.pool
     private, plain = last.noise + last.bias, fitting.inverse(pool.information())
-    variances = np.diag(private + alike * last.sampling)
+    first, covariance = len(pool.own.periods), private + last.sampling
+    variances = np.r_[np.zeros(first), np.diag(back @ covariance[first:, first:] @ back.T)]
     if pool.is_binary and pool.own.link == "identity":  # A group with no event has a doubt too.
         variances = variances + np.diag(plain) ** 2
-    precision = solution.sigma**-2 + sigma**-2 * (not solution.was_surprised)
+    precision = solution.sigma**-2
+    if not (solution.was_surprised or synthetic.is_of_people):
+        precision += synthetic.sigma**-2
     doubts = 1.96 * solution.doubts / precision**0.5
     errors = np.sqrt(variances / (1 - np.minimum(doubts, _TOO_FEW) ** 2))
     there, notes = pool.towards(last.target), []
     fallen = np.log(np.diag(fitting.inverse(there.information())) / np.diag(plain))
     for j in range(first, pool.size):
         note = _HEAVY * last.is_heavy
+        # Where the step ends with fewer events, the same noise on their count is a larger error.
+        at_end = (private + plain) * np.exp(2 * max(fallen[j], 0))
         if pool.own.link != "identity" and (
-            not pool.left(private + plain, j) >= FLAT or _runs_off(fallen[j], pool.left(private, j))
+            not pool.left(at_end, j) >= FLAT or _runs_off(fallen[j], pool.left(private, j))
         ):
             note, errors[j] = _SEPARATED, np.nan
-        elif solution.has_outliers:
+        elif last.has_outliers:
             note, errors[j] = _OUTLIERS, np.nan
         elif doubts[j] >= _TOO_FEW or not solution.has_settled:
             note, errors[j] = _NO_ROWS, np.nan
         elif pool.own.link != "identity" and pool.left(private, j) < _CURVED:
             note, errors[j] = _WIDENED, 2 * errors[j]
         notes.append(note)
+    numbers = [j for j, x in enumerate(pool.rows.x) if not np.isin(x, (0, 1)).all()]
+    if any(notes[j] == _SEPARATED and fallen[first + j] > _FALLING for j in numbers):
+        # A number's coefficient that is still running takes along those whose information it moves.
+        for j in np.flatnonzero(abs(fallen[first:]) > _FALLING / 4).tolist():
+            notes[j], errors[first + j] = _SEPARATED, np.nan
     return errors[first:], notes
 
 

@@ -6,6 +6,7 @@ from statistics import NormalDist
 from tabveil.columns.analysis import Analysis, ModelName
 
 INTERCEPT = "(intercept)"
+BY_PERSON = "over people: each person counts once, and their rows share that weight equally"
 
 
 @dataclass(frozen=True)

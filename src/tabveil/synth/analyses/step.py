@@ -1,12 +1,15 @@
 """One Newton step from a noisy sum of clipped scores, with all that is uncertain about it."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from tabveil.columns.encode.scores import lengths
+from tabveil.columns.encode.scores import SHELLS, in_shells, lengths
 from tabveil.runtime.arrays import Array
 from tabveil.synth.analyses import fitting
+from tabveil.synth.analyses.beyond import surplus_of
 from tabveil.synth.analyses.pool import Pool
 from tabveil.synth.analyses.tails import Tail
 
@@ -18,12 +21,10 @@ _EVENT_DOUBT, _LIGHT_DOUBT, _HEAVY_DOUBT = 0.25, 0.4, 0.75
 """The error in the pool's account of what is clipped, over the length of all that is clipped: for
 events, and for numbers with light or heavy tails. These and the next were chosen so that the
 errors on resamples of the benchmark's studies are as large as is said."""
+_HIDDEN_DOUBT = 0.75
+"""The share of what clipping would take from the hidden rows that counts as one error."""
 _LEAN_DOUBT = 0.4
 """The relative error in the size of the pool's correction, for events."""
-_LEAST_BIAS = 0.8
-"""Of the noise. Under a power law, the best radius leaves about as much bias as noise."""
-_GROUP_BIAS = 1.4
-"""In standard errors, where all terms are groups. Chosen on fares by the way of payment."""
 _REACHES = (0.12, 0.3)
 """Of `Tail.reach`, for a light tail and a heavy one."""
 _CAUTION = 1.2
@@ -46,13 +47,23 @@ class Step:
     """Both in standard errors of a real fit: how far it goes, and how uncertain that is."""
     is_heavy: bool
     """Whether rows that noise hides could move the fit by a standard error."""
+    has_outliers: bool
+    """Whether real rows lie beyond even the last shell."""
 
 
 def radius_for(pool: Pool, tail: Tail, sigma: float) -> float:
     """The one with the least error. `sigma` is the noise for a radius of 1."""
     doubt = _CAUTION * _doubt(pool, tail)
+    whitening = pool.whitening("scores")
+    # A number's hidden rows have no bound, so no radius would hold them.
+    hidden = [(whitening @ x, counts) for x, counts in pool.hidden_scores if pool.is_binary]
     errors = [
-        np.hypot(sigma * r, doubt * tail.excess(r)) / (tail.kept(r) if pool.is_binary else 1)
+        math.hypot(
+            sigma * r,
+            doubt * tail.excess(r),
+            np.linalg.norm(_hidden_bias(hidden, r)) / pool.size**0.5,
+        )
+        / (tail.kept(r) if pool.is_binary else 1)
         for r in _RADII
     ]
     free = (
@@ -76,9 +87,13 @@ def sparse_part(pool: Pool) -> Tail | None:
 def step_from(
     pool: Pool, whitening: Array, tail: Tail, radius: float, noisy: Array, sigma: float
 ) -> Step:
-    """`noisy` is the real rows' sum at the pool's coefficients, with noise of `sigma`."""
+    """`noisy` is the real rows' sum of `Shells` at the pool's coefficients, with noise `sigma`."""
     scores, weights = whitening @ pool.scores, pool.weights
-    clipped = scores * (radius / np.maximum(lengths(scores), radius))
+    shells, noisy = in_shells(scores, radius), noisy.reshape(SHELLS, -1)
+    clipped, outer = scores * (radius / np.maximum(lengths(scores), radius)), shells[1:]
+    misfit = _doubt(pool, tail) * pool.size**0.5 * (abs(outer) @ weights)
+    errors = np.sqrt(sigma**2 + misfit**2 + outer**2 @ weights)
+    surplus, sigma = surplus_of(noisy[1:] - outer @ weights, errors), sigma * radius
     doubt = _doubt(pool, tail) * tail.excess(radius)
     if pool.is_binary:
         lost, slope = _of_events(pool, scores, clipped)
@@ -86,33 +101,28 @@ def step_from(
         bias = doubt**2 * np.eye(pool.size) + _LEAN_DOUBT**2 * np.outer(lost, lost)
     else:
         lost, shape, kept = _of_numbers(pool, scores, tail, radius)
-        slope, (sizes, axes) = whitening @ pool.information(kept), np.linalg.eigh(doubt**2 * shape)
-        least = (_heaviness(pool, tail) * _least_bias(pool, sigma)) ** 2
-        # The pool may have its extreme rows in the wrong group, so no direction is taken as safe.
-        bias = (axes * np.maximum(sizes, least)) @ axes.T
-    gap = _evened(pool, whitening, noisy + lost, sigma)
+        slope, bias = whitening @ pool.information(kept), doubt**2 * shape
+    hidden = _hidden_bias([(whitening @ x, counts) for x, counts in pool.hidden_scores], radius)
+    bias += hidden @ hidden.T
+    lost += (clipped - radius * shells[0]) @ weights  # The first shell holds less of a long score.
+    gap = _evened(pool, whitening, radius * (noisy[0] + surplus.total) + lost, sigma)
+    noise = sigma**2 + radius**2 * surplus.variance
     back, unit = np.linalg.inv(slope), pool.count**0.5
     return Step(
         pool.coefficients + back @ gap,
-        sigma**2 * back @ back.T,
+        (back * noise) @ back.T,
         back @ bias @ back.T,
         back @ (clipped * weights) @ clipped.T @ back.T,
         float(np.sqrt(np.mean(gap**2))) / unit,
-        float(np.hypot(sigma, doubt)) / unit,
+        float(np.sqrt(noise.mean() + doubt**2)) / unit,
         _heaviness(pool, tail) > 0.8 and doubt > unit / 3,
+        surplus.is_endless,
     )
 
 
 def _heaviness(pool: Pool, tail: Tail) -> float:
     reach = 0 if pool.is_binary else tail.reach(2.5 * pool.size**0.5)
     return float(np.interp(reach, _REACHES, (0, 1)))
-
-
-def _least_bias(pool: Pool, sigma: float) -> float:
-    """Of a heavy tail, in every direction. A few hidden rows can be most of one group's spread."""
-    has_groups = pool.size > 1 and bool(np.isin(pool.rows.x, (0, 1)).all())
-    hidden = min(_GROUP_BIAS * pool.count**0.5, 3 * sigma) * has_groups
-    return float(max(_LEAST_BIAS * sigma, hidden))
 
 
 def _doubt(pool: Pool, tail: Tail) -> float:
@@ -126,6 +136,12 @@ def _of_events(pool: Pool, scores: Array, clipped: Array) -> tuple[Array, Array]
     cut, weighted = scores - clipped, scores * pool.weights
     follows = cut @ weighted.T @ fitting.inverse(scores @ weighted.T)
     return cut @ pool.weights - follows @ weighted.sum(axis=1), np.eye(pool.size) - 0.999 * follows
+
+
+def _hidden_bias(hidden: Sequence[tuple[Array, Array]], radius: float) -> Array:
+    """(coordinates, sets): what clipping would take from each set of scores and weights."""
+    cuts = ((x * (1 - radius / np.maximum(lengths(x), radius))) @ counts for x, counts in hidden)
+    return _HIDDEN_DOUBT * np.array(list(cuts)).T
 
 
 def _of_numbers(pool: Pool, scores: Array, tail: Tail, radius: float) -> tuple[Array, Array, Array]:

@@ -28,7 +28,7 @@ from tabveil.synth.linked.record import LinkedRecord
 from tabveil.synth.release import estimating
 from tabveil.synth.release.forecast import least_noise
 
-_FITTING_ROWS, _MOST_PEOPLE = 50_000, 300_000
+_FITTING_ROWS, _MOST_ROWS, _MOST_PEOPLE = 50_000, 150_000, 300_000
 
 
 def rho_for_each(
@@ -97,11 +97,13 @@ def _named_above(record: LinkedRecord, name: str, analyses: Sequence[Analysis]) 
 def _joined(
     record: LinkedRecord, name: str, above: Sequence[Column], count: int, rng: np.random.Generator
 ) -> DecodedRows:
-    """About `count` rows, and no more of one person than were measured."""
-    people = min(math.ceil(count / max(record.rows_each(name), 1e-3)), _MOST_PEOPLE)
+    """About `count` rows, or fewer if people have very many: one at random of each person."""
+    each = max(record.rows_each(name), 1e-3)
+    people = min(math.ceil(min(count / min(each, 1), max(_MOST_ROWS / each, 1))), _MOST_PEOPLE)
     drawing = TreeDrawing(record, {}, rng, until=name)
     drawn = drawing.below(drawing.plain_top(people))[name]
-    kept = np.flatnonzero(rng.random(len(drawn.rows)) < record.members[name].weights(drawn.rows))
+    order = rng.permutation(len(drawn.rows))
+    kept = np.sort(order[np.unique(drawn.rows.person[order], return_index=True)[1]])
     if not kept.size:
         raise TabveilError(f"The release has next to no rows in {name!r}.")
     return drawn.beside(record.names.above(name), above).take(kept)

@@ -26,7 +26,7 @@ from tabveil.synth.pipeline.setup import Setup, check_rules
 from tabveil.synth.release.constraints import rules_of
 from tabveil.synth.release.drawing import Drawing
 from tabveil.synth.release.estimating import start_of
-from tabveil.synth.release.record import Guarantee, Record, are_learnt, domain_of
+from tabveil.synth.release.record import Guarantee, PersonCounts, Record, are_learnt, domain_of
 from tabveil.synth.release.zeros import structural_zeros
 from tabveil.synth.request import Request
 from tabveil.synth.select import closer
@@ -35,6 +35,8 @@ from tabveil.synth.verification import confidential
 
 _USUALLY_LEFT = 0.78
 """Of rho, after the survey of a public table at worst. With less, the later steps shrink too."""
+_FOR_PEOPLE = 0.05
+"""Of rho, where people have several rows. It raises the other noise by 2.6%."""
 
 
 class Measured(NamedTuple):
@@ -72,6 +74,8 @@ def learn(
         sizes = [declaring.parameters_of(x, list(found.columns.values())) for x in analyses]
         rhos = rho_for(sizes, found.rows, accountant.budget.rho, guarantee.max_rows)
         accountant.for_analyses = sum(rhos)
+    curator.encode(tuple(found.columns.values()), [column.name for column in setup.closed])
+    person_counts = _person_counts(curator, found)
     evidence, fitter = _marginals(curator, found, setup, request.method, logic, rng, progress)
     notes = {
         name: "the person's id: not released" if name == request.person else "dropped"
@@ -86,6 +90,7 @@ def learn(
         tuple(rule.text for rule in setup.rules),
         notes,
         tuple(found.logic),
+        person_counts=person_counts,
         imprint=schema.imprint,
         descriptions={name: x.description for name, x in schema.columns.items() if x.description},
         tendencies=tuple(found.tendencies),
@@ -96,6 +101,14 @@ def learn(
         record = _with_analyses(curator, analyses, record, evidence, model, rng, progress)
     messages = [*found.warnings, *declaring.warnings(record.analyses), *confidential(curator)]
     return Measured(record, evidence, fitter, rng, messages)
+
+
+def _person_counts(curator: Curator, found: Discovery) -> tuple[PersonCounts, ...]:
+    """The other counts weigh people by their rows up to a cap, which no analyst would ask for."""
+    domain = domain_of(tuple(found.columns.values()))
+    queries = [domain.whole(j) for j in domain.varied]
+    noisy = curator.person_counts(queries, _FOR_PEOPLE * curator.accountant.rho_left)
+    return tuple(PersonCounts(x.query[0].column, tuple(x.counts.tolist()), x.sigma) for x in noisy)
 
 
 def _marginals(
@@ -113,7 +126,6 @@ def _marginals(
     columns, texts = tuple(found.columns.values()), [rule.text for rule in setup.rules]
     rules = rules_of([*texts, *found.logic], columns)
     check_rules(rules, columns, rng)
-    curator.encode(columns, [column.name for column in setup.closed])
     rho = min(accountant.budget.rho - accountant.for_analyses, accountant.rho_left / _USUALLY_LEFT)
     for_codes = Allowance.of(curator, found, rho)
     for_logic = LogicAllowance.of(curator, found, rho) if logic else LogicAllowance()

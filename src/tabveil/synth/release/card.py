@@ -15,7 +15,7 @@ from tabveil.synth.release import card_estimates
 from tabveil.synth.release.forecast import forecast
 from tabveil.synth.release.guess import best_guess
 from tabveil.synth.release.record import Guarantee, Record
-from tabveil.synth.release.tables import is_derived, unused_code
+from tabveil.synth.release.tables import evidence_of_people, is_derived, unused_code
 
 _Z = 1.96
 _ROUNDED_UP = decimal.Context(4, decimal.ROUND_CEILING)
@@ -42,6 +42,7 @@ _PURPOSES = {
     "steady columns": "Finding the columns that a person's rows share",
     "steps in time": "Measuring the time between rows",
     "links": "Counting rows against their parents and siblings",
+    "people's shares": "Counting each column by person",
     "analyses": "Measuring the declared analyses",
     "survival curves": "Measuring survival curves",
 }
@@ -77,7 +78,7 @@ class ColumnCounts:
     note: str
     cells: list[tuple[str, float]]
     margin: float
-    """Half the width of a 95% interval."""
+    """Half the width of a 95% interval, or 0 where the counts are neither of people nor of rows."""
 
     @property
     def top(self) -> float:
@@ -103,13 +104,15 @@ class Part:
     @classmethod
     def of(cls, record: Record, evidence: Evidence) -> "Part":
         released, guarantee = {column.name for column in record.columns}, record.guarantee
+        of_people = evidence_of_people(record, evidence)
+        counted = of_people if of_people.marginals else evidence
         return cls(
             "",
             [_entry(record, column) for column in record.released],
             record.rules,
             record.logic or (),
             [card_estimates.shown(result) for result in record.analyses],
-            [_tally(record, evidence, j) for j in range(len(record.columns))],
+            [_tally(record, counted, j, counted is of_people) for j in range(len(record.columns))],
             _combinations(record, evidence),
             {name: note for name, note in record.notes.items() if name not in released},
             None if guarantee.person is None else guarantee.max_rows,
@@ -195,7 +198,7 @@ def _spending(guarantee: Guarantee) -> list[Spending]:
     return sorted(totals, key=lambda spending: -spending.rho)
 
 
-def _tally(record: Record, evidence: Evidence, j: int) -> ColumnCounts:
+def _tally(record: Record, evidence: Evidence, j: int, has_margin: bool) -> ColumnCounts:
     column = record.columns[j]
     note = record.notes.get(column.name, "modelled apart, and not a column of the release")
     estimate = evidence.estimate((j,))
@@ -206,7 +209,7 @@ def _tally(record: Record, evidence: Evidence, j: int) -> ColumnCounts:
         for code, count in enumerate(estimate.counts)
         if code != unused_code(column)
     ]
-    return ColumnCounts(column.name, note, cells, _Z * estimate.sigma)
+    return ColumnCounts(column.name, note, cells, _Z * estimate.sigma if has_margin else 0)
 
 
 def _cell_name(column: Column, code: int) -> str:

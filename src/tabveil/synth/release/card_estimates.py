@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tabveil.synth.analyses.results import INTERCEPT, Curve, Estimate, Result
+from tabveil.synth.analyses.results import BY_PERSON, INTERCEPT, Curve, Estimate, Result
 
 _MODELS = {
     "mean": ("Mean", "Mean"),
@@ -57,6 +57,10 @@ class Shown:
     notes: list[str]
     """Those that hold for every term."""
     plot: Plot | None
+
+    @property
+    def is_by_person(self) -> bool:
+        return BY_PERSON in self.notes
 
 
 def shown(result: Result) -> Shown:

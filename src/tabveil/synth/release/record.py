@@ -56,6 +56,15 @@ class Guarantee:
 
 
 @dataclass(frozen=True)
+class PersonCounts:
+    """Noisy counts of one column's codes, in which each person's rows share a weight of 1."""
+
+    column: int
+    counts: tuple[float, ...]
+    sigma: float
+
+
+@dataclass(frozen=True)
 class Record:
     method: str
     guarantee: Guarantee
@@ -71,6 +80,8 @@ class Record:
     """What the schema says that each column means."""
     tendencies: tuple[Tendency, ...] = ()
     """The rules that were found with exceptions, which are kept at their measured share."""
+    person_counts: tuple[PersonCounts, ...] = ()
+    """Where people have several rows."""
 
     @property
     def released(self) -> list[Column]:

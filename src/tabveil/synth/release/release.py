@@ -187,8 +187,8 @@ class Release:
 
         By default it has every analysis that was declared. `analyses` are names of those, or
         formulas; one that was not measured gets the synthetic rows' figure and no interval.
-        Each of `shares` is a column or a tuple of columns, for a table of shares. People with many
-        rows count for less in those, which a note says and the interval leaves out.
+        Each of `shares` is a column or a tuple of columns, for a table of shares. Where people have
+        several rows, estimates and shares are over people: each counts once, as a note says.
         """
         table.check_level(level)
         frame = table.frame_of(self._results(analyses, shares), level)

@@ -20,7 +20,7 @@ from tabveil.runtime.environment import check_process
 from tabveil.runtime.errors import TabveilError
 from tabveil.runtime.progress import quiet
 from tabveil.runtime.randomness import seeded
-from tabveil.synth.analyses.results import Estimate, Result
+from tabveil.synth.analyses.results import BY_PERSON, Estimate, Result
 from tabveil.synth.generate.model import Model
 from tabveil.synth.release.conditions import column_number, conditions
 from tabveil.synth.release.constraints import rules_of
@@ -38,8 +38,9 @@ _DRAWN_ROWS, _DRAWN_CELLS = 200_000, 10_000_000
 """The most that is drawn to be counted: a few seconds' work, and a share to within 0.002."""
 _RANGES = 16
 """For a derived number with more values than this. A judgement of what a reader takes in."""
-_SHORTENED = (
-    "people with many rows count for less than those rows, and the interval leaves that out"
+_OF_COUNTED_ROWS = (
+    "no interval: people with many rows count here for more than one person and less than those "
+    "rows. For an interval, declare a mean by these columns"
 )
 
 
@@ -86,22 +87,28 @@ def marginal(
 def shares(record: Record, evidence: Evidence, model: Model, names: Sequence[str]) -> Result:
     """Each cell's share of the population that the rows are a sample of.
 
-    The standard errors count sampling and noise, and not what capping and shortening a person's
-    rows does. A table that was not measured has none.
+    Where people have several rows, each person counts once. The standard errors count sampling and
+    noise. A table that was not measured, or not by person, has none.
     """
-    asked = _numbers(record, names)
+    asked, guarantee = _numbers(record, names), record.guarantee
     clique = tuple(sorted(asked))
-    found = None if _any_derived(record, clique) else _finest(evidence, clique)
+    of_people = evidence_of_people(record, evidence)
+    found = None
+    if not _any_derived(record, clique):
+        found = _finest(of_people, clique) or _finest(evidence, clique)
     notes, errors = [], None
     if found:
         table = _of_marginal(record, found)
-        max_rows = record.guarantee.max_rows
-        # Each measurement shortens people by its own radius, so each has a total of its own.
-        whole = evidence if max_rows == 1 else Evidence(evidence.domain, [found])
-        values, errors = _measured_shares(found, whole, max_rows)
         notes += ["measured with some values merged"] * (not all(v.is_whole for v in found.query))
-        notes += ["the number of rows is lost in the noise"] * (not _is_counted(whole))
-        notes += [_SHORTENED] * (max_rows > 1)
+        if _finest(of_people, clique):
+            values, errors = _measured_shares(found, of_people)
+            notes += ["the number of rows is lost in the noise"] * (not _is_counted(of_people))
+            if guarantee.max_rows > 1 or (guarantee.person is not None and not guarantee.top):
+                notes.append(BY_PERSON)
+        else:
+            # Each measurement shortens people by its own radius, so each has a total of its own.
+            values = _measured_shares(found, Evidence(evidence.domain, [found]))[0]
+            notes.append(_OF_COUNTED_ROWS)
     else:
         table = _modelled(record, evidence, lambda: model, clique, MAX_SHARES)
         values = table.counts / table.counts.sum()
@@ -123,6 +130,16 @@ def shares(record: Record, evidence: Evidence, model: Model, names: Sequence[str
     first, *others = (axis.name for axis in axes)
     name = f"shares of {', '.join([first, *others])}"
     return Result(Analysis(name, first, tuple(others), "mean"), "mean", estimates)
+
+
+def evidence_of_people(record: Record, evidence: Evidence) -> Evidence:
+    """The measurements in which each person counts once."""
+    if record.guarantee.max_rows == 1:
+        return evidence
+    domain, own = evidence.domain, record.person_counts
+    return Evidence(
+        domain, [Marginal(domain.whole(x.column), np.array(x.counts), x.sigma) for x in own]
+    )
 
 
 def _numbers(record: Record, names: Sequence[str]) -> list[int]:
@@ -159,7 +176,7 @@ def _is_counted(evidence: Evidence) -> bool:
     return total > 4 * error
 
 
-def _measured_shares(found: Marginal, evidence: Evidence, max_rows: int) -> tuple[Array, Array]:
+def _measured_shares(found: Marginal, evidence: Evidence) -> tuple[Array, Array]:
     """The shares and their errors.
 
     The counts are shifted to add up to the total of all measurements. What is left of their noise
@@ -171,10 +188,9 @@ def _measured_shares(found: Marginal, evidence: Evidence, max_rows: int) -> tupl
     if not _is_counted(evidence):
         return values, np.ones_like(values)
     noise = found.sigma**2 * (1 - 1 / cells) + ((values - 1 / cells) * evidence.total()[1]) ** 2
-    # At worst a person's rows are all alike. Agresti and Coull's share keeps an empty cell unsure.
-    people = rows / max_rows
-    steadied = (values * people + 2) / (people + 4)
-    return values, np.sqrt(noise / rows**2 + steadied * (1 - steadied) / people)
+    # Agresti and Coull's share keeps an empty cell unsure. At worst a person's rows are all alike.
+    steadied = (values * rows + 2) / (rows + 4)
+    return values, np.sqrt(noise / rows**2 + steadied * (1 - steadied) / rows)
 
 
 def _modelled(

@@ -41,6 +41,9 @@ def check_record(record: Record) -> None:
             _check_bins(column.anchor.own_bins)
         if column.aspect and column.aspect.kind in CALENDAR:
             require(0 <= len(column.labels) - len(CALENDAR[column.aspect.kind]) <= 1)
+    for x in record.person_counts:
+        require(0 <= x.column < len(names) and len(x.counts) == record.columns[x.column].size)
+        require(1e-12 < x.sigma < 1e18 and bool(np.isfinite(x.counts).all()))
     for result in record.analyses:
         _check_result(result, record)
     # Whatever else is wrong with a type or a spelling shows when a row of each code is written.

@@ -1,0 +1,50 @@
+"""What the real rows have beyond the clipping radius that the pool lacks.
+
+A step measures the scores in `Shells`. Counting all shells would add the noise of the outermost,
+and counting only the first would trust the pool for all that lies outside. So each outer shell
+counts as far as its sum differs from the pool's by more than noise explains: the posterior mean
+under a spike-and-slab prior (Johnstone and Silverman, "Needles and straw in haystacks").
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit, logsumexp
+
+from tabveil.columns.encode.scores import SHELL_RATIO
+from tabveil.runtime.arrays import Array
+
+_FIRST, _FALL, _FOLLOWS = 0.03, 16.0, 0.08
+"""The prior chance that the pool is wrong in the first outer shell; by what factor that falls with
+each further one; and what it gains from a wrong shell before. A shell's noise has nine times the
+variance of the last, so the chances must fall faster than that for the errors to add up."""
+_SCALES = np.array([0, 2, 6, 20, 100, 1e4])[:, None]
+_WEIGHTS = np.array([0.4, 0.2, 0.2, 0.1, 0.05, 0.05])[:, None]
+"""In a wrong shell: the deviation of a coordinate's gap, in those of its noise, and its chance."""
+
+
+class Surplus(NamedTuple):
+    """For each coordinate, in units of the radius."""
+
+    total: Array
+    variance: Array
+    is_endless: bool
+    """Whether the last shell differs. It clips, so its sum is only a part of what is there."""
+
+
+def surplus_of(gaps: Array, errors: Array) -> Surplus:
+    """Both are (outer shells, coordinates): measured less expected, and its error by chance."""
+    total, variance, chance = np.zeros(gaps.shape[1]), np.zeros(gaps.shape[1]), 0.0
+    for k, (gap, error) in enumerate(zip(gaps, errors, strict=True)):
+        prior, z = _FIRST / _FALL**k + _FOLLOWS * chance, gap / error
+        shrink = _SCALES**2 / (1 + _SCALES**2)
+        logs = np.log(_WEIGHTS) + (z**2 * shrink + np.log1p(-shrink)) / 2
+        factors = logsumexp(logs, axis=0)
+        chance = float(expit(np.log(prior / (1 - prior)) + factors.sum()))
+        posterior = chance * np.exp(logs - factors)
+        kept = (posterior * shrink).sum(axis=0)
+        unsure = np.maximum((posterior * shrink**2).sum(axis=0) - kept**2, 0)
+        scale = SHELL_RATIO ** (k + 1)
+        total += scale * kept * gap
+        variance += (scale * error) ** 2 * (kept + unsure * z**2)
+    return Surplus(total, variance, chance > 0.5)
