@@ -1,0 +1,38 @@
+"""The newest formats' stored files, which were charged to one ledger."""
+
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+import tabveil
+from tabveil.privacy.ledger import read_ledger
+
+STORED = Path(__file__).parents[2] / "stored"
+
+
+def test_a_release_of_format_3_opens_whole_and_knows_its_ledger():
+    release = tabveil.load(STORED / "synthesis-3.tvl")
+    out = release.sample(seed=0)
+    assert out["wait"].str.contains(r"^\d:\d\d$").all()
+    assert 0.98 < (out["spent"] == out["rent"] + out["food"]).mean() < 0.999
+    years = (out["seen"] - out["born"]).dt.total_days() / 365.25
+    assert (years - out["age"]).is_between(-0.01, 1.01).mean() > 0.99
+    assert release.estimate(shares="rent")["se"].is_finite().all()
+    assert release._ledger == (STORED / "ledger-3.json").resolve()
+    assert read_ledger(release._ledger).holds(release.guarantee.total)
+
+
+def test_a_linked_release_of_format_2_opens_whole():
+    release = tabveil.load(STORED / "linked-synthesis-2.tvl")
+    (name, visits), *others = release.sample(200, seed=0).items()
+    assert (name, others, visits["id"].max()) == ("visits", [], 200)
+    assert visits.select((pl.col("day").diff().over("id") >= 0).all()).item()
+    assert release.estimate(shares="ward")["estimate"].sum() == pytest.approx(1, abs=0.01)
+    assert release.guarantee.total.runs == 2
+
+
+def test_a_ledger_of_format_3_keeps_its_unit_and_its_total():
+    ledger = read_ledger(STORED / "ledger-3.json")
+    assert (ledger.table, ledger.person, ledger.cap.epsilon) == ("visits", "id", 20)
+    assert [run.epsilon for run in ledger.runs] == [6, 4]
