@@ -41,8 +41,9 @@ CASES = {
     "gss_wages": Case("gender", "maritalcat"),
     "lending_club": Case("term", "Class"),
     "vietnami": Case("married", "insurance"),
-    "cps1988": Case("parttime", "smsa"),
-    "tv16": Case("bornagain", "female"),
+    "chem97": Case("gender", "score"),
+    "covid_testing": Case("drive_thru_ind", "result"),
+    "mplsstops": Case("problem", "MDC"),
 }
 
 

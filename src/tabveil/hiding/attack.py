@@ -66,8 +66,11 @@ def attack(
 def boosted(
     view: AttackerView, groups: Array, train: Array, test: Array, rng: np.random.Generator
 ) -> Array:
-    """(test rows, groups): the chances that boosting gives, having learnt from the `train` rows."""
-    task = _AttackTask(view, groups, int(groups.max()) + 1, int(rng.integers(2**31)))
+    """(test rows, groups): the chances that boosting gives, having learnt from the `train` rows.
+
+    It does not look at which very values recur, as a number that is drawn anew often does.
+    """
+    task = _AttackTask(view, groups, int(groups.max()) + 1, int(rng.integers(2**31)), encoded=0)
     return _boosting(task, train, test)
 
 
@@ -76,6 +79,8 @@ class _AttackTask(NamedTuple):
     groups: Array
     size: int
     seed: int
+    encoded: int = _ENCODED_GROUPS
+    """The most groups whose rates are given for each value. See `_for_trees`."""
 
 
 def _guesses(task: _AttackTask, train: Array, test: Array, thorough: bool) -> list[Array]:
@@ -175,7 +180,7 @@ def _for_trees(task: _AttackTask, train: Array, test: Array) -> tuple[Array, Arr
     rows = np.concatenate([train, test])
     columns, categorical = _plain(task.view, rows)
     counts = np.bincount(task.groups[train])
-    common = np.argsort(-counts)[: min(_ENCODED_GROUPS, len(counts) - 1)]
+    common = np.argsort(-counts)[: min(task.encoded, len(counts) - 1)]
     for field in (f for f in task.view.fields if len(f.texts) > 32):
         cells = task.view.rows[field.name][rows]
         columns += [_rates(cells, task.groups[train] == group) for group in common]

@@ -15,6 +15,9 @@ from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import TabveilError
 
 _REDRAWS, _TRIES, _ROUNDS = 3, 24, 12  # Of `mend`'s remedies. Judgements, for time.
+_FARTHEST = 0.5
+"""A judgement: the most distortion of a row that borrowing may spend on a barred pair. An outlier
+has no row near it, and goes back to its true cells instead."""
 
 
 def ruled(roles: Roles) -> list[Field]:
@@ -100,7 +103,7 @@ class RuleMender:
 
     def _borrowed(self, rows: Rows, places: Array, donors: Rows) -> Rows:
         """For each row, the nearest of those candidates that break the fewest rules."""
-        gravity = np.append(np.full(len(self.roles.rules) + 1, 1e9), 1e6)  # A rule comes first.
+        gravity = np.append(np.full(len(self.roles.rules) + 1, 1e9), _FARTHEST)
         best, least = rows, gravity @ self.faults(rows, places)
         for candidate in (settled(self.logic, x) for x in self._candidates(rows, places, donors)):
             cost = gravity @ self.faults(candidate, places)
