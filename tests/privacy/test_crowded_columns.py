@@ -30,7 +30,7 @@ def as_if_large(monkeypatch):
     monkeypatch.setattr(survey, "_SAMPLED_CELLS", 30_000)
     monkeypatch.setattr(survey, "_MOST_ROWS_TOGETHER", 1000)
     monkeypatch.setattr(rare, "ALONE", 1000)
-    monkeypatch.setattr(raw, "_coins", lambda rows, stride: np.arange(rows) % stride == 0)
+    monkeypatch.setattr(raw, "coins", lambda rows, stride: np.arange(rows) % stride == 0)
     fit = MixtureFitter.fit
     monkeypatch.setattr(MixtureFitter, "fit", lambda x, steps, *rest: fit(x, min(steps, 20), *rest))
 
