@@ -44,8 +44,9 @@ def test_a_name_shows_it(name):
         each(RNG.integers(10**9, 10**10, PEOPLE)),
         np.sort(OWNER),
         np.tile(np.arange(PEOPLE), 3),
+        np.tile(["".join(RNG.choice(list("abcdefgh"), 9)) for _ in range(PEOPLE)], 3),
     ],
-    ids=["record numbers", "hashes", "e-mail", "long numbers", "runs", "a panel"],
+    ids=["record numbers", "hashes", "e-mail", "long numbers", "runs", "a panel", "tokens"],
 )
 def test_the_values_show_it(cells):
     assert found("x", cells) == "x"

@@ -21,7 +21,7 @@ _GROUP = _any_of("household hh family families account")
 _NUMBER = _any_of("id ident identifier [ug]?uid key [fps]k no nr nbr num number numero nummer ref")
 _PSEUDONYM = _any_of("code hash(?:ed)? token pseudo(?:nym)? anon(?:ymous|ymi[sz]ed)? masked enc")
 _OWN_NUMBER = _any_of(
-    """mrn ssn nhs nino bsn cpr pesel seqn pid empi passport user_?name national_?id
+    """mrn ssn nhs nino bsn cpr pesel seqn pid empi passport user_?name login national_?id
     medical_?record social_?security"""
 )
 _PLACE = """zip zipcode post_?code postal plz location loc place area region district county city

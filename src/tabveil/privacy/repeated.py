@@ -125,10 +125,13 @@ class Suspect:
         return bool((counts * (counts - 1) / 2).sum() > 3 * beside + _FEW)
 
     def _hold_people(self, kind: str | None) -> bool:
-        """Running numbers and names could be many things, so the rows must bear them out."""
+        """Running numbers, names and tokens could be many things, so the rows must bear them out."""
         is_numbered = self._share(r"^\D*\d+$") > _MOST and self._are_unrounded
-        if not (kind or is_numbered) or self.counts.max() < 2:
+        if self.counts.max() < 2:
             return False
+        is_panel = np.bincount(self.counts.astype(int))[2:].max() > _MOST * self.counts.size
+        if not (kind or is_numbered):
+            return bool(is_panel and self._share(r"^\S*\p{L}\S*$") > _MOST)
         numbers = self._numbers
         is_serial = is_numbered and _is_serial(numbers, self.counts)
         table = next(self.source.tables())
@@ -141,7 +144,6 @@ class Suspect:
             return False
         are_together = (np.diff(rows)[same] == 1).mean() > _MOST
         is_sorted = abs(np.sign(np.diff(rows)[~same]).mean()) > _MOST
-        is_panel = np.bincount(self.counts.astype(int))[2:].max() > _MOST * self.counts.size
         if (are_together and not is_sorted) or ((are_together or is_panel) and (kind or is_serial)):
             return True
         others = (x.index[rows] for name, x in table.cells.items() if name != self.name)
