@@ -8,7 +8,8 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from tabveil.io.read.dialect import Dialect
-from tabveil.runtime.errors import TabveilError, TabveilWarning
+from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.events import Cancelled, Notice, Stage, TabveilWarning, watch
 
 if TYPE_CHECKING:
     from tabveil import leakage
@@ -26,9 +27,10 @@ if TYPE_CHECKING:
 
 __version__ = "0.2.0"
 __all__ = [
-    "Audit", "Dialect", "Mechanism", "Release", "TabveilError", "TabveilWarning", "Training",
-    "audit", "draft_schema", "hide", "leakage", "load", "optimal_channel", "optimal_gaussian",
-    "plan", "split", "synthesize", "tradeoff", "verify",
+    "Audit", "Cancelled", "Dialect", "Mechanism", "Notice", "Release", "Stage", "TabveilError",
+    "TabveilWarning", "Training", "audit", "draft_schema", "hide", "leakage", "load",
+    "optimal_channel", "optimal_gaussian", "plan", "split", "synthesize", "tradeoff", "verify",
+    "watch",
 ]  # fmt: skip
 
 _HOMES = {

@@ -21,7 +21,8 @@ from tabveil.io.read.dialect import Dialect
 from tabveil.io.sample import read_source, read_table
 from tabveil.io.write import format_of
 from tabveil.report import audit as report
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import OutputError, SettingError
+from tabveil.runtime.events import entry_point
 from tabveil.runtime.files import PathLike, check_outputs, path_of, replacing
 from tabveil.runtime.progress import Progress, quiet
 from tabveil.runtime.randomness import seeded
@@ -29,6 +30,7 @@ from tabveil.runtime.randomness import seeded
 _PAGES = (".html", ".htm")
 
 
+@entry_point
 def split(
     data: Any,
     share: float = 0.2,
@@ -61,7 +63,9 @@ def split(
     """
     paths = [path for path in (output, holdout) if path is not None]
     if len(paths) == 1:
-        raise TabveilError("A split has two parts. Give both output and holdout, or neither.")
+        raise SettingError(
+            "A split has two parts. Give both output and holdout, or neither.", "holdout"
+        )
     declared, said = load_schema(schema), _said(person, None, unit)
     if is_database(data, bool(declared.tables)):
         return _split_database(open_database(data), declared, said, share, dialect, seed, paths)
@@ -175,13 +179,14 @@ class Audit:
         """Write the page, or the JSON if the name ends in .json."""
         suffix = Path(path).suffix.lower()
         if suffix not in (*_PAGES, ".json"):
-            raise TabveilError(
+            raise OutputError(
                 f"Cannot tell the format of {path}. End its name with .html or .json."
             )
         check_outputs([path], self._inputs)
         _write(self._results, path, as_json=suffix == ".json")
 
 
+@entry_point
 def audit(
     real: Any,
     *releases: Any,
@@ -248,8 +253,9 @@ def audit(
     inputs = paths_among(*sources, limits, *options.schema.files)
     check_outputs([output, json], inputs)
     if output is not None and Path(output).suffix.lower() not in _PAGES:
-        raise TabveilError(
-            f"{output} will be a web page, so end its name with .html. For JSON, add --json FILE."
+        raise OutputError(
+            f"{output} will be a web page, so end its name with .html. For JSON, add --json FILE.",
+            "output",
         )
     results: Results
     if tree is not None:
@@ -266,16 +272,18 @@ def audit(
 
 def _check_linking(options: study.AuditOptions, order: str | None, tree: Tree | None) -> None:
     if tree is not None and order not in (None, *(x.order for x in tree.tables.values())):
-        raise TabveilError(
+        raise SettingError(
             f"--order has no rows to order, as --person is the key of {tree.top!r}. Give each "
-            "table below it its order in the schema."
+            "table below it its order in the schema.",
+            "order",
         )
     if order is not None and options.schema.spec(order).type == "drop":
-        raise TabveilError(f"The column {order!r} for --order is dropped. Choose another.")
+        raise SettingError(f"The column {order!r} for --order is dropped. Choose another.", "order")
     if options.paired and (tree is not None or order is not None):
-        raise TabveilError(
+        raise SettingError(
             "--paired is for one table from tabveil hide, and not for linked tables or --order. "
-            "Audit each hidden table on its own."
+            "Audit each hidden table on its own.",
+            "paired",
         )
 
 

@@ -7,7 +7,7 @@ from tabveil.columns.tree import tree_of
 from tabveil.io.database import check_database_output, kind_of
 from tabveil.io.read.database import Database
 from tabveil.io.write import format_of
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import OutputError
 from tabveil.runtime.files import PathLike, check_outputs, path_of
 from tabveil.synth.request import Request
 
@@ -33,8 +33,9 @@ def check_files(data: Any, request: Request, card: PathLike | None) -> None:
         elif Path(output).is_dir():
             others += [Path(output, name + data.suffixes[name]) for name in names]
         elif any(x is not None and Path(x).resolve() == Path(output).resolve() for x in others):
-            raise TabveilError(
+            raise OutputError(
                 f"{output} is named for the new folder and for another output of this run. "
-                "Choose another name."
+                "Choose another name.",
+                "output",
             )
     check_outputs(others, [*map(path_of, data.data.values()), *schema.files])

@@ -9,10 +9,12 @@ from tabveil.io.sample import read_source
 from tabveil.profile.draft import drafted_source
 from tabveil.profile.draft_tables import drafted_tables
 from tabveil.profile.several import database_in, read_tables
-from tabveil.runtime.errors import TabveilError, warn
+from tabveil.runtime.errors import SettingError
+from tabveil.runtime.events import entry_point, warn
 from tabveil.runtime.files import PathLike, check_outputs, path_of, replacing
 
 
+@entry_point
 def draft_schema(
     data: Any,
     output: PathLike | None = None,
@@ -40,7 +42,9 @@ def draft_schema(
             tables, database.catalogue, dialect.date_order, people, person
         )
     elif people is not None:
-        raise TabveilError("--people names one of several tables. For one, give --person COLUMN.")
+        raise SettingError(
+            "--people names one of several tables. For one, give --person COLUMN.", "people"
+        )
     else:
         check_outputs([output], [path_of(data)])
         source = read_source(data, dialect)

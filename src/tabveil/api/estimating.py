@@ -12,7 +12,8 @@ from tabveil.columns.schema import load_schema
 from tabveil.io.read.dialect import Dialect
 from tabveil.privacy.ledger import read_ledger
 from tabveil.privacy.noise import ExactNoise
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import BudgetError, SettingError
+from tabveil.runtime.events import entry_point
 from tabveil.runtime.files import PathLike, check_outputs, path_of
 from tabveil.runtime.progress import Progress, quiet
 from tabveil.synth import verification
@@ -44,6 +45,7 @@ def estimate_saved(
     return results
 
 
+@entry_point
 def verify(
     release: Release | PathLike,
     data: Any,
@@ -99,16 +101,19 @@ def verified(
     declared = load_schema(schema)
     release = saved if isinstance(saved, Release) else load_release(saved)
     if release.guarantee.top:
-        raise TabveilError(
+        raise SettingError(
             "verify does not take a release of linked tables or histories. Declare the analyses "
-            "when it is made, with --analysis or in the schema."
+            "when it is made, with --analysis or in the schema.",
+            "release",
         )
     ledger = _ledger_of(release, ledger)
     check_outputs([output, ledger], [path_of(saved), path_of(data), *declared.files])
     check_one_table("verify", data, declared, "Give the table that the release was made from.")
     analyses = all_analyses(declared.analyses, formulas, release.columns)
     if not analyses:
-        raise TabveilError('There is nothing to verify. Give --analysis "died ~ age + sex".')
+        raise SettingError(
+            'There is nothing to verify. Give --analysis "died ~ age + sex".', "analyses"
+        )
     before, record = release.guarantee, release._record
     if unit is None and before.unit_declared:
         unit = "row" if before.person is None else "person"
@@ -140,7 +145,7 @@ def _ledger_of(release: Release, given: PathLike | None) -> PathLike | None:
     if total is None or (path and path.is_file() and read_ledger(path).holds(total)):
         return path
     problem = "which is no longer where it was" if given is None else f"and {given} is not that one"
-    raise TabveilError(
+    raise BudgetError(
         f"This release was charged to a ledger, {problem}. What verify spends adds to the same "
         "total, so give that ledger with --ledger FILE."
     )

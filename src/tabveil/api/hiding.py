@@ -19,12 +19,14 @@ from tabveil.io.read.dialect import Dialect
 from tabveil.io.write import format_of
 from tabveil.report.tradeoff import Curve, renderer_of
 from tabveil.runtime.device import on_device
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import SettingError
+from tabveil.runtime.events import entry_point
 from tabveil.runtime.files import PathLike, check_outputs
 from tabveil.runtime.progress import Progress, quiet
 from tabveil.runtime.randomness import seeded
 
 
+@entry_point
 def hide(
     data: Any,
     *,
@@ -68,8 +70,10 @@ def hide(
     rows that gives a secret away is refused if there is an `output`, and else gets a warning.
     """
     if (distortion is None) == (retain_bits is None):
-        raise TabveilError("Give a distortion, such as distortion=0.05, or retain_bits, not both.")
-    budget = None if distortion is None else check_amount("The distortion", distortion)
+        raise SettingError(
+            "Give a distortion, such as distortion=0.05, or retain_bits, not both.", "distortion"
+        )
+    budget = None if distortion is None else check_amount("distortion", distortion)
     request = _request(locals())
     inputs, rng = paths_among(data, *request.schema.files), seeded(seed)
     if output is not None:
@@ -98,6 +102,7 @@ def apply_saved(saved: PathLike, data: Any, output: PathLike, **options: Any) ->
     return mechanism
 
 
+@entry_point
 def tradeoff(
     data: Any,
     *,
@@ -127,7 +132,7 @@ def tradeoff(
     """
     single = isinstance(distortion, numbers.Real | str) or not isinstance(distortion, Iterable)
     given: Any = [distortion] if single else distortion
-    budgets = [check_amount("The distortion", budget) for budget in given]
+    budgets = [check_amount("distortion", budget) for budget in given]
     request = _request(locals())
     inputs, rng = paths_among(data, *request.schema.files), seeded(seed)
     if output is not None:

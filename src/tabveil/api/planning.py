@@ -11,7 +11,8 @@ from tabveil.columns.schema import load_schema
 from tabveil.privacy.accountant import MAX_EPSILON, MIN_EPSILON
 from tabveil.report.plan import Plan, renderer_of
 from tabveil.runtime import limits
-from tabveil.runtime.errors import TabveilError, is_count, warn
+from tabveil.runtime.errors import SettingError, is_count
+from tabveil.runtime.events import entry_point, warn
 from tabveil.runtime.files import PathLike, check_outputs
 from tabveil.synth.planning import Outline, outline, outlook
 from tabveil.synth.request import Request
@@ -20,6 +21,7 @@ _EPSILONS = (0.1, 0.3, 1.0, 3.0, 10.0)
 _MOST_EPSILONS, _MOST_ROWS = 50, 10**12
 
 
+@entry_point
 def plan(
     schema: PathLike | Mapping[str, Any] | None,
     rows: int,
@@ -46,7 +48,9 @@ def plan(
     if columns is not None:
         _check_count("--columns", columns, limits.COLUMNS)
     if len(epsilons) > _MOST_EPSILONS:
-        raise TabveilError(f"A plan compares at most {_MOST_EPSILONS} epsilons. Give fewer.")
+        raise SettingError(
+            f"A plan compares at most {_MOST_EPSILONS} epsilons. Give fewer.", "epsilons"
+        )
     person = None if max_rows is None else ""
     requests = [Request(epsilon=x, delta=delta, person=person, max_rows=max_rows) for x in epsilons]
     if output is not None:
@@ -55,7 +59,7 @@ def plan(
     formulas = [analyses] if isinstance(analyses, str) else list(analyses)
     table = outline(loaded, formulas, int(rows), requests[0].privacy_unit.max_rows, columns)
     for caution in requests[0].cautions():
-        warn(caution)
+        warn(caution, "setting")
     notes = tuple(_assumptions(table, delta, columns is not None))
     asked = tuple(sorted(set(map(float, epsilons))))
     planned = Plan(table.rows, notes, asked, partial(_figures, table, delta), loaded.files)
@@ -70,7 +74,9 @@ def _figures(table: Outline, delta: float, epsilon: float) -> dict[str, Any]:
 
 def _check_count(flag: str, value: Any, most: int) -> None:
     if not (is_count(value) and 1 <= value <= most):
-        raise TabveilError(f"{flag} must be a whole number from 1 to {most:,}, not {value!r}.")
+        raise SettingError(
+            f"{flag} must be a whole number from 1 to {most:,}, not {value!r}.", flag[2:]
+        )
 
 
 def _assumptions(table: Outline, delta: float, is_counted: bool) -> Iterator[str]:

@@ -5,13 +5,15 @@ from pathlib import Path
 from typing import Any
 
 from tabveil.io import archive
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import SettingError
+from tabveil.runtime.events import entry_point
 from tabveil.runtime.files import PathLike, check_outputs
 from tabveil.runtime.progress import Progress
 from tabveil.synth.release import store
 from tabveil.synth.release.release import Release
 
 
+@entry_point
 def load(path: PathLike) -> Any:
     """The `Release` or the `Mechanism` that its `save` method, or `--save`, wrote."""
     if archive.read(path, lambda *opened: archive.read_manifest(*opened)["kind"]) != "mechanism":
@@ -60,7 +62,7 @@ def _conditions(given: list[str], columns: list[str]) -> dict[str, object]:
     conditions: dict[str, object] = {}
     for text in given:
         if "=" not in text:
-            raise TabveilError(f"--given takes COLUMN=VALUE, not {text!r}.")
+            raise SettingError(f"--given takes COLUMN=VALUE, not {text!r}.", "given")
         name = max(
             (c for c in columns if text.startswith(f"{c}=")),
             key=len,
@@ -68,7 +70,7 @@ def _conditions(given: list[str], columns: list[str]) -> dict[str, object]:
         )
         value = text[len(name) + 1 :]
         if conditions.setdefault(name, value) != value:
-            raise TabveilError(
-                f"The condition is impossible: {name!r} is given two values. Give one."
+            raise SettingError(
+                f"The condition is impossible: {name!r} is given two values. Give one.", "given"
             )
     return conditions

@@ -13,7 +13,8 @@ from tabveil.columns.schema import load_schema
 from tabveil.io.read.database import Database, is_database, open_database
 from tabveil.io.read.dialect import Dialect
 from tabveil.privacy.noise import ExactNoise
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import SettingError, TabveilError
+from tabveil.runtime.events import entry_point
 from tabveil.runtime.files import PathLike
 from tabveil.runtime.progress import Progress, quiet
 from tabveil.synth import pipeline
@@ -22,6 +23,7 @@ from tabveil.synth.release.release import Release, check_rows
 from tabveil.synth.request import Request, Workload
 
 
+@entry_point
 def synthesize(
     data: Any,
     epsilon: float,
@@ -88,7 +90,9 @@ def synthesize(
     """
     check_rows(rows)
     if output is None and rows is not None:
-        raise TabveilError("rows goes with output. To get rows as a table, call sample(rows).")
+        raise SettingError(
+            "rows goes with output. To get rows as a table, call sample(rows).", "rows"
+        )
     declared = load_schema(schema)
     request = Request(
         epsilon=epsilon,

@@ -9,12 +9,13 @@ from typing import Any
 
 from tabveil.auditing.figures import FIGURES
 from tabveil.auditing.results import Limit
-from tabveil.runtime.errors import TabveilError, suggest
+from tabveil.runtime.errors import SettingError, about, suggest
 from tabveil.runtime.files import PathLike, unreadable
 
 _EXAMPLE = "Write them under [max], as in: tv2 = 0.03"
 
 
+@about("limits")
 def load_limits(
     source: PathLike | Mapping[str, Any] | None, ruled_out: Mapping[str, str]
 ) -> dict[str, float]:
@@ -24,24 +25,24 @@ def load_limits(
     where = "The limits" if isinstance(source, Mapping) else f"The limits in {source}"
     document = source if isinstance(source, Mapping) else _document(Path(source))
     if strays := [key for key in document if key != "max"]:
-        raise TabveilError(f"{where} have {strays[0]!r} outside [max]. {_EXAMPLE}")
+        raise SettingError(f"{where} have {strays[0]!r} outside [max]. {_EXAMPLE}")
     ceilings = document.get("max")
     if not isinstance(ceilings, Mapping) or not ceilings:
-        raise TabveilError(f"{where} set no ceiling. {_EXAMPLE}")
+        raise SettingError(f"{where} set no ceiling. {_EXAMPLE}")
     for name, ceiling in ceilings.items():
         if name not in FIGURES:
-            raise TabveilError(f"{where} name no figure {name!r}. {suggest(str(name), FIGURES)}")
+            raise SettingError(f"{where} name no figure {name!r}. {suggest(str(name), FIGURES)}")
         is_number = isinstance(ceiling, numbers.Real) and not isinstance(ceiling, bool)
         if not is_number or not 0 <= ceiling < math.inf:
-            raise TabveilError(
+            raise SettingError(
                 f"{where} give {ceiling!r} for {name}. Give a number from 0 up, without quotes."
             )
         if ceiling > 1 and (FIGURES[name].is_share or name.startswith("tv") or "auc" in name):
-            raise TabveilError(
+            raise SettingError(
                 f"{where} give {ceiling!r} for {name}, which is never above 1. Write 5% as 0.05."
             )
         if name in ruled_out:
-            raise TabveilError(f"{where} cover {name}, which cannot be had. {ruled_out[name]}")
+            raise SettingError(f"{where} cover {name}, which cannot be had. {ruled_out[name]}")
     return {name: float(ceiling) for name, ceiling in ceilings.items()}
 
 
@@ -53,7 +54,7 @@ def _document(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise unreadable(path, error) from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise TabveilError(f"{path} is not valid TOML: {error}. Correct it there.") from None
+        raise SettingError(f"{path} is not valid TOML: {error}. Correct it there.") from None
 
 
 def check_limits(ceilings: Mapping[str, float], figures: Mapping[str, float | None]) -> list[Limit]:

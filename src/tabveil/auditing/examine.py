@@ -1,7 +1,6 @@
 """One audit: each release in turn is measured, attacked and judged."""
 
 import itertools
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -30,7 +29,7 @@ from tabveil.auditing.verdict.analyses import of_analyses
 from tabveil.auditing.verdict.contrasts import of_contrasts
 from tabveil.auditing.verdict.details import of_details
 from tabveil.auditing.verdict.summary import of_limits, verdict
-from tabveil.runtime.errors import TabveilWarning, warn
+from tabveil.runtime.events import noting
 from tabveil.runtime.files import PathLike
 from tabveil.runtime.progress import Progress
 
@@ -51,12 +50,8 @@ def examine(
 ) -> AuditResults:
     checked = load_limits(ceilings, figures.ruled_out(options, holdout is not None))
     progress("Reading", 0)
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", TabveilWarning)
+    with noting() as notes:
         study = load(real, releases, holdout, options)
-    notes = [str(note.message) for note in caught if note.category is TabveilWarning]
-    for note in notes:
-        warn(note)
     progress("Reading", 1)
     done = itertools.count(1)
 

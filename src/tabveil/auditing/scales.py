@@ -16,7 +16,7 @@ from tabveil.io.read.cells import Cells, Storage, Table, positions
 from tabveil.privacy.unit import has_id_name
 from tabveil.profile.asking import ExactAsker
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.errors import warn
+from tabveil.runtime.events import warn
 
 MAX_BINS = 32  # As in a schema, where up to 32 integers get a bin each.
 _ESTABLISHED = 30  # A judgement.

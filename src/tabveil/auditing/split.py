@@ -16,7 +16,8 @@ from tabveil.io.read import parquet
 from tabveil.io.read.cells import Layout, Table, remark_lines
 from tabveil.privacy.unit import PrivacyUnit
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.errors import TabveilError, warn
+from tabveil.runtime.errors import InputError, OutputError, SettingError
+from tabveil.runtime.events import warn
 from tabveil.runtime.files import PathLike, replacing
 
 Writer = Callable[[BinaryIO, PathLike], None]
@@ -24,7 +25,9 @@ Writer = Callable[[BinaryIO, PathLike], None]
 
 def check_share(share: float) -> None:
     if not isinstance(share, numbers.Real) or not 0 < share < 1:
-        raise TabveilError(f"The share must lie between 0 and 1, not {share!r}. Write 20% as 0.2.")
+        raise SettingError(
+            f"The share must lie between 0 and 1, not {share!r}. Write 20% as 0.2.", "share"
+        )
 
 
 def choose(
@@ -49,7 +52,7 @@ def check_parts(
     name: object, share: float, rows: int, held: int, nameless: int, remarks: list[str]
 ) -> None:
     if held in (0, rows):
-        raise TabveilError(
+        raise InputError(
             f"{name} has too few people to hold out a share of {share:g}: one part would be empty. "
             "Give a larger table, or a --share nearer to 0.5."
         )
@@ -109,7 +112,7 @@ def _as_polars(frame: Any) -> pl.DataFrame:
     try:
         return pl.DataFrame(frame)
     except (TypeError, ValueError):
-        raise TabveilError(
+        raise OutputError(
             "Some column mixes values of several types, which Parquet cannot hold. Give each "
             "column one type, or write the parts as .csv."
         ) from None
@@ -117,7 +120,7 @@ def _as_polars(frame: Any) -> pl.DataFrame:
 
 def check_flat(path: PathLike, layout: Layout) -> None:
     for nested in (x.name for x in layout.columns if x.family == "opaque" and x.dtype != "Null"):
-        raise TabveilError(
+        raise OutputError(
             f"Column {nested!r} holds lists, records or bytes, which {path} cannot. "
             "Write the parts as .parquet."
         )

@@ -20,7 +20,8 @@ from tabveil.io.sample import Sample, read_sample
 from tabveil.privacy.unit import PrivacyUnit
 from tabveil.runtime import limits
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.errors import TabveilError, suggest, warn
+from tabveil.runtime.errors import InputError, SettingError, TabveilError, suggest
+from tabveil.runtime.events import warn
 from tabveil.runtime.files import PathLike
 
 OWNER = "(person)"
@@ -92,8 +93,8 @@ def load(
     whole = _read(real, name, options, options.schema.columns)
     table = whole.table
     if table.rows < 2:
-        raise TabveilError(
-            f"{name} has only one row. Give the table that the release was made from."
+        raise InputError(
+            f"{name} has only one row. Give the table that the release was made from.", "real"
         )
     owners = PrivacyUnit(options.person).owners(table, name)
     rows = Rows.of(table, _scales(table, options), owners)
@@ -116,7 +117,7 @@ def _read(
     most, categories = limits.AUDITED_CELLS, options.schema.categories
     sample = read_sample(source, options.dialect, names, most, _SEED, share, categories)
     if not sample.table.rows:
-        raise TabveilError(f"{name} has no rows. Check that it is the right table.")
+        raise InputError(f"{name} has no rows. Check that it is the right table.")
     remarks = remark_lines(sample.table.remarks)
     remarks += [f"It is large, so the audit uses {sample.note}."] * (sample.share < 1)
     for remark in remarks:
@@ -133,7 +134,7 @@ def _scales(table: Table, options: AuditOptions) -> list[Scale]:
             fault = (
                 "is the id, or is dropped" if name in table.cells else "is not in the real table"
             )
-            raise TabveilError(f"The column {name!r} for {flag} {fault}. {remedy}")
+            raise SettingError(f"The column {name!r} for {flag} {fault}. {remedy}", flag[2:])
     wanted = {name for _, name in asked}
     scales = []
     for storage in table.layout.columns:
@@ -148,9 +149,10 @@ def _holdout(source: Any, real: Table, study: AuditTables) -> Rows:
     name, person = name_of(source, "The holdout"), study.options.person
     table = _read(source, name, study.options, study.real.names).table
     if absent := [column for column in study.compared if column not in table.cells]:
-        raise TabveilError(
+        raise InputError(
             f"{name} has no column {absent[0]!r}. A holdout has the real table's columns: make "
-            "both with `tabveil split`."
+            "both with `tabveil split`.",
+            "holdout",
         )
     scales = [scale for scale in study.real.scales if scale.name in table.cells]
     rows = Rows.of(table, scales, PrivacyUnit(person).owners(table, name))
@@ -159,13 +161,14 @@ def _holdout(source: Any, real: Table, study: AuditTables) -> Rows:
         "the part that the release was made from, as `tabveil split{}` writes it."
     )
     if person and (both := PrivacyUnit(person).shared(real, table, name)):
-        raise TabveilError(
+        raise InputError(
             f"{both:,} people are in both the holdout and the real table. "
-            + remedy.format(" --person")
+            + remedy.format(" --person"),
+            "holdout",
         )
     if copies.overlaps(study.real.select(study.compared), rows.select(study.compared)):
-        raise TabveilError(
-            "Many rows of the holdout are also in the real table. " + remedy.format("")
+        raise InputError(
+            "Many rows of the holdout are also in the real table. " + remedy.format(""), "holdout"
         )
     return rows
 
@@ -174,15 +177,17 @@ def _release(name: str, source: Any, study: AuditTables) -> ReleasedTable:
     sample = _read_release(name, source, study)
     table = sample.table
     if not set(study.compared) & set(table.cells):
-        raise TabveilError(
+        raise InputError(
             f"{name} has none of the real table's columns, such as {study.compared[0]!r}. Give a "
-            "release of this table, with the same column names."
+            "release of this table, with the same column names.",
+            "releases",
         )
     if study.options.paired and sample.rows != study.whole.rows:
-        raise TabveilError(
+        raise SettingError(
             f"{name} has {sample.rows:,} rows and the real table {study.whole.rows:,}, but "
             "--paired needs the same rows in the same order. For a synthetic table, leave out "
-            "--paired."
+            "--paired.",
+            "paired",
         )
     own = [column for column in table.cells if column != OWNER]
     scales = [scale for scale in study.real.scales if scale.name in own]
@@ -203,7 +208,7 @@ def _owners(table: Table, person: str | None) -> Array:
 def _read_release(name: str, source: Any, study: AuditTables) -> Sample:
     """A release is seldom laid out as the real file is, so that dialect is only the second try."""
     if is_path(source) and Path(source).suffix.lower() == ".tvl":
-        raise TabveilError(
+        raise InputError(
             f"{name} is a saved model and not a table. Write rows from it first, with `tabveil "
             "sample` or `tabveil apply`."
         )
@@ -233,5 +238,7 @@ def named(releases: Sequence[Any]) -> dict[str, Any]:
             names = [str(s) if is_path(s) else name for s, name in zip(sources, names, strict=True)]
         result = dict(zip(names, sources, strict=True))
     if not result:
-        raise TabveilError("There is no release to audit. Give at least one after the real table.")
+        raise SettingError(
+            "There is no release to audit. Give at least one after the real table.", "releases"
+        )
     return result

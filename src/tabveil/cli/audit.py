@@ -123,7 +123,6 @@ def audit(
             unit=unit,  # type: ignore[arg-type]
             limits=limits,
             dialect=dialect,
-            progress=terminal.progress,
             output=output,
             json=json,
         )

@@ -10,6 +10,7 @@ import typer
 import tabveil
 from tabveil.cli import flags
 from tabveil.cli.flags import option
+from tabveil.runtime.events import report
 
 if TYPE_CHECKING:
     from tabveil.synth.analyses.results import Estimate, Result
@@ -71,7 +72,7 @@ def verify(
 
     terminal, formulas = Terminal(quiet), analysis or ()
     with terminal.working():
-        options = (schema, ledger, unit, level, dialect, output, terminal.progress)
+        options = (schema, ledger, unit, level, dialect, output, report)
         results, guarantee, _ = verified(saved, data, formulas, epsilon, delta, *options)
     terminal.show(lines(results, level))
     wrote = f"Wrote {output}. " * (output is not None)

@@ -75,7 +75,7 @@ def hide(
     from tabveil.cli.terminal import Terminal
 
     terminal = Terminal(quiet)
-    problem |= {"distortion": distortion, "progress": terminal.progress}
+    problem["distortion"] = distortion
     with terminal.working():
         mechanism = tabveil.hide(data, output=output, shuffle=shuffle, save=save, **problem)
     for line in mechanism.report.lines():
@@ -136,9 +136,7 @@ def tradeoff(
 
     terminal = Terminal(quiet)
     with terminal.working():
-        curve = tabveil.tradeoff(
-            data, distortion=distortion or (), output=output, progress=terminal.progress, **problem
-        )
+        curve = tabveil.tradeoff(data, distortion=distortion or (), output=output, **problem)
     for p in curve.points:
         terminal.say(
             f"  {p.sensitive} at {p.budget:<8g} AUC {p.auc:.3f}  {p.leakage_bits:.3f} bits  "

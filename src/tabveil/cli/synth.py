@@ -10,7 +10,8 @@ import typer
 import tabveil
 from tabveil.cli import flags
 from tabveil.cli.estimate import lines
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import SettingError
+from tabveil.runtime.events import report
 from tabveil.synth.methods import GENERATORS, METHODS
 
 _file, _privacy, _method = (
@@ -82,7 +83,7 @@ def synth(
     from tabveil.cli.terminal import Terminal
 
     if cap_delta is not None and cap is None:
-        raise TabveilError("--cap-delta goes with --cap. Give both.")
+        raise SettingError("--cap-delta goes with --cap. Give both.", "cap")
     terminal = Terminal(quiet)
     with terminal.working(), _compiling(method):
         release = tabveil.synthesize(
@@ -109,7 +110,6 @@ def synth(
             cluster=cluster,
             device=device,
             seed=seed,
-            progress=terminal.progress,
         )
     notes = {name: note for name, note in release.notes.items() if not note.endswith("as declared")}
     for name, note in notes.items():
@@ -153,7 +153,7 @@ def sample(
     terminal = Terminal(quiet)
     with terminal.working():
         release, written = sample_saved(
-            saved, output, rows, given or [], generator, device, seed, terminal.progress
+            saved, output, rows, given or [], generator, device, seed, report
         )
     what = release._counted_as(written)
     terminal.say(f"Wrote {what} to {output}: {release.guarantee}. No budget was spent.")

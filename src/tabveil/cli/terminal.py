@@ -5,13 +5,13 @@ import re
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TimeElapsedColumn
 from rich.text import Text
 
-from tabveil.runtime.errors import TabveilWarning
+from tabveil.runtime.events import Notice, Stage, watch
 
 if TYPE_CHECKING:
     from tabveil.privacy.ledger import Total
@@ -51,25 +51,21 @@ class Terminal:
     def _print(self, label: str, style: str, text: str) -> None:
         self._console.print(Text.assemble((label, style), _CONTROL.sub(" ", text)))
 
-    def progress(self, stage: str, done: float) -> None:
-        if stage not in self._tasks:
-            self._tasks[stage] = self._bars.add_task(stage, total=1)
-        self._bars.update(self._tasks[stage], completed=done)
+    def _hear(self, event: Stage | Notice) -> None:
+        if isinstance(event, Notice):
+            self.warn(event.message)
+            return
+        if event.name not in self._tasks:
+            self._tasks[event.name] = self._bars.add_task(event.name, total=1)
+        self._bars.update(self._tasks[event.name], completed=event.share)
         # Starting late keeps an early error from trailing an empty bar.
-        if done:
+        if event.share:
             self._bars.start()
 
     @contextlib.contextmanager
     def working(self) -> Iterator[None]:
-        """Show progress, and the library's warnings as they come."""
-
-        def show(message: Warning | str, *_: Any, **__: Any) -> None:
-            self.warn(str(message))
-
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            warnings.simplefilter("always", TabveilWarning)
-            warnings.showwarning = show
+        """Show a run's events as they come, and no warning of another library."""
+        with warnings.catch_warnings(action="ignore"), watch(self._hear):
             try:
                 yield
             except BaseException as error:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from tabveil.runtime.errors import TabveilError, suggest
+from tabveil.runtime.errors import SettingError, suggest
 
 ModelName = Literal["mean", "linear", "logistic", "poisson", "survival"]
 _QUOTES = "\"'`"
@@ -30,8 +30,9 @@ def from_formula(formula: str, names: Sequence[str]) -> Analysis:
     """`y ~ a + b`, with column names only. `y ~ 1` is a mean."""
     left, tilde, right = str(formula).partition("~")
     if not (tilde and left.strip() and right.strip()):
-        raise TabveilError(
-            f'The analysis {formula!r} is no formula. Write one such as "died ~ age + sex".'
+        raise SettingError(
+            f'The analysis {formula!r} is no formula. Write one such as "died ~ age + sex".',
+            "analyses",
         )
     parts = re.findall(r"""(?:"[^"]*"|`[^`]*`|[^+])+""", right)
     y, *x = (_column(formula, part, names) for part in [left, *parts] if part.strip() != "1")
@@ -42,10 +43,11 @@ def _column(formula: str, text: str, names: Sequence[str]) -> str:
     name = text.strip() if text.strip() in names else text.strip().strip(_QUOTES)
     alike = [name] if name in names else [x for x in names if x.lower() == name.lower()]
     if len(alike) != 1:
-        raise TabveilError(
+        raise SettingError(
             f"The analysis {formula!r} names {name!r}, which is not a released column. "
             f"{suggest(name, names)} A formula has only names and +. For a condition or a "
-            "product, declare [analyses.NAME] in the schema."
+            "product, declare [analyses.NAME] in the schema.",
+            "analyses",
         )
     return alike[0]
 

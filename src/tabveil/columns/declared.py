@@ -11,7 +11,7 @@ from tabveil.columns.encode.column import Bin, Column, Formula, Holds, Label, No
 from tabveil.columns.schema import TEMPORAL, Schema, Spec, label_of
 from tabveil.io.read import dates, header, numbers
 from tabveil.io.read.cells import Layout, Storage
-from tabveil.runtime.errors import TabveilError, suggest
+from tabveil.runtime.errors import InputError, SchemaError, suggest
 
 MAX_BINS = 32
 SHORT_LIST = 64
@@ -32,7 +32,7 @@ def released_storage(layout: Layout, schema: Schema, person: str | None) -> list
     """The columns that will be released, once the schema is known to fit the table."""
     for name in schema.columns:
         if name not in layout.names:
-            raise TabveilError(
+            raise SchemaError(
                 f"The schema has a column {name!r}, but the table has none. "
                 f"{suggest(name, layout.names)}"
             )
@@ -40,7 +40,7 @@ def released_storage(layout: Layout, schema: Schema, person: str | None) -> list
         header.position("The table", person, layout.names)
     kept = [s for s in layout.columns if s.name != person and schema.spec(s.name).type != "drop"]
     if not kept:
-        raise TabveilError("Every column is dropped. Keep at least one in the schema.")
+        raise SchemaError("Every column is dropped. Keep at least one in the schema.")
     for storage in kept:
         _check(storage, schema.spec(storage.name))
     return kept
@@ -48,7 +48,7 @@ def released_storage(layout: Layout, schema: Schema, person: str | None) -> list
 
 def check_supported(storage: Storage) -> None:
     if storage.family == "opaque" and storage.dtype != "Null":
-        raise TabveilError(
+        raise InputError(
             f"Column {storage.name!r} is stored as bytes, periods, lists or records, which are "
             'not supported. Convert it to text, or give it type = "drop" in the schema.'
         )
@@ -67,14 +67,14 @@ def _check(storage: Storage, spec: Spec) -> None:
         odd = texts.filter(render.from_texts(texts, render.storage_dtype(storage)).is_null())
         problem = f"hold the value {odd[0]!r}" if len(odd) else None
     if problem:
-        raise TabveilError(
+        raise SchemaError(
             f"Column {storage.name!r} is stored as {storage.dtype}, so it cannot {problem}. "
             "Change its entry in the schema, or convert the column."
         )
     if spec.is_full and spec.values is None:
         low, high = bounds(storage, spec, finest_notation(storage, spec, None))
         if low is not None and high is not None and low > high:
-            raise TabveilError(
+            raise SchemaError(
                 f"Column {storage.name!r} has no value between its min and max. Widen them."
             )
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tabveil.columns import names
 from tabveil.columns.schema import TableSpec
 from tabveil.io.read.keys import Catalogue, ForeignKey
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import SchemaError, SettingError
 
 Specs = Mapping[str, TableSpec]
 
@@ -25,14 +25,16 @@ class Said(NamedTuple):
 
     def check(self) -> None:
         if self.unit not in (None, "row" if self.person is None else "person"):
-            raise TabveilError(
+            raise SettingError(
                 f"--unit {self.unit} does not fit. It is 'row' if each row is a person of its own, "
-                "and 'person' only beside --person."
+                "and 'person' only beside --person.",
+                "unit",
             )
         if self.order is not None and self.person in (None, self.order):
-            raise TabveilError(
+            raise SettingError(
                 "--order goes with --person: name the id column, and another that orders each "
-                "person's rows."
+                "person's rows.",
+                "order",
             )
 
 
@@ -69,7 +71,7 @@ def _dropped_parent(
     if (parent := spec.parent) is None and said.unit is None:
         people = [x.parent for x in keys if _points_to_people(x)]
         if len(people) > 1 and said.person is None:
-            raise TabveilError(
+            raise SchemaError(
                 f"{name!r} has several links to dropped people: {', '.join(map(repr, people))}. "
                 "Only one kind can be protected. Say which with parent and link under "
                 f"[tables.{name}], or with --person COLUMN."
@@ -81,14 +83,14 @@ def _dropped_parent(
         return None, None
     owner = _owner(parent, absent, catalogue)
     if owner and not names.is_people(parent):
-        raise TabveilError(
+        raise SchemaError(
             f"The rows of {name!r} belong to {owner!r} through {parent!r}, which is dropped, so "
             f"nothing says whose they are. Keep {parent!r} and give its other columns "
             f'type = "drop"; or drop {name!r} too.'
         )
     columns = next((x.columns for x in keys if x.parent == parent), (absent[parent].key,))
     if (link := spec.link or columns[0]) is None or len(columns) > 1:
-        raise TabveilError(
+        raise SchemaError(
             f"The rows of {name!r} belong to the dropped table {parent!r}. Name the one column "
             f'that says whose they are, as in parent = "{parent}" and link = "person_id".'
         )

@@ -16,7 +16,7 @@ from tabveil.columns.analysis import Analysis, ModelName
 from tabveil.columns.encode.column import MAX_DECIMALS
 from tabveil.io.read import dates, numbers
 from tabveil.runtime import limits
-from tabveil.runtime.errors import TabveilError, is_count, suggest
+from tabveil.runtime.errors import SchemaError, about, is_count, suggest
 from tabveil.runtime.files import PathLike, unreadable
 
 Type = Literal["category", "integer", "real", "date", "datetime", "time", "drop"]
@@ -128,6 +128,7 @@ class _Problem(Exception):
     """A fault in the schema, before it is known where."""
 
 
+@about("schema")
 def load_schema(source: PathLike | Mapping[str, Any] | Schema | None) -> Schema:
     """From a TOML file, or from a dictionary of the same shape."""
     if source is None or isinstance(source, Schema):
@@ -138,9 +139,9 @@ def load_schema(source: PathLike | Mapping[str, Any] | Schema | None) -> Schema:
             return _schema(source, [], Path())
         return _schema(tomllib.loads(_text(Path(source))), [Path(source)], Path(source).parent)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise TabveilError(f"{name} is not valid TOML: {error}. Correct it there.") from None
+        raise SchemaError(f"{name} is not valid TOML: {error}. Correct it there.") from None
     except _Problem as problem:
-        raise TabveilError(f"{name}: {problem}") from None
+        raise SchemaError(f"{name}: {problem}") from None
 
 
 def _text(path: Path) -> str:

@@ -8,7 +8,7 @@ from tabveil.columns.dropped import Said
 from tabveil.columns.schema import Schema, TableSpec
 from tabveil.io.read.header import Expected
 from tabveil.io.read.keys import Catalogue, ForeignKey
-from tabveil.runtime.errors import TabveilError, suggest
+from tabveil.runtime.errors import SchemaError, TabveilError, suggest
 
 MOST_TABLES = 30
 
@@ -62,7 +62,7 @@ class Tree:
         flags = {"link": " or by --person", "order": " or by --order"} if is_first else {}
         for role, column in (*roles, *(("lookup", x) for x in spec.lookups)):
             if column is not None and column not in columns:
-                raise TabveilError(
+                raise SchemaError(
                     f"The table {name!r} has no column {column!r}, which is its {role} in the "
                     f"schema{flags.get(role, '')}. {suggest(column, columns)}"
                 )
@@ -71,13 +71,13 @@ class Tree:
 def tree_of(schema: Schema, catalogue: Catalogue, said: Said | None = None) -> Tree:
     """The schema's tables, with what it leaves unsaid taken from the database's declared keys."""
     if schema.columns:
-        raise TabveilError(
+        raise SchemaError(
             f"{catalogue.name} holds tables by name, so the schema must say whose columns it "
             "means. Write [tables.NAME.columns.X] for [columns.X]."
         )
     for name, spec in schema.tables.items():
         if name not in catalogue.tables and not spec.drop:
-            raise TabveilError(
+            raise SchemaError(
                 f"The schema has a table {name!r}, but {catalogue.name} has none. "
                 f"{catalogue.hint(name)}"
             )
@@ -86,14 +86,14 @@ def tree_of(schema: Schema, catalogue: Catalogue, said: Said | None = None) -> T
     named = {name: TableSpec() for name in unnamed} | dict(schema.tables)
     specs = {name: spec for name, spec in named.items() if not spec.drop}
     if len(specs) > MOST_TABLES:
-        raise TabveilError(
+        raise SchemaError(
             f"There are {len(specs)} tables, and the limit is {MOST_TABLES}. They share one "
             "budget, so give the others drop = true."
         )
     for key in (x for x in catalogue.foreign if x.table in specs and specs[x.table].public):
         is_kept = any(specs[key.table].schema.spec(x).type != "drop" for x in key.columns)
         if is_kept and key.parent in specs and not specs[key.parent].public:
-            raise TabveilError(
+            raise SchemaError(
                 f"The table {key.table!r} is public, and would be released whole, but it links to "
                 f"the people in {key.parent!r}. Take public = true from it, or drop it."
             )
@@ -130,7 +130,7 @@ def _with_declared(name: str, specs: Mapping[str, TableSpec], catalogue: Catalog
     spec = replace(specs[name], key=specs[name].key or own)
     for key in keys:
         if key.parent == name and len(key.columns) == 1 and key.parent_columns != (spec.key,):
-            raise TabveilError(
+            raise SchemaError(
                 f"{key.table!r} links to {key.parent_columns[0]!r} of {name!r}, whose key is "
                 f"{spec.key!r}, but a table has one key. Make that column its key in the schema, "
                 f'or give {key.columns[0]!r} type = "drop".'
@@ -142,7 +142,7 @@ def _with_declared(name: str, specs: Mapping[str, TableSpec], catalogue: Catalog
 
 def _with_link(spec: TableSpec, key: ForeignKey, other: TableSpec) -> TableSpec:
     if len(key.columns) > 1:
-        raise TabveilError(
+        raise SchemaError(
             f"{key.table!r} links to {key.parent!r} by several columns, "
             f"{', '.join(key.columns)}, which is not supported. Join them into one."
         )
@@ -156,7 +156,7 @@ def _with_link(spec: TableSpec, key: ForeignKey, other: TableSpec) -> TableSpec:
     ):
         return replace(spec, parent=key.parent, link=column)
     problem = f"has two links to tables about people, {spec.parent!r} and {key.parent!r}"
-    raise TabveilError(
+    raise SchemaError(
         f"The table {key.table!r} {'links to itself' if key.parent == key.table else problem}, "
         "but the tables must form a tree. If one holds nothing private, give it public = true in "
         f'the schema; or give a link such as {column!r} type = "drop".'
@@ -168,7 +168,7 @@ def _checked(name: str, specs: Mapping[str, TableSpec]) -> TableSpec:
     spec = specs[name]
 
     def refuse(problem: str) -> TabveilError:
-        return TabveilError(f"In the schema, the table {name!r} {problem}")
+        return SchemaError(f"In the schema, the table {name!r} {problem}")
 
     for other in filter(None, (spec.parent, *spec.lookups.values())):
         if other not in specs:
@@ -207,20 +207,20 @@ def _checked(name: str, specs: Mapping[str, TableSpec]) -> TableSpec:
 
 def _in_order(specs: Mapping[str, TableSpec], source: object) -> dict[str, TableSpec]:
     if not specs:
-        raise TabveilError(
+        raise SchemaError(
             f"Say how the tables of {source} are linked, with [tables.NAME] in a schema. "
             "tabveil schema drafts one."
         )
     order = [name for name, spec in specs.items() if spec.parent is None]
     if len(order) > 1:
-        raise TabveilError(
+        raise SchemaError(
             f"The tables {', '.join(map(repr, order))} have no parent, but only one may be at the "
             "top. Give each other a parent, public = true or drop = true in the schema."
         )
     for parent in order:
         order += [name for name, spec in specs.items() if spec.parent == parent]
     if cycle := [name for name in specs if name not in order]:
-        raise TabveilError(
+        raise SchemaError(
             f"The parents of {', '.join(map(repr, cycle))} lead round in a cycle, but the tables "
             "must form a tree. Take the parent from the table whose rows are the people."
         )

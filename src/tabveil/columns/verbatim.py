@@ -12,7 +12,7 @@ from tabveil.io.read.cells import Cells, Layout, Storage, Table
 from tabveil.io.read.labelled import Coded, LabelledTable
 from tabveil.io.variables import Variable
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import InputError
 
 _WHOLE = "0|-?[1-9][0-9]{0,8}"
 _PLAIN = {
@@ -49,7 +49,7 @@ class CellsPage:
     def __post_init__(self) -> None:
         for storage in self._columns:
             if storage.family == "opaque" and storage.dtype != "Null":
-                raise TabveilError(
+                raise InputError(
                     f"Column {storage.name!r} holds lists, records or bytes, which cannot be "
                     "copied to this output. Convert it to text, or leave it out."
                 )

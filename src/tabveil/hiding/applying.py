@@ -31,7 +31,8 @@ from tabveil.io.sample import Sample
 from tabveil.io.write import format_of, write_table
 from tabveil.runtime import limits
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.errors import TabveilError, suggest, warn
+from tabveil.runtime.errors import InputError, SettingError, suggest
+from tabveil.runtime.events import warn
 from tabveil.runtime.files import PathLike
 
 _DAY = re.compile(r"\d{4}-\d\d-\d\d(?!/)")
@@ -155,23 +156,24 @@ def _check_columns(table: Table, roles: Roles, drop: Collection[str]) -> None:
     """`drop` are new columns to leave out."""
     names = table.layout.names
     for field in (f for f in roles.released if f.name in drop):
-        raise TabveilError(
+        raise SettingError(
             f"The mechanism releases {field.name!r}, and --drop is only for columns that it "
-            "does not know. Remove the column from the release afterwards."
+            "does not know. Remove the column from the release afterwards.",
+            "drop",
         )
     for field in (f for f in roles.needed if f.name not in names):
-        raise TabveilError(
+        raise InputError(
             f"The mechanism needs a column {field.name!r}, but the table has none. "
             f"{suggest(field.name, names)}"
         )
     known = {*roles.dropped, *drop, *(f.name for f in roles.fields)}
     for name in (name for name in names if name not in known):
-        raise TabveilError(
+        raise InputError(
             f"The mechanism was fitted without the column {name!r}, which may give the secret "
             "away. Leave it out with --drop, or fit a new mechanism with `tabveil hide`."
         )
     if not table.rows:
-        raise TabveilError("The table has no rows. Give one with at least one.")
+        raise InputError("The table has no rows. Give one with at least one.")
 
 
 def _known(field: Field, cells: Cells, found: Array, rng: np.random.Generator) -> Array:

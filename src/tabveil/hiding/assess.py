@@ -18,7 +18,7 @@ from tabveil.hiding.problem import HideProblem, UnsuitedMethod
 from tabveil.hiding.release import release
 from tabveil.hiding.shares import largest_shift
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.errors import warn
+from tabveil.runtime.events import warn
 from tabveil.runtime.progress import Progress
 
 _FEWEST_SCORED = 10  # Held-out rows in and out of a group, for its AUC to be shown. A judgement.
@@ -178,14 +178,16 @@ def _warn_of_leak(found: Exposure, budget: float | None, short: Shortfall | None
         warn(
             f"A distortion of about {short.needed:g} would hide {found.column!r} (AUC "
             f"{short.auc:.2f}), and {budget:g} cannot. {leak} Raise --distortion, or --drop the "
-            "columns that tell most."
+            "columns that tell most.",
+            "leak",
         )
     elif budget is None:
-        warn(f"{leak} Lower retain_bits.")
+        warn(f"{leak} Lower retain_bits.", "leak")
     else:
         warn(
             f"{leak} No larger distortion was found to help. Leave out the columns that tell most "
-            "with --drop, or try another --method."
+            "with --drop, or try another --method.",
+            "leak",
         )
 
 
@@ -218,7 +220,7 @@ def _warn_of(found: Exposure, problem: HideProblem) -> None:
         f"{remedy}".strip(): (found.knowing_row.auc - found.before.auc > max(0.02, after.margin)),
     }
     for message in (message for message, holds in problems.items() if holds):
-        warn(message)
+        warn(message, "leak")
 
 
 class GroupDistortion(NamedTuple):

@@ -8,6 +8,7 @@ from tabveil.hiding.findings import HideReport
 from tabveil.hiding.settings import Names, names_of, paths_among
 from tabveil.io.read.dialect import Dialect
 from tabveil.io.write import format_of
+from tabveil.runtime.events import entry_point
 from tabveil.runtime.files import PathLike, check_outputs
 from tabveil.runtime.randomness import seeded
 
@@ -27,6 +28,7 @@ class Mechanism:
         """The distortion, and what fresh attackers learnt. Print it."""
         return self._fitted.report
 
+    @entry_point
     def apply(
         self,
         data: Any,
@@ -44,6 +46,7 @@ class Mechanism:
         releaser = Releaser(self._fitted, shuffle, seeded(seed))
         return releaser.frame(releaser.read(data, names_of(drop), dialect))
 
+    @entry_point
     def write(
         self,
         data: Any,

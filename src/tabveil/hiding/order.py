@@ -8,7 +8,8 @@ from scipy.special import chdtrc, entr
 from tabveil.hiding.field import Field, Rows
 from tabveil.hiding.problem import Roles, combined, length
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.errors import TabveilError, warn
+from tabveil.runtime.errors import SettingError
+from tabveil.runtime.events import warn
 
 _CHANCE, _SHARE, _SORTED = 1e-7, 0.005, 0.1
 """An order tells if chance would hardly do as much, and it explains a share of the entropy. All
@@ -25,8 +26,8 @@ def check_order(roles: Roles, rows: Rows, *, refuse: bool = True) -> None:
             "order."
         )
         if refuse:
-            raise TabveilError(message)
-        warn(message)
+            raise SettingError(message, "shuffle")
+        warn(message, "leak")
 
 
 def warn_of_order(roles: Roles, before: Rows, after: Rows) -> None:
@@ -35,7 +36,8 @@ def warn_of_order(roles: Roles, before: Rows, after: Rows) -> None:
     if names := [repr(f.name) for f in changed if _is_predicted(f, roles, before, _SORTED)]:
         warn(
             f"The order of the rows follows the true values of {', '.join(names)}, which undoes "
-            "some of the change. The measured leakage is for a random order: give --shuffle."
+            "some of the change. The measured leakage is for a random order: give --shuffle.",
+            "leak",
         )
 
 

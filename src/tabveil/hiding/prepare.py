@@ -24,7 +24,8 @@ from tabveil.leakage.terms import Measure
 from tabveil.privacy.unit import has_id_name
 from tabveil.profile.asking import ExactAsker
 from tabveil.runtime import limits
-from tabveil.runtime.errors import TabveilError, suggest, warn
+from tabveil.runtime.errors import InputError, SettingError, suggest
+from tabveil.runtime.events import warn
 
 FEWEST_ROWS, _FOLDS = 50, 5  # Judgements. A fifth is held out, so at least 10 rows are.
 _RARE = 4  # Rows that earn a label its own level. A judgement.
@@ -59,7 +60,7 @@ def prepare(data: Any, request: HideRequest, rng: np.random.Generator) -> Prepar
     declared.released_storage(table.layout, schema, None)
     dropped = _dropped(table.layout.names, request, schema)
     if table.rows < FEWEST_ROWS:
-        raise TabveilError(
+        raise InputError(
             f"The table has {table.rows} rows, too few to learn what gives the secret away or to "
             f"test the result. Give at least {FEWEST_ROWS}."
         )
@@ -70,9 +71,10 @@ def prepare(data: Any, request: HideRequest, rng: np.random.Generator) -> Prepar
         fields[storage.name] = _describe(table, storage.name, reading, spec)
     roles = _roles(fields, dropped, request, schema)
     if request.even and (count := math.prod(roles.group_counts)) > MOST_EVEN_GROUPS:
-        raise TabveilError(
+        raise SettingError(
             f"The sensitive columns make {count:,} groups between them, and --even takes at most "
-            f"{MOST_EVEN_GROUPS}. Hide fewer columns at once, or merge their rarer values."
+            f"{MOST_EVEN_GROUPS}. Hide fewer columns at once, or merge their rarer values.",
+            "even",
         )
     rows = {n: f.find(table.cells[n]) for n, f in fields.items()}
     if request.retain_bits is None:  # That floor is on the columns as a solver draws them.
@@ -93,12 +95,12 @@ def _dropped(names: list[str], request: HideRequest, schema: Schema) -> tuple[st
     given: dict[str, str] = {}
     for flag, name in ((flag, name) for flag, listed in flags.items() for name in listed):
         if name not in names:
-            raise TabveilError(
-                f"The table has no column {name!r} for {flag}. {suggest(name, names)}"
+            raise SettingError(
+                f"The table has no column {name!r} for {flag}. {suggest(name, names)}", flag[2:]
             )
         if given.setdefault(name, flag) != flag:
-            raise TabveilError(
-                f"Column {name!r} is given to both {given[name]} and {flag}. Choose one."
+            raise SettingError(
+                f"Column {name!r} is given to both {given[name]} and {flag}. Choose one.", flag[2:]
             )
     unwanted = (n for n in names if n not in given and schema.spec(n).type == "drop")
     return (*request.drop, *unwanted)
@@ -109,11 +111,11 @@ def _roles(
 ) -> Roles:
     useful = {n: f for n, f in fields.items() if n not in (*request.sensitive, *request.keep)}
     if not useful:
-        raise TabveilError(
-            "Every column is sensitive, kept or dropped, so none may change. Keep fewer."
+        raise SettingError(
+            "Every column is sensitive, kept or dropped, so none may change. Keep fewer.", "keep"
         )
     if ids := [n for n, f in useful.items() if _is_identifier(f, schema.spec(n))]:
-        raise TabveilError(
+        raise InputError(
             f"{', '.join(map(repr, ids))} {'looks' if len(ids) == 1 else 'look'} like an "
             "identifier or free text, which links a row to its person and so to the secret. Leave "
             "it out with --drop COLUMN, or publish it as it is with --keep COLUMN. If it is a "
@@ -121,7 +123,9 @@ def _roles(
         )
     for name, cost in (request.costs or {}).items():
         if name not in useful:
-            raise TabveilError(f"{name!r} has a cost, but may not change. {suggest(name, useful)}")
+            raise SettingError(
+                f"{name!r} has a cost, but may not change. {suggest(name, useful)}", "costs"
+            )
         useful[name] = _with_cost(useful[name], cost)
     secrets = tuple(_secret(fields[name], schema) for name in request.sensitive)
     kept = tuple(fields[name] for name in request.keep)
@@ -142,21 +146,24 @@ def _with_found_logic(roles: Roles, rows: Rows, names: list[str]) -> Roles:
 
 def _secret(field: Field, schema: Schema) -> Field:
     if len(field.texts) < 2:
-        raise TabveilError(
+        raise SettingError(
             f"Column {field.name!r} has one value in every row, so there is nothing to infer. "
-            "Name another column with --sensitive."
+            "Name another column with --sensitive.",
+            "sensitive",
         )
     if _is_identifier(field, schema.spec(field.name)):
-        raise TabveilError(
+        raise SettingError(
             f"The sensitive column {field.name!r} looks like an identifier. Changing rows hides a "
-            "trait, and never who a row is about. Leave it out with --drop, or use `tabveil synth`."
+            "trait, and never who a row is about. Leave it out with --drop, or use "
+            "`tabveil synth`.",
+            "sensitive",
         )
     return field
 
 
 def _reading_of(table: Table, storage: Storage, spec: Spec, date_order: str | None) -> Reading:
     if storage.family == "opaque":
-        raise TabveilError(
+        raise InputError(
             f"Column {storage.name!r} holds lists, records or bytes, which cannot be released. "
             "Leave it out with --drop, or convert it to text."
         )
@@ -200,9 +207,10 @@ def _with_cost(field: Field, cost: Cost) -> Field:
         costs = np.where(np.isnan(costs), 1 - np.eye(field.size), costs)
         if np.isfinite(costs).all() and costs.min() >= 0 and not costs.diagonal().any():
             return replace(field, costs=costs)
-    raise TabveilError(
+    raise SettingError(
         f"The cost for {field.name!r} must take two arrays that broadcast, and give a finite cost "
-        "from 0 up for each pair, with 0 for no change."
+        "from 0 up for each pair, with 0 for no change.",
+        "costs",
     )
 
 

@@ -12,7 +12,7 @@ from tabveil.hiding.settings import Training
 from tabveil.leakage.terms import Measure
 from tabveil.rules.parse import Rule
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import SettingError
 
 EVEN_RATIO = 1.5  # A judgement.
 """At 1, a small group far from the rest would stay exposed unless all paid as much as it."""
@@ -22,8 +22,10 @@ _LEAST_WEIGHT = 0.1  # A judgement.
 """A trip's length is tiny beside the spread of its end, but no solver may treat it as free."""
 
 
-class UnsuitedMethod(TabveilError):
+class UnsuitedMethod(SettingError):
     """A method cannot solve this problem. Another may."""
+
+    setting = "method"
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,7 @@ from tabveil.hiding.logic.relations import settled
 from tabveil.hiding.output import Spelled
 from tabveil.hiding.problem import Channel, HideProblem, Roles, length, resample, take
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import SettingError
 
 KINDS = {
     "lookup": "discrete",
@@ -181,8 +181,9 @@ def _mending(problem: HideProblem, budget: float, rng: np.random.Generator) -> f
     count = int((rules.broken(roles, rows) | (roles.distortion(rows, worked) > 0)).sum())
     spent, most = _estimate(Channel(), problem, rng) if count else (0.0, 0.0)
     if most > budget:
-        raise TabveilError(
+        raise SettingError(
             f"{count:,} real rows break the schema's logic, and mending them takes a distortion of "
-            f"up to {most:.2g}. Raise --distortion, or correct those rows or the schema."
+            f"up to {most:.2g}. Raise --distortion, or correct those rows or the schema.",
+            "distortion",
         )
     return spent

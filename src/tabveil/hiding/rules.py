@@ -12,7 +12,7 @@ from tabveil.hiding.problem import Roles, length, take
 from tabveil.hiding.support import Support
 from tabveil.rules.evaluate import Evaluator
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import SchemaError
 
 _REDRAWS, _TRIES, _ROUNDS = 3, 24, 12  # Of `mend`'s remedies. Judgements, for time.
 _FARTHEST = 0.5
@@ -95,7 +95,7 @@ class RuleMender:
         # A true row may be negative or barred: it is a new one, unlike those that were fitted.
         if bad.size and (left := self.faults(take(after, bad), bad)[:-2].any(1)).any():
             rule = self.roles.rules[left.argmax()]
-            raise TabveilError(
+            raise SchemaError(
                 f"Some rows break the rule {rule.text!r}, and no change to their changeable cells "
                 "mends them. Correct those rows or the rule, or take its columns out of --keep."
             )

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from tabveil.io.read.dialect import Dialect
-from tabveil.runtime.errors import TabveilError, suggest
+from tabveil.runtime.errors import SettingError, about, suggest
 
 METHODS = ("auto", "exact", "adversarial", "transport")
 OBSERVATIONS = ("full", "useful")
@@ -35,6 +35,7 @@ class Training:
     steps: int | None = None
     batch: int | None = None
 
+    @about("training")
     def __post_init__(self) -> None:
         check_choice("optimizer", self.optimizer, ("adam", "sgd"))
         for name in ("penalty", "learning_rate", "weight_decay"):
@@ -43,7 +44,7 @@ class Training:
         for name in ("steps", "batch"):
             value = getattr(self, name)
             if value is not None and not (isinstance(value, numbers.Integral) and int(value) > 0):
-                raise TabveilError(f"{name} must be a whole number from 1 up, not {value!r}.")
+                raise SettingError(f"{name} must be a whole number from 1 up, not {value!r}.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,19 +68,23 @@ class HideRequest:
 
     def __post_init__(self) -> None:
         check_choice("method", self.method, METHODS)
-        check_choice("observation", self.observe, OBSERVATIONS)
+        check_choice("observe", self.observe, OBSERVATIONS)
         if not self.sensitive:
-            raise TabveilError("No column is sensitive. Name at least one with --sensitive.")
+            raise SettingError(
+                "No column is sensitive. Name at least one with --sensitive.", "sensitive"
+            )
         if self.retain_bits is not None:
             check_amount("retain_bits", self.retain_bits)
             if self.keep_shares or self.even:
-                raise TabveilError(
-                    "retain_bits goes with neither keep_shares nor even. Give a distortion instead."
+                raise SettingError(
+                    "retain_bits goes with neither keep_shares nor even. Give a distortion.",
+                    "retain_bits",
                 )
         if self.method not in ("auto", self.solver):
-            raise TabveilError(
+            raise SettingError(
                 f"The method {self.method!r} takes neither training nor retain_bits. "
-                "Use method='adversarial'."
+                "Use method='adversarial'.",
+                "method",
             )
 
     @property
@@ -105,14 +110,17 @@ def paths_among(*sources: object) -> tuple[Path, ...]:
     return tuple(Path(s).resolve() for s in sources if isinstance(s, str | os.PathLike))
 
 
-def check_choice(what: str, value: object, choices: tuple[str, ...]) -> None:
+def check_choice(setting: str, value: object, choices: tuple[str, ...]) -> None:
     if value not in choices:
-        raise TabveilError(f"The {what} {value!r} is unknown. {suggest(str(value), choices)}")
+        what = "observation" if setting == "observe" else setting
+        hint = suggest(str(value), choices)
+        raise SettingError(f"The {what} {value!r} is unknown. {hint}", setting)
 
 
-def check_amount(what: str, value: object) -> float:
+def check_amount(setting: str, value: object) -> float:
+    what = "The distortion" if setting == "distortion" else setting
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise TabveilError(f"{what} must be a number, not {value!r}.")
+        raise SettingError(f"{what} must be a number, not {value!r}.", setting)
     if not 0 <= float(value) < math.inf:
-        raise TabveilError(f"{what} must be a finite number from 0 up, not {value!r}.")
+        raise SettingError(f"{what} must be a finite number from 0 up, not {value!r}.", setting)
     return float(value)

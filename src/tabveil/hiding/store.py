@@ -27,7 +27,7 @@ from tabveil.io.read.cells import Cells
 from tabveil.rules.parse import parse_rule
 from tabveil.runtime import limits
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import InputError, LimitError
 from tabveil.runtime.files import PathLike
 
 FORMAT, KIND = 3, "mechanism"
@@ -98,7 +98,7 @@ def save(path: PathLike, fitted: FittedMechanism) -> None:
     size = text + sum(array.nbytes + 256 for array in arrays.values())  # Each has a header.
     if text > archive.MAX_MANIFEST_BYTES or size > archive.MAX_BYTES:
         largest = max(roles.fields, key=lambda field: sum(map(len, field.texts)))
-        raise TabveilError(
+        raise LimitError(
             f"The mechanism lists every value of {largest.name!r} and the other columns, and would "
             "be too large to open again. Fit it on fewer rows, or --drop that column."
         )
@@ -112,12 +112,12 @@ def load(path: PathLike) -> FittedMechanism:
 def _load(path: PathLike, zipped: zipfile.ZipFile) -> FittedMechanism:
     document = archive.read_manifest(path, zipped)
     if document["kind"] != KIND:
-        raise TabveilError(
+        raise InputError(
             f"{path} is a saved synthesis, not a mechanism from `tabveil hide --save`. Draw rows "
             "from it with `tabveil sample`."
         )
     if document["format"] > FORMAT or document["channel"] not in (*KINDS, "none"):
-        raise TabveilError(f"{path} was saved by a newer tabveil. Upgrade tabveil.")
+        raise InputError(f"{path} was saved by a newer tabveil. Upgrade tabveil.")
     manifest = msgspec.convert(document, _MechanismManifest)
     columns, report = manifest.columns, manifest.findings
     require(

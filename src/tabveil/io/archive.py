@@ -12,7 +12,7 @@ import numpy as np
 
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.environment import check_process
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import InputError, TabveilError, about_file
 from tabveil.runtime.files import PathLike, replacing, unreadable
 
 
@@ -40,6 +40,7 @@ def write(path: PathLike, manifest: object, arrays: dict[str, Array]) -> None:
             )
 
 
+@about_file
 def read(path: PathLike, loader: Callable[[PathLike, zipfile.ZipFile], Any]) -> Any:
     check_process()
     try:
@@ -52,7 +53,7 @@ def read(path: PathLike, loader: Callable[[PathLike, zipfile.ZipFile], Any]) -> 
     except TabveilError:
         raise
     except (*_DAMAGE, *_ODDITIES, OSError):
-        raise TabveilError(
+        raise InputError(
             f"{path} is damaged, truncated or not a saved release. Copy it again from where "
             "`--save` wrote it."
         ) from None
@@ -61,7 +62,7 @@ def read(path: PathLike, loader: Callable[[PathLike, zipfile.ZipFile], Any]) -> 
 def read_manifest(path: PathLike, archive: zipfile.ZipFile) -> Any:
     size = sum(member.file_size for member in archive.infolist())
     if size > MAX_BYTES or archive.getinfo(_MANIFEST).file_size > MAX_MANIFEST_BYTES:
-        raise TabveilError(f"{path} is too large to be a saved release. Check where it came from.")
+        raise InputError(f"{path} is too large to be a saved release. Check where it came from.")
     return msgspec.json.decode(_member(archive, _MANIFEST))
 
 

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 from tabveil.io import folder, sqlite, write
 from tabveil.io.read.database import KEPT_FORMATS, tables_in
 from tabveil.io.sqlite import OutTable
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import OutputError, TabveilError, about_file
 from tabveil.runtime.files import PathLike, check_outputs, replacing
 
 __all__ = [
@@ -56,13 +56,14 @@ def kind_of(path: PathLike) -> Kind:
     if not suffix or os.path.isdir(path) or os.fspath(path).endswith(("/", os.sep)):  # noqa: PTH112
         return "folder"
     if suffix not in (".xlsx", *sqlite.FORMATS):
-        raise TabveilError(
+        raise OutputError(
             f"{path} cannot hold several tables. Give a folder (a name with no extension, or one "
             "that ends in /), or end the name with .xlsx or .sqlite."
         )
     return "workbook" if suffix == ".xlsx" else "sqlite"
 
 
+@about_file
 def check_database_output(
     path: PathLike,
     names: Collection[str],
@@ -93,17 +94,18 @@ def _check_no_other_tables(path: Path, files: Mapping[str, str]) -> None:
     for name, found in tables_in(path).items():
         for other in (x for x in found if x.name != files.get(name)):
             if name in files:
-                raise TabveilError(
+                raise OutputError(
                     f"{other} would stand beside {files[name]}, as a second table {name!r}. "
                     "Move it, or choose another folder."
                 )
             if other.name.lower().endswith(KEPT_FORMATS):
-                raise TabveilError(
+                raise OutputError(
                     f"{other} is no table of this run. It would pass for one, and its links would "
                     "lead to the wrong people. Move or delete it, or choose another folder."
                 )
 
 
+@about_file
 def check_contents(path: PathLike, tables: Outline | Mapping[str, Outline]) -> None:
     """Refuse what the format cannot hold: of one table in a file, or of a database's by name."""
     if isinstance(tables, Outline):
@@ -114,9 +116,10 @@ def check_contents(path: PathLike, tables: Outline | Mapping[str, Outline]) -> N
             try:
                 write.check_fits(suffix, table.names, table.rows, table.texts)
             except TabveilError as error:
-                raise TabveilError(f"In the table {name!r}: {error}") from None
+                raise error.within(f"In the table {name!r}") from None
 
 
+@about_file
 def write_database(path: PathLike, tables: Sequence[OutTable]) -> None:
     with drafted(path, tables):
         pass
@@ -150,14 +153,14 @@ def _check_names(kind: Kind, names: Collection[str]) -> None:
         encoding, most = _LONGEST.get(kind, ("utf-8", math.inf))
         raw = name.encode(encoding, "ignore")  # A file's name need not be text.
         if not re.fullmatch(pattern, name) or len(raw) > most or raw.decode(encoding) != name:
-            raise TabveilError(
+            raise OutputError(
                 f"The name of the table {name!r} cannot be {rule}. Rename the table, or write "
                 "another format."
             )
         if kind == "folder" and os.name == "nt" and re.fullmatch(_WINDOWS_DEVICES, name):
-            raise TabveilError(f"Windows keeps the name {name!r} for a device. Rename the table.")
+            raise OutputError(f"Windows keeps the name {name!r} for a device. Rename the table.")
         if (twin := seen.setdefault(unicodedata.normalize("NFC", name).casefold(), name)) != name:
-            raise TabveilError(
+            raise OutputError(
                 f"The tables {twin!r} and {name!r} differ only in case, which the output cannot "
                 "tell apart. Rename one."
             )
@@ -167,7 +170,7 @@ def _check_closed(path: PathLike) -> None:
     """SQLite would apply the older file's journal to the new one, and ruin it."""
     for journal in (Path(f"{Path(path).resolve()}-{ending}") for ending in ("wal", "journal")):
         if journal.is_file() and journal.stat().st_size:
-            raise TabveilError(
+            raise OutputError(
                 f"{path} is open in another program, or was not closed: {journal.name} stands "
                 "beside it. Close it, or choose another name."
             )

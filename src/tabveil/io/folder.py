@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import OutputError
 from tabveil.runtime.files import PathLike, keep, nameless, staging, sync_folder, unwritable
 
 
@@ -18,13 +18,13 @@ def check(path: PathLike, names: Iterable[str], inputs: Iterable[PathLike]) -> N
             taken = Path(os.path.realpath(other))
             same = goal.exists() and taken.exists() and goal.samefile(taken)
             if same or goal.is_relative_to(taken) or taken.is_relative_to(goal):
-                raise TabveilError(
+                raise OutputError(
                     f"The folder {path} is, holds or lies inside {other}, which this run also "
                     "uses. Real rows and released rows must not be mixed: choose a folder of its "
                     "own."
                 )
         if goal.exists() and not goal.is_dir():
-            raise TabveilError(f"{path} is a file, and not a folder. Choose another name.")
+            raise OutputError(f"{path} is a file, and not a folder. Choose another name.")
         with staging(goal if goal.exists() else goal.parent) as stage:
             (stage / goal.name).mkdir(exist_ok=True)
             for name in names:
@@ -66,7 +66,7 @@ def _exchange(goal: Path, new: Path, old: Path, names: Sequence[str]) -> None:
     with contextlib.ExitStack() as undo:
         for name in (name for name in names if os.path.lexists(goal / name)):
             if (goal / name).is_dir():
-                raise TabveilError(f"{goal / name} is a folder. Move it, or choose another place.")
+                raise OutputError(f"{goal / name} is a folder. Move it, or choose another place.")
             (goal / name).rename(old / name)
             undo.callback((old / name).replace, goal / name)
         for name in names:

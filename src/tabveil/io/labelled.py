@@ -16,7 +16,7 @@ import polars as pl
 from tabveil.io import variables
 from tabveil.io.variables import Stored, Variable
 from tabveil.runtime import limits
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import OutputError, SetupError
 
 FORMATS = (".dta", ".sav")
 _SPSS_STRING_BYTES = 32_767
@@ -32,7 +32,7 @@ def library(suffix: str) -> Any:
     try:
         import pyreadstat
     except ImportError:
-        raise TabveilError(
+        raise SetupError(
             f"Writing {suffix} files needs pyreadstat. Install it: pip install pyreadstat"
         ) from None
     return pyreadstat
@@ -40,7 +40,7 @@ def library(suffix: str) -> Any:
 
 def check_size(suffix: str, rows: int, columns: int = 1) -> None:
     if rows * columns > limits.OUTPUT_CELLS:
-        raise TabveilError(
+        raise OutputError(
             f"A {suffix} file is made in memory, so it holds at most {limits.OUTPUT_CELLS:,} "
             "cells. Ask for fewer --rows, or write CSV or Parquet."
         )
@@ -91,7 +91,7 @@ def check_strings(suffix: str, name: str, cells: pl.Series) -> None:
     """Stata's long strings have no limit that a cell could reach."""
     is_limited = suffix == ".sav" and cells.dtype == pl.String
     if is_limited and (cells.str.len_bytes() > _SPSS_STRING_BYTES).any():
-        raise TabveilError(
+        raise OutputError(
             f"A cell of column {name!r} has more than {_SPSS_STRING_BYTES:,} bytes, which is "
             f"the limit for a string in a {suffix} file. Drop the column, or write CSV or Parquet."
         )

@@ -12,7 +12,7 @@ from tabveil.io.read.formats import held, open_stream
 from tabveil.io.read.header import NOTHING, Expected
 from tabveil.io.read.source import Source, open_source, packed
 from tabveil.runtime import limits
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import LimitError, about_file
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +32,7 @@ class Sample:
         return f"a random sample of {self.table.rows:,} of its {self.rows:,} rows"
 
 
+@about_file
 def read_sample(
     data: Any,
     dialect: Dialect | None,
@@ -54,6 +55,7 @@ def read_sample(
     return Sample(source, sampled(source, share, seed, source.layout.names), min(share, 1.0))
 
 
+@about_file
 def read_source(
     data: Any, dialect: Dialect | None, expected: Expected = NOTHING, most_cells: int | None = None
 ) -> Source:
@@ -69,11 +71,12 @@ def sampled(source: Source, share: float, seed: int, names: Collection[str]) -> 
     return replace(joined(list(kept.map(used_texts))), layout=kept.layout, remarks=counts.remarks)
 
 
+@about_file
 def read_table(data: Any, dialect: Dialect | None = None, declared: Collection[str] = ()) -> Table:
     """The whole table, in memory."""
     stream = open_stream(data, dialect, Expected(declared))
     if (table := held(stream, limits.CELLS)) is None:
-        raise TabveilError(
+        raise LimitError(
             f"{stream.name} has more than {limits.CELLS:,} cells, which is the limit for this "
             "command. Keep the columns that the release needs, or take a sample of the people."
         )

@@ -17,7 +17,7 @@ from tabveil.io.read import numbers
 from tabveil.io.read.cells import Layout
 from tabveil.io.read.sqlite import INTEGER, quoted
 from tabveil.io.write import Page
-from tabveil.runtime.errors import warn
+from tabveil.runtime.events import warn
 
 FORMATS = (".sqlite", ".sqlite3", ".db")
 _TYPES = {pl.Boolean: "BOOLEAN", pl.Date: "DATE", pl.Datetime: "DATETIME", pl.Time: "TIME"}

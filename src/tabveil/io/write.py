@@ -14,7 +14,7 @@ import polars as pl
 
 from tabveil.io import labelled
 from tabveil.io.variables import Variable
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import OutputError, about_file
 from tabveil.runtime.files import PathLike, replacing
 
 TEXT_FORMATS = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
@@ -44,11 +44,12 @@ class Page(Protocol):
         """For Stata and SPSS."""
 
 
+@about_file
 def format_of(path: PathLike, rows: int | None = None) -> str:
     """It also refuses a format whose library is missing, or that cannot hold `rows`."""
     suffix = next((s for s in FORMATS if Path(path).name.lower().endswith(s)), None)
     if suffix is None:
-        raise TabveilError(
+        raise OutputError(
             f"Cannot tell the format of {path}. End its name with one of {', '.join(FORMATS)}."
             + " Only linked tables, with [tables] in a schema, go to a folder."
             * (not Path(path).suffix)
@@ -65,14 +66,14 @@ def check_fits(
     """`texts` are some cells of the columns `names`."""
     if suffix == ".xlsx":
         if rows > SHEET_ROWS:
-            raise TabveilError(
+            raise OutputError(
                 f"A sheet holds at most {SHEET_ROWS:,} rows. "
                 "Ask for fewer --rows, or write CSV or Parquet."
             )
         for column, name in enumerate(names):
             _check_cell(column, max([name, *texts.get(name, ())], key=len))
     if suffix == ".parquet" and (odd := [name for name in names if "\0" in name]):
-        raise TabveilError(f"Parquet cannot hold the name {odd[0]!r}. Rename the column.")
+        raise OutputError(f"Parquet cannot hold the name {odd[0]!r}. Rename the column.")
     if suffix in labelled.FORMATS:
         labelled.check_size(suffix, rows, len(names))
         for name in names:
@@ -83,6 +84,7 @@ def rows_held(path: PathLike, rows: int) -> int:
     return min(rows, SHEET_ROWS) if format_of(path) == ".xlsx" else rows
 
 
+@about_file
 def write_table(path: PathLike, pages: Iterable[Page]) -> None:
     suffix = format_of(path)
     with replacing(path) as file:
@@ -157,7 +159,7 @@ def _write_cells(book: Any, grid: Any, top: int, page: Page) -> int:
     """Returns the number of rows."""
     spelled = page.spelled()
     if top - 1 + len(spelled) > SHEET_ROWS:  # The library would drop the rest in silence.
-        raise TabveilError(
+        raise OutputError(
             f"A sheet holds at most {SHEET_ROWS:,} rows, and {grid.name!r} has more. "
             "Ask for fewer --rows, or write another format."
         )
@@ -181,7 +183,7 @@ def _write_cells(book: Any, grid: Any, top: int, page: Page) -> int:
 
 def _check_cell(column: int, text: str) -> None:
     if len(text) > _CELL_CHARACTERS:
-        raise TabveilError(
+        raise OutputError(
             f"A cell in column {column + 1} has more than {_CELL_CHARACTERS:,} characters, which "
             "is all that a sheet can hold. Write CSV or Parquet."
         )

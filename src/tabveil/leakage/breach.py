@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tabveil.leakage.terms import checked_joint
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import SettingError
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Breach:
 def breaches(joint: ArrayLike, rho1: float, rho2: float) -> list[Breach]:
     """Each belief in a value, or in its absence, that rises from under `rho1` to over `rho2`."""
     if not 0 < rho1 < rho2 < 1:
-        raise TabveilError(f"A breach needs 0 < rho1 < rho2 < 1, not {rho1!r} and {rho2!r}.")
+        raise SettingError(f"A breach needs 0 < rho1 < rho2 < 1, not {rho1!r} and {rho2!r}.")
     table = checked_joint(joint)
     prior, seen = table.sum(1, keepdims=True), table.sum(0)
     posterior = table / np.where(seen > 0, seen, 1)

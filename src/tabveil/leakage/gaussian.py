@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from tabveil.leakage.terms import Unit, finite, in_unit
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import SettingError
 
 _NULL = 1e-10  # A judgement, well above rounding.
 """A direction with less of the variance than this is taken to be constant."""
@@ -34,7 +34,7 @@ def gaussian_information_from_samples(
     """The same for the samples' covariance. If X is Gaussian, it is a lower bound for any Z."""
     x, z = finite(secret, "The secret"), finite(release, "The release")
     if not {x.ndim, z.ndim} <= {1, 2} or len(x) != len(z) or len(x) < 2:
-        raise TabveilError("Give the secret and the release the same rows, and at least two.")
+        raise SettingError("Give the secret and the release the same rows, and at least two.")
     both = np.column_stack([x, z])
     return gaussian_information(np.cov((both - both[0]).T), x.size // len(x), unit=unit)
 
@@ -44,9 +44,9 @@ def checked_covariance(covariance: ArrayLike, sensitive: int) -> Array:
     square = matrix.ndim == 2 and matrix.shape[0] == matrix.shape[1]
     scaled = _correlation(matrix)[0] if square else matrix
     if not square or not np.allclose(scaled, scaled.T) or np.linalg.eigvalsh(scaled)[0] < -1e-6:
-        raise TabveilError("A covariance must be a symmetric, positive semidefinite matrix.")
+        raise SettingError("A covariance must be a symmetric, positive semidefinite matrix.")
     if not isinstance(sensitive, numbers.Integral) or not 0 < sensitive < len(matrix):
-        raise TabveilError(
+        raise SettingError(
             f"The number of sensitive coordinates must be from 1 to {len(matrix) - 1}, "
             f"not {sensitive!r}."
         )

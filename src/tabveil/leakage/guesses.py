@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from tabveil.leakage.terms import Measure, Name, Unit, checked_alpha, finite, in_unit, log, log_norm
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import SettingError
 
 _LEAST = 1e-9  # A judgement.
 """One guess of exactly 0 for the truth would otherwise cancel all the others."""
@@ -18,7 +18,7 @@ def alpha_loss(probability: ArrayLike, alpha: float) -> Array:
     """The loss for giving `probability` to the truth: -log p (nats) at alpha = 1, 1 - p at ∞."""
     chance, power = finite(probability, "A probability"), 1 - 1 / checked_alpha(alpha)
     if chance.min() < 0 or chance.max() > 1:
-        raise TabveilError("A probability must lie between 0 and 1.")
+        raise SettingError("A probability must lie between 0 and 1.")
     return -np.expm1(power * log(chance)) / power + 0.0 if power else -log(chance) + 0.0
 
 
@@ -80,9 +80,9 @@ def _checked(secret: ArrayLike, guesses: ArrayLike) -> tuple[Array, Array]:
     """Without the codes that no row has."""
     codes, chances = finite(secret, "The secret"), finite(guesses, "The guesses")
     if chances.ndim != 2 or codes.shape != chances.shape[:1] or chances.min() < 0:
-        raise TabveilError("The guesses must be a matrix of probabilities, a row for each secret.")
+        raise SettingError("The guesses must be a matrix of probabilities, a row for each secret.")
     if not np.isin(codes, np.arange(chances.shape[1])).all():
-        raise TabveilError(
+        raise SettingError(
             f"The secret must hold codes from 0 to {chances.shape[1] - 1}, one for each column of "
             "the guesses."
         )

@@ -20,7 +20,7 @@ from tabveil.leakage.terms import (
     log_norm,
 )
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import SettingError
 
 _NEAR_ONE = 1e-7  # Near the square root of a float's precision.
 """Closer to alpha = 1 than this, rounding costs more than taking the limit does."""
@@ -77,7 +77,7 @@ def joint_from_samples(secret: ArrayLike, release: ArrayLike) -> Array:
     """
     x, z = _codes(secret), _codes(release)
     if len(x) != len(z):
-        raise TabveilError(
+        raise SettingError(
             f"The secret has {len(x):,} rows and the release {len(z):,}. Give one of each per row."
         )
     counts = np.zeros((x.max() + 1, z.max() + 1))
@@ -88,7 +88,7 @@ def joint_from_samples(secret: ArrayLike, release: ArrayLike) -> Array:
 def _codes(samples: ArrayLike) -> Array:
     array = np.asarray(samples)
     if array.ndim not in (1, 2) or not array.size:
-        raise TabveilError("Samples must be a list of values, or a table with a row for each.")
+        raise SettingError("Samples must be a list of values, or a table with a row for each.")
     codes = np.zeros(len(array), np.int64)
     for column in array.reshape(len(array), -1).T:
         values = column.astype(str) if column.dtype == object else column

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.errors import TabveilError, suggest
+from tabveil.runtime.errors import SettingError, suggest
 
 Unit = Literal["bits", "nats"]
 Name = Literal["mi", "maximal", "alpha", "maximal-alpha"]
@@ -25,17 +25,20 @@ class Measure:
     @classmethod
     def named(cls, name: str, alpha: float | None = None) -> Self:
         if name not in get_args(Name):
-            raise TabveilError(
+            raise SettingError(
                 f"The leakage measure {name!r} is unknown. {suggest(str(name), get_args(Name))}"
             )
         if name in ("mi", "maximal"):
             if alpha is not None:
-                raise TabveilError(
-                    f"The measure {name!r} takes no alpha. Choose 'alpha' or 'maximal-alpha'."
+                raise SettingError(
+                    f"The measure {name!r} takes no alpha. Choose 'alpha' or 'maximal-alpha'.",
+                    "alpha",
                 )
             return cls(math.inf, True) if name == "maximal" else cls()
         if alpha is None:
-            raise TabveilError(f"The measure {name!r} needs an alpha. Give one from 1 to inf.")
+            raise SettingError(
+                f"The measure {name!r} needs an alpha. Give one from 1 to inf.", "alpha"
+            )
         order = checked_alpha(alpha)
         return cls(order, name == "maximal-alpha" and order > 1)
 
@@ -49,14 +52,14 @@ class Measure:
 
 def checked_alpha(alpha: float) -> float:
     if not isinstance(alpha, numbers.Real) or not float(alpha) >= 1:
-        raise TabveilError(f"Alpha must be a number from 1 to inf, not {alpha!r}.")
+        raise SettingError(f"Alpha must be a number from 1 to inf, not {alpha!r}.", "alpha")
     return float(alpha)
 
 
 def in_unit(nats: float, unit: str) -> float:
     """Rounding can leave a measure just below zero, and a poor attacker far below."""
     if unit not in get_args(Unit):
-        raise TabveilError(f"The unit must be 'bits' or 'nats', not {unit!r}.")
+        raise SettingError(f"The unit must be 'bits' or 'nats', not {unit!r}.", "unit")
     return max(0.0, float(nats)) / (math.log(2) if unit == "bits" else 1)
 
 
@@ -66,7 +69,7 @@ def finite(values: ArrayLike, what: str) -> Array:
     except (TypeError, ValueError):
         array = np.array(np.nan)
     if not array.size or not np.isfinite(array).all():
-        raise TabveilError(f"{what} must be an array of finite numbers. Remove any missing value.")
+        raise SettingError(f"{what} must be an array of finite numbers. Remove any missing value.")
     return array
 
 
@@ -74,7 +77,7 @@ def checked_joint(joint: ArrayLike) -> Array:
     """Probabilities or counts, scaled to sum to 1."""
     table = finite(joint, "A joint distribution")
     if table.ndim != 2 or table.min() < 0 or table.sum() == 0:
-        raise TabveilError(
+        raise SettingError(
             "A joint distribution must be a matrix of probabilities or counts, none negative and "
             "not all zero, with a row for each value of the secret."
         )

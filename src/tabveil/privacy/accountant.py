@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 
 from tabveil.privacy.noise import epsilon_of
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import SettingError, TabveilError
 
 MIN_EPSILON, MAX_EPSILON = 1e-6, 1e9
 MIN_DELTA = 1e-100
@@ -41,14 +41,16 @@ class Budget:
 
 def check_guarantee(epsilon: float, delta: float) -> None:
     if not _is_number(epsilon) or not MIN_EPSILON <= epsilon <= MAX_EPSILON:
-        raise TabveilError(
+        raise SettingError(
             f"epsilon must be a positive number, from {MIN_EPSILON:g} to {MAX_EPSILON:g}, not "
-            f"{epsilon!r}. Smaller is more private; 1 is a common choice."
+            f"{epsilon!r}. Smaller is more private; 1 is a common choice.",
+            "epsilon",
         )
     if not _is_number(delta) or not MIN_DELTA <= delta < 1:
-        raise TabveilError(
+        raise SettingError(
             f"delta must lie strictly between 0 and 1 (at least {MIN_DELTA:g}), not {delta!r}. "
-            "Keep it far below 1 / rows; the default is 1e-9."
+            "Keep it far below 1 / rows; the default is 1e-9.",
+            "delta",
         )
 
 

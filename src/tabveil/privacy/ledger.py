@@ -13,7 +13,7 @@ import msgspec
 
 from tabveil.privacy.accountant import Budget, check_guarantee, rho_of
 from tabveil.privacy.noise import epsilon_of
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import BudgetError
 from tabveil.runtime.files import PathLike, replacing, unreadable
 
 FORMAT = 3
@@ -106,7 +106,7 @@ def charge_ledger(
             before = read_ledger(real) if real.exists() else Ledger(unit.key, None, ())
             tables = {before.table, unit.table} - {None}
             if before.person != unit.key or len(tables) > 1:
-                raise TabveilError(
+                raise BudgetError(
                     f"The runs in {path} protected {Protected(before.table, before.person)}, and "
                     f"this one would protect {unit}. Budgets for different units do not add up. "
                     "Use the same unit: if the table of people is dropped in only one of them, "
@@ -121,7 +121,7 @@ def charge_ledger(
             _check_cap(path, before, after)
             _write(real, after)
     except filelock.Timeout:
-        raise TabveilError(f"Another run keeps {path} locked. Try again when it ends.") from None
+        raise BudgetError(f"Another run keeps {path} locked. Try again when it ends.") from None
     except OSError as error:
         raise unreadable(path, error) from None
     return after
@@ -141,8 +141,8 @@ def read_ledger(path: Path) -> Ledger:
     except (msgspec.MsgspecError, TypeError, KeyError, ValueError):
         newer = False
     if newer:
-        raise TabveilError(f"{path} was written by a newer tabveil. Upgrade tabveil.")
-    raise TabveilError(
+        raise BudgetError(f"{path} was written by a newer tabveil. Upgrade tabveil.")
+    raise BudgetError(
         f"{path} is damaged, is not a ledger, or has had its runs edited. Restore it from a "
         "backup: a new ledger would forget what was spent."
     )
@@ -176,14 +176,15 @@ def _cap(
     cap = Cap(*asked) if isinstance(asked, tuple) else Cap(asked, default_delta)
     check_guarantee(cap.epsilon, cap.delta)
     if not stored and cap.delta >= LARGE_DELTA:
-        raise TabveilError(
-            f"--cap-delta must be below {LARGE_DELTA:g}, or the cap would say little."
+        raise BudgetError(
+            f"--cap-delta must be below {LARGE_DELTA:g}, or the cap would say little.", "cap"
         )
     if stored and (cap.epsilon > stored.epsilon or cap.delta != stored.delta):
-        raise TabveilError(
+        raise BudgetError(
             f"{path} has a cap of epsilon {stored.epsilon:g} at delta {stored.delta:g}, "
             "which a run cannot loosen. Leave out --cap, or edit the file if the policy has "
-            "changed."
+            "changed.",
+            "cap",
         )
     return Cap(float(cap.epsilon), float(cap.delta))
 
@@ -202,8 +203,9 @@ def _check_cap(path: PathLike, before: Ledger, after: Ledger) -> None:
         remedy = f"An epsilon of up to {math.floor(most * 1000) / 1000:g} would fit."
     else:
         remedy = "Sample from a saved release instead: that is free."
-    raise TabveilError(
+    raise BudgetError(
         f"This run would pass the cap in {path} (epsilon {after.cap.epsilon:g}, delta "
         f"{after.cap.delta:g}). It asks for rho {asked.rho:.4g}, "
-        f"and {max(left, 0):.4g} is left. {remedy}"
+        f"and {max(left, 0):.4g} is left. {remedy}",
+        "epsilon",
     )

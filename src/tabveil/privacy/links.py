@@ -16,7 +16,7 @@ from tabveil.io.read.keys import keys_of
 from tabveil.io.read.source import Source
 from tabveil.privacy.unit import Branch, found_among, numbered, turns
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import InputError
 
 _FEW_ROWS, _SHARED = 5, -2
 
@@ -68,7 +68,7 @@ def of_tree(
             _check_readable(source, link)
             up = np.concatenate(list(source.map(partial(_linked, link, *usable[parent]), [link])))
             if (up == _SHARED).any():
-                raise TabveilError(
+                raise InputError(
                     f"Rows of {name!r} link to a {branches[parent].key!r} that several people have "
                     f"in {parent!r}, so they are no one person's. Give each row there a key "
                     "of its own: remove duplicates, or join the key with its person's."
@@ -147,10 +147,10 @@ def _lots(keys: pl.Series) -> Array:
 
 def _check_readable(source: Source, name: str) -> None:
     if any(x.name == name and x.family == "opaque" for x in source.layout.columns):
-        raise TabveilError(f"The keys in {name!r} are bytes, lists or records. Make them text.")
+        raise InputError(f"The keys in {name!r} are bytes, lists or records. Make them text.")
 
 
 def _check(name: str, lost: Array, problem: str) -> None:
     """Odd rows are left out. For most of a table, that is a mistake in the schema."""
     if lost.sum() > max(lost.size / 2, _FEW_ROWS):
-        raise TabveilError(f"Most rows of {name} {problem}")
+        raise InputError(f"Most rows of {name} {problem}")

@@ -14,7 +14,7 @@ from tabveil.io.read.cells import Cells, Remarks, Table
 from tabveil.io.read.keys import keys_of
 from tabveil.io.read.source import Source, packed
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import SettingError
 
 _OVER = ("", " rows over the cap on a person's rows were left out.")
 _NAMELESS = ("", " rows without an id were left out.")
@@ -63,8 +63,9 @@ class PrivacyUnit:
         assert self.column is not None
         at = header.position(name, self.column, table.layout.names)
         if table.layout.columns[at].family == "opaque":
-            raise TabveilError(
-                f"The ids in {self.column!r} are bytes, lists or records. Turn them into text."
+            raise SettingError(
+                f"The ids in {self.column!r} are bytes, lists or records. Turn them into text.",
+                "person",
             )
         return keys_of(table.cells[self.column])
 

@@ -13,7 +13,7 @@ from tabveil.columns.encode.column import Column
 from tabveil.io.read import numbers
 from tabveil.io.read.cells import Remarks, Table
 from tabveil.io.read.source import Source
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import SchemaError
 
 
 def large_delta(rows: int, delta: float) -> Remarks:
@@ -34,7 +34,7 @@ def check_declared(source: Source, columns: Iterable[Column]) -> None:
         blank = cells.texts.str.to_lowercase().is_in(numbers.MISSING_WORDS).to_numpy()
         odd = misfits(Table(source.layout, {column.name: cells}), column) & ~blank
         if counts[odd].sum() > max(counts.sum() / 2, 5):
-            raise TabveilError(
+            raise SchemaError(
                 f"Most cells of column {column.name!r} fit nothing that the schema declares for "
                 'it. Check its type and the spelling of its values, or add other = "(other)".'
             )

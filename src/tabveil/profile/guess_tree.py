@@ -12,7 +12,7 @@ from tabveil.io.read.source import Source
 from tabveil.profile.guess_links import Reference
 from tabveil.profile.links import BLANK, hashed
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.errors import TabveilError, suggest
+from tabveil.runtime.errors import SettingError, suggest
 
 # Judgements. A list of codes is short and narrow, and each of its rows is used often.
 _LIST_ROWS, _LIST_COLUMNS, _LIST_USES = 100, 4, 20
@@ -40,7 +40,9 @@ def parents_of(
 ) -> dict[str, Reference | None]:
     """Each table of the tree and its link, parents first. The top is `people`, if that is given."""
     if people is not None and people not in tables:
-        raise TabveilError(f"There is no table {people!r} for --people. {suggest(people, tables)}")
+        raise SettingError(
+            f"There is no table {people!r} for --people. {suggest(people, tables)}", "people"
+        )
     found = [x for x in found if x.parent != x.table]
     return _below(people or _people(tables, found), found)
 
@@ -63,9 +65,10 @@ def _people(tables: Mapping[str, Table], found: Sequence[Reference]) -> str:
     is_sure = len(highest) == 1 and (options is not linked or len(linked) == 1)
     if is_sure and (names.is_group(highest[0]) or tables[highest[0]].rows == largest):
         return highest[0]
-    raise TabveilError(
+    raise SettingError(
         "The draft cannot tell which table's rows are the people. Say which, with --people TABLE: "
-        f"perhaps {' or '.join(map(repr, options[:12]))}."
+        f"perhaps {' or '.join(map(repr, options[:12]))}.",
+        "people",
     )
 
 

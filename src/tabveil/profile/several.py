@@ -14,7 +14,7 @@ from tabveil.io.read.dialect import Dialect
 from tabveil.io.read.source import Source
 from tabveil.profile.links import with_own_decimal
 from tabveil.runtime import limits
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import LimitError, TabveilError
 from tabveil.runtime.files import path_of
 
 
@@ -53,7 +53,7 @@ def read_tables(database: Database, dialect: Dialect) -> tuple[dict[str, Table],
 
 def whole(source: Source) -> Table:
     if source.table is None:
-        raise TabveilError(
+        raise LimitError(
             f"{source.stream.name} has more than {limits.CELLS:,} cells, which is the limit for "
             "this command. Keep the columns that the release needs, or take a sample of the people."
         )

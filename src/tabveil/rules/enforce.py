@@ -20,7 +20,7 @@ from tabveil.rules.mend import mend
 from tabveil.rules.parse import Node, Rule, columns_of
 from tabveil.rules.reconcile import reconcile
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import SchemaError, SettingError, TabveilError
 
 _REDRAWS = 8
 _POOLS, _POOL_ROWS = 30, (2_000, 200_000)
@@ -196,12 +196,13 @@ class Enforcer:
     def _unsatisfiable(self, broken: Array) -> TabveilError:
         worst = [rule.text for rule, rows in zip(self._rules, broken, strict=True) if rows.any()]
         if self._pins:
-            return TabveilError(
+            return SettingError(
                 "The condition is impossible: no row was found that meets it "
                 f"and the rule {worst[0]!r}. "
-                "Give another condition."
+                "Give another condition.",
+                "given",
             )
-        return TabveilError(
+        return SchemaError(
             f"No row was found that satisfies the rules {', '.join(map(repr, worst[:4]))}. "
             "Check them against each other, and against the columns' values and bounds."
         )

@@ -15,7 +15,7 @@ from tabveil.rules import ages
 from tabveil.rules.evaluate import Evaluator, Memo
 from tabveil.rules.parse import Node, columns_of, parse_rule
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import SchemaError
 
 
 def in_order(columns: Sequence[Column]) -> list[tuple[str, Node]]:
@@ -30,7 +30,7 @@ def ordered(texts: dict[str, str], names: Sequence[str]) -> list[tuple[str, Node
     try:
         return [(name, trees[name]) for name in sorter.static_order() if name in trees]
     except graphlib.CycleError as error:
-        raise TabveilError(
+        raise SchemaError(
             f"Column {error.args[1][0]!r} is derived from itself. Take derived off one column."
         ) from None
 

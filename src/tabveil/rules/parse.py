@@ -8,7 +8,7 @@ import sqlglot
 from sqlglot import exp
 
 from tabveil.columns.encode.expressions import INTERVAL_SECONDS
-from tabveil.runtime.errors import TabveilError, suggest
+from tabveil.runtime.errors import SchemaError, TabveilError, suggest
 
 Node = exp.Expr
 MAX_CHARACTERS, MAX_DEPTH = 20_000, 100
@@ -103,7 +103,7 @@ def parse_rule(text: str, names: Collection[str], condition: bool = True) -> Rul
     """`names` are the released columns. If not a `condition`, it may be any expression."""
 
     def refuse(problem: str) -> TabveilError:
-        return TabveilError(f"The rule {text[:200]!r} {problem}")
+        return SchemaError(f"The rule {text[:200]!r} {problem}")
 
     logging.getLogger("sqlglot").setLevel(logging.ERROR)
     if len(text) > MAX_CHARACTERS:

@@ -12,7 +12,7 @@ from sqlglot import exp
 from tabveil.columns.analysis import Analysis, from_formula
 from tabveil.columns.schema import Schema
 from tabveil.rules.parse import MAX_CHARACTERS, Node
-from tabveil.runtime.errors import TabveilError, suggest
+from tabveil.runtime.errors import SchemaError, TabveilError, suggest
 
 Place = tuple[str, str]
 """A table, and one of its columns."""
@@ -47,7 +47,7 @@ class Names:
         if found := self._found(name, home):
             return found
         known = [f"{table}.{x}" for table, names in self.columns.items() for x in names]
-        raise TabveilError(f"No table has a released column {name!r}. {suggest(name, known)}")
+        raise SchemaError(f"No table has a released column {name!r}. {suggest(name, known)}")
 
     def placed(
         self, schema: Schema, tables: Mapping[str, Schema], formulas: str | Iterable[str] = ()
@@ -91,7 +91,7 @@ class Names:
             found = near[:1] or [x for x in places if fold(".".join(x)) == fold(name)] or bare
             if len(found) > 1:
                 choices = " or ".join(map(".".join, found))
-                raise TabveilError(f"Several tables have a column {name!r}. Write {choices}.")
+                raise SchemaError(f"Several tables have a column {name!r}. Write {choices}.")
             if found:
                 return found[0]
         return None
@@ -103,10 +103,10 @@ class Names:
             try:
                 tables += [self.located(name, home)[0] for name in names]
             except TabveilError as refusal:
-                raise TabveilError(f"{what} cannot be read. {refusal}") from None
+                raise SchemaError(f"{what} cannot be read. {refusal}") from None
         lowest = max(tables, key=lambda table: len(self.line(table)))
         if aside := set(tables) - set(self.line(lowest)):
-            raise TabveilError(
+            raise SchemaError(
                 f"{what} names both {lowest!r} and {min(aside)!r}, of which neither descends from "
                 "the other. Name the columns of one table and of its ancestors."
             )

@@ -1,1 +1,1 @@
-"""What any room may need: errors, progress, limits, atomic files, compilation and clusters."""
+"""What any room may need: errors, events, limits, atomic files, compilation and clusters."""

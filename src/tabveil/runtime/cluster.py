@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import SettingError, SetupError, about
 from tabveil.runtime.executor import A, Executor, T, Threads, in_order
 from tabveil.runtime.files import fingerprint
 
@@ -29,19 +29,23 @@ def executor_for(cluster: Any) -> Iterator[Executor]:
     try:
         import distributed
     except ImportError:
-        raise TabveilError('A cluster needs Dask. Install it: pip install ".[dask]"') from None
+        raise SetupError(
+            'A cluster needs Dask. Install it: pip install ".[dask]"', "cluster"
+        ) from None
     if isinstance(cluster, distributed.Client):
         yield Workers(cluster)
         return
     if not isinstance(cluster, str) or not cluster.strip():
-        raise TabveilError(
-            f"The cluster must be a scheduler's address or a Dask client, not {cluster!r}."
+        raise SettingError(
+            f"The cluster must be a scheduler's address or a Dask client, not {cluster!r}.",
+            "cluster",
         )
     _check_guarded(cluster)
     with _unlogged(), _connected(cluster) as client:
         yield Workers(client)
 
 
+@about("cluster")
 def _check_guarded(address: str) -> None:
     """Rows may cross no network in the clear. No name is looked up, so only localhost is local."""
     scheme, _, place = address.strip().rpartition("://")
@@ -49,7 +53,7 @@ def _check_guarded(address: str) -> None:
     with contextlib.suppress(ValueError):
         host = "localhost" if ipaddress.ip_address(host).is_loopback else host
     if scheme not in ("tls", "wss", "inproc") and host != "localhost":
-        raise TabveilError(
+        raise SettingError(
             f"The cluster uses {address}, which is neither on loopback nor under TLS, so others on "
             "the network could read the rows. Run the scheduler and every worker with tls://, or "
             "bind them to 127.0.0.1."
@@ -73,9 +77,10 @@ def _connected(address: str) -> Iterator[Any]:
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError):
-        raise TabveilError(
+        raise SetupError(
             f"No Dask scheduler answers at {address}. Check that it is running, that the address "
-            "has the form tcp://HOST:PORT or tls://HOST:PORT, and any TLS settings."
+            "has the form tcp://HOST:PORT or tls://HOST:PORT, and any TLS settings.",
+            "cluster",
         ) from None
     try:
         yield client
@@ -98,13 +103,13 @@ class Workers:
                 own = importlib.metadata.version(name)
                 found = client.run(importlib.metadata.version, name, on_error="return")
                 if any(version != own for version in found.values()):
-                    raise TabveilError(
+                    raise SetupError(
                         f"Not every worker has {name} {own}, as is used here. Install it there."
                     )
             try:
                 client.run_on_scheduler(importlib.metadata.version, "tabveil")
             except importlib.metadata.PackageNotFoundError:
-                raise TabveilError(
+                raise SetupError(
                     "The scheduler lacks tabveil, and could not unpack the jobs. Install it there."
                 ) from None
 
@@ -133,7 +138,7 @@ class Workers:
         deadline = time.monotonic() + WORKER_SECONDS
         while not (threads := self._client.nthreads()):
             if time.monotonic() > deadline:
-                raise TabveilError(
+                raise SetupError(
                     f"The cluster has had no worker for {WORKER_SECONDS} seconds. Start some."
                 )
             time.sleep(0.2)
@@ -157,10 +162,10 @@ def _explained() -> Iterator[None]:
     try:
         yield
     except KilledWorker:
-        raise TabveilError(
+        raise SetupError(
             "Several workers died on the same part of the table. Give them more memory."
         ) from None
     except (CancelledError, ClosedClientError, OSError):
-        raise TabveilError(
+        raise SetupError(
             "The connection to the Dask scheduler was lost. Check the cluster, and run again."
         ) from None

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from typing import Any
 
-from tabveil.runtime.errors import TabveilError, suggest
+from tabveil.runtime.errors import SettingError, SetupError, about, suggest
 
 DEVICES = ("cpu", "gpu")
 _JAX_DEFAULT = "JAX_DEFAULT_DEVICE"
@@ -22,7 +22,7 @@ _ACCELERATED = ContextVar("accelerated", default=False)
 def on_device(name: str) -> Iterator[None]:
     """Run JAX's work on "cpu" or "gpu". A missing GPU is an error on entry, before any work."""
     if name not in DEVICES:
-        raise TabveilError(f"There is no device {name!r}. {suggest(str(name), DEVICES)}")
+        raise SettingError(f"There is no device {name!r}. {suggest(str(name), DEVICES)}", "device")
     with _on_gpu() if name == "gpu" else _on_cpu():
         token = _ACCELERATED.set(name == "gpu")
         try:
@@ -43,6 +43,7 @@ def is_accelerated() -> bool:
     return _ACCELERATED.get()
 
 
+@about("device")
 def find_gpu() -> Any:
     """JAX's first GPU."""
     import jax
@@ -56,12 +57,12 @@ def find_gpu() -> Any:
         except AssertionError:  # JAX's answer when JAX_PLATFORMS names only an absent GPU.
             complaints.append("no backend started")
     if not _has_plugin():
-        raise TabveilError(
+        raise SetupError(
             'The device "gpu" needs JAX\'s CUDA plugin, which is not installed. On a machine with '
             'an NVIDIA GPU, run `pip install ".[cuda]"`. Otherwise leave out `--device gpu`.'
         )
     cause = complaints[0].strip().partition("\n")[0].rstrip(".")
-    raise TabveilError(
+    raise SetupError(
         f"JAX found no GPU that it can use ({cause}). Check that `nvidia-smi` lists one, and that "
         "neither JAX_PLATFORMS nor CUDA_VISIBLE_DEVICES hides it. Otherwise leave out "
         "`--device gpu`."
@@ -118,7 +119,7 @@ def _start_with_plugins() -> None:
         try:
             jax.devices("cpu")
         except RuntimeError:
-            raise TabveilError(
+            raise SetupError(
                 "JAX has been started without the CPU. Add cpu to JAX_PLATFORMS, or unset that."
             ) from None
 

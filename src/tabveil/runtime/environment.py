@@ -6,7 +6,7 @@ import os
 
 from packaging.requirements import Requirement
 
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import SetupError
 
 
 @functools.cache
@@ -17,7 +17,7 @@ def _first_user() -> int:
 def check_process() -> None:
     """A fork copies the locks of Polars' and Numba's thread pools, but not their threads."""
     if _first_user() != os.getpid():
-        raise TabveilError(
+        raise SetupError(
             "This process was forked from one that had used tabveil, and would hang. "
             "Start workers with multiprocessing.get_context('spawn')."
         )
@@ -35,7 +35,7 @@ def check_libraries() -> None:
         except importlib.metadata.PackageNotFoundError:
             version = None
         if version is None or not need.specifier.contains(version, prereleases=True):
-            raise TabveilError(
+            raise SetupError(
                 f"tabveil needs {need}, but {version or 'none'} is installed. "
                 f"Install it: pip install '{need}'"
             )

@@ -1,30 +1,94 @@
-"""The one error and the one warning that users meet."""
+"""The errors that users meet. Each raise names its class, and the class gives the code."""
 
+import contextlib
 import difflib
+import functools
 import numbers
-import sys
-import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, ClassVar, Self, TypeVar, cast
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 class TabveilError(ValueError):
     """Something that the user must fix. The message names the cause and the remedy."""
 
+    code: ClassVar[str] = "internal"
+    setting: str | None = None
+    """The keyword of the user's call that it is about, if it is about one."""
+    file: object = None
+    """The file or the frame that it is about. `events.entry_point` looks up its keyword."""
+    receipt: Any = None
+    """If budget was spent: what the run kept."""
 
-class ModelTooLarge(TabveilError):
+    def __init__(self, message: str, setting: str | None = None) -> None:
+        super().__init__(message)
+        self.setting = setting or self.setting
+
+    def within(self, place: str) -> Self:
+        """The same error, with `place` before its message."""
+        self.args = (f"{place}: {self}",)
+        return self
+
+    def of(self, file: object) -> Self:
+        self.file = file if self.file is None else self.file
+        return self
+
+
+class SettingError(TabveilError):
+    code = "setting"
+
+
+class SchemaError(TabveilError):
+    code, setting = "schema", "schema"
+
+
+class InputError(TabveilError):
+    code = "input"
+
+
+class OutputError(TabveilError):
+    code = "output"
+
+
+class BudgetError(TabveilError):
+    code, setting = "budget", "ledger"
+
+
+class LimitError(TabveilError):
+    code = "limit"
+
+
+class SetupError(TabveilError):
+    code = "setup"
+
+
+class ModelTooLarge(LimitError):
     """A generator's refusal. Another can still fit the same measurements."""
 
 
-class TabveilWarning(UserWarning):
-    """The run goes on, but the user should know this before publishing."""
+@contextlib.contextmanager
+def about(setting: str) -> Iterator[None]:
+    """For a block or a function that deals with one setting: its errors are about that."""
+    try:
+        yield
+    except TabveilError as error:
+        error.setting = setting
+        raise
 
 
-def warn(message: str) -> None:
-    """At the line of the user's program that called into the package."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("tabveil."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, TabveilWarning, stacklevel=level)
+def about_file(function: F) -> F:
+    """For a function that opens or checks its first argument: its errors are about that."""
+
+    @functools.wraps(function)
+    def wrapper(file: object, *arguments: Any, **keywords: Any) -> Any:
+        try:
+            return function(file, *arguments, **keywords)
+        except TabveilError as error:
+            error.of(file)
+            raise
+
+    return cast(F, wrapper)
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -5,8 +5,11 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import copy_context
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
+
+from tabveil.runtime.events import checkpoint
 
 A = TypeVar("A")
 T = TypeVar("T")
@@ -33,10 +36,16 @@ class Threads:
             return
         threads = min(cores(), _MOST_THREADS)
         with ThreadPoolExecutor(threads) as pool:
-            yield from in_order(lambda x: pool.submit(job, x), Future.result, items, threads + 1)
+            submit = functools.partial(_submit, pool, job)
+            yield from in_order(submit, Future.result, items, threads + 1)
 
     def all_have(self, path: Path) -> bool:
         return True
+
+
+def _submit(pool: ThreadPoolExecutor, job: Callable[..., T], *arguments: Any) -> Future[T]:
+    """In the caller's context, so that the job's notices reach whoever watches the run."""
+    return pool.submit(copy_context().run, job, *arguments)
 
 
 def each_on_a_thread(job: Callable[..., T], count: int, *arguments: Any) -> list[T]:
@@ -68,6 +77,7 @@ def in_order(
     pending: deque[Any] = deque()
     try:
         for item in items:
+            checkpoint()
             pending.append(submit(item))
             if len(pending) >= window:
                 yield result(pending.popleft())

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import BinaryIO, TypeVar
 
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import InputError, OutputError, TabveilError, about_file
 
 T = TypeVar("T")
 PathLike = str | os.PathLike[str]
@@ -82,25 +82,30 @@ def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike 
     """Refuse now what `replacing` would fail on later, and any output that is also an input."""
     taken = [Path(os.path.realpath(path)) for path in inputs if path is not None]
     for output in (path for path in outputs if path is not None):
-        goal = Path(os.path.realpath(output))
-        try:
-            if any(_overlaps(goal, other) for other in taken):
-                raise TabveilError(
-                    f"Writing {output} would overwrite an input or another output of this run. "
-                    "Choose another name."
-                )
-            if goal.exists():
-                _check_replaceable(output, goal)
-            with staging(goal.parent) as stage:  # Only the disk knows which names it can hold.
-                (stage / goal.name).touch()
-        except OSError as error:
-            raise unwritable(output, error) from None
-        taken.append(goal)
+        taken.append(_check_output(output, taken))
+
+
+@about_file
+def _check_output(output: PathLike, taken: list[Path]) -> Path:
+    goal = Path(os.path.realpath(output))
+    try:
+        if any(_overlaps(goal, other) for other in taken):
+            raise OutputError(
+                f"Writing {output} would overwrite an input or another output of this run. "
+                "Choose another name."
+            )
+        if goal.exists():
+            _check_replaceable(output, goal)
+        with staging(goal.parent) as stage:  # Only the disk knows which names it can hold.
+            (stage / goal.name).touch()
+    except OSError as error:
+        raise unwritable(output, error) from None
+    return goal
 
 
 def _check_replaceable(output: PathLike, goal: Path) -> None:
     if not goal.is_file():
-        raise TabveilError(f"{output} is not an ordinary file. Give the name of a file.")
+        raise OutputError(f"{output} is not an ordinary file. Give the name of a file.")
     if not os.access(goal, os.W_OK):
         raise PermissionError(0, "the file is read-only")
     folder = goal.parent.stat()
@@ -110,16 +115,17 @@ def _check_replaceable(output: PathLike, goal: Path) -> None:
         try:
             goal.replace(goal)  # Windows moves no file that is open, as in Excel.
         except PermissionError:
-            raise TabveilError(
+            raise OutputError(
                 f"{output} is open in another program. Close it, or choose another name."
             ) from None
 
 
+@about_file
 def by_suffix(path: PathLike, formats: Mapping[str, T]) -> T:
     """What `formats` has for the file's extension."""
     if (suffix := Path(path).suffix.lower()) in formats:
         return formats[suffix]
-    raise TabveilError(
+    raise OutputError(
         f"Cannot tell the format of {path}. End its name with one of {', '.join(formats)}."
     )
 
@@ -130,11 +136,10 @@ def path_of(data: object) -> PathLike | None:
 
 
 def unreadable(path: PathLike, error: OSError) -> TabveilError:
+    message = f"Cannot read {path}: {error.strerror}. Check the path and its permissions."
     if isinstance(error, FileNotFoundError):
-        return TabveilError(f"{path} does not exist. Check the path.")
-    return TabveilError(
-        f"Cannot read {path}: {error.strerror}. Check the path and its permissions."
-    )
+        message = f"{path} does not exist. Check the path."
+    return InputError(message).of(path)
 
 
 def _overlaps(goal: Path, other: Path) -> bool:
@@ -156,12 +161,13 @@ def sync_folder(folder: Path) -> None:
 
 
 def unwritable(path: PathLike, error: OSError) -> TabveilError:
-    if isinstance(error, FileNotFoundError):
-        return TabveilError(f"Cannot write {path}: its folder does not exist. Create it first.")
-    if error.errno == errno.ENAMETOOLONG:
-        return TabveilError(f"Cannot write {path}: the name is too long. Choose a shorter one.")
-    remedy = "Free some space, or choose" if error.errno == errno.ENOSPC else "Choose"
-    return TabveilError(f"Cannot write {path}: {error.strerror or error}. {remedy} another place.")
+    cause: dict[int | None, str] = {
+        errno.ENOENT: "its folder does not exist. Create it first.",
+        errno.ENAMETOOLONG: "the name is too long. Choose a shorter one.",
+        errno.ENOSPC: f"{error.strerror}. Free some space, or choose another place.",
+    }
+    other = f"{error.strerror or error}. Choose another place."
+    return OutputError(f"Cannot write {path}: {cause.get(error.errno, other)}").of(path)
 
 
 def fingerprint(path: Path) -> tuple[int, int]:

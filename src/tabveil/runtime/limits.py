@@ -1,6 +1,6 @@
 """The largest inputs that are read. Past them comes a quick refusal, in bounded memory."""
 
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import LimitError
 
 COLUMNS = 1_000
 LINE_CHARACTERS = 1_000_000
@@ -47,12 +47,12 @@ def held_rows(columns: int) -> int:
 
 def check_shape(name: object, columns: int, rows: int = 0) -> None:
     if columns > COLUMNS:
-        raise TabveilError(
+        raise LimitError(
             f"{name} has more than {COLUMNS:,} columns, which is the limit. "
             "Keep the columns that the release needs."
         )
     if columns * rows > CELLS:
-        raise TabveilError(
+        raise LimitError(
             f"{name} has more than {CELLS:,} cells, which is the limit. "
             "Keep the columns that the release needs, or take a sample of the people."
         )
@@ -60,7 +60,7 @@ def check_shape(name: object, columns: int, rows: int = 0) -> None:
 
 def check_size(name: object, unpacked: int) -> None:
     if unpacked > TEXT_BYTES:
-        raise TabveilError(
+        raise LimitError(
             f"{name} holds more than {TEXT_BYTES // 10**9} GB of text, which is the limit. "
             "Save it as a CSV or Parquet file."
         )
@@ -68,7 +68,7 @@ def check_size(name: object, unpacked: int) -> None:
 
 def check_expansion(name: object, unpacked: int, packed: int) -> None:
     if unpacked > max(SMALL_BYTES, EXPANSION * packed):
-        raise TabveilError(
+        raise LimitError(
             f"{name} decompresses to more than {EXPANSION} times its size, which is the limit. "
             "If it is a real table, give it as an uncompressed CSV file."
         )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.errors import TabveilError, is_count
+from tabveil.runtime.errors import SettingError, is_count
 
 
 def systematic(weights: Array, count: int, rng: np.random.Generator) -> Array:
@@ -17,5 +17,5 @@ def systematic(weights: Array, count: int, rng: np.random.Generator) -> Array:
 def seeded(seed: int | None) -> np.random.Generator:
     """For post-processing only. Privacy noise never comes from here."""
     if seed is not None and not is_count(seed):
-        raise TabveilError(f"The seed must be a whole number from 0 up, not {seed!r}.")
+        raise SettingError(f"The seed must be a whole number from 0 up, not {seed!r}.", "seed")
     return np.random.default_rng(seed)

@@ -4,7 +4,7 @@ import pkgutil
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from tabveil.runtime.errors import TabveilError, suggest
+from tabveil.runtime.errors import SettingError, suggest
 
 if TYPE_CHECKING:
     from tabveil.synth.generate.model import Generator, Model
@@ -49,7 +49,7 @@ GENERATORS = {
 
 def method_named(name: str) -> Method:
     if name not in METHODS:
-        raise TabveilError(f"There is no method {name!r}. {suggest(str(name), METHODS)}")
+        raise SettingError(f"There is no method {name!r}. {suggest(str(name), METHODS)}", "method")
     return METHODS[name]
 
 
@@ -58,7 +58,9 @@ def generator_named(name: str) -> str:
     if name in METHODS:
         return METHODS[name].generator
     if name not in GENERATORS:
-        raise TabveilError(f"There is no generator {name!r}. {suggest(str(name), GENERATORS)}")
+        raise SettingError(
+            f"There is no generator {name!r}. {suggest(str(name), GENERATORS)}", "generator"
+        )
     return name
 
 

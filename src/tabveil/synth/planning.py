@@ -18,7 +18,7 @@ from tabveil.io.read.cells import Storage
 from tabveil.measurements.evidence import by_snr
 from tabveil.privacy.accountant import Budget
 from tabveil.rules.parse import MAX_CHARACTERS, columns_of, parse_rule
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import SettingError, TabveilError
 from tabveil.synth.analyses import budget as analysis_budget
 from tabveil.synth.analyses.declaring import design_before
 from tabveil.synth.analyses.measure import parameters
@@ -90,16 +90,18 @@ def outline(
     specs = {name: x for name, x in schema.columns.items() if x.type != "drop"}
     specs |= dict.fromkeys(unknown, Spec())
     if columns is not None and columns < len(specs):
-        raise TabveilError(
+        raise SettingError(
             f"--columns is {columns}, but the schema and the analyses name {len(specs)} columns "
-            "to release. Count all of them, or leave it out."
+            "to release. Count all of them, or leave it out.",
+            "columns",
         )
     further = (columns or len(specs)) - len(specs)
     measured = [spec for spec in specs.values() if not spec.derived]
     if not measured and not further:
-        raise TabveilError(
+        raise SettingError(
             "The noise depends on the number of columns, and the schema names none to measure. "
-            "Give --columns N, or list them in the schema."
+            "Give --columns N, or list them in the schema.",
+            "columns",
         )
     analyses = all_analyses(schema.analyses, formulas, list(specs))
     storage = [Storage(name) for name in specs]

@@ -38,6 +38,7 @@ class Receipt:
                 raise first
         except BaseException as error:
             if self.spent:
+                vars(error)["receipt"] = self
                 error.add_note(self._account(epsilon, ledger))
             raise
 

@@ -13,7 +13,7 @@ from tabveil.measurements.queries import Clique
 from tabveil.privacy.accountant import check_guarantee
 from tabveil.privacy.ledger import LARGE_DELTA
 from tabveil.privacy.unit import PrivacyUnit
-from tabveil.runtime.errors import TabveilError, is_count, suggest
+from tabveil.runtime.errors import SchemaError, SettingError, TabveilError, is_count, suggest
 from tabveil.runtime.files import PathLike
 from tabveil.synth.methods import method_named
 from tabveil.synth.receipt import Receipt
@@ -57,33 +57,36 @@ class Request:
     def __post_init__(self) -> None:
         check_guarantee(self.epsilon, self.delta)
         if self.delta >= LARGE_DELTA:
-            raise TabveilError(
+            raise SettingError(
                 f"A delta of {self.delta:g} is the chance that the promise fails for each person, "
                 f"and must be below {LARGE_DELTA:g}. Keep --delta far below 1 / people; the "
-                "default is 1e-9."
+                "default is 1e-9.",
+                "delta",
             )
         if self.schema.drafted and not self.schema.reviewed:
-            raise TabveilError(
+            raise SchemaError(
                 "The schema was drafted from the data, without noise, and nobody has reviewed it. "
                 "Its values and bounds would be published as they are. Keep those that are public "
                 "knowledge, delete the rest, and set reviewed = true under [draft]."
             )
         self.said.check()
         if self.rare not in ("bucket", "omit"):
-            raise TabveilError(f"--rare must be 'bucket' or 'omit', not {self.rare!r}.")
+            raise SettingError(f"--rare must be 'bucket' or 'omit', not {self.rare!r}.", "rare")
         if self.cap is not None and self.ledger is None:
-            raise TabveilError("A cap needs a ledger to keep it in. Give --ledger FILE too.")
+            raise SettingError("A cap needs a ledger to keep it in. Give --ledger FILE too.", "cap")
         if not method_named(self.method).steerable and (self.target is not None or self.workload):
-            raise TabveilError(
+            raise SettingError(
                 f"The method {self.method!r} cannot be steered. "
-                "Leave out --target, or use 'auto' or 'aim'."
+                "Leave out --target, or use 'auto' or 'aim'.",
+                "method",
             )
         if self.person is None and self.max_rows is not None:
             raise _unpaired()
         cap = self.max_rows
         if cap is not None and not (is_count(cap) and 1 <= cap <= MOST_ROWS):
-            raise TabveilError(
-                f"--max-rows must be a whole number from 1 to {MOST_ROWS:,}, not {cap!r}."
+            raise SettingError(
+                f"--max-rows must be a whole number from 1 to {MOST_ROWS:,}, not {cap!r}.",
+                "max_rows",
             )
 
     @property
@@ -109,9 +112,10 @@ class Request:
 
 
 def _unpaired() -> TabveilError:
-    return TabveilError(
+    return SettingError(
         "--person and --max-rows go together: name the id column, and how many rows of each "
-        "person to use. Or give --person with --order, to keep whole histories."
+        "person to use. Or give --person with --order, to keep whole histories.",
+        "max_rows",
     )
 
 
@@ -126,7 +130,7 @@ def numbered_workload(request: Request, names: list[str]) -> dict[Clique, float]
         columns = [str(name) for name in (key if isinstance(key, tuple | frozenset) else [key])]
         for name in columns:
             if name not in names:
-                raise TabveilError(
+                raise SettingError(
                     f"{name!r} is not a released column, so it cannot be a target. "
                     f"{suggest(name, names)}"
                 )
@@ -135,9 +139,10 @@ def numbered_workload(request: Request, names: list[str]) -> dict[Clique, float]
             and isinstance(weight, int | float)
             and 0 < weight < math.inf
         ):
-            raise TabveilError(
+            raise SettingError(
                 "A workload maps one to three columns to a positive weight, "
-                f"not {key!r} to {weight!r}."
+                f"not {key!r} to {weight!r}.",
+                "workload",
             )
         workload[tuple(sorted({names.index(name) for name in columns}))] = float(weight)
     return workload

@@ -7,7 +7,8 @@ from pathlib import Path
 from tabveil.privacy.accountant import Budget
 from tabveil.privacy.ledger import Protected, charge_ledger
 from tabveil.privacy.noise import ExactNoise, Noise
-from tabveil.runtime.errors import TabveilError, warn
+from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.events import checkpoint, warn
 from tabveil.synth.release.record import Guarantee
 from tabveil.synth.request import Request
 
@@ -16,8 +17,11 @@ def begin(
     request: Request, budget: Budget, protected: Protected, noise: Noise, cautions: Iterable[str]
 ) -> Guarantee:
     """Give the last warnings and charge the ledger. Every refusal must have come before this."""
-    for message in (*request.cautions(), *cautions):
+    for message in request.cautions():
+        warn(message, "setting")
+    for message in cautions:
         warn(message)
+    checkpoint()
     total, request.receipt.spent = None, True  # First, as Ctrl-C may come during the charge.
     try:
         if request.ledger is not None:

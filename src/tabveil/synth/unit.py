@@ -10,7 +10,7 @@ from tabveil.io.read.source import Source
 from tabveil.privacy import repeated
 from tabveil.privacy.repeated import Sign
 from tabveil.privacy.unit import Branch
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import SettingError
 from tabveil.synth.request import Request
 
 
@@ -21,10 +21,11 @@ def check_table(source: Source, request: Request) -> None:
         coarser = repeated.coarser_id(source, request.person, _sign_of(request.person))
         _refuse_coarser(coarser, request.person)
     elif found := repeated.repeated_id(source):
-        raise TabveilError(
+        raise SettingError(
             f"Column {found!r} looks like a person's id, and it repeats: a person with several "
             f"rows would not be protected. If it is one, give --person {shlex.quote(found)} with "
-            "--max-rows K or --order COLUMN. If each row is a person of its own, give --unit row."
+            "--max-rows K or --order COLUMN. If each row is a person of its own, give --unit row.",
+            "person",
         )
 
 
@@ -64,10 +65,11 @@ def check_tree(tree: Tree, sources: Mapping[str, Source], said: Said) -> None:
         if found[0] == table
         else "put the table of those people at the top, as `tabveil schema --people TABLE` does"
     )
-    raise TabveilError(
+    raise SettingError(
         f"Column {found[1]!r} of {found[0]!r} looks like a person's id, and it repeats across "
         f"the rows of {tree.top!r}: such a person would not be protected. If it is one, {remedy}. "
-        f"If each row of {tree.top!r} is a person of its own, give --unit row."
+        f"If each row of {tree.top!r} is a person of its own, give --unit row.",
+        "unit",
     )
 
 
@@ -80,8 +82,9 @@ def _sign_of(person: str) -> Sign:
 
 def _refuse_coarser(found: str | None, person: str) -> None:
     if found is not None:
-        raise TabveilError(
+        raise SettingError(
             f"Column {found!r} looks like a person's id, and one of its values has several of "
             f"{person!r}: such a person would not be protected. If it is one, give --person "
-            f"{shlex.quote(found)}. If {person!r} does name the people, add --unit person."
+            f"{shlex.quote(found)}. If {person!r} does name the people, add --unit person.",
+            "person",
         )

@@ -17,7 +17,7 @@ from tabveil.privacy.ledger import Protected
 from tabveil.privacy.linked import LinkedCurator
 from tabveil.privacy.noise import Noise
 from tabveil.runtime.environment import check_libraries
-from tabveil.runtime.errors import TabveilError, suggest
+from tabveil.runtime.errors import InputError, SettingError, TabveilError, suggest
 from tabveil.runtime.progress import Progress, quiet
 from tabveil.synth import spending
 from tabveil.synth.analyses import measure, regression
@@ -57,7 +57,9 @@ def verify(
         if isinstance(design := start.design(analysis), TabveilError):
             raise design
         if obstacle := regression.obstacle_to(design, start.synthetic(design).rows):
-            raise TabveilError(f"The analysis {analysis.name!r} cannot be verified: {obstacle}.")
+            raise SettingError(
+                f"The analysis {analysis.name!r} cannot be verified: {obstacle}.", "analyses"
+            )
         terms = terms_of(design, start.fields, [*design.terms, *design.groups])
         fields |= {field.name: field for field in terms.fields}
     unit, names = request.privacy_unit, record.layout.names
@@ -66,7 +68,7 @@ def verify(
     source = open_source(data, request.dialect, Expected(names, unit.column, categories), None)
     layout, separator = source.layout, source.layout.dialect.get("separator")
     for name in (x for x in fields if x not in layout.names):
-        raise TabveilError(
+        raise InputError(
             f"The table has no column {name!r}. {suggest(name, layout.names)} "
             "Give the table that the release was made from."
         )

@@ -60,4 +60,4 @@ def _located(flag: str, name: str, names: Names) -> Place:
     try:
         return names.located(name)
     except TabveilError as refusal:
-        raise TabveilError(f"{flag}: {refusal}") from None
+        raise refusal.within(flag) from None

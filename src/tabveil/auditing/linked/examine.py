@@ -1,7 +1,6 @@
 """One audit of linked tables, or of one table of histories: each table, the links, the persons."""
 
 import contextlib
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -36,7 +35,8 @@ from tabveil.auditing.verdict.words import listed, of_use
 from tabveil.columns.dropped import Said
 from tabveil.columns.tree import Tree
 from tabveil.io.read.dialect import Dialect
-from tabveil.runtime.errors import TabveilError, TabveilWarning, warn
+from tabveil.runtime.errors import InputError, TabveilError
+from tabveil.runtime.events import noting
 from tabveil.runtime.files import PathLike
 from tabveil.runtime.progress import Progress
 
@@ -60,7 +60,7 @@ def examine_database(
     def read(name: str, data: Any, dialect: Dialect) -> Side:
         return reading.read_database(name, data, tree, dialect, said if data is real else None)
 
-    with _noting() as notes:
+    with noting() as notes:
         sides = _read(real, releases, holdout, options, progress, read)
         names = asked.names_in(tree, sides.real)
         own = asked.by_table(options, tree, names)
@@ -102,7 +102,7 @@ def examine_histories(
 ) -> AuditResults:
     ruled_out = figures.ruled_out(options, holdout is not None, linked=True)
     checked = load_limits(ceilings, ruled_out)
-    with _noting() as notes:
+    with noting() as notes:
         sides = _read(real, releases, holdout, options, progress, partial(_long, options, order))
         table = examine_long(sides, options, progress)
     people, audits = People.of_long(sides, table, order), []
@@ -136,14 +136,15 @@ def _read(
     if holdout is not None:
         control = read(name_of(holdout, "the holdout"), holdout, options.dialect)
         if both := int(np.isin(control.ids, truth.ids).sum()):
-            raise TabveilError(
+            raise InputError(
                 f"{both:,} people are in both the holdout and the real data. An attack could then "
                 "not tell who took part, however much leaked. Give as REAL only the part that the "
-                "release was made from, as `tabveil split` writes it."
+                "release was made from, as `tabveil split` writes it.",
+                "holdout",
             )
     for side in filter(None, (truth, control)):
         if np.unique(np.append(next(iter(side.owners.values())), -1)).size < 3:
-            raise TabveilError(
+            raise InputError(
                 f"Fewer than two people have a key of their own in {side.name}. Check that it is "
                 "the right data, and the right column for the key."
             )
@@ -156,23 +157,11 @@ def _read(
 
 
 @contextlib.contextmanager
-def _noting() -> Iterator[list[str]]:
-    """Each warning is given once, and kept for the report."""
-    notes: list[str] = []
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", TabveilWarning)
-        yield notes
-    notes += dict.fromkeys(str(note.message) for note in caught if note.category is TabveilWarning)
-    for note in notes:
-        warn(note)
-
-
-@contextlib.contextmanager
 def _about(table: str) -> Iterator[None]:
     try:
         yield
     except TabveilError as error:
-        raise TabveilError(f"In the table {table!r}: {error}") from None
+        raise error.within(f"In the table {table!r}") from None
 
 
 def _part(progress: Progress, i: int, count: int, stage: str, done: float) -> None:

@@ -19,7 +19,8 @@ from tabveil.profile import links as linking
 from tabveil.profile.links import BLANK
 from tabveil.runtime import limits
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.errors import TabveilError, suggest, warn
+from tabveil.runtime.errors import InputError, SettingError, TabveilError, suggest
+from tabveil.runtime.events import warn
 from tabveil.synth.unit import check_tree
 
 LONG = ""
@@ -59,9 +60,10 @@ class Side:
 def read_release(name: str, data: Any, dialect: Dialect, read: Callable[[Dialect], Side]) -> Side:
     """A release is seldom laid out as the real data is, so that dialect is only the second try."""
     if is_path(data) and Path(data).suffix.lower() == ".tvl":
-        raise TabveilError(
+        raise InputError(
             f"{name} is a saved model and not its tables. Write rows from it first, with `tabveil "
-            "sample`."
+            "sample`.",
+            "releases",
         )
     try:
         return read(Dialect())
@@ -75,7 +77,7 @@ def read_database(name: str, data: Any, tree: Tree, dialect: Dialect, said: Said
     """`said` is given for the real data, whose top rows must be whole people."""
     database = open_database(data)
     for table in (table for table in tree.written if table not in database.data):
-        raise TabveilError(f"{name} has no table {table!r}. {suggest(table, database.data)}")
+        raise InputError(f"{name} has no table {table!r}. {suggest(table, database.data)}")
     known = [*tree.tables, *(table for table in tree.public if table in database.data)]
     sources = {table: _opened(name, database, tree, table, dialect) for table in known}
     if said is not None:
@@ -109,7 +111,7 @@ def read_long(name: str, data: Any, options: AuditOptions, order: str, dialect: 
     )
     for flag, column in (("--person", person), ("--order", order)):
         if column not in source.layout.names:
-            raise TabveilError(
+            raise SettingError(
                 f"{name} has no column {column!r} for {flag}. "
                 f"{suggest(column, source.layout.names)}"
             )
@@ -134,7 +136,7 @@ def _opened(name: str, database: Database, tree: Tree, table: str, dialect: Dial
     try:
         return linking.open_table(database, tree, table, dialect, limits.AUDITED_CELLS // 4)
     except TabveilError as error:
-        raise TabveilError(f"{name}: {error}") from None
+        raise error.within(name) from None
 
 
 def _share(sources: list[Source]) -> float:

@@ -24,7 +24,8 @@ from tabveil.profile.links import Links, faults, links_of, open_table
 from tabveil.profile.several import whole
 from tabveil.runtime import limits
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.errors import TabveilError, warn
+from tabveil.runtime.errors import InputError, SettingError
+from tabveil.runtime.events import warn
 from tabveil.runtime.files import PathLike, path_of
 from tabveil.runtime.randomness import seeded
 from tabveil.synth.unit import check_tree
@@ -98,7 +99,9 @@ def choose(
 ) -> tuple[Part, Part]:
     """The rows to make a release from, and the holdout. Each person has a coin of their own."""
     if not isinstance(share, numbers.Real) or not 0 < share < 1:
-        raise TabveilError(f"The share must lie between 0 and 1, not {share!r}. Write 20% as 0.2.")
+        raise SettingError(
+            f"The share must lie between 0 and 1, not {share!r}. Write 20% as 0.2.", "share"
+        )
     rng, names = seeded(seed), [*tree.tables, *tree.public]
     sources = {name: open_table(database, tree, name, dialect, limits.CELLS) for name in names}
     tables = {name: _whole(source, database, tree, name) for name, source in sources.items()}
@@ -109,7 +112,7 @@ def choose(
     for remark in _remarks(database, tree, tables, links):
         warn(remark)
     if held.all() or not held.any():
-        raise TabveilError(
+        raise InputError(
             f"The table {tree.written[0]!r} has too few people with a key of their own to hold "
             f"out a share of {share:g}: one part would be empty. Give more, or a --share nearer "
             "to 0.5."

@@ -16,7 +16,7 @@ from tabveil.hiding.problem import Channel, HideProblem, length, resample
 from tabveil.hiding.release import confined, release
 from tabveil.leakage import mutual_information
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import SettingError
 from tabveil.runtime.progress import Progress
 
 _SAMPLE, _AIM, _STEEPEST = 20_000, 0.98, 3.0
@@ -42,9 +42,10 @@ def solve(
         named = ({f"net.{n}": a for n, a in w.items()} for w in networks.train(problem, goals))
         channels = [Channel("network", arrays) for arrays in named]
     if not all(np.isfinite(a).all() for channel in channels for a in channel.arrays.values()):
-        raise TabveilError(
+        raise SettingError(
             "The adversarial training diverged. Lower the learning rate, or check that a custom "
-            "loss is finite for every probability."
+            "loss is finite for every probability.",
+            "training",
         )
     progress("Training networks", 1)
     pairs = zip(channels, budgets, strict=True)
@@ -89,15 +90,17 @@ def _funnel(problem: HideProblem, bits: float, small: bool, rng: np.random.Gener
         or problem.roles.logic
         or any(f.pooled for f in problem.roles.useful)
     ):
-        raise TabveilError(
+        raise SettingError(
             f"retain_bits needs discrete columns whose channel has at most {MOST_ENTRIES:,} "
-            "entries, no rare labels and no rules. Give a distortion instead."
+            "entries, no rare labels and no rules. Give a distortion instead.",
+            "retain_bits",
         )
     fitted, whole = (discrete.tabulate(problem, rows) for rows in (problem.fitted, problem.rows))
     entropy = retained_bits(whole, np.eye(len(whole.costs)))
     if bits > entropy:
-        raise TabveilError(
-            f"The changeable columns hold only {entropy:.4f} bits. Lower retain_bits to that."
+        raise SettingError(
+            f"The changeable columns hold only {entropy:.4f} bits. Lower retain_bits to that.",
+            "retain_bits",
         )
     lost = [(entropy - bits) * math.log(2)] * _RESTARTS
     goals = _goals(problem, lost, rng)

@@ -10,7 +10,7 @@ from tabveil.hiding.settings import OBSERVATIONS, check_amount, check_choice
 from tabveil.leakage.gaussian import checked_covariance, gaussian_information
 from tabveil.leakage.terms import Measure, Unit, checked_joint, finite, in_unit
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import LimitError, SettingError
 
 MOST_ENTRIES = 250_000  # Of the channel. A judgement, for the solver's time.
 
@@ -46,20 +46,20 @@ def optimal_channel(
     from tabveil.hiding.exact.program import optimal_tables
 
     table, measure = checked_joint(joint), Measure.named(leakage, alpha)
-    check_choice("observation", observe, OBSERVATIONS)
+    check_choice("observe", observe, OBSERVATIONS)
     size = table.shape[1]
     if table.size * size > MOST_ENTRIES:
-        raise TabveilError(
+        raise LimitError(
             f"The channel would have more than {MOST_ENTRIES:,} entries. Merge some values, or "
             "give rows to `tabveil.hide` with method='transport' or 'adversarial'."
         )
     prices = 1 - np.eye(size) if costs is None else finite(costs, "The costs")
     if prices.shape != (size, size) or prices.min() < 0 or prices.diagonal().any():
-        raise TabveilError(
+        raise SettingError(
             f"The costs must be a {size} by {size} matrix, none negative, with 0 on its diagonal."
         )
     discrete = DiscreteProblem(table[:, None, :], prices, observe == "full")
-    (best,) = optimal_tables(discrete, measure, [check_amount("The distortion", distortion)])
+    (best,) = optimal_tables(discrete, measure, [check_amount("distortion", distortion)])
     reached = in_unit(discrete.leakage(best, measure), unit)
     return Optimum(reached, discrete.distortion(best), best[:, 0] if discrete.full else best[0, 0])
 
@@ -75,8 +75,8 @@ def optimal_gaussian(
     from tabveil.hiding.exact.program import optimal_maps, released_covariance, squared_error
 
     matrix = checked_covariance(covariance, sensitive)
-    check_choice("observation", observe, OBSERVATIONS)
-    budgets = [check_amount("The distortion", distortion)]
+    check_choice("observe", observe, OBSERVATIONS)
+    budgets = [check_amount("distortion", distortion)]
     ((gain, noise),) = optimal_maps(matrix, sensitive, observe == "full", budgets)
     leakage = gaussian_information(released_covariance(matrix, gain, noise), sensitive, unit=unit)
     return Optimum(leakage, squared_error(matrix, gain, noise), gain, noise @ noise.T)

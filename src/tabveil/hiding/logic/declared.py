@@ -8,7 +8,7 @@ from tabveil.hiding.logic.relations import Asked, Formula, Relation, admits, in_
 from tabveil.rules import formulas
 from tabveil.rules.parse import Rule, parse_rule
 from tabveil.rules.spell import quoted
-from tabveil.runtime.errors import warn
+from tabveil.runtime.events import warn
 
 
 def declared_logic(
@@ -25,7 +25,9 @@ def declared_logic(
 
     def applies(rule: Rule, what: str) -> bool:
         if absent := [name for name in rule.columns if name not in released]:
-            warn(f"{what} {rule.text!r} is not applied, as {absent[0]!r} is not released.")
+            warn(
+                f"{what} {rule.text!r} is not applied, as {absent[0]!r} is not released.", "setting"
+            )
         return not absent
 
     relations: list[Relation] = []

@@ -19,7 +19,7 @@ from tabveil.io.read.keys import Catalogue
 from tabveil.io.read.source import Source, open_source
 from tabveil.runtime import limits
 from tabveil.runtime.environment import check_process
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import InputError, TabveilError, about_file
 from tabveil.runtime.executor import Executor, Threads
 from tabveil.runtime.files import path_of, unreadable
 from tabveil.runtime.progress import Progress, quiet
@@ -66,7 +66,7 @@ class Database:
     ) -> Source:
         """One table, as `open_source` gives it."""
         if name not in self.data:
-            raise TabveilError(
+            raise InputError(
                 f"{self.catalogue.name} has no table {name!r}. {self.catalogue.hint(name)}"
             )
         data, dialect = self.data[name], dialect or Dialect()
@@ -84,7 +84,7 @@ class Database:
         except TabveilError as error:
             if self.kind != "workbook" and path_of(data):
                 raise
-            raise TabveilError(f"In the table {name!r}: {error}") from None
+            raise error.within(f"In the table {name!r}") from None
         if self.kind != "workbook" and path_of(data):
             return source
         return replace(source, stream=replace(source.stream, name=f"The table {name!r}"))
@@ -109,12 +109,13 @@ def _holds_tables(path: Path) -> bool:
         return False
 
 
+@about_file
 def open_database(data: Any) -> Database:
     """No row is read yet."""
     if isinstance(data, Mapping):
         database = Database(Catalogue("The dictionary", tuple(data)), "dictionary", _checked(data))
     elif (path := path_of(data)) is None:
-        raise TabveilError(
+        raise InputError(
             f"The schema has [tables], but the data is one {type(data).__name__}. Give a "
             'dictionary of tables, as in {"patients": patients, "visits": visits}.'
         )
@@ -124,7 +125,7 @@ def open_database(data: Any) -> Database:
         except OSError as error:
             raise unreadable(path, error) from None
     if not database.data:
-        raise TabveilError(
+        raise InputError(
             f"{database.catalogue.name} holds no table. Give a folder with a file for each, a "
             "workbook with a sheet for each, or a SQLite file."
         )
@@ -155,7 +156,7 @@ def _open_path(path: Path) -> Database:
     path.stat()
     sheets = sheets_of(path)
     if sheets is None:
-        raise TabveilError(
+        raise InputError(
             f"The schema has [tables], but {path} is one table, or is damaged. Give a folder with "
             "a file for each table, a workbook with a sheet for each, or a SQLite file."
         )
@@ -197,9 +198,9 @@ def sheets_of(path: Path) -> dict[str, bool] | None:
 def _checked(data: Mapping[Any, Any]) -> dict[str, Any]:
     for name, table in data.items():
         if not isinstance(name, str) or not name:
-            raise TabveilError(f"A table's name must be text, not {name!r}. Rename it.")
+            raise InputError(f"A table's name must be text, not {name!r}. Rename it.")
         if isinstance(table, list | tuple | Mapping):
-            raise TabveilError(
+            raise InputError(
                 f"A dictionary holds tables by name, but {name!r} is a {type(table).__name__}. "
                 "Give a path, or a pandas, Polars or Arrow table."
             )
@@ -208,7 +209,7 @@ def _checked(data: Mapping[Any, Any]) -> dict[str, Any]:
 
 def _only(name: str, paths: list[Path]) -> Path:
     if len(paths) > 1:
-        raise TabveilError(
+        raise InputError(
             f"Both {paths[0]} and {paths[1]} could be the table {name!r}. Move one elsewhere."
         )
     return paths[0]

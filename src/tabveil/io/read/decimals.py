@@ -10,7 +10,7 @@ import polars as pl
 
 from tabveil.io.read.cells import Cells
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import InputError
 
 _BEFORE, _AFTER = r"^[-+(]?[$€£]? ?", r"([eE][-+]?[0-9]+)? ?[%€)]?$"
 SHOWN = {
@@ -63,8 +63,9 @@ def exact_mark(
     mark, commas = vote(tallies.values())
     unsure = [column for column, counts in tallies.items() if _evidence(counts)[2]]
     if mark is None and unsure and (separator == ";" or commas):
-        raise TabveilError(
+        raise InputError(
             f"In column {unsure[0]!r} of {name}, a mark before three digits could be a decimal "
-            "mark or a thousands mark. Give the decimal mark: --decimal . or --decimal ,"
+            "mark or a thousands mark. Give the decimal mark: --decimal . or --decimal ,",
+            "dialect",
         )
     return mark or ("." if unsure else None)

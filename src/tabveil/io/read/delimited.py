@@ -16,7 +16,7 @@ from tabveil.io.read.header import Expected, Header
 from tabveil.io.read.parts import Part, Stream
 from tabveil.io.read.records import SEPARATORS, Records
 from tabveil.io.read.text import Opener, opened
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import InputError, TabveilError
 
 _QUOTED = r'(?<![^,;\t|\r\n]) *"(?:[^"]|"")*+'
 """A quoted cell, up to its closing mark."""
@@ -33,7 +33,7 @@ def stream(
     with opened(path, opener, dialect, "\n") as text:
         start = text.take(4096)
     if len(re.findall("[\x00-\x08\x0e-\x1a]", start[:4096])) > max(2, len(start[:4096]) / 25):
-        raise TabveilError(
+        raise InputError(
             f"{path} is not a text file. Save it as CSV, Parquet or xlsx, or give its --encoding."
         )
     end = LINE_ENDS.get(dialect.line_end or "") or _line_end(start, dialect)
@@ -57,7 +57,7 @@ def stream(
             if appended:
                 text.remarks["From line ", _APPENDED] = appended
             elif ending.endswith("\r") and end == "\n" and not dialect.line_end:
-                raise TabveilError(
+                raise InputError(
                     f"The header of {path} has another line end than the line above it. "
                     "Delete that line, or give --line-end any."
                 )
@@ -175,7 +175,9 @@ def _shared_separator(path: Path, lines: Iterator[str], expected: Expected) -> s
     opening = list(itertools.islice(filter(str.strip, lines), header.SAMPLE_ROWS))
     mark = header.agreed([_separator(line)[0] for line in opening], ",", expected)
     if mark is None or any(map(_is_open, opening)) or expected.person:
-        raise TabveilError(f"With no header, {path} does not show its separator. Give --separator.")
+        raise InputError(
+            f"With no header, {path} does not show its separator. Give --separator.", "dialect"
+        )
     return mark
 
 
@@ -189,7 +191,7 @@ def _check_separator(
             Counter(line.count(other) for line in lines if other in line).values(), default=0
         )
         if even > max(fitting + len(body) / 4, 2):
-            raise TabveilError(
+            raise InputError(
                 f"The first row of {path} is divided by {mark!r}, but the others fit {other!r} "
                 "better. Give --separator, or --header-row if the first row is a title."
             )

@@ -4,7 +4,7 @@ import codecs
 from dataclasses import dataclass
 from typing import Literal
 
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import SettingError, about
 
 LINE_ENDS = {"lf": "\n", "crlf": "\r\n", "cr": "\r", "any": "\n"}
 _SHIFTING = ("idna", "punycode", "utf-7", "iso2022", "hz", "undefined", "unicode-", "raw-")
@@ -31,30 +31,31 @@ class Dialect:
     line_end: Literal["lf", "crlf", "cr", "any"] | None = None
     """What ends a row. Any other break is part of a cell."""
 
+    @about("dialect")
     def __post_init__(self) -> None:
         if self.separator in ("tab", "\\t"):
             object.__setattr__(self, "separator", "\t")
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
-            raise TabveilError(
+            raise SettingError(
                 f"The separator must be one character or 'tab', not {self.separator!r}."
             )
         if self.decimal not in (None, ".", ","):
-            raise TabveilError(f"The decimal mark must be '.' or ',', not {self.decimal!r}.")
+            raise SettingError(f"The decimal mark must be '.' or ',', not {self.decimal!r}.")
         if self.header_row is not None and self.header_row < 0:
-            raise TabveilError("The header row is counted from 1. Give 0 if there is none.")
+            raise SettingError("The header row is counted from 1. Give 0 if there is none.")
         if self.date_order not in (None, "dmy", "mdy"):
-            raise TabveilError(f"The date order must be 'dmy' or 'mdy', not {self.date_order!r}.")
+            raise SettingError(f"The date order must be 'dmy' or 'mdy', not {self.date_order!r}.")
         if self.line_end not in (None, *LINE_ENDS):
-            raise TabveilError(f"The line end must be lf, crlf, cr or any, not {self.line_end!r}.")
+            raise SettingError(f"The line end must be lf, crlf, cr or any, not {self.line_end!r}.")
         if self.encoding is not None:
             try:
                 if codecs.lookup(self.encoding).name.startswith(_SHIFTING):
-                    raise TabveilError(
+                    raise SettingError(
                         f"In the encoding {self.encoding!r}, one cell could change how all later "
                         "rows are read. Save the file as UTF-8."
                     )
                 b"a".decode(self.encoding, "replace")
             except LookupError:
-                raise TabveilError(
+                raise SettingError(
                     f"{self.encoding!r} is not a known encoding. Try utf-8, utf-16 or cp1252."
                 ) from None

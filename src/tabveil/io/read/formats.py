@@ -14,7 +14,7 @@ from tabveil.io.read.parts import Stream
 from tabveil.io.read.text import GZIP
 from tabveil.runtime import limits
 from tabveil.runtime.environment import check_process
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import InputError, about_file
 from tabveil.runtime.executor import Executor, Threads
 from tabveil.runtime.files import unreadable
 
@@ -41,6 +41,7 @@ def held(stream: Stream, most_cells: int, few_rows: int = 0) -> Table | None:
     return joined(tables)
 
 
+@about_file
 def open_stream(
     data: Any, dialect: Dialect | None, expected: Expected, executor: Executor | None = None
 ) -> Stream:
@@ -73,7 +74,7 @@ def _open_path(path: Path, dialect: Dialect, expected: Expected, executor: Execu
             return Stream.of(path, workbook.read(path, dialect, expected))
         what = next((what for mark, what in _OTHER_FORMATS.items() if start.startswith(mark)), None)
         if what or suffix in (".json", ".jsonl", ".xml", ".html"):
-            raise TabveilError(
+            raise InputError(
                 f"{path} is {what or 'not a table'}. Save the table as CSV, Parquet or xlsx."
             )
         if file.seekable():

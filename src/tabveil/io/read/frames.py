@@ -12,7 +12,7 @@ from polars.exceptions import PanicException, PolarsError
 from tabveil.io.read import header, indexing
 from tabveil.io.read.cells import Cells, Family, Layout, Storage, Table
 from tabveil.runtime import limits
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import InputError, TabveilError
 
 Origin = Literal["file", "polars", "pandas", "arrow"]
 _PLAIN_NUMBERS = (
@@ -51,7 +51,7 @@ def read(data: Any, categories: Collection[str] = ()) -> Table:
                 columns[i] = replace(columns[i][0], dtype="Enum"), columns[i][1]
         levels = [_read(_arrow_levels, *pair) for pair in given]
     else:
-        raise TabveilError(
+        raise InputError(
             f"Cannot read a {type(data).__name__}. Give a path, or a pandas, Polars or Arrow table."
         )
     origin: Origin = "pandas" if library == "pandas" else "arrow"
@@ -83,7 +83,7 @@ def _arrow_levels(name: str, column: Any) -> list[str] | None:
         return None
     each = [chunk.dictionary for chunk in getattr(column, "chunks", [column]) if len(chunk)]
     if not all(levels.equals(each[0]) for levels in each):  # Joined, the rows would order them.
-        raise TabveilError(
+        raise InputError(
             f"Column {name!r} is ordered, but its chunks have different levels. Give all the same "
             "dictionary, or convert the column to text."
         )
@@ -100,7 +100,7 @@ def _read(reader: Callable[..., object], name: object, column: Any) -> Any:
     except TabveilError:
         raise
     except (ValueError, NotImplementedError, PolarsError, PanicException):
-        raise TabveilError(
+        raise InputError(
             f"Column {name!r} has a type that is not supported, or is damaged. "
             "Convert it to text or to a plain number, or leave it out."
         ) from None
@@ -132,7 +132,7 @@ def arrow_columns(table: Any) -> list[tuple[str, Any]]:
 
 def table_of(name: object, storage: list[Storage], cells: list[Cells], origin: Origin) -> Table:
     if not storage:
-        raise TabveilError(f"{name} has no columns. Give a table with at least one.")
+        raise InputError(f"{name} has no columns. Give a table with at least one.")
     limits.check_shape(name, len(storage))
     names = header.unique_names([column.name for column in storage])
     renamed = tuple(replace(column, name=n) for column, n in zip(storage, names, strict=True))

@@ -20,7 +20,7 @@ from tabveil.io.read.cells import Cells
 from tabveil.io.read.keys import keys_of
 from tabveil.io.read.moments import Moments
 from tabveil.runtime import limits
-from tabveil.runtime.errors import TabveilError, suggest
+from tabveil.runtime.errors import InputError, SettingError, TabveilError, suggest
 
 T = TypeVar("T", int, str)
 Row = Sequence[str]
@@ -93,7 +93,7 @@ def is_header(
     if 2 * sum(wider) > max(len(wider), 2) and not flush:
         return False
     if 4 * sum(wider) > len(wider) or any(wider[:_TITLE_ROWS]):
-        raise TabveilError(
+        raise InputError(
             f"Row {number} of {name} may be the header or a title, as some rows below it have many "
             "more cells. Give the number of the row with the column names: --header-row N."
         )
@@ -102,8 +102,8 @@ def is_header(
 
 def missing(name: object, chosen: int | None) -> TabveilError:
     if chosen:
-        return TabveilError(f"Row {chosen} of {name} is empty. Give another --header-row.")
-    return TabveilError(f"{name} is empty. It needs at least a row of column names.")
+        return InputError(f"Row {chosen} of {name} is empty. Give another --header-row.")
+    return InputError(f"{name} is empty. It needs at least a row of column names.")
 
 
 def absent(name: object, body: Sequence[Row], known: Expected, sheet: bool = False) -> Header:
@@ -130,13 +130,13 @@ def named(
     limits.check_shape(name, last - first)
     body = [other for other in body if other != row]
     if chosen is None and not known.knows(row) and _may_be_data(row, body):
-        raise TabveilError(
+        raise InputError(
             f"Row {number} of {name} may be data and not column names, and names are published "
             f"as they are. If it is the header, say so with --header-row {number}; if the file "
             "has none, use --header-row 0."
         )
     if len(body) >= 5 and 2 * sum(_width(other) > len(row) for other in body) > len(body):
-        raise TabveilError(
+        raise InputError(
             f"The header of {name} has {len(row)} names, but most rows have more cells. "
             "Name every column, or give the right --separator or --header-row."
         )
@@ -166,7 +166,7 @@ def _voted_names(
         people = set(keys_of(Cells.of(ids)).texts) - {""}
         if len(people) > 1 and (not left or known.person in row):
             return names
-    raise TabveilError(
+    raise InputError(
         f"The first rows of {name} do not settle whether it has columns with no name, and one "
         "person must not decide that. Give every column a name in the header, or delete it."
     )
@@ -175,8 +175,8 @@ def _voted_names(
 def position(name: object, person: str, names: list[str]) -> int:
     """Of the column that `--person` names."""
     if person not in names:
-        raise TabveilError(
-            f"{name} has no column {person!r} for --person. {suggest(person, names)}"
+        raise SettingError(
+            f"{name} has no column {person!r} for --person. {suggest(person, names)}", "person"
         )
     return names.index(person)
 

@@ -12,7 +12,7 @@ from tabveil.io.read import display, frames
 from tabveil.io.read.cells import Cells, Code, Storage, Table
 from tabveil.runtime import limits
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import InputError, SettingError, SetupError
 
 READERS = {".dta": "read_dta", ".sav": "read_sav", ".zsav": "read_sav", ".por": "read_por"}
 READERS |= {".sas7bdat": "read_sas7bdat", ".xpt": "read_xport"}
@@ -50,12 +50,12 @@ def read(path: Path, encoding: str | None) -> Table:
     try:
         import pyreadstat
     except ImportError:
-        raise TabveilError(
+        raise SetupError(
             f"Reading {path.suffix} files needs pyreadstat. Install it: pip install pyreadstat"
         ) from None
     suffix = path.suffix.lower()
     if encoding and suffix == ".por":
-        raise TabveilError(f"{path} states its own characters. Leave out --encoding.")
+        raise SettingError(f"{path} states its own characters. Leave out --encoding.", "dialect")
     reader = getattr(pyreadstat, READERS[suffix])
     # The library knows encodings by iconv's names, which Python's own mostly are.
     options: dict[str, Any] = {"encoding": codecs.lookup(encoding).name} if encoding else {}
@@ -72,7 +72,7 @@ def read(path: Path, encoding: str | None) -> Table:
                 sets = pyreadstat.read_sas7bcat(str(catalogue), **options)[1].value_labels
                 labels |= {n: sets[f] for n, f in about.variable_to_label.items() if f in sets}
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, UnicodeError):
-        raise TabveilError(
+        raise InputError(
             f"{path} is damaged, or its text is in another encoding. "
             "Save it again, or give --encoding."
         ) from None

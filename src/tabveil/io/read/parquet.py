@@ -14,7 +14,7 @@ from tabveil.io.read import frames
 from tabveil.io.read.cells import Keep, Table
 from tabveil.io.read.parts import Sparing, Stream, changed
 from tabveil.runtime import limits
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import InputError
 from tabveil.runtime.files import fingerprint, unreadable
 
 _COMMON = ("NONE", "UNKNOWN", "STRING", "INT", "DECIMAL", "DATE", "TIME", "TIMESTAMP")
@@ -61,7 +61,7 @@ def stream(path: Path) -> Stream:
     root = path.absolute()
     files = [root] if root.is_file() else files_in(root)
     if not files:
-        raise TabveilError(
+        raise InputError(
             f"The folder {path} holds no Parquet file. Give a file, or a folder of them."
         )
     with _explained(path):
@@ -119,7 +119,7 @@ def files_in(folder: Path) -> list[Path]:
     files = []
     for path in sorted(folder.rglob("*")):
         if path.name in ("_delta_log", ".hoodie") or path.name.endswith(".metadata.json"):
-            raise TabveilError(
+            raise InputError(
                 f"{folder} is a Delta, Iceberg or Hudi table. Its files hold old versions of rows, "
                 "so people would be counted several times. Export its current rows as Parquet."
             )
@@ -166,14 +166,14 @@ def _explained(path: Path) -> Iterator[None]:
     try:
         yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, pa.ArrowException):
-        raise TabveilError(
+        raise InputError(
             f"{path} is damaged, is not Parquet, repeats a column's name, or has parts whose "
             "columns differ in name, order or type. Write it again."
             + " If they are linked tables, give [tables] in a schema."
             * path.is_dir()
         ) from None
     except FileNotFoundError:
-        raise TabveilError(
+        raise InputError(
             f"A file of {path} is gone. On a cluster, every worker needs it at that same path."
         ) from None
     except OSError as error:

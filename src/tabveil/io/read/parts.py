@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from tabveil.io.read.cells import Keep, Layout, Table
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import InputError, TabveilError
 
 
 class Part(Protocol):
@@ -85,4 +85,4 @@ class Stream:
 
 
 def changed(name: object) -> TabveilError:
-    return TabveilError(f"{name} changed while it was being read. Run again on a finished file.")
+    return InputError(f"{name} changed while it was being read. Run again on a finished file.")

@@ -10,7 +10,7 @@ import polars as pl
 from tabveil.io.read.cells import Remarks
 from tabveil.io.read.dialect import Dialect
 from tabveil.runtime import limits
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import InputError, TabveilError
 
 SEPARATORS = "\t;|,"
 _MOST_PLAIN_COLUMNS = 300
@@ -65,7 +65,7 @@ class Records:
             row = self._unbroken(seen, more, start)
         if len(seen) > 1 and self.dialect.multiline is None:
             if self._look_like_rows(seen, row):
-                raise TabveilError(
+                raise InputError(
                     f"Line {start:,} of {self.path} opens a quoted cell that takes in lines which "
                     "look like rows. If it is one cell, give --multiline; if not, --no-multiline."
                 )
@@ -80,7 +80,7 @@ class Records:
         if strict or (long and ("\r" in bare or "\n" in bare) and not self.dialect.line_end):
             raise self._mixed_ends()
         if long:
-            raise TabveilError(
+            raise InputError(
                 f"Line {self.number:,} of {self.path} is longer than {limits.LINE_CHARACTERS:,} "
                 "characters, which is the limit. Check that it has one row on each line."
             )
@@ -148,13 +148,13 @@ class Records:
         self.remarks["", text.format(self._firsts.setdefault(text, line))] += 1
 
     def _unclosed(self, line: int) -> TabveilError:
-        return TabveilError(
+        return InputError(
             f"Line {line:,} of {self.path} opens a quotation mark that is not closed at the end "
             "of a cell. Close it, or give --no-multiline to read it as text."
         )
 
     def _mixed_ends(self) -> TabveilError:
-        return TabveilError(
+        return InputError(
             f"Line {self.number:,} of {self.path} has another line end than the first row, so one "
             "record could count as several. If every break ends a row, give --line-end any. If "
             "some are inside cells, name the one that ends a row: --line-end crlf, lf or cr."

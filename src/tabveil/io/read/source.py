@@ -17,7 +17,8 @@ from tabveil.io.read.parts import Part, Sparing, Stream, changed, picked
 from tabveil.io.read.value_counts import KEPT_TEXTS, PartCounts, ValueCounts
 from tabveil.runtime import limits
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.errors import warn
+from tabveil.runtime.errors import about_file
+from tabveil.runtime.events import warn
 from tabveil.runtime.executor import Executor, T, Threads
 from tabveil.runtime.progress import Progress, quiet
 
@@ -167,6 +168,7 @@ def _public(storage: Storage) -> Storage:
     return replace(storage, ordered=False) if storage.dtype == "Enum" else storage
 
 
+@about_file
 def open_source(
     data: Any,
     dialect: Dialect | None = None,
@@ -182,7 +184,7 @@ def open_source(
     stream, executor = open_stream(data, dialect, expected, executor), executor or Threads()
     here = isinstance(executor, Threads)
     if stream.in_memory and not here:
-        warn("A cluster reads only CSV and Parquet files. This table is counted here.")
+        warn("A cluster reads only CSV and Parquet files. This table is counted here.", "setting")
     table = None
     if most_cells and (stream.in_memory or (here and stream.cells <= 2 * most_cells)):
         table = held(stream, most_cells)

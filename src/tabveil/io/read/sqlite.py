@@ -22,7 +22,7 @@ from tabveil.io.read.cells import Cells, Layout, Storage, Table
 from tabveil.io.read.keys import Catalogue, ForeignKey
 from tabveil.io.read.parts import Stream, changed
 from tabveil.runtime import limits
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import InputError
 
 MARK = b"SQLite format 3\x00"
 INTEGER = "INTEGER"
@@ -255,9 +255,7 @@ def _access(path: Path) -> str:
 @contextlib.contextmanager
 def _opened(path: Path) -> Iterator[sqlite3.Connection]:
     if not path.exists():
-        raise TabveilError(
-            f"{path} is gone. On a cluster, every worker needs it at that same path."
-        )
+        raise InputError(f"{path} is gone. On a cluster, every worker needs it at that same path.")
     try:
         file = path.resolve()
         address = f"{_address(file)}?{_access(file)}"
@@ -265,6 +263,6 @@ def _opened(path: Path) -> Iterator[sqlite3.Connection]:
             connection.text_factory = lambda raw: raw.decode(errors="replace")
             yield connection
     except sqlite3.Error as error:
-        raise TabveilError(
+        raise InputError(
             f"Cannot read {path}: {error}. Close the programs that write to it, or export it again."
         ) from None

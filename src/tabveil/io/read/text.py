@@ -15,7 +15,7 @@ from pathlib import Path
 from tabveil.io.read.cells import Remarks
 from tabveil.io.read.dialect import Dialect
 from tabveil.runtime import limits
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import InputError
 from tabveil.runtime.files import unreadable
 
 Opener = Callable[[], io.BufferedReader]
@@ -97,17 +97,20 @@ def opened(path: Path, opener: Opener, dialect: Dialect, end: str) -> Iterator[T
             marked = (name for mark, name in _MARKS.items() if re.match(mark, file.peek(4)))
             encoding = dialect.encoding or next(marked, None)
             if dialect.header_row == 0 and encoding != dialect.encoding:
-                raise TabveilError(
+                raise InputError(
                     f"With no header, the first person in {path} must not set its encoding. "
-                    f"Give --encoding {encoding}."
+                    f"Give --encoding {encoding}.",
+                    "dialect",
                 )
             errors = "tabveil-replace" if encoding else "tabveil-cp1252"
             newline = None if dialect.line_end == "any" else end
             with io.TextIOWrapper(file, encoding or "utf-8", errors, newline) as text:
                 yield Text(path, raw, text, encoding or _MIXED, end, Remarks())
     except (gzip.BadGzipFile, EOFError, zlib.error):
-        raise TabveilError(f"{path} is a damaged or truncated gzip file. Copy it again.") from None
+        raise InputError(f"{path} is a damaged or truncated gzip file. Copy it again.") from None
     except UnicodeError:
-        raise TabveilError(f"{path} is not in that encoding. Give another --encoding.") from None
+        raise InputError(
+            f"{path} is not in that encoding. Give another --encoding.", "dialect"
+        ) from None
     except OSError as error:
         raise unreadable(path, error) from None

@@ -16,7 +16,7 @@ from tabveil.io.read.cells import Table
 from tabveil.io.read.dialect import Dialect
 from tabveil.io.read.header import Expected, Header
 from tabveil.runtime import limits
-from tabveil.runtime.errors import TabveilError, suggest
+from tabveil.runtime.errors import InputError, LimitError, SettingError, suggest
 
 _CELL = rb'<(?:\w+:)?c\s[^>]*?\br="([A-Z]{1,3})([0-9]+)"[^>]*(?<!/)>'
 _UNCOMPUTED = (
@@ -33,15 +33,15 @@ def read(path: Path, dialect: Dialect, expected: Expected) -> Table:
             name = _choose_sheet(path, book, dialect.sheet)
             rows = sheet_of(book, name).to_python(skip_empty_area=False)
     except (*_DAMAGE, CalamineError):
-        raise TabveilError(
+        raise InputError(
             f"{path} is damaged or is not an xlsx workbook. Save it again as xlsx or CSV."
         ) from None
     except OverflowError:
-        raise TabveilError(
+        raise InputError(
             f"A cell of {path} is too large for its format of a date or a time. Correct it."
         ) from None
     if name in uncomputed:
-        raise TabveilError(
+        raise InputError(
             f"Cell {uncomputed[name]} of {path} is a formula that was never computed. "
             "Open the workbook in a spreadsheet, and save it again."
         )
@@ -120,7 +120,7 @@ def _scan(path: Path) -> dict[str, str]:
             last = max(columns, key=lambda letters: (len(letters), letters))
             width = sum((letter - 64) * 26**i for i, letter in enumerate(reversed(last)))
             if width * rows > limits.SHEET_CELLS:
-                raise TabveilError(
+                raise LimitError(
                     f"A sheet of {path} spans more than {limits.SHEET_CELLS:,} cells, which is the "
                     "limit. Delete stray cells far from the table, or save it as CSV."
                 )
@@ -160,13 +160,14 @@ def _choose_sheet(path: Path, book: CalamineWorkbook, wanted: str | int | None) 
         shown = [name for name in shown if not re.fullmatch(_ABOUT, name)] or shown
         tables = [n for n in shown if len(shown) == 1 or sheet_of(book, n).height > 1]
         if len(tables) != 1:
-            raise TabveilError(
+            raise InputError(
                 f"{path} has several sheets: {', '.join(map(repr, tables or names))}. "
-                "Choose one with --sheet. If they are linked tables, give [tables] in a schema."
+                "Choose one with --sheet. If they are linked tables, give [tables] in a schema.",
+                "dialect",
             )
         return tables[0]
     if wanted in names:
         return str(wanted)
     if str(wanted).isdecimal() and 1 <= int(wanted) <= len(names):
         return names[int(wanted) - 1]
-    raise TabveilError(f"{path} has no sheet {wanted!r}. {suggest(str(wanted), names)}")
+    raise SettingError(f"{path} has no sheet {wanted!r}. {suggest(str(wanted), names)}", "dialect")

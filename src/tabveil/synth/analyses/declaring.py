@@ -16,7 +16,7 @@ from tabveil.columns.schema import TEMPORAL, Schema, Spec
 from tabveil.io.read.cells import Cells, Storage
 from tabveil.rules.parse import Node, columns_of
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.errors import TabveilError, suggest
+from tabveil.runtime.errors import SettingError, TabveilError, suggest
 from tabveil.synth.analyses.design import CONDITIONS, design_of, refusal, trees_of
 from tabveil.synth.analyses.measure import parameters
 from tabveil.synth.analyses.results import Design, Result
@@ -30,9 +30,10 @@ def check(
 ) -> None:
     """Each one's syntax and names, and all else that the schema and the header show."""
     if len(analyses) > _MOST_ANALYSES:
-        raise TabveilError(
+        raise SettingError(
             f"There are {len(analyses)} analyses, and the limit is {_MOST_ANALYSES}. They share "
-            "one budget, so keep those that matter most."
+            "one budget, so keep those that matter most.",
+            "analyses",
         )
     by_name = {column.name: column for column in storage}
     for analysis in analyses:

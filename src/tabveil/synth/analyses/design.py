@@ -12,7 +12,7 @@ from tabveil.columns.encode.fields import Field, Terms
 from tabveil.columns.slips import slip_in
 from tabveil.rules.parse import Node, columns_of, parse_rule
 from tabveil.rules.spell import literal, quoted
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import SettingError, TabveilError
 from tabveil.synth.analyses.results import INTERCEPT, Design
 
 MOST_TERMS = 40
@@ -220,4 +220,4 @@ def _too_many(analysis: Analysis, count: int | None) -> TabveilError:
 
 
 def refusal(analysis: Analysis, problem: str) -> TabveilError:
-    return TabveilError(f"In the analysis {analysis.name!r}, {problem}")
+    return SettingError(f"In the analysis {analysis.name!r}, {problem}", "analyses")

@@ -12,7 +12,7 @@ from tabveil.columns.encode.column import Column
 from tabveil.columns.encode.fields import Field, Terms, Variables
 from tabveil.columns.encode.scores import Count, LifeTable
 from tabveil.privacy.curator import Curator
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import SettingError, TabveilError
 from tabveil.runtime.progress import Progress, quiet
 from tabveil.synth.analyses import regression
 from tabveil.synth.analyses.curves import curve_of, times_of
@@ -77,9 +77,10 @@ class Start:
         )
         if fitting < (1 - _MOST_MISFITS) * whole:
             wanted = "0 or more" if design.model == "poisson" else "0 or 1"
-            return TabveilError(
+            return SettingError(
                 f"In the analysis {analysis.name!r}, y must be {wanted}, and often is not. "
-                "Give a condition as y, or choose another model."
+                "Give a condition as y, or choose another model.",
+                "analyses",
             )
         return design
 
@@ -134,6 +135,8 @@ def _measured(allowance: Allowance, analysis: Analysis, design: Design, start: S
                 if allowance.curator.by_person:
                     synthetic = _for_people(allowance, design, start, synthetic)
                 fit = regression.measure(allowance, design, start.fields, synthetic)
+    except TabveilError:  # It is a ValueError too, but no fault of the fit.
+        raise
     except (ArithmeticError, ValueError):  # What was paid for the rest must not be lost with it.
         fit = regression.unestimated(design, "not estimated: the fit broke down. Use fewer terms")
     notes = [*design.notes, *_clamps(terms_of(design, start.fields, design.terms).fields)]

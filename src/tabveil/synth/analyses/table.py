@@ -8,7 +8,7 @@ import polars as pl
 from tabveil.io import write
 from tabveil.io.read.cells import Layout
 from tabveil.io.variables import Variable
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import OutputError, SettingError
 from tabveil.runtime.files import PathLike
 from tabveil.synth.analyses.results import Estimate, Result
 
@@ -22,12 +22,14 @@ _SCHEMA = {
 
 def check_level(level: float) -> None:
     if isinstance(level, bool) or not (isinstance(level, int | float) and 0 < level < 1):
-        raise TabveilError(f"The level must lie between 0 and 1, such as 0.95, not {level!r}.")
+        raise SettingError(
+            f"The level must lie between 0 and 1, such as 0.95, not {level!r}.", "level"
+        )
 
 
 def check_format(path: PathLike | None) -> None:
     if path is not None and not str(path).lower().endswith(_FORMATS):
-        raise TabveilError(
+        raise OutputError(
             f"Cannot write estimates as {path}. End its name with one of {', '.join(_FORMATS)}."
         )
 
@@ -86,4 +88,4 @@ class _Page(NamedTuple):
         return ((column, 0) for column in self.frame)
 
     def variables(self) -> list[Variable]:
-        raise TabveilError(f"Estimates are written as one of {', '.join(_FORMATS)}.")
+        raise OutputError(f"Estimates are written as one of {', '.join(_FORMATS)}.")

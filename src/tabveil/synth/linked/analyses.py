@@ -13,7 +13,7 @@ from tabveil.columns.decode import DecodedRows
 from tabveil.columns.encode.column import Column
 from tabveil.privacy.linked import LinkedCurator
 from tabveil.rules.parse import columns_of
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import InputError, TabveilError
 from tabveil.runtime.progress import Progress
 from tabveil.runtime.randomness import seeded
 from tabveil.synth.analyses import declaring
@@ -105,7 +105,7 @@ def _joined(
     order = rng.permutation(len(drawn.rows))
     kept = np.sort(order[np.unique(drawn.rows.person[order], return_index=True)[1]])
     if not kept.size:
-        raise TabveilError(f"The release has next to no rows in {name!r}.")
+        raise InputError(f"The release has next to no rows in {name!r}.")
     return drawn.beside(record.names.above(name), above).take(kept)
 
 

@@ -9,7 +9,8 @@ import numpy as np
 from tabveil.columns.decode import DecodedRows
 from tabveil.columns.encode.window import Rows
 from tabveil.runtime import limits
-from tabveil.runtime.errors import TabveilError, warn
+from tabveil.runtime.errors import SettingError
+from tabveil.runtime.events import warn
 from tabveil.runtime.progress import Progress, quiet
 from tabveil.synth.linked.children import Children, Drawn, codes_of
 from tabveil.synth.linked.record import LinkedRecord
@@ -37,9 +38,10 @@ class TreeDrawing:
         }
         places = {record.names.located(name, top.name): value for name, value in given.items()}
         if lower := [name for table, name in places if table != top.name]:
-            raise TabveilError(
+            raise SettingError(
                 f"Only a column that is the same for a whole person can be given, and {lower[0]!r} "
-                "is not. Draw all rows, and filter them."
+                "is not. Draw all rows, and filter them.",
+                "given",
             )
         pins, self._top = {name: value for (_, name), value in places.items()}, None
         if own := top.own:
@@ -67,7 +69,8 @@ class TreeDrawing:
             if children.forced > 0.01 * made[name]:
                 warn(
                     f"The data hardly ever meets the rules of {name!r}, so {children.forced:,} "
-                    "rows were altered at random or left out. Check the rules."
+                    "rows were altered at random or left out. Check the rules.",
+                    "release",
                 )
 
     def plain_top(self, people: int) -> Drawn:

@@ -12,7 +12,7 @@ from tabveil.columns.tree import Tree
 from tabveil.io.read.cells import Layout, Storage
 from tabveil.rules.parse import parse_rule
 from tabveil.rules.tables import Names, Placed
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import SchemaError, SettingError, TabveilError
 from tabveil.synth.analyses import declaring
 from tabveil.synth.linked.member import Member
 from tabveil.synth.linked.public import PublicTable
@@ -52,7 +52,7 @@ def entries_of(
     schemas = {name: _own_schema(tree, name, public) for name in tree.tables}
     storage = {name: _released(tree, name, layouts[name], schemas[name]) for name in tree.tables}
     if not any(storage.values()):
-        raise TabveilError("The tables have nothing but keys. Keep at least one other column.")
+        raise SchemaError("The tables have nothing but keys. Keep at least one other column.")
     parents = {name: spec.parent for name, spec in tree.tables.items()}
     names = Names({name: list(x) for name, x in storage.items()}, parents)
     placed, entries = names.placed(request.schema, schemas, request.analyses), {}
@@ -69,7 +69,7 @@ def entries_of(
         try:
             setup = Setup.of(bare, own, rng) if storage[name] else None
         except TabveilError as refusal:
-            raise TabveilError(f"In the table {name!r}: {refusal}") from None
+            raise refusal.within(f"In the table {name!r}") from None
         lookups = {x: table for x, table in spec.lookups.items() if x in storage[name]}
         if setup:
             known = [declared.stand_in(storage[name][x], schemas[name].spec(x)) for x in lookups]
@@ -83,7 +83,7 @@ def entries_of(
 def check_time(schema: Schema, order: str) -> None:
     spec = schema.spec(order)
     if spec.derived or spec.type == "drop" or (spec.type == "category" and not spec.ordered):
-        raise TabveilError(
+        raise SettingError(
             f"The rows are in the order of {order!r}, so it must be released as a number, a date "
             "or a category with ordered = true, and not be derived. Change its entry in the schema."
         )
@@ -137,7 +137,9 @@ def _own_request(request: Request, schema: Schema, names: Names, table: str) -> 
         given = key if isinstance(key, tuple | frozenset) else [key]
         places = [names.located(str(name)) for name in given]
         if len({home for home, _ in places}) > 1:
-            raise TabveilError(f"The workload's {key!r} spans tables. Name columns of one table.")
+            raise SettingError(
+                f"The workload's {key!r} spans tables. Name columns of one table.", "workload"
+            )
         if all(home == table for home, _ in places):
             workload[tuple(name for _, name in places)] = weight
     return Request(

@@ -20,7 +20,7 @@ from tabveil.privacy.unit import Branch
 from tabveil.runtime.cluster import executor_for
 from tabveil.runtime.device import on_device
 from tabveil.runtime.environment import check_libraries
-from tabveil.runtime.errors import warn
+from tabveil.runtime.events import warn
 from tabveil.runtime.executor import Executor
 from tabveil.runtime.progress import Progress, quiet
 from tabveil.runtime.randomness import seeded

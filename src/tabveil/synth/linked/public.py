@@ -16,7 +16,7 @@ from tabveil.io.read.cells import Cells, Code, Layout, Table, joined
 from tabveil.io.read.source import Source
 from tabveil.measurements.evidence import Evidence
 from tabveil.runtime import limits
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import LimitError, SchemaError
 from tabveil.synth.discover.reading import BLANKS
 from tabveil.synth.discover.spares import SURE
 from tabveil.synth.release.record import Record
@@ -40,7 +40,7 @@ class PublicTable:
         spec = tree.public[name]
         kept = [x for x in source.layout.columns if spec.schema.spec(x.name).type != "drop"]
         _check_impersonal(name, source, tree, [x.name for x in kept])
-        too_large = TabveilError(
+        too_large = LimitError(
             f"The public table {name!r} has over {_MOST_CELLS:,} cells or {_MOST_BYTES:,} bytes, "
             'which is the limit. Keep the rows that are looked up, or give columns type = "drop".'
         )
@@ -77,7 +77,7 @@ class PublicTable:
         """For a column that looks up this table, `name`: its keys, and a blank."""
         keys = pl.Series(self.texts[str(self.key)], dtype=pl.String)
         if not 0 < len(keys) <= limits.DECLARED_VALUES or keys.n_unique() < len(keys) or "" in keys:
-            raise TabveilError(
+            raise SchemaError(
                 f"The public table {name!r} must have from 1 to {limits.DECLARED_VALUES:,} rows, "
                 f"each with a {self.key!r} of its own. Remove blank and repeated keys."
             )
@@ -113,7 +113,7 @@ def _check_impersonal(name: str, source: Source, tree: Tree, kept: Collection[st
     found |= {x: what for x, what in personal.identifying(name, source) if x in kept}
     if found := {x: what for x, what in found.items() if not spec.schema.spec(x).public}:
         listed = ", ".join(f"{x!r} ({what})" for x, what in found.items())
-        raise TabveilError(
+        raise SchemaError(
             f"The table {name!r} has public = true, so it would be released whole, but it seems to "
             f"identify people: {listed}. If its rows are the people, put it at the top. Otherwise "
             'give each of those columns type = "drop", or public = true if it is no secret.'

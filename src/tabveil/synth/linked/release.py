@@ -13,7 +13,8 @@ from tabveil.io import write
 from tabveil.io.database import OutTable, check_database_output, write_database
 from tabveil.io.read.cells import Layout
 from tabveil.runtime import limits
-from tabveil.runtime.errors import TabveilError, warn
+from tabveil.runtime.errors import LimitError, SchemaError, SettingError
+from tabveil.runtime.events import entry_point, warn
 from tabveil.runtime.files import PathLike
 from tabveil.runtime.progress import Progress, quiet
 from tabveil.runtime.randomness import seeded
@@ -77,9 +78,10 @@ class LinkedRelease(Release):
         tree, (drawing, count) = self._tree, self._counted(rows, given, seed)
         cells = sum(tree.rows_each(name) * len(x.layout.names) for name, x in tree.members.items())
         if count / self.rows * tree.people * cells > limits.OUTPUT_CELLS:
-            raise TabveilError(
+            raise LimitError(
                 f"{count:,} rows would pass the limit of {limits.OUTPUT_CELLS:,} cells. "
-                "Ask for fewer, or use write(), which has no limit."
+                "Ask for fewer, or use write(), which has no limit.",
+                "rows",
             )
         if tree.long:
             return _as_given(list(self._long_pages(drawing, count, quiet)))
@@ -87,6 +89,7 @@ class LinkedRelease(Release):
         tables = {name: _as_given([block[name] for block in pages]) for name in tree.written}
         return tables | {name: table.as_given() for name, table in tree.public.items()}
 
+    @entry_point
     def write(
         self,
         path: PathLike,
@@ -100,7 +103,9 @@ class LinkedRelease(Release):
         self._check_output(path, rows)
         if tree.long:
             if count > (count := write.rows_held(path, count)):
-                warn(f"A sheet holds only {count:,} rows. For more, write CSV or Parquet.")
+                warn(
+                    f"A sheet holds only {count:,} rows. For more, write CSV or Parquet.", "release"
+                )
             write.write_table(path, self._long_pages(drawing, count, progress))
             progress("Drawing rows", 1)  # The last block is cut short.
             return count
@@ -122,7 +127,7 @@ class LinkedRelease(Release):
         store.save(path, self._tree)
 
     def refit(self, *_: Any, **__: Any) -> NoReturn:
-        raise TabveilError(
+        raise SettingError(
             "A release of linked tables or histories cannot be fitted anew, as its links were "
             "measured against its models. Sample it as it is."
         )
@@ -175,7 +180,7 @@ class LinkedRelease(Release):
     def _of_one_table(self, columns: Sequence[str]) -> tuple[Release, list[str]]:
         places = [self._tree.names.located(name) for name in columns]
         if len({table for table, _ in places}) != 1:
-            raise TabveilError(
+            raise SettingError(
                 "Counts with a margin of error are of the columns of one table, or in a long table "
                 "of those that vary for a person or those that do not. Name such columns."
             )
@@ -208,7 +213,7 @@ class LinkedRelease(Release):
                     made += len(block[rows].rows)
                     yield block
                 if not made:
-                    raise TabveilError("No row was found that satisfies the rules. Check them.")
+                    raise SchemaError("No row was found that satisfies the rules. Check them.")
                 left -= made
 
         return output.long_pages(self._tree, blocks(), count)

@@ -14,7 +14,7 @@ from tabveil.io.archive import read_array, require, write
 from tabveil.io.read.cells import Layout
 from tabveil.measurements.queries import Query
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import InputError
 from tabveil.runtime.files import PathLike
 from tabveil.synth.analyses.results import Result
 from tabveil.synth.linked import validate
@@ -100,7 +100,7 @@ def save(path: PathLike, record: LinkedRecord) -> None:
 
 def unpacked(path: PathLike, document: Any, archive: zipfile.ZipFile) -> LinkedRecord:
     if document["format"] > FORMAT:
-        raise TabveilError(
+        raise InputError(
             f"{path} was saved by a newer tabveil (format {document['format']}; this one reads "
             f"{FORMAT}). Upgrade tabveil."
         )

@@ -11,7 +11,8 @@ from tabveil.privacy.noise import Noise
 from tabveil.runtime.cluster import executor_for
 from tabveil.runtime.device import on_device
 from tabveil.runtime.environment import check_libraries
-from tabveil.runtime.errors import ModelTooLarge, warn
+from tabveil.runtime.errors import ModelTooLarge
+from tabveil.runtime.events import warn
 from tabveil.runtime.executor import Executor
 from tabveil.runtime.progress import Progress, quiet
 from tabveil.runtime.randomness import seeded
@@ -36,12 +37,15 @@ def run(data: Any, request: Request, noise: Noise, progress: Progress = quiet) -
         release = Release(record, evidence, name, ledger=ledger)
         request.receipt.keep("release", request.save, release.save)
         for message in messages:
-            warn(message)
+            warn(message, "release")
         try:
             guided = fitter if name == own else None
             model = guided.finish(progress) if guided else generator.fit(evidence, rng, progress)
         except ModelTooLarge as refusal:
-            warn(f"{refusal} The release has its measurements but no model: call its refit().")
+            warn(
+                f"{refusal} The release has its measurements but no model: call its refit().",
+                "release",
+            )
             return release
     release = Release(record, evidence, name, model, ledger)
     request.receipt.keep("release", request.save, release.save)

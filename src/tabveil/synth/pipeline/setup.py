@@ -14,7 +14,7 @@ from tabveil.rules import formulas
 from tabveil.rules.enforce import Enforcer
 from tabveil.rules.parse import Rule, parse_rule
 from tabveil.rules.spell import quoted
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import SchemaError
 from tabveil.synth.analyses import declaring
 from tabveil.synth.discover.survey import Brief
 from tabveil.synth.request import Request, numbered_workload
@@ -54,7 +54,7 @@ def _brief(layout: Layout, request: Request, rng: np.random.Generator) -> tuple[
         declared.check_supported(column)
     specs = {s.name: schema.spec(s.name) for s in storage}
     for name in (name for name, spec in specs.items() if spec.public):
-        raise TabveilError(
+        raise SchemaError(
             f"Column {name!r} has public = true, which is only for the columns of a public table. "
             "Remove it: a column about people is always released with noise."
         )

@@ -12,16 +12,17 @@ from tabveil.columns.encode.column import Column
 from tabveil.io.read.cells import Cells
 from tabveil.io.read.frames import text_of
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.errors import TabveilError, suggest
+from tabveil.runtime.errors import SettingError, about, suggest
 
 
 def column_number(name: object, columns: Sequence[Column]) -> int:
     names = [column.name for column in columns]
     if str(name) not in names:
-        raise TabveilError(f"The release has no column {name!r}. {suggest(str(name), names)}")
+        raise SettingError(f"The release has no column {name!r}. {suggest(str(name), names)}")
     return names.index(str(name))
 
 
+@about("given")
 def conditions(
     given: Mapping[str, object], columns: Sequence[Column]
 ) -> tuple[dict[str, Pin], dict[int, Array]]:
@@ -38,12 +39,12 @@ def conditions(
             masks |= _boxes(column, columns, text_of(value))
             continue
         if column.formula and column.formula.always:
-            raise TabveilError(
+            raise SettingError(
                 f"{column.name!r} is derived, so it cannot be given. Give what it is derived from."
             )
         if column.formula and (age := column.formula.age):
             source = (age.birth or age.on) if column.name == age.age else age.age
-            raise TabveilError(
+            raise SettingError(
                 f"{column.name!r} is worked out from {source!r}, so it cannot be given. "
                 f"Give {source!r} instead."
             )
@@ -59,7 +60,7 @@ def _boxes(column: Column, columns: Sequence[Column], text: str) -> dict[int, Ar
     (separator, *boxes), aspects = column.boxes, aspects_of(column, columns)
     ticked = set(boxes_of(pl.Series([text]), separator)[0]) - {column.labels[0].text}
     for box in sorted(ticked - set(boxes)):
-        raise TabveilError(f"{column.name!r} has no box {box!r}. {suggest(box, boxes)}")
+        raise SettingError(f"{column.name!r} has no box {box!r}. {suggest(box, boxes)}")
     pairs = zip(aspects, boxes, strict=True)
     return {columns.index(aspect): np.eye(2)[int(box in ticked)] for aspect, box in pairs}
 
@@ -75,9 +76,9 @@ def _pin(column: Column, text: str) -> Pin:
         return Pin(list(known.values())[found], np.nan)
     impossible = f"The condition {column.name}={text} is impossible"
     if not column.bins:
-        raise TabveilError(f"{impossible}: the release has no such value. {suggest(text, known)}")
+        raise SettingError(f"{impossible}: the release has no such value. {suggest(text, known)}")
     if column.anchor:
-        raise TabveilError(
+        raise SettingError(
             f"{column.name!r} is modelled against {column.anchor.column!r}, so it "
             f"cannot be given. Give {column.anchor.column!r} instead."
         )
@@ -88,7 +89,7 @@ def _pin(column: Column, text: str) -> Pin:
     inside = [i for i, b in enumerate(column.bins) if b.low <= tick[0] <= b.high]
     if not inside or not abs(notation.values(tick) - value)[0] < 1e-3 * notation.step:
         low, high = notation.spell(ends)
-        raise TabveilError(
+        raise SettingError(
             f"{impossible}: the release has no such value. Its values run from {low} to {high}."
         )
     return Pin(inside[0], float(notation.values(tick)[0]))

@@ -13,7 +13,8 @@ from tabveil.rules.exceptions import Exceptions
 from tabveil.rules.parse import Rule
 from tabveil.runtime import limits
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.errors import TabveilError, warn
+from tabveil.runtime.errors import SchemaError, SettingError
+from tabveil.runtime.events import warn
 from tabveil.runtime.progress import Progress
 from tabveil.synth.analyses.agreement import agreeing
 from tabveil.synth.generate.model import Model
@@ -45,7 +46,7 @@ class Drawing:
         if given:
             _check_possible(given, share, evidence)
         elif share <= 0:
-            raise TabveilError(
+            raise SchemaError(
                 "Every row has a rare value that is left out. Declare those columns' values."
             )
         # All of the exceptions may be among the rows that meet the conditions.
@@ -74,12 +75,14 @@ class Drawing:
         if off > 1:
             warn(
                 f"A fit on these rows is up to {off:.1f} standard errors from the measured "
-                "estimates, which the model has too few rows to match. Go by tabveil estimate."
+                "estimates, which the model has too few rows to match. Go by tabveil estimate.",
+                "release",
             )
         if forced > 0.01 * count:
             warn(
                 f"The data hardly ever meets the rules, so {forced:,} rows were altered at "
-                "random to fit. Check the rules."
+                "random to fit. Check the rules.",
+                "release",
             )
 
     def plain(self, count: int, rng: np.random.Generator) -> DecodedRows:
@@ -119,12 +122,14 @@ def _check_possible(given: Mapping[str, object], share: float, evidence: Evidenc
     condition = " and ".join(f"{name}={value}" for name, value in given.items())
     expected = share * evidence.rows
     if expected < 0.25:
-        raise TabveilError(
+        raise SettingError(
             f"The condition {condition} is impossible in this release: its model has no such "
-            "rows. Give fewer conditions."
+            "rows. Give fewer conditions.",
+            "given",
         )
     if expected < 3 * min(marginal.sigma for marginal in evidence.marginals):
         warn(
             f"Only about {expected:.0f} rows have {condition}, which is within the noise. "
-            "There may be none in the real table."
+            "There may be none in the real table.",
+            "release",
         )

@@ -6,7 +6,7 @@ import numpy as np
 
 from tabveil.columns.encode.column import Column
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import SettingError
 from tabveil.synth.release.conditions import column_number
 
 Penalty = Callable[[Mapping[str, Array]], Mapping[str, Array]]
@@ -35,9 +35,10 @@ class Force:
         for name, gradient in self._penalty(_Points(self, self._columns, positions)).items():
             j = column_number(name, self._columns)
             if np.shape(gradient) not in ((), (particles,)) or not np.isfinite(gradient).all():
-                raise TabveilError(
+                raise SettingError(
                     f"The penalty's gradient for {name!r} must be finite, with one number for each "
-                    "particle. Check the penalty function."
+                    "particle. Check the penalty function.",
+                    "penalty",
                 )
             result[j] = self.curve(j, positions[j])[1] * gradient * particles
         return result
@@ -51,9 +52,10 @@ class Force:
             column = self._columns[j]
             count = column.size - (column.spare is not None)
             if column.anchor or column.formula or (not column.ordered_codes and count > 2):
-                raise TabveilError(
+                raise SettingError(
                     f"A penalty cannot use {column.name!r}: it needs a number, an ordered category "
-                    "or a column with two values."
+                    "or a column with two values.",
+                    "penalty",
                 )
             values = centres(column)
             slopes = np.gradient(values) * column.size if values.size > 1 else np.zeros(1)

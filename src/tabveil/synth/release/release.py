@@ -18,7 +18,8 @@ from tabveil.rules.parse import Rule
 from tabveil.runtime import limits
 from tabveil.runtime.device import on_device
 from tabveil.runtime.environment import check_process
-from tabveil.runtime.errors import TabveilError, is_count, warn
+from tabveil.runtime.errors import LimitError, SettingError, is_count
+from tabveil.runtime.events import entry_point, warn
 from tabveil.runtime.files import PathLike, replacing
 from tabveil.runtime.progress import Progress, quiet
 from tabveil.runtime.randomness import seeded
@@ -99,14 +100,16 @@ class Release:
         drawing = self._drawing(given)
         count = drawing.count(rows, self.rows)
         if count * len(columns) > limits.OUTPUT_CELLS:
-            raise TabveilError(
+            raise LimitError(
                 f"{count:,} rows would pass the limit of {limits.OUTPUT_CELLS:,} cells in one "
-                "table. Ask for fewer, or use write(), which has no limit."
+                "table. Ask for fewer, or use write(), which has no limit.",
+                "rows",
             )
         batches = drawing.batches(count, rng, quiet)
         frame = pl.concat(render.typed_frame(columns, layout, decoded) for decoded in batches)
         return render.as_given(frame, columns, layout)
 
+    @entry_point
     def write(
         self,
         path: PathLike,
@@ -127,7 +130,7 @@ class Release:
         drawing = self._drawing(given)
         count = drawing.count(rows, self.rows)
         if count > (count := write.rows_held(path, count)):
-            warn(f"A sheet holds only {count:,} rows. For more, write CSV or Parquet.")
+            warn(f"A sheet holds only {count:,} rows. For more, write CSV or Parquet.", "release")
         batches = drawing.batches(count, rng, progress)
         write.write_table(
             path, (render.DecodedPage(columns, layout, decoded) for decoded in batches)
@@ -149,6 +152,7 @@ class Release:
                 file.write(page.encode())
         return page
 
+    @entry_point
     def refit(
         self,
         generator: str | None = None,
@@ -165,7 +169,9 @@ class Release:
         """
         name = methods.generator_named(generator or ("particles" if penalty else self._generator))
         if penalty and name != "particles":
-            raise TabveilError("Only the generator 'particles' takes a penalty. Use that one.")
+            raise SettingError(
+                "Only the generator 'particles' takes a penalty. Use that one.", "penalty"
+            )
         rng, columns = seeded(seed), self._record.columns
         evidence = replace(
             self._evidence,
@@ -215,9 +221,10 @@ class Release:
     ) -> list[Result]:
         if not (analyses or shares or self._measured):
             verify = "; or have the steward run tabveil verify" * (not self.guarantee.top)
-            raise TabveilError(
+            raise SettingError(
                 "This release has no declared analysis. Ask for --shares of some columns, or for "
-                f"an --analysis of the synthetic rows{verify}."
+                f"an --analysis of the synthetic rows{verify}.",
+                "analyses",
             )
         if not (analyses or shares):
             return self._measured
@@ -283,4 +290,6 @@ class Release:
 
 def check_rows(rows: int | None) -> None:
     if rows is not None and not is_count(rows):
-        raise TabveilError(f"The number of rows must be a whole number from 0 up, not {rows!r}.")
+        raise SettingError(
+            f"The number of rows must be a whole number from 0 up, not {rows!r}.", "rows"
+        )

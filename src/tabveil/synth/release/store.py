@@ -15,7 +15,7 @@ from tabveil.io.archive import read_array, require, write
 from tabveil.measurements.evidence import Evidence, Marginal, Moments
 from tabveil.measurements.queries import Embedding, Query
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import InputError
 from tabveil.runtime.files import PathLike
 from tabveil.synth import methods
 from tabveil.synth.generate.model import Model
@@ -86,11 +86,9 @@ def packed(
 def unpacked(path: PathLike, document: Any, archive: zipfile.ZipFile, folder: str = "") -> Contents:
     """`document` is the manifest, and the arrays are in `folder`."""
     if document["kind"] == "mechanism":
-        raise TabveilError(
-            f"{path} is a mechanism from `tabveil hide`. Use it with `tabveil apply`."
-        )
+        raise InputError(f"{path} is a mechanism from `tabveil hide`. Use it with `tabveil apply`.")
     if document["format"] > FORMAT or document["generator"] not in methods.GENERATORS:
-        raise TabveilError(
+        raise InputError(
             f"{path} was saved by a newer tabveil (format {document['format']}; this one reads "
             f"{FORMAT}). Upgrade tabveil."
         )

@@ -17,7 +17,7 @@ from tabveil.measurements.queries import Query, View, cells_of, clique_of
 from tabveil.rules.spell import literal, quoted
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.environment import check_process
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import LimitError, SettingError
 from tabveil.runtime.progress import quiet
 from tabveil.runtime.randomness import seeded
 from tabveil.synth.analyses.results import BY_PERSON, Estimate, Result
@@ -144,7 +144,7 @@ def evidence_of_people(record: Record, evidence: Evidence) -> Evidence:
 
 def _numbers(record: Record, names: Sequence[str]) -> list[int]:
     if not names:
-        raise TabveilError("A table needs a column. Name one or more of the release's columns.")
+        raise SettingError("A table needs a column. Name one or more of the release's columns.")
     return list(dict.fromkeys(column_number(name, record.columns) for name in names))
 
 
@@ -237,7 +237,7 @@ def _modelled(
 def _check_size(columns: Sequence[Column], sizes: Sequence[int], most: int) -> None:
     # NumPy holds 32 axes on every version. Only columns of one value get that far.
     if math.prod(sizes) > most or len(sizes) > 32:
-        raise TabveilError(
+        raise LimitError(
             f"A table of these {len(columns)} columns is too large: the limit is {most:,} cells "
             "and 32 columns. Name fewer columns, or count in sampled rows."
         )

@@ -13,7 +13,7 @@ import numpy as np
 
 from tabveil.runtime.adam import adam_step
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import LimitError
 from tabveil.runtime.progress import Progress, quiet
 from tabveil.synth.generate.particles import problem
 from tabveil.synth.generate.particles.problem import AXES, Descent, Force, Move, PackedTargets
@@ -41,7 +41,7 @@ def descend(
     """(columns, particles) positions in the unit cube."""
     packed, settings = run.packed, run.settings
     if packed.orders.size > _MOST_ENTRIES:
-        raise TabveilError("These marginals are too large for PrivPGD on a GPU. Use the CPU.")
+        raise LimitError("These marginals are too large for PrivPGD on a GPU. Use the CPU.")
     axes, cells = packed.terms[:, [AXES, problem.CELLS]].max(axis=0).tolist()
     shape = _Shape(axes, cells, settings.slices, int(settings.moving * settings.particles))
     packed, state = jax.device_put((packed, run.first_state(rng)))
