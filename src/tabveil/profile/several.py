@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,8 @@ def database_in(data: Any, dialect: Dialect) -> Database | None:
     if (path := Path(given)).is_dir():
         return open_database(path) if tables_in(path) and not _is_in_parts(path) else None
     if dialect.sheet is None and len(sheets := _sheets_of_data(path)) > 1:
-        return Database(open_database(path).catalogue, "workbook", dict.fromkeys(sheets, path))
+        book = open_database(path)
+        return replace(book, tables={name: book.tables[name] for name in sheets})
     return None
 
 

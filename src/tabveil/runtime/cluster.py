@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from tabveil.runtime.errors import SettingError, SetupError, about
+from tabveil.runtime.events import checkpoint
 from tabveil.runtime.executor import A, Executor, T, Threads, in_order
 from tabveil.runtime.files import fingerprint
 
@@ -136,7 +137,9 @@ class Workers:
     def _threads(self) -> int:
         """Of all the workers, once there is one."""
         deadline = time.monotonic() + WORKER_SECONDS
+        checkpoint()
         while not (threads := self._client.nthreads()):
+            checkpoint()
             if time.monotonic() > deadline:
                 raise SetupError(
                     f"The cluster has had no worker for {WORKER_SECONDS} seconds. Start some."

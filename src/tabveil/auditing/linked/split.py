@@ -63,7 +63,7 @@ class Part:
         if path_of(data) and self.database.suffixes[name] == ".parquet":
             return parquet.frame(Path(data)).filter(rows)
         page = CellsPage(table).keep(rows)
-        return page.typed() if self.database.kind == "sqlite" else page.spelled()
+        return page.typed() if self.database.is_sql else page.spelled()
 
     def _out_table(self, name: str, is_file: bool) -> OutTable:
         spec, suffix = self.tree.spec(name), self.database.suffixes[name]
@@ -155,7 +155,7 @@ def _files(path: PathLike, tables: list[OutTable]) -> list[Path]:
 def _whole(source: Source, database: Database, tree: Tree, name: str) -> Table:
     """SQLite's keys of bytes become the text that they are read as."""
     spec, layout = tree.spec(name), source.layout
-    keys = (spec.key, spec.link, *spec.lookups) if database.kind == "sqlite" else ()
+    keys = (spec.key, spec.link, *spec.lookups) if database.is_sql else ()
     columns = tuple(
         Storage(x.name, "text", "String") if x.family == "opaque" and x.name in keys else x
         for x in layout.columns

@@ -6,21 +6,19 @@ Which tables there are follows from the names of files and sheets, and never fro
 import re
 import zipfile
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 from xml.etree import ElementTree
 
 from tabveil.io.read import labelled, parquet, sqlite
 from tabveil.io.read.dialect import Dialect
-from tabveil.io.read.formats import held
+from tabveil.io.read.formats import File, Input, Member, SqliteTable
 from tabveil.io.read.header import NOTHING, Expected
 from tabveil.io.read.keys import Catalogue
 from tabveil.io.read.source import Source, open_source
-from tabveil.runtime import limits
-from tabveil.runtime.environment import check_process
 from tabveil.runtime.errors import InputError, TabveilError, about_file
-from tabveil.runtime.executor import Executor, Threads
+from tabveil.runtime.executor import Executor
 from tabveil.runtime.files import path_of, unreadable
 from tabveil.runtime.progress import Progress, quiet
 
@@ -38,22 +36,21 @@ _NO_TABLE = r"(?i)[._].*|~\$.*|read[ _-]?me\..*|(licen[cs]e|notice)(\..*)?\.txt(
 @dataclass(frozen=True)
 class Database:
     catalogue: Catalogue
-    kind: Literal["folder", "workbook", "sqlite", "dictionary"]
-    data: Mapping[str, Any]
-    """Each table's frame or file."""
+    tables: Mapping[str, Input]
+    inputs: list[Path]
+    """The files and the folder that it is read from."""
+    is_sql: bool = False
+    """Whether it declares its columns' types and its keys."""
+
+    @property
+    def data(self) -> dict[str, Any]:
+        """Each table's frame or file."""
+        return {name: table.given for name, table in self.tables.items()}
 
     @property
     def suffixes(self) -> dict[str, str]:
         """The format that each table is written in, in a folder."""
-        if self.kind in ("workbook", "sqlite"):
-            return dict.fromkeys(self.data, ".xlsx" if self.kind == "workbook" else ".csv")
-        return {name: _output_of(data) for name, data in self.data.items()}
-
-    @property
-    def inputs(self) -> list[Path]:
-        """The files and the folder that it is read from."""
-        given = self.data.values() if self.kind == "dictionary" else [self.catalogue.name]
-        return [Path(path) for path in map(path_of, given) if path is not None]
+        return {name: ".csv" if self.is_sql else _output_of(x) for name, x in self.data.items()}
 
     def source(
         self,
@@ -65,29 +62,15 @@ class Database:
         most_cells: int | None = None,
     ) -> Source:
         """One table, as `open_source` gives it."""
-        if name not in self.data:
+        if name not in self.tables:
             raise InputError(
                 f"{self.catalogue.name} has no table {name!r}. {self.catalogue.hint(name)}"
             )
-        data, dialect = self.data[name], dialect or Dialect()
-        if self.kind == "sqlite":
-            check_process()
-            stream, executor = sqlite.stream(data, name), executor or Threads()
-            here = isinstance(executor, Threads)
-            table = held(stream, most_cells or limits.HELD_CELLS) if here else None
-            source = Source(stream, executor, progress=progress)
-            return source if table is None else Source.of(table, stream.name)
-        if self.kind == "workbook":
-            dialect = replace(dialect, sheet=name)
         try:
-            source = open_source(data, dialect, expected, executor, progress, most_cells)
+            return open_source(self.tables[name], dialect, expected, executor, progress, most_cells)
         except TabveilError as error:
-            if self.kind != "workbook" and path_of(data):
-                raise
-            raise error.within(f"In the table {name!r}") from None
-        if self.kind != "workbook" and path_of(data):
-            return source
-        return replace(source, stream=replace(source.stream, name=f"The table {name!r}"))
+            error.file = self.tables[name].given
+            raise
 
 
 def is_database(data: Any, schema_has_tables: bool) -> bool:
@@ -113,7 +96,7 @@ def _holds_tables(path: Path) -> bool:
 def open_database(data: Any) -> Database:
     """No row is read yet."""
     if isinstance(data, Mapping):
-        database = Database(Catalogue("The dictionary", tuple(data)), "dictionary", _checked(data))
+        database = _open_dictionary(data)
     elif (path := path_of(data)) is None:
         raise InputError(
             f"The schema has [tables], but the data is one {type(data).__name__}. Give a "
@@ -124,7 +107,7 @@ def open_database(data: Any) -> Database:
             database = _open_path(Path(path))
         except OSError as error:
             raise unreadable(path, error) from None
-    if not database.data:
+    if not database.tables:
         raise InputError(
             f"{database.catalogue.name} holds no table. Give a folder with a file for each, a "
             "workbook with a sheet for each, or a SQLite file."
@@ -148,11 +131,12 @@ def tables_in(folder: Path) -> dict[str, list[Path]]:
 
 def _open_path(path: Path) -> Database:
     if path.is_dir():
-        files = {name: _only(name, paths) for name, paths in tables_in(path).items()}
-        return Database(Catalogue(path, tuple(files), unread=_unread(path)), "folder", files)
+        files = {name: File(_only(name, paths)) for name, paths in tables_in(path).items()}
+        return Database(Catalogue(path, tuple(files), unread=_unread(path)), files, [path])
     if sqlite.is_sqlite(path):
         catalogue = sqlite.catalogue(path)
-        return Database(catalogue, "sqlite", dict.fromkeys(catalogue.tables, path))
+        tables = {name: SqliteTable(path, name) for name in catalogue.tables}
+        return Database(catalogue, tables, [path], is_sql=True)
     path.stat()
     sheets = sheets_of(path)
     if sheets is None:
@@ -160,7 +144,7 @@ def _open_path(path: Path) -> Database:
             f"The schema has [tables], but {path} is one table, or is damaged. Give a folder with "
             "a file for each table, a workbook with a sheet for each, or a SQLite file."
         )
-    return Database(Catalogue(path, tuple(sheets)), "workbook", dict.fromkeys(sheets, path))
+    return Database(Catalogue(path, tuple(sheets)), {x: Member(path, x) for x in sheets}, [path])
 
 
 def _unread(folder: Path) -> dict[str, str]:
@@ -195,7 +179,7 @@ def sheets_of(path: Path) -> dict[str, bool] | None:
     return {x.get("name", ""): x.get("state", "visible") == "visible" for x in sheets}
 
 
-def _checked(data: Mapping[Any, Any]) -> dict[str, Any]:
+def _open_dictionary(data: Mapping[Any, Any]) -> Database:
     for name, table in data.items():
         if not isinstance(name, str) or not name:
             raise InputError(f"A table's name must be text, not {name!r}. Rename it.")
@@ -204,7 +188,9 @@ def _checked(data: Mapping[Any, Any]) -> dict[str, Any]:
                 f"A dictionary holds tables by name, but {name!r} is a {type(table).__name__}. "
                 "Give a path, or a pandas, Polars or Arrow table."
             )
-    return dict(data)
+    tables = {name: File(x) if path_of(x) else Member(x, name) for name, x in data.items()}
+    paths = [Path(x) for x in data.values() if path_of(x)]
+    return Database(Catalogue("The dictionary", tuple(data)), tables, paths)
 
 
 def _only(name: str, paths: list[Path]) -> Path:

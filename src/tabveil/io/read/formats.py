@@ -1,12 +1,12 @@
-"""The one reader: any supported file or frame in, cells out."""
+"""The one reader: any `Input` in, cells out."""
 
 import io
-import os
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
-from tabveil.io.read import delimited, frames, labelled, parquet
+from tabveil.io.read import delimited, frames, labelled, parquet, sqlite
 from tabveil.io.read.cells import Table, joined
 from tabveil.io.read.dialect import Dialect
 from tabveil.io.read.header import Expected
@@ -14,9 +14,9 @@ from tabveil.io.read.parts import Stream
 from tabveil.io.read.text import GZIP
 from tabveil.runtime import limits
 from tabveil.runtime.environment import check_process
-from tabveil.runtime.errors import InputError, about_file
+from tabveil.runtime.errors import InputError, TabveilError, about_file
 from tabveil.runtime.executor import Executor, Threads
-from tabveil.runtime.files import unreadable
+from tabveil.runtime.files import PathLike, path_of, unreadable
 
 _OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Excel workbook",
@@ -41,18 +41,70 @@ def held(stream: Stream, most_cells: int, few_rows: int = 0) -> Table | None:
     return joined(tables)
 
 
+class Input(Protocol):
+    """One table, wherever it is kept. Each kind is a subclass, and making one reads no row."""
+
+    given: Any
+    """The frame or the file that holds it. No output may replace that file."""
+
+    def stream(self, dialect: Dialect, expected: Expected, executor: Executor) -> Stream:
+        """The same parts on every pass, or else an error."""
+
+
+@dataclass
+class File(Input):
+    """A file, or a folder of Parquet parts."""
+
+    given: PathLike
+
+    def stream(self, dialect: Dialect, expected: Expected, executor: Executor) -> Stream:
+        try:
+            return _open_path(Path(self.given), dialect, expected, executor)
+        except OSError as error:
+            raise unreadable(Path(self.given), error) from None
+
+
+@dataclass
+class Frame(Input):
+    given: Any
+
+    def stream(self, dialect: Dialect, expected: Expected, executor: Executor) -> Stream:
+        return Stream.of("The table", frames.read(self.given, expected.categories))
+
+
+@dataclass
+class Member(Input):
+    """A workbook's sheet or a dictionary's frame. It has no file of its own to name in messages."""
+
+    given: Any
+    name: str
+
+    def stream(self, dialect: Dialect, expected: Expected, executor: Executor) -> Stream:
+        try:
+            stream = open_stream(self.given, replace(dialect, sheet=self.name), expected, executor)
+        except TabveilError as error:
+            raise error.within(f"In the table {self.name!r}") from None
+        return replace(stream, name=f"The table {self.name!r}")
+
+
+@dataclass
+class SqliteTable(Input):
+    given: Path
+    name: str
+
+    def stream(self, dialect: Dialect, expected: Expected, executor: Executor) -> Stream:
+        return sqlite.stream(self.given, self.name)
+
+
 @about_file
 def open_stream(
     data: Any, dialect: Dialect | None, expected: Expected, executor: Executor | None = None
 ) -> Stream:
+    """From an `Input`, a path or a frame."""
     check_process()
-    if not isinstance(data, str | os.PathLike):
-        return Stream.of("The table", frames.read(data, expected.categories))
-    path = Path(data)
-    try:
-        return _open_path(path, dialect or Dialect(), expected, executor or Threads())
-    except OSError as error:
-        raise unreadable(path, error) from None
+    if Input not in type(data).__mro__:  # A frame may have columns named as its members are.
+        data = Frame(data) if path_of(data) is None else File(data)
+    return data.stream(dialect or Dialect(), expected, executor or Threads())
 
 
 def _bytes_of(path: Path) -> io.BufferedReader:
