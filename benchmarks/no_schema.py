@@ -14,7 +14,7 @@ import polars as pl
 
 from harness import DELTA, heading, row, timed_tabveil
 from public_tables import every_file, parser_for
-from tabveil.io.sample import read_table
+from tabveil.noiseless.reading import read_table
 
 START, END = "lpep_pickup_datetime", "lpep_dropoff_datetime"
 

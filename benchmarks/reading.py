@@ -16,7 +16,7 @@ LARGE = 2_000_000
 TIMED = """
 import sys, time
 try:
-    from tabveil.io.sample import read_sample
+    from tabveil.noiseless.reading import read_sample
 except ImportError:  # 0.1.0
     from tabveil.table.sample import read_sample
 start = time.perf_counter()

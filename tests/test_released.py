@@ -14,12 +14,14 @@ NOW_USEFUL = {  # Defaults that changed. The changelog gives the upgrade step.
     "observe KEYWORD_ONLY 'full'": ("tabveil.hide", "tabveil.tradeoff"),
     "'full'": ("hide --observe", "tradeoff --observe"),
 }
+REMOVED = {"tradeoff --shuffle"}  # It had no effect. The changelog says to leave it out.
 
 
 def test_every_name_argument_and_flag_is_still_there():
     now = surface()
-    assert RELEASED.keys() - now.keys() == set()
-    for name, released in RELEASED.items():
+    assert RELEASED.keys() - now.keys() == REMOVED
+    for name in RELEASED.keys() - REMOVED:
+        released = RELEASED[name]
         before = [
             x.replace("full", "useful") if name in NOW_USEFUL.get(x, ()) else x for x in released
         ]

@@ -13,10 +13,11 @@ from sklearn.metrics import roc_auc_score
 import tabveil
 from support.audits import population
 from support.runs import coded, distance
-from tabveil.auditing import copies, geometry, intervals, study
+from tabveil.auditing import copies, geometry, study
 from tabveil.auditing.copies import nearest
 from tabveil.columns.schema import Schema
 from tabveil.io.read.dialect import Dialect
+from tabveil.noiseless import intervals
 
 SIZE = 8
 

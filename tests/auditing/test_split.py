@@ -13,7 +13,7 @@ import tabveil
 from support.audits import population
 from support.runs import read_text, write_csv
 from support.shell import command
-from tabveil.io.sample import read_table
+from tabveil.noiseless.reading import read_table
 
 TABLE = population(3000, 0).with_columns(row=pl.row_index(), id=pl.row_index() % 500)
 

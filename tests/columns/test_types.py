@@ -11,7 +11,7 @@ import pytest
 
 import tabveil
 from support.runs import read_text, synth, through_csv
-from tabveil.io.sample import read_table
+from tabveil.noiseless.reading import read_table
 
 ROWS = 6000
 

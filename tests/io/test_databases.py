@@ -16,7 +16,7 @@ from tabveil.io.database import OutTable, check_database_output, write_database
 from tabveil.io.read.cells import joined
 from tabveil.io.read.database import is_database, open_database
 from tabveil.io.read.keys import ForeignKey
-from tabveil.io.sample import read_table
+from tabveil.noiseless.reading import read_table
 from tabveil.runtime import limits
 
 PEOPLE = pl.DataFrame(

@@ -15,8 +15,8 @@ import tabveil
 from tabveil import TabveilError
 from tabveil.columns.verbatim import CellsPage
 from tabveil.io.read.database import open_database
-from tabveil.io.sample import read_table
 from tabveil.io.write import write_table
+from tabveil.noiseless.reading import read_table
 
 DAY, HOUR = 86_400_000, 3_600_000
 

@@ -12,7 +12,7 @@ from support.runs import clinic, read_text
 from support.shell import command
 from tabveil import TabveilError, TabveilWarning
 from tabveil.auditing import split
-from tabveil.io.sample import read_source
+from tabveil.noiseless.reading import read_source
 from tabveil.profile import large
 from tabveil.runtime import limits
 

@@ -5,7 +5,7 @@ import pytest
 
 from tabveil import Dialect, TabveilError
 from tabveil.io.read.cells import remark_lines
-from tabveil.io.sample import read_table
+from tabveil.noiseless.reading import read_table
 
 ROWS = "".join(f"{i},n{i},{i % 7}\n" for i in range(40))
 

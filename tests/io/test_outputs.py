@@ -21,8 +21,8 @@ from tabveil.io.database import (
     check_database_output,
     write_database,
 )
-from tabveil.io.sample import read_table
 from tabveil.io.write import write_table
+from tabveil.noiseless.reading import read_table
 from tabveil.runtime import files
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has files with no name")

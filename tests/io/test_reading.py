@@ -11,7 +11,7 @@ import pytest
 import xlsxwriter
 
 from tabveil import Dialect, TabveilError
-from tabveil.io.sample import read_table
+from tabveil.noiseless.reading import read_table
 from tabveil.runtime import limits
 
 NAMES = ["town", "fee", "visits"]

@@ -20,7 +20,7 @@ from tabveil.io.read import blocks, records
 from tabveil.io.read.formats import open_stream
 from tabveil.io.read.header import NOTHING
 from tabveil.io.read.source import Source, open_source
-from tabveil.io.sample import read_table
+from tabveil.noiseless.reading import read_table
 from tabveil.privacy import counts, curator, raw
 from tabveil.runtime import executor, limits
 from tabveil.synth.discover import rare, survey

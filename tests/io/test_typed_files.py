@@ -18,7 +18,7 @@ import xlsxwriter
 import tabveil
 from support.runs import read_text, synth
 from tabveil import Dialect, TabveilError
-from tabveil.io.sample import read_table
+from tabveil.noiseless.reading import read_table
 
 ROWS = 3000
 

@@ -18,8 +18,8 @@ from tabveil.hiding.settings import names_of, paths_among
 from tabveil.io.database import check_database_output
 from tabveil.io.read.database import Database, is_database, open_database
 from tabveil.io.read.dialect import Dialect
-from tabveil.io.sample import read_source, read_table
 from tabveil.io.write import format_of
+from tabveil.noiseless.reading import read_source, read_table
 from tabveil.report import audit as report
 from tabveil.runtime.errors import OutputError, SettingError
 from tabveil.runtime.events import entry_point

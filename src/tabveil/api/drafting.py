@@ -5,7 +5,7 @@ from typing import Any
 
 from tabveil.io.read.cells import remark_lines
 from tabveil.io.read.dialect import Dialect
-from tabveil.io.sample import read_source
+from tabveil.noiseless.reading import read_source
 from tabveil.profile.draft import drafted_source
 from tabveil.profile.draft_tables import drafted_tables
 from tabveil.profile.several import database_in, read_tables

@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from tabveil.auditing import intervals, marginals, models
+from tabveil.auditing import marginals, models
 from tabveil.auditing.copies import AttackedPeople
 from tabveil.auditing.results import Inference, Membership, MembershipAttack
 from tabveil.auditing.rows import Rows
 from tabveil.auditing.utility import Comparison
+from tabveil.noiseless import intervals
 from tabveil.runtime.arrays import Array
 
 FALSE_ALARMS = 0.01  # The rate at which `membership_tpr` is defined.

@@ -12,12 +12,13 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from tabveil.auditing import intervals, variables
+from tabveil.auditing import variables
 from tabveil.auditing.crosstabs import LARGE, Crosstabs, Moments, Outcome
 from tabveil.auditing.figures import percent
 from tabveil.auditing.results import Contrast, Contrasts, GroupFigures
 from tabveil.auditing.rows import Rows
 from tabveil.auditing.variables import Variable
+from tabveil.noiseless import intervals
 from tabveil.runtime.arrays import Array
 
 FALSE_ALARMS = 0.001

@@ -11,9 +11,9 @@ import numba
 import numpy as np
 import polars as pl
 
-from tabveil.auditing.intervals import proportion
-from tabveil.auditing.results import Copies, Estimate
+from tabveil.auditing.results import Copies
 from tabveil.auditing.rows import Rows
+from tabveil.noiseless.intervals import Estimate, proportion
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.compiled import all_cores, kernel, parallel_kernel
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tabveil.auditing import intervals
 from tabveil.auditing.results import Coefficient, CurvePair, Effect, EffectState, Survival
+from tabveil.noiseless import intervals
 from tabveil.synth.analyses.results import Curve, Estimate, Result
 
 _FARTHEST = 20.0  # Real standard errors. A judgement, so that one wild term is not the whole mean.

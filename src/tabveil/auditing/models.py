@@ -7,9 +7,9 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.tree import ExtraTreeClassifier
 
-from tabveil.auditing import intervals
-from tabveil.auditing.results import Estimate
 from tabveil.auditing.rows import Rows
+from tabveil.noiseless import intervals
+from tabveil.noiseless.intervals import Estimate
 from tabveil.runtime.arrays import Array
 
 TRAINING_ROWS, _CLASSIFIER_ROWS, _TREES = 200_000, 20_000, 24  # Judgements, for time.

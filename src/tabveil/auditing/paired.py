@@ -14,11 +14,13 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import OneHotEncoder
 
-from tabveil.auditing import intervals, models
-from tabveil.auditing.results import Attacker, CellChanges, Estimate, Paired, SecretLeakage
+from tabveil.auditing import models
+from tabveil.auditing.results import Attacker, CellChanges, Paired, SecretLeakage
 from tabveil.auditing.rows import Rows
 from tabveil.leakage.guesses import shown_by
 from tabveil.leakage.terms import Measure, in_unit
+from tabveil.noiseless import intervals
+from tabveil.noiseless.intervals import Estimate
 from tabveil.runtime.arrays import Array
 
 _MEASURES = {

@@ -10,9 +10,11 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from tabveil.auditing import intervals, models
-from tabveil.auditing.results import Compared, Estimate, Prediction
+from tabveil.auditing import models
+from tabveil.auditing.results import Compared, Prediction
 from tabveil.auditing.rows import Rows
+from tabveil.noiseless import intervals
+from tabveil.noiseless.intervals import Estimate
 from tabveil.runtime.arrays import Array
 
 _READ_BACK = 5000  # Released rows. They give an AUC to within about 0.01.

@@ -6,6 +6,8 @@ from typing import Any, Literal, Self
 
 from msgspec import Struct, field
 
+from tabveil.noiseless.intervals import Estimate
+
 Level = Literal["bad", "warn", "unknown", "ok"]
 LEVELS: tuple[Level, ...] = ("bad", "warn", "unknown", "ok")
 """Worst first."""
@@ -16,14 +18,6 @@ Aspect = Literal["children", "parents", "siblings", "gaps", "ever"]
 Grade = Literal["poor", "fair", "good"]
 SURELY = 1.5
 """Times the reach of a 99% interval: about four standard errors."""
-
-
-class Estimate(Struct, frozen=True):
-    """With its 99% confidence interval."""
-
-    value: float
-    low: float
-    high: float
 
 
 class Compared(Struct, frozen=True):

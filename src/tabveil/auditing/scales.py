@@ -13,8 +13,8 @@ from tabveil.columns.encode.column import Notation
 from tabveil.columns.schema import Spec, label_of
 from tabveil.io.read import numbers
 from tabveil.io.read.cells import Cells, Storage, Table, positions
+from tabveil.noiseless.columns import ExactAsker
 from tabveil.privacy.unit import has_id_name
-from tabveil.profile.asking import ExactAsker
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.events import warn
 

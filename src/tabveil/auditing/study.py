@@ -16,7 +16,7 @@ from tabveil.columns.declared import released_storage
 from tabveil.columns.schema import Schema
 from tabveil.io.read.cells import Table, remark_lines
 from tabveil.io.read.dialect import Dialect
-from tabveil.io.sample import Sample, read_sample
+from tabveil.noiseless.reading import Sample, read_sample
 from tabveil.privacy.unit import PrivacyUnit
 from tabveil.runtime import limits
 from tabveil.runtime.arrays import Array

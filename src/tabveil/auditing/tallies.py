@@ -9,9 +9,9 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import betainc
 
-from tabveil.auditing.intervals import CONFIDENCE
 from tabveil.auditing.results import Compared, Tally, TallyState
 from tabveil.auditing.rows import Rows
+from tabveil.noiseless.intervals import CONFIDENCE
 from tabveil.runtime.arrays import Array
 
 STEADY_ROWS = 30  # With fewer, sampling alone moves a count by a fifth or more.

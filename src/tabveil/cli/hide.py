@@ -127,7 +127,6 @@ def tradeoff(
     distortion: Annotated[
         list[float] | None, _method("The largest budget or, if repeated, each budget.", "D")
     ] = None,
-    shuffle: Annotated[bool, _file("No effect: the curve assumes it.", "", "--shuffle")] = False,
     quiet: flags.Quiet = False,
     **problem: Any,
 ) -> None:

@@ -27,8 +27,8 @@ from tabveil.io import labelled
 from tabveil.io.read.cells import Cells, Remarks, Table, joined, remark_lines, used_texts
 from tabveil.io.read.dialect import Dialect
 from tabveil.io.read.source import Source
-from tabveil.io.sample import Sample
 from tabveil.io.write import format_of, write_table
+from tabveil.noiseless.reading import Sample
 from tabveil.runtime import limits
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import InputError, SettingError, suggest

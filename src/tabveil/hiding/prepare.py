@@ -19,10 +19,10 @@ from tabveil.hiding.problem import MOST_EVEN_GROUPS, HideProblem, Roles
 from tabveil.hiding.settings import Cost, HideRequest, Training
 from tabveil.io.read.cells import Storage, Table, remark_lines
 from tabveil.io.read.dialect import Dialect
-from tabveil.io.sample import Sample, read_sample
 from tabveil.leakage.terms import Measure
+from tabveil.noiseless.columns import ExactAsker
+from tabveil.noiseless.reading import Sample, read_sample
 from tabveil.privacy.unit import has_id_name
-from tabveil.profile.asking import ExactAsker
 from tabveil.runtime import limits
 from tabveil.runtime.errors import InputError, SettingError, suggest
 from tabveil.runtime.events import warn

@@ -1,1 +1,1 @@
-"""What is read without noise, for the steward alone. No synthesis uses it."""
+"""The draft of a schema, read off the data without noise, for the steward alone."""

@@ -19,12 +19,12 @@ from tabveil.columns.schema import TEMPORAL, Spec
 from tabveil.io.read import dates, header, numbers
 from tabveil.io.read.cells import Layout, Storage, Table
 from tabveil.io.read.source import Source
+from tabveil.noiseless.columns import ExactAsker
+from tabveil.noiseless.links import hashed
 from tabveil.privacy.repeated import repeated_id
 from tabveil.privacy.unit import has_id_name
 from tabveil.profile import large
-from tabveil.profile.asking import ExactAsker
 from tabveil.profile.holders import RARE, Holders, holders
-from tabveil.profile.links import hashed
 from tabveil.runtime.arrays import Array
 
 _MOST_VALUES = 5000

@@ -13,11 +13,11 @@ from tabveil.io.read import header
 from tabveil.io.read.cells import Table
 from tabveil.io.read.keys import Catalogue
 from tabveil.io.read.source import Source
+from tabveil.noiseless.links import hashed, rows_with
 from tabveil.privacy.repeated import repeated_id
 from tabveil.profile import guess_links, guess_tree
 from tabveil.profile.draft import _PREAMBLE, _quoted, drafted
 from tabveil.profile.guess_links import Reference
-from tabveil.profile.links import hashed, rows_with
 from tabveil.runtime.arrays import Array
 
 _RULES = """\

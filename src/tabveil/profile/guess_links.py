@@ -8,8 +8,8 @@ import numpy as np
 
 from tabveil.io.read.cells import Table
 from tabveil.io.read.keys import Catalogue, keys_of
+from tabveil.noiseless.links import BLANK, hashed
 from tabveil.privacy.unit import has_id_name
-from tabveil.profile.links import BLANK, hashed
 from tabveil.runtime.arrays import Array
 
 # Judgements. Real exports have a few repeated keys and orphans.

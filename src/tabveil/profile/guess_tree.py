@@ -9,8 +9,8 @@ from tabveil.columns import names
 from tabveil.columns.personal import identifying
 from tabveil.io.read.cells import Cells, Table
 from tabveil.io.read.source import Source
+from tabveil.noiseless.links import BLANK, hashed
 from tabveil.profile.guess_links import Reference
-from tabveil.profile.links import BLANK, hashed
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import SettingError, suggest
 

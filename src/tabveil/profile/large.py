@@ -10,8 +10,8 @@ from tabveil.columns.encode.column import Notation
 from tabveil.columns.schema import Spec
 from tabveil.io.read.cells import Cells, Table
 from tabveil.io.read.source import Source
-from tabveil.io.sample import sampled
-from tabveil.profile.asking import ExactAsker
+from tabveil.noiseless.columns import ExactAsker
+from tabveil.noiseless.reading import sampled
 from tabveil.runtime import limits
 
 _SAMPLED_ROWS = 300_000

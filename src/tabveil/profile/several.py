@@ -13,7 +13,7 @@ from tabveil.io.read.cells import Table, remark_lines
 from tabveil.io.read.database import Database, is_database, open_database, sheets_of, tables_in
 from tabveil.io.read.dialect import Dialect
 from tabveil.io.read.source import Source
-from tabveil.profile.links import with_own_decimal
+from tabveil.noiseless.links import with_own_decimal
 from tabveil.runtime import limits
 from tabveil.runtime.errors import LimitError, TabveilError
 from tabveil.runtime.files import path_of

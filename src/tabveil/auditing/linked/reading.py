@@ -15,8 +15,8 @@ from tabveil.io.read.database import Database, open_database
 from tabveil.io.read.dialect import Dialect
 from tabveil.io.read.header import Expected
 from tabveil.io.read.source import Source, open_source
-from tabveil.profile import links as linking
-from tabveil.profile.links import BLANK
+from tabveil.noiseless import links as linking
+from tabveil.noiseless.links import BLANK
 from tabveil.runtime import limits
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import InputError, SettingError, TabveilError, suggest

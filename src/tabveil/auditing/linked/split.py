@@ -20,7 +20,7 @@ from tabveil.io.read.cells import Storage, Table, remark_lines
 from tabveil.io.read.database import Database
 from tabveil.io.read.dialect import Dialect
 from tabveil.io.read.source import Source
-from tabveil.profile.links import Links, faults, links_of, open_table
+from tabveil.noiseless.links import Links, faults, links_of, open_table
 from tabveil.profile.several import whole
 from tabveil.runtime import limits
 from tabveil.runtime.arrays import Array

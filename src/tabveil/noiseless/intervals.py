@@ -7,11 +7,19 @@ import math
 from statistics import NormalDist
 
 import numpy as np
+from msgspec import Struct
 
-from tabveil.auditing.results import Estimate
 from tabveil.runtime.arrays import Array
 
 CONFIDENCE = 0.99  # A judgement: with so many figures, 95% would often raise a false alarm.
+
+
+class Estimate(Struct, frozen=True):
+    """With its 99% confidence interval."""
+
+    value: float
+    low: float
+    high: float
 
 
 def z(tries: int = 1) -> float:
