@@ -16,6 +16,7 @@ from tabveil.hiding.findings import Score
 from tabveil.hiding.problem import HideProblem
 from tabveil.leakage.guesses import shown_by
 from tabveil.runtime.arrays import Array
+from tabveil.runtime.events import checkpoint
 
 QUICK_ROWS, MOST_ROWS, _MOST_SCORED = 40_000, 120_000, 60_000  # Judgements, for time.
 _CATEGORIES, _ENCODED_GROUPS = 200, 3  # Boosting takes at most 255 categories. 3 is a judgement.
@@ -99,6 +100,7 @@ def _guesses(task: _AttackTask, train: Array, test: Array, thorough: bool) -> li
 def _predicted(
     model: Any, task: _AttackTask, train: Array, x: Any, new: Any, **options: Any
 ) -> Array:
+    checkpoint()
     result = np.zeros((new.shape[0], task.size))
     known = np.unique(task.groups[train])
     if len(known) > 1:

@@ -1,6 +1,7 @@
 """The training loop. It knows an `Arena`'s players only by the adversary's beliefs."""
 
 import functools
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
@@ -12,6 +13,7 @@ import optax
 from tabveil.hiding.adversarial import tallies
 from tabveil.hiding.adversarial.constraints import Multipliers, PlayedBatch
 from tabveil.hiding.settings import Training
+from tabveil.runtime.events import checkpoint
 
 _CLIP, _DUAL_RATE = 0.5, 0.025  # SGD's longest gradient, and the multiplier's step. Judgements.
 _LEAST_PULL, _COOLING = 0.3, 0.7
@@ -140,9 +142,17 @@ class GameSchedule:
         return replace(usual, steps=steps, batch=batch, rate=rate, training=training)
 
 
-@functools.partial(jax.jit, static_argnames=("arena", "schedule", "shared"))
 def play(arena: Arena, schedule: GameSchedule, data: Any, goals: Goal, shared: bool = True) -> Any:
     """A trained privatizer for each goal. Unless `shared`, each has its own `data` too."""
+    trained = _play(arena, schedule, data, goals, shared)
+    while not jax.tree.leaves(trained)[0].is_ready():  # JAX trains on threads of its own.
+        checkpoint()
+        time.sleep(0.02)
+    return trained
+
+
+@functools.partial(jax.jit, static_argnames=("arena", "schedule", "shared"))
+def _play(arena: Arena, schedule: GameSchedule, data: Any, goals: Goal, shared: bool) -> Any:
     train = functools.partial(_train, arena, schedule)
     if len(goals.budget) == 1 and shared:  # A batch of one would get slower matrix products.
         alone = train(data, jax.tree.map(lambda x: x[0], goals))
