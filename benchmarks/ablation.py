@@ -5,20 +5,21 @@ from unittest import mock
 
 from coded import geometric_mean, parser_for, tables_of
 from harness import heading, row
+from tabveil.synth.budget import Marginals
 from tabveil.synth.generate.mixture.model import Mixture
-from tabveil.synth.select.plan import Plan
+from tabveil.synth.select.settings import RoundSettings
 
 
-def planned(change):
-    usual = Plan.of
-    return mock.patch.object(Plan, "of", lambda *arguments: change(usual(*arguments)))
+def planned(change, kind=RoundSettings):
+    usual = kind.of
+    return mock.patch.object(kind, "of", lambda *arguments: change(usual(*arguments)))
 
 
 WITHOUT = {
     "adaptive rounds": planned(lambda p: replace(p, rounds=1, picks=p.rounds * p.picks)),
     "triples": planned(lambda p: replace(p, triples=False)),
     "merged views": planned(lambda p: replace(p, coarse_sizes=())),
-    "second moments": planned(lambda p: replace(p, moments=0)),
+    "second moments": planned(lambda p: p._replace(moments=0), Marginals),
     "the two priors": planned(lambda p: replace(p, fit=replace(p.fit, pull=0, smooth=0))),
     "matched rounding": mock.patch.object(Mixture, "rows", Mixture.draws),
 }

@@ -90,17 +90,13 @@ class Accountant:
     def __init__(self, budget: Budget, whole: "Accountant | None" = None) -> None:
         self.budget, self._whole = budget, whole
         self.charges: list[Charge] = []
-        self.held_back = 0.0
-        """Rho that `rho_left` leaves out, so that a later step finds it unspent."""
-        self.for_analyses = 0.0
-        """Likewise, until the synthesis has measured all that it needs."""
         self._rho = Fraction(budget.rho)
         self._delta = Fraction(budget.threshold_delta)
 
     @property
     def rho_left(self) -> float:
         """Slightly under the truth, so that rounded shares of it never add up to more."""
-        return max(float(self._rho) - self.held_back - self.for_analyses, 0) * (1 - 1e-9)
+        return float(self._rho) * (1 - 1e-9)
 
     @property
     def delta_left(self) -> float:

@@ -19,9 +19,9 @@ from tabveil.measurements.evidence import by_snr
 from tabveil.privacy.accountant import Budget
 from tabveil.rules.parse import MAX_CHARACTERS, columns_of, parse_rule
 from tabveil.runtime.errors import SettingError, TabveilError
-from tabveil.synth.analyses import budget as analysis_budget
 from tabveil.synth.analyses.declaring import design_before
 from tabveil.synth.analyses.measure import parameters
+from tabveil.synth.budget import TablePlan, noise_ratio
 from tabveil.synth.discover.survey import Brief
 from tabveil.synth.release.forecast import is_swamped, least_noise
 from tabveil.synth.release.guess import best_guess
@@ -36,8 +36,6 @@ _NARROW = {1: 0.0, 2: 0.35, 3: 0.35, 10: 1.0}
 _KEY_NOISE, _KEY_ROWS = (1.5, 3.2), 2700
 """The search for rare values has noise of one row in `_KEY_ROWS`, within these multiples of
 `least_noise`. The upper one is what the least noisy runs showed, of up to 500,000 rows."""
-_THRESHOLDS = 6
-"""For each column. They share the delta that is set aside, as in the survey."""
 _NAME = re.compile(r"""[^*:^|"`]+|"[^"]+"|`[^`]+`""")
 """Whatever lacks the signs of R's formulas, which are more likely a mistake than part of a name."""
 _BROKEN = re.compile(r"[=<>'*^]|\w\(|[-+/(] *$")
@@ -121,18 +119,20 @@ def outline(
 def outlook(table: Outline, epsilon: float, delta: float) -> Outlook:
     budget = Budget.of(epsilon, delta, thresholds=table.thresholds)
     rows, cap, counts = table.rows, table.max_rows, list(table.parameters.values())
-    parts = analysis_budget.rho_for(counts, rows, budget.rho, cap) if counts else []
-    least = least_noise(table.columns, budget.rho - sum(parts), cap)
+    plan = TablePlan(
+        budget.rho, cap, table.columns, table.undeclared, parameters=sum(counts), rows=rows
+    )
+    least = least_noise(table.columns, budget.rho - plan.analyses, cap)
     factors = [by_snr(rows / least, points) for points in (_DECLARED, _LEARNT)]
     excess = np.interp(table.undeclared / table.columns, (0, 1), factors) - 1
     excess *= np.interp(table.columns, [*_NARROW], [*_NARROW.values()])
     margin = _Z * least * float(1 + excess)
     unlisted = None
     if table.undeclared:
-        chance = budget.threshold_delta / (_THRESHOLDS * table.columns + 1) / cap
+        chance = plan.threshold_delta(budget.threshold_delta) / cap
         noise = least * np.clip(rows / _KEY_ROWS / least, *_KEY_NOISE)
         unlisted = int(np.ceil(max(2 * cap + 1 - NormalDist().inv_cdf(chance) * noise, margin)))
-    widths = (analysis_budget.widening(n, rows, x, cap) for n, x in zip(counts, parts, strict=True))
+    ratio = noise_ratio(sum(counts), rows, plan.analyses, cap) if counts else 0
     return Outlook(
         budget.epsilon,
         budget.rho,
@@ -141,7 +141,7 @@ def outlook(table: Outline, epsilon: float, delta: float) -> Outlook:
         int(np.ceil(margin)),
         unlisted,
         is_swamped(rows, table.columns, budget.rho, cap),
-        dict(zip(table.parameters, widths, strict=True)),
+        dict.fromkeys(table.parameters, (cap + ratio**2) ** 0.5),
     )
 
 

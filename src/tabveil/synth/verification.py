@@ -23,15 +23,13 @@ from tabveil.synth import spending
 from tabveil.synth.analyses import measure, regression
 from tabveil.synth.analyses.design import terms_of
 from tabveil.synth.analyses.results import Result
+from tabveil.synth.budget import TablePlan
 from tabveil.synth.discover.asking import PrivateAsker
 from tabveil.synth.discover.crowding import Crowding
 from tabveil.synth.discover.reading import decimal_mark
 from tabveil.synth.release.record import Guarantee, Record
 from tabveil.synth.request import Request
 from tabveil.synth.unit import check_table
-
-_MARK_SHARES = (0.002, 0.04)
-"""Of rho, for the decimal mark: enough to see a column that one row in ten fills, within these."""
 
 
 class Verified(NamedTuple):
@@ -90,8 +88,9 @@ def verify(
     protected = Protected(None, unit.column)
     spent = spending.begin(request, budget, protected, noise, confidential(curator))
     if marked:
-        wanted = len(marked) * (curator.sigma(1) / (start.rows / 40)) ** 2 / budget.rho
-        rho = budget.rho * min(max(wanted, _MARK_SHARES[0]), _MARK_SHARES[1])
+        rho = TablePlan(
+            budget.rho, curator.max_rows, marked=len(marked), rows=start.rows
+        ).decimal_mark
         asker = PrivateAsker(curator, rho, 0, "types")
         curator.read_with(decimal_mark(marked, separator or "", asker, Crowding()))
     results = measure.measure(curator, analyses, start, curator.accountant.rho_left, progress)

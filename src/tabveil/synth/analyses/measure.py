@@ -20,6 +20,7 @@ from tabveil.synth.analyses.design import design_of, terms_of
 from tabveil.synth.analyses.newton import Allowance
 from tabveil.synth.analyses.results import BY_PERSON, Curve, Design, Estimate, Result
 from tabveil.synth.analyses.variables import fields_of, variables_of
+from tabveil.synth.budget import Estimation
 
 _POOL_ROWS, _COMPLETE_ROWS, _MOST_ROWS = (10_000, 40_000), 2_000, 300_000
 """A few more rows are drawn than are real, within the first range; and up to the last, if so few
@@ -28,7 +29,6 @@ _SAMPLED_ROWS = 250_000
 """Of a table over twice as large, the preliminary questions count about so many."""
 _MOST_MISFITS = 0.05
 """Of the synthetic rows. Noise leaves fewer than this with a y that the model cannot have."""
-_FOR_CURVES, _FOR_PEOPLE = 0.2, 0.02
 _CURVE_TIMES, _CURVE_EVENTS = (4, 60), 3.0
 """A curve has a time for every so many deviations of noise in a group's events."""
 _TIED = 0.02
@@ -155,16 +155,16 @@ def _for_people(
     allowance: Allowance, design: Design, start: Start, synthetic: regression.Synthetic
 ) -> regression.Synthetic:
     """The synthetic rows show neither how many people have a complete row, nor who they are."""
-    terms, sigma = terms_of(design, start.fields, design.terms), allowance.sigma(_FOR_PEOPLE)
+    terms, sigma = terms_of(design, start.fields, design.terms), allowance.sigma(Estimation.COUNT)
     rows = max(synthetic.rows.rows, 1)
-    noisy = float(allowance.ask(terms, Count(), 1.0, _FOR_PEOPLE)[0])
+    noisy = float(allowance.ask(terms, Count(), 1.0, Estimation.COUNT)[0])
     people = min(max(noisy, sigma, synthetic.each * rows / start.alike / 2), start.rows)
     return replace(synthetic, each=people / rows, is_of_people=True)
 
 
 def _curves(allowance: Allowance, design: Design, start: Start) -> tuple[Curve, ...]:
     terms, rows = start.variables(design, design.groups)
-    rho = allowance.rho * (_FOR_CURVES if design.terms else 1)
+    rho = allowance.rho * (Estimation.CURVES if design.terms else 1)
     allowance.rho -= rho
     sigma = allowance.curator.sum_sigma(rho)
     events = rows.y.sum() * start.rows / len(start.drawn) / len(design.groups) / start.alike

@@ -17,9 +17,8 @@ from tabveil.synth.analyses import moments, small_groups, tails
 from tabveil.synth.analyses.pool import Pool
 from tabveil.synth.analyses.step import Step, radius_for, step_from
 from tabveil.synth.analyses.tails import Tail
+from tabveil.synth.budget import Estimation
 
-_FOR_MOMENTS, _FOR_LENGTHS, _FOR_A_STEP, _FOR_GROUPS = 0.045, 0.02, 0.12, 0.08
-"""Each of what is left. Chosen on the benchmark's studies; results change little around them."""
 _STEPS, _LOOKS = 14, 4
 _NEAR, _SHORT = 4.0, 0.3
 """A step is the last but one if it is within so many of its errors, or so many standard errors."""
@@ -95,7 +94,7 @@ class Newton:
         self._pool = replace(self._pool, mirror=self._pool.shape)
         moved = np.zeros(self._pool.size)
         for _ in range(_STEPS):
-            early = self._step(self._tail(rescale=True), _FOR_A_STEP)
+            early = self._step(self._tail(rescale=True), Estimation.NEWTON_STEP)
             has_settled = early.length < max(_NEAR * early.blur, _SHORT)
             start, pull = self._pool.coefficients, self._pool.information() @ moved
             if not has_settled and (start - early.target) @ pull > _OVERSHOT * moved @ pull:
@@ -109,8 +108,8 @@ class Newton:
             if has_settled:
                 break
         if not self._pool.is_binary and (question := small_groups.question_for(self._pool)):
-            sigma = self._allowance.sigma(_FOR_GROUPS)
-            noisy = self._allowance.ask(self._terms, question, 1.0, _FOR_GROUPS)
+            sigma = self._allowance.sigma(Estimation.GROUPS)
+            noisy = self._allowance.ask(self._terms, question, 1.0, Estimation.GROUPS)
             self._pool = small_groups.rescaled(self._pool, question, noisy, sigma)
             early = replace(early, blur=early.blur * max(1, *(x for *_, x in self._pool.factors)))
         if self._is_cheap() or not self._pool.is_binary:
@@ -125,7 +124,9 @@ class Newton:
         return Solution(last, self._pool, self._doubts, self._sigma, self._surprised, has_settled)
 
     def _is_cheap(self) -> bool:
-        return self._allowance.sigma(_FOR_MOMENTS) * self._pool.size < _CHEAP * self._pool.count
+        return (
+            self._allowance.sigma(Estimation.MOMENTS) * self._pool.size < _CHEAP * self._pool.count
+        )
 
     def _look(self, of: Literal["information", "scores"]) -> Array | None:
         """Bend the pool to the real rows' second moments, and again while they surprise.
@@ -133,12 +134,12 @@ class Newton:
         Returns a direction in which they go on shrinking, if there is one.
         """
         for _ in range(_LOOKS):
-            pool, sigma = self._pool, self._allowance.sigma(_FOR_MOMENTS)
+            pool, sigma = self._pool, self._allowance.sigma(Estimation.MOMENTS)
             whitening = pool.whitening(of)
             question = Squares(Scores(pool.model, whitening), of)
             vectors, weights = pool.squares(question)
             radius = moments.radius_for(vectors, weights, sigma)
-            noisy = self._allowance.ask(self._terms, question, radius, _FOR_MOMENTS)
+            noisy = self._allowance.ask(self._terms, question, radius, Estimation.MOMENTS)
             found = moments.compare(vectors, weights, radius, noisy, radius * sigma)
             bend = np.linalg.solve(whitening, found.bend @ whitening)
             if of == "scores":
@@ -159,9 +160,9 @@ class Newton:
         tail = Tail(lengths(whitening @ pool.scores), pool.weights)
         if pool.is_binary and not self._is_cheap():
             return tail
-        sigma = self._allowance.sigma(_FOR_LENGTHS)
+        sigma = self._allowance.sigma(Estimation.COUNT)
         question = Lengths(Scores(pool.model, whitening), tails.RADII)
-        noisy = self._allowance.ask(self._terms, question, 1.0, _FOR_LENGTHS)
+        noisy = self._allowance.ask(self._terms, question, 1.0, Estimation.COUNT)
         unit = tails.stretch(tail, noisy, sigma) if rescale and not pool.is_binary else 1.0
         self._pool = pool if unit == 1 else replace(pool, spread=pool.spread * unit)
         return tails.measured(tail, noisy, sigma, unit)

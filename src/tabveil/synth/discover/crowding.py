@@ -8,12 +8,11 @@ from dataclasses import dataclass, replace
 
 from tabveil.privacy.curator import Curator
 from tabveil.runtime.limits import MOST_ROOM
+from tabveil.synth.budget import Most
 from tabveil.synth.discover.asking import PrivateAsker
 
 _FULL, _NOISE = 0.8, 0.05
 """Of a column's room for distinct cells. One that overflows it is missed about once in 30,000."""
-_MOST_SHARE = 0.02
-"""Of rho. It raises all other noise by 1%."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +23,7 @@ class Crowding:
     @classmethod
     def of(cls, curator: Curator, names: Sequence[str], stride: int) -> "Crowding":
         enough = (MOST_ROOM * curator.sigma(1) / (_NOISE * curator.room)) ** 2
-        rho = min(enough, _MOST_SHARE * curator.accountant.budget.rho / len(names))
+        rho = min(enough, Most.CROWDING * curator.accountant.budget.rho / len(names))
         if MOST_ROOM * curator.sigma(rho) > _FULL * curator.room / 4:  # It would be a guess.
             return cls()
         full = [x for x in names if curator.room_taken(x, rho) > _FULL * curator.room]

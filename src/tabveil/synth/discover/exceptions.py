@@ -13,7 +13,6 @@ import numpy as np
 from tabveil.columns.asking import Answer
 from tabveil.columns.encode.column import Column, Stray
 from tabveil.columns.encode.relations import Arithmetic, Breaks, Gaps, Relation
-from tabveil.privacy.curator import Curator
 from tabveil.runtime.arrays import Array
 from tabveil.synth.discover.asking import PrivateAsker
 
@@ -24,19 +23,8 @@ DOUBTFUL, EVIDENT = 1.3, 2.6
 relations that no row breaks passes the first, and one in 200 the second."""
 _STRAYING = 3.2
 """The same for a sum or the like, where a false alarm would make wrong rows that no model draws."""
-_NOISE, _FOR_A_COUNT = 1 / 900, (0.015, 0.028)
-"""Of the rows; and the least and the most of rho. A group of a hundred rows matters in a table of
-any size, so a large one keeps the least."""
-_FEW = 2
-"""Rows. Less noise than this is not worth paying for."""
 _WIDENING, _MOST_RANGES = 3, 30
 """From one range of gaps to the next. So many reach the last digit of a float."""
-
-
-def rho_for_a_count(curator: Curator, rows: float, stride: int, rho: float) -> float:
-    """A sample's noise is larger anyway, and rho that it did not use would cost a further pass."""
-    enough = (curator.sigma(1) * stride / max(rows * _NOISE, _FEW)) ** 2
-    return min(max(enough, rho * _FOR_A_COUNT[0] / stride), rho * _FOR_A_COUNT[1])
 
 
 class Tally:

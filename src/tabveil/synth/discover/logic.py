@@ -7,7 +7,7 @@ to have a few rows keeps them.
 
 import itertools
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,18 +17,15 @@ from tabveil.measurements.evidence import Evidence
 from tabveil.privacy.curator import Curator
 from tabveil.rules.spell import rule_of
 from tabveil.runtime.arrays import Array
+from tabveil.synth.budget import TablePlan
 from tabveil.synth.discover.asking import PrivateAsker
 from tabveil.synth.discover.blocks import proposed, reopened
 from tabveil.synth.discover.edges import Edges
-from tabveil.synth.discover.exceptions import EVIDENT, MOST, Tally, rho_for_a_count
+from tabveil.synth.discover.exceptions import EVIDENT, MOST, Tally
 from tabveil.synth.discover.survey import Discovery
 from tabveil.synth.generate.mixture.fit import MixtureFitter, MixtureSettings
 from tabveil.synth.generate.model import Fitter
 
-_MOST_NOISE = 1 / 180
-"""Of the rows. With more noise on a count, too large a group could pass for none."""
-_EDGE_NOISE, _FOR_EDGES = 1 / 1800, 0.07
-"""Of the rows, and the most of rho for all edges. Chosen on the studies."""
 _MOST_GROUPS, _TIERS = 80, (0.4, 0.7)
 _FIT_STEPS = 150
 
@@ -36,41 +33,16 @@ Found = list[tuple[list[Never], float]]
 """Sets of blocks, each with the rows that lie in any of them. 0 if they do not show."""
 
 
-@dataclass(frozen=True)
-class LogicAllowance:
-    count: float = 0.0
-    edges: float = 0.0
-    stride: int = 1
-
-    @classmethod
-    def of(cls, curator: Curator, found: Discovery, rho: float) -> "LogicAllowance":
-        stride = found.stride(curator)
-        count = rho_for_a_count(curator, found.rows, stride, rho)
-        if curator.sigma(count) * stride > found.rows * _MOST_NOISE:
-            return cls()
-        edges = (curator.sigma(1) * stride / (found.rows * _EDGE_NOISE)) ** 2
-        return cls(count, min(edges, rho * _FOR_EDGES), stride)
-
-    @property
-    def total(self) -> float:
-        return 3 * self.count + self.edges / 4
-
-
 def empty_blocks(
     curator: Curator,
     columns: Sequence[Column],
     evidence: Evidence,
     fitter: Fitter | None,
-    allowance: LogicAllowance,
-    reserved: float,
+    plan: TablePlan,
     rng: np.random.Generator,
 ) -> Found:
-    """It leaves the rho `reserved`."""
-    asker, rows = (
-        PrivateAsker(curator, allowance.count, 0, "logic", allowance.stride),
-        evidence.rows,
-    )
-    if not allowance.total or all(len(marginal.query) == 1 for marginal in evidence.marginals):
+    asker, rows = PrivateAsker(curator, plan.blocks, 0, "logic", plan.stride), evidence.rows
+    if not plan.blocks or all(len(marginal.query) == 1 for marginal in evidence.marginals):
         return []
     if not isinstance(fitter, MixtureFitter):
         fitter = MixtureFitter(evidence, rng, MixtureSettings.of(evidence.snr))
@@ -79,9 +51,9 @@ def empty_blocks(
     groups = proposed(columns, model, rows, asker.sigma(1), rng)[:_MOST_GROUPS]
     if not groups:
         return []
-    spare = curator.accountant.rho_left - 3 * allowance.count - reserved
-    for_maps = min(0.8 * allowance.count, spare / 2) * any(len(group) > 1 for group in groups)
-    edges = Edges(replace(asker, rho=min(allowance.edges, spare - for_maps)))
+    spare = plan.available("logic", curator.accountant) - 3 * plan.blocks
+    for_maps = min(0.8 * plan.blocks, spare / 2) * any(len(group) > 1 for group in groups)
+    edges = Edges(replace(asker, rho=min(plan.edges, spare - for_maps)))
     never = {k: x for group in groups for k, x in zip(group, edges.sharpened(group), strict=True)}
     groups = [
         tuple(x for x in group if never[x].first.ranges or never[x].first.pieces)

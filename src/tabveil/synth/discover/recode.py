@@ -11,18 +11,12 @@ from tabveil.columns.encode.relations import Aged, Arithmetic, OneOf, Relation, 
 from tabveil.privacy.curator import Curator
 from tabveil.rules.parse import Rule, columns_of
 from tabveil.rules.spell import quoted
+from tabveil.synth.budget import Look, Most
 from tabveil.synth.discover import ages, anchors, exceptions, habits, products
 from tabveil.synth.discover.arithmetic import Search, as_choice, worked_out
 from tabveil.synth.discover.asking import PrivateAsker
 from tabveil.synth.discover.grouping import FILLER
 from tabveil.synth.discover.survey import Brief, Discovery
-
-_FOR_SEARCH = 0.06
-"""The most of rho. Nearly all of it goes back to the marginals if nothing is found."""
-_ANCHORS, _HABITS = 0.45, 0.3
-"""Parts of a column's allowance."""
-_MOST = 0.25
-"""Of the rho that the survey left. Only a small table of many dates would take more."""
 
 
 def recode(
@@ -30,11 +24,10 @@ def recode(
     found: Discovery,
     brief: Brief,
     rules: Sequence[Rule],
-    logic: bool,
     rng: np.random.Generator,
 ) -> None:
     columns, notes = found.columns, found.notes
-    floor = (1 - _MOST) * curator.accountant.rho_left
+    floor = curator.accountant.rho_left - found.plan.recoding(curator.accountant.rho_left)
     # A column that a formula reads is never worked out itself, so there is no cycle.
     inputs = {name for name in columns if brief.schema.spec(name).derived}
     for name, tree in (pair for rule in rules for pair in rule.definitions()):
@@ -44,10 +37,10 @@ def recode(
             notes[name] = f"{columns[name].kind}, worked out by its rule"
             inputs |= {name, *read}
     compared = [pair for rule in rules for pair in rule.compared()]
-    ordered = _search(curator, found, brief, rng) if logic and found.sketches else {}
+    ordered = _search(curator, found, brief, rng) if found.plan.logic and found.sketches else {}
 
     def afforded(part: float) -> PrivateAsker | None:
-        asker = PrivateAsker(curator, found.allowance * part, 0, "ranges", found.stride(curator))
+        asker = PrivateAsker(curator, found.plan.column * part, 0, "ranges", found.stride(curator))
         return asker if curator.accountant.rho_left - asker.rho > floor else None
 
     names = [x for x in found.sketches if columns[x].bins and not columns[x].formula]
@@ -63,7 +56,7 @@ def recode(
         if (
             free
             and anchors.can_anchor(columns[base], columns[name])
-            and (asker := afforded(_ANCHORS))
+            and (asker := afforded(Look.RANGES))
         ):
             columns[name] = anchors.anchored(
                 columns[base], columns[name], asker, found.resolution, in_order
@@ -75,7 +68,7 @@ def recode(
     order = list(columns)
     for name in (x for x in names if x not in bases and x not in brief.ruled):
         clustered = not brief.schema.spec(name).cuts and anchors.is_clustered(columns[name])
-        if clustered and (asker := afforded(2 * _ANCHORS)):
+        if clustered and (asker := afforded(2 * Look.RANGES)):
             near = sorted(
                 columns.values(), key=lambda c: abs(order.index(c.name) + 0.1 - order.index(name))
             )
@@ -84,7 +77,7 @@ def recode(
                 notes[name] = f"{columns[name].kind}, on a scale that follows {anchor.column!r}"
     born = [c.name for c in columns.values() if c.formula and c.formula.age and c.notation.temporal]
     for name in (x for x in (*born, *dated) if not columns[x].anchor):
-        values, asker = values_of(columns[name], columns), afforded(_HABITS)
+        values, asker = values_of(columns[name], columns), afforded(Look.VALUES)
         made = asker and habits.calendar(columns[name], values, asker)
         if made and found.add(made):
             notes[name] += f"; by {', '.join(c.aspect.kind for c in made if c.aspect)} too"
@@ -103,8 +96,10 @@ def _search(
 ) -> dict[tuple[str, str], tuple[Stray, ...]]:
     """Returns the pairs (smaller, larger) that are in order, with their exceptions."""
     columns, notes, stride = found.columns, found.notes, found.stride(curator)
-    rho = curator.accountant.budget.rho
-    search = Search(PrivateAsker(curator, rho * _FOR_SEARCH, 0, "logic", stride), found.rows, rng)
+    rho = found.plan.rho
+    search = Search(
+        PrivateAsker(curator, rho * Most.ARITHMETIC, 0, "logic", stride), found.rows, rng
+    )
     free = {name: columns[name] for name in found.sketches if name not in brief.ruled}
 
     def without(names: Iterable[str]) -> list[Column]:
@@ -112,7 +107,7 @@ def _search(
             del free[name]
         return list(free.values())
 
-    count = exceptions.rho_for_a_count(curator, found.rows, stride, rho)
+    count = found.plan.exceptions(rho)
     asker = PrivateAsker(curator, count, 0, "logic", stride)
     aged = ages.find(search, without(()), asker, found.rows)
     groups = search.one_hot(without(x.result.name for x in aged))

@@ -22,6 +22,7 @@ from tabveil.io.read.cells import Storage
 from tabveil.privacy.curator import Curator
 from tabveil.runtime import limits
 from tabveil.runtime.progress import Progress
+from tabveil.synth.budget import Look, Most, TablePlan
 from tabveil.synth.discover import categories, lists, quantities, reading
 from tabveil.synth.discover.asking import PrivateAsker
 from tabveil.synth.discover.crowding import Crowding
@@ -29,18 +30,10 @@ from tabveil.synth.discover.grouping import Resolution
 
 T = TypeVar("T")
 
-_COUNT_SHARE, _MARK_SHARE = 0.005, 0.04
-"""Of rho. The first raises all other noise by 0.25%, and the second by at most 2%."""
-_LEAST_SHARE, _MOST_SHARE = 0.04, 0.3
-"""Of rho, for all columns' allowances. These and the parts below were chosen on the benchmarks."""
-_FORMS, _WHOLE, _KEYS, _RARER, _BLANKS, _RANGES = 0.2, 0.06, 0.3, 0.25, 0.2, 0.45
-"""Each stage's part of a column's allowance."""
-_FOR_LISTS, _FOR_LAST_LOOKS, _WORTH = 0.08, 0.14, 30
-"""Of rho. A last look at a column costs at most `_WORTH` times the share of all cells at stake."""
-_FOR_RARER_LABELS, _MOST_ROWS_TOGETHER = 0.04, 300_000
-"""Of rho. With more rows, each column's own looks see enough, and they take no pass."""
-_THRESHOLDED = 6
-"""The most thresholded questions about one column: its spelling, its values and its boxes."""
+_WORTH = 30
+"""A last look at a column costs at most so many times the share of all cells at stake."""
+_MOST_ROWS_TOGETHER = 300_000
+"""With more rows, each column's own looks see enough of its rarer labels, and they take no pass."""
 _SAMPLED_CELLS = 6_000_000
 """Half of the cells past which a file is read in parts."""
 _SAMPLED_ROWS = 45_000
@@ -87,6 +80,7 @@ class Brief:
 class Discovery:
     """What is known of the columns. All of it is public or noisy."""
 
+    plan: TablePlan
     columns: dict[str, Column] = field(default_factory=dict)
     """The table's own, and after them those that stand for an aspect of one."""
     notes: dict[str, str] = field(default_factory=dict)
@@ -99,8 +93,6 @@ class Discovery:
     products: list[Product] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     rows: float = math.inf
-    allowance: float = 0.0
-    """The rho for one column."""
     delta: float = 0.0
     """For each thresholded question."""
     resolution: Resolution = field(default_factory=Resolution)
@@ -112,10 +104,9 @@ class Discovery:
         wanted = _SAMPLED_ROWS * max(curator.sigma(curator.accountant.budget.rho), 1)
         return math.ceil(self.rows / min(most, wanted)) if 2 * most < self.rows < math.inf else 1
 
-    @property
-    def fewest_rows(self) -> float:
-        """That any column is learnt from."""
-        return self.rows / self.crowding.stride if self.crowding.names else self.rows
+    def count_rows(self, curator: Curator) -> None:
+        self.rows = max(curator.count(self.plan.count), curator.sigma(self.plan.count))
+        self.plan = replace(self.plan, rows=self.rows, stride=self.stride(curator))
 
     def tend(self, rules: Sequence[str], share: float) -> None:
         """All but `share` of the rows keep these rules."""
@@ -128,23 +119,21 @@ class Discovery:
         return fits
 
 
-def survey(curator: Curator, brief: Brief, progress: Progress) -> Discovery:
-    found = Discovery(notes={storage.name: "" for storage in brief.storage})
-    rho = curator.accountant.rho_left
-    count = rho * _COUNT_SHARE
+def survey(curator: Curator, brief: Brief, plan: TablePlan, progress: Progress) -> Discovery:
+    found = Discovery(plan, notes={storage.name: "" for storage in brief.storage})
     if brief.open:
-        found.rows = max(curator.count(count), curator.sigma(count))
+        found.count_rows(curator)
         found.crowding = _crowding(curator, brief, found)
+    if found.crowding.names:
+        found.plan = replace(found.plan, crowded_stride=found.crowding.stride)
     if brief.marked:
-        # Enough to see a column that one row in ten fills, at `SURE` deviations.
-        wanted = len(brief.marked) * (curator.sigma(1) / (found.fewest_rows / 40)) ** 2
-        asker = PrivateAsker(curator, float(np.clip(wanted, count, rho * _MARK_SHARE)), 0, "types")
+        asker = PrivateAsker(curator, found.plan.decimal_mark, 0, "types")
         separator = brief.separator or ""
         curator.read_with(reading.decimal_mark(brief.marked, separator, asker, found.crowding))
     specs = dict(brief.schema.columns)
     names = [s.name for s in brief.storage if s.name in specs and specs[s.name].is_full]
     gapless = {x: specs[x] for x in names if specs[x].missing is None and not specs[x].derived}
-    specs |= reading.with_blanks(gapless, PrivateAsker(curator, count, 0, "blanks"))
+    specs |= reading.with_blanks(gapless, PrivateAsker(curator, plan.count, 0, "blanks"))
     for name in gapless:
         if specs[name].missing:
             found.warnings.append(
@@ -167,8 +156,8 @@ def survey(curator: Curator, brief: Brief, progress: Progress) -> Discovery:
 
 def _crowding(curator: Curator, brief: Brief, found: Discovery) -> Crowding:
     """Unless the table is short, or the noise would leave too little to be seen in its sample."""
-    stride, share = found.stride(curator), _MOST_SHARE * _KEYS / len(brief.storage)
-    sigma = curator.sigma(curator.accountant.rho_left * share)
+    stride, share = found.stride(curator), Most.SURVEY * Look.VALUES / len(brief.storage)
+    sigma = curator.sigma(found.plan.survey * share)
     if stride == 1 or found.rows / stride < _LEAST_SAMPLE * sigma:
         return Crowding()
     return Crowding.of(curator, [storage.name for storage in brief.open], stride)
@@ -180,20 +169,13 @@ class _Survey:
     ) -> None:
         self._curator, self._brief, self._found = curator, brief, found
         self._rows, self._progress = found.rows, progress
-        rho, width, count = curator.accountant.rho_left, len(brief.storage), len(brief.open)
-        # Enough that a value in one row of sixty passes the threshold, which is near 6 sigma.
-        wanted = (curator.sigma(1) / (found.fewest_rows / 350)) ** 2 / _KEYS
-        share = float(np.clip(wanted * width / rho, _LEAST_SHARE, _MOST_SHARE))
-        found.allowance = share * rho / width
-        self._shortfall = float(np.clip(wanted * width / rho / _MOST_SHARE, 1, 3))
-        """In a small table, the looks without which a column comes out empty get more."""
-        found.delta = curator.accountant.delta_left / (_THRESHOLDED * count + 1)
-        sigma = curator.sigma(rho * (1 - 1.6 * share * count / width) / (3 * width))
+        found.delta = found.plan.threshold_delta(curator.accountant.delta_left)
+        sigma = curator.sigma(found.plan.after_survey / (3 * len(brief.storage)))
         codes = int(np.clip(self._rows / (2 * sigma), 8, declared.MAX_BINS))
         found.resolution = Resolution(codes, sigma / 2)
 
     def run(self) -> None:
-        brief, found, asker = self._brief, self._found, self._asker(_FORMS, "types")
+        brief, found, asker = self._brief, self._found, self._asker(Look.TYPES, "types")
         sketches = [
             forms.sketch(
                 s,
@@ -212,10 +194,10 @@ class _Survey:
         for column in numeric:
             column.blank = blank if column.storage.family == "free" else ""
         for column in filter(quantities.has_unspelled_gaps, numeric):
-            asker = self._about(column, self._asker(_BLANKS, "types"))
+            asker = self._about(column, self._asker(Look.TYPES, "types"))
             column.blank = quantities.usual_blank(column, asker)
         needs = [self._need(column) for column in numeric]
-        part = _RANGES * min(self._shortfall, 1.5)
+        part = Look.RANGES * min(found.plan.shortfall, 1.5)
         for column, asker in self._shared(numeric, needs, part, "ranges", 3):
             cuts = (*column.spec.cuts, *brief.ruled.get(column.name, ()))
             self._keep(
@@ -230,7 +212,7 @@ class _Survey:
                     column.storage, column.spec, column.notation
                 )
             elif column.spec.values is not None:
-                asker = self._about(column, self._asker(1.5, "long lists"))
+                asker = self._about(column, self._asker(Look.LONG_LIST, "long lists"))
                 listed = categories.long_list(column, asker, self._rows, found.resolution.light)
                 self._keep(
                     column, listed, "category, as declared; rare values are modelled in pools"
@@ -241,16 +223,16 @@ class _Survey:
             found.warnings += column.warnings
 
     def _find_values(self, columns: list[Sketch]) -> None:
-        asker = self._asker(_WHOLE, "frequent values")
+        asker = self._asker(Look.SMALL_NUMBERS, "frequent values")
         columns = [
             c
             for c in columns
             if not quantities.are_small_numbers(c, self._rows, self._about(c, asker))
         ]
         scarcities = [self._scarcity(column.present) for column in columns]
-        for column, asker in self._shared(columns, scarcities, _KEYS, "frequent values", 1):
+        for column, asker in self._shared(columns, scarcities, Look.VALUES, "frequent values", 1):
             self._find_keys(
-                column, asker.scaled(self._shortfall if column.kind == "category" else 1)
+                column, asker.scaled(self._found.plan.shortfall if column.kind == "category" else 1)
             )
             if self._is_code_list(column):
                 column.kind, column.keys = "category", {}
@@ -259,18 +241,20 @@ class _Survey:
             c for c in columns if c.separator and c.rest and c.rest.counts[0] > self._rows / 20
         ]
         for column in listing:
-            asker = self._about(column, self._with(_FOR_LISTS / len(listing)))
+            asker = self._about(column, self._with(Most.LISTS / len(listing)))
             asker = asker.with_noise(self._rows / 3000)
             if (made := lists.as_boxes(column, asker)) and self._found.add(made):
                 self._found.notes[column.name] = f"list of {len(made) - 1} boxes"
                 columns.remove(column)
         if self._rows < _MOST_ROWS_TOGETHER:
-            asker = self._with(_FOR_RARER_LABELS).with_noise(self._rows / 2500)
+            asker = self._with(Most.RARER_LABELS).with_noise(self._rows / 2500)
             categories.look_together(
                 [c for c in columns if c.kind == "category"], self._rows, asker
             )
         wanting = [(column, want) for column in columns if (want := self._want(column))]
-        pool = _RARER * min(len(self._brief.open), 5 * len(wanting)) / max(len(wanting), 1)
+        pool = (
+            Look.RARER_VALUES * min(len(self._brief.open), 5 * len(wanting)) / max(len(wanting), 1)
+        )
         for column, asker in self._shared(
             [c for c, _ in wanting], [w for _, w in wanting], pool, "frequent values", 2
         ):
@@ -282,19 +266,21 @@ class _Survey:
         stakes = [
             c.rest.counts[0] / self._rows / len(self._brief.storage) for c in columns if c.rest
         ]
-        shares = np.minimum(_WORTH * np.array(stakes), _FOR_LAST_LOOKS)
-        shares *= min(1, _FOR_LAST_LOOKS / max(shares.sum(), 1e-9))
+        shares = np.minimum(_WORTH * np.array(stakes), Most.LAST_LOOKS)
+        shares *= min(1, Most.LAST_LOOKS / max(shares.sum(), 1e-9))
         for column, share in zip(columns, shares, strict=True):
             asker = self._about(column, self._with(float(share)))
             if column.rest and asker.sigma(0.25) < 0.85 * column.rest.sigma:
                 self._find_keys(column, asker.with_noise(column.rest.sigma / 6))
 
     def _with(self, share: float) -> PrivateAsker:
-        rho = self._curator.accountant.budget.rho * share
+        rho = self._found.plan.rho * share
         return PrivateAsker(self._curator, rho, self._found.delta, "frequent values")
 
     def _asker(self, part: float, purpose: str) -> PrivateAsker:
-        return PrivateAsker(self._curator, self._found.allowance * part, self._found.delta, purpose)
+        return PrivateAsker(
+            self._curator, self._found.plan.column * part, self._found.delta, purpose
+        )
 
     def _about(self, column: Sketch, asker: PrivateAsker) -> PrivateAsker:
         return self._found.crowding.about(asker, column.name)

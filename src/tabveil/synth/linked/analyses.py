@@ -18,29 +18,14 @@ from tabveil.runtime.progress import Progress
 from tabveil.runtime.randomness import seeded
 from tabveil.synth.analyses import declaring
 from tabveil.synth.analyses import measure as measuring
-from tabveil.synth.analyses.budget import MOST_SHARE, rho_for
 from tabveil.synth.analyses.design import trees_of
 from tabveil.synth.analyses.results import Result
-from tabveil.synth.linked.budget import Extent
 from tabveil.synth.linked.drawing import TreeDrawing
-from tabveil.synth.linked.entries import Entry
 from tabveil.synth.linked.record import LinkedRecord
 from tabveil.synth.release import estimating
 from tabveil.synth.release.forecast import least_noise
 
 _FITTING_ROWS, _MOST_ROWS, _MOST_PEOPLE = 50_000, 150_000, 300_000
-
-
-def rho_for_each(
-    entries: Mapping[str, Entry], extents: Mapping[str, Extent], rho: float
-) -> dict[str, float]:
-    """For the tables that have analyses. Their columns' types are not known yet."""
-    wanted = {}
-    for name, entry in entries.items():
-        if sizes := [1 + 2 * len(x.x) for x in entry.analyses]:
-            wanted[name] = sum(rho_for(sizes, extents[name].rows, rho, extents[name].max_rows))
-    cut = max(sum(wanted.values()) / (MOST_SHARE * rho), 1)
-    return {name: x / cut for name, x in wanted.items()}
 
 
 def measure(
@@ -69,7 +54,7 @@ def measure(
         results = tuple(measuring.refused(x, reason) for x in local)
     else:
         places = record.names.above(name)
-        part = curator.accountant.part(min(rho, curator.accountant.rho_left))
+        part = curator.accountant.part(rho)
         table = curator.table(name, own, member.max_rows, part, [places[x.name] for x in above])
         results = measuring.measure(table, local, start, part.rho_left, progress)
     member.analyses = tuple(_as_declared(x, asked[x.analysis]) for x in results)

@@ -9,8 +9,10 @@ from tabveil.privacy.linked import LinkedCurator
 from tabveil.runtime.compiled import all_cores
 from tabveil.runtime.progress import Progress, quiet
 from tabveil.synth import methods
-from tabveil.synth.linked.budget import Extent, sampled, shares_of
+from tabveil.synth.budget import Extent, TableSizes, available, tree_plan, tree_stages
+from tabveil.synth.linked import scales
 from tabveil.synth.linked.entries import Entry
+from tabveil.synth.linked.extents import sampled
 from tabveil.synth.linked.linking import Linker
 from tabveil.synth.linked.member import Member
 from tabveil.synth.linked.public import without_unseen_blanks
@@ -34,6 +36,7 @@ class Learner:
         self._rng, self._progress = rng, progress
         self.members: dict[str, Member] = {}
         self.warnings: list[str] = []
+        self._reserves: dict[tuple[str, str], float] = {}
 
     def run(self, entries: Mapping[str, Entry], steady: Mapping[str, Collection[str]]) -> None:
         """It spends the curator's budget, but for what is kept for analyses."""
@@ -41,14 +44,8 @@ class Learner:
         stride, extents = sampled(self._extents, accountant.budget.rho)
         curator.sample_windows(stride)
         linker = Linker(curator, self.members, extents, self._rng)
-        shares, left = shares_of(self._extents, entries), 1.0
-
-        def rho(share: float) -> float:
-            """What an earlier step did not spend goes to the later ones."""
-            nonlocal left
-            part, left = share / max(left, share, 1e-12), left - share
-            return part * accountant.rho_left
-
+        sizes = {name: _sizes(entry, self._extents[name]) for name, entry in entries.items()}
+        self._reserves = tree_plan(sizes, accountant.budget.rho, accountant.rho_left)
         delta = accountant.delta_left / max(sum(x.needs_thresholds for x in entries.values()), 1)
         for name, entry in entries.items():
             member = replace(entry.member, max_rows=self._extents[name].max_rows)
@@ -56,14 +53,22 @@ class Learner:
                 cap = entry.cap or self._extents[name].most
                 done = self._stage(f"Counting each parent's {name}")
                 with all_cores():
-                    member.sizes = linker.sizes(member, cap, rho(shares[name].sizes), done)
-            self._own(entry, member, rho(shares[name].own), delta * entry.needs_thresholds)
+                    member.sizes = linker.sizes(member, cap, self.rho(name, "sizes"), done)
+            self._own(entry, member, self.rho(name, "own"), delta * entry.needs_thresholds)
             self.members[name] = member
             if member.parent and member.own:
                 held = with_aspects(list(steady.get(name, ())), member.columns)
                 done = self._stage(f"Linking {name}")
                 with all_cores():
-                    member.chain = linker.chain(member, held, rho(shares[name].links), done)
+                    member.chain = linker.chain(member, held, self.rho(name, "links"), done)
+
+    def rho(self, table: str, step: str) -> float:
+        return available(self._reserves, (table, step), self._curator.accountant)
+
+    @property
+    def stages(self) -> dict[str, float]:
+        own = (x.own.guarantee.plan for x in self.members.values() if x.own)
+        return tree_stages(self._reserves, own, self._guarantee.rho)
 
     def _own(self, entry: Entry, member: Member, rho: float, delta: float) -> None:
         """As one table, of which a person has `max_rows` rows at most."""
@@ -109,3 +114,16 @@ class Learner:
 
     def _stage(self, name: str) -> Callable[[float], None]:
         return lambda done: self._progress(name, done)
+
+
+def _sizes(entry: Entry, extent: Extent) -> TableSizes:
+    """The columns' types are not known yet, so each term of an analysis counts as two."""
+    return TableSizes(
+        entry.member.parent,
+        len(entry.names),
+        len(entry.setup.brief.open) if entry.setup else 0,
+        bool(entry.member.order),
+        min(entry.cap or extent.most, extent.most, scales.MOST_CODES),
+        sum(1 + 2 * len(x.x) for x in entry.analyses),
+        extent,
+    )

@@ -13,8 +13,8 @@ from tabveil.measurements.queries import View
 from tabveil.privacy.linked import LinkedCurator
 from tabveil.privacy.windows import WindowCurator
 from tabveil.runtime.arrays import Array
+from tabveil.synth.budget import Extent, Link
 from tabveil.synth.linked import ends, offers, scales
-from tabveil.synth.linked.budget import Extent
 from tabveil.synth.linked.chain import Chain, Outcome
 from tabveil.synth.linked.fit import ChainFitter
 from tabveil.synth.linked.member import Member, population
@@ -23,12 +23,6 @@ from tabveil.synth.linked.select import Selection
 from tabveil.synth.linked.timeline import Timeline, ranges_of
 from tabveil.synth.linked.walk import Walk
 
-_FOR_COUNTS = 0.2
-"""Of the rho for a table's sizes."""
-_FOR_STEPS, _FOR_ENDS = 0.1, 0.2
-"""Of that for its links."""
-_FOR_SPANS, _FOR_EACH_END = 0.12, 0.06
-"""Of that for its ends."""
 _EXACT = {"count": 0.6, "step": 0.3, "span": 0.06}
 """The share of a scale's cells that hold one small number each."""
 _FOR_STEP_CELLS = 2.5
@@ -55,7 +49,7 @@ class Linker:
         parent = self.members[str(member.parent)]
         rows = self._drawn(parent.name)
         context = offers.surroundings(self.members, parent.name, rows) if len(rows) else []
-        first = rho * (_FOR_COUNTS if context else 1)
+        first = rho * (Link.COUNTS if context else 1)
         scale, sigma = self._scale(parent.name, "count", member.name, cap, first)
         feature = offers.binned("count", scales.edges_of(scale), member.name)
         chain = Chain([feature], [outcome := Outcome(0, scales.shares_of(scale))], scale)
@@ -79,10 +73,10 @@ class Linker:
             shares = member.own._plain.marginal(member.own._evidence.domain.whole(j)).astype(float)
             chain.outcomes.append(Outcome(number, shares, steady=columns[j].name in steady))
             if j in order:
-                sigma, rho = self._add_steps(chain, member, j, rho), rho * (1 - _FOR_STEPS)
+                sigma, rho = self._add_steps(chain, member, j, rho), rho * (1 - Link.STEPS)
         if order and member.sizes and ends.is_long(member.sizes.scale, chain.scale):
             times = ends.as_scale(ranges_of(columns[order[0]]), chain.clock[0].shares)
-            member.ends, rho = self._ends(member, times, rho * _FOR_ENDS), rho * (1 - _FOR_ENDS)
+            member.ends, rho = self._ends(member, times, rho * Link.ENDS), rho * (1 - Link.ENDS)
             chain.features += [ends.pace_feature(chain.scale)] if member.ends else []
         rows = self._drawn(member.name, member.name)
         if not (drawn and len(rows)):
@@ -105,7 +99,7 @@ class Linker:
         """Returns the noise on their shares."""
         column = member.columns[order]
         most = ranges_of(column)[-1].high - ranges_of(column)[0].low
-        chain.scale, sigma = self._scale(member.name, "step", "", most, rho * _FOR_STEPS)
+        chain.scale, sigma = self._scale(member.name, "step", "", most, rho * Link.STEPS)
         if member.sizes and ends.is_long(member.sizes.scale, chain.scale):
             chain.scale = ends.with_tail(chain.scale, most)
         chain.timeline = Timeline.of(column, chain.outcomes[-1].shares, chain.scale)
@@ -119,7 +113,7 @@ class Linker:
         if not (rows.counts[name] > 1).any():
             return None
         edges, most = np.array(scales.edges_of(times)), times[-1].high - times[0].low
-        spans, sigma = self._scale(parent.name, "span", name, most, rho * _FOR_SPANS)
+        spans, sigma = self._scale(parent.name, "span", name, most, rho * 2 * Link.EACH_END)
         kinds: list[Kind] = ["start", "end"]
         features = [offers.binned(kind, edges.tolist(), name) for kind in kinds]
         features.append(offers.binned("span", scales.edges_of(spans), name))
@@ -130,13 +124,13 @@ class Linker:
         offered = offers.offered(chain, offers.surroundings(self.members, parent.name, rows), 1)
         fitter = ChainFitter(Walk(chain, rows, self.rng), parent.max_rows, self.rng)
         for kind, outcome in zip(kinds, outcomes, strict=False):
-            noisy = self._tally(parent.name, kind, name, rho * _FOR_EACH_END, edges, 1)
+            noisy = self._tally(parent.name, kind, name, rho * Link.EACH_END, edges, 1)
             total = max(noisy.counts[:-1].sum(), noisy.sigma)
             known = nearest_counts(noisy.counts[:-1] / total, 1) + 1e-4
             _add_times(fitter, outcome, known / known.sum(), noisy.sigma / total)
         _add_times(fitter, outcomes[-1], scales.shares_of(spans), sigma)
         fitter.settle()
-        rho *= 1 - _FOR_SPANS - 2 * _FOR_EACH_END
+        rho *= 1 - 4 * Link.EACH_END
         self._select(parent, Selection(fitter, offered, False, self.rng), rho, lambda _: None)
         return chain
 

@@ -25,9 +25,10 @@ from tabveil.runtime.executor import Executor
 from tabveil.runtime.progress import Progress, quiet
 from tabveil.runtime.randomness import seeded
 from tabveil.synth import methods, room, spending, unit
+from tabveil.synth.budget import Extent, Most
 from tabveil.synth.linked import analyses
-from tabveil.synth.linked.budget import Extent, measured_extents
 from tabveil.synth.linked.entries import Entry, check_time, entries_of
+from tabveil.synth.linked.extents import measured_extents
 from tabveil.synth.linked.learning import Learner
 from tabveil.synth.linked.long import PEOPLE, ROWS, tree_of_long_table
 from tabveil.synth.linked.public import PublicTable
@@ -38,9 +39,6 @@ from tabveil.synth.pipeline.setup import Setup
 from tabveil.synth.release.record import Guarantee
 from tabveil.synth.request import Request
 from tabveil.synth.verification import confidential
-
-_FOR_STEADY, _FOR_LONG_STEADY = 0.01, 0.05
-"""The most of rho. In a long table far more is at stake: each such column is then counted once."""
 
 
 def run(data: Any, request: Request, noise: Noise, progress: Progress = quiet) -> LinkedRelease:
@@ -96,7 +94,7 @@ def _database(
     progress("Reading", 1)
 
     extents = measured_extents(curator, {n: (x.parent, x.max_rows) for n, x in tree.tables.items()})
-    steady, most = {}, _FOR_STEADY * budget.rho / max(len(entries) - 1, 1)
+    steady, most = {}, Most.STEADY * budget.rho / max(len(entries) - 1, 1)
     for name, entry in entries.items():
         if entry.member.parent and min(entry.cap or 2, extents[name].most) > 1:
             names = [x for x in entry.names if x != entry.member.order]
@@ -126,7 +124,7 @@ def _long_table(
 
     extents = measured_extents(curator, {PEOPLE: (None, None), ROWS: (PEOPLE, request.max_rows)})
     names = [x.name for x in setup.brief.storage if x.name != order]
-    most = _FOR_LONG_STEADY * budget.rho
+    most = Most.STEADY_IF_LONG * budget.rho
     steady = steady_columns(curator, ROWS, names, extents[ROWS].families, most)
     tree, layouts = tree_of_long_table(layout, request, steady)
     entries = entries_of(tree, layouts, dict.fromkeys(layouts, ".csv"), {}, request, rng)
@@ -162,15 +160,12 @@ def _learnt(
     progress: Progress,
 ) -> tuple[LinkedRecord, list[str]]:
     accountant, people = curator.accountant, round(next(iter(extents.values())).rows)
-    rhos = analyses.rho_for_each(entries, extents, accountant.budget.rho)
-    accountant.for_analyses = sum(rhos.values())
     learner = Learner(curator, extents, guarantee, rng, progress)
     learner.run(entries, steady)
     imprint, messages = request.schema.imprint, learner.warnings
     record = LinkedRecord(request.method, guarantee, people, learner.members, imprint=imprint)
-    accountant.for_analyses = 0
-    for name, rho in rhos.items():
-        asked, rows = entries[name].analyses, extents[name].rows
+    for name in (name for name, entry in entries.items() if entry.analyses):
+        asked, rows, rho = entries[name].analyses, extents[name].rows, learner.rho(name, "analyses")
         messages += analyses.measure(curator, record, name, asked, rows, rho, rng, progress)
-    guarantee = replace(guarantee, charges=tuple(accountant.charges))
+    guarantee = replace(guarantee, charges=tuple(accountant.charges), plan=learner.stages)
     return replace(record, guarantee=guarantee), [*messages, *confidential(curator)]

@@ -10,6 +10,7 @@ from tabveil.columns.encode.window import Feature
 from tabveil.measurements.evidence import Evidence, Marginal
 from tabveil.measurements.queries import Domain, Query, View, cells_of
 from tabveil.privacy.windows import Prediction, WindowCurator
+from tabveil.synth.budget import Link
 from tabveil.synth.linked import offers
 from tabveil.synth.linked.chain import Outcome, Term
 from tabveil.synth.linked.denoise import counted, denoised
@@ -19,7 +20,6 @@ from tabveil.synth.select.rounds import noise_penalty
 
 _SIZES = (18, 9, 4)
 """A feature is measured with its codes merged into about so many cells."""
-_FOR_CHOICES = 0.08
 _ROUNDS, _LAST_PACES = 3, (1, 0.7)
 _MOST_MARGINALS, _MOST_CELLS = 60, 1500
 _MOST_PAIRS, _MOST_TRIPLES = 60, 20
@@ -69,9 +69,9 @@ class Selection:
                 if not (choices := [(x, *y) for x, ys in predicted.items() for y in ys.items()]):
                     break
                 each = curator.accountant.rho_left / min(left, len(choices) * turns)
-                at = curator.worst([x[2] for x in choices], fitter.usual_rows, each * _FOR_CHOICES)
+                at = curator.worst([x[2] for x in choices], fitter.usual_rows, each * Link.CHOICES)
                 outcome, query, _ = choices[at]
-                noisy = curator.marginal(query, each * (1 - _FOR_CHOICES - 1e-9), "links")
+                noisy = curator.marginal(query, each * (1 - Link.CHOICES - 1e-9), "links")
                 radius = max_rows * noisy.sigma / curator.sigma(curator.accountant.charges[-1].rho)
                 self._add(outcome, noisy, rows, radius if max_rows > 1 else None)
                 offered[outcome].remove(query)

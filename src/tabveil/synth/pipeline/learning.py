@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tabveil.columns.analysis import Analysis
+from tabveil.columns.encode.column import Column
 from tabveil.measurements.evidence import Evidence
 from tabveil.privacy.curator import Curator
 from tabveil.runtime.compiled import all_cores
@@ -16,10 +17,10 @@ from tabveil.runtime.progress import Progress
 from tabveil.synth import methods
 from tabveil.synth.analyses import declaring
 from tabveil.synth.analyses import measure as measuring
-from tabveil.synth.analyses.budget import MOST_SHARE, rho_for
-from tabveil.synth.discover.logic import LogicAllowance, add_rules, empty_blocks
+from tabveil.synth.budget import TablePlan
+from tabveil.synth.discover.logic import add_rules, empty_blocks
 from tabveil.synth.discover.recode import recode, work_out_products
-from tabveil.synth.discover.refine import Allowance, refine
+from tabveil.synth.discover.refine import refine, shaped_columns
 from tabveil.synth.discover.survey import Discovery, survey
 from tabveil.synth.generate.model import Fitter, Model
 from tabveil.synth.pipeline.setup import Setup, check_rules
@@ -32,11 +33,6 @@ from tabveil.synth.request import Request
 from tabveil.synth.select import closer
 from tabveil.synth.select.task import Task
 from tabveil.synth.verification import confidential
-
-_USUALLY_LEFT = 0.78
-"""Of rho, after the survey of a public table at worst. With less, the later steps shrink too."""
-_FOR_PEOPLE = 0.05
-"""Of rho, where people have several rows. It raises the other noise by 2.6%."""
 
 
 class Measured(NamedTuple):
@@ -59,24 +55,27 @@ def learn(
 ) -> Measured:
     """It spends the curator's budget. The column `order` is always modelled as itself."""
     brief, accountant, analyses = setup.brief, curator.accountant, setup.analyses
-    accountant.for_analyses = MOST_SHARE * accountant.budget.rho * bool(analyses)
-    found = survey(curator, brief, progress)
-    logic = bool(brief.open) if request.logic is None else request.logic
+    plan = TablePlan(
+        accountant.budget.rho,
+        guarantee.max_rows,
+        len(brief.storage),
+        len(brief.open),
+        len(brief.marked),
+        logic=bool(brief.open) if request.logic is None else request.logic,
+        parameters=None if analyses else 0,
+    )
+    found = survey(curator, brief, plan, progress)
     as_itself = order and (found.columns[order], found.notes[order])
-    recode(curator, found, brief, setup.rules, logic, rng)
+    recode(curator, found, brief, setup.rules, rng)
     if order and as_itself and (found.columns[order].anchor or found.columns[order].formula):
         found.columns[order], found.notes[order] = as_itself
     found.products = [x for x in found.products if x.result.name != order]
-    if (logic or analyses or guarantee.max_rows > 1) and not brief.open:
-        count = accountant.rho_left / 200
-        found.rows = max(curator.count(count), curator.sigma(count))
-    if analyses:
-        sizes = [declaring.parameters_of(x, list(found.columns.values())) for x in analyses]
-        rhos = rho_for(sizes, found.rows, accountant.budget.rho, guarantee.max_rows)
-        accountant.for_analyses = sum(rhos)
+    if (plan.logic or analyses or guarantee.max_rows > 1) and not brief.open:
+        found.count_rows(curator)
+    found.plan = _replanned(found, analyses, request.method, accountant.rho_left)
     curator.encode(tuple(found.columns.values()), [column.name for column in setup.closed])
     person_counts = _person_counts(curator, found)
-    evidence, fitter = _marginals(curator, found, setup, request.method, logic, rng, progress)
+    evidence, fitter = _marginals(curator, found, setup, request.method, rng, progress)
     notes = {
         name: "the person's id: not released" if name == request.person else "dropped"
         for name in setup.layout.names
@@ -84,7 +83,7 @@ def learn(
     schema = request.schema
     record = Record(
         request.method,
-        replace(guarantee, charges=tuple(accountant.charges)),
+        replace(guarantee, charges=tuple(accountant.charges), plan=found.plan.stages),
         setup.layout,
         tuple(found.columns.values()),
         tuple(rule.text for rule in setup.rules),
@@ -103,11 +102,30 @@ def learn(
     return Measured(record, evidence, fitter, rng, messages)
 
 
+def _replanned(
+    found: Discovery, analyses: Sequence[Analysis], method: str, left: float
+) -> TablePlan:
+    """With the sizes that the survey found."""
+    columns = tuple(found.columns.values())
+    return replace(
+        found.plan,
+        parameters=sum(declaring.parameters_of(x, columns) for x in analyses),
+        left=left,
+        shaped=len(shaped_columns(found)),
+        spared=max(sum(c.spare is not None for c in columns), bool(found.sketches)),
+        rare_outcome=_looks_closer(columns, method) and closer.has_rare_outcome(columns),
+    )
+
+
+def _looks_closer(columns: tuple[Column, ...], method: str) -> bool:
+    return are_learnt(columns) and methods.method_named(method).selector == "adaptive"
+
+
 def _person_counts(curator: Curator, found: Discovery) -> tuple[PersonCounts, ...]:
     """The other counts weigh people by their rows up to a cap, which no analyst would ask for."""
     domain = domain_of(tuple(found.columns.values()))
     queries = [domain.whole(j) for j in domain.varied]
-    noisy = curator.person_counts(queries, _FOR_PEOPLE * curator.accountant.rho_left)
+    noisy = curator.person_counts(queries, found.plan.people)
     return tuple(PersonCounts(x.query[0].column, tuple(x.counts.tolist()), x.sigma) for x in noisy)
 
 
@@ -116,34 +134,27 @@ def _marginals(
     found: Discovery,
     setup: Setup,
     method_name: str,
-    logic: bool,
     rng: np.random.Generator,
     progress: Progress,
 ) -> tuple[Evidence, Fitter | None]:
     """And what they show of the columns and their logic, which goes into `found`."""
-    method, accountant = methods.method_named(method_name), curator.accountant
+    method = methods.method_named(method_name)
     guide, selector = methods.generator(method.generator), methods.selector(method.selector)
     columns, texts = tuple(found.columns.values()), [rule.text for rule in setup.rules]
     rules = rules_of([*texts, *found.logic], columns)
     check_rules(rules, columns, rng)
-    rho = min(accountant.budget.rho - accountant.for_analyses, accountant.rho_left / _USUALLY_LEFT)
-    for_codes = Allowance.of(curator, found, rho)
-    for_logic = LogicAllowance.of(curator, found, rho) if logic else LogicAllowance()
-    looks_closer = are_learnt(columns) and method.selector == "adaptive"
-    for_closer = closer.least(columns, rho) * looks_closer
-    accountant.held_back = for_logic.total + max(for_codes.total, for_codes.least + for_closer)
+    available = partial(found.plan.available, accountant=curator.accountant)
     domain = domain_of(columns)
     zeros = structural_zeros(rules, columns, domain, rng)
     # Between fits too: BLAS threads that wait for more work would spin beside the kernels' own.
     with all_cores():
-        task = Task(domain, rng, guide, setup.workload, zeros, progress, are_learnt(columns))
+        rho_left, learnt = partial(available, "marginals"), are_learnt(columns)
+        task = Task(domain, rng, guide, rho_left, setup.workload, zeros, progress, learnt)
         evidence, fitter = selector(curator, task)
-        accountant.held_back = 0
-        if looks_closer and fitter:
-            spare = accountant.rho_left - for_codes.least - for_logic.total
-            closer.measure(curator, evidence, fitter.update(), spare)
-        blocks = empty_blocks(curator, columns, evidence, fitter, for_logic, for_codes.least, rng)
-        refine(curator, found, evidence, for_codes)
+        if fitter and _looks_closer(columns, method_name):
+            closer.measure(curator, evidence, fitter.update(), available("close pairs"))
+        blocks = empty_blocks(curator, columns, evidence, fitter, found.plan, rng)
+        refine(curator, found, evidence)
     add_rules(blocks, found, evidence.rows)
     work_out_products(found)
     columns = tuple(found.columns.values())
@@ -164,7 +175,6 @@ def _with_analyses(
 ) -> Record:
     """They get all of the budget that is left."""
     accountant = curator.accountant
-    accountant.for_analyses = 0
     try:
         drawing = Drawing(record, rules_of(record.all_rules, record.columns), evidence, model, {})
         start = start_of(analyses, record, evidence, partial(drawing.plain, rng=rng))

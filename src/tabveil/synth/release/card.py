@@ -1,7 +1,7 @@
 """The release card. It is given only what a saved release holds, so it may be published."""
 
 import decimal
-import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,6 +11,7 @@ from tabveil.columns import wording
 from tabveil.columns.encode.column import Column, Tendency
 from tabveil.io.read.cells import Layout
 from tabveil.measurements.evidence import Evidence
+from tabveil.synth.budget import STAGES, by_stage
 from tabveil.synth.release import card_estimates
 from tabveil.synth.release.forecast import forecast
 from tabveil.synth.release.guess import best_guess
@@ -19,33 +20,6 @@ from tabveil.synth.release.tables import evidence_of_people, is_derived, unused_
 
 _Z = 1.96
 _ROUNDED_UP = decimal.Context(4, decimal.ROUND_CEILING)
-_PURPOSES = {
-    "row count": "Counting the rows",
-    "types": "Learning the columns' types",
-    "blanks": "Looking for blanks in declared columns",
-    "frequent values": "Finding common values",
-    "ranges": "Finding the ranges of numbers",
-    "logic": "Finding and testing logic between columns",
-    "rare values": "Confirming rare values",
-    "shapes": "Measuring the shapes inside bins",
-    "long lists": "Weighing long lists of values",
-    "single columns": "Counting each column",
-    "second moments": "Measuring correlations",
-    "selection": "Choosing what to count",
-    "selected marginals": "Counting the chosen combinations",
-    "all pairs": "Counting every pair of columns",
-    "close pairs": "Counting closely related pairs",
-    "rare outcomes": "Counting what goes with rare outcomes",
-    "recounts": "Counting the same tables again",
-    "radius": "Choosing how much one person may count",
-    "numbers of rows": "Counting how many rows each person or parent has",
-    "steady columns": "Finding the columns that a person's rows share",
-    "steps in time": "Measuring the time between rows",
-    "links": "Counting rows against their parents and siblings",
-    "people's shares": "Counting each column by person",
-    "analyses": "Measuring the declared analyses",
-    "survival curves": "Measuring survival curves",
-}
 _DIALECT = {"\t": "tab", " ": "space", ",": "comma", ";": "semicolon", ".": "point"}
 _LISTED, _FEW = 12, 6
 """The most labels and numbers that a column's entry names one by one: about two lines and one."""
@@ -64,10 +38,12 @@ class Entry:
 
 @dataclass(frozen=True)
 class Spending:
-    purpose: str
+    stage: str
     answers: int
     rho: float
     delta: float
+    planned: float
+    purposes: dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -188,14 +164,15 @@ def _entry(record: Record, column: Column) -> Entry:
 
 
 def _spending(guarantee: Guarantee) -> list[Spending]:
-    totals = []
-    for purpose in dict.fromkeys(charge.purpose for charge in guarantee.charges):
-        charges = [charge for charge in guarantee.charges if charge.purpose == purpose]
-        rho, delta = (math.fsum(x) for x in zip(*((c.rho, c.delta) for c in charges), strict=True))
-        totals.append(
-            Spending(_PURPOSES.get(purpose, purpose.capitalize()), len(charges), rho, delta)
-        )
-    return sorted(totals, key=lambda spending: -spending.rho)
+    found = []
+    for stage, charges in by_stage(guarantee.charges).items():
+        purposes, planned = defaultdict[str, float](float), guarantee.plan.get(stage, 0)
+        for charge in charges:
+            purposes[charge.purpose] += charge.rho
+        rho, delta = sum(purposes.values()), sum(charge.delta for charge in charges)
+        if charges or planned:
+            found.append(Spending(STAGES[stage], len(charges), rho, delta, planned, purposes))
+    return found
 
 
 def _tally(record: Record, evidence: Evidence, j: int, has_margin: bool) -> ColumnCounts:

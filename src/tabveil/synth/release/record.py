@@ -37,6 +37,8 @@ class Guarantee:
     """Whether the steward vouched for the unit, so that no repeated id was looked for."""
     total: Total | None = None
     """Of this run and those before it, if it was charged to a ledger."""
+    plan: dict[str, float] = field(default_factory=dict)
+    """The rho that was planned for each stage."""
 
     @classmethod
     def of(cls, budget: Budget, charges: list[Charge]) -> "Guarantee":

@@ -3,60 +3,58 @@
 from functools import partial
 
 from tabveil.measurements.evidence import Evidence, signal_to_noise
-from tabveil.measurements.queries import Domain
 from tabveil.privacy.curator import Curator
+from tabveil.synth.budget import COUNTS, POWER, Marginals
 from tabveil.synth.generate.mixture.fit import MixtureFitter
 from tabveil.synth.select.candidates import CandidatePool
 from tabveil.synth.select.embedding import axes, embedding
-from tabveil.synth.select.plan import Plan
 from tabveil.synth.select.rounds import Rounds, measure_columns
+from tabveil.synth.select.settings import RoundSettings
 from tabveil.synth.select.task import Task
 
-_COUNT_SHARES = (0.002, 0.025)  # Of the budget, for a first count and a second. Judgements.
-_WORKLOAD_SHARE = 0.3  # Of what the single columns leave. A judgement.
-_LEAST_SELECTED = 0.25  # Of what those two leave, for the marginals that are chosen. A judgement.
 _LEAST_SNR = 24
 """Below it, independent columns give the better pairs. Chosen on the benchmark tables."""
-_POWER = 2 / 3
-"""An error of cells / √rho, summed over marginals, is least when rho grows as cells^(2/3)."""
 
 
 def measure(curator: Curator, task: Task) -> tuple[Evidence, MixtureFitter | None]:
-    domain, accountant, evidence = task.domain, curator.accountant, task.no_evidence()
-    snr = _noisy_snr(curator, domain) if len(domain.varied) > 1 else 0
-    rho = accountant.rho_left
+    domain, evidence = task.domain, task.no_evidence()
+    snr = _noisy_snr(curator, task) if len(domain.varied) > 1 else 0
+    rho = task.rho_left()
     if snr < _LEAST_SNR:
-        measure_columns(curator, evidence, rho, _POWER)
+        measure_columns(curator, evidence, rho, POWER)
         return evidence, None
-    plan = Plan.of(domain, snr, task.learnt)
-    measure_columns(curator, evidence, rho * plan.one_way, _POWER)
+    quantities = sum(domain.ordered[j] > 5 for j in domain.varied) / len(domain.varied)
+    shares = Marginals.of(snr, task.learnt, quantities)
+    settings = RoundSettings.of(domain, snr, task.learnt)
+    measure_columns(curator, evidence, rho * shares.one_way, POWER)
 
-    pool = CandidatePool(evidence, plan, task.workload)
-    _measure_workload(curator, evidence, pool, task, accountant.rho_left * _WORKLOAD_SHARE)
+    pool = CandidatePool(evidence, settings, task.workload)
+    _measure_workload(curator, evidence, pool, task, task.rho_left() * shares.workload)
 
-    for_moments, for_choices = rho * plan.moments * (len(axes(domain)) > 1), rho * plan.selection
+    for_moments = rho * shares.moments if len(axes(domain)) > 1 else 0
+    for_choices = rho * shares.selection
     # With much noise or a workload, these two could take all that the single columns left.
-    room = min(1, (1 - _LEAST_SELECTED) * accountant.rho_left / (for_moments + for_choices))
+    room = min(1, (1 - shares.least_chosen) * task.rho_left() / (for_moments + for_choices))
     for_moments, for_choices = room * for_moments, room * for_choices
-    fitter = MixtureFitter(evidence, task.rng, plan.fit)
+    fitter = MixtureFitter(evidence, task.rng, settings.fit)
     rounds = Rounds(curator, evidence, fitter, partial(pool.candidates, rng=task.rng))
-    for_rounds = accountant.rho_left - for_moments
-    rounds.play_evenly(for_rounds, plan.rounds, plan.picks, for_choices, task.progress)
+    for_rounds = task.rho_left() - for_moments
+    rounds.play_evenly(for_rounds, settings.rounds, settings.picks, for_choices, task.progress)
     if for_moments:
-        noise = curator.sigma(accountant.rho_left) / evidence.rows
+        noise = curator.sigma(task.rho_left()) / evidence.rows
         evidence.moments = curator.moments(
-            embedding(rounds.model, domain, noise, task.rng), accountant.rho_left
+            embedding(rounds.model, domain, noise, task.rng), task.rho_left()
         )
     return evidence, fitter
 
 
-def _noisy_snr(curator: Curator, domain: Domain) -> float:
+def _noisy_snr(curator: Curator, task: Task) -> float:
     """From a cheap count of the rows, or from a dearer one if that was mostly noise."""
-    for share in _COUNT_SHARES:
-        rho = curator.accountant.rho_left * share
+    for share in COUNTS:
+        rho = task.rho_left() * share
         if (rows := curator.count(rho)) > 4 * curator.sigma(rho):
             break
-    return signal_to_noise(domain, rows, curator.sigma(curator.accountant.rho_left))
+    return signal_to_noise(task.domain, rows, curator.sigma(task.rho_left()))
 
 
 def _measure_workload(
@@ -65,7 +63,7 @@ def _measure_workload(
     """The pairs and triples that the user named need no selecting."""
     varied, top = set(task.domain.varied), max(task.workload.values(), default=1)
     asked = {
-        clique: max(weight / top, 1e-3) ** _POWER
+        clique: max(weight / top, 1e-3) ** POWER
         for clique, weight in task.workload.items()
         if len(clique) > 1 and varied.issuperset(clique)
     }

@@ -25,7 +25,7 @@ _MEAN_DEVIATION = math.sqrt(2 / math.pi)  # The mean of |x| for a standard norma
 
 
 def measure(curator: Curator, task: Task) -> tuple[Evidence, GraphicalFitter | None]:
-    domain, accountant, budget = task.domain, curator.accountant, curator.accountant.rho_left
+    domain, budget = task.domain, task.rho_left()
     evidence, width = task.no_evidence(), len(domain.varied)
     if width < 2:
         measure_columns(curator, evidence, budget)
@@ -36,7 +36,7 @@ def measure(curator: Curator, task: Task) -> tuple[Evidence, GraphicalFitter | N
 
     def offer(model: Model, sigma: float) -> list[Candidate]:
         """The model may grow as the budget is spent."""
-        room, rows = _MODEL_CELLS * (1 - (accountant.rho_left - rho) / budget), evidence.rows
+        room, rows = _MODEL_CELLS * (1 - (task.rho_left() - rho) / budget), evidence.rows
         measured = {clique_of(marginal.query) for marginal in evidence.marginals}
         others = [clique for clique in weights if clique not in measured]
         drawn = (others[i] for i in np.sort(task.rng.permutation(len(others))[:_MOST_CANDIDATES]))
@@ -53,13 +53,13 @@ def measure(curator: Curator, task: Task) -> tuple[Evidence, GraphicalFitter | N
     fitter = GraphicalFitter(evidence, task.rng)
     rounds, last = Rounds(curator, evidence, fitter, offer), False
     while not last:
-        last = accountant.rho_left < 2 * rho
-        rho, before = accountant.rho_left if last else rho, rounds.model
+        last = task.rho_left() < 2 * rho
+        rho, before = task.rho_left() if last else rho, rounds.model
         (query,) = rounds.play(rho, 1, rho * (1 - _MEASURING))
         taught = np.abs(rounds.model.marginal(query) - before.marginal(query)).sum() * evidence.rows
         if taught <= _MEAN_DEVIATION * evidence.marginals[-1].sigma * cells_of(query):
             rho *= 4
-        task.progress("Measuring", 1 if last else 1 - accountant.rho_left / budget)
+        task.progress("Measuring", 1 if last else 1 - task.rho_left() / budget)
     return evidence, fitter
 
 

@@ -12,9 +12,9 @@ from tabveil.measurements.queries import Clique, Query, View, cells_of, clique_o
 from tabveil.privacy.curator import Candidate
 from tabveil.synth.generate.by_column import by_column
 from tabveil.synth.generate.model import Model
-from tabveil.synth.select.plan import Plan
 from tabveil.synth.select.rounds import noise_penalty
 from tabveil.synth.select.screening import Partners, promising
+from tabveil.synth.select.settings import RoundSettings
 
 _COARSE_WEIGHT = 0.75
 """Merged cells leave the error within them unmended. A judgement, as are the limits below."""
@@ -28,11 +28,13 @@ _TRIPLES_SCORED = 400
 class CandidatePool:
     """Each column has a ladder of views, from its own codes to a few merged cells."""
 
-    def __init__(self, evidence: Evidence, plan: Plan, workload: Mapping[Clique, float]) -> None:
+    def __init__(
+        self, evidence: Evidence, settings: RoundSettings, workload: Mapping[Clique, float]
+    ) -> None:
         domain, own = evidence.domain, by_column(evidence)
-        self._evidence, self._plan, self._workload = evidence, plan, workload
+        self._evidence, self._settings, self._workload = evidence, settings, workload
         self._ladders = {
-            j: [domain.whole(j)[0], *(coarse(own[j], j, size) for size in plan.coarse_sizes)]
+            j: [domain.whole(j)[0], *(coarse(own[j], j, size) for size in settings.coarse_sizes)]
             for j in domain.varied
         }
         self._rows = evidence.rows
@@ -53,7 +55,7 @@ class CandidatePool:
         return result
 
     def _queries(self, model: Model, sigma: float, rng: np.random.Generator) -> Iterable[Query]:
-        ladders, rungs = self._ladders, 1 + len(self._plan.coarse_sizes)
+        ladders, rungs = self._ladders, 1 + len(self._settings.coarse_sizes)
         yield from ((ladder[0],) for ladder in ladders.values())
         count, partners = math.comb(len(ladders), 2), cache(partial(self._partners, model))
         pairs: Iterable[Clique] = itertools.combinations(ladders, 2)
@@ -65,20 +67,20 @@ class CandidatePool:
                 yield from (itertools.product if mixed else zip)(ladders[a], ladders[b])
         else:
             yield from (self.affordable(pair, sigma) for pair in pairs)
-        if not self._plan.triples:
+        if not self._settings.triples:
             return
         triples = [
             query
             for triple in self._triples(partners)
             for query in zip(*(ladders[j] for j in triple), strict=True)
-            if cells_of(query) <= self._plan.max_cells
+            if cells_of(query) <= self._settings.max_cells
         ]
         yield from self._some(triples, _TRIPLES_SCORED, rng)
 
     def affordable(self, clique: Clique, sigma: float) -> Query:
         """The finest views in which the noise is small beside the rows."""
         steps = list(zip(*(self._ladders[j] for j in clique), strict=True))
-        most = min(self._rows / (3 * sigma), self._plan.max_cells)
+        most = min(self._rows / (3 * sigma), self._settings.max_cells)
         return next((query for query in steps if cells_of(query) <= most), steps[-1])
 
     def _some(self, queries: list[Query], most: int, rng: np.random.Generator) -> list[Query]:

@@ -12,6 +12,7 @@ from tabveil.columns.encode.column import Column
 from tabveil.measurements.evidence import Evidence
 from tabveil.measurements.queries import Query, View
 from tabveil.privacy.curator import Candidate, Curator
+from tabveil.synth.budget import Most
 from tabveil.synth.generate.by_column import by_column
 from tabveil.synth.generate.model import Model
 from tabveil.synth.generate.pairs import strips
@@ -20,14 +21,12 @@ from tabveil.synth.select.candidates import coarse
 _CLOSE, _MOST_PAIRS, _CELLS = 0.35, 4, 16
 """The least rank correlation, and each side's cells."""
 _RARE, _MOST_OUTCOMES, _CAUSE_CELLS = 0.025, 2, 4
-_FOR_A_PAIR, _FOR_AN_OUTCOME = 0.02, 0.12
-"""The most of rho. All these were chosen on benchmarks/studies.py."""
 
 
-def least(columns: Sequence[Column], rho: float) -> float:
-    """The part of `rho` to hold back, if the survey saw a column that may be a rare outcome."""
+def has_rare_outcome(columns: Sequence[Column]) -> bool:
+    """Whether the survey saw a column that may be one."""
     counts = (np.bincount(c.codes, c.weights) for c in columns if 1 < c.size <= 4 and not c.formula)
-    return rho * _FOR_AN_OUTCOME * any(x.max() > (1 - 1.5 * _RARE) * x.sum() for x in counts)
+    return any(x.max() > (1 - 1.5 * _RARE) * x.sum() for x in counts)
 
 
 def measure(curator: Curator, evidence: Evidence, model: Model, rho: float) -> None:
@@ -38,14 +37,14 @@ def measure(curator: Curator, evidence: Evidence, model: Model, rho: float) -> N
     outcomes, pairs = _outcomes(evidence), _close_pairs(evidence, model)
     for view, rows in outcomes:
         each = min(
-            (14 * unit / rows) ** 2, whole * _FOR_AN_OUTCOME, rho / (len(outcomes) + bool(pairs))
+            (14 * unit / rows) ** 2, whole * Most.RARE_OUTCOME, rho / (len(outcomes) + bool(pairs))
         )
         if curator.sigma(each) < rows / 3.5:
             rho -= each
             query = curator.choose(_causes(view, evidence, model), 1, 0.25 * each)[0]
             evidence.marginals.append(curator.marginal(query, 0.75 * each, "rare outcomes"))
     for query in pairs:
-        each = min((1300 * unit / evidence.rows) ** 2, whole * _FOR_A_PAIR, rho / len(pairs))
+        each = min((1300 * unit / evidence.rows) ** 2, whole * Most.CLOSE_PAIR, rho / len(pairs))
         evidence.marginals.append(curator.marginal(query, each, "close pairs"))
 
 

@@ -17,7 +17,7 @@ from tabveil.synth.select.task import Task
 
 def measure(curator: Curator, task: Task) -> tuple[Evidence, None]:
     evidence, edges = task.no_evidence(), len(task.domain.varied) - 1
-    measure_columns(curator, evidence, curator.accountant.rho_left / (3 if edges > 0 else 1))
+    measure_columns(curator, evidence, task.rho_left() / (3 if edges > 0 else 1))
     if edges < 1:
         return evidence, None
     views, rows = [without_rare(marginal) for marginal in evidence.marginals], evidence.rows
@@ -26,7 +26,7 @@ def measure(curator: Curator, task: Task) -> tuple[Evidence, None]:
         Candidate((a, b), rows * np.outer(shares[a], shares[b]), penalty=0, weight=1)
         for a, b in itertools.combinations(views, 2)
     ]
-    each, component = curator.accountant.rho_left / (2 * edges), np.arange(len(task.domain))
+    each, component = task.rho_left() / (2 * edges), np.arange(len(task.domain))
     for done in range(1, edges + 1):
         joining = [c for c in candidates if len({component[v.column] for v in c.query}) == 2]
         (query,) = curator.choose(joining, 1, each)

@@ -10,7 +10,7 @@ from tabveil.synth.select.task import Task
 def measure(curator: Curator, task: Task) -> tuple[Evidence, None]:
     columns = task.domain.varied or (0,)
     cliques = list(itertools.combinations(columns, min(2, len(columns))))
-    each = curator.accountant.rho_left / len(cliques)
+    each = task.rho_left() / len(cliques)
     evidence = task.no_evidence()
     for done, clique in enumerate(cliques, 1):
         evidence.marginals.append(curator.marginal(task.domain.whole(*clique), each, "all pairs"))

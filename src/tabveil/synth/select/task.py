@@ -1,6 +1,6 @@
 """What a selector is, and the public facts that it starts from."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -19,6 +19,8 @@ class Task:
     rng: np.random.Generator
     generator: Generator
     """The method's own, for a selector that lets it guide the rounds."""
+    rho_left: Callable[[], float]
+    """What the selector may still spend."""
     workload: Mapping[Clique, float] = field(default_factory=dict)
     """Marginals that the user cares about most, with their weights. Empty: all alike."""
     structural_zeros: list[StructuralZeros] = field(default_factory=list)
@@ -32,4 +34,4 @@ class Task:
 
 class Selector(Protocol):
     def __call__(self, curator: Curator, task: Task) -> tuple[Evidence, Fitter | None]:
-        """Spend the rest of the budget. The fitter is the one that guided the rounds, if any."""
+        """Spend all that `task` allows. The fitter is the one that guided the rounds, if any."""

@@ -16,9 +16,9 @@ _MOST_ROUNDS, _PAIRS_FOR_A_COLUMN = 10, 3
 
 
 def measure(curator: Curator, task: Task) -> tuple[Evidence, Fitter | None]:
-    domain, accountant, evidence = task.domain, curator.accountant, task.no_evidence()
+    domain, evidence = task.domain, task.no_evidence()
     pairs = [domain.whole(*pair) for pair in itertools.combinations(domain.varied, 2)]
-    measure_columns(curator, evidence, accountant.rho_left * (_ONE_WAY if pairs else 1))
+    measure_columns(curator, evidence, task.rho_left() * (_ONE_WAY if pairs else 1))
     if not pairs:
         return evidence, None
 
@@ -28,7 +28,7 @@ def measure(curator: Curator, task: Task) -> tuple[Evidence, Fitter | None]:
         return [Candidate(query, guess, noise_penalty(guess, sigma), 1) for query, guess in guesses]
 
     wanted = min(len(pairs), _PAIRS_FOR_A_COLUMN * len(domain.varied))
-    rounds, rho = min(wanted, _MOST_ROUNDS), accountant.rho_left
+    rounds, rho = min(wanted, _MOST_ROUNDS), task.rho_left()
     fitter = cast(type[SteppedFitter], task.generator)(evidence, task.rng)
     Rounds(curator, evidence, fitter, offer).play_evenly(
         rho, rounds, math.ceil(wanted / rounds), rho * _SELECTION, task.progress

@@ -1,4 +1,4 @@
-"""How the default method shares out its budget. It follows only public and noisy quantities.
+"""How many marginals the default method measures, and how large, from public and noisy sizes.
 
 Every number here is a judgement. benchmarks/ablation.py measures the parts, not their sizes.
 """
@@ -17,11 +17,7 @@ _CELLS = 900_000
 
 
 @dataclass(frozen=True)
-class Plan:
-    one_way: float
-    selection: float
-    moments: float
-    """These three are shares of the budget. The selected marginals get the rest."""
+class RoundSettings:
     rounds: int
     picks: int
     """Marginals in each round."""
@@ -32,22 +28,17 @@ class Plan:
     triples: bool = True
 
     @classmethod
-    def of(cls, domain: Domain, snr: float, learnt: bool = False) -> "Plan":
+    def of(cls, domain: Domain, snr: float, learnt: bool = False) -> "RoundSettings":
         """With less noise, more and larger marginals are worth measuring.
 
         Columns that were `learnt` have spare codes, missing cells and fine bins. Their many small
-        errors hide the large ones from a noisy choice, so fewer are chosen, with more care. The
-        second moments then matter more, as they keep the correlations of the pairs that were not.
+        errors hide the large ones from a noisy choice, so fewer are chosen, with more care.
         """
         width = len(domain.varied)
-        quantities = sum(domain.ordered[j] > 5 for j in domain.varied) / width
         per_column = by_snr(snr, {30: 1, 100: 2, 400: 5, 3000: 9}) / (1 + learnt)
         marginals = min(per_column * width, _MOST_MARGINALS, width**2 * (width - 1))
         rounds = min(_MOST_ROUNDS, math.ceil(2 + 1.4 * per_column), math.ceil(marginals))
         return cls(
-            one_way=by_snr(snr, {30: 0.6, 100: 0.4, 400: 0.2, 3000: 0.08, 20_000: 0.05}),
-            selection=by_snr(snr, {100: 0.08, 400: 0.04, 3000: 0.025}) * (1 + learnt / 2),
-            moments=0.07 + 0.25 * quantities * learnt,
             rounds=rounds,
             picks=math.ceil(marginals / rounds),
             max_cells=int(min(_CELLS / marginals, 16_384)),
