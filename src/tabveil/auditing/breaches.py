@@ -15,7 +15,7 @@ from tabveil.columns.schema import Schema
 from tabveil.io.read.cells import Cells, Table
 from tabveil.rules.evaluate import Evaluator
 from tabveil.rules.parse import Node, Rule, parse_rule
-from tabveil.rules.spell import quoted
+from tabveil.rules.spell import quoted, skip_rule
 from tabveil.runtime.arrays import Array
 
 _HALF_A_STEP = 0.500001  # Rounding moves a value by half a step. The rest is for the floats.
@@ -33,7 +33,7 @@ def check_real(schema: Schema, table: Table, scales: Sequence[Scale]) -> list[Ch
     for name, spec in schema.columns.items():
         if spec.asked_if:
             parse_rule(spec.asked_if, names)  # A mistake is then told in the user's own words.
-            texts.append(f"({spec.asked_if}) IS TRUE OR {quoted(name)} IS NULL")
+            texts.append(skip_rule(name, spec.asked_if))
         if spec.derived:
             parse_rule(spec.derived, names, condition=False)
             texts.append(f"{quoted(name)} = ({spec.derived})")

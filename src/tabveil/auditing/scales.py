@@ -10,11 +10,11 @@ import polars as pl
 from tabveil.columns import forms
 from tabveil.columns.encode.codes import match
 from tabveil.columns.encode.column import Notation
+from tabveil.columns.names import is_id
 from tabveil.columns.schema import Spec, label_of
 from tabveil.io.read import numbers
 from tabveil.io.read.cells import Cells, Storage, Table, positions
 from tabveil.noiseless.columns import ExactAsker
-from tabveil.privacy.unit import has_id_name
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.events import warn
 
@@ -69,8 +69,7 @@ class Scale:
     @cached_property
     def blanks(self) -> Array:
         """Which labels read as a missing cell. "None", "N" and "unknown" are often answers."""
-        words = numbers.MISSING_WORDS - {"n", "none", "nil", "unknown"}
-        return self.labels.str.to_lowercase().is_in(words).to_numpy()
+        return self.labels.str.to_lowercase().is_in(numbers.NO_ANSWER).to_numpy()
 
     def label_name(self, label: int) -> str:
         return self.labels[label][:_LONGEST] or "(missing)"
@@ -190,7 +189,7 @@ def scale_of(table: Table, storage: Storage, spec: Spec, date_order: str | None)
     ticks, rows = np.unique(scale.ticks(present), return_counts=True)
     lows, highs = _bins(ticks, rows, detail, notation, spec)
     numbered = notation.step == 1 and not notation.temporal and not spec.is_full
-    named = has_id_name(storage.name)
+    named = is_id(storage.name)
     return replace(
         scale,
         lows=lows,

@@ -90,7 +90,15 @@ def is_person_name(name: str) -> bool:
 
 
 def is_id(name: str) -> bool:
-    """Of anything."""
+    """Whether it names an id of anything, as visit_id, userID, mrn, case_no and phone do."""
+    anywhere = "id|ident|identifier|[ug]?uid|ssn|mrn|nbr|iban|seqn"
+    owners = "patient|person|subject|user|customer|member|account|record|case|nhs|serial"
+    last = rf"(?:key|phone|tel)(?:_{_NUMBER})?|\w*(?:{owners})_?(?:id|no|nr|num|number)"
+    return _has(f"{anywhere}|(?:{last})$", name)
+
+
+def is_numbered(name: str) -> bool:
+    """Whether it ends as ids do. So does education_num, so the values must decide."""
     return _has(f"{_NUMBER}$|^id|serial$|{_GROUP}{_NUMBER}$|{_EVENT}{_NUMBER}$", name)
 
 

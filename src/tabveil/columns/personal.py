@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 import polars as pl
 
 from tabveil.columns import names
 from tabveil.io.read.keys import keys_of
 from tabveil.io.read.source import Source
+from tabveil.runtime.arrays import Array
 
 _GIVEN_NAMES = """
     aaron adam ahmed aisha alan albert alex alexander ali alice amanda amy ana andrea andrew angela
@@ -31,6 +33,8 @@ _SHAPES = {
     ),
     "street addresses": rf"(?i)\d+\w? .+ {_STREET}\b.*|\w+(stra(ss|ß)e|straat|weg|str\.) \d+.*",
 }
+_FEW = 20
+"""So few distinct values may be the labels of a category."""
 ENOUGH_TEXTS = 2000
 """To tell what a column holds."""
 
@@ -45,6 +49,25 @@ def kind_of(texts: pl.Series) -> str | None:
     words = short.str.to_lowercase().str.extract_all(r"\p{L}+")
     known = words.list.eval(pl.element().is_in(_GIVEN_NAMES.split())).list.any().sum()
     return "names" if known > max(_COMMON * len(texts), 1) else None
+
+
+def holds_ids(name: str, counts: Array, values: Array | None = None, stride: float = 1) -> bool:
+    """Whether a column holds ids or free text, from the exact rows with each distinct filled cell.
+
+    `values` are those cells if they are numbers. The rows may be a sample of one in `stride`.
+    """
+    distinct, rows = counts.size, counts.sum()
+    if values is not None and (values % 1).any():
+        return False
+    if names.is_id(name) and rows < 10 * distinct and (distinct > _FEW or distinct == rows):
+        return True
+    if distinct <= _FEW:
+        return False
+    if values is None:
+        return bool(2 * counts[counts < 4].sum() > rows)
+    low, high = values.min(), values.max()
+    one_length = low >= 1e6 and int(np.log10(low)) == int(np.log10(high))
+    return bool(distinct == rows and (high - low < 10 * rows * stride or one_length))
 
 
 def identifying(table: str, source: Source) -> Iterator[tuple[str, str]]:

@@ -14,7 +14,7 @@ from scipy.special import ndtri
 from tabveil.columns.encode.codes import match
 from tabveil.columns.encode.column import Holds, Kind, Notation
 from tabveil.io.read.cells import Cells, positions
-from tabveil.io.read.numbers import MISSING_WORDS
+from tabveil.io.read.numbers import BLANKS, MISSING_WORDS
 from tabveil.runtime.arrays import Array
 
 MOST_LEVELS = 640  # A judgement, for memory: a column's costs are a square of its levels.
@@ -25,7 +25,6 @@ _ROWS_PER_VALUE, _QUANTILES, _WIDEST = 20, 48, 0.35  # Judgements.
 spans at most 0.35 standard deviations."""
 _FEW_RANGES = 24  # Quantiles of a number that a network chooses among. A judgement.
 _MOST_PARTS, _ROWS_PER_PAIR = 16, 8  # Of `Field.binned`. Judgements.
-_BLANKS = ("na", "n/a", "nan", "null", "<na>", "?")
 
 Rows = dict[str, Array]
 """Each column's cells. A number that is worked out may lie between two cells: it then has the
@@ -122,7 +121,7 @@ class Field:
         """The commonest cell that stands for a missing one, such as "NA"; or -1."""
         labels = list(enumerate(self.texts))[len(self.values) :]
         sure = (cell for cell, text in labels if self.reading.is_missing(text))
-        likely = (cell for cell, text in labels if text.strip().lower() in _BLANKS)
+        likely = (cell for cell, text in labels if text.strip().lower() in map(str.lower, BLANKS))
         return next(sure, next(likely, -1))
 
     def blanked(self, cells: Array) -> Array:

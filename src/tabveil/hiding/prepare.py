@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tabveil.columns import declared, forms
+from tabveil.columns.personal import holds_ids
 from tabveil.columns.schema import Schema, Spec, load_schema
 from tabveil.hiding import folds, support
 from tabveil.hiding.field import MOST_LEVELS, Field, Reading, Rows, ranges
@@ -22,7 +23,6 @@ from tabveil.io.read.dialect import Dialect
 from tabveil.leakage.terms import Measure
 from tabveil.noiseless.columns import ExactAsker
 from tabveil.noiseless.reading import Sample, read_sample
-from tabveil.privacy.unit import has_id_name
 from tabveil.runtime import limits
 from tabveil.runtime.errors import InputError, SettingError, suggest
 from tabveil.runtime.events import warn
@@ -219,13 +219,6 @@ def _is_identifier(field: Field, spec: Spec) -> bool:
     if spec.values is not None or spec.type in ("integer", "real"):
         return False
     if not len(field.values):
-        filled = field.counts[np.array(field.texts) != ""]
-        named = has_id_name(field.name) and filled.sum() < 10 * len(filled)
-        return len(filled) > 20 and bool(named or 2 * filled[filled < _RARE].sum() > filled.sum())
-    distinct, rows = len(field.values), field.counts[: len(field.values)].sum()
-    if distinct <= 20 or (field.values % 1).any() or field.reading.kind not in ("integer", "real"):
-        return False
-    low, high = field.values[[0, -1]]
-    one_length = low >= 1e6 and int(np.log10(low)) == int(np.log10(high))
-    serial = distinct == rows and (high - low < 10 * rows or one_length)
-    return bool(serial or (has_id_name(field.name) and rows < 10 * distinct))
+        return holds_ids(field.name, field.counts[np.array(field.texts) != ""])
+    is_number = field.reading.kind in ("integer", "real")
+    return is_number and holds_ids(field.name, field.counts[: len(field.values)], field.values)

@@ -71,9 +71,9 @@ class Suspect:
             return Sign.NAMED
         if kind == "e-mail addresses" or names.words_of(name) in ("id", "uid", "uuid", "guid"):
             return Sign.LIKELY
-        if names.is_thing(name) or self._spread < _MANY / (2 if names.is_id(name) else 1):
+        if names.is_thing(name) or self._spread < _MANY / (2 if names.is_numbered(name) else 1):
             return Sign.NONE
-        is_likely = names.is_id(name) or self._are_record_numbers or self._hold_people(kind)
+        is_likely = names.is_numbered(name) or self._are_record_numbers or self._hold_people(kind)
         return Sign.LIKELY if is_likely else Sign.NONE
 
     @property
@@ -125,7 +125,7 @@ class Suspect:
         return bool((counts * (counts - 1) / 2).sum() > 3 * beside + _FEW)
 
     def _hold_people(self, kind: str | None) -> bool:
-        """Running numbers, names and tokens could be many things, so the rows must bear them out."""
+        """Running numbers, names and tokens could be anything, so the rows must bear them out."""
         is_numbered = self._share(r"^\D*\d+$") > _MOST and self._are_unrounded
         if self.counts.max() < 2:
             return False

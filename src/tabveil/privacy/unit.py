@@ -1,6 +1,5 @@
 """The unit of privacy: whose rows are whose, and how many of them count."""
 
-import re
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -18,12 +17,6 @@ from tabveil.runtime.errors import SettingError
 
 _OVER = ("", " rows over the cap on a person's rows were left out.")
 _NAMELESS = ("", " rows without an id were left out.")
-_ID_NAME = re.compile(
-    r"(?i:(^|[^a-z])(id|ident|identifier|uid|key|ssn|mrn|nbr|phone|tel|iban|seqn)([^a-z]|$))"
-    r"|[a-z]I[dD]$"
-    r"|(?i:(patient|person|subject|user|customer|member|account|record|case|nhs|serial)"
-    r"[ _-]?(id|no|nr|num|number)\.?$)"
-)
 
 
 class Branch(NamedTuple):
@@ -110,10 +103,6 @@ class PrivacyUnit:
             remarks.update({_OVER: int((known & ~keep).sum()), _NAMELESS: int((~known).sum())})
             masks.append(packed(keep & known))
         return masks, remarks
-
-
-def has_id_name(name: str) -> bool:
-    return bool(_ID_NAME.search(name))
 
 
 def _over_the_cap(parts: Iterable[Cells], cap: int) -> tuple[pl.Series, Array]:

@@ -15,6 +15,7 @@ from tabveil.columns import forms
 from tabveil.columns.encode.column import Notation
 from tabveil.columns.encode.questions import Form
 from tabveil.columns.forms import Sketch
+from tabveil.columns.personal import holds_ids
 from tabveil.columns.schema import TEMPORAL, Spec
 from tabveil.io.read import dates, header, numbers
 from tabveil.io.read.cells import Layout, Storage, Table
@@ -22,7 +23,6 @@ from tabveil.io.read.source import Source
 from tabveil.noiseless.columns import ExactAsker
 from tabveil.noiseless.links import hashed
 from tabveil.privacy.repeated import repeated_id
-from tabveil.privacy.unit import has_id_name
 from tabveil.profile import large
 from tabveil.profile.holders import RARE, Holders, holders
 from tabveil.runtime.arrays import Array
@@ -129,15 +129,10 @@ def _entry(table: Table, sketch: Sketch, rows: int, people: Mapping[str, int] | 
         return _category(sketch.storage, tally, common, table.levels.get(sketch.name, []))
     if not present.any():
         return ["# Every cell is empty."]
-    distinct, filled = np.unique(values[present]).size, counts[present].sum()
-    if sketch.kind == "integer" and has_id_name(sketch.name) and filled < RARE * distinct:
-        return ['type = "drop"  # Looks like an id.']
-    if (
-        sketch.kind == "integer"
-        and distinct == filled > 20
-        and np.ptp(values[present]) < 10 * filled * rows / counts.sum()
-    ):
-        return ['type = "drop"  # Looks like a row number.']
+    distinct, index = np.unique(values[present], return_inverse=True)
+    each, stride = np.bincount(index, counts[present]), rows / counts.sum()
+    if sketch.kind == "integer" and holds_ids(sketch.name, each, distinct, stride):
+        return ['type = "drop"  # Looks like an id or a row number.']
     low, high = values[present].min(), values[present].max()
     common_ends = all(common.intersection(cells.texts.filter(values == x)) for x in (low, high))
     lines = [f'type = "{sketch.kind}"', *_range(sketch, low, high, common_ends)]

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tabveil.columns.names import is_id
 from tabveil.io.read.cells import Table
 from tabveil.io.read.keys import Catalogue, keys_of
 from tabveil.noiseless.links import BLANK, hashed
-from tabveil.privacy.unit import has_id_name
 from tabveil.runtime.arrays import Array
 
 # Judgements. Real exports have a few repeated keys and orphans.
@@ -87,7 +87,7 @@ def references(tables: Mapping[str, Table], catalogue: Catalogue) -> list[Refere
             _bare(x.key) in ("index", "rowid"),
             (x.key,) != catalogue.primary.get(x.parent, (x.key,)),
             -round(x.found, 2),
-            -has_id_name(x.key),
+            -is_id(x.key),
             -tables[x.parent].rows,
             order.index(x.parent),
         )
@@ -103,7 +103,7 @@ def references(tables: Mapping[str, Table], catalogue: Catalogue) -> list[Refere
 
 def own_key(table: Table, name: str) -> str | None:
     """A column that names the rows of a table to which nothing points."""
-    named = (x for x in table.cells if has_id_name(x) or _names_table(x, name, "id"))
+    named = (x for x in table.cells if is_id(x) or _names_table(x, name, "id"))
     exact = (x for x in named if np.setdiff1d(hashed(table.cells[x]), BLANK).size == table.rows)
     return next(exact, None)
 
@@ -130,7 +130,7 @@ def _guessed(columns: Mapping[str, Mapping[str, _Column]]) -> Iterator[Reference
 def _strength(table: str, column: _Column, parent: str, key: _Column) -> int:
     """0 if the names speak against a link, or the values could not show one."""
     is_plain = _bare(key.name) in _PLAIN_KEYS
-    is_key = is_plain or has_id_name(key.name) or _names_table(key.name, parent, "id")
+    is_key = is_plain or is_id(key.name) or _names_table(key.name, parent, "id")
     if is_key and _names_table(column.name, parent, key.name):
         return 3
     if _bare(column.name) == _bare(key.name):
@@ -139,7 +139,7 @@ def _strength(table: str, column: _Column, parent: str, key: _Column) -> int:
     if column.is_unique and key.is_dense:
         return 0
     telling = column.values.size >= _TELLING and not _names_table(column.name, table, "id")
-    return int(telling and (not key.is_dense or (is_key and has_id_name(column.name))))
+    return int(telling and (not key.is_dense or (is_key and is_id(column.name))))
 
 
 def _reference(table: str, column: _Column, parent: str, key: _Column, strength: int) -> Reference:

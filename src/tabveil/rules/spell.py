@@ -15,6 +15,11 @@ def literal(text: str) -> str:
     return exp.Literal.string(text).sql("duckdb")
 
 
+def skip_rule(name: str, asked_if: str) -> str:
+    """The column is missing unless the condition is true."""
+    return f"({asked_if}) IS TRUE OR {quoted(name)} IS NULL"
+
+
 def number(column: Column, tick: float) -> str:
     return np.format_float_positional(float(column.notation.values(np.array(tick))), trim="-")
 

@@ -7,7 +7,7 @@ from tabveil.hiding.field import Field
 from tabveil.hiding.logic.relations import Asked, Formula, Relation, admits, in_order
 from tabveil.rules import formulas
 from tabveil.rules.parse import Rule, parse_rule
-from tabveil.rules.spell import quoted
+from tabveil.rules.spell import quoted, skip_rule
 from tabveil.runtime.events import warn
 
 
@@ -49,7 +49,7 @@ def declared_logic(
 def _as_rule(relation: Formula | Asked) -> str:
     name, text = quoted(relation.field.name), relation.expression.text
     if isinstance(relation, Asked):
-        return f"({text}) IS TRUE OR {name} IS NULL"
+        return skip_rule(relation.field.name, text)
     notation = relation.field.reading.notation
     if notation is None or notation.temporal:
         return f"{name} = ({text})"

@@ -8,11 +8,16 @@ from tabveil.runtime.arrays import Array
 LARGEST = 1e30
 _FEW = 300
 """Up to here a loop is quicker than starting on whole columns."""
-MISSING_WORDS = frozenset(
-    {"", "na", "n/a", "n.a.", "nan", "nat", "null", "none", "nil", "missing", "unknown", "<na>"}
-    | {"#n/a", "\\n", "n", "?", ".", "-", "--", "\u2013", "\u2014"}
+BLANKS = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "#N/A", ".", "?")
+"""How R, pandas, Stata and spreadsheets write a missing cell, in a column of any kind."""
+USUAL_BLANKS = (*BLANKS, "None", "N", "-")
+"""With those that may also be labels. A public list, so counting them needs no threshold."""
+NO_ANSWER = frozenset(
+    {*map(str.lower, BLANKS), "n.a.", "nat", "missing", "\\n", "-", "--", "\u2013", "\u2014"}
 )
-"""In lower case. They mean a missing cell among numbers and dates, and are labels elsewhere."""
+"""In lower case: the cells that name nothing."""
+MISSING_WORDS = NO_ANSWER | {"n", "none", "nil", "unknown"}
+"""They mean a missing cell among numbers and dates, and are labels elsewhere."""
 NO_ID = MISSING_WORDS - {"n"}
 """They are nobody's id, and no column's name."""
 

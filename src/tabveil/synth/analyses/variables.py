@@ -10,10 +10,9 @@ from tabveil.columns.encode.codes import spellings
 from tabveil.columns.encode.column import Column
 from tabveil.columns.encode.fields import Field, Terms, Variables
 from tabveil.io.read.cells import Cells
+from tabveil.io.read.numbers import BLANKS
 from tabveil.runtime.arrays import Array
 
-BLANKS = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "#N/A", ".", "?")
-"""An analysis reads these as missing, as R, pandas or Stata would, unless they are declared."""
 _MOST_LEVELS, _STRAY = 32, 0.002
 
 

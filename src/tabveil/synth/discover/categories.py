@@ -11,11 +11,11 @@ from tabveil.columns.asking import Answer, Asker
 from tabveil.columns.encode.column import Column, Holds, Label
 from tabveil.columns.encode.questions import Listed, Unlisted
 from tabveil.columns.forms import Sketch
+from tabveil.columns.names import is_id
 from tabveil.columns.schema import label_of
 from tabveil.io.read import numbers
 from tabveil.measurements.evidence import nearest_counts
 from tabveil.measurements.queries import MAX_CODES
-from tabveil.privacy.unit import has_id_name
 from tabveil.runtime.arrays import Array
 from tabveil.synth.discover.asking import PrivateAsker
 from tabveil.synth.discover.grouping import label_codes
@@ -102,7 +102,7 @@ def found_category(column: Sketch, light: float, keep_rare: bool) -> tuple[Colum
         return withheld(
             column.name
         ), "left empty: no value is common enough (an id, free text, or too few rows)"
-    if spec.type is None and has_id_name(column.name) and rest.counts[0] > sum(keys.values()):
+    if spec.type is None and is_id(column.name) and rest.counts[0] > sum(keys.values()):
         return withheld(column.name), "left empty: it looks like an id. If not, declare its type"
     weights = np.array([keys[text] for text in texts], dtype=float)
     labels = _labels(texts, label_codes(weights, _VALUE_CODES, light, False), weights)

@@ -20,7 +20,7 @@ def as_boxes(column: Sketch, asker: PrivateAsker) -> list[Column]:
         found |= asker.frequent(Keys(column.name, boxes=column.separator, known=(*found,)), part)
         if not found:
             return []
-    blanks = [text for text in found if text.lower() in numbers.MISSING_WORDS - {"n", "none"}]
+    blanks = [text for text in found if text.lower() in numbers.NO_ANSWER]
     boxes = sorted(
         sorted(found.keys() - blanks, key=lambda x: (-found[x], x))[:MOST_BOXES], key=natural
     )

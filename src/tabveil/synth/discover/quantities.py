@@ -13,15 +13,14 @@ from tabveil.columns.encode.codes import Values
 from tabveil.columns.encode.column import Column, Label
 from tabveil.columns.encode.questions import Form, Keys, Listed, Ranges
 from tabveil.columns.forms import Sketch
+from tabveil.columns.names import is_id
 from tabveil.columns.schema import TEMPORAL
 from tabveil.io.read import numbers
-from tabveil.privacy.unit import has_id_name
 from tabveil.synth.discover import habits
 from tabveil.synth.discover.asking import PrivateAsker
 from tabveil.synth.discover.categories import withheld
 from tabveil.synth.discover.grouping import Resolution, binned
 from tabveil.synth.discover.ranges import Span, find_spans
-from tabveil.synth.discover.reading import BLANKS
 
 _MAX_SPIKES = 1000
 _MAX_WORDS = 8
@@ -72,9 +71,9 @@ def common_blank(columns: list[Sketch]) -> str:
 
 def usual_blank(column: Sketch, asker: Asker) -> str:
     """A vote among public spellings needs no threshold. A close one changes nothing."""
-    votes = asker.histogram(Listed(column.name, BLANKS), 1)
+    votes = asker.histogram(Listed(column.name, numbers.USUAL_BLANKS), 1)
     best = int(votes.counts[:-1].argmax())
-    return BLANKS[best] if votes.counts[best] > 2.7 * votes.sigma else column.blank
+    return numbers.USUAL_BLANKS[best] if votes.counts[best] > 2.7 * votes.sigma else column.blank
 
 
 def is_gappy(column: Sketch) -> bool:
@@ -125,7 +124,7 @@ def found_quantity(
         spans = find_spans(values, asker.scaled(0.85), column.kind in ("date", "datetime"))
     spans = [s for s in spans if sum(s.low <= x <= s.high for x in spikes) <= s.high - s.low]
     rest, common = sum(span.count for span in spans), sum(spikes.values())
-    named, undeclared = has_id_name(column.name), spec.type is None
+    named, undeclared = is_id(column.name), spec.type is None
     if (
         column.kind == "integer"
         and undeclared
@@ -167,8 +166,8 @@ def found_quantity(
 
 def fall_back_to_words(column: Sketch, rows: float) -> None:
     """Noise can make a flag of N and Y look like numbers that are nearly all missing."""
-    words, absent = words_of(column), numbers.MISSING_WORDS - {"n", "none"}
-    if column.forms and not column.spec.type and any(x.lower() not in absent for x in words):
+    words = words_of(column)
+    if column.forms and not column.spec.type and {x.lower() for x in words} - numbers.NO_ANSWER:
         column.kind, column.keys = "category", words
         column.rest = Answer(np.array([rows - sum(words.values())]), column.forms.sigma)
 

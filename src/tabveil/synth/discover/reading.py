@@ -8,11 +8,10 @@ import numpy as np
 from tabveil.columns.asking import Answer
 from tabveil.columns.encode.questions import Facet, Listed
 from tabveil.columns.schema import Spec, label_of
-from tabveil.io.read import decimals
+from tabveil.io.read import decimals, numbers
 from tabveil.synth.discover.asking import PrivateAsker
 from tabveil.synth.discover.crowding import Crowding
 
-BLANKS = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "N", "?", ".", "-")
 _EVIDENT = 5.0
 """Deviations above zero. Over 13 spellings in 100 columns, one run in 2,500 finds a false blank."""
 
@@ -43,7 +42,7 @@ def with_blanks(specs: Mapping[str, Spec], asker: PrivateAsker) -> dict[str, Spe
 
 def _blanks(name: str, spec: Spec) -> Listed:
     taken = {*map(label_of, spec.values or ()), spec.other}
-    return Listed(name, tuple(text for text in BLANKS if text not in taken))
+    return Listed(name, tuple(text for text in numbers.USUAL_BLANKS if text not in taken))
 
 
 def _with_evident(spec: Spec, texts: Sequence[str], answer: Answer) -> Spec:

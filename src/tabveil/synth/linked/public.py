@@ -13,11 +13,11 @@ from tabveil.columns.tree import Tree
 from tabveil.columns.verbatim import CellsPage
 from tabveil.io.database import Outline
 from tabveil.io.read.cells import Cells, Code, Layout, Table, joined
+from tabveil.io.read.numbers import USUAL_BLANKS
 from tabveil.io.read.source import Source
 from tabveil.measurements.evidence import Evidence
 from tabveil.runtime import limits
 from tabveil.runtime.errors import LimitError, SchemaError
-from tabveil.synth.discover.reading import BLANKS
 from tabveil.synth.discover.spares import SURE
 from tabveil.synth.release.record import Record
 
@@ -86,7 +86,7 @@ class PublicTable:
         bare = keys.str.strip_suffix(".0") if is_real else keys
         is_whole = bare.str.contains("^(0|-?[1-9][0-9]{0,14})$").all()
         values: list[Value] = (bare.cast(pl.Int64) if is_whole else keys).to_list()
-        missing = declared.missing or tuple(x for x in BLANKS if x not in keys)
+        missing = declared.missing or tuple(x for x in USUAL_BLANKS if x not in keys)
         return Spec(
             "category", values=tuple(values), missing=missing, description=declared.description
         )

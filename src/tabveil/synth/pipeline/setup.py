@@ -13,7 +13,7 @@ from tabveil.measurements.queries import Clique
 from tabveil.rules import formulas
 from tabveil.rules.enforce import Enforcer
 from tabveil.rules.parse import Rule, parse_rule
-from tabveil.rules.spell import quoted
+from tabveil.rules.spell import skip_rule
 from tabveil.runtime.errors import SchemaError
 from tabveil.synth.analyses import declaring
 from tabveil.synth.discover.survey import Brief
@@ -60,7 +60,7 @@ def _brief(layout: Layout, request: Request, rng: np.random.Generator) -> tuple[
         )
     names, ruled = list(specs), dict[str, tuple[float, ...]]()
     asked = {name: parse_rule(x.asked_if, names) for name, x in specs.items() if x.asked_if}
-    skips = [f"({rule.text}) IS TRUE OR {quoted(name)} IS NULL" for name, rule in asked.items()]
+    skips = [skip_rule(name, rule.text) for name, rule in asked.items()]
     rules = [parse_rule(text, names) for text in (*schema.rules, *skips)]
     derived = formulas.ordered({name: x.derived for name, x in specs.items() if x.derived}, names)
     for rule in (*rules, *(Rule("", tree) for _, tree in derived)):
