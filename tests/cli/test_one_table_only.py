@@ -11,7 +11,6 @@ HIDE = "--sensitive sex --distortion 0.1 -o out.csv"
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("plan --schema links.toml --rows 1000", "plan is for one table, but the schema has"),
         (f"hide db/patients.csv --schema links.toml {HIDE}", "but the schema has [tables]"),
         (f"hide db {HIDE}", "hide is for one table, but the data is a database"),
         (f"tradeoff db {HIDE}", "but the data is a database"),

@@ -10,7 +10,9 @@ import tabveil
 from support.runs import CLINIC_SCHEMA, synth
 from support.shell import command
 from tabveil import TabveilError
+from tabveil.columns.dropped import Said
 from tabveil.columns.schema import load_schema
+from tabveil.synth.budget import by_stage
 from tabveil.synth.planning import outline
 
 SCHEMA = """
@@ -22,6 +24,13 @@ type = "drop"
 y = "died = 1"
 x = ["ward", "age"]
 """
+DIGIT = {"type": "integer", "min": 0, "max": 9, "missing": []}
+LINKED = {
+    "tables": {
+        "patients": {"key": "id", "columns": {"band": DIGIT, "score": DIGIT}},
+        "visits": {"parent": "patients", "max_rows": 6, "columns": {"ward": DIGIT, "fee": DIGIT}},
+    }
+}
 
 
 def figures(schema=CLINIC_SCHEMA, rows=5000, epsilon=3, **options):
@@ -62,10 +71,11 @@ def test_terms_are_counted_from_a_partial_schema():
     rates = {"model": "mean", "y": "smoker = 'yes'", "x": ["ward", "sex"]}
     columns = CLINIC_SCHEMA["columns"] | {"months": {"derived": "age * 12"}}
     schema = load_schema({"columns": columns, "analyses": {"rates": rates}})
-    table = outline(schema, ['visits ~ ward + age + "pay (net)"'], 1000, 1, 9)
+    whole = outline(schema, ['visits ~ ward + age + "pay (net)"'], 1000, Said(), 9)
+    table = whole.tables[""]
     assert list(table.parameters.values()) == [6, 5]
     assert (table.columns, table.undeclared) == (8, 4)
-    assert table.unknown == table.assumed == ("sex", "pay (net)")
+    assert whole.unknown == table.assumed == ("sex", "pay (net)")
 
 
 def test_the_command_prints_a_table_and_writes_it(tmp_path, capsys, monkeypatch):
@@ -98,6 +108,12 @@ def test_the_command_prints_a_table_and_writes_it(tmp_path, capsys, monkeypatch)
         ({"schema": None}, "Give --columns N"),
         ({"analyses": "smoker ~ age * ward"}, "only names and \\+"),
         ({"analyses": "ward ~ age"}, "must be a number or have two values"),
+        ({"rows_each": 3}, "is for a database, or a long table"),
+        ({"person": "id"}, "--person and --max-rows go together"),
+        ({"order": "age", "rows_each": {"visits": 3}}, "Give only the number"),
+        ({"schema": LINKED, "rows_each": {"visit": 3}}, "Did you mean 'visits'"),
+        ({"schema": LINKED, "rows_each": 0}, "--rows-each must be a number"),
+        ({"schema": {"tables": {"a": {}, "b": {}}}}, "only one may be at the top"),
         ({"output": "plan.pdf"}, "End its name with"),
     ],
 )
@@ -110,3 +126,49 @@ def test_a_plan_never_overwrites_a_list_of_values(tmp_path):
     (values := tmp_path / "codes.csv").write_text("a\nb\n")
     with pytest.raises(TabveilError, match="overwrite an input"):
         figures({"columns": {"code": {"values_file": values}}}, output=values)
+
+
+def test_a_database_is_planned_as_a_run_then_spends():
+    rng = np.random.default_rng(0)
+    ids = np.arange(3000).repeat(rng.geometric(0.5, 3000))
+    band, ward = rng.integers(10, size=(2, 3000)), rng.integers(10, size=(2, ids.size))
+    data = {
+        "patients": pl.DataFrame({"id": np.arange(3000), "band": band[0], "score": band[1]}),
+        "visits": pl.DataFrame({"id": ids, "ward": ward[0], "fee": ward[1]}),
+    }
+    release, planned = synth(data, 3, schema=LINKED), figures(LINKED, 3000, rows_each=2)
+    guarantee = release.guarantee
+    assert planned["rho"] == guarantee.rho
+    for stage, charges in by_stage(guarantee.charges).items():
+        spent = sum(x.rho for x in charges) / guarantee.rho
+        assert planned[f"budget for {stage}"] == pytest.approx(spent, abs=0.05)
+        assert guarantee.plan[stage] / guarantee.rho == pytest.approx(spent, abs=0.02)
+    noise = 1.96 * release.marginal("band")["standard_error"][0] / 3000
+    assert 0.6 < planned["share_error of patients"] / noise < 1.6
+
+
+def test_keys_and_public_tables_are_not_columns_and_an_analysis_may_name_more():
+    visits = {"parent": "patients", "order": "day", "lookups": {"ward": "wards"}}
+    tables = {
+        "patients": {"key": "id", "columns": {"id": {"type": "integer"}, "band": DIGIT}},
+        "visits": visits | {"analyses": {"late": {"y": "fee > 3", "x": ["patients.age > 40"]}}},
+        "wards": {"key": "ward", "public": True, "columns": {"beds": DIGIT}},
+    }
+    whole = outline(load_schema({"tables": tables}), [], 1000, Said(), 7)
+    assert {name: (x.columns, x.undeclared) for name, x in whole.tables.items()} == {
+        "patients": (3, 2),
+        "visits": (4, 3),
+    }
+    assert whole.unknown == ("fee", "patients.age")
+    assert whole.tables["visits"].parameters == {"late": 2}
+
+
+def test_a_long_table_counts_people_and_pays_for_its_histories(tmp_path, capsys):
+    options = ("plan", "--columns", 4, "--rows", 5000, "--epsilon", 3, "--order", "day")
+    assert command(*options, "--rows-each", 8, "-o", tmp_path / "p.csv") == 0
+    assert "For 5,000 people" in capsys.readouterr().err
+    long = pl.read_csv(tmp_path / "p.csv").row(0, named=True)
+    assert long["share_error"] > 2 * figures(None, 40_000, columns=4)["share_error"]
+    assert long["budget for links"] > 0.4
+    assert sum(x for key, x in long.items() if "budget" in key) == pytest.approx(1, abs=1e-3)
+    assert command(*options, "--rows-each", "many") == 2

@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from tabveil.api.one_table import check_one_table
 from tabveil.columns.schema import load_schema
 from tabveil.privacy.accountant import MAX_EPSILON, MIN_EPSILON
 from tabveil.report.plan import Plan, renderer_of
 from tabveil.runtime import limits
 from tabveil.runtime.errors import SettingError, is_count
-from tabveil.runtime.events import entry_point, warn
+from tabveil.runtime.events import entry_point
 from tabveil.runtime.files import PathLike, check_outputs
+from tabveil.synth.budget import STAGES
 from tabveil.synth.planning import Outline, outline, outlook
 from tabveil.synth.request import Request
 
@@ -29,21 +29,24 @@ def plan(
     *,
     delta: float = 1e-9,
     columns: int | None = None,
+    person: str | None = None,
     max_rows: int | None = None,
+    order: str | None = None,
+    rows_each: float | Mapping[str, float] | None = None,
     analyses: str | Iterable[str] = (),
     output: PathLike | None = None,
 ) -> Plan:
     """What `synthesize` would give at each `epsilon`. It reads no table and spends no budget.
 
-    `rows` should be a public figure, such as a round one. If the schema leaves columns out,
-    `columns` is the number of all that are released. `analyses` are formulas, besides the
-    schema's. The plan is written to `output`: .html, .png or .csv.
+    `rows` should be a public figure, such as a round one. For a database, or a long table with
+    `order`, it is the number of people, and `rows_each` is the mean number of rows for each parent:
+    one number, or one for each table by name. If the schema leaves columns out, `columns` is the
+    number of all that are released. `analyses` are formulas, besides the schema's. The plan is
+    written to `output`: .html, .png or .csv.
     """
     is_single = isinstance(epsilon, numbers.Real | str) or not isinstance(epsilon, Iterable)
     given: Any = [epsilon] if is_single else epsilon
     epsilons, loaded = list(given) or list(_EPSILONS), load_schema(schema)
-    remedy = "For a rough forecast, plan one of them, with its [columns] and --max-rows."
-    check_one_table("plan", None, loaded, remedy)
     _check_count("--rows", rows, _MOST_ROWS)
     if columns is not None:
         _check_count("--columns", columns, limits.COLUMNS)
@@ -51,18 +54,20 @@ def plan(
         raise SettingError(
             f"A plan compares at most {_MOST_EPSILONS} epsilons. Give fewer.", "epsilons"
         )
-    person = None if max_rows is None else ""
-    requests = [Request(epsilon=x, delta=delta, person=person, max_rows=max_rows) for x in epsilons]
+    if person is None and not loaded.tables and (max_rows is not None or order is not None):
+        person = ""  # The id column's name matters only if the schema lists it.
+    for x in epsilons:
+        request = Request(epsilon=x, delta=delta, person=person, max_rows=max_rows, order=order)
+    if not loaded.tables and order is None:
+        request.check_capped()
     if output is not None:
         renderer_of(output)
     check_outputs([output], loaded.files)
     formulas = [analyses] if isinstance(analyses, str) else list(analyses)
-    table = outline(loaded, formulas, int(rows), requests[0].privacy_unit.max_rows, columns)
-    for caution in requests[0].cautions():
-        warn(caution, "setting")
-    notes = tuple(_assumptions(table, delta, columns is not None))
+    sizes = outline(loaded, formulas, int(rows), request.said, columns, rows_each)
+    notes = tuple(_assumptions(sizes, delta, columns is not None))
     asked = tuple(sorted(set(map(float, epsilons))))
-    planned = Plan(table.rows, notes, asked, partial(_figures, table, delta), loaded.files)
+    planned = Plan(sizes.rows, notes, asked, partial(_figures, sizes, delta), STAGES, loaded.files)
     if output is not None:
         planned.save(output)
     return planned
@@ -79,27 +84,44 @@ def _check_count(flag: str, value: Any, most: int) -> None:
         )
 
 
-def _assumptions(table: Outline, delta: float, is_counted: bool) -> Iterator[str]:
-    unit = "row" if table.max_rows == 1 else f"person, with up to {table.max_rows} rows"
+def _assumptions(sizes: Outline, delta: float, is_counted: bool) -> Iterator[str]:
+    top, *lower = tables = sizes.tables.values()
+    columns, undeclared = sum(x.columns for x in tables), sum(x.undeclared for x in tables)
+    unit, cap = "person" if lower else "row", top.place.max_rows or 1
     yield (
-        f"For {table.rows:,} rows and {table.columns} measured column{'s' * (table.columns > 1)}, "
-        f"{table.undeclared or 'none'} of them to be learnt; delta {delta:g} for each {unit}."
+        f"For {sizes.rows:,} {'people' if lower else 'rows'} and {columns} measured "
+        f"column{'s' if columns > 1 else ''}, {undeclared or 'none'} of them to be learnt; "
+        f"delta {delta:g} for each {unit if cap == 1 else f'person, with up to {cap} rows'}."
     )
+    means = [
+        f"{x.each:.3g} in {name!r} for each in {x.place.parent!r}"
+        if name
+        else f"{x.each:.3g} for each person"
+        for name, x in sizes.tables.items()
+        if x.place.parent
+    ]
+    if means:
+        yield f"Rows on average, which --rows-each sets: {'; '.join(means)}."
+    if lower and "" in sizes.tables:
+        yield "Every column is taken to vary among a person's rows. One that does not costs less."
     if not is_counted:
-        yield "If the table has columns that the schema leaves out, give their total in --columns."
-    if table.unknown:
-        yield f"Not in the schema, and taken to be columns: {_some(table.unknown)}."
-    if table.assumed:
+        yield "If the schema leaves columns out, give the number of all columns in --columns."
+    elif lower and "" not in sizes.tables:
+        yield "The columns that the schema leaves out are shared evenly among the tables."
+    if sizes.unknown:
+        yield f"Not in the schema, and taken to be columns: {_some(sizes.unknown)}."
+    if assumed := tuple(term for x in tables for term in x.assumed):
         yield (
-            f"Taken for one term each: {_some(table.assumed)}. A category of more than two "
+            f"Taken for one term each: {_some(assumed)}. A category of more than two "
             "values widens the intervals, so list its values."
         )
-    if table.parameters:
+    if any(x.parameters for x in tables):
         yield (
-            "An analysis is taken to use every row. Missing cells, a where, a rare outcome or "
+            f"An analysis is taken to use every {unit}. Missing cells, a where, a rare outcome or "
             "heavy tails widen its intervals further."
         )
 
 
 def _some(names: tuple[str, ...]) -> str:
-    return ", ".join(map(repr, names[:12])) + f" and {len(names) - 12} more" * (len(names) > 12)
+    more = f" and {len(names) - 12} more" if len(names) > 12 else ""
+    return ", ".join(map(repr, names[:12])) + more

@@ -18,6 +18,7 @@ from tabveil.runtime.files import PathLike, by_suffix, check_outputs, replacing
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 _LINES = ("-", "--", ":")
 _LONGEST_NAME = 40
+_GROUPS = {"smallest_listed_group": "a listed", "smallest_unlisted_group": "an unlisted"}
 _PLOTTED = 14
 """Points on each curve, besides those asked for. Each takes a search for its rho."""
 
@@ -35,15 +36,21 @@ class Plan:
     _asked: tuple[float, ...]
     _figures: Callable[[float], Figures]
     """For any epsilon, as the plot also needs those between the ones asked for."""
+    _stages: Mapping[str, str]
+    """The title of each stage of the budget."""
     _inputs: tuple[Path, ...] = field(default=(), compare=False)
 
     @property
     def table(self) -> pl.DataFrame:
-        """A row for each epsilon, and a column "width of NAME" for each analysis."""
-        rows = [dict(figures) for figures in self._chosen]
-        for row in rows:
-            row |= {f"width of {name}": width for name, width in row.pop("widths").items()}
-        return pl.DataFrame(rows, schema_overrides={"smallest_unlisted_group": pl.Int64})
+        """A row for each epsilon. A linked table's figures end in "of NAME", as do the widths."""
+        rows = []
+        for figures in self._chosen:
+            row = {key: figures[key] for key in ("epsilon", "rho", "best_guess")}
+            for name, table in figures["tables"].items():
+                row |= {_of(key, name): x for key, x in table.items() if key != "rows"}
+            row |= {f"width of {name}": x for name, x in figures["widths"].items()}
+            rows.append(row | {f"budget for {name}": x for name, x in figures["stages"].items()})
+        return pl.DataFrame(rows).cast({pl.Null: pl.Int64})
 
     def save(self, path: PathLike) -> None:
         """As .html, .png or .csv."""
@@ -54,9 +61,11 @@ class Plan:
 
     def __repr__(self) -> str:
         lines = [[_one_line(name, 2 * _LONGEST_NAME), *cells] for name, cells in _lines(self)]
-        first, *widths = (max(map(len, cells)) for cells in zip(*lines, strict=True))
+        full = (line for line in lines if len(line) > 1)
+        first, *widths = (max(map(len, cells)) for cells in zip(*full, strict=True))
         return "\n".join(
-            "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) for name, *cells in lines
+            "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]) if cells else f"\n{name}"
+            for name, *cells in lines
         )
 
     @property
@@ -68,24 +77,31 @@ def renderer_of(path: PathLike) -> Callable[[Plan], bytes]:
     return by_suffix(path, {".html": _page, ".png": _picture, ".csv": _csv})
 
 
+def _of(figure: str, table: str) -> str:
+    return f"{figure} of {table}" if table else figure
+
+
 def _lines(plan: Plan) -> Iterator[tuple[str, list[str]]]:
-    """The table for people: a line for each figure, and a cell for each epsilon."""
-
-    def each(name: str, spell: Callable[[Any], str]) -> list[str]:
-        return [spell(figures[name]) for figures in plan._chosen]
-
-    def group(rows: int) -> str:
-        return f"{_rounded(rows):,.0f}" if rows <= plan.rows else "none"
-
-    yield "Epsilon", each("epsilon", "{:g}".format)
-    yield "An attacker guesses right at most", each("best_guess", "{:.1%}".format)
-    yield "Noise on a share, in points", each("share_error", lambda x: f"±{_rounded(100 * x):g}")
-    yield "Smallest group, of a listed value", each("smallest_listed_group", group)
-    if plan._chosen[0]["smallest_unlisted_group"]:
-        yield "Smallest group, of an unlisted value", each("smallest_unlisted_group", group)
-    for name in plan._chosen[0]["widths"]:
-        yield f"Interval over real: {name}", [_times(x["widths"][name]) for x in plan._chosen]
-    yield "Noise swamps the table", each("swamped", lambda x: "yes" if x else "no")
+    """The table for people: a line for each figure, with a cell for each epsilon; and headings."""
+    chosen = plan._chosen
+    yield "Epsilon", [f"{x['epsilon']:g}" for x in chosen]
+    yield "An attacker guesses right at most", [f"{x['best_guess']:.1%}" for x in chosen]
+    for name in chosen[0]["widths"]:
+        yield f"Interval over real: {name}", [_times(x["widths"][name]) for x in chosen]
+    for name in chosen[0]["tables"]:
+        own = [x["tables"][name] for x in chosen]
+        if name:
+            yield f"The table {name}", []
+        yield "Noise on a share, in points", [f"±{_rounded(100 * x['share_error']):g}" for x in own]
+        for key, kind in _GROUPS.items():
+            if own[0][key]:
+                cells = [f"{_rounded(x[key]):,.0f}" if x[key] <= x["rows"] else "none" for x in own]
+                yield f"Smallest group, of {kind} value", cells
+        yield "Noise swamps the table", ["yes" if x["swamped"] else "no" for x in own]
+    yield "Where the budget would go", []
+    for stage, title in plan._stages.items():
+        if any(shares := [x["stages"][stage] for x in chosen]):
+            yield title, [f"{share:.0%}" if share >= 0.01 else f"{share:.1%}" for share in shares]
 
 
 def _rounded(number: float) -> float:
@@ -103,7 +119,7 @@ def _one_line(text: str, most: int) -> str:
 
 
 def _csv(plan: Plan) -> bytes:
-    """Users' text stands only after "width of", so no cell is a formula to a spreadsheet."""
+    """Users' text stands only after "of", so no cell is a formula to a spreadsheet."""
     figures = pl.col(pl.Float64).exclude("epsilon", "rho")
     return plan.table.with_columns(figures.round_sig_figs(4)).write_csv().encode()
 
@@ -129,18 +145,16 @@ def _picture(plan: Plan) -> bytes:
 
 
 def _panels(points: list[Figures], rows: int) -> Iterator[tuple[str, dict[str, list[float]]]]:
-    yield (
-        "Error of a share, ± points",
-        {
-            "noise": [100 * x["share_error"] for x in points],
-            "sampling, for a share of a half": [98 / math.sqrt(rows)] * len(points),
-        },
-    )
-    groups = {
-        f"of {article} {kind} value": [x[f"smallest_{kind}_group"] for x in points]
-        for article, kind in (("a", "listed"), ("an", "unlisted"))
-    }
-    yield "Smallest group that survives, rows", {k: v for k, v in groups.items() if v[0]}
+    tables = {name: [x["tables"][name] for x in points] for name in points[0]["tables"]}
+    errors, groups = {}, {}
+    for name, own in list(tables.items())[: len(_COLOURS) - 1]:
+        errors[_of("noise", name)] = [100 * x["share_error"] for x in own]
+        keys = [key for key in _GROUPS if own[0][key]]
+        for key in keys[-1:] if name else keys:  # One line for each linked table.
+            groups[_of(f"{_GROUPS[key]} value", name)] = [x[key] for x in own]
+    errors["sampling, for a share of a half"] = [98 / math.sqrt(rows)] * len(points)
+    yield "Error of a share, ± points", errors
+    yield "Smallest group that survives, rows", groups
     # Analyses with as many terms have the same line, which is drawn once.
     lines: dict[tuple[float, ...], list[str]] = {}
     for name in points[0]["widths"]:
@@ -162,9 +176,9 @@ def _draw(
         for i, (values, colour) in enumerate(zip(series.values(), _COLOURS, strict=False))
     ]
     names = [_one_line(name, _LONGEST_NAME) for name in series]
-    if swamped := [x["epsilon"] for x in points if x["swamped"]]:
+    if swamped := [x["epsilon"] for x in points if any(t["swamped"] for t in x["tables"].values())]:
         lines.append(axes.axvspan(epsilons[0], swamped[-1], color="#fdf3df", zorder=0))
-        names.append("noise swamps the table")
+        names.append("noise swamps a table")
     axes.set(xscale="log", yscale="log", xlabel="epsilon", xlim=(epsilons[0], epsilons[-1]))
     low, high = axes.get_ylim()
     axes.set_ylim(low, max(high * (high / low) ** 0.2, 2 * low))  # Room for the legend.

@@ -44,6 +44,8 @@ _PURPOSES = {
 }
 POWER = 2 / 3
 """An error of cells / √rho, summed over marginals, is least when rho grows as cells^(2/3)."""
+MOST_COUNT_CODES = 14
+"""For a parent's number of rows."""
 
 
 class Most:
@@ -181,8 +183,15 @@ class TablePlan:
         return min(max(self._wanted / Most.SURVEY, 1), 3)
 
     @property
+    def looks(self) -> float:
+        """What the survey is expected to spend: about 1.2 allowances on each column."""
+        return (
+            self.count + self.decimal_mark + 1.2 * self.column * self.learnt if self.learnt else 0
+        )
+
+    @property
     def after_survey(self) -> float:
-        """About the least that it leaves. A column's looks take 1.2 allowances, and seldom 1.6."""
+        """About the least that it leaves. A column seldom takes more than 1.6 allowances."""
         return self.survey - 1.6 * self.column * self.learnt
 
     def threshold_delta(self, delta: float) -> float:
@@ -257,9 +266,8 @@ class TablePlan:
         """The rho that each of `STAGES` is expected to spend."""
         kept = self.reserves
         refining = self._shapes + kept["top codes"] + kept["rare values"] + kept["spare codes"]
-        looks = self.count + self.decimal_mark + 1.2 * self.column * self.learnt
         found = {
-            "columns": looks if self.learnt else 0,
+            "columns": self.looks,
             "logic": kept["logic"],
             "people": self.people,
             "shapes": refining,
@@ -336,6 +344,12 @@ def for_an_extent(people: float, rho: float, tables: int) -> float:
     return min(max((500 / people) ** 2 / 2, 0.003 * rho), 0.06 * rho / tables)
 
 
+def before_tree_plan(people: float, rho: float, tables: int, is_long: bool) -> float:
+    """The most that a tree spends on the sizes from which its plan is made."""
+    steady = Most.STEADY_IF_LONG if is_long else Most.STEADY
+    return (COUNTS[0] + steady) * rho + tables * for_an_extent(people, rho, tables)
+
+
 class TableSizes(NamedTuple):
     """Of one table in a tree."""
 
@@ -344,7 +358,7 @@ class TableSizes(NamedTuple):
     learnt: int
     is_ordered: bool
     counts: int
-    """The codes for a parent's number of rows."""
+    """The most rows that a parent has."""
     parameters: int
     extent: Extent
 
@@ -370,7 +384,9 @@ def tree_plan(
             continue
         given = tables[x.parent].columns + 1
         links = 2.3 * (x.columns + x.is_ordered) * given**0.3 * noise[name]
-        needs[name, "sizes"] = 0.27 * given**0.7 * max(x.counts, 2) * noise[x.parent]
+        needs[name, "sizes"] = (
+            0.27 * given**0.7 * min(max(x.counts, 2), MOST_COUNT_CODES) * noise[x.parent]
+        )
         needs[name, "own"] = 0.95 * own
         needs[name, "links"] = links if x.counts > 1 else 0.6 * links
     cut = max(sum(wanted.values()) / (Most.ANALYSES * rho), 1)

@@ -1,27 +1,43 @@
-"""What a budget would buy, from a schema and a number of rows. No table is read.
+"""What a budget would buy, from a schema and a number of rows or people. No table is read.
 
 The factors were fitted to runs of the default method on five tables, with and without a schema, at
 delta 1e-9 and epsilon from 0.1 to 8. benchmarks/plan.py sets the forecasts beside other runs.
 """
 
+import math
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
 from statistics import NormalDist
 
 import numpy as np
 import sqlglot
 
-from tabveil.columns.analysis import all_analyses
-from tabveil.columns.schema import Schema, Spec
+from tabveil.columns.analysis import Analysis, all_analyses
+from tabveil.columns.dropped import Said
+from tabveil.columns.encode.column import Bin
+from tabveil.columns.schema import MOST_ROWS, Schema, Spec, TableSpec
+from tabveil.columns.tree import tree_of
 from tabveil.io.read.cells import Storage
+from tabveil.io.read.keys import Catalogue
 from tabveil.measurements.evidence import by_snr
 from tabveil.privacy.accountant import Budget
-from tabveil.rules.parse import MAX_CHARACTERS, columns_of, parse_rule
-from tabveil.runtime.errors import SettingError, TabveilError
+from tabveil.rules.parse import MAX_CHARACTERS, parse_rule
+from tabveil.rules.tables import Names
+from tabveil.runtime.errors import SettingError, TabveilError, suggest
 from tabveil.synth.analyses.declaring import design_before
 from tabveil.synth.analyses.measure import parameters
-from tabveil.synth.budget import TablePlan, noise_ratio
+from tabveil.synth.budget import (
+    STAGES,
+    Extent,
+    TablePlan,
+    TableSizes,
+    before_tree_plan,
+    noise_ratio,
+    tree_plan,
+    tree_stages,
+)
 from tabveil.synth.discover.survey import Brief
 from tabveil.synth.release.forecast import is_swamped, least_noise
 from tabveil.synth.release.guess import best_guess
@@ -43,22 +59,48 @@ _BROKEN = re.compile(r"[=<>'*^]|\w\(|[-+/(] *$")
 
 
 @dataclass(frozen=True)
-class Outline:
+class TableOutline:
     """What is public about a table, as far as the noise depends on it."""
 
-    rows: int
-    max_rows: int
+    place: TableSpec
+    """Its parent, order and cap."""
+    each: float
+    """Its rows for each of its parent's, on average."""
     columns: int
     """Those that are measured: neither dropped nor derived."""
     undeclared: int
     """Of them, those with neither their values nor both bounds in the schema."""
+    learnt: int
+    shaped: int
+    """These two as in `TablePlan`."""
     thresholds: bool
     parameters: dict[str, int]
     """Of each analysis."""
-    unknown: tuple[str, ...]
-    """The columns that an analysis names and the schema does not."""
     assumed: tuple[str, ...]
     """The terms that were taken for one parameter, as their values are not declared."""
+
+
+@dataclass(frozen=True)
+class Outline:
+    rows: int
+    """Of the top table."""
+    tables: dict[str, TableOutline]
+    """From the top down. A lone table has no name, and nor have the rows of a long one."""
+    unknown: tuple[str, ...]
+    """The columns that an analysis names and the schema does not."""
+
+
+@dataclass(frozen=True)
+class TableOutlook:
+    share_error: float
+    """Half the width of a 95% interval for the noise on one value's share, in the median column."""
+    smallest_listed_group: int
+    """The rows that a value which the schema lists must have to stand out from the noise."""
+    smallest_unlisted_group: int | None
+    """Those that any other must have to be found. None if no value is left to find."""
+    swamped: bool
+    rows: float
+    """Those that are measured."""
 
 
 @dataclass(frozen=True)
@@ -67,82 +109,231 @@ class Outlook:
     rho: float
     best_guess: float
     """How often an attacker can be right about one row or person, from even odds."""
-    share_error: float
-    """Half the width of a 95% interval for the noise on one value's share, in the median column."""
-    smallest_listed_group: int
-    """The rows that a value which the schema lists must have to stand out from the noise."""
-    smallest_unlisted_group: int | None
-    """Those that any other must have to be found. None if no value is left to find."""
-    swamped: bool
+    tables: dict[str, TableOutlook]
+    """Those that have columns."""
     widths: dict[str, float]
-    """Of each analysis's intervals, over those from as many independent real rows."""
+    """Of each analysis's intervals, over those from as many independent real rows or people."""
+    stages: dict[str, float]
+    """The plan of the budget, as shares of rho."""
 
 
 def outline(
-    schema: Schema, formulas: Sequence[str], rows: int, max_rows: int, columns: int | None
+    schema: Schema,
+    formulas: Sequence[str],
+    rows: int,
+    said: Said,
+    columns: int | None = None,
+    rows_each: float | Mapping[str, float] | None = None,
 ) -> Outline:
-    """`columns` counts those that a partial schema leaves out too."""
-    known = {name.lower() for name in schema.columns}
-    named = dict.fromkeys([*_in_analyses(schema), *_in_formulas(formulas)])
-    unknown = tuple(name for name in named if name.lower() not in known)
-    specs = {name: x for name, x in schema.columns.items() if x.type != "drop"}
-    specs |= dict.fromkeys(unknown, Spec())
-    if columns is not None and columns < len(specs):
+    """`columns` counts those that a partial schema leaves out too. The tables share them evenly."""
+    places = _places(schema, said)
+    written = [name for name, place in places.items() if not place.drop]
+    specs, unknown = _columns(places, schema, formulas, written[0])
+    listed = sum(map(len, specs.values()))
+    if columns is not None and columns < listed:
         raise SettingError(
-            f"--columns is {columns}, but the schema and the analyses name {len(specs)} columns "
+            f"--columns is {columns}, but the schema and the analyses name {listed} columns "
             "to release. Count all of them, or leave it out.",
             "columns",
         )
-    further = (columns or len(specs)) - len(specs)
-    measured = [spec for spec in specs.values() if not spec.derived]
-    if not measured and not further:
+    parts = np.array_split(range((columns or listed) - listed), len(written))
+    further = dict.fromkeys(places, 0) | dict(zip(written, map(len, parts), strict=True))
+    names = Names({x: list(specs[x]) for x in places}, {x: y.parent for x, y in places.items()})
+    analyses, each, tables = _analyses(schema, formulas, names), _each(places, rows_each), {}
+    for name, place in places.items():
+        seen = specs[name] | {x: specs[table][y] for x, (table, y) in names.above(name).items()}
+        storage, wide = [Storage(x) for x in seen], Schema(seen)
+        terms = dict.fromkeys(x for analysis in analyses[name] for x in analysis.x if x in seen)
+        # A lookup's values are the keys of a public table.
+        own = [Storage(x) for x in specs[name] if x not in place.lookups and not seen[x].derived]
+        brief, more = Brief(own, wide), further[name]
+        types = [seen[x.name].type for x in brief.open] + [None] * more
+        tables[name] = TableOutline(
+            place,
+            each.get(name, 1),
+            columns=sum(not x.derived for x in specs[name].values()) + more,
+            undeclared=sum(not seen[x.name].is_full for x in own) + more,
+            learnt=len(types),
+            shaped=len(types) - types.count("category") - types.count(None) // 2,
+            thresholds=bool(more) or brief.needs_thresholds,
+            parameters={
+                x.name: parameters(design_before(x, storage, wide)) for x in analyses[name]
+            },
+            assumed=tuple(
+                x for x in terms if seen[x].type in (None, "category") and not seen[x].is_full
+            ),
+        )
+    if not any(table.columns for table in tables.values()):
         raise SettingError(
             "The noise depends on the number of columns, and the schema names none to measure. "
             "Give --columns N, or list them in the schema.",
             "columns",
         )
-    analyses = all_analyses(schema.analyses, formulas, list(specs))
-    storage = [Storage(name) for name in specs]
-    terms = dict.fromkeys(text for analysis in analyses for text in analysis.x if text in specs)
-    return Outline(
-        rows,
-        max_rows,
-        len(measured) + further,
-        sum(not spec.is_full for spec in measured) + further,
-        bool(further) or Brief(storage, schema).needs_thresholds,
-        {x.name: parameters(design_before(x, storage, schema)) for x in analyses},
-        unknown,
-        tuple(x for x in terms if specs[x].type in (None, "category") and not specs[x].is_full),
+    return Outline(rows, tables, unknown)
+
+
+def outlook(outline: Outline, epsilon: float, delta: float) -> Outlook:
+    tables, people = outline.tables, outline.rows
+    needing = sum(table.thresholds for table in tables.values())
+    budget = Budget.of(epsilon, delta, thresholds=bool(needing))
+    rho, counts = budget.rho, {name: sum(x.parameters.values()) for name, x in tables.items()}
+    if len(tables) == 1:
+        ((name, table),) = tables.items()
+        cap = table.place.max_rows or 1
+        plans = {name: _plan(table, rho, cap, people, counts[name])}
+        stages, analyses = plans[name].stages, {name: plans[name].analyses}
+    else:
+        cap, sizes = 1, _sizes(outline, rho)  # In a tree, an analysis gives each person one weight.
+        left = rho - before_tree_plan(people, rho, len(tables) - 1, is_long="" in tables)
+        reserves = tree_plan(sizes, rho, left)
+        plans = {
+            name: _plan(tables[name], reserves[name, "own"], x.extent.max_rows, x.extent.rows, 0)
+            for name, x in sizes.items()
+            if x.columns
+        }
+        stages = tree_stages(reserves, (plan.stages for plan in plans.values()), rho)
+        analyses = {name: reserves[name, "analyses"] for name in tables}
+    aside = budget.threshold_delta / max(needing, 1)
+    return Outlook(
+        budget.epsilon,
+        rho,
+        best_guess(epsilon, delta, rho, budget.threshold_delta) / 100,
+        {x: _table_outlook(tables[x], plan, aside) for x, plan in plans.items()},
+        {
+            x: math.sqrt(cap + noise_ratio(counts[name], people, analyses[name], cap) ** 2)
+            for name, table in tables.items()
+            for x in table.parameters
+        },
+        {stage: stages.get(stage, 0) / rho for stage in STAGES},
     )
 
 
-def outlook(table: Outline, epsilon: float, delta: float) -> Outlook:
-    budget = Budget.of(epsilon, delta, thresholds=table.thresholds)
-    rows, cap, counts = table.rows, table.max_rows, list(table.parameters.values())
+def _plan(table: TableOutline, rho: float, cap: int, rows: float, parameters: int) -> TablePlan:
+    """With the sizes that a survey is expected to find."""
     plan = TablePlan(
-        budget.rho, cap, table.columns, table.undeclared, parameters=sum(counts), rows=rows
+        rho,
+        cap,
+        table.columns,
+        table.learnt,
+        logic=bool(table.learnt),
+        parameters=parameters,
+        rows=rows,
+        shaped=table.shaped,
+        spared=table.learnt,
     )
-    least = least_noise(table.columns, budget.rho - plan.analyses, cap)
+    return replace(plan, left=rho - plan.looks)
+
+
+def _table_outlook(table: TableOutline, plan: TablePlan, delta: float) -> TableOutlook:
+    """The table's thresholds share `delta`."""
+    rows, cap = plan.rows, plan.max_rows
+    least = least_noise(table.columns, plan.rho - plan.analyses, cap)
     factors = [by_snr(rows / least, points) for points in (_DECLARED, _LEARNT)]
     excess = np.interp(table.undeclared / table.columns, (0, 1), factors) - 1
     excess *= np.interp(table.columns, [*_NARROW], [*_NARROW.values()])
-    margin = _Z * least * float(1 + excess)
-    unlisted = None
+    margin, unlisted = _Z * least * float(1 + excess), None
     if table.undeclared:
-        chance = plan.threshold_delta(budget.threshold_delta) / cap
+        deviations = -NormalDist().inv_cdf(plan.threshold_delta(delta) / cap)
         noise = least * np.clip(rows / _KEY_ROWS / least, *_KEY_NOISE)
-        unlisted = int(np.ceil(max(2 * cap + 1 - NormalDist().inv_cdf(chance) * noise, margin)))
-    ratio = noise_ratio(sum(counts), rows, plan.analyses, cap) if counts else 0
-    return Outlook(
-        budget.epsilon,
-        budget.rho,
-        best_guess(epsilon, delta, budget.rho, budget.threshold_delta) / 100,
-        min(margin / rows, 1.0),
-        int(np.ceil(margin)),
-        unlisted,
-        is_swamped(rows, table.columns, budget.rho, cap),
-        dict.fromkeys(table.parameters, (cap + ratio**2) ** 0.5),
-    )
+        unlisted = math.ceil(max(2 * cap + 1 + deviations * noise, margin))
+    radius = round(cap**0.7) if table.place.parent else cap  # As in `Member.is_swamped`.
+    swamped = is_swamped(rows, table.columns, plan.rho, radius)
+    return TableOutlook(min(margin / rows, 1.0), math.ceil(margin), unlisted, swamped, rows)
+
+
+def _sizes(outline: Outline, rho: float) -> dict[str, TableSizes]:
+    """A person's number of rows in a table is taken to be geometric, up to six times its mean."""
+    found, means, limits = {}, dict[str | None, float]({None: 1}), dict[str | None, int]({None: 1})
+    for name, x in outline.tables.items():
+        parent, cap = x.place.parent, x.place.max_rows or MOST_ROWS
+        mean = means[name] = means[parent] * x.each
+        limit = limits[name] = min(limits[parent] * cap, MOST_ROWS) if parent else 1
+        most = min(math.ceil(6 * mean), limit) if mean > 1 else 1
+        counts = np.unique(np.geomspace(1, most, 40).round())
+        at_least = outline.rows * min(mean, 1) * (1 - 1 / max(mean, 1)) ** (counts - 1)
+        weights = -np.diff(at_least, append=0)
+        totals = [Bin(n, n, code=0, weight=w) for n, w in zip(counts, weights, strict=True)]
+        found[name] = TableSizes(
+            parent,
+            x.columns,
+            x.learnt,
+            bool(x.place.order),
+            min(cap, most),
+            sum(x.parameters.values()),
+            Extent.of(totals, rho, limit),
+        )
+    return found
+
+
+def _places(schema: Schema, said: Said) -> Mapping[str, TableSpec]:
+    """A lone table is a tree of one. A long one has people above it, with no columns."""
+    if schema.tables:
+        return tree_of(schema, Catalogue("the schema", tuple(schema.tables)), said).tables
+    rows = TableSpec(schema, link=said.person, order=said.order, max_rows=said.max_rows)
+    if said.order is None:
+        return {"": rows}
+    return {"people": TableSpec(drop=True), "": replace(rows, parent="people")}
+
+
+def _columns(
+    places: Mapping[str, TableSpec], schema: Schema, formulas: Sequence[str], first: str
+) -> tuple[dict[str, dict[str, Spec]], tuple[str, ...]]:
+    """Each table's released columns, and the names that only an analysis has.
+
+    Such a name belongs to the table before its dot, or else to the analysis's, or to the `first`.
+    """
+    specs = {
+        name: dict.fromkeys(filter(None, [x.order, *x.lookups]), Spec()) | dict(x.schema.columns)
+        for name, x in places.items()
+    }
+    named = [(first, x) for x in (*_in_analyses(schema), *_in_formulas(formulas))]
+    named += [(name, x) for name, place in places.items() for x in _in_analyses(place.schema)]
+    unknown = []
+    for home, text in named:
+        table, dot, column = text.partition(".")
+        is_placed = bool(dot and table and table in schema.tables and table in places)
+        known = specs[table] if is_placed else [x for own in specs.values() for x in own]
+        if (column := column if is_placed else text).lower() not in map(str.lower, known):
+            specs[table if is_placed else home][column] = Spec()
+            unknown.append(text)
+    for name, place in places.items():
+        kept = (x for x in specs[name].items() if x[0] not in (place.key, place.link))
+        specs[name] = {column: spec for column, spec in kept if spec.type != "drop"}
+    return specs, tuple(unknown)
+
+
+def _analyses(schema: Schema, formulas: Sequence[str], names: Names) -> dict[str, list[Analysis]]:
+    if not schema.tables:
+        return {"people": [], "": all_analyses(schema.analyses, formulas, names.columns[""])}
+    tables = {x: y.schema for x, y in schema.tables.items() if x in names.columns}
+    tables = {name: Schema(analyses=x.analyses) for name, x in tables.items()}
+    placed = names.placed(Schema(analyses=schema.analyses), tables, formulas)
+    return {name: list(x.analyses) for name, x in placed.items()}
+
+
+def _each(
+    places: Mapping[str, TableSpec], given: float | Mapping[str, float] | None
+) -> dict[str, float]:
+    """For each lower table. By default the root of its cap, or 5 if it has none."""
+    caps = {name: place.max_rows for name, place in places.items() if place.parent}
+    if given is not None and not caps:
+        raise SettingError(
+            "--rows-each is for a database, or a long table with --order. Leave it out.",
+            "rows_each",
+        )
+    means = given if isinstance(given, Mapping) else dict.fromkeys(caps, given)
+    for name, mean in means.items():
+        if name not in caps:
+            advice = "Give only the number." if "" in caps else suggest(str(name), caps)
+            raise SettingError(
+                f"--rows-each: no table {name!r} has a parent. {advice}", "rows_each"
+            )
+        if mean is not None and not (isinstance(mean, Real) and 1e-6 <= float(mean) <= MOST_ROWS):
+            raise SettingError(
+                f"--rows-each must be a number from 0.000001 to {MOST_ROWS:,}, not {mean!r}.",
+                "rows_each",
+            )
+    return {x: min(means.get(x) or (cap or 25) ** 0.5, cap or MOST_ROWS) for x, cap in caps.items()}
 
 
 def _in_analyses(schema: Schema) -> Iterator[str]:
@@ -151,8 +342,10 @@ def _in_analyses(schema: Schema) -> Iterator[str]:
     for text in texts:
         if text and text not in schema.columns and len(text) <= MAX_CHARACTERS:
             try:
-                names = columns_of(sqlglot.parse_one(text, read="duckdb"))
-                parse_rule(text, names, condition=False)
+                found = sqlglot.parse_one(text, read="duckdb").find_all(sqlglot.exp.Column)
+                names = [".".join(part.name for part in column.parts) for column in found]
+                if not any("." in name for name in names):
+                    parse_rule(text, names, condition=False)
             except (sqlglot.errors.SqlglotError, RecursionError, TabveilError):
                 names = [] if _BROKEN.search(text) else [text]
             yield from names

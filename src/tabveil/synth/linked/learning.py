@@ -10,7 +10,6 @@ from tabveil.runtime.compiled import all_cores
 from tabveil.runtime.progress import Progress, quiet
 from tabveil.synth import methods
 from tabveil.synth.budget import Extent, TableSizes, available, tree_plan, tree_stages
-from tabveil.synth.linked import scales
 from tabveil.synth.linked.entries import Entry
 from tabveil.synth.linked.extents import sampled
 from tabveil.synth.linked.linking import Linker
@@ -123,7 +122,7 @@ def _sizes(entry: Entry, extent: Extent) -> TableSizes:
         len(entry.names),
         len(entry.setup.brief.open) if entry.setup else 0,
         bool(entry.member.order),
-        min(entry.cap or extent.most, extent.most, scales.MOST_CODES),
+        min(entry.cap or extent.most, extent.most),
         sum(1 + 2 * len(x.x) for x in entry.analyses),
         extent,
     )

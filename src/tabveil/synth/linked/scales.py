@@ -9,6 +9,7 @@ from tabveil.columns.encode.column import Bin
 from tabveil.measurements.evidence import Marginal
 from tabveil.measurements.queries import MAX_CODES
 from tabveil.runtime.arrays import Array
+from tabveil.synth.budget import MOST_COUNT_CODES
 
 Tally = Callable[[Array, float], Marginal]
 """Noisy counts of the numbers from each edge up to the next, for a share of some budget."""
@@ -22,7 +23,6 @@ _CELLS, _ROWS_IN_A_CELL = (12, 72), 5.0
 _FIRST = 4
 _CROWDED, _SPLIT = 0.06, 12
 """A wide cell with that share of the rows is looked at again, in so many pieces."""
-MOST_CODES = 14
 
 
 def doubling(most: int) -> Array:
@@ -102,7 +102,7 @@ def coded(bins: Sequence[Bin], from_zero: bool = True) -> tuple[Bin, ...]:
     shares = np.array([b.weight for b in bins]) / sum(b.weight for b in bins)
     starts, masses = list(range(len(bins))), shares.tolist()
     first = int(from_zero and bins[0].low == 0)
-    while len(starts) > MOST_CODES:
+    while len(starts) > MOST_COUNT_CODES:
         at = first + int(np.add(masses[first:-1], masses[first + 1 :]).argmin())
         masses[at] += masses.pop(at + 1)
         del starts[at + 1]
