@@ -11,7 +11,6 @@ from support.parts import cut_small, visits
 from support.runs import clinic, read_text
 from support.shell import command
 from tabveil import TabveilError, TabveilWarning
-from tabveil.auditing import split
 from tabveil.noiseless.reading import read_source
 from tabveil.profile import large
 from tabveil.runtime import limits
@@ -100,7 +99,7 @@ def test_a_split_in_parts_is_that_of_the_whole(given, suffix, tmp_path, monkeypa
 
     whole = parts()
     cut_small(monkeypatch)
-    monkeypatch.delattr(split, "choose")
+    assert read_source(path, None).table is None
     for ours, expected in zip(parts(), whole, strict=True):
         assert_frame_equal(ours, expected)
 

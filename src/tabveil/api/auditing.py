@@ -1,29 +1,29 @@
 """`tabveil.split` and `tabveil.audit`."""
 
+import numbers
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
-import numpy as np
 
 from tabveil.auditing import split as splitting
-from tabveil.auditing import split_large, study
-from tabveil.auditing.linked import split as linked_split
+from tabveil.auditing import study
 from tabveil.auditing.results import Results
 from tabveil.columns.dropped import Said
-from tabveil.columns.schema import Schema, load_schema
+from tabveil.columns.schema import load_schema
 from tabveil.columns.tree import Tree, tree_of
 from tabveil.hiding.settings import names_of, paths_among
 from tabveil.io.database import check_database_output
-from tabveil.io.read.database import Database, is_database, open_database
+from tabveil.io.read.database import is_database, open_database
 from tabveil.io.read.dialect import Dialect
 from tabveil.io.write import format_of
-from tabveil.noiseless.reading import read_source, read_table
+from tabveil.noiseless.reading import read_source, whole
 from tabveil.report import audit as report
 from tabveil.runtime.errors import OutputError, SettingError
 from tabveil.runtime.events import entry_point
 from tabveil.runtime.files import PathLike, check_outputs, path_of, replacing
+from tabveil.runtime.limits import CELLS
 from tabveil.runtime.progress import Progress, quiet
 from tabveil.runtime.randomness import seeded
 
@@ -66,76 +66,45 @@ def split(
         raise SettingError(
             "A split has two parts. Give both output and holdout, or neither.", "holdout"
         )
-    declared, said = load_schema(schema), _said(person, None, unit)
-    if is_database(data, bool(declared.tables)):
-        return _split_database(open_database(data), declared, said, share, dialect, seed, paths)
-    rng = _checked(data, share, declared, seed, paths)
-    table = read_table(data, dialect)
-    held = splitting.choose(table, path_of(data) or "The table", share, person, rng)
-    if paths:
-        splitting.write_parts(paths[0], paths[1], data, table, held)
-    rows = splitting.frame_of(data, table)
-    if table.layout.origin == "pandas":
-        return rows[~held], rows[held]
-    return rows.filter(~held), rows.filter(held)
+    train, held = split_parts(data, share, person, unit, schema, dialect, seed, paths, hold=True)
+    return train.frames(), held.frames()
 
 
-def split_file(
-    data: Path,
+@entry_point
+def split_parts(
+    data: Any,
     share: float,
-    said: Said,
-    schema: PathLike | None,
-    dialect: Dialect,
-    seed: int | None,
-    paths: tuple[PathLike, PathLike],
-) -> tuple[int, int] | None:
-    """`split` that returns only the numbers of rows, so that it need not hold a large file.
-
-    It does nothing, and returns None, for a database or for a format that is made in memory.
-    """
-    said.check()
-    declared, person = load_schema(schema), said.person
-    if is_database(data, bool(declared.tables)):
-        return None
-    rng = _checked(data, share, declared, seed, paths)
-    if any(format_of(path) not in split_large.FORMATS for path in paths):
-        return None
-    source = read_source(data, dialect)
-    if source.table is None:
-        return split_large.write_split(source, share, person, rng, *paths)
-    held = splitting.choose(source.table, data, share, person, rng)
-    splitting.write_parts(*paths, data, source.table, held)
-    return int((~held).sum()), int(held.sum())
-
-
-def _checked(
-    data: Any, share: float, schema: Schema, seed: int | None, paths: Sequence[PathLike]
-) -> np.random.Generator:
-    for path in paths:
-        format_of(path)
-    check_outputs(paths, paths_among(data, *schema.files))
-    splitting.check_share(share)
-    return seeded(seed)
-
-
-def _split_database(
-    database: Database,
-    schema: Schema,
-    said: Said,
-    share: float,
+    person: str | None,
+    unit: str | None,
+    schema: PathLike | Mapping[str, Any] | None,
     dialect: Dialect | None,
     seed: int | None,
     paths: Sequence[PathLike],
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    tree, taken = tree_of(schema, database.catalogue, said), [*database.inputs, *schema.files]
-    for i, path in enumerate(paths):
-        names = [*tree.written, *tree.public]
-        check_database_output(path, names, [*taken, *paths[:i]], database.suffixes)
-    parts = linked_split.choose(database, tree, said, share, dialect, seed)
-    frames = parts[0].frames(), parts[1].frames()
+    hold: bool = False,
+) -> list[splitting.Part]:
+    """`split`, with no frames made. Unless `hold`, a large table goes to the files in parts."""
+    declared, said, rng = load_schema(schema), _said(person, None, unit), seeded(seed)
+    if not isinstance(share, numbers.Real) or not 0 < share < 1:
+        raise SettingError(
+            f"The share must lie between 0 and 1, not {share!r}. Write 20% as 0.2.", "share"
+        )
+    if is_database(data, bool(declared.tables)):
+        database = open_database(data)
+        tree = tree_of(declared, database.catalogue, said)
+        names, taken = [*tree.written, *tree.public], [*database.inputs, *declared.files]
+        for i, path in enumerate(paths):
+            check_database_output(path, names, [*taken, *paths[:i]], database.suffixes)
+        parts = splitting.of_database(database, tree, said, share, dialect, rng)
+    else:
+        hold |= not set(map(format_of, paths)) <= set(splitting.STREAMED_FORMATS)
+        check_outputs(paths, paths_among(data, *declared.files))
+        source = read_source(data, dialect, most_cells=CELLS if hold else None)
+        if hold:
+            whole(source)
+        parts = splitting.of_table(data, source, share, said.person, rng)
     if paths:
-        linked_split.write_parts(paths[0], paths[1], parts)
-    return frames
+        splitting.write_parts(paths, parts)
+    return parts
 
 
 def _said(person: str | None, order: str | None, unit: str | None) -> Said:

@@ -1,136 +1,278 @@
-"""Set a holdout aside before a release is made, so that an audit has people to compare with."""
+"""Set a holdout aside before a release is made, so that an audit has people to compare with.
+
+Each person has a coin of their own. With a holdout of a fixed size, one person's presence would
+move another across the split, and a guarantee for the first part would not cover the whole.
+"""
 
 import contextlib
-import numbers
-from collections.abc import Callable, Collection
+import hashlib
+import shutil
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 
-from tabveil.columns.verbatim import CellsPage
+from tabveil.columns.dropped import Said
+from tabveil.columns.tree import Tree
+from tabveil.columns.verbatim import CellsPage, has_decimal_commas
 from tabveil.io import write
+from tabveil.io.database import OutTable, drafted, kind_of
 from tabveil.io.read import parquet
-from tabveil.io.read.cells import Layout, Table, remark_lines
+from tabveil.io.read.cells import Table, remark_lines
+from tabveil.io.read.database import Database
+from tabveil.io.read.dialect import Dialect
+from tabveil.io.read.source import Source, packed, unpacked
+from tabveil.noiseless.links import Links, faults, links_of, open_table
+from tabveil.noiseless.reading import opaque_as_text, whole
 from tabveil.privacy.unit import PrivacyUnit
+from tabveil.runtime import limits
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.errors import InputError, OutputError, SettingError
+from tabveil.runtime.errors import InputError, OutputError
 from tabveil.runtime.events import warn
-from tabveil.runtime.files import PathLike, replacing
+from tabveil.runtime.files import PathLike, path_of, replacing
+from tabveil.synth.unit import check_tree
 
-Writer = Callable[[BinaryIO, PathLike], None]
-
-
-def check_share(share: float) -> None:
-    if not isinstance(share, numbers.Real) or not 0 < share < 1:
-        raise SettingError(
-            f"The share must lie between 0 and 1, not {share!r}. Write 20% as 0.2.", "share"
-        )
+STREAMED_FORMATS = (*write.TEXT_FORMATS, ".parquet")
+"""Those that can be written without holding all the rows."""
 
 
-def choose(
-    table: Table, name: object, share: float, person: str | None, rng: np.random.Generator
-) -> Array:
-    """Which rows are held out.
+@dataclass(frozen=True, eq=False)
+class _Selection:
+    """Some rows of one table, with every cell's value intact."""
 
-    Each person has a coin of their own. With a holdout of a fixed size, one person's presence would
-    move another across the split, and a guarantee for the first part would not cover the whole.
-    """
-    eligible = np.ones(table.rows, bool)
-    if person is not None:
-        ids = PrivacyUnit(person).ids(table, name)
-        eligible = (ids.texts != "").to_numpy()[ids.index]
-    held = eligible & (rng.random(table.rows) < share)[PrivacyUnit(person).owners(table, name)]
-    nameless, remarks = int((~eligible).sum()), remark_lines(table.remarks)
-    check_parts(name, share, table.rows, int(held.sum()), nameless, remarks)
-    return held
+    data: Any
+    source: Source
+    types: Literal["parquet", "sqlite"] | None
+    """The format, if `data` is a file with types that text would lose."""
+    masks: Sequence[Array]
+    """The rows, packed, for each part of the source."""
+
+    def frames(self) -> Iterator[Any]:
+        """As the kind of table that went in. A table that is held gives one."""
+        data, origin = self.data, self.source.layout.origin
+        if origin == "pandas":
+            yield data[unpacked(self.masks[0])]
+        elif origin != "file":
+            frame = data.lazy().collect() if origin == "polars" else data
+            yield frame.filter(unpacked(self.masks[0]))
+        elif self.types == "parquet" and self.source.table is not None:
+            yield parquet.frame(Path(data)).filter(unpacked(self.masks[0]))
+        elif self.types == "parquet":
+            parts: Any = self.source.stream.parts()
+            for part, mask in zip(parts, self.masks, strict=True):
+                yield part.frame(part.names).filter(unpacked(mask))
+        else:
+            yield from (page.typed() if self.types else page.spelled() for page in self.pages(""))
+
+    def pages(self, suffix: str) -> Iterable[Any]:
+        if suffix == ".parquet":
+            return map(_ParquetPage, self.frames())
+        source, names = self.source, self.source.layout.names
+        pointed = {name for name in names if has_decimal_commas(*source.texts(name))}
+        return source.keeping(self.masks, names).map(partial(CellsPage, pointed=pointed))
 
 
-def check_parts(
-    name: object, share: float, rows: int, held: int, nameless: int, remarks: list[str]
-) -> None:
-    if held in (0, rows):
-        raise InputError(
-            f"{name} has too few people to hold out a share of {share:g}: one part would be empty. "
-            "Give a larger table, or a --share nearer to 0.5."
-        )
-    for remark in remarks:
+@dataclass(frozen=True, eq=False)
+class _ParquetPage:
+    """A frame in its own types, so that lists and records pass too."""
+
+    frame: Any
+
+    def typed(self) -> pl.DataFrame:
+        try:
+            return pl.DataFrame(self.frame)
+        except (TypeError, ValueError):
+            raise OutputError(
+                "Some column mixes values of several types, which Parquet cannot hold. Give each "
+                "column one type, or write the parts as .csv."
+            ) from None
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """One side of a split. A table that stands alone has no name and no tree."""
+
+    tables: Mapping[str, _Selection]
+    tree: Tree | None = None
+    suffixes: Mapping[str, str] | None = None
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        names = [*self.tree.written, *self.tree.public] if self.tree else [""]
+        return {x: sum(int(unpacked(mask).sum()) for mask in self.tables[x].masks) for x in names}
+
+    def frames(self) -> Any:
+        frames = {name: next(self.tables[name].frames()) for name in self.sizes}
+        return frames if self.tree else frames[""]
+
+    def files(self, path: PathLike) -> list[Path]:
+        if self.suffixes and kind_of(path) == "folder":
+            return [Path(path, name + self.suffixes[name]) for name in self.sizes]
+        return [Path(path).resolve()]
+
+    @contextlib.contextmanager
+    def drafted(self, path: PathLike) -> Iterator[None]:
+        """All rows are written before the block runs, and take their place if it ends well."""
+        if self.tree:
+            # SQLite keeps a dropped top table's keys, as the links to it say whose the rows are.
+            names = self.tables if kind_of(path) == "sqlite" else self.sizes
+            with drafted(path, [self._out_table(name, path) for name in names]):
+                yield
+            return
+        table, suffix = self.tables[""], write.format_of(path, self.sizes[""])
+        for column in table.source.layout.columns:
+            if column.family == "opaque" and column.dtype != "Null" and suffix != ".parquet":
+                raise OutputError(
+                    f"Column {column.name!r} holds lists, records or bytes, which {path} cannot. "
+                    "Write the parts as .parquet."
+                )
+        with replacing(path) as file:
+            write.write_pages(file, suffix, table.pages(suffix))
+            file.flush()  # A full disk must show now.
+            yield
+
+    def _out_table(self, name: str, path: PathLike) -> OutTable:
+        assert self.tree and self.suffixes
+        spec, suffix = self.tree.spec(name), self.suffixes[name]
+        targets = dict(spec.lookups)
+        if spec.link and spec.parent and spec.parent in self.tables:
+            targets[spec.link] = spec.parent
+        links = {x: (to, str(self.tree.spec(to).key)) for x, to in targets.items()}
+        pages = partial(self.tables[name].pages, suffix if kind_of(path) == "folder" else "")
+        return OutTable(name, pages, suffix, spec.key, links)
+
+
+def of_table(
+    data: Any, source: Source, share: float, person: str | None, rng: np.random.Generator
+) -> list[Part]:
+    """The rows to make a release from, and the holdout."""
+    name, counts = source.stream.name, source.value_counts
+    if person is None:
+        coins: Iterator[Array] = (rng.random(rows) for rows in counts.lengths)
+    else:
+        draws = rng.bytes(32) if source.table is None else rng.random(counts.rows)
+        coins = source.map(partial(_coins_of_people, person, name, draws), [person])
+    masks, held, nameless = list[tuple[Array, Array]](), 0, 0
+    for part in coins:
+        masks.append((packed(part >= share), packed(part < share)))
+        held, nameless = held + int((part < share).sum()), nameless + int((part > 1).sum())
+    for remark in remark_lines(counts.remarks):
         warn(remark)
     if nameless:
         warn(f"{nameless:,} rows have no id, and none of them is held out.")
+    _check_parts(name, share, held, counts.rows)
+    is_typed = any(storage.family not in ("free", "text") for storage in source.layout.columns)
+    rows = partial(_Selection, data, source, "parquet" if is_typed else None)
+    return [Part({"": rows(side)}) for side in zip(*masks, strict=True)]
 
 
-def frame_of(data: Any, table: Table) -> Any:
-    """`data` in memory, as the kind of table that it is. A file becomes a Polars table."""
-    if table.layout.origin == "file":
-        return parquet.frame(Path(data)) if is_typed(table.layout) else text_frame(table)
-    return data.lazy().collect() if table.layout.origin == "polars" else data
+def _coins_of_people(person: str, name: object, draws: bytes | Array, table: Table) -> Array:
+    """Each row's number from 0 to 1, or 2 if it has no id.
 
-
-def write_parts(train: PathLike, holdout: PathLike, data: Any, table: Table, held: Array) -> None:
-    write_both(train, holdout, *(partial(_write_part, data, table, rows) for rows in (~held, held)))
-
-
-def write_both(
-    train: PathLike, holdout: PathLike, write_train: Writer, write_holdout: Writer
-) -> None:
-    """Both are drafted in full first, so that most failures leave older files as they were.
-
-    Then an older `train` goes, the holdout takes its place, and `train` comes last. So even after
-    a kill, no training file stands without its holdout, or beside that of another split.
+    A table that is read in parts keeps no list of its people: `draws` is then the key of a hash.
     """
-    goal = Path(train).resolve()
-    with contextlib.ExitStack() as undo:
-        with replacing(train) as first:
-            write_train(first, train)
-            first.flush()  # A full disk must show now.
-            with replacing(holdout) as second:
-                write_holdout(second, holdout)
-                second.flush()
-                mode = goal.stat().st_mode if goal.exists() else None
-                goal.unlink(missing_ok=True)
-                undo.callback(Path(holdout).resolve().unlink, missing_ok=True)
-                undo.callback(goal.unlink, missing_ok=True)
-        if mode is not None:  # An older file may have been closed to other users.
-            goal.chmod(mode)
-        undo.pop_all()
+    ids = PrivacyUnit(person).ids(table, name)
+    if isinstance(draws, bytes):
+        hashes = [hashlib.blake2b(x.encode(), digest_size=4, key=draws).digest() for x in ids.texts]
+        draws = np.frombuffer(b"".join(hashes), "<u4") / 2**32
+    return np.where((ids.texts == "").to_numpy()[ids.index], 2, draws[ids.index])
 
 
-def _write_part(data: Any, table: Table, rows: Array, file: BinaryIO, path: PathLike) -> None:
-    """With every cell's value intact."""
-    suffix = write.format_of(path, int(rows.sum()))
-    if suffix == ".parquet":
-        write.write_parquet(file, iter([_as_polars(frame_of(data, table)).filter(rows)]))
-    else:
-        check_flat(path, table.layout)
-        write.write_pages(file, suffix, [CellsPage(table).keep(rows)])
+def of_database(
+    database: Database,
+    tree: Tree,
+    said: Said,
+    share: float,
+    dialect: Dialect | None,
+    rng: np.random.Generator,
+) -> list[Part]:
+    """A top row goes with all its descendants, and a public table to both parts."""
+    names = [*tree.tables, *tree.public]
+    sources = {name: open_table(database, tree, name, dialect, limits.CELLS) for name in names}
+    tables = {name: whole(source) for name, source in sources.items()}
+    check_tree(tree, sources, said)
+    links = links_of(tree, sources)
+    people = _separable(tree, links)
+    held = people & (rng.random(people.size) < share)
+    for remark in _remarks(database, tree, tables, links):
+        warn(remark)
+    _check_parts(f"The table {tree.written[0]!r}", share, int(held.sum()), held.size)
+
+    def selected(name: str, is_holdout: bool) -> _Selection:
+        data, table, spec = database.data[name], tables[name], tree.spec(name)
+        rows = np.ones(table.rows, bool)
+        if name in tree.tables:
+            rows = np.append(held, False)[links[name].owners] == is_holdout
+        if database.is_sql:
+            table = opaque_as_text(table, (spec.key, spec.link, *spec.lookups))
+        is_parquet = path_of(data) and database.suffixes[name] == ".parquet"
+        types: Any = "sqlite" if database.is_sql else "parquet" if is_parquet else None
+        return _Selection(data, Source.of(table), types, [packed(rows)])
+
+    names = [name for name in names if name in database.data]
+    return [
+        Part({name: selected(name, is_holdout) for name in names}, tree, database.suffixes)
+        for is_holdout in (False, True)
+    ]
 
 
-def _as_polars(frame: Any) -> pl.DataFrame:
-    try:
-        return pl.DataFrame(frame)
-    except (TypeError, ValueError):
-        raise OutputError(
-            "Some column mixes values of several types, which Parquet cannot hold. Give each "
-            "column one type, or write the parts as .csv."
-        ) from None
-
-
-def check_flat(path: PathLike, layout: Layout) -> None:
-    for nested in (x.name for x in layout.columns if x.family == "opaque" and x.dtype != "Null"):
-        raise OutputError(
-            f"Column {nested!r} holds lists, records or bytes, which {path} cannot. "
-            "Write the parts as .parquet."
+def _check_parts(name: object, share: float, held: int, rows: int) -> None:
+    if held in (0, rows):
+        raise InputError(
+            f"{name} has too few people to hold out a share of {share:g}: one part would be empty. "
+            "Give more people, each with an id of their own, or a --share nearer to 0.5."
         )
 
 
-def is_typed(layout: Layout) -> bool:
-    """Of the files that are read, only Parquet has types that text would lose."""
-    return any(storage.family not in ("free", "text") for storage in layout.columns)
+def write_parts(paths: Sequence[PathLike], parts: Sequence[Part]) -> None:
+    """Both are drafted in full first, so that most failures leave older files as they were.
+
+    Then an older first part goes, the holdout takes its place, and the first part comes last. So
+    even after a kill, no training file stands without its holdout, or beside that of another split.
+    """
+    train, holdout = (part.files(path) for part, path in zip(parts, paths, strict=True))
+    with contextlib.ExitStack() as undo:
+        if not Path(paths[1]).exists():
+            undo.callback(shutil.rmtree, paths[1], ignore_errors=True)
+        with parts[0].drafted(paths[0]), parts[1].drafted(paths[1]):
+            modes = {file: file.stat().st_mode for file in train if file.exists()}
+            for file in modes:
+                file.unlink()
+            for file in (*holdout, *train):
+                undo.callback(file.unlink, missing_ok=True)
+        for file, mode in modes.items():  # An older file may have been closed to other users.
+            file.chmod(mode)
+        undo.pop_all()
 
 
-def text_frame(table: Table, pointed: Collection[str] | None = None) -> pl.DataFrame:
-    """Of a part of a file, `pointed` names the columns that have decimal commas in the whole."""
-    return CellsPage(table, pointed).spelled()
+def _separable(tree: Tree, links: Mapping[str, Links]) -> Array:
+    """The top rows that may be held out.
+
+    Were two people who share a visit's key parted, the key would be unique again, and one of them
+    would get the other's rows below it.
+    """
+    people = links[tree.top].owners >= 0
+    for name in tree.tables:
+        own = links[name]
+        for child in tree.children(name):
+            shared = own.owners[own.repeated & np.isin(own.keys, np.asarray(links[child].links))]
+            people[shared[shared >= 0]] = False
+    return people
+
+
+def _remarks(
+    database: Database, tree: Tree, tables: Mapping[str, Table], links: Mapping[str, Links]
+) -> Iterator[str]:
+    for name, table in tables.items():
+        yield from (f"In {name!r}: {line}" for line in remark_lines(table.remarks))
+    if found := " ".join(faults(tree, links)):
+        yield f"{found} Rows that are not clearly one person's are never held out."
+    if others := [name for name in database.catalogue.tables if name not in tables]:
+        yield (
+            "These tables are in neither part, as the schema drops them or does not say how they "
+            f"are linked: {', '.join(map(repr, others))}."
+        )

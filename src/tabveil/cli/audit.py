@@ -34,33 +34,19 @@ def split(
     quiet: flags.Quiet = False,
 ) -> None:
     """Set a holdout aside for the audit. Do it before making a release."""
-    from tabveil.api.auditing import split_file
+    from tabveil.api.auditing import split_parts
     from tabveil.cli.terminal import Terminal
-    from tabveil.columns.dropped import Said
 
-    terminal, said, counted = Terminal(quiet), Said(person, unit=unit), "rows"
+    terminal = Terminal(quiet)
     with terminal.working():
-        sizes = split_file(data, share, said, schema, dialect, seed, (output, holdout))
-        if sizes is None:
-            train, held = tabveil.split(
-                data,
-                share,
-                person=person,
-                unit=unit,  # type: ignore[arg-type]
-                schema=schema,
-                dialect=dialect,
-                seed=seed,
-                output=output,
-                holdout=holdout,
-            )
-            if isinstance(train, dict):
-                for name in train:
-                    terminal.say(f"{name}: {len(train[name]):,} and {len(held[name]):,} rows")
-                top = next(iter(train))
-                train, held, counted = train[top], held[top], f"rows of {top!r}"
-            sizes = len(train), len(held)
+        parts = split_parts(data, share, person, unit, schema, dialect, seed, (output, holdout))
+    train, held = (part.sizes for part in parts)
+    for name in filter(None, train):
+        terminal.say(f"{name}: {train[name]:,} and {held[name]:,} rows")
+    top = next(iter(train))
+    rows = f"rows of {top!r}" if top else "rows"
     terminal.say(
-        f"Wrote {sizes[0]:,} {counted} to {output} and {sizes[1]:,} to {holdout}. Make the "
+        f"Wrote {train[top]:,} {rows} to {output} and {held[top]:,} to {holdout}. Make the "
         f"release from {output} alone. Both are as confidential as the input."
     )
 

@@ -12,6 +12,7 @@ from tabveil.io.read.dialect import Dialect
 from tabveil.io.read.implied import implied_table
 from tabveil.io.read.keys import keys_of
 from tabveil.io.read.source import Source
+from tabveil.noiseless.reading import with_shown_decimal
 from tabveil.runtime.arrays import Array
 
 BLANK = 0
@@ -94,9 +95,4 @@ def open_table(
         return implied_table(str(spec.key), [(y, str(tree.spec(x).link)) for x, y in below.items()])
     source = database.source(name, dialect, tree.expected(name), most_cells=most_cells)
     tree.check_header(name, source.layout.names)
-    return with_own_decimal(source)
-
-
-def with_own_decimal(source: Source) -> Source:
-    mark = source.layout.decimal or source.shown_decimal(source.layout.names)
-    return source.with_decimal(mark or ".")
+    return with_shown_decimal(source)

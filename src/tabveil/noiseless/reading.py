@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tabveil.io.read.cells import Table, joined, used_texts
+from tabveil.io.read.cells import Storage, Table, joined, used_texts
 from tabveil.io.read.dialect import Dialect
-from tabveil.io.read.formats import held, open_stream
 from tabveil.io.read.header import NOTHING, Expected
 from tabveil.io.read.source import Source, open_source, packed
 from tabveil.runtime import limits
@@ -61,7 +60,7 @@ def read_source(
 ) -> Source:
     """Held if it has at most `most_cells`, and with the decimal mark that its cells show."""
     most_cells = most_cells or limits.HELD_CELLS
-    return _with_shown_decimal(open_source(data, dialect, expected, most_cells=most_cells))
+    return with_shown_decimal(open_source(data, dialect, expected, most_cells=most_cells))
 
 
 def sampled(source: Source, share: float, seed: int, names: Collection[str]) -> Table:
@@ -71,19 +70,29 @@ def sampled(source: Source, share: float, seed: int, names: Collection[str]) -> 
     return replace(joined(list(kept.map(used_texts))), layout=kept.layout, remarks=counts.remarks)
 
 
-@about_file
 def read_table(data: Any, dialect: Dialect | None = None, declared: Collection[str] = ()) -> Table:
     """The whole table, in memory."""
-    stream = open_stream(data, dialect, Expected(declared))
-    if (table := held(stream, limits.CELLS)) is None:
+    return whole(read_source(data, dialect, Expected(declared), limits.CELLS))
+
+
+def whole(source: Source) -> Table:
+    if source.table is None:
         raise LimitError(
-            f"{stream.name} has more than {limits.CELLS:,} cells, which is the limit for this "
-            "command. Keep the columns that the release needs, or take a sample of the people."
+            f"{source.stream.name} has more than {limits.CELLS:,} cells, which is the limit for "
+            "this command. Keep the columns that the release needs, or take a sample of the people."
         )
-    return next(_with_shown_decimal(Source.of(table, stream.name)).tables())
+    return source.table
 
 
-def _with_shown_decimal(source: Source) -> Source:
-    return source.with_decimal(
-        source.layout.decimal or source.shown_decimal(source.layout.names) or "."
+def with_shown_decimal(source: Source) -> Source:
+    mark = source.layout.decimal or source.shown_decimal(source.layout.names)
+    return source.with_decimal(mark or ".")
+
+
+def opaque_as_text(table: Table, names: Collection[str | None]) -> Table:
+    """Among these columns, those of bytes or lists become the text that they are read as."""
+    columns = tuple(
+        Storage(x.name, "text", "String") if x.family == "opaque" and x.name in names else x
+        for x in table.layout.columns
     )
+    return replace(table, layout=replace(table.layout, columns=columns))

@@ -12,10 +12,9 @@ from tabveil.io.read import parquet, workbook
 from tabveil.io.read.cells import Table, remark_lines
 from tabveil.io.read.database import Database, is_database, open_database, sheets_of, tables_in
 from tabveil.io.read.dialect import Dialect
-from tabveil.io.read.source import Source
-from tabveil.noiseless.links import with_own_decimal
+from tabveil.noiseless.reading import whole, with_shown_decimal
 from tabveil.runtime import limits
-from tabveil.runtime.errors import LimitError, TabveilError
+from tabveil.runtime.errors import TabveilError
 from tabveil.runtime.files import path_of
 
 
@@ -49,17 +48,8 @@ def _sheets_of_data(path: Path) -> list[str]:
 def read_tables(database: Database, dialect: Dialect) -> tuple[dict[str, Table], list[str]]:
     """With remarks on how they were read."""
     sources = {x: database.source(x, dialect, most_cells=limits.CELLS) for x in database.data}
-    tables = {name: whole(with_own_decimal(source)) for name, source in sources.items()}
+    tables = {name: whole(with_shown_decimal(source)) for name, source in sources.items()}
     return tables, [f"In {n!r}: {x}" for n, t in tables.items() for x in remark_lines(t.remarks)]
-
-
-def whole(source: Source) -> Table:
-    if source.table is None:
-        raise LimitError(
-            f"{source.stream.name} has more than {limits.CELLS:,} cells, which is the limit for "
-            "this command. Keep the columns that the release needs, or take a sample of the people."
-        )
-    return source.table
 
 
 def _is_in_parts(folder: Path) -> bool:

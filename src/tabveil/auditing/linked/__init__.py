@@ -1,1 +1,1 @@
-"""Linked tables and histories: `split` by person, and the audit of links and of whole persons."""
+"""Linked tables and histories: the audit of links and of whole persons."""

@@ -17,6 +17,7 @@ from tabveil.io.read.header import Expected
 from tabveil.io.read.source import Source, open_source
 from tabveil.noiseless import links as linking
 from tabveil.noiseless.links import BLANK
+from tabveil.noiseless.reading import with_shown_decimal
 from tabveil.runtime import limits
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import InputError, SettingError, TabveilError, suggest
@@ -106,7 +107,7 @@ def read_database(name: str, data: Any, tree: Tree, dialect: Dialect, said: Said
 def read_long(name: str, data: Any, options: AuditOptions, order: str, dialect: Dialect) -> Side:
     person, schema = str(options.person), options.schema
     expected = Expected(schema.columns, person, schema.categories)
-    source = linking.with_own_decimal(
+    source = with_shown_decimal(
         open_source(data, dialect, expected, most_cells=limits.AUDITED_CELLS)
     )
     for flag, column in (("--person", person), ("--order", order)):
