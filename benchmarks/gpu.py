@@ -78,7 +78,10 @@ def main():
     asked = arguments()
     if asked.backend == "cpu":
         device.find_gpu = lambda: jax.devices("cpu")[0]
-    kind, evidence = device.find_gpu().device_kind, tabveil.load(asked.release)._evidence
+    kind, evidence = (
+        device.find_gpu().device_kind,
+        tabveil.load(asked.release)._record.top.own.evidence,
+    )
     numba.set_num_threads(min(asked.threads, numba.get_num_threads()))
     settings = ParticleSettings(particles=asked.particles, epochs=asked.epochs)
     fits = {

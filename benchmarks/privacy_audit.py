@@ -17,8 +17,8 @@ from scipy.stats import beta, norm
 from harness import DELTA, heading, row
 from tabveil.columns.schema import load_schema
 from tabveil.privacy.noise import ExactNoise
-from tabveil.synth.pipeline import measure
 from tabveil.synth.request import Request
+from tabveil.synth.run.synthesis import measure
 
 SCHEMA = {"columns": {"ward": {"values": ["north", "south"]}, "sex": {"values": ["f", "m"]}}}
 FALSE_ALARMS = 0.02

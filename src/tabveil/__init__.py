@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from tabveil.hiding.exact.optimum import optimal_channel, optimal_gaussian
     from tabveil.hiding.mechanism import Mechanism
     from tabveil.hiding.settings import Training
-    from tabveil.synth.release.release import Release
+    from tabveil.synth.run.release import Release
 
 __version__ = "0.2.0"
 __all__ = [
@@ -44,7 +44,7 @@ _HOMES = {
     "hiding.exact.optimum": ("optimal_channel", "optimal_gaussian"),
     "hiding.mechanism": ("Mechanism",),
     "hiding.settings": ("Training",),
-    "synth.release.release": ("Release",),
+    "synth.run.release": ("Release",),
 }
 
 

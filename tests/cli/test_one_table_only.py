@@ -14,7 +14,7 @@ HIDE = "--sensitive sex --distortion 0.1 -o out.csv"
         (f"hide db/patients.csv --schema links.toml {HIDE}", "but the schema has [tables]"),
         (f"hide db {HIDE}", "hide is for one table, but the data is a database"),
         (f"tradeoff db {HIDE}", "but the data is a database"),
-        ("verify r.tvl db --analysis age~visits --epsilon 1", "verify is for one table"),
+        ("verify r.tvl db --analysis age~visits --epsilon 1", "This release is for one table"),
         ("synth db --epsilon 1 -o out", "Say how the tables of db are linked"),
         ("split db -o out --holdout held", "Say how the tables of db are linked"),
         ("audit db db -o out.html", "Say how the tables of db are linked"),

@@ -11,7 +11,7 @@ from hypothesis.extra.numpy import arrays
 
 from support.parts import exact_answers, visits
 from support.replay import Leak, Tape, check_neighbour, private, record
-from support.runs import request
+from support.runs import request, verification_of
 from support.trials import ANALYSES, cohort, plain_release
 from tabveil.columns.encode.fields import Variables
 from tabveil.columns.encode.scores import (
@@ -23,11 +23,9 @@ from tabveil.columns.encode.scores import (
     Shells,
     Squares,
 )
-from tabveil.columns.schema import load_schema
 from tabveil.privacy import sums
 from tabveil.privacy.contributions import PERSON
 from tabveil.runtime import limits
-from tabveil.synth import verification
 from tabveil.synth.analyses.fitting import information
 from tabveil.synth.generate.mixture.fit import MixtureFitter
 
@@ -67,19 +65,11 @@ def test_a_synthesis_with_a_person_over_the_cap(tmp_path):
     check_neighbour(first, saved(tmp_path, f"new,{ODD_ROWS[3]}" * 9, True), options, tmp_path)
 
 
-@pytest.fixture(scope="module")
-def start():
-    return plain_release()._start(load_schema({"analyses": ANALYSES}).analyses)
-
-
-def check_verify(start, extras, folder, analyses=ANALYSES, **unit):
-    declared, options = load_schema({"analyses": analyses}).analyses, request(8.0, **unit)
+def check_verify(extras, folder, analyses=ANALYSES, **unit):
+    verification, options = verification_of(plain_release(), analyses), request(8.0, **unit)
 
     def run(extra, tape):
-        table = saved(folder, extra, bool(unit))
-        return verification.verify(table, plain_release()._record, start, declared, options, tape)[
-            :2
-        ]
+        return verification.run(saved(folder, extra, bool(unit)), options, tape)[:2]
 
     results, guarantee = run("", first := Tape())
     private(
@@ -89,14 +79,13 @@ def check_verify(start, extras, folder, analyses=ANALYSES, **unit):
         private(run(extra, Tape(first)) == (results, guarantee), "the estimates differ")
 
 
-def test_verify_with_one_more_row(start, tmp_path):
-    check_verify(start, ODD_ROWS, tmp_path)
+def test_verify_with_one_more_row(tmp_path):
+    check_verify(ODD_ROWS, tmp_path)
 
 
-def test_verify_with_one_more_person(start, tmp_path):
+def test_verify_with_one_more_person(tmp_path):
     model = {"m": {"y": "pressure", "x": ["sex", "age >= 85"]}}  # The last is a small group.
     check_verify(
-        start,
         [f"new,{ODD_ROWS[0]}" * 9, f"new,{ODD_ROWS[3]}" * 90],
         tmp_path,
         model,
@@ -105,12 +94,12 @@ def test_verify_with_one_more_person(start, tmp_path):
     )
 
 
-def test_a_planted_failure_to_clip_is_caught(start, tmp_path):
+def test_a_planted_failure_to_clip_is_caught(tmp_path):
     def unclipped(vectors, radius):
         return np.rint(np.nan_to_num(vectors) * sums.GRID / radius).astype(np.int64)
 
     with mock.patch.object(sums, "on_grid", unclipped), pytest.raises(Leak, match="too far"):
-        check_verify(start, ODD_ROWS[3:], tmp_path, {"m": ANALYSES["pressure"]})
+        check_verify(ODD_ROWS[3:], tmp_path, {"m": ANALYSES["pressure"]})
 
 
 @given(arrays(float, st.tuples(st.integers(1, 40), st.just(5))), st.floats(1e-300, 1e300))

@@ -9,9 +9,11 @@ import numpy as np
 import polars as pl
 import pytest
 
+import tabveil
 from support.clinic_tables import LINKS, clinic, long_table
-from support.replay import QUESTIONS, Leak, check_neighbour, record
-from support.runs import request
+from support.replay import QUESTIONS, Leak, Tape, check_neighbour, private, record
+from support.runs import request, verification_of
+from tabveil.io.read.database import open_database
 from tabveil.io.read.source import open_source
 from tabveil.privacy import contributions, curator, links
 from tabveil.privacy.linked import LinkedCurator
@@ -139,6 +141,26 @@ def test_one_more_person_where_the_table_of_people_is_dropped(tmp_path):
     assert set(first.published) == {"visits.csv", "labs.csv", "out.tvl", "card.html"}
     data = saved(tmp_path, neighbour("very many rows"), "declared")
     check_neighbour(first, data, DROPPED, tmp_path)
+
+
+@pytest.mark.parametrize(("kind", "y"), [("declared", "value"), ("long", "day")])
+def test_verify_with_one_more_person(kind, y, tape_of, tmp_path):
+    (tmp_path / "r.tvl").write_bytes(tape_of(kind).published["out.tvl"])
+    models = {"lower": {"y": y, "x": ["age", "ward"]}, "top": {"y": "age", "x": ["sex"]}}
+    verification = verification_of(tabveil.load(tmp_path / "r.tvl"), models)
+
+    def run(tables, tape):
+        data = saved(tmp_path, tables, kind)
+        if kind == "long":
+            return verification.run(data, request(30.0, person="id"), tape)[:2]
+        return verification.run(open_database(data), request(30.0), tape)[:2]
+
+    results, guarantee = run(usual(), first := Tape())
+    assert len(results) == 2 and all(x.estimates[0].se for x in results)
+    assert [x.calibration.rho for x in first.draws] == [x.rho for x in guarantee.charges]
+    assert sum(x.rho for x in guarantee.charges) <= guarantee.rho
+    for name in ("very many rows", "odd cells"):
+        private(run(neighbour(name), Tape(first)) == (results, guarantee), "the estimates differ")
 
 
 def test_every_question_is_asked_and_every_table_is_compared(tape_of):

@@ -19,11 +19,10 @@ from support.runs import read_text, request
 from support.shell import command
 from tabveil import TabveilError, TabveilWarning
 from tabveil.io.read.blocks import Block, Span
-from tabveil.io.read.database import open_database
 from tabveil.io.read.source import open_source
 from tabveil.privacy import contributions, counts
 from tabveil.runtime import cluster
-from tabveil.synth.linked.pipeline import run
+from tabveil.synth.run.synthesis import run
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +61,7 @@ def test_linked_tables_give_the_same_answers(client, small_parts, tmp_path, monk
     def answers(**options):
         with quick_fits(500, 2):
             run(
-                open_database(tmp_path),
+                tmp_path,
                 request(5.0, 1e-6, schema, seed=3, **options),
                 tape := Tape(),
             )

@@ -9,7 +9,7 @@ import polars as pl
 from support.replay import Tape
 from support.runs import request
 from tabveil.runtime import limits
-from tabveil.synth.pipeline import measure
+from tabveil.synth.run.synthesis import measure
 
 
 def cut_small(patch):
@@ -41,6 +41,6 @@ def exact_answers(data, **options):
     """With the confidential counts of odd cells."""
     tape = Tape()
     with warnings.catch_warnings(action="ignore"):
-        found = measure(data, request(30.0, 1e-6, seed=3, **options), tape)
+        record, messages = measure(data, request(30.0, 1e-6, seed=3, **options), tape)
     exact = [d.exact if d.mechanism == "above" else d.exact.tolist() for d in tape.draws]
-    return exact, sorted(found.warnings), found.record.layout
+    return exact, sorted(messages), record.layout

@@ -16,14 +16,13 @@ from unittest import mock
 import numpy as np
 
 from support.noise import SeededNoise
-from tabveil.io.read.database import is_database, open_database
+from tabveil.io.read.database import is_database
 from tabveil.privacy.accountant import Accountant
 from tabveil.privacy.curator import Curator, MarginalCurator
 from tabveil.privacy.linked import LinkedCurator
 from tabveil.privacy.noise import Threshold
 from tabveil.privacy.windows import WindowCurator
-from tabveil.synth import pipeline
-from tabveil.synth.linked import pipeline as linked_pipeline
+from tabveil.synth.run.synthesis import run
 
 QUESTIONS = {
     MarginalCurator: ("marginal", "choose"),
@@ -130,12 +129,11 @@ def _spy(tape, name, method):
 def record(data, request, folder, forced=None):
     """Run from the bytes of `data` to the bytes of everything that may be published."""
     tape, linked = Tape(forced), is_database(data, bool(request.schema.tables))
-    run = linked_pipeline.run if linked or request.order else pipeline.run
     with contextlib.ExitStack() as stack, warnings.catch_warnings(record=True) as told:
         for door, name in ((door, x) for door, names in QUESTIONS.items() for x in names):
             stack.enter_context(mock.patch.object(door, name, _spy(tape, name, vars(door)[name])))
         warnings.simplefilter("always")
-        release = run(open_database(data) if linked else data, request, tape)
+        release = run(data, request, tape)
     tables = ["out"] if linked else ["out.csv", "out.parquet"]
     writers = dict.fromkeys(tables, functools.partial(release.write, seed=1))
     writers |= {"out.tvl": release.save, "card.html": release.card}

@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+from dataclasses import replace
 from unittest import mock
 
 import numpy as np
@@ -11,7 +12,9 @@ import tabveil
 from support.noise import SeededNoise
 from tabveil.api import synthesis
 from tabveil.columns.schema import load_schema
+from tabveil.synth.linked.record import TreeRecord
 from tabveil.synth.request import Request
+from tabveil.synth.run.verification import Verification
 
 CLINIC_SCHEMA = {
     "columns": {
@@ -54,6 +57,23 @@ def synth(data, epsilon=1.0, seed=0, **options):
     """`tabveil.synthesize`, with seeded noise in place of the real."""
     with mock.patch.object(synthesis, "ExactNoise", lambda: SeededNoise(seed)):
         return tabveil.synthesize(data, epsilon, seed=seed, **options)
+
+
+def own(release):
+    """A lone table's record, evidence and model."""
+    return release._record.top.own
+
+
+def altered(release, evidence=None, **changes):
+    """Had a lone table's record or measurements been otherwise."""
+    table = own(release)
+    record, evidence = replace(table.record, **changes), evidence or table.evidence
+    return tabveil.Release(TreeRecord.of_table(replace(table, record=record, evidence=evidence)))
+
+
+def verification_of(release, analyses):
+    record = release._record
+    return Verification(record, record.placed(load_schema({"analyses": analyses}), ()))
 
 
 def write_csv(path, columns):

@@ -6,9 +6,7 @@ import numpy as np
 import polars as pl
 
 from support.noise import SeededNoise
-from support.runs import synth
-from tabveil.columns.schema import load_schema
-from tabveil.synth import verification
+from support.runs import synth, verification_of
 from tabveil.synth.request import Request
 
 ANALYSES = {
@@ -50,11 +48,10 @@ def plain_release():
 
 def verified(release, tables, analyses, epsilon):
     """For each table, each analysis's result, from one start and with seeded noise."""
-    declared = load_schema({"analyses": analyses}).analyses
-    start, request = release._start(declared), Request(epsilon=epsilon)
+    verification, request = verification_of(release, analyses), Request(epsilon=epsilon)
     for seed, table in enumerate(tables):
         noise = SeededNoise(seed)
-        results, *_ = verification.verify(table, release._record, start, declared, request, noise)
+        results, *_ = verification.run(table, request, noise)
         yield dict(zip(analyses, results, strict=True))
 
 

@@ -8,7 +8,7 @@ import tabveil
 from support.runs import CLINIC_SCHEMA, clinic, synth
 from tabveil import TabveilError
 from tabveil.synth.pipeline import learning
-from tabveil.synth.release.release import Release
+from tabveil.synth.run.release import Release
 
 
 def full_disk(*_, **__):

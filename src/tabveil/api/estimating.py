@@ -7,20 +7,21 @@ from typing import Any, Literal
 
 from tabveil.api.one_table import check_one_table
 from tabveil.api.saved import load_release
-from tabveil.columns.analysis import all_analyses
 from tabveil.columns.schema import load_schema
+from tabveil.io.read.database import Database, open_database
 from tabveil.io.read.dialect import Dialect
 from tabveil.privacy.ledger import read_ledger
 from tabveil.privacy.noise import ExactNoise
-from tabveil.runtime.errors import BudgetError, SettingError
+from tabveil.runtime.errors import BudgetError, SettingError, TabveilError
 from tabveil.runtime.events import entry_point
 from tabveil.runtime.files import PathLike, check_outputs, path_of
 from tabveil.runtime.progress import Progress, quiet
-from tabveil.synth import verification
 from tabveil.synth.analyses import table
 from tabveil.synth.analyses.results import Result
-from tabveil.synth.release.release import Release
+from tabveil.synth.receipt import Receipt
 from tabveil.synth.request import Request
+from tabveil.synth.run.release import Release
+from tabveil.synth.run.verification import Verification, Verified
 
 
 def estimate_saved(
@@ -65,7 +66,7 @@ def verify(
 
     Args:
         release: What `synthesize` gave for this table, or its .tvl file.
-        data: A path, or a pandas, Polars or Arrow table.
+        data: The table or the linked tables, as `synthesize` takes them.
         analyses: Formulas, such as "died ~ age + sex". They share the budget.
         epsilon, delta: The budget of this call. By default, delta is the release's.
         schema: A TOML file, or a dictionary of that shape. Only its analyses are used.
@@ -77,58 +78,44 @@ def verify(
         output: A file for the estimates. It is checked before any budget is spent.
         progress: Called with the name of a stage and the share of it that is done.
     """
-    options = (schema, ledger, unit, level, dialect, output, progress)
-    found = verified(release, data, analyses, epsilon, delta, *options)
+    found = verified(release, data, locals(), progress)
     return table.as_given(table.frame_of(found.results, level), found.layout)
 
 
 def verified(
-    saved: Release | PathLike,
-    data: Any,
-    formulas: str | Sequence[str],
-    epsilon: float,
-    delta: float | None,
-    schema: PathLike | Mapping[str, Any] | None,
-    ledger: PathLike | None,
-    unit: str | None,
-    level: float,
-    dialect: Dialect | None,
-    output: PathLike | None,
-    progress: Progress,
-) -> verification.Verified:
+    saved: Release | PathLike, data: Any, options: Mapping[str, Any], progress: Progress
+) -> Verified:
+    """`options` are the other arguments of `verify`."""
+    level, output, schema = options["level"], options["output"], load_schema(options["schema"])
     table.check_level(level)
     table.check_format(output)
-    declared = load_schema(schema)
     release = saved if isinstance(saved, Release) else load_release(saved)
-    if release.guarantee.top:
-        raise SettingError(
-            "verify does not take a release of linked tables or histories. Declare the analyses "
-            "when it is made, with --analysis or in the schema.",
-            "release",
-        )
-    ledger = _ledger_of(release, ledger)
-    check_outputs([output, ledger], [path_of(saved), path_of(data), *declared.files])
-    check_one_table("verify", data, declared, "Give the table that the release was made from.")
-    analyses = all_analyses(declared.analyses, formulas, release.columns)
-    if not analyses:
+    before, record = release.guarantee, release._record
+    ledger, inputs = _ledger_of(release, options["ledger"]), [path_of(data)]
+    if record.layout:
+        check_one_table("This release", data, schema, "Give the table that it was made from.")
+    else:
+        data = _database(data)
+        inputs = list(map(path_of, data.data.values()))
+    check_outputs([output, ledger], [path_of(saved), *inputs, *schema.files])
+    if not (asked := record.placed(schema, options["analyses"])):
         raise SettingError(
             'There is nothing to verify. Give --analysis "died ~ age + sex".', "analyses"
         )
-    before, record = release.guarantee, release._record
-    if unit is None and before.unit_declared:
-        unit = "row" if before.person is None else "person"
+    person = before.person if record.layout or before.person_declared else None
+    vouched = "row" if person is None else "person"
     request = Request(
-        epsilon=epsilon,
-        delta=before.delta if delta is None else delta,
-        person=before.person,
-        max_rows=None if before.person is None else before.max_rows,
-        unit=unit,
+        epsilon=options["epsilon"],
+        delta=before.delta if options["delta"] is None else options["delta"],
+        person=person,
+        max_rows=None if person is None else before.max_rows,
+        unit=options["unit"] or (vouched if before.unit_declared else None),
         ledger=ledger,
-        dialect=dialect or Dialect(),
+        dialect=options["dialect"] or Dialect(),
     )
-    start = release._start(analyses)
-    with request.receipt.accounting(epsilon, ledger):
-        found = verification.verify(data, record, start, analyses, request, ExactNoise(), progress)
+    verification, receipt = Verification(release._fitted(progress), asked), Receipt()
+    with receipt.accounting(request.epsilon, ledger):
+        found = verification.run(data, request, ExactNoise(), progress, receipt)
         note = f"verified at {found.guarantee}, beside the release's budget"
         results = tuple(
             replace(x, design=replace(x.design, notes=(*x.design.notes, note))) if x.design else x
@@ -139,9 +126,19 @@ def verified(
     return found._replace(results=results)
 
 
+def _database(data: Any) -> Database:
+    try:
+        return open_database(data)
+    except TabveilError as refusal:
+        refusal.add_note(
+            "Here the release stands for the schema. Give the tables it was made from."
+        )
+        raise
+
+
 def _ledger_of(release: Release, given: PathLike | None) -> PathLike | None:
     """A release that was charged to a ledger is verified under the same one."""
-    total, path = release.guarantee.total, release._ledger if given is None else Path(given)
+    total, path = release.guarantee.total, release._record.ledger if given is None else Path(given)
     if total is None or (path and path.is_file() and read_ledger(path).holds(total)):
         return path
     problem = "which is no longer where it was" if given is None else f"and {given} is not that one"

@@ -1,6 +1,5 @@
 """Open a .tvl file of either kind, and sample one."""
 
-import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +8,8 @@ from tabveil.runtime.errors import SettingError
 from tabveil.runtime.events import entry_point
 from tabveil.runtime.files import PathLike, check_outputs
 from tabveil.runtime.progress import Progress
-from tabveil.synth.release import store
-from tabveil.synth.release.release import Release
+from tabveil.synth.linked import store
+from tabveil.synth.run.release import Release
 
 
 @entry_point
@@ -24,17 +23,7 @@ def load(path: PathLike) -> Any:
 
 
 def load_release(path: PathLike) -> Release:
-    return archive.read(path, _release_in)
-
-
-def _release_in(path: PathLike, opened: zipfile.ZipFile) -> Release:
-    document = archive.read_manifest(path, opened)
-    if document["kind"] != "linked synthesis":
-        return Release(*store.unpacked(path, document, opened))
-    from tabveil.synth.linked.release import LinkedRelease
-    from tabveil.synth.linked.store import unpacked
-
-    return LinkedRelease(unpacked(path, document, opened))
+    return Release(archive.read(path, store.load))
 
 
 def sample_saved(

@@ -1,26 +1,16 @@
 """`synthesize`: all that its command does."""
 
-import contextlib
-import os
-import tempfile
 from collections.abc import Mapping, Sequence
-from functools import partial
-from pathlib import Path
 from typing import Any, Literal
 
-from tabveil.api.checks import check_files
-from tabveil.columns.schema import load_schema
-from tabveil.io.read.database import Database, is_database, open_database
 from tabveil.io.read.dialect import Dialect
 from tabveil.privacy.noise import ExactNoise
-from tabveil.runtime.errors import SettingError, TabveilError
 from tabveil.runtime.events import entry_point
 from tabveil.runtime.files import PathLike
 from tabveil.runtime.progress import Progress, quiet
-from tabveil.synth import pipeline
-from tabveil.synth.receipt import Receipt
-from tabveil.synth.release.release import Release, check_rows
 from tabveil.synth.request import Request, Workload
+from tabveil.synth.run.release import Release
+from tabveil.synth.run.synthesis import run
 
 
 @entry_point
@@ -88,65 +78,8 @@ def synthesize(
         seed: Fixes post-processing only. The privacy noise is never seeded.
         progress: Called with the name of a stage and the share of it that is done.
     """
-    check_rows(rows)
-    if output is None and rows is not None:
-        raise SettingError(
-            "rows goes with output. To get rows as a table, call sample(rows).", "rows"
-        )
-    declared = load_schema(schema)
-    request = Request(
-        epsilon=epsilon,
-        delta=delta,
-        schema=declared,
-        method=method,
-        generator=generator,
-        target=target,
-        workload=workload,
-        analyses=analyses,
-        person=person,
-        max_rows=max_rows,
-        order=order,
-        unit=unit,
-        rare=rare,
-        logic=logic,
-        dialect=dialect or Dialect(),
-        ledger=ledger,
-        cap=cap,
-        save=save,
-        output=output,
-        rows=rows,
-        cluster=cluster,
-        device=device,
-        seed=seed,
-    )
-    if is_database(data, bool(declared.tables)):
-        data = open_database(data)
-    check_files(data, request, card)
-    with (receipt := request.receipt).accounting(epsilon, ledger):
-        release = _run(data, request, progress)
-        receipt.keep(
-            "rows", output, partial(release.write, rows=rows, seed=seed, progress=progress)
-        )
-        receipt.keep("card", card, release.card)
-        if receipt.failures and "release" not in receipt.kept:
-            _rescue(release, receipt)
-    return release
+    return synthesized(data, Request.of(locals()), progress)
 
 
-def _run(data: Any, request: Request, progress: Progress) -> Release:
-    if not isinstance(data, Database) and request.order is None:
-        return pipeline.run(data, request, ExactNoise(), progress)
-    from tabveil.synth.linked.pipeline import run
-
+def synthesized(data: Any, request: Request, progress: Progress) -> Release:
     return run(data, request, ExactNoise(), progress)
-
-
-def _rescue(release: Release, receipt: Receipt) -> None:
-    """So that what was paid for outlives the run. A release holds nothing private."""
-    handle, path = tempfile.mkstemp(".tvl", "tabveil-")
-    os.close(handle)
-    with contextlib.suppress(TabveilError):
-        release.save(path)
-        receipt.kept["release"] = path
-        return
-    Path(path).unlink()

@@ -70,12 +70,11 @@ def verify(
     from tabveil.api.estimating import verified
     from tabveil.cli.terminal import Terminal
 
-    terminal, formulas = Terminal(quiet), analysis or ()
+    options, terminal = locals() | {"analyses": analysis or ()}, Terminal(quiet)
     with terminal.working():
-        options = (schema, ledger, unit, level, dialect, output, report)
-        results, guarantee, _ = verified(saved, data, formulas, epsilon, delta, *options)
+        results, guarantee, _ = verified(saved, data, options, report)
     terminal.show(lines(results, level))
-    wrote = f"Wrote {output}. " * (output is not None)
+    wrote = "" if output is None else f"Wrote {output}. "
     terminal.say(f"{wrote}Spent {guarantee}, on top of the release's.")
     terminal.say_total(guarantee.total, ledger)
 

@@ -84,33 +84,15 @@ def synth(
 
     if cap_delta is not None and cap is None:
         raise SettingError("--cap-delta goes with --cap. Give both.", "cap")
-    terminal = Terminal(quiet)
+    options, terminal = locals() | {"analyses": analysis}, Terminal(quiet)
+    if cap_delta is not None:
+        options["cap"] = cap, cap_delta
     with terminal.working(), _compiling(method):
-        release = tabveil.synthesize(
-            data,
-            epsilon,
-            delta=delta,
-            schema=schema,
-            method=method,
-            target=target,
-            analyses=analysis or (),
-            person=person,
-            max_rows=max_rows,
-            order=order,
-            unit=unit,  # type: ignore[arg-type]
-            rare=rare,  # type: ignore[arg-type]
-            logic=logic,
-            dialect=dialect,
-            ledger=ledger,
-            cap=cap if cap is None or cap_delta is None else (cap, cap_delta),
-            save=save,
-            output=output,
-            rows=rows,
-            card=card,
-            cluster=cluster,
-            device=device,
-            seed=seed,
-        )
+        from tabveil.api.synthesis import synthesized
+        from tabveil.io.write import rows_held
+        from tabveil.synth.request import Request
+
+        release = synthesized(data, Request.of(options), report)
     notes = {name: note for name, note in release.notes.items() if not note.endswith("as declared")}
     for name, note in notes.items():
         if quiet and note.startswith("left empty"):
@@ -122,9 +104,11 @@ def synth(
         terminal.say(f"  {rule}")
     if more := len(release.logic[_SHOWN_RULES:]):
         terminal.say(f"  and {more} more, which --card lists.")
-    written = release._default_rows(output) if rows is None else rows
-    terminal.say(f"Wrote {release._counted_as(written)} to {output}: {release.guarantee}.")
-    if measured := release._measured:
+    record, written = release._record, release.rows if rows is None else rows
+    if record.layout:
+        written = rows_held(output, written)
+    terminal.say(f"Wrote {record.counted(written)} to {output}: {release.guarantee}.")
+    if measured := record.analyses:
         if save:
             terminal.say(f"For the estimates and their intervals: tabveil estimate {save}")
         else:
@@ -155,7 +139,7 @@ def sample(
         release, written = sample_saved(
             saved, output, rows, given or [], generator, device, seed, report
         )
-    what = release._counted_as(written)
+    what = release._record.counted(written)
     terminal.say(f"Wrote {what} to {output}: {release.guarantee}. No budget was spent.")
 
 

@@ -34,13 +34,9 @@ class Enforcer:
         columns: Sequence[Column],
         pins: Mapping[str, Pin],
         rng: np.random.Generator,
-        swaps: bool = False,
         fixed: Collection[str] = (),
     ) -> None:
-        """With `swaps`, rows are mended by swapping cells before any is drawn anew.
-
-        `settle` and `repair` leave the columns `fixed` as they are.
-        """
+        """`settle` and `repair` leave the columns `fixed` as they are."""
         self._fixed = {*pins, *fixed}
         self._rules, self._columns, self._pins, self._rng = rules, columns, pins, rng
         self._by_name = {column.name: column for column in columns}
@@ -53,7 +49,7 @@ class Enforcer:
         self._swapped = [
             c.name
             for c in columns
-            if swaps and c.name in named - tied - set(pins) and not (c.formula and c.formula.always)
+            if c.name in named - tied - set(pins) and not (c.formula and c.formula.always)
         ]
         self._tied = tied
         self._definitions = [x for rule in rules for x in rule.definitions()]

@@ -1,9 +1,14 @@
 """What a run has spent and what it has kept, so that one that stops can say so."""
 
 import contextlib
+import os
+import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from pathlib import Path
 
+from tabveil.privacy.curator import Curator
+from tabveil.privacy.linked import LinkedCurator
 from tabveil.runtime.errors import TabveilError
 from tabveil.runtime.files import PathLike
 
@@ -26,6 +31,18 @@ class Receipt:
         else:
             self.kept[what] = path
             self.failures.pop(what, None)
+
+    def rescue(self, save: Callable[[PathLike], object]) -> None:
+        """If a file failed, what was paid for outlives the run. A release holds nothing private."""
+        if not self.failures or "release" in self.kept:
+            return
+        handle, path = tempfile.mkstemp(".tvl", "tabveil-")
+        os.close(handle)
+        try:
+            save(path)
+            self.kept["release"] = path
+        except TabveilError:
+            Path(path).unlink()
 
     @contextlib.contextmanager
     def accounting(self, epsilon: float, ledger: PathLike | None) -> Iterator[None]:
@@ -53,3 +70,7 @@ class Receipt:
                 f" To finish and spend nothing more: tabveil sample {self.kept['release']} -o OUT"
             )
         return text
+
+
+def confidential(curator: Curator | LinkedCurator) -> list[str]:
+    return [f"Confidential, not for publication: {x}" for x in curator.confidential_remarks()]

@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 from tabveil.columns.dropped import Said
-from tabveil.columns.schema import MOST_ROWS, Schema
+from tabveil.columns.schema import MOST_ROWS, Schema, load_schema
 from tabveil.io.read.dialect import Dialect
 from tabveil.measurements.queries import Clique
 from tabveil.privacy.accountant import check_guarantee
@@ -15,11 +15,9 @@ from tabveil.privacy.ledger import LARGE_DELTA
 from tabveil.privacy.unit import PrivacyUnit
 from tabveil.runtime.errors import SchemaError, SettingError, TabveilError, is_count, suggest
 from tabveil.runtime.files import PathLike
-from tabveil.synth.methods import method_named
-from tabveil.synth.receipt import Receipt
+from tabveil.synth.methods import generator_named, method_named
 
 Workload = Mapping[Any, float]
-"""No table that is large enough to synthesize has so few rows that this is below 1 / rows."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,12 +47,24 @@ class Request:
     output: PathLike | None = None
     rows: int | None = None
     """Those that go into `output`."""
+    card: PathLike | None = None
     cluster: Any = None
     device: str = "cpu"
     seed: int | None = None
-    receipt: Receipt = field(default_factory=Receipt, compare=False)
+
+    @classmethod
+    def of(cls, arguments: Mapping[str, Any]) -> "Request":
+        """From those of a function's arguments that are options. None stands for the default."""
+        given = {x.name: arguments.get(x.name) for x in fields(cls)}
+        options = {name: x for name, x in given.items() if x is not None or name == "epsilon"}
+        return cls(**options | {"schema": load_schema(given["schema"])})  # type: ignore[arg-type]
 
     def __post_init__(self) -> None:
+        check_rows(self.rows)
+        if self.output is None and self.rows is not None:
+            raise SettingError(
+                "rows goes with output. To get rows as a table, call sample(rows).", "rows"
+            )
         check_guarantee(self.epsilon, self.delta)
         if self.delta >= LARGE_DELTA:
             raise SettingError(
@@ -90,6 +100,10 @@ class Request:
             )
 
     @property
+    def generator_name(self) -> str:
+        return generator_named(self.generator or method_named(self.method).generator)
+
+    @property
     def privacy_unit(self) -> PrivacyUnit:
         return PrivacyUnit(self.person, int(self.max_rows or 1))
 
@@ -109,6 +123,13 @@ class Request:
                 f"The ledger {self.ledger} is new, so its total starts at zero. If this table was "
                 "released before, give the ledger of those runs."
             )
+
+
+def check_rows(rows: int | None) -> None:
+    if rows is not None and not is_count(rows):
+        raise SettingError(
+            f"The number of rows must be a whole number from 0 up, not {rows!r}.", "rows"
+        )
 
 
 def _unpaired() -> TabveilError:

@@ -9,7 +9,7 @@ import pytest
 
 import tabveil
 from support.pages import words
-from support.runs import synth
+from support.runs import altered, synth
 from tabveil.synth.linked import card
 
 HOSTILE = "<img src=x>"
@@ -47,7 +47,7 @@ def test_the_card_of_a_database(tmp_path):
     assert "<img" not in page
     assert "Nothing below is guaranteed" in words(page)
     guarantee = replace(release.guarantee, private=True)
-    text = words(card.render(replace(release._tree, guarantee=guarantee)))
+    text = words(card.render(replace(release._record, guarantee=guarantee)))
     for fact in (
         "A row of patients, with all its descendants",
         f"declared {HOSTILE} public. That table is real, released whole with no noise, and outside",
@@ -56,7 +56,7 @@ def test_the_card_of_a_database(tmp_path):
         "The same for siblings: ward 3 3 up to 3",
         "late visits Logistic regression",
         "made to agree only with analyses of patients",
-        "does not take linked tables",
+        "The publisher can check one on the real rows",
         '"day" >= "patients.joined"',
         "Counting rows against their parents",
         "Each person counts once",
@@ -66,7 +66,7 @@ def test_the_card_of_a_database(tmp_path):
     assert sum(int(answers) for answers, _ in steps) == len(release.guarantee.charges)
     spent = sum(x.rho for x in guarantee.charges) / guarantee.rho
     assert sum(float(share) for _, share in steps) == pytest.approx(100 * spent, abs=0.5)
-    assert "verify" not in release.estimate("ward ~ joined")["note"][0]
+    assert "verify" in release.estimate("ward ~ joined")["note"][0]
 
 
 def test_the_card_of_a_long_table_speaks_of_one_table():
@@ -94,6 +94,6 @@ def test_shares_and_counts_are_over_people_however_many_rows_they_have():
     assert release.estimate(shares=[("ward", "late")])["low"].is_null().all()
 
     # As in a file that was saved without them.
-    release._record = replace(release._record, person_counts=())
+    release = altered(release, person_counts=())
     assert release.estimate(shares="ward")["low"].is_null().all()
     assert "They have no interval" in words(release.card())

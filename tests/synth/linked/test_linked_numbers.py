@@ -64,7 +64,7 @@ def test_short_steps_leave_no_sawtooth_and_a_saved_release_draws_alike(tmp_path)
     real = histories(np.full(4000, 8), lambda ids: rng.integers(0, 3000, ids.size))
     with quick_fits(24_000):
         release = synth(real, 20.0, person="id", order="day")
-    fake, (column,) = release.sample(seed=0), release._tree.members["rows"].columns
+    fake, (column,) = release.sample(seed=0), release._record.members["rows"].columns
     starts = np.unique([min(b.low for b in column.bins if b.code == x.code) for x in column.bins])
     days = fake["day"].filter(fake["day"].is_between(starts[2], starts[-3])).to_numpy()
     places = np.interp(days + 0.5, starts, np.arange(starts.size)) % 1

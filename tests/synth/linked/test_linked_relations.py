@@ -96,7 +96,7 @@ def test_long_histories_do_not_drift():
     real = pl.DataFrame({"id": ids, "day": np.rint(3000 * rng.beta(3, 2, ids.size)).astype(int)})
     with quick_fits(12_000):
         release = synth(real, 20.0, person="id", order="day")
-    assert release._tree.members["rows"].ends
+    assert release._record.members["rows"].ends
     fake, levels = release.sample(seed=0), [0.1, 0.5, 0.9]
     for frames in ((real, fake), [x.group_by("id").max() for x in (real, fake)]):
         assert np.ptp([np.quantile(x["day"], levels) for x in frames], axis=0).max() < 200

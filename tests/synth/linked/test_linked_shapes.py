@@ -15,7 +15,6 @@ import tabveil
 from support.clinic_tables import LINKS, clinic
 from support.quick import quick_fits
 from support.runs import read_text, synth
-from support.shell import command
 from support.shop_tables import SCHEMA, shop
 from tabveil import TabveilError, TabveilWarning
 from tabveil.synth.linked import drawing
@@ -168,11 +167,9 @@ def test_a_public_table_may_not_link_to_people(release, tmp_path):
         synth(tmp_path / "in.sqlite", schema={"tables": {"cards": {"public": True}}})
 
 
-def test_what_a_linked_release_cannot_do_is_named(release, tmp_path, capsys):
+def test_what_a_linked_release_cannot_do_is_named(release):
     with pytest.raises(TabveilError, match="same for a whole person"):
         release.sample(given={"carrier": "van"})
-    assert command("sample", STORED, "-o", tmp_path / "out", "--generator", "pgm") == 2
-    assert "cannot be fitted anew" in capsys.readouterr().err
     with pytest.raises(TabveilError, match="--order goes with --person"):
         synth(REAL["orders"], order="day")
 

@@ -139,10 +139,3 @@ def test_a_stored_release_of_format_2_opens_whole():
     assert out["waist"].str.ends_with(" cm").all()
     assert out.filter(drug="metformin")["dose"].median() == pytest.approx(850, rel=0.05)
     assert out["stroke"].mean() == pytest.approx(0.007, abs=0.004)
-
-
-@pytest.mark.parametrize("name", ["mixture", "particles", "pgm"])
-def test_a_release_of_format_1_gives_the_rows_that_it_gave(name):
-    expected = pl.read_csv(STORED / f"rows-0.1.0-{name}.csv", try_parse_dates=True)
-    out = tabveil.load(STORED / f"synthesis-1-{name}.tvl").sample(20, seed=0)
-    assert out.equals(expected)

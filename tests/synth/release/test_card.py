@@ -9,23 +9,21 @@ import pytest
 
 import tabveil
 from support.pages import words
-from support.runs import CLINIC_SCHEMA, clinic, synth
+from support.runs import CLINIC_SCHEMA, altered, clinic, synth
 from support.shell import command
 from tabveil.columns.analysis import Analysis
 from tabveil.columns.schema import Imprint
 from tabveil.synth.analyses.results import INTERCEPT, Curve, Design, Estimate, Result
-from tabveil.synth.release.release import Release
 
 
 def page_with(release, **changes):
-    return Release(replace(release._record, **changes), release._evidence, "mixture").card()
+    return altered(release, **changes).card()
 
 
 def claiming(release, rules=(), **changes):
     """The card of `release`, had its guarantee been otherwise."""
     guarantee = replace(release.guarantee, **{"private": True} | changes)
-    record = replace(release._record, guarantee=guarantee, rules=rules)
-    return words(Release(record, release._evidence, "mixture").card())
+    return words(page_with(release, guarantee=guarantee, rules=rules))
 
 
 def test_the_command_writes_the_card_that_the_saved_release_gives(tmp_path, monkeypatch):

@@ -19,8 +19,8 @@ def test_a_release_of_format_3_opens_whole_and_knows_its_ledger():
     years = (out["seen"] - out["born"]).dt.total_days() / 365.25
     assert (years - out["age"]).is_between(-0.01, 1.01).mean() > 0.99
     assert release.estimate(shares="rent")["se"].is_finite().all()
-    assert release._ledger == (STORED / "ledger-3.json").resolve()
-    assert read_ledger(release._ledger).holds(release.guarantee.total)
+    assert release._record.ledger == (STORED / "ledger-3.json").resolve()
+    assert read_ledger(release._record.ledger).holds(release.guarantee.total)
 
 
 def test_a_linked_release_of_format_2_opens_whole():

@@ -1,12 +1,10 @@
 """Any table can be had from a release, and only a measured one has error bars."""
 
-from dataclasses import replace
-
 import numpy as np
 import polars as pl
 import pytest
 
-from support.runs import clinic
+from support.runs import altered, clinic, own
 from tabveil import TabveilError
 from tabveil.columns import wording
 from tabveil.columns.encode.column import Anchor, Bin, Column, Formula, Label, Notation
@@ -14,15 +12,14 @@ from tabveil.measurements.evidence import Evidence, Marginal
 from tabveil.measurements.queries import View
 from tabveil.synth.release import tables
 from tabveil.synth.release.record import domain_of
-from tabveil.synth.release.release import Release
 
 WARDS_BY_SMOKER = np.array([[0.55, 0.25], [0.15, 0.045], [0.005, 0.0]])
 
 
 def with_singles_only(release, **changes):
-    singles = [release._evidence.estimate((j,)) for j in range(4)]
-    evidence = Evidence(release._evidence.domain, singles)
-    return Release(replace(release._record, **changes), evidence, "mixture", release._model)
+    singles = [own(release).evidence.estimate((j,)) for j in range(4)]
+    evidence = Evidence(own(release).evidence.domain, singles)
+    return altered(release, evidence, **changes)
 
 
 @pytest.mark.parametrize(
@@ -48,7 +45,7 @@ def test_a_modelled_table_keeps_the_rules(clinic_release):
 def test_a_derived_column_is_counted_in_drawn_rows(clinic_release):
     blanks = tuple(Label("", code, role="missing") for code in range(10))
     months = Column("visits", "integer", (Bin(0, 0, 0),), blanks, formula=Formula("age * 12", True))
-    columns = (*clinic_release._record.columns[:3], months)
+    columns = (*own(clinic_release).record.columns[:3], months)
     table = with_singles_only(clinic_release, columns=columns).marginal("visits")
     ranges = table.filter(pl.col("visits") != "")
     assert 8 < len(ranges) <= 16
@@ -61,7 +58,7 @@ def test_a_derived_column_is_counted_in_drawn_rows(clinic_release):
 
 def test_too_many_cells_and_no_column_are_refused_before_any_fit(clinic_release, monkeypatch):
     monkeypatch.setattr(tables, "MAX_CELLS", 500)
-    record, evidence = clinic_release._record, clinic_release._evidence
+    record, evidence = own(clinic_release).record, own(clinic_release).evidence
     with pytest.raises(TabveilError, match="the limit is 500 cells"):
         tables.marginal(record, evidence, pytest.fail, clinic().columns)
     with pytest.raises(TabveilError, match="needs a column"):
@@ -69,7 +66,7 @@ def test_too_many_cells_and_no_column_are_refused_before_any_fit(clinic_release,
 
 
 def drawn_shares(release, rng, people, sigma):
-    record = release._record
+    record = own(release).record
     counts = rng.multinomial(people, WARDS_BY_SMOKER.ravel()).reshape(3, 2)
     domain = domain_of(record.columns)
     marginals = [
@@ -91,7 +88,7 @@ def test_intervals_of_shares_cover_the_population(clinic_release, people, sigma)
 
 
 def test_shares_use_merged_values_and_name_their_cells(clinic_release):
-    record, domain = clinic_release._record, clinic_release._evidence.domain
+    record, domain = own(clinic_release).record, own(clinic_release).evidence.domain
     query = (View(1, (0,) * 10 + (1,) * 10 + (2,) * 10), *domain.whole(2))
     evidence = Evidence(domain, [Marginal(query, np.array([[50, 10], [20, 10], [5, 5]]) * 10, 3)])
     found = tables.shares(record, evidence, None, ["smoker", "age"]).estimates
@@ -103,7 +100,9 @@ def test_shares_use_merged_values_and_name_their_cells(clinic_release):
 
 def test_shares_that_were_not_measured_have_no_interval(clinic_release):
     release = with_singles_only(clinic_release)
-    result = tables.shares(release._record, release._evidence, release._model, ["ward", "smoker"])
+    result = tables.shares(
+        own(release).record, own(release).evidence, own(release).model, ["ward", "smoker"]
+    )
     assert sum(x.value for x in result.estimates) == pytest.approx(1)
     assert all(x.interval() is None and "not measured" in x.note for x in result.estimates)
 

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from support.runs import CLINIC_SCHEMA, clinic, coded, distance, pair_distance, synth
+from support.runs import CLINIC_SCHEMA, clinic, coded, distance, own, pair_distance, synth
 from tabveil import TabveilError, TabveilWarning
 from tabveil.measurements.queries import clique_of
 from tabveil.synth.generate.pgm import fit as pgm
@@ -31,7 +31,7 @@ def chain(width=5, size=6, rows=6000):
 
 
 def joint_cliques(release):
-    return [clique_of(m.query) for m in release._evidence.marginals if len(m.query) > 1]
+    return [clique_of(m.query) for m in own(release).evidence.marginals if len(m.query) > 1]
 
 
 @pytest.mark.parametrize("method", RIVALS)
@@ -64,7 +64,7 @@ def test_aim_halves_its_noise_and_keeps_under_its_cap(monkeypatch):
     monkeypatch.setattr(aim, "_MODEL_CELLS", 200)
     capped = synth(real, 30, schema=schema, method="aim")
     assert 100 < Tree.of((6,) * 5, joint_cliques(capped)).cells <= 200
-    sigmas = [marginal.sigma for marginal in capped._evidence.marginals[:-1]]
+    sigmas = [marginal.sigma for marginal in own(capped).evidence.marginals[:-1]]
     assert {round(a / b, 3) for a, b in itertools.pairwise(sigmas)} == {1, 2}
 
 
@@ -81,7 +81,7 @@ def test_aim_measures_the_pairs_of_its_target():
 )
 def test_a_selector_goes_with_another_generator(method, generator):
     release = synth(clinic(), 3, schema=CLINIC_SCHEMA, method=method, generator=generator)
-    assert release._generator == generator != METHODS[method].generator
+    assert own(release).generator == generator != METHODS[method].generator
     assert pair_distance(clinic(), release.sample(seed=0)) < 0.06
 
 

@@ -11,6 +11,8 @@ import numpy as np
 from tabveil.columns.analysis import Analysis
 from tabveil.columns.decode import DecodedRows
 from tabveil.columns.encode.column import Column
+from tabveil.columns.schema import Schema
+from tabveil.privacy.curator import Curator
 from tabveil.privacy.linked import LinkedCurator
 from tabveil.rules.parse import columns_of
 from tabveil.runtime.errors import InputError, TabveilError
@@ -21,7 +23,7 @@ from tabveil.synth.analyses import measure as measuring
 from tabveil.synth.analyses.design import trees_of
 from tabveil.synth.analyses.results import Result
 from tabveil.synth.linked.drawing import TreeDrawing
-from tabveil.synth.linked.record import LinkedRecord
+from tabveil.synth.linked.record import TreeRecord
 from tabveil.synth.release import estimating
 from tabveil.synth.release.forecast import least_noise
 
@@ -30,7 +32,7 @@ _FITTING_ROWS, _MOST_ROWS, _MOST_PEOPLE = 50_000, 150_000, 300_000
 
 def measure(
     curator: LinkedCurator,
-    record: LinkedRecord,
+    record: TreeRecord,
     name: str,
     asked: Mapping[Analysis, Analysis],
     rows: float,
@@ -39,48 +41,79 @@ def measure(
     progress: Progress,
 ) -> list[str]:
     """The results go into the table's member. Returns the warnings."""
-    member, local = record.members[name], list(asked)
-    above = _named_above(record, name, local)
-    own = member.own.columns if member.own else []
-    sigma = least_noise(max(len(own), 1), record.guarantee.rho, member.max_rows) * len(
-        record.members
-    )
-    draw = partial(_joined, record, name, above, rng=rng)
+    member = record.members[name]
     try:
-        start = measuring.Start.of(
-            local, [*member.columns, *above], draw, rows, sigma, member.max_rows
-        )
+        start = start_of(record, name, list(asked), rows, rng)
     except TabveilError as reason:  # No row can be drawn, which sampling will say again.
-        results = tuple(measuring.refused(x, reason) for x in local)
+        member.analyses = tuple(measuring.refused(x, reason) for x in asked.values())
     else:
-        places = record.names.above(name)
-        part = curator.accountant.part(rho)
-        table = curator.table(name, own, member.max_rows, part, [places[x.name] for x in above])
-        results = measuring.measure(table, local, start, part.rho_left, progress)
-    member.analyses = tuple(_as_declared(x, asked[x.analysis]) for x in results)
+        member.analyses = results_of(curator, record, name, asked, start, rho, progress)
     return list(declaring.warnings(member.analyses))
 
 
-def answer(record: LinkedRecord, text: str) -> Result:
-    """`text` is the name of a measured analysis, or a formula."""
-    measured = (x for member in record.members.values() for x in member.analyses)
-    if found := next((x for x in measured if x.analysis.name == text), None):
-        return found
-    name, local = record.names.analysis(declared := record.names.formula(text))
-    member, above = record.members[name], _named_above(record, name, [local])
-    drawn = _joined(record, name, above, _FITTING_ROWS, seeded(0))
+def start_of(
+    record: TreeRecord, name: str, local: Sequence[Analysis], rows: float, rng: np.random.Generator
+) -> measuring.Start:
+    member = record.members[name]
+    if record.is_lone and (own := member.own):
+        plain = partial(own.drawing({}).plain, rng=rng)
+        return estimating.start_of(local, own.record, own.evidence, plain)
+    above, width = _named_above(record, name, local), max(len(member.names), 1)
+    sigma = least_noise(width, record.guarantee.rho, member.max_rows) * len(record.members)
+    draw = partial(_joined, record, name, above, rng=rng)
+    return measuring.Start.of(local, [*member.columns, *above], draw, rows, sigma, member.max_rows)
+
+
+def results_of(
+    curator: Curator | LinkedCurator,
+    record: TreeRecord,
+    name: str,
+    asked: Mapping[Analysis, Analysis],
+    start: measuring.Start,
+    rho: float,
+    progress: Progress,
+) -> tuple[Result, ...]:
+    table = curator_of(curator, record, name, [x.name for x in start.columns if not x.aspect], rho)
+    results = measuring.measure(table, list(asked), start, table.accountant.rho_left, progress)
+    return tuple(_as_declared(x, asked[x.analysis]) for x in results)
+
+
+def curator_of(
+    curator: Curator | LinkedCurator, record: TreeRecord, name: str, columns: list[str], rho: float
+) -> Curator:
+    """Of these columns of one table and its ancestors, with `rho`. A lone table's has it all."""
+    if isinstance(curator, Curator):
+        return curator
+    places, accountant = record.names.above(name), curator.accountant
+    own, above = (
+        [x for x in columns if x not in places],
+        [places[x] for x in columns if x in places],
+    )
+    part = accountant.part(rho)
+    return curator.table(name, own, record.members[name].max_rows, part, above)
+
+
+def answer(record: TreeRecord, formula: str) -> Result:
+    """The measured analysis that is the same model, or else the synthetic rows' figure."""
+    ((name, asked),) = record.placed(Schema(), formula).items()
+    ((local, declared),), member = asked.items(), record.members[name]
+    if record.is_lone and member.own:
+        above, drawn = list[Column](), member.own.fitting_rows
+    else:
+        above = _named_above(record, name, [local])
+        drawn = _joined(record, name, above, _FITTING_ROWS, seeded(0))
     result = estimating.answer(local, member.analyses, [*member.columns, *above], drawn)
     return _as_declared(result, declared)
 
 
-def _named_above(record: LinkedRecord, name: str, analyses: Sequence[Analysis]) -> list[Column]:
+def _named_above(record: TreeRecord, name: str, analyses: Sequence[Analysis]) -> list[Column]:
     names = [*record.names.columns[name], *record.names.above(name)]
     trees = (tree for analysis in analyses for tree in trees_of(analysis, names))
     return record.above(name, (x for tree in trees for x in columns_of(tree)))
 
 
 def _joined(
-    record: LinkedRecord, name: str, above: Sequence[Column], count: int, rng: np.random.Generator
+    record: TreeRecord, name: str, above: Sequence[Column], count: int, rng: np.random.Generator
 ) -> DecodedRows:
     """About `count` rows, or fewer if people have very many: one at random of each person."""
     each = max(record.rows_each(name), 1e-3)

@@ -1,17 +1,17 @@
-"""The card of a linked release. It is given only what a saved release holds."""
+"""The card of a release. It is given only what a saved release holds."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from tabveil.rules.spell import quoted
 from tabveil.synth.linked.member import Member
-from tabveil.synth.linked.record import LinkedRecord
+from tabveil.synth.linked.record import TreeRecord
 from tabveil.synth.release import card, card_estimates
 from tabveil.synth.release.card import Part
 
 
 @dataclass(frozen=True)
-class Branch:
+class TreeLine:
     """A table's place in the tree, as `Member` has it."""
 
     name: str
@@ -28,7 +28,9 @@ class Branch:
     max_rows: int
 
 
-def render(record: LinkedRecord) -> str:
+def render(record: TreeRecord) -> str:
+    if record.is_lone and (own := record.top.own):
+        return card.render(own.record, own.evidence)
     layouts = {name: x.layout for name, x in record.members.items()}
     layouts |= {name: x.layout for name, x in record.public.items()}
     parts = [_part(record, member) for member in record.members.values()]
@@ -40,22 +42,22 @@ def render(record: LinkedRecord) -> str:
     return card.page(
         "card-linked.html",
         record.guarantee,
-        {"": record.long} if record.long else layouts,
+        {"": record.layout} if record.layout else layouts,
         imprint=record.imprint,
         method=record.method,
         parts=parts,
         rows=record.people,
-        swamped=warning * bool(swamped),
-        is_long=record.long is not None,
+        swamped=warning if swamped else "",
+        is_long=record.layout is not None,
         branches=list(_branches(record, record.top, 0)),
         public={name: len(next(iter(x.texts.values()))) for name, x in record.public.items()},
     )
 
 
-def _part(record: LinkedRecord, member: Member) -> Part:
-    part = Part.of(member.own._record, member.own._evidence) if member.own else Part("")
+def _part(record: TreeRecord, member: Member) -> Part:
+    part = Part.of(member.own.record, member.own.evidence) if member.own else Part("")
     name, rules = member.name, list(member.rules)
-    if record.long:  # Its reader knows of one table only.
+    if record.layout:  # Its reader knows of one table only.
         name = "Each row" if member.parent else "Each person"
         for label, (_, column) in record.names.above(member.name).items():
             rules = [text.replace(quoted(label), quoted(column)) for text in rules]
@@ -68,10 +70,10 @@ def _part(record: LinkedRecord, member: Member) -> Part:
     )
 
 
-def _branches(record: LinkedRecord, member: Member, depth: int) -> Iterator[Branch]:
+def _branches(record: TreeRecord, member: Member, depth: int) -> Iterator[TreeLine]:
     """Each table, and then its descendants."""
-    steady = record.names.columns[record.top.name] if record.long else []
-    yield Branch(
+    steady = record.top.names if record.layout else []
+    yield TreeLine(
         member.name,
         depth,
         member.key,

@@ -19,7 +19,7 @@ from tabveil.rules.tables import Place
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import TabveilError
 from tabveil.synth.linked import times
-from tabveil.synth.linked.record import LinkedRecord
+from tabveil.synth.linked.record import TreeRecord
 from tabveil.synth.release.constraints import rules_of
 
 _ROW_TRIES, _FAMILY_TRIES, _REPAIRED_ROWS = 6, 5, 2000
@@ -45,17 +45,17 @@ class Drawn:
 
 
 class Children:
-    def __init__(self, record: LinkedRecord, name: str, rng: np.random.Generator) -> None:
+    def __init__(self, record: TreeRecord, name: str, rng: np.random.Generator) -> None:
         self._member = member = record.members[name]
         self._columns, self._rng, self._places = member.columns, rng, record.names.above(name)
-        own = member.own._record.all_rules if member.own else ()
+        own = member.own.record.all_rules if member.own else ()
         self._rules = rules_of([*own, *member.rules], [*self._columns, *record.above(name)])
         self._above = record.above(name, (x for rule in self._rules for x in rule.columns))
         self._order = next((x for x in self._columns if x.name == member.order), None)
         self._steady = member.steady
         fixed = {*self._steady, member.order or "", *(x.name for x in self._above)}
         both = [*self._columns, *self._above]
-        tendencies = member.own._record.tendencies if member.own else ()
+        tendencies = member.own.record.tendencies if member.own else ()
         self._exceptions = Exceptions(tendencies, self._rules, both, rng, fixed)
         rules = [*self._rules, *self._exceptions.rules]
         is_bound = rules or any(column.formula for column in self._columns)

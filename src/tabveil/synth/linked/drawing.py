@@ -1,4 +1,4 @@
-"""From a linked release's models to whole people, a block at a time."""
+"""From a release's models to whole people, a block at a time."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -13,8 +13,7 @@ from tabveil.runtime.errors import SettingError
 from tabveil.runtime.events import warn
 from tabveil.runtime.progress import Progress, quiet
 from tabveil.synth.linked.children import Children, Drawn, codes_of
-from tabveil.synth.linked.record import LinkedRecord
-from tabveil.synth.release.release import Release
+from tabveil.synth.linked.record import TreeRecord
 
 Block = dict[str, Drawn]
 """Some people's rows in each table."""
@@ -24,7 +23,7 @@ _BLOCK_ROWS = 500_000
 class TreeDrawing:
     def __init__(
         self,
-        record: LinkedRecord,
+        record: TreeRecord,
         given: Mapping[str, object],
         rng: np.random.Generator,
         until: str | None = None,
@@ -36,7 +35,7 @@ class TreeDrawing:
             name: Children(record, name, rng)
             for name in names[1 : names.index(until) + 1 if until else None]
         }
-        places = {record.names.located(name, top.name): value for name, value in given.items()}
+        places = {record.located(name, top.name): value for name, value in given.items()}
         if lower := [name for table, name in places if table != top.name]:
             raise SettingError(
                 f"Only a column that is the same for a whole person can be given, and {lower[0]!r} "
@@ -45,8 +44,9 @@ class TreeDrawing:
             )
         pins, self._top = {name: value for (_, name), value in places.items()}, None
         if own := top.own:
-            agreeing = replace(own._record, analyses=top.analyses)
-            self._top = Release(agreeing, own._evidence, own._generator, own._model)._drawing(pins)
+            self._top = replace(own, record=replace(own.record, analyses=top.analyses)).drawing(
+                pins
+            )
 
     def count(self, asked: int | None, total: int) -> int:
         """By default, as many of `total` as would meet the conditions."""
@@ -72,6 +72,11 @@ class TreeDrawing:
                     "rows were altered at random or left out. Check the rules.",
                     "release",
                 )
+
+    def lone_rows(self, count: int, progress: Progress) -> Iterator[DecodedRows]:
+        """With no table below, the rows need no codes."""
+        assert self._top is not None
+        return self._top.batches(count, self._rng, progress)
 
     def plain_top(self, people: int) -> Drawn:
         return self._as_top(self._top.plain(people, self._rng) if self._top else people)

@@ -75,7 +75,8 @@ def entries_of(
             known = [declared.stand_in(storage[name][x], schemas[name].spec(x)) for x in lookups]
             setup = replace(setup, lookups=known)
         links = spec.key, spec.parent, spec.link, spec.order, lookups
-        member = Member(name, layout, suffixes[name], *links, crossing)
+        doubtful = tuple(tree.doubtful.get(name, ()))
+        member = Member(name, layout, suffixes[name], *links, crossing, doubtful)
         entries[name] = Entry(member, own, setup, spec.max_rows, placed[name].analyses)
     return entries
 
@@ -142,15 +143,6 @@ def _own_request(request: Request, schema: Schema, names: Names, table: str) -> 
             )
         if all(home == table for home, _ in places):
             workload[tuple(name for _, name in places)] = weight
-    return Request(
-        epsilon=request.epsilon,
-        delta=request.delta,
-        schema=schema,
-        method=request.method,
-        generator=request.generator,
-        target=target[1] if target and target[0] == table else None,
-        workload=workload,
-        rare=request.rare,
-        logic=request.logic,
-        dialect=request.dialect,
-    )
+    own = target[1] if target and target[0] == table else None
+    by_row = replace(request, person=None, max_rows=None, order=None, unit=None)
+    return replace(by_row, schema=schema, target=own, workload=workload, analyses=())

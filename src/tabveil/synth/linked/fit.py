@@ -41,6 +41,14 @@ class ChainFitter(Pacing):
         self._pooled[term] = PooledShares(outcome.feature, shares, sigma)
         self.add(outcome, term, shares)
 
+    def rebase(self, outcome: Outcome, shares: Array) -> None:
+        """Give it other `Outcome.shares`, and a target that differs from now by as much."""
+        now = self.expected(outcome, Term.flat((View(outcome.feature, tuple(range(shares.size))),)))
+        target = np.maximum(now + shares - outcome.shares, shares / 4)
+        outcome.shares = shares
+        del self._chances[outcome]
+        self.add_shares(outcome, target / target.sum(), 1)
+
     def pool(self, noisy: Marginal, rows: float, shortened: bool) -> None:
         for term, pooled in self._pooled.items():
             if pooled.add(noisy, rows, shortened):
@@ -61,7 +69,8 @@ class ChainFitter(Pacing):
         # The new target knows all that an earlier one of the same features did.
         for other in (x for x in outcome.terms if _clique(x) == _clique(term)):
             self._targets.pop(other, None)
-        outcome.terms.append(term)
+        if term not in outcome.terms:
+            outcome.terms.append(term)
         self._targets[term] = target
         if len(ordered) == 2 and not self.walk.chain.is_repeat(term):
             self._smooth(outcome, term, ordered)
@@ -69,24 +78,26 @@ class ChainFitter(Pacing):
         if outcome in self.walk.chain.clock:  # A change in one of the two moves the other.
             self._chances.pop(next(x for x in self.walk.chain.clock if x is not outcome), None)
 
-    def settle(self, pace: float = 1.0) -> None:
-        """Draw the rows anew, and move each term towards its target."""
+    def settle(self, pace: float = 1.0, times: bool = True) -> None:
+        """Draw the rows anew, and move each term towards its target, the clock's if `times`."""
         self.redraw()
         clock = self.walk.chain.clock
+        outcomes = [x for x in self.walk.chain.outcomes if times or x not in clock]
         late = self._lateness(self._targets)
-        self._aims = {x: self._aim(x, pace) for x in self.walk.chain.outcomes}
-        for outcome in self.walk.chain.outcomes:
+        self._aims = {x: self._aim(x, pace) for x in outcomes}
+        for outcome in outcomes:
             if outcome in clock:
                 del self._chances[outcome]
             for _ in range(1 if outcome in clock else 2):
                 for term in sorted(outcome.terms, key=lambda term: -len(term.given)):
                     if term in self._targets:
                         self._update(outcome, term, pace)
-        # A time and its step pull against each other, so they take turns again.
-        for outcome in clock * _CLOCK_TURNS:
-            del self._chances[outcome]
-            self._update(outcome, self._single(outcome), 1 / _TIME_PACE)
-        self._pace(late)
+        if times:
+            # A time and its step pull against each other, so they take turns again.
+            for outcome in clock * _CLOCK_TURNS:
+                del self._chances[outcome]
+                self._update(outcome, self._single(outcome), 1 / _TIME_PACE)
+            self._pace(late)
         self._aims.clear()
 
     def polish(self) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from tabveil.privacy.linked import LinkedCurator
 from tabveil.runtime.compiled import all_cores
-from tabveil.runtime.progress import Progress, quiet
+from tabveil.runtime.progress import Progress
 from tabveil.synth import methods
 from tabveil.synth.budget import Extent, TableSizes, available, tree_plan, tree_stages
 from tabveil.synth.linked.entries import Entry
@@ -15,11 +15,12 @@ from tabveil.synth.linked.extents import sampled
 from tabveil.synth.linked.linking import Linker
 from tabveil.synth.linked.member import Member
 from tabveil.synth.linked.public import without_unseen_blanks
+from tabveil.synth.linked.refit import of_table
 from tabveil.synth.linked.steady import with_aspects
 from tabveil.synth.linked.timeline import ranges_of
 from tabveil.synth.pipeline.learning import learn
+from tabveil.synth.release.model import TableModel
 from tabveil.synth.release.record import Guarantee
-from tabveil.synth.release.release import Release
 
 
 class Learner:
@@ -66,7 +67,7 @@ class Learner:
 
     @property
     def stages(self) -> dict[str, float]:
-        own = (x.own.guarantee.plan for x in self.members.values() if x.own)
+        own = (x.own.record.guarantee.plan for x in self.members.values() if x.own)
         return tree_stages(self._reserves, own, self._guarantee.rho)
 
     def _own(self, entry: Entry, member: Member, rho: float, delta: float) -> None:
@@ -80,21 +81,14 @@ class Learner:
             name, entry.names, member.max_rows, part, (), self._extents[name].each
         )
         guarantee = replace(self._guarantee, max_rows=member.max_rows)
-
-        def progress(stage: str, done: float) -> None:
-            self._progress(f"{name}: {stage[:1].lower()}{stage[1:]}", done)
-
-        record, evidence, fitter, _, messages = learn(
+        progress = of_table(self._progress, name)
+        record, evidence, fitter, messages = learn(
             curator, entry.setup, request, guarantee, rng, progress, member.order
         )
         record = without_unseen_blanks(record, evidence, member.lookups)
-        usual = methods.method_named(request.method).generator
-        generator = methods.generator_named(request.generator or usual)
-        if fitter and generator == usual:
-            model = fitter.finish(progress)
-        else:
-            model = methods.generator(generator).fit(evidence, rng, quiet)
-        member.own = Release(record, evidence, generator, model)
+        with all_cores():
+            guide = fitter.update() if fitter else methods.generator("mixture").fit(evidence, rng)
+        member.own = TableModel(record, evidence, request.generator_name, None, guide, fitter)
         order = next((x for x in record.columns if x.name == member.order), None)
         if order and not (ranges_of(order) and (order.bins or order.ordered_codes)):
             messages.append(

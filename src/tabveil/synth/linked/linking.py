@@ -70,7 +70,7 @@ class Linker:
         drawn.sort(key=lambda j: (columns[j].name not in steady, j not in order))
         chain.features += [offers.column_feature(columns, j) for j in drawn]
         for number, j in enumerate(drawn):
-            shares = member.own._plain.marginal(member.own._evidence.domain.whole(j)).astype(float)
+            shares = member.own.plain.marginal(member.own.evidence.domain.whole(j)).astype(float)
             chain.outcomes.append(Outcome(number, shares, steady=columns[j].name in steady))
             if j in order:
                 sigma, rho = self._add_steps(chain, member, j, rho), rho * (1 - Link.STEPS)
@@ -168,11 +168,21 @@ class Linker:
         return window
 
     def _drawn(self, name: str, blank: str = "") -> Rows:
-        """Enough rows of that table, and not too many of any other."""
         people = next(iter(self.extents.values())).rows
         each = {x: self.extents[x].rows / people for x in self.members}
-        count = int(min(_DRAWN_ROWS / each[name], 6 * _DRAWN_ROWS / max(each.values()))) + 50
-        return population(self.members, count, self.rng, blank)[name]
+        return drawn_rows(self.members, each, name, self.rng, blank)
+
+
+def drawn_rows(
+    members: Mapping[str, Member],
+    each: Mapping[str, float],
+    name: str,
+    rng: np.random.Generator,
+    blank: str = "",
+) -> Rows:
+    """Enough rows of that table, and not too many of any other. A person has `each` rows."""
+    count = int(min(_DRAWN_ROWS / each[name], 6 * _DRAWN_ROWS / max(each.values()))) + 50
+    return population(members, count, rng, blank)[name]
 
 
 def _add_times(fitter: ChainFitter, outcome: Outcome, shares: Array, sigma: float) -> None:

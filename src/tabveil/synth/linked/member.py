@@ -1,4 +1,4 @@
-"""What a linked release keeps of one table."""
+"""What a release keeps of one table."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from tabveil.synth.analyses.results import Result
 from tabveil.synth.linked.chain import Chain
 from tabveil.synth.linked.walk import Walk
 from tabveil.synth.release.forecast import is_swamped
-from tabveil.synth.release.release import Release
+from tabveil.synth.release.model import TableModel
 
 
 @dataclass(eq=False)
@@ -29,9 +29,11 @@ class Member:
     lookups: Mapping[str, str] = field(default_factory=dict)
     rules: tuple[str, ...] = ()
     """Those that name an ancestor's column."""
+    doubtful: tuple[str, ...] = ()
+    """As in `Tree`, so that `verify` checks the unit of privacy as the synthesis did."""
     max_rows: int = 1
     """The most rows of one person that were measured."""
-    own: Release | None = None
+    own: TableModel | None = None
     """Its columns, as one table. None if it has only keys."""
     sizes: Chain | None = None
     """How many rows each parent has."""
@@ -42,7 +44,12 @@ class Member:
 
     @property
     def columns(self) -> tuple[Column, ...]:
-        return self.own._record.columns if self.own else ()
+        return self.own.record.columns if self.own else ()
+
+    @property
+    def names(self) -> list[str]:
+        """Of its released columns."""
+        return [column.name for column in self.columns if not column.aspect]
 
     @property
     def modelled(self) -> list[int]:
@@ -67,7 +74,8 @@ class Member:
     @property
     def notes(self) -> dict[str, str]:
         """What became of each column of the input."""
-        notes = dict.fromkeys(self.layout.names, "dropped") | (self.own.notes if self.own else {})
+        notes = dict.fromkeys(self.layout.names, "dropped")
+        notes |= self.own.record.notes if self.own else {}
         notes |= {x: f"the same for siblings; {notes[x]}" for x in self.steady if x in notes}
         notes |= {x: f"looks up {table!r}" for x, table in self.lookups.items()}
         notes |= {self.key: "a new key"} if self.key else {}
@@ -88,7 +96,7 @@ class Member:
         """Whether noise swamps its own columns. A person's rows seldom all lie in one cell."""
         if self.own is None:
             return False
-        evidence, rho = self.own._evidence, sum(x.rho for x in self.own.guarantee.charges)
+        evidence, rho = self.own.evidence, sum(x.rho for x in self.own.record.guarantee.charges)
         radius = round(self.max_rows**0.7)
         return rho <= 0 or is_swamped(evidence.rows, len(evidence.domain), rho, radius)
 
@@ -131,7 +139,7 @@ def population(
         if member.parent is None:
             rows = Rows.blank(np.arange(people), 0)
             if member.own:
-                rows.codes = member.own._plain.draws(people, rng)
+                rows.codes = member.own.plain.draws(people, rng)
         else:
             rows = member.children_of(found[member.parent], rng)
             if member.chain:

@@ -1,27 +1,73 @@
 """Drawn people as the pages of each table, with new keys: 1, 2, 3 and so on."""
 
 import contextlib
+import math
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
+import polars as pl
 
+from tabveil.columns import render
 from tabveil.columns.decode import DecodedRows
 from tabveil.columns.encode.column import Bin, Column
 from tabveil.columns.render import DecodedPage
+from tabveil.io.database import OutTable, write_database
 from tabveil.io.read.cells import Layout, Storage
+from tabveil.io.write import write_table
 from tabveil.runtime.arrays import Array
-from tabveil.synth.linked.drawing import Block
+from tabveil.runtime.errors import SchemaError
+from tabveil.runtime.files import PathLike
+from tabveil.runtime.progress import Progress, quiet
+from tabveil.synth.linked.drawing import Block, TreeDrawing
 from tabveil.synth.linked.member import Member
-from tabveil.synth.linked.record import LinkedRecord
+from tabveil.synth.linked.record import TreeRecord
 
 _MOST_KEYS = 2.0**52
 
 
-def pages_of(record: LinkedRecord, blocks: Iterable[Block]) -> Iterator[dict[str, DecodedPage]]:
+def as_given(record: TreeRecord, drawing: TreeDrawing, count: int) -> Any:
+    """A table of the kind that went in, or a dictionary of such."""
+
+    def joined(pages: Sequence[DecodedPage]) -> Any:
+        frame = pl.concat(page.typed() for page in pages)
+        return render.as_given(frame, pages[0].columns, pages[0].layout)
+
+    if record.layout:
+        return joined(list(_of_one_table(record, drawing, count, quiet)))
+    blocks = list(pages_of(record, drawing.blocks(count)))
+    tables = {name: joined([pages[name] for pages in blocks]) for name in record.written}
+    return tables | {name: table.as_given() for name, table in record.public.items()}
+
+
+def write(
+    path: PathLike, record: TreeRecord, drawing: TreeDrawing, count: int, progress: Progress
+) -> None:
+    if record.layout:
+        write_table(path, _of_one_table(record, drawing, count, progress))
+        return
+    keys: dict[str, Any] = {name: x.key for name, x in record.members.items()}
+    keys |= {name: x.key for name, x in record.public.items()}
+
+    def links(targets: Mapping[str, str]) -> dict[str, tuple[str, str]]:
+        return {column: (table, keys[table]) for column, table in targets.items()}
+
+    with _by_table(record.members, pages_of(record, drawing.blocks(count, progress))) as pages:
+        tables = [
+            OutTable(name, partial(list, [x.page()]), x.suffix, x.key, links(x.lookups))
+            for name, x in record.public.items()
+        ]
+        for name, x in record.written.items():
+            up = {x.link: x.parent} if x.link and x.parent and x.parent in record.written else {}
+            tables.append(OutTable(name, pages[name], x.suffix, x.key, links({**x.lookups, **up})))
+        write_database(path, tables)
+
+
+def pages_of(record: TreeRecord, blocks: Iterable[Block]) -> Iterator[dict[str, DecodedPage]]:
     """For each block, a page of each table."""
     before = Counter[str]()
     for block in blocks:
@@ -38,24 +84,37 @@ def pages_of(record: LinkedRecord, blocks: Iterable[Block]) -> Iterator[dict[str
         yield pages
 
 
-def long_pages(record: LinkedRecord, blocks: Iterable[Block], count: int) -> Iterator[DecodedPage]:
-    """`count` rows, so the last person's history may be cut short."""
-    assert record.long is not None
+def _of_one_table(
+    record: TreeRecord, drawing: TreeDrawing, count: int, progress: Progress
+) -> Iterator[DecodedPage]:
+    """`count` rows, so in a long table the last person's history may be cut short."""
+    assert record.layout is not None
+    if record.is_lone:
+        columns = [column for column in record.top.columns if not column.aspect]
+        yield from (
+            DecodedPage(columns, record.layout, x) for x in drawing.lone_rows(count, progress)
+        )
+        return
     (top, member), before = record.members.values(), 0
-    for block in blocks:
-        up, own = block[member.name].rows.up[:count], block[member.name].decoded
-        own, above = own.take(np.arange(up.size)), block[top.name].decoded.take(up)
-        people, ids = np.unique(up, return_inverse=True)
-        decoded = DecodedRows(above.pieces | own.pieces, above.values | own.values)
-        keys = {str(top.key): before + 1.0 + ids}
-        yield _page(record.long, [*top.columns, *member.columns], decoded, keys)
-        before, count = before + people.size, count - up.size
-        if not count:
-            return
+    while True:
+        wanted = count
+        for block in drawing.blocks(math.ceil(count * record.people / record.rows) + 5, progress):
+            up, own = block[member.name].rows.up[:count], block[member.name].decoded
+            own, above = own.take(np.arange(up.size)), block[top.name].decoded.take(up)
+            people, ids = np.unique(up, return_inverse=True)
+            decoded = DecodedRows(above.pieces | own.pieces, above.values | own.values)
+            keys = {str(top.key): before + 1.0 + ids}
+            yield _page(record.layout, [*top.columns, *member.columns], decoded, keys)
+            before, count = before + people.size, count - up.size
+            if not count:
+                progress("Drawing rows", 1)
+                return
+        if count == wanted:
+            raise SchemaError("No row was found that satisfies the rules. Check them.")
 
 
 @contextlib.contextmanager
-def by_table(
+def _by_table(
     members: Mapping[str, Member], pages: Iterable[dict[str, DecodedPage]]
 ) -> Iterator[dict[str, Callable[[], Iterator[DecodedPage]]]]:
     """Tables are drawn together and written one by one, so all but the first pages wait on disk."""

@@ -1,7 +1,8 @@
-"""A linked release in a .tvl file. See docs/releases.md for the format."""
+"""A release in a .tvl file. See docs/releases.md for the format."""
 
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -10,7 +11,7 @@ import numpy as np
 from tabveil.columns.encode.column import Bin
 from tabveil.columns.encode.window import Feature
 from tabveil.columns.schema import Imprint
-from tabveil.io.archive import read_array, require, write
+from tabveil.io.archive import read_array, read_manifest, require, write
 from tabveil.io.read.cells import Layout
 from tabveil.measurements.queries import Query
 from tabveil.runtime.arrays import Array
@@ -21,11 +22,10 @@ from tabveil.synth.linked import validate
 from tabveil.synth.linked.chain import Chain, Outcome, Term
 from tabveil.synth.linked.member import Member
 from tabveil.synth.linked.public import PublicTable
-from tabveil.synth.linked.record import LinkedRecord
+from tabveil.synth.linked.record import TreeRecord
 from tabveil.synth.linked.timeline import Timeline
 from tabveil.synth.release import store
 from tabveil.synth.release.record import Guarantee
-from tabveil.synth.release.release import Release
 
 FORMAT, KIND = 2, "linked synthesis"
 
@@ -65,6 +65,7 @@ class _Member:
     sizes: _Chain | None
     ends: _Chain | None
     chain: _Chain | None
+    doubtful: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -78,43 +79,56 @@ class _Manifest:
     public: dict[str, PublicTable]
     long: Layout | None
     imprint: Imprint
+    ledger: str | None = None
 
 
 _CHAINS = ("sizes", "ends", "chain")
 _PLAIN = [x for x in _Member.__annotations__ if x not in ("own", *_CHAINS)]
 
 
-def save(path: PathLike, record: LinkedRecord) -> None:
+def save(path: PathLike, record: TreeRecord) -> None:
+    ledger = store.way_to(record.ledger, path)
+    if record.is_lone and record.top.own:
+        write(path, *store.packed(record.top.own, ledger))
+        return
     arrays, members = dict[str, Array](), []
     for at, member in enumerate(record.members.values()):
         manifest, own = None, member.own
         if own:
-            manifest, parts = store.packed(own._record, own._evidence, own._generator, own._model)
+            manifest, parts = store.packed(own)
             arrays |= {f"{at}/{name}": array for name, array in parts.items()}
         fields = {name: getattr(member, name) for name in (*_PLAIN, *_CHAINS)}
         fields |= {x: _packed(fields[x], f"{at}/{x}", arrays) for x in _CHAINS if fields[x]}
         members.append(_Member(**fields, own=manifest))
     whole = record.method, record.guarantee, record.people, members, record.public
-    write(path, _Manifest(FORMAT, KIND, *whole, record.long, record.imprint), arrays)
+    write(path, _Manifest(FORMAT, KIND, *whole, record.layout, record.imprint, ledger), arrays)
 
 
-def unpacked(path: PathLike, document: Any, archive: zipfile.ZipFile) -> LinkedRecord:
-    if document["format"] > FORMAT:
-        raise InputError(
-            f"{path} was saved by a newer tabveil (format {document['format']}; this one reads "
-            f"{FORMAT}). Upgrade tabveil."
-        )
+def load(path: PathLike, archive: zipfile.ZipFile) -> TreeRecord:
+    document = read_manifest(path, archive)
+    if document["kind"] == "mechanism":
+        raise InputError(f"{path} is a mechanism from `tabveil hide`. Use it with `tabveil apply`.")
+    if document["kind"] == KIND:
+        record = _unpacked(path, document, archive)
+    else:
+        record = TreeRecord.of_table(store.unpacked(path, document, archive))
+    way = document.get("ledger")
+    return replace(record, ledger=Path(path).resolve().parent / way if way else None)
+
+
+def _unpacked(path: PathLike, document: Any, archive: zipfile.ZipFile) -> TreeRecord:
+    store.check_format(path, document, FORMAT)
     manifest, members = msgspec.convert(document, _Manifest), {}
     for at, stored in enumerate(manifest.members):
         member = members[stored.name] = Member(**{x: getattr(stored, x) for x in _PLAIN})
         if stored.own is not None:
-            member.own = Release(*store.unpacked(path, stored.own, archive, f"{at}/"))
+            member.own = store.unpacked(path, stored.own, archive, f"{at}/")
         for name in (x for x in _CHAINS if getattr(stored, x)):
             logs = read_array(archive, f"{at}/{name}.npy")
             setattr(member, name, _chain(getattr(stored, name), logs, member))
     whole = manifest.method, manifest.guarantee, manifest.people, members, manifest.public
-    record = LinkedRecord(*whole, manifest.long, manifest.imprint)
-    require(manifest.format >= 1 and len(members) == len(manifest.members))
+    record = TreeRecord(*whole, manifest.long, manifest.imprint)
+    require(len(members) == len(manifest.members))
     validate.check_record(record)
     return record
 

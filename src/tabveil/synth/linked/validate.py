@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,11 +13,12 @@ from tabveil.io.archive import require
 from tabveil.io.write import FORMATS
 from tabveil.measurements.queries import MAX_CELLS, MAX_CODES, Query, cells_of
 from tabveil.runtime.errors import TabveilError
+from tabveil.synth.generate.mixture.model import Mixture
 from tabveil.synth.linked import output
 from tabveil.synth.linked.chain import Chain
 from tabveil.synth.linked.drawing import TreeDrawing
 from tabveil.synth.linked.member import population
-from tabveil.synth.linked.record import LinkedRecord
+from tabveil.synth.linked.record import TreeRecord
 
 _MOST_LOG, _MOST_REACH, _MOST_TILT = 100, 8, 1000
 
@@ -52,9 +54,9 @@ def check_chain(chain: Chain) -> None:
         require(not chain.times or chain.times[-1].code + 2 == clock[0].shares.size)
 
 
-def check_record(record: LinkedRecord) -> None:
+def check_record(record: TreeRecord) -> None:
     require(0 < len(record.members) <= MOST_TABLES and record.people > 0)
-    require(record.long is None or len(record.members) == 2)
+    require(record.layout is None or len(record.members) == 2)
     for at, (name, member) in enumerate(record.members.items()):
         require(member.parent in list(record.members)[:at] if at else member.parent is None)
         require(member.suffix in FORMATS)
@@ -75,7 +77,11 @@ def check_record(record: LinkedRecord) -> None:
         require(set(table.lookups.values()) <= set(record.public))
         require(len(set(map(len, table.texts.values()))) == 1)
     # Whatever else is wrong shows when a few people are drawn and written.
-    rng = np.random.default_rng(0)
+    rng, top = np.random.default_rng(0), record.top
+    if top.own and top.own.model is None:  # A uniform model spares the fit.
+        domain = top.own.evidence.domain
+        shares = 1 / np.repeat(domain.sizes, domain.sizes).astype(np.float32)[:, None]
+        top.own = replace(top.own, guide=Mixture(domain, shares, np.ones(1, np.float32)))
     try:
         population(record.members, 2, rng)
         for pages in output.pages_of(record, TreeDrawing(record, {}, rng).blocks(0)):

@@ -24,6 +24,7 @@ from tabveil.synth.discover.refine import refine, shaped_columns
 from tabveil.synth.discover.survey import Discovery, survey
 from tabveil.synth.generate.model import Fitter, Model
 from tabveil.synth.pipeline.setup import Setup, check_rules
+from tabveil.synth.receipt import confidential
 from tabveil.synth.release.constraints import rules_of
 from tabveil.synth.release.drawing import Drawing
 from tabveil.synth.release.estimating import start_of
@@ -32,14 +33,12 @@ from tabveil.synth.release.zeros import structural_zeros
 from tabveil.synth.request import Request
 from tabveil.synth.select import closer
 from tabveil.synth.select.task import Task
-from tabveil.synth.verification import confidential
 
 
 class Measured(NamedTuple):
     record: Record
     evidence: Evidence
     fitter: Fitter | None
-    rng: np.random.Generator
     warnings: list[str]
     """They wait until the release is saved, as a program may turn a warning into an error."""
 
@@ -99,7 +98,7 @@ def learn(
             model = fitter.update() if fitter else methods.generator("mixture").fit(evidence, rng)
         record = _with_analyses(curator, analyses, record, evidence, model, rng, progress)
     messages = [*found.warnings, *declaring.warnings(record.analyses), *confidential(curator)]
-    return Measured(record, evidence, fitter, rng, messages)
+    return Measured(record, evidence, fitter, messages)
 
 
 def _replanned(

@@ -86,7 +86,7 @@ class Part:
             "",
             [_entry(record, column) for column in record.released],
             record.rules,
-            record.logic or (),
+            record.logic,
             [card_estimates.shown(result) for result in record.analyses],
             [_tally(record, counted, j, counted is of_people) for j in range(len(record.columns))],
             _combinations(record, evidence),

@@ -36,12 +36,12 @@ class Drawing:
         model: Model,
         given: Mapping[str, object],
     ) -> None:
-        self._columns, self._swaps = record.columns, record.logic is not None
+        self._columns = record.columns
         self._analyses = () if given else record.analyses
         self._pins, masks = conditions(given, record.columns)
         self._rules = [*rules, *pinned(self._pins, record.columns)]
         model = raked(model, record.columns, evidence.domain)
-        self._model, share = model.given(masks) if masks else (model, 1.0)
+        self.model, share = model.given(masks) if masks else (model, 1.0)
         self._share = share if given else 1
         if given:
             _check_possible(given, share, evidence)
@@ -59,7 +59,7 @@ class Drawing:
     def batches(
         self, count: int, rng: np.random.Generator, progress: Progress
     ) -> Iterator[DecodedRows]:
-        columns, model = self._columns, self._model
+        columns, model = self._columns, self.model
         draw = model.rows if count <= _MATCHED_ROWS else model.draws
         blocks, forced, off = max(1, -(-count // limits.part_rows(len(columns)))), 0, 0.0
         progress("Drawing rows", 0)
@@ -87,7 +87,7 @@ class Drawing:
 
     def plain(self, count: int, rng: np.random.Generator) -> DecodedRows:
         """Up to one block of quick draws that meet the rules, and take no heed of the analyses."""
-        codes = self._model.draws(min(count, limits.part_rows(len(self._columns))), rng)
+        codes = self.model.draws(min(count, limits.part_rows(len(self._columns))), rng)
         return self._decoded(codes, rng)[0]
 
     def _decoded(self, codes: Array, rng: np.random.Generator) -> tuple[DecodedRows, int]:
@@ -95,10 +95,10 @@ class Drawing:
         columns, pins = self._columns, self._pins
 
         def fresh(count: int) -> DecodedRows:
-            return decode(columns, self._model.draws(count, rng), pins, rng)
+            return decode(columns, self.model.draws(count, rng), pins, rng)
 
         def enforcer(further: Sequence[Rule] = ()) -> Enforcer:
-            return Enforcer([*self._rules, *further], columns, pins, rng, self._swaps)
+            return Enforcer([*self._rules, *further], columns, pins, rng)
 
         decoded, forced = decode(columns, codes, pins, rng), 0
         if not len(decoded):

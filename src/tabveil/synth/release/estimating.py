@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from tabveil.columns.analysis import Analysis, from_formula
+from tabveil.columns.analysis import Analysis
 from tabveil.columns.decode import DecodedRows
 from tabveil.columns.encode.column import Column
 from tabveil.measurements.evidence import Evidence
@@ -15,25 +15,12 @@ from tabveil.synth.analyses.results import Design, Result
 from tabveil.synth.analyses.variables import fields_of, variables_of
 from tabveil.synth.release.record import Record
 
-UNMEASURED = (
-    "not measured: the synthetic rows' figure, with no interval. It can be far off, even in sign"
+_UNMEASURED = (
+    "not measured: the synthetic rows' figure, with no interval. It can be far off, even in sign. "
+    "The steward can measure it with tabveil verify"
 )
-_TO_VERIFY = f"{UNMEASURED}. The steward can measure it with tabveil verify"
 _NOISE_ON_A_COUNT = 1.5
 """Times that with the whole budget spread over one marginal per column. A judgement."""
-
-
-def answers(record: Record, asked: Sequence[str], draw: Callable[[], DecodedRows]) -> list[Result]:
-    """Each of `asked` is the name of a measured analysis, or a formula."""
-    measured, results, drawn = {x.analysis.name: x for x in record.analyses}, [], None
-    names = [column.name for column in record.released]
-    for text in dict.fromkeys(asked):
-        if text in measured:
-            results.append(measured[text])
-            continue
-        analysis, drawn = from_formula(text, names), drawn or draw()
-        results.append(answer(analysis, record.analyses, record.columns, drawn, _TO_VERIFY))
-    return results
 
 
 def answer(
@@ -41,7 +28,6 @@ def answer(
     measured: Sequence[Result],
     columns: Sequence[Column],
     drawn: DecodedRows,
-    note: str = UNMEASURED,
 ) -> Result:
     fields = fields_of(columns, drawn)
     design = design_of(analysis, fields)
@@ -49,7 +35,7 @@ def answer(
         return replace(found, analysis=analysis)
     rows = variables_of(terms_of(design, fields, design.terms), columns, drawn)[0]
     estimates = (
-        replace(x, se=None, note="; ".join(filter(None, [x.note, note])))
+        replace(x, se=None, note="; ".join(filter(None, [x.note, _UNMEASURED])))
         for x in fit_rows(design, rows)
     )
     return Result(analysis, design.model, tuple(estimates), design=design)

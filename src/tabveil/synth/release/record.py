@@ -33,6 +33,8 @@ class Guarantee:
     """Of linked tables: the unit is a row of this one, with all its descendants."""
     top_dropped: bool = False
     """Whether that table stood only for the ids in those below it, and is not released."""
+    person_declared: bool = False
+    """Whether the steward named `person`. In a database it may follow from the keys."""
     unit_declared: bool = False
     """Whether the steward vouched for the unit, so that no repeated id was looked for."""
     total: Total | None = None
@@ -54,7 +56,9 @@ class Guarantee:
         if self.top_dropped:
             unit = f"{self.person}, with all its rows"
         text = f"epsilon {self.epsilon:g}, delta {self.delta:g} for each {unit}"
-        return text + ", apart from a schema that was drafted from the data" * self.schema_drafted
+        if self.schema_drafted:
+            text += ", apart from a schema that was drafted from the data"
+        return text
 
 
 @dataclass(frozen=True)
@@ -74,8 +78,8 @@ class Record:
     columns: tuple[Column, ...]
     rules: tuple[str, ...]
     notes: dict[str, str]
-    logic: tuple[str, ...] | None = None
-    """The rules that were found. None in a file of format 1."""
+    logic: tuple[str, ...] = ()
+    """The rules that were found."""
     analyses: tuple[Result, ...] = ()
     imprint: Imprint = field(default_factory=Imprint)
     descriptions: dict[str, str] = field(default_factory=dict)
@@ -92,7 +96,7 @@ class Record:
 
     @property
     def all_rules(self) -> tuple[str, ...]:
-        return (*self.rules, *(self.logic or ()))
+        return (*self.rules, *self.logic)
 
 
 def are_learnt(columns: tuple[Column, ...]) -> bool:

@@ -1,25 +1,24 @@
-"""A release in a .tvl file. See docs/releases.md for the format."""
+"""One table of a release in a .tvl file. See docs/releases.md for the format."""
 
-import contextlib
 import math
 import os
 import zipfile
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from tabveil.io.archive import read_array, require, write
+from tabveil.io.archive import read_array, require
 from tabveil.measurements.evidence import Evidence, Marginal, Moments
 from tabveil.measurements.queries import Embedding, Query
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import InputError
 from tabveil.runtime.files import PathLike
 from tabveil.synth import methods
-from tabveil.synth.generate.model import Model
 from tabveil.synth.release import validate
+from tabveil.synth.release.model import TableModel
 from tabveil.synth.release.record import Record, domain_of
 
 FORMAT = 3
@@ -46,54 +45,51 @@ class _Manifest:
     moments: _MeasuredMoments | None
     generator: str
     ledger: str | None = None
-    """The way to it from this file's folder. The file is public, so it has no whole path."""
+    """See `way_to`."""
 
 
-Contents = tuple[Record, Evidence, str, Model | None, Path | None]
-"""With the generator's name and the ledger. A run that stopped early left no model."""
+def way_to(ledger: Path | None, path: PathLike) -> str | None:
+    """From the folder of the file `path`, which is public, and so holds no whole path."""
+    if ledger is None:
+        return None
+    try:
+        return Path(os.path.relpath(ledger, Path(path).resolve().parent)).as_posix()
+    except ValueError:  # No way leads to another drive.
+        return None
 
 
-def save(
-    path: PathLike,
-    record: Record,
-    evidence: Evidence,
-    generator: str,
-    model: Model | None,
-    ledger: Path | None = None,
-) -> None:
-    manifest, arrays = packed(record, evidence, generator, model)
-    with contextlib.suppress(ValueError):  # No way leads to another drive.
-        if ledger is not None:
-            way = Path(os.path.relpath(ledger, Path(path).resolve().parent))
-            manifest = replace(manifest, ledger=way.as_posix())
-    write(path, manifest, arrays)
-
-
-def packed(
-    record: Record, evidence: Evidence, generator: str, model: Model | None
-) -> tuple[_Manifest, dict[str, Array]]:
+def packed(own: TableModel, ledger: str | None = None) -> tuple[_Manifest, dict[str, Array]]:
     """The manifest and the arrays."""
+    evidence, model = own.evidence, own.model
     moments = evidence.moments
     measured = tuple(_Measured(m.query, m.sigma) for m in evidence.marginals)
     embedded = _MeasuredMoments(moments.embedding, moments.sigma) if moments else None
-    manifest = _Manifest(FORMAT, "synthesis", record, measured, embedded, generator)
+    manifest = _Manifest(FORMAT, "synthesis", own.record, measured, embedded, own.generator, ledger)
     arrays = {"counts": np.concatenate([m.counts.ravel() for m in evidence.marginals])}
     arrays |= {"moments": moments.sums} if moments else {}
     arrays |= {f"model/{name}": array for name, array in model.arrays().items()} if model else {}
     return manifest, arrays
 
 
-def unpacked(path: PathLike, document: Any, archive: zipfile.ZipFile, folder: str = "") -> Contents:
-    """`document` is the manifest, and the arrays are in `folder`."""
-    if document["kind"] == "mechanism":
-        raise InputError(f"{path} is a mechanism from `tabveil hide`. Use it with `tabveil apply`.")
-    if document["format"] > FORMAT or document["generator"] not in methods.GENERATORS:
+def check_format(path: PathLike, document: Any, newest: int) -> None:
+    if document["format"] > newest or document.get("generator") not in (None, *methods.GENERATORS):
         raise InputError(
             f"{path} was saved by a newer tabveil (format {document['format']}; this one reads "
-            f"{FORMAT}). Upgrade tabveil."
+            f"{newest}). Upgrade tabveil."
         )
+    require(document["format"] >= 1)
+
+
+def unpacked(
+    path: PathLike, document: Any, archive: zipfile.ZipFile, folder: str = ""
+) -> TableModel:
+    """`document` is the manifest, and the arrays are in `folder`.
+
+    What an older format lacks takes its default here, so nothing else knows of formats.
+    """
+    check_format(path, document, FORMAT)
     manifest = msgspec.convert(document, _Manifest)
-    require(manifest.format >= 1 and manifest.kind == "synthesis")
+    require(manifest.kind == "synthesis")
     validate.check_record(manifest.record)
     columns = manifest.record.columns
     evidence = Evidence(domain_of(columns))
@@ -112,5 +108,4 @@ def unpacked(path: PathLike, document: Any, archive: zipfile.ZipFile, folder: st
     arrays = {Path(name).stem: read_array(archive, name) for name in names}
     restore = methods.model_class(manifest.generator).restore
     model = restore(evidence.domain, arrays) if arrays else None
-    ledger = Path(path).resolve().parent / manifest.ledger if manifest.ledger else None
-    return manifest.record, evidence, manifest.generator, model, ledger
+    return TableModel(manifest.record, evidence, manifest.generator, model)

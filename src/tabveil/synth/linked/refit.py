@@ -1,0 +1,45 @@
+"""The last fit of a release, or a new one: each table's own model, and then its chain."""
+
+import copy
+from dataclasses import replace
+
+import numpy as np
+
+from tabveil.runtime.compiled import all_cores
+from tabveil.runtime.progress import Progress
+from tabveil.synth.linked.fit import ChainFitter
+from tabveil.synth.linked.linking import drawn_rows
+from tabveil.synth.linked.member import Member
+from tabveil.synth.linked.own_terms import follow
+from tabveil.synth.linked.record import TreeRecord
+from tabveil.synth.release.penalty import Penalty
+
+
+def fitted(
+    record: TreeRecord,
+    generator: str | None,
+    rng: np.random.Generator,
+    progress: Progress,
+    penalty: Penalty | None = None,
+) -> TreeRecord:
+    """By default with the generator that it has. `penalty` is for the top table."""
+    members: dict[str, Member] = {}
+    for name, before in record.members.items():
+        member = members[name] = replace(before, chain=copy.deepcopy(before.chain))
+        if member.own is None:
+            continue
+        stage = progress if record.is_lone else of_table(progress, name)
+        force = None if member.parent else penalty
+        member.own = member.own.fitted(generator or member.own.generator, rng, stage, force)
+        if member.chain:
+            each = {x: max(record.rows_each(x), 1e-3) for x in members}
+            with all_cores():
+                if len(rows := drawn_rows(members, each, name, rng, name)):
+                    walk = member.walk(member.chain, rows, rng)
+                    follow(ChainFitter(walk, member.max_rows, rng), member.own)
+    return replace(record, members=members)
+
+
+def of_table(progress: Progress, name: str) -> Progress:
+    """With the table's name before each stage."""
+    return lambda stage, done: progress(f"{name}: {stage[:1].lower()}{stage[1:]}", done)

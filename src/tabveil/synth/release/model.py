@@ -1,0 +1,85 @@
+"""One table of a release: its public facts, its noisy measurements and the model of them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from tabveil.columns.decode import DecodedRows
+from tabveil.measurements.evidence import Evidence
+from tabveil.rules.parse import Rule
+from tabveil.runtime.environment import check_process
+from tabveil.runtime.progress import Progress, quiet
+from tabveil.runtime.randomness import seeded
+from tabveil.synth import methods
+from tabveil.synth.generate.model import Fitter, Model
+from tabveil.synth.release.constraints import rules_of
+from tabveil.synth.release.drawing import Drawing
+from tabveil.synth.release.penalty import Force, Penalty
+from tabveil.synth.release.record import Record
+from tabveil.synth.release.zeros import structural_zeros
+
+_UNSURE_ROWS = 1000
+"""The most rows that are drawn by default when the noisy count says next to nothing."""
+_FITTING_ROWS = (10_000, 100_000)
+
+
+@dataclass(frozen=True, eq=False)
+class TableModel:
+    record: Record
+    evidence: Evidence
+    generator: str
+    model: Model | None = None
+    """None until the last fit."""
+    guide: Model | None = None
+    """A quick fit that stands in until then, while links are measured. It is never saved."""
+    fitter: Fitter | None = None
+    """The selector's. A last fit by the method's own generator goes on from where it stands."""
+
+    def fitted(
+        self,
+        generator: str,
+        rng: np.random.Generator,
+        progress: Progress,
+        penalty: Penalty | None = None,
+    ) -> "TableModel":
+        if (
+            self.fitter
+            and generator == methods.METHODS[self.record.method].generator
+            and not penalty
+        ):
+            return TableModel(self.record, self.evidence, generator, self.fitter.finish(progress))
+        columns = self.record.columns
+        zeros = structural_zeros(self._rules, columns, self.evidence.domain, rng)
+        evidence = replace(self.evidence, structural_zeros=zeros)
+        extra = [Force(penalty, columns)] if penalty else []
+        model = methods.generator(generator).fit(evidence, rng, progress, *extra)
+        return TableModel(self.record, self.evidence, generator, model)
+
+    @property
+    def rows(self) -> int:
+        """The noisy number of rows."""
+        total, error = self.evidence.total()
+        return max(1, round(total if total > 4 * error else min(total, _UNSURE_ROWS)))
+
+    def drawing(self, given: Mapping[str, object]) -> Drawing:
+        check_process()
+        model = self.model or self.guide
+        assert model is not None
+        return Drawing(self.record, self._rules, self.evidence, model, given)
+
+    @cached_property
+    def plain(self) -> Model:
+        """The model that rows are drawn from, with no condition."""
+        return self.drawing({}).model
+
+    @cached_property
+    def fitting_rows(self) -> DecodedRows:
+        """For a model that was not measured. The seed is fixed, so that its figures repeat."""
+        count = int(np.clip(self.rows, *_FITTING_ROWS))
+        return next(self.drawing({}).batches(count, seeded(0), quiet))
+
+    @cached_property
+    def _rules(self) -> list[Rule]:
+        return rules_of(self.record.all_rules, self.record.columns)

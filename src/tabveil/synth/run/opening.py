@@ -1,0 +1,163 @@
+"""The one way from a run's input to its curator: open, check, charge. Nothing else reads it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from tabveil.columns.encode.column import Column
+from tabveil.columns.tree import Tree
+from tabveil.io.read import header
+from tabveil.io.read.database import Database
+from tabveil.io.read.implied import implied_table
+from tabveil.io.read.source import Source, open_source
+from tabveil.privacy.accountant import Accountant, Budget
+from tabveil.privacy.curator import Curator
+from tabveil.privacy.ledger import Protected, charge_ledger
+from tabveil.privacy.linked import LinkedCurator
+from tabveil.privacy.noise import ExactNoise, Noise
+from tabveil.privacy.unit import Branch
+from tabveil.runtime.environment import check_libraries
+from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.events import checkpoint, warn
+from tabveil.runtime.executor import Executor
+from tabveil.runtime.progress import Progress
+from tabveil.synth import room, unit
+from tabveil.synth.linked.public import PublicTable
+from tabveil.synth.receipt import Receipt, confidential
+from tabveil.synth.release.record import Guarantee
+from tabveil.synth.request import Request
+
+
+class Vetting(NamedTuple):
+    """What one table's cells are held against before the charge. See `Curator.vet`."""
+
+    closed: Sequence[Column]
+    marked: Sequence[str]
+    decimal: str | None = None
+    """The decimal mark, if an earlier run knew it."""
+    remedy: str | None = None
+    """A note for a refusal."""
+
+
+class Opening:
+    """It shows only what is public: the layouts and the public tables. `charge` gives the rest.
+
+    If `data` is no database, all tables of the tree are that one: a lone table is a tree of one,
+    and a long table a tree of two.
+    """
+
+    def __init__(
+        self, data: Any, tree: Tree, request: Request, executor: Executor, progress: Progress
+    ) -> None:
+        check_libraries()
+        progress("Reading", 0)
+        self._tree, self._request, self._progress = tree, request, progress
+        self._is_database = isinstance(data, Database)
+        self.suffixes = dict.fromkeys(tree.tables, ".csv")
+        self.public: dict[str, PublicTable] = {}
+        if self._is_database:
+            self._sources = self._tables_of(data, executor)
+        else:
+            expected = tree.expected(list(tree.tables)[-1])
+            source = open_source(data, request.dialect, expected, executor, progress)
+            self._sources = dict.fromkeys(tree.tables, source)
+        self.layouts = {name: source.public_layout for name, source in self._sources.items()}
+
+    @property
+    def is_lone(self) -> bool:
+        return not self._is_database and len(self._tree.tables) == 1
+
+    def charge(
+        self, vettings: Mapping[str, Vetting], thresholds: bool, noise: Noise, receipt: Receipt
+    ) -> tuple[Curator | LinkedCurator, Guarantee]:
+        """The last refusals and warnings, and then the ledger. `thresholds` is `Budget.of`'s."""
+        tree, request = self._tree, self._request
+        budget = Budget.of(request.epsilon, request.delta, thresholds=thresholds)
+        curator = self._curator(Accountant(budget), noise)
+        for name, vetting in vettings.items():
+            _vet(curator, name, vetting)
+        self._progress("Reading", 1)
+        for message in request.cautions():
+            warn(message, "setting")
+        if unnamed := ", ".join(map(repr, tree.left_out)):
+            warn(f"The schema does not name {unnamed}, which is left out.")
+        for message in confidential(curator):
+            warn(message)
+        checkpoint()
+        protected = Protected(*tree.protected if self._is_database else (None, request.person))
+        total, receipt.spent = None, True  # First, as Ctrl-C may come during the charge.
+        try:
+            if request.ledger is not None:
+                total = charge_ledger(request.ledger, budget, protected, request.cap).summary()
+        except TabveilError:
+            receipt.spent = False
+            raise
+        return curator, replace(
+            Guarantee.of(budget, []),
+            person=protected.key,
+            max_rows=request.privacy_unit.max_rows if self.is_lone else 1,
+            top=None if self.is_lone else tree.top,
+            top_dropped=tree.tables[tree.top].drop,
+            schema_drafted=request.schema.drafted,
+            schema_reviewed=request.schema.reviewed,
+            private=type(noise) is ExactNoise,
+            person_declared=request.person is not None,
+            unit_declared=request.unit is not None,
+            total=total,
+        )
+
+    def _tables_of(self, database: Database, executor: Executor) -> dict[str, Source]:
+        tree, dialect, person = self._tree, self._request.dialect, self._request.person
+        self.suffixes |= database.suffixes
+        for name in tree.public:
+            source = database.source(name, dialect, tree.expected(name))
+            tree.check_header(name, source.layout.names)
+            self.public[name] = PublicTable.of(name, source, tree, self.suffixes[name])
+        sources = {}
+        for name in tree.written:
+            source = database.source(name, dialect, tree.expected(name), executor, self._progress)
+            if person is not None and tree.tables[name].link == person:
+                header.position(f"The top table {name!r}", person, source.layout.names)
+            tree.check_header(name, source.layout.names)
+            sources[name] = source
+        if (top := tree.tables[tree.top]).drop:
+            links = [(sources[x], str(tree.tables[x].link)) for x in tree.children(tree.top)]
+            sources[tree.top] = implied_table(str(top.key), links)
+        return sources
+
+    def _curator(self, accountant: Accountant, noise: Noise) -> Curator | LinkedCurator:
+        """Once the unit of privacy and the output are checked. Only it has the rows from then."""
+        tree, request, sources = self._tree, self._request, self._sources
+        del self._sources
+        if self._is_database:
+            unit.check_tree(tree, sources, request.said)
+            outlines = {name: table.outline() for name, table in self.public.items()}
+            room.check_tree(tree, sources, outlines, self.suffixes, request)
+        else:
+            unit.check_table(sources[tree.top], request)
+            room.check_table(sources[tree.top], request)
+        if self.is_lone:
+            return Curator(sources[tree.top], accountant, noise, request.privacy_unit)
+        branches = {name: Branch(x.key, x.parent, x.link) for name, x in tree.tables.items()}
+        return LinkedCurator(sources, branches, accountant, noise)
+
+
+def read_with(curator: Curator | LinkedCurator, table: str, decimal: str) -> None:
+    if isinstance(curator, Curator):
+        curator.read_with(decimal)
+    else:
+        curator.read_with(table, decimal)
+
+
+def _vet(curator: Curator | LinkedCurator, table: str, vetting: Vetting) -> None:
+    if vetting.decimal:
+        read_with(curator, table, vetting.decimal)
+    try:
+        if isinstance(curator, Curator):
+            curator.vet(vetting.closed, vetting.marked)
+        else:
+            curator.vet(table, vetting.closed, vetting.marked)
+    except TabveilError as refusal:
+        if vetting.remedy:
+            refusal.add_note(vetting.remedy)
+        raise

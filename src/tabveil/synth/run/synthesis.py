@@ -1,0 +1,184 @@
+"""One synthesis: check, open, charge, measure, save, fit, write."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tabveil.columns.schema import TableSpec
+from tabveil.columns.tree import Tree, tree_of
+from tabveil.io.read import header
+from tabveil.io.read.database import Database, is_database, open_database
+from tabveil.privacy.curator import Curator
+from tabveil.privacy.linked import LinkedCurator
+from tabveil.privacy.noise import Noise
+from tabveil.runtime.cluster import executor_for
+from tabveil.runtime.device import on_device
+from tabveil.runtime.errors import ModelTooLarge
+from tabveil.runtime.events import warn
+from tabveil.runtime.progress import Progress, quiet
+from tabveil.runtime.randomness import seeded
+from tabveil.synth import methods, room
+from tabveil.synth.budget import Extent, Most
+from tabveil.synth.linked import analyses
+from tabveil.synth.linked.entries import Entry, check_time, entries_of
+from tabveil.synth.linked.extents import measured_extents
+from tabveil.synth.linked.learning import Learner
+from tabveil.synth.linked.long import PEOPLE, ROWS, tree_of_long_table
+from tabveil.synth.linked.record import TreeRecord
+from tabveil.synth.linked.refit import fitted
+from tabveil.synth.linked.steady import steady_columns
+from tabveil.synth.pipeline.learning import learn
+from tabveil.synth.pipeline.setup import Setup
+from tabveil.synth.receipt import Receipt, confidential
+from tabveil.synth.release.forecast import forecast
+from tabveil.synth.release.model import TableModel
+from tabveil.synth.release.record import Guarantee
+from tabveil.synth.request import Request
+from tabveil.synth.run.opening import Opening, Vetting
+from tabveil.synth.run.release import Release
+
+
+def run(data: Any, request: Request, noise: Noise, progress: Progress = quiet) -> Release:
+    """The source of noise is an argument so that tests can record it."""
+    receipt, rng = Receipt(), seeded(request.seed)
+    with receipt.accounting(request.epsilon, request.ledger):
+        with on_device(request.device):
+            methods.generator(request.generator_name)  # If its import fails, nothing is spent.
+            record, messages = measure(data, request, noise, progress, receipt, rng)
+            release = Release(record)
+            receipt.keep("release", request.save, release.save)
+            for message in messages:  # Only now, as a program may turn a warning into an error.
+                warn(message, "release")
+            try:
+                release = Release(fitted(record, None, rng, progress))
+                receipt.keep("release", request.save, release.save)
+            except ModelTooLarge as refusal:
+                warn(
+                    f"{refusal} The release has its measurements but no model: call its refit().",
+                    "release",
+                )
+        write = partial(release.write, rows=request.rows, seed=request.seed, progress=progress)
+        receipt.keep("rows", request.output, write)
+        receipt.keep("card", request.card, release.card)
+        receipt.rescue(release.save)
+    return release
+
+
+def measure(
+    data: Any,
+    request: Request,
+    noise: Noise,
+    progress: Progress = quiet,
+    receipt: Receipt | None = None,
+    rng: np.random.Generator | None = None,
+) -> tuple[TreeRecord, list[str]]:
+    """All of a synthesis that touches the rows: a release with no last fit, and its warnings."""
+    if is_database(data, bool(request.schema.tables)):
+        data = open_database(data)
+    tree, rng = _tree_of(data, request), rng or seeded(request.seed)
+    room.check_files(data, tree, request)
+    with executor_for(request.cluster) as executor:
+        opening, entries = Opening(data, tree, request, executor, progress), None
+        if isinstance(data, Database):
+            layouts, suffixes = opening.layouts, opening.suffixes
+            entries = entries_of(tree, layouts, suffixes, opening.public, request, rng)
+            setups = {name: entry.setup for name, entry in entries.items() if entry.setup}
+        else:
+            setups = {ROWS: Setup.of(opening.layouts[ROWS], request, rng)}
+            if request.order is not None:
+                header.position("The table", request.order, opening.layouts[ROWS].names)
+                check_time(request.schema, request.order)
+        vettings = {n: Vetting([*x.closed, *x.lookups], x.brief.marked) for n, x in setups.items()}
+        thresholds = any(setup.brief.needs_thresholds for setup in setups.values())
+        curator, guarantee = opening.charge(vettings, thresholds, noise, receipt or Receipt())
+        if isinstance(curator, Curator):
+            record, messages = _of_table(curator, setups[ROWS], guarantee, request, rng, progress)
+        else:
+            shape = {name: (x.parent, x.max_rows) for name, x in tree.tables.items()}
+            extents = measured_extents(curator, shape)
+            if entries:
+                steady = _steady_in_database(curator, entries, extents)
+            else:
+                entries, steady = _split(curator, setups[ROWS], extents[ROWS], request, rng)
+            record, messages = _of_tree(
+                curator, entries, extents, steady, guarantee, request, rng, progress
+            )
+    layout = None if isinstance(data, Database) else opening.layouts[ROWS]
+    ledger = None if request.ledger is None else Path(request.ledger).resolve()
+    return replace(record, public=opening.public, layout=layout, ledger=ledger), messages
+
+
+def _tree_of(data: Any, request: Request) -> Tree:
+    """From the schema, the options and any declared keys. No row has a say in it."""
+    schema, person = request.schema, request.person
+    if isinstance(data, Database):
+        return tree_of(schema, data.catalogue, request.said)
+    if request.order is None:
+        request.check_capped()
+        return Tree({ROWS: TableSpec(schema, person)}, {})
+    rows = TableSpec(schema, None, PEOPLE, person, request.order, request.max_rows)
+    return Tree({PEOPLE: TableSpec(key=person), ROWS: rows}, {})
+
+
+def _of_table(
+    curator: Curator,
+    setup: Setup,
+    guarantee: Guarantee,
+    request: Request,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> tuple[TreeRecord, list[str]]:
+    record, evidence, fitter, messages = learn(curator, setup, request, guarantee, rng, progress)
+    if swamped := forecast(evidence, record.guarantee, setup.brief.needs_thresholds):
+        messages.append(swamped)
+    own = TableModel(record, evidence, request.generator_name, fitter=fitter)
+    return TreeRecord.of_table(own), messages
+
+
+def _steady_in_database(
+    curator: LinkedCurator, entries: Mapping[str, Entry], extents: Mapping[str, Extent]
+) -> dict[str, list[str]]:
+    steady, most = {}, Most.STEADY * curator.accountant.budget.rho / max(len(entries) - 1, 1)
+    for name, entry in entries.items():
+        if entry.member.parent and min(entry.cap or 2, extents[name].most) > 1:
+            names = [x for x in entry.names if x != entry.member.order]
+            steady[name] = steady_columns(curator, name, names, extents[name].families, most)
+    return steady
+
+
+def _split(
+    curator: LinkedCurator, setup: Setup, extent: Extent, request: Request, rng: np.random.Generator
+) -> tuple[dict[str, Entry], dict[str, list[str]]]:
+    """A long table's steady columns become the table of its people. Some stay with the rows."""
+    names = [x.name for x in setup.brief.storage if x.name != request.order]
+    most = Most.STEADY_IF_LONG * curator.accountant.budget.rho
+    steady = steady_columns(curator, ROWS, names, extent.families, most)
+    tree, layouts = tree_of_long_table(setup.layout, request, steady)
+    entries = entries_of(tree, layouts, dict.fromkeys(layouts, ".csv"), {}, request, rng)
+    return entries, {ROWS: [x for x in steady if x in entries[ROWS].names]}
+
+
+def _of_tree(
+    curator: LinkedCurator,
+    entries: Mapping[str, Entry],
+    extents: Mapping[str, Extent],
+    steady: Mapping[str, list[str]],
+    guarantee: Guarantee,
+    request: Request,
+    rng: np.random.Generator,
+    progress: Progress,
+) -> tuple[TreeRecord, list[str]]:
+    accountant, people = curator.accountant, round(next(iter(extents.values())).rows)
+    learner = Learner(curator, extents, guarantee, rng, progress)
+    learner.run(entries, steady)
+    imprint, messages = request.schema.imprint, learner.warnings
+    record = TreeRecord(request.method, guarantee, people, learner.members, imprint=imprint)
+    for name in (name for name, entry in entries.items() if entry.analyses):
+        asked, rows, rho = entries[name].analyses, extents[name].rows, learner.rho(name, "analyses")
+        messages += analyses.measure(curator, record, name, asked, rows, rho, rng, progress)
+    guarantee = replace(guarantee, charges=tuple(accountant.charges), plan=learner.stages)
+    return replace(record, guarantee=guarantee), [*messages, *confidential(curator)]
