@@ -9,7 +9,7 @@ from support.runs import synth
 from tabveil import TabveilError
 from tabveil.io import write
 from tabveil.runtime import limits
-from tabveil.synth import spending
+from tabveil.synth.run import opening
 
 PEOPLE = pl.DataFrame({"id": range(100), "sex": ["F", "M"] * 50})
 VISITS = pl.DataFrame({"who": [*range(100)] * 3, "ward": ["a", "b", "c"] * 100})
@@ -34,7 +34,7 @@ def run(tmp_path, monkeypatch):
             synth(data, output=tmp_path / name, **options, **more)
         return str(refusal.value)
 
-    monkeypatch.setattr(spending, "begin", mock.Mock(side_effect=TabveilError(SPENDS)))
+    monkeypatch.setattr(opening, "checkpoint", mock.Mock(side_effect=TabveilError(SPENDS)))
     monkeypatch.setattr(write, "SHEET_ROWS", 250)
     monkeypatch.setattr(limits, "OUTPUT_CELLS", 500)
     return run
