@@ -16,7 +16,8 @@ import polars as pl
 import tabveil
 from audit_linked import of_people
 from public_tables import every_file, existing, locate, parser_for
-from tabveil.auditing import contrasts, study
+from tabveil.auditing import contrasts, sides, study
+from tabveil.auditing.options import AuditOptions
 from tabveil.auditing.rows import Rows
 from tabveil.columns.schema import Schema
 from tabveil.io.read.dialect import Dialect
@@ -26,7 +27,8 @@ PLANTED = [(1, 0.061, 0.103), (0.5, 0.061, 0.103), (0.25, 0.061, 0.103), (1, 0.0
 
 
 def loaded(real, releases):
-    tables = study.load(real, releases, None, study.AuditOptions(Schema(), Dialect()))
+    options = AuditOptions(Schema(), Dialect())
+    tables = study.load(sides.read(real, releases, None, options), options)
     return [x.select(tables.compared) for x in (tables.real, *(x.rows for x in tables.releases))]
 
 

@@ -5,10 +5,8 @@ import polars as pl
 import pytest
 
 import tabveil
-from support.audits import audited, findings, unfit
-from tabveil.auditing import contrasts, study
-from tabveil.columns.schema import Schema
-from tabveil.io.read.dialect import Dialect
+from support.audits import audited, findings, loaded, unfit
+from tabveil.auditing import contrasts
 
 REGIONS = np.array(["north", "<b>south", "east"])
 LINKS = {"tables": {"people": {"key": "id"}, "visits": {"parent": "people", "link": "id"}}}
@@ -31,8 +29,7 @@ def survey(seed, rows=6000, ill=(0.14, 0.06, 0.1), pay=(0, 0, 0), blank=(0, 0, 0
 
 
 def search(real, release, person=None, asked=()):
-    options = study.AuditOptions(Schema(), Dialect(), person=person)
-    tables = study.load(real, {"release": release}, None, options)
+    tables = loaded(real, {"release": release}, person=person)
     released = tables.releases[0]
     real, release = (x.select(tables.compared) for x in (tables.real, released.rows))
     return contrasts.of_table(real, release, released.owners, asked, np.random.default_rng(0))

@@ -11,12 +11,10 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 from sklearn.metrics import roc_auc_score
 
 import tabveil
-from support.audits import population
+from support.audits import loaded, population
 from support.runs import coded, distance
-from tabveil.auditing import copies, geometry, study
+from tabveil.auditing import copies, geometry
 from tabveil.auditing.copies import nearest
-from tabveil.columns.schema import Schema
-from tabveil.io.read.dialect import Dialect
 from tabveil.noiseless import intervals
 
 SIZE = 8
@@ -110,7 +108,7 @@ def test_sliced_wasserstein_is_that_of_pot():
 def test_nearest_rows_are_those_of_a_plain_search():
     real = population(700, 0).with_columns(pl.when(pl.col("age") < 50).then("weight"))
     other = population(1100, 1).with_columns(pl.when(pl.col("age") < 40).then("weight"))
-    tables = study.load(real, {"other": other}, None, study.AuditOptions(Schema(), Dialect()))
+    tables = loaded(real, {"other": other})
     total = np.zeros((700, 1100))
     for a, b in zip(real, other, strict=True):
         x, y = a.to_numpy()[:, None], b.to_numpy()
@@ -146,8 +144,7 @@ def test_a_lucky_handful_proves_nothing():
 
 def test_the_control_for_copies_is_of_holdout_rows_that_no_real_person_has():
     real, holdout, release = (coded(chain(3000, seed, 0.3), SIZE)[0] for seed in range(3))
-    options = study.AuditOptions(Schema(), Dialect())
-    tables = study.load(real, {"release": release}, holdout, options)
+    tables = loaded(real, {"release": release}, holdout)
     found = copies.exact(tables.real, tables.releases[0].rows, tables.holdout, None)
     apart = holdout.join(real, on=real.columns, how="anti")
     hits = apart.join(release, on=real.columns, how="semi")

@@ -8,6 +8,12 @@ from threadpoolctl import threadpool_limits
 
 import tabveil
 from tabveil.auditing import geometry
+from tabveil.auditing.options import AuditOptions
+from tabveil.auditing.sides import read
+from tabveil.auditing.study import load
+from tabveil.columns.dropped import Said
+from tabveil.columns.schema import Schema
+from tabveil.io.read.dialect import Dialect
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -65,6 +71,12 @@ def cohort(rows, seed, income=-0.5, coffee=0.0):
             "died": (death < leaving).astype(int),
         }
     )
+
+
+def loaded(real, releases, holdout=None, person=None):
+    """The tables on the audit's scales."""
+    options = AuditOptions(Schema(), Dialect(), said=Said(person))
+    return load(read(real, releases, holdout, options), options)
 
 
 def unfit(release):

@@ -8,8 +8,9 @@ from typing import Any, Literal
 import msgspec
 
 from tabveil.auditing import split as splitting
-from tabveil.auditing import study
+from tabveil.auditing.options import AuditOptions
 from tabveil.auditing.results import Results
+from tabveil.auditing.sides import name_of
 from tabveil.columns.dropped import Said
 from tabveil.columns.schema import load_schema
 from tabveil.columns.tree import Tree, tree_of
@@ -200,22 +201,16 @@ def audit(
         output, json: Files for the page and for the JSON, which `Audit.save` can also write later.
     """
     from tabveil.auditing.examine import examine  # It needs scikit-learn, and `split` does not.
-    from tabveil.auditing.linked.examine import examine_database, examine_histories
 
     declared, said, tree = load_schema(schema), _said(person, order, unit), None
     if is_database(real, bool(declared.tables)):
         tree = tree_of(declared, open_database(real).catalogue, said)
-    options = study.AuditOptions(
-        declared,
-        dialect or Dialect(),
-        None if target is None else str(target),
-        names_of(sensitive),
-        said.person if tree is None else None,
-        paired,
-        names_of(analyses),
+    target, secrets = None if target is None else str(target), names_of(sensitive)
+    options = AuditOptions(
+        declared, dialect or Dialect(), target, secrets, said, paired, names_of(analyses), tree
     )
     _check_linking(options, said.order, tree)
-    named = study.named(_unwrapped(releases, tree))
+    named = _named(_unwrapped(releases, tree))
     sources = [source for source in (real, holdout, *named.values()) if source is not None]
     if tree is not None:
         sources = [x for source in sources for x in open_database(source).data.values()]
@@ -226,20 +221,14 @@ def audit(
             f"{output} will be a web page, so end its name with .html. For JSON, add --json FILE.",
             "output",
         )
-    results: Results
-    if tree is not None:
-        results = examine_database(real, named, holdout, tree, said, options, limits, progress)
-    elif said.order is not None:
-        results = examine_histories(real, named, holdout, said.order, options, limits, progress)
-    else:
-        results = examine(real, named, holdout, options, limits, progress)
+    results = examine(real, named, holdout, options, limits, progress)
     for path, as_json in ((output, False), (json, True)):
         if path is not None:
             _write(results, path, as_json=as_json)
     return Audit(results, inputs)
 
 
-def _check_linking(options: study.AuditOptions, order: str | None, tree: Tree | None) -> None:
+def _check_linking(options: AuditOptions, order: str | None, tree: Tree | None) -> None:
     if tree is not None and order not in (None, *(x.order for x in tree.tables.values())):
         raise SettingError(
             f"--order has no rows to order, as --person is the key of {tree.top!r}. Give each "
@@ -263,6 +252,27 @@ def _unwrapped(releases: Sequence[Any], tree: Tree | None) -> Sequence[Any]:
         return releases
     tables = (x for name, x in only.items() if name in tree.written or not path_of(x))
     return [[only]] if any(not isinstance(x, Mapping) for x in tables) else releases
+
+
+def _named(releases: Sequence[Any]) -> dict[str, Any]:
+    """From paths and tables, or from one list or dictionary of them."""
+    only = releases[0] if len(releases) == 1 else None
+    sources = list(only) if isinstance(only, list | tuple) else releases
+    if isinstance(only, Mapping):
+        result = {str(name): source for name, source in only.items()}
+    else:
+        many = len(sources) > 1
+        names = [
+            name_of(s, f"release {i}" if many else "release") for i, s in enumerate(sources, 1)
+        ]
+        if len(set(names)) < len(names):
+            names = [str(s) if path_of(s) else name for s, name in zip(sources, names, strict=True)]
+        result = dict(zip(names, sources, strict=True))
+    if not result:
+        raise SettingError(
+            "There is no release to audit. Give at least one after the real table.", "releases"
+        )
+    return result
 
 
 def _write(results: Results, path: PathLike, *, as_json: bool) -> None:

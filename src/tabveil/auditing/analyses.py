@@ -43,7 +43,7 @@ def fit(study: AuditTables, analysis: Analysis, rng: np.random.Generator) -> Fit
     scales = [scale for scale in study.real.scales if scale.name in columns]
     fields = {scale.name: _field(scale, schema.spec(scale.name), study) for scale in scales}
     able = [x for x in study.releases if set(columns) <= set(x.rows.names)]
-    tables = [_respelled(x, scales) for x in (study.whole.table, *(x.table for x in able))]
+    tables = [_respelled(x, scales) for x in (study.table, *(x.table for x in able))]
     real, *others = fit_tables(analysis, fields, tables)
     widening = [1.0] * len(real.estimates)
     if study.real.repeats:

@@ -1,27 +1,54 @@
 """Attacks on a synthetic table. They treat its real people and the holdout's people alike."""
 
+from collections.abc import Callable, Mapping, Sequence
+
 import numpy as np
 
-from tabveil.auditing import marginals, models
+from tabveil.auditing import copies, marginals, models
 from tabveil.auditing.copies import AttackedPeople
-from tabveil.auditing.results import Inference, Membership, MembershipAttack
+from tabveil.auditing.options import stream
+from tabveil.auditing.results import Inference, Membership, MembershipAttack, Risk
 from tabveil.auditing.rows import Rows
 from tabveil.auditing.utility import Comparison
 from tabveil.noiseless import intervals
 from tabveil.runtime.arrays import Array
 
 FALSE_ALARMS = 0.01  # The rate at which `membership_tpr` is defined.
+_TARGETS = 4000  # Members, and holdout people, whose neighbours are searched for. For time.
 _MARGINALS = 150  # Of each order. A judgement, for time.
 _PEOPLE = 20_000  # Whose sensitive value is guessed. A judgement, for time.
 
 
-def membership(
+def measure(
+    comparison: Comparison,
+    sensitive: Sequence[str],
+    further: Mapping[str, Callable[[int, Array], Array]] | None = None,
+) -> Risk:
+    """Near copies, membership and inference.
+
+    A `further` attack on membership scores some people of the real table (0) or the holdout (1).
+    """
+    real, release, rng = comparison.real, comparison.release, stream(3)
+    sides = filter(None, (real, comparison.holdout))
+    members, *control = (AttackedPeople.of(x.people(_TARGETS, rng), release) for x in sides)
+    outsiders, further = control[0] if control else None, further or {}
+    secrets = (name for name in sensitive if name in release.names)
+    return Risk(
+        near=copies.near(real, len(release), members, outsiders, rng),
+        membership=_membership(comparison, members, outsiders, further, rng) if outsiders else None,
+        inference=[guess for name in secrets for guess in _inference(comparison, name, stream(4))],
+        same_rows=copies.same_rows(real, release),
+    )
+
+
+def _membership(
     comparison: Comparison,
     members: AttackedPeople,
     outsiders: AttackedPeople,
+    further: Mapping[str, Callable[[int, Array], Array]],
     rng: np.random.Generator,
 ) -> Membership:
-    """Was this person in the table? Three attacks, which know the person's whole row.
+    """Was this person in the table? The attacks know the person's whole row.
 
     No score depends on which of the two groups a row is in, so a release that owes nothing to its
     people gives an AUC of one half.
@@ -32,6 +59,8 @@ def membership(
         "isolated match": [_isolation(group.distances) for group in groups],
         "inflated counts": _inflation(comparison, [group.rows for group in groups], rng),
     }
+    for name, attack in further.items():
+        scores[name] = [attack(side, group.rows.owners) for side, group in enumerate(groups)]
     attacks = [_judged(name, *pair, tries=len(scores)) for name, pair in scores.items()]
     shared = np.isin(outsiders.rows.keys, comparison.real.keys).mean()
     return Membership(
@@ -74,7 +103,7 @@ def _inflation(comparison: Comparison, groups: list[Rows], rng: np.random.Genera
     return scores
 
 
-def inference(comparison: Comparison, column: str, rng: np.random.Generator) -> list[Inference]:
+def _inference(comparison: Comparison, column: str, rng: np.random.Generator) -> list[Inference]:
     """Can `column` be guessed? Each model that learnt from the release, the strongest first.
 
     Much of their success is what the table teaches about anyone, which the holdout shows. Only the

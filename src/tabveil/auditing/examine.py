@@ -1,43 +1,42 @@
-"""One audit: each release in turn is measured, attacked and judged."""
+"""One audit: each table, then the links and whole persons, then the limits and the verdict.
 
+One table is a database of one with no links, and a table of histories has links to its people.
+"""
+
+import contextlib
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-import numpy as np
+from msgspec import structs
 
 from tabveil import __version__
-from tabveil.auditing import (
-    analyses,
-    attacks,
-    contrasts,
-    copies,
-    details,
-    figures,
-    models,
-    paired,
-    utility,
-)
+from tabveil.auditing import figures, models
 from tabveil.auditing.ceilings import check_limits, load_limits
+from tabveil.auditing.linked.people import People
+from tabveil.auditing.options import ONLY, AuditOptions
 from tabveil.auditing.profiles import profiles
-from tabveil.auditing.results import AuditInputs, AuditResults, Copies, Finding, ReleaseAudit, Risk
-from tabveil.auditing.study import AuditOptions, AuditTables, ReleasedTable, load, name_of
-from tabveil.auditing.utility import Comparison
-from tabveil.auditing.verdict import risk as risk_findings
-from tabveil.auditing.verdict import utility as utility_findings
-from tabveil.auditing.verdict.analyses import of_analyses
-from tabveil.auditing.verdict.contrasts import of_contrasts
-from tabveil.auditing.verdict.details import of_details
-from tabveil.auditing.verdict.summary import of_limits, verdict
+from tabveil.auditing.results import (
+    AuditInputs,
+    AuditResults,
+    DatabaseAudit,
+    DatabaseResults,
+    Finding,
+    ReleaseAudit,
+    Results,
+    TableInputs,
+)
+from tabveil.auditing.sides import Side, Sides, read
+from tabveil.auditing.study import AuditTables, load
+from tabveil.auditing.table import STEPS, examine_table
+from tabveil.auditing.verdict.links import of_links
+from tabveil.auditing.verdict.risk import of_persons
+from tabveil.auditing.verdict.summary import grade, of_limits, verdict
+from tabveil.auditing.verdict.tables import of_samples, of_tables, of_unexamined
+from tabveil.runtime.errors import TabveilError
 from tabveil.runtime.events import noting
 from tabveil.runtime.files import PathLike
 from tabveil.runtime.progress import Progress
-
-TARGETS = 4000  # A judgement, for time.
-"""The most members, and the most holdout people, whose neighbours are searched for."""
-_SEED = 0x7AB7E11
-"""Fixed, so that the same tables give the same figures: nobody can retry until a limit is met."""
-_STEPS = 7  # Calls of `step` for each release.
 
 
 def examine(
@@ -45,184 +44,122 @@ def examine(
     releases: Mapping[str, Any],
     holdout: Any,
     options: AuditOptions,
-    ceilings: PathLike | Mapping[str, Any] | None,
+    limits: PathLike | Mapping[str, Any] | None,
     progress: Progress,
-) -> AuditResults:
-    checked = load_limits(ceilings, figures.ruled_out(options, holdout is not None))
+) -> Results:
+    ruled_out = figures.ruled_out(options, holdout is not None)
+    ceilings, studies, notes_on = load_limits(limits, ruled_out), {}, dict[str, list[str]]()
     progress("Reading", 0)
     with noting() as notes:
-        study = load(real, releases, holdout, options)
+        sides = read(real, releases, holdout, options)
+        for name, own in options.by_table(sides.real.tables).items():
+            with _about(name), noting() as notes_on[name]:
+                studies[name] = load(sides, own, name)
     progress("Reading", 1)
-    done = itertools.count(1)
+    done, steps = itertools.count(1), STEPS * sum(len(x.releases) for x in studies.values())
+    tables, shown = {}, {}
+    for name, study in studies.items():
+        with _about(name):
+            tables[name] = found = examine_table(
+                study, ruled_out, lambda: progress("Auditing", next(done) / steps)
+            )
+        inputs = _inputs(sides, name, study, notes if name == ONLY else notes_on[name])
+        shown[name] = TableInputs(inputs, profiles(study, found, list(releases)))
+    people, audits = People.of(sides, studies, options.order) if options.is_linked else None, []
+    for i, side in enumerate(sides.releases, 1):
+        audits.append(_whole(sides, side, tables, people, options, ceilings, ruled_out))
+        if people:
+            progress("Following the links", i / len(sides.releases))
+    if options.tree is None:
+        inputs, pictures = structs.astuple(shown[ONLY])
+        return AuditResults(tabveil=__version__, releases=audits, inputs=inputs, profiles=pictures)
+    inputs = AuditInputs(
+        sides.real.name,
+        sides.real.size,
+        sum(len(sides.real.tables[name].cells) for name in options.tree.written),
+        sides.holdout.name if sides.holdout else None,
+        sides.holdout.size if sides.holdout else None,
+        options.target,
+        next((x.inputs.downstream for x in shown.values() if x.inputs.downstream), None),
+        list(options.sensitive),
+        None,
+        False,
+        [f"{name}.{x}" for name, study in studies.items() for x in study.identifiers],
+        notes,
+    )
+    return DatabaseResults(tabveil=__version__, releases=audits, inputs=inputs, tables=shown)
 
-    def step() -> None:
-        progress("Auditing", next(done) / (_STEPS * len(study.releases)))
 
-    fits = [analyses.fit(study, analysis, _rng(6)) for analysis in study.analyses]
-    of_holdout = list(_holdout_findings(study))
-    audits = [_release(study, x, fits, checked, of_holdout, step) for x in study.releases]
-    inputs, shown = _inputs(study, real, holdout, notes), profiles(study, audits)
-    return AuditResults(tabveil=__version__, releases=audits, inputs=inputs, profiles=shown)
+@contextlib.contextmanager
+def _about(table: str) -> Iterator[None]:
+    try:
+        yield
+    except TabveilError as error:
+        raise error if table == ONLY else error.within(f"In the table {table!r}") from None
 
 
-def _inputs(study: AuditTables, real: Any, holdout: Any, notes: list[str]) -> AuditInputs:
-    options = study.options
+def _inputs(sides: Sides, name: str, study: AuditTables, notes: list[str]) -> AuditInputs:
+    options, holdout = study.options, study.holdout
     is_number = options.target is not None and models.is_regression(study.real, options.target)
     return AuditInputs(
-        name_of(real, "the real table"),
+        sides.real.name,
         len(study.real),
-        len(study.real.scales),
-        None if holdout is None else name_of(holdout, "the holdout"),
-        None if study.holdout is None else len(study.holdout),
+        len(study.own),
+        sides.holdout.name if sides.holdout and holdout else None,
+        len(holdout) if holdout else None,
         options.target,
         "root mean squared error" if is_number else "error rate" if options.target else None,
         list(options.sensitive),
-        options.person,
+        "(person)" if sides.tree and name != sides.tree.top else options.person,
         options.paired,
-        [name for name in study.real.names if name not in study.compared],
+        study.identifiers,
         notes,
+        options.order,
     )
 
 
-def _rng(stream: int) -> np.random.Generator:
-    """Each part has its own, so that its figures do not depend on which other parts are run."""
-    return np.random.default_rng([_SEED, stream])
-
-
-def _holdout_findings(study: AuditTables) -> Iterator[Finding]:
-    if study.holdout is None:
-        return
-    real, holdout = (rows.select(study.compared) for rows in (study.real, study.holdout))
-    if (auc := models.classifier_auc(real, holdout, _rng(0))) and auc.low > 0.55:
-        yield Finding(
-            "unknown",
-            "context" if study.options.paired else "risk",
-            f"The holdout is not like the real table: a classifier tells them apart with an AUC of "
-            f"{auc.value:.2f}. Attacks may be picking up that difference. Split at random, with "
-            "tabveil split.",
-        )
-
-
-def _release(
-    study: AuditTables,
-    released: ReleasedTable,
-    fits: Sequence[analyses.Fitted],
+def _whole(
+    sides: Sides,
+    side: Side,
+    tables: Mapping[str, Mapping[str, ReleaseAudit]],
+    people: People | None,
+    options: AuditOptions,
     ceilings: Mapping[str, float],
-    of_holdout: list[Finding],
-    step: Callable[[], None],
-) -> ReleaseAudit:
-    options, comparison = study.options, _comparison(study, released)
-    absent = [name for name in study.compared if name not in comparison.real.names]
-    usefulness = utility.measure(comparison, options.target, _rng(2), step)
-    explained = {options.target or "", *(name for x in fits for name in x.outcome_columns)}
-    detail = details.measure(study, released, comparison, explained, _rng(5))
-    between = contrasts.of_table(
-        comparison.real, comparison.release, released.owners, explained, _rng(7)
-    )
-    compared = analyses.compare(study, fits, released.name)
-    step()
-    risk, pairing = _risk(study, released, comparison), None
-    step()
-    if options.paired:
-        secrets = options.sensitive or absent
-        pairing = paired.measure(study.real, released.rows, comparison.real.names, secrets, _SEED)
-        absent = [name for name in absent if name not in secrets]
-    step()
-    values = figures.collect(usefulness, detail, between, compared, risk, pairing)
-    ruled_out = figures.ruled_out(options, study.holdout is not None)
-    if (released.sampled or study.whole.share < 1) and not options.paired:
-        unseen = figures.OF_ALL_ROWS if released.sampled else figures.OF_COPIES
-        values |= dict.fromkeys(unseen)
-        ruled_out |= dict.fromkeys(unseen, "A sample of the rows may understate it.")
-    unmeasured = {
-        name: ruled_out.get(name, figures.FIGURES[name].lacking)
-        for name, value in values.items()
-        if value is None
+    ruled_out: Mapping[str, str],
+) -> Any:
+    """The audit of one release: a `DatabaseAudit`, or the `ReleaseAudit` of its only table."""
+    parts = {name: audits[side.name] for name, audits in tables.items() if side.name in audits}
+    links, persons = people.measure(side) if people else (None, None)
+    findings, linking, unseen = list[Finding](), list[Finding](), dict[str, str]()
+    if links:
+        values = figures.collect_linked([*parts.values()], links, persons)
+        findings, linking = list(of_persons(persons)), list(of_links(links))
+    else:
+        values = parts[ONLY].figures
+    if len(parts) < len(tables):
+        unseen |= dict.fromkeys(figures.OF_UTILITY, "A table of the release has no rows.")
+    if samples := {x.name: x.sample for x in (sides.real, side) if x.share < 1}:
+        unit = "people" if links else "rows"
+        findings += of_samples(samples, unit, options.paired)
+        missed = figures.OF_ALL_ROWS if links or side.share < 1 else figures.OF_COPIES
+        if not options.paired:
+            unseen |= dict.fromkeys(missed, f"A sample of the {unit} may understate it.")
+    values = {name: None if name in unseen else value for name, value in values.items()}
+    if options.tree:
+        of_rows = [*of_tables(parts, bool(persons and persons.membership))]
+        of_rows += of_unexamined(options.tree, side, sides.holdout, tables, parts)
+    else:
+        of_rows = parts[ONLY].verdict.findings
+    limits = check_limits(ceilings, values)
+    judged = verdict([*of_limits(limits), *findings, *linking, *of_rows], options.paired)
+    whole: dict[str, Any] = {
+        "figures": values,
+        "unmeasured": figures.unmeasured(values, unseen | dict(ruled_out)),
+        "verdict": structs.replace(judged, links=grade(linking) if links else None),
+        "limits": limits,
+        "links": links,
+        "persons": persons,
     }
-    checked = check_limits(ceilings, values)
-    sizes = len(comparison.release), len(comparison.real)
-    findings = [
-        *of_limits(checked),
-        *risk_findings.of_identifiers(risk, options.paired),
-        *(
-            risk_findings.of_paired(pairing, risk)
-            if pairing
-            else risk_findings.of_synthetic(risk, study)
-        ),
-        *of_holdout,
-        *_of_samples(study, released),
-        *of_analyses(compared),
-        *utility_findings.of_prediction(usefulness, options.target),
-        *of_contrasts(between, utility_findings.RELATED),
-        *utility_findings.of_relations(usefulness),
-        *of_details(detail, *sizes),
-        *utility_findings.of_marginals(usefulness),
-        *utility_findings.of_shape(usefulness, absent, released.strangers, *sizes),
-    ]
-    return ReleaseAudit(
-        released.name,
-        len(comparison.release),
-        values,
-        unmeasured,
-        verdict(findings, options.paired),
-        checked,
-        usefulness,
-        risk,
-        pairing,
-        detail,
-        compared,
-        between,
-    )
-
-
-def _of_samples(study: AuditTables, released: ReleasedTable) -> Iterator[Finding]:
-    if study.whole.share < 1:
-        text = f"The real table is large. The figures are from {study.whole.note}."
-        yield Finding("warn", "context", text)
-    if released.sampled:
-        yield Finding("warn", "context", f"The figures of the release are from {released.sampled}.")
-    if (released.sampled or study.whole.share < 1) and not study.options.paired:
-        yield Finding(
-            "unknown",
-            "risk",
-            "The attacks saw only a sample of the rows, and miss any copy among the others. To "
-            "judge the risk, make and audit a release of a smaller table by the same method.",
-        )
-
-
-def _comparison(study: AuditTables, released: ReleasedTable) -> Comparison:
-    release = released.rows.select(study.compared)
-    real = study.real.select(release.names)
-    holdout = None if study.holdout is None else study.holdout.select(release.names)
-    independent = real.independent(len(release), _rng(1))
-    return Comparison(real, release, holdout, independent, study.options.paired)
-
-
-def _risk(study: AuditTables, released: ReleasedTable, comparison: Comparison) -> Risk:
-    real, release, holdout, rng = comparison.real, comparison.release, comparison.holdout, _rng(3)
-    exact = copies.exact(real, release, holdout, comparison.independent)
-    identifiers = dict(_identifiers(study, released))
-    if comparison.paired:
-        return Risk(exact, identifiers=identifiers)
-    members = copies.AttackedPeople.of(real.people(TARGETS, rng), release)
-    outsiders = (
-        None if holdout is None else copies.AttackedPeople.of(holdout.people(TARGETS, rng), release)
-    )
-    sensitive = [name for name in study.options.sensitive if name in release.names]
-    return Risk(
-        exact,
-        copies.near(real, len(release), members, outsiders, rng),
-        identifiers,
-        attacks.membership(comparison, members, outsiders, rng) if outsiders else None,
-        [guess for name in sensitive for guess in attacks.inference(comparison, name, _rng(4))],
-        copies.same_rows(real, release),
-    )
-
-
-def _identifiers(study: AuditTables, released: ReleasedTable) -> Iterator[tuple[str, Copies]]:
-    for name in (name for name in released.rows.names if name not in study.compared):
-        real, release = study.real.select([name]), released.rows.select([name])
-        known = study.holdout is not None and name in study.holdout.names
-        holdout = study.holdout.select([name]) if study.holdout and known else None
-        if found := copies.identifier(real, release, holdout):
-            yield name, found
+    if options.tree:
+        return DatabaseAudit(side.name, side.size, **whole, tables=parts)
+    return structs.replace(parts[ONLY], **whole)

@@ -3,10 +3,11 @@
 These names are those of the JSON too. For every figure, lower is better.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from tabveil.auditing.options import AuditOptions
 from tabveil.auditing.results import (
     AnalysisAudit,
     Contrasts,
@@ -17,7 +18,6 @@ from tabveil.auditing.results import (
     Risk,
     Utility,
 )
-from tabveil.auditing.study import AuditOptions
 
 
 @dataclass(frozen=True)
@@ -326,28 +326,39 @@ FIGURES = {
         _NOBODY,
     ),
 }
-OF_LINKED = tuple(name for name, x in FIGURES.items() if x.part in ("links", "persons"))
+
+
+def _of_parts(*parts: str) -> tuple[str, ...]:
+    return tuple(name for name, figure in FIGURES.items() if figure.part in parts)
+
+
+OF_LINKED = _of_parts("links", "persons")
+OF_UTILITY = _of_parts("utility", "details", "contrasts", "analyses")
 _OF_EFFECTS = ("effect_error", "flipped_effects", "spurious_effects")
 _OF_MEMBERS = ("membership_auc", "membership_tpr")
 _OF_INFERENCE = ("inference_accuracy", "inference_advantage")
 OF_COPIES = ("exact_copies", "near_copies")
-OF_ALL_ROWS = (*_OF_MEMBERS, *OF_COPIES, "inference_advantage")
+OF_ALL_ROWS = (*_OF_MEMBERS, *OF_COPIES, "inference_advantage", *_of_parts("persons"))
 """The figures that depend on single rows of the release."""
 
 
-def ruled_out(options: AuditOptions, has_holdout: bool, linked: bool = False) -> dict[str, str]:
+def ruled_out(options: AuditOptions, has_holdout: bool) -> dict[str, str]:
     """The figures that these options cannot give, and why."""
     why = "It is for linked tables, or for one table of histories with --person and --order."
-    reasons = {} if linked else dict.fromkeys(OF_LINKED, why)
+    reasons = {} if options.is_linked else dict.fromkeys(OF_LINKED, why)
+    analyses = [analysis for schema in options.schemas for analysis in schema.analyses]
+    specs = (spec for schema in options.schemas for spec in schema.columns.values())
     if options.target is None:
         why = "It needs a column to predict: give --target."
         reasons |= dict.fromkeys(["downstream_error", "prediction_lost"], why)
-    if not any(analysis.time for analysis in options.schema.analyses):
+    if not any(analysis.time for analysis in analyses):
         reasons["survival_error"] = 'It needs an analysis with model = "survival" in --schema.'
-    if not (options.schema.analyses or options.formulas):
+    if not (analyses or options.formulas):
         why = "It needs an analysis: give --analysis, or [analyses.NAME] in --schema."
         reasons |= dict.fromkeys(_OF_EFFECTS, why)
-    if not options.has_rules:
+    if not any(x.rules for x in options.schemas) and not any(
+        x.asked_if or x.derived for x in specs
+    ):
         reasons["broken_rules"] = "It needs [rules], asked_if or derived in --schema."
     if options.paired:
         why = "It is for synthetic tables: a paired release has everyone's own row by design."
@@ -358,8 +369,12 @@ def ruled_out(options: AuditOptions, has_holdout: bool, linked: bool = False) ->
         reasons.setdefault("person_membership_auc", why)
     if not options.sensitive:
         reasons |= dict.fromkeys(_OF_INFERENCE, "It needs a column to guess: give --sensitive.")
-    paired = [name for name, figure in FIGURES.items() if figure.part == "paired"]
-    return reasons | dict.fromkeys(paired, "It is for a release of tabveil hide: give --paired.")
+    why = "It is for a release of tabveil hide: give --paired."
+    return reasons | dict.fromkeys(_of_parts("paired"), why)
+
+
+def unmeasured(values: Mapping[str, float | None], reasons: Mapping[str, str]) -> dict[str, str]:
+    return {x: reasons.get(x, FIGURES[x].lacking) for x, value in values.items() if value is None}
 
 
 def collect(
@@ -400,7 +415,7 @@ def collect_linked(
     for name, value in (item for table in tables for item in table.figures.items()):
         found[name] += [] if value is None else [value]
     found |= {name: [sum(x)] for name, x in found.items() if x and FIGURES[name].is_count}
-    found |= {name: [] for name, figure in FIGURES.items() if figure.part == "analyses"}
+    found |= {name: [] for name in _of_parts("analyses")}
     found |= _of_analyses([analysis for table in tables for analysis in table.analyses])
     # One table of histories has no name, and its own pairs include those of a row and its person.
     across = [x.contrasts for x in links.errors if (x.aspect, x.table) != ("parents", "")]

@@ -1,7 +1,7 @@
 """Each column's shares in cells that suit a picture: even steps for a number, a few labels."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -14,17 +14,23 @@ from tabveil.runtime.arrays import Array
 _STEPS, _LABELS = 24, 9  # The most bars of a number, and of labels. Judgements, for the page.
 
 
-def profiles(study: AuditTables, audits: Sequence[ReleaseAudit]) -> list[Profile]:
-    """Of the columns that some release has, the worst first."""
+def profiles(
+    study: AuditTables, audits: Mapping[str, ReleaseAudit], releases: Sequence[str]
+) -> list[Profile]:
+    """Of the columns that some release has, the worst first.
+
+    A release with no rows in this table keeps its place, and so its colour.
+    """
+    held = {x.name: x.rows for x in study.releases}
     errors = dict.fromkeys(study.compared, -1.0)
-    for spot in (spot for release in audits for spot in release.utility.columns):
+    for spot in (spot for release in audits.values() for spot in release.utility.columns):
         errors[spot.columns[0]] = max(errors[spot.columns[0]], spot.error.excess)
     names = sorted((name for name in errors if errors[name] > -1), key=lambda name: -errors[name])
-    return [_profile(study.real, [r.rows for r in study.releases], name) for name in names]
+    return [_profile(study.real, [*map(held.get, releases)], name) for name in names]
 
 
-def _profile(real: Rows, releases: Sequence[Rows], name: str) -> Profile:
-    tables = [rows.select([name]) for rows in (real, *releases) if name in rows.names]
+def _profile(real: Rows, releases: Sequence[Rows | None], name: str) -> Profile:
+    tables = [rows.select([name]) for rows in (real, *releases) if rows and name in rows.names]
     scale, ticks = tables[0].scales[0], [t.ticks[0][t.labels[0] < 0] for t in tables]
     sizes = np.array([[len(rows)] for rows in tables])
     names, counts = _labels(tables)
@@ -42,7 +48,7 @@ def _profile(real: Rows, releases: Sequence[Rows], name: str) -> Profile:
         counts = np.hstack([[np.bincount(step, minlength=steps) for step in found], counts])
     series = iter((counts / sizes).tolist())
     truth = next(series)
-    released = [next(series) if name in rows.names else None for rows in releases]
+    released = [next(series) if rows and name in rows.names else None for rows in releases]
     return Profile(name, names, steps, ends, truth, released)
 
 

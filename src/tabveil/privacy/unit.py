@@ -62,15 +62,6 @@ class PrivacyUnit:
             )
         return keys_of(table.cells[self.column])
 
-    def owners(self, table: Table, name: object = "The table") -> Array:
-        """A number for each row's person."""
-        return np.arange(table.rows) if self.column is None else self.ids(table, name).index
-
-    def shared(self, a: Table, b: Table, name: object) -> int:
-        """How many people stand in both tables."""
-        first, second = (self.ids(table, name).texts for table in (a, b))
-        return int((first.is_in(second.implode()) & (first != "")).sum())
-
     def capped(self, source: Source) -> tuple[Source, Remarks]:
         """At most `max_rows` rows of each person, without the id column.
 

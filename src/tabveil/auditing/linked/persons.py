@@ -9,10 +9,9 @@ from msgspec import structs
 from scipy import sparse
 
 from tabveil.auditing import attacks, copies
-from tabveil.auditing.examine import TARGETS
 from tabveil.auditing.linked.family import Family, Generation
 from tabveil.auditing.linked.summaries import summarised
-from tabveil.auditing.results import Membership, Risk
+from tabveil.auditing.results import Risk
 from tabveil.auditing.rows import Rows
 from tabveil.auditing.scales import Scale
 from tabveil.auditing.utility import Comparison
@@ -37,22 +36,12 @@ def measure(
     exact = copies.exact(whole, released, control, decoy)
     rows, fake, *apart = summarised(real, [release, *filter(None, [holdout])])
     comparison = Comparison(rows, fake, apart[0] if apart else None, fake, False)
-    members, *outsiders = (
-        copies.AttackedPeople.of(x.people(TARGETS, rng), fake) for x in (rows, *apart)
-    )
-    membership = None
-    if holdout is not None:
-        membership = attacks.membership(comparison, members, outsiders[0], rng)
-        inside = _shared_rows(real, members.rows.owners, release)
-        outside = _shared_rows(holdout, outsiders[0].rows.owners, release)
-        membership = _with_attack(membership, "shared rows", inside, outside)
-    return Risk(
-        exact,
-        copies.near(rows, len(fake), members, outsiders[0] if outsiders else None, rng),
-        membership=membership,
-        inference=[x for name in sensitive for x in attacks.inference(comparison, name, rng)],
-        same_rows=copies.same_rows(whole, released),
-    )
+
+    def shared_rows(side: int, people: Array) -> Array:
+        return _shared_rows(holdout if holdout and side else real, people, release)
+
+    risk = attacks.measure(comparison, sensitive, {"shared rows": shared_rows})
+    return structs.replace(risk, exact=exact, same_rows=copies.same_rows(whole, released))
 
 
 def _row_keys(table: Generation, salt: int) -> Array:
@@ -112,9 +101,3 @@ def _items(family: Family) -> tuple[Array, Array]:
     frame = pl.DataFrame({"key": keys, "owner": np.concatenate([x.rows.owners for x in tables])})
     distinct = frame.unique(maintain_order=True)
     return distinct["key"].to_numpy(), distinct["owner"].to_numpy()
-
-
-def _with_attack(membership: Membership, name: str, inside: Array, outside: Array) -> Membership:
-    attack = attacks._judged(name, inside, outside, tries=len(membership.attacks) + 1)
-    ranked = sorted([*membership.attacks, attack], key=lambda x: -x.auc.value)
-    return structs.replace(membership, attacks=ranked)

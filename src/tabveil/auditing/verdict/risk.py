@@ -1,6 +1,6 @@
 """What the attacks show. A failed attack is never called proof of privacy."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from scipy.stats import poisson
 
@@ -15,7 +15,6 @@ from tabveil.auditing.results import (
     Risk,
     SecretLeakage,
 )
-from tabveil.auditing.study import AuditTables
 
 # Rules of thumb, checked on copies and fresh samples by benchmarks/audit_power.py.
 _LEAKY_AUC = 0.6
@@ -28,7 +27,7 @@ def _risk(level: Level, text: str) -> Finding:
     return Finding(level, "risk", text)
 
 
-def of_synthetic(risk: Risk, study: AuditTables) -> Iterator[Finding]:
+def of_synthetic(risk: Risk, sensitive: Sequence[str], has_holdout: bool) -> Iterator[Finding]:
     if risk.same_rows:
         yield _risk("bad", "The release is the real table, row for row.")
     if risk.exact:
@@ -39,13 +38,13 @@ def of_synthetic(risk: Risk, study: AuditTables) -> Iterator[Finding]:
         yield of_membership(risk.membership)
     for column in (attacked := dict.fromkeys(guess.column for guess in risk.inference)):
         yield _inference([guess for guess in risk.inference if guess.column == column])
-    if study.holdout is None:
+    if not has_holdout:
         yield _risk(
             "unknown",
             "There is no holdout, so these cannot be had: membership inference, the advantage in "
             "guessing a sensitive column, and the control for copies.",
         )
-    for name in (name for name in study.options.sensitive if name not in attacked):
+    for name in (name for name in sensitive if name not in attacked):
         yield _risk(
             "unknown",
             f"{name!r} was not attacked, as it has no two common values or is not in the release. "
@@ -53,8 +52,11 @@ def of_synthetic(risk: Risk, study: AuditTables) -> Iterator[Finding]:
         )
 
 
-def of_persons(risk: Risk) -> Iterator[Finding]:
+def of_persons(risk: Risk | None) -> Iterator[Finding]:
     """Of the attacks that know all of a person's rows."""
+    if risk is None:
+        yield _risk("unknown", "No whole person could be attacked.")
+        return
     if risk.same_rows:
         yield _risk("bad", "The release is the real people, each with all their rows.")
     if risk.exact:

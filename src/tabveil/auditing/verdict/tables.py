@@ -1,13 +1,15 @@
-"""The findings on each table of a database, as those of the whole."""
+"""The findings on each table of a database, as those of the whole, and on what was not seen."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from msgspec import structs
 
 from tabveil.auditing.results import Finding, ReleaseAudit
+from tabveil.auditing.sides import Side
 from tabveil.auditing.verdict.analyses import of_analyses
 from tabveil.auditing.verdict.risk import of_membership
-from tabveil.auditing.verdict.words import listed
+from tabveil.auditing.verdict.words import listed, of_use
+from tabveil.columns.tree import Tree
 
 
 def of_tables(tables: Mapping[str, ReleaseAudit], attacked: bool) -> Iterator[Finding]:
@@ -31,3 +33,36 @@ def of_tables(tables: Mapping[str, ReleaseAudit], attacked: bool) -> Iterator[Fi
     worried = {name for x, names in holders.items() if x.topic == "risk" for name in names}
     if quiet := [repr(name) for name in tables if name not in worried]:
         yield Finding("ok", "risk", f"No attack on single rows found a leak in {listed(quiet)}.")
+
+
+def of_unexamined(
+    tree: Tree, release: Side, holdout: Side | None, real: Collection[str], held: Collection[str]
+) -> Iterator[Finding]:
+    """`real` are the tables that can be examined, and `held` those that the release has rows in."""
+    for name, spec in tree.tables.items():
+        table = release.tables[name]
+        if name in real and name not in held:
+            yield of_use("bad", "describing columns", f"The table {name!r} has no rows.")
+        if name not in real and table.rows and set(table.cells) - {spec.key, spec.link}:
+            text = f"The columns of {name!r} were not examined: the real table has none to compare."
+            yield Finding("unknown", "risk", text)
+    if names := listed(map(repr, release.others)):
+        text = f"It has tables that the schema does not link, and they were not examined: {names}."
+        yield Finding("unknown", "risk", text)
+    if names := listed(map(repr, tree.public)):
+        yield Finding("warn", "context", f"Declared public, and not examined: {names}.")
+    if names := listed(repr(x) for x in real if holdout and not holdout.tables[x].rows):
+        yield Finding("warn", "context", f"The holdout has no rows in {names}.")
+
+
+def of_samples(samples: Mapping[str, str], unit: str, paired: bool) -> Iterator[Finding]:
+    for name, sample in samples.items():
+        text = f"The figures of {name} are from {sample}, as it is large."
+        yield Finding("warn", "context", text)
+    if not paired:
+        yield Finding(
+            "unknown",
+            "risk",
+            f"The attacks saw only a sample of the {unit}, and miss any copy among the others. To "
+            f"judge the risk, make and audit a release of fewer {unit} by the same method.",
+        )

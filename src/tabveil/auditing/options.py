@@ -1,0 +1,90 @@
+"""What an audit is asked for, and each table's part of that."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from tabveil.columns.dropped import Said
+from tabveil.columns.schema import Schema, Spec
+from tabveil.columns.tree import Tree
+from tabveil.io.read.cells import Table
+from tabveil.io.read.dialect import Dialect
+from tabveil.rules.tables import Names, Place
+from tabveil.runtime.errors import TabveilError
+
+ONLY = ""
+"""The name of a table that is in no database."""
+SEED = 0x7AB7E11
+"""Fixed, so that the same tables give the same figures: nobody can retry until a limit is met."""
+
+
+def stream(number: int) -> np.random.Generator:
+    """Each measure has its own, so that its figures do not depend on which others are run."""
+    return np.random.default_rng([SEED, number])
+
+
+@dataclass(frozen=True)
+class AuditOptions:
+    schema: Schema
+    dialect: Dialect
+    target: str | None = None
+    sensitive: tuple[str, ...] = ()
+    said: Said = field(default_factory=Said)
+    paired: bool = False
+    formulas: tuple[str, ...] = ()
+    tree: Tree | None = None
+    above: Mapping[str, Place] = field(default_factory=dict)
+    """For one table of a database: the ancestors' columns, which rules and analyses may name."""
+
+    @property
+    def person(self) -> str | None:
+        """In a database, the tree says whose the rows are."""
+        return None if self.tree else self.said.person
+
+    @property
+    def order(self) -> str | None:
+        return None if self.tree else self.said.order
+
+    @property
+    def is_linked(self) -> bool:
+        return self.tree is not None or self.order is not None
+
+    @property
+    def schemas(self) -> list[Schema]:
+        return [self.schema, *(x.schema for x in (self.tree.tables.values() if self.tree else ()))]
+
+    def by_table(self, real: Mapping[str, Table]) -> dict[str, "AuditOptions"]:
+        """A table with nothing but keys, or with next to no rows, is left out."""
+        if (tree := self.tree) is None:
+            return {ONLY: self}
+        schemas, released = {}, {}
+        for name, spec in tree.tables.items():
+            lookups = dict.fromkeys(spec.lookups, Spec("category"))
+            keys = dict.fromkeys(filter(None, (spec.key, spec.link)), Spec("drop"))
+            columns = {**lookups, **spec.schema.columns, **keys}
+            schemas[name] = own = replace(spec.schema, columns=columns)
+            released[name] = [x for x in real[name].layout.names if own.spec(x).type != "drop"]
+        names = Names(released, {name: spec.parent for name, spec in tree.tables.items()})
+        declared = {name: spec.schema for name, spec in tree.tables.items()}
+        placed = names.placed(self.schema, declared, self.formulas)
+        targets = [] if self.target is None else [_located("--target", self.target, names)]
+        secrets = [_located("--sensitive", name, names) for name in self.sensitive]
+        return {
+            name: AuditOptions(
+                replace(schemas[name], rules=tuple(x.rules), analyses=tuple(x.analyses)),
+                self.dialect,
+                next((column for table, column in targets if table == name), None),
+                tuple(column for table, column in secrets if table == name),
+                above=names.above(name),
+            )
+            for name, x in placed.items()
+            if released[name] and real[name].rows > 1
+        }
+
+
+def _located(flag: str, name: str, names: Names) -> Place:
+    try:
+        return names.located(name)
+    except TabveilError as refusal:
+        raise refusal.within(flag) from None

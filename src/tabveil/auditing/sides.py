@@ -1,0 +1,258 @@
+"""Read the sides of an audit: the real data, the holdout and each release.
+
+A large table gives a sample of its rows. Linked tables and histories give a sample of their people,
+with all their rows.
+"""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tabveil.auditing.figures import percent
+from tabveil.auditing.options import ONLY, SEED, AuditOptions, stream
+from tabveil.columns.tree import Tree
+from tabveil.io.read.cells import Table, joined, remark_lines, used_texts
+from tabveil.io.read.database import open_database
+from tabveil.io.read.dialect import Dialect
+from tabveil.io.read.header import Expected
+from tabveil.io.read.source import Source
+from tabveil.noiseless import links as linking
+from tabveil.noiseless.links import BLANK
+from tabveil.noiseless.reading import read_sample, read_source
+from tabveil.privacy.unit import PrivacyUnit
+from tabveil.runtime import limits
+from tabveil.runtime.arrays import Array
+from tabveil.runtime.errors import InputError, SettingError, TabveilError, suggest
+from tabveil.runtime.events import warn
+from tabveil.runtime.files import path_of
+from tabveil.synth.unit import check_tree
+
+OVERLAP = (
+    "An attack could then not tell who took part, however much leaked. Give as REAL only the part "
+    "that the release was made from, as `tabveil split{}` writes it."
+)
+
+
+class Count(NamedTuple):
+    faulty: int
+    rows: int
+
+
+@dataclass(frozen=True, eq=False)
+class Side:
+    name: str
+    tables: Mapping[str, Table]
+    owners: Mapping[str, Array]
+    """For each row, a number for its person, or -1."""
+    ids: Array
+    """The hashed keys of its people."""
+    size: int
+    """Before sampling: the rows of one table, or the people of linked tables or histories."""
+    share: float
+    sample: str
+    """What the tables are, in words, if `share` is under 1."""
+    faults: Mapping[tuple[str, str, str], Count] = field(default_factory=dict)
+    """By table, column and kind. They are counted on all the rows."""
+    parents: Mapping[str, Array] = field(default_factory=dict)
+    """For each row, the parent's row or -1."""
+    others: Sequence[str] = ()
+    """Its tables that are not in the tree."""
+
+    def people_of(self, table: str) -> Array:
+        """`owners`, with a row that is nobody's as a person of its own."""
+        owners = self.owners[table]
+        return np.where(owners < 0, owners.max() + 1 + np.arange(owners.size), owners)
+
+
+@dataclass(frozen=True, eq=False)
+class Sides:
+    real: Side
+    holdout: Side | None
+    releases: Sequence[Side]
+    tree: Tree | None
+
+    @property
+    def all(self) -> list[Side]:
+        return [self.real, *self.releases, *filter(None, [self.holdout])]
+
+
+def name_of(source: Any, otherwise: str) -> str:
+    name = otherwise if path_of(source) is None else Path(source).name or str(source)
+    return name.encode(errors="replace").decode()
+
+
+def read(real: Any, releases: Mapping[str, Any], holdout: Any, options: AuditOptions) -> Sides:
+    name = name_of(real, "the real data" if options.is_linked else "the real table")
+    truth, control = _side(name, real, options, None), None
+    if holdout is not None:
+        control = _side(name_of(holdout, "the holdout"), holdout, options, truth)
+        if both := int(np.isin(control.ids, truth.ids).sum()):
+            remedy = OVERLAP.format(" --person" if options.person else "")
+            raise InputError(
+                f"{both:,} people are in both the holdout and the real data. {remedy}", "holdout"
+            )
+    for side in filter(None, (truth, control)):
+        owners = next(iter(side.owners.values()))
+        if options.is_linked and np.unique(owners[owners >= 0]).size < 2:
+            raise InputError(
+                f"Fewer than two people have a key of their own in {side.name}. Check that it is "
+                "the right data, and the right column for the key."
+            )
+    made = [_release(name, data, options, truth) for name, data in releases.items()]
+    return Sides(truth, control, made, options.tree)
+
+
+def _release(name: str, data: Any, options: AuditOptions, real: Side) -> Side:
+    """A release is seldom laid out as the real data is, so that dialect is only the second try."""
+    if path_of(data) and Path(data).suffix.lower() == ".tvl":
+        raise InputError(
+            f"{name} is a saved model and not a table. Write rows from it first, with `tabveil "
+            "sample` or `tabveil apply`.",
+            "releases",
+        )
+    try:
+        return _side(name, data, replace(options, dialect=Dialect()), real, is_release=True)
+    except TabveilError:
+        if options.dialect == Dialect():
+            raise
+    return _side(name, data, options, real, is_release=True)
+
+
+def _side(
+    name: str, data: Any, options: AuditOptions, real: Side | None, is_release: bool = False
+) -> Side:
+    if options.tree:
+        return _database(name, data, options, options.tree, is_real=real is None)
+    names = real.tables[ONLY].layout.names if real else options.schema.columns
+    if options.order:
+        return _histories(name, data, options, names)
+    share = real.share if real and is_release and options.paired else None
+    categories, person = options.schema.categories, options.person
+    sample = read_sample(
+        data, options.dialect, names, limits.AUDITED_CELLS, SEED, share, categories
+    )
+    table = sample.table
+    _check_rows(name, table.rows)
+    _remark(name, sample.source)
+    if sample.share < 1:
+        warn(f"{name}: It is large, so the audit uses {sample.note}.")
+    ids, owners = np.zeros(0, np.uint64), np.arange(table.rows)
+    if person is not None and (person in table.cells or not is_release):
+        ids, owners = _numbered(linking.hashed(PrivacyUnit(person).ids(table, name)))
+    return Side(name, {ONLY: table}, {ONLY: owners}, ids, sample.rows, sample.share, sample.note)
+
+
+def _histories(name: str, data: Any, options: AuditOptions, names: Collection[str]) -> Side:
+    person = str(options.person)
+    expected = Expected(names, person, options.schema.categories)
+    source = read_source(data, options.dialect, expected, limits.AUDITED_CELLS)
+    for flag, column in (("--person", person), ("--order", str(options.order))):
+        if column not in source.layout.names:
+            hint = suggest(column, source.layout.names)
+            raise SettingError(f"{name} has no column {column!r} for {flag}. {hint}", flag[2:])
+    _check_rows(name, source.value_counts.rows)
+    ids, owners = _numbered(linking.column_hashes(source, person))
+    share, note, kept = _sample([source], {ONLY: owners}, ids.size, ids.size)
+    faults = {(ONLY, person, "link"): Count(int((owners < 0).sum()), owners.size)}
+    tables = {ONLY: _rows(name, source, kept[ONLY])}
+    return Side(name, tables, {ONLY: owners[kept[ONLY]]}, ids, ids.size, share, note, faults)
+
+
+def _database(name: str, data: Any, options: AuditOptions, tree: Tree, is_real: bool) -> Side:
+    database, most_cells = open_database(data), limits.AUDITED_CELLS // 4
+    for table in (table for table in tree.written if table not in database.data):
+        raise InputError(f"{name} has no table {table!r}. {suggest(table, database.data)}")
+    known = [*tree.tables, *(table for table in tree.public if table in database.data)]
+    try:
+        sources = {
+            x: linking.open_table(database, tree, x, options.dialect, most_cells) for x in known
+        }
+    except TabveilError as error:
+        raise error.within(name) from None
+    if is_real:
+        check_tree(tree, sources, options.said)
+    links = linking.links_of(tree, sources)
+    top, owners = links[tree.top], {table: x.owners for table, x in links.items()}
+    ids = top.keys[top.owners >= 0]
+    share, note, kept = _sample([sources[x] for x in links], owners, top.keys.size, ids.size)
+    places = {x: np.append(np.where(rows, np.cumsum(rows) - 1, -1), -1) for x, rows in kept.items()}
+    return Side(
+        name,
+        {table: _rows(name, sources[table], rows) for table, rows in kept.items()},
+        {table: places[tree.top][owners[table][rows]] for table, rows in kept.items()},
+        ids,
+        ids.size,
+        share,
+        note,
+        dict(_faults(tree, links, sources)),
+        {x: places[y.parent or x][links[x].parents[kept[x]]] for x, y in tree.tables.items()},
+        [table for table in database.data if table not in (*tree.written, *tree.public)],
+    )
+
+
+def _check_rows(name: str, rows: int) -> None:
+    if not rows:
+        raise InputError(f"{name} has no rows. Check that it is the right table.")
+
+
+def _numbered(hashes: Array) -> tuple[Array, Array]:
+    """The distinct ids, and each row's person or -1.
+
+    People are numbered in the order of the table, as that of the hashes may change with Polars.
+    """
+    ids, firsts = np.unique(hashes, return_index=True)
+    ids = ids[ids != BLANK][np.argsort(firsts[ids != BLANK])]
+    return ids, linking.rows_with(hashes, ids)
+
+
+def _sample(
+    sources: Sequence[Source], owners: Mapping[str, Array], numbers: int, people: int
+) -> tuple[float, str, dict[str, Array]]:
+    """The share of the people that fits, that in words, and each table's rows of such a sample.
+
+    `owners` are below `numbers`. A row that is nobody's is drawn on its own.
+    """
+    share = min(limits.AUDITED_CELLS / max(sum(x.value_counts.bulk for x in sources), 1), 1.0)
+    rng = stream(8)
+    chosen = np.append(rng.random(numbers) < share, False)
+    kept = {x: np.where(y < 0, rng.random(y.size) < share, chosen[y]) for x, y in owners.items()}
+    return share, f"a random {percent(share)} of its {people:,} people", kept
+
+
+def _remark(name: str, source: Source) -> None:
+    for remark in remark_lines(source.value_counts.remarks):
+        warn(f"{name}: {remark}")
+
+
+def _rows(name: str, source: Source, kept: Array) -> Table:
+    _remark(name, source)
+    if source.table is not None and kept.all():
+        return source.table
+    parts, start = [], 0
+    for part in source.tables():
+        parts.append(used_texts(part.keep(kept[start : (start := start + part.rows)])))
+    return replace(joined(parts), layout=source.layout)
+
+
+def _faults(
+    tree: Tree, links: Mapping[str, linking.Links], sources: Mapping[str, Source]
+) -> Iterator[tuple[tuple[str, str, str], Count]]:
+    """A lookup may be blank, as any category may. One whose table is absent is not checked."""
+    for name, spec in tree.tables.items():
+        own, rows = links[name], links[name].keys.size
+        if spec.key and not spec.drop:
+            yield (
+                (name, spec.key, "key"),
+                Count(int((own.repeated | (own.keys == BLANK)).sum()), rows),
+            )
+        if spec.link:
+            yield (name, spec.link, "link"), Count(own.orphans, rows)
+        for column, public in ((x, to) for x, to in spec.lookups.items() if to in sources):
+            keys = linking.column_hashes(sources[public], str(tree.public[public].key))
+            found = np.isin(
+                linking.column_hashes(sources[name], column), np.append(keys, np.uint64(BLANK))
+            )
+            yield (name, column, "lookup"), Count(int((~found).sum()), rows)

@@ -1,0 +1,145 @@
+"""The audit of one table: each release of it in turn is measured, attacked and judged."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+
+from msgspec import structs
+
+from tabveil.auditing import (
+    analyses,
+    attacks,
+    breaches,
+    contrasts,
+    copies,
+    figures,
+    impossible,
+    models,
+    outcomes,
+    paired,
+    tails,
+    utility,
+)
+from tabveil.auditing.options import SEED, stream
+from tabveil.auditing.results import Compared, Copies, Details, Finding, ReleaseAudit, Risk
+from tabveil.auditing.study import AuditTables, ReleasedTable
+from tabveil.auditing.utility import Comparison
+from tabveil.auditing.verdict import risk as risk_findings
+from tabveil.auditing.verdict import utility as utility_findings
+from tabveil.auditing.verdict.analyses import of_analyses
+from tabveil.auditing.verdict.contrasts import of_contrasts
+from tabveil.auditing.verdict.details import of_details
+from tabveil.auditing.verdict.summary import verdict
+
+STEPS = 7  # Calls of `step` for each release.
+
+
+def examine_table(
+    study: AuditTables, ruled_out: Mapping[str, str], step: Callable[[], None]
+) -> dict[str, ReleaseAudit]:
+    """By the release's name. `ruled_out` is for the whole audit, which also checks the limits."""
+    fits = [analyses.fit(study, analysis, stream(6)) for analysis in study.analyses]
+    of_holdout = list(_holdout_findings(study))
+    elsewhere = "It is measured only for the tables that the options or the schema name."
+    reasons = dict.fromkeys(figures.ruled_out(study.options, True), elsewhere) | dict(ruled_out)
+    return {x.name: _release(study, x, fits, of_holdout, reasons, step) for x in study.releases}
+
+
+def _holdout_findings(study: AuditTables) -> Iterator[Finding]:
+    if study.holdout is None:
+        return
+    real, holdout = (rows.select(study.compared) for rows in (study.real, study.holdout))
+    if (auc := models.classifier_auc(real, holdout, stream(0))) and auc.low > 0.55:
+        yield Finding(
+            "unknown",
+            "context" if study.options.paired else "risk",
+            f"The holdout is not like the real table: a classifier tells them apart with an AUC of "
+            f"{auc.value:.2f}. Attacks may be picking up that difference. Split at random, with "
+            "tabveil split.",
+        )
+
+
+def _release(
+    study: AuditTables,
+    released: ReleasedTable,
+    fits: Sequence[analyses.Fitted],
+    of_holdout: list[Finding],
+    reasons: Mapping[str, str],
+    step: Callable[[], None],
+) -> ReleaseAudit:
+    options, release = study.options, released.rows.select(study.compared)
+    real = study.real.select(release.names)
+    holdout = None if study.holdout is None else study.holdout.select(release.names)
+    independent = real.independent(len(release), stream(1))
+    comparison = Comparison(real, release, holdout, independent, options.paired)
+    absent = [name for name in study.compared if name not in real.names]
+    usefulness = utility.measure(comparison, options.target, stream(2), step)
+    explained = {options.target or "", *(name for x in fits for name in x.outcome_columns)}
+    details = _details(study, released, comparison, explained)
+    between = contrasts.of_table(real, release, released.owners, explained, stream(7))
+    compared = analyses.compare(study, fits, released.name)
+    step()
+    risk = structs.replace(
+        Risk() if options.paired else attacks.measure(comparison, options.sensitive),
+        exact=copies.exact(real, release, holdout, independent),
+        identifiers=dict(_identifiers(study, released)),
+    )
+    step()
+    if options.paired:
+        secrets = options.sensitive or absent
+        pairing = paired.measure(study.real, released.rows, real.names, secrets, SEED)
+        absent = [name for name in absent if name not in secrets]
+        of_risk = risk_findings.of_paired(pairing, risk)
+    else:
+        pairing = None
+        of_risk = risk_findings.of_synthetic(risk, options.sensitive, holdout is not None)
+    step()
+    values = figures.collect(usefulness, details, between, compared, risk, pairing)
+    findings = [
+        *risk_findings.of_identifiers(risk, options.paired),
+        *of_risk,
+        *of_holdout,
+        *of_analyses(compared),
+        *utility_findings.of_prediction(usefulness, options.target),
+        *of_contrasts(between, utility_findings.RELATED),
+        *utility_findings.of_relations(usefulness),
+        *of_details(details, len(release), len(real)),
+        *utility_findings.of_marginals(usefulness),
+        *utility_findings.of_shape(usefulness, absent, released.strangers, len(release), len(real)),
+    ]
+    judged = values, figures.unmeasured(values, reasons), verdict(findings, options.paired)
+    return ReleaseAudit(
+        released.name,
+        len(release),
+        *judged,
+        [],
+        usefulness,
+        risk,
+        pairing,
+        details,
+        compared,
+        between,
+    )
+
+
+def _details(
+    study: AuditTables, released: ReleasedTable, comparison: Comparison, explained: Collection[str]
+) -> Details:
+    """What averages hide. `explained` are the columns that some model has as its outcome."""
+    real, release, independent = comparison.real, comparison.release, comparison.independent
+    rng, errors = stream(5), dict[str, Compared | None]()
+    tables = [release, utility.real_sample(real, len(release), rng), independent]
+    rare, errors["rare_error"] = outcomes.measure(real, tables, explained)
+    ends, errors["tail_error"] = tails.measure(real, tables)
+    spans, errors["out_of_range"] = tails.ranges(real, release)
+    pairs, errors["impossible_rows"] = impossible.measure(real, [release, independent], rng)
+    rules, broken = breaches.measure(study.rules, study.real, released.table)
+    measures = {name: error for name, error in errors.items() if error}
+    return Details(measures, rare, ends, spans, pairs, rules, broken)
+
+
+def _identifiers(study: AuditTables, released: ReleasedTable) -> Iterator[tuple[str, Copies]]:
+    for name in (name for name in study.identifiers if name in released.rows.names):
+        real, release = study.real.select([name]), released.rows.select([name])
+        known = study.holdout is not None and name in study.holdout.names
+        holdout = study.holdout.select([name]) if study.holdout and known else None
+        if found := copies.identifier(real, release, holdout):
+            yield name, found
