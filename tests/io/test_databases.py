@@ -12,7 +12,7 @@ from tabveil import TabveilError, TabveilWarning
 from tabveil.columns.schema import load_schema
 from tabveil.columns.tree import tree_of
 from tabveil.columns.verbatim import CellsPage
-from tabveil.io.database import OutTable, check_database_output, write_database
+from tabveil.io.output import OutTable, output_for
 from tabveil.io.read.cells import joined
 from tabveil.io.read.database import is_database, open_database
 from tabveil.io.read.keys import ForeignKey
@@ -63,7 +63,7 @@ def contents(path):
 
 @pytest.mark.parametrize("name", ["out", "out.xlsx", "what? #1.sqlite"])
 def test_a_database_comes_back_as_it_was_written_and_in_the_same_bytes(tmp_path, name):
-    write_database(tmp_path / name, clinic())
+    output_for(tmp_path / name).write(clinic())
     first, database = contents(tmp_path / name), open_database(tmp_path / name)
     assert sorted(database.catalogue.tables) == ["my visits", "people"]
     assert texts(database.source("people")) == {
@@ -72,13 +72,13 @@ def test_a_database_comes_back_as_it_was_written_and_in_the_same_bytes(tmp_path,
         "born": ["1990-01-02", "", "2001-05-06"],
     }
     assert texts(database.source("my visits"))["fee"] == ["1.5", "", "20.25"]
-    write_database(tmp_path / name, clinic())
+    output_for(tmp_path / name).write(clinic())
     assert contents(tmp_path / name) == first
     assert [x.name for x in tmp_path.iterdir()] == [name]
 
 
 def test_sqlite_gets_keys_and_types_that_it_can_check(tmp_path):
-    write_database(path := tmp_path / "a.db", clinic())
+    output_for(path := tmp_path / "a.db").write(clinic())
     catalogue = open_database(path).catalogue
     assert catalogue.primary == {"people": ("id",)}
     assert catalogue.foreign == (ForeignKey("my visits", ("person",), "people", ("id",)),)
@@ -91,7 +91,7 @@ def test_sqlite_gets_keys_and_types_that_it_can_check(tmp_path):
 def test_rows_that_break_their_key_are_kept(tmp_path, keys):
     frame = pl.DataFrame({"id": keys, "ID": [5, 6]})
     with pytest.warns(TabveilWarning, match="not declared as the primary key"):
-        write_database(tmp_path / "a.db", [out("t", frame, key="id")])
+        output_for(tmp_path / "a.db").write([out("t", frame, key="id")])
     assert asked(tmp_path / "a.db", "SELECT id, ID_2 FROM t") == frame.rows()
 
 
@@ -206,8 +206,8 @@ def test_an_output_that_would_fail_is_refused_first(tmp_path, output, names, mes
     for name in ("a.tsv", "a", "b.db-wal"):
         (tmp_path / "older" / name).write_text("x\n")
     with pytest.raises(TabveilError, match=message):
-        check_database_output(
-            tmp_path / output, names, [tmp_path / "real" / "db"], dict.fromkeys(names, ".csv")
+        output_for(tmp_path / output).check_place(
+            dict.fromkeys(names, ".csv"), [tmp_path / "real" / "db"]
         )
 
 
@@ -218,7 +218,7 @@ def test_a_failure_leaves_nothing(tmp_path, name):
         raise OSError(28, "No space left on device")
 
     with pytest.raises(TabveilError, match="Free some space"):
-        write_database(tmp_path / name, [out("people", PEOPLE), OutTable("visits", pages)])
+        output_for(tmp_path / name).write([out("people", PEOPLE), OutTable("visits", pages)])
     assert not list(tmp_path.iterdir())
 
 
@@ -236,7 +236,7 @@ def test_a_folder_keeps_its_other_files_and_gets_all_new_ones_or_none(tmp_path, 
     with monkeypatch.context() as patch:
         patch.setattr(Path, "rename", failing)
         with pytest.raises(TabveilError, match="Cannot write"):
-            write_database(tmp_path, clinic())
+            output_for(tmp_path).write(clinic())
     assert contents(tmp_path) == older
-    write_database(tmp_path, clinic())
+    output_for(tmp_path).write(clinic())
     assert [name for name, x in contents(tmp_path).items() if x == older[name]] == ["notes.md"]

@@ -14,13 +14,7 @@ import pytest
 
 from tabveil import TabveilError
 from tabveil.columns.verbatim import CellsPage
-from tabveil.io.database import (
-    Outline,
-    OutTable,
-    check_contents,
-    check_database_output,
-    write_database,
-)
+from tabveil.io.output import Outline, OutTable, output_for
 from tabveil.io.write import write_table
 from tabveil.noiseless.reading import read_table
 from tabveil.runtime import files
@@ -33,7 +27,7 @@ def page(**columns):
 
 
 def checked(path, *names):
-    check_database_output(path, names, [], dict.fromkeys(names, ".csv"))
+    output_for(path).check_place(dict.fromkeys(names, ".csv"), [])
 
 
 @pytest.mark.parametrize("name", ["x" * 300, "x" * 300 + ".db", "é" * 130, "x" * 300 + "/out"])
@@ -98,11 +92,11 @@ WIDE = [f"c{i}" for i in range(1000)]
 )
 def test_what_a_format_cannot_hold_is_known_from_an_outline(suffix, table, message):
     with pytest.raises(TabveilError, match=message):
-        check_contents(f"out{suffix}", table)
+        output_for(f"out{suffix}", several=False).check_contents({"": table})
     with pytest.raises(TabveilError, match=f"In the table 't': .*{message}"):
-        check_contents("out/", {"t": table._replace(suffix=suffix)})
-    check_contents("out.csv", table)
-    check_contents("out.db", {"t": table._replace(suffix=suffix)})
+        output_for("out/").check_contents({"t": table._replace(suffix=suffix)})
+    output_for("out.csv", several=False).check_contents({"": table})
+    output_for("out.db").check_contents({"t": table._replace(suffix=suffix)})
 
 
 def test_pages_of_128_bit_integers_go_to_parquet(tmp_path):
@@ -124,7 +118,7 @@ def test_stata_takes_labels_on_names_of_full_length(tmp_path):
 def test_a_key_keeps_its_name_beside_a_twin_in_sqlite(tmp_path):
     people = OutTable("people", lambda: [page(ID=["a", "b"], id=[1, 2])], key="id")
     visits = OutTable("visits", lambda: [page(who=[2])], links={"who": ("people", "id")})
-    write_database(tmp_path / "a.db", [people, visits])
+    output_for(tmp_path / "a.db").write([people, visits])
     with contextlib.closing(sqlite3.connect(tmp_path / "a.db")) as db:
         assert db.execute("PRAGMA foreign_key_check").fetchall() == []
         assert db.execute("SELECT ID_2 FROM people JOIN visits ON id = who").fetchall() == [("b",)]
@@ -144,7 +138,7 @@ def test_a_kill_while_a_database_is_written_would_leave_nothing(name, tmp_path, 
 
     seen, copy = [], files.shutil.copyfileobj
     monkeypatch.setattr(files.shutil, "copyfileobj", copying)
-    write_database(tmp_path / name, [OutTable("a", pages), OutTable("b", pages)])
+    output_for(tmp_path / name).write([OutTable("a", pages), OutTable("b", pages)])
     assert len(seen) >= 4 and not any(seen)
 
 

@@ -15,7 +15,7 @@ from tabveil.columns.dropped import Said
 from tabveil.columns.schema import load_schema
 from tabveil.columns.tree import Tree, tree_of
 from tabveil.hiding.settings import names_of, paths_among
-from tabveil.io.database import check_database_output
+from tabveil.io.output import output_for
 from tabveil.io.read.database import is_database, open_database
 from tabveil.io.read.dialect import Dialect
 from tabveil.io.write import format_of
@@ -92,9 +92,9 @@ def split_parts(
     if is_database(data, bool(declared.tables)):
         database = open_database(data)
         tree = tree_of(declared, database.catalogue, said)
-        names, taken = [*tree.written, *tree.public], [*database.inputs, *declared.files]
+        suffixes = {x: database.suffixes[x] for x in (*tree.written, *tree.public)}
         for i, path in enumerate(paths):
-            check_database_output(path, names, [*taken, *paths[:i]], database.suffixes)
+            output_for(path).check_place(suffixes, [*database.inputs, *declared.files, *paths[:i]])
         parts = splitting.of_database(database, tree, said, share, dialect, rng)
     else:
         hold |= not set(map(format_of, paths)) <= set(splitting.STREAMED_FORMATS)

@@ -20,7 +20,7 @@ from tabveil.columns.dropped import Said
 from tabveil.columns.tree import Tree
 from tabveil.columns.verbatim import CellsPage, has_decimal_commas
 from tabveil.io import write
-from tabveil.io.database import OutTable, drafted, kind_of
+from tabveil.io.output import Output, OutTable, output_for
 from tabveil.io.read import parquet
 from tabveil.io.read.cells import Table, remark_lines
 from tabveil.io.read.database import Database
@@ -33,7 +33,7 @@ from tabveil.runtime import limits
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import InputError, OutputError
 from tabveil.runtime.events import warn
-from tabveil.runtime.files import PathLike, path_of, replacing
+from tabveil.runtime.files import PathLike, path_of
 from tabveil.synth.unit import check_tree
 
 STREAMED_FORMATS = (*write.TEXT_FORMATS, ".parquet")
@@ -110,39 +110,33 @@ class Part:
         return frames if self.tree else frames[""]
 
     def files(self, path: PathLike) -> list[Path]:
-        if self.suffixes and kind_of(path) == "folder":
-            return [Path(path, name + self.suffixes[name]) for name in self.sizes]
-        return [Path(path).resolve()]
+        suffixes = {name: self.suffixes[name] for name in self.sizes} if self.suffixes else {}
+        files = output_for(path, bool(self.tree)).files(suffixes)
+        return [file.resolve() if file == Path(path) else file for file in files]
 
-    @contextlib.contextmanager
-    def drafted(self, path: PathLike) -> Iterator[None]:
-        """All rows are written before the block runs, and take their place if it ends well."""
+    def drafted(self, path: PathLike) -> contextlib.AbstractContextManager[None]:
+        output = output_for(path, bool(self.tree))
         if self.tree:
-            # SQLite keeps a dropped top table's keys, as the links to it say whose the rows are.
-            names = self.tables if kind_of(path) == "sqlite" else self.sizes
-            with drafted(path, [self._out_table(name, path) for name in names]):
-                yield
-            return
+            # A dropped top table's keys stay if the links to them say whose the rows are.
+            names = self.tables if output.declares_keys else self.sizes
+            return output.drafted([self._out_table(name, output) for name in names])
         table, suffix = self.tables[""], write.format_of(path, self.sizes[""])
         for column in table.source.layout.columns:
             if column.family == "opaque" and column.dtype != "Null" and suffix != ".parquet":
                 raise OutputError(
                     f"Column {column.name!r} holds lists, records or bytes, which {path} cannot. "
                     "Write the parts as .parquet."
-                )
-        with replacing(path) as file:
-            write.write_pages(file, suffix, table.pages(suffix))
-            file.flush()  # A full disk must show now.
-            yield
+                ).of(path)
+        return output.drafted([OutTable("", partial(table.pages, suffix))])
 
-    def _out_table(self, name: str, path: PathLike) -> OutTable:
+    def _out_table(self, name: str, output: Output) -> OutTable:
         assert self.tree and self.suffixes
         spec, suffix = self.tree.spec(name), self.suffixes[name]
         targets = dict(spec.lookups)
         if spec.link and spec.parent and spec.parent in self.tables:
             targets[spec.link] = spec.parent
         links = {x: (to, str(self.tree.spec(to).key)) for x, to in targets.items()}
-        pages = partial(self.tables[name].pages, suffix if kind_of(path) == "folder" else "")
+        pages = partial(self.tables[name].pages, output.format_for(suffix))
         return OutTable(name, pages, suffix, spec.key, links)
 
 

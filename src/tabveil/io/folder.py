@@ -6,10 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
-from tabveil.runtime.errors import OutputError
+from tabveil.runtime.errors import OutputError, about_file
 from tabveil.runtime.files import PathLike, keep, nameless, staging, sync_folder, unwritable
 
 
+@about_file
 def check(path: PathLike, names: Iterable[str], inputs: Iterable[PathLike]) -> None:
     """`names` are those of its files."""
     goal = Path(os.path.realpath(path))

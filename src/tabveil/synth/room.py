@@ -6,43 +6,29 @@ from typing import Any
 
 from tabveil.columns.schema import Schema, label_of
 from tabveil.columns.tree import Tree
-from tabveil.io.database import Outline, check_contents, check_database_output, kind_of
+from tabveil.io.output import Outline, output_for
 from tabveil.io.read.database import Database
 from tabveil.io.read.source import Source
-from tabveil.io.write import format_of, rows_held
+from tabveil.io.write import rows_held
 from tabveil.privacy.vetting import expected_rows
-from tabveil.runtime.errors import OutputError
 from tabveil.runtime.files import check_outputs, path_of
 from tabveil.synth.request import Request
 
 
 def check_files(data: Any, tree: Tree, request: Request) -> None:
     """What the files' names alone show, before any is read."""
-    output, schema = request.output, request.schema
-    others = [request.save, request.card, request.ledger]
-    if not isinstance(data, Database):
-        if output is not None:
-            format_of(output, request.rows)
-        check_outputs([output, *others], [path_of(data), *schema.files])
-        return
-    if output is not None:
-        names, kind = [*tree.written, *tree.public], kind_of(output)
-        check_database_output(output, names, [*data.inputs, *schema.files], data.suffixes)
-        if kind != "sqlite" and tree.top in names:
-            format_of(
-                "top" + (data.suffixes[tree.top] if kind == "folder" else ".xlsx"), request.rows
-            )
-        if kind != "folder":
-            others.append(output)
-        elif Path(output).is_dir():
-            others += [Path(output, name + data.suffixes[name]) for name in names]
-        elif any(x is not None and Path(x).resolve() == Path(output).resolve() for x in others):
-            raise OutputError(
-                f"{output} is named for the new folder and for another output of this run. "
-                "Choose another name.",
-                "output",
-            )
-    check_outputs(others, [*map(path_of, data.data.values()), *schema.files])
+    several = isinstance(data, Database)
+    read = [x for x in map(path_of, data.data.values() if several else [data]) if x is not None]
+    written = [request.save, request.card, request.ledger]
+    if request.output is not None:
+        output, suffixes, top = output_for(request.output, several), {"": ""}, ""
+        if several:
+            suffixes, top = {x: data.suffixes[x] for x in (*tree.written, *tree.public)}, tree.top
+        output.check_place(suffixes, [*(data.inputs if several else read), *request.schema.files])
+        if top in suffixes:
+            output.check_contents({top: Outline(suffix=suffixes[top], rows=request.rows or 0)})
+        written += output.files(suffixes) if Path(request.output).is_dir() else [request.output]
+    check_outputs(written, [*read, *request.schema.files])
 
 
 def check_table(source: Source, request: Request) -> None:
@@ -51,7 +37,8 @@ def check_table(source: Source, request: Request) -> None:
         rows = request.rows or rows_held(request.output, expected_rows(source, source, None))
         person = request.person if request.order is None else None
         names = [name for name in source.layout.names if name != person]
-        check_contents(request.output, _outline(names, request.schema, ".csv", rows))
+        outline = _outline(names, request.schema, "", rows)
+        output_for(request.output, several=False).check_contents({"": outline})
 
 
 def check_tree(
@@ -71,7 +58,7 @@ def check_tree(
         if name in tree.written:
             names = sources[name].layout.names
             tables[name] = _outline(names, spec.schema, suffixes[name], rows[name])
-    check_contents(request.output, tables)
+    output_for(request.output).check_contents(tables)
 
 
 def _outline(names: Sequence[str], schema: Schema, suffix: str, rows: int) -> Outline:

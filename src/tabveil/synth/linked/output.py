@@ -16,7 +16,7 @@ from tabveil.columns import render
 from tabveil.columns.decode import DecodedRows
 from tabveil.columns.encode.column import Bin, Column
 from tabveil.columns.render import DecodedPage
-from tabveil.io.database import OutTable, write_database
+from tabveil.io.output import OutTable, output_for
 from tabveil.io.read.cells import Layout, Storage
 from tabveil.io.write import write_table
 from tabveil.runtime.arrays import Array
@@ -64,7 +64,7 @@ def write(
         for name, x in record.written.items():
             up = {x.link: x.parent} if x.link and x.parent and x.parent in record.written else {}
             tables.append(OutTable(name, pages[name], x.suffix, x.key, links({**x.lookups, **up})))
-        write_database(path, tables)
+        output_for(path).write(tables)
 
 
 def pages_of(record: TreeRecord, blocks: Iterable[Block]) -> Iterator[dict[str, DecodedPage]]:

@@ -11,7 +11,7 @@ from tabveil.columns.encode.column import Column, Label
 from tabveil.columns.schema import Spec, Value
 from tabveil.columns.tree import Tree
 from tabveil.columns.verbatim import CellsPage
-from tabveil.io.database import Outline
+from tabveil.io.output import Outline
 from tabveil.io.read.cells import Cells, Code, Layout, Table, joined
 from tabveil.io.read.numbers import USUAL_BLANKS
 from tabveil.io.read.source import Source

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from tabveil.io import write
-from tabveil.io.database import check_database_output
+from tabveil.io.output import output_for
 from tabveil.runtime import limits
 from tabveil.runtime.device import on_device
 from tabveil.runtime.errors import LimitError, SettingError
@@ -224,7 +224,7 @@ class Release:
         else:
             suffixes = {name: x.suffix for name, x in self._record.written.items()}
             suffixes |= {name: x.suffix for name, x in self._record.public.items()}
-            check_database_output(path, suffixes, [], suffixes)
+            output_for(path).check_place(suffixes, [])
 
     def _fitted(self, progress: Progress = quiet) -> TreeRecord:
         """A run that stopped after measuring left no model. Its seed is fixed, so rows repeat."""
