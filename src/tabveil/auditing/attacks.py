@@ -8,7 +8,7 @@ from tabveil.auditing import copies, marginals, models
 from tabveil.auditing.copies import AttackedPeople
 from tabveil.auditing.options import stream
 from tabveil.auditing.results import Inference, Membership, MembershipAttack, Risk
-from tabveil.auditing.rows import Rows
+from tabveil.auditing.rows import Classes, Rows
 from tabveil.auditing.utility import Comparison
 from tabveil.noiseless import intervals
 from tabveil.runtime.arrays import Array
@@ -109,7 +109,7 @@ def _inference(comparison: Comparison, column: str, rng: np.random.Generator) ->
     Much of their success is what the table teaches about anyone, which the holdout shows. Only the
     advantage on members over the holdout is owed to being in the table.
     """
-    classes = models.Classes.of(comparison.real, column)
+    classes = models.classes_of(comparison.real, column)
     if np.unique(classes.answers(comparison.real)).size < 2:
         return []
     groups = [
@@ -133,17 +133,16 @@ def _inference(comparison: Comparison, column: str, rng: np.random.Generator) ->
     return sorted(results, key=lambda result: -result.members.value)
 
 
-def _guesses(release: Rows, groups: list[Rows], classes: models.Classes) -> dict[str, np.ndarray]:
+def _guesses(release: Rows, groups: list[Rows], classes: Classes) -> dict[str, np.ndarray]:
     answers, size = classes.answers(release), len(classes.names)
     known, *asked = (rows.without(classes.column) for rows in (release, *groups))
     matrix, unordered = models.features(known)
     questions = np.vstack([models.features(rows)[0] for rows in asked])
+    points = np.vstack([rows.points.T for rows in asked])
     chances = {
         "boosting": models.boosted(
             matrix, answers, questions, size, categorical_features=unordered
         ),
-        "memorising trees": models.forest(
-            known.points.T, answers, np.vstack([rows.points.T for rows in asked]), size, leaf=1
-        ),
+        "memorising trees": models.memorising(known.points.T, answers, points, size),
     }
     return {name: chance.argmax(1) for name, chance in chances.items()}

@@ -87,7 +87,7 @@ def _column(scale: Scale, cells: Cells) -> tuple[Column, Array, Array]:
     values, texts = scale.respelled(cells)
     words = Cells.of(texts)
     labels = tuple(Label(x, 0, role="value" if x else "missing") for x in words.texts)
-    bins = (Bin(0, 0, 0),) * bool(scale.notation)
+    bins = (Bin(0, 0, 0),) if scale.notation else ()
     pieces = np.where(np.isnan(values), len(bins) + words.index.astype(np.intp), 0)
     kind = "real" if bins else "category"
     column = Column(scale.name, kind, bins, labels, scale.notation or Notation(), "text")  # type: ignore[arg-type]

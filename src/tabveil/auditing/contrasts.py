@@ -19,6 +19,7 @@ from tabveil.auditing.results import Contrast, Contrasts, GroupFigures
 from tabveil.auditing.rows import Rows
 from tabveil.auditing.variables import Variable
 from tabveil.noiseless import intervals
+from tabveil.noiseless.intervals import ENOUGH
 from tabveil.runtime.arrays import Array
 
 FALSE_ALARMS = 0.001
@@ -26,7 +27,6 @@ FALSE_ALARMS = 0.001
 MATTERS = 0.05  # A judgement.
 """The least gap, in standard deviations of the outcome: 1.5 points at a rate of 10%. The two tables
 must differ by twice that."""
-_FEWEST = 30  # Rows, and people, of a group in each table. With fewer, means are far from normal.
 _BATCHES = 100  # Of people, for the jackknife. They give a standard error to within 7%.
 _TINY = 1e-12  # Added to a variance, which is 0 where a rate is 0% or 100%.
 _WIDTH = 300  # Variables that are all set against each other. Beyond it, time would go as a square.
@@ -50,7 +50,7 @@ def measure(
     rng: np.random.Generator,
 ) -> Contrasts:
     """`owners` has the person of each real observation, and of each released one."""
-    if np.unique(owners[0]).size < 2 * _FEWEST:
+    if np.unique(owners[0]).size < 2 * ENOUGH:
         return Contrasts()
     blocks = [_blocks(*panel) for panel in panels if all(panel)]
     screened = [_Suspects.of(Crosstabs(*x), owners) for block in blocks for x in block]
@@ -82,7 +82,7 @@ def _blocks(by: Sequence[Variable], of: Sequence[Variable]) -> list[Panel]:
 def _batches(owners: Array, rng: np.random.Generator) -> list[Array]:
     """The rows of people drawn at random. There are none if each row stands alone, or seems to."""
     people, index = np.unique(owners, return_inverse=True)
-    if not 2 * _FEWEST <= people.size < owners.size:
+    if not 2 * ENOUGH <= people.size < owners.size:
         return []
     batch = (rng.permutation(people.size) % _BATCHES).astype(np.uint8)[index]
     return np.split(np.argsort(batch, kind="stable"), np.cumsum(np.bincount(batch))[:-1])
@@ -109,7 +109,7 @@ class _Suspects:
         # What no real row has may be common in the release, and has no real spread to go by.
         spreads = np.sqrt(np.maximum(real.variance[0], release.variance[0] * is_rate))
         large = (real.rows >= LARGE * real.rows[0]) & (spreads > 0)
-        large &= np.minimum(real.rows, release.rows) >= _FEWEST
+        large &= np.minimum(real.rows, release.rows) >= ENOUGH
         change, noise = release.mean - real.mean, _noise(real, release)
         sources = np.array([id(x.variable) for x in tables.outcomes])
         compared, places, scores = 0, [], []
@@ -139,7 +139,7 @@ class _Suspects:
         if any(batches):
             design, people = self._design_effect(batches, places, variances)
             z, variances = z / np.sqrt(design), variances * design
-            z[(people < _FEWEST) | (z <= -stdtrit(2 * people - 2, level))] = 0
+            z[(people < ENOUGH) | (z <= -stdtrit(2 * people - 2, level))] = 0
         outcomes = self.tables.outcomes
         columns = np.unique([x.variable.name for x in outcomes], return_inverse=True)[1]
         pairs = by * len(outcomes) + columns[k]

@@ -63,9 +63,9 @@ def pairs(real: Rows, tables: Sequence[Rows], rng: np.random.Generator) -> PairE
         spots.append(_spot(real, (a, b), truth, others))
         within[a].append(_conditional_errors(truth, others))
         within[b].append(_conditional_errors(truth.T, others.mT))
-        relation = _interaction(truth)
-        strength = _mass(relation) - _mass(_interaction(unrelated.shares((a, b))))
-        relations.append([strength, *(_mass(relation - _interaction(t)) for t in others)])
+        relation = interaction(truth)
+        strength = _mass(relation) - _mass(interaction(unrelated.shares((a, b))))
+        relations.append([strength, *(_mass(relation - interaction(t)) for t in others)])
     related, lost, slack = _relations_lost(np.reshape(relations, (-1, 4)), len(unrelated))
     spots.sort(key=lambda spot: -spot.error.excess)
     return PairErrors(spots, _subgroups(real, tables[0], within), related, lost, slack)
@@ -82,9 +82,9 @@ def _spot(
     return MarginalError(names, Compared.of([_mass(truth - shares) for shares in others]))
 
 
-def _interaction(shares: Array) -> Array:
+def interaction(shares: Array) -> Array:
     """What a pair's table holds beyond its two columns' own shares."""
-    return shares - np.outer(shares.sum(1), shares.sum(0))
+    return shares - shares.sum(-1, keepdims=True) * shares.sum(-2, keepdims=True)
 
 
 def _relations_lost(relations: Array, rows: int) -> tuple[int, Compared | None, float]:

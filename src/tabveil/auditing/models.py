@@ -1,44 +1,22 @@
 """Models that are trained on one table and judged on another."""
 
-from dataclasses import dataclass
-from typing import Any
-
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.tree import ExtraTreeClassifier
 
-from tabveil.auditing.rows import Rows
+from tabveil.auditing.rows import Classes, Rows
 from tabveil.noiseless import intervals
 from tabveil.noiseless.intervals import Estimate
+from tabveil.noiseless.learners import chances_of
 from tabveil.runtime.arrays import Array
 
 TRAINING_ROWS, _CLASSIFIER_ROWS, _TREES = 200_000, 20_000, 24  # Judgements, for time.
-MAX_CLASSES, BANDS = 12, 5  # Judgements. Boosting grows a tree for each class.
+_MOST_CLASSES = 12  # A judgement: boosting grows a tree for each class.
 
 
-@dataclass(frozen=True, eq=False)
-class Classes:
+def classes_of(real: Rows, column: str) -> Classes:
     """A column as something to guess: its commonest values, or five bands of a number."""
-
-    column: str
-    of_code: Array
-    names: list[str]
-
-    @classmethod
-    def of(cls, real: Rows, column: str) -> "Classes":
-        j = real.names.index(column)
-        scale, counts = real.scales[j], real.counts([j])
-        bins = scale.lows.size
-        runs = [np.array([cell]) for cell in np.flatnonzero(counts[:bins])]
-        if len(runs) > (BANDS if (scale.lows < scale.highs).any() else MAX_CLASSES - 2):
-            middles = np.cumsum(counts[:bins]) - counts[:bins] / 2
-            band = np.minimum(middles * BANDS // counts[:bins].sum(), BANDS - 1)
-            runs = [np.flatnonzero(band == value) for value in np.unique(band)]
-        labels = bins + np.argsort(-counts[bins:-1], kind="stable")[: MAX_CLASSES - len(runs)]
-        return cls(column, *scale.merged(runs, labels[counts[labels] > 0]))
-
-    def answers(self, rows: Rows) -> Array:
-        return self.of_code[rows.codes[rows.names.index(self.column)]]
+    return Classes.of(real, real.names.index(column), 5, _MOST_CLASSES)
 
 
 def features(rows: Rows) -> tuple[Array, Array]:
@@ -50,37 +28,17 @@ def features(rows: Rows) -> tuple[Array, Array]:
 
 def boosted(known: Array, answers: Array, asked: Array, size: int, **settings: object) -> Array:
     """(asked, size): gradient boosting's chance of each class."""
-    seen = np.unique(answers)
-    if seen.size < 2 or not known.shape[1]:
-        return prior(answers, len(asked), size)
-    # Boosting grows one tree for each class in each round.
-    rounds = 100 if seen.size < 4 else 300 // seen.size
-    defaults = {"max_iter": rounds, "early_stopping": False, "random_state": 0}
-    model = HistGradientBoostingClassifier(**defaults | settings).fit(known, answers)
-    return chances_of(model, asked, size)
+    seen = np.unique(answers).size  # Boosting grows one tree for each class in each round.
+    defaults = {"max_iter": 100 if seen < 4 else 300 // seen, "early_stopping": False}
+    model = HistGradientBoostingClassifier(random_state=0, **defaults | settings)
+    return chances_of(model, known, answers, asked, size)
 
 
-def chances_of(model: Any, asked: Any, size: int) -> Array:
-    """A fitted classifier's, with 0 for each class that it never saw."""
-    return model.predict_proba(asked) @ np.eye(size)[model.classes_]
-
-
-def forest(known: Array, answers: Array, asked: Array, size: int, leaf: int) -> Array:
-    """Like `boosted`, by randomised trees. With a `leaf` of 1 they remember every row.
-
-    The trees are grown one at a time, as a whole forest of that kind would fill the memory.
-    """
-    if not known.shape[1]:
-        return prior(answers, len(asked), size)
-    chances, known = np.zeros((len(asked), size)), np.asfortranarray(known, np.float32)
-    for seed in range(_TREES):
-        tree = ExtraTreeClassifier(max_features=0.4, min_samples_leaf=leaf, random_state=seed)
-        chances += chances_of(tree.fit(known, answers), asked, size) / _TREES
-    return chances
-
-
-def prior(answers: Array, rows: int, size: int) -> Array:
-    return np.tile(np.bincount(answers, minlength=size) / answers.size, (rows, 1))
+def memorising(known: Array, answers: Array, asked: Array, size: int) -> Array:
+    """Like `boosted`, by fully grown randomised trees. One at a time, for memory."""
+    known = np.asfortranarray(known, np.float32)
+    trees = (ExtraTreeClassifier(max_features=0.4, random_state=seed) for seed in range(_TREES))
+    return np.asarray(sum(chances_of(x, known, answers, asked, size) for x in trees)) / _TREES
 
 
 def is_regression(real: Rows, target: str) -> bool:

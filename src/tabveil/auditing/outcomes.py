@@ -1,9 +1,9 @@
 """Rare outcomes: labels, values of short scales and missing cells, real against released."""
 
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import structs
 
 from tabveil.auditing import tallies
 from tabveil.auditing.results import Compared, Outcome
@@ -15,18 +15,6 @@ _FEWEST = 5  # Real rows. A second sample would often have none of an outcome wi
 _MAJOR = 0.01  # Of the real rows. A judgement: no private release need lose so common a value.
 
 
-@dataclass(frozen=True, eq=False)
-class _Counted:
-    column: str
-    value: str
-    counts: Array
-    """In the real table, and then in each of the others."""
-    together: float
-    is_missing: bool
-    is_event: bool
-    """Whether its column has two values, or is one that was named as an outcome."""
-
-
 def measure(
     real: Rows, tables: Sequence[Rows], named: Collection[str]
 ) -> tuple[list[Outcome], Compared | None]:
@@ -36,23 +24,20 @@ def measure(
     """
     found = [x for j in range(len(real.scales)) for x in _counted(real, tables, j, named)]
     # Events are tested among themselves, so that a long list of codes cannot hide their loss.
-    events = sum(x.is_event for x in found)
-    sizes, outcomes = (len(real), len(tables[0])), []
-    for x in found:
-        truth, released = int(x.counts[0]), int(x.counts[1])
-        tries = events if x.is_event else len(found)
-        state = tallies.state(truth, released, sizes, x.together, tries)
-        if truth <= RARE * len(real) or state == "vanished":
-            major = not x.is_missing and (x.is_event or truth >= _MAJOR * len(real))
-            expected = truth * sizes[1] / sizes[0]
-            outcomes.append(Outcome(x.column, x.value, truth, released, expected, state, major))
-    rare = [x.counts for x in found if x.counts[0] <= RARE * len(real)]
+    events, outcomes = sum(is_event for _, is_event, _ in found), []
+    for counted, is_event, is_missing in found:
+        tally = counted.tally((len(real), len(tables[0])), events if is_event else len(found))
+        if tally.real_rows <= RARE * len(real) or tally.state == "vanished":
+            major = not is_missing and (is_event or tally.real_rows >= _MAJOR * len(real))
+            outcomes.append(Outcome(**structs.asdict(tally), major=major))
+    rare = [x for x, _, _ in found if x.counts[0] <= RARE * len(real)]
     return sorted(outcomes, key=tallies.worst_first), tallies.mean_error(rare, real, tables)
 
 
 def _counted(
     real: Rows, tables: Sequence[Rows], j: int, named: Collection[str]
-) -> Iterator[_Counted]:
+) -> Iterator[tuple[tallies.Counted, bool, bool]]:
+    """With whether it is an event, of a binary or a `named` column, and whether it is missing."""
     scale = real.scales[j]
     values = scale.lows.size if scale.is_short else 0
     size = values + len(scale.labels)
@@ -71,4 +56,4 @@ def _counted(
     for k in np.flatnonzero(counts[0] >= _FEWEST).tolist():
         name = scale.cell_names[k] if k < values else scale.label_name(k - values)
         is_event = not missing[k] and (is_binary or scale.name in named)
-        yield _Counted(scale.name, name, counts[:, k], together[k], bool(missing[k]), is_event)
+        yield tallies.Counted(scale.name, name, counts[:, k], together[k]), is_event, missing[k]

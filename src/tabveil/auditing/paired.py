@@ -4,15 +4,10 @@ Fresh attackers learn from released rows whose secret they are told.
 """
 
 import math
-import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
-from sklearn.preprocessing import OneHotEncoder
 
 from tabveil.auditing import models
 from tabveil.auditing.results import Attacker, CellChanges, Paired, SecretLeakage
@@ -21,6 +16,7 @@ from tabveil.leakage.guesses import shown_by
 from tabveil.leakage.terms import Measure, in_unit
 from tabveil.noiseless import intervals
 from tabveil.noiseless.intervals import Estimate
+from tabveil.noiseless.learners import Attackers, Feature, prior
 from tabveil.runtime.arrays import Array
 
 _MEASURES = {
@@ -30,8 +26,11 @@ _MEASURES = {
     "maximal_leakage": Measure(math.inf, worst_prior=True),
 }
 _FOLDS, _TESTED, _ROWS = 3, 8000, 90_000  # Judgements, for time.
-_SMOOTHING = 10  # A judgement.
-"""Rows' worth of the prior in the rate of each exact value."""
+_ATTACKERS = {
+    "boosting": Attackers.boosting,
+    "randomised trees": Attackers.forest,
+    "logistic regression": Attackers.logistic,
+}
 
 
 def measure(
@@ -44,14 +43,14 @@ def measure(
     aligned, untouched = _is_aligned(before, after), {c.name for c in columns if not c.changed}
 
     def leakage_of(column: str) -> SecretLeakage | None:
-        classes = models.Classes.of(real, column)
-        answers, size = classes.answers(real), len(classes.names)
+        classes = models.classes_of(real, column)
+        answers = classes.answers(real)
         groups = [
             _change(classes.names[value], changed[:, answers == value], costs[:, answers == value])
             for value in np.unique(answers)
         ]
         views = (real.select(set(release.names) - {column}), release.select(untouched - {column}))
-        released, dropped, floor = (_guess(rows, answers, size, seed) for rows in (release, *views))
+        released, dropped, floor = (_guess(rows, answers, seed) for rows in (release, *views))
         if np.unique(released.truths).size < 2:
             return None
         return SecretLeakage(
@@ -140,10 +139,10 @@ class _Guesses:
 
     def _judged(self, name: str, chances: Array) -> Attacker:
         """The AUC is that of each value against the others, weighted by its rows."""
-        tries, (values, counts) = len(self.chances), np.unique(self.truths, return_counts=True)
-        split = [(chances[self.truths == v, v], chances[self.truths != v, v]) for v in values]
-        each = [intervals.auc(*pair, tries) for pair in split]
-        value, low, high = np.average([(e.value, e.low, e.high) for e in each], 0, counts).tolist()
+        tries = len(self.chances)
+        value, low, high = (
+            intervals.class_aucs(self.truths, chances, tries)[self.truths].mean(0).tolist()
+        )
         wider = (self.truths.size / self.people) ** 0.5
         auc = Estimate(
             value, max(value - (value - low) * wider, 0), min(value + (high - value) * wider, 1)
@@ -159,81 +158,43 @@ class _Guesses:
         }
 
 
-def _guess(rows: Rows, answers: Array, size: int, seed: int) -> _Guesses:
+def _guess(rows: Rows, answers: Array, seed: int) -> _Guesses:
     """By cross-validation over people, stopped once enough rows have been tested."""
     rng = np.random.default_rng(seed)
     chosen = rng.permutation(len(rows))[:_ROWS]
     rows, answers = rows.take(chosen), answers[chosen]
     folds = (rows.person_ranks(rng) * _FOLDS).astype(int)
-    tested: list[Array] = []
+    attackers, tested = _attackers(rows, answers, seed), list[Array]()
     parts: dict[str, list[Array]] = {name: [] for name in _ATTACKERS}
     for fold in np.unique(folds):
-        test = folds == fold
         if sum(map(len, tested)) >= _TESTED:
             break
-        train = test if test.all() else ~test
-        tested.append(np.flatnonzero(test))
+        train, test = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+        tested.append(test)
+        blind = prior(answers, test.size, int(answers.max()) + 1)
+        can_learn = rows.scales and np.unique(answers[train]).size > 1
         for name, attacker in _ATTACKERS.items():
-            blind = test.all() or not rows.scales or np.unique(answers[train]).size < 2
-            prior = models.prior(answers, int(test.sum()), size)
-            parts[name].append(prior if blind else attacker(rows, answers, train, size))
+            parts[name].append(attacker(attackers, train, test) if can_learn else blind)
     order = np.concatenate(tested)
     chances = {name: np.vstack(part) for name, part in parts.items()}
     return _Guesses(answers[order], chances, np.unique(rows.owners[order]).size)
 
 
-def _boosting(rows: Rows, answers: Array, train: Array, size: int) -> Array:
-    matrix, unordered = models.features(rows)
-    traces = [t for j in range(len(rows.scales)) for t in _traces(rows, j, answers, train)]
-    known = np.column_stack([matrix, *traces])
-    settings = {"categorical_features": np.flatnonzero(unordered), "l2_regularization": 1.0}
-    settings["min_samples_leaf"] = int(np.clip(train.sum() // 20, 5, 40))
-    return models.boosted(known[train], answers[train], known[~train], size, **settings)
-
-
-def _traces(rows: Rows, j: int, answers: Array, train: Array) -> list[Array]:
-    """What a mechanism may leave in a column's exact values, which bins and trees would miss.
-
-    They are how far a value lies off the column's grid, how often it occurs, and how often it goes
-    with each of the commonest secrets.
-    """
-    scale = rows.scales[j]
-    exact = np.where(rows.labels[j] < 0, rows.values[j], -1e31 * (1 + rows.labels[j] % 2**40))
-    _, value, counts = np.unique(exact, return_inverse=True, return_counts=True)
-    if counts.size <= scale.size:
-        return []
-    traces = [counts[value].astype(float)]
-    if scale.notation:
-        traces.append(np.nan_to_num(rows.values[j] / scale.notation.step - rows.ticks[j]).round(4))
-    # A training row's rates come from the other half, or they would hold its own answer.
-    half = np.arange(len(rows)) % 2 == 0
-    for secret in np.argsort(-np.bincount(answers))[: min(3, answers.max())]:
-        rates, hits = np.empty(len(rows)), answers == secret
-        for side in (half, ~half):
-            seen = train & ~side
-            total = np.bincount(value[seen], minlength=counts.size) + _SMOOTHING
-            right = np.bincount(value[seen], hits[seen], counts.size) + _SMOOTHING * hits.mean()
-            rates[side] = (right / total)[value[side]]
-        traces.append(rates)
-    return traces
-
-
-def _forest(rows: Rows, answers: Array, train: Array, size: int) -> Array:
-    points = rows.points.T
-    return models.forest(points[train], answers[train], points[~train], size, leaf=10)
-
-
-def _linear(rows: Rows, answers: Array, train: Array, size: int) -> Array:
-    numbers = np.where(rows.labels < 0, np.clip(rows.points, -5, 5), 0).T
-    known = sparse.hstack([OneHotEncoder().fit_transform(rows.codes.T), numbers], format="csr")
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        model = LogisticRegression(C=0.3, max_iter=60).fit(known[train], answers[train])
-    return models.chances_of(model, known[~train], size)
-
-
-_ATTACKERS: dict[str, Callable[[Rows, Array, Array, int], Array]] = {
-    "boosting": _boosting,
-    "randomised trees": _forest,
-    "logistic regression": _linear,
-}
+def _attackers(rows: Rows, answers: Array, seed: int) -> Attackers:
+    """They also see what a mechanism may leave in a column's exact values, and bins would miss:
+    how often a value occurs, and how far it lies off the column's grid."""
+    features, traces = [], []
+    for j, scale in enumerate(rows.scales):
+        is_value, codes = rows.labels[j] < 0, rows.codes[j]
+        exact = np.where(is_value, rows.values[j], -1e31 * (1 + rows.labels[j] % 2**40))
+        _, values, counts = np.unique(exact, return_inverse=True, return_counts=True)
+        numbers = np.where(is_value, rows.points[j], np.nan) if scale.notation else None
+        labels = None if is_value.all() else np.where(is_value, 0, codes + 1)
+        is_fine = counts.size > scale.size
+        features.append(Feature(numbers, labels, codes, values if is_fine else None))
+        if is_fine:
+            traces.append(counts[values])
+        if is_fine and scale.notation:
+            offsets = rows.values[j] / scale.notation.step - rows.ticks[j]
+            traces.append(np.nan_to_num(offsets).round(4))
+    return Attackers(features, answers, seed, traces)

@@ -60,18 +60,12 @@ def _features(train: Rows, tests: Sequence[Rows], target: str) -> tuple[Array, A
 
 def _of_classes(train: Rows, tests: Sequence[Rows], real: Rows, target: str) -> Iterator[_Scored]:
     """The AUC is of each class against the rest, weighted by its rows."""
-    (known, asked, starts), classes = (
-        _features(train, tests, target),
-        models.Classes.of(real, target),
-    )
+    known, asked, starts = _features(train, tests, target)
+    classes = models.classes_of(real, target)
     guessed = models.boosted(known, classes.answers(train), asked, len(classes.names), max_depth=4)
     for truths, chances in zip(map(classes.answers, tests), np.split(guessed, starts), strict=True):
-        seen, rows = np.unique(truths, return_counts=True)
-        auc = None
-        if seen.size > 1:
-            each = (intervals.auc(chances[truths == k, k], chances[truths != k, k]) for k in seen)
-            auc = Estimate(*np.average([(x.value, x.low, x.high) for x in each], 0, rows).tolist())
-        yield _Scored((chances.argmax(1) != truths).astype(float), auc)
+        wrong = (chances.argmax(1) != truths).astype(float)
+        yield _Scored(wrong, intervals.mean_auc(truths, chances))
 
 
 def _of_number(train: Rows, tests: Sequence[Rows], real: Rows, target: str) -> Iterator[_Scored]:

@@ -61,7 +61,7 @@ def _labels(tables: list[Rows]) -> tuple[list[str], Array]:
     shown = np.argsort(-weight, kind="stable")[: min(2 if bins else _LABELS, (weight > 0).sum())]
     shown = bins + (np.sort(shown) if scale.ranked else shown)
     rest = np.delete(counts, shown, 1).sum(1, keepdims=True)
-    names = [scale.cell_names[cell] for cell in shown] + scale.cell_names[-1:] * bool(rest.any())
+    names = [scale.cell_names[cell] for cell in ([*shown, -1] if rest.any() else shown)]
     return names, np.hstack([counts[:, shown], rest])[:, : len(names)]
 
 

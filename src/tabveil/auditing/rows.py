@@ -119,3 +119,28 @@ class Rows:
         scores = np.clip((self.values - centres[:, None]) / spreads[:, None], -_FAR, _FAR)
         beyond = 2 * (_FAR + self.labels % _LABEL_POINTS)
         return np.where(self.labels < 0, scores, beyond).astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Classes:
+    """A column in a few classes: bands of a number, its commonest labels, and the rest."""
+
+    column: str
+    of_code: Array
+    names: list[str]
+
+    @classmethod
+    def of(cls, real: Rows, j: int, bands: int, most: int) -> "Classes":
+        """The bands have about equal weight. With the labels, there are about `most` classes."""
+        scale, counts = real.scales[j], real.counts([j])
+        bins = scale.lows.size
+        runs = list(np.flatnonzero(counts[:bins])[:, None])
+        if len(runs) > (2 * bands if scale.is_short else bands):
+            middles = np.cumsum(counts[:bins]) - counts[:bins] / 2
+            band = np.minimum(middles * bands // counts[:bins].sum(), bands - 1)
+            runs = [np.flatnonzero(band == value) for value in np.unique(band)]
+        labels = bins + np.argsort(-counts[bins:-1], kind="stable")[: most - len(runs)]
+        return cls(scale.name, *scale.merged(runs, labels[counts[labels] > 0]))
+
+    def answers(self, rows: Rows) -> Array:
+        return self.of_code[rows.codes[rows.names.index(self.column)]]

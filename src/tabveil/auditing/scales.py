@@ -7,21 +7,18 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from tabveil.columns import forms
 from tabveil.columns.encode.codes import match
 from tabveil.columns.encode.column import Notation
 from tabveil.columns.names import is_id
 from tabveil.columns.schema import Spec, label_of
 from tabveil.io.read import numbers
 from tabveil.io.read.cells import Cells, Storage, Table, positions
-from tabveil.noiseless.columns import ExactAsker
+from tabveil.noiseless.columns import is_code_list, sketch_of
+from tabveil.noiseless.intervals import ENOUGH
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.events import warn
 
 MAX_BINS = 32  # As in a schema, where up to 32 integers get a bin each.
-_ESTABLISHED = 30  # A judgement.
-"""A label with fewer rows, and no cell of its own, counts with labels that the real table lacks: a
-second real sample would have those too."""
 _LONGEST = 120  # Characters of a label that a report shows. A judgement.
 
 
@@ -55,7 +52,8 @@ class Scale:
 
     @cached_property
     def _pooled(self) -> Array:
-        return np.setdiff1d(np.flatnonzero(self.tally >= _ESTABLISHED), self.common)
+        """Rarer labels count with those that the real table lacks, as a second sample has some."""
+        return np.setdiff1d(np.flatnonzero(self.tally >= ENOUGH), self.common)
 
     @property
     def is_ordered(self) -> bool:
@@ -78,7 +76,7 @@ class Scale:
     def cell_names(self) -> list[str]:
         bins = [self.span(low, high) for low, high in zip(self.lows, self.highs, strict=True)]
         labels = [self.label_name(label) for label in self.common.tolist()]
-        return [*bins, *labels, *["(rarer values)"] * bool(self._pooled.size), "(any other)"]
+        return [*bins, *labels, *(["(rarer values)"] if self._pooled.size else []), "(any other)"]
 
     def span(self, low: float, high: float) -> str:
         """A range of ticks, for people to read."""
@@ -183,7 +181,7 @@ def scale_of(table: Table, storage: Storage, spec: Spec, date_order: str | None)
     scale = Scale(storage.name, notation, missing, labels, tally, _common(tally, 2 * detail))
     if notation is None:
         filled = tally[(labels != "").to_numpy()]
-        ranked = len(listed) if spec.ordered else 2 * (len(labels) == 2)
+        ranked = len(listed) if spec.ordered else 2 if len(labels) == 2 else 0
         return replace(scale, ranked=ranked, identifier=not listed and _is_unique(filled))
     present = values[cells.index][~is_label[cells.index]]
     ticks, rows = np.unique(scale.ticks(present), return_counts=True)
@@ -203,15 +201,10 @@ def scale_of(table: Table, storage: Storage, spec: Spec, date_order: str | None)
 def _notation(
     table: Table, storage: Storage, spec: Spec, date_order: str | None
 ) -> Notation | None:
-    sketch = forms.sketch(storage, spec, table.rows, ExactAsker(table), date_order)
-    if sketch.kind == "category":
+    sketch, cells = sketch_of(table, storage, spec, date_order), table.cells[storage.name]
+    if sketch.kind == "category" or (not spec.type and is_code_list(table, sketch)):
         return None
-    cells = table.cells[storage.name]
-    values, texts = _parse(cells, sketch.notation, spec.missing or ())
-    words = np.isnan(values) & (texts != "").to_numpy()
-    # Numbers among many different words are codes, as 250.01 is beside V27 and E849.
-    is_code_list = not spec.type and words.sum() > 8 and words[cells.index].mean() > 0.01
-    if is_code_list or np.isnan(values[cells.index]).all():
+    if np.isnan(_parse(cells, sketch.notation, spec.missing or ())[0][cells.index]).all():
         return None
     for message in sketch.warnings:
         warn(message)

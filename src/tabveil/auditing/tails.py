@@ -19,15 +19,9 @@ def measure(real: Rows, tables: Sequence[Rows]) -> tuple[list[Tally], Compared |
 
     The first of `tables` is the release.
     """
-    found = [(j, *tail) for j in _numbers(real) for tail in _tails(real, tables, j)]
-    sizes, tails = (len(real), len(tables[0])), []
-    for j, name, counts, together in found:
-        truth, released = int(counts[0]), int(counts[1])
-        state = tallies.state(truth, released, sizes, together, len(found))
-        expected = truth * sizes[1] / sizes[0]
-        tails.append(Tally(real.scales[j].name, name, truth, released, expected, state))
-    error = tallies.mean_error([counts for _, _, counts, _ in found], real, tables)
-    return sorted(tails, key=tallies.worst_first), error
+    found = [tail for j in _numbers(real) for tail in _tails(real, tables, j)]
+    tails = (x.tally((len(real), len(tables[0])), len(found)) for x in found)
+    return sorted(tails, key=tallies.worst_first), tallies.mean_error(found, real, tables)
 
 
 def _numbers(real: Rows) -> list[int]:
@@ -39,7 +33,7 @@ def _ticks(rows: Rows, j: int) -> Array:
     return rows.scales[j].ticks(rows.values[j])
 
 
-def _tails(real: Rows, tables: Sequence[Rows], j: int) -> Iterator[tuple[str, Array, float]]:
+def _tails(real: Rows, tables: Sequence[Rows], j: int) -> Iterator[tallies.Counted]:
     """The values of a short scale are counted one by one, as outcomes, and so have no tails."""
     scale = real.scales[j]
     if scale.is_short:
@@ -50,11 +44,8 @@ def _tails(real: Rows, tables: Sequence[Rows], j: int) -> Iterator[tuple[str, Ar
         for cut in -side * np.unique(cuts):
             beyond = [side * x > side * cut for x in ticks]
             if beyond[0].any():
-                counts, together = (
-                    np.array([*map(np.sum, beyond)]),
-                    tallies.trials_of(beyond[0], real),
-                )
-                yield f"{word} {scale.span(cut, cut)}", counts, together
+                name, counts = f"{word} {scale.span(cut, cut)}", np.array([*map(np.sum, beyond)])
+                yield tallies.Counted(scale.name, name, counts, tallies.trials_of(beyond[0], real))
 
 
 def ranges(real: Rows, release: Rows) -> tuple[list[Range], Compared | None]:

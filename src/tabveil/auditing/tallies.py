@@ -5,18 +5,41 @@ with the same chance. That binomial test needs no estimate of how common the thi
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import betainc
 
 from tabveil.auditing.results import Compared, Tally, TallyState
 from tabveil.auditing.rows import Rows
-from tabveil.noiseless.intervals import CONFIDENCE
+from tabveil.noiseless.intervals import CONFIDENCE, ENOUGH
 from tabveil.runtime.arrays import Array
 
-STEADY_ROWS = 30  # With fewer, sampling alone moves a count by a fifth or more.
 _DISTORTED = 1.5  # A judgement: a factor of this size changes what a reader concludes.
 _VANISHED = 0.1  # A judgement: with a tenth of its rows, an outcome cannot be studied.
+
+
+class Counted(NamedTuple):
+    """The rows with one value of a column, or in one of its tails."""
+
+    column: str
+    value: str
+    counts: Array
+    """In the real table, in the release, and then in each yardstick."""
+    together: float
+    """Their `clustering`."""
+
+    def tally(self, sizes: tuple[int, int], tries: int) -> Tally:
+        """`sizes` are the rows of the real table and of the release."""
+        real, released = self.counts[:2].tolist()
+        expected = real * sizes[1] / sizes[0]
+        state: TallyState = "kept"
+        trials = real / self.together, released / self.together
+        if released < expected / _DISTORTED and exceeds(*trials, sizes, tries):
+            state = "vanished" if released <= _VANISHED * expected else "too few"
+        elif released > expected * _DISTORTED and exceeds(trials[1], trials[0], sizes[::-1], tries):
+            state = "too many"
+        return Tally(self.column, self.value, real, released, expected, state)
 
 
 def clustering(classes: Array, owners: Array, size: int) -> Array:
@@ -37,25 +60,9 @@ def exceeds(count: float, other: float, sizes: tuple[int, int], tries: int = 1) 
     return bool(luck < (1 - CONFIDENCE) / (2 * tries))
 
 
-def state(
-    real: int, released: int, sizes: tuple[int, int], together: float, tries: int
-) -> TallyState:
-    """`sizes` are the rows of the two tables, and `together` is the thing's `clustering`."""
-    expected = real * sizes[1] / sizes[0]
-    trials = real / together, released / together
-    if released < expected / _DISTORTED and exceeds(*trials, sizes, tries):
-        return "vanished" if released <= _VANISHED * expected else "too few"
-    if released > expected * _DISTORTED and exceeds(trials[1], trials[0], sizes[::-1], tries):
-        return "too many"
-    return "kept"
-
-
-def mean_error(counts: Sequence[Array], real: Rows, tables: Sequence[Rows]) -> Compared | None:
-    """The mean relative error of shares, each at most 1.
-
-    Each of `counts` has the real table's, and then one for each of `tables`.
-    """
-    steady = np.array([count for count in counts if count[0] >= STEADY_ROWS])
+def mean_error(found: Sequence[Counted], real: Rows, tables: Sequence[Rows]) -> Compared | None:
+    """The mean relative error of shares, each at most 1."""
+    steady = np.array([x.counts for x in found if x.counts[0] >= ENOUGH])
     if not steady.size:
         return None
     shares = steady / [len(rows) for rows in (real, *tables)]

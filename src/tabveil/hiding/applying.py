@@ -182,8 +182,7 @@ def _known(field: Field, cells: Cells, found: Array, rng: np.random.Generator) -
     drawn = rng.choice(len(field.texts), len(new), p=field.counts / field.counts.sum())
     if len(field.values):
         numbers = field.reading.numbers(cells)[cells.index[new]]
-        nearest = np.searchsorted((field.values[1:] + field.values[:-1]) / 2, numbers)
-        drawn = np.where(np.isnan(numbers), drawn, nearest)
+        drawn = np.where(np.isnan(numbers), drawn, field.closest(numbers))
     result = found.copy()
     result[new] = drawn
     return result

@@ -28,7 +28,8 @@ def telling_context(roles: Roles, rows: Rows) -> Array:
     most = min(MOST_CLASSES, max(2, len(groups) // 100))
     for i in np.argsort(excess)[::-1].tolist():
         count = kept_classes(roles, np.array([*chosen, i]), rows)[1]
-        chosen += [i] * bool(excess[i] > 0 and count <= most)
+        if excess[i] > 0 and count <= most:
+            chosen.append(i)
     return np.array(chosen, dtype=int)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from tabveil.hiding import folds
 from tabveil.hiding.field import Field, Rows
 from tabveil.hiding.logic.relations import settled
-from tabveil.hiding.problem import Channel, HideProblem, Roles, choose, length, take
+from tabveil.hiding.problem import Channel, HideProblem, Roles, choose, chunks, length, take
 from tabveil.hiding.rules import broken
 from tabveil.hiding.support import pick_evenly
 from tabveil.leakage.measures import leakage_of
@@ -21,7 +21,6 @@ from tabveil.runtime.arrays import Array
 
 MOST_ENTRIES = 40_000  # Of a channel that is solved as a table. A judgement, for time.
 _BORROWED, _SWEEPS = 8.0, 10  # Rows that a cell borrows, and passes of a fit. Judgements.
-_CHUNK = 20_000  # Rows drawn at once. A judgement, for memory.
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,9 +138,8 @@ def as_channel(discrete: DiscreteProblem, table: Array) -> Channel:
 
 def draw(arrays: dict[str, Array], roles: Roles, rows: Rows, rng: np.random.Generator) -> Rows:
     x, k, y = _inputs(roles, rows)
-    parts = (slice(start, start + _CHUNK) for start in range(0, len(y), _CHUNK))
-    each = (arrays["table"][x[p], k[p], y[p]] for p in parts)
-    is_even = "systematic" in arrays  # Formats 1 and 2 draw each row on its own.
+    each = (arrays["table"][x[p], k[p], y[p]] for p in chunks(len(y), 20_000))
+    is_even = arrays["systematic"][0]  # Otherwise each row is drawn on its own.
     z = np.concatenate([pick_evenly(c.T, rng) if is_even else choose(c, rng) for c in each])
     result = {}
     for field, levels in zip(roles.free, _levels(roles.free, z), strict=True):

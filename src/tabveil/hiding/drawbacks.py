@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tabveil.hiding.attack import QUICK_ROWS, AttackerView, attack, boosted
+from tabveil.hiding.attack import QUICK_ROWS, AttackerView, attack
 from tabveil.hiding.field import Rows
 from tabveil.hiding.findings import Drawbacks
 from tabveil.hiding.problem import HideProblem, length
@@ -48,6 +48,8 @@ class DrawbackMeter:
         is_true = order % 2 == 0
         view = AttackerView(self._problem.roles.released, self._mixed(released, is_true))
         train, test = np.array_split(self._rng.permutation(order)[:QUICK_ROWS], 2)
-        realness = boosted(view, is_true.astype(int), train, test, self._rng)[:, 1]
+        # Without the rates of exact values, as a number that is drawn anew often recurs.
+        attackers = replace(view.attackers(is_true.astype(int), self._rng), encoded=0)
+        realness = attackers.boosting(train, test)[:, 1]
         least = np.quantile(realness[is_true[test]], _FALSE_ALARMS)
         return max(float((realness[~is_true[test]] < least).mean()) - _FALSE_ALARMS, 0.0)

@@ -155,21 +155,18 @@ class Field:
     @cached_property
     def ranged(self) -> "Field":
         """The same cells, with many numbers put in fewer, wider ranges."""
-        count = len(self.values)
-        if self.ordered <= _FEW_RANGES or self.costs is not None:
-            return self
-        starts = _cut(self.values, self.counts[:count], _FEW_RANGES)
-        labels = self.starts[self.starts >= count]
-        return replace(self, starts=np.append(starts[: MOST_LEVELS - len(labels)], labels))
+        return self._in_ranges(_FEW_RANGES) if self.ordered > _FEW_RANGES else self
 
     @cached_property
     def binned(self) -> "Field":
         """The same cells, with a quantity in its `quantiles`, and the wide ones of those split."""
-        count = len(self.values)
-        if not self.is_quantity or self.costs is not None:
+        return self._in_ranges(self._parts) if self.is_quantity else self
+
+    def _in_ranges(self, parts: int) -> "Field":
+        if self.costs is not None:
             return self
-        starts = _cut(self.values, self.counts[:count], self._parts)
-        labels = self.starts[self.starts >= count]
+        starts = _cut(self.values, self.counts[: len(self.values)], parts)
+        labels = self.starts[self.starts >= len(self.values)]
         return replace(self, starts=np.append(starts[: MOST_LEVELS - len(labels)], labels))
 
     def split_at(self, jumps: Array) -> "Field":

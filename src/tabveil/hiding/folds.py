@@ -14,6 +14,7 @@ import numpy as np
 from tabveil.hiding.field import Rows
 from tabveil.hiding.inputs import section
 from tabveil.hiding.problem import Channel, HideProblem, Roles, length
+from tabveil.privacy.unit import turns
 from tabveil.runtime.arrays import Array
 
 MOST = 4  # A judgement: each fold is a fit, and a fit loses one fold's rows.
@@ -29,10 +30,7 @@ def dealt(roles: Roles, rows: Rows) -> Rows:
     for field in roles.observed:
         digest = (digest + rows[field.name].astype(np.uint64) + np.uint64(1)) * _MIXER
         digest ^= digest >> np.uint64(31)
-    order = np.argsort(digest, kind="stable")
-    turns = np.empty(len(order), np.int64)
-    turns[order] = np.arange(len(order)) - np.searchsorted(digest[order], digest[order])
-    return rows | {_KEY: (digest >> np.uint64(40)).astype(np.int64) + turns}
+    return rows | {_KEY: (digest >> np.uint64(40)).astype(np.int64) + turns(digest)}
 
 
 def of(rows: Rows) -> Array:

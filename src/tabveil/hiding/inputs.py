@@ -37,7 +37,8 @@ class InputEncoder:
         ]
         for field in (f for f in fields if f not in plain):
             maps = [] if field.numeric and field.pooled else [field.levels]
-            maps += [field.coarse(_RANGES)] * (field.ordered > _RANGES or not maps)
+            if field.ordered > _RANGES or not maps:
+                maps.append(field.coarse(_RANGES))
             for codes in maps:
                 self._slots.append((field.name, (codes + self.size).astype(np.int32)))
                 self.size += int(codes.max()) + 1

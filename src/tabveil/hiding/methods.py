@@ -10,9 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from tabveil.hiding import discrete, folds
-from tabveil.hiding.attack import AttackerView, attack
+from tabveil.hiding.attack import AttackerView, quick_bits
 from tabveil.hiding.drawbacks import DrawbackMeter
-from tabveil.hiding.field import Field, Rows
 from tabveil.hiding.findings import Drawbacks
 from tabveil.hiding.problem import Channel, HideProblem, UnsuitedMethod
 from tabveil.hiding.release import calibrate, release
@@ -81,16 +80,12 @@ def _best(
 ) -> list[FittedChannel]:
     roles = problem.roles
 
-    def leakage(fields: Sequence[Field], rows: Rows) -> float:
-        view = AttackerView(fields, rows)
-        return sum(attack(problem, s, view, rng, thorough=False).score.bits for s in roles.secrets)
-
     def scored(choice: FittedChannel) -> _Candidate:
         released = release(choice.channel, roles, problem.rows, rng)
-        return _Candidate(choice, leakage(roles.visible, released))
+        return _Candidate(choice, quick_bits(problem, AttackerView(roles.visible, released), rng))
 
     nothing = scored(FittedChannel("none", *calibrate(Channel(), problem, min(budgets), rng)))
-    floor = leakage(roles.kept, problem.rows)
+    floor = quick_bits(problem, AttackerView(roles.kept, problem.rows), rng)
     whole = nothing.bits - floor
     tie = max(_TIE * whole, 1 / problem.held_out.sum())
 

@@ -75,7 +75,7 @@ class Spelled:
         labels, sizes = np.flatnonzero(np.isnan(self.values)), np.abs(np.nan_to_num(self.values))
         words = (i for i in labels.tolist() if not self.reading.is_missing(self.texts[i]))
         chosen = [*itertools.islice(words, 1), *np.flatnonzero(sizes % 1)[:1]]
-        chosen += np.flatnonzero(sizes == sizes.max(initial=0))[:1].tolist() * bool(sizes.any())
+        chosen += [sizes.argmax()] if sizes.any() else []
         texts = [self.texts[i] for i in chosen]
         return Spelled(self.name, self.reading, texts, self.values[chosen], self.index[:0])
 
@@ -115,7 +115,7 @@ class Spelled:
             texts = pl.Series(self.texts, dtype=pl.String).filter(pl.Series(~labelled))
             dtype = render.storage_dtype(storage)
             by_value = notation.temporal or render.from_texts(texts, dtype).has_nulls()
-        zoned = [t + "Z" * bool(storage.zone and _NAIVE.fullmatch(t)) for t in self.texts]
+        zoned = [f"{t}Z" if storage.zone and _NAIVE.fullmatch(t) else t for t in self.texts]
         if by_value:
             return replace(self, texts=zoned).as_values()
         return Column(self.name, "category", labels=tuple(Label(t, 0) for t in zoned), holds="text")

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tabveil.columns import declared, forms
+from tabveil.columns import declared
 from tabveil.columns.personal import holds_ids
 from tabveil.columns.schema import Schema, Spec, load_schema
 from tabveil.hiding import folds, support
@@ -21,7 +21,7 @@ from tabveil.hiding.settings import Cost, HideRequest, Training
 from tabveil.io.read.cells import Storage, Table, remark_lines
 from tabveil.io.read.dialect import Dialect
 from tabveil.leakage.terms import Measure
-from tabveil.noiseless.columns import ExactAsker
+from tabveil.noiseless.columns import sketch_of
 from tabveil.noiseless.reading import Sample, read_sample
 from tabveil.runtime import limits
 from tabveil.runtime.errors import InputError, SettingError, suggest
@@ -167,7 +167,7 @@ def _reading_of(table: Table, storage: Storage, spec: Spec, date_order: str | No
             f"Column {storage.name!r} holds lists, records or bytes, which cannot be released. "
             "Leave it out with --drop, or convert it to text."
         )
-    sketch = forms.sketch(storage, spec, table.rows, ExactAsker(table), date_order)
+    sketch = sketch_of(table, storage, spec, date_order)
     for warning in sketch.warnings:
         warn(warning)
     if sketch.kind == "category":

@@ -121,7 +121,8 @@ class Roles:
         """Those columns, and all from which they are worked out."""
         found = set(names)
         for relation in reversed(self.logic):
-            found.update(sources(relation) * (relation.field.name in found))
+            if relation.field.name in found:
+                found.update(sources(relation))
         return found
 
     def in_force(self, moved: Iterable[str]) -> list[Relation]:
@@ -194,6 +195,11 @@ def take(rows: Rows, which: Array | slice) -> Rows:
 
 def length(rows: Rows) -> int:
     return len(next(iter(rows.values())))
+
+
+def chunks(count: int, size: int = 8192) -> Iterator[slice]:
+    """So many rows at once, for memory."""
+    return (slice(start, start + size) for start in range(0, count, size))
 
 
 def resample(rows: Rows, count: int, rng: np.random.Generator) -> Rows:

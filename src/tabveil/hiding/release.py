@@ -20,6 +20,7 @@ KINDS = {
     "lookup": "discrete",
     "linear": "exact.solve",
     "network": "adversarial.privatizer",
+    "mixed network": "upgrade",
     "chooser": "adversarial.chooser",
     "transport": "transport.channel",
     "potentials": "transport.potentials",

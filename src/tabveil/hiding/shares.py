@@ -25,7 +25,9 @@ def largest_shift(field: Field, before: Array, after: Array) -> tuple[float, str
     moved = (np.bincount(after, minlength=size) - np.bincount(before, minlength=size)) / len(before)
     shifts = np.append(moved, np.cumsum(moved[:count]))
     at = int(np.abs(shifts).round(12).argmax())
-    return float(shifts[at]), "up to " * (at >= size) + (field.texts[at % size] or "(empty)")
+    return float(
+        shifts[at]
+    ), f"{'up to ' if at >= size else ''}{field.texts[at % size] or '(empty)'}"
 
 
 def fit(

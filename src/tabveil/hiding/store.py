@@ -21,6 +21,7 @@ from tabveil.hiding.logic.relations import Formula, gaps_in, settled
 from tabveil.hiding.problem import MOST_EVEN_GROUPS, Channel, Roles
 from tabveil.hiding.release import KINDS, Finisher, changes
 from tabveil.hiding.transport import potentials
+from tabveil.hiding.upgrade import upgraded
 from tabveil.io import archive
 from tabveil.io.archive import require
 from tabveil.io.read.cells import Cells
@@ -138,6 +139,7 @@ def _load(path: PathLike, zipped: zipfile.ZipFile) -> FittedMechanism:
     logic = stored.restored(manifest.logic, arrays, kept, useful, gaps)
     roles = Roles(secrets, kept, useful, manifest.full, rules, manifest.dropped, logic)
     channel = Channel(manifest.channel, section(arrays, "channel/"), manifest.strength)
+    channel = upgraded(channel, roles)
     _check_sizes(channel, roles)
     _try(channel, roles)
     return FittedMechanism(roles, channel, report, (Path(path).resolve(),))
@@ -193,7 +195,7 @@ def _check_sizes(channel: Channel, roles: Roles) -> None:
         "width": (MOST_EVEN_GROUPS,),
         "offsets": (strata, MOST_LEVELS),
         shares.PREFIX: (2, MOST_LEVELS),
-        "systematic": (1,),
+        **dict.fromkeys(("systematic", "outlying"), (1,)),
         support.KEY: (_LARGEST, 4),  # `_try` reads each.
     }
     if channel.kind == "potentials":
@@ -204,7 +206,7 @@ def _check_sizes(channel: Channel, roles: Roles) -> None:
     for name, array in channel.arrays.items():
         # "fold1/3.barred0" is a kind of "barred".
         bounds = largest[re.sub(r"^(fold\d/)?(\w+\.)?|\d+$", "", name)]
-        require(array.ndim == len(bounds) or name == "anchor")  # Format 1 has one anchor for all.
+        require(array.ndim == len(bounds))
         require(all(size <= most for size, most in zip(array.shape, bounds, strict=False)))
         require(np.abs(array.astype(float)).max(initial=0) < _LARGEST)
 

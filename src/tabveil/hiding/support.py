@@ -11,7 +11,7 @@ from collections.abc import Collection
 import numpy as np
 
 from tabveil.hiding.field import Rows
-from tabveil.hiding.problem import Roles, length, take
+from tabveil.hiding.problem import Roles, chunks, length, take
 from tabveil.runtime.arrays import Array
 
 KEY = "barred_pairs"
@@ -51,7 +51,7 @@ def _absent(counts: Array, least: float) -> Array:
 
 
 class Support:
-    """The barred pairs among a channel's `arrays`. A mechanism of format 1 or 2 has none."""
+    """The barred pairs among a channel's `arrays`. It may have none."""
 
     def __init__(self, roles: Roles, arrays: dict[str, Array]) -> None:
         self._roles, pairs = roles, arrays.get(KEY, np.zeros((0, 4), int))
@@ -110,7 +110,7 @@ class Support:
         others = {f.name: rows[f.name] for f in self._roles.observed if f.name in self._ties}
         bad = np.flatnonzero(self.impossible(others, moving))
         others = {name: cells for name, cells in others.items() if name not in result}
-        for part in (bad[start : start + _CHUNK] for start in range(0, len(bad), _CHUNK)):
+        for part in (bad[x] for x in chunks(len(bad), _CHUNK)):
             own = {f.name: f.levels[rows[f.name][part]] for f in fields}
             costs = {f.name: f.level_costs().T[:, own[f.name]].astype("f4") for f in fields}
             choice = self.choice(costs, dict.fromkeys(costs, _COLD), take(others, part))

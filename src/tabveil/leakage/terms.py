@@ -47,7 +47,7 @@ class Measure:
             return "mutual information"
         if self.worst_prior and self.alpha == math.inf:
             return "maximal leakage"
-        return f"{'maximal ' * self.worst_prior}alpha-leakage (alpha = {self.alpha:g})"
+        return f"{'maximal ' if self.worst_prior else ''}alpha-leakage (alpha = {self.alpha:g})"
 
 
 def checked_alpha(alpha: float) -> float:

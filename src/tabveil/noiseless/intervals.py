@@ -7,11 +7,13 @@ import math
 from statistics import NormalDist
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from tabveil.runtime.arrays import Array
 
 CONFIDENCE = 0.99  # A judgement: with so many figures, 95% would often raise a false alarm.
+ENOUGH = 30
+"""Trials. With fewer, sampling alone moves a count by a fifth, and a mean is far from normal."""
 
 
 class Estimate(Struct, frozen=True):
@@ -50,6 +52,20 @@ def auc(positives: Array, negatives: Array, tries: int = 1) -> Estimate:
     # A handful of rows can be ranked perfectly by luck, and the variance is then zero.
     reach = max(reach, width**2 / (min(wins.size, losses.size) + width**2))
     return Estimate(value, max(value - reach, 0), min(value + reach, 1))
+
+
+def class_aucs(truths: Array, chances: Array, tries: int = 1) -> Array:
+    """(classes, 3): each one's AUC against the rest, and its ends. NaN if either side is empty."""
+    result = np.full((chances.shape[1], 3), np.nan)
+    for k in np.unique(truths) if np.ptp(truths) else ():
+        result[k] = structs.astuple(auc(chances[truths == k, k], chances[truths != k, k], tries))
+    return result
+
+
+def mean_auc(truths: Array, chances: Array, tries: int = 1) -> Estimate | None:
+    """`class_aucs`, weighted by the classes' rows."""
+    each = class_aucs(truths, chances, tries)[truths]
+    return None if np.isnan(each).any() else Estimate(*each.mean(0).tolist())
 
 
 def _beaten(scores: Array, rivals: Array) -> Array:

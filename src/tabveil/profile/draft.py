@@ -1,34 +1,29 @@
-"""`tabveil schema`: a commented schema to edit, read off the data with no noise.
-
-Nothing in a synthesis uses this module.
-"""
+"""`tabveil schema`: a commented schema to edit, read off the data with no noise."""
 
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from tabveil.columns import forms
 from tabveil.columns.encode.column import Notation
-from tabveil.columns.encode.questions import Form
 from tabveil.columns.forms import Sketch
 from tabveil.columns.personal import holds_ids
 from tabveil.columns.schema import TEMPORAL, Spec
 from tabveil.io.read import dates, header, numbers
-from tabveil.io.read.cells import Layout, Storage, Table
+from tabveil.io.read.cells import Storage, Table
 from tabveil.io.read.source import Source
-from tabveil.noiseless.columns import ExactAsker
+from tabveil.noiseless.columns import is_code_list, sketch_of
 from tabveil.noiseless.links import hashed
 from tabveil.privacy.repeated import repeated_id
 from tabveil.profile import large
 from tabveil.profile.holders import RARE, Holders, holders
-from tabveil.runtime.arrays import Array
 
 _MOST_VALUES = 5000
-_PREAMBLE = f"""\
+PREAMBLE = f"""\
 # CONFIDENTIAL until reviewed. `tabveil schema` drafted this file from the data, without noise.
 #
 # Whatever a schema declares is published as it is, outside the privacy guarantee. So:
@@ -48,18 +43,10 @@ _RULES = """
 """
 
 
-def drafted(
-    table: Table, date_order: str | None, owners: Array | None = None
-) -> tuple[str, list[str]]:
-    """The schema's text, and warnings for the steward. `owners` numbers each row's person."""
-    people = None if owners is None else holders([(table, owners)], table.layout.names)
-    return _drafted(table.layout, dict.fromkeys(table.cells, table), table.rows, date_order, people)
-
-
 def drafted_source(
     source: Source, date_order: str | None, person: str | None = None
 ) -> tuple[str, list[str]]:
-    """As `drafted`, for a table of any size. By default, `person` is any repeated id."""
+    """The text, and warnings for the steward. By default, `person` is any repeated id."""
     layout, counts, people, warnings = source.layout, source.value_counts, None, []
     if person is None and (person := repeated_id(source)):
         warnings.append(
@@ -72,40 +59,42 @@ def drafted_source(
         people = holders(parts, [x for x in layout.names if x not in (*counts.partial, person)])
     held = source.table
     tables = dict.fromkeys(held.cells, held) if held else large.columns_of(source, date_order)
-    text, doubts = _drafted(layout, tables, counts.rows, date_order, people, person)
-    return text, warnings + doubts
+    entries = {
+        x.name: entry_of(tables[x.name], x, counts.rows, date_order, people)
+        if x.name != person
+        else Entry(['type = "drop"  # A person\'s id.'])
+        for x in layout.columns
+    }
+    sections = [entry.section("columns", name) for name, entry in entries.items()]
+    doubts = [doubt for entry in entries.values() for doubt in entry.doubts]
+    return "\n".join([PREAMBLE, *sections]) + _RULES, warnings + doubts
 
 
-def _drafted(
-    layout: Layout,
-    tables: Mapping[str, Table],
-    rows: int,
-    date_order: str | None,
-    people: Holders | None,
-    person: str | None = None,
-) -> tuple[str, list[str]]:
-    """A column's table may have only a sample of the `rows`."""
-    sections, warnings = [_PREAMBLE], []
-    for storage in layout.columns:
-        bare = re.fullmatch("[A-Za-z0-9_-]+", storage.name)
-        name = storage.name if bare else _quoted(storage.name)
-        if storage.family == "opaque" or storage.name == person:
-            reason = "A person's id." if storage.name == person else "Its type is not supported."
-            sections.append(f'[columns.{name}]\ntype = "drop"  # {reason}\n')
-            continue
-        seen = int((table := tables[storage.name]).counts(storage.name).sum())
-        sketch = forms.sketch(storage, Spec(), seen, ExactAsker(table), date_order)
-        lines = [
-            f"[columns.{name}]",
-            *_entry(table, sketch, rows, None if people is None else people.get(storage.name, {})),
-            *(f"# {w}" for w in sketch.warnings),
-        ]
-        sections.append("\n".join(lines) + "\n")
-        warnings += sketch.warnings
-    return "\n".join(sections) + _RULES, warnings
+class Entry(NamedTuple):
+    lines: Sequence[str]
+    doubts: Sequence[str] = ()
+
+    def section(self, within: str, name: str) -> str:
+        lines = [f"[{within}.{key_of(name)}]", *self.lines, *(f"# {x}" for x in self.doubts)]
+        return "\n".join(lines) + "\n"
 
 
-def _quoted(text: str) -> str:
+def entry_of(
+    table: Table, storage: Storage, rows: int, date_order: str | None, people: Holders | None
+) -> Entry:
+    """`table` may have only a sample of the `rows`."""
+    if storage.family == "opaque":
+        return Entry(['type = "drop"  # Its type is not supported.'])
+    sketch = sketch_of(table, storage, Spec(), date_order)
+    own = None if people is None else people.get(storage.name, {})
+    return Entry(_entry(table, sketch, rows, own), sketch.warnings)
+
+
+def key_of(name: str) -> str:
+    return name if re.fullmatch("[A-Za-z0-9_-]+", name) else quoted(name)
+
+
+def quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")
 
 
@@ -117,7 +106,7 @@ def _entry(table: Table, sketch: Sketch, rows: int, people: Mapping[str, int] | 
     common = {
         text for text, count in (tally if people is None else people).items() if count >= RARE
     }
-    if sketch.kind == "category":
+    if sketch.kind == "category" or is_code_list(table, sketch):
         return _category(sketch.storage, tally, common, table.levels.get(sketch.name, []))
     if sketch.kind == "real" and sketch.notation.step == 1:
         sketch.kind, sketch.notation = "integer", Notation()
@@ -125,8 +114,6 @@ def _entry(table: Table, sketch: Sketch, rows: int, people: Mapping[str, int] | 
     present = ~np.isnan(values)
     words = {text: tally[text] for text in cells.texts.filter(pl.Series(~present))}
     strange = [text for text in words if text.lower() not in numbers.MISSING_WORDS]
-    if len(strange) > 8 and sketch.forms and sketch.forms.counts[Form.TEXT] > 0.01 * counts.sum():
-        return _category(sketch.storage, tally, common, table.levels.get(sketch.name, []))
     if not present.any():
         return ["# Every cell is empty."]
     distinct, index = np.unique(values[present], return_inverse=True)
@@ -140,7 +127,7 @@ def _entry(table: Table, sketch: Sketch, rows: int, people: Mapping[str, int] | 
         (t for t in words if t not in strange or t in common), key=lambda t: (-words[t], t)
     )
     if absent:
-        lines.append(f"missing = [{', '.join(map(_quoted, absent))}]")
+        lines.append(f"missing = [{', '.join(map(quoted, absent))}]")
     if any(text not in common for text in strange):
         fate = "missing" if absent else "a middle value"
         lines.append(f"# A few cells hold rare text, which is not listed. They count as {fate}.")
@@ -160,16 +147,18 @@ def _category(
     ):
         return ['type = "drop"  # Looks like an id or free text.']
     bare = storage.family in ("integer", "boolean")
-    listed = [(text if bare else _quoted(text), text in common) for text in texts]
+    listed = [(text if bare else quoted(text), text in common) for text in texts]
     entries = [f"    {text}," if kept else f"    # {text},  # rare" for text, kept in listed]
     if rare_rows == filled:
         return ['type = "category"', "# values = [", *entries, "# ]"]
     lines = ['type = "category"', "values = [", *entries, "]"]
-    lines += ["ordered = true"] * storage.ordered
-    lines += ['missing = [""]'] * ("" in tally)
-    return lines + ['other = "(other)"  # Takes the rare values.'] * (
-        rare_rows > 0 and not bare and "(other)" not in tally
-    )
+    if storage.ordered:
+        lines.append("ordered = true")
+    if "" in tally:
+        lines.append('missing = [""]')
+    if rare_rows and not bare and "(other)" not in tally:
+        lines.append('other = "(other)"  # Takes the rare values.')
+    return lines
 
 
 def _range(sketch: Sketch, low: float, high: float, common_ends: bool) -> list[str]:
@@ -184,9 +173,8 @@ def _range(sketch: Sketch, low: float, high: float, common_ends: bool) -> list[s
         lines = [f"min = {ends[0]}", f"max = {ends[1]}"]
         if notation.zone or notation.elapsed:  # No format can say so, and it is left to be learnt.
             return [f"# {line}" for line in lines]
-        return lines + [f"format = {_quoted(notation.pattern)}"] * (
-            sketch.storage.family not in TEMPORAL
-        )
+        is_typed = sketch.storage.family in TEMPORAL
+        return lines if is_typed else [*lines, f"format = {quoted(notation.pattern)}"]
     # Each bound moves strictly outwards, unless it is 0, so that neither is one person's value.
     unit = max(10.0 ** math.floor(math.log10(max(high - low, notation.step))), notation.step)
     unit = unit / 2 if high - low < 2 * unit and unit > notation.step else unit
@@ -204,5 +192,6 @@ def _range(sketch: Sketch, low: float, high: float, common_ends: bool) -> list[s
         f"{key} = {numbers.spell(x, notation.decimals, 0)}"
         for key, x in zip(("min", "max"), bounds, strict=True)
     ]
-    lines += [f"unit = {_quoted(notation.pattern.removeprefix('{}'))}"] * bool(notation.unit)
-    return lines + [f"decimals = {notation.decimals}"] * (sketch.kind == "real")
+    if notation.unit:
+        lines.append(f"unit = {quoted(notation.pattern.removeprefix('{}'))}")
+    return [*lines, f"decimals = {notation.decimals}"] if sketch.kind == "real" else lines

@@ -1,9 +1,8 @@
 """`tabveil schema` on a database: each table's columns, and how the tables are linked."""
 
-import re
 import tomllib
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -16,8 +15,9 @@ from tabveil.io.read.source import Source
 from tabveil.noiseless.links import hashed, rows_with
 from tabveil.privacy.repeated import repeated_id
 from tabveil.profile import guess_links, guess_tree
-from tabveil.profile.draft import _PREAMBLE, _quoted, drafted
+from tabveil.profile.draft import PREAMBLE, entry_of, key_of, quoted
 from tabveil.profile.guess_links import Reference
+from tabveil.profile.holders import holders
 from tabveil.runtime.arrays import Array
 
 _RULES = """\
@@ -39,7 +39,7 @@ class _Draft:
 
     def section(self, name: str) -> str:
         lines = self._of_people(name) if name in self.tree else self._left_out(name)
-        return "\n".join([f"[tables.{_name(name)}]", *lines]).rstrip() + "\n"
+        return "\n".join([f"[tables.{key_of(name)}]", *lines]).rstrip() + "\n"
 
     def _of_people(self, name: str) -> Iterator[str]:
         table, link, key = self.tables[name], self.tree[name], self._key(name)
@@ -54,27 +54,26 @@ class _Draft:
         roles |= {self.person} if link is None else set()
         columns, types = self._columns(name, {*roles, *lookups, *surplus})
         if link is None and self.person:
-            yield f"# People have several rows here: synth needs --person {_quoted(self.person)}."
+            yield f"# People have several rows here: synth needs --person {quoted(self.person)}."
         elif link is None:
             yield "# Each row here, with all the rows below it, is protected as one person."
         if key is not None:
-            yield f"key = {_quoted(key)}"
+            yield f"key = {quoted(key)}"
         if link is not None:
-            yield f"parent = {_quoted(link.parent)}"
-            yield f"link = {_quoted(link.column)}" + "  # A guess from the values." * (
-                link.strength == 1
-            )
+            yield f"parent = {quoted(link.parent)}"
+            note = "  # A guess from the values." if link.strength == 1 else ""
+            yield f"link = {quoted(link.column)}{note}"
             if order := guess_tree.order_of(table, link.column, types):
-                yield f"order = {_quoted(order)}  # A guess. Delete it if the rows are no history."
+                yield f"order = {quoted(order)}  # A guess. Delete it if the rows are no history."
             cap = guess_tree.cap_of(table, link.column)
             yield f"max_rows = {cap}  # For each parent. Delete it to have it chosen privately."
         if lookups := {x: parent for x, parent in lookups.items() if x not in surplus}:
-            pairs = ", ".join(f"{_name(x)} = {_quoted(parent)}" for x, parent in lookups.items())
+            pairs = ", ".join(f"{key_of(x)} = {quoted(parent)}" for x, parent in lookups.items())
             yield f"# lookups = {{ {pairs} }}  # Restore this for tables that you make public."
         yield f"\n{columns}".rstrip()
         for column, parent in surplus.items():
-            yield f"\n[tables.{_name(name)}.columns.{_name(column)}]"
-            yield f'type = "drop"  # It points to {_quoted(parent)}, but a table has one link.'
+            yield f"\n[tables.{key_of(name)}.columns.{key_of(column)}]"
+            yield f'type = "drop"  # It points to {quoted(parent)}, but a table has one link.'
 
     def _left_out(self, name: str) -> Iterator[str]:
         inward = next((x for x in self.found if x.parent == name and x.table in self.tree), None)
@@ -85,7 +84,7 @@ class _Draft:
             return
         if held := dict(identifying(name, Source.of(self.tables[name]))):
             self.warnings.append(f"{name!r} is dropped. It identifies people, so it is not public.")
-            yield f"drop = true  # It identifies people, by {', '.join(map(_quoted, held))}."
+            yield f"drop = true  # It identifies people, by {', '.join(map(quoted, held))}."
             return
         self.warnings.append(
             f"{name!r} looks like a lookup table, and is dropped. If it holds nothing private, the "
@@ -95,7 +94,7 @@ class _Draft:
         yield "# write public = true in place of drop = true: it is then released whole, as it is."
         yield "# If its rows are people, it must be at the top: draft again with --people."
         yield "drop = true"
-        yield f"key = {_quoted(inward.key)}"
+        yield f"key = {quoted(inward.key)}"
 
     def _key(self, name: str) -> str | None:
         used = (x.key for x in self.tree.values() if x and x.parent == name)
@@ -122,12 +121,12 @@ class _Draft:
         kept = tuple(x for x in table.layout.columns if x.name not in but)
         if not kept or not table.rows:
             return "", {}
-        narrow = replace(table, layout=replace(table.layout, columns=kept))
-        text, doubts = drafted(narrow, self.date_order, self._owners(name))
-        self.warnings += [f"In {name!r}: {doubt}" for doubt in doubts]
-        types = {x: entry.get("type", "") for x, entry in tomllib.loads(text)["columns"].items()}
-        entries = text[text.index("\n[columns.") : text.rindex("\n# [rules]")]
-        return entries.replace("\n[columns.", f"\n[tables.{_name(name)}.columns.").lstrip(), types
+        people = holders([(table, self._owners(name))], [x.name for x in kept])
+        entries = {x.name: entry_of(table, x, table.rows, self.date_order, people) for x in kept}
+        self.warnings += [f"In {name!r}: {x}" for entry in entries.values() for x in entry.doubts]
+        types = {x: tomllib.loads("\n".join(y.lines)).get("type", "") for x, y in entries.items()}
+        within = f"tables.{key_of(name)}.columns"
+        return "\n".join(entry.section(within, x) for x, entry in entries.items()), types
 
 
 def drafted_tables(
@@ -152,8 +151,4 @@ def drafted_tables(
     ]
     draft = _Draft(tables, catalogue, found, tree, date_order, person, warnings)
     sections = [draft.section(name) for name in dict.fromkeys([*tree, *tables])]
-    return "\n".join([_PREAMBLE, *sections, _RULES]), warnings
-
-
-def _name(name: str) -> str:
-    return name if re.fullmatch("[A-Za-z0-9_-]+", name) else _quoted(name)
+    return "\n".join([PREAMBLE, *sections, _RULES]), warnings

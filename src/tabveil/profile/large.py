@@ -5,12 +5,11 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from tabveil.columns import forms
 from tabveil.columns.encode.column import Notation
 from tabveil.columns.schema import Spec
 from tabveil.io.read.cells import Cells, Table
 from tabveil.io.read.source import Source
-from tabveil.noiseless.columns import ExactAsker
+from tabveil.noiseless.columns import sketch_of
 from tabveil.noiseless.reading import sampled
 from tabveil.runtime import limits
 
@@ -30,7 +29,7 @@ def columns_of(source: Source, date_order: str | None) -> dict[str, Table]:
     rows = min(_SAMPLED_ROWS, limits.HELD_CELLS / len(counts.partial))
     sample, notations = sampled(source, rows / counts.rows, 0, counts.partial), {}
     for storage in sample.layout.columns:
-        sketch = forms.sketch(storage, Spec(), sample.rows, ExactAsker(sample), date_order)
+        sketch = sketch_of(sample, storage, Spec(), date_order)
         if sketch.kind != "category":
             notations[storage.name] = sketch.notation
     ends = list(source.map(partial(_ends, notations), notations)) if notations else []

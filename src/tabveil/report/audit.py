@@ -115,7 +115,8 @@ def _beside(release: ReleaseAudit | DatabaseAudit, name: str) -> dict[str, float
 def alarms(results: Results) -> list[str]:
     said = []
     for release in results.releases:
-        said += [f"{release.name} leaks: see the report."] * (release.verdict.risk == "leak")
+        if release.verdict.risk == "leak":
+            said.append(f"{release.name} leaks: see the report.")
         missed = (f for f in release.verdict.findings if (f.topic, f.level) == ("limits", "bad"))
         said += [f"{release.name}: {finding.text}" for finding in missed]
     return said

@@ -126,7 +126,7 @@ def _draw_groups(axes: Any, points: tuple[CurvePoint, ...], secrets: int) -> Non
         axes.plot(*zip(*series[key], strict=True), "o-", color=colour)[0]
         for key, colour in zip(named, _COLOURS, strict=False)
     ]
-    labels = [f"{name[:20]}: " * (secrets > 1) + label[:30] for name, label in named]
+    labels = [f"{name[:20]}: {label[:30]}" if secrets > 1 else label[:30] for name, label in named]
     axes.legend(lines, list(map(pages.printable, labels)), fontsize="small", frameon=False)
     axes.set(title="Distortion of each group", ylabel="distortion")
 

@@ -1,10 +1,9 @@
-"""A few classes for a column, a count or a gap. The real tables decide them."""
+"""A few classes for a count or a gap. The real tables decide them."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from tabveil.auditing.rows import Rows
 from tabveil.runtime.arrays import Array
 
 _UNITS = {"days": 86_400, "hours": 3600, "minutes": 60, "seconds": 1}
@@ -19,25 +18,6 @@ def unit_of(seconds: float) -> tuple[str, int]:
 def detail(people: int) -> int:
     """Classes of a number. With more, the noise of a small sample would drown every relation."""
     return int(np.clip(round(people ** (1 / 3) / 3), 3, 10))
-
-
-@dataclass(frozen=True, eq=False)
-class Classes:
-    """Of a column: runs of its bins, its commonest labels, and the rest."""
-
-    of_code: Array
-    names: list[str]
-
-    @classmethod
-    def of(cls, rows: Rows, j: int, most: int) -> "Classes":
-        scale, counts = rows.scales[j], rows.counts([j])
-        bins, runs = scale.lows.size, []
-        if (weights := counts[:bins]).any():
-            part = (np.cumsum(weights) - weights / 2) * most // weights.sum()
-            part = np.cumsum(weights > 0) if np.count_nonzero(weights) <= 2 * most else part
-            runs = np.split(np.arange(bins), np.flatnonzero(np.diff(part)) + 1)
-        labels = bins + np.argsort(-counts[bins:-1], kind="stable")[: 2 if bins else 3 * most]
-        return cls(*scale.merged(runs, labels[counts[labels] > 0]))
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,10 +5,10 @@ import numpy as np
 from tabveil.auditing.linked.family import Family
 from tabveil.auditing.linked.relations import Yardsticks, lost_of
 from tabveil.auditing.results import Compared, LinkError, Together
+from tabveil.noiseless.intervals import ENOUGH
 from tabveil.runtime.arrays import Array
 
 _KINDS, _PEOPLE = 200, 100_000  # Judgements, for time and memory.
-_HOLDERS = 30  # With fewer, a share's relative error is mostly luck.
 _SURE = 5  # Standard errors. Of 20,000 pairs, luck takes one so far once in a hundred audits.
 _SHOWN = 6  # A judgement, for the page.
 
@@ -24,7 +24,7 @@ def measure(
     real, *others = (holders(sticks, x, kinds, people_of(x, rng)) for x in sticks.families)
     n, m = real.shape[1], others[0].shape[1]
     truth = _both(real)
-    asked = np.triu(truth * n >= _HOLDERS) & (truth < 0.99)
+    asked = np.triu(truth * n >= ENOUGH) & (truth < 0.99)
     if not asked.any():
         return None
     draws = (rng.integers(n, size=max(round(n * m / (n + m)), 1)) for _ in sticks.resamples)
@@ -49,7 +49,7 @@ def kinds_of(sticks: Yardsticks, rng: np.random.Generator) -> list[Kind]:
         (name, j, int(k))
         for name, table in sticks.real.lower.items()
         for j, classes in enumerate(sticks.classes[name])
-        for k in np.flatnonzero(np.bincount(classes.of_code[table.rows.codes[j]]) >= _HOLDERS)
+        for k in np.flatnonzero(np.bincount(classes.of_code[table.rows.codes[j]]) >= ENOUGH)
     ]
     return [kinds[i] for i in np.sort(rng.permutation(len(kinds))[:_KINDS])]
 
@@ -77,5 +77,5 @@ def names_of(sticks: Yardsticks, kind: Kind) -> tuple[str, str]:
     """Of its column, and of its class."""
     name, j, k = kind
     column = sticks.real.tables[name].rows.names[j]
-    table = f"{name}." * (len(sticks.real.lower) > 1)
+    table = f"{name}." if len(sticks.real.lower) > 1 else ""
     return f"{table}{column}", sticks.classes[name][j].names[k]

@@ -14,10 +14,11 @@ from tabveil.auditing.results import Constant, KeyFault, LinkError, Links, Risk,
 from tabveil.auditing.rows import Rows
 from tabveil.auditing.sides import Count, Side, Sides
 from tabveil.auditing.study import AuditTables
+from tabveil.noiseless.intervals import ENOUGH
 
 _PERSON = "person"
 """What the top table of a table of histories is called."""
-_STRAYS, _FAMILIES = 0.005, 30  # Judgements. A constant may have a few typing errors.
+_STRAYS = 0.005  # A judgement: a constant may have a few typing errors.
 _FIGURES = {
     "children": "children_error",
     "parents": "parent_error",
@@ -91,7 +92,7 @@ class People:
     def _constants(self, real: Side, release: Side) -> Iterator[Constant]:
         for place, (count, families) in self.varying[real].items():
             released, of = self.varying[release].get(place, (0, 0))
-            if of and _is_constant(count, families, _FAMILIES):
+            if of and _is_constant(count, families, ENOUGH):
                 yield Constant(*place, count / families, released / of)
 
 

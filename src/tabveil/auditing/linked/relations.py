@@ -12,10 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from tabveil.auditing.linked import views
-from tabveil.auditing.linked.classes import Bands, Classes, detail
+from tabveil.auditing.linked.classes import Bands, detail
 from tabveil.auditing.linked.family import Family
 from tabveil.auditing.linked.views import Column, Number
+from tabveil.auditing.marginals import interaction
 from tabveil.auditing.results import Aspect, Compared, LinkError, MarginalError, Spread
+from tabveil.auditing.rows import Classes
 from tabveil.runtime.arrays import Array
 
 RESAMPLES = 10  # A judgement, for time. They give the spread of luck to within a quarter.
@@ -38,8 +40,9 @@ class Yardsticks:
         n, m = real.people, release.people
         draws = rng.integers(n, size=(RESAMPLES, max(round(n * m / (n + m)), 1)))
         resamples = np.array([np.bincount(x, minlength=n) for x in draws], np.float32)
+        bands = detail(min(n, m))
         classes = {
-            name: [Classes.of(x.rows, j, detail(min(n, m))) for j in range(len(x.rows.scales))]
+            name: [Classes.of(x.rows, j, bands, 3 * bands) for j in range(len(x.rows.scales))]
             for name, x in real.tables.items()
         }
         return cls(real, release, real.dealt(rng), resamples, classes)
@@ -139,7 +142,7 @@ def _error(
         ]
         truth, *tables = _shares(cells, weights, shape[0] * shape[1]).reshape(-1, *shape)
         totals.append(_variation(truth, np.array(tables)))
-        beyond.append(np.abs(_interaction(truth) - _interaction(np.array(tables))).sum((1, 2)) / 2)
+        beyond.append(np.abs(interaction(truth) - interaction(np.array(tables))).sum((1, 2)) / 2)
         spots.append(MarginalError((real.left[a].name, real.right[b].name), _compared(totals[-1])))
     # A column's own error is its table's fault, and not the link's. A gap exists only by the link.
     distances = np.array(totals if aspect == "gaps" else beyond)
@@ -181,10 +184,6 @@ def _shares(cells: Sequence[Array], weights: Array, size: int) -> Array:
 def _variation(truth: Array, tables: Array) -> Array:
     """What a table lacks, so that one with no rows has the largest error."""
     return np.maximum(truth - tables, 0).reshape(len(tables), -1).sum(1)
-
-
-def _interaction(shares: Array) -> Array:
-    return shares - shares.sum(-1, keepdims=True) * shares.sum(-2, keepdims=True)
 
 
 def _compared(distances: Array) -> Compared:

@@ -4,10 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from tabveil.auditing.figures import percent
 from tabveil.auditing.results import AnalysisAudit, Effect, Finding, Level
-from tabveil.auditing.verdict.words import listed, of_use
+from tabveil.auditing.verdict.words import EXAMPLES, listed, of_use
 
 _POOR = 3.0  # Times a real sample's mean error. Few intervals then hold the real value.
-_EXAMPLES = 3  # A judgement, for the length of a sentence.
 
 
 def of_analyses(analyses: Sequence[AnalysisAudit]) -> Iterator[Finding]:
@@ -49,7 +48,7 @@ def _of_analysis(analysis: AnalysisAudit, use: str) -> Iterator[Finding]:
     elif not gaps and not analysis.effects:
         yield Finding("unknown", "context", "Too few real rows are left to compare curves.", use)
     if untested := analysis.terms("untested"):
-        text = f"Not compared: {listed((f'{x.term} ({x.note})' for x in untested), _EXAMPLES)}."
+        text = f"Not compared: {listed((f'{x.term} ({x.note})' for x in untested), EXAMPLES)}."
         yield Finding("ok" if analysis.errors else "unknown", "context", text, use)
 
 
@@ -82,4 +81,4 @@ def _both(analysis: AnalysisAudit, effects: Sequence[Effect]) -> str:
         for x in effects
         if x.real and x.released
     )
-    return listed(texts, _EXAMPLES)
+    return listed(texts, EXAMPLES)

@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Sequence
 
 from tabveil.auditing.results import Contrast, Contrasts, ContrastState, Finding, Level
-from tabveil.auditing.verdict.words import counted, of_use
+from tabveil.auditing.verdict.words import EXAMPLES, counted, of_use
 
-_EXAMPLES = 3  # A judgement, for the length of a finding.
 _STATES: dict[ContrastState, tuple[Level, str]] = {
     "reversed": ("bad", "reverses a contrast between large groups"),
     "invented": ("warn", "shows a contrast between large groups that the real rows do not"),
@@ -17,7 +16,7 @@ def of_contrasts(contrasts: Contrasts, use: str, where: str = "") -> Iterator[Fi
         if found := contrasts.that_are(state):
             pairs = f"{counted(len(found), 'pair')} of columns{where}"
             examples = " ".join(map(_sentence, _varied(found)))
-            lead = ", such as these." if len(found) > _EXAMPLES else "."
+            lead = ", such as these." if len(found) > EXAMPLES else "."
             yield of_use(level, use, f"It {fault}, in {pairs}{lead} {examples}")
     if not contrasts.complete:
         text = f"There are so many columns{where} that only neighbours were searched for contrasts."
@@ -31,7 +30,7 @@ def of_contrasts(contrasts: Contrasts, use: str, where: str = "") -> Iterator[Fi
 def _varied(found: Sequence[Contrast]) -> list[Contrast]:
     """The worst few. One garbled column spoils many pairs, and must not hide another fault."""
     rest, chosen, seen = list(found), list[Contrast](), set[str]()
-    while rest and len(chosen) < _EXAMPLES:
+    while rest and len(chosen) < EXAMPLES:
         chosen.append(x := min(rest, key=lambda x: len(seen & {x.column, x.by})))
         rest.remove(x)
         seen |= {x.column, x.by}

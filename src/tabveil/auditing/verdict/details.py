@@ -5,11 +5,10 @@ from collections.abc import Iterator, Sequence
 from tabveil.auditing import tallies
 from tabveil.auditing.figures import percent
 from tabveil.auditing.results import Compared, Details, Finding, Level, Tally
-from tabveil.auditing.verdict.words import counted, listed, of_use
+from tabveil.auditing.verdict.words import EXAMPLES, counted, listed, of_use
 
 _RARE, _TAILS, _ROWS = "studying rare outcomes", "studying extreme values", "row-by-row checks"
 _IMPOSSIBLE = 0.005  # Of the rows. A judgement: a reader who scrolls would meet one.
-_EXAMPLES = 3  # A judgement, for the length of a sentence.
 
 
 def of_details(details: Details, rows: int, real_rows: int) -> Iterator[Finding]:
@@ -25,7 +24,7 @@ def _examples(found: Sequence[Tally], sign: str) -> str:
         f"{x.expected_rows:,.0f} expected)"
         for x in found
     )
-    return listed(texts, _EXAMPLES)
+    return listed(texts, EXAMPLES)
 
 
 def _typical(errors: Compared) -> str:
@@ -36,7 +35,7 @@ def _of_outcomes(details: Details) -> Iterator[Finding]:
     if gone := sorted(details.vanished, key=lambda outcome: not outcome.major):
         level: Level = "bad" if gone[0].major else "warn"
         count = "An outcome has" if len(gone) == 1 else f"{len(gone):,} outcomes have"
-        nearly = ", or nearly" * any(outcome.released_rows for outcome in gone)
+        nearly = ", or nearly" if any(outcome.released_rows for outcome in gone) else ""
         yield of_use(level, _RARE, f"{count} vanished{nearly}: {_examples(gone, '= ')}.")
     if off := [x for x in details.outcomes if x.state in ("too few", "too many")]:
         yield of_use("warn", _RARE, f"Far from the real count: {_examples(off, '= ')}.")
@@ -53,7 +52,7 @@ def _of_tails(details: Details) -> Iterator[Finding]:
         if x.strays
     ]
     if strays:
-        yield of_use("warn", _TAILS, f"Values leave the real range: {listed(strays, _EXAMPLES)}.")
+        yield of_use("warn", _TAILS, f"Values leave the real range: {listed(strays, EXAMPLES)}.")
     if not off and not strays and (errors := details.measures.get("tail_error")):
         yield of_use("ok", _TAILS, f"The counts in the tails are off by {_typical(errors)}.")
 
@@ -73,7 +72,7 @@ def _of_rows(details: Details, sizes: tuple[int, int]) -> Iterator[Finding]:
 def of_rules(details: Details) -> Iterator[Finding]:
     if broken := [rule for rule in details.rules if rule.worse]:
         texts = (f"{x.rule} ({x.released_rows:,} released, {x.real_rows:,} real)" for x in broken)
-        yield of_use("warn", _ROWS, f"Rows break the schema's rules: {listed(texts, _EXAMPLES)}.")
+        yield of_use("warn", _ROWS, f"Rows break the schema's rules: {listed(texts, EXAMPLES)}.")
     elif details.rules:
         how = "clearly more often than in the real table" if details.broken else "by any row"
         yield of_use("ok", _ROWS, f"No rule of the schema is broken {how}.")

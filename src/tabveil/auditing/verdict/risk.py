@@ -36,8 +36,7 @@ def of_synthetic(risk: Risk, sensitive: Sequence[str], has_holdout: bool) -> Ite
         yield _near(risk.near)
     if risk.membership:
         yield of_membership(risk.membership)
-    for column in (attacked := dict.fromkeys(guess.column for guess in risk.inference)):
-        yield _inference([guess for guess in risk.inference if guess.column == column])
+    yield from (attacked := _of_guesses(risk)).values()
     if not has_holdout:
         yield _risk(
             "unknown",
@@ -65,9 +64,13 @@ def of_persons(risk: Risk | None) -> Iterator[Finding]:
         yield _near(risk.near, "person", "real one")
     if risk.membership:
         yield of_membership(risk.membership, whole=True)
-    for column in dict.fromkeys(guess.column for guess in risk.inference):
-        found = _inference([guess for guess in risk.inference if guess.column == column])
+    for found in _of_guesses(risk).values():
         yield _risk(found.level, f"From all else about a person, {found.text}")
+
+
+def _of_guesses(risk: Risk) -> dict[str, Finding]:
+    columns = dict.fromkeys(guess.column for guess in risk.inference)
+    return {x: _inference([y for y in risk.inference if y.column == x]) for x in columns}
 
 
 def of_identifiers(risk: Risk, paired: bool) -> Iterator[Finding]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal
 
 from tabveil.auditing.results import LEVELS, Finding, Grade, Level, Limit, Use, Verdict
-from tabveil.auditing.verdict.words import listed
+from tabveil.auditing.verdict.words import EXAMPLES, listed
 
 _RISKS = {
     "bad": ("leak", "This release leaks. Do not publish it"),
@@ -25,7 +25,6 @@ _FITS: dict[Level, Literal["no", "unchecked", "yes"]] = {
     "unknown": "unchecked",
     "ok": "yes",
 }
-_IN_HEADLINE = 3  # Uses. A judgement, so that it stays one sentence.
 
 
 def verdict(findings: Iterable[Finding], paired: bool) -> Verdict:
@@ -55,7 +54,7 @@ def grade(findings: Iterable[Finding]) -> Grade:
 
 def _fitness(uses: Sequence[Use]) -> str:
     def at(level: Level, last: str) -> str:
-        return listed((x.purpose for x in uses if x.level == level), _IN_HEADLINE, last)
+        return listed((x.purpose for x in uses if x.level == level), EXAMPLES, last)
 
     if failed := at("bad", "and"):
         return f"Not fit for drawing conclusions: it fails on {failed}"

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 from tabveil.auditing.results import Finding, Level
 
+EXAMPLES = 3  # That a sentence lists. A judgement.
+
 
 def of_use(level: Level, use: str, text: str) -> Finding:
     """A finding that counts towards the grade for utility."""
@@ -22,4 +24,4 @@ def listed(names: Iterable[str], most: int = 6, last: str = "and") -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -12,10 +12,9 @@ import numpy as np
 from tabveil.hiding.costs import move_costs, with_followers
 from tabveil.hiding.field import Field, Rows
 from tabveil.hiding.inputs import InputEncoder, Weights, first_layer, relu, section
-from tabveil.hiding.problem import Roles, choose, length, take
+from tabveil.hiding.problem import Roles, choose, chunks, length, take
 from tabveil.runtime.arrays import Array
 
-_CHUNK = 8192  # Rows drawn at once. A judgement, for memory.
 NOISES = 4
 """Random inputs, which let a row's columns change together."""
 CONTROLS = 4
@@ -52,10 +51,8 @@ class Layout(NamedTuple):
     @classmethod
     def of(cls, field: Field) -> "Layout":
         is_number = np.arange(field.size) < field.ordered * (field.costs is None)
-        places, stiffness = (
-            np.nan_to_num(field.standard[field.middles]) * is_number,
-            0.0 * is_number,
-        )
+        places = np.where(is_number, np.nan_to_num(field.standard[field.middles]), 0)
+        stiffness = np.zeros(field.size)
         if (count := is_number.sum()) > 1:
             steps = np.diff(places[:count]) ** 2
             nearest = np.minimum(np.append(steps, np.inf), np.append(np.inf, steps))
@@ -95,7 +92,7 @@ def draw(arrays: dict[str, Array], roles: Roles, rows: Rows, rng: np.random.Gene
     """
     inputs, fields = encoder(roles), columns(roles)
     weights, result = section(arrays, "net."), {f.name: rows[f.name].copy() for f in fields}
-    for part in (slice(start, start + _CHUNK) for start in range(0, length(rows), _CHUNK)):
+    for part in chunks(length(rows)):
         first = first_layer(weights, inputs.read(take(rows, part)))
         noise = rng.standard_normal((len(first), NOISES), np.float32)
         hidden = hidden_layer(weights, first + noise @ weights["random"])

@@ -78,6 +78,16 @@ class GaussianBelief(NamedTuple):
 Belief = GroupBelief | GaussianBelief
 
 
+def group_beliefs(scores: Any, groups: list[Any], priors: list[Any]) -> list[Belief]:
+    """For each secret, from its next columns of `scores`, which are log-odds against the prior."""
+    beliefs: list[Belief] = []
+    for truth, prior in zip(groups, priors, strict=True):
+        own, scores = scores[:, : len(prior)], scores[:, len(prior) :]
+        mass = jax.nn.one_hot(truth, len(prior)) / len(truth)
+        beliefs.append(GroupBelief(jax.nn.log_softmax(own + jnp.log(prior)), mass, prior))
+    return beliefs
+
+
 def _power(alpha: Any) -> Any:
     """(alpha - 1) / alpha. It stops short of 0, where log1p and expm1 already give the limit."""
     return jnp.maximum(1 - 1 / alpha, 1e-6)

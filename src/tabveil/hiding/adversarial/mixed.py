@@ -39,10 +39,8 @@ _SCHEDULE = GameSchedule(
     heat=0.2,
     decay=0.1,
 )
-_MANY_ROWS, _LONG_SCHEDULE = (
-    20_000,
-    replace(_SCHEDULE, steps=6000, decay=0.01, price=0.004, heat=0.12),
-)
+_MANY_ROWS = 20_000
+_LONG_SCHEDULE = replace(_SCHEDULE, steps=6000, decay=0.01, price=0.004, heat=0.12)
 """Judgements. So many rows repay more training, and are hard to overfit."""
 _PACES = (0.02, 0.1, 0.3, 1.0)
 """How fast each of a column's controls learns. A judgement: a quick thrift stops all change."""
@@ -163,14 +161,8 @@ class _MixedArena:
             first += jnp.einsum("crw,cuw->ru", hot, embedded)
         hidden = jax.nn.silu(first)
         hidden += jax.nn.silu(hidden @ weights["inner"] + weights["shift"])
-        result, start = jnp.hstack([hidden, first]) @ weights["outer"], 0
-        beliefs: list[game.Belief] = []
-        for groups, prior in zip(rows.secrets, data.priors, strict=True):
-            logs = jax.nn.log_softmax(result[:, start : start + len(prior)] + jnp.log(prior))
-            truth = jax.nn.one_hot(groups, len(prior)) / self.batch
-            beliefs.append(game.GroupBelief(logs, truth, prior))
-            start += len(prior)
-        return beliefs
+        scores = jnp.hstack([hidden, first]) @ weights["outer"]
+        return game.group_beliefs(scores, rows.secrets, data.priors)
 
 
 def train(problem: HideProblem, goals: Goal) -> list[dict[str, Array]]:
@@ -268,7 +260,7 @@ def _block(fields: Sequence[Field], weights: Array) -> _Block:
     for c, field in enumerate(fields):
         size, ordered = field.size, field.ordered
         costs[c, :size, :size] = move_costs(field)
-        shares[c, :size] = np.bincount(field.levels, field.counts) / field.counts.sum()
+        shares[c, :size] = field.shares
         paces = np.where(np.arange(size) < ordered, _FREELY / max(ordered, _FREELY), 1)
         basis[c, : controls + size, : controls + size] = np.diag([*_PACES, *paces])
         if ordered > 2:

@@ -107,17 +107,11 @@ class _NetworkArena:
         hidden = jax.nn.silu(first_layer(weights, batch))
         result = hidden @ weights["outer"] + batch.numbers @ weights["direct"] + weights["base"]
         size = rows.quantities.shape[1]
-        start, spread = 2 * size, jnp.clip(result[:, size : 2 * size], -7, 3)
-        beliefs: list[game.Belief] = []
-        if size:
-            beliefs.append(game.GaussianBelief(rows.quantities - result[:, :size], spread))
-        for groups, prior in zip(rows.groups, data.priors, strict=True):
-            logs = jax.nn.log_softmax(result[:, start : start + len(prior)] + jnp.log(prior))
-            beliefs.append(
-                game.GroupBelief(logs, jax.nn.one_hot(groups, len(prior)) / self.batch, prior)
-            )
-            start += len(prior)
-        return beliefs
+        beliefs = game.group_beliefs(result[:, 2 * size :], rows.groups, data.priors)
+        if not size:
+            return beliefs
+        spread = jnp.clip(result[:, size : 2 * size], -7, 3)
+        return [game.GaussianBelief(rows.quantities - result[:, :size], spread), *beliefs]
 
 
 def train(problem: HideProblem, goals: Goal) -> list[dict[str, Array]]:

@@ -159,7 +159,7 @@ def _products(field: Field, near: Sequence[Field], sample: Rows) -> Iterator[For
                 text = " * ".join([quoted(a.name)] * p)
                 text += f" {'*' if q > 0 else '/'} {quoted(b.name)}" * abs(q)
                 text = f"{10**tens} * {text}" if tens > 0 else text
-                yield _formula(field, text + f" / {10**-tens}" * (tens < 0), [a, b])
+                yield _formula(field, f"{text} / {10**-tens}" if tens < 0 else text, [a, b])
 
 
 def _spans(field: Field, near: Sequence[Field], sample: Rows) -> Iterator[Formula]:

@@ -28,7 +28,8 @@ def find_lookups(
     found = list(known)
     for gate in sorted(released, key=lambda f: (f in open_, f.numeric, -len(f.texts))):
         for lookup in _decided_by(gate, _unfixed(open_, found), rows):
-            found += [lookup] * admits(found, lookup)
+            if admits(found, lookup):
+                found.append(lookup)
     usual = {f: _skipped_as(f) for f in _unfixed(open_, found)}
     usual = {f: cell for f, cell in usual.items() if cell >= 0}
     skips: dict[Field, list[Lookup]] = {field: [] for field in usual}

@@ -108,7 +108,7 @@ class Formula:
 
     def __str__(self) -> str:
         loose = self.gap is not None and len(self.gap.values) > 1
-        return f"{self.field.name} = {self.expression.text}" + ", plus a gap" * loose
+        return f"{self.field.name} = {self.expression.text}" + (", plus a gap" if loose else "")
 
 
 @dataclass(frozen=True, eq=False)

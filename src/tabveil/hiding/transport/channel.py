@@ -18,14 +18,14 @@ from tabveil.hiding.context import kept_classes
 from tabveil.hiding.coupling import couple, stir
 from tabveil.hiding.field import Field, Rows
 from tabveil.hiding.inputs import Batch, InputEncoder, Weights, first_layer, relu, section
-from tabveil.hiding.problem import Roles, length, take
+from tabveil.hiding.problem import Roles, chunks, length, take
 from tabveil.runtime.arrays import Array
 
 _CHUNK, _BARRED = 4096, 14.0  # Rows at once, and nats off a pair that no row has. Judgements.
 LONG_MOVE, _LONGEST = 9.0, 100.0  # Three and ten standard deviations, squared. Judgements.
 """A move that costs more, to or from an outlier, is the first that a budget gives up.
 One of over ten standard deviations is never made: a single row could spend the whole budget."""
-_OUTLYING = 0.01  # A judgement.
+OUTLYING = 0.01  # A judgement.
 """A level with a larger share is no outlier, however far out: it may mark a whole group."""
 
 
@@ -46,11 +46,11 @@ def draw(arrays: dict[str, Array], roles: Roles, rows: Rows, rng: np.random.Gene
 
 class ColumnMover:
     def __init__(self, roles: Roles, arrays: dict[str, Array]) -> None:
-        """It reads `context`, and `anchor`, which is (classes, secrets), if they are there."""
+        """It reads `context`, `outlying` and any `anchor`, which is (classes, secrets)."""
         self.roles, self.inputs = roles, InputEncoder(roles.observed)
         self._secrets = [f.name for f in roles.secrets]
-        self._context = arrays.get("context", np.arange(0))
-        self._anchor = np.atleast_2d(arrays["anchor"]) if "anchor" in arrays else None
+        self._context = arrays["context"]
+        self._anchor, self._outlying = arrays.get("anchor"), arrays["outlying"][0]
 
     def widths(self, width: Array, rows: Rows) -> Array:
         """Each row's, from one for all or one for each group. See `couple`. One below 0 is a width
@@ -106,10 +106,8 @@ class ColumnMover:
         """Every row draws anew within its level, or the digits would show which rows moved."""
         levels = field.levels[rows[field.name]]
         away = self.away(rows) if "outer" in step else np.arange(0)
-        shares = np.bincount(field.levels, field.counts) / field.counts.sum()
-        common = (shares > _OUTLYING) & ("offsets" in step)  # Format 1 has no offsets.
-        for start in range(0, len(away), _CHUNK):
-            part = away[start : start + _CHUNK]
+        common = field.shares > self._outlying
+        for part in (away[x] for x in chunks(len(away), _CHUNK)):
             source, target = self.chances(field, step, take(rows, part))
             reach, uniform = widths[part].clip(0) * step["price"][0], rng.random((len(part), 3))
             moved = couple(source, target, levels[part], field.ordered, reach, uniform)

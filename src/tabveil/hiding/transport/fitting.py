@@ -11,7 +11,7 @@ from tabveil.hiding.inputs import Batch, Weights
 from tabveil.hiding.logic.relations import Formula
 from tabveil.hiding.problem import HideProblem, choose, combined, length, resample, take
 from tabveil.hiding.transport import model
-from tabveil.hiding.transport.channel import LONG_MOVE, ColumnMover
+from tabveil.hiding.transport.channel import LONG_MOVE, OUTLYING, ColumnMover
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.progress import Progress
 
@@ -41,7 +41,8 @@ class TransportFitter:
         self.rows = resample(problem.fitted, length(problem.fitted), rng)
         self.checks = min(length(self.rows) // 8, _CHECKS)
         self.groups = self.roles.groups(self.rows)
-        self.layout = {"context": telling_context(self.roles, self.rows)}
+        context = telling_context(self.roles, self.rows)
+        self.layout = {"context": context, "outlying": np.array([OUTLYING])}
         self.pooled = problem.keep_shares or problem.even
         self.layout |= {} if self.pooled else {"anchor": self._anchors()}
         self.mover = ColumnMover(self.roles, self.layout)
@@ -156,7 +157,7 @@ class TransportFitter:
 
         A network that is stopped early falls short of them, and an attacker finds nothing sooner.
         """
-        views = [(rows, False)] + [(self.rows, True)] * self.pooled
+        views = [(rows, False), (self.rows, True)] if self.pooled else [(rows, False)]
         views = [(take(part, slice(_MATCHED)), neutral) for part, neutral in views]
         scores = np.vstack([self.mover.scores(step, *view) for view in views])
         each, counts = zip(*(self.mover.strata(*view) for view in views), strict=True)

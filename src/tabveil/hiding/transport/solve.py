@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from tabveil.hiding import shares
-from tabveil.hiding.attack import AttackerView, attack
+from tabveil.hiding.attack import AttackerView, quick_bits
 from tabveil.hiding.field import Rows
 from tabveil.hiding.problem import EVEN_RATIO, Channel, HideProblem, resample, take
 from tabveil.hiding.release import Finisher, confined, release
@@ -45,7 +45,7 @@ def solve(
                 channels.append(thinned)
                 continue
         # Each model must see the earlier columns as they will be.
-        for _ in range((1 + problem.even) * (budget > 0)):
+        for _ in range(0 if budget == 0 else 2 if problem.even else 1):
             if np.abs(width - arrays["width"]).max() > _SAME:
                 arrays = fitter.fit(width, quiet)
                 width = within(arrays, problem, budget, rng)
@@ -75,8 +75,7 @@ def _thinned(
 
     def bits(channel: Channel) -> float:
         released = release(confined(channel, problem), roles, problem.rows, rng)
-        view = AttackerView(roles.visible, released)
-        return sum(attack(problem, s, view, rng, thorough=False).score.bits for s in roles.secrets)
+        return quick_bits(problem, AttackerView(roles.visible, released), rng)
 
     return thinned if bits(thinned) < _CLEARLY * bits(widened) else None
 
