@@ -4,6 +4,7 @@ import pickle
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -138,3 +139,9 @@ def test_a_cancelled_hide_or_audit_leaves_nothing(table, tmp_path):
     cancelled_at("Attacking", lambda: tabveil.hide(table, **options))
     cancelled_at("Auditing", lambda: tabveil.audit(table, table, output="a.html"))
     assert [x.name for x in tmp_path.iterdir()] == ["t.csv"]
+
+
+def test_only_the_accountants_own_checks_raise_an_error_with_no_code():
+    root = Path(tabveil.__file__).parent
+    bare = [x for x in root.rglob("*.py") if "raise TabveilError(" in x.read_text("utf-8")]
+    assert bare == [root / "privacy" / "accountant.py"]

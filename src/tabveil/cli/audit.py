@@ -8,6 +8,7 @@ import typer
 import tabveil
 from tabveil.cli import flags
 from tabveil.cli.flags import option
+from tabveil.cli.terminal import terminal
 from tabveil.io.read.dialect import Dialect
 
 _FILES, _CHECKS = "What to write", "What to check"
@@ -35,11 +36,8 @@ def split(
 ) -> None:
     """Set a holdout aside for the audit. Do it before making a release."""
     from tabveil.api.auditing import split_parts
-    from tabveil.cli.terminal import Terminal
 
-    terminal = Terminal(quiet)
-    with terminal.working():
-        parts = split_parts(data, share, person, unit, schema, dialect, seed, (output, holdout))
+    parts = split_parts(data, share, person, unit, schema, dialect, seed, (output, holdout))
     train, held = (part.sizes for part in parts)
     for name in filter(None, train):
         terminal.say(f"{name}: {train[name]:,} and {held[name]:,} rows")
@@ -91,27 +89,8 @@ def audit(
     quiet: flags.Quiet = False,
 ) -> None:
     """Report what releases are good for and what they leak. The report is confidential."""
-    from tabveil.cli.terminal import Terminal
-
-    terminal = Terminal(quiet)
-    with terminal.working():
-        found = tabveil.audit(
-            real,
-            *releases,
-            holdout=holdout,
-            target=target,
-            sensitive=sensitive or (),
-            analyses=analysis or (),
-            paired=paired,
-            schema=schema,
-            person=person,
-            order=order,
-            unit=unit,  # type: ignore[arg-type]
-            limits=limits,
-            dialect=dialect,
-            output=output,
-            json=json,
-        )
+    options = locals() | {"sensitive": sensitive or (), "analyses": analysis or ()}
+    found = tabveil.audit(real, *releases, **flags.keywords_of(tabveil.audit, options))
     for line in repr(found).split("\n"):
         terminal.say(line)
     for alarm in found.alarms:

@@ -10,6 +10,7 @@ import typer
 import tabveil
 from tabveil.cli import flags
 from tabveil.cli.flags import option
+from tabveil.cli.terminal import terminal
 from tabveil.runtime.events import report
 
 if TYPE_CHECKING:
@@ -38,11 +39,8 @@ def estimate(
 ) -> None:
     """Give estimates with intervals, from the release alone. It spends no budget."""
     from tabveil.api.estimating import estimate_saved
-    from tabveil.cli.terminal import Terminal
 
-    terminal = Terminal()
-    with terminal.working():
-        results = estimate_saved(saved, analysis or (), shares or (), level, output)
+    results = estimate_saved(saved, analysis or (), shares or (), level, output)
     terminal.show(lines(results, level))
     if output is not None:
         terminal.say(f"Wrote {output}. No budget was spent.")
@@ -68,11 +66,9 @@ def verify(
 ) -> None:
     """Measure an analyst's model on the real table, for more budget. The result is publishable."""
     from tabveil.api.estimating import verified
-    from tabveil.cli.terminal import Terminal
 
-    options, terminal = locals() | {"analyses": analysis or ()}, Terminal(quiet)
-    with terminal.working():
-        results, guarantee, _ = verified(saved, data, options, report)
+    options = locals() | {"analyses": analysis or ()}
+    results, guarantee, _ = verified(saved, data, options, report)
     terminal.show(lines(results, level))
     wrote = "" if output is None else f"Wrote {output}. "
     terminal.say(f"{wrote}Spent {guarantee}, on top of the release's.")

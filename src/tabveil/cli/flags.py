@@ -15,6 +15,13 @@ def option(text: str, metavar: str | None, *names: str, panel: str | None = None
     return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=panel)
 
 
+def keywords_of(function: Callable[..., Any], options: dict[str, Any]) -> dict[str, Any]:
+    """Those of a command's options that `function` takes by keyword alone."""
+    taken = inspect.signature(function).parameters.values()
+    names = {p.name for p in taken if p.kind is p.KEYWORD_ONLY}
+    return {name: value for name, value in options.items() if name in names}
+
+
 Data = Annotated[
     Path,
     typer.Argument(

@@ -10,6 +10,7 @@ import typer
 
 import tabveil
 from tabveil.cli import flags
+from tabveil.cli.terminal import terminal
 from tabveil.hiding.findings import CAUTIONS
 from tabveil.hiding.settings import METHODS
 
@@ -72,12 +73,7 @@ def hide(
     **problem: Any,
 ) -> None:
     """Change real rows so that a column is hard to infer. Not differential privacy."""
-    from tabveil.cli.terminal import Terminal
-
-    terminal = Terminal(quiet)
-    problem["distortion"] = distortion
-    with terminal.working():
-        mechanism = tabveil.hide(data, output=output, shuffle=shuffle, save=save, **problem)
+    mechanism = tabveil.hide(data, **flags.keywords_of(tabveil.hide, locals() | problem))
     for line in mechanism.report.lines():
         terminal.say(line)
     if problem["seed"] is not None:
@@ -101,13 +97,10 @@ def apply(
 ) -> None:
     """Release new rows through a saved mechanism."""
     from tabveil.api.hiding import apply_saved
-    from tabveil.cli.terminal import Terminal
 
-    terminal = Terminal(quiet)
-    with terminal.working():
-        mechanism = apply_saved(
-            saved, data, output, shuffle=shuffle, drop=drop, seed=seed, dialect=dialect
-        )
+    mechanism = apply_saved(
+        saved, data, output, shuffle=shuffle, drop=drop, seed=seed, dialect=dialect
+    )
     for found in mechanism.report.exposures:
         terminal.say(
             f"When the mechanism was fitted, attackers inferred {found.column!r} with AUC "
@@ -131,11 +124,7 @@ def tradeoff(
     **problem: Any,
 ) -> None:
     """Draw leakage against distortion, to choose a budget for `hide`."""
-    from tabveil.cli.terminal import Terminal
-
-    terminal = Terminal(quiet)
-    with terminal.working():
-        curve = tabveil.tradeoff(data, distortion=distortion or (), output=output, **problem)
+    curve = tabveil.tradeoff(data, distortion=distortion or (), output=output, **problem)
     for p in curve.points:
         terminal.say(
             f"  {p.sensitive} at {p.budget:<8g} AUC {p.auc:.3f}  {p.leakage_bits:.3f} bits  "

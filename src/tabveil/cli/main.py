@@ -8,6 +8,7 @@ from typer.core import TyperCommand, TyperGroup
 
 import tabveil
 from tabveil.cli import audit, estimate, hide, plan, synth
+from tabveil.cli.terminal import terminal
 from tabveil.runtime.errors import TabveilError
 
 
@@ -19,7 +20,10 @@ class _PlainHelp:
         return option
 
 
-class _Command(_PlainHelp, TyperCommand): ...
+class _Command(_PlainHelp, TyperCommand):
+    def invoke(self, context: Any) -> Any:
+        with terminal.working(context.params.get("quiet", False)):
+            return super().invoke(context)
 
 
 class _Group(_PlainHelp, TyperGroup): ...
@@ -65,7 +69,5 @@ def main() -> None:
     try:
         app(prog_name="tabveil")
     except TabveilError as error:
-        from tabveil.cli.terminal import Terminal
-
-        Terminal().error(str(error))
+        terminal.error(str(error))
         sys.exit(2)

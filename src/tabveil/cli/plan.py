@@ -4,7 +4,8 @@ from pathlib import Path
 from typing import Annotated
 
 import tabveil
-from tabveil.cli.flags import option
+from tabveil.cli.flags import keywords_of, option
+from tabveil.cli.terminal import terminal
 from tabveil.runtime.errors import SettingError
 
 
@@ -32,23 +33,9 @@ def plan(
     ] = None,
 ) -> None:
     """Forecast what each epsilon would give. It reads no table, and spends no budget."""
-    from tabveil.cli.terminal import Terminal
-
-    terminal = Terminal()
-    with terminal.working():
-        planned = tabveil.plan(
-            schema,
-            rows,
-            epsilon or (),
-            delta=delta,
-            columns=columns,
-            person=person,
-            max_rows=max_rows,
-            order=order,
-            rows_each=_means(rows_each) if rows_each else None,
-            analyses=analysis or (),
-            output=output,
-        )
+    means = _means(rows_each) if rows_each else None
+    options = locals() | {"rows_each": means, "analyses": analysis or ()}
+    planned = tabveil.plan(schema, rows, epsilon or (), **keywords_of(tabveil.plan, options))
     terminal.show(str(planned).split("\n"))
     for note in planned.notes:
         terminal.say(note)

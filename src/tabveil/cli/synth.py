@@ -10,6 +10,7 @@ import typer
 import tabveil
 from tabveil.cli import flags
 from tabveil.cli.estimate import lines
+from tabveil.cli.terminal import terminal
 from tabveil.runtime.errors import SettingError
 from tabveil.runtime.events import report
 from tabveil.synth.methods import GENERATORS, METHODS
@@ -80,14 +81,12 @@ def synth(
     quiet: flags.Quiet = False,
 ) -> None:
     """Make a differentially private synthetic copy of a table, or of linked tables."""
-    from tabveil.cli.terminal import Terminal
-
     if cap_delta is not None and cap is None:
         raise SettingError("--cap-delta goes with --cap. Give both.", "cap")
-    options, terminal = locals() | {"analyses": analysis}, Terminal(quiet)
+    options = locals() | {"analyses": analysis}
     if cap_delta is not None:
         options["cap"] = cap, cap_delta
-    with terminal.working(), _compiling(method):
+    with _compiling(method):
         from tabveil.api.synthesis import synthesized
         from tabveil.io.write import rows_held
         from tabveil.synth.request import Request
@@ -132,13 +131,10 @@ def sample(
 ) -> None:
     """Draw rows from a saved release. It spends no budget."""
     from tabveil.api.saved import sample_saved
-    from tabveil.cli.terminal import Terminal
 
-    terminal = Terminal(quiet)
-    with terminal.working():
-        release, written = sample_saved(
-            saved, output, rows, given or [], generator, device, seed, report
-        )
+    release, written = sample_saved(
+        saved, output, rows, given or [], generator, device, seed, report
+    )
     what = release._record.counted(written)
     terminal.say(f"Wrote {what} to {output}: {release.guarantee}. No budget was spent.")
 
@@ -153,11 +149,7 @@ def schema(
     dialect: tabveil.Dialect,
 ) -> None:
     """Draft a schema to edit. It reads the data without noise, so review it before use."""
-    from tabveil.cli.terminal import Terminal
-
-    terminal = Terminal()
-    with terminal.working():
-        tabveil.draft_schema(data, output, people=people, person=person, dialect=dialect)
+    tabveil.draft_schema(data, output, people=people, person=person, dialect=dialect)
     terminal.say(
         f"Wrote {output}. It is confidential until you have reviewed it: see its first lines."
     )

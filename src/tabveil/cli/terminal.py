@@ -20,7 +20,10 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 class Terminal:
-    def __init__(self, quiet: bool = False) -> None:
+    def __init__(self) -> None:
+        self._open(quiet=False)
+
+    def _open(self, quiet: bool) -> None:
         self._console = Console(stderr=True, soft_wrap=True)
         self._quiet = quiet
         self._tasks: dict[str, TaskID] = {}
@@ -35,6 +38,7 @@ class Terminal:
         """A command's result, on standard output."""
         encoding = sys.stdout.encoding or "utf-8"
         for line in lines:
+            self._end_bars()
             print(_CONTROL.sub(" ", line).encode(encoding, "replace").decode(encoding), flush=True)
 
     def say_total(self, total: "Total | None", ledger: object) -> None:
@@ -48,12 +52,14 @@ class Terminal:
     def error(self, text: str) -> None:
         self._print("Error: ", "bold red", text)
 
-    def _print(self, label: str, style: str, text: str) -> None:
+    def _print(self, label: str, style: str, text: str, running: bool = False) -> None:
+        if not running:
+            self._end_bars()
         self._console.print(Text.assemble((label, style), _CONTROL.sub(" ", text)))
 
     def _hear(self, event: Stage | Notice) -> None:
         if isinstance(event, Notice):
-            self.warn(event.message)
+            self._print("Warning: ", "bold yellow", event.message, running=True)
             return
         if event.name not in self._tasks:
             self._tasks[event.name] = self._bars.add_task(event.name, total=1)
@@ -63,8 +69,9 @@ class Terminal:
             self._bars.start()
 
     @contextlib.contextmanager
-    def working(self) -> Iterator[None]:
+    def working(self, quiet: bool) -> Iterator[None]:
         """Show a run's events as they come, and no warning of another library."""
+        self._open(quiet)
         with warnings.catch_warnings(action="ignore"), watch(self._hear):
             try:
                 yield
@@ -73,5 +80,12 @@ class Terminal:
                     self.warn(note)
                 raise
             finally:
-                if self._bars.live.is_started:
-                    self._bars.stop()
+                self._end_bars()
+
+    def _end_bars(self) -> None:
+        if self._bars.live.is_started:
+            self._bars.stop()
+
+
+terminal = Terminal()
+"""Every command runs inside its `working`."""

@@ -128,7 +128,7 @@ def _cut(text: str, size: int) -> str:
 
 def _label(variable: Variable, name: str, stata: bool) -> str | None:
     given = variable.name
-    label = ": ".join(filter(None, [given * (given != name), variable.label]))
+    label = ": ".join(filter(None, ["" if given == name else given, variable.label]))
     return (label[:80] if stata else _cut(label, 255)) or None
 
 

@@ -140,7 +140,7 @@ def _moments(values: pl.Series, stata: bool) -> Stored:
         days = ticks.cast(pl.Float64) + (_STATA_DAYS if stata else _SPSS_DAYS)
         return Stored(days, "%td") if stata else Stored(days * _DAY, "SDATE10")
     each = {"ms": 10**3, "us": 10**6, "ns": 10**9}[getattr(values.dtype, "time_unit", "ns")]
-    start = (_STATA_DAYS if stata else _SPSS_DAYS) * _DAY * (kind is pl.Datetime)
+    start = (_STATA_DAYS if stata else _SPSS_DAYS) * _DAY if kind is pl.Datetime else 0
     unit = 1000 if stata else 1
     cells = (ticks // each + start) * unit + ticks % each * unit / each
     if kind is pl.Datetime:

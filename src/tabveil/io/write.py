@@ -49,10 +49,10 @@ def format_of(path: PathLike, rows: int | None = None) -> str:
     """It also refuses a format whose library is missing, or that cannot hold `rows`."""
     suffix = next((s for s in FORMATS if Path(path).name.lower().endswith(s)), None)
     if suffix is None:
+        hint = " Only linked tables, with [tables] in a schema, go to a folder."
         raise OutputError(
             f"Cannot tell the format of {path}. End its name with one of {', '.join(FORMATS)}."
-            + " Only linked tables, with [tables] in a schema, go to a folder."
-            * (not Path(path).suffix)
+            + ("" if Path(path).suffix else hint)
         )
     if suffix in labelled.FORMATS:
         labelled.library(suffix)

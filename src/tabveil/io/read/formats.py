@@ -133,7 +133,7 @@ def _open_path(path: Path, dialect: Dialect, expected: Expected, executor: Execu
             opener, size = partial(_bytes_of, path.absolute()), path.stat().st_size
             # Text that is compressed, or small, or out of the workers' reach is handed to them.
             is_long = size > limits.BLOCK_CHARACTERS and not start.startswith(GZIP)
-            size *= is_long and executor.all_have(path.absolute())
+            size = size if is_long and executor.all_have(path.absolute()) else 0
             return delimited.stream(path, opener, dialect, expected, size).guarded([path])
         piped = bytearray()  # A pipe can be read only once.
         while piece := file.read(1 << 20):

@@ -149,7 +149,7 @@ def text_of(value: object) -> str:
         if isinstance(value, datetime.timedelta):
             hours, rest = divmod(abs(value), datetime.timedelta(hours=1))
             clock = (datetime.datetime.min + rest).time().isoformat()
-            return f"{'-' * (value.days < 0)}{hours:02}{clock[2:]}"
+            return f"{'-' if value.days < 0 else ''}{hours:02}{clock[2:]}"
         return str(value).encode(errors="replace").decode()
     except Exception:  # pandas.NA has no truth value, and an unknown object may raise anything.
         return ""

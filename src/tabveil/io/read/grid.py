@@ -73,7 +73,7 @@ def _notes(batch: pl.DataFrame, blanks: pl.Series, written: list[str]) -> pl.Ser
     if width == 1:
         return notes
     # With two columns, a free-text answer and a missing cell is an ordinary row.
-    notes |= (blanks == width - 1) & first.str.contains(_NOTE + _SENTENCE * (width > 2))
+    notes |= (blanks == width - 1) & first.str.contains(_NOTE + _SENTENCE if width > 2 else _NOTE)
     signs, dashes = (
         batch.select(pl.sum_horizontal(pl.all().is_in(x))).to_series() for x in (_UNITS, ["-"])
     )

@@ -126,7 +126,8 @@ def files_in(folder: Path) -> list[Path]:
         parts = path.relative_to(folder).parts
         if path.is_file() and not any(part[0] in "._" and "=" not in part for part in parts):
             with path.open("rb") as file:
-                files += [path] * (file.read(4) == b"PAR1" or path.suffix == ".parquet")
+                if file.read(4) == b"PAR1" or path.suffix == ".parquet":
+                    files.append(path)
     return files
 
 
@@ -169,8 +170,7 @@ def _explained(path: Path) -> Iterator[None]:
         raise InputError(
             f"{path} is damaged, is not Parquet, repeats a column's name, or has parts whose "
             "columns differ in name, order or type. Write it again."
-            + " If they are linked tables, give [tables] in a schema."
-            * path.is_dir()
+            + (" If they are linked tables, give [tables] in a schema." if path.is_dir() else "")
         ) from None
     except FileNotFoundError:
         raise InputError(
