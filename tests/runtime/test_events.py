@@ -12,6 +12,7 @@ import pytest
 
 import tabveil
 from tabveil import Cancelled, Notice, Stage, TabveilError
+from tabveil.privacy.linked import LinkedCurator
 from tabveil.runtime.errors import InputError
 from tabveil.runtime.events import warn
 from tabveil.runtime.executor import Threads
@@ -145,3 +146,12 @@ def test_only_the_accountants_own_checks_raise_an_error_with_no_code():
     root = Path(tabveil.__file__).parent
     bare = [x for x in root.rglob("*.py") if "raise TabveilError(" in x.read_text("utf-8")]
     assert bare == [root / "privacy" / "accountant.py"]
+
+
+def test_what_a_linked_run_says_of_its_real_rows_is_a_confidential_notice(table, monkeypatch):
+    monkeypatch.setattr(LinkedCurator, "confidential_remarks", lambda _: ["7 rows were cut."])
+    people, events = table.with_columns(id=pl.row_index() // 2, day=pl.row_index() % 2), []
+    with tabveil.watch(events.append):
+        tabveil.synthesize(people, 1, person="id", order="day")
+    said = [x for x in events if isinstance(x, Notice) and "7 rows" in x.message]
+    assert [x.confidential for x in said] == [True, True]  # Before and after the measuring.

@@ -41,6 +41,6 @@ def exact_answers(data, **options):
     """With the confidential counts of odd cells."""
     tape = Tape()
     with warnings.catch_warnings(action="ignore"):
-        record, messages = measure(data, request(30.0, 1e-6, seed=3, **options), tape)
+        record, notices = measure(data, request(30.0, 1e-6, seed=3, **options), tape)
     exact = [d.exact if d.mechanism == "above" else d.exact.tolist() for d in tape.draws]
-    return exact, sorted(messages), record.layout
+    return exact, sorted(x.message for x in notices), record.layout

@@ -18,7 +18,7 @@ from tabveil.privacy.noise import Noise
 from tabveil.runtime.cluster import executor_for
 from tabveil.runtime.device import on_device
 from tabveil.runtime.errors import ModelTooLarge
-from tabveil.runtime.events import warn
+from tabveil.runtime.events import Notice, warn
 from tabveil.runtime.progress import Progress, quiet
 from tabveil.runtime.randomness import seeded
 from tabveil.synth import methods, room
@@ -48,11 +48,11 @@ def run(data: Any, request: Request, noise: Noise, progress: Progress = quiet) -
     with receipt.accounting(request.epsilon, request.ledger):
         with on_device(request.device):
             methods.generator(request.generator_name)  # If its import fails, nothing is spent.
-            record, messages = measure(data, request, noise, progress, receipt, rng)
+            record, notices = measure(data, request, noise, progress, receipt, rng)
             release = Release(record)
             receipt.keep("release", request.save, release.save)
-            for message in messages:  # Only now, as a program may turn a warning into an error.
-                warn(message, "release")
+            for notice in notices:  # Only now, as a program may turn a warning into an error.
+                warn(notice.message, notice.code)
             try:
                 release = Release(fitted(record, None, rng, progress))
                 receipt.keep("release", request.save, release.save)
@@ -75,7 +75,7 @@ def measure(
     progress: Progress = quiet,
     receipt: Receipt | None = None,
     rng: np.random.Generator | None = None,
-) -> tuple[TreeRecord, list[str]]:
+) -> tuple[TreeRecord, list[Notice]]:
     """All of a synthesis that touches the rows: a release with no last fit, and its warnings."""
     if is_database(data, bool(request.schema.tables)):
         data = open_database(data)
@@ -107,9 +107,12 @@ def measure(
             record, messages = _of_tree(
                 curator, entries, extents, steady, guarantee, request, rng, progress
             )
+        notices = [Notice("release", message) for message in messages]
+        if not isinstance(curator, Curator):
+            notices += [Notice("data", remark) for remark in confidential(curator)]
     layout = None if isinstance(data, Database) else opening.layouts[ROWS]
     ledger = None if request.ledger is None else Path(request.ledger).resolve()
-    return replace(record, public=opening.public, layout=layout, ledger=ledger), messages
+    return replace(record, public=opening.public, layout=layout, ledger=ledger), notices
 
 
 def _tree_of(data: Any, request: Request) -> Tree:
@@ -181,4 +184,4 @@ def _of_tree(
         asked, rows, rho = entries[name].analyses, extents[name].rows, learner.rho(name, "analyses")
         messages += analyses.measure(curator, record, name, asked, rows, rho, rng, progress)
     guarantee = replace(guarantee, charges=tuple(accountant.charges), plan=learner.stages)
-    return replace(record, guarantee=guarantee), [*messages, *confidential(curator)]
+    return replace(record, guarantee=guarantee), messages
