@@ -183,3 +183,22 @@ def test_one_table_has_no_figures_of_links():
         tabveil.audit(table, table, person="id", limits={"max": {"ever_error": 0.1}})
     with pytest.raises(TabveilError, match="release has no column 'id' for --person"):
         tabveil.audit(table, table.drop("id"), person="id", order="day")
+
+
+def test_a_dropped_column_of_lists_is_passed_over_in_one_table_as_in_a_database():
+    real, release = clinic(80, 0), clinic(80, 2)
+    real["patients"] = real["patients"].with_columns(tags=pl.concat_list("age"))
+    dropped = {"columns": {"tags": {"type": "drop"}}}
+    linked = {"tables": NARROW["tables"] | {"patients": {"key": "id"} | dropped}}
+    whole = by_name(tabveil.audit(real, release, schema=linked))["release"]
+    alone = tabveil.audit(real["patients"], release["patients"], schema=dropped)
+    assert whole["tables"]["patients"]["figures"] == alone.figures["release"]
+
+
+def test_a_row_with_no_parent_has_missing_cells_for_its_ancestors():
+    real, release = clinic(80, 0), clinic(80, 2)
+    release["patients"] = release["patients"][:60]
+    schema = NARROW | {"rules": {"always": ["visits.day < 0 OR patients.age IS NOT NULL"]}}
+    found = by_name(tabveil.audit(real, release, schema=schema))["release"]
+    (rule,) = found["tables"]["visits"]["details"]["rules"]
+    assert rule["released_rows"] == len(release["visits"]) - len(long_table(release)) > 0

@@ -94,7 +94,7 @@ def test_networks_hide_mixed_columns_without_seeing_the_secret():
 def test_the_counting_adversary_charges_the_slope_of_the_mutual_information():
     groups, levels = np.nonzero(SKEWED)
     rows = np.rint(1e6 * SKEWED[groups, levels]).astype(int)
-    known = tallies.Tally.of(groups.repeat(rows), levels.repeat(rows)[:, None], (1, 3, 3))
+    known = tallies.LevelCounts.of(groups.repeat(rows), levels.repeat(rows)[:, None], (1, 3, 3))
     batch = known.in_batch(np.array([1]), np.array([[1e-4, -1e-4, 0]]))
     assert batch.moved[0].tolist() == [[0] * 3, pytest.approx([1e-4, -1e-4, 0]), [0] * 3]
     before, after = (

@@ -161,7 +161,10 @@ def test_auto_prefers_possible_rows_to_a_little_less_leakage(monkeypatch):
     def fit(problem, method, budgets, *rest):
         if method == "auto":
             return real(problem, method, budgets, *rest)
-        channel = Channel("lookup", {"table": np.broadcast_to(tables[method], (2, 1, 4, 4))})
+        channel = Channel(
+            "lookup",
+            {"systematic": np.zeros(1), "table": np.broadcast_to(tables[method], (2, 1, 4, 4))},
+        )
         return [methods.FittedChannel(method, channel, 0.3)]
 
     monkeypatch.setattr(methods, "fit", fit)

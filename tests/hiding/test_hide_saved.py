@@ -12,8 +12,12 @@ import polars as pl
 import pytest
 
 import tabveil
-from support.hiding import coins, hidden, staff, trips
+from support.hiding import coins, hidden, problem_of, staff, trips
 from tabveil import TabveilError
+from tabveil.hiding.inputs import InputEncoder
+from tabveil.hiding.problem import Channel
+from tabveil.hiding.release import changes
+from tabveil.hiding.upgrade import upgraded
 from tabveil.io import archive
 
 STORED = Path(__file__).with_name("stored")
@@ -218,3 +222,15 @@ def test_a_mechanism_that_could_not_be_opened_again_is_not_saved(tmp_path, monke
     with pytest.raises(TabveilError, match=r"'pay'.*too large to open again"):
         mechanism.save(tmp_path / "m.tvl")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_network_of_format_1_chooses_the_levels_of_columns_that_are_not_continuous():
+    problem = problem_of(staff(300).select("group", "job"), "group")
+    roles, rows = problem.roles, problem.rows
+    size, inputs = 2 + roles.free[0].size, InputEncoder(roles.observed).size
+    shapes = {"table": (inputs, 1), "slopes": (0, 1), "bias": 1, "outer": (1, size)}
+    arrays = {f"net.{x}": np.zeros(y) for x, y in (shapes | {"direct": (0, size)}).items()}
+    for output, expected in ((0, rows["job"]), (3, 1)):  # The weight on staying, and level 1's.
+        old = Channel("network", arrays | {"net.base": 50 * np.eye(size)[output]})
+        drawn = changes(upgraded(old, roles), roles, rows, np.random.default_rng(0))
+        assert (drawn["job"] == expected).all()

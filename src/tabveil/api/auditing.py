@@ -82,7 +82,7 @@ def split_parts(
     seed: int | None,
     paths: Sequence[PathLike],
     hold: bool = False,
-) -> list[splitting.Part]:
+) -> list[splitting.SplitPart]:
     """`split`, with no frames made. Unless `hold`, a large table goes to the files in parts."""
     declared, said, rng = load_schema(schema), _said(person, None, unit), seeded(seed)
     if not isinstance(share, numbers.Real) or not 0 < share < 1:

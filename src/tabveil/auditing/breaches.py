@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tabveil.auditing import tallies
-from tabveil.auditing.results import Breach
+from tabveil.auditing.results import BrokenRule
 from tabveil.auditing.rows import Rows
 from tabveil.auditing.scales import Scale
 from tabveil.columns.decode import DecodedRows
@@ -43,7 +43,7 @@ def check_real(schema: Schema, table: Table, scales: Sequence[Scale]) -> list[Ch
 
 def measure(
     checked: Sequence[Checked], real: Rows, release: Table
-) -> tuple[list[Breach], float | None]:
+) -> tuple[list[BrokenRule], float | None]:
     """The rules whose columns the release has, worst first; and the share that breaks any."""
     usable = [x for x in checked if set(x.rule.columns) <= set(release.cells)]
     broken = _broken([x.rule for x in usable], release, real.scales)
@@ -53,7 +53,7 @@ def measure(
         sizes = release.rows, len(real)
         more = tallies.exceeds(released / together, truth / together, sizes, len(usable))
         worse = more if truth else released > 0
-        found.append(Breach(x.rule.text, int(truth), int(released), bool(worse)))
+        found.append(BrokenRule(x.rule.text, int(truth), int(released), bool(worse)))
     found.sort(key=lambda x: (not x.worse, -x.released_rows))
     return found, float(np.any(broken, axis=0).mean()) if found else None
 

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import ndtri, stdtrit
 
 from tabveil.auditing import variables
-from tabveil.auditing.crosstabs import LARGE, Crosstabs, Moments, Outcome
+from tabveil.auditing.crosstabs import LARGE, Crosstabs, GroupMoments, RateOrMean
 from tabveil.auditing.figures import percent
 from tabveil.auditing.results import Contrast, Contrasts, GroupFigures
 from tabveil.auditing.rows import Rows
@@ -93,7 +93,7 @@ class _Suspects:
     """The contrasts of one block whose gap has changed by enough to matter."""
 
     tables: Crosstabs
-    moments: Sequence[Moments]
+    moments: Sequence[GroupMoments]
     spreads: Array
     """Each outcome's standard deviation."""
     compared: int
@@ -206,7 +206,7 @@ class _Suspects:
         )
 
 
-def _noise(real: Moments, release: Moments) -> Array:
+def _noise(real: GroupMoments, release: GroupMoments) -> Array:
     """The variance of the change in each group's mean.
 
     It is the larger of the pooled and the unpooled estimate. Either alone is too small for a rare
@@ -217,7 +217,7 @@ def _noise(real: Moments, release: Moments) -> Array:
     return np.maximum(pooled, real.variance / n + release.variance / m) + _TINY
 
 
-def _rank(outcome: Outcome, spread: float, named: Collection[str]) -> float:
+def _rank(outcome: RateOrMean, spread: float, named: Collection[str]) -> float:
     """Illness by region reads better than region by illness. The lowest rank is shown.
 
     First come the named columns; then a yes or a no, the rarer the sooner; then means.

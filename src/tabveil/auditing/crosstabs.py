@@ -20,14 +20,14 @@ _CHUNK = 2**20  # Features times rows at a time, for memory.
 _FAR = 1e9  # Standard scores are cut off here, so that sums of squares fit in 32 bits.
 
 
-class Group(NamedTuple):
+class ClassSet(NamedTuple):
     name: str
     classes: list[int]
     is_plain: bool
     """Whether it is one class of values, which makes the clearest example."""
 
 
-class Outcome(NamedTuple):
+class RateOrMean(NamedTuple):
     variable: Variable
     value: int | None
     """The class whose rate it is, or None for the mean."""
@@ -36,7 +36,7 @@ class Outcome(NamedTuple):
     """They turn a mean of standard scores back into the variable's own units."""
 
 
-class Moments(NamedTuple):
+class GroupMoments(NamedTuple):
     """Each is (groups, outcomes)."""
 
     rows: Array
@@ -85,7 +85,7 @@ class Crosstabs:
     def __init__(self, by: Sequence[Variable], of: Sequence[Variable]) -> None:
         self._by = _Features.of(by)
         self._of = self._by if of is by else _Features.of(of)
-        self.groups = [Group("", list(range(len(by[0].classes))), False)]
+        self.groups = [ClassSet("", list(range(len(by[0].classes))), False)]
         self.rivals: list[tuple[Variable, Array]] = []
         """For each variable of `by`, the (2, pairs) groups that are set against each other."""
         members = [self.groups[0].classes]
@@ -104,7 +104,7 @@ class Crosstabs:
         self.outcomes = [outcome for outcome, _ in outcomes]
         self._sums = [self._of.adding([sums[i] for _, sums in outcomes]) for i in range(3)]
 
-    def moments(self, side: int, observations: Array) -> Moments:
+    def moments(self, side: int, observations: Array) -> GroupMoments:
         products = np.zeros((self._by.starts[-1], self._of.starts[-1]))
         step = max(_CHUNK // max(products.shape), 1024)
         for start in range(0, observations.size, step):
@@ -114,7 +114,7 @@ class Crosstabs:
         of_groups = (self._members @ products).T
         rows, total, squares = ((x @ of_groups).T for x in self._sums)
         mean = total / np.maximum(rows, 1)
-        return Moments(rows, mean, np.maximum(squares / np.maximum(rows, 1) - mean**2, 0))
+        return GroupMoments(rows, mean, np.maximum(squares / np.maximum(rows, 1) - mean**2, 0))
 
 
 def _standard(variable: Variable) -> tuple[float, float]:
@@ -122,28 +122,28 @@ def _standard(variable: Variable) -> tuple[float, float]:
     return (float(known.mean()), float(known.std()) or 1.0) if known.size else (0.0, 1.0)
 
 
-def _rivals(x: Variable) -> Iterator[tuple[Group, Group]]:
+def _rivals(x: Variable) -> Iterator[tuple[ClassSet, ClassSet]]:
     """Large classes in pairs; each against all the other values; low bands against high ones."""
     codes = x.codes[0][x.rows[0]] if x.rows else x.codes[0]
     counts = np.bincount(codes, minlength=len(x.classes))
     answers = np.flatnonzero(x.answers & (counts > 0)).tolist()
     large = np.flatnonzero(counts >= LARGE * codes.size).tolist()
-    singles = [Group(x.classes[k], [k], k in answers) for k in large]
+    singles = [ClassSet(x.classes[k], [k], k in answers) for k in large]
     yield from itertools.combinations(singles, 2)
     bands = [k for k in answers if k < len(x.bands)]
     for cut in range(1, len(bands)):
         low, high = bands[:cut], bands[cut:]
         yield (
-            Group(x.span(low[0], low[-1]), low, False),
-            Group(x.span(high[0], high[-1]), high, False),
+            ClassSet(x.span(low[0], low[-1]), low, False),
+            ClassSet(x.span(high[0], high[-1]), high, False),
         )
     for single in singles:
         if others := [k for k in answers if k not in single.classes]:
             name = f"(not {single.name})" if single.is_plain else "(any value)"
-            yield single, Group(name if len(others) > 1 else x.classes[others[0]], others, False)
+            yield single, ClassSet(name if len(others) > 1 else x.classes[others[0]], others, False)
 
 
-def _outcomes(features: _Features) -> Iterator[tuple[Outcome, list[list[int]]]]:
+def _outcomes(features: _Features) -> Iterator[tuple[RateOrMean, list[list[int]]]]:
     """Each with the features that add up to its rows, to its total, and to its squares."""
     for x, start, standard in zip(
         features.variables, features.starts, features.standards, strict=False
@@ -156,6 +156,6 @@ def _outcomes(features: _Features) -> Iterator[tuple[Outcome, list[list[int]]]]:
             held[np.argmax(real * x.answers)] = False
         for k in np.flatnonzero(held).tolist():
             among = answers if x.answers[k] else list(range(start, end))
-            yield Outcome(x, k), [among, [start + k], [start + k]]
+            yield RateOrMean(x, k), [among, [start + k], [start + k]]
         if x.values:
-            yield Outcome(x, None, *standard), [answers, [end], [end + 1]]
+            yield RateOrMean(x, None, *standard), [answers, [end], [end + 1]]

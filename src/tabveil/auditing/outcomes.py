@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import structs
 
 from tabveil.auditing import tallies
-from tabveil.auditing.results import Compared, Outcome
+from tabveil.auditing.results import Compared, RareOutcome
 from tabveil.auditing.rows import Rows
 from tabveil.runtime.arrays import Array
 
@@ -17,7 +17,7 @@ _MAJOR = 0.01  # Of the real rows. A judgement: no private release need lose so 
 
 def measure(
     real: Rows, tables: Sequence[Rows], named: Collection[str]
-) -> tuple[list[Outcome], Compared | None]:
+) -> tuple[list[RareOutcome], Compared | None]:
     """Those that are rare or have vanished, worst first; and the mean error of the rare ones.
 
     The first of `tables` is the release. `named` are the columns that some model is to explain.
@@ -29,7 +29,7 @@ def measure(
         tally = counted.tally((len(real), len(tables[0])), events if is_event else len(found))
         if tally.real_rows <= RARE * len(real) or tally.state == "vanished":
             major = not is_missing and (is_event or tally.real_rows >= _MAJOR * len(real))
-            outcomes.append(Outcome(**structs.asdict(tally), major=major))
+            outcomes.append(RareOutcome(**structs.asdict(tally), major=major))
     rare = [x for x, _, _ in found if x.counts[0] <= RARE * len(real)]
     return sorted(outcomes, key=tallies.worst_first), tallies.mean_error(rare, real, tables)
 

@@ -16,7 +16,7 @@ from tabveil.leakage.guesses import shown_by
 from tabveil.leakage.terms import Measure, in_unit
 from tabveil.noiseless import intervals
 from tabveil.noiseless.intervals import Estimate
-from tabveil.noiseless.learners import Attackers, Feature, prior
+from tabveil.noiseless.learners import Attackers, SeenColumn, prior
 from tabveil.runtime.arrays import Array
 
 _MEASURES = {
@@ -191,7 +191,7 @@ def _attackers(rows: Rows, answers: Array, seed: int) -> Attackers:
         numbers = np.where(is_value, rows.points[j], np.nan) if scale.notation else None
         labels = None if is_value.all() else np.where(is_value, 0, codes + 1)
         is_fine = counts.size > scale.size
-        features.append(Feature(numbers, labels, codes, values if is_fine else None))
+        features.append(SeenColumn(numbers, labels, codes, values if is_fine else None))
         if is_fine:
             traces.append(counts[values])
         if is_fine and scale.notation:

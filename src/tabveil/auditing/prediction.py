@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 from tabveil.auditing import models
-from tabveil.auditing.results import Compared, Prediction
+from tabveil.auditing.results import Compared, ModelScores
 from tabveil.auditing.rows import Rows
 from tabveil.noiseless import intervals
 from tabveil.noiseless.intervals import Estimate
@@ -29,7 +29,7 @@ class _Scored:
 
 def measure(
     trains: Sequence[Rows], test: Rows, real: Rows, target: str
-) -> tuple[Compared, Prediction] | None:
+) -> tuple[Compared, ModelScores] | None:
     """The error rate, or for a number the root mean squared error, of boosting of depth 4.
 
     `trains` are the release, real rows and independent columns.
@@ -45,7 +45,7 @@ def measure(
     means = (x.losses.mean() for x in (release, sample, shuffled))
     gains = (_mean(shuffled.losses - x.losses, test.owners) for x in (release, sample))
     errors = Compared.of(mean**0.5 if is_number else mean for mean in means)
-    return errors, Prediction(release.auc, sample.auc, shuffled.auc, reverse.auc, *gains)
+    return errors, ModelScores(release.auc, sample.auc, shuffled.auc, reverse.auc, *gains)
 
 
 def _with_value(rows: Rows, target: str) -> Rows:

@@ -63,7 +63,7 @@ class PairPicture(Struct, frozen=True):
     released: list[list[float]]
 
 
-class Prediction(Struct, frozen=True):
+class ModelScores(Struct, frozen=True):
     """Models of the target, trained on the release and on the two yardsticks.
 
     The first four are AUCs, or None if the tested rows have only one value.
@@ -105,10 +105,10 @@ class Utility(Struct, frozen=True):
     pairs: list[MarginalError]
     subgroups: list[Subgroup]
     pictures: list[PairPicture]
-    prediction: Prediction | None
+    prediction: ModelScores | None
 
 
-class Tally(Struct, frozen=True):
+class RowTally(Struct, frozen=True):
     """The rows with one value of a column, or in one of its tails."""
 
     column: str
@@ -120,12 +120,12 @@ class Tally(Struct, frozen=True):
     state: TallyState
 
 
-class Outcome(Tally, frozen=True):
+class RareOutcome(RowTally, frozen=True):
     major: bool
     """Whether its loss makes the release poor."""
 
 
-class Span(Struct, frozen=True):
+class ValueSpan(Struct, frozen=True):
     low: str
     high: str
     marks: list[float]
@@ -134,8 +134,8 @@ class Span(Struct, frozen=True):
 
 class Range(Struct, frozen=True):
     column: str
-    real: Span
-    released: Span | None
+    real: ValueSpan
+    released: ValueSpan | None
     below: int
     above: int
     """Released values outside the real range."""
@@ -159,7 +159,7 @@ class Combination(Struct, frozen=True):
     """The real rows that would have both, were the columns independent."""
 
 
-class Breach(Struct, frozen=True):
+class BrokenRule(Struct, frozen=True):
     """The rows that break one rule."""
 
     rule: str
@@ -173,16 +173,16 @@ class Details(Struct, frozen=True):
     """Its lists are sorted worst first."""
 
     measures: dict[str, Compared]
-    outcomes: list[Outcome]
-    tails: list[Tally]
+    outcomes: list[RareOutcome]
+    tails: list[RowTally]
     ranges: list[Range]
     impossible: list[Combination]
-    rules: list[Breach]
+    rules: list[BrokenRule]
     broken: float | None
     """The share of released rows that break some rule."""
 
     @property
-    def vanished(self) -> list[Outcome]:
+    def vanished(self) -> list[RareOutcome]:
         return [outcome for outcome in self.outcomes if outcome.state == "vanished"]
 
 

@@ -36,7 +36,7 @@ OVERLAP = (
 )
 
 
-class Count(NamedTuple):
+class FaultCount(NamedTuple):
     faulty: int
     rows: int
 
@@ -54,7 +54,7 @@ class Side:
     share: float
     sample: str
     """What the tables are, in words, if `share` is under 1."""
-    faults: Mapping[tuple[str, str, str], Count] = field(default_factory=dict)
+    faults: Mapping[tuple[str, str, str], FaultCount] = field(default_factory=dict)
     """By table, column and kind. They are counted on all the rows."""
     parents: Mapping[str, Array] = field(default_factory=dict)
     """For each row, the parent's row or -1."""
@@ -156,7 +156,7 @@ def _histories(name: str, data: Any, options: AuditOptions, names: Collection[st
     _check_rows(name, source.value_counts.rows)
     ids, owners = _numbered(linking.column_hashes(source, person))
     share, note, kept = _sample([source], {ONLY: owners}, ids.size, ids.size)
-    faults = {(ONLY, person, "link"): Count(int((owners < 0).sum()), owners.size)}
+    faults = {(ONLY, person, "link"): FaultCount(int((owners < 0).sum()), owners.size)}
     tables = {ONLY: _rows(name, source, kept[ONLY])}
     return Side(name, tables, {ONLY: owners[kept[ONLY]]}, ids, ids.size, share, note, faults)
 
@@ -238,21 +238,21 @@ def _rows(name: str, source: Source, kept: Array) -> Table:
 
 
 def _faults(
-    tree: Tree, links: Mapping[str, linking.Links], sources: Mapping[str, Source]
-) -> Iterator[tuple[tuple[str, str, str], Count]]:
+    tree: Tree, links: Mapping[str, linking.TableLinks], sources: Mapping[str, Source]
+) -> Iterator[tuple[tuple[str, str, str], FaultCount]]:
     """A lookup may be blank, as any category may. One whose table is absent is not checked."""
     for name, spec in tree.tables.items():
         own, rows = links[name], links[name].keys.size
         if spec.key and not spec.drop:
             yield (
                 (name, spec.key, "key"),
-                Count(int((own.repeated | (own.keys == BLANK)).sum()), rows),
+                FaultCount(int((own.repeated | (own.keys == BLANK)).sum()), rows),
             )
         if spec.link:
-            yield (name, spec.link, "link"), Count(own.orphans, rows)
+            yield (name, spec.link, "link"), FaultCount(own.orphans, rows)
         for column, public in ((x, to) for x, to in spec.lookups.items() if to in sources):
             keys = linking.column_hashes(sources[public], str(tree.public[public].key))
             found = np.isin(
                 linking.column_hashes(sources[name], column), np.append(keys, np.uint64(BLANK))
             )
-            yield (name, column, "lookup"), Count(int((~found).sum()), rows)
+            yield (name, column, "lookup"), FaultCount(int((~found).sum()), rows)

@@ -26,7 +26,7 @@ from tabveil.io.read.cells import Table, remark_lines
 from tabveil.io.read.database import Database
 from tabveil.io.read.dialect import Dialect
 from tabveil.io.read.source import Source, packed, unpacked
-from tabveil.noiseless.links import Links, faults, links_of, open_table
+from tabveil.noiseless.links import TableLinks, faults, links_of, open_table
 from tabveil.noiseless.reading import opaque_as_text, whole
 from tabveil.privacy.unit import PrivacyUnit
 from tabveil.runtime import limits
@@ -93,7 +93,7 @@ class _ParquetPage:
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
+class SplitPart:
     """One side of a split. A table that stands alone has no name and no tree."""
 
     tables: Mapping[str, _Selection]
@@ -142,7 +142,7 @@ class Part:
 
 def of_table(
     data: Any, source: Source, share: float, person: str | None, rng: np.random.Generator
-) -> list[Part]:
+) -> list[SplitPart]:
     """The rows to make a release from, and the holdout."""
     name, counts = source.stream.name, source.value_counts
     if person is None:
@@ -161,7 +161,7 @@ def of_table(
     _check_parts(name, share, held, counts.rows)
     is_typed = any(storage.family not in ("free", "text") for storage in source.layout.columns)
     rows = partial(_Selection, data, source, "parquet" if is_typed else None)
-    return [Part({"": rows(side)}) for side in zip(*masks, strict=True)]
+    return [SplitPart({"": rows(side)}) for side in zip(*masks, strict=True)]
 
 
 def _coins_of_people(person: str, name: object, draws: bytes | Array, table: Table) -> Array:
@@ -183,7 +183,7 @@ def of_database(
     share: float,
     dialect: Dialect | None,
     rng: np.random.Generator,
-) -> list[Part]:
+) -> list[SplitPart]:
     """A top row goes with all its descendants, and a public table to both parts."""
     names = [*tree.tables, *tree.public]
     sources = {name: open_table(database, tree, name, dialect, limits.CELLS) for name in names}
@@ -209,7 +209,7 @@ def of_database(
 
     names = [name for name in names if name in database.data]
     return [
-        Part({name: selected(name, is_holdout) for name in names}, tree, database.suffixes)
+        SplitPart({name: selected(name, is_holdout) for name in names}, tree, database.suffixes)
         for is_holdout in (False, True)
     ]
 
@@ -222,7 +222,7 @@ def _check_parts(name: object, share: float, held: int, rows: int) -> None:
         )
 
 
-def write_parts(paths: Sequence[PathLike], parts: Sequence[Part]) -> None:
+def write_parts(paths: Sequence[PathLike], parts: Sequence[SplitPart]) -> None:
     """Both are drafted in full first, so that most failures leave older files as they were.
 
     Then an older first part goes, the holdout takes its place, and the first part comes last. So
@@ -243,7 +243,7 @@ def write_parts(paths: Sequence[PathLike], parts: Sequence[Part]) -> None:
         undo.pop_all()
 
 
-def _separable(tree: Tree, links: Mapping[str, Links]) -> Array:
+def _separable(tree: Tree, links: Mapping[str, TableLinks]) -> Array:
     """The top rows that may be held out.
 
     Were two people who share a visit's key parted, the key would be unique again, and one of them
@@ -259,7 +259,7 @@ def _separable(tree: Tree, links: Mapping[str, Links]) -> Array:
 
 
 def _remarks(
-    database: Database, tree: Tree, tables: Mapping[str, Table], links: Mapping[str, Links]
+    database: Database, tree: Tree, tables: Mapping[str, Table], links: Mapping[str, TableLinks]
 ) -> Iterator[str]:
     for name, table in tables.items():
         yield from (f"In {name!r}: {line}" for line in remark_lines(table.remarks))

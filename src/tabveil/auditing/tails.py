@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tabveil.auditing import tallies
-from tabveil.auditing.results import Compared, Range, Span, Tally
+from tabveil.auditing.results import Compared, Range, RowTally, ValueSpan
 from tabveil.auditing.rows import Rows
 from tabveil.auditing.scales import Scale
 from tabveil.runtime.arrays import Array
@@ -14,7 +14,7 @@ _LEVELS = (0.01, 0.05)  # The usual percentiles of a tail.
 _STRAYS = 0.01  # Of a column's values. A judgement: as much as the outer tail holds.
 
 
-def measure(real: Rows, tables: Sequence[Rows]) -> tuple[list[Tally], Compared | None]:
+def measure(real: Rows, tables: Sequence[Rows]) -> tuple[list[RowTally], Compared | None]:
     """The rows beyond real percentiles, worst first; and the mean error of their shares.
 
     The first of `tables` is the release.
@@ -72,8 +72,8 @@ def ranges(real: Rows, release: Rows) -> tuple[list[Range], Compared | None]:
     return found, Compared.of([outside.mean(), alone.mean(), 0]) if found else None
 
 
-def _span(scale: Scale, ticks: Array) -> Span:
+def _span(scale: Scale, ticks: Array) -> ValueSpan:
     assert scale.notation is not None
     marks = np.nanquantile(ticks, [0, _LEVELS[0], 0.5, 1 - _LEVELS[0], 1], method="nearest")
     low, high = (scale.span(end, end) for end in marks[[0, -1]])
-    return Span(low, high, scale.notation.values(marks).tolist())
+    return ValueSpan(low, high, scale.notation.values(marks).tolist())

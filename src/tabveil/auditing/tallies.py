@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import betainc
 
-from tabveil.auditing.results import Compared, Tally, TallyState
+from tabveil.auditing.results import Compared, RowTally, TallyState
 from tabveil.auditing.rows import Rows
 from tabveil.noiseless.intervals import CONFIDENCE, ENOUGH
 from tabveil.runtime.arrays import Array
@@ -29,7 +29,7 @@ class Counted(NamedTuple):
     together: float
     """Their `clustering`."""
 
-    def tally(self, sizes: tuple[int, int], tries: int) -> Tally:
+    def tally(self, sizes: tuple[int, int], tries: int) -> RowTally:
         """`sizes` are the rows of the real table and of the release."""
         real, released = self.counts[:2].tolist()
         expected = real * sizes[1] / sizes[0]
@@ -39,7 +39,7 @@ class Counted(NamedTuple):
             state = "vanished" if released <= _VANISHED * expected else "too few"
         elif released > expected * _DISTORTED and exceeds(trials[1], trials[0], sizes[::-1], tries):
             state = "too many"
-        return Tally(self.column, self.value, real, released, expected, state)
+        return RowTally(self.column, self.value, real, released, expected, state)
 
 
 def clustering(classes: Array, owners: Array, size: int) -> Array:
@@ -69,7 +69,7 @@ def mean_error(found: Sequence[Counted], real: Rows, tables: Sequence[Rows]) -> 
     return Compared.of(np.minimum(abs(shares[:, 1:] / shares[:, :1] - 1), 1).mean(0))
 
 
-def worst_first(tally: Tally) -> tuple[bool, bool, float]:
+def worst_first(tally: RowTally) -> tuple[bool, bool, float]:
     """A key for sorting. The last part is the gap in standard errors, roughly."""
     gap = abs(tally.released_rows**0.5 - tally.expected_rows**0.5)
     return tally.state != "vanished", tally.state == "kept", -gap

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tabveil.auditing import geometry, marginals, models, prediction
-from tabveil.auditing.results import Compared, Prediction, Utility
+from tabveil.auditing.results import Compared, ModelScores, Utility
 from tabveil.auditing.rows import Rows
 
 _SUBGROUPS, _PICTURES = 10, 3  # How many are reported. Judgements, for the page.
@@ -93,7 +93,7 @@ def _classifier(comparison: Comparison, rng: np.random.Generator) -> Compared | 
 
 def _downstream(
     comparison: Comparison, target: str, rng: np.random.Generator
-) -> tuple[Compared, Prediction] | None:
+) -> tuple[Compared, ModelScores] | None:
     """With no holdout, a quarter of the real people are the test, and the yardstick omits them."""
     real, release, test = comparison.real, comparison.release, comparison.holdout
     if test is None:

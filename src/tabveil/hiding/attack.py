@@ -12,7 +12,7 @@ from tabveil.hiding.findings import Score
 from tabveil.hiding.problem import HideProblem
 from tabveil.leakage.guesses import shown_by
 from tabveil.noiseless.intervals import class_aucs
-from tabveil.noiseless.learners import Attackers, Feature, prior
+from tabveil.noiseless.learners import Attackers, SeenColumn, prior
 from tabveil.runtime.arrays import Array
 
 QUICK_ROWS, MOST_ROWS, _MOST_SCORED = 40_000, 120_000, 60_000  # Judgements, for time.
@@ -32,9 +32,9 @@ class AttackerView:
         return Attackers(features, groups, int(rng.integers(2**31)), self.extra)
 
 
-def _feature(field: Field, cells: Array) -> Feature:
+def _feature(field: Field, cells: Array) -> SeenColumn:
     labels = np.clip(field.levels - field.ordered, -1, 200) + 1
-    return Feature(
+    return SeenColumn(
         field.standard[cells] if field.numeric else None,
         labels[cells] if field.ordered < field.size else None,
         (field.coarse(8) if field.continuous else field.levels)[cells],

@@ -31,7 +31,7 @@ def chances_of(
     return model.predict_proba(asked) @ np.eye(size)[model.classes_]
 
 
-class Feature(NamedTuple):
+class SeenColumn(NamedTuple):
     """One column as attackers read it, with an entry for each row. It may lack some readings."""
 
     numbers: Array | None
@@ -48,7 +48,7 @@ class Feature(NamedTuple):
 class Attackers:
     """Each learns the groups of the `train` rows, and gives chances as (test rows, groups)."""
 
-    features: Sequence[Feature]
+    features: Sequence[SeenColumn]
     groups: Array
     seed: int
     extra: Sequence[Array] = ()

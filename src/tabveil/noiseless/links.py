@@ -20,7 +20,7 @@ BLANK = 0
 
 
 @dataclass(frozen=True, eq=False)
-class Links:
+class TableLinks:
     """Of one table. Each array has an entry for each row."""
 
     keys: Array
@@ -59,21 +59,21 @@ def rows_with(wanted: Array, keys: Array) -> Array:
     return np.where((known[at] == wanted) & (counts[at] == 1) & (wanted != BLANK), first[at], -1)
 
 
-def links_of(tree: Tree, sources: Mapping[str, Source]) -> dict[str, Links]:
-    found: dict[str, Links] = {}
+def links_of(tree: Tree, sources: Mapping[str, Source]) -> dict[str, TableLinks]:
+    found: dict[str, TableLinks] = {}
     for name, spec in tree.tables.items():
         source, rows = sources[name], sources[name].value_counts.rows
         keys = column_hashes(source, spec.key) if spec.key else np.arange(1, rows + 1, dtype="u8")
         if spec.parent is None or spec.link is None:
-            found[name] = Links(keys, None, np.full(rows, -1), rows_with(keys, keys))
+            found[name] = TableLinks(keys, None, np.full(rows, -1), rows_with(keys, keys))
             continue
         links, above = column_hashes(source, spec.link), found[spec.parent]
         parents = rows_with(links, above.keys)
-        found[name] = Links(keys, links, parents, np.append(above.owners, -1)[parents])
+        found[name] = TableLinks(keys, links, parents, np.append(above.owners, -1)[parents])
     return found
 
 
-def faults(tree: Tree, links: Mapping[str, Links]) -> Iterator[str]:
+def faults(tree: Tree, links: Mapping[str, TableLinks]) -> Iterator[str]:
     """Exact counts, for the steward's eyes only."""
     for name, spec in tree.tables.items():
         own = links[name]

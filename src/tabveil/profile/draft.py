@@ -62,7 +62,7 @@ def drafted_source(
     entries = {
         x.name: entry_of(tables[x.name], x, counts.rows, date_order, people)
         if x.name != person
-        else Entry(['type = "drop"  # A person\'s id.'])
+        else ColumnDraft(['type = "drop"  # A person\'s id.'])
         for x in layout.columns
     }
     sections = [entry.section("columns", name) for name, entry in entries.items()]
@@ -70,7 +70,7 @@ def drafted_source(
     return "\n".join([PREAMBLE, *sections]) + _RULES, warnings + doubts
 
 
-class Entry(NamedTuple):
+class ColumnDraft(NamedTuple):
     lines: Sequence[str]
     doubts: Sequence[str] = ()
 
@@ -81,13 +81,13 @@ class Entry(NamedTuple):
 
 def entry_of(
     table: Table, storage: Storage, rows: int, date_order: str | None, people: Holders | None
-) -> Entry:
+) -> ColumnDraft:
     """`table` may have only a sample of the `rows`."""
     if storage.family == "opaque":
-        return Entry(['type = "drop"  # Its type is not supported.'])
+        return ColumnDraft(['type = "drop"  # Its type is not supported.'])
     sketch = sketch_of(table, storage, Spec(), date_order)
     own = None if people is None else people.get(storage.name, {})
-    return Entry(_entry(table, sketch, rows, own), sketch.warnings)
+    return ColumnDraft(_entry(table, sketch, rows, own), sketch.warnings)
 
 
 def key_of(name: str) -> str:

@@ -10,7 +10,7 @@ from tabveil.auditing import contrasts, variables
 from tabveil.auditing.linked import ever, views
 from tabveil.auditing.linked.classes import unit_of
 from tabveil.auditing.linked.relations import Yardsticks
-from tabveil.auditing.linked.views import Column, Number
+from tabveil.auditing.linked.views import LinkedColumn, Number
 from tabveil.auditing.results import Aspect, Contrasts
 from tabveil.auditing.scales import short
 from tabveil.auditing.variables import Variable
@@ -29,8 +29,10 @@ def measure(
             sticks.real.tables[table].rows, sticks.release.tables[table].rows, j
         )
 
-    def variable(real: Column | Number, release: Column | Number, temporal: bool) -> Variable:
-        if isinstance(real, Column) and isinstance(release, Column):
+    def variable(
+        real: LinkedColumn | Number, release: LinkedColumn | Number, temporal: bool
+    ) -> Variable:
+        if isinstance(real, LinkedColumn) and isinstance(release, LinkedColumn):
             return replace(
                 column(real.table, real.j), name=real.name, rows=(real.rows, release.rows)
             )

@@ -12,7 +12,7 @@ from tabveil.auditing.linked.family import Family, Generation, no_columns, times
 from tabveil.auditing.options import ONLY, stream
 from tabveil.auditing.results import Constant, KeyFault, LinkError, Links, Risk, Spread, Together
 from tabveil.auditing.rows import Rows
-from tabveil.auditing.sides import Count, Side, Sides
+from tabveil.auditing.sides import FaultCount, Side, Sides
 from tabveil.auditing.study import AuditTables
 from tabveil.noiseless.intervals import ENOUGH
 
@@ -133,5 +133,5 @@ def _with_top(histories: Generation, fixed: Collection[str]) -> dict[str, Genera
 
 def _faults(real: Side, release: Side) -> Iterator[KeyFault]:
     for place, (faulty, rows) in release.faults.items():
-        truth, of = real.faults.get(place, Count(0, 0))
+        truth, of = real.faults.get(place, FaultCount(0, 0))
         yield KeyFault(*place, truth, truth / max(of, 1), faulty, faulty / max(rows, 1))

@@ -14,7 +14,7 @@ import numpy as np
 from tabveil.auditing.linked import views
 from tabveil.auditing.linked.classes import Bands, detail
 from tabveil.auditing.linked.family import Family
-from tabveil.auditing.linked.views import Column, Number
+from tabveil.auditing.linked.views import LinkedColumn, Number
 from tabveil.auditing.marginals import interaction
 from tabveil.auditing.results import Aspect, Compared, LinkError, MarginalError, Spread
 from tabveil.auditing.rows import Classes
@@ -61,8 +61,8 @@ class _Variable(NamedTuple):
     size: int
 
 
-class _Coded(NamedTuple):
-    """A `View` in classes."""
+class _CodedPairing(NamedTuple):
+    """A `Pairing` in classes."""
 
     left: list[_Variable]
     right: list[_Variable]
@@ -72,7 +72,7 @@ class _Coded(NamedTuple):
 def errors(sticks: Yardsticks, rng: np.random.Generator) -> Iterator[LinkError]:
     for aspect, name, seen in views.of_families(sticks.families):
         real, *others = (
-            _Coded(
+            _CodedPairing(
                 [_coded(sticks, family, *x) for x in zip(view.left, seen[0].left, strict=True)],
                 [_coded(sticks, family, *x) for x in zip(view.right, seen[0].right, strict=True)],
                 view.owners,
@@ -109,9 +109,9 @@ def lost_of(distances: Array, related: Array) -> tuple[int, float | None, float]
 
 
 def _coded(
-    sticks: Yardsticks, family: Family, x: Column | Number, real: Column | Number
+    sticks: Yardsticks, family: Family, x: LinkedColumn | Number, real: LinkedColumn | Number
 ) -> _Variable:
-    if isinstance(x, Column):
+    if isinstance(x, LinkedColumn):
         classes, codes = sticks.classes[x.table][x.j], family.tables[x.table].rows.codes[x.j]
         return _Variable(
             x.name, classes.of_code.astype(np.uint8)[codes[x.rows]], len(classes.names)
@@ -125,8 +125,8 @@ def _error(
     aspect: Aspect,
     name: str,
     ordered: bool,
-    real: _Coded,
-    others: Sequence[_Coded],
+    real: _CodedPairing,
+    others: Sequence[_CodedPairing],
     resamples: Array,
     rng: np.random.Generator,
 ) -> LinkError:

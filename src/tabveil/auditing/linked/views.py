@@ -11,7 +11,7 @@ from tabveil.auditing.results import Aspect
 from tabveil.runtime.arrays import Array
 
 
-class Column(NamedTuple):
+class LinkedColumn(NamedTuple):
     name: str
     table: str
     j: int
@@ -27,17 +27,17 @@ class Number(NamedTuple):
     is_gap: bool = False
 
 
-class View(NamedTuple):
+class Pairing(NamedTuple):
     """Variables of the same observations. Each on the left is set against each on the right."""
 
-    left: Sequence[Column | Number]
-    right: Sequence[Column | Number]
+    left: Sequence[LinkedColumn | Number]
+    right: Sequence[LinkedColumn | Number]
     owners: Array
 
 
-def of_families(families: Sequence[Family]) -> Iterator[tuple[Aspect, str, list[View]]]:
+def of_families(families: Sequence[Family]) -> Iterator[tuple[Aspect, str, list[Pairing]]]:
     """Each aspect of each table that the first family has, as every family shows it."""
-    views: dict[Aspect, Callable[[Family, str], View]] = {
+    views: dict[Aspect, Callable[[Family, str], Pairing]] = {
         "children": _children,
         "parents": _parents,
         "siblings": _siblings,
@@ -52,9 +52,9 @@ def of_families(families: Sequence[Family]) -> Iterator[tuple[Aspect, str, list[
                 yield aspect, name, seen
 
 
-def columns(family: Family, name: str, rows: Array, label: str) -> list[Column]:
+def columns(family: Family, name: str, rows: Array, label: str) -> list[LinkedColumn]:
     names = family.tables[name].rows.names
-    return [Column(label.replace("{}", x), name, j, rows) for j, x in enumerate(names)]
+    return [LinkedColumn(label.replace("{}", x), name, j, rows) for j, x in enumerate(names)]
 
 
 def steps(table: Generation) -> Array:
@@ -62,7 +62,7 @@ def steps(table: Generation) -> Array:
     return np.zeros(0) if table.times is None else np.diff(table.times)[table.followed].round(6)
 
 
-def _children(family: Family, name: str) -> View:
+def _children(family: Family, name: str) -> Pairing:
     """Against the parent's columns, and against its numbers of rows in earlier tables."""
     parent = str(family.tables[name].parent)
     above = family.tables[parent]
@@ -72,24 +72,24 @@ def _children(family: Family, name: str) -> View:
         for x in cousins[: cousins.index(name) + 1]
     )
     left = columns(family, parent, np.arange(len(above)), f"{parent}.{{}}")
-    return View([*left, *earlier], [own], above.rows.owners)
+    return Pairing([*left, *earlier], [own], above.rows.owners)
 
 
-def _parents(family: Family, name: str) -> View:
+def _parents(family: Family, name: str) -> Pairing:
     table = family.tables[name]
     above = (columns(family, x, rows, f"{x}.{{}}") for x, rows in family.ancestors(name))
     own = columns(family, name, np.arange(len(table)), "{}")
-    return View([*itertools.chain.from_iterable(above)], own, table.rows.owners)
+    return Pairing([*itertools.chain.from_iterable(above)], own, table.rows.owners)
 
 
-def _siblings(family: Family, name: str) -> View:
+def _siblings(family: Family, name: str) -> Pairing:
     table = family.tables[name]
     first, label = table.followed, "a sibling's {}" if table.times is None else "the next {}"
     earlier = columns(family, name, first, "{}")
-    return View(earlier, columns(family, name, first + 1, label), table.rows.owners[first])
+    return Pairing(earlier, columns(family, name, first + 1, label), table.rows.owners[first])
 
 
-def _gaps(family: Family, name: str) -> View:
+def _gaps(family: Family, name: str) -> Pairing:
     view = _siblings(family, name)
     gap = Number("the gap", steps(family.tables[name]).astype(float), True)
-    return View([*view.left, *view.right], [gap], view.owners)
+    return Pairing([*view.left, *view.right], [gap], view.owners)

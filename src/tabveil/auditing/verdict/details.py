@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from tabveil.auditing import tallies
 from tabveil.auditing.figures import percent
-from tabveil.auditing.results import Compared, Details, Finding, Level, Tally
+from tabveil.auditing.results import Compared, Details, Finding, Level, RowTally
 from tabveil.auditing.verdict.words import EXAMPLES, counted, listed, of_use
 
 _RARE, _TAILS, _ROWS = "studying rare outcomes", "studying extreme values", "row-by-row checks"
@@ -18,7 +18,7 @@ def of_details(details: Details, rows: int, real_rows: int) -> Iterator[Finding]
     yield from of_rules(details)
 
 
-def _examples(found: Sequence[Tally], sign: str) -> str:
+def _examples(found: Sequence[RowTally], sign: str) -> str:
     texts = (
         f"{x.column} {sign}{x.value} ({counted(x.released_rows, 'row')} for "
         f"{x.expected_rows:,.0f} expected)"

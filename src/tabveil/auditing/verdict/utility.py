@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from tabveil.auditing.figures import FIGURES, percent
-from tabveil.auditing.results import Compared, Finding, Level, Prediction, Utility
+from tabveil.auditing.results import Compared, Finding, Level, ModelScores, Utility
 from tabveil.auditing.verdict.words import counted, graded, listed, of_use
 
 # Rules of thumb, checked on fresh and on shuffled samples by benchmarks/audit_power.py.
@@ -96,7 +96,7 @@ def of_prediction(utility: Utility, target: str | None) -> Iterator[Finding]:
         yield Finding("unknown", "context", f"{text} little better. Its {scores}", use)
 
 
-def _no_better(model: Prediction) -> str:
+def _no_better(model: ModelScores) -> str:
     """In what real rows clearly beat shuffled ones and the release does not, if anything."""
     real, auc, reverse = model.real_sample, model.release, model.reverse
     if model.is_learnable and real and auc and model.independent:
@@ -107,12 +107,12 @@ def _no_better(model: Prediction) -> str:
     return "judged by its error" if model.release_gain.value <= 0 < model.real_gain.low else ""
 
 
-def _ranks_better(model: Prediction) -> bool:
+def _ranks_better(model: ModelScores) -> bool:
     auc, shuffled = model.release, model.independent
     return bool(auc and shuffled and auc.low > 0.5 and auc.value > shuffled.value)
 
 
-def _grade(model: Prediction, errors: Compared, luck: float) -> Level:
+def _grade(model: ModelScores, errors: Compared, luck: float) -> Level:
     """How far the release is on the way from real rows to shuffled ones, by the worse score."""
     gap = errors.independent - errors.real_sample
     lost = (errors.excess - luck) / max(gap, 2 * luck, 1e-9) if model.real_gain.low > 0 else 0

@@ -38,7 +38,7 @@ def hidden_layer(weights: Weights, first: Any) -> Any:
     return hidden + relu(hidden @ weights["inner"] + weights["shift"])
 
 
-class Layout(NamedTuple):
+class LevelLayout(NamedTuple):
     """What a column's choice needs beside the network. Columns may be stacked on a first axis."""
 
     is_number: Any
@@ -49,7 +49,7 @@ class Layout(NamedTuple):
     """(levels,): how closely a number holds to its aim. A coarse one must still reach the next."""
 
     @classmethod
-    def of(cls, field: Field) -> "Layout":
+    def of(cls, field: Field) -> "LevelLayout":
         is_number = np.arange(field.size) < field.ordered * (field.costs is None)
         places = np.where(is_number, np.nan_to_num(field.standard[field.middles]), 0)
         stiffness = np.zeros(field.size)
@@ -60,7 +60,7 @@ class Layout(NamedTuple):
         return cls(is_number.astype(float), places, stiffness)
 
 
-def chances(xp: Any, scores: Any, own: Any, costs: Any, layout: Layout) -> tuple[Any, Any]:
+def chances(xp: Any, scores: Any, own: Any, costs: Any, layout: LevelLayout) -> tuple[Any, Any]:
     """Each level's chance, and its log-chance with all numbers counted as one label.
 
     `scores` are `CONTROLS` outputs and then each level's potential, `own` is the row's level,
@@ -102,7 +102,7 @@ def draw(arrays: dict[str, Array], roles: Roles, rows: Rows, rng: np.random.Gene
             own, costs = (
                 x.astype(np.float32)[levels] for x in (np.eye(field.size), move_costs(field))
             )
-            layout = Layout(*(x.astype(np.float32) for x in Layout.of(field)))
+            layout = LevelLayout(*(x.astype(np.float32) for x in LevelLayout.of(field)))
             charges = np.minimum(arrays["tilt"][0] * costs, 50)
             chosen = choose(chances(np, scores, own, costs, layout)[0] * np.exp(-charges), rng)
             stays = (chosen == levels) & (levels >= field.ordered)

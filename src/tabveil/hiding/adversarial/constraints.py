@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from tabveil.hiding.adversarial.tallies import Tally
+from tabveil.hiding.adversarial.tallies import LevelCounts
 
 _DRIFT_RATE, _DRIFT_STIFFNESS, _GROUP_RATE, _GROUP_STIFFNESS = 0.3, 10.0, 0.01, 0.2  # Judgements.
 _BAND = (0.86, 1.22)
@@ -28,7 +28,7 @@ class PlayedBatch(NamedTuple):
     """If they must stay: each share's or moment's move, times the root of its column's weight."""
     groups: Any = None
     """If their distortions must be even: (records, groups), 0 or 1."""
-    tallies: Sequence[Tally] = ()
+    tallies: Sequence[LevelCounts] = ()
     """If the counting adversary plays: what this batch moves, for each secret."""
 
 

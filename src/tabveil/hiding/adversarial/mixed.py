@@ -15,7 +15,7 @@ import numpy as np
 from tabveil.hiding.adversarial import chooser, game
 from tabveil.hiding.adversarial.constraints import PlayedBatch
 from tabveil.hiding.adversarial.game import GameSchedule, Goal, play
-from tabveil.hiding.adversarial.tallies import Tally
+from tabveil.hiding.adversarial.tallies import LevelCounts
 from tabveil.hiding.context import kept_classes, telling_context
 from tabveil.hiding.costs import move_costs
 from tabveil.hiding.field import Field, Rows
@@ -53,7 +53,7 @@ levels that a second block must save."""
 class _Block(NamedTuple):
     """Some columns, padded to one width. The first axis of each array is the column."""
 
-    layout: chooser.Layout
+    layout: chooser.LevelLayout
     costs: Any
     """(width, width)"""
     weights: Any
@@ -87,7 +87,7 @@ class _MixedData(NamedTuple):
     blocks: list[_Block]
     priors: list[Any]
     first: tuple[Weights, Weights]
-    tallies: list[Tally]
+    tallies: list[LevelCounts]
 
 
 def _first_layer(weights: Weights, batch: Batch, slots: Any) -> Any:
@@ -130,7 +130,7 @@ class _MixedArena:
             (outer, base), width = _head(block, head), block.costs.shape[1]
             own = jax.nn.one_hot(levels.T, width)
             scores, costs = jnp.einsum("ru,cuo->cro", hidden, outer), own @ block.costs
-            layout = chooser.Layout(*(part[:, None] for part in block.layout))
+            layout = chooser.LevelLayout(*(part[:, None] for part in block.layout))
             chances, logs = chooser.chances(jnp, scores + base[:, None], own, costs, layout)
             fixed = jax.lax.stop_gradient(chances)
             below = fixed @ jnp.triu(jnp.ones((width, width)))
@@ -238,7 +238,7 @@ def _data(
 
 def _tallies(
     problem: HideProblem, rows: Rows, levels: list[Array], blocks: list[_Block]
-) -> tuple[list[Array], list[Tally]]:
+) -> tuple[list[Array], list[LevelCounts]]:
     """For each secret, the rows' strata and the true counts. They serve mutual information only."""
     roles, training, count = problem.roles, problem.training, length(problem.fitted)
     if problem.measure != Measure() or training.loss or training.penalty is not None:
@@ -249,7 +249,7 @@ def _tallies(
     strata, tallies = [], []
     for secret, size in zip(roles.secrets, roles.group_counts, strict=True):
         strata.append(classes * size + secret.groups[rows[secret.name]])
-        tallies.append(Tally.of(strata[-1][:count], numbered, (kinds, size, widths.sum())))
+        tallies.append(LevelCounts.of(strata[-1][:count], numbered, (kinds, size, widths.sum())))
     return strata, tallies
 
 
@@ -267,8 +267,8 @@ def _block(fields: Sequence[Field], weights: Array) -> _Block:
             scores, ranks = (x[field.middles[:ordered]] for x in (field.scores, field.ranks))
             waves = (np.cos(np.pi * n * ranks) / 2 for n in range(2, _TRENDS))
             basis[c, -_TRENDS:, controls : controls + ordered] = np.ones(ordered), scores, *waves
-    padded = ([np.pad(x, (0, width - len(x))) for x in chooser.Layout.of(f)] for f in fields)
-    layout = chooser.Layout(*map(np.array, zip(*padded, strict=True)))
+    padded = ([np.pad(x, (0, width - len(x))) for x in chooser.LevelLayout.of(f)] for f in fields)
+    layout = chooser.LevelLayout(*map(np.array, zip(*padded, strict=True)))
     numbers = (shares * layout.is_number).sum(1, keepdims=True)
     base = np.log(np.hstack([np.ones((count, controls - 1)), numbers, shares]) + 1e-300)
     lumped = np.log(np.where(layout.is_number, numbers, shares) + 1e-12)

@@ -32,7 +32,7 @@ _MOST_GAUSSIAN_ALPHA = 4  # A judgement.
 """Past it, and under the worst prior, the adversary guesses a quantity's group instead."""
 
 
-class _EncodedRows(NamedTuple):
+class _NetworkRows(NamedTuple):
     seen: Batch
     kept: Batch
     numbers: Any
@@ -42,7 +42,7 @@ class _EncodedRows(NamedTuple):
 
 
 class _NetworkData(NamedTuple):
-    rows: _EncodedRows
+    rows: _NetworkRows
     weights: Any
     priors: list[Any]
     count: Any
@@ -137,7 +137,7 @@ def _data(problem: HideProblem) -> _NetworkData:
     groups = [f.groups[rows[f.name]] for f in grouped]
     counts = [np.bincount(f.groups, f.counts) for f in grouped]
     return _NetworkData(
-        _EncodedRows(
+        _NetworkRows(
             InputEncoder(roles.observed, smooth=True).read(rows),
             InputEncoder(roles.kept, smooth=True).read(rows),
             _columns(roles.free, [f.standard for f in roles.free], rows),

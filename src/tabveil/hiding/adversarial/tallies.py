@@ -18,7 +18,7 @@ _FORGETTING, _PRIOR_ROWS = 0.03, 40
 groups towards their usual shares."""
 
 
-class Tally(NamedTuple):
+class LevelCounts(NamedTuple):
     """Of one secret. `true` and `moved` are shares of the rows, as (classes, groups, levels)."""
 
     true: Any
@@ -28,24 +28,24 @@ class Tally(NamedTuple):
     """What the privatizer adds to each."""
 
     @classmethod
-    def of(cls, strata: Array, levels: Array, shape: tuple[int, int, int]) -> "Tally":
+    def of(cls, strata: Array, levels: Array, shape: tuple[int, int, int]) -> "LevelCounts":
         """A stratum is a class and a group. `levels` is (rows, columns), numbered right through."""
         cells = strata[:, None] * shape[2] + levels
         counts = np.bincount(cells.ravel(), minlength=np.prod(shape)).reshape(shape)
         return cls(counts / len(strata), _PRIOR_ROWS / len(strata), np.zeros(shape))
 
-    def in_batch(self, strata: Any, moves: Any) -> "Tally":
+    def in_batch(self, strata: Any, moves: Any) -> "LevelCounts":
         """`moves` is (rows, levels): each level's chance, less 1 at the row's own."""
         members = jax.nn.one_hot(strata, self.true.shape[0] * self.true.shape[1])
         return self._replace(moved=(members.T @ moves).reshape(self.true.shape) / len(strata))
 
 
-def renewed(known: Sequence[Tally], batch: Sequence[Tally]) -> list[Tally]:
+def renewed(known: Sequence[LevelCounts], batch: Sequence[LevelCounts]) -> list[LevelCounts]:
     pairs = zip(known, batch, strict=True)
     return [a._replace(moved=a.moved + _FORGETTING * (b.moved - a.moved)) for a, b in pairs]
 
 
-def charge(known: Sequence[Tally], batch: Sequence[Tally]) -> Any:
+def charge(known: Sequence[LevelCounts], batch: Sequence[LevelCounts]) -> Any:
     """Its gradient is that of each column's mutual information with each secret, within a class."""
     total = 0.0
     for tally, now in zip(known, batch, strict=True):

@@ -7,7 +7,7 @@ from tabveil.hiding.inputs import Weights
 _MOMENTUM, _MEMORY = 0.7, 0.97  # Judgements, for fits of a few hundred steps.
 
 
-class Adam:
+class InPlaceAdam:
     """It changes `weights` in place."""
 
     def __init__(self, weights: Weights) -> None:

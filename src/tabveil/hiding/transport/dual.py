@@ -17,12 +17,12 @@ from tabveil.hiding.inputs import Weights
 from tabveil.hiding.problem import Channel, HideProblem, length, resample
 from tabveil.hiding.release import release
 from tabveil.hiding.transport import posterior
-from tabveil.hiding.transport.adam import Adam
+from tabveil.hiding.transport.adam import InPlaceAdam
 from tabveil.hiding.transport.potentials import (
     MOST_TELLS,
+    ColumnMove,
     PotentialMover,
-    Sample,
-    Step,
+    ScoredRows,
     indicators,
     kept_context,
     level_costs,
@@ -81,7 +81,7 @@ class _Fitter:
         rows = resample(problem.rows, min(length(problem.rows), _ROWS), rng)
         chances, kept = posterior.chances(net, roles, rows), kept_context(roles, rows)
         axes, self.spread = _axes(chances, kept, len(chances) - len(roles.secrets))
-        self.sample = Sample(rows, chances, kept, tells(axes, chances, kept))
+        self.sample = ScoredRows(rows, chances, kept, tells(axes, chances, kept))
         self.arrays = axes | {support.KEY: problem.barred}
         self.arrays |= {f"net.{name}": array for name, array in net.items()}
         order = moving_order(problem, self.arrays, self.sample, rng)
@@ -166,7 +166,7 @@ class _Ascent:
         self,
         problem: HideProblem,
         mover: PotentialMover,
-        sample: Sample,
+        sample: ScoredRows,
         units: Array,
         most_price: float,
     ) -> None:
@@ -181,7 +181,7 @@ class _Ascent:
             window, shape = mover.window(place), (len(sample.tell), basis.shape[1])
             self._weights[f"{j}.own"] = np.zeros((*shape, len(kept)), np.float32)
             self._weights[f"{j}.paired"] = np.zeros((*shape, window.stop - window.start), "f4")
-        self._adam = Adam(self._weights)
+        self._adam = InPlaceAdam(self._weights)
         self._over, self._under = np.zeros((2, len(sample.chances)), np.float32)
 
     def arrays(self) -> Weights:
@@ -193,7 +193,7 @@ class _Ascent:
             result[f"{j}.paired"] = basis @ (self._weights[f"{j}.paired"] * (unit * _PAIR_PACE))
         return result
 
-    def step(self, batch: Sample, pace: float, aim: float, rng: np.random.Generator) -> None:
+    def step(self, batch: ScoredRows, pace: float, aim: float, rng: np.random.Generator) -> None:
         mover, arrays = self._mover, self.arrays()
         old = [field.levels[batch.rows[field.name]] for field in mover.fields]
         steps = list(mover.steps(arrays, batch, lambda chances: support.pick(chances, rng)))
@@ -208,7 +208,7 @@ class _Ascent:
             weights[1:] *= (price / self._price) ** 0.5
         self._price = price
 
-    def _slopes(self, batch: Sample, old: list[Array], steps: list[Step]) -> Weights:
+    def _slopes(self, batch: ScoredRows, old: list[Array], steps: list[ColumnMove]) -> Weights:
         """Of the dual, negated. The terms for pairs regress only what the others leave, or they
         would explain an earlier column's leakage away, although they cannot move that column."""
         mover, at = self._mover, np.arange(length(batch.rows))

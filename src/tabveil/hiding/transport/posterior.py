@@ -12,7 +12,7 @@ from tabveil.hiding import folds
 from tabveil.hiding.field import Field, Rows
 from tabveil.hiding.inputs import Weights, normal
 from tabveil.hiding.problem import HideProblem, Roles, length, resample, take
-from tabveil.hiding.transport.adam import Adam
+from tabveil.hiding.transport.adam import InPlaceAdam
 from tabveil.runtime.arrays import Array
 
 UNITS = 32  # Of the hidden layer. A judgement.
@@ -95,7 +95,7 @@ def fit(problem: HideProblem, rng: np.random.Generator) -> Weights:
     }
     parts = [slice(start, None, -(-count // _BATCH)) for start in range(-(-count // _BATCH))]
     batches = [(design[part], truth[:, part], ~own[..., part]) for part in parts]
-    adam, mean = Adam(weights), {name: array.copy() for name, array in weights.items()}
+    adam, mean = InPlaceAdam(weights), {name: array.copy() for name, array in weights.items()}
     best, least, waited, checked = mean, np.inf, 0, design[:_CHECKS]
     for done in range(_ROUNDS):
         for step in range(done * _ROUND, (done + 1) * _ROUND):

@@ -61,7 +61,7 @@ def level_costs(roles: Roles, arrays: Weights) -> list[Array]:
     return [(weight * move_costs(field).T).astype(np.float32) for field, weight in weighted]
 
 
-class Sample(NamedTuple):
+class ScoredRows(NamedTuple):
     """Rows, and what follows from them. Each array's last axis is the row."""
 
     rows: Rows
@@ -70,14 +70,14 @@ class Sample(NamedTuple):
     kept: Array
     tell: Array
 
-    def batch(self, step: int, size: int) -> "Sample":
+    def batch(self, step: int, size: int) -> "ScoredRows":
         count = length(self.rows)
         picks = (step * size + np.arange(min(size, count))) % count
         arrays = (x.take(picks, 1) for x in (self.chances, self.kept, self.tell))
-        return Sample(take(self.rows, picks), *arrays)
+        return ScoredRows(take(self.rows, picks), *arrays)
 
 
-class Step(NamedTuple):
+class ColumnMove(NamedTuple):
     """One column's move. `own` and `paired` are its potentials, (1 + dimensions, levels, rows)."""
 
     costs: Array
@@ -109,9 +109,9 @@ class PotentialMover:
     def steps(
         self,
         potentials: Weights,
-        sample: Sample,
+        sample: ScoredRows,
         pick: Callable[[Array], Array],
-    ) -> Iterator[Step]:
+    ) -> Iterator[ColumnMove]:
         rows, secret_chances, kept, tell = sample
         thrift = np.exp(potentials["thrifts"] @ secret_chances)
         own, costs, charged = [], [], {}
@@ -131,7 +131,7 @@ class PotentialMover:
             levels = pick(chances)
             choice.fix(field.name, levels)
             released[self.edges[place] : self.edges[place + 1]] = indicators(field, levels)
-            yield Step(costs[place], chances, levels, own[place], paired, context)
+            yield ColumnMove(costs[place], chances, levels, own[place], paired, context)
 
 
 def _at(terms: Array, context: Array) -> Array:
@@ -170,7 +170,7 @@ def draw(arrays: dict[str, Array], roles: Roles, rows: Rows, rng: np.random.Gene
             part = take(rows, slice(start, start + _CHUNK))
             chances = posterior.chances(section(arrays, "net."), roles, part)
             kept = kept_context(roles, part)
-            sample = Sample(part, chances, kept, tells(arrays, chances, kept))
+            sample = ScoredRows(part, chances, kept, tells(arrays, chances, kept))
             steps = mover.steps(arrays, sample, lambda x: support.pick_evenly(x, rng))
             for field, step in zip(mover.fields, steps, strict=True):
                 before = field.levels[part[field.name]]

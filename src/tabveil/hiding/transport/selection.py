@@ -8,7 +8,7 @@ from tabveil.hiding.inputs import Weights, section
 from tabveil.hiding.problem import HideProblem, length, resample, take
 from tabveil.hiding.support import Support
 from tabveil.hiding.transport import posterior
-from tabveil.hiding.transport.potentials import Sample, tells
+from tabveil.hiding.transport.potentials import ScoredRows, tells
 from tabveil.runtime.arrays import Array
 
 _ROWS, _SHUFFLED = 100_000, 2000  # Rows for each of two tests. Judgements, for time.
@@ -19,7 +19,7 @@ _TIED = 0.05  # A judgement: with more of its pairs barred, a column would hold 
 
 
 def moving_order(
-    problem: HideProblem, arrays: Weights, sample: Sample, rng: np.random.Generator
+    problem: HideProblem, arrays: Weights, sample: ScoredRows, rng: np.random.Generator
 ) -> Array:
     """Places in `Roles.free`: of the columns that tell, and of those that are tied to them.
 
