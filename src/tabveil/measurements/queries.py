@@ -26,6 +26,11 @@ class View:
     cells: tuple[int, ...]
 
     @classmethod
+    def whole(cls, column: int, size: int) -> "View":
+        """With no codes merged."""
+        return cls(column, tuple(range(size)))
+
+    @classmethod
     def merging(cls, column: int, labels: Array) -> "View":
         """Codes with equal labels share a cell, and the cells are in the labels' order."""
         return cls(column, tuple(np.unique(labels, return_inverse=True)[1].tolist()))
@@ -70,12 +75,20 @@ def cells_of(query: Query) -> int:
 
 def strides_of(query: Query) -> Array:
     """How far one step along each axis moves in the flat table."""
-    return np.cumprod((1, *shape_of(query)[:0:-1]))[::-1]
+    return np.cumprod((1, *shape_of(query)[::-1]))[-2::-1]
 
 
 def offsets_of(query: Query) -> list[Array]:
     """For each view, how far each code moves in the flat table. Their sum is a row's cell."""
     return [np.array(v.cells) * stride for v, stride in zip(query, strides_of(query), strict=True)]
+
+
+def offset_table(query: Query, axes: int) -> Array:
+    """`offsets_of` for a kernel: (axes, 256), padded with zeros."""
+    table = np.zeros((axes, 256), np.uint32)
+    for row, offsets in zip(table, offsets_of(query), strict=False):
+        row[: offsets.size] = offsets
+    return table
 
 
 def merge_cells(table: Array, query: Query) -> Array:
@@ -111,7 +124,7 @@ class Domain:
 
     def whole(self, *columns: int) -> Query:
         """The marginal on `columns` with no codes merged."""
-        return tuple(View(column, tuple(range(self.sizes[column]))) for column in columns)
+        return tuple(View.whole(column, self.sizes[column]) for column in columns)
 
 
 @dataclass(frozen=True)

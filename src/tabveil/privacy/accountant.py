@@ -75,11 +75,11 @@ def rho_of(epsilon: float, delta: float) -> float:
         middle = low + (high - low) * under / (under - over)
         # Where one end stays put, it counts for less each time: the Illinois rule.
         if (excess := epsilon_of(middle, delta) - epsilon) > 0:
-            high, over, under = middle, excess, under / (1 + (was_over is True))
+            high, over, under = middle, excess, under / 2 if was_over is True else under
         elif excess > -1e-10 * epsilon:
             return middle
         else:
-            low, under, over = middle, excess, over / (1 + (was_over is False))
+            low, under, over = middle, excess, over / 2 if was_over is False else over
         was_over = excess > 0
     return low
 

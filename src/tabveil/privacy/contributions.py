@@ -59,16 +59,14 @@ class Contributions:
         if sum(counts.size for counts in self._cache.values()) > _BATCH_CELLS:
             self._cache.clear()
         if new := [query for query in dict.fromkeys(queries) if (query, most) not in self._cache]:
-            counts = self._total(partial(_weighed, new, most), new)
-            ends = np.cumsum([cells_of(query) for query in new])
-            self._cache |= {
-                (q, most): x for q, x in zip(new, np.split(counts, ends[:-1]), strict=True)
-            }
+            counts = self._total(partial(_weighed, new, most, STEPS), new)
+            parts = np.split(counts, np.cumsum([cells_of(query) for query in new])[:-1])
+            self._cache |= {(query, most): x for query, x in zip(new, parts, strict=True)}
         return iter([self._cache[query, most] for query in queries])
 
     def of_people(self, query: Query) -> Array:
         """Flat counts. A person's rows share `PERSON`, so they move them by at most that."""
-        return self._total(partial(_of_people, query), [query])
+        return self._total(partial(_weighed, [query], PERSON, PERSON), [query])
 
     def losses(self, query: Query, radii: Sequence[int]) -> Array:
         """The rows that each radius takes away, in steps. A person adds at most their own."""
@@ -93,17 +91,12 @@ def _cells(query: Query, block: Block) -> Array:
     return reduce(np.add, (offsets.take(block[0][view.column]) for view, offsets in moves))
 
 
-def _weighed(queries: Sequence[Query], most: int, block: Block) -> Array:
+def _weighed(queries: Sequence[Query], most: int, each: int, block: Block) -> Array:
+    """Flat counts, in which a row weighs at most `each`, and a person's rows at most `most`."""
     rows = np.diff(block[1], prepend=0)
-    weights = np.minimum(most // np.maximum(rows, 1), STEPS).repeat(rows).astype(float)
+    weights = np.minimum(most // np.maximum(rows, 1), each).repeat(rows).astype(float)
     counts = [np.bincount(_cells(query, block), weights, cells_of(query)) for query in queries]
     return np.concatenate(counts).astype(np.int64)
-
-
-def _of_people(query: Query, block: Block) -> Array:
-    rows = np.diff(block[1], prepend=0)
-    weights = (PERSON // np.maximum(rows, 1)).repeat(rows)
-    return np.bincount(_cells(query, block), weights, cells_of(query)).astype(np.int64)
 
 
 def _losses(query: Query, radii: Sequence[int], block: Block) -> Array:

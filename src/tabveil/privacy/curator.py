@@ -24,7 +24,7 @@ from tabveil.privacy.exact import moments_sensitivity
 from tabveil.privacy.histograms import ExactHistograms
 from tabveil.privacy.noise import Calibration, Noise, Threshold
 from tabveil.privacy.sums import GRID, ExactSums, PersonSums
-from tabveil.privacy.unit import PrivacyUnit, Unit
+from tabveil.privacy.unit import PrivacyUnit
 from tabveil.runtime import limits
 from tabveil.runtime.arrays import Array
 
@@ -145,18 +145,20 @@ class Curator(MarginalCurator):
         source: Source,
         accountant: Accountant,
         noise: Noise,
-        unit: Unit,
+        unit: PrivacyUnit,
+        owners: Array | None = None,
         one_each: tuple[Callable[[], Source], float] | None = None,
         uncapped: Callable[[], tuple[Source, Array]] | None = None,
     ) -> None:
-        """`one_each` gives one row of each person, and about how many rows each stands for.
+        """The last three are for a linked table, whose `source` is already capped.
 
-        `uncapped` gives all rows and their people, if `source` is already capped.
+        `owners` has each row's person. `one_each` gives one row of each person, and about how many
+        rows each stands for. `uncapped` gives all rows and their people.
         """
         super().__init__(accountant, noise, unit.max_rows, None)
         self._one_each = one_each
         self._source, capped = unit.capped(source)
-        self._unit, self._owners = unit, cache(partial(unit.kept_owners, source))
+        self._owners = cache(lambda: unit.kept_owners(source) if owners is None else owners)
         self._remarks = source.value_counts.remarks + capped
         self._counts = ExactCounts(self._source, (), ())
         self._sums = ExactSums()
@@ -200,8 +202,7 @@ class Curator(MarginalCurator):
 
     def count(self, rho: float) -> int:
         calibration = self._pay(Charge("row count", rho), 1)
-        exact = np.array([self._source.value_counts.rows])
-        self.noisy_rows = int(self._noise.add(exact, calibration)[0])
+        self.noisy_rows = self._noisy(self._source.value_counts.rows, calibration)
         return self.noisy_rows
 
     @property
@@ -212,8 +213,7 @@ class Curator(MarginalCurator):
     def room_taken(self, name: str, rho: float) -> int:
         """A row adds at most one distinct cell, which takes a bounded amount of `room`."""
         calibration = self._pay(Charge("types", rho), limits.MOST_ROOM)
-        exact = raw.room_taken(self._source, name, self.room)
-        return int(self._noise.add(np.array([exact]), calibration)[0])
+        return self._noisy(raw.room_taken(self._source, name, self.room), calibration)
 
     def expect(self, questions: Sequence[Histogram]) -> None:
         """Count these in one pass, for when they are asked. It reveals nothing, so it is free."""
@@ -231,15 +231,15 @@ class Curator(MarginalCurator):
         if self._max_rows == 1 or not 0 < cells <= _MOST_REREAD_CELLS:
             return self.histogram(question, rho, purpose), self.sigma(rho)
         people = Contributions.of_classes(self._source, question, self._owners())
-        whole = View(0, tuple(range(question.size)))
-        noisy = self._shortened(people, (whole,), Charge(purpose, rho), _FINE_BIAS_COST)
+        query = (View.whole(0, question.size),)
+        noisy = self._shortened(people, query, Charge(purpose, rho), _FINE_BIAS_COST)
         return noisy.counts, noisy.sigma
 
     def total(self, question: Histogram, scores: Sequence[int], rho: float, purpose: str) -> int:
         """The sum of the rows' scores, where each class has one."""
         calibration = self._pay(Charge(purpose, rho), max(1, *map(abs, scores)))
         exact = self._histograms.counts(question) @ np.array(scores, np.int64)
-        return int(self._noise.add(np.array([exact]), calibration)[0])
+        return self._noisy(int(exact), calibration)
 
     def frequent(
         self, question: Keys | Unlisted, rho: float, delta: float, purpose: str, stride: int = 1
@@ -272,8 +272,7 @@ class Curator(MarginalCurator):
         calibration, stride = self._pay(Charge(purpose, rho), 1), max(int(most) // _MOST_KEYS, 1)
         if question not in self._varieties.setdefault(stride, {}):
             self._varieties[stride] |= raw.varieties(self._source, question, stride)
-        exact = self._varieties[stride][question]
-        return stride * int(self._noise.add(np.array([exact]), calibration)[0])
+        return stride * self._noisy(self._varieties[stride][question], calibration)
 
     def best_kept(
         self, relations: Sequence[Relation], rho: float, purpose: str, stride: int = 1
@@ -316,12 +315,10 @@ class Curator(MarginalCurator):
     def moments(self, embedding: Embedding, rho: float) -> Moments:
         calibration = self._pay(Charge("second moments", rho), moments_sensitivity(embedding))
         upper = np.zeros(embedding.gains.shape)
-        upper[np.triu_indices_from(upper)] = self._noise.add(
-            self._counts.moments(embedding), calibration
-        )
-        return Moments(
-            embedding, (upper + np.triu(upper, 1).T) / embedding.gains, calibration.scale
-        )
+        noisy = self._noise.add(self._counts.moments(embedding), calibration)
+        upper[np.triu_indices_from(upper)] = noisy
+        sums = (upper + np.triu(upper, 1).T) / embedding.gains
+        return Moments(embedding, sums, calibration.scale)
 
     def clipped_sum(
         self,
@@ -352,6 +349,9 @@ class Curator(MarginalCurator):
     def sum_sigma(self, rho: float) -> float:
         """The noise on a `clipped_sum` with a radius of 1."""
         return Calibration(1, rho).scale
+
+    def _noisy(self, exact: int, calibration: Calibration) -> int:
+        return int(self._noise.add(np.array([exact]), calibration)[0])
 
     def _of_people(self) -> PersonSums:
         if self._person_sums is None:

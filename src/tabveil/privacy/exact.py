@@ -9,7 +9,7 @@ from tabveil.measurements.queries import (
     Embedding,
     Query,
     cells_of,
-    offsets_of,
+    offset_table,
     strides_of,
 )
 from tabveil.runtime.arrays import Array
@@ -35,10 +35,7 @@ def marginals(queries: Sequence[Query], codes: Array) -> Array:
             strides[: len(query)] = strides_of(query)
             _count(*columns, strides, run, cells)
         else:
-            offsets = np.zeros((3, 256), np.uint32)
-            for axis, moves in enumerate(offsets_of(query)):
-                offsets[axis, : moves.size] = moves
-            _count_merged(*columns, offsets, cells)
+            _count_merged(*columns, offset_table(query, 3), cells)
         start += cells.size
     return counts
 

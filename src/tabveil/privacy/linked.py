@@ -19,26 +19,11 @@ from tabveil.privacy.curator import Curator
 from tabveil.privacy.joins import Join, selected
 from tabveil.privacy.links import Lineage
 from tabveil.privacy.noise import Calibration, Noise
-from tabveil.privacy.unit import Branch
+from tabveil.privacy.unit import Branch, PrivacyUnit
 from tabveil.privacy.windows import WindowCurator
 from tabveil.runtime.arrays import Array
 
 _FAR_FEWER = 0.8
-
-
-@dataclass(frozen=True, eq=False)
-class _Thinned:
-    """The unit of a table whose rows are known to be at most `max_rows` of each person."""
-
-    max_rows: int
-    people: Array
-    column: str = ""
-
-    def capped(self, source: Source) -> tuple[Source, Remarks]:
-        return source, Remarks()
-
-    def kept_owners(self, source: Source) -> Array:
-        return self.people
 
 
 @dataclass(frozen=True, eq=False)
@@ -134,8 +119,8 @@ class LinkedCurator:
         sample = cache(lambda: selected(whole, lineage.thinned(1), columns, ()))
         one_each = (sample, each) if each and each < _FAR_FEWER * max_rows else None
         uncapped = None if name == self._top else lambda: kept(lineage.person >= 0)
-        unit = _Thinned(max_rows, people)
-        curator = Curator(source, accountant, self._noise, unit, one_each, uncapped)
+        unit = PrivacyUnit(None, max_rows)
+        curator = Curator(source, accountant, self._noise, unit, people, one_each, uncapped)
         curator.confidential_remarks()  # Those of the reader are made here, of all rows.
         return curator
 
@@ -164,8 +149,9 @@ class LinkedCurator:
             read = read[np.lexsort([*(x[read] for x in (*ties, times)), places[up[read]]])]
             rows = Rows(places[up[read]], codes[:, read], times[read], above.rows)
             above.rows.children[name] = rows
-            above.rows.ends |= {name: rows.first_and_last()} if order else {}
-            rows.last = above.rows.ends[name][1, rows.up] if order else None
+            if order:
+                above.rows.ends[name] = rows.first_and_last()
+                rows.last = above.rows.ends[name][1, rows.up]
         for below, lineage in self._lineage.items():
             if below != name and (parent is None or self._branches[below].parent == name):
                 rows.counts[below] = _counts(lineage, parent is None, up.size)[read]

@@ -94,9 +94,9 @@ class ExactNoise:
 
     def above(self, counts: dict[str, int], calibration: Calibration, bar: int) -> dict[str, int]:
         keys = sorted(counts)  # The order of the rows must not show in the answer.
-        noisy = (
-            self.add(np.array([counts[key] for key in keys]), calibration) if keys else np.array([])
-        )
+        if not keys:
+            return {}
+        noisy = self.add(np.array([counts[key] for key in keys]), calibration)
         return {key: int(count) for key, count in zip(keys, noisy, strict=True) if count >= bar}
 
 

@@ -49,14 +49,9 @@ class PersonSums:
 
     def total(self, terms: Terms, question: RowVectors, radius: float, stride: int) -> Array:
         """Of about one person in `stride`."""
-        total = np.zeros(question.size, np.int64)
-        for rows, owners in self._parts(terms, stride):
-            for block in _blocks(rows, question):
-                with np.errstate(all="ignore"):
-                    steps = on_grid(question.vectors(rows.take(block)), radius)
-                # Rounded towards zero, a row's part of the mean gets no longer.
-                total += (np.sign(steps) * (abs(steps) // self._counts[owners[block]])).sum(axis=1)
-        return total
+        parts = self._parts(terms, stride)
+        sums = (_total(rows, question, radius, self._counts[owners]) for rows, owners in parts)
+        return sum(sums, np.zeros(question.size, np.int64))
 
     def _parts(self, terms: Terms, stride: int) -> Iterable[tuple[Variables, Array]]:
         """A sample is held, and so are the variables of a held table."""
@@ -81,17 +76,18 @@ def _of_table(terms: Terms, question: RowVectors, radius: float, table: Table) -
     return _total(terms.of_table(table), question, radius)
 
 
-def _total(rows: Variables, question: RowVectors, radius: float) -> Array:
-    total = np.zeros(question.size, np.int64)
-    with np.errstate(all="ignore"):  # A warning would depend on the rows.
-        for block in _blocks(rows, question):
-            total += on_grid(question.vectors(rows.take(block)), radius).sum(axis=1)
+def _total(
+    rows: Variables, question: RowVectors, radius: float, divisors: Array | None = None
+) -> Array:
+    """Of the clipped vectors, each divided by its row's divisor if there are any."""
+    total, size = np.zeros(question.size, np.int64), max(_BLOCK_CELLS // question.size, 500)
+    for block in (slice(start, start + size) for start in range(0, rows.rows, size)):
+        with np.errstate(all="ignore"):  # A warning would depend on the rows.
+            steps = on_grid(question.vectors(rows.take(block)), radius)
+        if divisors is not None:  # Rounded towards zero, a row's part of a mean gets no longer.
+            steps = np.sign(steps) * (abs(steps) // divisors[block])
+        total += steps.sum(axis=1)
     return total
-
-
-def _blocks(rows: Variables, question: RowVectors) -> Iterator[slice]:
-    size = max(_BLOCK_CELLS // question.size, 500)
-    return (slice(start, start + size) for start in range(0, rows.rows, size))
 
 
 def on_grid(vectors: Array, radius: float) -> Array:

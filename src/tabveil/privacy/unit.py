@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -25,23 +25,6 @@ class Branch(NamedTuple):
     key: str | None = None
     parent: str | None = None
     link: str | None = None
-
-
-class Unit(Protocol):
-    """What a curator needs to know of whose rows are whose."""
-
-    @property
-    def column(self) -> str | None:
-        """None if each row is a person."""
-
-    @property
-    def max_rows(self) -> int: ...
-
-    def capped(self, source: Source) -> tuple[Source, Remarks]:
-        """At most `max_rows` rows of each person."""
-
-    def kept_owners(self, source: Source) -> Array:
-        """A number for the person of each row that `capped` keeps."""
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from tabveil.runtime.errors import SchemaError
 
 def large_delta(rows: int, delta: float) -> Remarks:
     words = f"delta {delta:g} is not below 1 / rows, as there are ", ". Give a smaller --delta."
-    return Remarks({words: rows * (delta * rows >= 1)})
+    return Remarks({words: rows if delta * rows >= 1 else 0})
 
 
 def expected_rows(source: Source, top: Source, top_rows: int | None) -> int:

@@ -5,6 +5,13 @@ import numpy as np
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import SettingError, is_count
 
+_GOLDEN = (5**0.5 - 1) / 2
+
+
+def evenly_spread(count: int, start: float = 0.0) -> Array:
+    """Points in [0, 1), in steps of the golden ratio, so that any run of them covers it evenly."""
+    return (np.arange(count) * _GOLDEN + start) % 1
+
 
 def systematic(weights: Array, count: int, rng: np.random.Generator) -> Array:
     """`count` indices in random order. Each occurs as often as expected, to within one."""

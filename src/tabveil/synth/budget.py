@@ -83,8 +83,8 @@ class Marginals(NamedTuple):
         """
         return cls(
             by_snr(snr, {30: 0.6, 100: 0.4, 400: 0.2, 3000: 0.08, 20_000: 0.05}),
-            by_snr(snr, {100: 0.08, 400: 0.04, 3000: 0.025}) * (1 + learnt / 2),
-            0.07 + 0.25 * quantities * learnt,
+            by_snr(snr, {100: 0.08, 400: 0.04, 3000: 0.025}) * (1.5 if learnt else 1),
+            0.07 + 0.25 * quantities if learnt else 0.07,
         )
 
 

@@ -45,10 +45,12 @@ def agreeing(
     """The rows, and the most standard errors by which a fit on them is still off."""
     count, off = len(rows), 0.0
     models = [x for x in results if any(e.value is not None for e in x.estimates)]
+    if not models or count < LEAST_ROWS:
+        return rows, off
     texts = [text for x in models if x.design for text in (x.design.y, x.design.time)]
     names = [column.name for column in columns]
     outcomes = {name for text in texts for name in parse_rule(text, names, False).columns}
-    for _ in range(_BATCHES * bool(models) * (count >= LEAST_ROWS)):
+    for _ in range(_BATCHES):
         spare = draw(max(int(_SPARE_SHARE * count), _LEAST_SPARE))
         both = DecodedRows.joined([rows, spare], names)
         with np.errstate(all="ignore"):

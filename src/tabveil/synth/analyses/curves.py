@@ -4,7 +4,7 @@ import numpy as np
 
 from tabveil.columns.encode.fields import Variables
 from tabveil.runtime.arrays import Array
-from tabveil.synth.analyses.results import Curve
+from tabveil.synth.analyses.results import Curve, Design
 
 _LEAST_AT_RISK = 4.0
 """In deviations of its noise. With fewer rows at risk, a hazard is a ratio of two noises."""
@@ -23,12 +23,19 @@ def times_of(rows: Variables, count: int) -> tuple[float, ...]:
     return tuple(float(f"{k * step:.6g}") for k in range(int(end / step) + 1))
 
 
-def curve_of(group: str, times: tuple[float, ...], cells: Array, sigma: float = 0.0) -> Curve:
-    """From one group's part of a `LifeTable`, with noise of `sigma` on each cell.
+def curves_of(
+    design: Design, times: tuple[float, ...], cells: Array, sigma: float = 0.0
+) -> tuple[Curve, ...]:
+    """From the cells of a `LifeTable`, with noise of `sigma` on each."""
+    groups = zip(design.groups, cells.reshape(len(design.groups), -1), strict=True)
+    return tuple(_curve(name, times, own, sigma) for (name, _), own in groups)
 
-    The variance is Greenwood's, plus that of the noise. Where people's rows share their weight,
-    that is an upper bound.
-    The curve ends where the rows at risk can no longer be told from none.
+
+def _curve(group: str, times: tuple[float, ...], cells: Array, sigma: float) -> Curve:
+    """The variance is Greenwood's, plus that of the noise by the delta method.
+
+    Where people's rows share their weight, that is an upper bound. The curve ends where the rows at
+    risk can no longer be told from none.
     """
     count = len(times) - 1
     period = np.arange(count)[:, None]

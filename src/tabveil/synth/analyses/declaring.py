@@ -153,5 +153,5 @@ def warnings(results: Sequence[Result]) -> Iterator[str]:
         if result.model is None:
             yield f"The analysis {result.analysis.name!r} was {lost[0].note}"
         elif lost:
-            more = f", and {len(lost) - 1} more of its terms were not" * (len(lost) > 1)
+            more = f", and {len(lost) - 1} more of its terms were not" if len(lost) > 1 else ""
             yield f"In {result.analysis.name!r}, {lost[0].term} was {lost[0].note}{more}."

@@ -53,7 +53,7 @@ def design_of(analysis: Analysis, fields: Mapping[str, Field]) -> Design:
             _check(analysis, column, fields[column.name])
     model, y, is_binary, notes = _outcome(analysis, fields)
     conditions = [_sql(_tree(analysis, analysis.where or "TRUE", fields))]
-    terms = [(INTERCEPT, "1")] * (model != "survival")
+    terms = [] if model == "survival" else [(INTERCEPT, "1")]
     grouped = [_groups(analysis, text, fields) for text in analysis.x]
     for text, groups in zip(analysis.x, grouped, strict=True):
         tree = _tree(analysis, text, fields)
@@ -61,9 +61,11 @@ def design_of(analysis: Analysis, fields: Mapping[str, Field]) -> Design:
         if groups and (is_category or model == "mean"):
             conditions.append(" OR ".join(f"({test})" for _, test in groups))
             terms += groups[1:]
-            notes += [f"the reference is {groups[0][0]}"] * (model != "mean")
+            if model != "mean":
+                notes.append(f"the reference is {groups[0][0]}")
         elif model == "mean":
-            raise _no_groups(analysis, text)
+            advice = "Give a condition, as in age >= 65."
+            raise refusal(analysis, f"{text!r} has too many values for groups. {advice}")
         else:
             terms.append((text, _sql(tree)))
     if model == "mean" and grouped:
@@ -154,7 +156,7 @@ def _outcome(
     field = fields[tree.name] if isinstance(tree, exp.Column) else None
     wants_event = model in (None, "logistic", "survival")
     if field and field.notation and set(field.levels) == {"0", "1"}:
-        is_binary, notes = model != "poisson", ["y is taken to be 0 or 1"] * (model is None)
+        is_binary, notes = model != "poisson", [] if model else ["y is taken to be 0 or 1"]
     elif field and len(field.levels) == 2 and (wants_event or not field.notation):
         first, (name, y) = _groups(analysis, analysis.y, fields)
         y, is_binary, notes = f"({y}) / (({y}) OR ({first[1]}))", True, [f"y is {name}"]
@@ -206,12 +208,6 @@ def _curve_groups(
 
 def _is_duration(field: Field) -> bool:
     return bool(field.notation and (field.notation.elapsed or not field.notation.temporal))
-
-
-def _no_groups(analysis: Analysis, text: str) -> TabveilError:
-    return refusal(
-        analysis, f"{text!r} has too many values for groups. Give a condition, as in age >= 65."
-    )
 
 
 def _too_many(analysis: Analysis, count: int | None) -> TabveilError:

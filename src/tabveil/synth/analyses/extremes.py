@@ -9,6 +9,7 @@ import numpy as np
 from tabveil.columns.encode.fields import Variables
 from tabveil.columns.encode.scores import Regression
 from tabveil.runtime.arrays import Array
+from tabveil.runtime.randomness import evenly_spread
 
 _HEAVY = (1.2, 1.45)
 """A tail's reach over that of an exponential one, from where it is first continued to where it is
@@ -19,7 +20,6 @@ tail, so low powers are raised; by how much was chosen on the benchmark's fares.
 _SPAN, _COPIES = 5, 8
 _LEAST_HIDDEN, _MOST_HIDDEN = 60, 0.01
 """In rows, as a synthesis has few bins beyond them at any budget; and as a share of the rows."""
-_GOLDEN = (5**0.5 - 1) / 2
 
 
 def with_far_tails(
@@ -32,7 +32,7 @@ def with_far_tails(
     ((residuals, _),) = model.cells(rows)
     table = np.vstack([rows.x, residuals, rows.y - residuals])
     last, hidden = len(rows.x), min(max(hidden, _LEAST_HIDDEN), _MOST_HIDDEN * weights.sum())
-    for j in [last, *range(last * (model.link == "identity"))]:
+    for j in [last, *range(last if model.link == "identity" else 0)]:
         centre = np.median(table[j])
         top, factors = _extremes(abs(table[j] - centre), weights, hidden)
         copies = table[:, top]
@@ -60,6 +60,6 @@ def _extremes(sizes: Array, weights: Array, hidden: float) -> tuple[Array, Array
         return top[:0], np.ones(0)
     power = np.interp(np.log(near / far) / np.log(_SPAN), *_POWERS)
     # Evenly spread ranks, in an order that has nothing to do with the rows' own.
-    places = np.argsort(np.argsort(np.arange(top.size) * _GOLDEN % 1))
+    places = np.argsort(np.argsort(evenly_spread(top.size)))
     drawn = np.maximum((places + 0.5) / max(top.size, 1), 0.5 / hidden)
     return top, (near * drawn**-power / sizes[top]) ** belief

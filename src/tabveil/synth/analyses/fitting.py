@@ -45,7 +45,8 @@ def periods_of(rows: Variables, count: int) -> tuple[float, ...]:
     if not times.size:
         return (0.0,)
     starts = np.quantile(times, np.arange(1, count) / count, method="lower")
-    before = [-float(times.min())] * bool(rows.y[rows.time == 0].sum() > times.size / count / 4)
+    many_at_zero = rows.y[rows.time == 0].sum() > times.size / count / 4
+    before = [-float(times.min())] if many_at_zero else []
     return (*before, 0.0, *np.unique(starts[starts < times.max()]).tolist())
 
 
@@ -72,7 +73,7 @@ def aliased(rows: Variables, with_constant: bool) -> Array:
 
 def relation(rows: Variables, kept: Array, j: int, with_constant: bool) -> Array:
     """Weights under which the aliased term `j` and the `kept` ones cancel."""
-    x = rows.x - rows.x.mean(axis=1, keepdims=True) * with_constant
+    x = rows.x - rows.x.mean(axis=1, keepdims=True) if with_constant else rows.x
     weights = np.zeros(kept.size)
     weights[j], weights[kept] = -1, solve(x[kept] @ x[kept].T, x[kept] @ x[j])
     return np.where(abs(weights) * abs(x).max(axis=1) < 1e-6 * abs(x[j]).max(), 0, weights)

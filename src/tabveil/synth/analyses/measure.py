@@ -15,7 +15,7 @@ from tabveil.privacy.curator import Curator
 from tabveil.runtime.errors import SettingError, TabveilError
 from tabveil.runtime.progress import Progress, quiet
 from tabveil.synth.analyses import regression
-from tabveil.synth.analyses.curves import curve_of, times_of
+from tabveil.synth.analyses.curves import curves_of, times_of
 from tabveil.synth.analyses.design import design_of, terms_of
 from tabveil.synth.analyses.newton import Allowance
 from tabveil.synth.analyses.results import BY_PERSON, Curve, Design, Estimate, Result
@@ -119,7 +119,7 @@ def measure(
 
 def parameters(design: Design) -> int:
     """A survival model's baseline and curves cost about as much as three terms."""
-    return len(design.terms) + 3 * (design.model == "survival")
+    return len(design.terms) + (3 if design.model == "survival" else 0)
 
 
 def refused(analysis: Analysis, reason: Exception) -> Result:
@@ -141,10 +141,12 @@ def _measured(allowance: Allowance, analysis: Analysis, design: Design, start: S
         fit = regression.unestimated(design, "not estimated: the fit broke down. Use fewer terms")
     notes = [*design.notes, *_clamps(terms_of(design, start.fields, design.terms).fields)]
     rows, used = synthetic.rows, synthetic.rows.rows / len(start.drawn)
-    notes += [f"about {used:.0%} of the rows are complete and used"] * (0.005 < used < 0.98)
+    if 0.005 < used < 0.98:
+        notes.append(f"about {used:.0%} of the rows are complete and used")
     if design.model == "survival" and design.terms and rows.y.any():
         ties = np.unique(rows.time[rows.y == 1], return_counts=True)[1] / rows.rows
-        notes += ["tied times are treated by Breslow's method"] * bool(ties.max() > _TIED)
+        if ties.max() > _TIED:
+            notes.append("tied times are treated by Breslow's method")
     if allowance.curator.by_person:
         notes.append(BY_PERSON)
     design = replace(design, notes=tuple(notes))
@@ -171,8 +173,7 @@ def _curves(allowance: Allowance, design: Design, start: Start) -> tuple[Curve, 
     times = times_of(rows, int(np.clip(events / (_CURVE_EVENTS * sigma), *_CURVE_TIMES)))
     table = LifeTable(len(design.groups), times)
     cells = allowance.curator.clipped_sum(terms, table, 1.0, rho, "survival curves")
-    groups = zip(design.groups, cells.reshape(table.groups, -1), strict=True)
-    return tuple(curve_of(name, times, x, sigma) for (name, _), x in groups)
+    return curves_of(design, times, cells, sigma)
 
 
 def _clamps(fields: Sequence[Field]) -> list[str]:
@@ -180,5 +181,6 @@ def _clamps(fields: Sequence[Field]) -> list[str]:
     for field in (x for x in fields if x.notation and not (x.levels or x.notation.temporal)):
         ends = (("at least", field.low), ("at most", field.high))
         said = [f"{word} {x:g}" for word, x in ends if x is not None and abs(x) < _LARGEST_BOUND]
-        notes += [f"{field.name} is clamped to {' and '.join(said)}"] * bool(said)
+        if said:
+            notes.append(f"{field.name} is clamped to {' and '.join(said)}")
     return notes

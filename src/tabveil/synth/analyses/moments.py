@@ -38,9 +38,8 @@ def radius_for(vectors: Array, weights: Array, sigma: float) -> float:
     """`sigma` is the noise for a radius of 1. The vectors' moments are about 1 for each row."""
     sizes, rows = lengths(vectors), weights.sum()
     order = np.argsort(-sizes)
-    usual = sizes[order][
-        np.searchsorted(np.cumsum(weights[order]), min(_CLIPPED * rows, _SEEN * sigma))
-    ]
+    clipped = min(_CLIPPED * rows, _SEEN * sigma)
+    usual = sizes[order][np.searchsorted(np.cumsum(weights[order]), clipped)]
     return float(max(usual, 1.0, min(_FINE * rows / max(sigma, sigma**0.5), rows)))
 
 

@@ -124,9 +124,8 @@ class Newton:
         return Solution(last, self._pool, self._doubts, self._sigma, self._surprised, has_settled)
 
     def _is_cheap(self) -> bool:
-        return (
-            self._allowance.sigma(Estimation.MOMENTS) * self._pool.size < _CHEAP * self._pool.count
-        )
+        noise = self._allowance.sigma(Estimation.MOMENTS) * self._pool.size
+        return noise < _CHEAP * self._pool.count
 
     def _look(self, of: Literal["information", "scores"]) -> Array | None:
         """Bend the pool to the real rows' second moments, and again while they surprise.

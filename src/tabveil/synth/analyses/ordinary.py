@@ -9,7 +9,7 @@ from tabveil.columns.encode.fields import Field, Variables
 from tabveil.columns.encode.scores import LifeTable
 from tabveil.io.read.cells import Table
 from tabveil.synth.analyses import fitting
-from tabveil.synth.analyses.curves import curve_of, times_of
+from tabveil.synth.analyses.curves import curves_of, times_of
 from tabveil.synth.analyses.design import design_of, terms_of
 from tabveil.synth.analyses.results import Curve, Design, Estimate, Result
 
@@ -43,7 +43,7 @@ def fit_tables(
 
 
 def fit_rows(design: Design, rows: Variables) -> tuple[Estimate, ...]:
-    is_survival, is_share = design.model == "survival", design.model == "mean" and design.is_binary
+    is_survival, is_share = design.model == "survival", design.is_share
     if not rows.rows or not design.terms:
         return tuple(Estimate(x, None, None, "no row is complete") for x, _ in design.terms)
     rows, _, back = fitting.centred(design, rows)
@@ -55,7 +55,7 @@ def fit_rows(design: Design, rows: Variables) -> tuple[Estimate, ...]:
     periods = fitting.periods_of(rows, count) if is_survival else ()
     if kept.any():
         start = fitting.start(fitting.link_of(design), rows, periods)
-        prior = _PRIOR * (start.link != "identity")
+        prior = 0.0 if start.link == "identity" else _PRIOR
         model = fitting.fit(start, rows, prior)
         first, last = (fitting.information(x, rows) for x in (start, model))
         bread = fitting.inverse(last + first * prior / rows.rows)
@@ -72,5 +72,4 @@ def kaplan_meier(design: Design, members: Variables, times: tuple[float, ...]) -
     table = LifeTable(len(design.groups), times)
     blocks = (members.take(slice(at, at + _BLOCK)) for at in range(0, members.rows, _BLOCK))
     cells = sum((table.vectors(block).sum(axis=1) for block in blocks), np.zeros(table.size))
-    rows = zip(design.groups, cells.reshape(table.groups, -1), strict=True)
-    return tuple(curve_of(name, times, counts) for (name, _), counts in rows)
+    return curves_of(design, times, cells)

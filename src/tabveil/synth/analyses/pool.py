@@ -67,12 +67,13 @@ class Pool:
         blind: float,
     ) -> "Pool":
         """Noise hid about `hidden` rows from the synthesis, and hides `blind` from the steps."""
-        own = fitting.fit(start, rows, _PRIOR * (start.link != "identity"))
+        prior = 0.0 if start.link == "identity" else _PRIOR
+        own = fitting.fit(start, rows, prior)
         weight = np.full(rows.rows, each)
         unseen = list(hidden_rows(rows, weight, is_binary, blind))
         if not is_binary:
             rows, weight = with_far_tails(rows, weight, own, hidden)
-            own = fitting.fit(own, rows, _PRIOR * (start.link != "identity"), weight)
+            own = fitting.fit(own, rows, prior, weight)
         elif not own.periods:
             y = rows.y.copy()
             y[::_COINS] = np.arange(y[::_COINS].size) % 2

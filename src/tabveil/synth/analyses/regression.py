@@ -124,7 +124,7 @@ def measure(
         said = dict(zip(np.flatnonzero(kept).tolist(), remarks, strict=True)) | notes
         if not np.isfinite(values).all():
             return unestimated(design)
-        if design.model == "mean" and design.is_binary:
+        if design.is_share:
             values = np.clip(values, 0, 1)
         estimates = (_estimate(design, j, values[j], errors[j], said[j]) for j in range(kept.size))
         return Fit(tuple(estimates), tuple(values.tolist()))
@@ -169,7 +169,7 @@ def _tangled(names: list[str], rows: Variables, relation: Array, centred: bool) 
     """A note for each term that has a part in a linear relation among them."""
     spreads = rows.x.std(axis=1)
     is_constant = spreads == 0
-    weights = abs(relation) * np.where(is_constant, abs(rows.x[:, 0]) * (not centred), spreads)
+    weights = abs(relation) * np.where(is_constant, 0 if centred else abs(rows.x[:, 0]), spreads)
     least = _INVOLVED * (weights[~is_constant].max(initial=0) or weights.max())
     involved = np.flatnonzero((weights >= least) & (weights > 0)).tolist()
     if len(involved) < 2:
@@ -196,7 +196,7 @@ def _errors(solution: Solution, synthetic: Synthetic, back: Array) -> tuple[Arra
     there, notes = pool.towards(last.target), []
     fallen = np.log(np.diag(fitting.inverse(there.information())) / np.diag(plain))
     for j in range(first, pool.size):
-        note = _HEAVY * last.is_heavy
+        note = _HEAVY if last.is_heavy else ""
         # Where the step ends with fewer events, the same noise on their count is a larger error.
         at_end = (private + plain) * np.exp(2 * max(fallen[j], 0))
         if pool.own.link != "identity" and (
@@ -227,7 +227,7 @@ def _runs_off(fallen: float, left: float) -> bool:
 
 
 def _estimate(design: Design, j: int, value: float, error: float, note: str) -> Estimate:
-    name, is_share = design.terms[j][0], design.model == "mean" and design.is_binary
+    name = design.terms[j][0]
     if note.startswith("not estimated") or not np.isfinite(value + error):
         return Estimate(name, None, None, note or _NO_ROWS)
-    return Estimate(name, float(value), float(error), note, is_share)
+    return Estimate(name, float(value), float(error), note, design.is_share)

@@ -53,6 +53,10 @@ class Design:
     """Whether y is 0 or 1."""
     notes: tuple[str, ...] = ()
 
+    @property
+    def is_share(self) -> bool:
+        return self.model == "mean" and self.is_binary
+
 
 @dataclass(frozen=True)
 class Result:

@@ -66,17 +66,15 @@ def radius_for(pool: Pool, tail: Tail, sigma: float) -> float:
         / (tail.kept(r) if pool.is_binary else 1)
         for r in _RADII
     ]
-    free = (
-        min(np.interp(_heaviness(pool, tail), (0, 1), _FREE_NOISE) / sigma, _LONGEST)
-        * pool.count**0.5
-    )
+    harmless = np.interp(_heaviness(pool, tail), (0, 1), _FREE_NOISE)
+    free = min(harmless / sigma, _LONGEST) * pool.count**0.5
     least = 0.0
-    if not pool.is_binary and (few := sparse_part(pool)):
+    if not pool.is_binary and (few := _sparse_part(pool)):
         least = _ROOM * np.quantile(few.lengths, 0.8, weights=few.counts, method="inverted_cdf")
     return float(max(_RADII[np.argmin(errors)], free, least))
 
 
-def sparse_part(pool: Pool) -> Tail | None:
+def _sparse_part(pool: Pool) -> Tail | None:
     """The rows with long scores, if they are few and the others' are next to nothing."""
     tail = Tail(lengths(pool.whitening("scores") @ pool.scores), pool.weights)
     long = tail.lengths > pool.size**0.5 / 2

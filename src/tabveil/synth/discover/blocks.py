@@ -90,11 +90,7 @@ def proposed(
     columns: Sequence[Column], model: Model, rows: float, sigma: float, rng: np.random.Generator
 ) -> list[tuple[Block, ...]]:
     """Groups of blocks that stand or fall together, the likeliest first."""
-    views = {
-        j: View(j, tuple(range(c.size)))
-        for j, c in enumerate(columns)
-        if c.size > 1 and not c.aspect
-    }
+    views = {j: View.whole(j, c.size) for j, c in enumerate(columns) if c.size > 1 and not c.aspect}
     hollows = shortfalls(model, list(views.values()), _UNANSWERED) * rows / _EMPTY
     best = np.argsort(-hollows, kind="stable")[: min((hollows > _LEAST * sigma).sum(), _MOST_PAIRS)]
     pairs = np.array(list(views), int)[np.column_stack(np.triu_indices(len(views), 1))[best]]

@@ -4,9 +4,15 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tabveil.measurements.queries import View
+from tabveil.measurements.queries import Query, View
 from tabveil.runtime.arrays import Array
 from tabveil.synth.generate.model import Model, Stacked
+
+
+def dependence(model: Model, pair: Query) -> float:
+    """The L1 distance of a pair's marginal from the product of its two margins."""
+    joint = model.marginal(pair)
+    return float(np.abs(joint - np.outer(joint.sum(axis=1), joint.sum(axis=0))).sum())
 
 
 def strips(model: Model, views: Sequence[View]) -> Iterator[tuple[Array, Array]]:

@@ -21,9 +21,8 @@ class Term:
 
     @classmethod
     def flat(cls, query: Query) -> "Term":
-        return cls(
-            query[:-1], query[-1], np.zeros((cells_of(query[:-1]), query[-1].size), np.float32)
-        )
+        given, drawn = query[:-1], query[-1]
+        return cls(given, drawn, np.zeros((cells_of(given), drawn.size), np.float32))
 
     @property
     def query(self) -> Query:

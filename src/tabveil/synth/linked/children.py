@@ -71,9 +71,8 @@ class Children:
                 break
             at = np.flatnonzero(np.isin(up, up[bad]))
             again, values, still = self._attempt(parent, up[at])
-            better = np.flatnonzero(
-                (np.bincount(up[at], still) < np.bincount(up[at], bad[at]))[up[at]]
-            )
+            improved = np.bincount(up[at], still) < np.bincount(up[at], bad[at])
+            better = np.flatnonzero(improved[up[at]])
             decoded.put(at[better], values.take(better))
             rows.times[at[better]], bad[at[better]] = again.times[better], still[better]
         self.forced += int(bad.sum())
@@ -89,9 +88,8 @@ class Children:
     def _attempt(self, parent: Drawn, up: Array) -> tuple[Rows, DecodedRows, Array]:
         """With the ancestors' columns that the rules name, and which rows break one."""
         chain, rows = self._member.chain, Rows.blank(up, len(self._columns), parent.rows)
-        above = Drawn(self._member.name, rows, DecodedRows(), parent).beside(
-            self._places, self._above
-        )
+        blank = Drawn(self._member.name, rows, DecodedRows(), parent)
+        above = blank.beside(self._places, self._above)
         order, walk = self._order, None
         if chain and up.size:
             bounds = times.bounds(order, self._rules, self._above, above) if order else None
@@ -106,9 +104,8 @@ class Children:
             return rows, decoded, bad
         at = self._enforcer.settle(decoded)
         at = at[~self._exceptions.excused(decoded)[0][at]]
-        moving = (
-            [x for x in chain.outcomes if not x.steady and x not in chain.clock] if chain else []
-        )
+        outcomes = [x for x in chain.outcomes if x not in chain.clock] if chain else []
+        moving = [x for x in outcomes if not x.steady]
         for _ in range(_ROW_TRIES):
             if not (walk and moving and at.size):
                 break

@@ -16,7 +16,7 @@ _ROUGH = (0.01, 0.15)
 """Shares of the gap's variance that differ from cell to cell. All of it is tried too."""
 _SIZES = np.geomspace(1e-4, 30, 32)
 _MOST_SMOOTHED = 450
-_KEPT = (1.0, 0.04)
+_KEPT_ERROR = 0.04
 """The rows that shortening people leaves over those that were foreseen, and its deviation."""
 
 
@@ -25,8 +25,8 @@ def counted(noisy: Marginal, guess: Array, shortened: bool) -> float:
     possible, rows = guess > 0, float(guess.sum())
     if not shortened:
         return rows
-    trust = _KEPT[1] ** 2 / (_KEPT[1] ** 2 + possible.sum() * (noisy.sigma / rows) ** 2)
-    kept = _KEPT[0] + (noisy.counts[possible].sum() / rows - _KEPT[0]) * trust
+    trust = _KEPT_ERROR**2 / (_KEPT_ERROR**2 + possible.sum() * (noisy.sigma / rows) ** 2)
+    kept = 1 + (noisy.counts[possible].sum() / rows - 1) * trust
     return rows * float(np.clip(kept, 0.5, 1.1))
 
 
@@ -52,9 +52,8 @@ def denoised(noisy: Marginal, guess: Array, ordered: Sequence[int], kept: float)
 
 def _smooth(size: int, ordered: int) -> Array:
     places, kernel = np.arange(ordered), np.eye(size)
-    kernel[:ordered, :ordered] = np.exp(
-        -0.5 * ((places - places[:, None]) * 5 / max(ordered, 1)) ** 2
-    )
+    distances = (places - places[:, None]) * 5 / max(ordered, 1)
+    kernel[:ordered, :ordered] = np.exp(-0.5 * distances**2)
     return kernel
 
 

@@ -44,9 +44,8 @@ class TreeDrawing:
             )
         pins, self._top = {name: value for (_, name), value in places.items()}, None
         if own := top.own:
-            self._top = replace(own, record=replace(own.record, analyses=top.analyses)).drawing(
-                pins
-            )
+            agreeing = replace(own.record, analyses=top.analyses)
+            self._top = replace(own, record=agreeing).drawing(pins)
 
     def count(self, asked: int | None, total: int) -> int:
         """By default, as many of `total` as would meet the conditions."""
@@ -56,9 +55,8 @@ class TreeDrawing:
         """One or more."""
         record, done, made = self._record, 0, Counter[str]()
         sizes = [(record.rows_each(name), len(x.columns)) for name, x in record.members.items()]
-        size = max(
-            int(min(min(_BLOCK_ROWS, limits.part_rows(w)) / (n + 1e-9) for n, w in sizes)), 1
-        )
+        most = min(min(_BLOCK_ROWS, limits.part_rows(w)) / (n + 1e-9) for n, w in sizes)
+        size = max(int(most), 1)
         progress("Drawing rows", 0)
         for top in self._tops(people, size):
             block = self.below(top)

@@ -43,7 +43,7 @@ def add_pace(fitter: ChainFitter) -> None:
     """Steps suit the time that is left for each row."""
     chain = fitter.walk.chain
     number, step = [x.kind for x in chain.features].index("pace"), chain.clock[1]
-    query = tuple(View(x, tuple(range(chain.features[x].size))) for x in (number, step.feature))
+    query = tuple(View.whole(x, chain.features[x].size) for x in (number, step.feature))
     step.terms.append(term := Term.flat(query))
     shares = next(fitter.guesses([query[:1]]))
     term.logs[1:-1, :-1] = _log_odds(chain.features[number].edges, chain.scale, shares)
@@ -70,9 +70,8 @@ def _log_odds(edges: Sequence[float], steps: Sequence[Bin], shares: Array) -> Ar
     weights = shares[1:-1] + 1e-6
     odds = chances / (weights @ chances / weights.sum())
     moving = lows > 0
-    odds /= (odds * scales.shares_of(steps))[:, moving].sum(axis=1, keepdims=True) / (
-        1 - ties + 1e-9
-    )
+    total = (odds * scales.shares_of(steps))[:, moving].sum(axis=1, keepdims=True)
+    odds /= total / (1 - ties + 1e-9)
     return np.log(np.where(moving, odds, 1))
 
 

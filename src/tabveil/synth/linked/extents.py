@@ -28,7 +28,7 @@ def measured_extents(
         part = curator.accountant.part(for_an_extent(people, rho, len(lower)))
         edges = scales.doubling(limit)
         window = curator.window(top, [offers.binned("count", edges.tolist(), name)], 1, part)
-        whole = View(0, tuple(range(edges.size)))
+        whole = View.whole(0, edges.size)
         noisy = window.marginal((whole,), part.rho_left, "numbers of rows")
         found[name] = Extent.of(scales.believed(edges, limit, noisy), rho, limit)
     return found

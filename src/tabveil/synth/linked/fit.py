@@ -37,13 +37,13 @@ class ChainFitter(Pacing):
 
     def add_shares(self, outcome: Outcome, shares: Array, sigma: float) -> None:
         """`sigma` is the noise on each. Later marginals correct them."""
-        term = Term.flat((View(outcome.feature, tuple(range(shares.size))),))
+        term = Term.flat((View.whole(outcome.feature, shares.size),))
         self._pooled[term] = PooledShares(outcome.feature, shares, sigma)
         self.add(outcome, term, shares)
 
     def rebase(self, outcome: Outcome, shares: Array) -> None:
         """Give it other `Outcome.shares`, and a target that differs from now by as much."""
-        now = self.expected(outcome, Term.flat((View(outcome.feature, tuple(range(shares.size))),)))
+        now = self.expected(outcome, Term.flat((View.whole(outcome.feature, shares.size),)))
         target = np.maximum(now + shares - outcome.shares, shares / 4)
         outcome.shares = shares
         del self._chances[outcome]
@@ -64,7 +64,7 @@ class ChainFitter(Pacing):
     ) -> None:
         """`sigma` is the noise that `target` had. Each axis has `ordered` leading cells."""
         doubts = (sigma / (target + 1e-9) / _USUAL_LOG) ** 2
-        self._leaks[term] = doubts.clip(*_LEAKS) * bool(term.given)
+        self._leaks[term] = doubts.clip(*_LEAKS) if term.given else np.zeros_like(doubts)
         self._chances_of(outcome)
         # The new target knows all that an earlier one of the same features did.
         for other in (x for x in outcome.terms if _clique(x) == _clique(term)):
@@ -106,10 +106,8 @@ class ChainFitter(Pacing):
         for _ in range(_POLISHES):
             self.redraw()
             singles = {x: self._single(x) for x in outcomes}
-            gaps = (
-                abs(self.expected(x, term) - self._targets[term]) for x, term in singles.items()
-            )
-            if max(gap.sum() for gap in gaps) < 2 * _CLOSE:
+            gaps = (self.expected(x, term) - self._targets[term] for x, term in singles.items())
+            if max(abs(gap).sum() for gap in gaps) < 2 * _CLOSE:
                 return
             late = self._lateness(self._targets)
             self._aims = {x: self._aim(x, _POLISHING_PACE) for x in outcomes}
@@ -134,7 +132,7 @@ class ChainFitter(Pacing):
         later = np.cumsum(moves)[at + rows.left[at]] - np.cumsum(moves)[at]
         # The response of a sum to a tilt is its covariance with the score.
         scores = moves[at] - chances @ way
-        gain = 1 + max(scores @ later, 0) / (scores @ scores + 1e-12) * (not outcome.steady)
+        gain = 1 if outcome.steady else 1 + max(scores @ later, 0) / (scores @ scores + 1e-12)
         # Where a row has little choice, proportional fitting alone would take many moves.
         size = pace * way @ (target - now) * at.size / (gain * scores @ scores + 1e-12)
         self._move(outcome, term, (min(size, _MOST_STEP) * way).clip(-_MOST_MOVE, _MOST_MOVE))
@@ -144,7 +142,7 @@ class ChainFitter(Pacing):
         """Codes that share a cell need not share its odds, which would make a trend a stair."""
         if not any(n > 2 and not x.is_whole for x, n in zip(term.query, ordered, strict=True)):
             return
-        fine = Term.flat(tuple(View(x.column, tuple(range(len(x.cells)))) for x in term.query))
+        fine = Term.flat(tuple(View.whole(x.column, len(x.cells)) for x in term.query))
         masses = self.expected(outcome, fine)
         left, right = (
             _between(view, cells, masses.sum(axis=1 - axis))
@@ -164,7 +162,7 @@ class ChainFitter(Pacing):
         pace = _TIME_PACE if outcome in self.walk.chain.clock else 1
         return pace * np.log((goal + least) / (now + least)).clip(-_MOST_MOVE, _MOST_MOVE)
 
-    def _raked(self, outcome: Outcome, term: Term, now: Array, back: Array | float = 0) -> Array:
+    def _raked(self, outcome: Outcome, term: Term, now: Array, back: Array | float) -> Array:
         """The target, with the margins that are another's to decide left as they are."""
         aim = self._aims.get(outcome)
         goal = self._targets[term] if term.given or aim is None else aim

@@ -54,7 +54,7 @@ class Learner:
                 done = self._stage(f"Counting each parent's {name}")
                 with all_cores():
                     member.sizes = linker.sizes(member, cap, self.rho(name, "sizes"), done)
-            self._own(entry, member, self.rho(name, "own"), delta * entry.needs_thresholds)
+            self._own(entry, member, self.rho(name, "own"), delta if entry.needs_thresholds else 0)
             self.members[name] = member
             if member.parent and member.own:
                 held = with_aspects(list(steady.get(name, ())), member.columns)

@@ -77,7 +77,8 @@ class Linker:
         if order and member.sizes and ends.is_long(member.sizes.scale, chain.scale):
             times = ends.as_scale(ranges_of(columns[order[0]]), chain.clock[0].shares)
             member.ends, rho = self._ends(member, times, rho * Link.ENDS), rho * (1 - Link.ENDS)
-            chain.features += [ends.pace_feature(chain.scale)] if member.ends else []
+            if member.ends:
+                chain.features.append(ends.pace_feature(chain.scale))
         rows = self._drawn(member.name, member.name)
         if not (drawn and len(rows)):
             return chain
@@ -140,9 +141,8 @@ class Linker:
         """The bins of a count, a step or a span, and about the noise on the share of each code."""
         tally = partial(self._tally, name, kind, child, rho)
         strength = (2 * rho) ** 0.5 / self.extents[name].noise
-        edges = scales.fine(
-            most, strength / (_FOR_STEP_CELLS if kind == "step" else 1), _EXACT[kind]
-        )
+        for_cells = strength / _FOR_STEP_CELLS if kind == "step" else strength
+        edges = scales.fine(most, for_cells, _EXACT[kind])
         zoom = kind == "step" and strength > _FOR_ZOOMING
         scale = scales.coded(scales.measured(edges, most, tally, kind == "count", zoom))
         return scale, (len(scale) / (scale[-1].code + 1)) ** 0.5 / strength
@@ -153,7 +153,7 @@ class Linker:
         feature = offers.binned(kind, edges.tolist(), child)
         window = self._window(name, [feature], rho * share)
         purpose = "numbers of rows" if kind == "count" else "steps in time"
-        whole = View(0, tuple(range(feature.size)))
+        whole = View.whole(0, feature.size)
         return window.marginal((whole,), window.accountant.rho_left, purpose)
 
     def _select(self, member: Member, selection: Selection, rho: float, done: Done) -> None:
@@ -178,7 +178,7 @@ def drawn_rows(
     each: Mapping[str, float],
     name: str,
     rng: np.random.Generator,
-    blank: str = "",
+    blank: str,
 ) -> Rows:
     """Enough rows of that table, and not too many of any other. A person has `each` rows."""
     count = int(min(_DRAWN_ROWS / each[name], 6 * _DRAWN_ROWS / max(each.values()))) + 50
@@ -187,6 +187,6 @@ def drawn_rows(
 
 def _add_times(fitter: ChainFitter, outcome: Outcome, shares: Array, sigma: float) -> None:
     """`shares` are among the rows that have such a time or step."""
-    whole = View(outcome.feature, tuple(range(shares.size + 1)))
+    whole = View.whole(outcome.feature, shares.size + 1)
     none = next(fitter.guesses([(whole,)]))[-1]
     fitter.add_shares(outcome, np.append(shares * (1 - none), none), sigma)

@@ -125,10 +125,6 @@ class Member:
             walk.keep_within(rows.parent.ends[self.name])
         return walk
 
-    def weights(self, rows: Rows) -> Array:
-        """The chance that each would have had of being measured."""
-        return np.minimum(self.max_rows / np.bincount(rows.person)[rows.person], 1)
-
 
 def population(
     members: Mapping[str, Member], people: int, rng: np.random.Generator, blank: str = ""

@@ -1,7 +1,6 @@
 """The features of a window, and which of them are worth measuring against each outcome."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -69,15 +68,15 @@ def _summaries(child: Member, parents: Rows) -> list[Feature]:
     found, kinds = [], []
     for j in child.modelled[:_MOST_SUMMED]:
         own = column_feature(child.columns, j)
-        ends: list[Kind] = (
-            ["opening", "closing"] if child.columns[j].name == child.order else ["opening"]
-        )
+        is_time = child.columns[j].name == child.order
+        ends: list[Kind] = ["opening", "closing"] if is_time else ["opening"]
         found += [Feature(end, own.size + 1, own.ordered, own, child=child.name) for end in ends]
         for code in range(own.size if own.ordered < 6 and child.cap > 1 else 0):
             has = Feature("has", 2, 0, own, code, child.name)
             share = has.values(parents, np.arange(len(parents))).mean()
-            kinds += [(-abs(share - 0.5), has)] * bool(_COMMON[0] < share < _COMMON[1])
-    return found + [has for _, has in sorted(kinds, key=lambda x: -x[0])[:_MOST_KINDS]]
+            if _COMMON[0] < share < _COMMON[1]:
+                kinds.append((abs(share - 0.5), has))
+    return found + [has for _, has in sorted(kinds, key=lambda x: x[0])[:_MOST_KINDS]]
 
 
 def offered(chain: Chain, context: Sequence[Feature], cap: int) -> dict[Outcome, list[int]]:
@@ -89,11 +88,8 @@ def offered(chain: Chain, context: Sequence[Feature], cap: int) -> dict[Outcome,
     own = {outcome: chain.features[outcome.feature] for outcome in chain.outcomes}
     moving, found = [x for outcome, x in own.items() if not outcome.steady], {}
     for at, (outcome, feature) in enumerate(own.items()):
-        before = [
-            own[x]
-            for x in chain.outcomes[:at]
-            if x not in chain.clock or outcome not in chain.clock
-        ]
+        with_it = chain.clock if outcome in chain.clock else ()
+        before = [own[x] for x in chain.outcomes[:at] if x not in with_it]
         seen = [*context, *before]
         if outcome.steady:
             seen = [x for x in seen if x.kind not in ("place", "left")]
@@ -102,10 +98,9 @@ def offered(chain: Chain, context: Sequence[Feature], cap: int) -> dict[Outcome,
         seen += [x for x in chain.features if x.kind == "pace" and outcome in chain.clock]
         if cap > 2 and not outcome.steady:
             seen += [earlier("first", x) for x in moving if x.kind != "step"]
-            seen += [
-                earlier("back", feature, 2),
-                *[earlier("usual", feature)] * (feature.ordered > 2),
-            ]
+            seen.append(earlier("back", feature, 2))
+            if feature.ordered > 2:
+                seen.append(earlier("usual", feature))
             groupings = [x for x in before if x.kind == "column" and x.ordered < 3 and x in moving]
             seen += [earlier("alike", feature, x.number) for x in groupings[:_MOST_GROUPINGS]]
         found[outcome] = [number_of(chain, x) for x in seen]
@@ -119,4 +114,4 @@ def number_of(chain: Chain, feature: Feature) -> int:
 
 
 def repeat_of(feature: Feature, groups: Sequence[int]) -> Feature:
-    return replace(Feature("repeat", 2, 0, feature), edges=tuple(groups))
+    return Feature("repeat", 2, 0, feature, edges=tuple(groups))

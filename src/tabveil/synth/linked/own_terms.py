@@ -4,10 +4,9 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from tabveil.measurements.queries import Query, cells_of, clique_of
 from tabveil.runtime.arrays import Array
+from tabveil.synth.generate.pairs import dependence
 from tabveil.synth.linked.chain import Outcome, Term
 from tabveil.synth.linked.fit import ChainFitter
 from tabveil.synth.release.model import TableModel
@@ -57,12 +56,7 @@ def _targets(
 def _queries(own: TableModel, before: Sequence[int], last: int) -> Iterator[Query]:
     """Its closest partners among the columns before it, and the triples that were measured."""
     pairs = [own.evidence.domain.whole(*sorted((j, last))) for j in before]
-
-    def dependence(pair: Query) -> float:
-        joint = own.plain.marginal(pair)
-        return float(np.abs(joint - np.outer(joint.sum(axis=1), joint.sum(axis=0))).sum())
-
-    yield from sorted(pairs, key=dependence, reverse=True)[:_MOST_PARTNERS]
+    yield from sorted(pairs, key=lambda pair: -dependence(own.plain, pair))[:_MOST_PARTNERS]
     triples = {clique_of(x.query): x.query for x in own.evidence.marginals if len(x.query) == 3}
     fitting = (q for c, q in triples.items() if last in c and set(c) <= {*before, last})
     yield from itertools.islice((q for q in fitting if cells_of(q) <= _MOST_CELLS), _MOST_PARTNERS)

@@ -31,7 +31,7 @@ def doubling(most: int) -> Array:
     return edges[edges <= most]
 
 
-def fine(most: float, strength: float, exact: float = 0.45) -> Array:
+def fine(most: float, strength: float, exact: float) -> Array:
     """Each small number, for that share of the cells, and then edges in equal ratios.
 
     `strength` is the rows for each deviation of noise.

@@ -8,7 +8,7 @@ import numpy as np
 
 from tabveil.columns.encode.window import Feature
 from tabveil.measurements.evidence import Evidence, Marginal
-from tabveil.measurements.queries import Domain, Query, View, cells_of
+from tabveil.measurements.queries import Domain, Query, View, cells_of, clique_of
 from tabveil.privacy.windows import Prediction, WindowCurator
 from tabveil.synth.budget import Link
 from tabveil.synth.linked import offers
@@ -93,9 +93,8 @@ class Selection:
             weight = min(offers.weight_of(features[view.column]) for view in query[:-1])
             weight *= _FOR_TRIPLES if len(query) > 2 else 1
             # Whether a row repeats an earlier one follows from its code, and not the other way.
-            asked, table = (
-                (query[::-1], shares.T) if query == self._repeats.get(outcome) else (query, shares)
-            )
+            is_repeat = query == self._repeats.get(outcome)
+            asked, table = (query[::-1], shares.T) if is_repeat else (query, shares)
             chances = (table + 1e-9) / (table + 1e-9).sum(axis=1, keepdims=True)
             found[query] = Prediction(asked, chances, penalty, weight)
         return found
@@ -110,21 +109,18 @@ class Selection:
             target = denoised(noisy, guess * left, ordered, kept) / left
             whole = rows * kept / (guess * left).sum()
             sigma = noisy.sigma * rows / (guess * left).sum()
-            self._fitter.pool(
-                Marginal(noisy.query, noisy.counts / left, sigma), whole, bool(radius)
-            )
+            unclipped = Marginal(noisy.query, noisy.counts / left, sigma)
+            self._fitter.pool(unclipped, whole, bool(radius))
             self._fitter.add(outcome, term, target / target.sum(), noisy.sigma / kept, ordered)
-        self._asked.add(tuple(view.column for view in noisy.query))
+        self._asked.add(clique_of(noisy.query))
 
     def _queries(self, outcome: Outcome, strength: float) -> Iterator[Query]:
         """`strength` is the rows for each deviation of noise."""
         given, most = self._offered[outcome], min(strength / _ROWS_IN_A_CELL, _MOST_CELLS)
         used = {view.column for term in outcome.terms for view in term.given} & set(given)
         triples = list(itertools.combinations(sorted(used), 2))
-        if (query := self._repeats.get(outcome)) and (
-            query[0].column,
-            outcome.feature,
-        ) not in self._asked:
+        query = self._repeats.get(outcome)
+        if query and clique_of(query) not in self._asked:
             yield query
         for cliques, limit in (([(x,) for x in given], _MOST_PAIRS), (triples, _MOST_TRIPLES)):
             for at in self._rng.permutation(len(cliques))[:limit]:

@@ -27,7 +27,7 @@ class PooledShares:
         counts = np.moveaxis(noisy.counts, axis, 0).reshape(view.size, -1)
         variance = counts.shape[1] * (noisy.sigma / rows) ** 2
         before = view.matrix @ self._first
-        weights = 1 / (variance + shortened * (_SHORTENED * before) ** 2)
+        weights = 1 / (variance + ((_SHORTENED if shortened else 0) * before) ** 2)
         self._matrix += view.matrix.T @ (weights[:, None] * view.matrix)
         self._sums += view.matrix.T @ (weights * counts.sum(axis=1) / rows)
         return True

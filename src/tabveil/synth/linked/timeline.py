@@ -6,7 +6,6 @@ measured at once, and steps do not add up to a drift.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -42,8 +41,7 @@ def ranges_of(column: Column) -> list[Bin]:
     return found
 
 
-@dataclass(frozen=True, eq=False)
-class Timeline:
+class Timeline(NamedTuple):
     moments: Array
     """A row for each range: low, high, code, and a tick's weight in a later and a first row."""
     steps: Array
@@ -55,9 +53,9 @@ class Timeline:
     def of(cls, column: Column, shares: Array, steps: Sequence[Bin]) -> "Timeline":
         rows = np.array([(b.low, b.high, b.code, b.weight) for b in ranges_of(column)])
         widths, codes = rows[:, 1] - rows[:, 0] + 1, rows[:, 2].astype(int)
-        timeless = column.has_role("missing", "other") | column.has_role("value") * bool(
-            column.bins
-        )
+        timeless = column.has_role("missing", "other")
+        if column.bins:
+            timeless = timeless | column.has_role("value")
         labels = np.bincount(column.codes, column.weights * timeless, column.size)
         whole = np.bincount(codes, rows[:, 3], column.size) + labels + 1e-300
         first = rows[:, 3] / whole[codes] * shares[codes] / widths
@@ -77,7 +75,7 @@ class Timeline:
         """With each range's weights times its tilt."""
         moments = self.moments.copy()
         moments[:, 3:] *= tilts[:, None]
-        return replace(self, moments=moments)
+        return self._replace(moments=moments)
 
     def wanted_tilts(self, times: Array) -> Array:
         """What would spread these drawn times within each code as the column's own ranges do."""
@@ -105,19 +103,14 @@ class Timeline:
     def chances(self, span: Span, by_time: Array, by_step: Array) -> tuple[Array, Array]:
         """Of each row's two codes, up to a factor, where the model weighs them so."""
         times, steps = np.zeros_like(by_time), np.zeros_like(by_step)
-        order, own = span.before.argsort(), (self.moments, self.steps, self.untimed)
-        in_slices(
-            lambda x: _sum_up(order[x], *span, *own, by_time, by_step, times, steps), order.size
-        )
+        rows = span.before.argsort()
+        in_slices(lambda x: _sum_up(rows[x], span, self, by_time, by_step, times, steps), rows.size)
         return times, steps
 
     def times(self, span: Span, codes: Array, by_step: Array, uniforms: Array) -> Array:
         """(tries, rows): times with these codes, one for each of `uniforms`. NaN is no time."""
         found, rows = np.empty(uniforms.shape), np.arange(codes.size)
-        own = self.moments, self.steps, self.untimed
-        in_slices(
-            lambda x: _place(rows[x], *span, *own, codes, by_step, uniforms, found), rows.size
-        )
+        in_slices(lambda x: _place(rows[x], span, self, codes, by_step, uniforms, found), rows.size)
         return np.where(found < _FAR, found, np.nan)
 
     def codes(self, times: Array) -> Array:
@@ -133,9 +126,8 @@ def _evened(densities: Array, codes: Array, weights: Array) -> Array:
 
 
 def _densities(scale: Sequence[Bin]) -> Array:
-    return np.array(
-        [(b.low, b.high, b.code, b.weight / (b.high - b.low + 1)) for b in scale], float
-    )
+    rows = [(b.low, b.high, b.code, b.weight / (b.high - b.low + 1)) for b in scale]
+    return np.array(rows, float)
 
 
 @kernel
@@ -168,18 +160,15 @@ def _choices(
 @kernel
 def _sum_up(
     rows: Array,
-    before: Array,
-    earliest: Array,
-    latest: Array,
-    moments: Array,
-    steps: Array,
-    untimed: Array,
+    span: Span,
+    timeline: Timeline,
     by_time: Array,
     by_step: Array,
     times: Array,
     gaps: Array,
 ) -> None:
     """Neighbours in `rows` that have the same span share their choices."""
+    (before, earliest, latest), (moments, steps, untimed) = span, timeline
     choices, count, last = np.empty((len(moments) + len(steps), 5)), 0, -1
     pairs, masses = np.empty((len(choices), 2), np.int64), np.empty(len(choices))
     for row in rows:
@@ -206,17 +195,14 @@ def _sum_up(
 @kernel
 def _place(
     rows: Array,
-    before: Array,
-    earliest: Array,
-    latest: Array,
-    moments: Array,
-    steps: Array,
-    untimed: Array,
+    span: Span,
+    timeline: Timeline,
     codes: Array,
     by_step: Array,
     uniforms: Array,
     found: Array,
 ) -> None:
+    (before, earliest, latest), (moments, steps, untimed) = span, timeline
     choices = np.empty((len(moments) + len(steps), 5))
     for row in rows:
         count = _choices(before[row], earliest[row], latest[row], moments, steps, choices)

@@ -76,11 +76,7 @@ def _limits(name: str, rules: Sequence[Rule]) -> Iterator[tuple[Node, bool, bool
         if isinstance(clause, exp.Between) and is_it(clause.this):
             yield from ((clause.args["low"], False, False), (clause.args["high"], True, False))
         elif isinstance(clause, exp.LT | exp.LTE | exp.GT | exp.GTE | exp.EQ):
-            ways = (
-                [True, False]
-                if isinstance(clause, exp.EQ)
-                else [isinstance(clause, exp.LT | exp.LTE)]
-            )
+            ways = [True, False] if isinstance(clause, exp.EQ) else [clause.key in ("lt", "lte")]
             is_strict = isinstance(clause, exp.LT | exp.GT)
             if is_it(clause.left):
                 yield from ((clause.right, is_less, is_strict) for is_less in ways)

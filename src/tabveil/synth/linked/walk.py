@@ -1,21 +1,21 @@
 """Draw a chain's rows. Siblings come one after another, so that each sees those before it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import cached_property
 
 import numpy as np
 
 from tabveil.columns.encode.window import Rows
-from tabveil.measurements.queries import Query, View, offsets_of
+from tabveil.measurements.queries import Query, clique_of, offset_table, offsets_of
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.compiled import kernel
 from tabveil.runtime.executor import in_slices
+from tabveil.runtime.randomness import evenly_spread
 from tabveil.synth.linked import scales
 from tabveil.synth.linked.chain import Chain, Outcome, Term
 from tabveil.synth.linked.timeline import Span
 
 F = np.float32
-_GOLDEN = (5**0.5 - 1) / 2
 _SHORT = 0.02
 """The share of its length by which a history may end early."""
 _TRIES = 24
@@ -79,9 +79,8 @@ class Walk:
                 if outcome not in clock:
                     self._put(outcome, at, self._drawn(terms[outcome.feature], at, known))
                 elif outcome is clock[0]:
-                    self._draw_time(
-                        at, *(self._weights(terms[x.feature], at, known) for x in clock)
-                    )
+                    by_time, by_step = (self._weights(terms[x.feature], at, known) for x in clock)
+                    self._draw_time(at, by_time, by_step)
 
     def chances(self, outcome: Outcome, at: Array) -> Array:
         """(rows, codes), with all that was drawn before as it is."""
@@ -103,7 +102,7 @@ class Walk:
                 self.values[number, at] = feature.values(self.rows, at)
 
     def cells(self, query: Query, at: Array) -> Array:
-        moves = zip(query, offsets_of(query) if query else (), strict=True)
+        moves = zip(query, offsets_of(query), strict=True)
         return sum((x.take(self.values[v.column].take(at)) for v, x in moves), 0 * at)
 
     def seen(self, term: Term, at: Array) -> Array:
@@ -156,7 +155,7 @@ class Walk:
         rng, lots = self._rng, np.empty(len(weights))
         likeness = weights @ rng.random(weights.shape[1], F) / _totals(weights)
         order = rng.permutation(len(weights))
-        lots[order[likeness[order].argsort()]] = (np.arange(lots.size) * _GOLDEN + rng.random()) % 1
+        lots[order[likeness[order].argsort()]] = evenly_spread(lots.size, rng.random())
         return _pick(weights, lots)
 
     def _put(self, outcome: Outcome, at: Array, codes: Array) -> None:
@@ -188,9 +187,8 @@ class Walk:
         timeline, span, rng = self.chain.timeline, self._span(at), self._rng
         assert timeline is not None
         codes = self._picked(timeline.chances(span, by_time, by_step)[0])
-        tries = timeline.times(
-            span, codes, by_step, rng.random((_TRIES if self.habits else 1, at.size))
-        )
+        uniforms = rng.random((_TRIES if self.habits else 1, at.size))
+        tries = timeline.times(span, codes, by_step, uniforms)
         best = self._picked(self.habits(tries).T.astype(F, order="C")) if self.habits else 0
         times = tries[best, np.arange(at.size)]
         if child := self.chain.features[self.chain.clock[0].feature].child:
@@ -210,17 +208,14 @@ class _Terms:
         self.columns = np.zeros((len(plain), 2), np.int64)
         self.offsets = np.zeros((len(plain), 2, 256), np.int64)
         # The timeline has the shares of a time and its step.
-        tables = [np.log(outcome.shares + 1e-30)[None] * (outcome not in chain.clock)]
+        base = 0 * outcome.shares if outcome in chain.clock else np.log(outcome.shares + 1e-30)
+        tables = [base[None]]
         for i, term in enumerate(plain):
-            for axis, (view, moves) in enumerate(_moves(term.given)):
-                self.columns[i, axis], self.offsets[i, axis, : moves.size] = view.column, moves
+            self.columns[i, : len(term.given)] = clique_of(term.given)
+            self.offsets[i] = offset_table(term.given, 2)
             self.offsets[i, 0] += sum(map(len, tables))
             tables.append(term.logs[:, term.drawn.cells])
         self.tables = np.concatenate(tables).astype(F, order="C")
-
-
-def _moves(given: Query) -> Iterator[tuple[View, Array]]:
-    return zip(given, offsets_of(given) if given else (), strict=True)
 
 
 def _normalised(weights: Array) -> Array:

@@ -12,6 +12,7 @@ from tabveil.measurements.queries import Clique, Query, View, cells_of, clique_o
 from tabveil.privacy.curator import Candidate
 from tabveil.synth.generate.by_column import by_column
 from tabveil.synth.generate.model import Model
+from tabveil.synth.generate.pairs import dependence
 from tabveil.synth.select.rounds import noise_penalty
 from tabveil.synth.select.screening import Partners, promising
 from tabveil.synth.select.settings import RoundSettings
@@ -105,9 +106,8 @@ class CandidatePool:
             for marginal in self._evidence.marginals
             for pair in itertools.combinations(clique_of(marginal.query), 2)
         ):
-            joint = model.marginal((self._ladders[a][-1], self._ladders[b][-1]))
-            gap = np.abs(joint - np.outer(joint.sum(axis=1), joint.sum(axis=0))).sum()
-            partners[a][b] = partners[b][a] = float(gap)
+            coarsest = self._ladders[a][-1], self._ladders[b][-1]
+            partners[a][b] = partners[b][a] = dependence(model, coarsest)
         return partners
 
     def _triples(self, partners: Callable[[], Partners]) -> Iterable[Clique]:

@@ -35,7 +35,7 @@ class RoundSettings:
         errors hide the large ones from a noisy choice, so fewer are chosen, with more care.
         """
         width = len(domain.varied)
-        per_column = by_snr(snr, {30: 1, 100: 2, 400: 5, 3000: 9}) / (1 + learnt)
+        per_column = by_snr(snr, {30: 1, 100: 2, 400: 5, 3000: 9}) / (2 if learnt else 1)
         marginals = min(per_column * width, _MOST_MARGINALS, width**2 * (width - 1))
         rounds = min(_MOST_ROUNDS, math.ceil(2 + 1.4 * per_column), math.ceil(marginals))
         return cls(

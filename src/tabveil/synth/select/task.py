@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Protocol
 
 import numpy as np
 
@@ -32,6 +31,5 @@ class Task:
         return Evidence(self.domain, structural_zeros=self.structural_zeros)
 
 
-class Selector(Protocol):
-    def __call__(self, curator: Curator, task: Task) -> tuple[Evidence, Fitter | None]:
-        """Spend all that `task` allows. The fitter is the one that guided the rounds, if any."""
+Selector = Callable[[Curator, Task], tuple[Evidence, Fitter | None]]
+"""It spends all that the task allows. The fitter is the one that guided the rounds, if any."""

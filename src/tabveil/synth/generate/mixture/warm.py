@@ -17,7 +17,7 @@ _PARTICLES = 8
 
 
 def is_due() -> bool:
-    return not (is_cached(kernels.descend))
+    return not is_cached(kernels.descend)
 
 
 def warm() -> None:

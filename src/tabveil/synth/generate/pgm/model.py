@@ -10,11 +10,11 @@ import numpy as np
 
 from tabveil.measurements.queries import Clique, Domain, Query, clique_of, merge_cells
 from tabveil.runtime.arrays import Array
+from tabveil.runtime.randomness import evenly_spread
 from tabveil.synth.generate.model import Masks
 from tabveil.synth.generate.pgm.tree import Factor, Tree, contract
 
 _TINY = 1e-300
-_GOLDEN = (math.sqrt(5) - 1) / 2
 _BALANCED_COLUMNS = 3  # Earlier columns that a column's lots are also spread over. A judgement.
 
 
@@ -70,10 +70,10 @@ class Graphical:
 
     def rows(self, count: int, rng: np.random.Generator) -> Array:
         def even(cells: Array, drawn: list[Array]) -> Array:
-            """Steps of the golden ratio cover [0, 1) evenly along any run of the sorted rows."""
+            """Uniforms that are evenly spread among the rows that agree in earlier columns."""
             others = [drawn[j] for j in rng.permutation(len(drawn))[:_BALANCED_COLUMNS]]
             order, lots = np.lexsort((rng.random(count), *others, cells)), np.empty(count)
-            lots[order] = (rng.random() + _GOLDEN * np.arange(count)) % 1
+            lots[order] = evenly_spread(count, rng.random())
             return lots
 
         return self._sample(count, even)
