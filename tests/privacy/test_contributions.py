@@ -14,7 +14,7 @@ from tabveil.measurements.queries import View
 from tabveil.privacy import contributions
 from tabveil.privacy.accountant import Accountant, Budget
 from tabveil.privacy.contributions import STEPS, Contributions
-from tabveil.privacy.windows import Prediction, WindowCurator
+from tabveil.privacy.windows import Conditional, WindowCurator
 from tabveil.runtime.executor import Threads
 
 QUERY = (View(0, (0, 1, 1, 2)), View(1, (0, 1, 2, 3)))
@@ -65,7 +65,7 @@ def test_a_person_moves_the_error_of_any_prediction_by_no_more_than_is_paid_for(
 ):
     def scored(people, tape):
         curator = WindowCurator(Accountant(Budget(1, 1e-9, 1, 0)), tape, 12, held(people))
-        curator.worst([Prediction(QUERY, chances, 3, 1)], rows, 1)
+        curator.worst([Conditional(QUERY, chances, 3, 1)], rows, 1)
         return tape.draws[0]
 
     first, second = scored(others, Tape()), scored([person, *others], Tape())

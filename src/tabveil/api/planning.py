@@ -14,7 +14,7 @@ from tabveil.runtime.errors import SettingError, is_count
 from tabveil.runtime.events import entry_point
 from tabveil.runtime.files import PathLike, check_outputs
 from tabveil.synth.budget import STAGES
-from tabveil.synth.planning import Outline, outline, outlook
+from tabveil.synth.planning import PublicOutline, outline, outlook
 from tabveil.synth.request import Request
 
 _EPSILONS = (0.1, 0.3, 1.0, 3.0, 10.0)
@@ -73,7 +73,7 @@ def plan(
     return planned
 
 
-def _figures(table: Outline, delta: float, epsilon: float) -> dict[str, Any]:
+def _figures(table: PublicOutline, delta: float, epsilon: float) -> dict[str, Any]:
     return dataclasses.asdict(outlook(table, min(max(epsilon, MIN_EPSILON), MAX_EPSILON), delta))
 
 
@@ -84,7 +84,7 @@ def _check_count(flag: str, value: Any, most: int) -> None:
         )
 
 
-def _assumptions(sizes: Outline, delta: float, is_counted: bool) -> Iterator[str]:
+def _assumptions(sizes: PublicOutline, delta: float, is_counted: bool) -> Iterator[str]:
     top, *lower = tables = sizes.tables.values()
     columns, undeclared = sum(x.columns for x in tables), sum(x.undeclared for x in tables)
     unit, cap = "person" if lower else "row", top.place.max_rows or 1

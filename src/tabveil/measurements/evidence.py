@@ -19,7 +19,7 @@ class Marginal:
 
 
 @dataclass(frozen=True, eq=False)
-class Moments:
+class SecondMoments:
     """The sum of v vᵀ over embedded rows. Entry (i, j) has noise of `sigma / gains[i, j]`."""
 
     embedding: Embedding
@@ -45,7 +45,7 @@ class Evidence:
 
     domain: Domain
     marginals: list[Marginal] = field(default_factory=list)
-    moments: Moments | None = None
+    moments: SecondMoments | None = None
     structural_zeros: list[StructuralZeros] = field(default_factory=list)
 
     def total(self) -> tuple[float, float]:

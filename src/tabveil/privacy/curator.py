@@ -14,7 +14,7 @@ from tabveil.columns.encode.relations import Relation
 from tabveil.columns.encode.scores import RowVectors
 from tabveil.io.read.cells import Remarks, remark_lines
 from tabveil.io.read.source import Source
-from tabveil.measurements.evidence import Marginal, Moments
+from tabveil.measurements.evidence import Marginal, SecondMoments
 from tabveil.measurements.queries import Embedding, Query, View, cells_of, shape_of
 from tabveil.privacy import raw, vetting
 from tabveil.privacy.accountant import Accountant, Charge
@@ -39,9 +39,10 @@ _MOST_KEYS = 250_000
 _NOISY = 3.0
 """In people. With more noise on a count, a sample's own error is small beside it."""
 _FOR_A_RADIUS, _RADII, _LEANING = 0.04, 16, 0.5
-"""The share of a marginal's rho that chooses among so many radii. Judgements."""
+"""The share of a marginal's rho that chooses its clipping radius, among `_RADII`. Each smaller
+radius loses `_LEANING` of the choice's noise scale. Judgements."""
 _NOISE_IN_A_CELL = 0.3
-"""In deviations. It would be 0.8, but a fit takes much of it away."""
+"""A cell's mean absolute error, in deviations. It would be √(2/π), but a fit removes much of it."""
 _MOST_HELD_CODES = 300_000_000
 """To shorten people, all codes are held. A larger table is streamed, and has noise to spare."""
 _MOST_REREAD_CELLS, _FINE_BIAS_COST = 20_000_000, 0.15
@@ -117,7 +118,7 @@ class MarginalCurator:
         return Marginal(query, counts.reshape(shape_of(query)) / STEPS, calibration.scale / STEPS)
 
     def _radius(self, people: Contributions, query: Query, rho: float, bias_cost: float) -> int:
-        """The one at which the rows that are lost and the noise add up to least."""
+        """The clipping radius with the least rows lost plus noise, by the exponential mechanism."""
         calibration = self._pay(Charge("radius", rho * _FOR_A_RADIUS), STEPS)
         radii = np.unique(np.geomspace(STEPS, STEPS * self._max_rows, _RADII).round().astype(int))
         # Each unit of radius adds this much noise. At its limit, about a third of people are cut.
@@ -312,13 +313,13 @@ class Curator(MarginalCurator):
             found.append(Marginal(query, counts, calibration.scale / PERSON))
         return found
 
-    def moments(self, embedding: Embedding, rho: float) -> Moments:
+    def moments(self, embedding: Embedding, rho: float) -> SecondMoments:
         calibration = self._pay(Charge("second moments", rho), moments_sensitivity(embedding))
         upper = np.zeros(embedding.gains.shape)
         noisy = self._noise.add(self._counts.moments(embedding), calibration)
         upper[np.triu_indices_from(upper)] = noisy
         sums = (upper + np.triu(upper, 1).T) / embedding.gains
-        return Moments(embedding, sums, calibration.scale)
+        return SecondMoments(embedding, sums, calibration.scale)
 
     def clipped_sum(
         self,

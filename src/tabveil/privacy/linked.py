@@ -27,7 +27,7 @@ _FAR_FEWER = 0.8
 
 
 @dataclass(frozen=True, eq=False)
-class _Coded:
+class _CodedTable:
     rows: Rows
     read: Array
     """Where each of them stands in the table as it was read."""
@@ -59,7 +59,7 @@ class LinkedCurator:
         people = int((self._lineage[self._top].up >= 0).sum())
         self._remarks += vetting.large_delta(people, accountant.budget.delta)
         self._stride = 1
-        self._coded: dict[str, _Coded] = {}
+        self._coded: dict[str, _CodedTable] = {}
         self._shown: dict[str, tuple[Sequence[str], str | None]] = {}
         self.encode(self._top, (), (), None)
 
@@ -155,7 +155,7 @@ class LinkedCurator:
         for below, lineage in self._lineage.items():
             if below != name and (parent is None or self._branches[below].parent == name):
                 rows.counts[below] = _counts(lineage, parent is None, up.size)[read]
-        self._coded[name] = _Coded(rows, read, fits[read])
+        self._coded[name] = _CodedTable(rows, read, fits[read])
 
     def window(
         self, name: str, features: Sequence[Feature], max_rows: int, accountant: Accountant

@@ -30,7 +30,7 @@ class Lineage:
     person: Array
     """Its top row."""
     lots: Array
-    """For each top row, a number that follows from its key alone."""
+    """For each top row, a hash of its key."""
 
     def sampled(self, stride: int) -> Array:
         """Which rows belong to about one person in `stride`."""

@@ -100,7 +100,7 @@ class Suspect:
 
     @property
     def _are_record_numbers(self) -> bool:
-        """Hashes; or one mould with many digits, as MRN000123 and 943 476 5919 have."""
+        """Hashes; or one pattern with many digits, as MRN000123 and 943 476 5919 have."""
         if self._share(_HASH) > _MOST and self._share(r"\d") > _MOST:
             return True
         if not self._are_unrounded or self._share(_DAY) > _MOST:

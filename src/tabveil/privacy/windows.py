@@ -18,7 +18,7 @@ _LARGEST_PENALTY = 1e10
 
 
 @dataclass(frozen=True, eq=False)
-class Prediction:
+class Conditional:
     """Of a marginal's last view, given the others. Its score is weight * (L1 error - `penalty`)."""
 
     query: Query
@@ -30,9 +30,9 @@ class Prediction:
 
 
 class WindowCurator(MarginalCurator):
-    _scores: dict[tuple[Prediction, int], int] = {}  # noqa: RUF012  (replaced, never changed)
+    _scores: dict[tuple[Conditional, int], int] = {}  # noqa: RUF012  (replaced, never changed)
 
-    def worst(self, predictions: Sequence[Prediction], rows: float, rho: float) -> int:
+    def worst(self, predictions: Sequence[Conditional], rows: float, rho: float) -> int:
         """The place of a bad one, where all rows of a person together count for `rows` at most.
 
         A row adds its weight to one cell, and the same again to what is predicted for its cells.
@@ -48,7 +48,7 @@ class WindowCurator(MarginalCurator):
         return self._noise.best(np.array([known[x, most] for x in predictions]), calibration)
 
 
-def _score(prediction: Prediction, exact: Array) -> int:
+def _score(prediction: Conditional, exact: Array) -> int:
     counts = exact.reshape(-1, prediction.query[-1].size)
     chances = np.fmax(prediction.chances, 0).reshape(counts.shape)
     ends = np.rint(np.cumsum(chances, axis=1).clip(0, 1) * _PARTS)

@@ -81,7 +81,7 @@ class TableOutline:
 
 
 @dataclass(frozen=True)
-class Outline:
+class PublicOutline:
     rows: int
     """Of the top table."""
     tables: dict[str, TableOutline]
@@ -124,7 +124,7 @@ def outline(
     said: Said,
     columns: int | None = None,
     rows_each: float | Mapping[str, float] | None = None,
-) -> Outline:
+) -> PublicOutline:
     """`columns` counts those that a partial schema leaves out too. The tables share them evenly."""
     places = _places(schema, said)
     written = [name for name, place in places.items() if not place.drop]
@@ -169,10 +169,10 @@ def outline(
             "Give --columns N, or list them in the schema.",
             "columns",
         )
-    return Outline(rows, tables, unknown)
+    return PublicOutline(rows, tables, unknown)
 
 
-def outlook(outline: Outline, epsilon: float, delta: float) -> Outlook:
+def outlook(outline: PublicOutline, epsilon: float, delta: float) -> Outlook:
     tables, people = outline.tables, outline.rows
     needing = sum(table.thresholds for table in tables.values())
     budget = Budget.of(epsilon, delta, thresholds=bool(needing))
@@ -241,7 +241,7 @@ def _table_outlook(table: TableOutline, plan: TablePlan, delta: float) -> TableO
     return TableOutlook(min(margin / rows, 1.0), math.ceil(margin), unlisted, swamped, rows)
 
 
-def _sizes(outline: Outline, rho: float) -> dict[str, TableSizes]:
+def _sizes(outline: PublicOutline, rho: float) -> dict[str, TableSizes]:
     """A person's number of rows in a table is taken to be geometric, up to six times its mean."""
     found, means, limits = {}, dict[str | None, float]({None: 1}), dict[str | None, int]({None: 1})
     for name, x in outline.tables.items():

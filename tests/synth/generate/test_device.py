@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from tabveil import TabveilError
-from tabveil.measurements.evidence import Evidence, Marginal, Moments, StructuralZeros
+from tabveil.measurements.evidence import Evidence, Marginal, SecondMoments, StructuralZeros
 from tabveil.measurements.queries import Domain, Embedding, View, merge_cells
 from tabveil.runtime import device
 from tabveil.runtime.device import is_accelerated, on_device
@@ -67,7 +67,7 @@ def evidence():
         marginals.append(Marginal(query, rng.normal(counts, sigma), sigma))
     scores = ((-30, -10, 10, 30), tuple(range(-40, 40, 2)))
     vectors = np.array([np.full(ROWS, 9), np.take(scores[0], codes[0]), 2 * codes[3] - 40])
-    moments = Moments(Embedding((0, 3), scores, 9, 50), vectors @ vectors.T, 2e4)
+    moments = SecondMoments(Embedding((0, 3), scores, 9, 50), vectors @ vectors.T, 2e4)
     return Evidence(DOMAIN, marginals, moments, [FORBIDDEN])
 
 
@@ -157,7 +157,7 @@ def test_privpgds_gradients_agree(compiled_quickly):
     nodes, field = np.empty((6, count), np.uint8), np.zeros((3, count), np.float32)
     for column, size in enumerate(packed.mesh):
         transport.locate(points[column], size, nodes[column])
-    shape = accelerated._Shape(axes=3, cells=360, slices=4, moving=count)
+    shape = accelerated._Padding(axes=3, cells=360, slices=4, moving=count)
     pulls = jax.jit(accelerated._pulls, static_argnums=0)(
         shape, packed, points, packed.terms, firsts
     )

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tabveil.measurements.queries import Domain
 from tabveil.synth.generate.pgm.model import Graphical
-from tabveil.synth.generate.pgm.tree import Factor, Tree
+from tabveil.synth.generate.pgm.tree import Factor, JunctionTree
 
 DOMAIN = Domain((2, 3, 1, 4, 2, 3, 2), (0,) * 7)
 ALL = tuple(range(7))
@@ -18,7 +18,7 @@ CLIQUES = st.lists(st.sets(st.sampled_from(ALL), min_size=1, max_size=3).map(sor
 
 @given(CLIQUES)
 def test_every_marginal_is_that_of_the_product_of_the_tables(cliques):
-    tree, rng = Tree.of(DOMAIN.sizes, cliques), np.random.default_rng(0)
+    tree, rng = JunctionTree.of(DOMAIN.sizes, cliques), np.random.default_rng(0)
     assert all(any(set(clique) <= set(node) for node in tree.nodes) for clique in cliques)
     tables, joint = [rng.random(tree.shape(node)) for node in tree.nodes], 1
     for node, table in zip(tree.nodes, tables, strict=True):

@@ -9,7 +9,7 @@ from support.runs import CLINIC_SCHEMA, clinic, coded, distance, own, pair_dista
 from tabveil import TabveilError, TabveilWarning
 from tabveil.measurements.queries import clique_of
 from tabveil.synth.generate.pgm import fit as pgm
-from tabveil.synth.generate.pgm.tree import Tree
+from tabveil.synth.generate.pgm.tree import JunctionTree
 from tabveil.synth.methods import GENERATORS, METHODS
 from tabveil.synth.select import aim
 
@@ -63,7 +63,7 @@ def test_aim_halves_its_noise_and_keeps_under_its_cap(monkeypatch):
     assert (0, 1, 2) in joint_cliques(free)
     monkeypatch.setattr(aim, "_MODEL_CELLS", 200)
     capped = synth(real, 30, schema=schema, method="aim")
-    assert 100 < Tree.of((6,) * 5, joint_cliques(capped)).cells <= 200
+    assert 100 < JunctionTree.of((6,) * 5, joint_cliques(capped)).cells <= 200
     sigmas = [marginal.sigma for marginal in own(capped).evidence.marginals[:-1]]
     assert {round(a / b, 3) for a, b in itertools.pairwise(sigmas)} == {1, 2}
 

@@ -21,7 +21,7 @@ from tabveil.synth.analyses.results import Result
 from tabveil.synth.analyses.variables import fields_of, variables_of
 
 LEAST_ROWS = 200
-"""A fit on fewer says little anyway."""
+"""With fewer rows nothing is exchanged, as a fit on them says little anyway."""
 _SPARE_SHARE, _LEAST_SPARE = 0.6, 5_000
 """About a fifth of the rows are exchanged, and there must be some to choose from."""
 _BATCHES, _SWEEPS, _TRIES = 4, 30, 4
@@ -31,7 +31,7 @@ _CLOSE, _GOOD_ENOUGH = 0.03, 0.25
 """In standard errors of a fit on the rows: where exchanging stops, and where it is left at."""
 _QUANTILES = np.r_[0.001, 0.003, 0.01, 0.025, np.arange(1, 20) / 20, 0.975, 0.99, 0.997, 0.999]
 _FOR_SCORES, _FOR_MEANS = 0.5, 0.5
-"""Their weights, where a row too many in one bin has 1. Judgements."""
+"""The weights of the squared sums of scores and of means, where a bin's count has 1. Judgements."""
 _PERIODS = 30
 
 
@@ -66,7 +66,7 @@ def agreeing(
 
 
 def _scores(result: Result, columns: Sequence[Column], both: DecodedRows, count: int) -> Array:
-    """Whitened, so that their sum over `count` rows has a deviation of its root by luck."""
+    """(coordinates, rows), whitened, so that a random sum of n of them has a deviation of √n."""
     design = result.design
     assert design is not None
     terms = terms_of(design, fields_of(columns), design.terms)

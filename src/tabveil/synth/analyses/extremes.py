@@ -12,14 +12,14 @@ from tabveil.runtime.arrays import Array
 from tabveil.runtime.randomness import evenly_spread
 
 _HEAVY = (1.2, 1.45)
-"""A tail's reach over that of an exponential one, from where it is first continued to where it is
-in full. On the benchmark's studies, body measurements stay near 1, and money is over 1.4."""
+"""A far quantile over that of an exponential tail: where extrapolation starts, and where it is in
+full. On the benchmark's studies, body measurements stay near 1, and money is over 1.4."""
 _POWERS = ((0, 0.27, 0.4, 0.6), (0, 0.4, 0.4, 0.6))
-"""The power of a value against its rank, as it is seen and as it is continued. A synthesis thins a
-tail, so low powers are raised; by how much was chosen on the benchmark's fares."""
+"""The Pareto exponent of value against rank, as estimated and as extrapolated. A synthesis thins a
+tail, so low ones are raised; by how much was chosen on the benchmark's fares."""
 _SPAN, _COPIES = 5, 8
 _LEAST_HIDDEN, _MOST_HIDDEN = 60, 0.01
-"""In rows, as a synthesis has few bins beyond them at any budget; and as a share of the rows."""
+"""The bounds on the rows that are extrapolated: a number, and a share of all."""
 
 
 def with_far_tails(

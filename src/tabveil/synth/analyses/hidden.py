@@ -15,9 +15,9 @@ _SPAN, _RATIOS = 5, (1.2, 2.0)
 """A tail is judged by its value at one rank over that at five times the rank. The ratio is about
 1.2 for a normal tail, 1.4 for an exponential one, and 2 where the variance is barely finite."""
 _MOST_SHARE = 0.01
-"""Of all rows. No more count as a tail."""
+"""The largest share of the rows that counts as a tail."""
 _DRAWN = 500
-"""Synthetic rows are enough to stand for a group."""
+"""So many synthetic rows are enough to stand for a group."""
 
 
 def groups_of(rows: Variables) -> dict[int, Array]:

@@ -28,11 +28,11 @@ would be complete."""
 _SAMPLED_ROWS = 250_000
 """Of a table over twice as large, the preliminary questions count about so many."""
 _MOST_MISFITS = 0.05
-"""Of the synthetic rows. Noise leaves fewer than this with a y that the model cannot have."""
+"""The share of synthetic rows that noise alone may give a y that the model cannot have."""
 _CURVE_TIMES, _CURVE_EVENTS = (4, 60), 3.0
 """A curve has a time for every so many deviations of noise in a group's events."""
 _TIED = 0.02
-"""Of all rows, with an event at one time. From here Efron's method gives other hazard ratios."""
+"""The share of rows with an event at one time, from which Efron's method differs from Breslow's."""
 _LARGEST_BOUND = 1e9
 """A wider one is that of the column's storage, and is not worth a note."""
 

@@ -1,4 +1,4 @@
-"""Hold the pool's second moments against the real rows' noisy ones."""
+"""Compare the pool's second moments with the real rows' noisy ones, and find the map between."""
 
 from dataclasses import dataclass
 
@@ -8,30 +8,30 @@ from tabveil.columns.encode.scores import lengths
 from tabveil.runtime.arrays import Array
 
 _USUAL, _USUAL_SCALE = 0.05, 0.25
-"""How far a synthetic table's moments usually are from the real ones, in each entry and in all."""
+"""Prior deviations of the relative error in the pool's moments: of each entry, and of their
+scale."""
 _MATERIAL = 0.1
 """A smaller gap in each entry moves no interval's coverage by more than a point or two."""
 _SURE = 3.0
-_CLIPPED, _FINE = 0.04, 0.004
-_SEEN = 10.0
-"""The share of the rows that is clipped, or so many deviations of a count's noise if that is less;
-and fewer still while the noise stays under `_FINE`, and less at a huge budget."""
+_CLIPPED, _SEEN, _FINE = 0.04, 10.0, 0.004
+"""The radius clips min(_CLIPPED rows, _SEEN sigma) rows, or fewer if the noise stays under `_FINE`
+of the rows."""
 _LEAST_LEFT = 1e-3
 
 
 @dataclass(frozen=True)
-class Comparison:
+class MomentGap:
     """In whitened coordinates."""
 
     scale: float
-    bend: Array
+    transform: Array
     """Times a synthetic row's vector and the root of `scale`, it gives a real row's."""
     differs: bool
     """Whether the pool was clearly wrong, so that it is worth looking again."""
     lost: Array | None
     """A direction in which the real rows seem not to vary."""
-    doubt: Array
-    """The relative error that is left in a direction u is |doubt u|²."""
+    error: Array
+    """The relative error that is left in a direction u is |error u|²."""
 
 
 def radius_for(vectors: Array, weights: Array, sigma: float) -> float:
@@ -43,9 +43,7 @@ def radius_for(vectors: Array, weights: Array, sigma: float) -> float:
     return float(max(usual, 1.0, min(_FINE * rows / max(sigma, sigma**0.5), rows)))
 
 
-def compare(
-    vectors: Array, weights: Array, radius: float, noisy: Array, sigma: float
-) -> Comparison:
+def compare(vectors: Array, weights: Array, radius: float, noisy: Array, sigma: float) -> MomentGap:
     """`vectors` are the pool's, and `noisy` is the real rows' sum, with noise of `sigma`.
 
     The gap is shrunk by empirical Bayes, so that noise alone bends the pool very little.
@@ -66,7 +64,7 @@ def compare(
     differs = surplus > _SURE * np.sqrt(2 * expected.size) + _SURE and (
         spread > _MATERIAL**2 or values[0] < 0.5 or not 0.5 < scale < 2
     )
-    return Comparison(
+    return MomentGap(
         scale,
         (axes * roots) @ root @ (axes / roots).T,
         bool(differs or not 0.4 < scale < 2.5),

@@ -15,11 +15,11 @@ from tabveil.privacy.curator import Curator
 from tabveil.runtime.arrays import Array
 from tabveil.synth.analyses import moments, small_groups, tails
 from tabveil.synth.analyses.pool import Pool
-from tabveil.synth.analyses.step import Step, radius_for, step_from
+from tabveil.synth.analyses.step import NewtonStep, radius_for, step_from
 from tabveil.synth.analyses.tails import Tail
 from tabveil.synth.budget import Estimation
 
-_STEPS, _LOOKS = 14, 4
+_STEPS, _MOST_MATCHES = 14, 4
 _NEAR, _SHORT = 4.0, 0.3
 """A step is the last but one if it is within so many of its errors, or so many standard errors."""
 _SLOPE_ERROR = 0.2
@@ -68,14 +68,13 @@ class Allowance:
 
 @dataclass(frozen=True)
 class Solution:
-    last: Step
+    last: NewtonStep
     pool: Pool
     """At the coefficients that the last step started from."""
-    doubts: Array
-    """For each coefficient, the relative error of what the rows tell about it, per unit of noise
-    on a count."""
+    information_errors: Array
+    """For each coefficient, the relative error of its Fisher information, per unit of `sigma`."""
     sigma: float
-    """That noise, in the measurement of the information."""
+    """The noise on a count, in the measurement of the information."""
     was_surprised: bool
     """Whether that measurement showed the pool to be wrong."""
     has_settled: bool
@@ -84,18 +83,18 @@ class Solution:
 class Newton:
     def __init__(self, allowance: Allowance, terms: Terms, pool: Pool) -> None:
         self._allowance, self._terms, self._pool = allowance, terms, pool
-        self._doubts, self._sigma, self._surprised = np.zeros(pool.size), 0.0, False
+        self._errors, self._sigma, self._surprised = np.zeros(pool.size), 0.0, False
 
     def solve(self) -> Solution:
         """It spends all of the allowance, unless it raises one of the above."""
         # Later, information that vanishes would be that of a separated term, which must stay in.
-        if (lost := self._look("information")) is not None:
+        if (lost := self._match_moments("information")) is not None:
             raise Collinear(lost)
         self._pool = replace(self._pool, mirror=self._pool.shape)
         moved = np.zeros(self._pool.size)
         for _ in range(_STEPS):
             early = self._step(self._tail(rescale=True), Estimation.NEWTON_STEP)
-            has_settled = early.length < max(_NEAR * early.blur, _SHORT)
+            has_settled = early.length < max(_NEAR * early.error, _SHORT)
             start, pull = self._pool.coefficients, self._pool.information() @ moved
             if not has_settled and (start - early.target) @ pull > _OVERSHOT * moved @ pull:
                 raise Diverged
@@ -104,35 +103,35 @@ class Newton:
             if (ends := self._pool.coefficients * self._pool.separated()).any():
                 raise Separated(ends)
             if self._pool.own.link != "identity" and (self._is_cheap() or not has_settled):
-                self._look("information")
+                self._match_moments("information")
             if has_settled:
                 break
         if not self._pool.is_binary and (question := small_groups.question_for(self._pool)):
             sigma = self._allowance.sigma(Estimation.GROUPS)
             noisy = self._allowance.ask(self._terms, question, 1.0, Estimation.GROUPS)
             self._pool = small_groups.rescaled(self._pool, question, noisy, sigma)
-            early = replace(early, blur=early.blur * max(1, *(x for *_, x in self._pool.factors)))
+            early = replace(early, error=early.error * max(1, *(x for *_, x in self._pool.factors)))
         if self._is_cheap() or not self._pool.is_binary:
-            self._look("scores")
+            self._match_moments("scores")
         tail, was_sampled = self._tail(rescale=False), self._allowance.stride > 1
         self._allowance.stride = 1
         last = self._step(tail, 1.0)
-        has_settled &= last.length < _NEAR * max(_NEAR * early.blur, _SHORT) or was_sampled
+        has_settled &= last.length < _NEAR * max(_NEAR * early.error, _SHORT) or was_sampled
         move = _SLOPE_ERROR / 2 * (last.target - self._pool.coefficients)
         last = replace(last, bias=last.bias + np.outer(move, move))
         last = last if was_sampled else _averaged(early, last)
-        return Solution(last, self._pool, self._doubts, self._sigma, self._surprised, has_settled)
+        return Solution(last, self._pool, self._errors, self._sigma, self._surprised, has_settled)
 
     def _is_cheap(self) -> bool:
         noise = self._allowance.sigma(Estimation.MOMENTS) * self._pool.size
         return noise < _CHEAP * self._pool.count
 
-    def _look(self, of: Literal["information", "scores"]) -> Array | None:
-        """Bend the pool to the real rows' second moments, and again while they surprise.
+    def _match_moments(self, of: Literal["information", "scores"]) -> Array | None:
+        """Transform the pool to have the real rows' second moments, again while they differ.
 
         Returns a direction in which they go on shrinking, if there is one.
         """
-        for _ in range(_LOOKS):
+        for _ in range(_MOST_MATCHES):
             pool, sigma = self._pool, self._allowance.sigma(Estimation.MOMENTS)
             whitening = pool.whitening(of)
             question = Squares(Scores(pool.model, whitening), of)
@@ -140,15 +139,17 @@ class Newton:
             radius = moments.radius_for(vectors, weights, sigma)
             noisy = self._allowance.ask(self._terms, question, radius, Estimation.MOMENTS)
             found = moments.compare(vectors, weights, radius, noisy, radius * sigma)
-            bend = np.linalg.solve(whitening, found.bend @ whitening)
+            transform = np.linalg.solve(whitening, found.transform @ whitening)
             if of == "scores":
-                self._pool = replace(pool, spread=found.scale**0.5 * bend @ pool.spread)
+                self._pool = replace(pool, spread=found.scale**0.5 * transform @ pool.spread)
             else:
-                errors = ((found.doubt @ whitening) ** 2).sum(axis=0) / (whitening**2).sum(axis=0)
-                self._doubts, self._sigma = errors / sigma, sigma
+                errors = ((found.error @ whitening) ** 2).sum(axis=0) / (whitening**2).sum(axis=0)
+                self._errors, self._sigma = errors / sigma, sigma
                 self._surprised |= found.differs
-                weight, shape = pool.weight * found.scale, bend @ pool.shape
-                self._pool = replace(pool, weight=weight, shape=shape, spread=bend @ pool.spread)
+                weight, shape = pool.weight * found.scale, transform @ pool.shape
+                self._pool = replace(
+                    pool, weight=weight, shape=shape, spread=transform @ pool.spread
+                )
             if not found.differs or (of == "scores" and not self._is_cheap()):
                 return None
         return None if found.lost is None else whitening.T @ found.lost
@@ -166,7 +167,7 @@ class Newton:
         self._pool = pool if unit == 1 else replace(pool, spread=pool.spread * unit)
         return tails.measured(tail, noisy, sigma, unit)
 
-    def _step(self, tail: Tail, share: float) -> Step:
+    def _step(self, tail: Tail, share: float) -> NewtonStep:
         pool, sigma = self._pool, self._allowance.sigma(share)
         whitening, radius = pool.whitening("scores"), radius_for(pool, tail, sigma)
         question = Shells(Scores(pool.model, whitening), radius)
@@ -174,9 +175,10 @@ class Newton:
         return step_from(pool, whitening, tail, radius, noisy, sigma)
 
 
-def _averaged(early: Step, last: Step) -> Step:
-    """By their precisions. Their noises are independent, and their biases are not."""
-    share = last.blur**2 / (last.blur**2 + early.blur**2 + (_SLOPE_ERROR * early.length) ** 2)
+def _averaged(early: NewtonStep, last: NewtonStep) -> NewtonStep:
+    """The two steps' inverse-variance mean. Their noises are independent, and their biases are
+    not."""
+    share = last.error**2 / (last.error**2 + early.error**2 + (_SLOPE_ERROR * early.length) ** 2)
     return replace(
         last,
         target=last.target + share * (early.target - last.target),

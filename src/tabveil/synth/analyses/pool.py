@@ -1,7 +1,7 @@
-"""Synthetic rows that stand in for the real ones wherever those need not be asked.
+"""The pool: synthetic rows that stand in for the real ones wherever those need not be asked.
 
-They give a start, the curvature, and what clipping does to a sum of scores. Noisy measurements
-then bend them towards the real rows.
+They give Newton's method its start, the Fisher information, and the bias that clipping gives a sum
+of scores. Noisy measurements then correct their weights and second moments.
 """
 
 from collections.abc import Sequence
@@ -20,15 +20,16 @@ from tabveil.synth.analyses.hidden import hidden_rows
 _HIDDEN_WEIGHT = 0.5
 """Of the hidden rows in the whitening, so that events which the pool lacks are not clipped."""
 _PRIOR = 1.0
-"""Rows. It keeps the start finite where a synthetic group has only one outcome."""
+"""A prior's weight, in rows. It keeps the start finite if a synthetic group has one outcome."""
 _COINS = 50
 """One row in so many gets a coin for its outcome, so that every group has both."""
 _LONGEST_STEP = 2.5
 """In log odds over a term's span. Noise would throw a separated term much further."""
 FLAT = 0.05
-"""What is left of the information three errors away, when a group has about one event."""
+"""`left` when a group has about one event. Below it, a term counts as separated."""
 _FLOOR = 0.02
-"""Of the usual variance of a score, for directions in which the synthetic rows happen to fit."""
+"""A ridge on the scores' covariance, as a share of its usual size, for directions with no
+residual."""
 _BASELINE = 0.4
 """Baseline rates are not reported, so they get less of a score's length. A judgement."""
 _MOST_WEIGHT = 4.0
@@ -108,7 +109,7 @@ class Pool:
 
     @cached_property
     def weights(self) -> Array:
-        """For an event, they make the rows follow `coefficients`. A number is shifted instead."""
+        """For an event, importance weights under which y follows `coefficients`. Else `weight`."""
         if not self.is_binary:
             return self.weight
         now, drawn = (_log_likelihoods(model, self.rows) for model in (self._moved, self.own))

@@ -31,13 +31,13 @@ _POOL_WORK, _LEAST_POOL = 5e6, 3000
 _INVOLVED = 0.15
 """Of the largest standardised weight in a linear relation between terms."""
 _TOO_FEW = 0.9
-"""Two relative errors of a term's information. At 1 its interval has no ends (Fieller)."""
+"""The most relative 95% margin of a term's information. At 1 Fieller's interval has no ends."""
 _CURVED = 0.22
-"""What is left of the information three errors away, when a group's events are within two errors
-of none."""
+"""`Pool.left` when a group's events are within two standard errors of none."""
 _INFINITE = 15.0
 _FALLING = 0.4
-"""A shorter last step is in the range where the fit is near to linear."""
+"""A rise in a coefficient's log variance over the last step, below which the fit is near to
+linear."""
 _NO_ROWS = "not estimated: too few rows for this budget"
 _EMPTY = "not estimated: no rows, or too few to tell from noise, have this term"
 _COLLINEAR = "not estimated: it cannot be told apart from {}. Leave one out"
@@ -186,13 +186,13 @@ def _errors(solution: Solution, synthetic: Synthetic, back: Array) -> tuple[Arra
     private, plain = last.noise + last.bias, fitting.inverse(pool.information())
     first, covariance = len(pool.own.periods), private + last.sampling
     variances = np.r_[np.zeros(first), np.diag(back @ covariance[first:, first:] @ back.T)]
-    if pool.is_binary and pool.own.link == "identity":  # A group with no event has a doubt too.
+    if pool.is_binary and pool.own.link == "identity":  # A group with no event has an error too.
         variances = variances + np.diag(plain) ** 2
     precision = solution.sigma**-2
     if not (solution.was_surprised or synthetic.is_of_people):
         precision += synthetic.sigma**-2
-    doubts = 1.96 * solution.doubts / precision**0.5
-    errors = np.sqrt(variances / (1 - np.minimum(doubts, _TOO_FEW) ** 2))
+    margins = 1.96 * solution.information_errors / precision**0.5
+    errors = np.sqrt(variances / (1 - np.minimum(margins, _TOO_FEW) ** 2))
     there, notes = pool.towards(last.target), []
     fallen = np.log(np.diag(fitting.inverse(there.information())) / np.diag(plain))
     for j in range(first, pool.size):
@@ -205,7 +205,7 @@ def _errors(solution: Solution, synthetic: Synthetic, back: Array) -> tuple[Arra
             note, errors[j] = _SEPARATED, np.nan
         elif last.has_outliers:
             note, errors[j] = _OUTLIERS, np.nan
-        elif doubts[j] >= _TOO_FEW or not solution.has_settled:
+        elif margins[j] >= _TOO_FEW or not solution.has_settled:
             note, errors[j] = _NO_ROWS, np.nan
         elif pool.own.link != "identity" and pool.left(private, j) < _CURVED:
             note, errors[j] = _WIDENED, 2 * errors[j]

@@ -14,7 +14,7 @@ from tabveil.synth.analyses.hidden import groups_of
 from tabveil.synth.analyses.pool import Pool
 
 _SMALL = 0.15
-"""Of all rows."""
+"""A group is small below this share of the rows."""
 _FACTORS = 2.0 ** (np.arange(-8, 15) / 4)
 _PRIOR = (1 + (np.log(_FACTORS) / 0.4) ** 2 / 4) ** -2.5
 """On the real spread over the pool's: Student's t with 4 degrees of freedom, on its logarithm."""

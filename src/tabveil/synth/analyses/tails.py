@@ -7,7 +7,7 @@ import numpy as np
 from tabveil.runtime.arrays import Array
 
 RADII = 2.0 ** (np.arange(-16, 25) / 2)
-"""Between the shells that are counted, for scores whose coordinates are about 1."""
+"""The edges of the histogram of scores' lengths, whose cells are called shells."""
 _SHIFTS = 2.0 ** (np.arange(-72, 73) / 8)
 _MISFIT = 0.2
 """The usual relative error of the pool's count in a shell."""
@@ -23,7 +23,7 @@ class Tail:
     counts: Array
 
     def excess(self, radius: float) -> float:
-        """All that clipping at `radius` cuts off, as if it pointed one way."""
+        """Σ max(length - radius, 0): the most by which clipping at `radius` can move a sum."""
         return float(self.counts @ np.maximum(self.lengths - radius, 0))
 
     def reach(self, radius: float) -> float:
@@ -31,7 +31,8 @@ class Tail:
         return self.excess(2 * radius) / max(self.excess(radius), 1e-300)
 
     def kept(self, radius: float) -> float:
-        """The share of the scores' pull that is left."""
+        """Σ length min(length, radius) / Σ length²: the slope that clipping leaves a sum of
+        scores."""
         pull = self.counts * self.lengths
         return float(pull @ np.minimum(self.lengths, radius) / max(pull @ self.lengths, 1e-300))
 

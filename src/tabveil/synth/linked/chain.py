@@ -33,7 +33,7 @@ class Term:
 class Outcome:
     feature: int
     shares: Array
-    """Of its codes, before any term."""
+    """The base shares of its codes, to whose logs the terms are added."""
     terms: list[Term] = field(default_factory=list)
     steady: bool = False
     """Whether siblings share it."""
@@ -45,12 +45,12 @@ class Chain:
     outcomes: list[Outcome]
     """In the order in which they are drawn. A time is followed by its step."""
     scale: tuple[Bin, ...] = ()
-    """Of the outcome that is a count, a step or a span."""
+    """The bins of the outcome that is a count, a step or a span."""
     times: tuple[Bin, ...] = ()
-    """Of those that are a start and an end."""
+    """The bins of the outcomes that are a start and an end."""
     timeline: Timeline | None = None
     tilts: tuple[float, ...] = ()
-    """Those that the fit has given to the timeline's ranges."""
+    """A fitted factor on the weight of each of the timeline's ranges: see `pacing`."""
 
     @property
     def clock(self) -> tuple[Outcome, ...]:

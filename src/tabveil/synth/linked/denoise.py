@@ -1,7 +1,7 @@
-"""A noisy table, drawn towards what the model expected of it.
+"""Empirical Bayes for a noisy table: its posterior mean, with the model's table as the prior mean.
 
-The gap between the two is taken to be Gaussian: larger in fuller cells, and partly smooth along
-ordered axes. Its size and smoothness are those under which the measurement is most likely.
+The prior is Gaussian. A cell's deviation grows as its count^0.75, and cells along ordered axes are
+correlated. The prior's scale and smoothness are set by the marginal likelihood.
 """
 
 import functools
@@ -13,15 +13,15 @@ from tabveil.measurements.evidence import Marginal, nearest_counts
 from tabveil.runtime.arrays import Array
 
 _ROUGH = (0.01, 0.15)
-"""Shares of the gap's variance that differ from cell to cell. All of it is tried too."""
+"""Shares of the prior variance that are independent from cell to cell. 1 is tried too."""
 _SIZES = np.geomspace(1e-4, 30, 32)
 _MOST_SMOOTHED = 450
 _KEPT_ERROR = 0.04
-"""The rows that shortening people leaves over those that were foreseen, and its deviation."""
+"""The prior deviation of the rows left after clipping each person, over those expected."""
 
 
 def counted(noisy: Marginal, guess: Array, shortened: bool) -> float:
-    """The rows that are left once people are shortened."""
+    """The posterior mean of the number of rows that are left after clipping each person."""
     possible, rows = guess > 0, float(guess.sum())
     if not shortened:
         return rows

@@ -16,7 +16,7 @@ _FITTED_ROWS, _FORESEEN_ROWS = 24_000, 12_000
 _FEW_ROWS = 10
 """A cell with fewer drawn rows is taken to lose about as much in shortening as the others."""
 _USUAL = 0.6
-"""Of the mean number of a person's rows."""
+"""In a choice of marginal, a person counts for this share of the mean number of their rows."""
 _MOST_LOG = 16.0
 
 
@@ -26,9 +26,11 @@ class Expectations:
         sizes = np.bincount(walk.rows.person)[walk.rows.person]
         self.walk, self._weights, self._rng = walk, np.minimum(max_rows / sizes, 1), rng
         self.usual_rows = max(_USUAL * self._weights.sum() / (1 / sizes).sum(), 1)
-        """What a person counts for in a choice. With less than `max_rows` it needs less noise."""
-        self._lightened = np.minimum(self.usual_rows / np.minimum(sizes, max_rows), 1).astype(F)
-        self.usual_share = float(self._weights @ self._lightened / self._weights.sum())
+        """The most rows that a person counts for in a choice, which sets its sensitivity."""
+        self._choice_weights = np.minimum(self.usual_rows / np.minimum(sizes, max_rows), 1).astype(
+            F
+        )
+        self.usual_share = float(self._weights @ self._choice_weights / self._weights.sum())
         self._chances: dict[Outcome, Array] = {}
         self.redraw()
 
@@ -49,7 +51,7 @@ class Expectations:
         """As `expected`, but quickly, as matrices, and with people as they count in a choice."""
         some = slice(None, None, -(-self._at.size // _FORESEEN_ROWS))
         at = self._at[some]
-        chances = self._chances_of(outcome)[some] * self._lightened[at, None]
+        chances = self._chances_of(outcome)[some] * self._choice_weights[at, None]
         chances /= chances.sum() + F(1e-35)
         return (self._summed(Term.flat(query), chances, at) for query in queries)
 

@@ -16,13 +16,13 @@ from tabveil.synth.linked.pacing import Pacing
 from tabveil.synth.linked.shares import PooledShares
 from tabveil.synth.linked.walk import Walk
 
-_POLISHES, _POLISHING_PACE, _CLOSE = 5, 0.8, 0.025
-"""The last is a total variation."""
+_POLISHES, _POLISHING_RATE, _CLOSE = 5, 0.8, 0.025
+"""Polishing stops once all shares are within `_CLOSE` of their targets in total variation."""
 _LEAST_ROWS, _MOST_MOVE, _MOST_STEP = 0.05, 2.5, 4.0
-_USUAL_LOG, _LEAKS = 2.2, (0.02, 0.25)
-"""Noisy targets contradict each other, and would drive the log odds apart for ever. So each has a
-Gaussian prior of that deviation, which takes back a part of it, within these, at each move."""
-_TIME_PACE = 0.6
+_PRIOR_SD, _SHRINKAGE = 2.2, (0.02, 0.25)
+"""Noisy targets contradict each other, so log odds have a Gaussian prior. Each move shrinks them by
+their noise variance over the prior's, within `_SHRINKAGE`."""
+_TIME_RATE = 0.6
 """A change in the odds of times acts again at each step of a history, so it is taken in part."""
 _RAKES, _SMOOTH_MOVES, _CLOCK_TURNS = 3, 2, 2
 
@@ -31,7 +31,7 @@ class ChainFitter(Pacing):
     def __init__(self, walk: Walk, max_rows: int, rng: np.random.Generator) -> None:
         super().__init__(walk, max_rows, rng)
         self._targets: dict[Term, Array] = {}
-        self._leaks: dict[Term, Array] = {}
+        self._shrinkage: dict[Term, Array] = {}
         self._aims: dict[Outcome, Array] = {}
         self._pooled: dict[Term, PooledShares] = {}
 
@@ -63,8 +63,8 @@ class ChainFitter(Pacing):
         ordered: Sequence[int] = (),
     ) -> None:
         """`sigma` is the noise that `target` had. Each axis has `ordered` leading cells."""
-        doubts = (sigma / (target + 1e-9) / _USUAL_LOG) ** 2
-        self._leaks[term] = doubts.clip(*_LEAKS) if term.given else np.zeros_like(doubts)
+        ratios = (sigma / (target + 1e-9) / _PRIOR_SD) ** 2
+        self._shrinkage[term] = ratios.clip(*_SHRINKAGE) if term.given else np.zeros_like(ratios)
         self._chances_of(outcome)
         # The new target knows all that an earlier one of the same features did.
         for other in (x for x in outcome.terms if _clique(x) == _clique(term)):
@@ -78,26 +78,26 @@ class ChainFitter(Pacing):
         if outcome in self.walk.chain.clock:  # A change in one of the two moves the other.
             self._chances.pop(next(x for x in self.walk.chain.clock if x is not outcome), None)
 
-    def settle(self, pace: float = 1.0, times: bool = True) -> None:
+    def settle(self, rate: float = 1.0, times: bool = True) -> None:
         """Draw the rows anew, and move each term towards its target, the clock's if `times`."""
         self.redraw()
         clock = self.walk.chain.clock
         outcomes = [x for x in self.walk.chain.outcomes if times or x not in clock]
         late = self._lateness(self._targets)
-        self._aims = {x: self._aim(x, pace) for x in outcomes}
+        self._aims = {x: self._aim(x, rate) for x in outcomes}
         for outcome in outcomes:
             if outcome in clock:
                 del self._chances[outcome]
             for _ in range(1 if outcome in clock else 2):
                 for term in sorted(outcome.terms, key=lambda term: -len(term.given)):
                     if term in self._targets:
-                        self._update(outcome, term, pace)
+                        self._update(outcome, term, rate)
         if times:
             # A time and its step pull against each other, so they take turns again.
             for outcome in clock * _CLOCK_TURNS:
                 del self._chances[outcome]
-                self._update(outcome, self._single(outcome), 1 / _TIME_PACE)
-            self._pace(late)
+                self._update(outcome, self._single(outcome), 1 / _TIME_RATE)
+            self._correct_times(late)
         self._aims.clear()
 
     def polish(self) -> None:
@@ -110,36 +110,41 @@ class ChainFitter(Pacing):
             if max(abs(gap).sum() for gap in gaps) < 2 * _CLOSE:
                 return
             late = self._lateness(self._targets)
-            self._aims = {x: self._aim(x, _POLISHING_PACE) for x in outcomes}
+            self._aims = {x: self._aim(x, _POLISHING_RATE) for x in outcomes}
             for outcome in [*outcomes, *self.walk.chain.clock]:
                 if outcome in self.walk.chain.clock:
                     del self._chances[outcome]
                 self._update(outcome, singles[outcome], 1)
-            self._pace(late)
+            self._correct_times(late)
             self._aims.clear()
 
     def _single(self, outcome: Outcome) -> Term:
         return next(term for term in outcome.terms if term in self._pooled)
 
-    def _aim(self, outcome: Outcome, pace: float) -> Array:
-        """The shares to fit for now. A row passes a change on to its siblings, which add to it."""
+    def _aim(self, outcome: Outcome, rate: float) -> Array:
+        """The shares to fit in this pass: a damped step from the present ones to the target.
+
+        Later siblings copy a change in a row, which multiplies its effect by `gain`: 1 plus the
+        regression of their summed moves on the row's score.
+        """
         term, rows, at = self._single(outcome), self.walk.rows, self._at
         chances, target = self._chances_of(outcome), self._targets[term]
         now = self.expected(outcome, term)
-        way = np.log((target + 1e-3) / (now + 1e-3))
-        way -= way @ now
-        moves = way[self.walk.chain.features[outcome.feature].values(rows, np.arange(len(rows)))]
+        direction = np.log((target + 1e-3) / (now + 1e-3))
+        direction -= direction @ now
+        feature = self.walk.chain.features[outcome.feature]
+        moves = direction[feature.values(rows, np.arange(len(rows)))]
         later = np.cumsum(moves)[at + rows.left[at]] - np.cumsum(moves)[at]
         # The response of a sum to a tilt is its covariance with the score.
-        scores = moves[at] - chances @ way
+        scores = moves[at] - chances @ direction
         gain = 1 if outcome.steady else 1 + max(scores @ later, 0) / (scores @ scores + 1e-12)
         # Where a row has little choice, proportional fitting alone would take many moves.
-        size = pace * way @ (target - now) * at.size / (gain * scores @ scores + 1e-12)
-        self._move(outcome, term, (min(size, _MOST_STEP) * way).clip(-_MOST_MOVE, _MOST_MOVE))
-        return now + (target - now) * pace / gain
+        size = rate * direction @ (target - now) * at.size / (gain * scores @ scores + 1e-12)
+        self._move(outcome, term, (min(size, _MOST_STEP) * direction).clip(-_MOST_MOVE, _MOST_MOVE))
+        return now + (target - now) * rate / gain
 
     def _smooth(self, outcome: Outcome, term: Term, ordered: Sequence[int]) -> None:
-        """Codes that share a cell need not share its odds, which would make a trend a stair."""
+        """Interpolate a coarse term's log odds over ordered codes, so that a trend is no stair."""
         if not any(n > 2 and not x.is_whole for x, n in zip(term.query, ordered, strict=True)):
             return
         fine = Term.flat(tuple(View.whole(x.column, len(x.cells)) for x in term.query))
@@ -152,21 +157,21 @@ class ChainFitter(Pacing):
         for _ in range(_SMOOTH_MOVES):
             self._move(outcome, fine, left @ self._wanted(outcome, term).clip(-1, 1) @ right.T)
 
-    def _update(self, outcome: Outcome, term: Term, pace: float) -> None:
-        leaks, logs = self._leaks[term], term.logs.reshape(shape_of(term.query))
-        self._move(outcome, term, pace * self._wanted(outcome, term, leaks * logs) / (1 + leaks))
+    def _update(self, outcome: Outcome, term: Term, rate: float) -> None:
+        shrink, logs = self._shrinkage[term], term.logs.reshape(shape_of(term.query))
+        self._move(outcome, term, rate * self._wanted(outcome, term, shrink * logs) / (1 + shrink))
 
-    def _wanted(self, outcome: Outcome, term: Term, back: Array | float = 0) -> Array:
+    def _wanted(self, outcome: Outcome, term: Term, penalty: Array | float = 0) -> Array:
         now, least = self.expected(outcome, term), _LEAST_ROWS / self._at.size
-        goal = self._raked(outcome, term, now, back)
-        pace = _TIME_PACE if outcome in self.walk.chain.clock else 1
-        return pace * np.log((goal + least) / (now + least)).clip(-_MOST_MOVE, _MOST_MOVE)
+        goal = self._raked(outcome, term, now, penalty)
+        rate = _TIME_RATE if outcome in self.walk.chain.clock else 1
+        return rate * np.log((goal + least) / (now + least)).clip(-_MOST_MOVE, _MOST_MOVE)
 
-    def _raked(self, outcome: Outcome, term: Term, now: Array, back: Array | float) -> Array:
-        """The target, with the margins that are another's to decide left as they are."""
+    def _raked(self, outcome: Outcome, term: Term, now: Array, penalty: Array | float) -> Array:
+        """The target, raked to the margins that an earlier term or the window sets."""
         aim = self._aims.get(outcome)
         goal = self._targets[term] if term.given or aim is None else aim
-        goal = np.where(now > 0, (goal + 1e-9) * np.exp(-back), 0)
+        goal = np.where(now > 0, (goal + 1e-9) * np.exp(-penalty), 0)
         last, margins = now.ndim - 1, list[tuple[int, ...]]()
         for other in itertools.takewhile(lambda x: x is not term, outcome.terms):
             places = {view.column: axis for axis, view in enumerate(term.given)}

@@ -28,10 +28,10 @@ _EXACT = {"count": 0.6, "step": 0.3, "span": 0.06}
 _FOR_STEP_CELLS = 2.5
 """Steps get fewer cells, as first rows have none and a person's are often alike."""
 _FOR_ZOOMING = 400
-"""Rows for each deviation of noise."""
+"""From so many rows for each deviation of noise, common steps are counted again more finely."""
 _DRAWN_ROWS = 50_000
 _BIAS_COST = 0.08
-"""The model foresees what shortening takes from each cell, so little of it stays as an error."""
+"""See `MarginalCurator.bias_cost`. It is low, as the model corrects for what clipping takes."""
 
 Done = Callable[[float], None]
 
@@ -45,7 +45,7 @@ class Linker:
     rng: np.random.Generator
 
     def sizes(self, member: Member, cap: int, rho: float, done: Done) -> Chain:
-        """Of `member`, which is not among the members yet. No parent gets more than `cap` rows."""
+        """The model of how many rows of `member` a parent has, up to `cap`."""
         parent = self.members[str(member.parent)]
         rows = self._drawn(parent.name)
         context = offers.surroundings(self.members, parent.name, rows) if len(rows) else []
@@ -62,7 +62,7 @@ class Linker:
         return chain
 
     def chain(self, member: Member, steady: Collection[str], rho: float, done: Done) -> Chain:
-        """Of the last of the members, which has its sizes and its own columns."""
+        """The model of the rows of `member`, whose sizes and own columns are already learnt."""
         assert member.own is not None
         columns, chain, sigma = member.columns, Chain([], []), 1.0
         order = [j for j, column in enumerate(columns) if column.name == member.order]
@@ -97,7 +97,7 @@ class Linker:
         return chain
 
     def _add_steps(self, chain: Chain, member: Member, order: int, rho: float) -> float:
-        """Returns the noise on their shares."""
+        """Add the step between siblings' times as an outcome. Returns the noise on its shares."""
         column = member.columns[order]
         most = ranges_of(column)[-1].high - ranges_of(column)[0].low
         chain.scale, sigma = self._scale(member.name, "step", "", most, rho * Link.STEPS)

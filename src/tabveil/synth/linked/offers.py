@@ -12,7 +12,8 @@ from tabveil.synth.linked.member import Member
 
 _PLACES = (0, 1, 2, 3, 5, 8, 14, 24, 48)
 _MOST_KINDS, _COMMON = 8, (0.05, 0.9)
-"""Of a cousin table's categories, so many that such a share of parents has are summed up."""
+"""A sibling table gives at most so many features "has a row with this code", each true of a share
+of parents within `_COMMON`."""
 _MOST_SUMMED, _MOST_GROUPINGS = 6, 2
 _TIMES = ("step", "start", "end", "span")
 _INDIRECT, _FOR_INDIRECT = ("first", "usual", "alike", "opening", "closing", "has"), 0.7
@@ -38,7 +39,7 @@ def weight_of(feature: Feature) -> float:
 def surroundings(
     members: Mapping[str, Member], name: str, rows: Rows, toward: str = ""
 ) -> list[Feature]:
-    """What is settled of a row of `name`. Its children in `toward` are seen, and not summed up."""
+    """The features that are known of a row of `name` when its children in `toward` are drawn."""
     member = members[name]
     found = [column_feature(member.columns, j) for j in member.modelled]
     for child in (x for x in members.values() if x.parent == name and x.sizes):
@@ -52,7 +53,7 @@ def surroundings(
 
 
 def inherited(members: Mapping[str, Member], name: str, rows: Rows) -> list[Feature]:
-    """What is settled of a row of `name` before its own columns are."""
+    """The features that are known of a row of `name` before its own columns are drawn."""
     parent = members[name].parent
     if parent is None or rows.parent is None:
         return []

@@ -16,10 +16,10 @@ Tally = Callable[[Array, float], Marginal]
 _SURE, _RUN_SURE = 3.0, 2.5
 """Deviations of noise at which one cell, or a run of doubtful ones, is taken to hold rows."""
 _BEYOND, _REACH = 4.5, 3
-"""Those for the last sure cell, and how many times as far the doubtful ones after it may reach. A
-false one there would add many rows to a family."""
+"""The deviations that the last sure cell needs. Doubtful cells after it reach at most `_REACH`
+times as far, as a false one there would add many rows to a family."""
 _CELLS, _ROWS_IN_A_CELL = (12, 72), 5.0
-"""The latter on average, in deviations."""
+"""The range of the number of cells, and a cell's mean count in deviations of noise."""
 _FIRST = 4
 _CROWDED, _SPLIT = 0.06, 12
 """A wide cell with that share of the rows is looked at again, in so many pieces."""
@@ -57,11 +57,11 @@ def measured(edges: Array, most: float, tally: Tally, sizes: bool, zoom: bool) -
 
 
 def believed(edges: Array, most: float, noisy: Marginal, sizes: bool = True) -> list[Bin]:
-    """Noise alone leaves no rows anywhere. If that is all there is, a first cell stays."""
+    """The cells whose counts stand out from the noise, alone or in runs. One always stays."""
     counts, sigma = noisy.counts[: edges.size].astype(float), noisy.sigma
     kept = np.where(counts > _SURE * sigma, counts, 0)
     for sure, run in itertools.groupby(range(edges.size), key=lambda i: bool(kept[i])):
-        # Whether there can be none, or no time at all between two rows, is too much to guess.
+        # Cell 0 (no children, or equal times) is kept only if it stands out by itself.
         for cells in () if sure else _runs(np.setdiff1d(list(run), [0]), counts, sigma):
             kept[cells] = counts[cells].mean()
     highs = np.append(edges[1:] - 1, most)
@@ -98,7 +98,7 @@ def _runs(cells: Array, counts: Array, sigma: float) -> Iterator[Array]:
 
 
 def coded(bins: Sequence[Bin], from_zero: bool = True) -> tuple[Bin, ...]:
-    """With shares for weights, and a few codes. Zero keeps its own, and so does a heavy bin."""
+    """Weights become shares, and the lightest neighbours merge into a few codes. 0 has its own."""
     shares = np.array([b.weight for b in bins]) / sum(b.weight for b in bins)
     starts, masses = list(range(len(bins))), shares.tolist()
     first = int(from_zero and bins[0].low == 0)

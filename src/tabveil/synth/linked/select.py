@@ -9,7 +9,7 @@ import numpy as np
 from tabveil.columns.encode.window import Feature
 from tabveil.measurements.evidence import Evidence, Marginal
 from tabveil.measurements.queries import Domain, Query, View, cells_of, clique_of
-from tabveil.privacy.windows import Prediction, WindowCurator
+from tabveil.privacy.windows import Conditional, WindowCurator
 from tabveil.synth.budget import Link
 from tabveil.synth.linked import offers
 from tabveil.synth.linked.chain import Outcome, Term
@@ -20,18 +20,18 @@ from tabveil.synth.select.rounds import noise_penalty
 
 _SIZES = (18, 9, 4)
 """A feature is measured with its codes merged into about so many cells."""
-_ROUNDS, _LAST_PACES = 3, (1, 0.7)
+_ROUNDS, _LAST_RATES = 3, (1, 0.7)
 _MOST_MARGINALS, _MOST_CELLS = 60, 1500
 _MOST_PAIRS, _MOST_TRIPLES = 60, 20
 """For each outcome, in one round."""
 _SPREAD = 0.5
-"""The usual radius of a person, over their number of rows."""
+"""The usual L2 length of a person's counts, over their number of rows."""
 _FOR_STRENGTH, _FOR_EACH_PAIR = 0.19, 0.42
 """The marginals for each unit of (rows / noise)^(2/3), and the most for each pair on offer."""
 _ROWS_IN_A_CELL = 3.0
-"""The fewest on average, in deviations of noise."""
+"""The least mean count of a cell, in deviations of noise."""
 _FOR_TRIPLES = 0.55
-"""Their weight beside pairs. All of these were chosen on the benchmarks."""
+"""A triple's weight in a choice, where a pair has 1. All these were set on the benchmarks."""
 
 
 class Selection:
@@ -79,14 +79,14 @@ class Selection:
                     predicted[moved] = self._predictions(moved, offered[moved], rows, sigma)
                 done(1 - (left := left - 1) / total)
             fitter.settle()
-        for pace in _LAST_PACES:
-            fitter.settle(pace)
+        for rate in _LAST_RATES:
+            fitter.settle(rate)
         fitter.polish()
         done(1)
 
     def _predictions(
         self, outcome: Outcome, queries: Sequence[Query], rows: float, sigma: float
-    ) -> dict[Query, Prediction]:
+    ) -> dict[Query, Conditional]:
         found, features = {}, self._chain.features
         for query, shares in zip(queries, self._fitter.foreseen(outcome, queries), strict=True):
             penalty = noise_penalty(shares * rows, sigma) * self._fitter.usual_share
@@ -96,7 +96,7 @@ class Selection:
             is_repeat = query == self._repeats.get(outcome)
             asked, table = (query[::-1], shares.T) if is_repeat else (query, shares)
             chances = (table + 1e-9) / (table + 1e-9).sum(axis=1, keepdims=True)
-            found[query] = Prediction(asked, chances, penalty, weight)
+            found[query] = Conditional(asked, chances, penalty, weight)
         return found
 
     def _add(self, outcome: Outcome, noisy: Marginal, rows: float, radius: float | None) -> None:

@@ -6,14 +6,14 @@ from tabveil.measurements.evidence import Marginal, nearest_counts
 from tabveil.runtime.arrays import Array
 
 _SHORTENED = 0.03
-"""The deviation that shortening people adds to a share, as a part of it."""
+"""The relative error that clipping each person's counts adds to a share."""
 
 
 class PooledShares:
-    """Weighted least squares."""
+    """Weighted least squares, with shares that sum to 1. It keeps the normal equations."""
 
     def __init__(self, feature: int, shares: Array, sigma: float) -> None:
-        """What was known before, and its noise. A share that is near 0 is surer than that."""
+        """The first estimate and its noise, which for a small share is at most twice the share."""
         self._feature, self._first = feature, shares
         weights = 1 / (np.minimum(sigma, 2 * shares) ** 2 + 1e-14)
         self._matrix, self._sums = np.diag(weights), weights * shares

@@ -8,8 +8,8 @@ from tabveil.columns.encode.column import Column
 from tabveil.privacy.linked import LinkedCurator
 
 _FEW, _SURE, _TELLING = 0.005, 3.0, 0.3
-"""A column is steady if it varies for under that share of those who have siblings, or for no more
-than so many deviations of noise, as long as those are under the last share."""
+"""A column counts as constant within a parent if the people for whom it varies are fewer than
+min(max(_FEW n, _SURE sigma), _TELLING n), where n people have sibling rows."""
 
 
 def steady_columns(

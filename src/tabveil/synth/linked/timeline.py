@@ -20,8 +20,11 @@ _FAR = 1e200
 _FEW_ROWS = 20
 
 
-class Span(NamedTuple):
-    """For some rows. `before` is -_FAR in a first row, and _FAR after a row with no time."""
+class TimeLimits(NamedTuple):
+    """Where the times of some rows may fall.
+
+    `before` is the previous sibling's time: -_FAR in a first row, and _FAR after one with no time.
+    """
 
     before: Array
     earliest: Array
@@ -86,28 +89,29 @@ class Timeline(NamedTuple):
         wanted = masses * np.bincount(codes, drawn)[codes] / np.bincount(codes, masses)[codes]
         return (wanted + _FEW_ROWS) / (drawn + _FEW_ROWS)
 
-    def span(self, before: Array, left: Array, bounds: tuple[Array, Array] | None) -> Span:
+    def span(self, before: Array, left: Array, bounds: tuple[Array, Array] | None) -> TimeLimits:
         """It leaves room for the `left` rows that follow. `before` is -inf in a first row."""
         earliest, latest = bounds or (np.full(left.size, np.nan), np.nan)
         latest = np.fmin(latest, self.moments[-1, 1]) - self.steps[0, 0] * left
         before = np.nan_to_num(before, nan=_FAR, neginf=-_FAR)
-        return Span(before, np.fmax(earliest, -_FAR), latest)
+        return TimeLimits(before, np.fmax(earliest, -_FAR), latest)
 
-    def hurried(self, span: Span, due: Array) -> Span:
+    def hurried(self, span: TimeLimits, due: Array) -> TimeLimits:
         """No earlier than `due`, where a step leads there."""
         at = np.searchsorted(self.steps[:, 1], due - span.before)
         shortest = np.append(self.steps[:, 0], np.inf)[at]
         can = np.maximum(span.before + shortest, due) <= span.latest
         return span._replace(earliest=np.where(can, np.fmax(span.earliest, due), span.earliest))
 
-    def chances(self, span: Span, by_time: Array, by_step: Array) -> tuple[Array, Array]:
-        """Of each row's two codes, up to a factor, where the model weighs them so."""
+    def chances(self, span: TimeLimits, by_time: Array, by_step: Array) -> tuple[Array, Array]:
+        """(rows, time codes) and (rows, step codes), unnormalised, given the model's odds of
+        each."""
         times, steps = np.zeros_like(by_time), np.zeros_like(by_step)
         rows = span.before.argsort()
         in_slices(lambda x: _sum_up(rows[x], span, self, by_time, by_step, times, steps), rows.size)
         return times, steps
 
-    def times(self, span: Span, codes: Array, by_step: Array, uniforms: Array) -> Array:
+    def times(self, span: TimeLimits, codes: Array, by_step: Array, uniforms: Array) -> Array:
         """(tries, rows): times with these codes, one for each of `uniforms`. NaN is no time."""
         found, rows = np.empty(uniforms.shape), np.arange(codes.size)
         in_slices(lambda x: _place(rows[x], span, self, codes, by_step, uniforms, found), rows.size)
@@ -160,7 +164,7 @@ def _choices(
 @kernel
 def _sum_up(
     rows: Array,
-    span: Span,
+    span: TimeLimits,
     timeline: Timeline,
     by_time: Array,
     by_step: Array,
@@ -195,7 +199,7 @@ def _sum_up(
 @kernel
 def _place(
     rows: Array,
-    span: Span,
+    span: TimeLimits,
     timeline: Timeline,
     codes: Array,
     by_step: Array,

@@ -13,7 +13,7 @@ from tabveil.runtime.executor import in_slices
 from tabveil.runtime.randomness import evenly_spread
 from tabveil.synth.linked import scales
 from tabveil.synth.linked.chain import Chain, Outcome, Term
-from tabveil.synth.linked.timeline import Span
+from tabveil.synth.linked.timeline import TimeLimits
 
 F = np.float32
 _SHORT = 0.02
@@ -151,7 +151,7 @@ class Walk:
         return self._picked(self._weights(terms, at, known))
 
     def _picked(self, weights: Array) -> Array:
-        """Rows with like chances get evenly spread lots, so totals stray less than by chance."""
+        """A code for each row, by stratified sampling: similar rows get evenly spread uniforms."""
         rng, lots = self._rng, np.empty(len(weights))
         likeness = weights @ rng.random(weights.shape[1], F) / _totals(weights)
         order = rng.permutation(len(weights))
@@ -173,7 +173,7 @@ class Walk:
             onsets = self._onsets[term.given[0].column]
             onsets[cells] = np.minimum(onsets[cells], rows.place[at])
 
-    def _span(self, at: Array) -> Span:
+    def _span(self, at: Array) -> TimeLimits:
         assert self.chain.timeline is not None
         if child := self.chain.features[self.chain.clock[0].feature].child:
             start = np.where(self.rows.counts[child][at] > 1, self.rows.ends[child][0, at], np.nan)

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from tabveil.io.archive import read_array, require
-from tabveil.measurements.evidence import Evidence, Marginal, Moments
+from tabveil.measurements.evidence import Evidence, Marginal, SecondMoments
 from tabveil.measurements.queries import Embedding, Query
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import InputError
@@ -101,7 +101,7 @@ def unpacked(
         evidence.marginals.append(Marginal(measured.query, cells.reshape(shape), measured.sigma))
     if manifest.moments:
         sums = read_array(archive, f"{folder}moments.npy")
-        evidence.moments = Moments(manifest.moments.embedding, sums, manifest.moments.sigma)
+        evidence.moments = SecondMoments(manifest.moments.embedding, sums, manifest.moments.sigma)
     require(start == counts.size)
     validate.check_evidence(evidence)
     names = (name for name in archive.namelist() if name.startswith(f"{folder}model/"))

@@ -15,7 +15,7 @@ from tabveil.measurements.queries import MAX_CELLS, Clique, cells_of, clique_of
 from tabveil.privacy.curator import Candidate, Curator
 from tabveil.synth.generate.model import Model
 from tabveil.synth.generate.pgm.fit import GraphicalFitter
-from tabveil.synth.generate.pgm.tree import Tree
+from tabveil.synth.generate.pgm.tree import JunctionTree
 from tabveil.synth.select.rounds import Rounds, measure_columns, without_rare
 from tabveil.synth.select.task import Task
 
@@ -40,7 +40,7 @@ def measure(curator: Curator, task: Task) -> tuple[Evidence, GraphicalFitter | N
         measured = {clique_of(marginal.query) for marginal in evidence.marginals}
         others = [clique for clique in weights if clique not in measured]
         drawn = (others[i] for i in np.sort(task.rng.permutation(len(others))[:_MOST_CANDIDATES]))
-        fitting = [c for c in drawn if Tree.of(domain.sizes, [*measured, c]).cells <= room]
+        fitting = [c for c in drawn if JunctionTree.of(domain.sizes, [*measured, c]).cells <= room]
         queries = {
             tuple(views[j] for j in c) if len(c) > 1 else domain.whole(*c): weights[c]
             for c in [*sorted(measured), *fitting]

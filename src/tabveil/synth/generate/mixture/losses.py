@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from tabveil.measurements.evidence import Evidence, Moments, StructuralZeros
+from tabveil.measurements.evidence import Evidence, SecondMoments, StructuralZeros
 from tabveil.measurements.queries import Query, View, cells_of
 from tabveil.runtime.arrays import Array
 
@@ -89,7 +89,7 @@ class MomentLoss(NamedTuple):
     precision: Array
 
     @classmethod
-    def of(cls, evidence: Evidence, moments: Moments, unit: float) -> "MomentLoss":
+    def of(cls, evidence: Evidence, moments: SecondMoments, unit: float) -> "MomentLoss":
         embedding, starts = moments.embedding, evidence.domain.starts
         width, length = len(embedding.columns) + 1, float(embedding.radius)
         codes = [starts[-1:], *(np.arange(starts[j], starts[j + 1]) for j in embedding.columns)]

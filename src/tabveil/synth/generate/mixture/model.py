@@ -32,7 +32,9 @@ class Mixture:
         return self._blocks[view]
 
     def marginal(self, query: Query) -> Array:
-        if len(query) == 2 and query[0].size <= query[1].size:  # The same sum, with less ado.
+        if (
+            len(query) == 2 and query[0].size <= query[1].size
+        ):  # The same sum, without the reshaping.
             return (self.weights * self.block(query[0])) @ self.block(query[1]).T
         if len(query) == 2:
             return self.marginal(query[::-1]).T

@@ -26,7 +26,7 @@ _MOST_ENTRIES = 2**31 - 1
 """JAX indexes in 32 bits."""
 
 
-class _Shape(NamedTuple):
+class _Padding(NamedTuple):
     """What is compiled in. Every term is padded to the most `axes` and `cells` that any has."""
 
     axes: int
@@ -43,7 +43,7 @@ def descend(
     if packed.orders.size > _MOST_ENTRIES:
         raise LimitError("These marginals are too large for PrivPGD on a GPU. Use the CPU.")
     axes, cells = packed.terms[:, [AXES, problem.CELLS]].max(axis=0).tolist()
-    shape = _Shape(axes, cells, settings.slices, int(settings.moving * settings.particles))
+    shape = _Padding(axes, cells, settings.slices, int(settings.moving * settings.particles))
     packed, state = jax.device_put((packed, run.first_state(rng)))
     total, moves = run.epochs * run.steps, run.moves(rng)
     # Blocks are equally long, so that one is compiled. A force needs the host at every step.
@@ -61,7 +61,7 @@ def descend(
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _steps(shape: _Shape, packed: PackedTargets, state: Any, moves: Move, outside: Any) -> Any:
+def _steps(shape: _Padding, packed: PackedTargets, state: Any, moves: Move, outside: Any) -> Any:
     def step(state: Any, planned: Any) -> tuple[Any, None]:
         move, (columns, shares, pulled) = planned
         pulls = _pulls(shape, packed, state[0], packed.terms[move.chosen], move.firsts)
@@ -79,7 +79,7 @@ def _steps(shape: _Shape, packed: PackedTargets, state: Any, moves: Move, outsid
     return jax.lax.scan(step, state, (moves, routes))[0]
 
 
-def _route(shape: _Shape, packed: PackedTargets, chosen: Any) -> tuple[Any, Any, Any]:
+def _route(shape: _Padding, packed: PackedTargets, chosen: Any) -> tuple[Any, Any, Any]:
     """The columns that a batch can move, each one's share of each pull, and whether it has any.
 
     A step then costs no more on a wide table than on one with a column for each of its pulls.
@@ -92,7 +92,7 @@ def _route(shape: _Shape, packed: PackedTargets, chosen: Any) -> tuple[Any, Any,
     return columns, shares, pulled[columns]
 
 
-def _pulls(shape: _Shape, packed: PackedTargets, positions: Any, terms: Any, firsts: Any) -> Any:
+def _pulls(shape: _Padding, packed: PackedTargets, positions: Any, terms: Any, firsts: Any) -> Any:
     """(terms, axes, particles): the mean of (height - destination) * direction, or 0 if padded."""
     points, count = _points(shape, packed, positions, terms), terms[:, problem.LINES, None]
     lines = (firsts[:, None] + jnp.arange(shape.slices) * count // shape.slices) % count
@@ -119,7 +119,7 @@ def _stored(values: Any) -> Any:
     return jnp.zeros_like(values).at[jnp.arange(values.size)].set(values, unique_indices=True)
 
 
-def _points(shape: _Shape, packed: PackedTargets, positions: Any, terms: Any) -> Any:
+def _points(shape: _Padding, packed: PackedTargets, positions: Any, terms: Any) -> Any:
     """(terms, axes, particles), from the middle of the cube. Below three axes, on the mesh."""
     columns = terms[:, : shape.axes]
     points, mesh = positions[columns], packed.mesh[columns, None]
@@ -127,7 +127,7 @@ def _points(shape: _Shape, packed: PackedTargets, positions: Any, terms: Any) ->
     return jnp.where(terms[:, AXES, None, None] < 3, (nodes + 0.5) / mesh, points) - 0.5
 
 
-def _sorted_target(shape: _Shape, packed: PackedTargets, term: Any, line: Any) -> tuple[Any, Any]:
+def _sorted_target(shape: _Padding, packed: PackedTargets, term: Any, line: Any) -> tuple[Any, Any]:
     """The masses and heights of a term's cells along a line. Empty cells pad them at the top."""
     ranks, cells = jnp.arange(shape.cells), term[problem.CELLS]
     entries = term[problem.BANK] + line * cells + jnp.minimum(ranks, cells - 1)

@@ -57,7 +57,7 @@ def _block(
         return total
 
     domain = mbi.Domain(list(range(len(sizes))), list(sizes))
-    # The same order as `Tree` has, so that mbi builds the model whose size was checked.
+    # The same order as in `JunctionTree`, so that mbi builds the model whose size was checked.
     tree, _ = mbi.junction_tree.make_junction_tree(domain, cliques, list(eliminate(sizes, cliques)))
     oracle = functools.partial(mbi.marginal_oracles.message_passing_hugin, jtree=tree)
     factors = {

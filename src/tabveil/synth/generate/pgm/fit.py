@@ -14,7 +14,7 @@ from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import ModelTooLarge
 from tabveil.runtime.progress import Progress, quiet
 from tabveil.synth.generate.pgm.model import Graphical
-from tabveil.synth.generate.pgm.tree import Factor, Tree
+from tabveil.synth.generate.pgm.tree import Factor, JunctionTree
 
 _MOST_CELLS = 20_000_000
 """A fit holds about fifteen numbers of eight bytes for each, which makes 2.4 GB."""
@@ -113,8 +113,8 @@ def _owner(clique: Clique, cliques: list[Clique]) -> Clique:
     return next(filter(set(clique).issubset, cliques), clique)
 
 
-def _checked_tree(evidence: Evidence) -> Tree:
-    tree = Tree.of(evidence.domain.sizes, [clique_of(m.query) for m in evidence.marginals])
+def _checked_tree(evidence: Evidence) -> JunctionTree:
+    tree = JunctionTree.of(evidence.domain.sizes, [clique_of(m.query) for m in evidence.marginals])
     if tree.cells > _MOST_CELLS:
         raise ModelTooLarge(
             f"A graphical model of these measurements would have over {_MOST_CELLS:,} cells, and "
@@ -125,7 +125,7 @@ def _checked_tree(evidence: Evidence) -> Tree:
 
 
 def _calibrated(
-    tree: Tree, potentials: dict[Clique, Array], homes: dict[Clique, int]
+    tree: JunctionTree, potentials: dict[Clique, Array], homes: dict[Clique, int]
 ) -> tuple[Graphical, float]:
     tables = [np.zeros(tree.shape(node)) for node in tree.nodes]
     for clique, values in potentials.items():

@@ -12,7 +12,7 @@ from tabveil.measurements.queries import Clique, Domain, Query, clique_of, merge
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.randomness import evenly_spread
 from tabveil.synth.generate.model import Masks
-from tabveil.synth.generate.pgm.tree import Factor, Tree, contract
+from tabveil.synth.generate.pgm.tree import Factor, JunctionTree, contract
 
 _TINY = 1e-300
 _BALANCED_COLUMNS = 3  # Earlier columns that a column's lots are also spread over. A judgement.
@@ -22,12 +22,12 @@ _BALANCED_COLUMNS = 3  # Earlier columns that a column's lots are also spread ov
 class Graphical:
     """`conditionals[i]` is the distribution of node i of `tree`, given its separator."""
 
-    tree: Tree
+    tree: JunctionTree
     conditionals: list[Factor]
     _messages: dict[tuple[int, Clique], Factor] = field(default_factory=dict, repr=False)
 
     @classmethod
-    def of(cls, tree: Tree, tables: list[Array]) -> tuple[Self, float]:
+    def of(cls, tree: JunctionTree, tables: list[Array]) -> tuple[Self, float]:
         """The model in proportion to the product of `tables`, and the log of that product's sum.
 
         There is one table for each node, and they are overwritten.
@@ -117,7 +117,9 @@ class Graphical:
         members, flat = arrays["nodes"], arrays["conditionals"].astype(float)
         if members.shape[1:] != (len(domain),) or len(members) > len(domain):
             raise ValueError("the model does not fit the columns")
-        tree = Tree(domain.sizes, tuple(tuple(np.flatnonzero(row).tolist()) for row in members))
+        tree = JunctionTree(
+            domain.sizes, tuple(tuple(np.flatnonzero(row).tolist()) for row in members)
+        )
         ordered = all(parent < i for i, parent in enumerate(tree.parents[1:], 1))
         if not (ordered and members.any(axis=0).all() and flat.shape == (tree.cells,)):
             raise ValueError("the model is no junction tree of the columns")

@@ -60,7 +60,7 @@ def eliminate(sizes: Sequence[int], cliques: Iterable[Clique]) -> dict[int, set[
 
 
 @dataclass(frozen=True)
-class Tree:
+class JunctionTree:
     """Cliques in an order in which all that one shares with those before it is in one of them."""
 
     sizes: tuple[int, ...]
