@@ -18,7 +18,7 @@ from audit_linked import of_people
 from public_tables import every_file, existing, locate, parser_for
 from tabveil.auditing import contrasts, sides, study
 from tabveil.auditing.options import AuditOptions
-from tabveil.auditing.rows import Rows
+from tabveil.auditing.rows import Points
 from tabveil.columns.schema import Schema
 from tabveil.io.read.dialect import Dialect
 
@@ -32,7 +32,7 @@ def loaded(real, releases):
     return [x.select(tables.compared) for x in (tables.real, *(x.rows for x in tables.releases))]
 
 
-def found(real: Rows, release: Rows, rng: np.random.Generator):
+def found(real: Points, release: Points, rng: np.random.Generator):
     """A row that was drawn twice stands for two people."""
     real = replace(real, owners=np.arange(len(real)))
     return contrasts.of_table(real, release, np.arange(len(release)), (), rng).found

@@ -18,7 +18,7 @@ from support.replay import Tape
 from support.runs import read_text, request
 from support.shell import command
 from tabveil import TabveilError, TabveilWarning
-from tabveil.io.read.blocks import Block, Span
+from tabveil.io.read.blocks import Chunk, FileSpan
 from tabveil.io.read.source import open_source
 from tabveil.privacy import contributions, counts
 from tabveil.runtime import cluster
@@ -140,7 +140,7 @@ def test_workers_read_a_text_file_themselves_if_they_have_it(client, path, share
         monkeypatch.setattr(client, "run", lambda job, x, **how: run(job, x / "gone", **how))
     source = open_source(path, executor=workers)
     assert source.value_counts.rows == 3000
-    assert {type(part) for part in source.stream.parts()} == {Span if shared else Block}
+    assert {type(part) for part in source.stream.parts()} == {FileSpan if shared else Chunk}
 
 
 def test_a_cluster_with_no_worker_is_not_waited_for_forever(client, monkeypatch):

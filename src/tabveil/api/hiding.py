@@ -17,7 +17,7 @@ from tabveil.hiding.prepare import prepare
 from tabveil.hiding.settings import Cost, HideRequest, Names, Training, check_amount, paths_among
 from tabveil.io.read.dialect import Dialect
 from tabveil.io.write import format_of
-from tabveil.report.tradeoff import Curve, renderer_of
+from tabveil.report.tradeoff import TradeoffCurve, renderer_of
 from tabveil.runtime.device import on_device
 from tabveil.runtime.errors import SettingError
 from tabveil.runtime.events import entry_point
@@ -124,7 +124,7 @@ def tradeoff(
     seed: int | None = None,
     progress: Progress = quiet,
     output: PathLike | None = None,
-) -> Curve:
+) -> TradeoffCurve:
     """What `hide` would leak at each of several budgets, with the optimum where that is known.
 
     `distortion` lists the budgets, or gives the largest. By default they run from 0 to one that
@@ -141,7 +141,7 @@ def tradeoff(
     with on_device(device):
         problem = prepare(data, request, rng).problem
         points = assess.trace(problem, request.solver, budgets, rng, progress)
-    traced = Curve(str(problem.measure), points, CAUTIONS, inputs)
+    traced = TradeoffCurve(str(problem.measure), points, CAUTIONS, inputs)
     if output is not None:
         traced.save(output)
     return traced

@@ -8,7 +8,7 @@ from tabveil.auditing import copies, marginals, models
 from tabveil.auditing.copies import AttackedPeople
 from tabveil.auditing.options import stream
 from tabveil.auditing.results import Inference, Membership, MembershipAttack, Risk
-from tabveil.auditing.rows import Classes, Rows
+from tabveil.auditing.rows import Classes, Points
 from tabveil.auditing.utility import Comparison
 from tabveil.noiseless import intervals
 from tabveil.runtime.arrays import Array
@@ -83,7 +83,9 @@ def _isolation(distances: Array) -> Array:
     return distances.mean(1) - distances[:, 0]
 
 
-def _inflation(comparison: Comparison, groups: list[Rows], rng: np.random.Generator) -> list[Array]:
+def _inflation(
+    comparison: Comparison, groups: list[Points], rng: np.random.Generator
+) -> list[Array]:
     """How much fuller a person's cells are in the release than among everyone else.
 
     This is the trace that a method which fits marginals leaves. The attacker is given the counts of
@@ -133,7 +135,7 @@ def _inference(comparison: Comparison, column: str, rng: np.random.Generator) ->
     return sorted(results, key=lambda result: -result.members.value)
 
 
-def _guesses(release: Rows, groups: list[Rows], classes: Classes) -> dict[str, np.ndarray]:
+def _guesses(release: Points, groups: list[Points], classes: Classes) -> dict[str, np.ndarray]:
     answers, size = classes.answers(release), len(classes.names)
     known, *asked = (rows.without(classes.column) for rows in (release, *groups))
     matrix, unordered = models.features(known)

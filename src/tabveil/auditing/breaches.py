@@ -7,7 +7,7 @@ import numpy as np
 
 from tabveil.auditing import tallies
 from tabveil.auditing.results import BrokenRule
-from tabveil.auditing.rows import Rows
+from tabveil.auditing.rows import Points
 from tabveil.auditing.scales import Scale
 from tabveil.columns.decode import DecodedRows
 from tabveil.columns.encode.column import Bin, Column, Label, Notation
@@ -42,7 +42,7 @@ def check_real(schema: Schema, table: Table, scales: Sequence[Scale]) -> list[Ch
 
 
 def measure(
-    checked: Sequence[Checked], real: Rows, release: Table
+    checked: Sequence[Checked], real: Points, release: Table
 ) -> tuple[list[BrokenRule], float | None]:
     """The rules whose columns the release has, worst first; and the share that breaks any."""
     usable = [x for x in checked if set(x.rule.columns) <= set(release.cells)]

@@ -16,8 +16,8 @@ from tabveil.auditing import variables
 from tabveil.auditing.crosstabs import LARGE, Crosstabs, GroupMoments, RateOrMean
 from tabveil.auditing.figures import percent
 from tabveil.auditing.results import Contrast, Contrasts, GroupFigures
-from tabveil.auditing.rows import Rows
-from tabveil.auditing.variables import Variable
+from tabveil.auditing.rows import Points
+from tabveil.auditing.variables import Binned
 from tabveil.noiseless import intervals
 from tabveil.noiseless.intervals import ENOUGH
 from tabveil.runtime.arrays import Array
@@ -31,12 +31,12 @@ _BATCHES = 100  # Of people, for the jackknife. They give a standard error to wi
 _TINY = 1e-12  # Added to a variance, which is 0 where a rate is 0% or 100%.
 _WIDTH = 300  # Variables that are all set against each other. Beyond it, time would go as a square.
 
-Panel = tuple[Sequence[Variable], Sequence[Variable]]
+Panel = tuple[Sequence[Binned], Sequence[Binned]]
 """The variables that make groups, and those that make outcomes."""
 
 
 def of_table(
-    real: Rows, release: Rows, owners: Array, named: Collection[str], rng: np.random.Generator
+    real: Points, release: Points, owners: Array, named: Collection[str], rng: np.random.Generator
 ) -> Contrasts:
     """`owners` are the released rows' people. Contrasts in the `named` columns are listed first."""
     columns = [variables.of_column(real, release, j) for j in range(len(real.scales))]
@@ -70,7 +70,7 @@ def _order(x: Contrast, named: Collection[str]) -> tuple[float, ...]:
     return x.state != "reversed", x.column not in named, is_obscure, -x.z
 
 
-def _blocks(by: Sequence[Variable], of: Sequence[Variable]) -> list[Panel]:
+def _blocks(by: Sequence[Binned], of: Sequence[Binned]) -> list[Panel]:
     """Runs of neighbouring variables, which are the likeliest to be tabulated together."""
     count = min(math.ceil(math.sqrt(len(by) * len(of)) / _WIDTH), len(by), len(of))
     left, right = (

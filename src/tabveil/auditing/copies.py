@@ -12,8 +12,8 @@ import numpy as np
 import polars as pl
 
 from tabveil.auditing.results import Copies
-from tabveil.auditing.rows import Rows
-from tabveil.noiseless.intervals import Estimate, proportion
+from tabveil.auditing.rows import Points
+from tabveil.noiseless.intervals import Bounded, proportion
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.compiled import all_cores, kernel, parallel_kernel
 
@@ -30,33 +30,35 @@ _BATCH = 64  # Targets that share a block. A judgement.
 class AttackedPeople:
     """The people who are attacked, one row each."""
 
-    rows: Rows
+    rows: Points
     distances: Array
     """(people, ranks) to the nearest released rows."""
 
     @classmethod
-    def of(cls, rows: Rows, release: Rows) -> "AttackedPeople":
+    def of(cls, rows: Points, release: Points) -> "AttackedPeople":
         return cls(rows, nearest(rows, release, min(_RANKS, len(release))))
 
 
-def _distinct_keys(rows: Rows) -> Array:
+def _distinct_keys(rows: Points) -> Array:
     """Each person's distinct rows, as keys."""
     frame = pl.DataFrame({"key": rows.keys, "owner": rows.owners})
     return frame.unique()["key"].to_numpy()
 
 
-def _share(hits: Array, rows: Rows) -> Estimate:
+def _share(hits: Array, rows: Points) -> Bounded:
     """One person's rows may all be hit or all be missed, so only people count as trials."""
     return proportion(hits.mean(), min(hits.size, np.unique(rows.owners).size))
 
 
-def _repeats(real: Rows) -> tuple[Array, int]:
+def _repeats(real: Points) -> tuple[Array, int]:
     """The keys that one person has, and the number that exactly two have."""
     keys, holders = np.unique(_distinct_keys(real), return_counts=True)
     return keys[holders == 1], int((holders == 2).sum())
 
 
-def exact(real: Rows, release: Rows, holdout: Rows | None, decoy: Rows | None) -> Copies | None:
+def exact(
+    real: Points, release: Points, holdout: Points | None, decoy: Points | None
+) -> Copies | None:
     """Rows that one real person has, found in the release. None if no row is unique.
 
     Chance is the larger of what `decoy` finds and of what a second real sample would.
@@ -77,7 +79,7 @@ def exact(real: Rows, release: Rows, holdout: Rows | None, decoy: Rows | None) -
     return Copies(int(hits.sum()), hits.size, _share(hits, real), chance, control)
 
 
-def _second_sample(once: int, twice: int, size: float) -> Estimate:
+def _second_sample(once: int, twice: int, size: float) -> Bounded:
     """The share of unique rows that a new sample, `size` times as large, would have too.
 
     By Good and Turing's estimate, such a row comes up 2 * twice / once times in a table of the same
@@ -87,10 +89,10 @@ def _second_sample(once: int, twice: int, size: float) -> Estimate:
     # The ends of a 99% interval for a Poisson count, found on the scale of its square root.
     counts = (twice, max(math.sqrt(twice) - 1.3, 0) ** 2, (math.sqrt(twice + 1) + 1.3) ** 2)
     rate, low, high = (2 * count / once * size for count in counts)
-    return Estimate(1 - (1 + rate / 2) ** -2, low / (1 + low), -math.expm1(-high))
+    return Bounded(1 - (1 + rate / 2) ** -2, low / (1 + low), -math.expm1(-high))
 
 
-def identifier(real: Rows, release: Rows, holdout: Rows | None) -> Copies | None:
+def identifier(real: Points, release: Points, holdout: Points | None) -> Copies | None:
     """For tables of one column. None if its values tell nothing, as row numbers do.
 
     Made-up numbers hit real ones by luck as often as the numbers next to them do.
@@ -103,7 +105,7 @@ def identifier(real: Rows, release: Rows, holdout: Rows | None) -> Copies | None
 
 
 def near(
-    real: Rows,
+    real: Points,
     count: int,
     members: AttackedPeople,
     outsiders: AttackedPeople | None,
@@ -130,20 +132,20 @@ def near(
     return Copies(int(hits.sum()), hits.size, proportion(hits.mean(), hits.size), chance, control)
 
 
-def same_rows(real: Rows, release: Rows) -> bool:
+def same_rows(real: Points, release: Points) -> bool:
     """Whether the two agree row for row once sorted, in more ways than luck could bring about."""
     same = len(real) == len(release) and np.array_equal(np.sort(real.keys), np.sort(release.keys))
     return bool(same and np.unique(real.keys).size > 3)
 
 
-def overlaps(real: Rows, holdout: Rows) -> bool:
+def overlaps(real: Points, holdout: Points) -> bool:
     """Whether far more holdout rows equal a unique real row than a separate sample's would."""
     unique, twice = _repeats(real)
     shared = proportion(np.isin(holdout.keys, unique).mean(), len(holdout))
     return shared.low > 0.05 + 2 * (2 * twice + 10) / len(real)
 
 
-def nearest(targets: Rows, rows: Rows, count: int = 1, *, strangers: bool = False) -> Array:
+def nearest(targets: Points, rows: Points, count: int = 1, *, strangers: bool = False) -> Array:
     """(targets, count) distances, ascending. With `strangers`, a person's own rows are skipped."""
     found = np.full((len(targets), count), FARTHEST, np.float32)
     skipped = targets.owners if strangers else np.full(len(targets), -1)

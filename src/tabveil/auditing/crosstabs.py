@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from tabveil.auditing.variables import Variable
+from tabveil.auditing.variables import Binned
 from tabveil.runtime.arrays import Array
 
 LARGE = 0.02  # A judgement. The least share of the real rows that a large group has.
@@ -28,7 +28,7 @@ class ClassSet(NamedTuple):
 
 
 class RateOrMean(NamedTuple):
-    variable: Variable
+    variable: Binned
     value: int | None
     """The class whose rate it is, or None for the mean."""
     centre: float = 0.0
@@ -46,13 +46,13 @@ class GroupMoments(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class _Features:
-    variables: Sequence[Variable]
+    variables: Sequence[Binned]
     starts: list[int]
     """Each variable's first feature, and last the number of them all."""
     standards: list[tuple[float, float]]
 
     @classmethod
-    def of(cls, variables: Sequence[Variable]) -> "_Features":
+    def of(cls, variables: Sequence[Binned]) -> "_Features":
         widths = [len(x.classes) + (2 if x.values else 0) for x in variables]
         return cls(variables, [0, *itertools.accumulate(widths)], [*map(_standard, variables)])
 
@@ -82,11 +82,11 @@ class Crosstabs:
     all rows. The first group is everyone.
     """
 
-    def __init__(self, by: Sequence[Variable], of: Sequence[Variable]) -> None:
+    def __init__(self, by: Sequence[Binned], of: Sequence[Binned]) -> None:
         self._by = _Features.of(by)
         self._of = self._by if of is by else _Features.of(of)
         self.groups = [ClassSet("", list(range(len(by[0].classes))), False)]
-        self.rivals: list[tuple[Variable, Array]] = []
+        self.rivals: list[tuple[Binned, Array]] = []
         """For each variable of `by`, the (2, pairs) groups that are set against each other."""
         members = [self.groups[0].classes]
         for variable, start in zip(by, self._by.starts, strict=False):
@@ -117,12 +117,12 @@ class Crosstabs:
         return GroupMoments(rows, mean, np.maximum(squares / np.maximum(rows, 1) - mean**2, 0))
 
 
-def _standard(variable: Variable) -> tuple[float, float]:
+def _standard(variable: Binned) -> tuple[float, float]:
     known = variable.values[0][~np.isnan(variable.values[0])] if variable.values else np.zeros(0)
     return (float(known.mean()), float(known.std()) or 1.0) if known.size else (0.0, 1.0)
 
 
-def _rivals(x: Variable) -> Iterator[tuple[ClassSet, ClassSet]]:
+def _rivals(x: Binned) -> Iterator[tuple[ClassSet, ClassSet]]:
     """Large classes in pairs; each against all the other values; low bands against high ones."""
     codes = x.codes[0][x.rows[0]] if x.rows else x.codes[0]
     counts = np.bincount(codes, minlength=len(x.classes))

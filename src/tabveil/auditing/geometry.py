@@ -11,7 +11,7 @@ from typing import TypeVar
 import numpy as np
 
 from tabveil.auditing.results import Compared
-from tabveil.auditing.rows import Rows
+from tabveil.auditing.rows import Points
 from tabveil.runtime.arrays import Array
 
 T = TypeVar("T")
@@ -20,7 +20,7 @@ QUERIES, DIRECTIONS = 1000, 64  # Judgements, for time.
 _ATTEMPTS = 20 * QUERIES
 
 
-def errors(real: Rows, tables: list[Rows], rng: np.random.Generator) -> dict[str, Compared]:
+def errors(real: Points, tables: list[Points], rng: np.random.Generator) -> dict[str, Compared]:
     truth, cubes = _cubes(real, tables)
     along = directions(len(truth), rng)
     found = {
@@ -32,13 +32,13 @@ def errors(real: Rows, tables: list[Rows], rng: np.random.Generator) -> dict[str
     return {name: Compared.of(each) for name, each in found.items() if each is not None}
 
 
-def _cubes(real: Rows, tables: Sequence[Rows]) -> tuple[Array, list[Array]]:
+def _cubes(real: Points, tables: Sequence[Points]) -> tuple[Array, list[Array]]:
     """The ordered and two-valued columns in the unit cube, as (columns, rows).
 
     A cell with no place, such as a missing one, stands at the real column's mean.
     """
 
-    def places(rows: Rows) -> Array:
+    def places(rows: Points) -> Array:
         columns = zip(rows.scales, rows.values, rows.labels, strict=True)
         found = [scale.places(v, labels) for scale, v, labels in columns if scale.is_ordered]
         return np.reshape(found, (-1, len(rows))).astype(np.float32)
@@ -61,13 +61,15 @@ def _covariance_error(real: Array, tables: Sequence[Array]) -> Array | None:
     return np.array([np.linalg.norm(truth - covariance(cube)) / size for cube in tables])
 
 
-def _counting_error(real: Rows, tables: Sequence[Rows], rng: np.random.Generator) -> Array | None:
+def _counting_error(
+    real: Points, tables: Sequence[Points], rng: np.random.Generator
+) -> Array | None:
     """On random boxes in three columns."""
     # The last cell takes strays, and is no part of a column unless real rows are in it.
     tops = real.codes.max(1)
     sizes = np.array([max(s.size - 1, top + 1) for s, top in zip(real.scales, tops, strict=True)])
 
-    def box() -> Callable[[Rows], float]:
+    def box() -> Callable[[Points], float]:
         columns = rng.choice(sizes.size, min(3, sizes.size), replace=False)
         low = rng.integers(0, sizes[columns])
         width = (rng.integers(low, sizes[columns]) - low).astype(np.uint8)[:, None]

@@ -6,7 +6,7 @@ import numpy as np
 
 from tabveil.auditing import marginals, tallies
 from tabveil.auditing.results import Combination, Compared
-from tabveil.auditing.rows import Rows
+from tabveil.auditing.rows import Points
 from tabveil.auditing.scales import runs_of
 from tabveil.runtime.arrays import Array
 
@@ -16,7 +16,7 @@ _SHOWN = 20  # A judgement, for the size of the report.
 
 
 def measure(
-    real: Rows, tables: Sequence[Rows], rng: np.random.Generator
+    real: Points, tables: Sequence[Points], rng: np.random.Generator
 ) -> tuple[list[Combination], Compared | None]:
     """The commonest such pairs of cells in the release, and the share of rows that have one.
 
@@ -53,7 +53,7 @@ def measure(
     return found[:_SHOWN], Compared.of(marked[i].mean() for i in (1, 0, 2))
 
 
-def _bands(real: Rows, j: int) -> tuple[Array, list[str]]:
+def _bands(real: Points, j: int) -> tuple[Array, list[str]]:
     """Each code's class, and their names. A heavy bin or a label has a class of its own."""
     scale = real.scales[j]
     bins = scale.lows.size

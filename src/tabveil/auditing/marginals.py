@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tabveil.auditing.results import Compared, MarginalError, PairPicture, Subgroup
-from tabveil.auditing.rows import Rows
+from tabveil.auditing.rows import Points
 from tabveil.measurements.queries import Clique
 from tabveil.runtime.arrays import Array
 
@@ -47,13 +47,15 @@ def mean_error(spots: Sequence[MarginalError]) -> Compared | None:
     return Compared.of(np.mean(errors, axis=0)) if spots else None
 
 
-def variation(real: Rows, tables: Sequence[Rows], chosen: Sequence[Clique]) -> list[MarginalError]:
+def variation(
+    real: Points, tables: Sequence[Points], chosen: Sequence[Clique]
+) -> list[MarginalError]:
     """Worst first."""
     spots = (_spot(real, c, real.shares(c), [t.shares(c) for t in tables]) for c in chosen)
     return sorted(spots, key=lambda spot: -spot.error.excess)
 
 
-def pairs(real: Rows, tables: Sequence[Rows], rng: np.random.Generator) -> PairErrors:
+def pairs(real: Points, tables: Sequence[Points], rng: np.random.Generator) -> PairErrors:
     """All that is read off the two-way tables, in one pass over them."""
     unrelated = real.independent(min(len(real), len(tables[0])), rng)
     within: list[list[Array]] = [[] for _ in real.scales]
@@ -76,7 +78,7 @@ def _mass(difference: Array) -> float:
 
 
 def _spot(
-    real: Rows, clique: Clique, truth: Array, others: Sequence[Array] | Array
+    real: Points, clique: Clique, truth: Array, others: Sequence[Array] | Array
 ) -> MarginalError:
     names = tuple(real.scales[j].name for j in clique)
     return MarginalError(names, Compared.of([_mass(truth - shares) for shares in others]))
@@ -110,7 +112,7 @@ def _conditional_errors(truth: Array, others: Array) -> Array:
     return np.where(sizes[..., 0] > 0, np.abs(gaps).sum(-1) / 2, 1)
 
 
-def _subgroups(real: Rows, release: Rows, within: list[list[Array]]) -> list[Subgroup]:
+def _subgroups(real: Points, release: Points, within: list[list[Array]]) -> list[Subgroup]:
     groups = []
     for j, scale in enumerate(real.scales):
         if not within[j]:
@@ -132,14 +134,14 @@ def _subgroups(real: Rows, release: Rows, within: list[list[Array]]) -> list[Sub
     return sorted(groups, key=lambda group: -group.error.excess)
 
 
-def picture(real: Rows, release: Rows, spot: MarginalError) -> PairPicture:
+def picture(real: Points, release: Points, spot: MarginalError) -> PairPicture:
     clique = [real.names.index(name) for name in spot.columns]
     (down, left), (across, right) = (_coarse(real, release, j) for j in clique)
     truth, shown = ((left @ t.shares(clique) @ right.T).tolist() for t in (real, release))
     return PairPicture(spot, down, across, truth, shown)
 
 
-def _coarse(real: Rows, release: Rows, j: int) -> tuple[list[str], Array]:
+def _coarse(real: Points, release: Points, j: int) -> tuple[list[str], Array]:
     """Few enough cells to draw: their names, and the matrix that sums codes into them."""
     scale, weight = real.scales[j], real.shares([j]) + release.shares([j])
     bins = scale.lows.size

@@ -4,9 +4,9 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.tree import ExtraTreeClassifier
 
-from tabveil.auditing.rows import Classes, Rows
+from tabveil.auditing.rows import Classes, Points
 from tabveil.noiseless import intervals
-from tabveil.noiseless.intervals import Estimate
+from tabveil.noiseless.intervals import Bounded
 from tabveil.noiseless.learners import chances_of
 from tabveil.runtime.arrays import Array
 
@@ -14,12 +14,12 @@ TRAINING_ROWS, _CLASSIFIER_ROWS, _TREES = 200_000, 20_000, 24  # Judgements, for
 _MOST_CLASSES = 12  # A judgement: boosting grows a tree for each class.
 
 
-def classes_of(real: Rows, column: str) -> Classes:
+def classes_of(real: Points, column: str) -> Classes:
     """A column as something to guess: its commonest values, or five bands of a number."""
     return Classes.of(real, real.names.index(column), 5, _MOST_CLASSES)
 
 
-def features(rows: Rows) -> tuple[Array, Array]:
+def features(rows: Points) -> tuple[Array, Array]:
     """(rows, columns) for boosting, and which of the columns are unordered categories."""
     is_label = np.array([scale.notation is None for scale in rows.scales], dtype=bool)
     unordered = is_label & np.array([not scale.ranked for scale in rows.scales], dtype=bool)
@@ -41,12 +41,12 @@ def memorising(known: Array, answers: Array, asked: Array, size: int) -> Array:
     return np.asarray(sum(chances_of(x, known, answers, asked, size) for x in trees)) / _TREES
 
 
-def is_regression(real: Rows, target: str) -> bool:
+def is_regression(real: Points, target: str) -> bool:
     j = real.names.index(target)
     return bool(np.count_nonzero(real.counts([j])[: real.scales[j].lows.size]) > 2)
 
 
-def classifier_auc(a: Rows, b: Rows, rng: np.random.Generator) -> Estimate | None:
+def classifier_auc(a: Points, b: Points, rng: np.random.Generator) -> Bounded | None:
     """How well boosting tells the rows of `a` from those of `b`, on people that it has not seen."""
     count = min(len(a), len(b), _CLASSIFIER_ROWS)
     a, b = a.at_most(count, rng), b.at_most(count, rng)

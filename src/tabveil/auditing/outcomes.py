@@ -7,7 +7,7 @@ from msgspec import structs
 
 from tabveil.auditing import tallies
 from tabveil.auditing.results import Compared, RareOutcome
-from tabveil.auditing.rows import Rows
+from tabveil.auditing.rows import Points
 from tabveil.runtime.arrays import Array
 
 RARE = 0.05  # Of the real rows. The usual bar for a rare event.
@@ -16,7 +16,7 @@ _MAJOR = 0.01  # Of the real rows. A judgement: no private release need lose so 
 
 
 def measure(
-    real: Rows, tables: Sequence[Rows], named: Collection[str]
+    real: Points, tables: Sequence[Points], named: Collection[str]
 ) -> tuple[list[RareOutcome], Compared | None]:
     """Those that are rare or have vanished, worst first; and the mean error of the rare ones.
 
@@ -35,14 +35,14 @@ def measure(
 
 
 def _counted(
-    real: Rows, tables: Sequence[Rows], j: int, named: Collection[str]
+    real: Points, tables: Sequence[Points], j: int, named: Collection[str]
 ) -> Iterator[tuple[tallies.Counted, bool, bool]]:
     """With whether it is an event, of a binary or a `named` column, and whether it is missing."""
     scale = real.scales[j]
     values = scale.lows.size if scale.is_short else 0
     size = values + len(scale.labels)
 
-    def classes(rows: Rows) -> Array:
+    def classes(rows: Points) -> Array:
         """Each value, each label, and last whatever is neither."""
         of_value = np.where(rows.codes[j] < values, rows.codes[j].astype(int), size)
         return np.where(rows.labels[j] < 0, of_value, np.minimum(values + rows.labels[j], size))

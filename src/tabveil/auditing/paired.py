@@ -11,11 +11,11 @@ import numpy as np
 
 from tabveil.auditing import models
 from tabveil.auditing.results import Attacker, CellChanges, Paired, SecretLeakage
-from tabveil.auditing.rows import Rows
+from tabveil.auditing.rows import Points
 from tabveil.leakage.guesses import shown_by
 from tabveil.leakage.terms import Measure, in_unit
 from tabveil.noiseless import intervals
-from tabveil.noiseless.intervals import Estimate
+from tabveil.noiseless.intervals import Bounded
 from tabveil.noiseless.learners import Attackers, SeenColumn, prior
 from tabveil.runtime.arrays import Array
 
@@ -34,7 +34,7 @@ _ATTACKERS = {
 
 
 def measure(
-    real: Rows, release: Rows, compared: Sequence[str], secrets: Sequence[str], seed: int
+    real: Points, release: Points, compared: Sequence[str], secrets: Sequence[str], seed: int
 ) -> Paired:
     """`real` and `release` have all their columns, as an id can give a secret away too."""
     before, after = real.select(compared), release.select(compared)
@@ -71,7 +71,7 @@ def measure(
     return Paired(aligned, float(costs.mean()), float(changed.mean()), columns, found)
 
 
-def _changes(before: Rows, after: Rows) -> tuple[Array, Array]:
+def _changes(before: Points, after: Points) -> tuple[Array, Array]:
     """For each cell, whether it changed and at what cost: 1, or squared standard deviations."""
     spreads = np.array([[scale.spread] for scale in before.scales])
     moves = (after.values - before.values) / spreads
@@ -101,7 +101,7 @@ def _in_runs(codes: Array) -> bool:
     return _beyond_luck(_agreement(codes[1:], codes[:-1]), codes.size)
 
 
-def _is_aligned(before: Rows, after: Rows) -> bool:
+def _is_aligned(before: Points, after: Points) -> bool:
     """Whether the release follows the real table row by row.
 
     On shuffled rows every attack would fail, and the release would look safe. Sorting both tables
@@ -144,7 +144,7 @@ class _Guesses:
             intervals.class_aucs(self.truths, chances, tries)[self.truths].mean(0).tolist()
         )
         wider = (self.truths.size / self.people) ** 0.5
-        auc = Estimate(
+        auc = Bounded(
             value, max(value - (value - low) * wider, 0), min(value + (high - value) * wider, 1)
         )
         right = np.mean(chances.argmax(1) == self.truths)
@@ -158,7 +158,7 @@ class _Guesses:
         }
 
 
-def _guess(rows: Rows, answers: Array, seed: int) -> _Guesses:
+def _guess(rows: Points, answers: Array, seed: int) -> _Guesses:
     """By cross-validation over people, stopped once enough rows have been tested."""
     rng = np.random.default_rng(seed)
     chosen = rng.permutation(len(rows))[:_ROWS]
@@ -180,7 +180,7 @@ def _guess(rows: Rows, answers: Array, seed: int) -> _Guesses:
     return _Guesses(answers[order], chances, np.unique(rows.owners[order]).size)
 
 
-def _attackers(rows: Rows, answers: Array, seed: int) -> Attackers:
+def _attackers(rows: Points, answers: Array, seed: int) -> Attackers:
     """They also see what a mechanism may leave in a column's exact values, and bins would miss:
     how often a value occurs, and how far it lies off the column's grid."""
     features, traces = [], []

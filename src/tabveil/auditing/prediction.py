@@ -12,9 +12,9 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 
 from tabveil.auditing import models
 from tabveil.auditing.results import Compared, ModelScores
-from tabveil.auditing.rows import Rows
+from tabveil.auditing.rows import Points
 from tabveil.noiseless import intervals
-from tabveil.noiseless.intervals import Estimate
+from tabveil.noiseless.intervals import Bounded
 from tabveil.runtime.arrays import Array
 
 _READ_BACK = 5000  # Released rows. They give an AUC to within about 0.01.
@@ -24,11 +24,11 @@ _READ_BACK = 5000  # Released rows. They give an AUC to within about 0.01.
 class _Scored:
     losses: Array
     """For each tested row: 1 for a wrong class, or a number's squared error."""
-    auc: Estimate | None
+    auc: Bounded | None
 
 
 def measure(
-    trains: Sequence[Rows], test: Rows, real: Rows, target: str
+    trains: Sequence[Points], test: Points, real: Points, target: str
 ) -> tuple[Compared, ModelScores] | None:
     """The error rate, or for a number the root mean squared error, of boosting of depth 4.
 
@@ -48,17 +48,19 @@ def measure(
     return errors, ModelScores(release.auc, sample.auc, shuffled.auc, reverse.auc, *gains)
 
 
-def _with_value(rows: Rows, target: str) -> Rows:
+def _with_value(rows: Points, target: str) -> Points:
     return rows.take(np.flatnonzero(rows.labels[rows.names.index(target)] < 0))
 
 
-def _features(train: Rows, tests: Sequence[Rows], target: str) -> tuple[Array, Array, Array]:
+def _features(train: Points, tests: Sequence[Points], target: str) -> tuple[Array, Array, Array]:
     """Of the training rows, and of all the tested; and where each later test starts."""
     known, *asked = (models.features(rows.without(target))[0] for rows in (train, *tests))
     return known, np.vstack(asked), np.cumsum([len(rows) for rows in tests])[:-1]
 
 
-def _of_classes(train: Rows, tests: Sequence[Rows], real: Rows, target: str) -> Iterator[_Scored]:
+def _of_classes(
+    train: Points, tests: Sequence[Points], real: Points, target: str
+) -> Iterator[_Scored]:
     """The AUC is of each class against the rest, weighted by its rows."""
     known, asked, starts = _features(train, tests, target)
     classes = models.classes_of(real, target)
@@ -68,7 +70,9 @@ def _of_classes(train: Rows, tests: Sequence[Rows], real: Rows, target: str) -> 
         yield _Scored(wrong, intervals.mean_auc(truths, chances))
 
 
-def _of_number(train: Rows, tests: Sequence[Rows], real: Rows, target: str) -> Iterator[_Scored]:
+def _of_number(
+    train: Points, tests: Sequence[Points], real: Points, target: str
+) -> Iterator[_Scored]:
     """The AUC is of the upper half against the lower."""
     (known, asked, starts), j = _features(train, tests, target), real.names.index(target)
     guessed = np.full(len(asked), train.values[j].mean())
@@ -82,8 +86,8 @@ def _of_number(train: Rows, tests: Sequence[Rows], real: Rows, target: str) -> I
         yield _Scored((guesses - truths) ** 2, auc)
 
 
-def _mean(values: Array, owners: Array) -> Estimate:
+def _mean(values: Array, owners: Array) -> Bounded:
     """With an interval in which people are the trials."""
     mean, people = float(values.mean()), np.unique(owners, return_inverse=True)[1]
     reach = intervals.z() * float(np.hypot.reduce(np.bincount(people, values - mean))) / values.size
-    return Estimate(mean, mean - abs(reach), mean + abs(reach))
+    return Bounded(mean, mean - abs(reach), mean + abs(reach))

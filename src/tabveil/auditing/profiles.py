@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from tabveil.auditing.results import Profile, ReleaseAudit
-from tabveil.auditing.rows import Rows
+from tabveil.auditing.rows import Points
 from tabveil.auditing.scales import MAX_BINS
 from tabveil.auditing.study import AuditTables
 from tabveil.runtime.arrays import Array
@@ -29,7 +29,7 @@ def profiles(
     return [_profile(study.real, [*map(held.get, releases)], name) for name in names]
 
 
-def _profile(real: Rows, releases: Sequence[Rows | None], name: str) -> Profile:
+def _profile(real: Points, releases: Sequence[Points | None], name: str) -> Profile:
     tables = [rows.select([name]) for rows in (real, *releases) if rows and name in rows.names]
     scale, ticks = tables[0].scales[0], [t.ticks[0][t.labels[0] < 0] for t in tables]
     sizes = np.array([[len(rows)] for rows in tables])
@@ -52,7 +52,7 @@ def _profile(real: Rows, releases: Sequence[Rows | None], name: str) -> Profile:
     return Profile(name, names, steps, ends, truth, released)
 
 
-def _labels(tables: list[Rows]) -> tuple[list[str], Array]:
+def _labels(tables: list[Points]) -> tuple[list[str], Array]:
     """The commonest labels and then the rest, with (tables, labels) counts."""
     scale = tables[0].scales[0]
     bins = scale.lows.size

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 from msgspec import Struct, field
 
-from tabveil.noiseless.intervals import Estimate
+from tabveil.noiseless.intervals import Bounded
 
 Level = Literal["bad", "warn", "unknown", "ok"]
 LEVELS: tuple[Level, ...] = ("bad", "warn", "unknown", "ok")
@@ -69,14 +69,14 @@ class ModelScores(Struct, frozen=True):
     The first four are AUCs, or None if the tested rows have only one value.
     """
 
-    release: Estimate | None
-    real_sample: Estimate | None
-    independent: Estimate | None
-    reverse: Estimate | None
+    release: Bounded | None
+    real_sample: Bounded | None
+    independent: Bounded | None
+    reverse: Bounded | None
     """Of the real rows' model, tested on the release. A model of shuffled rows can score far from
     a half by luck, but on shuffled rows this cannot."""
-    release_gain: Estimate
-    real_gain: Estimate
+    release_gain: Bounded
+    real_gain: Bounded
     """How far the error rate, or the mean squared error, is under that of independent columns."""
 
     @property
@@ -302,17 +302,17 @@ class Copies(Struct, frozen=True):
 
     found: int
     tried: int
-    share: Estimate
-    chance: Estimate
+    share: Bounded
+    chance: Bounded
     """The naive baseline: what a table that owes nothing to these people would give."""
-    control: Estimate | None
+    control: Bounded | None
     """The same share for holdout rows."""
 
 
 class MembershipAttack(Struct, frozen=True):
     name: str
-    auc: Estimate
-    exposed: Estimate
+    auc: Bounded
+    exposed: Bounded
     """The share of members that it names, when it may wrongly name 1% of the holdout."""
 
 
@@ -321,7 +321,7 @@ class Membership(Struct, frozen=True):
     """Strongest first."""
     members: int
     outsiders: int
-    false_alarms: Estimate
+    false_alarms: Bounded
     """The control for `exposed`."""
     copy_auc: float
     """What a plain copy of the real table would score. Rows that many people share lower it."""
@@ -334,11 +334,11 @@ class Inference(Struct, frozen=True):
     column: str
     attacker: str
     classes: int
-    members: Estimate
-    baseline: Estimate
+    members: Bounded
+    baseline: Bounded
     """Of always guessing the commonest value."""
-    control: Estimate | None
-    advantage: Estimate | None
+    control: Bounded | None
+    advantage: Bounded | None
     """Members less control."""
 
 
@@ -365,8 +365,8 @@ class CellChanges(Struct, frozen=True):
 
 class Attacker(Struct, frozen=True):
     name: str
-    auc: Estimate
-    accuracy: Estimate
+    auc: Bounded
+    accuracy: Bounded
 
 
 class SecretLeakage(Struct, frozen=True):

@@ -17,7 +17,7 @@ _LABEL_POINTS = 4_000_000  # Twice as many stay under 2**24, where 32-bit floats
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class Points:
     """Each array is (columns, rows), apart from `owners`."""
 
     scales: tuple[Scale, ...]
@@ -28,7 +28,7 @@ class Rows:
     """A number for each row's person."""
 
     @classmethod
-    def of(cls, table: Table, scales: Sequence[Scale], owners: Array | None = None) -> "Rows":
+    def of(cls, table: Table, scales: Sequence[Scale], owners: Array | None = None) -> "Points":
         read = [scale.read(table.cells[scale.name]) for scale in scales]
         values, labels = (np.stack(part) for part in zip(*read, strict=True))
         codes = np.stack([scale.codes(*pair) for scale, pair in zip(scales, read, strict=True)])
@@ -47,26 +47,26 @@ class Rows:
         """Whether some person has several rows."""
         return np.unique(self.owners).size < len(self)
 
-    def take(self, index: Array) -> "Rows":
+    def take(self, index: Array) -> "Points":
         parts = (array.take(index, 1) for array in (self.values, self.labels, self.codes))
-        return Rows(self.scales, next(parts), next(parts), next(parts), self.owners[index])
+        return Points(self.scales, next(parts), next(parts), next(parts), self.owners[index])
 
-    def select(self, names: Collection[str]) -> "Rows":
+    def select(self, names: Collection[str]) -> "Points":
         keep = [j for j, scale in enumerate(self.scales) if scale.name in names]
         if len(keep) == len(self.scales):
             return self
         scales = tuple(self.scales[j] for j in keep)
-        return Rows(scales, self.values[keep], self.labels[keep], self.codes[keep], self.owners)
+        return Points(scales, self.values[keep], self.labels[keep], self.codes[keep], self.owners)
 
-    def without(self, name: str) -> "Rows":
+    def without(self, name: str) -> "Points":
         return self.select(set(self.names) - {name})
 
-    def at_most(self, count: int, rng: np.random.Generator) -> "Rows":
+    def at_most(self, count: int, rng: np.random.Generator) -> "Points":
         if len(self) <= count:
             return self
         return self.take(rng.choice(len(self), count, replace=False))
 
-    def people(self, count: int, rng: np.random.Generator) -> "Rows":
+    def people(self, count: int, rng: np.random.Generator) -> "Points":
         """One row each of up to `count` people, so that the rows are independent trials."""
         order = rng.permutation(len(self))
         firsts = order[np.unique(self.owners[order], return_index=True)[1]]
@@ -77,13 +77,13 @@ class Rows:
         people, index = np.unique(self.owners, return_inverse=True)
         return (rng.permutation(people.size)[index] + 0.5) / people.size
 
-    def independent(self, count: int, rng: np.random.Generator) -> "Rows":
+    def independent(self, count: int, rng: np.random.Generator) -> "Points":
         """Rows in which each column is drawn on its own."""
         index = rng.integers(len(self), size=(len(self.scales), count))
         values, labels, codes = (
             np.take_along_axis(array, index, 1) for array in (self.values, self.labels, self.codes)
         )
-        return Rows(self.scales, values, labels, codes, np.arange(count))
+        return Points(self.scales, values, labels, codes, np.arange(count))
 
     def cells(self, clique: Sequence[int]) -> Array:
         """Each row's cell in the marginal on `clique`."""
@@ -130,7 +130,7 @@ class Classes:
     names: list[str]
 
     @classmethod
-    def of(cls, real: Rows, j: int, bands: int, most: int) -> "Classes":
+    def of(cls, real: Points, j: int, bands: int, most: int) -> "Classes":
         """The bands have about equal weight. With the labels, there are about `most` classes."""
         scale, counts = real.scales[j], real.counts([j])
         bins = scale.lows.size
@@ -142,5 +142,5 @@ class Classes:
         labels = bins + np.argsort(-counts[bins:-1], kind="stable")[: most - len(runs)]
         return cls(scale.name, *scale.merged(runs, labels[counts[labels] > 0]))
 
-    def answers(self, rows: Rows) -> Array:
+    def answers(self, rows: Points) -> Array:
         return self.of_code[rows.codes[rows.names.index(self.column)]]

@@ -8,7 +8,7 @@ import polars as pl
 
 from tabveil.auditing import breaches, copies
 from tabveil.auditing.options import ONLY, AuditOptions
-from tabveil.auditing.rows import Rows
+from tabveil.auditing.rows import Points
 from tabveil.auditing.scales import Scale, scale_of
 from tabveil.auditing.sides import OVERLAP, Side, Sides
 from tabveil.columns.analysis import Analysis, all_analyses
@@ -25,7 +25,7 @@ from tabveil.synth.analyses.design import trees_of
 @dataclass(frozen=True, eq=False)
 class ReleasedTable:
     name: str
-    rows: Rows
+    rows: Points
     table: Table
     owners: Array
     """A number for each row's person, by its own ids."""
@@ -39,10 +39,10 @@ class AuditTables:
 
     options: AuditOptions
     table: Table
-    real: Rows
+    real: Points
     rules: Sequence[breaches.Checked]
     analyses: Sequence[Analysis]
-    holdout: Rows | None = None
+    holdout: Points | None = None
     releases: Sequence[ReleasedTable] = ()
     """Those that have rows in this table."""
 
@@ -76,7 +76,7 @@ def load(sides: Sides, options: AuditOptions, name: str = ONLY) -> AuditTables:
     schema, table = options.schema, tables[sides.real]
     kept = [storage.name for storage in released_storage(table.layout, schema, options.person)]
     table = opaque_as_text(table, set(table.cells) - set(kept))
-    rows = Rows.of(table, _scales(table, options, kept), sides.real.people_of(name))
+    rows = Points.of(table, _scales(table, options, kept), sides.real.people_of(name))
     rules = breaches.check_real(schema, table, rows.scales)
     analyses = all_analyses(schema.analyses, options.formulas, kept)
     study = AuditTables(options, table, rows, rules, analyses)
@@ -143,14 +143,14 @@ def _scales(table: Table, options: AuditOptions, kept: Collection[str]) -> list[
     return scales
 
 
-def _holdout(study: AuditTables, side: Side, table: Table, owners: Array) -> Rows:
+def _holdout(study: AuditTables, side: Side, table: Table, owners: Array) -> Points:
     if absent := [column for column in study.compared if column not in table.cells]:
         raise InputError(
             f"{side.name} has no column {absent[0]!r}. A holdout has the real table's columns: "
             "make both with `tabveil split`.",
             "holdout",
         )
-    rows = Rows.of(table, [x for x in study.real.scales if x.name in table.cells], owners)
+    rows = Points.of(table, [x for x in study.real.scales if x.name in table.cells], owners)
     if copies.overlaps(study.real.select(study.compared), rows.select(study.compared)):
         raise InputError(
             f"Many rows of the holdout are also in the real table. {OVERLAP.format('')}", "holdout"
@@ -176,7 +176,7 @@ def _release(study: AuditTables, name: str, table: Table, owners: Array) -> Rele
             "releases",
         )
     scales = [scale for scale in study.real.scales if scale.name in table.cells]
-    rows = Rows.of(table, scales, study.real.owners if study.options.paired else None)
+    rows = Points.of(table, scales, study.real.owners if study.options.paired else None)
     strangers = [column for column in table.cells if column not in rows.names]
     owners = rows.owners if study.options.paired else owners
     return ReleasedTable(name, rows, table, owners, strangers)

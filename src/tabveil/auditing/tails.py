@@ -6,7 +6,7 @@ import numpy as np
 
 from tabveil.auditing import tallies
 from tabveil.auditing.results import Compared, Range, RowTally, ValueSpan
-from tabveil.auditing.rows import Rows
+from tabveil.auditing.rows import Points
 from tabveil.auditing.scales import Scale
 from tabveil.runtime.arrays import Array
 
@@ -14,7 +14,7 @@ _LEVELS = (0.01, 0.05)  # The usual percentiles of a tail.
 _STRAYS = 0.01  # Of a column's values. A judgement: as much as the outer tail holds.
 
 
-def measure(real: Rows, tables: Sequence[Rows]) -> tuple[list[RowTally], Compared | None]:
+def measure(real: Points, tables: Sequence[Points]) -> tuple[list[RowTally], Compared | None]:
     """The rows beyond real percentiles, worst first; and the mean error of their shares.
 
     The first of `tables` is the release.
@@ -24,16 +24,16 @@ def measure(real: Rows, tables: Sequence[Rows]) -> tuple[list[RowTally], Compare
     return sorted(tails, key=tallies.worst_first), tallies.mean_error(found, real, tables)
 
 
-def _numbers(real: Rows) -> list[int]:
+def _numbers(real: Points) -> list[int]:
     return [j for j, scale in enumerate(real.scales) if scale.notation]
 
 
-def _ticks(rows: Rows, j: int) -> Array:
+def _ticks(rows: Points, j: int) -> Array:
     """NaN for a label, so that it lies beyond nothing."""
     return rows.scales[j].ticks(rows.values[j])
 
 
-def _tails(real: Rows, tables: Sequence[Rows], j: int) -> Iterator[tallies.Counted]:
+def _tails(real: Points, tables: Sequence[Points], j: int) -> Iterator[tallies.Counted]:
     """The values of a short scale are counted one by one, as outcomes, and so have no tails."""
     scale = real.scales[j]
     if scale.is_short:
@@ -48,7 +48,7 @@ def _tails(real: Rows, tables: Sequence[Rows], j: int) -> Iterator[tallies.Count
                 yield tallies.Counted(scale.name, name, counts, tallies.trials_of(beyond[0], real))
 
 
-def ranges(real: Rows, release: Rows) -> tuple[list[Range], Compared | None]:
+def ranges(real: Points, release: Points) -> tuple[list[Range], Compared | None]:
     """Each column's, worst first; and the share of rows with a value outside the real range.
 
     Of a second sample, as many would lie outside as the real rows that hold an end alone.

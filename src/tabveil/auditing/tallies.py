@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import betainc
 
 from tabveil.auditing.results import Compared, RowTally, TallyState
-from tabveil.auditing.rows import Rows
+from tabveil.auditing.rows import Points
 from tabveil.noiseless.intervals import CONFIDENCE, ENOUGH
 from tabveil.runtime.arrays import Array
 
@@ -49,7 +49,7 @@ def clustering(classes: Array, owners: Array, size: int) -> Array:
     return np.maximum(squares / np.maximum(sums, 1), 1)
 
 
-def trials_of(marked: Array, real: Rows) -> float:
+def trials_of(marked: Array, real: Points) -> float:
     """`clustering` of the real rows that are marked."""
     return float(clustering(marked.astype(int), real.owners, 2)[1]) if real.repeats else 1.0
 
@@ -60,7 +60,7 @@ def exceeds(count: float, other: float, sizes: tuple[int, int], tries: int = 1) 
     return bool(luck < (1 - CONFIDENCE) / (2 * tries))
 
 
-def mean_error(found: Sequence[Counted], real: Rows, tables: Sequence[Rows]) -> Compared | None:
+def mean_error(found: Sequence[Counted], real: Points, tables: Sequence[Points]) -> Compared | None:
     """The mean relative error of shares, each at most 1."""
     steady = np.array([x.counts for x in found if x.counts[0] >= ENOUGH])
     if not steady.size:

@@ -7,7 +7,7 @@ import numpy as np
 
 from tabveil.auditing import geometry, marginals, models, prediction
 from tabveil.auditing.results import Compared, ModelScores, Utility
-from tabveil.auditing.rows import Rows
+from tabveil.auditing.rows import Points
 
 _SUBGROUPS, _PICTURES = 10, 3  # How many are reported. Judgements, for the page.
 
@@ -16,10 +16,10 @@ _SUBGROUPS, _PICTURES = 10, 3  # How many are reported. Judgements, for the page
 class Comparison:
     """One release, with the real table and the holdout cut down to its columns."""
 
-    real: Rows
-    release: Rows
-    holdout: Rows | None
-    independent: Rows
+    real: Points
+    release: Points
+    holdout: Points | None
+    independent: Points
     paired: bool
 
 
@@ -62,7 +62,7 @@ def measure(
     )
 
 
-def real_sample(real: Rows, count: int, rng: np.random.Generator) -> Rows:
+def real_sample(real: Points, count: int, rng: np.random.Generator) -> Points:
     """A stand-in for `count` new rows from the real table's population.
 
     New rows differ from the real table by the sampling noise of both, with a variance that goes as

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from tabveil.auditing.rows import Rows
+from tabveil.auditing.rows import Points
 from tabveil.auditing.scales import MAX_BINS, runs_of
 from tabveil.runtime.arrays import Array
 
@@ -20,7 +20,7 @@ _COMMON, _COMMONEST = 0.01, 4  # Judgements, for time.
 
 
 @dataclass(frozen=True, eq=False)
-class Variable:
+class Binned:
     name: str
     classes: list[str]
     answers: Array
@@ -49,7 +49,7 @@ class Variable:
         return _span(self.bands[first][0], self.bands[last][1], self.show)
 
 
-def of_column(real: Rows, release: Rows, j: int) -> Variable:
+def of_column(real: Points, release: Points, j: int) -> Binned:
     """Unlike the scale's cells, the outer bands are open, and missing cells always have a class."""
     scale, tables = real.scales[j], (real, release)
     tally = np.bincount(real.labels[j] + 1, minlength=len(scale.labels) + 1)[1:]
@@ -64,7 +64,7 @@ def of_column(real: Rows, release: Rows, j: int) -> Variable:
     for own, table in zip(codes, tables, strict=True):
         own[scale.is_missing(table.labels[j])] = len(names) - 1
     if scale.notation is None:
-        return Variable(scale.name, names, np.arange(len(names)) < len(names) - 1, codes)
+        return Binned(scale.name, names, np.arange(len(names)) < len(names) - 1, codes)
     runs = _runs(real.counts([j])[: scale.lows.size], scale.is_short)
     ends = np.array([(scale.lows[run[0]], scale.highs[run[-1]]) for run in runs])
     for own, table in zip(codes, tables, strict=True):
@@ -74,7 +74,7 @@ def of_column(real: Rows, release: Rows, j: int) -> Variable:
     return _number(scale.name, scale.notation.values(ends), names, codes, values, scale.show)
 
 
-def of_numbers(name: str, values: Sequence[Array], show: Callable[[float], str]) -> Variable:
+def of_numbers(name: str, values: Sequence[Array], show: Callable[[float], str]) -> Binned:
     """Of counts or gaps, with NaN for one that is not known."""
     distinct, weights = np.unique(values[0][~np.isnan(values[0])], return_counts=True)
     runs = _runs(weights, distinct.size <= _BANDS) if distinct.size else []
@@ -98,11 +98,11 @@ def _number(
     codes: Sequence[Array],
     values: Sequence[Array],
     show: Callable[[float], str],
-) -> Variable:
+) -> Binned:
     bands = [(low, high) for low, high in ends.tolist()]
     classes = [*(_span(low, high, show) for low, high in bands), *labels]
     answers = np.arange(len(classes)) < len(bands)
-    return Variable(
+    return Binned(
         name, classes, answers, codes, bands, values if np.unique(ends).size > 2 else (), show
     )
 

@@ -98,9 +98,9 @@ def _cells(x: "Estimate", level: float, has_ratio: bool) -> list[str]:
     ends = x.interval(level)
     cells = [_number(x.value), _number(x.se), " to ".join(map(_number, ends or ()))]
     if x.value is None or x.term == "(intercept)":
-        return cells + [""] * has_ratio
+        return cells + ([""] if has_ratio else [])
     first, *others = (f"{math.exp(min(v, _LARGEST_LOG)):.3g}" for v in (x.value, *(ends or ())))
-    return cells + [first + f" ({' to '.join(others)})" * bool(others)] * has_ratio
+    return cells + ([first + (f" ({' to '.join(others)})" if others else "")] if has_ratio else [])
 
 
 def _number(value: float | None) -> str:

@@ -89,7 +89,7 @@ class CellsPage:
         has_commas = None if self.pointed is None else storage.name in self.pointed
         texts = with_points(self.table.cells[storage.name], has_commas).alias("").replace("", None)
         if storage.family == "datetime":  # They are read in UTC, with every digit of the unit.
-            texts = texts.str.replace(r"\.0+$", "") + "Z" * bool(storage.zone)
+            texts = texts.str.replace(r"\.0+$", "") + ("Z" if storage.zone else "")
         return texts
 
     def _typed(self, storage: Storage) -> pl.Series:

@@ -76,4 +76,4 @@ def _is_open(column: Column, run: list[Bin], end: int, clamped: bool) -> bool:
 def _label(column: Column, label: Label) -> str:
     if label.role == "loose" and column.anchor:
         return f"(no {column.anchor.column})"
-    return label.text or "(anything else)" * (label.role == "omitted")
+    return label.text or ("(anything else)" if label.role == "omitted" else "")

@@ -15,7 +15,7 @@ import polars as pl
 from tabveil.columns import render
 from tabveil.columns.render import DecodedPage
 from tabveil.hiding import folds
-from tabveil.hiding.field import Field, Rows
+from tabveil.hiding.field import RealColumn, Rows
 from tabveil.hiding.logic.relations import gaps_in
 from tabveil.hiding.order import check_order, warn_of_order
 from tabveil.hiding.output import Spelled, page
@@ -176,7 +176,7 @@ def _check_columns(table: Table, roles: Roles, drop: Collection[str]) -> None:
         raise InputError("The table has no rows. Give one with at least one.")
 
 
-def _known(field: Field, cells: Cells, found: Array, rng: np.random.Generator) -> Array:
+def _known(field: RealColumn, cells: Cells, found: Array, rng: np.random.Generator) -> Array:
     """A new number stands as the nearest known one, and a new label as that of a random row."""
     new = np.flatnonzero(found < 0)
     drawn = rng.choice(len(field.texts), len(new), p=field.counts / field.counts.sum())
@@ -188,12 +188,12 @@ def _known(field: Field, cells: Cells, found: Array, rng: np.random.Generator) -
     return result
 
 
-def _cost_of_new(field: Field, before: Spelled, after: Spelled) -> Array:
+def _cost_of_new(field: RealColumn, before: Spelled, after: Spelled) -> Array:
     shift = (before.values[before.index] - after.values[after.index]) / field.scale[1]
     return np.where(np.isnan(shift) | (not field.numeric), 1, shift**2)
 
 
-def _replaced(field: Field, actual: Spelled, new: Array) -> Remarks:
+def _replaced(field: RealColumn, actual: Spelled, new: Array) -> Remarks:
     numbers = actual.values[actual.index]
     if field.numeric:  # Rounding to the column's grid is no news, nor are a few new extremes.
         outside = (numbers < field.values[0]) | (numbers > field.values[-1])
@@ -232,11 +232,11 @@ def _piles(source: Source, rng: np.random.Generator) -> Iterator[Table]:
         yield joined([used_texts(table) for table in dealt])
 
 
-def _type_witnesses(field: Field, source: Source) -> Sequence[Spelled]:
+def _type_witnesses(field: RealColumn, source: Source) -> Sequence[Spelled]:
     """The few cells that decide a column's type, so that every part gives it the same one."""
     known = Spelled.of(field, np.zeros(0, int)).type_witnesses()
     return [known, *source.summands(partial(_witnesses_in, field), [field.name])]
 
 
-def _witnesses_in(field: Field, table: Table) -> Spelled:
+def _witnesses_in(field: RealColumn, table: Table) -> Spelled:
     return Spelled.unchanged(field, table.cells[field.name]).type_witnesses()

@@ -12,7 +12,7 @@ from scipy.special import ndtri
 from tabveil.hiding import discrete, methods
 from tabveil.hiding.attack import AttackerView, attack
 from tabveil.hiding.exact import solve as exact
-from tabveil.hiding.field import Field, Rows
+from tabveil.hiding.field import RealColumn, Rows
 from tabveil.hiding.findings import ColumnChange, Exposure, Group, HideReport, Score, Shortfall
 from tabveil.hiding.problem import HideProblem, UnsuitedMethod
 from tabveil.hiding.release import release
@@ -67,7 +67,7 @@ def measure(
 
 
 def _baselines(
-    problem: HideProblem, secret: Field, rng: np.random.Generator
+    problem: HideProblem, secret: RealColumn, rng: np.random.Generator
 ) -> tuple[Score, Score]:
     """Before hiding, and from the kept columns alone."""
     roles = problem.roles
@@ -77,7 +77,7 @@ def _baselines(
 
 
 def _exposure(
-    problem: HideProblem, secret: Field, released: Rows, rng: np.random.Generator
+    problem: HideProblem, secret: RealColumn, released: Rows, rng: np.random.Generator
 ) -> Exposure:
     roles, rows = problem.roles, problem.rows
     before, floor = _baselines(problem, secret, rng)
@@ -135,13 +135,13 @@ def _unlimited(
     return whole, math.ceil(top * 10**digits) / 10**digits
 
 
-def _moves(field: Field, before: Array, after: Array) -> Array:
+def _moves(field: RealColumn, before: Array, after: Array) -> Array:
     """0 for no change. Otherwise the shift of a number, or 1 more than the new level."""
     shift = field.standard[after] - field.standard[before]
     return np.where(np.isnan(shift), (before != after) * (1 + field.levels[after]), shift)
 
 
-def _label(secret: Field, code: int) -> str:
+def _label(secret: RealColumn, code: int) -> str:
     cells = np.flatnonzero(secret.groups == code)
     first, last = secret.texts[cells[0]], secret.texts[cells[-1]]
     if len(cells) == 1:
@@ -149,7 +149,7 @@ def _label(secret: Field, code: int) -> str:
     return f"{first} to {last}" if cells[0] < len(secret.values) else f"({len(cells)} rarer values)"
 
 
-def _change(field: Field, before: Rows, after: Rows) -> ColumnChange:
+def _change(field: RealColumn, before: Rows, after: Rows) -> ColumnChange:
     old, new = before[field.name], after[field.name]
     changed, cost = float((old != new).mean()), float(field.cost_in(before, after).mean())
     return ColumnChange(field.name, field.numeric, changed, cost, *largest_shift(field, old, new))
@@ -290,7 +290,7 @@ def trace(
     return tuple(points)
 
 
-def _distortions(secret: Field, rows: Rows, costs: Array) -> tuple[GroupDistortion, ...]:
+def _distortions(secret: RealColumn, rows: Rows, costs: Array) -> tuple[GroupDistortion, ...]:
     codes = secret.groups[rows[secret.name]]
     totals = enumerate(zip(np.bincount(codes), np.bincount(codes, costs), strict=True))
     return tuple(GroupDistortion(_label(secret, i), int(n), float(c / n)) for i, (n, c) in totals)

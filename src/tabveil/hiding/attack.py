@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tabveil.hiding.field import MOST_GROUPS, Field, Rows
+from tabveil.hiding.field import MOST_GROUPS, RealColumn, Rows
 from tabveil.hiding.findings import Score
 from tabveil.hiding.problem import HideProblem
 from tabveil.leakage.guesses import shown_by
@@ -22,7 +22,7 @@ QUICK_ROWS, MOST_ROWS, _MOST_SCORED = 40_000, 120_000, 60_000  # Judgements, for
 class AttackerView:
     """What an attacker sees of every row."""
 
-    fields: Sequence[Field]
+    fields: Sequence[RealColumn]
     rows: Rows
     extra: Sequence[Array] = ()
     """Further columns of numbers."""
@@ -32,7 +32,7 @@ class AttackerView:
         return Attackers(features, groups, int(rng.integers(2**31)), self.extra)
 
 
-def _feature(field: Field, cells: Array) -> SeenColumn:
+def _feature(field: RealColumn, cells: Array) -> SeenColumn:
     labels = np.clip(field.levels - field.ordered, -1, 200) + 1
     return SeenColumn(
         field.standard[cells] if field.numeric else None,
@@ -51,7 +51,7 @@ class AttackResult:
 
 def attack(
     problem: HideProblem,
-    secret: Field,
+    secret: RealColumn,
     view: AttackerView,
     rng: np.random.Generator,
     thorough: bool = True,

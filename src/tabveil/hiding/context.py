@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tabveil.hiding.field import Field, Rows
+from tabveil.hiding.field import RealColumn, Rows
 from tabveil.hiding.problem import Roles, length
 from tabveil.leakage import joint_from_samples, mutual_information
 from tabveil.runtime.arrays import Array
@@ -33,7 +33,7 @@ def telling_context(roles: Roles, rows: Rows) -> Array:
     return np.array(chosen, dtype=int)
 
 
-def dependence(field: Field, rows: Rows, groups: Array) -> tuple[float, int]:
+def dependence(field: RealColumn, rows: Rows, groups: Array) -> tuple[float, int]:
     """The G statistic of a column against the groups, and its degrees of freedom."""
     codes = field.coarse(16) if field.continuous else field.levels
     joint = joint_from_samples(groups, codes[rows[field.name]])
@@ -41,7 +41,7 @@ def dependence(field: Field, rows: Rows, groups: Array) -> tuple[float, int]:
     return 2 * len(groups) * mutual_information(joint, unit="nats"), freedom
 
 
-def tells_within_levels(field: Field, rows: Rows, groups: Array) -> bool:
+def tells_within_levels(field: RealColumn, rows: Rows, groups: Array) -> bool:
     """Whether neighbouring or equal values share a secret more often than their range does."""
     cells = rows[field.name]
 

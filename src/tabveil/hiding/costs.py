@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from tabveil.hiding.field import Field
+from tabveil.hiding.field import RealColumn
 from tabveil.hiding.problem import Roles
 from tabveil.runtime.arrays import Array
 
 
-def move_costs(field: Field) -> Array:
+def move_costs(field: RealColumn) -> Array:
     """(levels, levels): the mean cost of going from a level to a cell that is drawn in another."""
     costs, count = field.level_costs().astype(float), field.ordered
     if field.costs is None and count:
@@ -23,7 +23,7 @@ def move_costs(field: Field) -> Array:
     return costs.clip(0)
 
 
-def with_followers(roles: Roles, field: Field) -> Field:
+def with_followers(roles: Roles, field: RealColumn) -> RealColumn:
     """A column that decides others has the cost of their changes too."""
     each = [(follower, cells[field.middles]) for follower, cells in roles.followers(field)]
     more = sum(follower.cost(cells[:, None], cells) for follower, cells in each)

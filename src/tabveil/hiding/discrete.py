@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tabveil.hiding import folds
-from tabveil.hiding.field import Field, Rows
+from tabveil.hiding.field import RealColumn, Rows
 from tabveil.hiding.logic.relations import settled
 from tabveil.hiding.problem import Channel, HideProblem, Roles, choose, chunks, length, take
 from tabveil.hiding.rules import broken
@@ -171,17 +171,17 @@ def costs_of(problem: HideProblem) -> Array:
     return np.asarray(sum(w * costs for w, costs in zip(problem.weights, each, strict=True)))
 
 
-def _index(fields: Sequence[Field], rows: Rows) -> Array:
+def _index(fields: Sequence[RealColumn], rows: Rows) -> Array:
     index = np.zeros(length(rows), np.int64)
     for field in fields:
         index = index * field.size + field.levels[rows[field.name]]
     return index
 
 
-def _levels(fields: Sequence[Field], index: Array) -> list[Array]:
+def _levels(fields: Sequence[RealColumn], index: Array) -> list[Array]:
     strides = [math.prod(f.size for f in fields[j + 1 :]) for j in range(len(fields))]
     return [index // stride % f.size for f, stride in zip(fields, strides, strict=True)]
 
 
-def _cells(fields: Sequence[Field], index: Array) -> Rows:
+def _cells(fields: Sequence[RealColumn], index: Array) -> Rows:
     return {f.name: f.middles[x] for f, x in zip(fields, _levels(fields, index), strict=True)}

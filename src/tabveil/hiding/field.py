@@ -24,7 +24,7 @@ _ROWS_PER_VALUE, _QUANTILES, _WIDEST = 20, 48, 0.35  # Judgements.
 """Rows that earn each number its own level. Otherwise a range holds about a 48th of the rows, and
 spans at most 0.35 standard deviations."""
 _FEW_RANGES = 24  # Quantiles of a number that a network chooses among. A judgement.
-_MOST_PARTS, _ROWS_PER_PAIR = 16, 8  # Of `Field.binned`. Judgements.
+_MOST_PARTS, _ROWS_PER_PAIR = 16, 8  # Of `RealColumn.binned`. Judgements.
 
 Rows = dict[str, Array]
 """Each column's cells. A number that is worked out may lie between two cells: it then has the
@@ -53,7 +53,7 @@ class Reading:
 
 
 @dataclass(frozen=True, eq=False)
-class Field:
+class RealColumn:
     name: str
     reading: Reading
     texts: tuple[str, ...]
@@ -153,23 +153,23 @@ class Field:
         return self._within(np.arange(self.size), np.full(self.size, 0.5))
 
     @cached_property
-    def ranged(self) -> "Field":
+    def ranged(self) -> "RealColumn":
         """The same cells, with many numbers put in fewer, wider ranges."""
         return self._in_ranges(_FEW_RANGES) if self.ordered > _FEW_RANGES else self
 
     @cached_property
-    def binned(self) -> "Field":
+    def binned(self) -> "RealColumn":
         """The same cells, with a quantity in its `quantiles`, and the wide ones of those split."""
         return self._in_ranges(self._parts) if self.is_quantity else self
 
-    def _in_ranges(self, parts: int) -> "Field":
+    def _in_ranges(self, parts: int) -> "RealColumn":
         if self.costs is not None:
             return self
         starts = _cut(self.values, self.counts[: len(self.values)], parts)
         labels = self.starts[self.starts >= len(self.values)]
         return replace(self, starts=np.append(starts[: MOST_LEVELS - len(labels)], labels))
 
-    def split_at(self, jumps: Array) -> "Field":
+    def split_at(self, jumps: Array) -> "RealColumn":
         """With a new level after each cell whose next costs as much as a range's whole width.
 
         `jumps` has that cost for every cell but the last.

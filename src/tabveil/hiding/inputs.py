@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tabveil.hiding.field import Field, Rows
+from tabveil.hiding.field import RealColumn, Rows
 from tabveil.hiding.problem import length
 from tabveil.runtime.arrays import Array
 
@@ -26,7 +26,7 @@ class InputEncoder:
     If `smooth`, a continuous one is given only as its value, which leaves less to overfit.
     """
 
-    def __init__(self, fields: Sequence[Field], smooth: bool = False) -> None:
+    def __init__(self, fields: Sequence[RealColumn], smooth: bool = False) -> None:
         self.size = 0
         self._slots: list[tuple[str, Array]] = []
         plain = [f for f in fields if smooth and f.continuous]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import chdtrc, entr
 
-from tabveil.hiding.field import Field, Rows
+from tabveil.hiding.field import RealColumn, Rows
 from tabveil.hiding.problem import Roles, combined, length
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import SettingError
@@ -41,7 +41,7 @@ def warn_of_order(roles: Roles, before: Rows, after: Rows) -> None:
         )
 
 
-def _is_predicted(field: Field, roles: Roles, rows: Rows, share: float = _SHARE) -> bool:
+def _is_predicted(field: RealColumn, roles: Roles, rows: Rows, share: float = _SHARE) -> bool:
     """An order that tells no more than the kept columns do is harmless, as they are published."""
     count = length(rows)
     most = int(np.clip(count // (10 * _ROWS_PER_CLASS), 2, 32))

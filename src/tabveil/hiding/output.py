@@ -12,7 +12,7 @@ from tabveil.columns import render
 from tabveil.columns.decode import DecodedRows
 from tabveil.columns.encode.column import Bin, Column, Label
 from tabveil.columns.render import DecodedPage
-from tabveil.hiding.field import Field, Reading, Rows
+from tabveil.hiding.field import Reading, RealColumn, Rows
 from tabveil.io.read.cells import Cells, Storage, Table
 from tabveil.runtime.arrays import Array
 
@@ -32,11 +32,11 @@ class Spelled:
     index: Array
 
     @classmethod
-    def of(cls, field: Field, cells: Array) -> "Spelled":
+    def of(cls, field: RealColumn, cells: Array) -> "Spelled":
         return cls(field.name, field.reading, field.texts, field.numbers, cells)
 
     @classmethod
-    def worked_out(cls, field: Field, rows: Rows) -> "Spelled":
+    def worked_out(cls, field: RealColumn, rows: Rows) -> "Spelled":
         """By the exact values, if `rows` have them. All are spelled anew, so none stands out."""
         own, notation = cls.of(field, rows[field.name]), field.reading.notation
         if field.exact not in rows or notation is None:
@@ -46,7 +46,7 @@ class Spelled:
         return own.where(~np.isnan(rows[field.exact]), new)
 
     @classmethod
-    def unchanged(cls, field: Field, cells: Cells) -> "Spelled":
+    def unchanged(cls, field: RealColumn, cells: Cells) -> "Spelled":
         values = field.reading.numbers(cells)
         return cls(field.name, field.reading, cells.texts.to_list(), values, cells.index)
 

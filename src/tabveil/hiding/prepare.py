@@ -11,7 +11,7 @@ from tabveil.columns import declared
 from tabveil.columns.personal import holds_ids
 from tabveil.columns.schema import Schema, Spec, load_schema
 from tabveil.hiding import folds, support
-from tabveil.hiding.field import MOST_LEVELS, Field, Reading, Rows, ranges
+from tabveil.hiding.field import MOST_LEVELS, Reading, RealColumn, Rows, ranges
 from tabveil.hiding.logic.arithmetic import find_formulas
 from tabveil.hiding.logic.declared import declared_logic
 from tabveil.hiding.logic.lookups import find_lookups
@@ -107,7 +107,7 @@ def _dropped(names: list[str], request: HideRequest, schema: Schema) -> tuple[st
 
 
 def _roles(
-    fields: dict[str, Field], dropped: tuple[str, ...], request: HideRequest, schema: Schema
+    fields: dict[str, RealColumn], dropped: tuple[str, ...], request: HideRequest, schema: Schema
 ) -> Roles:
     useful = {n: f for n, f in fields.items() if n not in (*request.sensitive, *request.keep)}
     if not useful:
@@ -144,7 +144,7 @@ def _with_found_logic(roles: Roles, rows: Rows, names: list[str]) -> Roles:
     return replace(roles, logic=in_order(logic))
 
 
-def _secret(field: Field, schema: Schema) -> Field:
+def _secret(field: RealColumn, schema: Schema) -> RealColumn:
     if len(field.texts) < 2:
         raise SettingError(
             f"Column {field.name!r} has one value in every row, so there is nothing to infer. "
@@ -176,7 +176,7 @@ def _reading_of(table: Table, storage: Storage, spec: Spec, date_order: str | No
     return Reading(sketch.kind, sketch.notation, spec.missing or (), holds)  # type: ignore[arg-type]
 
 
-def _describe(table: Table, name: str, reading: Reading, spec: Spec) -> Field:
+def _describe(table: Table, name: str, reading: Reading, spec: Spec) -> RealColumn:
     """Each number gets its commonest spelling, or "40.0" beside "40" would show what changed."""
     cells = table.cells[name]
     tally = np.bincount(cells.index, minlength=len(cells.texts))
@@ -187,7 +187,7 @@ def _describe(table: Table, name: str, reading: Reading, spec: Spec) -> Field:
     counts = np.bincount(which, tally[spelled], len(values)).astype(np.int64)
     starts = ranges(values, counts)
     named = min(int((tally[labels] >= _RARE).sum()) + 1, len(labels), MOST_LEVELS - len(starts))
-    return Field(
+    return RealColumn(
         name,
         reading,
         tuple(cells.texts.gather(np.concatenate([spelled[first], labels]))),
@@ -199,7 +199,7 @@ def _describe(table: Table, name: str, reading: Reading, spec: Spec) -> Field:
     )
 
 
-def _with_cost(field: Field, cost: Cost) -> Field:
+def _with_cost(field: RealColumn, cost: Cost) -> RealColumn:
     """The function sees numbers as floats, with NaN for a missing cell, and labels as strings."""
     values = (field.numbers if len(field.values) else np.array(field.texts))[field.middles]
     costs = np.asarray(cost(values[:, None], values[None, :]), dtype=float)
@@ -214,7 +214,7 @@ def _with_cost(field: Field, cost: Cost) -> Field:
     )
 
 
-def _is_identifier(field: Field, spec: Spec) -> bool:
+def _is_identifier(field: RealColumn, spec: Spec) -> bool:
     """Whether most rows have a label, or a serial number, that hardly any other row has."""
     if spec.values is not None or spec.type in ("integer", "real"):
         return False

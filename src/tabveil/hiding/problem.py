@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from tabveil.hiding.field import Field, Rows
-from tabveil.hiding.logic.relations import Formula, Lookup, Relation, fixes, settled, sources
+from tabveil.hiding.field import RealColumn, Rows
+from tabveil.hiding.logic.relations import Derived, Lookup, Relation, fixes, settled, sources
 from tabveil.hiding.settings import Training
 from tabveil.leakage.terms import Measure
 from tabveil.rules.parse import Rule
@@ -32,9 +32,9 @@ class UnsuitedMethod(SettingError):
 class Roles:
     """In the thesis's letters, X is `secrets` and Y is `useful`. Z is Y changed, beside `kept`."""
 
-    secrets: tuple[Field, ...]
-    kept: tuple[Field, ...]
-    useful: tuple[Field, ...]
+    secrets: tuple[RealColumn, ...]
+    kept: tuple[RealColumn, ...]
+    useful: tuple[RealColumn, ...]
     full: bool = True
     """Whether the mechanism sees the secrets."""
     rules: tuple[Rule, ...] = ()
@@ -43,44 +43,44 @@ class Roles:
     """In the order in which they are settled."""
 
     @cached_property
-    def gaps(self) -> tuple[Field, ...]:
-        gaps = (relation.gap for relation in self.logic if isinstance(relation, Formula))
+    def gaps(self) -> tuple[RealColumn, ...]:
+        gaps = (relation.gap for relation in self.logic if isinstance(relation, Derived))
         return tuple(gap for gap in gaps if gap and len(gap.texts) > 1)
 
     @cached_property
-    def free(self) -> tuple[Field, ...]:
+    def free(self) -> tuple[RealColumn, ...]:
         """What a solver draws: the changeable columns that no relation fixes, and the gaps."""
         fixed = {relation.field for relation in self.logic if fixes(relation)}
         return (*(f for f in self.useful if f not in fixed), *self.gaps)
 
     @property
-    def observed(self) -> tuple[Field, ...]:
+    def observed(self) -> tuple[RealColumn, ...]:
         """What a channel reads."""
         return (*(self.secrets if self.full else ()), *self.kept, *self.free)
 
     @property
-    def needed(self) -> tuple[Field, ...]:
+    def needed(self) -> tuple[RealColumn, ...]:
         """The columns that a table must have to be released."""
         return self.fields if self.full else self.released
 
     @property
-    def modelled(self) -> tuple[Field, ...]:
+    def modelled(self) -> tuple[RealColumn, ...]:
         return (*self.secrets, *self.kept, *self.free)
 
     @property
-    def visible(self) -> tuple[Field, ...]:
+    def visible(self) -> tuple[RealColumn, ...]:
         """What an attacker reads, or can work out."""
         return (*self.released, *self.gaps)
 
     @property
-    def released(self) -> tuple[Field, ...]:
+    def released(self) -> tuple[RealColumn, ...]:
         return (*self.kept, *self.useful)
 
     @property
-    def fields(self) -> tuple[Field, ...]:
+    def fields(self) -> tuple[RealColumn, ...]:
         return (*self.secrets, *self.released)
 
-    def followers(self, gate: Field) -> Iterator[tuple[Field, Array]]:
+    def followers(self, gate: RealColumn) -> Iterator[tuple[RealColumn, Array]]:
         """Each column that `gate` decides, with its cell for each of the gate's."""
         cells = {gate.name: np.arange(len(gate.texts))}
         for relation in self.logic:
@@ -89,7 +89,7 @@ class Roles:
                 yield relation.field, cells[relation.field.name]
 
     @cached_property
-    def binned(self) -> dict[str, Field]:
+    def binned(self) -> dict[str, RealColumn]:
         """Each visible column's `binned`, cut again wherever a column that it decides jumps. So a
         number that is drawn anew within its range hardly changes any other."""
         result = {}

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from tabveil.hiding import discrete, folds, rules, shares, support
-from tabveil.hiding.field import Field, Rows
+from tabveil.hiding.field import RealColumn, Rows
 from tabveil.hiding.inputs import section
 from tabveil.hiding.logic.relations import settled
 from tabveil.hiding.output import Spelled
@@ -50,7 +50,12 @@ def changes(channel: Channel, roles: Roles, rows: Rows, rng: np.random.Generator
 
 
 def _damped(
-    field: Field, before: Array, after: Array, share: float, spread: float, rng: np.random.Generator
+    field: RealColumn,
+    before: Array,
+    after: Array,
+    share: float,
+    spread: float,
+    rng: np.random.Generator,
 ) -> Array:
     """Part of the way, with the noise that gives it the moments of leaving some rows alone.
 

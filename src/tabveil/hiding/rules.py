@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tabveil.hiding.field import Field, Rows
-from tabveil.hiding.logic.relations import Formula, Relation, settled
+from tabveil.hiding.field import RealColumn, Rows
+from tabveil.hiding.logic.relations import Derived, Relation, settled
 from tabveil.hiding.output import Spelled, decoded_of
 from tabveil.hiding.problem import Roles, length, take
 from tabveil.hiding.support import Support
@@ -20,7 +20,7 @@ _FARTHEST = 0.5
 has no row near it, and goes back to its true cells instead."""
 
 
-def ruled(roles: Roles) -> list[Field]:
+def ruled(roles: Roles) -> list[RealColumn]:
     """The free columns that some rule names, or that a named one is worked out from."""
     names = roles.behind(name for rule in roles.rules for name in rule.columns)
     return [f for f in roles.free if f.name in names]
@@ -59,7 +59,7 @@ class RuleMender:
     def faults(self, rows: Rows, places: Array) -> Array:
         """(rules + 2, rows): which rules each row breaks, whether a formula that was found takes it
         below 0 in a column that never is, and whether it has a barred pair."""
-        found = (x.field for x in self.logic if isinstance(x, Formula) and not x.declared)
+        found = (x.field for x in self.logic if isinstance(x, Derived) and not x.declared)
         negative = np.zeros(len(places), bool)
         for field in (f for f in found if f.values[0] >= 0):
             negative |= field.numbers_in(rows) < 0
@@ -125,7 +125,7 @@ class RuleMender:
         if self.support:
             moving = [f.name for f in self.roles.free if f.name in self.moving]
             behind = (
-                self.roles.behind([x.field.name]) for x in self.logic if isinstance(x, Formula)
+                self.roles.behind([x.field.name]) for x in self.logic if isinstance(x, Derived)
             )
             choices += [moving, *([name for name in moving if name in names] for names in behind)]
         for names in {tuple(names): None for names in choices if names}:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tabveil.hiding.coupling import couple
-from tabveil.hiding.field import Field, Rows
+from tabveil.hiding.field import RealColumn, Rows
 from tabveil.hiding.problem import Roles, length
 from tabveil.runtime.arrays import Array
 
@@ -19,7 +19,7 @@ _NEGLIGIBLE, _ROUNDS, _CHUNK = 0.002, 3, 8192
 afterwards to make a row possible, and rows moved at once."""
 
 
-def largest_shift(field: Field, before: Array, after: Array) -> tuple[float, str]:
+def largest_shift(field: RealColumn, before: Array, after: Array) -> tuple[float, str]:
     """The share that moves most, of one value or of the numbers up to one, and what it is of."""
     size, count = len(field.texts), len(field.values) * field.numeric
     moved = (np.bincount(after, minlength=size) - np.bincount(before, minlength=size)) / len(before)
@@ -55,7 +55,7 @@ def fit(
     return arrays
 
 
-def _shares(field: Field, rows: Rows) -> Array:
+def _shares(field: RealColumn, rows: Rows) -> Array:
     return np.bincount(field.levels[rows[field.name]], minlength=field.size) / length(rows)
 
 
@@ -73,7 +73,7 @@ def restore(arrays: dict[str, Array], roles: Roles, drawn: Rows, rng: np.random.
     return result
 
 
-def _moved(field: Field, pair: Array, levels: Array, rng: np.random.Generator) -> Array:
+def _moved(field: RealColumn, pair: Array, levels: Array, rng: np.random.Generator) -> Array:
     count = len(levels)
     source, goal = (np.tile(x.astype(np.float32).reshape(field.size), (count, 1)) for x in pair)
     return couple(source, goal, levels, field.ordered, np.zeros(count), rng.random((count, 3)))

@@ -13,11 +13,11 @@ import polars as pl
 from tabveil.hiding import folds, shares, support
 from tabveil.hiding.adversarial.chooser import CONTROLS, NOISES, encoder
 from tabveil.hiding.context import MOST_CLASSES
-from tabveil.hiding.field import MOST_LEVELS, Field, Reading
+from tabveil.hiding.field import MOST_LEVELS, Reading, RealColumn
 from tabveil.hiding.findings import HideReport
 from tabveil.hiding.inputs import HIDDEN, InputEncoder, section
 from tabveil.hiding.logic import stored
-from tabveil.hiding.logic.relations import Formula, gaps_in, settled
+from tabveil.hiding.logic.relations import Derived, gaps_in, settled
 from tabveil.hiding.problem import MOST_EVEN_GROUPS, Channel, Roles
 from tabveil.hiding.release import KINDS, Finisher, changes
 from tabveil.hiding.transport import potentials
@@ -75,7 +75,7 @@ _NOTICE = "CONFIDENTIAL: fitted to real rows without noise. It lists their value
 def save(path: PathLike, fitted: FittedMechanism) -> None:
     roles, channel = fitted.roles, fitted.channel
     fields = [(role, f) for role in _ROLES for f in getattr(roles, role)]
-    gaps = (relation.gap for relation in roles.logic if isinstance(relation, Formula))
+    gaps = (relation.gap for relation in roles.logic if isinstance(relation, Derived))
     fields += [("gaps", gap) for gap in gaps if gap]
     logic, arrays = stored.described(roles.logic)
     manifest = _MechanismManifest(
@@ -130,7 +130,7 @@ def _load(path: PathLike, zipped: zipfile.ZipFile) -> FittedMechanism:
     require(all(sum(g.rows for g in found.groups) == report.rows for found in report.exposures))
     members = (name for name in zipped.namelist() if name.endswith(".npy"))
     arrays = {name.removesuffix(".npy"): archive.read_array(zipped, name) for name in members}
-    fields: dict[str, list[Field]] = {role: [] for role in (*_ROLES, "gaps")}
+    fields: dict[str, list[RealColumn]] = {role: [] for role in (*_ROLES, "gaps")}
     for j, column in enumerate(columns):
         fields[column.role].append(_field(column, section(arrays, f"columns/{j}/"), report.rows))
     secrets, kept, useful, gaps = map(tuple, fields.values())
@@ -152,7 +152,7 @@ def _is_modest(part: object) -> bool:
     return not isinstance(part, int | float) or abs(part) < _LARGEST
 
 
-def _field(column: _StoredField, arrays: dict[str, Array], rows: int) -> Field:
+def _field(column: _StoredField, arrays: dict[str, Array], rows: int) -> RealColumn:
     counts, values, starts = arrays["counts"], arrays["values"], arrays["starts"]
     require(counts.shape == (len(column.texts),) and counts.dtype.kind == starts.dtype.kind == "i")
     require(counts.min() > 0 and counts.sum(dtype=float) == rows)
@@ -168,7 +168,7 @@ def _field(column: _StoredField, arrays: dict[str, Array], rows: int) -> Field:
         require(all(0 <= n <= _MOST_DECIMALS for n in (notation.decimals, notation.min_decimals)))
     costs = arrays.get("costs")
     require(costs is None or costs.shape == (len(starts),) * 2)
-    return Field(
+    return RealColumn(
         column.name, column.reading, column.texts, counts, values, starts, column.numeric, costs
     )
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import softmax
 
 from tabveil.hiding.adversarial import privatizer
-from tabveil.hiding.field import Field, Rows
+from tabveil.hiding.field import RealColumn, Rows
 from tabveil.hiding.problem import Channel, Roles, choose
 from tabveil.hiding.transport.channel import OUTLYING
 from tabveil.runtime.arrays import Array
@@ -36,7 +36,7 @@ def draw(arrays: dict[str, Array], roles: Roles, rows: Rows, rng: np.random.Gene
     weight on staying, a price on the cost, and a score for each level.
     """
 
-    def release(result: Array, fields: list[Field], part: Rows) -> Rows:
+    def release(result: Array, fields: list[RealColumn], part: Rows) -> Rows:
         continuous = [field for field in fields if field.continuous]
         released = privatizer.shifted(result, continuous, part, rng) if continuous else {}
         start = 2 * len(continuous)

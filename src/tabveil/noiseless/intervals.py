@@ -16,7 +16,7 @@ ENOUGH = 30
 """Trials. With fewer, sampling alone moves a count by a fifth, and a mean is far from normal."""
 
 
-class Estimate(Struct, frozen=True):
+class Bounded(Struct, frozen=True):
     """With its 99% confidence interval."""
 
     value: float
@@ -29,29 +29,29 @@ def z(tries: int = 1) -> float:
     return NormalDist().inv_cdf(1 - (1 - CONFIDENCE) / (2 * tries))
 
 
-def proportion(share: float, trials: int, tries: int = 1) -> Estimate:
+def proportion(share: float, trials: int, tries: int = 1) -> Bounded:
     """Wilson's score interval."""
     share, pull = float(share), z(tries) ** 2 / trials
     centre = (share + pull / 2) / (1 + pull)
     reach = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
-    return Estimate(share, min(max(centre - reach, 0), share), max(min(centre + reach, 1), share))
+    return Bounded(share, min(max(centre - reach, 0), share), max(min(centre + reach, 1), share))
 
 
-def difference(a: Estimate, b: Estimate) -> Estimate:
+def difference(a: Bounded, b: Bounded) -> Bounded:
     """Of two independent proportions, by Newcombe's method."""
     gap = a.value - b.value
     below = math.hypot(a.value - a.low, b.high - b.value)
-    return Estimate(gap, gap - below, gap + math.hypot(a.high - a.value, b.value - b.low))
+    return Bounded(gap, gap - below, gap + math.hypot(a.high - a.value, b.value - b.low))
 
 
-def auc(positives: Array, negatives: Array, tries: int = 1) -> Estimate:
+def auc(positives: Array, negatives: Array, tries: int = 1) -> Bounded:
     """The chance that a positive outscores a negative, with DeLong's interval."""
     wins, losses = _beaten(positives, negatives), _beaten(negatives, positives)
     value, width = float(wins.mean()), z(tries)
     reach = width * math.sqrt(wins.var() / wins.size + losses.var() / losses.size)
     # A handful of rows can be ranked perfectly by luck, and the variance is then zero.
     reach = max(reach, width**2 / (min(wins.size, losses.size) + width**2))
-    return Estimate(value, max(value - reach, 0), min(value + reach, 1))
+    return Bounded(value, max(value - reach, 0), min(value + reach, 1))
 
 
 def class_aucs(truths: Array, chances: Array, tries: int = 1) -> Array:
@@ -62,10 +62,10 @@ def class_aucs(truths: Array, chances: Array, tries: int = 1) -> Array:
     return result
 
 
-def mean_auc(truths: Array, chances: Array, tries: int = 1) -> Estimate | None:
+def mean_auc(truths: Array, chances: Array, tries: int = 1) -> Bounded | None:
     """`class_aucs`, weighted by the classes' rows."""
     each = class_aucs(truths, chances, tries)[truths]
-    return None if np.isnan(each).any() else Estimate(*each.mean(0).tolist())
+    return None if np.isnan(each).any() else Bounded(*each.mean(0).tolist())
 
 
 def _beaten(scores: Array, rivals: Array) -> Array:

@@ -17,7 +17,7 @@ _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 
 
 @dataclass(frozen=True)
-class Curve:
+class TradeoffCurve:
     """It comes from the real rows without noise, so it is confidential."""
 
     measure: str
@@ -33,11 +33,11 @@ class Curve:
             file.write(render(self))
 
 
-def renderer_of(path: PathLike) -> Callable[[Curve], bytes]:
+def renderer_of(path: PathLike) -> Callable[[TradeoffCurve], bytes]:
     return by_suffix(path, {".html": _page, ".png": _picture, ".csv": _table})
 
 
-def _table(curve: Curve) -> bytes:
+def _table(curve: TradeoffCurve) -> bytes:
     def cell(value: object) -> object:
         if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
             return f"'{value}"  # A spreadsheet would run it as a formula.
@@ -54,7 +54,7 @@ def _table(curve: Curve) -> bytes:
     return text.getvalue().encode()
 
 
-def _picture(curve: Curve) -> bytes:
+def _picture(curve: TradeoffCurve) -> bytes:
     import matplotlib
     from matplotlib.figure import Figure
 
@@ -131,6 +131,6 @@ def _draw_groups(axes: Any, points: tuple[CurvePoint, ...], secrets: int) -> Non
     axes.set(title="Distortion of each group", ylabel="distortion")
 
 
-def _page(curve: Curve) -> bytes:
+def _page(curve: TradeoffCurve) -> bytes:
     picture = base64.b64encode(_picture(curve)).decode()
     return pages.render("tradeoff.html", curve=curve, picture=picture).encode()

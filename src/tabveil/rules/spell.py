@@ -71,5 +71,6 @@ def _condition(among: Among) -> str:
         terms.append(
             f"{name} {'<>' if negated else '='} {points[0]}" if points else f"{name} IS NOT NULL"
         )
-    terms += [f"{name} IS NULL"] * (column.piece("missing") in among.pieces)
+    if column.piece("missing") in among.pieces:
+        terms.append(f"{name} IS NULL")
     return terms[0] if len(terms) == 1 else f"({' OR '.join(terms or ['FALSE'])})"

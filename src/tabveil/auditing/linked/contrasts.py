@@ -13,7 +13,7 @@ from tabveil.auditing.linked.relations import Yardsticks
 from tabveil.auditing.linked.views import LinkedColumn, Number
 from tabveil.auditing.results import Aspect, Contrasts
 from tabveil.auditing.scales import short
-from tabveil.auditing.variables import Variable
+from tabveil.auditing.variables import Binned
 from tabveil.runtime.arrays import Array
 
 
@@ -24,14 +24,14 @@ def measure(
     families = sticks.real, sticks.release
 
     @cache
-    def column(table: str, j: int) -> Variable:
+    def column(table: str, j: int) -> Binned:
         return variables.of_column(
             sticks.real.tables[table].rows, sticks.release.tables[table].rows, j
         )
 
     def variable(
         real: LinkedColumn | Number, release: LinkedColumn | Number, temporal: bool
-    ) -> Variable:
+    ) -> Binned:
         if isinstance(real, LinkedColumn) and isinstance(release, LinkedColumn):
             return replace(
                 column(real.table, real.j), name=real.name, rows=(real.rows, release.rows)
@@ -62,6 +62,6 @@ def _duration(seconds: float) -> str:
     return f"{short(seconds / size)} {unit}"
 
 
-def _flag(column: str, value: str, has: Sequence[Array]) -> Variable:
+def _flag(column: str, value: str, has: Sequence[Array]) -> Binned:
     codes = [x.view(np.uint8) for x in has]
-    return Variable(column, [f"never {value}", f"ever {value}"], np.ones(2, bool), codes)
+    return Binned(column, [f"never {value}", f"ever {value}"], np.ones(2, bool), codes)

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from tabveil.auditing.rows import Rows
+from tabveil.auditing.rows import Points
 from tabveil.runtime.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)
 class Generation:
-    rows: Rows
+    rows: Points
     """The columns that describe people, which may be none. `owners` are rows of the top table."""
     parent: str | None
     parents: Array
@@ -90,14 +90,14 @@ class Family:
         return Family.of(tables, rng)
 
 
-def no_columns(count: int) -> Rows:
+def no_columns(count: int) -> Points:
     shape = (0, count)
-    return Rows(
+    return Points(
         (), np.zeros(shape), np.zeros(shape, int), np.zeros(shape, np.uint8), np.arange(count)
     )
 
 
-def times_of(rows: Rows, order: str | None) -> Array | None:
+def times_of(rows: Points, order: str | None) -> Array | None:
     """A category is in the order of its labels."""
     if order is None or order not in rows.names:
         return None
@@ -109,7 +109,7 @@ def times_of(rows: Rows, order: str | None) -> Array | None:
     )
 
 
-def varying(rows: Rows, parents: Array) -> dict[str, tuple[int, int]]:
+def varying(rows: Points, parents: Array) -> dict[str, tuple[int, int]]:
     """For each column, the parents among whose rows it varies, and those with several rows."""
     order = np.argsort(parents, kind="stable")
     pairs = np.flatnonzero((np.diff(parents[order]) == 0) & (parents[order][1:] >= 0))

@@ -11,7 +11,7 @@ from tabveil.auditing.linked import contrasts, ever, persons, relations
 from tabveil.auditing.linked.family import Family, Generation, no_columns, times_of, varying
 from tabveil.auditing.options import ONLY, stream
 from tabveil.auditing.results import Constant, KeyFault, LinkError, Links, Risk, Spread, Together
-from tabveil.auditing.rows import Rows
+from tabveil.auditing.rows import Points
 from tabveil.auditing.sides import FaultCount, Side, Sides
 from tabveil.auditing.study import AuditTables
 from tabveil.noiseless.intervals import ENOUGH
@@ -98,7 +98,7 @@ class People:
 
 def _described(
     sides: Sides, side: Side, study: AuditTables | None, count: int, order: str | None
-) -> Rows:
+) -> Points:
     """A side's `count` rows of one table, without ids, dropped columns or the ancestors'."""
     if study is None:
         return no_columns(count)
@@ -112,7 +112,7 @@ def _described(
     return rows.select(kept - set(study.options.above))
 
 
-def _step(rows: Rows, order: str | None) -> tuple[float, bool]:
+def _step(rows: Points, order: str | None) -> tuple[float, bool]:
     notation = next((scale.notation for scale in rows.scales if scale.name == order), None)
     return (notation.step, notation.temporal) if notation else (1.0, False)
 

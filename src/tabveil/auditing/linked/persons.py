@@ -12,7 +12,7 @@ from tabveil.auditing import attacks, copies
 from tabveil.auditing.linked.family import Family, Generation
 from tabveil.auditing.linked.summaries import summarised
 from tabveil.auditing.results import Risk
-from tabveil.auditing.rows import Rows
+from tabveil.auditing.rows import Points
 from tabveil.auditing.scales import Scale
 from tabveil.auditing.utility import Comparison
 from tabveil.runtime.arrays import Array
@@ -52,14 +52,14 @@ def _mixed(keys: Array, salt: int) -> Array:
     return pl.Series(keys).hash(salt).to_numpy(writable=True)
 
 
-def _fingerprints(family: Family) -> Rows:
+def _fingerprints(family: Family) -> Points:
     """One cell for each person. It is the same for the same tree of rows, whatever their keys."""
     sums = {name: _row_keys(table, i) for i, (name, table) in enumerate(family.tables.items())}
     for name, table in reversed(family.lower.items()):
         np.add.at(sums[str(table.parent)], table.parents, _mixed(sums[name], 0))
     labels = (next(iter(sums.values())) >> np.uint64(1)).astype(np.int64)[None]
     values, codes = np.full(labels.shape, np.nan), np.zeros(labels.shape, np.uint8)
-    return Rows((_WHOLE,), values, labels, codes, np.arange(family.people))
+    return Points((_WHOLE,), values, labels, codes, np.arange(family.people))
 
 
 def _independent(family: Family, rng: np.random.Generator) -> Family:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from tabveil.auditing.linked.family import Family
-from tabveil.auditing.rows import Rows
+from tabveil.auditing.rows import Points
 from tabveil.auditing.scales import Scale
 from tabveil.columns.encode.column import Notation
 from tabveil.runtime.arrays import Array
@@ -17,7 +17,7 @@ _LABELS = 6  # Of a category, each with a summary. A judgement.
 _TICKS, _BINS = 1000, 8
 
 
-def summarised(real: Family, others: Sequence[Family]) -> list[Rows]:
+def summarised(real: Family, others: Sequence[Family]) -> list[Points]:
     """The real people, and then the others on the same scales. Summaries run from 0 to `_TICKS`."""
     families = [real, *others]
     summaries = [list(_summaries(real, family)) for family in families]
@@ -38,7 +38,7 @@ def _summaries(real: Family, family: Family) -> Iterator[Array]:
         yield from itertools.islice(turns, _FROM_A_TABLE)
 
 
-def _of_column(truth: Rows, rows: Rows, j: int, people: int) -> Iterator[Array]:
+def _of_column(truth: Points, rows: Points, j: int, people: int) -> Iterator[Array]:
     """A number's mean, least and greatest rank; and the shares of the commonest labels."""
     bins, counts = truth.scales[j].lows.size, truth.counts([j])
     if bins:
@@ -82,10 +82,10 @@ def _scale(name: str, values: Array) -> Scale:
     )
 
 
-def _joined(top: Rows, scales: Sequence[Scale], summaries: Sequence[Array]) -> Rows:
+def _joined(top: Points, scales: Sequence[Scale], summaries: Sequence[Array]) -> Points:
     labels = [np.isnan(values) - 1 for values in summaries]
     codes = [x.codes(*pair) for x, *pair in zip(scales, summaries, labels, strict=True)]
-    return Rows(
+    return Points(
         (*top.scales, *scales),
         np.vstack([top.values, *summaries]),
         np.vstack([top.labels, *labels]),

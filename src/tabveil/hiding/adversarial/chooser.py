@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tabveil.hiding.costs import move_costs, with_followers
-from tabveil.hiding.field import Field, Rows
+from tabveil.hiding.field import RealColumn, Rows
 from tabveil.hiding.inputs import InputEncoder, Weights, first_layer, relu, section
 from tabveil.hiding.problem import Roles, choose, chunks, length, take
 from tabveil.runtime.arrays import Array
@@ -28,7 +28,7 @@ def encoder(roles: Roles) -> InputEncoder:
     return InputEncoder([field.ranged for field in roles.observed])
 
 
-def columns(roles: Roles) -> list[Field]:
+def columns(roles: Roles) -> list[RealColumn]:
     """The free columns in ranges. One that decides others has the cost of their changes too."""
     return [with_followers(roles, field.ranged) for field in roles.free]
 
@@ -49,7 +49,7 @@ class LevelLayout(NamedTuple):
     """(levels,): how closely a number holds to its aim. A coarse one must still reach the next."""
 
     @classmethod
-    def of(cls, field: Field) -> "LevelLayout":
+    def of(cls, field: RealColumn) -> "LevelLayout":
         is_number = np.arange(field.size) < field.ordered * (field.costs is None)
         places = np.where(is_number, np.nan_to_num(field.standard[field.middles]), 0)
         stiffness = np.zeros(field.size)

@@ -18,7 +18,7 @@ from tabveil.hiding.adversarial.game import GameSchedule, Goal, play
 from tabveil.hiding.adversarial.tallies import LevelCounts
 from tabveil.hiding.context import kept_classes, telling_context
 from tabveil.hiding.costs import move_costs
-from tabveil.hiding.field import Field, Rows
+from tabveil.hiding.field import RealColumn, Rows
 from tabveil.hiding.inputs import HIDDEN, Batch, InputEncoder, Weights, normal
 from tabveil.hiding.problem import HideProblem, length, take
 from tabveil.leakage.terms import Measure
@@ -197,7 +197,7 @@ def _blocked(sizes: Array) -> list[Array]:
 
 
 def _data(
-    problem: HideProblem, fields: list[Field], members: list[Array], rng: np.random.Generator
+    problem: HideProblem, fields: list[RealColumn], members: list[Array], rng: np.random.Generator
 ) -> _MixedData:
     roles, count = problem.roles, length(problem.fitted)
     order = np.resize(np.flatnonzero(~problem.held_out), length(problem.rows))
@@ -253,7 +253,7 @@ def _tallies(
     return strata, tallies
 
 
-def _block(fields: Sequence[Field], weights: Array) -> _Block:
+def _block(fields: Sequence[RealColumn], weights: Array) -> _Block:
     count, width, controls = len(fields), max(f.size for f in fields), chooser.CONTROLS
     costs, shares = np.zeros((count, width, width)), np.zeros((count, width))
     basis = np.zeros((count, controls + width + _TRENDS, controls + width))

@@ -11,7 +11,7 @@ import numpy as np
 from tabveil.hiding.adversarial import game, privatizer
 from tabveil.hiding.adversarial.constraints import PlayedBatch
 from tabveil.hiding.adversarial.game import GameSchedule, Goal, play
-from tabveil.hiding.field import Field, Rows
+from tabveil.hiding.field import RealColumn, Rows
 from tabveil.hiding.inputs import Batch, InputEncoder, Weights, first_layer
 from tabveil.hiding.problem import HideProblem, length, take
 from tabveil.runtime.arrays import Array
@@ -151,6 +151,6 @@ def _data(problem: HideProblem) -> _NetworkData:
     )
 
 
-def _columns(fields: Sequence[Field], values: Sequence[Array], rows: Rows) -> Array:
+def _columns(fields: Sequence[RealColumn], values: Sequence[Array], rows: Rows) -> Array:
     columns = [value[rows[f.name]] for f, value in zip(fields, values, strict=True)]
     return np.column_stack([np.zeros((length(rows), 0)), *columns])

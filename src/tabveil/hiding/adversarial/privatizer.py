@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tabveil.hiding.field import Field, Rows
+from tabveil.hiding.field import RealColumn, Rows
 from tabveil.hiding.inputs import Batch, InputEncoder, Weights, first_layer, relu, section
 from tabveil.hiding.problem import Roles, chunks, length, take
 from tabveil.runtime.arrays import Array
@@ -23,7 +23,7 @@ def moved(result: Any, before: Any, noise: Any) -> Any:
     return before + result[:, :size] + result[:, size : 2 * size] * noise
 
 
-def shifted(result: Array, fields: list[Field], rows: Rows, rng: np.random.Generator) -> Rows:
+def shifted(result: Array, fields: list[RealColumn], rows: Rows, rng: np.random.Generator) -> Rows:
     before = np.column_stack([f.standard[rows[f.name]] for f in fields])
     after = moved(result, before, rng.normal(size=before.shape))
     return {f.name: f.nearest(z) for f, z in zip(fields, after.T, strict=True)}

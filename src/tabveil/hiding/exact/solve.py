@@ -6,7 +6,7 @@ import numpy as np
 
 from tabveil.hiding import discrete
 from tabveil.hiding.discrete import MOST_ENTRIES
-from tabveil.hiding.field import Field, Rows
+from tabveil.hiding.field import RealColumn, Rows
 from tabveil.hiding.problem import Channel, HideProblem, Roles, UnsuitedMethod, length
 from tabveil.leakage import gaussian_information, gaussian_information_from_samples
 from tabveil.leakage.terms import Measure
@@ -85,7 +85,7 @@ def _linear(problem: HideProblem, budgets: Sequence[float]) -> list[Channel]:
     return channels
 
 
-def _numbers(fields: Sequence[Field], rows: Rows) -> Array:
+def _numbers(fields: Sequence[RealColumn], rows: Rows) -> Array:
     """A column of ones, then each field in standard deviations."""
     return np.column_stack([np.ones(length(rows)), *(f.standard[rows[f.name]] for f in fields)])
 

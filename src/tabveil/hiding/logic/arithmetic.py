@@ -10,8 +10,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from tabveil.hiding.field import Field, Reading, Rows, ranges
-from tabveil.hiding.logic.relations import Formula, Relation, admits
+from tabveil.hiding.field import Reading, RealColumn, Rows, ranges
+from tabveil.hiding.logic.relations import Derived, Relation, admits
 from tabveil.rules.parse import parse_rule
 from tabveil.rules.spell import quoted
 from tabveil.runtime.arrays import Array
@@ -28,7 +28,10 @@ _TOLERANCE = 0.005  # Of a product's logarithm, for the rounding of its factors.
 
 
 def find_formulas(
-    released: Sequence[Field], open_: Sequence[Field], rows: Rows, known: Sequence[Relation]
+    released: Sequence[RealColumn],
+    open_: Sequence[RealColumn],
+    rows: Rows,
+    known: Sequence[Relation],
 ) -> list[Relation]:
     """`known`, and formulas for the columns of `open_`. `released` is in the table's order."""
     count = len(rows[released[0].name])
@@ -59,18 +62,20 @@ def find_formulas(
     return found
 
 
-def _is_moment(field: Field) -> bool:
+def _is_moment(field: RealColumn) -> bool:
     return bool(field.reading.notation and field.reading.notation.temporal)
 
 
-def _formula(field: Field, text: str, inputs: Sequence[Field], zeros: bool = False) -> Formula:
+def _formula(
+    field: RealColumn, text: str, inputs: Sequence[RealColumn], zeros: bool = False
+) -> Derived:
     expression = parse_rule(text, [f.name for f in inputs], condition=False)
-    return Formula(field, expression, tuple(inputs), zeros=zeros)
+    return Derived(field, expression, tuple(inputs), zeros=zeros)
 
 
 def _totals(
-    field: Field, near: Sequence[Field], sample: Rows, signs: tuple[int, ...] = (0, 1)
-) -> Iterator[Formula]:
+    field: RealColumn, near: Sequence[RealColumn], sample: Rows, signs: tuple[int, ...] = (0, 1)
+) -> Iterator[Derived]:
     """By least absolute deviations, which the rows that do not add up cannot sway."""
     total, parts = sample[field.name], near[:_PARTS]
     known = ~np.isnan(total)
@@ -125,11 +130,11 @@ def _most_exact(
         slopes = slopes + moves[first] + moves[second]
 
 
-def _differences(field: Field, near: Sequence[Field], sample: Rows) -> Iterator[Formula]:
+def _differences(field: RealColumn, near: Sequence[RealColumn], sample: Rows) -> Iterator[Derived]:
     return _totals(field, near, sample, (-1, 0, 1))
 
 
-def _as_total(formula: Formula, open_: Sequence[Field]) -> Formula:
+def _as_total(formula: Derived, open_: Sequence[RealColumn]) -> Derived:
     """a = t - b - c is t = a + b + c, if t may be worked out. A part has a far smaller spread."""
     total, *parts = formula.inputs
     difference = " - ".join(quoted(f.name) for f in formula.inputs)
@@ -139,7 +144,7 @@ def _as_total(formula: Formula, open_: Sequence[Field]) -> Formula:
     return _formula(total, " + ".join(quoted(f.name) for f in parts), parts, formula.zeros)
 
 
-def _products(field: Field, near: Sequence[Field], sample: Rows) -> Iterator[Formula]:
+def _products(field: RealColumn, near: Sequence[RealColumn], sample: Rows) -> Iterator[Derived]:
     """a * b, a * b * b, a / b or a / (b * b), times a power of ten."""
     if _is_moment(field):
         return
@@ -162,7 +167,7 @@ def _products(field: Field, near: Sequence[Field], sample: Rows) -> Iterator[For
                 yield _formula(field, f"{text} / {10**-tens}" if tens < 0 else text, [a, b])
 
 
-def _spans(field: Field, near: Sequence[Field], sample: Rows) -> Iterator[Formula]:
+def _spans(field: RealColumn, near: Sequence[RealColumn], sample: Rows) -> Iterator[Derived]:
     """An end that lies close to its start, and on one side of it, moves with it."""
     for other in near[:_PARTS]:
         gaps = sample[field.name] - sample[other.name]
@@ -174,7 +179,7 @@ def _spans(field: Field, near: Sequence[Field], sample: Rows) -> Iterator[Formul
             yield _formula(field, quoted(other.name), [other])
 
 
-def _checked(formula: Formula, rows: Rows) -> Formula | None:
+def _checked(formula: Derived, rows: Rows) -> Derived | None:
     """With its gap, unless some number of the column stands where the formula is unknown."""
     field, unknown = formula.field, np.isnan(formula.ticks(rows))
     labelled, gaps = rows[field.name] >= len(field.values), formula.differences(rows)
@@ -189,8 +194,10 @@ def _checked(formula: Formula, rows: Rows) -> Formula | None:
     else:
         counts[counts.argmax()] += labelled.sum()
     name = gap_name(field)
-    return replace(formula, gap=Field(name, Reading(), tuple(texts), counts, values, starts, True))
+    return replace(
+        formula, gap=RealColumn(name, Reading(), tuple(texts), counts, values, starts, True)
+    )
 
 
-def gap_name(field: Field) -> str:
+def gap_name(field: RealColumn) -> str:
     return f"\0gap {field.name}"

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from tabveil.columns.schema import Schema
-from tabveil.hiding.field import Field
-from tabveil.hiding.logic.relations import Asked, Formula, Relation, admits, in_order
+from tabveil.hiding.field import RealColumn
+from tabveil.hiding.logic.relations import Asked, Derived, Relation, admits, in_order
 from tabveil.rules import formulas
 from tabveil.rules.parse import Rule, parse_rule
 from tabveil.rules.spell import quoted, skip_rule
@@ -12,7 +12,7 @@ from tabveil.runtime.events import warn
 
 
 def declared_logic(
-    schema: Schema, names: Sequence[str], kept: Sequence[Field], useful: Sequence[Field]
+    schema: Schema, names: Sequence[str], kept: Sequence[RealColumn], useful: Sequence[RealColumn]
 ) -> tuple[tuple[Relation, ...], tuple[Rule, ...]]:
     """The relations that work a column out, and the rules that rows are mended to meet.
 
@@ -37,7 +37,7 @@ def declared_logic(
         if not applies(rule, f"For {name!r}, {'derived' if spec.derived else 'asked_if'} ="):
             continue
         field, inputs = released[name], tuple(released[other] for other in rule.columns)
-        relation = (Formula if spec.derived else Asked)(field, rule, inputs)
+        relation = (Derived if spec.derived else Asked)(field, rule, inputs)
         workable = field in useful and bool(spec.derived or field.blank >= 0)
         if workable := workable and admits(relations, relation):
             relations.append(relation)
@@ -46,7 +46,7 @@ def declared_logic(
     return in_order(relations), tuple(parse_rule(text, list(released)) for text in texts)
 
 
-def _as_rule(relation: Formula | Asked) -> str:
+def _as_rule(relation: Derived | Asked) -> str:
     name, text = quoted(relation.field.name), relation.expression.text
     if isinstance(relation, Asked):
         return skip_rule(relation.field.name, text)

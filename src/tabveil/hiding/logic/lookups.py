@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy import sparse
 
-from tabveil.hiding.field import MOST_GROUPS, Field, Rows
+from tabveil.hiding.field import MOST_GROUPS, RealColumn, Rows
 from tabveil.hiding.logic.relations import Lookup, Relation, admits, fixes
 from tabveil.runtime.arrays import Array
 
@@ -19,7 +19,10 @@ first, and how many columns may each explain this share of a column's skips."""
 
 
 def find_lookups(
-    released: Sequence[Field], open_: Sequence[Field], rows: Rows, known: Sequence[Relation]
+    released: Sequence[RealColumn],
+    open_: Sequence[RealColumn],
+    rows: Rows,
+    known: Sequence[Relation],
 ) -> list[Relation]:
     """`known`, and lookups for the columns of `open_` that no relation fixes.
 
@@ -32,7 +35,7 @@ def find_lookups(
                 found.append(lookup)
     usual = {f: _skipped_as(f) for f in _unfixed(open_, found)}
     usual = {f: cell for f, cell in usual.items() if cell >= 0}
-    skips: dict[Field, list[Lookup]] = {field: [] for field in usual}
+    skips: dict[RealColumn, list[Lookup]] = {field: [] for field in usual}
     if usual:
         answered = np.column_stack([rows[f.name] != cell for f, cell in usual.items()])
         answered = answered.astype(np.float32)
@@ -53,12 +56,12 @@ def find_lookups(
     return found
 
 
-def _unfixed(fields: Sequence[Field], relations: Sequence[Relation]) -> list[Field]:
+def _unfixed(fields: Sequence[RealColumn], relations: Sequence[Relation]) -> list[RealColumn]:
     fixed = {relation.field for relation in relations if fixes(relation) or relation.declared}
     return [f for f in fields if f not in fixed and len(f.texts) > 1]
 
 
-def _decided_by(gate: Field, fields: Sequence[Field], rows: Rows) -> Iterator[Lookup]:
+def _decided_by(gate: RealColumn, fields: Sequence[RealColumn], rows: Rows) -> Iterator[Lookup]:
     """A gate with a value for nearly every row decides anything, unless it does so in bands."""
     cells = rows[gate.name]
     first = np.unique(cells, return_index=True)[1]
@@ -82,7 +85,7 @@ def _decided_by(gate: Field, fields: Sequence[Field], rows: Rows) -> Iterator[Lo
             yield Lookup(field, gate, forced)
 
 
-def _is_curve(gate: Field, field: Field, forced: Array) -> bool:
+def _is_curve(gate: RealColumn, field: RealColumn, forced: Array) -> bool:
     """Whether one quantity rises or falls with another, and turns once at most: as its logarithm or
     its square does, or the same amount in other units. Chance orders no 32 values so."""
     if not (gate.is_quantity and field.is_quantity):
@@ -93,7 +96,7 @@ def _is_curve(gate: Field, field: Field, forced: Array) -> bool:
     return len(steps) >= MOST_GROUPS and int(np.count_nonzero(np.diff(steps))) <= 1
 
 
-def _skipped_as(field: Field) -> int:
+def _skipped_as(field: RealColumn) -> int:
     """The missing cell, or else a code such as 0 or 999 that most rows hold; or -1."""
     if field.blank >= 0:
         return field.blank
@@ -102,7 +105,7 @@ def _skipped_as(field: Field) -> int:
 
 
 def _skipped_by(
-    gate: Field, cells: Array, usual: dict[Field, int], answered: Array
+    gate: RealColumn, cells: Array, usual: dict[RealColumn, int], answered: Array
 ) -> Iterator[Lookup]:
     """`answered` is (rows, columns of `usual`). A run at either end of the numbers may skip."""
     count, numbers = len(cells), len(gate.values) * gate.numeric

@@ -8,14 +8,14 @@ import numpy as np
 import polars as pl
 
 from tabveil.columns.encode.expressions import Expressions, Value, numbers_of
-from tabveil.hiding.field import Field, Rows
+from tabveil.hiding.field import RealColumn, Rows
 from tabveil.io.read.cells import positions
 from tabveil.rules.parse import Rule
 from tabveil.runtime.arrays import Array
 
 
 class _OnRows(Expressions):
-    def __init__(self, fields: Sequence[Field], rows: Rows, zeros: bool = False) -> None:
+    def __init__(self, fields: Sequence[RealColumn], rows: Rows, zeros: bool = False) -> None:
         self._fields, self._rows, self._zeros = {f.name: f for f in fields}, rows, zeros
 
     def column(self, name: str) -> Value:
@@ -39,17 +39,17 @@ class _OnRows(Expressions):
 
 
 @dataclass(frozen=True, eq=False)
-class Formula:
+class Derived:
     """A column that is worked out from others, to its own last digit.
 
     One that was found has a `gap`: what the real value exceeds the formula by. That is a column of
     its own to a solver, since the rows in which a total does not add up may be one group's.
     """
 
-    field: Field
+    field: RealColumn
     expression: Rule
-    inputs: tuple[Field, ...]
-    gap: Field | None = None
+    inputs: tuple[RealColumn, ...]
+    gap: RealColumn | None = None
     zeros: bool = False
     """Whether a missing input counts as 0. If not, it makes the result missing."""
 
@@ -116,14 +116,14 @@ class Lookup:
     """Some cells of `gate` go with one cell of the column: all for a code and its name, and some
     for a question that is skipped."""
 
-    field: Field
-    gate: Field
+    field: RealColumn
+    gate: RealColumn
     forced: Array
     """For each cell of `gate`, the column's cell, or -1 if it may be any."""
     declared = False
 
     @property
-    def inputs(self) -> tuple[Field, ...]:
+    def inputs(self) -> tuple[RealColumn, ...]:
         return (self.gate,)
 
     def settle(self, rows: Rows) -> Rows:
@@ -141,9 +141,9 @@ class Lookup:
 class Asked:
     """A column that is missing wherever a declared condition is not true."""
 
-    field: Field
+    field: RealColumn
     expression: Rule
-    inputs: tuple[Field, ...]
+    inputs: tuple[RealColumn, ...]
     declared = True
 
     def settle(self, rows: Rows) -> Rows:
@@ -155,14 +155,14 @@ class Asked:
         return f"{self.field.name} is asked only if {self.expression.text}"
 
 
-Relation = Formula | Lookup | Asked
+Relation = Derived | Lookup | Asked
 
 
 def fixes(relation: Relation) -> bool:
     """Whether it leaves a solver nothing to choose in its column."""
     if isinstance(relation, Lookup):
         return bool(relation.forced.min() >= 0)
-    return isinstance(relation, Formula)
+    return isinstance(relation, Derived)
 
 
 def in_order(relations: Sequence[Relation]) -> tuple[Relation, ...]:
@@ -191,11 +191,11 @@ def settled(relations: Iterable[Relation], rows: Rows) -> Rows:
 
 def gaps_in(relations: Iterable[Relation], rows: Rows) -> Rows:
     """The cells of every gap, for some true rows."""
-    formulas = (relation for relation in relations if isinstance(relation, Formula))
+    formulas = (relation for relation in relations if isinstance(relation, Derived))
     return {name: cells for formula in formulas for name, cells in formula.gaps(rows).items()}
 
 
 def sources(relation: Relation) -> list[str]:
     """The columns whose change may change the relation's own."""
-    gap = relation.gap if isinstance(relation, Formula) else None
+    gap = relation.gap if isinstance(relation, Derived) else None
     return [f.name for f in (*relation.inputs, *([gap] if gap else []))]

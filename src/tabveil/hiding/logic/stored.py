@@ -5,8 +5,8 @@ from typing import Literal
 
 import msgspec
 
-from tabveil.hiding.field import Field
-from tabveil.hiding.logic.relations import Asked, Formula, Lookup, Relation, admits
+from tabveil.hiding.field import RealColumn
+from tabveil.hiding.logic.relations import Asked, Derived, Lookup, Relation, admits
 from tabveil.io.archive import require
 from tabveil.rules.parse import parse_rule
 from tabveil.runtime.arrays import Array
@@ -41,9 +41,9 @@ def described(logic: Sequence[Relation]) -> tuple[tuple[StoredRelation, ...], di
 def restored(
     entries: Sequence[StoredRelation],
     arrays: dict[str, Array],
-    kept: Sequence[Field],
-    useful: Sequence[Field],
-    gaps: Sequence[Field],
+    kept: Sequence[RealColumn],
+    useful: Sequence[RealColumn],
+    gaps: Sequence[RealColumn],
 ) -> tuple[Relation, ...]:
     """What does not fit the columns raises one of the errors that mark a damaged file."""
     changeable, loose = ({f.name: f for f in fields} for fields in (useful, gaps))
@@ -66,6 +66,6 @@ def restored(
         else:
             gap = None if entry.gap is None else loose[entry.gap]
             require(gap is None or bool(field.reading.notation and len(gap.values)))
-            logic.append(Formula(field, rule, inputs, gap, entry.zeros))
+            logic.append(Derived(field, rule, inputs, gap, entry.zeros))
     require(not logic or admits(logic[:-1], logic[-1]))
     return tuple(logic)

@@ -16,7 +16,7 @@ from scipy.special import softmax
 
 from tabveil.hiding.context import kept_classes
 from tabveil.hiding.coupling import couple, stir
-from tabveil.hiding.field import Field, Rows
+from tabveil.hiding.field import RealColumn, Rows
 from tabveil.hiding.inputs import Batch, InputEncoder, Weights, first_layer, relu, section
 from tabveil.hiding.problem import Roles, chunks, length, take
 from tabveil.runtime.arrays import Array
@@ -92,7 +92,7 @@ class ColumnMover:
             result += step["offsets"][self.strata(rows, neutral)[0]].sum(1)
         return result
 
-    def chances(self, field: Field, step: Weights, rows: Rows) -> tuple[Array, Array]:
+    def chances(self, field: RealColumn, step: Weights, rows: Rows) -> tuple[Array, Array]:
         """The column's distribution in each row: as it is, and as it is to be."""
         source, target = self.scores(step, rows), self.scores(step, rows, neutral=True)
         for j, other in enumerate((*self.roles.kept, *self.roles.free)):
@@ -101,7 +101,7 @@ class ColumnMover:
         return softmax(source, axis=1), softmax(target, axis=1)
 
     def step(
-        self, field: Field, step: Weights, widths: Array, rows: Rows, rng: np.random.Generator
+        self, field: RealColumn, step: Weights, widths: Array, rows: Rows, rng: np.random.Generator
     ) -> Array:
         """Every row draws anew within its level, or the digits would show which rows moved."""
         levels = field.levels[rows[field.name]]

@@ -12,7 +12,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from tabveil.hiding import support
-from tabveil.hiding.field import Field
+from tabveil.hiding.field import RealColumn
 from tabveil.hiding.inputs import Weights
 from tabveil.hiding.problem import Channel, HideProblem, length, resample
 from tabveil.hiding.release import release
@@ -135,7 +135,7 @@ def _axes(chances: Array, kept: Array, dimensions: int) -> tuple[Weights, float]
     return {"floor": floor.astype(np.float32), "axes": axes.astype(np.float32)}, spread
 
 
-def _scales(field: Field, costs: Array, budget: float) -> tuple[float, float]:
+def _scales(field: RealColumn, costs: Array, budget: float) -> tuple[float, float]:
     """A column's unit of cost, which is about 1 unless the costs are the user's; and its
     temperature."""
     steps = np.where(np.eye(field.size, dtype=bool), costs.max(), costs).min(0)
@@ -144,7 +144,7 @@ def _scales(field: Field, costs: Array, budget: float) -> tuple[float, float]:
     return unit, max(step / _HOLD, float(np.clip(budget / 5, 0.1 * _BLUR * unit, _BLUR * unit)))
 
 
-def _basis(field: Field) -> Array:
+def _basis(field: RealColumn) -> Array:
     """(levels, parameters): a value for each label, and for numbers the slope between each two.
 
     A number moves by its potential's slope, so those learn at one pace whatever the ranges' widths.

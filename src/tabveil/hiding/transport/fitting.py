@@ -6,9 +6,9 @@ from scipy.special import chdtrc, softmax
 
 from tabveil.hiding.context import dependence, kept_classes, telling_context, tells_within_levels
 from tabveil.hiding.coupling import couple
-from tabveil.hiding.field import Field, Rows
+from tabveil.hiding.field import RealColumn, Rows
 from tabveil.hiding.inputs import Batch, Weights
-from tabveil.hiding.logic.relations import Formula
+from tabveil.hiding.logic.relations import Derived
 from tabveil.hiding.problem import HideProblem, choose, combined, length, resample, take
 from tabveil.hiding.transport import model
 from tabveil.hiding.transport.channel import LONG_MOVE, OUTLYING, ColumnMover
@@ -72,7 +72,7 @@ class TransportFitter:
         """
         roles = self.roles
         excess = [np.subtract(*dependence(field, self.rows, self.groups)) for field in roles.free]
-        owners = {x.gap: x.field for x in roles.logic if isinstance(x, Formula)}
+        owners = {x.gap: x.field for x in roles.logic if isinstance(x, Derived)}
         waits = [roles.behind([owners.get(f, f).name]) - {f.name} for f in roles.free]
         left, order = np.argsort(excess, kind="stable").tolist(), []
         while left:
@@ -81,7 +81,7 @@ class TransportFitter:
             left.remove(order[-1])
         return order
 
-    def _is_idle(self, field: Field, step: Weights, rows: Rows) -> bool:
+    def _is_idle(self, field: RealColumn, step: Weights, rows: Rows) -> bool:
         """Whether a column is better left alone: the secrets do not help to predict it in rows kept
         from its model, and each group has the shares that the target expects of it."""
         away = self.mover.away(rows)[:_MATCHED]
@@ -116,7 +116,7 @@ class TransportFitter:
             progress("", done / len(self.roles.free))
         return arrays | self.layout | {"order": np.array(moved, dtype=int)}
 
-    def _examples(self, field: Field, given: list[Field], rows: Rows) -> model.Examples:
+    def _examples(self, field: RealColumn, given: list[RealColumn], rows: Rows) -> model.Examples:
         """With no anchor, the model also learns the pooled table, from the true rows unmarked."""
         inputs, levels = self.mover.inputs, field.levels[rows[field.name]]
         masks = inputs.masks([f.name for f in (*self.roles.secrets, *given)])
@@ -128,7 +128,9 @@ class TransportFitter:
         )
         return model.Examples(both, masks, field, levels.repeat(2), 2 * self.checks)
 
-    def _step(self, field: Field, given: list[Field], rows: Rows, weight: float) -> Weights:
+    def _step(
+        self, field: RealColumn, given: list[RealColumn], rows: Rows, weight: float
+    ) -> Weights:
         if field.size == 1:
             return {}
         network = model.ColumnModel(self._examples(field, given, rows), self.rng)
@@ -152,7 +154,7 @@ class TransportFitter:
             step["stir"] = np.array([min(1, needed.max() / (afresh + 1e-9))])
         return step | self._barred(field, given)
 
-    def _with_offsets(self, field: Field, step: Weights, rows: Rows) -> Weights:
+    def _with_offsets(self, field: RealColumn, step: Weights, rows: Rows) -> Weights:
         """With what makes the model give each group its own shares, by proportional fitting.
 
         A network that is stopped early falls short of them, and an attacker finds nothing sooner.
@@ -170,7 +172,7 @@ class TransportFitter:
             offsets += np.log((seen + _PRIOR / pull) / (expected + _PRIOR * pull))
         return step | {"offsets": offsets}
 
-    def _barred(self, field: Field, given: list[Field]) -> Weights:
+    def _barred(self, field: RealColumn, given: list[RealColumn]) -> Weights:
         result, levels = {}, field.levels[self.rows[field.name]]
         for other in given:
             counts = np.zeros((other.size, field.size))

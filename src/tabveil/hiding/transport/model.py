@@ -8,7 +8,7 @@ import jax
 import numpy as np
 import optax
 
-from tabveil.hiding.field import Field
+from tabveil.hiding.field import RealColumn
 from tabveil.hiding.inputs import HIDDEN, Batch, Weights, normal
 from tabveil.hiding.transport.channel import logits
 from tabveil.runtime.arrays import Array
@@ -23,7 +23,7 @@ _OPTIMIZER = optax.adamw(4e-3, weight_decay=0.1)  # Judgements.
 class Examples:
     batch: Batch
     masks: Batch
-    field: Field
+    field: RealColumn
     levels: Array
     checks: int
     """The first rows, which are not trained on and say when to stop."""

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from tabveil.hiding import folds
-from tabveil.hiding.field import Field, Rows
+from tabveil.hiding.field import RealColumn, Rows
 from tabveil.hiding.inputs import Weights, normal
 from tabveil.hiding.problem import HideProblem, Roles, length, resample, take
 from tabveil.hiding.transport.adam import InPlaceAdam
@@ -23,7 +23,7 @@ _ROUND, _ROUNDS, _PATIENCE, _CHECKS, _MEMORY = 25, 40, 4, 8000, 0.96
 they use, and the share of the weights' running mean that a step leaves."""
 
 
-def _inputs(roles: Roles) -> list[Field]:
+def _inputs(roles: Roles) -> list[RealColumn]:
     return [roles.binned[field.name] for field in roles.observed]
 
 
@@ -31,7 +31,7 @@ def width(roles: Roles) -> int:
     return 1 + sum(f.size + 2 * f.numeric for f in _inputs(roles))
 
 
-def _design(fields: Sequence[Field], rows: Rows) -> sparse.csr_array:
+def _design(fields: Sequence[RealColumn], rows: Rows) -> sparse.csr_array:
     """A 1, then for each column its level and, if it is a number, its rank and its size."""
     count, start = length(rows), 1
     places, values = [np.zeros(count, int)], [np.ones(count)]

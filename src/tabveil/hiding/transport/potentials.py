@@ -20,7 +20,7 @@ from threadpoolctl import threadpool_limits
 
 from tabveil.hiding import folds, support
 from tabveil.hiding.costs import move_costs, with_followers
-from tabveil.hiding.field import Field, Rows
+from tabveil.hiding.field import RealColumn, Rows
 from tabveil.hiding.inputs import Weights, section
 from tabveil.hiding.problem import Roles, length, take
 from tabveil.hiding.transport import posterior
@@ -33,11 +33,11 @@ _CHUNK = 4096  # Rows drawn at once. A judgement, for memory.
 
 
 @functools.lru_cache(1024)
-def _classes(field: Field) -> Array:
+def _classes(field: RealColumn) -> Array:
     return field.level_classes(CLASSES, 2 * CLASSES)
 
 
-def indicators(field: Field, levels: Array) -> Array:
+def indicators(field: RealColumn, levels: Array) -> Array:
     """(classes, rows), from the column's levels."""
     classes = _classes(field)
     return (classes.take(levels) == np.c_[: classes.max() + 1]).astype(np.float32)

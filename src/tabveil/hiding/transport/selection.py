@@ -3,7 +3,7 @@
 import numpy as np
 
 from tabveil.hiding.context import tells_within_levels
-from tabveil.hiding.field import Field
+from tabveil.hiding.field import RealColumn
 from tabveil.hiding.inputs import Weights, section
 from tabveil.hiding.problem import HideProblem, length, resample, take
 from tabveil.hiding.support import Support
@@ -28,7 +28,7 @@ def moving_order(
     roles, few = problem.roles, take(sample.rows, slice(_SHUFFLED))
     tell, kept = sample.tell[1:], sample.kept[:, :_SHUFFLED]
 
-    def beside_others(field: Field) -> float:
+    def beside_others(field: RealColumn) -> float:
         """Sobol's total effect: half the mean squared change when the column is shuffled."""
         shuffled = few | {field.name: rng.permutation(few[field.name])}
         chances = posterior.chances(section(arrays, "net."), roles, shuffled)

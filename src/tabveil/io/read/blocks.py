@@ -43,7 +43,7 @@ class Body:
 
     def parts(
         self, text: Text, records: Records, indexed: bool
-    ) -> Generator[Part, None, list["Span"]]:
+    ) -> Generator[Part, None, list["FileSpan"]]:
         """From where `text` stands. If `indexed`, it returns the same parts for later passes."""
         spans, size, found = [], limits.BLOCK_CHARACTERS, False
         records.remarks = text.remarks
@@ -58,14 +58,16 @@ class Body:
             remarks = text.remarks.copy()
             text.remarks.clear()
             if indexed:
-                spans.append(Span(self, start, text.file.tell(), size, reader, checksum, remarks))
+                spans.append(
+                    FileSpan(self, start, text.file.tell(), size, reader, checksum, remarks)
+                )
             yield (
                 spans[-1]
                 if indexed and plain
-                else Block(self.layout, self.written, content, remarks)
+                else Chunk(self.layout, self.written, content, remarks)
             )
         if not found:
-            yield Block(self.layout, self.written, grid.frame_of([], records.width), text.remarks)
+            yield Chunk(self.layout, self.written, grid.frame_of([], records.width), text.remarks)
         return spans
 
     def content(
@@ -86,7 +88,7 @@ class Body:
 
 
 @dataclass(frozen=True)
-class Block(Sparing):
+class Chunk(Sparing):
     """A part that carries its `Body.content`."""
 
     layout: Layout
@@ -105,7 +107,7 @@ class Block(Sparing):
 
 
 @dataclass(frozen=True)
-class Span(Sparing):
+class FileSpan(Sparing):
     """A part that is a place in the file."""
 
     body: Body
@@ -120,7 +122,7 @@ class Span(Sparing):
 
     def pick(self, names: Collection[str], keep: Keep | None, others: Collection[str]) -> Table:
         body = self.body
-        return Block(body.layout, body.written, self._content(), self.remarks).pick(names, keep, ())
+        return Chunk(body.layout, body.written, self._content(), self.remarks).pick(names, keep, ())
 
     def _content(self) -> bytes | pl.DataFrame:
         body, length = self.body, self.stop - self.start

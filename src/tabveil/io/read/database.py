@@ -13,7 +13,7 @@ from xml.etree import ElementTree
 
 from tabveil.io.read import labelled, parquet, sqlite
 from tabveil.io.read.dialect import Dialect
-from tabveil.io.read.formats import File, Input, Member, SqliteTable
+from tabveil.io.read.formats import File, Input, Nested, SqliteTable
 from tabveil.io.read.header import NOTHING, Expected
 from tabveil.io.read.keys import Catalogue
 from tabveil.io.read.source import Source, open_source
@@ -144,7 +144,7 @@ def _open_path(path: Path) -> Database:
             f"The schema has [tables], but {path} is one table, or is damaged. Give a folder with "
             "a file for each table, a workbook with a sheet for each, or a SQLite file."
         )
-    return Database(Catalogue(path, tuple(sheets)), {x: Member(path, x) for x in sheets}, [path])
+    return Database(Catalogue(path, tuple(sheets)), {x: Nested(path, x) for x in sheets}, [path])
 
 
 def _unread(folder: Path) -> dict[str, str]:
@@ -188,7 +188,7 @@ def _open_dictionary(data: Mapping[Any, Any]) -> Database:
                 f"A dictionary holds tables by name, but {name!r} is a {type(table).__name__}. "
                 "Give a path, or a pandas, Polars or Arrow table."
             )
-    tables = {name: File(x) if path_of(x) else Member(x, name) for name, x in data.items()}
+    tables = {name: File(x) if path_of(x) else Nested(x, name) for name, x in data.items()}
     paths = [Path(x) for x in data.values() if path_of(x)]
     return Database(Catalogue("The dictionary", tuple(data)), tables, paths)
 

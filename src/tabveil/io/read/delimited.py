@@ -10,7 +10,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tabveil.io.read import grid, header
-from tabveil.io.read.blocks import Body, Span
+from tabveil.io.read.blocks import Body, FileSpan
 from tabveil.io.read.dialect import LINE_ENDS, Dialect
 from tabveil.io.read.header import Expected, Header
 from tabveil.io.read.parts import Part, Stream
@@ -45,7 +45,7 @@ def stream(
     layout = grid.layout_of(found, read_as, dialect)
 
     body = Body(path, opener, dialect, end, layout, found.written)
-    index: list[Span] = []
+    index: list[FileSpan] = []
 
     def parts() -> Iterator[Part]:
         if index:

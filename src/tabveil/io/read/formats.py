@@ -73,7 +73,7 @@ class Frame(Input):
 
 
 @dataclass
-class Member(Input):
+class Nested(Input):
     """A workbook's sheet or a dictionary's frame. It has no file of its own to name in messages."""
 
     given: Any

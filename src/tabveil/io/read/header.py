@@ -66,7 +66,7 @@ def agreed(votes: Sequence[T], default: T, expected: Expected) -> T | None:
     """
     if expected.distant:
         return default if set(votes) <= {default} else None
-    ranked = sorted(votes) + [default] * (len(votes) < 2)
+    ranked = sorted(votes) + ([default] if len(votes) < 2 else [])
     middle = (len(ranked) - 1) // 2
     near = ranked if expected.person else ranked[max(middle - 1, 0) : middle + 2]
     return near[0] if near[0] == near[-1] else None

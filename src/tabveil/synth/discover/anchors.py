@@ -112,7 +112,8 @@ def _against(
     if spans and not anchor.scales:
         bare = replace(bare, roundness=habits.roundness(values, spans, asker.scaled(0.08)))
     labels = [x for x in column.labels if x.code != column.spare]
-    labels += [Label("", 0, role="loose")] * (len(base.labels) > (base.spare is not None))
+    if len(base.labels) > (base.spare is not None):
+        labels.append(Label("", 0, role="loose"))
     blank = [x for x in column.labels if x.code == column.spare]
     return binned(bare, spans, spikes, labels, blank, resolution)
 

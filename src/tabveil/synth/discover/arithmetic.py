@@ -144,7 +144,9 @@ def _share_on(column: Column) -> float:
     if column.notation.step != 1 or column.notation.temporal:
         return np.inf
     rows |= {
-        f"{b.low:g}" + "+" * (b.high > b.low): b.weight for b in column.bins if b.weight > FILLER
+        f"{b.low:g}" + ("+" if b.high > b.low else ""): b.weight
+        for b in column.bins
+        if b.weight > FILLER
     }
     rows = {key: x for key, x in rows.items() if key in ("0", "1") or x > 0.02 * sum(rows.values())}
     if not rows or not (rows.keys() <= {"0", "1"} or rows.keys() <= {"false", "true"}):
@@ -214,7 +216,7 @@ def worked_out(column: Column, text: str) -> Column:
     """The model keeps only whether the cell has a value. Its bins serve where `text` has none."""
     bins = tuple(replace(b, code=0) for b in column.bins if b.weight > FILLER)
     words = [x for x in column.labels if bins or (x.role == "value" and x.code != column.spare)]
-    labels = tuple(replace(x, code=(i + 1) * bool(bins)) for i, x in enumerate(words))
+    labels = tuple(replace(x, code=i + 1 if bins else 0) for i, x in enumerate(words))
     # Blanks that the survey did not see are still to be counted.
     spare = next(
         (new.code for x, new in zip(words, labels, strict=True) if x.code == column.spare), None

@@ -98,7 +98,7 @@ def proposed(
     for a, b in pairs.tolist():
         joint = model.marginal((views[a], views[b])).astype(float) * rows
         chance = np.outer(joint.sum(axis=1), joint.sum(axis=0)) / rows
-        first, second = _Axis(columns[a]), _Axis(columns[b])
+        first, second = _RuleAxis(columns[a]), _RuleAxis(columns[b])
         joint, chance = (
             first.merged(second.merged(joint.T).T),
             first.merged(second.merged(chance.T).T),
@@ -134,7 +134,7 @@ def _is_dense(column: Column) -> bool:
     return len(ticks) > max(_FEW, 0.7 * (ticks[-1] - ticks[0]) / column.unit)
 
 
-class _Axis:
+class _RuleAxis:
     """A column as a rule can speak of it. Of some, only whether a cell has a value can be said."""
 
     def __init__(self, column: Column) -> None:
@@ -155,7 +155,7 @@ class _Axis:
         self.blank, self.values = codes == blank, codes != blank
         if column.spare is not None:
             self.values[column.spare] = False
-        self.answers = [self.values] * bool(self.blank.any())
+        self.answers = [self.values] if self.blank.any() else []
         """The codes that only those who are asked have: any value, or any amount above nothing."""
         zero = [b for b in column.bins if b.code == 0]
         is_heap = len(zero) == 1 and zero[0].weight > _NOTHING * column.weights.sum()
@@ -216,7 +216,7 @@ class _Axis:
 
 
 def _hollows(
-    a: _Axis, b: _Axis, joint: Array, chance: Array, sigma: float
+    a: _RuleAxis, b: _RuleAxis, joint: Array, chance: Array, sigma: float
 ) -> Iterator[tuple[Array, Array]]:
     """The codes of `a` and of `b` for each rectangle that looks empty."""
     gains, fresh, sets = _EMPTY * chance - joint, chance.copy(), a.sets()
@@ -243,7 +243,9 @@ def _hollows(
         yield rows, cells
 
 
-def _rectangles(a: _Axis, b: _Axis, joint: Array, chance: Array, sigma: float) -> Iterator[Block]:
+def _rectangles(
+    a: _RuleAxis, b: _RuleAxis, joint: Array, chance: Array, sigma: float
+) -> Iterator[Block]:
     mirrors = []
     for rows, cells in _hollows(a, b, joint, chance, sigma):
         block = _block(a, rows, b, cells, joint, chance)
@@ -262,7 +264,9 @@ def _rectangles(a: _Axis, b: _Axis, joint: Array, chance: Array, sigma: float) -
             yield block
 
 
-def _determined(a: _Axis, b: _Axis, joint: Array, chance: Array, sigma: float) -> Iterator[Block]:
+def _determined(
+    a: _RuleAxis, b: _RuleAxis, joint: Array, chance: Array, sigma: float
+) -> Iterator[Block]:
     """For each value of `b`: the values of `a` that go with it, against all its other values."""
     filled, best = joint[np.ix_(a.values, b.values)], joint.argmax(axis=1)
     if b.is_range or a.opaque or (filled.sum(axis=0) > 4 * sigma).sum() < 3:
@@ -281,7 +285,13 @@ def _determined(a: _Axis, b: _Axis, joint: Array, chance: Array, sigma: float) -
 
 
 def _block(
-    a: _Axis, rows: Array, b: _Axis, cells: Array, joint: Array, chance: Array, sharp: bool = True
+    a: _RuleAxis,
+    rows: Array,
+    b: _RuleAxis,
+    cells: Array,
+    joint: Array,
+    chance: Array,
+    sharp: bool = True,
 ) -> Block:
     """The spare code goes with all the other labels, or all but one of several."""
     column, spare = a.column, b.column.spare

@@ -106,7 +106,9 @@ def found_category(column: Sketch, light: float, keep_rare: bool) -> tuple[Colum
         return withheld(column.name), "left empty: it looks like an id. If not, declare its type"
     weights = np.array([keys[text] for text in texts], dtype=float)
     labels = _labels(texts, label_codes(weights, _VALUE_CODES, light, False), weights)
-    absent = list(dict.fromkeys([*(spec.missing or ()), *absent])) or [""] * bool(spec.asked_if)
+    absent = list(dict.fromkeys([*(spec.missing or ()), *absent])) or (
+        [""] if spec.asked_if else []
+    )
     if absent:
         labels.append(Label(absent[0], max(x.code for x in labels) + 1, role="missing"))
     shown = keep_rare and family in ("free", "object", "text") and not boolean
@@ -118,7 +120,9 @@ def found_category(column: Sketch, light: float, keep_rare: bool) -> tuple[Colum
     made = Column(
         column.name, "category", (), tuple(labels), holds=holds, missing=tuple(absent[1:])
     )
-    return replace(made, spare=spare), f"category of {len(texts)} value{'s' * (len(texts) > 1)}"
+    return replace(
+        made, spare=spare
+    ), f"category of {len(texts)} value{'s' if len(texts) > 1 else ''}"
 
 
 def in_order(column: Column, order_of: Callable[[str, Sequence[str]], list[str]]) -> Column:

@@ -85,7 +85,8 @@ def calendar(column: Column, values: Values, asker: PrivateAsker) -> list[Column
         if gaps @ gaps > 4 * noise and np.abs(gaps).sum() / 2 > _HABIT * total:
             counts = np.maximum(answer.counts, 1).tolist()
             labels = [Label(text, i, counts[i]) for i, text in enumerate(texts)]
-            labels += [Label("", len(texts), role="missing")] * bool(column.labels)
+            if column.labels:
+                labels.append(Label("", len(texts), role="missing"))
             aspect = Column(f"{column.name}: {name}", "category", (), tuple(labels), holds="text")
             ordered = name in ("hour", "month")
             aspects.append(replace(aspect, ordered=ordered, aspect=Aspect((column.name,), name)))

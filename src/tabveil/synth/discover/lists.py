@@ -30,7 +30,8 @@ def as_boxes(column: Sketch, asker: PrivateAsker) -> list[Column]:
     if len(boxes) < 3 or not answer.sure[:2].all() or unknown > (single + several) / 4:
         return []
     known = (*boxes, *blanks)
-    boxes += [OTHER] * bool(answer.sure[2] and OTHER not in boxes)
+    if answer.sure[2] and OTHER not in boxes:
+        boxes.append(OTHER)
     blank = Label(blanks[0] if blanks else "", 0, role="missing")
     own = Column(
         column.name, "category", (), (blank,), holds="text", boxes=(column.separator, *boxes)

@@ -50,11 +50,11 @@ def candidates(draws: list[tuple[Column, Array]]) -> Iterator[tuple[float, Produ
 def formula_of(product: Product) -> str:
     above, below = (
         [quoted(column.name) for column, power in product.factors for _ in range(side * power)]
-        + [str(10 ** abs(product.tens))] * (side * product.tens > 0)
+        + ([str(10 ** abs(product.tens))] if side * product.tens > 0 else [])
         for side in (1, -1)
     )
     divisor = f"({' * '.join(below)})" if len(below) > 1 else "".join(below)
-    return " * ".join(above) + f" / {divisor}" * bool(below)
+    return " * ".join(above) + (f" / {divisor}" if below else "")
 
 
 def rules_of(needs: Needs) -> list[str]:

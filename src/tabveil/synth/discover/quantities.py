@@ -140,7 +140,9 @@ def found_quantity(
         assert values.low is not None and values.high is not None
         spans = [Span(values.low, values.high, rows)]
     note = ("duration" if notation.elapsed else column.kind) + (
-        f", with {len(spikes)} frequent value{'s' * (len(spikes) > 1)} kept exact" if spikes else ""
+        f", with {len(spikes)} frequent value{'s' if len(spikes) > 1 else ''} kept exact"
+        if spikes
+        else ""
     )
     snapped = False
     if undeclared and not listed and (is_gappy(column) or (named and spikes and spans)):
@@ -152,7 +154,8 @@ def found_quantity(
             s.count for s in inside
         ):
             spans, spikes = _snapped(spans, spikes, first, last)
-            note += "; rarer values between them take the nearest" * bool(inside)
+            if inside:
+                note += "; rarer values between them take the nearest"
     shaped = Column(column.name, column.kind, notation=notation, low=values.low, high=values.high)
     if spans:
         part = float(np.clip((35 * asker.sigma(1) / max(rest, 1)) ** 2, 0.08, 0.4))
@@ -263,7 +266,7 @@ def _words(column: Sketch) -> tuple[list[Label], list[Label], tuple[str, ...]]:
         absent = [*spec.missing, *(word for word in absent if spec.missing)]
     forms = column.forms
     seen = spec.asked_if or (forms and spec.missing is None and forms.sure[Form.MISSING])
-    absent = absent or [column.blank] * bool(seen)
+    absent = absent or ([column.blank] if seen else [])
     labels = [Label(text, 0, role="missing") for text in absent[:1]]
     if column.storage.family in ("free", "object", "text", "real"):
         labels += [Label(text, 0) for text in texts[:_MAX_WORDS]]

@@ -18,7 +18,7 @@ from tabveil.measurements.evidence import Evidence
 from tabveil.runtime.arrays import Array
 from tabveil.synth.discover.asking import PrivateAsker
 from tabveil.synth.discover.crowding import Crowding
-from tabveil.synth.discover.spares import SURE, Part, parts_of
+from tabveil.synth.discover.spares import SURE, Subcode, parts_of
 
 _RARE, _ALL_RARE = 0.025, 0.12
 """Of the rows: the most in one code that is counted again, and in all that are counted together."""
@@ -40,11 +40,11 @@ def confirmed(
     columns: Sequence[Column],
     counts: Mapping[str, Answer],
     shaped: Mapping[str, Answer],
-    doubts: Iterable[tuple[Part, Answer]],
+    doubts: Iterable[tuple[Subcode, Answer]],
     rows: float,
     asker: PrivateAsker,
     crowding: Crowding,
-) -> dict[str, list[Part]]:
+) -> dict[str, list[Subcode]]:
     """For each column, the parts of the codes that were counted again, with their rows.
 
     The columns `shaped` come with counts of their spare codes' ranges. `doubts` are further
@@ -107,17 +107,17 @@ def confirmed(
             counted = _count([among for *_, among in asked], rows, asker.scaled(share), crowding)
             for (key, i, _), *pair in zip(asked, *counted, strict=True):
                 again[key][i] = pair
-    found: dict[str, list[Part]] = {column.name: [] for column in columns}
+    found: dict[str, list[Subcode]] = {column.name: [] for column in columns}
     for key, candidates in parts.items():
         found[key[0]] += _chosen(candidates, again[key][:, 0], again[key][:, 1], firsts[key])
     return found
 
 
-def _whole(column: Column, code: int) -> Part:
+def _whole(column: Column, code: int) -> Subcode:
     ranges = tuple((b.low, b.high) for b in column.bins if b.code == code)
     labels = enumerate(column.labels, len(column.bins))
     among = Among(column, ranges, tuple(i for i, label in labels if label.code == code))
-    return Part(code, among, _KEPT if ranges else -np.inf, ranges)
+    return Subcode(code, among, _KEPT if ranges else -np.inf, ranges)
 
 
 def _count(
@@ -145,7 +145,7 @@ def _count(
     return means, np.where(apart, asker.sigma(0.5), asker.sigma(1))
 
 
-def _chosen(parts: list[Part], means: Array, sigmas: Array, first: Answer) -> Iterator[Part]:
+def _chosen(parts: list[Subcode], means: Array, sigmas: Array, first: Answer) -> Iterator[Subcode]:
     """Those that stand out, given the `first` count of them all, or else one with no rows."""
     total, bars, chosen = float(first.counts[0]), np.array([x.bar for x in parts]), list[int]()
     while len(chosen) < len(parts):

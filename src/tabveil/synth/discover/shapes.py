@@ -15,7 +15,7 @@ from tabveil.runtime.arrays import Array
 from tabveil.synth.discover.asking import PrivateAsker
 from tabveil.synth.discover.density import Density
 from tabveil.synth.discover.grouping import FILLER
-from tabveil.synth.discover.spares import Part, parts_of
+from tabveil.synth.discover.spares import Subcode, parts_of
 from tabveil.synth.discover.survey import Discovery
 from tabveil.synth.discover.top_codes import Heaps, with_heaps
 
@@ -63,11 +63,11 @@ class Shapes:
             outside[shape.column.name] = Answer(mean, asker.sigma(sum(_ROUNDS) * share))
         return outside
 
-    def doubts(self) -> Iterator[tuple[Part, Answer]]:
+    def doubts(self) -> Iterator[tuple[Subcode, Answer]]:
         """The ranges beyond sharp edges, where the fit may have only noise, with its rows there."""
         return (doubt for shape in self._shapes for doubt in shape.doubts())
 
-    def settle(self, parts: Mapping[str, Sequence[Part]]) -> None:
+    def settle(self, parts: Mapping[str, Sequence[Subcode]]) -> None:
         for shape in self._shapes:
             shape.settle([part for part in parts[shape.column.name] if part.code in _SIDES])
 
@@ -121,16 +121,16 @@ class _Shape:
         self.density.fit()
         return answer.counts[size:]
 
-    def doubts(self) -> Iterator[tuple[Part, Answer]]:
+    def doubts(self) -> Iterator[tuple[Subcode, Answer]]:
         masks = self.density.ends(_DOUBTED * self._sigma, 0.75 * self._sigma, likely=True)
         self._beyond = dict(zip(_SIDES, masks, strict=True))
         for code, cells in self._beyond.items():
             if cells.any() and not self.column.anchor and not np.all(masks, axis=0).any():
                 ends = ((float(self._lows[cells][0]), float(self._highs[cells][-1])),)
                 rows = Answer(self.density.rows[cells].sum(keepdims=True), 1.2 * self._sigma)
-                yield Part(code, Among(self.column, ends), _THERE, ends), rows
+                yield Subcode(code, Among(self.column, ends), _THERE, ends), rows
 
-    def settle(self, parts: Sequence[Part]) -> None:
+    def settle(self, parts: Sequence[Subcode]) -> None:
         for part in parts:
             cells = self._beyond[part.code]
             self.density.recount(cells, part.rows, max(part.rows / 4, self._sigma / 10))

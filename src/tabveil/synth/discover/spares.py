@@ -34,7 +34,7 @@ Ends = tuple[float, float]
 
 
 @dataclass(frozen=True)
-class Part:
+class Subcode:
     """Some of a code's cells: ranges of ticks, or with none of them its label."""
 
     code: int
@@ -55,7 +55,7 @@ class Part:
         return bool(self.among and not self.among.column.bins)
 
 
-def parts_of(column: Column) -> Iterator[Part]:
+def parts_of(column: Column) -> Iterator[Subcode]:
     """Each small whole number; what is below, between and above the known values; the label."""
     spare = column.spare
     assert spare is not None
@@ -67,24 +67,24 @@ def parts_of(column: Column) -> Iterator[Part]:
     for tick in (float(x) for x in small if any(low <= x <= high for low, high in own)):
         bar = _LIKELY if ticks & {tick - 1, tick + 1} else SURE
         bar = _EXPECTED if ticks | {tick} == {0, 1} else bar
-        yield Part(spare, Among(column, ((tick, tick),)), bar, ((tick, tick),))
+        yield Subcode(spare, Among(column, ((tick, tick),)), bar, ((tick, tick),))
     if small:
         own = [
             x for a, b in own for x in ((a, min(b, -1)), (max(a, _SMALL + 1), b)) if x[0] <= x[1]
         ]
     sides = itertools.groupby(own, lambda x: (x[0] > known[0].low) + (x[0] > known[-1].low))
     for ranges in (tuple(side) for _, side in sides):
-        yield Part(spare, None if column.anchor else Among(column, ranges), SURE, ranges)
+        yield Subcode(spare, None if column.anchor else Among(column, ranges), SURE, ranges)
     labels = enumerate(column.labels, len(column.bins))
     if pieces := tuple(i for i, label in labels if label.code == spare):
-        yield Part(spare, None if column.anchor else Among(column, (), pieces), SURE)
+        yield Subcode(spare, None if column.anchor else Among(column, (), pieces), SURE)
 
 
 def split(
     column: Column,
     columns: Mapping[str, Column],
     sketch: Sketch,
-    parts: Sequence[Part],
+    parts: Sequence[Subcode],
     total: float,
     asker: PrivateAsker,
     crowding: Crowding,
@@ -129,7 +129,7 @@ def _labels(
 ) -> tuple[Column, str]:
     *labels, bucket = column.labels
     known, found = tuple(sketch.keys), {}
-    public = _counterparts(column) + ("",) * (column.piece("missing") is None)
+    public = _counterparts(column) + (("",) if column.piece("missing") is None else ())
     if public:
         answer = asker.histogram(Listed(column.name, public), 0.4)
         counts = zip(public, answer.counts.tolist(), strict=False)
@@ -177,7 +177,7 @@ def _stand_ins(column: Column) -> set[float]:
 def _numbers(
     column: Column,
     columns: Mapping[str, Column],
-    parts: Sequence[Part],
+    parts: Sequence[Subcode],
     asker: PrivateAsker,
     crowded: bool,
 ) -> Iterator[Bin]:
@@ -234,7 +234,9 @@ def _likeliest(
     return options[np.argmax(gains - np.append(0, doubts))]
 
 
-def _cells(column: Column, part: Part, points: set[float]) -> Iterator[tuple[float, float, float]]:
+def _cells(
+    column: Column, part: Subcode, points: set[float]
+) -> Iterator[tuple[float, float, float]]:
     """Ranges that widen away from the known values, each with its chance before any count."""
     known = [b for b in column.bins if b.code != column.spare and b.weight > FILLER]
     middles, weights = np.array([((b.low + b.high) / 2, b.weight) for b in known]).T

@@ -7,7 +7,7 @@ from tabveil.rules.spell import quoted
 from tabveil.synth.linked.member import Member
 from tabveil.synth.linked.record import TreeRecord
 from tabveil.synth.release import card, card_estimates
-from tabveil.synth.release.card import Part
+from tabveil.synth.release.card import TablePart
 
 
 @dataclass(frozen=True)
@@ -54,8 +54,8 @@ def render(record: TreeRecord) -> str:
     )
 
 
-def _part(record: TreeRecord, member: Member) -> Part:
-    part = Part.of(member.own.record, member.own.evidence) if member.own else Part("")
+def _part(record: TreeRecord, member: Member) -> TablePart:
+    part = TablePart.of(member.own.record, member.own.evidence) if member.own else TablePart("")
     name, rules = member.name, list(member.rules)
     if record.layout:  # Its reader knows of one table only.
         name = "Each row" if member.parent else "Each person"

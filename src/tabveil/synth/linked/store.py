@@ -69,7 +69,7 @@ class _Member:
 
 
 @dataclass(frozen=True)
-class _Manifest:
+class _TreeManifest:
     format: int
     kind: str
     method: str
@@ -101,7 +101,7 @@ def save(path: PathLike, record: TreeRecord) -> None:
         fields |= {x: _packed(fields[x], f"{at}/{x}", arrays) for x in _CHAINS if fields[x]}
         members.append(_Member(**fields, own=manifest))
     whole = record.method, record.guarantee, record.people, members, record.public
-    write(path, _Manifest(FORMAT, KIND, *whole, record.layout, record.imprint, ledger), arrays)
+    write(path, _TreeManifest(FORMAT, KIND, *whole, record.layout, record.imprint, ledger), arrays)
 
 
 def load(path: PathLike, archive: zipfile.ZipFile) -> TreeRecord:
@@ -118,7 +118,7 @@ def load(path: PathLike, archive: zipfile.ZipFile) -> TreeRecord:
 
 def _unpacked(path: PathLike, document: Any, archive: zipfile.ZipFile) -> TreeRecord:
     store.check_format(path, document, FORMAT)
-    manifest, members = msgspec.convert(document, _Manifest), {}
+    manifest, members = msgspec.convert(document, _TreeManifest), {}
     for at, stored in enumerate(manifest.members):
         member = members[stored.name] = Member(**{x: getattr(stored, x) for x in _PLAIN})
         if stored.own is not None:

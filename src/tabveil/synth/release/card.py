@@ -26,7 +26,7 @@ _LISTED, _FEW = 12, 6
 
 
 @dataclass(frozen=True)
-class Entry:
+class ColumnEntry:
     """One column, as a data dictionary has it."""
 
     name: str
@@ -62,11 +62,11 @@ class ColumnCounts:
 
 
 @dataclass(frozen=True)
-class Part:
+class TablePart:
     """What the card says of one table. A lone table has no name."""
 
     name: str
-    entries: Sequence[Entry] = ()
+    entries: Sequence[ColumnEntry] = ()
     rules: Sequence[str] = ()
     logic: Sequence[str] = ()
     analyses: Sequence[card_estimates.Shown] = ()
@@ -78,7 +78,7 @@ class Part:
     tendencies: Sequence[Tendency] = ()
 
     @classmethod
-    def of(cls, record: Record, evidence: Evidence) -> "Part":
+    def of(cls, record: Record, evidence: Evidence) -> "TablePart":
         released, guarantee = {column.name for column in record.columns}, record.guarantee
         of_people = evidence_of_people(record, evidence)
         counted = of_people if of_people.marginals else evidence
@@ -104,7 +104,7 @@ def render(record: Record, evidence: Evidence) -> str:
         {"": record.layout},
         imprint=record.imprint,
         method=record.method,
-        parts=[Part.of(record, evidence)],
+        parts=[TablePart.of(record, evidence)],
         rows=max(rows, 0),
         rows_margin=_Z * error,
         swamped=forecast(evidence, guarantee, guarantee.threshold_delta > 0),
@@ -139,12 +139,15 @@ def _dialect(layout: Layout) -> dict[str, str]:
     return {key.replace("_", " "): _DIALECT.get(x, x) for key, x in layout.dialect.items()}
 
 
-def _entry(record: Record, column: Column) -> Entry:
+def _entry(record: Record, column: Column) -> ColumnEntry:
     labels = {storage.name: storage.label for storage in record.layout.columns}
     meaning = record.descriptions.get(column.name) or labels.get(column.name, "")
     texts = [x.text for x in column.labels if x.role in ("value", "other")]
     texts = list(column.boxes[1:]) or texts
-    parts = [*texts[:_LISTED], *[f"and {len(texts) - _LISTED:,} more"] * (len(texts) > _LISTED)]
+    parts = [
+        *texts[:_LISTED],
+        *([f"and {len(texts) - _LISTED:,} more"] if len(texts) > _LISTED else []),
+    ]
     remark = ""
     if column.formula:
         remark = f"Worked out as {column.formula.text}"
@@ -156,11 +159,11 @@ def _entry(record: Record, column: Column) -> Entry:
         ends = [(b.low, b.high) for b in column.bins]
         parts[:0] = [column.span(*x) for x in (ends if is_few else [(ends[0][0], ends[-1][1])])]
     if not parts and not remark:
-        return Entry(column.name, meaning, "empty", "None: every cell is missing", "")
+        return ColumnEntry(column.name, meaning, "empty", "None: every cell is missing", "")
     if parts and column.piece("missing") is not None:
         parts.append("or missing")
     kind = "list" if column.boxes else "number" if column.kind == "real" else column.kind
-    return Entry(column.name, meaning, kind, "; ".join(parts), remark)
+    return ColumnEntry(column.name, meaning, kind, "; ".join(parts), remark)
 
 
 def _spending(guarantee: Guarantee) -> list[Spending]:

@@ -99,10 +99,12 @@ def shares(record: Record, evidence: Evidence, model: Model, names: Sequence[str
     notes, errors = [], None
     if found:
         table = _of_marginal(record, found)
-        notes += ["measured with some values merged"] * (not all(v.is_whole for v in found.query))
+        if not all(v.is_whole for v in found.query):
+            notes.append("measured with some values merged")
         if _finest(of_people, clique):
             values, errors = _measured_shares(found, of_people)
-            notes += ["the number of rows is lost in the noise"] * (not _is_counted(of_people))
+            if not _is_counted(of_people):
+                notes.append("the number of rows is lost in the noise")
             if guarantee.max_rows > 1 or (guarantee.person is not None and not guarantee.top):
                 notes.append(BY_PERSON)
         else:
