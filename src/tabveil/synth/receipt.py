@@ -49,7 +49,8 @@ class Receipt:
         """Raise what failed in the block, with a note of what was spent and kept."""
         try:
             yield
-            for first, *others in filter(None, [list(self.failures.values())]):
+            if self.failures:
+                first, *others = self.failures.values()
                 for other in others:
                     first.add_note(str(other))
                 raise first

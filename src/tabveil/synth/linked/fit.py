@@ -41,13 +41,9 @@ class ChainFitter(Pacing):
         self._pooled[term] = PooledShares(outcome.feature, shares, sigma)
         self.add(outcome, term, shares)
 
-    def rebase(self, outcome: Outcome, shares: Array) -> None:
-        """Give it other `Outcome.shares`, and a target that differs from now by as much."""
-        now = self.expected(outcome, Term.flat((View.whole(outcome.feature, shares.size),)))
-        target = np.maximum(now + shares - outcome.shares, shares / 4)
-        outcome.shares = shares
-        del self._chances[outcome]
-        self.add_shares(outcome, target / target.sum(), 1)
+    def retarget(self, outcome: Outcome, term: Term, target: Array) -> None:
+        """For a term of a chain that was fitted before. The prior has had its say in it."""
+        self._targets[term], self._shrinkage[term] = target, np.zeros(target.shape)
 
     def pool(self, noisy: Marginal, rows: float, shortened: bool) -> None:
         for term, pooled in self._pooled.items():
@@ -69,8 +65,7 @@ class ChainFitter(Pacing):
         # The new target knows all that an earlier one of the same features did.
         for other in (x for x in outcome.terms if _clique(x) == _clique(term)):
             self._targets.pop(other, None)
-        if term not in outcome.terms:
-            outcome.terms.append(term)
+        outcome.terms.append(term)
         self._targets[term] = target
         if len(ordered) == 2 and not self.walk.chain.is_repeat(term):
             self._smooth(outcome, term, ordered)
@@ -119,7 +114,7 @@ class ChainFitter(Pacing):
             self._aims.clear()
 
     def _single(self, outcome: Outcome) -> Term:
-        return next(term for term in outcome.terms if term in self._pooled)
+        return next(term for term in outcome.terms if not term.given)
 
     def _aim(self, outcome: Outcome, rate: float) -> Array:
         """The shares to fit in this pass: a damped step from the present ones to the target.

@@ -22,6 +22,9 @@ from tabveil.synth.pipeline.learning import learn
 from tabveil.synth.release.model import TableModel
 from tabveil.synth.release.record import Guarantee
 
+_GUIDE_UPDATES = 4
+"""The links are fitted to a quick model of the table, and one update leaves it too rough."""
+
 
 class Learner:
     def __init__(
@@ -87,7 +90,10 @@ class Learner:
         )
         record = without_unseen_blanks(record, evidence, member.lookups)
         with all_cores():
-            guide = fitter.update() if fitter else methods.generator("mixture").fit(evidence, rng)
+            if fitter:
+                *_, guide = (fitter.update() for _ in range(_GUIDE_UPDATES))
+            else:
+                guide = methods.generator("mixture").fit(evidence, rng)
         member.own = TableModel(record, evidence, request.generator_name, None, guide, fitter)
         order = next((x for x in record.columns if x.name == member.order), None)
         if order and not (ranges_of(order) and (order.bins or order.ordered_codes)):

@@ -4,6 +4,8 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from tabveil.measurements.queries import Query, cells_of, clique_of
 from tabveil.runtime.arrays import Array
 from tabveil.synth.generate.pairs import dependence
@@ -20,37 +22,44 @@ def add_own_terms(
     """The chain's first features are the columns `drawn`."""
     counted = own.evidence.estimate((drawn[outcome.feature],))
     fitter.add_shares(outcome, outcome.shares, counted.sigma / own.evidence.rows if counted else 1)
-    for term, target in _targets(own, drawn, outcome):
-        fitter.add(outcome, term, target)
+    for query in _queries(own, drawn[: outcome.feature], drawn[outcome.feature]):
+        fitter.add(outcome, _term(query, drawn), _table(own, query, drawn))
 
 
-def follow(fitter: ChainFitter, own: TableModel) -> None:
-    """Move a fitted chain to a new model of its table. The links and times keep their log odds.
+def follow(fitter: ChainFitter, before: TableModel, after: TableModel) -> None:
+    """Give a fitted chain targets that differ from its marginals as much as the two models do.
 
-    A column's shares move by as much as the model's did, which keeps what the links' counts added
-    to them. A pair that was counted again among the links stays as it is.
+    That keeps what the links' counts added to them. A stopped run's file has no model `before`,
+    but the chain still has its shares.
     """
-    chain = fitter.walk.chain
+    chain, targets = fitter.walk.chain, []
     features = (chain.features[outcome.feature] for outcome in chain.outcomes)
     drawn = [feature.number for feature in features if feature.kind == "column"]
     for outcome in (x for x in chain.outcomes if x not in chain.clock):
-        shares = own.plain.marginal(own.evidence.domain.whole(drawn[outcome.feature]))
-        fitter.rebase(outcome, shares.astype(float))
-        for term, target in _targets(own, drawn, outcome):
-            alike = [x for x in outcome.terms if clique_of(x.query) == clique_of(term.query)]
-            if [x.query for x in alike] == [term.query]:
-                fitter.add(outcome, alike[0], target)
-    fitter.settle(times=False)
+        column, terms = drawn[outcome.feature], {x.query: x for x in reversed(outcome.terms)}
+        joint = _queries(after, drawn[: outcome.feature], column)
+        for query in (after.evidence.domain.whole(column), *joint):
+            if term := terms.get(_term(query, drawn).query):
+                now, new = fitter.expected(outcome, term), _table(after, query, drawn)
+                if before.model or before.guide:
+                    old = _table(before, query, drawn)
+                else:
+                    old = now if term.given else outcome.shares
+                target = np.maximum(now + new - old, np.minimum(now, new) / 4)
+                targets.append((outcome, term, target / target.sum()))
+    for outcome, term, target in targets:
+        fitter.retarget(outcome, term, target)
 
 
-def _targets(
-    own: TableModel, drawn: Sequence[int], outcome: Outcome
-) -> Iterator[tuple[Term, Array]]:
-    for query in _queries(own, drawn[: outcome.feature], drawn[outcome.feature]):
-        views = sorted(query, key=lambda view: drawn.index(view.column))
-        target = own.plain.marginal(query).transpose([query.index(view) for view in views])
-        term = Term.flat(tuple(replace(x, column=drawn.index(x.column)) for x in views))
-        yield term, target.astype(float)
+def _term(query: Query, drawn: Sequence[int]) -> Term:
+    views = (replace(view, column=drawn.index(view.column)) for view in query)
+    return Term.flat(tuple(sorted(views, key=lambda view: view.column)))
+
+
+def _table(own: TableModel, query: Query, drawn: Sequence[int]) -> Array:
+    """The model's marginal, with its axes in the order of `_term`."""
+    axes = np.argsort([drawn.index(view.column) for view in query])
+    return own.plain.marginal(query).transpose(axes.tolist()).astype(float)
 
 
 def _queries(own: TableModel, before: Sequence[int], last: int) -> Iterator[Query]:

@@ -14,6 +14,8 @@ from tabveil.synth.linked.own_terms import follow
 from tabveil.synth.linked.record import TreeRecord
 from tabveil.synth.release.penalty import Penalty
 
+_ROUNDS = 2
+
 
 def fitted(
     record: TreeRecord,
@@ -26,17 +28,23 @@ def fitted(
     members: dict[str, Member] = {}
     for name, before in record.members.items():
         member = members[name] = replace(before, chain=copy.deepcopy(before.chain))
-        if member.own is None:
+        if before.own is None:
             continue
         stage = progress if record.is_lone else of_table(progress, name)
         force = None if member.parent else penalty
-        member.own = member.own.fitted(generator or member.own.generator, rng, stage, force)
-        if member.chain:
-            each = {x: max(record.rows_each(x), 1e-3) for x in members}
-            with all_cores():
-                if len(rows := drawn_rows(members, each, name, rng, name)):
-                    walk = member.walk(member.chain, rows, rng)
-                    follow(ChainFitter(walk, member.max_rows, rng), member.own)
+        member.own = before.own.fitted(generator or before.own.generator, rng, stage, force)
+        if not member.chain:
+            continue
+        each = {x: max(record.rows_each(x), 1e-3) for x in members}
+        with all_cores():
+            if len(rows := drawn_rows(members, each, name, rng, name)):
+                # Every draw takes the same random numbers, so that the terms fit no sampling error.
+                state = rng.bit_generator.state
+                fitter = ChainFitter(member.walk(member.chain, rows, rng), member.max_rows, rng)
+                follow(fitter, before.own, member.own)
+                for _ in range(_ROUNDS):
+                    rng.bit_generator.state = state
+                    fitter.settle(times=False)
     return replace(record, members=members)
 
 
