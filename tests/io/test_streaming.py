@@ -73,7 +73,7 @@ def test_the_default_takes_four_passes_and_one_for_logic(logic, tmp_path, small_
     passes, real = [], Source.map
     monkeypatch.setattr(Source, "map", lambda x, *job: passes.append(not x.table) or real(x, *job))
     monkeypatch.setattr(survey, "_SAMPLED_CELLS", 4000)
-    monkeypatch.setattr(rare, "ALONE", 1000)
+    monkeypatch.setattr(rare, "MOST_ROWS_TOGETHER", 1000)
     release = synth(tmp_path / "t.parquet", 30, logic=logic)
     assert max(len(table.columns) - 2 for table in release.marginals()) > 1
     assert sum(passes) <= 4 + logic

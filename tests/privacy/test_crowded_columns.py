@@ -28,8 +28,8 @@ def as_if_large(monkeypatch):
     for name, value in {"HELD_CELLS": 30_000, "PART_CELLS": 48_000, "TEXTS": 4000}.items():
         monkeypatch.setattr(limits, name, value)
     monkeypatch.setattr(survey, "_SAMPLED_CELLS", 30_000)
-    monkeypatch.setattr(survey, "_MOST_ROWS_TOGETHER", 1000)
-    monkeypatch.setattr(rare, "ALONE", 1000)
+    monkeypatch.setattr(survey, "MOST_ROWS_TOGETHER", 1000)
+    monkeypatch.setattr(rare, "MOST_ROWS_TOGETHER", 1000)
     monkeypatch.setattr(raw, "coins", lambda rows, stride: np.arange(rows) % stride == 0)
     fit = MixtureFitter.fit
     monkeypatch.setattr(MixtureFitter, "fit", lambda x, steps, *rest: fit(x, min(steps, 20), *rest))

@@ -4,10 +4,8 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from tabveil.columns.encode.questions import Histogram, Keys
+from tabveil.measurements.significance import CLEAR, stands_out, threshold
 from tabveil.runtime.arrays import Array
-
-SURE = 4.0
-"""Deviations above zero at which a noisy count is believed: wrong about once in 30,000."""
 
 
 @dataclass(frozen=True)
@@ -15,9 +13,12 @@ class Answer:
     counts: Array
     sigma: float
 
-    @property
-    def sure(self) -> Array:
-        return self.counts > SURE * self.sigma
+    def stands_out(self, rate: float = CLEAR) -> Array:
+        """Which cells hold rows, with false alarms at that rate among all of them."""
+        return stands_out(self.counts, self.sigma, rate)
+
+    def threshold(self, rate: float, cells: int = 1) -> float:
+        return threshold(self.sigma, rate, cells)
 
 
 class Asker(Protocol):

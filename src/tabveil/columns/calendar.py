@@ -25,7 +25,7 @@ def with_habits(
     rows, step = np.flatnonzero(movable[pieces[column.name]]), column.notation.step
     wanted = {x.aspect.kind: _drawn(x, pieces[x.name][rows], rng) for x in aspects if x.aspect}
     days, seconds = np.divmod(ticks[rows] * step, dates.DAY)
-    inside = [b for b in column.bins if b.code != column.spare]
+    inside = column.regular_bins
     first, last = inside[0].low * step // dates.DAY, inside[-1].high * step // dates.DAY
 
     def nearest(*choices: Array) -> Array:

@@ -10,17 +10,16 @@ from tabveil.columns.encode.codes import Values
 from tabveil.columns.encode.column import Notation
 from tabveil.columns.encode.questions import Facet, Ranges
 from tabveil.io.read import dates, durations
+from tabveil.measurements.significance import LIKELY
 
-_SHOWN = 3.0
-"""Deviations above zero."""
 _NIGHT, _EVENING, _BELOW_ZERO = (0, 6 * 3600), (18 * 3600, dates.DAY), (-np.inf, -1)
 
 
 def pattern_of(name: str, spellings: Mapping[str, int], asker: Asker) -> str | None:
     """None for a clock whose `spellings` say it all, or for neither. Uses up to one allowance."""
     answer = asker.histogram(Facet(name, "clock"), 0.6)
-    counts, noise = answer.counts.reshape(2, -1), _SHOWN * answer.sigma
-    if not (spellings or answer.sure.any()):
+    counts, noise = answer.counts.reshape(2, -1), answer.threshold(LIKELY, answer.counts.size)
+    if not (spellings or answer.stands_out().any()):
         return None
     (two, three), long = counts, bool(counts[1].sum() > counts[0].sum())
     digits = max((int(x) for key in spellings for x in re.findall(r"%\.(\d)f", key)), default=0)
@@ -52,5 +51,5 @@ def _seems_elapsed(name: str, padded: bool, asker: Asker) -> bool:
     notation = Notation(True, pattern=durations.pattern_of(True, True, padded))
     ranges = (_BELOW_ZERO, *((low, high - 1) for low, high in (_NIGHT, _EVENING)))
     answer = asker.histogram(Ranges(Values(name, notation), ranges), 0.4)
-    (negative, night, evening), noise = answer.counts, _SHOWN * answer.sigma
+    (negative, night, evening), noise = answer.counts, answer.threshold(LIKELY, len(ranges))
     return bool(negative > noise or (not padded and night > 2 * max(evening, 0) + noise))

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from tabveil.columns import clocks, declared
-from tabveil.columns.asking import SURE, Answer, Asker
+from tabveil.columns.asking import Answer, Asker
 from tabveil.columns.encode.column import MAX_DECIMALS, Kind, Notation
 from tabveil.columns.encode.questions import SEPARATORS, Facet, Form, Keys, Order
 from tabveil.columns.schema import TEMPORAL, Spec
 from tabveil.io.read import dates
 from tabveil.io.read.cells import Storage
+from tabveil.measurements.significance import CLEAR, HINT, LIKELY, SURE, threshold
 
 _NUMBERS = [Form.PACKED_DATE, Form.INTEGER, Form.DECIMAL, Form.AMOUNT, Form.POINT_ZERO]
 
@@ -61,14 +62,14 @@ def sketch(
         result.as_text = bool(strings > others)
     if kind != "category" and not spec.is_full:
         forms = asker.histogram(Facet(storage.name, "form", unit.strip()), 0.45)
-        wordy = forms.counts[Form.TEXT] > max(forms.counts[_NUMBERS].sum(), 4 * forms.sigma)
+        wordy = forms.counts[Form.TEXT] > max(forms.counts[_NUMBERS].sum(), forms.threshold(SURE))
         if wordy and not unit and kind not in TEMPORAL and (unit := _shape(result, asker, ruled)):
             forms = asker.histogram(Facet(storage.name, "form", unit.strip()), 0.2)
             result.as_text = True
         result.forms, result.kind = forms, kind or _vote(forms)
         result.present = max(rows - max(forms.counts[Form.MISSING], 0), forms.sigma)
         if "Int" in storage.dtype and spec.type is None:
-            if forms.counts[Form.PADDED] > max(result.present / 2, SURE * forms.sigma):
+            if forms.counts[Form.PADDED] > max(result.present / 2, forms.threshold(SURE)):
                 result.kind = "category"  # Codes with more digits than a float holds.
             elif not ruled and _vote(forms) == "datetime":
                 result.kind = "datetime"
@@ -88,14 +89,14 @@ def sketch(
 def _shape(column: Sketch, asker: Asker, ruled: bool) -> str:
     """The unit, if all numbers have the same one. It also notes a list's separator."""
     answer = asker.histogram(Facet(column.name, "shape"), 0.1)
-    counts = np.where(answer.sure, answer.counts, 0)
+    counts = np.where(answer.stands_out(), answer.counts, 0)
     if counts[:-2].max() > 0.1 * counts.sum() and not ruled and column.spec.type is None:
         column.separator = SEPARATORS[int(counts[:-2].argmax())]
     if counts[-2] <= 0.9 * counts.sum():
         return ""
     units = asker.frequent(Keys(column.name, units=True), 0.25)
     unit = max(units, key=units.__getitem__, default="")
-    return unit if unit and units[unit] > 0.95 * counts[-2] - 2 * answer.sigma else ""
+    return unit if unit and units[unit] > 0.95 * counts[-2] - answer.threshold(HINT) else ""
 
 
 def _known_kind(storage: Storage, spec: Spec) -> Kind | None:
@@ -107,23 +108,23 @@ def _known_kind(storage: Storage, spec: Spec) -> Kind | None:
 
 
 def _vote(forms: Answer) -> Kind:
-    counts = np.where(forms.counts > 2 * forms.sigma, forms.counts, 0)
+    counts = np.where(forms.stands_out(HINT), forms.counts, 0)
     number, moment = counts[_NUMBERS].sum(), counts[[Form.MOMENT, Form.PACKED_DATE]].sum()
     words = counts[Form.TEXT] + counts[Form.PADDED]
-    if max(number, moment) <= max(words, 3 * forms.sigma):
+    if max(number, moment) <= max(words, forms.threshold(LIKELY, len(_NUMBERS))):
         return "category"
     if moment > 0.9 * number:
         return "datetime"
-    if forms.sure[Form.PADDED] and counts[Form.PADDED] > 0.002 * number:
+    if forms.stands_out()[Form.PADDED] and counts[Form.PADDED] > 0.002 * number:
         return "category"
     pointed = forms.counts[[Form.DECIMAL, Form.POINT_ZERO]].max()
-    decimals = pointed > (3 if counts[Form.INTEGER] else 0) * forms.sigma
+    decimals = pointed > (forms.threshold(LIKELY, 2) if counts[Form.INTEGER] else 0)
     return "real" if decimals or counts[Form.AMOUNT] > number / 2 else "integer"
 
 
 def _spell_numbers(column: Sketch, asker: Asker) -> None:
     storage, spec, forms = column.storage, column.spec, column.forms
-    if forms and forms.counts[Form.AMOUNT] > max(column.present / 2, 3 * forms.sigma):
+    if forms and forms.counts[Form.AMOUNT] > max(column.present / 2, forms.threshold(CLEAR)):
         patterns = asker.frequent(Keys(column.name, spelling=column.notation), 0.25)
         column.notation = replace(
             column.notation, pattern=max(patterns, key=patterns.__getitem__, default="{}")
@@ -133,13 +134,15 @@ def _spell_numbers(column: Sketch, asker: Asker) -> None:
     most = least = storage.scale and min(storage.scale, MAX_DECIMALS)
     if most is None or least is None:
         places = asker.histogram(Facet(column.name, "places", column.notation.unit), 0.2)
-        seen = np.flatnonzero(places.sure)
+        seen = np.flatnonzero(places.stands_out())
         if not seen.size:  # Two places are the commonest, and noise would favour many.
             seen = np.array(
                 [1 + int(np.argmax(places.counts[1:5] + np.array([0, 1, 0, 0]) * places.sigma))]
             )
         most, least = int(seen[-1]), int(seen[0])
-    whole = forms and forms.sure[Form.POINT_ZERO] and forms.counts[Form.DECIMAL] < 3.2 * forms.sigma
+    whole = (
+        forms and forms.stands_out()[Form.POINT_ZERO] and not forms.stands_out(LIKELY)[Form.DECIMAL]
+    )
     step = 1.0 if whole else 10.0**-most
     column.notation = replace(column.notation, step=step, decimals=most, min_decimals=least)
     if most == 0 and spec.type is None and storage.family != "real":
@@ -159,8 +162,9 @@ def _spell_moments(column: Sketch, asker: Asker, date_order: str | None) -> None
     if date_order is None:
         order = asker.histogram(Facet(column.name, "order"), 0.12)
         lead = order.counts[Order.DAY_FIRST] - order.counts[Order.MONTH_FIRST]
-        unsure = abs(lead) < SURE * order.sigma
-        column.notation = replace(column.notation, day_first=bool(lead > -2 * order.sigma))
+        unsure = abs(lead) < threshold(2**0.5 * order.sigma, LIKELY, 2)
+        month_first = -lead > threshold(2**0.5 * order.sigma, HINT)
+        column.notation = replace(column.notation, day_first=not month_first)
     found = asker.frequent(Keys(column.name, spelling=column.notation), 0.33)
     pattern, zone = _common_spelling(found) if found else ("", "")
     if not (dates.has_date(pattern) or zone or "%p" in pattern.lower()):

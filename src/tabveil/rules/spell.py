@@ -30,11 +30,7 @@ def rule_of(relation: Never) -> str:
     name, blank = quoted(column.name), column.piece("missing")
     labels = enumerate(column.labels, len(column.bins))
     words = [i for i, x in labels if i not in second.pieces and x.code != column.spare]
-    outside = [
-        b
-        for b in column.bins
-        if b.code != column.spare and not any(low <= b.low <= high for low, high in second.ranges)
-    ]
+    outside = [b for b in column.regular_bins if not any(x <= b.low <= y for x, y in second.ranges)]
     is_whole = (
         column.bins or column.spare is None or column.piece("other", "omitted") in second.pieces
     )
@@ -66,7 +62,7 @@ def _condition(among: Among) -> str:
     named = (x for i, x in labels.items() if (i in among.pieces) != negated and x.role == "value")
     points += [literal(label.text) for label in named]
     if len(points) > 1:
-        terms.append(f"{name} {'NOT ' * negated}IN ({', '.join(points)})")
+        terms.append(f"{name} {'NOT IN' if negated else 'IN'} ({', '.join(points)})")
     elif points or negated:
         terms.append(
             f"{name} {'<>' if negated else '='} {points[0]}" if points else f"{name} IS NOT NULL"

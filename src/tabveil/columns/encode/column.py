@@ -242,6 +242,11 @@ class Column:
         return self.size > 1 or not (self.formula or self.boxes or self.has_role("missing").all())
 
     @property
+    def regular_bins(self) -> list[Bin]:
+        """All but those of the spare code."""
+        return [b for b in self.bins if b.code != self.spare]
+
+    @property
     def pieces(self) -> tuple[Bin | Label, ...]:
         return (*self.bins, *self.labels)
 
@@ -263,7 +268,7 @@ class Column:
         """How many of the leading codes stand in order. Two that were learnt always do."""
         values = [x for x in self.labels if x.role == "value" and x.code != self.spare]
         is_pair = self.spare is not None and len(values) == 2
-        ranked = self.bins or values * (self.ordered or is_pair)
+        ranked = self.bins or (values if self.ordered or is_pair else ())
         return max((piece.code for piece in ranked if piece.code != self.spare), default=-1) + 1
 
     @property
@@ -301,4 +306,5 @@ class Column:
         in_days = self.notation.temporal and self.notation.step == dates.DAY
         distances = ends if in_days else self.notation.values(ends)
         span = " to ".join(dict.fromkeys(f"{x:+.10g}" for x in distances))
-        return f"{self.anchor.column} {span}{' d' if in_days else ' s' * self.notation.temporal}"
+        unit = " d" if in_days else " s" if self.notation.temporal else ""
+        return f"{self.anchor.column} {span}{unit}"

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tabveil.columns.encode.scores import lengths
+from tabveil.measurements.significance import LIKELY, threshold
 from tabveil.runtime.arrays import Array
 
 _USUAL, _USUAL_SCALE = 0.05, 0.25
@@ -12,7 +13,6 @@ _USUAL, _USUAL_SCALE = 0.05, 0.25
 scale."""
 _MATERIAL = 0.1
 """A smaller gap in each entry moves no interval's coverage by more than a point or two."""
-_SURE = 3.0
 _CLIPPED, _SEEN, _FINE = 0.04, 10.0, 0.004
 """The radius clips min(_CLIPPED rows, _SEEN sigma) rows, or fewer if the noise stays under `_FINE`
 of the rows."""
@@ -61,7 +61,7 @@ def compare(vectors: Array, weights: Array, radius: float, noisy: Array, sigma: 
     values, vectors = np.linalg.eigh(same + gap * spread / (spread + noise))
     least = max(_LEAST_LEFT, min(float(np.sqrt(noise.min())), 0.5))
     root = (vectors * np.sqrt(np.maximum(values, least))) @ vectors.T
-    differs = surplus > _SURE * np.sqrt(2 * expected.size) + _SURE and (
+    differs = surplus > threshold(np.sqrt(2 * expected.size) + 1, LIKELY) and (
         spread > _MATERIAL**2 or values[0] < 0.5 or not 0.5 < scale < 2
     )
     return MomentGap(

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tabveil.measurements.significance import SURE, stands_out
 from tabveil.runtime.arrays import Array
 
 RADII = 2.0 ** (np.arange(-16, 25) / 2)
@@ -13,8 +14,6 @@ _MISFIT = 0.2
 """The usual relative error of the pool's count in a shell."""
 _DECAY = 0.5
 """From one shell's count to the next, in a tail whose variance is only just finite."""
-_CLEAR = 4.7
-"""Deviations of noise in a shell that the tail is continued from. One histogram in 20,000 errs."""
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,7 @@ def measured(pool: Tail, noisy: Array, sigma: float, unit: float) -> Tail:
     gaps = noisy - expected
     counts = np.maximum(expected + gaps * prior / (prior + sigma**2), 0)
     surplus = np.zeros(noisy.size)
-    for start in np.flatnonzero(gaps > _CLEAR * np.sqrt(prior / 4 + sigma**2)):
+    for start in np.flatnonzero(stands_out(gaps, np.sqrt(prior / 4 + sigma**2), SURE)):
         law = (noisy - counts)[start] * _DECAY ** np.arange(noisy.size - start)
         # The law holds only as far as the later counts allow it.
         allowed = np.maximum((noisy - counts)[start:], 0) + sigma

@@ -14,11 +14,11 @@ from tabveil.columns.encode import ages
 from tabveil.columns.encode.column import Age, Column, Formula, Reckoning
 from tabveil.columns.encode.relations import Aged, Breaks
 from tabveil.io.read import dates
+from tabveil.measurements.significance import LIKELY
 from tabveil.rules.spell import quoted
 from tabveil.runtime.arrays import Array
 from tabveil.synth.discover.arithmetic import Search, worked_out
 from tabveil.synth.discover.asking import PrivateAsker
-from tabveil.synth.discover.exceptions import EVIDENT
 
 _OLDEST, _YEARS = 130, (1800, 2100)
 _BY_CHANCE, _MOST_PAIRS = 0.5, 12
@@ -165,7 +165,7 @@ def _fitted(rough: Aged, asker: PrivateAsker, rows: float) -> Aged:
         rough = best(_nearby(rough, 1, _NEAR_DAYS, loosely=False), rows / 3000, 1.3)
     if rough.reckoning == _BIRTHDAYS:
         answer = asker.scaled(0.25).with_noise(rows / 400).histogram(Breaks(((rough,),)), 1)
-        if answer.counts[0] > EVIDENT * answer.sigma:
+        if answer.counts[0] > answer.threshold(LIKELY):
             options = [replace(rough, reckoning=x) for x in (_BIRTHDAYS, *_BY_DAYS)]
             if rough.on is None:  # Years of 365 days end a few weeks earlier.
                 options[2:] = _nearby(replace(options[2], day=rough.day - 12), 1, 12, False)
@@ -181,7 +181,7 @@ def _with_spread(exact: Aged, asker: PrivateAsker) -> Aged:
     width = ages.length_of(exact.reckoning) * exact.age.notation.step
     answer = asker.histogram(Breaks(((replace(exact, slack=width),), (exact,))), 1)
     _, near, kept = np.maximum(answer.counts, 0)
-    if near < EVIDENT * answer.sigma:
+    if near < answer.threshold(LIKELY):
         return exact
     return replace(exact, slack=round(_WIDEST * width * min(2 * near / (near + kept), 1)))
 
@@ -190,7 +190,7 @@ def _with_birthdays(rough: Aged, asker: PrivateAsker) -> Aged:
     """A year of birth gives an age or the one below it. Count the rows that have each."""
     exact = replace(rough, reckoning=Reckoning("years"))
     answer = asker.histogram(Breaks(((rough,), (exact,))), 1)
-    _, late, kept = np.where(answer.counts > EVIDENT * answer.sigma, answer.counts, 0)
+    _, late, kept = np.where(answer.counts > answer.threshold(LIKELY), answer.counts, 0)
     if late and not kept and rough.on is None:
         return replace(exact, day=rough.day - 365)
     share = round(float(late / max(late + kept, 1)), 3)

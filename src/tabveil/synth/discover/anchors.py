@@ -15,7 +15,7 @@ from tabveil.columns.encode.column import SCALE_TICKS, Anchor, Bin, Column, Labe
 from tabveil.columns.encode.questions import Joint, Listed, Ranges
 from tabveil.synth.discover import habits
 from tabveil.synth.discover.asking import PrivateAsker
-from tabveil.synth.discover.grouping import FILLER, Resolution, binned
+from tabveil.synth.discover.grouping import Resolution, binned, seen_bins
 from tabveil.synth.discover.ranges import find_spans
 
 _PER_DECADE, _MOST_GROUPS, _GROUPINGS = 6, 60, 3
@@ -45,7 +45,7 @@ def anchored(
 
     With `in_order`, it is never below `base`.
     """
-    anchor = Anchor(base.name, _known(column), least=0 if in_order else None)
+    anchor = Anchor(base.name, seen_bins(column), least=0 if in_order else None)
     moved = _against(base, column, anchor, asker, resolution)
     most = _width(column.bins) * (0.6 if in_order else 1 / 3)
     return moved if moved and _width(moved.bins) <= most else column
@@ -53,10 +53,10 @@ def anchored(
 
 def is_clustered(column: Column) -> bool:
     """Whether its values span two powers of ten, with a hollow between them."""
-    bins = [b for b in _known(column) if b.low > 0 and b.low < b.high]
+    bins = [b for b in seen_bins(column) if b.low > 0 and b.low < b.high]
     if column.notation.temporal or column.anchor or len(bins) < 3:
         return False
-    if max(b.weight for b in _known(column) if b.low > 0) > sum(b.weight for b in bins):
+    if max(b.weight for b in seen_bins(column) if b.low > 0) > sum(b.weight for b in bins):
         return False  # A code, such as 999, is no second scale.
     logs = np.log10([(b.low, b.high + 1) for b in bins])
     ranks = np.cumsum([0, *(b.weight for b in bins)])
@@ -70,7 +70,7 @@ def scaled(
     column: Column, others: Sequence[Column], asker: PrivateAsker, resolution: Resolution
 ) -> Column:
     """As a multiple of what is usual for the row's group, if one of `others` explains its scale."""
-    bins = [b for b in _known(column) if b.low > 0]
+    bins = [b for b in seen_bins(column) if b.low > 0]
     decades = np.log10([bins[0].low, bins[-1].high + 1])
     cuts = np.unique(
         np.ceil(np.logspace(decades[0], decades[1], int(np.ptp(decades) * _PER_DECADE) + 2))
@@ -82,7 +82,7 @@ def scaled(
         texts = tuple(x.text for x in base.labels if x.role == "value")
         question = Joint(Listed(base.name, texts), Ranges(values_of(column, {}), ranges))
         answer = asker.histogram(question, 0.5 / min(len(groupings), _GROUPINGS))
-        table = np.where(answer.sure, answer.counts, 0).reshape(len(texts) + 1, -1)[:-1]
+        table = np.where(answer.stands_out(), answer.counts, 0).reshape(len(texts) + 1, -1)[:-1]
         rows = table.sum(axis=1)
         if rows.sum() < 0.7 * sum(b.weight for b in bins):
             continue
@@ -91,7 +91,7 @@ def scaled(
         if within < (1 - _EXPLAINED) * (table @ (logs - rows @ means / rows.sum()) ** 2).sum():
             factors = (float(f"{x:.3g}") / SCALE_TICKS for x in np.exp(means))
             scales = tuple(itertools.compress(zip(texts, factors, strict=True), rows))
-            anchor = Anchor(base.name, _known(column), scales)
+            anchor = Anchor(base.name, seen_bins(column), scales)
             return _against(base, column, anchor, asker.scaled(0.5), resolution) or column
     return column
 
@@ -104,7 +104,7 @@ def _against(
     values = values_of(bare, {base.name: base})
     # No distance at all is the one spike to expect, as in a stay of a single day.
     same = asker.histogram(Ranges(values, ((0, 0),)), 0.1)
-    spikes = {0.0: float(same.counts[0])} if same.sure[0] else {}
+    spikes = {0.0: float(same.counts[0])} if same.stands_out()[0] else {}
     values = replace(values, spikes=tuple(spikes))
     spans = find_spans(values, asker.scaled(0.8), calendar=False)
     if not spans and not spikes:
@@ -116,10 +116,6 @@ def _against(
         labels.append(Label("", 0, role="loose"))
     blank = [x for x in column.labels if x.code == column.spare]
     return binned(bare, spans, spikes, labels, blank, resolution)
-
-
-def _known(column: Column) -> tuple[Bin, ...]:
-    return tuple(b for b in column.bins if b.weight > FILLER)
 
 
 def _width(bins: Sequence[Bin]) -> float:

@@ -14,12 +14,13 @@ import numpy as np
 from tabveil.columns.decode import decode
 from tabveil.columns.encode.column import Aspect, Bin, Column, Formula, Label, Stray
 from tabveil.columns.encode.relations import Breaks, Needs, OneOf, Product, Relation, Sum
+from tabveil.measurements.significance import CLEAR
 from tabveil.rules.spell import literal, quoted
 from tabveil.runtime.arrays import Array
 from tabveil.synth.discover import products
 from tabveil.synth.discover.asking import PrivateAsker
 from tabveil.synth.discover.exceptions import MOST
-from tabveil.synth.discover.grouping import FILLER
+from tabveil.synth.discover.grouping import seen_bins
 
 R = TypeVar("R", bound=Relation)
 _DRAWS, _NEAREST, _MOST_CANDIDATES, _MOST_FOUND = 500, 12, 120, 12
@@ -80,7 +81,7 @@ class Search:
         """Values of each number column that varies, drawn apart from the others."""
         found = []
         for column in (c for c in columns if c.bins and not c.formula):
-            bins = tuple(replace(b, code=0) for b in column.bins if b.weight > FILLER)
+            bins = tuple(replace(b, code=0) for b in seen_bins(column))
             plain = replace(column, bins=bins, labels=())
             values = decode([plain], np.zeros((1, _DRAWS), int), {}, self._rng).values[column.name]
             if len(bins) > 2 or np.ptp(values) > column.notation.step:
@@ -118,7 +119,7 @@ class Search:
             return 0.0
         rough = self._asker.histogram(Breaks(((relation,),)), part)
         rows = float(rough.counts.sum())
-        fails = rough.counts[0] > 3 * rough.sigma + most * rows or rows < 8 * rough.sigma
+        fails = rough.counts[0] > rough.threshold(CLEAR) + most * rows or rows < 8 * rough.sigma
         return 0.0 if fails else rows
 
     def _holds(self, relation: Relation, rows: float, most: float = MOST) -> bool:
@@ -143,11 +144,7 @@ def _share_on(column: Column) -> float:
         return np.inf
     if column.notation.step != 1 or column.notation.temporal:
         return np.inf
-    rows |= {
-        f"{b.low:g}" + ("+" if b.high > b.low else ""): b.weight
-        for b in column.bins
-        if b.weight > FILLER
-    }
+    rows |= {f"{b.low:g}" if b.low == b.high else str(b): b.weight for b in seen_bins(column)}
     rows = {key: x for key, x in rows.items() if key in ("0", "1") or x > 0.02 * sum(rows.values())}
     if not rows or not (rows.keys() <= {"0", "1"} or rows.keys() <= {"false", "true"}):
         return np.inf
@@ -214,7 +211,7 @@ def _readings(column: Column) -> list[Column]:
 
 def worked_out(column: Column, text: str) -> Column:
     """The model keeps only whether the cell has a value. Its bins serve where `text` has none."""
-    bins = tuple(replace(b, code=0) for b in column.bins if b.weight > FILLER)
+    bins = tuple(replace(b, code=0) for b in seen_bins(column))
     words = [x for x in column.labels if bins or (x.role == "value" and x.code != column.spare)]
     labels = tuple(replace(x, code=i + 1 if bins else 0) for i, x in enumerate(words))
     # Blanks that the survey did not see are still to be counted.

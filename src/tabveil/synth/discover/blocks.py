@@ -10,8 +10,9 @@ from tabveil.columns.encode.column import Bin, Column
 from tabveil.columns.encode.relations import Among
 from tabveil.io.read.numbers import MISSING_WORDS
 from tabveil.measurements.queries import View
+from tabveil.measurements.significance import HINT, SURE, threshold
 from tabveil.runtime.arrays import Array
-from tabveil.synth.discover.grouping import FILLER
+from tabveil.synth.discover.grouping import FILLER, SMALL
 from tabveil.synth.discover.shapes import has_shape
 from tabveil.synth.generate.model import Model
 from tabveil.synth.generate.pairs import shortfalls
@@ -21,8 +22,6 @@ _EMPTY, _FILLED = 0.15, 3.0
 that counts so many times against a block."""
 _UNANSWERED = 0.35
 """The same share, for those who were never asked. A model blurs a pair that it did not measure."""
-_LEAST, _LEAST_OF_A_LABEL = 8, 4
-"""Deviations of the noise. What chance would fill less cannot be shown to be empty."""
 _MARGIN = 0.02
 """Of the rows. Where values thin out, a block stays this far from where they seem to end."""
 _DETERMINED = 0.7
@@ -37,8 +36,8 @@ _KINDS = {
 }
 """For each kind of block: its doubt, and the share of chance's rows that it may have. A corner
 keeps a margin, but "no tall women" has none. Chosen on benchmarks/studies.py."""
-_FEW, _NOTHING = 13, 0.1
-"""Up to so many numbers are labels. With that share of zeros, an amount may have a skip pattern."""
+_NOTHING = 0.1
+"""With that share of zeros, an amount may have a skip pattern."""
 _DOUBT = 0.003
 """Of the rows, added to a block's own in its doubt, so that large blocks come first."""
 _USEFUL = 4e-4
@@ -92,7 +91,9 @@ def proposed(
     """Groups of blocks that stand or fall together, the likeliest first."""
     views = {j: View.whole(j, c.size) for j, c in enumerate(columns) if c.size > 1 and not c.aspect}
     hollows = shortfalls(model, list(views.values()), _UNANSWERED) * rows / _EMPTY
-    best = np.argsort(-hollows, kind="stable")[: min((hollows > _LEAST * sigma).sum(), _MOST_PAIRS)]
+    # A block that chance would not fill well above the noise cannot be shown to be empty.
+    shown = (hollows > 2 * threshold(sigma, SURE)).sum()
+    best = np.argsort(-hollows, kind="stable")[: min(shown, _MOST_PAIRS)]
     pairs = np.array(list(views), int)[np.column_stack(np.triu_indices(len(views), 1))[best]]
     groups: list[tuple[Block, ...]] = []
     for a, b in pairs.tolist():
@@ -130,8 +131,8 @@ def _useful(
 
 def _is_dense(column: Column) -> bool:
     """Whether it has many values with few gaps, unlike a list of codes."""
-    ticks = [b.low for b in column.bins if b.code != column.spare]
-    return len(ticks) > max(_FEW, 0.7 * (ticks[-1] - ticks[0]) / column.unit)
+    ticks = [b.low for b in column.regular_bins]
+    return len(ticks) > max(SMALL, 0.7 * (ticks[-1] - ticks[0]) / column.unit)
 
 
 class _RuleAxis:
@@ -221,7 +222,7 @@ def _hollows(
     """The codes of `a` and of `b` for each rectangle that looks empty."""
     gains, fresh, sets = _EMPTY * chance - joint, chance.copy(), a.sets()
     gains *= np.where(gains < 0, _FILLED, 1)
-    least = _LEAST_OF_A_LABEL * sigma
+    least = threshold(sigma, SURE)
 
     def is_hollow(rows: Array, cells: Array, share: float = _EMPTY) -> bool:
         inside = np.outer(rows, cells)
@@ -269,13 +270,14 @@ def _determined(
 ) -> Iterator[Block]:
     """For each value of `b`: the values of `a` that go with it, against all its other values."""
     filled, best = joint[np.ix_(a.values, b.values)], joint.argmax(axis=1)
-    if b.is_range or a.opaque or (filled.sum(axis=0) > 4 * sigma).sum() < 3:
+    if b.is_range or a.opaque or (filled.sum(axis=0) > threshold(sigma, SURE)).sum() < 3:
         return
     blind = filled.sum(axis=0).max()
     if filled.max(axis=1).sum() - blind < _DETERMINED * (filled.sum() - blind):
         return
     top, second = np.sort(joint, axis=1)[:, :-3:-1].T
-    clear = (top > 3 * second) & (top > 2 * sigma) & (np.arange(best.size) != a.column.spare)
+    clear = top > np.maximum(3 * second, threshold(sigma, HINT))
+    clear &= np.arange(best.size) != a.column.spare
     if joint[clear].sum() < _DETERMINED * joint.sum():
         return
     for value in np.unique(best[clear]):
@@ -346,7 +348,7 @@ def among(column: Column, codes: Array) -> Among:
     Only a run of all values takes in the spare code's, whose few rows no count would miss.
     """
     ranges: list[tuple[float, float]] = []
-    bins = [b for b in column.bins if b.code != column.spare]
+    bins = column.regular_bins
     for inside, group in itertools.groupby(bins, key=lambda b: codes[b.code]):
         run = list(group)
         if inside:
@@ -369,7 +371,7 @@ def ruled_out(column: Column, codes: Array) -> Among:
 
 def reopened(among: Among, refined: Column) -> Among:
     """Open at an end of the column beyond which the spare code proved to have no values."""
-    known = [b for b in among.column.bins if b.code != among.column.spare]
+    known = among.column.regular_bins
     if not known:
         return among
     first, last = known[0].low, known[-1].high

@@ -16,6 +16,7 @@ from tabveil.columns.schema import label_of
 from tabveil.io.read import numbers
 from tabveil.measurements.evidence import nearest_counts
 from tabveil.measurements.queries import MAX_CODES
+from tabveil.measurements.significance import CLEAR, HINT, stands_out
 from tabveil.runtime.arrays import Array
 from tabveil.synth.discover.asking import PrivateAsker
 from tabveil.synth.discover.grouping import label_codes
@@ -36,7 +37,9 @@ def long_list(column: Sketch, asker: Asker, rows: float, light: float) -> Column
     texts = tuple(map(label_of, column.spec.values or ()))
     tally = asker.histogram(Listed(column.name, texts, plain.holds), 1)
     weights = _denoised(tally.counts[:-1], tally.sigma, rows - max(tally.counts[-1], 0))
-    codes = label_codes(weights, _VALUE_CODES, max(light, 3 * tally.sigma), column.spec.ordered)
+    codes = label_codes(
+        weights, _VALUE_CODES, max(light, tally.threshold(CLEAR)), column.spec.ordered
+    )
     labels = _labels(list(texts), codes, weights)
     extras = enumerate(plain.labels[len(texts) :], int(codes.max()) + 1)
     return replace(plain, labels=(*labels, *(replace(label, code=code) for code, label in extras)))
@@ -44,7 +47,7 @@ def long_list(column: Sketch, asker: Asker, rows: float, light: float) -> Column
 
 def _denoised(counts: Array, sigma: float, total: float) -> Array:
     """Counts that stand out stay as they are. What is left of `total` is shared among the rest."""
-    clear = counts > sigma * np.sqrt(2 * np.log(counts.size))
+    clear = stands_out(counts, sigma, HINT)
     weights = np.where(clear, counts, 0.0)
     if not clear.all():
         left = (
@@ -77,7 +80,7 @@ def look_together(columns: Sequence[Sketch], rows: float, asker: PrivateAsker) -
     question = Unlisted(tuple(lists))
     answer = asker.histogram(question, 0.1)
     found: dict[str, dict[str, int]] = {c.name: {} for c in asked}
-    if answer.counts.max() > 2.3 * answer.sigma:
+    if answer.stands_out(HINT).any():
         for key, count in asker.frequent(question, 0.9).items():
             name, text = question.cell_of(key)
             found[name][text] = count
@@ -96,7 +99,7 @@ def found_category(column: Sketch, light: float, keep_rare: bool) -> tuple[Colum
         blanks |= {text for text in texts if text.lower() in numbers.MISSING_WORDS}
     absent = sorted((t for t in texts if t in blanks), key=lambda text: -keys[text])
     texts = [text for text in texts if text not in blanks]
-    if not texts and absent and not rest.sure[0]:
+    if not texts and absent and not rest.stands_out()[0]:
         return withheld(column.name, absent[0]), "empty"
     if not texts:
         return withheld(
@@ -106,11 +109,10 @@ def found_category(column: Sketch, light: float, keep_rare: bool) -> tuple[Colum
         return withheld(column.name), "left empty: it looks like an id. If not, declare its type"
     weights = np.array([keys[text] for text in texts], dtype=float)
     labels = _labels(texts, label_codes(weights, _VALUE_CODES, light, False), weights)
-    absent = list(dict.fromkeys([*(spec.missing or ()), *absent])) or (
-        [""] if spec.asked_if else []
-    )
-    if absent:
-        labels.append(Label(absent[0], max(x.code for x in labels) + 1, role="missing"))
+    absent = list(dict.fromkeys([*(spec.missing or ()), *absent]))
+    if absent or spec.asked_if:
+        blank = absent[0] if absent else ""
+        labels.append(Label(blank, max(x.code for x in labels) + 1, role="missing"))
     shown = keep_rare and family in ("free", "object", "text") and not boolean
     name, spare = spec.other or OTHER, max(label.code for label in labels) + 1
     while name in keys:
@@ -120,9 +122,7 @@ def found_category(column: Sketch, light: float, keep_rare: bool) -> tuple[Colum
     made = Column(
         column.name, "category", (), tuple(labels), holds=holds, missing=tuple(absent[1:])
     )
-    return replace(
-        made, spare=spare
-    ), f"category of {len(texts)} value{'s' if len(texts) > 1 else ''}"
+    return replace(made, spare=spare), f"category of {len(texts)} value{'s' if texts[1:] else ''}"
 
 
 def in_order(column: Column, order_of: Callable[[str, Sequence[str]], list[str]]) -> Column:

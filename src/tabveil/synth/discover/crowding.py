@@ -11,6 +11,8 @@ from tabveil.runtime.limits import MOST_ROOM
 from tabveil.synth.budget import Most
 from tabveil.synth.discover.asking import PrivateAsker
 
+MOST_ROWS_TOGETHER = 300_000
+"""Past it, each column is asked alone: a joint question has less noise, but takes a pass."""
 _FULL, _NOISE = 0.8, 0.05
 """Of a column's room for distinct cells. One that overflows it is missed about once in 30,000."""
 

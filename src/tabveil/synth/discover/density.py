@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tabveil.columns.encode.column import Bin
+from tabveil.measurements.significance import CLEAR, HINT, LIKELY, SURE, threshold
 from tabveil.runtime.arrays import Array
 from tabveil.synth.discover.grouping import FILLER
 
@@ -23,14 +24,10 @@ _REACH = 60
 _BEND, _BEND_WITH_SLOPE, _FREEDOM = 0.02, 0.12, 2.0
 """The prior's scale, its growth with the slope, and its degrees of freedom. Chosen on the number
 columns of the benchmark tables."""
-_LOOSE = 1.0
-"""Single values that lie far apart, as counts do, say little of one another."""
 _THINNING = 3.0
 """The power by which the heaviest tail that still has a variance falls."""
 _LEAST_FALL = 0.25
 """How far along the axis a normal tail goes while its rows fall to a third, near its last 5%."""
-_SEEN = 3.5
-"""Deviations of the noise. It is tried at each of some tens of cells."""
 _STEPS, _RIDGE = 12, 1e-3
 _DENSE_CELLS = 300
 """A large budget makes a cell for each of thousands of values. Past this, sparse is quicker."""
@@ -105,36 +102,31 @@ class Density:
         self._counts.append(counts / sigma)
         # The fit's gradient vanishes where it has no rows, so a far cluster is put in by hand.
         for inside, count in zip(members, counts, strict=True) if members.dtype == bool else ():
-            if (
-                inside.sum() == 1
-                and self.high[inside] == 0
-                and count > self.rows[inside] + 2.2 * sigma
-            ):
+            is_zero = inside.sum() == 1 and self.high[inside] == 0
+            if is_zero and count > self.rows[inside] + threshold(sigma, LIKELY):
                 self.smooth[inside], self.rows[inside] = False, count
-            if count > 3.7 * sigma and count > 4 * self.rows[inside].sum():
+            if count > max(threshold(sigma, LIKELY, counts.size), 4 * self.rows[inside].sum()):
                 self.rows[inside] *= count / self.rows[inside].sum()
 
     def sets(self, sigma: float) -> Array:
         """What to count next: each heap, and runs of cells that get lighter towards the ends."""
         sets, total = np.arange(self.rows.size), self.rows.sum()
         below = np.cumsum(self.rows) - self.rows / 2
-        lower = below < total / 2
+        lower, few = below < total / 2, threshold(sigma, CLEAR)
         for side in (np.flatnonzero(lower), np.flatnonzero(~lower)[::-1]):
             outer = held = 0.0
             name, beyond = None, True
             for i in side:
                 # Many rows where the survey saw none may belong further in, so they are set apart.
                 if beyond and self.surveyed[i]:
-                    name, beyond = None if outer > 3 * sigma else name, False
+                    name, beyond = None if outer > few else name, False
                 empty = outer < 0.15 * sigma < outer + self.rows[i]  # Where the fit expects nobody.
                 if self.smooth[i] and not (self.low[i] == self.high[i] == 0 and self.rows[i] > 2):
                     full = held + self.rows[i] / 2 > np.clip(outer / 2, 1.5 * sigma, total / 25)
                     if name is None or empty or full or self.last_known[i]:
                         name, held = i, 0.0
                     sets[i], held = name, held + self.rows[i]
-                elif outer < max(
-                    3 * sigma, self.rows[i]
-                ):  # What lies beyond a top code is counted apart.
+                elif outer < max(few, self.rows[i]):  # Rows beyond a top code are counted apart.
                     name = None
                 outer += self.rows[i]
         return np.unique(sets, return_inverse=True)[1]
@@ -155,7 +147,7 @@ class Density:
     def inside(self, sigma: float) -> Array:
         """Without the far ends that hold under a row, or only noise beyond a sharp edge."""
         outer = np.minimum(np.cumsum(self.rows), np.cumsum(self.rows[::-1])[::-1])
-        keep = (outer >= 0.7) & ~np.any(self.ends(1.5 * sigma, sigma), axis=0)
+        keep = (outer >= 0.7) & ~np.any(self.ends(threshold(sigma, HINT), sigma), axis=0)
         keep[self.rows.argmax()] = True
         return keep
 
@@ -203,7 +195,7 @@ class Density:
         centre = np.interp(0.5, np.cumsum(self.rows) / self.rows.sum(), middles)
         for side in (-1, 1):
             order = np.flatnonzero(self.smooth & (side * (middles - centre) > 0))[::-side]
-            seen = order[np.cumsum(self.rows[order]) > 3 * self._sigma]
+            seen = order[np.cumsum(self.rows[order]) > threshold(self._sigma, CLEAR)]
             if seen.size:
                 ratios = (middles[order] - centre) / (middles[seen[0]] - centre)
                 most = heights[seen[0]] * ratios**-_THINNING * self.points[order]
@@ -222,7 +214,9 @@ class Density:
         rows, ends = self.rows[order], self._axis(np.array([self.low - 0.5, self.high + 0.5]))
         outer, (near, far) = np.cumsum(rows), np.sort(np.abs(ends[:, order]), axis=0)
         moved = np.cumsum(sets[:, order] * rows, axis=1)[:, :-1] - sets[:, order[1:]] * outer[:-1]
-        seen = outer[:-1][np.linalg.norm(moved, axis=0) > _SEEN].min(initial=outer[-1] / 4)
+        seen = outer[:-1][np.linalg.norm(moved, axis=0) > threshold(1, LIKELY, order.size)].min(
+            initial=outer[-1] / 4
+        )
         start, before = np.interp([seen, 3 * seen], outer, near)
         # Near the middle every distribution falls more slowly than its tail will, a light one most:
         # from a normal to a Pareto, the tail's fall is about the square of that at the last eighth.
@@ -259,12 +253,9 @@ class Density:
         spreads = np.diff(np.interp([0.02, 0.1, 0.9, 0.98], ranks, axis))[::2] / 0.77
         curvatures = np.clip(spreads, 0.3, None) ** -2.0
         outer = np.select([ranks < 0.1, ranks > 0.9], curvatures)[1:-1]
-        loose = (
-            _LOOSE
-            * before
-            * after
-            * ((self.points == 1) & (self.rows > 4 * self._sigma))[cells[1:-1]]
-        )
+        # Single values that lie far apart, as counts do, say little of one another.
+        is_common = (self.points == 1) & (self.rows > threshold(self._sigma, SURE))
+        loose = np.where(is_common[cells[1:-1]], before * after, 0)
         return bends, slopes, outer * before * after / 2, loose
 
 

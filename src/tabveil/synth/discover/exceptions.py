@@ -13,16 +13,12 @@ import numpy as np
 from tabveil.columns.asking import Answer
 from tabveil.columns.encode.column import Column, Stray
 from tabveil.columns.encode.relations import Arithmetic, Breaks, Gaps, Relation
+from tabveil.measurements.significance import CLEAR, HINT, LIKELY, stands_out, threshold
 from tabveil.runtime.arrays import Array
 from tabveil.synth.discover.asking import PrivateAsker
 
 MOST = 0.02
 """Of the rows. A relation that more of them break is left to the model."""
-DOUBTFUL, EVIDENT = 1.3, 2.6
-"""Deviations above zero: a count is made again, and a count shows exceptions. One in ten of the
-relations that no row breaks passes the first, and one in 200 the second."""
-_STRAYING = 3.2
-"""The same for a sum or the like, where a false alarm would make wrong rows that no model draws."""
 _WIDENING, _MOST_RANGES = 3, 30
 """From one range of gaps to the next. So many reach the last digit of a float."""
 
@@ -48,7 +44,8 @@ class Tally:
     def estimates(self) -> tuple[Array, Array]:
         """Each group's rows and their deviation, without the counts in which they were hidden."""
         counts, sigmas = self._counts, self._sigmas
-        hidden = counts + 1.5 * sigmas < (counts - 1.5 * sigmas).max(axis=0)
+        margins = sigmas * threshold(1, HINT)
+        hidden = counts + margins < (counts - margins).max(axis=0)
         weights = np.where(hidden, 0, sigmas**-2)
         return (weights * counts).sum(axis=0) / weights.sum(axis=0), weights.sum(axis=0) ** -0.5
 
@@ -64,14 +61,15 @@ def broken_rows(relations: Sequence[Relation], asker: PrivateAsker) -> Array:
     """For each relation, or 0 if they do not show. It mostly takes one count, and at most three."""
     tally, found = Tally(asker, [(x,) for x in relations]), np.zeros(len(relations))
     order = np.arange(len(relations))
-    if relations and tally.count(order, 1).counts.max() > DOUBTFUL * asker.sigma(1):
+    bar = threshold(1, CLEAR)  # A false alarm would make wrong rows that no model draws.
+    if relations and tally.count(order, 1).counts.max() > threshold(asker.sigma(1), HINT):
         tally.count(tally.by_suspicion(order), 1.5)
-        shown = tally.scores() > _STRAYING + 1
-        is_unsure = (tally.scores()[~shown] > _STRAYING - 1).any()
+        shown = tally.scores() > bar + 1
+        is_unsure = (tally.scores()[~shown] > bar - 1).any()
         # The same rows may break yet others.
         if is_unsure or (shown.sum() > 1 and not shown.all()):
             tally.count(tally.by_suspicion(order[~shown]), 1.5)
-        found = np.where(tally.scores() > _STRAYING, tally.estimates()[0], 0)
+        found = np.where(tally.scores() > bar, tally.estimates()[0], 0)
     return found
 
 
@@ -97,8 +95,8 @@ def strays(
     options = [Stray(low, high, 0) for low, high in ranges]
     options += [Stray(0, 0, 0, absolute=True)] if emptied else []
     counts = answer.counts[: len(options)]
-    weights = np.where(counts > (EVIDENT + 0.5) * answer.sigma, counts, 0.0)
-    if (rest := broken - weights.sum()) > 2 * answer.sigma or not weights.any():
+    weights = np.where(stands_out(counts, answer.sigma, LIKELY), counts, 0.0)
+    if (rest := broken - weights.sum()) > answer.threshold(HINT) or not weights.any():
         weights += _likeliest(options, counts - weights, rest)
     shares = (float(f"{x:.3g}") for x in weights / weights.sum() * broken / rows)
     return tuple(replace(x, share=share) for x, share in zip(options, shares, strict=True) if share)

@@ -15,11 +15,13 @@ from tabveil.synth.discover.ranges import Span, extent
 _POOLS = 8
 FILLER = 1e-3
 """The weight of a bin in which no rows were seen."""
+SMALL = 13
+"""The whole numbers below it hold yes and no, scales of ten, and months: a public list."""
 _ALONE = 0.1
 """A value with this share of the rows, such as an amount of nothing, shares no code."""
 _RUN, _SCALE_ENDS = 6, (10, 100)
 """A scale of five has no tail, nor has one that ends at 10 or 100."""
-_SMALL = 8
+_COUNTS = 8
 """Where nearly all values are whole numbers below it, each may be a label, and shares no code."""
 _OWN_CODES = 100
 """Up to this many, a list of codes that look like numbers keeps each apart."""
@@ -32,6 +34,11 @@ class Resolution:
     codes: int = MAX_BINS
     light: float = 0.0
     """A code with fewer rows than this is hardly worth having."""
+
+
+def seen_bins(column: Column) -> tuple[Bin, ...]:
+    """Those in which rows were counted."""
+    return tuple(b for b in column.bins if b.weight > FILLER)
 
 
 def binned(
@@ -62,10 +69,10 @@ def binned(
         groups = np.arange(len(pieces))
     else:
         middles = np.array([(piece.low + piece.high) / 2 for piece in pieces])
-        small = sum(count for x, count in spikes.items() if 0 <= x < _SMALL)
+        small = sum(count for x, count in spikes.items() if 0 <= x < _COUNTS)
         is_count = column.notation.step == 1 and small > 0.9 * weights.sum()
         alone = [x for x, count in spikes.items() if count > _ALONE * weights.sum()]
-        alone += [x for x in spikes if is_count and 0 <= x < _SMALL]
+        alone += [x for x in spikes if is_count and 0 <= x < _COUNTS]
         starts = sorted([*cuts, *alone, *(x + 1 for x in alone)])
         sides = np.searchsorted(starts, [piece.low for piece in pieces], side="right")
         groups = _merge(weights, middles, resolution.codes, resolution.light, sides)

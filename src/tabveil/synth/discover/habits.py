@@ -9,8 +9,9 @@ from tabveil.columns.encode.codes import Values
 from tabveil.columns.encode.column import Aspect, Column, Label
 from tabveil.columns.encode.questions import Calendar, Roundness
 from tabveil.io.read import dates
+from tabveil.measurements.significance import LIKELY
 from tabveil.synth.discover.asking import PrivateAsker
-from tabveil.synth.discover.grouping import FILLER
+from tabveil.synth.discover.grouping import seen_bins
 from tabveil.synth.discover.ranges import Span
 
 _PRIMES = {2: 12, 5: 12, 3: 3}
@@ -40,7 +41,7 @@ def roundness(
             powers = tuple(float(prime**k) for k in range(most + 1) if prime**k < widest / 2)
             answer = asker.histogram(Roundness(values, powers), 0.15)
             # Most values that a power divides have no higher one, so the lowest power is plain.
-            seen = np.flatnonzero(answer.counts > max(3.5 * answer.sigma, 0.02 * rows))
+            seen = np.flatnonzero(answer.stands_out(LIKELY) & (answer.counts > 0.02 * rows))
             sure = seen.size and answer.counts[seen[0]] > 8 * answer.sigma
             grid *= powers[seen[0]] if sure else 1
         units = [grid * heap for heap in _HEAPS if heap == 1 or grid * heap < widest / 2]
@@ -54,7 +55,8 @@ def roundness(
         missed = 1 - unit / units[i + 1] if i + 1 < len(units) else 1
         here = at_least[i] - (at_least[i + 1] if i + 1 < len(units) else 0)
         excess = here / missed - chance
-        weights[i] = excess * (excess > max(3.5 * answer.sigma / missed, 0.01 * rows))
+        if excess > max(answer.threshold(LIKELY, len(units)) / missed, 0.01 * rows):
+            weights[i] = excess
     if weights[0] < 0.05 * rows and weights.sum() < 10 * answer.sigma:
         return ((grid, 1.0),) if grid > 1 else ()
     found = [(unit, round(float(w), 1)) for unit, w in zip(units, weights, strict=True) if w]
@@ -65,7 +67,7 @@ def roundness(
 
 def calendar(column: Column, values: Values, asker: PrivateAsker) -> list[Column]:
     """A column for each aspect in which these moments are uneven."""
-    bins = [b for b in column.bins if b.weight > FILLER and b.low < b.high]
+    bins = [b for b in seen_bins(column) if b.low < b.high]
     if not bins or column.kind == "time":
         return []
     codes, weights = np.array([(b.code, b.weight) for b in bins]).T

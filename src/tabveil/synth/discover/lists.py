@@ -27,10 +27,10 @@ def as_boxes(column: Sketch, asker: PrivateAsker) -> list[Column]:
     answer = asker.histogram(Boxes(column.name, column.separator, (*boxes, *blanks)), 0.15)
     single, several, unknown = np.maximum(answer.counts, 0)
     # Names such as "Smith, Ann" always have two parts, and free text has parts that nobody shares.
-    if len(boxes) < 3 or not answer.sure[:2].all() or unknown > (single + several) / 4:
+    if len(boxes) < 3 or not answer.stands_out()[:2].all() or unknown > (single + several) / 4:
         return []
     known = (*boxes, *blanks)
-    if answer.sure[2] and OTHER not in boxes:
+    if answer.stands_out()[2] and OTHER not in boxes:
         boxes.append(OTHER)
     blank = Label(blanks[0] if blanks else "", 0, role="missing")
     own = Column(

@@ -14,6 +14,7 @@ import numpy as np
 from tabveil.columns.encode.column import Column
 from tabveil.columns.encode.relations import Breaks, Never
 from tabveil.measurements.evidence import Evidence
+from tabveil.measurements.significance import HINT, LIKELY, stands_out, threshold
 from tabveil.privacy.curator import Curator
 from tabveil.rules.spell import rule_of
 from tabveil.runtime.arrays import Array
@@ -21,7 +22,7 @@ from tabveil.synth.budget import TablePlan
 from tabveil.synth.discover.asking import PrivateAsker
 from tabveil.synth.discover.blocks import proposed, reopened
 from tabveil.synth.discover.edges import Edges
-from tabveil.synth.discover.exceptions import EVIDENT, MOST, Tally
+from tabveil.synth.discover.exceptions import MOST, Tally
 from tabveil.synth.discover.survey import Discovery
 from tabveil.synth.generate.mixture.fit import MixtureFitter, MixtureSettings
 from tabveil.synth.generate.model import Fitter
@@ -52,7 +53,7 @@ def empty_blocks(
     if not groups:
         return []
     spare = plan.available("logic", curator.accountant) - 3 * plan.blocks
-    for_maps = min(0.8 * plan.blocks, spare / 2) * any(len(group) > 1 for group in groups)
+    for_maps = min(0.8 * plan.blocks, spare / 2) if any(len(x) > 1 for x in groups) else 0
     edges = Edges(replace(asker, rho=min(plan.edges, spare - for_maps)))
     never = {k: x for group in groups for k, x in zip(group, edges.sharpened(group), strict=True)}
     groups = [
@@ -63,7 +64,9 @@ def empty_blocks(
     if entries := [block for group in groups if len(group) > 1 for block in group]:
         question = Breaks(tuple((never[block],) for block in entries))
         answer = replace(asker, rho=for_maps).histogram(question, 1)
-        wrong = list(itertools.compress(entries, answer.counts > 2.8 * answer.sigma))
+        wrong = list(
+            itertools.compress(entries, stands_out(answer.counts[:-1], answer.sigma, HINT))
+        )
         groups = [tuple(x for x in group if x not in wrong) for group in groups]
         groups += [(block,) for block in wrong]
     if not (groups := [group for group in groups if group]):
@@ -77,17 +80,17 @@ def empty_blocks(
 
 def _counted(tally: Tally, allowed: Array, doubts: Array, most: float) -> list[tuple[Array, float]]:
     """The sets of groups that are nearly empty, with their rows. It takes three counts."""
-    passed = np.arange(allowed.size)
+    passed, bar = np.arange(allowed.size), threshold(1, LIKELY)
     for turn in (0, 1):
         tally.count(passed, 0.8)
         rows, sigmas = tally.estimates()
-        is_small = (rows + turn * sigmas < allowed) & (rows < np.maximum(most, EVIDENT * sigmas))
+        is_small = (rows + turn * sigmas < allowed) & (rows < np.maximum(most, bar * sigmas))
         passed = tally.by_suspicion(passed[is_small[passed]])
         if not passed.size:
             return []
     scores = tally.scores()
-    suspects, clean = passed[scores[passed] > EVIDENT], passed[scores[passed] <= EVIDENT]
-    clean = clean[np.argsort((doubts * np.exp(np.clip(scores, 0, EVIDENT)))[clean])]
+    suspects, clean = passed[scores[passed] > bar], passed[scores[passed] <= bar]
+    clean = clean[np.argsort((doubts * np.exp(np.clip(scores, 0, bar)))[clean])]
     # Rows that are too few to show in any one group may show in many together.
     ends = np.ceil(np.array(_TIERS) * clean.size).astype(int)
     sets = [tier for tier in np.split(clean, ends) if tier.size]
@@ -95,7 +98,7 @@ def _counted(tally: Tally, allowed: Array, doubts: Array, most: float) -> list[t
     found, unseen = [], list[float]()
     for tier, count in zip(sets, last.counts.tolist(), strict=False):
         together = [*unseen, count]
-        if max(count, sum(together) / len(together) ** 0.5) > EVIDENT * last.sigma:
+        if max(count, sum(together) / len(together) ** 0.5) > bar * last.sigma:
             found.append((tier, max(count, last.sigma)))
         else:
             found.append((tier, 0.0))
@@ -103,7 +106,7 @@ def _counted(tally: Tally, allowed: Array, doubts: Array, most: float) -> list[t
     rows, scores = tally.estimates()[0], tally.scores()
     for group, count in zip(suspects, last.counts[len(sets) :], strict=True):
         may_hide = any(before for _, before in found)
-        is_cleared = (count < last.sigma and not may_hide) or scores[group] < EVIDENT / 2
+        is_cleared = (count < last.sigma and not may_hide) or scores[group] < bar / 2
         found.append((np.array([group]), 0.0 if is_cleared else float(rows[group])))
     return found
 

@@ -16,16 +16,15 @@ from tabveil.columns.forms import Sketch
 from tabveil.columns.names import is_id
 from tabveil.columns.schema import TEMPORAL
 from tabveil.io.read import numbers
+from tabveil.measurements.significance import CLEAR, HINT, LIKELY, stands_out, threshold
 from tabveil.synth.discover import habits
 from tabveil.synth.discover.asking import PrivateAsker
 from tabveil.synth.discover.categories import withheld
-from tabveil.synth.discover.grouping import Resolution, binned
+from tabveil.synth.discover.grouping import SMALL, Resolution, binned
 from tabveil.synth.discover.ranges import Span, find_spans
 
 _MAX_SPIKES = 1000
 _MAX_WORDS = 8
-_SMALL = 13
-"""The whole numbers below it hold yes and no, scales of ten, and months."""
 _FAR_OFF, _MOST_LISTED = 5, 120
 """Judgements: a gap beside the range of the other values, and the longest list of whole numbers."""
 
@@ -59,7 +58,7 @@ def has_unspelled_gaps(column: Sketch) -> bool:
     forms, is_text = column.forms, column.storage.family in ("free", "text")
     if spelled or column.spec.missing is not None or not (forms and is_text):
         return False
-    return bool(forms.counts[Form.MISSING] > 2 * forms.sigma)
+    return bool(forms.counts[Form.MISSING] > forms.threshold(HINT))
 
 
 def common_blank(columns: list[Sketch]) -> str:
@@ -73,7 +72,7 @@ def usual_blank(column: Sketch, asker: Asker) -> str:
     """A vote among public spellings needs no threshold. A close one changes nothing."""
     votes = asker.histogram(Listed(column.name, numbers.USUAL_BLANKS), 1)
     best = int(votes.counts[:-1].argmax())
-    return numbers.USUAL_BLANKS[best] if votes.counts[best] > 2.7 * votes.sigma else column.blank
+    return numbers.USUAL_BLANKS[best] if votes.stands_out(HINT)[best] else column.blank
 
 
 def is_gappy(column: Sketch) -> bool:
@@ -91,16 +90,15 @@ def are_small_numbers(column: Sketch, rows: float, asker: PrivateAsker) -> bool:
     values, forms = values_of(column), column.forms
     if column.kind not in ("integer", "real") or column.notation.step != 1 or not forms:
         return False
-    ranges = ((-np.inf, -1), *((x, x) for x in range(_SMALL)), (_SMALL, np.inf))
+    ranges = ((-np.inf, -1), *((x, x) for x in range(SMALL)), (SMALL, np.inf))
     answer = asker.histogram(Ranges(values, ranges), 1)
-    seen = np.flatnonzero(answer.sure[1:-1])
-    if not seen.size or answer.counts[[0, -1]].max() > 2 * answer.sigma:
-        return False
-    unseen = answer.counts[1:-1][~answer.sure[1:-1]]
+    seen = np.flatnonzero(answer.stands_out()[1:-1])
+    others = np.delete(answer.counts[1:-1], seen), answer.counts[[0, -1]]
     if (
-        max(forms.counts[[Form.MISSING, Form.TEXT]]) > 2 * forms.sigma
-        or unseen.max(initial=0) > 2.7 * answer.sigma
+        not seen.size
         or answer.sigma > rows / 60
+        or any(stands_out(counts, answer.sigma, HINT).any() for counts in others)
+        or stands_out(forms.counts[[Form.MISSING, Form.TEXT]], forms.sigma, HINT).any()
     ):
         return False
     column.keys = {f"#{float(x)}": float(answer.counts[x + 1]) for x in seen}
@@ -139,20 +137,17 @@ def found_quantity(
             return withheld(column.name, common_blank([column])), note
         assert values.low is not None and values.high is not None
         spans = [Span(values.low, values.high, rows)]
-    note = ("duration" if notation.elapsed else column.kind) + (
-        f", with {len(spikes)} frequent value{'s' if len(spikes) > 1 else ''} kept exact"
-        if spikes
-        else ""
-    )
+    note = "duration" if notation.elapsed else column.kind
+    if spikes:
+        note += f", with {len(spikes)} frequent value{'s' if len(spikes) > 1 else ''} kept exact"
     snapped = False
     if undeclared and not listed and (is_gappy(column) or (named and spikes and spans)):
         first, last = (-math.inf, math.inf) if named else _body(spikes)
         inside = [span for span in spans if span.high >= first and span.low <= last]
         odds = 3 if notation.step >= 1 else 20
         # Codes, or heaped amounts. A number drawn between two of them might mean nothing.
-        if snapped := common - max(spikes.values()) * (not named) >= odds * sum(
-            s.count for s in inside
-        ):
+        heaped = common if named else common - max(spikes.values())
+        if snapped := heaped >= odds * sum(s.count for s in inside):
             spans, spikes = _snapped(spans, spikes, first, last)
             if inside:
                 note += "; rarer values between them take the nearest"
@@ -182,18 +177,19 @@ def _small_numbers(
     values = replace(values_of(column), spikes=tuple(spikes))
     rest = column.present - sum(spikes.values())
     whole = column.notation.step == 1 and not column.notation.temporal
-    if not (whole and spikes and 0 <= min(spikes) <= max(spikes) < _SMALL - 3):
+    if not (whole and spikes and 0 <= min(spikes) <= max(spikes) < SMALL - 3):
         return None
     if len(spikes) < 2 and rest > 0.2 * column.present:  # An amount that is often nothing.
         return None
-    ticks = [float(x) for x in range(_SMALL) if x not in spikes]
-    ranges = ((-np.inf, -1), *((x, x) for x in ticks), (_SMALL, np.inf))
+    ticks = [float(x) for x in range(SMALL) if x not in spikes]
+    ranges = ((-np.inf, -1), *((x, x) for x in ticks), (SMALL, np.inf))
     answer = asker.histogram(Ranges(values, ranges), 0.6)
     counts = zip(ticks, answer.counts[1:-1].tolist(), strict=True)
-    beside = max(spikes) + 2 * (len(spikes) > 2)
-    faint = {x: n for x, n in counts if n > (1.8 if x <= beside else 3.3) * answer.sigma}
+    beside = max(spikes) + (2 if len(spikes) > 2 else 0)
+    near, far = answer.threshold(HINT), answer.threshold(LIKELY, len(ticks))
+    faint = {x: n for x, n in counts if n > (near if x <= beside else far)}
     spikes = dict(sorted((spikes | faint).items()))
-    if not answer.sure[[0, -1]].any():
+    if not answer.stands_out()[[0, -1]].any():
         return spikes, []
     halved = replace(values, spikes=tuple(spikes))
     return spikes, find_spans(halved, asker.scaled(0.4), calendar=False)
@@ -217,7 +213,7 @@ def _faint_codes(
     if not ticks:
         return {}
     answer = asker.fine_histogram(Ranges(values_of(column), tuple((x, x) for x in ticks)), 1)
-    return {f"#{ticks[i]}": float(answer.counts[i]) for i in np.flatnonzero(answer.sure)}
+    return {f"#{ticks[i]}": float(answer.counts[i]) for i in np.flatnonzero(answer.stands_out())}
 
 
 def _is_unique(column: Sketch, spans: list[Span], asker: Asker) -> bool:
@@ -231,10 +227,12 @@ def _is_unique(column: Sketch, spans: list[Span], asker: Asker) -> bool:
     present = min(column.present, rows + 2 * math.hypot(*(span.sigma for span in spans)))
 
     def seems_so(part: float) -> bool:
-        margin = 2 * asker.sigma(part)
-        beyond_chance = 0 if serial else max(by_chance + 1.5 * margin, (by_chance + present) / 2)
+        sigma = asker.sigma(part)
+        beyond_chance = max(by_chance + threshold(sigma, CLEAR), (by_chance + present) / 2)
         distinct = asker.variety(Keys(column.name), column.present, part)
-        return distinct > max(beyond_chance, 0.9 * present - margin)
+        return distinct > max(
+            0 if serial else beyond_chance, 0.9 * present - threshold(sigma, HINT)
+        )
 
     # A column that is left empty needs no more budget, so it can pay for a finer count.
     return seems_so(0.07) and (serial or seems_so(0.4))
@@ -265,14 +263,11 @@ def _words(column: Sketch) -> tuple[list[Label], list[Label], tuple[str, ...]]:
     if spec.missing is not None:
         absent = [*spec.missing, *(word for word in absent if spec.missing)]
     forms = column.forms
-    seen = spec.asked_if or (forms and spec.missing is None and forms.sure[Form.MISSING])
+    seen = spec.asked_if or (forms and spec.missing is None and forms.stands_out()[Form.MISSING])
     absent = absent or ([column.blank] if seen else [])
     labels = [Label(text, 0, role="missing") for text in absent[:1]]
     if column.storage.family in ("free", "object", "text", "real"):
         labels += [Label(text, 0) for text in texts[:_MAX_WORDS]]
     possible = not absent and spec.missing is None and not spec.is_full
-    return (
-        labels,
-        [Label(column.blank, 0, role="missing")] * possible,
-        tuple(dict.fromkeys(absent[1:])),
-    )
+    spare = [Label(column.blank, 0, role="missing")] if possible else []
+    return labels, spare, tuple(dict.fromkeys(absent[1:]))

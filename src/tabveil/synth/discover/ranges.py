@@ -6,6 +6,7 @@ found into as many parts as their counts can stand, at round numbers.
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,10 +15,13 @@ from tabveil.columns.encode.codes import Values
 from tabveil.columns.encode.column import Notation
 from tabveil.columns.encode.questions import Ranges
 from tabveil.io.read import dates, numbers
+from tabveil.measurements.significance import CLEAR, HINT, LIKELY, stands_out, threshold
 from tabveil.synth.discover.asking import PrivateAsker
 
 LEVELS = 4
-_MOST_PARTS = 64
+_MOST_PARTS, _MOST_POOLED = 64, 16
+_BESIDE = 20
+"""A range beside an occupied one is tested at so many times the rate of false alarms."""
 _DECADE_CUTS = {
     2: (3,),
     3: (2, 5),
@@ -49,7 +53,7 @@ def find_spans(values: Values, asker: PrivateAsker, calendar: bool) -> list[Span
     spans = [
         Span(a, b, float(c), tally.sigma) for (a, b), c in zip(ranges, tally.counts, strict=True)
     ]
-    spans = _believed(spans, values.spikes, sure=4.2, beside=2.3)
+    spans = _pooled(spans, CLEAR, values.spikes)
     for level in range(1, LEVELS):
         total = sum(span.count for span in spans)
         lumpy = any(s.high > s.low and s.count > 0.15 * total for s in spans)
@@ -59,9 +63,7 @@ def find_spans(values: Values, asker: PrivateAsker, calendar: bool) -> list[Span
         tally = asker.fine_histogram(Ranges(values, tuple(itertools.chain(*parts))), part)
         counts = np.split(tally.counts, np.cumsum([len(p) for p in parts])[:-1])
         groups = [_refined(*each, tally.sigma) for each in zip(spans, parts, counts, strict=True)]
-        spans = (
-            _believed(list(itertools.chain(*groups)), values.spikes, sure=3.3, beside=1.3) or spans
-        )
+        spans = _pooled(list(itertools.chain(*groups)), LIKELY, values.spikes) or spans
     return spans
 
 
@@ -143,7 +145,7 @@ def _refined(
     span: Span, ranges: list[tuple[float, float]], counts: np.ndarray, sigma: float
 ) -> list[Span]:
     """A span's parts, if any of them stands out. If none does, the span again, measured better."""
-    if len(ranges) > 1 and counts.max() > 3.3 * sigma:
+    if len(ranges) > 1 and counts.max() > threshold(sigma, CLEAR):
         return [Span(a, b, float(c), sigma) for (a, b), c in zip(ranges, counts, strict=True)]
     old, new = span.sigma**-2, 1 / (len(ranges) * sigma**2)
     count = (span.count * old + counts.sum() * new) / (old + new)
@@ -154,34 +156,40 @@ def _touch(left: Span, right: Span) -> bool:
     return right.low - left.high <= max(1, abs(left.high) * 1e-12)
 
 
-def _believed(
-    spans: list[Span], spikes: tuple[float, ...], sure: float, beside: float
-) -> list[Span]:
-    """Drop what is probably noise. Less is asked of a span that touches a believed one.
+def occupied(spans: Sequence[Span], rate: float, spikes: Sequence[float] = ()) -> list[list[int]]:
+    """Which ranges of a noisy histogram hold rows, by thresholding with hysteresis.
 
-    A run of doubtful spans is kept as one if its sum stands out, or if it is a mere dip.
+    Those that stand out at `rate` are seeds, as are the exact values `spikes`, and seeds spread to
+    neighbours that pass a lower threshold. Each is returned alone. A run of the others is returned
+    together, if its sum stands out or if it is a dip between two that are occupied.
     """
-    scores = [span.count / span.sigma for span in spans]
-    # A frequent exact value shows that its own span is in use, and lends support to the next.
-    spiked = [any(span.low <= x <= span.high for x in spikes) for span in spans]
-    kept = [z > sure or (z > beside and has) for z, has in zip(scores, spiked, strict=True)]
-    for i, j in [
-        *itertools.pairwise(range(len(spans))),
-        *itertools.pairwise(reversed(range(len(spans)))),
-    ]:
-        touching = _touch(spans[min(i, j)], spans[max(i, j)])
-        kept[j] |= (kept[i] or spiked[i]) and touching and scores[j] > beside
-    result = []
-    for is_kept, group in itertools.groupby(range(len(spans)), key=kept.__getitem__):
+    counts, sigmas = np.array([(span.count, span.sigma) for span in spans]).T
+    faint = counts > sigmas * threshold(1, _BESIDE * rate)
+    spiked = np.array([any(span.low <= x <= span.high for x in spikes) for span in spans])
+    kept, order = stands_out(counts, sigmas, rate) | (faint & spiked), range(len(spans))
+    for i, j in [*itertools.pairwise(order), *itertools.pairwise(reversed(order))]:
+        kept[j] |= (
+            (kept[i] or spiked[i]) and faint[j] and _touch(spans[min(i, j)], spans[max(i, j)])
+        )
+    runs = []
+    for is_kept, group in itertools.groupby(order, key=kept.__getitem__):
         run = list(group)
-        if is_kept:
-            result += [spans[i] for i in run]
-            continue
         around = spans[max(run[0] - 1, 0) : run[-1] + 2]
-        if not all(itertools.starmap(_touch, itertools.pairwise(around))):
-            continue
-        count, sigma = sum(spans[i].count for i in run), math.hypot(*(spans[i].sigma for i in run))
-        dip = len(around) == len(run) + 2 and count > (0 if len(run) <= 2 else 1.5 * sigma)
-        if (count > sure * sigma and len(run) <= 16) or dip:
-            result.append(Span(spans[run[0]].low, spans[run[-1]].high, count, sigma))
-    return result
+        if is_kept:
+            runs += [[i] for i in run]
+        elif all(itertools.starmap(_touch, itertools.pairwise(around))):
+            count, sigma = counts[run].sum(), math.hypot(*sigmas[run])
+            is_dip = len(around) == len(run) + 2
+            if (is_dip and count > (threshold(sigma, HINT) if len(run) > 2 else 0)) or (
+                len(run) <= _MOST_POOLED and count > threshold(sigma, rate, len(run))
+            ):
+                runs.append(run)
+    return runs
+
+
+def _pooled(spans: list[Span], rate: float, spikes: Sequence[float]) -> list[Span]:
+    runs = ([spans[i] for i in run] for run in occupied(spans, rate, spikes))
+    return [
+        Span(x[0].low, x[-1].high, sum(s.count for s in x), math.hypot(*(s.sigma for s in x)))
+        for x in runs
+    ]

@@ -15,17 +15,14 @@ from tabveil.columns.encode.column import Column
 from tabveil.columns.encode.questions import Ranges
 from tabveil.columns.encode.relations import Among, FirstAmong
 from tabveil.measurements.evidence import Evidence
+from tabveil.measurements.significance import CLEAR, HINT, LIKELY, SURE, threshold
 from tabveil.runtime.arrays import Array
 from tabveil.synth.discover.asking import PrivateAsker
-from tabveil.synth.discover.crowding import Crowding
-from tabveil.synth.discover.spares import SURE, Subcode, parts_of
+from tabveil.synth.discover.crowding import MOST_ROWS_TOGETHER, Crowding
+from tabveil.synth.discover.spares import Subcode, parts_of
 
 _RARE, _ALL_RARE = 0.025, 0.12
 """Of the rows: the most in one code that is counted again, and in all that are counted together."""
-ALONE = 300_000
-"""With more rows, noise matters less than a pass over them, which a single column does not need."""
-_KEPT = 2.2
-"""Deviations above zero for a number that got a code of its own on a faint first count."""
 
 
 def counts_of(evidence: Evidence, column: int) -> Answer:
@@ -56,14 +53,14 @@ def confirmed(
         for c in columns
         for code in range(c.size)
     }
-    scores = {key: float(x.counts[0] / x.sigma) for key, x in firsts.items()}
+    is_long = rows > MOST_ROWS_TOGETHER
     # A spare code that surely has rows needs little precision, and might hide the others' rows.
-    alone = [key for key in parts if scores[key] > (2 if rows > ALONE else SURE)]
-    together = [key for key in parts if key not in alone and rows <= ALONE]
+    alone = [key for key in parts if firsts[key].stands_out(HINT if is_long else CLEAR)[0]]
+    together = [key for key in parts if key not in alone and not is_long]
     faint = [
         (max(counts[c.name].counts[code], counts[c.name].sigma), c, code)
         for c in columns
-        if c.name not in shaped and not c.anchor and rows <= ALONE
+        if c.name not in shaped and not c.anchor and not is_long
         for code in range(c.size)
         if code not in (c.spare, c.blank) and counts[c.name].counts[code] < _RARE * rows
     ]
@@ -78,7 +75,7 @@ def confirmed(
         assert part.among is not None
         key = part.among.column.name, part.code
         parts[key], firsts[key] = [part], first
-        (alone if rows > ALONE else together).append(key)
+        (alone if is_long else together).append(key)
     sizes = [max(firsts[key].counts[0], 2 * firsts[key].sigma) for key in alone]
     needs = np.array(
         [
@@ -117,7 +114,7 @@ def _whole(column: Column, code: int) -> Subcode:
     ranges = tuple((b.low, b.high) for b in column.bins if b.code == code)
     labels = enumerate(column.labels, len(column.bins))
     among = Among(column, ranges, tuple(i for i, label in labels if label.code == code))
-    return Subcode(code, among, _KEPT if ranges else -np.inf, ranges)
+    return Subcode(code, among, LIKELY if ranges else None, ranges)
 
 
 def _count(
@@ -138,25 +135,26 @@ def _count(
     for order in (1, -1):
         counts = asker.histogram(FirstAmong(tuple(sets[::order])), 0.5).counts
         # By chance alone, the sets before it took their share of a set's rows.
-        taken = np.cumsum(np.where(counts > 2 * asker.sigma(0.5), counts, 0)) - counts
+        taken = np.cumsum(np.where(counts > threshold(asker.sigma(0.5), HINT), counts, 0)) - counts
         both.append((counts / np.clip(1 - taken / rows, 0.5, 1))[::order])
-    apart = np.abs(both[0] - both[1]) > 1.7 * 2**0.5 * asker.sigma(0.5)
+    apart = np.abs(both[0] - both[1]) > threshold(2**0.5 * asker.sigma(0.5), HINT)
     means = np.where(apart, np.max(both, axis=0), np.mean(both, axis=0))
     return means, np.where(apart, asker.sigma(0.5), asker.sigma(1))
 
 
 def _chosen(parts: list[Subcode], means: Array, sigmas: Array, first: Answer) -> Iterator[Subcode]:
     """Those that stand out, given the `first` count of them all, or else one with no rows."""
-    total, bars, chosen = float(first.counts[0]), np.array([x.bar for x in parts]), list[int]()
+    total, chosen = float(first.counts[0]), list[int]()
+    bars = np.array([threshold(1, x.rate) if x.rate else -np.inf for x in parts])
     while len(chosen) < len(parts):
         left = total - means[chosen].sum()
         spread = first.sigma**2 + (sigmas[chosen] ** 2).sum()
         precisions = sigmas**-2.0 + 1 / spread
         # Were the part to hold all that is left. Many rows left do not vouch for an empty part.
-        vouched = np.minimum(left, np.maximum(means, 0) + 2 * sigmas)
+        vouched = np.minimum(left, np.maximum(means, 0) + sigmas * threshold(1, HINT))
         margins = (means / sigmas**2 + vouched / spread) / precisions**0.5 - bars
         margins[chosen] = -np.inf
-        if margins.max() <= 0 and (chosen or total < (SURE + 0.5) * first.sigma):
+        if margins.max() <= 0 and (chosen or total < first.threshold(SURE)):
             break
         chosen.append(int(margins.argmax()))
     if not chosen:
@@ -165,6 +163,6 @@ def _chosen(parts: list[Subcode], means: Array, sigmas: Array, first: Answer) ->
     variances, gap = sigmas[chosen] ** 2, total - means[chosen].sum()
     spread = variances.sum() + first.sigma**2
     # So large a gap is no noise: the parts lost rows to other columns', or have faint neighbours.
-    pull = variances / (variances.sum() if gap > 3 * spread**0.5 else spread)
+    pull = variances / (variances.sum() if gap > threshold(spread**0.5, CLEAR) else spread)
     for i, rows in zip(chosen, means[chosen] + pull * gap, strict=True):
         yield replace(parts[i], rows=max(float(rows), min(sigmas[i], first.sigma) / 2))

@@ -5,15 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from tabveil.columns.asking import Answer
 from tabveil.columns.encode.questions import Facet, Listed
 from tabveil.columns.schema import Spec, label_of
 from tabveil.io.read import decimals, numbers
+from tabveil.measurements.significance import CLEAR, SURE
 from tabveil.synth.discover.asking import PrivateAsker
 from tabveil.synth.discover.crowding import Crowding
-
-_EVIDENT = 5.0
-"""Deviations above zero. Over 13 spellings in 100 columns, one run in 2,500 finds a false blank."""
 
 
 def decimal_mark(
@@ -22,7 +19,7 @@ def decimal_mark(
     """Uses one whole allowance. With no evidence, each cell is read as it shows itself."""
     asker.expect([Facet(name, "mark") for name in names if name not in crowding.names])
     answers = [crowding.about(asker, x).histogram(Facet(x, "mark"), 1 / len(names)) for x in names]
-    counts = [np.where(answer.sure, answer.counts, 0) for answer in answers]
+    counts = [np.where(x.stands_out(CLEAR / len(names)), x.counts, 0) for x in answers]
     if mark := decimals.vote(counts)[0]:
         return mark
     has_lists = any(x[list(decimals.SHOWN).index("list")] for x in counts)
@@ -33,19 +30,16 @@ def with_blanks(specs: Mapping[str, Spec], asker: PrivateAsker) -> dict[str, Spe
     """Declared columns that have no `missing` get the blanks that they evidently hold."""
     questions = [_blanks(name, spec) for name, spec in specs.items()]
     asker.expect(questions)
-    answers = (asker.histogram(question, 1 / len(specs)) for question in questions)
-    return {
-        x.column: _with_evident(specs[x.column], x.texts, answer)
-        for x, answer in zip(questions, answers, strict=True)
-    }
+    found = dict(specs)
+    for question in questions:
+        answer = asker.histogram(question, 1 / len(specs))
+        seen = answer.stands_out(SURE / len(specs))
+        order = np.argsort(-answer.counts[:-1], kind="stable")
+        if blanks := tuple(question.texts[i] for i in order if seen[i]):
+            found[question.column] = replace(specs[question.column], missing=blanks)
+    return found
 
 
 def _blanks(name: str, spec: Spec) -> Listed:
     taken = {*map(label_of, spec.values or ()), spec.other}
     return Listed(name, tuple(text for text in numbers.USUAL_BLANKS if text not in taken))
-
-
-def _with_evident(spec: Spec, texts: Sequence[str], answer: Answer) -> Spec:
-    order = np.argsort(-answer.counts[:-1], kind="stable")
-    found = tuple(texts[i] for i in order if answer.counts[i] > _EVIDENT * answer.sigma)
-    return replace(spec, missing=found) if found else spec

@@ -15,7 +15,7 @@ from tabveil.synth.budget import Look, Most
 from tabveil.synth.discover import ages, anchors, exceptions, habits, products
 from tabveil.synth.discover.arithmetic import Search, as_choice, worked_out
 from tabveil.synth.discover.asking import PrivateAsker
-from tabveil.synth.discover.grouping import FILLER
+from tabveil.synth.discover.grouping import seen_bins
 from tabveil.synth.discover.survey import Brief, Discovery
 
 
@@ -155,7 +155,7 @@ def _strays(
     if isinstance(relation, OneOf):
         return exceptions.strays(relation, [(-1, -1), (1, 1)], None, broken, rows, asker)
     column = relation.total if isinstance(relation, Sum) else relation.result
-    known = [b for b in column.bins if b.weight > FILLER]
+    known = seen_bins(column)
     signs = (-1,) if isinstance(relation, Sum) and relation.at_least else (-1, 1)
     unit = relation.unit if isinstance(relation, Aged) else column.unit
     ranges = exceptions.ranges_of_gaps(unit, known[-1].high - known[0].low, signs)

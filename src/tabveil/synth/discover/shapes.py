@@ -11,6 +11,7 @@ from tabveil.columns.encode.column import Bin, Column
 from tabveil.columns.encode.questions import Ranges
 from tabveil.columns.encode.relations import Among
 from tabveil.measurements.evidence import Evidence
+from tabveil.measurements.significance import LIKELY, SURE, threshold
 from tabveil.runtime.arrays import Array
 from tabveil.synth.discover.asking import PrivateAsker
 from tabveil.synth.discover.density import Density
@@ -23,15 +24,13 @@ _ROUNDS = (0.25, 0.4)
 """Parts of the allowance, whose rest is for the means. Chosen on benchmarks/studies.py."""
 _CLIPPED = 0.004
 """The share of rows at each end that count for a mean as if they were no further out."""
-_DOUBTED, _THERE = 4.0, 2.5
-"""Deviations: fewer rows beyond an edge are counted again, and then need so many to stay."""
 _SIDES = (-1, -2)
 """In place of a code, for the parts below and above a column's edges."""
 
 
 def has_shape(column: Column) -> bool:
     """Whether some code stands for several values."""
-    bins = [b for b in column.bins if b.code != column.spare]
+    bins = column.regular_bins
     several = len(bins) > len({b.code for b in bins}) or any(b.low < b.high for b in bins)
     return several and not column.formula
 
@@ -83,7 +82,7 @@ class Shapes:
 
 class _Shape:
     def __init__(self, column: Column, heaps: Heaps, found: Discovery, evidence: Evidence) -> None:
-        bins = with_heaps([b for b in column.bins if b.code != column.spare], heaps)
+        bins = with_heaps(column.regular_bins, heaps)
         self.column, self._values = column, values_of(column, found.columns)
         self.density = density = Density.of(bins, column.unit, list(heaps))
         others = np.setdiff1d(np.arange(column.size), density.code)
@@ -122,13 +121,13 @@ class _Shape:
         return answer.counts[size:]
 
     def doubts(self) -> Iterator[tuple[Subcode, Answer]]:
-        masks = self.density.ends(_DOUBTED * self._sigma, 0.75 * self._sigma, likely=True)
+        masks = self.density.ends(threshold(self._sigma, SURE), 0.75 * self._sigma, likely=True)
         self._beyond = dict(zip(_SIDES, masks, strict=True))
         for code, cells in self._beyond.items():
             if cells.any() and not self.column.anchor and not np.all(masks, axis=0).any():
                 ends = ((float(self._lows[cells][0]), float(self._highs[cells][-1])),)
                 rows = Answer(self.density.rows[cells].sum(keepdims=True), 1.2 * self._sigma)
-                yield Subcode(code, Among(self.column, ends), _THERE, ends), rows
+                yield Subcode(code, Among(self.column, ends), LIKELY, ends), rows
 
     def settle(self, parts: Sequence[Subcode]) -> None:
         for part in parts:

@@ -12,16 +12,12 @@ from tabveil.columns.encode.column import Bin, Column, Label
 from tabveil.columns.encode.questions import Keys, Listed, Ranges
 from tabveil.columns.encode.relations import Among
 from tabveil.columns.forms import Sketch
+from tabveil.measurements.significance import CLEAR, HINT, LIKELY, threshold
 from tabveil.runtime.arrays import Array
 from tabveil.synth.discover.asking import PrivateAsker
 from tabveil.synth.discover.crowding import Crowding
-from tabveil.synth.discover.grouping import FILLER
+from tabveil.synth.discover.grouping import FILLER, SMALL
 
-SURE = 3.4
-"""Deviations above zero: a part with no rows passes about once in 3,000."""
-_LIKELY, _EXPECTED = 2.9, 1.7
-"""For a whole number beside a known one, and for the 1 of a column of 0s."""
-_SMALL = 12
 _CLUSTER = 1.3
 """In doublings: half of a cluster's rows lie within a factor of three, as amounts often do."""
 _DOUBT_OF_A_CLUSTER, _DOUBT_BY_DOUBLING = (0.5, 5.0), 0.1
@@ -40,15 +36,15 @@ class Subcode:
     code: int
     among: Among | None
     """None if it cannot be counted from one column's cells."""
-    bar: float
-    """How many deviations above zero its count must be."""
+    rate: float | None
+    """Of false alarms in the test of whether it has rows. None if it is known to."""
     ranges: tuple[Ends, ...] = ()
     rows: float = 0.0
 
     @property
     def is_wide(self) -> bool:
         """Whether it has rows, and more must be asked to know what they hold."""
-        if not self.rows or self.bar < _EXPECTED:
+        if not self.rows or self.rate is None:
             return False
         if self.ranges:
             return len(self.ranges) > 1 or self.ranges[0][0] < self.ranges[0][1]
@@ -59,25 +55,23 @@ def parts_of(column: Column) -> Iterator[Subcode]:
     """Each small whole number; what is below, between and above the known values; the label."""
     spare = column.spare
     assert spare is not None
-    known = [b for b in column.bins if b.code != spare]
+    known = column.regular_bins
     own = [(b.low, b.high) for b in column.bins if b.code == spare]
     ticks = {b.low for b in known}
     listed = column.notation.step == 1 and not column.notation.temporal and not column.anchor
-    small = range(_SMALL + 1) if listed and known and known[-1].high <= _SMALL else ()
+    small = range(SMALL) if listed and known and known[-1].high < SMALL else ()
     for tick in (float(x) for x in small if any(low <= x <= high for low, high in own)):
-        bar = _LIKELY if ticks & {tick - 1, tick + 1} else SURE
-        bar = _EXPECTED if ticks | {tick} == {0, 1} else bar
-        yield Subcode(spare, Among(column, ((tick, tick),)), bar, ((tick, tick),))
+        rate = LIKELY / 2 if ticks & {tick - 1, tick + 1} else CLEAR
+        rate = HINT if ticks | {tick} == {0, 1} else rate  # A column of 0s is expected to have 1s.
+        yield Subcode(spare, Among(column, ((tick, tick),)), rate, ((tick, tick),))
     if small:
-        own = [
-            x for a, b in own for x in ((a, min(b, -1)), (max(a, _SMALL + 1), b)) if x[0] <= x[1]
-        ]
+        own = [x for a, b in own for x in ((a, min(b, -1)), (max(a, SMALL), b)) if x[0] <= x[1]]
     sides = itertools.groupby(own, lambda x: (x[0] > known[0].low) + (x[0] > known[-1].low))
     for ranges in (tuple(side) for _, side in sides):
-        yield Subcode(spare, None if column.anchor else Among(column, ranges), SURE, ranges)
+        yield Subcode(spare, None if column.anchor else Among(column, ranges), CLEAR, ranges)
     labels = enumerate(column.labels, len(column.bins))
     if pieces := tuple(i for i, label in labels if label.code == spare):
-        yield Subcode(spare, None if column.anchor else Among(column, (), pieces), SURE)
+        yield Subcode(spare, None if column.anchor else Among(column, (), pieces), CLEAR)
 
 
 def split(
@@ -97,7 +91,7 @@ def split(
     if not column.bins:
         asker = crowding.about(asker, column.name).with_noise(rows / 60)
         return _labels(column, spare, sketch, rows, total, asker)
-    bins = [b for b in column.bins if b.code != spare]
+    bins = column.regular_bins
     wide = [part for part in parts if part.is_wide]
     bins += [Bin(*x.ranges[0], spare, x.rows) for x in parts if x.ranges and not x.is_wide]
     crowded = column.name in crowding.names
@@ -118,7 +112,7 @@ def _unused(column: Column, spare: int, sketch: Sketch) -> Column:
     untyped = sketch.storage.family in ("free", "object") and not sketch.as_text
     return replace(
         column,
-        bins=tuple(b for b in column.bins if b.code != spare),
+        bins=tuple(column.regular_bins),
         labels=(*labels, Label("", spare, role="omitted")),
         holds="integer" if whole and untyped else column.holds,
     )
@@ -133,12 +127,13 @@ def _labels(
     if public:
         answer = asker.histogram(Listed(column.name, public), 0.4)
         counts = zip(public, answer.counts.tolist(), strict=False)
-        found = {x: n for x, n in counts if n > max(2.5 * answer.sigma, rows / 20)}
+        found = {x: n for x, n in counts if n > max(answer.threshold(LIKELY), rows / 20)}
     unwanted = (*known, *public, "", bucket.text, *(sketch.spec.missing or ()))
     found |= asker.frequent(Keys(column.name, known=unwanted), 0.6 if public else 1)
     labels += [Label(x, spare, n, "value" if x else "missing") for x, n in found.items()]
     rest = rows - sum(found.values())
-    if found and (rest < 3 * asker.sigma(0.4) * len(found) ** 0.5 or bucket.role == "omitted"):
+    noise = threshold(asker.sigma(0.4) * len(found) ** 0.5, CLEAR)
+    if found and (rest < noise or bucket.role == "omitted"):
         return replace(column, labels=tuple(labels)), ""
     fate = f"become {bucket.text!r}" if bucket.role == "other" else "are left out"
     amount = "under 1%" if rest < 0.01 * total else f"about {min(rest / total, 1):.0%}"
@@ -196,7 +191,7 @@ def _numbers(
     answer = asker.histogram(question, 0.6 if exact else 1)
     for i, part in enumerate(parts):
         counts, prior = answer.counts[owners == i], priors[owners == i]
-        weights = np.where(counts > (SURE + 0.5) * answer.sigma, counts, 0.0)
+        weights = np.where(answer.stands_out(LIKELY)[owners == i], counts, 0.0)
         rest = part.rows - weights.sum()
         spread = rest * prior / max(prior.sum(), 1e-300)
         if not weights.any() and len(part.ranges) == 1:
@@ -209,7 +204,7 @@ def _numbers(
             far = 1 + abs(at - usual) / max(abs(usual), column.unit)
             gains += np.log(spread / rest + 0.1 * np.isin(at, list(points)) / far**2 + 1e-12)
             weights = np.eye(counts.size)[gains.argmax()] * rest if gains.max() > 1.5 else spread
-        elif rest > 3 * answer.sigma:
+        elif rest > answer.threshold(LIKELY):
             weights += spread
         for k in np.flatnonzero(weights > part.rows / 300):
             cell = np.flatnonzero(owners == i)[k]
@@ -223,7 +218,7 @@ def _likeliest(
 
     Such are the amounts of a column that is mostly 0, whose known values suggest no scale at all.
     """
-    known = [b.low for b in column.bins if b.code != column.spare and b.weight > FILLER]
+    known = [b.low for b in column.regular_bins if b.weight > FILLER]
     edge = ends[0][0] - 1 if ends[0][0] > known[0] else ends[1][-1] + 1
     near, far = np.log2(np.sort(abs(np.array(ends) - edge), axis=0) + np.array([[-0.5], [0.5]]))
     centres = np.arange(np.log2(column.unit) + 2, far.max())[:, None]
@@ -231,14 +226,17 @@ def _likeliest(
     options = np.vstack([spread, clusters / clusters.sum(axis=1, keepdims=True) * spread.sum()])
     doubts = _DOUBT_OF_A_CLUSTER[len(known) > 2] + _DOUBT_BY_DOUBLING * np.arange(centres.size)
     gains = (options @ counts - (options**2).sum(axis=1) / 2) / sigma**2
-    return options[np.argmax(gains - np.append(0, doubts))]
+    # A false cluster moves the mean by its distance, so its matched filter must stand out the more.
+    bars = [threshold(sigma, HINT / 2 ** (k / 2)) for k in range(centres.size)]
+    seen = clusters @ counts > np.linalg.norm(clusters, axis=1) * bars
+    return options[np.argmax(gains - np.append(0, np.where(seen, doubts, np.inf)))]
 
 
 def _cells(
     column: Column, part: Subcode, points: set[float]
 ) -> Iterator[tuple[float, float, float]]:
     """Ranges that widen away from the known values, each with its chance before any count."""
-    known = [b for b in column.bins if b.code != column.spare and b.weight > FILLER]
+    known = [b for b in column.regular_bins if b.weight > FILLER]
     middles, weights = np.array([((b.low + b.high) / 2, b.weight) for b in known]).T
     unit, lowest = column.unit, known[0].low
     apart = np.abs(middles - middles[weights.argmax()])

@@ -19,21 +19,20 @@ from tabveil.columns.encode.relations import Product
 from tabveil.columns.forms import Sketch
 from tabveil.columns.schema import Schema
 from tabveil.io.read.cells import Storage
+from tabveil.measurements.significance import HINT, SURE
 from tabveil.privacy.curator import Curator
 from tabveil.runtime import limits
 from tabveil.runtime.progress import Progress
 from tabveil.synth.budget import Look, Most, TablePlan
 from tabveil.synth.discover import categories, lists, quantities, reading
 from tabveil.synth.discover.asking import PrivateAsker
-from tabveil.synth.discover.crowding import Crowding
+from tabveil.synth.discover.crowding import MOST_ROWS_TOGETHER, Crowding
 from tabveil.synth.discover.grouping import Resolution
 
 T = TypeVar("T")
 
 _WORTH = 30
 """A last look at a column costs at most so many times the share of all cells at stake."""
-_MOST_ROWS_TOGETHER = 300_000
-"""With more rows, each column's own looks see enough of its rarer labels, and they take no pass."""
 _SAMPLED_CELLS = 6_000_000
 """Half of the cells past which a file is read in parts."""
 _SAMPLED_ROWS = 45_000
@@ -246,7 +245,7 @@ class _Survey:
             if (made := lists.as_boxes(column, asker)) and self._found.add(made):
                 self._found.notes[column.name] = f"list of {len(made) - 1} boxes"
                 columns.remove(column)
-        if self._rows < _MOST_ROWS_TOGETHER:
+        if self._rows < MOST_ROWS_TOGETHER:
             asker = self._with(Most.RARER_LABELS).with_noise(self._rows / 2500)
             categories.look_together(
                 [c for c in columns if c.kind == "category"], self._rows, asker
@@ -259,7 +258,9 @@ class _Survey:
             [c for c, _ in wanting], [w for _, w in wanting], pool, "frequent values", 2
         ):
             self._find_keys(column, asker)
-        self._look_last([c for c, _ in wanting if c.rest and c.rest.sure[0] and len(c.keys) > 5])
+        self._look_last(
+            [c for c, _ in wanting if c.rest and c.rest.stands_out()[0] and len(c.keys) > 5]
+        )
 
     def _look_last(self, columns: list[Sketch]) -> None:
         """Labels just under the threshold are worth codes of their own, if many rows have them."""
@@ -323,7 +324,7 @@ class _Survey:
         counts, words = column.forms.counts, sum(quantities.words_of(column).values())
         stray = counts[Form.TEXT] - max(words - max(counts[Form.MISSING], 0), 0)
         is_text = column.storage.family in ("free", "object", "text")
-        many = stray > max(4 * column.forms.sigma, 0.01 * self._rows)
+        many = stray > max(column.forms.threshold(SURE), 0.01 * self._rows)
         return is_text and len(column.keys) >= 6 and many
 
     def _want(self, column: Sketch) -> float:
@@ -331,7 +332,7 @@ class _Survey:
         if column.kind != "category":
             return float(quantities.is_gappy(column))
         assert column.rest is not None
-        if column.rest.counts[0] < 1.5 * column.rest.sigma:
+        if not column.rest.stands_out(HINT)[0]:
             return 0.0
         return float(np.clip(column.rest.counts[0] / (3 * column.rest.sigma), 1, 3))
 

@@ -11,18 +11,17 @@ import numpy as np
 
 from tabveil.columns.encode.column import Bin, Column
 from tabveil.columns.encode.relations import Among, FirstAmong
+from tabveil.measurements.significance import CLEAR
 from tabveil.synth.discover.asking import PrivateAsker
-from tabveil.synth.discover.crowding import Crowding
+from tabveil.synth.discover.crowding import MOST_ROWS_TOGETHER, Crowding
 from tabveil.synth.discover.grouping import FILLER
-from tabveil.synth.discover.rare import ALONE
 
 _FAR = {10**k - less for k in range(2, 10) for less in (0, 1)}
 _NEAR = {m * 10**k // 10 for m in range(10, 100, 5) for k in range(1, 10)} | {12, 24, 52, 364, 365}
 _TAIL, _TOGETHER = 0.15, 12
 """The share of rows that are looked among, and the columns in one count. Judgements."""
-_SURE, _TALL = 4.0, 2.5
-"""A heap's deviations over the rows that its bin would give it, and its ratio to those. Among a
-column's twenty or so candidates, a false one passes about once in 1,500."""
+_TALL = 2.5
+"""A heap has at least so many times the rows that its bin would give it."""
 
 
 Heaps = dict[float, float]
@@ -35,7 +34,7 @@ def heaps_of(
     tried = [
         candidates for column in columns if asker.rho > 0 and (candidates := _candidates(column))
     ]
-    groups = len(tried) if rows > ALONE else -(-len(tried) // _TOGETHER)
+    groups = len(tried) if rows > MOST_ROWS_TOGETHER else -(-len(tried) // _TOGETHER)
     found: dict[str, Heaps] = {column.name: {} for column in columns}
     # Neighbours are often asked alike, and so are at their tops in the same rows.
     for first in range(groups):
@@ -43,15 +42,16 @@ def heaps_of(
         group = sorted(itertools.chain(*tried[first::groups]), key=lambda pair: pair[0])
         question = FirstAmong(tuple(among for _, among in group))
         answer = crowding.about(asker, *question.columns).histogram(question, 1 / groups)
+        noise = answer.threshold(CLEAR, len(group) // len(tried[first::groups]))  # For each column.
         for (usual, among), count in zip(group, answer.counts.tolist(), strict=True):
-            if count > max(usual + _SURE * answer.sigma, _TALL * usual):
+            if count > max(usual + noise, _TALL * usual):
                 found[among.column.name][among.ranges[0][0]] = count
     return found
 
 
 def _candidates(column: Column) -> list[tuple[float, Among]]:
     """Each value with the rows that it would have, were it no heap."""
-    bins = [b for b in column.bins if b.code != column.spare]
+    bins = column.regular_bins
     known, step = [b for b in bins if b.weight > FILLER], column.notation.step
     if column.notation.temporal or column.anchor or not known:
         return []

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from tabveil.columns.schema import MOST_ROWS
 from tabveil.measurements.queries import View
+from tabveil.measurements.significance import SURE, threshold
 from tabveil.privacy.linked import LinkedCurator
 from tabveil.synth.budget import COUNTS, Extent, for_an_extent
 from tabveil.synth.linked import offers, scales
@@ -20,7 +21,7 @@ def measured_extents(
     """`tables` has each one's parent and declared cap."""
     (top, *lower), rho = tables, curator.accountant.budget.rho
     people, sigma = curator.people(COUNTS[0] * rho)
-    people = max(people if people > 4 * sigma else min(people, _UNSURE_PEOPLE), 1)
+    people = max(people if people > threshold(sigma, SURE) else min(people, _UNSURE_PEOPLE), 1)
     found, limits = {top: Extent(1, people, 1)}, {top: 1}
     for name in lower:
         parent, cap = tables[name]

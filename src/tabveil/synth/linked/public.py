@@ -16,9 +16,9 @@ from tabveil.io.read.cells import Cells, Code, Layout, Table, joined
 from tabveil.io.read.numbers import USUAL_BLANKS
 from tabveil.io.read.source import Source
 from tabveil.measurements.evidence import Evidence
+from tabveil.measurements.significance import CLEAR, threshold
 from tabveil.runtime import limits
 from tabveil.runtime.errors import LimitError, SchemaError
-from tabveil.synth.discover.spares import SURE
 from tabveil.synth.release.record import Record
 
 _MOST_CELLS, _MOST_BYTES = 3_000_000, 40_000_000
@@ -99,7 +99,7 @@ def without_unseen_blanks(record: Record, evidence: Evidence, lookups: Collectio
         estimate = evidence.estimate((j,)) if column.name in lookups else None
         if estimate is None or (blank := column.blank) is None:
             continue
-        if estimate.counts[blank] < min(SURE * estimate.sigma, estimate.counts.max()):
+        if estimate.counts[blank] < min(threshold(estimate.sigma, CLEAR), estimate.counts.max()):
             labels = (replace(x, role="omitted") if x.code == blank else x for x in column.labels)
             columns[j] = replace(column, labels=tuple(labels), missing=())
     return replace(record, columns=tuple(columns))

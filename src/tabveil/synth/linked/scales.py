@@ -1,23 +1,20 @@
 """Bins for whole numbers that no column holds: numbers of children, and steps in time."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from tabveil.columns.encode.column import Bin
 from tabveil.measurements.evidence import Marginal
 from tabveil.measurements.queries import MAX_CODES
+from tabveil.measurements.significance import CLEAR, LIKELY, threshold
 from tabveil.runtime.arrays import Array
 from tabveil.synth.budget import MOST_COUNT_CODES
+from tabveil.synth.discover.ranges import Span, occupied
 
 Tally = Callable[[Array, float], Marginal]
 """Noisy counts of the numbers from each edge up to the next, for a share of some budget."""
-_SURE, _RUN_SURE = 3.0, 2.5
-"""Deviations of noise at which one cell, or a run of doubtful ones, is taken to hold rows."""
-_BEYOND, _REACH = 4.5, 3
-"""The deviations that the last sure cell needs. Doubtful cells after it reach at most `_REACH`
-times as far, as a false one there would add many rows to a family."""
 _CELLS, _ROWS_IN_A_CELL = (12, 72), 5.0
 """The range of the number of cells, and a cell's mean count in deviations of noise."""
 _FIRST = 4
@@ -57,44 +54,21 @@ def measured(edges: Array, most: float, tally: Tally, sizes: bool, zoom: bool) -
 
 
 def believed(edges: Array, most: float, noisy: Marginal, sizes: bool = True) -> list[Bin]:
-    """The cells whose counts stand out from the noise, alone or in runs. One always stays."""
-    counts, sigma = noisy.counts[: edges.size].astype(float), noisy.sigma
-    kept = np.where(counts > _SURE * sigma, counts, 0)
-    for sure, run in itertools.groupby(range(edges.size), key=lambda i: bool(kept[i])):
-        # Cell 0 (no children, or equal times) is kept only if it stands out by itself.
-        for cells in () if sure else _runs(np.setdiff1d(list(run), [0]), counts, sigma):
-            kept[cells] = counts[cells].mean()
-    highs = np.append(edges[1:] - 1, most)
-    if sizes or not kept.any():
-        _trim(kept, counts / sigma, highs)
-    else:  # A hole among the wide cells of a time is more likely noise than a step that none takes.
-        holes = (kept == 0) & (highs > edges) & (edges < edges[kept > 0][-1]) & (counts > sigma)
-        kept[holes] = counts[holes]
+    """The occupied cells, with their rows. If noise hides them all, one of the first stays."""
+    counts, highs = noisy.counts[: edges.size].astype(float), np.append(edges[1:] - 1, most)
+    spans = [Span(a, b, n, noisy.sigma) for a, b, n in zip(edges, highs, counts, strict=True)]
+    runs = occupied(spans, CLEAR)
+    # A false size would add many rows to a family, and a false step would break a fixed schedule.
+    if not sizes and any((highs > edges)[run].any() for run in runs):
+        runs = occupied(spans, LIKELY)
+    kept = np.zeros(edges.size)
+    for run in runs:
+        kept[run] = counts[run].mean()
+    if counts[0] < threshold(noisy.sigma, CLEAR):  # No children, or no time, may be impossible.
+        kept[0] = 0
+    if not kept.any():
+        kept[counts[:_FIRST].argmax()] = max(counts[:_FIRST].max(), 1)
     return [Bin(float(edges[i]), float(highs[i]), 0, float(kept[i])) for i in np.flatnonzero(kept)]
-
-
-def _trim(kept: Array, scores: Array, highs: Array) -> None:
-    """The doubtful cells after the last sure one add no more rows than the cell before them."""
-    last = max(np.flatnonzero(scores > _BEYOND), default=int(scores[:_FIRST].argmax()))
-    kept[last] = max(kept[last], 1)
-    kept[last:] *= np.cumprod((kept[last:] > 0) & (highs[last:] <= _REACH * (highs[last] + 1)))
-    for i in (i for i in range(last + 1, kept.size) if scores[i] <= _SURE):
-        kept[i] = min(kept[i], kept[i - 1] * (highs[i - 1] + 1) / (highs[i] + 1))
-
-
-def _runs(cells: Array, counts: Array, sigma: float) -> Iterator[Array]:
-    """The shortest runs whose sums stand out from their noise."""
-    while cells.size:
-        scores = np.cumsum(counts[cells]) / (sigma * np.sqrt(np.arange(1, cells.size + 1)))
-        size = int(np.argmax(scores > _RUN_SURE + 0.5)) + 1
-        size = size if scores[size - 1] > _RUN_SURE + 0.5 else int(scores.argmax()) + 1
-        if scores[size - 1] <= _RUN_SURE:
-            size = 1
-        elif size > 1 and counts[cells[: size // 2]].sum() < counts[cells[:size]].sum() / 6:
-            size //= 2
-        else:
-            yield cells[:size]
-        cells = cells[size:]
 
 
 def coded(bins: Sequence[Bin], from_zero: bool = True) -> tuple[Bin, ...]:

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from tabveil.columns.encode.column import Column
+from tabveil.measurements.significance import LIKELY, threshold
 from tabveil.privacy.linked import LinkedCurator
 
-_FEW, _SURE, _TELLING = 0.005, 3.0, 0.3
+_FEW, _TELLING = 0.005, 0.3
 """A column counts as constant within a parent if the people for whom it varies are fewer than
-min(max(_FEW n, _SURE sigma), _TELLING n), where n people have sibling rows."""
+min(max(_FEW n, the noise's threshold), _TELLING n), where n people have siblings."""
 
 
 def steady_columns(
@@ -20,8 +21,9 @@ def steady_columns(
         return []
     wanted = (len(names) + 1) / (2 * (max(families, 1) * _FEW) ** 2)
     counts, sigma = curator.varying(table, names, float(np.clip(wanted, most / 100, most)))
-    bar = min(max(_FEW * counts[-1], _SURE * sigma), _TELLING * counts[-1])
-    is_told = counts[-1] > _SURE * sigma
+    noise = threshold(sigma, LIKELY, counts.size)
+    bar = min(max(_FEW * counts[-1], noise), _TELLING * counts[-1])
+    is_told = counts[-1] > noise
     return [name for name, count in zip(names, counts, strict=False) if is_told and count < bar]
 
 

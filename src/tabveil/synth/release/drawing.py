@@ -8,6 +8,7 @@ import numpy as np
 
 from tabveil.columns.decode import DecodedRows, decode
 from tabveil.measurements.evidence import Evidence
+from tabveil.measurements.significance import CLEAR, threshold
 from tabveil.rules.enforce import Enforcer
 from tabveil.rules.exceptions import Exceptions
 from tabveil.rules.parse import Rule
@@ -127,7 +128,7 @@ def _check_possible(given: Mapping[str, object], share: float, evidence: Evidenc
             "rows. Give fewer conditions.",
             "given",
         )
-    if expected < 3 * min(marginal.sigma for marginal in evidence.marginals):
+    if expected < threshold(min(marginal.sigma for marginal in evidence.marginals), CLEAR):
         warn(
             f"Only about {expected:.0f} rows have {condition}, which is within the noise. "
             "There may be none in the real table.",

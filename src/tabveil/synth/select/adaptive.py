@@ -3,6 +3,7 @@
 from functools import partial
 
 from tabveil.measurements.evidence import Evidence, signal_to_noise
+from tabveil.measurements.significance import SURE, threshold
 from tabveil.privacy.curator import Curator
 from tabveil.synth.budget import COUNTS, POWER, Marginals
 from tabveil.synth.generate.mixture.fit import MixtureFitter
@@ -52,7 +53,7 @@ def _noisy_snr(curator: Curator, task: Task) -> float:
     """From a cheap count of the rows, or from a dearer one if that was mostly noise."""
     for share in COUNTS:
         rho = task.rho_left() * share
-        if (rows := curator.count(rho)) > 4 * curator.sigma(rho):
+        if (rows := curator.count(rho)) > threshold(curator.sigma(rho), SURE):
             break
     return signal_to_noise(task.domain, rows, curator.sigma(task.rho_left()))
 

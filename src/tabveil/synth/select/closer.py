@@ -11,6 +11,7 @@ import numpy as np
 from tabveil.columns.encode.column import Column
 from tabveil.measurements.evidence import Evidence
 from tabveil.measurements.queries import Query, View
+from tabveil.measurements.significance import LIKELY, stands_out, threshold
 from tabveil.privacy.curator import Candidate, Curator
 from tabveil.synth.budget import Most
 from tabveil.synth.generate.by_column import by_column
@@ -54,8 +55,8 @@ def _outcomes(evidence: Evidence) -> list[tuple[View, float]]:
     for j in evidence.domain.varied:
         if evidence.domain.sizes[j] <= 4 and (estimate := own[j].estimate((j,))):
             *rest, rare, _ = np.argsort(counts := estimate.counts)
-            is_rare = 2.5 * estimate.sigma < counts[rare] < _RARE * own[j].rows
-            if is_rare and (counts[rest] < 3 * estimate.sigma).all():
+            is_rare = threshold(estimate.sigma, LIKELY) < counts[rare] < _RARE * own[j].rows
+            if is_rare and not stands_out(counts[rest], estimate.sigma, LIKELY).any():
                 found.append((View.merging(j, np.arange(counts.size) == rare), float(counts[rare])))
     return sorted(found, key=lambda outcome: -outcome[1])[:_MOST_OUTCOMES]
 
