@@ -1,12 +1,19 @@
 """What an analyst reads from columns of numbers, with no schema."""
 
+from unittest import mock
+
 import numpy as np
 import polars as pl
 import pytest
 
 from support.studies import IMPUTED, ROWS, TOP_CODE, cohort, study, study_of
 from tabveil.columns.encode.column import Bin
+from tabveil.columns.forms import Sketch
+from tabveil.columns.schema import Spec
+from tabveil.io.read.cells import Storage
+from tabveil.synth.discover import quantities
 from tabveil.synth.discover.density import Density
+from tabveil.synth.discover.ranges import Span
 
 
 @pytest.fixture(scope="module")
@@ -89,3 +96,11 @@ def test_rows_that_a_fit_puts_beyond_the_survey_are_counted_apart_from_those_ins
     density.rows[-1], density.rows[0] = 2000, 50_000
     sets = density.sets(sigma=100)
     assert not set(sets[density.surveyed]) & set(sets[~density.surveyed])
+
+
+def test_rows_that_the_ranges_missed_do_not_make_a_quantity_look_like_an_id():
+    column = Sketch(Storage("days", "free", "String"), Spec(), "integer", 8000)
+    spans = [Span(3000, 29_999, 6800, 100)]  # Chance gives these rows 6,011 values.
+    for distinct, is_id in ((7100, False), (8000, True)):
+        asker = mock.Mock(**{"sigma.return_value": 30.0, "variety.return_value": distinct})
+        assert quantities._is_unique(column, spans, 8000, asker) == is_id

@@ -127,7 +127,7 @@ def found_quantity(
         column.kind == "integer"
         and undeclared
         and rest > common
-        and (named or _is_unique(column, spans, asker))
+        and (named or _is_unique(column, spans, unexplained(column, rows), asker))
     ):
         note = "left empty: it looks like an id. If it is a quantity, declare its type"
         return withheld(column.name), note
@@ -216,7 +216,7 @@ def _faint_codes(
     return {f"#{ticks[i]}": float(answer.counts[i]) for i in np.flatnonzero(answer.stands_out())}
 
 
-def _is_unique(column: Sketch, spans: list[Span], asker: Asker) -> bool:
+def _is_unique(column: Sketch, spans: list[Span], filled: float, asker: Asker) -> bool:
     """Whether values repeat far less than chance would have them, or are long and never repeat."""
     rows = sum(span.count for span in spans)
     by_chance = sum(w * -math.expm1(-s.count / w) for s in spans for w in [s.high - s.low + 1])
@@ -226,13 +226,15 @@ def _is_unique(column: Sketch, spans: list[Span], asker: Asker) -> bool:
         return False
     present = min(column.present, rows + 2 * math.hypot(*(span.sigma for span in spans)))
 
+    # Rows that the ranges missed lie in thin tails, where chance alone makes them distinct.
+    missed = max(filled - present, 0)
+
     def seems_so(part: float) -> bool:
         sigma = asker.sigma(part)
         beyond_chance = max(by_chance + threshold(sigma, CLEAR), (by_chance + present) / 2)
         distinct = asker.variety(Keys(column.name), column.present, part)
-        return distinct > max(
-            0 if serial else beyond_chance, 0.9 * present - threshold(sigma, HINT)
-        )
+        is_varied = distinct > 0.9 * present - threshold(sigma, HINT)
+        return is_varied and (serial or distinct - missed > beyond_chance)
 
     # A column that is left empty needs no more budget, so it can pay for a finer count.
     return seems_so(0.07) and (serial or seems_so(0.4))
