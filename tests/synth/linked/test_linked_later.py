@@ -14,7 +14,7 @@ from support.shell import command
 from tabveil import TabveilError
 from tabveil.api import estimating
 from tabveil.privacy.ledger import read_ledger
-from tabveil.synth.release.model import TableModel
+from tabveil.synth.run import synthesis
 
 REAL = {name: table for name, table in clinic(3000, 0).items() if name != "labs"}
 REAL["patients"] = REAL["patients"].drop("weight")
@@ -30,7 +30,7 @@ def stopped(tmp_path_factory):
         raise KeyboardInterrupt
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt) as caught:
-        patch.setattr(TableModel, "fitted", interrupt)
+        patch.setattr(synthesis, "fitted", interrupt)
         synth(REAL, 4.0, schema=SCHEMA, save=folder / "r.tvl", ledger=folder / "l", cap=9)
     assert f"tabveil sample {folder / 'r.tvl'}" in caught.value.__notes__[0]
     return folder / "r.tvl"

@@ -22,9 +22,6 @@ from tabveil.synth.pipeline.learning import learn
 from tabveil.synth.release.model import TableModel
 from tabveil.synth.release.record import Guarantee
 
-_GUIDE_UPDATES = 4
-"""The links are fitted to a quick model of the table, and one update leaves it too rough."""
-
 
 class Learner:
     def __init__(
@@ -89,12 +86,17 @@ class Learner:
             curator, entry.setup, request, guarantee, rng, progress, member.order
         )
         record = without_unseen_blanks(record, evidence, member.lookups)
-        with all_cores():
-            if fitter:
-                *_, guide = (fitter.update() for _ in range(_GUIDE_UPDATES))
-            else:
-                guide = methods.generator("mixture").fit(evidence, rng)
-        member.own = TableModel(record, evidence, request.generator_name, None, guide, fitter)
+        own = TableModel(record, evidence, request.generator_name, fitter=fitter)
+        if member.parent:  # Its chain starts from this model, and a rough one leaves worse links.
+            full = own.fitted(methods.method_named(request.method).generator, rng, progress)
+            is_last = full.generator == own.generator
+            member.own = full if is_last else replace(own, guide=full.model, fitter=None)
+        else:
+            with all_cores():
+                quick = (
+                    fitter.update() if fitter else methods.generator("mixture").fit(evidence, rng)
+                )
+            member.own = replace(own, guide=quick)
         order = next((x for x in record.columns if x.name == member.order), None)
         if order and not (ranges_of(order) and (order.bins or order.ordered_codes)):
             messages.append(

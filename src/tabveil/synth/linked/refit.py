@@ -23,12 +23,13 @@ def fitted(
     rng: np.random.Generator,
     progress: Progress,
     penalty: Penalty | None = None,
+    anew: bool = False,
 ) -> TreeRecord:
-    """By default with the generator that it has. `penalty` is for the top table."""
+    """The tables that lack their last fit, or all if `anew`. `penalty` is for the top one."""
     members: dict[str, Member] = {}
     for name, before in record.members.items():
         member = members[name] = replace(before, chain=copy.deepcopy(before.chain))
-        if before.own is None:
+        if before.own is None or (before.own.model and not anew):
             continue
         stage = progress if record.is_lone else of_table(progress, name)
         force = None if member.parent else penalty

@@ -33,7 +33,7 @@ class TableModel:
     model: Model | None = None
     """None until the last fit."""
     guide: Model | None = None
-    """A quick fit that stands in until then, while links are measured. It is never saved."""
+    """Another fit that stands in until then, while links are measured. It is never saved."""
     fitter: Fitter | None = None
     """The selector's. A last fit by the method's own generator goes on from where it stands."""
 

@@ -157,7 +157,7 @@ class Release:
                 "A penalty is for the top table, which has no column. Leave it out.", "penalty"
             )
         with on_device(device):
-            return Release(fitted(self._record, name, seeded(seed), progress, penalty))
+            return Release(fitted(self._record, name, seeded(seed), progress, penalty, anew=True))
 
     def estimate(
         self,
@@ -229,7 +229,8 @@ class Release:
     def _fitted(self, progress: Progress = quiet) -> TreeRecord:
         """A run that stopped after measuring left no model. Its seed is fixed, so rows repeat."""
         if any(own.model is None for own in self._record.models.values()):
-            self._record = self.refit(seed=0, progress=progress)._record
+            with on_device("cpu"):
+                self._record = fitted(self._record, None, seeded(0), progress)
         return self._record
 
     def _model(self, name: str) -> Model:
