@@ -19,6 +19,6 @@ def test_values_that_never_repeat_are_ids_only_if_they_are_dense_or_of_one_lengt
     once, serial = np.ones(500), np.arange(500.0)
     assert holds_ids("x", once, serial) and holds_ids("x", once, 10**8 + 7919 * serial)
     assert not holds_ids("x", once, 100 * serial) and not holds_ids("x", once, serial / 2)
-    assert holds_ids("x", once, 100 * serial, stride=100)
+    assert holds_ids("x", once, 100 * serial, subsampling=100)
     assert holds_ids("x_id", 5 * once, serial) and not holds_ids("x", 5 * once, serial)
     assert holds_ids("x", once) and not holds_ids("x_id", 50 * once)

@@ -1,4 +1,4 @@
-"""What one person can do to shortened counts, and to the scores that choose among them."""
+"""What one person can do to clipped counts, and to the scores that choose among them."""
 
 from unittest import mock
 
@@ -32,7 +32,7 @@ def held(people):
 def answers(people, radius):
     rows = held(people)
     (plain,) = rows.marginals([QUERY], STEPS * MOST_ROWS)
-    return rows.shortened(QUERY, radius), rows.losses(QUERY, [radius]), plain // STEPS
+    return rows.clipped(QUERY, radius), rows.losses(QUERY, [radius]), plain // STEPS
 
 
 @given(st.lists(PERSON, max_size=6), PERSON, st.integers(0, 6), st.integers(STEPS, 12 * STEPS))

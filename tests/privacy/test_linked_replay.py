@@ -248,16 +248,16 @@ def grandchildren_capped_by_parent(patch):
     patch.setattr(links.Lineage, "thinned", by_parent)
 
 
-def grandchildren_shortened_by_parent(patch):
+def grandchildren_clipped_by_parent(patch):
     rows = "tabveil.columns.encode.window.Rows.person"
     patch.setattr(rows, property(lambda self: self.up))
 
 
-def a_person_shortened_as_if_spread_out(patch):
+def a_person_clipped_as_if_spread_out(patch):
     patch.setattr(contributions, "_squares", lambda _, ends, __: np.diff(ends, prepend=0))
 
 
-def a_histogram_shortened_by_row(patch):
+def a_histogram_clipped_by_row(patch):
     of_classes = contributions.Contributions.of_classes
 
     def by_row(source, question, owners):
@@ -277,9 +277,9 @@ def varying_counted_by_row(patch):
     "plant",
     [
         grandchildren_capped_by_parent,
-        grandchildren_shortened_by_parent,
-        a_person_shortened_as_if_spread_out,
-        a_histogram_shortened_by_row,
+        grandchildren_clipped_by_parent,
+        a_person_clipped_as_if_spread_out,
+        a_histogram_clipped_by_row,
         varying_counted_by_row,
     ],
 )

@@ -62,10 +62,10 @@ def exceeds(count: float, other: float, sizes: tuple[int, int], tries: int = 1) 
 
 def mean_error(found: Sequence[Counted], real: Points, tables: Sequence[Points]) -> Compared | None:
     """The mean relative error of shares, each at most 1."""
-    steady = np.array([x.counts for x in found if x.counts[0] >= ENOUGH])
-    if not steady.size:
+    common = np.array([x.counts for x in found if x.counts[0] >= ENOUGH])
+    if not common.size:
         return None
-    shares = steady / [len(rows) for rows in (real, *tables)]
+    shares = common / [len(rows) for rows in (real, *tables)]
     return Compared.of(np.minimum(abs(shares[:, 1:] / shares[:, :1] - 1), 1).mean(0))
 
 

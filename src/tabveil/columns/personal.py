@@ -51,10 +51,12 @@ def kind_of(texts: pl.Series) -> str | None:
     return "names" if known > max(_COMMON * len(texts), 1) else None
 
 
-def holds_ids(name: str, counts: Array, values: Array | None = None, stride: float = 1) -> bool:
+def holds_ids(
+    name: str, counts: Array, values: Array | None = None, subsampling: float = 1
+) -> bool:
     """Whether a column holds ids or free text, from the exact rows with each distinct filled cell.
 
-    `values` are those cells if they are numbers. The rows may be a sample of one in `stride`.
+    `values` are those cells if they are numbers. The rows may be a sample of one in `subsampling`.
     """
     distinct, rows = counts.size, counts.sum()
     if values is not None and (values % 1).any():
@@ -67,7 +69,7 @@ def holds_ids(name: str, counts: Array, values: Array | None = None, stride: flo
         return bool(2 * counts[counts < 4].sum() > rows)
     low, high = values.min(), values.max()
     one_length = low >= 1e6 and int(np.log10(low)) == int(np.log10(high))
-    return bool(distinct == rows and (high - low < 10 * rows * stride or one_length))
+    return bool(distinct == rows and (high - low < 10 * rows * subsampling or one_length))
 
 
 def identifying(table: str, source: Source) -> Iterator[tuple[str, str]]:

@@ -131,7 +131,7 @@ class Domain:
 class Embedding:
     """A row as an integer vector: `constant`, then `scores[i][code]` for each of `columns`.
 
-    The part after the constant is shortened to `radius` if it is longer.
+    The part after the constant is clipped to `radius` if it is longer.
     """
 
     columns: Clique

@@ -1,4 +1,4 @@
-"""Exact counts in which each person's whole contribution is shortened to a radius.
+"""Exact counts in which each person's whole contribution is clipped to a radius.
 
 A person with k rows moves a marginal by k only if all lie in one cell. Spread over k cells they
 move it by √k, and Gaussian noise needs to hide no more than that length.
@@ -72,9 +72,9 @@ class Contributions:
         """The rows that each radius takes away, in steps. A person adds at most their own."""
         return self._total(partial(_losses, query, radii), [query])
 
-    def shortened(self, query: Query, radius: int) -> Array:
+    def clipped(self, query: Query, radius: int) -> Array:
         """Flat counts in steps. A person moves them by at most `radius`, in L2."""
-        return self._total(partial(_shortened, query, radius), [query])
+        return self._total(partial(_clipped, query, radius), [query])
 
     def _total(self, job: Callable[[Block], Array], queries: Sequence[Query]) -> Array:
         columns = {view.column for query in queries for view in query}
@@ -106,7 +106,7 @@ def _losses(query: Query, radii: Sequence[int], block: Block) -> Array:
     return np.array([rows @ (STEPS - _weights(squares, radius)) for radius in radii])
 
 
-def _shortened(query: Query, radius: int, block: Block) -> Array:
+def _clipped(query: Query, radius: int, block: Block) -> Array:
     cells = _cells(query, block)
     weights = _weights(_squares(cells, block[1], cells_of(query)), radius)
     # The sums are of floats, and exact below 2^53.

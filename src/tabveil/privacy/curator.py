@@ -44,9 +44,9 @@ radius loses `_LEANING` of the choice's noise scale. Judgements."""
 _NOISE_IN_A_CELL = 0.3
 """A cell's mean absolute error, in deviations. It would be √(2/π), but a fit removes much of it."""
 _MOST_HELD_CODES = 300_000_000
-"""To shorten people, all codes are held. A larger table is streamed, and has noise to spare."""
+"""To clip people, all codes are held. A larger table is streamed, and has noise to spare."""
 _MOST_REREAD_CELLS, _FINE_BIAS_COST = 20_000_000, 0.15
-"""Judgements. A shortened histogram takes a pass of its own, and only its proportions are used."""
+"""Judgements. A clipped histogram takes a pass of its own, and only its proportions are used."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +71,7 @@ class MarginalCurator:
         self.accountant, self._noise, self._max_rows = accountant, noise, max_rows
         self._people = people
         self.bias_cost = 1.0
-        """What a row that is lost in shortening counts for, beside a row of noise."""
+        """What a row that is lost in clipping counts for, beside a row of noise."""
         self.noisy_rows = 0
 
     @property
@@ -84,12 +84,12 @@ class MarginalCurator:
         return Calibration(self._max_rows, rho).scale
 
     def marginal(self, query: Query, rho: float, purpose: str) -> Marginal:
-        """Where a person has several rows, their whole contribution is shortened to a radius."""
+        """Where a person has several rows, their whole contribution is clipped to a radius."""
         if self._max_rows == 1 or self._people is None:
             calibration = self._pay(Charge(purpose, rho), 1)
             counts = self._noise.add(next(self._exact([query])), calibration)
             return Marginal(query, counts.reshape(shape_of(query)), calibration.scale)
-        return self._shortened(self._people, query, Charge(purpose, rho), self.bias_cost)
+        return self._clipped(self._people, query, Charge(purpose, rho), self.bias_cost)
 
     def choose(self, candidates: Sequence[Candidate], picks: int, rho: float) -> list[Query]:
         """Up to `picks` badly guessed marginals, no two with the same pair, for `rho` each."""
@@ -107,14 +107,14 @@ class MarginalCurator:
             remaining = [i for i in remaining if pairs[i].isdisjoint(pairs[best])]
         return chosen
 
-    def _shortened(
+    def _clipped(
         self, people: Contributions, query: Query, charge: Charge, bias_cost: float
     ) -> Marginal:
         radius = self._radius(people, query, charge.rho, bias_cost)
         rest = charge.rho * (1 - _FOR_A_RADIUS - 1e-9)
         self.accountant.charge(Charge(charge.purpose, rest))
         calibration = Calibration(radius, rest)
-        counts = self._noise.add(people.shortened(query, radius), calibration)
+        counts = self._noise.add(people.clipped(query, radius), calibration)
         return Marginal(query, counts.reshape(shape_of(query)) / STEPS, calibration.scale / STEPS)
 
     def _radius(self, people: Contributions, query: Query, rho: float, bias_cost: float) -> int:
@@ -190,7 +190,9 @@ class Curator(MarginalCurator):
     def read_with(self, decimal: str) -> None:
         """Fix the decimal mark for later questions. It reveals nothing, so it is free."""
         self._source, (marked, shown) = self._source.with_decimal(decimal), self._shown
-        self._samples = {stride: x.with_decimal(decimal) for stride, x in self._samples.items()}
+        self._samples = {
+            subsampling: x.with_decimal(decimal) for subsampling, x in self._samples.items()
+        }
         self._histograms, self._varieties = ExactHistograms(self._source), {}
         self._person_sums = None
         if shown and shown != decimal[0]:
@@ -220,10 +222,12 @@ class Curator(MarginalCurator):
         """Count these in one pass, for when they are asked. It reveals nothing, so it is free."""
         self._histograms.expect(questions)
 
-    def histogram(self, question: Histogram, rho: float, purpose: str, stride: int = 1) -> Array:
-        """Of about one row in `stride`, which are held so that they take no pass."""
+    def histogram(
+        self, question: Histogram, rho: float, purpose: str, subsampling: int = 1
+    ) -> Array:
+        """Of about one row in `subsampling`, which are held so that they take no pass."""
         calibration = self._pay(Charge(purpose, rho), 1)
-        exact = ExactHistograms(self._rows(stride)) if stride > 1 else self._histograms
+        exact = ExactHistograms(self._rows(subsampling)) if subsampling > 1 else self._histograms
         return self._noise.add(exact.counts(question), calibration)
 
     def fine_histogram(self, question: Histogram, rho: float, purpose: str) -> tuple[Array, float]:
@@ -233,7 +237,7 @@ class Curator(MarginalCurator):
             return self.histogram(question, rho, purpose), self.sigma(rho)
         people = Contributions.of_classes(self._source, question, self._owners())
         query = (View.whole(0, question.size),)
-        noisy = self._shortened(people, query, Charge(purpose, rho), _FINE_BIAS_COST)
+        noisy = self._clipped(people, query, Charge(purpose, rho), _FINE_BIAS_COST)
         return noisy.counts, noisy.sigma
 
     def total(self, question: Histogram, scores: Sequence[int], rho: float, purpose: str) -> int:
@@ -243,7 +247,12 @@ class Curator(MarginalCurator):
         return self._noisy(int(exact), calibration)
 
     def frequent(
-        self, question: Keys | Unlisted, rho: float, delta: float, purpose: str, stride: int = 1
+        self,
+        question: Keys | Unlisted,
+        rho: float,
+        delta: float,
+        purpose: str,
+        subsampling: int = 1,
     ) -> dict[str, int]:
         """The keys that many rows share, with noisy counts. See `Threshold`.
 
@@ -251,11 +260,11 @@ class Curator(MarginalCurator):
         have as many as the noise must allow for.
         """
         calibration = self._pay(Charge(purpose, rho, delta), 1)
-        source, each = self._rows(stride), 1.0
-        if self._one_each and stride == 1 and calibration.scale > _NOISY * self._max_rows:
+        source, each = self._rows(subsampling), 1.0
+        if self._one_each and subsampling == 1 and calibration.scale > _NOISY * self._max_rows:
             calibration, (sample, each) = Calibration(1, rho), self._one_each
             source = sample().with_decimal(source.decimal)
-        threshold = Threshold.of(calibration, delta, self.noisy_rows // stride // _MOST_KEYS)
+        threshold = Threshold.of(calibration, delta, self.noisy_rows // subsampling // _MOST_KEYS)
         eligible = raw.frequent(source, question, threshold.floor)
         found = self._noise.above(eligible, calibration, threshold.bar)
         found = {key: round(count * each) for key, count in found.items()}
@@ -270,17 +279,20 @@ class Curator(MarginalCurator):
 
         If there may be very many (`most`, which is public), only a share of the keys is counted.
         """
-        calibration, stride = self._pay(Charge(purpose, rho), 1), max(int(most) // _MOST_KEYS, 1)
-        if question not in self._varieties.setdefault(stride, {}):
-            self._varieties[stride] |= raw.varieties(self._source, question, stride)
-        return stride * self._noisy(self._varieties[stride][question], calibration)
+        calibration, subsampling = (
+            self._pay(Charge(purpose, rho), 1),
+            max(int(most) // _MOST_KEYS, 1),
+        )
+        if question not in self._varieties.setdefault(subsampling, {}):
+            self._varieties[subsampling] |= raw.varieties(self._source, question, subsampling)
+        return subsampling * self._noisy(self._varieties[subsampling][question], calibration)
 
     def best_kept(
-        self, relations: Sequence[Relation], rho: float, purpose: str, stride: int = 1
+        self, relations: Sequence[Relation], rho: float, purpose: str, subsampling: int = 1
     ) -> int:
         """The place of a relation that many rows keep and few break."""
         calibration = self._pay(Charge(purpose, rho), raw.BREAK_COST)
-        return self._noise.best(raw.scores(self._rows(stride), relations), calibration)
+        return self._noise.best(raw.scores(self._rows(subsampling), relations), calibration)
 
     def order_of(self, name: str, texts: Sequence[str]) -> list[str]:
         """Released levels of an ordered categorical in their order, which is public; then the rest.
@@ -328,7 +340,7 @@ class Curator(MarginalCurator):
         radius: float,
         rho: float,
         purpose: str,
-        stride: int = 1,
+        subsampling: int = 1,
     ) -> Array:
         """Of the rows' vectors, each cut to `radius`. Its noise is `radius * sum_sigma(rho)`.
 
@@ -336,10 +348,10 @@ class Curator(MarginalCurator):
         """
         self.accountant.charge(Charge(purpose, rho))
         if self.by_person:
-            exact = self._of_people().total(terms, question, radius, stride)
+            exact = self._of_people().total(terms, question, radius, subsampling)
         else:
             assert self._max_rows == 1
-            exact = self._sums.total(self._rows(stride), terms, question, radius)
+            exact = self._sums.total(self._rows(subsampling), terms, question, radius)
         return self._noise.add(exact, Calibration(GRID, rho)) * (radius / GRID)
 
     @property
@@ -366,10 +378,10 @@ class Curator(MarginalCurator):
     def _exact(self, queries: Sequence[Query]) -> Iterator[Array]:
         return self._counts.marginals(queries)
 
-    def _rows(self, stride: int) -> Source:
-        if stride > 1 and stride not in self._samples:
-            self._samples = {stride: raw.thinned(self._source, stride)}
-        return self._samples.get(stride, self._source)
+    def _rows(self, subsampling: int) -> Source:
+        if subsampling > 1 and subsampling not in self._samples:
+            self._samples = {subsampling: raw.thinned(self._source, subsampling)}
+        return self._samples.get(subsampling, self._source)
 
 
 def _uncapped(source: Source, column: str) -> tuple[Source, Array]:

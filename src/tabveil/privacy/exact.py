@@ -68,8 +68,8 @@ def _embed(codes: Array, embedding: Embedding) -> Array:
     # Each length is rounded up and each coordinate towards zero, so none ends outside the radius.
     lengths = np.sqrt(squares).astype(np.int64)
     lengths += lengths**2 < squares
-    shortened = np.abs(vectors) * embedding.radius // np.maximum(lengths, embedding.radius)
-    return np.vstack([np.full(codes.shape[1], embedding.constant), np.sign(vectors) * shortened])
+    clipped = np.abs(vectors) * embedding.radius // np.maximum(lengths, embedding.radius)
+    return np.vstack([np.full(codes.shape[1], embedding.constant), np.sign(vectors) * clipped])
 
 
 @kernel

@@ -58,7 +58,7 @@ class LinkedCurator:
             self._remark(name, source.value_counts.remarks)
         people = int((self._lineage[self._top].up >= 0).sum())
         self._remarks += vetting.large_delta(people, accountant.budget.delta)
-        self._stride = 1
+        self._subsampling = 1
         self._coded: dict[str, _CodedTable] = {}
         self._shown: dict[str, tuple[Sequence[str], str | None]] = {}
         self.encode(self._top, (), (), None)
@@ -79,9 +79,9 @@ class LinkedCurator:
         exact, calibration = np.array([len(self._coded[self._top].rows)]), Calibration(1, rho)
         return int(self._noise.add(exact, calibration)[0]), calibration.scale
 
-    def sample_windows(self, stride: int) -> None:
-        """From the next `encode` of the top table, windows hold about one person in `stride`."""
-        self._stride = stride
+    def sample_windows(self, subsampling: int) -> None:
+        """From the top table's next `encode`, windows hold about one person in `subsampling`."""
+        self._subsampling = subsampling
 
     def varying(self, name: str, columns: Sequence[str], rho: float) -> tuple[Array, float]:
         """Noisy `links.varying`, and its noise. A person adds at most 1 to each count."""
@@ -136,7 +136,7 @@ class LinkedCurator:
     ) -> None:
         """Fix a table's codes, once its parent's are fixed. It reveals nothing, so it is free."""
         up, parent = self._lineage[name].up, self._branches[name].parent
-        read = np.flatnonzero(self._lineage[name].sampled(self._stride))
+        read = np.flatnonzero(self._lineage[name].sampled(self._subsampling))
         codes, fits, times = _encoded(self._sources[name], columns, closed, order, up.size)
         if parent is None:
             rows = Rows(np.arange(read.size), codes[:, read], times[read])

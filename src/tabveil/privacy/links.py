@@ -32,9 +32,9 @@ class Lineage:
     lots: Array
     """For each top row, a hash of its key."""
 
-    def sampled(self, stride: int) -> Array:
-        """Which rows belong to about one person in `stride`."""
-        return np.append((self.lots >> 12) % stride == 0, False)[self.person]
+    def sampled(self, subsampling: int) -> Array:
+        """Which rows belong to about one person in `subsampling`."""
+        return np.append((self.lots >> 12) % subsampling == 0, False)[self.person]
 
     def thinned(self, most: int) -> Array:
         """Which rows stay if a person keeps `most`. They are at equal steps through the rows."""

@@ -20,24 +20,24 @@ _LEAST_ROOM = 250_000
 _EMPTY = pl.DataFrame(schema={"key": pl.String, "count": pl.Int64})
 
 
-def thinned(source: Source, stride: int) -> Source:
-    """Each row with a chance of one in `stride`, held in memory if they fit.
+def thinned(source: Source, subsampling: int) -> Source:
+    """Each row with a chance of one in `subsampling`, held in memory if they fit.
 
     The coins are secret and independent. With the same coins for the rows that they share, two
     neighbours' samples are neighbours or equal, so no answer on a sample is more sensitive.
     """
     if source.table is not None:
-        return Source.of(used_texts(source.table.keep(coins(source.table.rows, stride))))
+        return Source.of(used_texts(source.table.keep(coins(source.table.rows, subsampling))))
     counts = source.value_counts
-    masks = [packed(coins(rows, stride)) for rows in counts.lengths]
+    masks = [packed(coins(rows, subsampling)) for rows in counts.lengths]
     sample = source.keeping(masks, source.layout.names)
-    if counts.bulk > 3 * limits.HELD_CELLS * stride:
+    if counts.bulk > 3 * limits.HELD_CELLS * subsampling:
         return sample
     return Source.of(joined(list(sample.map(used_texts))))
 
 
-def coins(rows: int, stride: int) -> Array:
-    return np.frombuffer(os.urandom(4 * rows), np.uint32) < 2**32 // stride
+def coins(rows: int, subsampling: int) -> Array:
+    return np.frombuffer(os.urandom(4 * rows), np.uint32) < 2**32 // subsampling
 
 
 def room_taken(source: Source, name: str, room: int) -> int:
@@ -91,8 +91,8 @@ def frequent(source: Source, question: Keys | Unlisted, floor: int) -> dict[str,
     return dict(summary.filter(pl.col("count") >= floor).iter_rows())
 
 
-def varieties(source: Source, question: Keys, stride: int) -> dict[Keys, int]:
-    """How many different keys there are, among the one in `stride` that a hash picks.
+def varieties(source: Source, question: Keys, subsampling: int) -> dict[Keys, int]:
+    """How many different keys there are, among the one in `subsampling` that a hash picks.
 
     If that takes a pass, the other columns of numbers that would need one are counted in it.
     """
@@ -100,15 +100,15 @@ def varieties(source: Source, question: Keys, stride: int) -> dict[Keys, int]:
     if source.takes_a_pass(question.columns):
         others = (x for x in counts.partial if not np.isnan(source.texts(x)[0].numbers).all())
         batch += [Keys(name) for name in others if name != question.column]
-    job, seen = partial(_hashes, batch, stride), [np.empty(0, np.uint64) for _ in batch]
+    job, seen = partial(_hashes, batch, subsampling), [np.empty(0, np.uint64) for _ in batch]
     for part in source.summands(job, [x.column for x in batch]):
         seen = list(map(np.union1d, seen, part))
     return dict(zip(batch, map(len, seen), strict=True))
 
 
-def _hashes(questions: Sequence[Keys], stride: int, table: Table) -> list[Array]:
+def _hashes(questions: Sequence[Keys], subsampling: int, table: Table) -> list[Array]:
     hashes = (question.counts(table)["key"].hash().to_numpy() for question in questions)
-    return [x[x % np.uint64(stride) == 0] for x in hashes]
+    return [x[x % np.uint64(subsampling) == 0] for x in hashes]
 
 
 def _counts(source: Source, question: Keys | Unlisted) -> Iterator[pl.DataFrame]:

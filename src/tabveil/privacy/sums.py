@@ -47,24 +47,24 @@ class PersonSums:
         """Each person's rows that are complete for those terms."""
         self._held: dict[int, list[tuple[Variables, Array]]] = {}
 
-    def total(self, terms: Terms, question: RowVectors, radius: float, stride: int) -> Array:
-        """Of about one person in `stride`."""
-        parts = self._parts(terms, stride)
+    def total(self, terms: Terms, question: RowVectors, radius: float, subsampling: int) -> Array:
+        """Of about one person in `subsampling`."""
+        parts = self._parts(terms, subsampling)
         sums = (_total(rows, question, radius, self._counts[owners]) for rows, owners in parts)
         return sum(sums, np.zeros(question.size, np.int64))
 
-    def _parts(self, terms: Terms, stride: int) -> Iterable[tuple[Variables, Array]]:
+    def _parts(self, terms: Terms, subsampling: int) -> Iterable[tuple[Variables, Array]]:
         """A sample is held, and so are the variables of a held table."""
-        is_held = stride > 1 or self._source.table is not None
-        if terms is not self._terms or (is_held and stride not in self._held):
-            chosen, parts = coins(self._people, stride), []
+        is_held = subsampling > 1 or self._source.table is not None
+        if terms is not self._terms or (is_held and subsampling not in self._held):
+            chosen, parts = coins(self._people, subsampling), []
             self._terms, self._counts = terms, np.zeros(self._people, np.int64)
             for rows, owners in self._complete(terms):
                 np.add.at(self._counts, owners, 1)
                 if is_held:
                     parts.append((rows.take(chosen[owners]), owners[chosen[owners]]))
-            self._held = {stride: parts}
-        return self._held[stride] if is_held else self._complete(terms)
+            self._held = {subsampling: parts}
+        return self._held[subsampling] if is_held else self._complete(terms)
 
     def _complete(self, terms: Terms) -> Iterator[tuple[Variables, Array]]:
         start = 0
@@ -91,7 +91,7 @@ def _total(
 
 
 def on_grid(vectors: Array, radius: float) -> Array:
-    """Each column shortened to `radius` if it is longer, in steps of radius / GRID.
+    """Each column clipped to `radius` if it is longer, in steps of radius / GRID.
 
     Whatever went before, a column that ends longer than GRID, or is no number, becomes zero.
     """

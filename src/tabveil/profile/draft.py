@@ -117,8 +117,8 @@ def _entry(table: Table, sketch: Sketch, rows: int, people: Mapping[str, int] | 
     if not present.any():
         return ["# Every cell is empty."]
     distinct, index = np.unique(values[present], return_inverse=True)
-    each, stride = np.bincount(index, counts[present]), rows / counts.sum()
-    if sketch.kind == "integer" and holds_ids(sketch.name, each, distinct, stride):
+    each, subsampling = np.bincount(index, counts[present]), rows / counts.sum()
+    if sketch.kind == "integer" and holds_ids(sketch.name, each, distinct, subsampling):
         return ['type = "drop"  # Looks like an id or a row number.']
     low, high = values[present].min(), values[present].max()
     common_ends = all(common.intersection(cells.texts.filter(values == x)) for x in (low, high))

@@ -54,7 +54,7 @@ class Most:
     CROWDING, DECIMAL_MARK, SURVEY = 0.02, 0.04, 0.3
     LISTS, RARER_LABELS, LAST_LOOKS, ARITHMETIC = 0.08, 0.04, 0.14, 0.06
     CLOSE_PAIR, RARE_OUTCOME, ANALYSES = 0.02, 0.12, 0.3
-    STEADY, STEADY_IF_LONG = 0.01, 0.05  # A long table's steady columns are then counted once.
+    CONSTANT, CONSTANT_IF_LONG = 0.01, 0.05  # A long table's are then counted once a person.
 
 
 class Look:
@@ -144,9 +144,9 @@ class TablePlan:
     parameters: int | None = 0
     """Of all analyses. None until the columns are known."""
     rows: float = math.inf
-    stride: int = 1
+    subsampling: int = 1
     """Questions about several columns count one row in so many."""
-    crowded_stride: int = 1
+    crowded_subsampling: int = 1
     """So do those about a column with very many values."""
     left: float = 0.0
     """The rho that is unspent once the columns are known. The next three come with it."""
@@ -164,7 +164,7 @@ class TablePlan:
     @property
     def decimal_mark(self) -> float:
         """Enough to see a column that one row in ten fills, at four deviations."""
-        wanted = self.marked * self._for_noise(1 / 40, self.crowded_stride)
+        wanted = self.marked * self._for_noise(1 / 40, self.crowded_subsampling)
         return min(max(wanted, self.count), Most.DECIMAL_MARK * self._early) if self.marked else 0
 
     @property
@@ -208,8 +208,8 @@ class TablePlan:
         A hundred rows matter in a table of any size, so a large one keeps the least share. Noise
         of under two rows is not paid for.
         """
-        enough = self._for_noise(max(1 / 900, 2 / self.rows), self.stride)
-        return min(max(enough, 0.015 * rho / self.stride), 0.028 * rho)
+        enough = self._for_noise(max(1 / 900, 2 / self.rows), self.subsampling)
+        return min(max(enough, 0.015 * rho / self.subsampling), 0.028 * rho)
 
     @property
     def people(self) -> float:
@@ -220,12 +220,16 @@ class TablePlan:
     def blocks(self) -> float:
         """For one count of the empty blocks. 0 if a large group could pass for none."""
         count = self.exceptions(self._late)
-        return count if self.logic and count >= self._for_noise(1 / 180, self.stride) else 0
+        return count if self.logic and count >= self._for_noise(1 / 180, self.subsampling) else 0
 
     @property
     def edges(self) -> float:
         """The most for sharpening those blocks' edges."""
-        return min(self._for_noise(1 / 1800, self.stride), 0.07 * self._late) if self.blocks else 0
+        return (
+            min(self._for_noise(1 / 1800, self.subsampling), 0.07 * self._late)
+            if self.blocks
+            else 0
+        )
 
     @property
     def analyses(self) -> float:
@@ -287,7 +291,7 @@ class TablePlan:
     @property
     def _wanted(self) -> float:
         """The survey's share at which a value in one row of sixty passes a threshold of 6 sigma."""
-        one = self._for_noise(1 / 350, self.crowded_stride) / Look.VALUES
+        one = self._for_noise(1 / 350, self.crowded_subsampling) / Look.VALUES
         return one * self.columns / self.survey
 
     @property
@@ -302,9 +306,9 @@ class TablePlan:
         most = share * self._late * min(self.shaped / 4, 1) ** 0.7
         return min(most, 16 * self._for_tails * self.shaped)
 
-    def _for_noise(self, share: float, stride: int = 1) -> float:
+    def _for_noise(self, share: float, subsampling: int = 1) -> float:
         """The rho at which the noise on a count is that share of the rows."""
-        return (self.max_rows * stride / (share * self.rows)) ** 2 / 2
+        return (self.max_rows * subsampling / (share * self.rows)) ** 2 / 2
 
 
 @dataclass(frozen=True)
@@ -346,8 +350,8 @@ def for_an_extent(people: float, rho: float, tables: int) -> float:
 
 def before_tree_plan(people: float, rho: float, tables: int, is_long: bool) -> float:
     """The most that a tree spends on the sizes from which its plan is made."""
-    steady = Most.STEADY_IF_LONG if is_long else Most.STEADY
-    return (COUNTS[0] + steady) * rho + tables * for_an_extent(people, rho, tables)
+    constant = Most.CONSTANT_IF_LONG if is_long else Most.CONSTANT
+    return (COUNTS[0] + constant) * rho + tables * for_an_extent(people, rho, tables)
 
 
 class TableSizes(NamedTuple):

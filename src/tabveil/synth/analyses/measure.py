@@ -103,14 +103,14 @@ def measure(
     """The budget of an analysis that cannot be set up goes to the others."""
     designs, results = list(map(start.design, analyses)), []
     sizes = [parameters(x) if isinstance(x, Design) else 0 for x in designs]
-    stride = math.ceil(start.rows / _SAMPLED_ROWS) if start.rows > 2 * _SAMPLED_ROWS else 1
+    subsampling = math.ceil(start.rows / _SAMPLED_ROWS) if start.rows > 2 * _SAMPLED_ROWS else 1
     for at, (analysis, design) in enumerate(zip(analyses, designs, strict=True)):
         progress("Measuring analyses", at / len(analyses))
         if not isinstance(design, Design):
             results.append(refused(analysis, design))
             continue
         part = rho * sizes[at] / sum(sizes[at:])
-        allowance = Allowance(curator, part, stride)
+        allowance = Allowance(curator, part, subsampling)
         results.append(_measured(allowance, analysis, design, start))
         rho = (rho - part + allowance.rho) * (1 - 1e-9)
     progress("Measuring analyses", 1)

@@ -54,16 +54,16 @@ class Allowance:
 
     curator: Curator
     rho: float
-    stride: int = 1
+    subsampling: int = 1
     """Of a large table, all but the last question count one row in so many."""
 
     def sigma(self, share: float) -> float:
-        return self.curator.sum_sigma(self.rho * share) * self.stride
+        return self.curator.sum_sigma(self.rho * share) * self.subsampling
 
     def ask(self, terms: Terms, question: RowVectors, radius: float, share: float) -> Array:
         rho, self.rho = self.rho * share, self.rho * (1 - share)
-        total = self.curator.clipped_sum(terms, question, radius, rho, "analyses", self.stride)
-        return total * self.stride
+        total = self.curator.clipped_sum(terms, question, radius, rho, "analyses", self.subsampling)
+        return total * self.subsampling
 
 
 @dataclass(frozen=True)
@@ -113,8 +113,8 @@ class Newton:
             early = replace(early, error=early.error * max(1, *(x for *_, x in self._pool.factors)))
         if self._is_cheap() or not self._pool.is_binary:
             self._match_moments("scores")
-        tail, was_sampled = self._tail(rescale=False), self._allowance.stride > 1
-        self._allowance.stride = 1
+        tail, was_sampled = self._tail(rescale=False), self._allowance.subsampling > 1
+        self._allowance.subsampling = 1
         last = self._step(tail, 1.0)
         has_settled &= last.length < _NEAR * max(_NEAR * early.error, _SHORT) or was_sampled
         move = _SLOPE_ERROR / 2 * (last.target - self._pool.coefficients)

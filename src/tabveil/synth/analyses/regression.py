@@ -85,7 +85,7 @@ def measure(
         return unestimated(design, f"not estimated: {obstacle}")
     periods = _periods(synthetic, allowance.sigma(1)) if is_survival else ()
     plain, (rows, origin, back) = rows, fitting.centred(design, rows)
-    kept, sigma = ~fitting.aliased(rows, is_survival), allowance.sigma(1) / allowance.stride
+    kept, sigma = ~fitting.aliased(rows, is_survival), allowance.sigma(1) / allowance.subsampling
     for j in np.flatnonzero(~kept).tolist():
         relation = back @ fitting.relation(rows, kept, j, is_survival)
         notes |= _tangled(names, plain, relation, is_survival)

@@ -68,7 +68,7 @@ def find(search: Search, columns: Sequence[Column], asker: PrivateAsker, rows: f
             )
             options = [x for _, group in ranked[:_MOST_PAIRS] for x in group]
             found += search.found(options, lambda a, b: a[0] == b[0], fitted, _MOST_BROKEN)
-    return _directed(found, asker.shortens)
+    return _directed(found, asker.clips)
 
 
 def _directed(found: Sequence[Aged], several_rows: bool) -> list[Aged]:

@@ -22,25 +22,25 @@ class PrivateAsker:
     delta: float
     """For each thresholded question."""
     purpose: str
-    stride: int = 1
+    subsampling: int = 1
     """Above 1, a sample stands for all rows, except in a `total` or a `variety`."""
 
     @property
-    def shortens(self) -> bool:
+    def clips(self) -> bool:
         """Whether a person may have several rows."""
         return self.curator.max_rows > 1
 
     def expect(self, questions: Sequence[Histogram]) -> None:
-        if self.stride == 1:
+        if self.subsampling == 1:
             self.curator.expect(questions)
 
     def histogram(self, question: Histogram, part: float) -> Answer:
-        counts = self.curator.histogram(question, self.rho * part, self.purpose, self.stride)
-        return Answer(counts * self.stride, self.sigma(part))
+        counts = self.curator.histogram(question, self.rho * part, self.purpose, self.subsampling)
+        return Answer(counts * self.subsampling, self.sigma(part))
 
     def fine_histogram(self, question: Histogram, part: float) -> Answer:
-        """Where people are shortened, its noise is less than `sigma` says, and its counts low."""
-        if self.stride > 1:
+        """Where people are clipped, its noise is less than `sigma` says, and its counts low."""
+        if self.subsampling > 1:
             return self.histogram(question, part)
         return Answer(*self.curator.fine_histogram(question, self.rho * part, self.purpose))
 
@@ -50,20 +50,20 @@ class PrivateAsker:
         return self.curator.total(question, whole, self.rho * part, self.purpose) / _SCORE_STEPS
 
     def frequent(self, question: Keys | Unlisted, part: float) -> dict[str, int]:
-        rho, stride = self.rho * part, self.stride
-        found = self.curator.frequent(question, rho, self.delta, self.purpose, stride)
-        return {key: count * stride for key, count in found.items()}
+        rho, subsampling = self.rho * part, self.subsampling
+        found = self.curator.frequent(question, rho, self.delta, self.purpose, subsampling)
+        return {key: count * subsampling for key, count in found.items()}
 
     def variety(self, question: Keys, most: float, part: float) -> int:
         # With one share of the keys for all crowded columns, one pass serves them.
-        most = self.curator.noisy_rows if self.stride > 1 else most
+        most = self.curator.noisy_rows if self.subsampling > 1 else most
         return self.curator.variety(question, most, self.rho * part, self.purpose)
 
     def sigma(self, part: float) -> float:
-        return self.curator.sigma(self.rho * part) * self.stride
+        return self.curator.sigma(self.rho * part) * self.subsampling
 
     def best_kept(self, relations: Sequence[Relation], part: float) -> int:
-        return self.curator.best_kept(relations, self.rho * part, self.purpose, self.stride)
+        return self.curator.best_kept(relations, self.rho * part, self.purpose, self.subsampling)
 
     def with_noise(self, sigma: float) -> "PrivateAsker":
         """With no more of its allowance than brings the noise down to `sigma`."""

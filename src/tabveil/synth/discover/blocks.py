@@ -34,12 +34,12 @@ _KINDS = {
     "corner": (0.3, 0.12),
     "other": (1.0, 0.03),
 }
-"""For each kind of block: its doubt, and the share of chance's rows that it may have. A corner
+"""For each kind of block: its penalty, and the share of chance's rows that it may have. A corner
 keeps a margin, but "no tall women" has none. Chosen on benchmarks/studies.py."""
 _NOTHING = 0.1
 """With that share of zeros, an amount may have a skip pattern."""
-_DOUBT = 0.003
-"""Of the rows, added to a block's own in its doubt, so that large blocks come first."""
+_PENALTY = 0.003
+"""Of the rows, added to a block's own in its penalty, so that large blocks come first."""
 _USEFUL = 4e-4
 """Of the model's rows: the least that a block must rule out beyond those before it."""
 
@@ -79,7 +79,7 @@ class Block:
     cells: Array
     allowed: float
     """It is taken to be empty only if it surely has fewer rows than this."""
-    doubt: float
+    penalty: float
     """From the model alone. Lower for a block that is likelier to be empty."""
     edges: tuple[Edge, ...]
     is_skip: bool
@@ -110,7 +110,7 @@ def proposed(
             groups.append(group)
         else:
             groups += [(x,) for x in _rectangles(first, second, joint, chance, sigma)]
-    groups.sort(key=lambda group: np.mean([block.doubt for block in group]))
+    groups.sort(key=lambda group: np.mean([block.penalty for block in group]))
     codes = dict(zip((c.name for c in columns), model.draws(_DRAWS, rng), strict=True))
     return list(_useful(groups, codes))
 
@@ -329,14 +329,14 @@ def _block(
     else:
         kind = "corner" if soft == 2 or asked else "edge" if edges or only_blank else "other"
     risk, allowed = _KINDS[kind]
-    doubt = risk * (joint[inside].sum() + _DOUBT * chance.sum()) / max(by_chance, 1e-9)
+    penalty = risk * (joint[inside].sum() + _PENALTY * chance.sum()) / max(by_chance, 1e-9)
     return Block(
         column,
         rows,
         b.column,
         cells,
         allowed * by_chance,
-        float(doubt),
+        float(penalty),
         tuple(edges),
         kind in ("skip", "gaps"),
     )

@@ -20,17 +20,19 @@ _FULL, _NOISE = 0.8, 0.05
 @dataclass(frozen=True)
 class Crowding:
     names: frozenset[str] = frozenset()
-    stride: int = 1
+    subsampling: int = 1
 
     @classmethod
-    def of(cls, curator: Curator, names: Sequence[str], stride: int) -> "Crowding":
+    def of(cls, curator: Curator, names: Sequence[str], subsampling: int) -> "Crowding":
         enough = (MOST_ROOM * curator.sigma(1) / (_NOISE * curator.room)) ** 2
         rho = min(enough, Most.CROWDING * curator.accountant.budget.rho / len(names))
         if MOST_ROOM * curator.sigma(rho) > _FULL * curator.room / 4:  # It would be a guess.
             return cls()
         full = [x for x in names if curator.room_taken(x, rho) > _FULL * curator.room]
-        return cls(frozenset(full), stride)
+        return cls(frozenset(full), subsampling)
 
     def about(self, asker: PrivateAsker, *names: str) -> PrivateAsker:
         """For questions about these columns."""
-        return asker if self.names.isdisjoint(names) else replace(asker, stride=self.stride)
+        return (
+            asker if self.names.isdisjoint(names) else replace(asker, subsampling=self.subsampling)
+        )

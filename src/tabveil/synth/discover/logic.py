@@ -42,7 +42,7 @@ def empty_blocks(
     plan: TablePlan,
     rng: np.random.Generator,
 ) -> Found:
-    asker, rows = PrivateAsker(curator, plan.blocks, 0, "logic", plan.stride), evidence.rows
+    asker, rows = PrivateAsker(curator, plan.blocks, 0, "logic", plan.subsampling), evidence.rows
     if not plan.blocks or all(len(marginal.query) == 1 for marginal in evidence.marginals):
         return []
     if not isinstance(fitter, MixtureFitter):
@@ -73,12 +73,14 @@ def empty_blocks(
         return []
     relations = [tuple(never[block] for block in group) for group in groups]
     allowed = np.array([sum(block.allowed for block in group) for group in groups])
-    doubts = np.array([np.mean([block.doubt for block in group]) for group in groups])
-    sets = _counted(Tally(asker, relations), allowed, doubts, MOST * rows)
+    penalties = np.array([np.mean([block.penalty for block in group]) for group in groups])
+    sets = _counted(Tally(asker, relations), allowed, penalties, MOST * rows)
     return [([x for i in own for x in relations[i]], count) for own, count in sets]
 
 
-def _counted(tally: Tally, allowed: Array, doubts: Array, most: float) -> list[tuple[Array, float]]:
+def _counted(
+    tally: Tally, allowed: Array, penalties: Array, most: float
+) -> list[tuple[Array, float]]:
     """The sets of groups that are nearly empty, with their rows. It takes three counts."""
     passed, bar = np.arange(allowed.size), threshold(1, LIKELY)
     for turn in (0, 1):
@@ -90,7 +92,7 @@ def _counted(tally: Tally, allowed: Array, doubts: Array, most: float) -> list[t
             return []
     scores = tally.scores()
     suspects, clean = passed[scores[passed] > bar], passed[scores[passed] <= bar]
-    clean = clean[np.argsort((doubts * np.exp(np.clip(scores, 0, bar)))[clean])]
+    clean = clean[np.argsort((penalties * np.exp(np.clip(scores, 0, bar)))[clean])]
     # Rows that are too few to show in any one group may show in many together.
     ends = np.ceil(np.array(_TIERS) * clean.size).astype(int)
     sets = [tier for tier in np.split(clean, ends) if tier.size]

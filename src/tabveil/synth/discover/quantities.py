@@ -111,7 +111,7 @@ def found_quantity(
 ) -> tuple[Column, str]:
     """Uses about one allowance. Also returns what to tell the steward."""
     spec, spikes, notation = column.spec, spikes_of(column), column.notation
-    if asker.shortens and is_gappy(column):
+    if asker.clips and is_gappy(column):
         column.keys |= _faint_codes(column, spikes, asker.scaled(0.6))
         spikes = spikes_of(column)
     values, spans = replace(values_of(column), spikes=tuple(spikes)), list[Span]()

@@ -37,14 +37,14 @@ def confirmed(
     columns: Sequence[Column],
     counts: Mapping[str, Answer],
     shaped: Mapping[str, Answer],
-    doubts: Iterable[tuple[Subcode, Answer]],
+    unconfirmed: Iterable[tuple[Subcode, Answer]],
     rows: float,
     asker: PrivateAsker,
     crowding: Crowding,
 ) -> dict[str, list[Subcode]]:
     """For each column, the parts of the codes that were counted again, with their rows.
 
-    The columns `shaped` come with counts of their spare codes' ranges. `doubts` are further
+    The columns `shaped` come with counts of their spare codes' ranges. `unconfirmed` are further
     parts, each with a first count.
     """
     parts = {(c.name, c.spare): list(parts_of(c)) for c in columns if c.spare is not None}
@@ -71,7 +71,7 @@ def confirmed(
             together.append((column.name, code))
     alone = [key for key in alone if len(parts[key]) > 1 and key[0] not in shaped]
     counted_before = {key for key in parts if key[0] in shaped}
-    for part, first in doubts:
+    for part, first in unconfirmed:
         assert part.among is not None
         key = part.among.column.name, part.code
         parts[key], firsts[key] = [part], first

@@ -40,7 +40,9 @@ def recode(
     ordered = _search(curator, found, brief, rng) if found.plan.logic and found.sketches else {}
 
     def afforded(part: float) -> PrivateAsker | None:
-        asker = PrivateAsker(curator, found.plan.column * part, 0, "ranges", found.stride(curator))
+        asker = PrivateAsker(
+            curator, found.plan.column * part, 0, "ranges", found.subsampling(curator)
+        )
         return asker if curator.accountant.rho_left - asker.rho > floor else None
 
     names = [x for x in found.sketches if columns[x].bins and not columns[x].formula]
@@ -95,10 +97,10 @@ def _search(
     curator: Curator, found: Discovery, brief: Brief, rng: np.random.Generator
 ) -> dict[tuple[str, str], tuple[Stray, ...]]:
     """Returns the pairs (smaller, larger) that are in order, with their exceptions."""
-    columns, notes, stride = found.columns, found.notes, found.stride(curator)
+    columns, notes, subsampling = found.columns, found.notes, found.subsampling(curator)
     rho = found.plan.rho
     search = Search(
-        PrivateAsker(curator, rho * Most.ARITHMETIC, 0, "logic", stride), found.rows, rng
+        PrivateAsker(curator, rho * Most.ARITHMETIC, 0, "logic", subsampling), found.rows, rng
     )
     free = {name: columns[name] for name in found.sketches if name not in brief.ruled}
 
@@ -108,7 +110,7 @@ def _search(
         return list(free.values())
 
     count = found.plan.exceptions(rho)
-    asker = PrivateAsker(curator, count, 0, "logic", stride)
+    asker = PrivateAsker(curator, count, 0, "logic", subsampling)
     aged = ages.find(search, without(()), asker, found.rows)
     groups = search.one_hot(without(x.result.name for x in aged))
     totals = search.totals(without(name for group in groups for name in group.names))

@@ -39,12 +39,14 @@ def refine(curator: Curator, found: Discovery, evidence: Evidence) -> None:
     learnt = [c for c in learnt if not c.formula or c.spare is not None]
     counts = {c.name: rare.counts_of(excerpts[c.name], places[c.name]) for c in learnt}
     grids = shapes.Shapes(heaps, found, excerpts, total)
-    if found.stride(curator) > 1:
+    if found.subsampling(curator) > 1:
         beyond = (x for column in learnt for x in spares.questions(column, columns))
         curator.expect([*grids.questions(), *beyond])
     outside = grids.count(PrivateAsker(curator, available("shapes"), 0, "shapes"))
     asker = PrivateAsker(curator, reserves["rare values"], found.delta, "rare values")
-    parts = rare.confirmed(learnt, counts, outside, grids.doubts(), total, asker, found.crowding)
+    parts = rare.confirmed(
+        learnt, counts, outside, grids.unconfirmed(), total, asker, found.crowding
+    )
     grids.settle(parts)
     parts = {name: [x for x in own if x.code >= 0] for name, own in parts.items()}
     wide = sum(any(part.is_wide for part in x) for x in parts.values())

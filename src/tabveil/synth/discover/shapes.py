@@ -62,9 +62,9 @@ class Shapes:
             outside[shape.column.name] = Answer(mean, asker.sigma(sum(_ROUNDS) * share))
         return outside
 
-    def doubts(self) -> Iterator[tuple[Subcode, Answer]]:
+    def unconfirmed(self) -> Iterator[tuple[Subcode, Answer]]:
         """The ranges beyond sharp edges, where the fit may have only noise, with its rows there."""
-        return (doubt for shape in self._shapes for doubt in shape.doubts())
+        return (x for shape in self._shapes for x in shape.unconfirmed())
 
     def settle(self, parts: Mapping[str, Sequence[Subcode]]) -> None:
         for shape in self._shapes:
@@ -107,7 +107,7 @@ class _Shape:
     def count(self, asker: PrivateAsker) -> Array:
         """Returns the rows in each of the spare code's parts that has ranges."""
         self._sigma = asker.sigma(1)
-        sets = self.density.sets(self._sigma / (1 + asker.shortens))
+        sets = self.density.sets(self._sigma / (1 + asker.clips))
         size = int(sets.max()) + 1
         cells = [*zip(self._ranges, sets.tolist(), strict=True)]
         cells += [(x, i) for i, part in enumerate(self._outside, size) for x in part.ranges]
@@ -120,7 +120,7 @@ class _Shape:
         self.density.fit()
         return answer.counts[size:]
 
-    def doubts(self) -> Iterator[tuple[Subcode, Answer]]:
+    def unconfirmed(self) -> Iterator[tuple[Subcode, Answer]]:
         masks = self.density.ends(threshold(self._sigma, SURE), 0.75 * self._sigma, likely=True)
         self._beyond = dict(zip(_SIDES, masks, strict=True))
         for code, cells in self._beyond.items():

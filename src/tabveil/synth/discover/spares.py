@@ -20,7 +20,7 @@ from tabveil.synth.discover.grouping import FILLER, SMALL
 
 _CLUSTER = 1.3
 """In doublings: half of a cluster's rows lie within a factor of three, as amounts often do."""
-_DOUBT_OF_A_CLUSTER, _DOUBT_BY_DOUBLING = (0.5, 5.0), 0.1
+_PENALTY_OF_A_CLUSTER, _PENALTY_BY_DOUBLING = (0.5, 5.0), 0.1
 """Log odds against it, beside one or two known values and beside more. Judgements."""
 _WHOLE = re.compile("0|-?[1-9][0-9]{0,14}")
 _STAND_INS = (-999, -99, -9, -8, -7, -1, 77, 88, 97, 98, 99, 777, 888, 998, 999, 9999, 99999)
@@ -224,12 +224,14 @@ def _likeliest(
     centres = np.arange(np.log2(column.unit) + 2, far.max())[:, None]
     clusters = np.tanh((far - centres) / _CLUSTER) - np.tanh((near - centres) / _CLUSTER)
     options = np.vstack([spread, clusters / clusters.sum(axis=1, keepdims=True) * spread.sum()])
-    doubts = _DOUBT_OF_A_CLUSTER[len(known) > 2] + _DOUBT_BY_DOUBLING * np.arange(centres.size)
+    penalties = _PENALTY_OF_A_CLUSTER[len(known) > 2] + _PENALTY_BY_DOUBLING * np.arange(
+        centres.size
+    )
     gains = (options @ counts - (options**2).sum(axis=1) / 2) / sigma**2
     # A false cluster moves the mean by its distance, so its matched filter must stand out the more.
     bars = [threshold(sigma, HINT / 2 ** (k / 2)) for k in range(centres.size)]
     seen = clusters @ counts > np.linalg.norm(clusters, axis=1) * bars
-    return options[np.argmax(gains - np.append(0, np.where(seen, doubts, np.inf)))]
+    return options[np.argmax(gains - np.append(0, np.where(seen, penalties, np.inf)))]
 
 
 def _cells(

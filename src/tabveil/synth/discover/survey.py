@@ -97,7 +97,7 @@ class Discovery:
     resolution: Resolution = field(default_factory=Resolution)
     crowding: Crowding = field(default_factory=Crowding)
 
-    def stride(self, curator: Curator) -> int:
+    def subsampling(self, curator: Curator) -> int:
         """Questions about several columns of a large table count one row in so many."""
         most = _SAMPLED_CELLS / max(len(self.notes), limits.NARROWEST)
         wanted = _SAMPLED_ROWS * max(curator.sigma(curator.accountant.budget.rho), 1)
@@ -105,7 +105,7 @@ class Discovery:
 
     def count_rows(self, curator: Curator) -> None:
         self.rows = max(curator.count(self.plan.count), curator.sigma(self.plan.count))
-        self.plan = replace(self.plan, rows=self.rows, stride=self.stride(curator))
+        self.plan = replace(self.plan, rows=self.rows, subsampling=self.subsampling(curator))
 
     def tend(self, rules: Sequence[str], share: float) -> None:
         """All but `share` of the rows keep these rules."""
@@ -124,7 +124,7 @@ def survey(curator: Curator, brief: Brief, plan: TablePlan, progress: Progress) 
         found.count_rows(curator)
         found.crowding = _crowding(curator, brief, found)
     if found.crowding.names:
-        found.plan = replace(found.plan, crowded_stride=found.crowding.stride)
+        found.plan = replace(found.plan, crowded_subsampling=found.crowding.subsampling)
     if brief.marked:
         asker = PrivateAsker(curator, found.plan.decimal_mark, 0, "types")
         separator = brief.separator or ""
@@ -155,11 +155,11 @@ def survey(curator: Curator, brief: Brief, plan: TablePlan, progress: Progress) 
 
 def _crowding(curator: Curator, brief: Brief, found: Discovery) -> Crowding:
     """Unless the table is short, or the noise would leave too little to be seen in its sample."""
-    stride, share = found.stride(curator), Most.SURVEY * Look.VALUES / len(brief.storage)
+    subsampling, share = found.subsampling(curator), Most.SURVEY * Look.VALUES / len(brief.storage)
     sigma = curator.sigma(found.plan.survey * share)
-    if stride == 1 or found.rows / stride < _LEAST_SAMPLE * sigma:
+    if subsampling == 1 or found.rows / subsampling < _LEAST_SAMPLE * sigma:
         return Crowding()
-    return Crowding.of(curator, [storage.name for storage in brief.open], stride)
+    return Crowding.of(curator, [storage.name for storage in brief.open], subsampling)
 
 
 class _Survey:

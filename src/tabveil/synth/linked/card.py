@@ -21,7 +21,7 @@ class TreeLine:
     link: str | None
     order: str | None
     lookups: Mapping[str, str]
-    steady: list[str]
+    constant: list[str]
     each: float
     """A parent's rows, on average."""
     cap: int
@@ -72,7 +72,7 @@ def _part(record: TreeRecord, member: Member) -> TablePart:
 
 def _branches(record: TreeRecord, member: Member, depth: int) -> Iterator[TreeLine]:
     """Each table, and then its descendants."""
-    steady = record.top.names if record.layout else []
+    constant = record.top.names if record.layout else []
     yield TreeLine(
         member.name,
         depth,
@@ -81,7 +81,7 @@ def _branches(record: TreeRecord, member: Member, depth: int) -> Iterator[TreeLi
         member.link,
         member.order,
         member.lookups,
-        [*steady, *member.steady],
+        [*constant, *member.constant],
         member.rows_each,
         member.cap,
         member.max_rows,

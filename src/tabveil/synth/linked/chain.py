@@ -35,7 +35,7 @@ class Outcome:
     shares: Array
     """The base shares of its codes, to whose logs the terms are added."""
     terms: list[Term] = field(default_factory=list)
-    steady: bool = False
+    constant: bool = False
     """Whether siblings share it."""
 
 

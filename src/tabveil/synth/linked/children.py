@@ -52,8 +52,8 @@ class Children:
         self._rules = rules_of([*own, *member.rules], [*self._columns, *record.above(name)])
         self._above = record.above(name, (x for rule in self._rules for x in rule.columns))
         self._order = next((x for x in self._columns if x.name == member.order), None)
-        self._steady = member.steady
-        fixed = {*self._steady, member.order or "", *(x.name for x in self._above)}
+        self._constant = member.constant
+        fixed = {*self._constant, member.order or "", *(x.name for x in self._above)}
         both = [*self._columns, *self._above]
         tendencies = member.own.record.tendencies if member.own else ()
         self._exceptions = Exceptions(tendencies, self._rules, both, rng, fixed)
@@ -105,7 +105,7 @@ class Children:
         at = self._enforcer.settle(decoded)
         at = at[~self._exceptions.excused(decoded)[0][at]]
         outcomes = [x for x in chain.outcomes if x not in chain.clock] if chain else []
-        moving = [x for x in outcomes if not x.steady]
+        moving = [x for x in outcomes if not x.constant]
         for _ in range(_ROW_TRIES):
             if not (walk and moving and at.size):
                 break
@@ -125,11 +125,11 @@ class Children:
             times.put(decoded, self._order, rows.times[at])
         return decoded
 
-    def _hold(self, decoded: DecodedRows, steady: DecodedRows) -> None:
-        """Copy the steady columns, and draw again what hangs on them or on the time."""
-        held = {*self._steady, self._member.order}
-        if self._steady:
-            decoded.put(np.arange(len(decoded)), steady, self._steady)
+    def _hold(self, decoded: DecodedRows, constant: DecodedRows) -> None:
+        """Copy the constant columns, and draw again what hangs on them or on the time."""
+        held = {*self._constant, self._member.order}
+        if self._constant:
+            decoded.put(np.arange(len(decoded)), constant, self._constant)
         hanging = {c.name for c in self._columns if c.anchor and c.anchor.column in held} - held
         draw_values(self._columns, decoded, hanging, self._rng)
 

@@ -20,10 +20,10 @@ _KEPT_ERROR = 0.04
 """The prior deviation of the rows left after clipping each person, over those expected."""
 
 
-def counted(noisy: Marginal, guess: Array, shortened: bool) -> float:
+def counted(noisy: Marginal, guess: Array, clipped: bool) -> float:
     """The posterior mean of the number of rows that are left after clipping each person."""
     possible, rows = guess > 0, float(guess.sum())
-    if not shortened:
+    if not clipped:
         return rows
     trust = _KEPT_ERROR**2 / (_KEPT_ERROR**2 + possible.sum() * (noisy.sigma / rows) ** 2)
     kept = 1 + (noisy.counts[possible].sum() / rows - 1) * trust

@@ -14,7 +14,7 @@ from tabveil.synth.linked.walk import Walk
 F = np.float32
 _FITTED_ROWS, _FORESEEN_ROWS = 24_000, 12_000
 _FEW_ROWS = 10
-"""A cell with fewer drawn rows is taken to lose about as much in shortening as the others."""
+"""A cell with fewer drawn rows is taken to lose about as much in clipping as the others."""
 _USUAL = 0.6
 """In a choice of marginal, a person counts for this share of the mean number of their rows."""
 _MOST_LOG = 16.0
@@ -61,7 +61,7 @@ class Expectations:
         return sums.reshape(shape_of(term.query)) / self._at.size
 
     def left_by(self, query: Query, radius: float) -> Array:
-        """The share of each cell's rows that is left once each person is shortened to `radius`."""
+        """The share of each cell's rows that is left once each person is clipped to `radius`."""
         person, size = self.walk.rows.person, cells_of(query)
         everyone = np.arange(person.size)
         self.walk.refresh([view.column for view in query], everyone)

@@ -38,5 +38,7 @@ def measured_extents(
 def sampled(extents: Mapping[str, Extent], rho: float) -> tuple[int, dict[str, Extent]]:
     """Of very many people, one in so many shows the links as well; and the extents of those."""
     people, rows = next(iter(extents.values())).rows, max(x.rows for x in extents.values())
-    stride = max(int(min(rows / _ENOUGH_ROWS, people / max(_ENOUGH_PEOPLE / rho**0.5, 1e5))), 1)
-    return stride, {name: replace(x, rows=x.rows / stride) for name, x in extents.items()}
+    subsampling = max(
+        int(min(rows / _ENOUGH_ROWS, people / max(_ENOUGH_PEOPLE / rho**0.5, 1e5))), 1
+    )
+    return subsampling, {name: replace(x, rows=x.rows / subsampling) for name, x in extents.items()}

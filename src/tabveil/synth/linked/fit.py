@@ -45,9 +45,9 @@ class ChainFitter(Pacing):
         """For a term of a chain that was fitted before. The prior has had its say in it."""
         self._targets[term], self._shrinkage[term] = target, np.zeros(target.shape)
 
-    def pool(self, noisy: Marginal, rows: float, shortened: bool) -> None:
+    def pool(self, noisy: Marginal, rows: float, clipped: bool) -> None:
         for term, pooled in self._pooled.items():
-            if pooled.add(noisy, rows, shortened):
+            if pooled.add(noisy, rows, clipped):
                 self._targets[term] = pooled.shares
 
     def add(
@@ -132,7 +132,7 @@ class ChainFitter(Pacing):
         later = np.cumsum(moves)[at + rows.left[at]] - np.cumsum(moves)[at]
         # The response of a sum to a tilt is its covariance with the score.
         scores = moves[at] - chances @ direction
-        gain = 1 if outcome.steady else 1 + max(scores @ later, 0) / (scores @ scores + 1e-12)
+        gain = 1 if outcome.constant else 1 + max(scores @ later, 0) / (scores @ scores + 1e-12)
         # Where a row has little choice, proportional fitting alone would take many moves.
         size = rate * direction @ (target - now) * at.size / (gain * scores @ scores + 1e-12)
         self._move(outcome, term, (min(size, _MOST_STEP) * direction).clip(-_MOST_MOVE, _MOST_MOVE))

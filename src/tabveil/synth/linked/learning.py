@@ -10,13 +10,13 @@ from tabveil.runtime.compiled import all_cores
 from tabveil.runtime.progress import Progress
 from tabveil.synth import methods
 from tabveil.synth.budget import Extent, TableSizes, available, tree_plan, tree_stages
+from tabveil.synth.linked.constant import with_aspects
 from tabveil.synth.linked.entries import Entry
 from tabveil.synth.linked.extents import sampled
 from tabveil.synth.linked.linking import Linker
 from tabveil.synth.linked.member import Member
 from tabveil.synth.linked.public import without_unseen_blanks
 from tabveil.synth.linked.refit import of_table
-from tabveil.synth.linked.steady import with_aspects
 from tabveil.synth.linked.timeline import ranges_of
 from tabveil.synth.pipeline.learning import learn
 from tabveil.synth.release.model import TableModel
@@ -38,11 +38,11 @@ class Learner:
         self.warnings: list[str] = []
         self._reserves: dict[tuple[str, str], float] = {}
 
-    def run(self, entries: Mapping[str, Entry], steady: Mapping[str, Collection[str]]) -> None:
+    def run(self, entries: Mapping[str, Entry], constant: Mapping[str, Collection[str]]) -> None:
         """It spends the curator's budget, but for what is kept for analyses."""
         curator, accountant = self._curator, self._curator.accountant
-        stride, extents = sampled(self._extents, accountant.budget.rho)
-        curator.sample_windows(stride)
+        subsampling, extents = sampled(self._extents, accountant.budget.rho)
+        curator.sample_windows(subsampling)
         linker = Linker(curator, self.members, extents, self._rng)
         sizes = {name: _sizes(entry, self._extents[name]) for name, entry in entries.items()}
         self._reserves = tree_plan(sizes, accountant.budget.rho, accountant.rho_left)
@@ -57,7 +57,7 @@ class Learner:
             self._own(entry, member, self.rho(name, "own"), delta if entry.needs_thresholds else 0)
             self.members[name] = member
             if member.parent and member.own:
-                held = with_aspects(list(steady.get(name, ())), member.columns)
+                held = with_aspects(list(constant.get(name, ())), member.columns)
                 done = self._stage(f"Linking {name}")
                 with all_cores():
                     member.chain = linker.chain(member, held, self.rho(name, "links"), done)

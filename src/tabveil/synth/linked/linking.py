@@ -61,17 +61,17 @@ class Linker:
             self._select(parent, Selection(fitter, offered, False, self.rng), rho - first, done)
         return chain
 
-    def chain(self, member: Member, steady: Collection[str], rho: float, done: Done) -> Chain:
+    def chain(self, member: Member, constant: Collection[str], rho: float, done: Done) -> Chain:
         """The model of the rows of `member`, whose sizes and own columns are already learnt."""
         assert member.own is not None
         columns, chain, sigma = member.columns, Chain([], []), 1.0
         order = [j for j, column in enumerate(columns) if column.name == member.order]
         drawn = sorted({*member.modelled, *order})
-        drawn.sort(key=lambda j: (columns[j].name not in steady, j not in order))
+        drawn.sort(key=lambda j: (columns[j].name not in constant, j not in order))
         chain.features += [offers.column_feature(columns, j) for j in drawn]
         for number, j in enumerate(drawn):
             shares = member.own.plain.marginal(member.own.evidence.domain.whole(j)).astype(float)
-            chain.outcomes.append(Outcome(number, shares, steady=columns[j].name in steady))
+            chain.outcomes.append(Outcome(number, shares, constant=columns[j].name in constant))
             if j in order:
                 sigma, rho = self._add_steps(chain, member, j, rho), rho * (1 - Link.STEPS)
         if order and member.sizes and ends.is_long(member.sizes.scale, chain.scale):

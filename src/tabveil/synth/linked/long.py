@@ -1,4 +1,4 @@
-"""One long table as two: the people, with the columns that are steady; and their rows."""
+"""One long table as two: the people, with the columns that are constant; and their rows."""
 
 from collections.abc import Collection
 from dataclasses import replace
@@ -13,11 +13,11 @@ PEOPLE, ROWS = "people", "rows"
 
 
 def tree_of_long_table(
-    layout: Layout, request: Request, steady: Collection[str]
+    layout: Layout, request: Request, constant: Collection[str]
 ) -> tuple[Tree, dict[str, Layout]]:
-    """A steady column stays with the rows if its entry in the schema ties it to another."""
+    """A constant column stays with the rows if its entry in the schema ties it to another."""
     schema, person = request.schema, request.person
-    lifted = set(steady) - _tied(schema, layout.names) - _steered(request)
+    lifted = set(constant) - _tied(schema, layout.names) - _steered(request)
     names = {PEOPLE: lifted, ROWS: set(layout.names) - lifted}
     own = {
         table: Schema({name: x for name, x in schema.columns.items() if name in kept})

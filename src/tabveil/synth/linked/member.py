@@ -61,13 +61,13 @@ class Member:
         ]
 
     @property
-    def steady(self) -> list[str]:
+    def constant(self) -> list[str]:
         """The columns that siblings share."""
         if self.chain is None:
             return []
-        held = {self.chain.features[x.feature].number for x in self.chain.outcomes if x.steady}
+        held = {self.chain.features[x.feature].number for x in self.chain.outcomes if x.constant}
         names = {self.columns[j].name for j in held}
-        # A list's boxes are steady, and so is the value that they make.
+        # A list's boxes are constant, and so is the value that they make.
         names |= {x for j in held if self.columns[j].aspect for x in self.columns[j].sources}
         return [column.name for column in self.columns if column.name in names]
 
@@ -76,7 +76,7 @@ class Member:
         """What became of each column of the input."""
         notes = dict.fromkeys(self.layout.names, "dropped")
         notes |= self.own.record.notes if self.own else {}
-        notes |= {x: f"the same for siblings; {notes[x]}" for x in self.steady if x in notes}
+        notes |= {x: f"the same for siblings; {notes[x]}" for x in self.constant if x in notes}
         notes |= {x: f"looks up {table!r}" for x, table in self.lookups.items()}
         notes |= {self.key: "a new key"} if self.key else {}
         return notes | ({self.link: f"links to {self.parent!r}"} if self.link else {})

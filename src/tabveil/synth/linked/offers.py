@@ -87,17 +87,17 @@ def offered(chain: Chain, context: Sequence[Feature], cap: int) -> dict[Outcome,
         return Feature(kind, of.size + 1, of.ordered, of, number)
 
     own = {outcome: chain.features[outcome.feature] for outcome in chain.outcomes}
-    moving, found = [x for outcome, x in own.items() if not outcome.steady], {}
+    moving, found = [x for outcome, x in own.items() if not outcome.constant], {}
     for at, (outcome, feature) in enumerate(own.items()):
         with_it = chain.clock if outcome in chain.clock else ()
         before = [own[x] for x in chain.outcomes[:at] if x not in with_it]
         seen = [*context, *before]
-        if outcome.steady:
+        if outcome.constant:
             seen = [x for x in seen if x.kind not in ("place", "left")]
         elif cap > 1:
             seen += [earlier("back", x, 1) for x in moving]
         seen += [x for x in chain.features if x.kind == "pace" and outcome in chain.clock]
-        if cap > 2 and not outcome.steady:
+        if cap > 2 and not outcome.constant:
             seen += [earlier("first", x) for x in moving if x.kind != "step"]
             seen.append(earlier("back", feature, 2))
             if feature.ordered > 2:

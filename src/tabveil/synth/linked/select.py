@@ -49,7 +49,11 @@ class Selection:
         self._repeats: dict[Outcome, Query] = {}
         for outcome in self._chain.outcomes if repeats else ():
             feature, view = self._chain.features[outcome.feature], self._ladders[outcome.feature][1]
-            if feature.kind == "column" and not outcome.steady and outcome not in self._chain.clock:
+            if (
+                feature.kind == "column"
+                and not outcome.constant
+                and outcome not in self._chain.clock
+            ):
                 number = offers.number_of(self._chain, offers.repeat_of(feature, view.cells))
                 self._repeats[outcome] = View(number, (0, 1)), view
         fitter.walk.widen()

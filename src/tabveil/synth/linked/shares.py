@@ -5,7 +5,7 @@ import numpy as np
 from tabveil.measurements.evidence import Marginal, nearest_counts
 from tabveil.runtime.arrays import Array
 
-_SHORTENED = 0.03
+_CLIPPED = 0.03
 """The relative error that clipping each person's counts adds to a share."""
 
 
@@ -18,7 +18,7 @@ class PooledShares:
         weights = 1 / (np.minimum(sigma, 2 * shares) ** 2 + 1e-14)
         self._matrix, self._sums = np.diag(weights), weights * shares
 
-    def add(self, noisy: Marginal, rows: float, shortened: bool) -> bool:
+    def add(self, noisy: Marginal, rows: float, clipped: bool) -> bool:
         """`rows` are about as many as were counted. Returns whether it holds the outcome."""
         axes = [view.column for view in noisy.query]
         if self._feature not in axes:
@@ -27,7 +27,7 @@ class PooledShares:
         counts = np.moveaxis(noisy.counts, axis, 0).reshape(view.size, -1)
         variance = counts.shape[1] * (noisy.sigma / rows) ** 2
         before = view.matrix @ self._first
-        weights = 1 / (variance + ((_SHORTENED if shortened else 0) * before) ** 2)
+        weights = 1 / (variance + ((_CLIPPED if clipped else 0) * before) ** 2)
         self._matrix += view.matrix.T @ (weights[:, None] * view.matrix)
         self._sums += view.matrix.T @ (weights * counts.sum(axis=1) / rows)
         return True

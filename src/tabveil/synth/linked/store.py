@@ -137,7 +137,7 @@ def _packed(chain: Chain, name: str, arrays: dict[str, Array]) -> _Chain:
     logs = [term.logs.ravel() for outcome in chain.outcomes for term in outcome.terms]
     arrays[name] = np.concatenate([np.zeros(0, np.float32), *logs])
     outcomes = [
-        _Outcome(x.feature, x.shares.tolist(), [term.query for term in x.terms], x.steady)
+        _Outcome(x.feature, x.shares.tolist(), [term.query for term in x.terms], x.constant)
         for x in chain.outcomes
     ]
     return _Chain(chain.features, outcomes, chain.scale, chain.times, chain.tilts)

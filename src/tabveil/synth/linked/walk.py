@@ -146,7 +146,7 @@ class Walk:
 
     def _drawn(self, terms: "_Terms", at: Array, known: set[int]) -> Array:
         outcome = terms.outcome
-        if outcome.steady and self.rows.place[at[0]]:
+        if outcome.constant and self.rows.place[at[0]]:
             return self.rows.codes[self._column(outcome.feature), at - 1]
         return self._picked(self._weights(terms, at, known))
 

@@ -108,7 +108,7 @@ def shares(record: Record, evidence: Evidence, model: Model, names: Sequence[str
             if guarantee.max_rows > 1 or (guarantee.person is not None and not guarantee.top):
                 notes.append(BY_PERSON)
         else:
-            # Each measurement shortens people by its own radius, so each has a total of its own.
+            # Each measurement clips people by its own radius, so each has a total of its own.
             values = _measured_shares(found, Evidence(evidence.domain, [found]))[0]
             notes.append(_OF_COUNTED_ROWS)
     else:

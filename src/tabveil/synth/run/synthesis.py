@@ -24,13 +24,13 @@ from tabveil.runtime.randomness import seeded
 from tabveil.synth import methods, room
 from tabveil.synth.budget import Extent, Most
 from tabveil.synth.linked import analyses
+from tabveil.synth.linked.constant import constant_columns
 from tabveil.synth.linked.entries import Entry, check_time, entries_of
 from tabveil.synth.linked.extents import measured_extents
 from tabveil.synth.linked.learning import Learner
 from tabveil.synth.linked.long import PEOPLE, ROWS, tree_of_long_table
 from tabveil.synth.linked.record import TreeRecord
 from tabveil.synth.linked.refit import fitted
-from tabveil.synth.linked.steady import steady_columns
 from tabveil.synth.pipeline.learning import learn
 from tabveil.synth.pipeline.setup import Setup
 from tabveil.synth.receipt import Receipt, confidential
@@ -101,11 +101,11 @@ def measure(
             shape = {name: (x.parent, x.max_rows) for name, x in tree.tables.items()}
             extents = measured_extents(curator, shape)
             if entries:
-                steady = _steady_in_database(curator, entries, extents)
+                constant = _constant_in_database(curator, entries, extents)
             else:
-                entries, steady = _split(curator, setups[ROWS], extents[ROWS], request, rng)
+                entries, constant = _split(curator, setups[ROWS], extents[ROWS], request, rng)
             record, messages = _of_tree(
-                curator, entries, extents, steady, guarantee, request, rng, progress
+                curator, entries, extents, constant, guarantee, request, rng, progress
             )
         notices = [Notice("release", message) for message in messages]
         if not isinstance(curator, Curator):
@@ -142,34 +142,34 @@ def _of_table(
     return TreeRecord.of_table(own), messages
 
 
-def _steady_in_database(
+def _constant_in_database(
     curator: LinkedCurator, entries: Mapping[str, Entry], extents: Mapping[str, Extent]
 ) -> dict[str, list[str]]:
-    steady, most = {}, Most.STEADY * curator.accountant.budget.rho / max(len(entries) - 1, 1)
+    constant, most = {}, Most.CONSTANT * curator.accountant.budget.rho / max(len(entries) - 1, 1)
     for name, entry in entries.items():
         if entry.member.parent and min(entry.cap or 2, extents[name].most) > 1:
             names = [x for x in entry.names if x != entry.member.order]
-            steady[name] = steady_columns(curator, name, names, extents[name].families, most)
-    return steady
+            constant[name] = constant_columns(curator, name, names, extents[name].families, most)
+    return constant
 
 
 def _split(
     curator: LinkedCurator, setup: Setup, extent: Extent, request: Request, rng: np.random.Generator
 ) -> tuple[dict[str, Entry], dict[str, list[str]]]:
-    """A long table's steady columns become the table of its people. Some stay with the rows."""
+    """A long table's constant columns become the table of its people. Some stay with the rows."""
     names = [x.name for x in setup.brief.storage if x.name != request.order]
-    most = Most.STEADY_IF_LONG * curator.accountant.budget.rho
-    steady = steady_columns(curator, ROWS, names, extent.families, most)
-    tree, layouts = tree_of_long_table(setup.layout, request, steady)
+    most = Most.CONSTANT_IF_LONG * curator.accountant.budget.rho
+    constant = constant_columns(curator, ROWS, names, extent.families, most)
+    tree, layouts = tree_of_long_table(setup.layout, request, constant)
     entries = entries_of(tree, layouts, dict.fromkeys(layouts, ".csv"), {}, request, rng)
-    return entries, {ROWS: [x for x in steady if x in entries[ROWS].names]}
+    return entries, {ROWS: [x for x in constant if x in entries[ROWS].names]}
 
 
 def _of_tree(
     curator: LinkedCurator,
     entries: Mapping[str, Entry],
     extents: Mapping[str, Extent],
-    steady: Mapping[str, list[str]],
+    constant: Mapping[str, list[str]],
     guarantee: Guarantee,
     request: Request,
     rng: np.random.Generator,
@@ -177,7 +177,7 @@ def _of_tree(
 ) -> tuple[TreeRecord, list[str]]:
     accountant, people = curator.accountant, round(next(iter(extents.values())).rows)
     learner = Learner(curator, extents, guarantee, rng, progress)
-    learner.run(entries, steady)
+    learner.run(entries, constant)
     imprint, messages = request.schema.imprint, learner.warnings
     record = TreeRecord(request.method, guarantee, people, learner.members, imprint=imprint)
     for name in (name for name, entry in entries.items() if entry.analyses):

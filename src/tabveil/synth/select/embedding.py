@@ -18,7 +18,7 @@ def axes(domain: Domain) -> Clique:
 def embedding(model: Model, domain: Domain, noise: float, rng: np.random.Generator) -> Embedding:
     """Codes are centred on the model's means. `noise` is a count's deviation over the rows.
 
-    Noise grows with the square of the longest vector, so the model's longest few are shortened:
+    Noise grows with the square of the longest vector, so the model's longest few are clipped:
     as many as make the bias about equal to the noise.
     """
     columns, scores = axes(domain), []

@@ -13,7 +13,7 @@ _FEW, _TELLING = 0.005, 0.3
 min(max(_FEW n, the noise's threshold), _TELLING n), where n people have siblings."""
 
 
-def steady_columns(
+def constant_columns(
     curator: LinkedCurator, table: str, names: Sequence[str], families: float, most: float
 ) -> list[str]:
     """About `families` people have siblings there. It spends no more rho than `most`."""
@@ -27,5 +27,5 @@ def steady_columns(
     return [name for name, count in zip(names, counts, strict=False) if is_told and count < bar]
 
 
-def with_aspects(steady: Sequence[str], columns: Sequence[Column]) -> set[str]:
-    return {*steady, *(c.name for c in columns if c.aspect and set(c.sources) <= set(steady))}
+def with_aspects(constant: Sequence[str], columns: Sequence[Column]) -> set[str]:
+    return {*constant, *(c.name for c in columns if c.aspect and set(c.sources) <= set(constant))}
