@@ -226,15 +226,15 @@ def _is_unique(column: Sketch, spans: list[Span], filled: float, asker: Asker) -
         return False
     present = min(column.present, rows + 2 * math.hypot(*(span.sigma for span in spans)))
 
-    # Rows that the ranges missed lie in thin tails, where chance alone makes them distinct.
-    missed = max(filled - present, 0)
+    # Repeats are counted from `filled`, as the ranges' sum is noisier and may miss a tail.
+    repeats = rows - by_chance
 
     def seems_so(part: float) -> bool:
         sigma = asker.sigma(part)
-        beyond_chance = max(by_chance + threshold(sigma, CLEAR), (by_chance + present) / 2)
+        most = repeats - max(threshold(sigma, CLEAR), repeats / 2)
         distinct = asker.variety(Keys(column.name), column.present, part)
         is_varied = distinct > 0.9 * present - threshold(sigma, HINT)
-        return is_varied and (serial or distinct - missed > beyond_chance)
+        return is_varied and (serial or filled - distinct < most)
 
     # A column that is left empty needs no more budget, so it can pay for a finer count.
     return seems_so(0.07) and (serial or seems_so(0.4))
