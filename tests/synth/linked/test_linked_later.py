@@ -31,14 +31,22 @@ def stopped(tmp_path_factory):
 
     with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt) as caught:
         patch.setattr(synthesis, "fitted", interrupt)
-        synth(REAL, 4.0, schema=SCHEMA, save=folder / "r.tvl", ledger=folder / "l", cap=9)
+        synth(
+            REAL,
+            4.0,
+            schema=SCHEMA,
+            generator="pgm",
+            save=folder / "r.tvl",
+            ledger=folder / "l",
+            cap=9,
+        )
     assert f"tabveil sample {folder / 'r.tvl'}" in caught.value.__notes__[0]
     return folder / "r.tvl"
 
 
 @pytest.fixture(scope="module")
 def release(stopped):
-    return tabveil.load(stopped).refit(seed=0)
+    return tabveil.load(stopped).refit("mixture", seed=0)
 
 
 def joined(tables):

@@ -87,16 +87,10 @@ class Learner:
         )
         record = without_unseen_blanks(record, evidence, member.lookups)
         own = TableModel(record, evidence, request.generator_name, fitter=fitter)
-        if member.parent:  # Its chain starts from this model, and a rough one leaves worse links.
-            full = own.fitted(methods.method_named(request.method).generator, rng, progress)
-            is_last = full.generator == own.generator
-            member.own = full if is_last else replace(own, guide=full.model, fitter=None)
-        else:
-            with all_cores():
-                quick = (
-                    fitter.update() if fitter else methods.generator("mixture").fit(evidence, rng)
-                )
-            member.own = replace(own, guide=quick)
+        # The links are measured against this model, and a rough one leaves them worse.
+        full = own.fitted(methods.method_named(request.method).generator, rng, progress)
+        is_last = full.generator == own.generator
+        member.own = full if is_last else replace(own, guide=full.model, fitter=None)
         order = next((x for x in record.columns if x.name == member.order), None)
         if order and not (ranges_of(order) and (order.bins or order.ordered_codes)):
             messages.append(
