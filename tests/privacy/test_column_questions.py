@@ -44,7 +44,8 @@ def table():
         births(ROWS, 4).select("born", "years", wait=pl.format("{}:45", pl.col("years") % 31)),
     ]
     mistyped = pl.col("spent") + 9 * (pl.int_range(ROWS) % 100 == 0)
-    return pl.concat(parts, how="horizontal").with_columns(mistyped).cast(pl.String)
+    stroke = pl.col("stroke") | (pl.int_range(ROWS) % 100 == 1).cast(int)  # Rare, above the noise.
+    return pl.concat(parts, how="horizontal").with_columns(mistyped, stroke).cast(pl.String)
 
 
 def with_row(table, cells, path):
