@@ -1,11 +1,13 @@
 """The `tabveil` program, and `python -m tabveil`."""
 
+import _thread
 import atexit
 import contextlib
 import gc
 import os
 import signal
 import sys
+import threading
 
 
 def program() -> None:
@@ -15,6 +17,7 @@ def program() -> None:
         stops.append(signal.SIGHUP)
     for stop in stops:
         signal.signal(stop, lambda number, _: sys.exit(128 + number))
+    sys.unraisablehook = _stop_again
     gc.set_threshold(100_000)  # Searching the libraries' objects for cycles is wasted here.
     status: list[int] = []
     atexit.register(_leave, status)  # The first to be registered is the last to run.
@@ -29,6 +32,14 @@ def program() -> None:
     except SystemExit as leaving:
         status += [leaving.code] if isinstance(leaving.code, int) else []
         raise
+
+
+def _stop_again(ignored: "sys.UnraisableHookArgs") -> None:
+    """Python ignores an exception in a finaliser, so a signal that landed in one is sent again."""
+    if isinstance(stop := ignored.exc_value, SystemExit) and isinstance(stop.code, int):
+        threading.Timer(0.01, _thread.interrupt_main, [stop.code - 128]).start()
+    else:
+        sys.__unraisablehook__(ignored)
 
 
 def _leave(status: list[int]) -> None:

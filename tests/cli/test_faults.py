@@ -65,6 +65,30 @@ def test_a_signal_in_mid_write_leaves_nothing(stop, status, clinic_release, fold
     assert (names(), Path("out.csv").read_text()) == (["out.csv", "r.tvl"], "old")
 
 
+STOP_IN_A_FINALISER = """
+import signal, time
+from tabveil.__main__ import program
+from tabveil.cli import main
+
+class Handle:
+    def __del__(self):
+        signal.raise_signal(signal.SIGINT)
+
+def work():
+    Handle()
+    for _ in range(1000):
+        time.sleep(0.01)
+
+main.main = work
+program()
+"""
+
+
+def test_a_signal_that_lands_in_a_finaliser_stops_the_run():
+    done = subprocess.run([sys.executable, "-c", STOP_IN_A_FINALISER], capture_output=True)
+    assert (done.returncode, done.stderr) == (130, b"")
+
+
 def test_a_file_is_replaced_whole_or_not_at_all():
     with pytest.raises(tabveil.TabveilError, match="Free some"), files.replacing("out.csv") as file:
         file.write(b"half")
