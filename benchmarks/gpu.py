@@ -29,13 +29,13 @@ class Run:
 def timed(fit, name, seed):
     start = projected = time.perf_counter()
 
-    def progress(stage, done):
+    def listener(event):
         nonlocal projected
-        if stage == "Projecting":
+        if isinstance(event, tabveil.Stage) and event.name == "Projecting":
             projected = time.perf_counter()
 
-    with device.on_device(name):
-        model = fit(np.random.default_rng(seed), progress)
+    with device.on_device(name), tabveil.watch(listener):
+        model = fit(np.random.default_rng(seed))
     return Run(model, time.perf_counter() - start, projected - start)
 
 
@@ -85,8 +85,8 @@ def main():
     numba.set_num_threads(min(asked.threads, numba.get_num_threads()))
     settings = ParticleSettings(particles=asked.particles, epochs=asked.epochs)
     fits = {
-        "mixture": lambda rng, progress: mixture.fit(evidence, rng, progress),
-        "particles": lambda rng, progress: particles.fit(evidence, rng, progress, None, settings),
+        "mixture": lambda rng: mixture.fit(evidence, rng),
+        "particles": lambda rng: particles.fit(evidence, rng, None, settings),
     }
     print(
         f"{len(evidence.domain)} columns, {len(evidence.merged())} marginals, "

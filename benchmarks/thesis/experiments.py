@@ -14,7 +14,6 @@ from tabveil.hiding.prepare import prepare
 from tabveil.hiding.release import calibrate, release
 from tabveil.hiding.settings import HideRequest
 from tabveil.leakage import gaussian_information_from_samples
-from tabveil.runtime.progress import quiet
 
 TRAINING_ROWS, SCORED_ROWS, SEEDS = 8000, 100_000, 5
 TENTHS = [i / 10 for i in range(11)]
@@ -106,7 +105,7 @@ def gaussian_curve(experiment, observation, budgets, seed, enforce=True, **optio
     fields = zip((*roles.secrets, *roles.useful), truth.T, strict=True)
     rows = {f.name: f.nearest((x - f.scale[0]) / f.scale[1]) for f, x in fields}
     means = [budget / size for budget in budgets]
-    for channel, mean in zip(solve.solve(problem, means, rng, quiet), means, strict=True):
+    for channel, mean in zip(solve.solve(problem, means, rng), means, strict=True):
         channel, fitted = calibrate(channel, problem, mean, rng) if enforce else (channel, math.nan)
         cells = release(channel, roles, rows, rng)
         z = np.column_stack([f.values[cells[f.name]] for f in roles.useful])

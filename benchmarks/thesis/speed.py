@@ -17,7 +17,6 @@ import polars as pl
 from tabveil.hiding import methods
 from tabveil.hiding.prepare import prepare
 from tabveil.hiding.settings import HideRequest
-from tabveil.runtime.progress import quiet
 
 
 def our_seconds():
@@ -26,7 +25,7 @@ def our_seconds():
     start = time.perf_counter()
     request = HideRequest(sensitive=("x",), observe="full", keep_shares=False)
     problem = prepare(pl.DataFrame({"x": x, "y": x}), request, rng).problem
-    methods.fit(problem, "adversarial", ex.TENTHS, rng, quiet)
+    methods.fit(problem, "adversarial", ex.TENTHS, rng)
     return time.perf_counter() - start
 
 

@@ -15,14 +15,13 @@ from tabveil.hiding.adversarial.game import Goal
 from tabveil.hiding.discrete import DiscreteProblem
 from tabveil.hiding.exact.program import optimal_tables
 from tabveil.leakage.terms import Measure
-from tabveil.runtime.progress import quiet
 
 SKEWED = np.array([[0.5, 0.1, 0.05], [0.03, 0.12, 0.05], [0.01, 0.02, 0.12]])
 MEASURES = [Measure(a, worst) for a in (1.001, 2.0, math.inf) for worst in (False, True)]
 
 
 def raw_table(problem, budget):
-    (channel,) = solve.solve(problem, [budget], np.random.default_rng(0), quiet)
+    (channel,) = solve.solve(problem, [budget], np.random.default_rng(0))
     return discrete.tabulate(problem, problem.rows), channel.arrays["table"]
 
 

@@ -11,7 +11,6 @@ from tabveil.hiding.attack import AttackerView, attack
 from tabveil.hiding.prepare import prepare
 from tabveil.hiding.release import release
 from tabveil.hiding.settings import HideRequest, names_of
-from tabveil.runtime.progress import quiet
 
 RULE = "job <> 'pilot' OR hours >= 30"
 THESIS = {"observe": "full", "keep_shares": False}
@@ -91,7 +90,7 @@ def problem_of(table, sensitive, keep=(), **options):
 
 
 def fitted(problem, method, *budgets):
-    return methods.fit(problem, method, budgets, np.random.default_rng(1), quiet)
+    return methods.fit(problem, method, budgets, np.random.default_rng(1))
 
 
 def drawn(problem, choice, seed=2):

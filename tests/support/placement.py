@@ -37,7 +37,7 @@ def train():
     calls, problem = [], problem_of(bells(500), "x", training=Training(steps=5))
     networks.play, device.find_gpu = play, lambda: jax.devices("cpu")[1]
     with device.on_device("gpu"):
-        solve.solve(problem, [0.1], np.random.default_rng(0), lambda *_: None)
+        solve.solve(problem, [0.1], np.random.default_rng(0))
     return {"calls": calls}
 
 

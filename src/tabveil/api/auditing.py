@@ -22,10 +22,9 @@ from tabveil.io.write import format_of
 from tabveil.noiseless.reading import read_source, whole
 from tabveil.report import audit as report
 from tabveil.runtime.errors import OutputError, SettingError
-from tabveil.runtime.events import entry_point
+from tabveil.runtime.events import Progress, entry_point, quiet
 from tabveil.runtime.files import PathLike, check_outputs, path_of, replacing
 from tabveil.runtime.limits import CELLS
-from tabveil.runtime.progress import Progress, quiet
 from tabveil.runtime.randomness import seeded
 
 _PAGES = (".html", ".htm")
@@ -221,7 +220,7 @@ def audit(
             f"{output} will be a web page, so end its name with .html. For JSON, add --json FILE.",
             "output",
         )
-    results = examine(real, named, holdout, options, limits, progress)
+    results = examine(real, named, holdout, options, limits)
     for path, as_json in ((output, False), (json, True)):
         if path is not None:
             _write(results, path, as_json=as_json)

@@ -13,9 +13,8 @@ from tabveil.io.read.dialect import Dialect
 from tabveil.privacy.ledger import read_ledger
 from tabveil.privacy.noise import ExactNoise
 from tabveil.runtime.errors import BudgetError, SettingError, TabveilError
-from tabveil.runtime.events import entry_point
+from tabveil.runtime.events import Progress, entry_point, quiet
 from tabveil.runtime.files import PathLike, check_outputs, path_of
-from tabveil.runtime.progress import Progress, quiet
 from tabveil.synth.analyses import table
 from tabveil.synth.analyses.results import Result
 from tabveil.synth.receipt import Receipt
@@ -78,13 +77,11 @@ def verify(
         output: A file for the estimates. It is checked before any budget is spent.
         progress: Called with the name of a stage and the share of it that is done.
     """
-    found = verified(release, data, locals(), progress)
+    found = verified(release, data, locals())
     return table.as_given(table.frame_of(found.results, level), found.layout)
 
 
-def verified(
-    saved: Release | PathLike, data: Any, options: Mapping[str, Any], progress: Progress
-) -> Verified:
+def verified(saved: Release | PathLike, data: Any, options: Mapping[str, Any]) -> Verified:
     """`options` are the other arguments of `verify`."""
     level, output, schema = options["level"], options["output"], load_schema(options["schema"])
     table.check_level(level)
@@ -113,9 +110,9 @@ def verified(
         ledger=ledger,
         dialect=options["dialect"] or Dialect(),
     )
-    verification, receipt = Verification(release._fitted(progress), asked), Receipt()
+    verification, receipt = Verification(release._fitted(), asked), Receipt()
     with receipt.accounting(request.epsilon, ledger):
-        found = verification.run(data, request, ExactNoise(), progress, receipt)
+        found = verification.run(data, request, ExactNoise(), receipt)
         note = f"verified at {found.guarantee}, beside the release's budget"
         results = tuple(
             replace(x, design=replace(x.design, notes=(*x.design.notes, note))) if x.design else x

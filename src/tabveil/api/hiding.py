@@ -20,9 +20,8 @@ from tabveil.io.write import format_of
 from tabveil.report.tradeoff import TradeoffCurve, renderer_of
 from tabveil.runtime.device import on_device
 from tabveil.runtime.errors import SettingError
-from tabveil.runtime.events import entry_point
+from tabveil.runtime.events import Progress, entry_point, quiet
 from tabveil.runtime.files import PathLike, check_outputs
-from tabveil.runtime.progress import Progress, quiet
 from tabveil.runtime.randomness import seeded
 
 
@@ -86,8 +85,8 @@ def hide(
         if not shuffle:
             check_order(problem.roles, problem.rows, refuse=output is not None)
         limit = math.inf if budget is None else budget
-        (chosen,) = methods.fit(problem, request.solver, [limit], rng, progress)
-        report = assess.measure(problem, chosen, budget, rng, progress)
+        (chosen,) = methods.fit(problem, request.solver, [limit], rng)
+        report = assess.measure(problem, chosen, budget, rng)
     fitted = store.FittedMechanism(problem.roles, chosen.channel, report, inputs)
     if save is not None:
         store.save(save, fitted)
@@ -140,7 +139,7 @@ def tradeoff(
     check_outputs([output], inputs)
     with on_device(device):
         problem = prepare(data, request, rng).problem
-        points = assess.trace(problem, request.solver, budgets, rng, progress)
+        points = assess.trace(problem, request.solver, budgets, rng)
     traced = TradeoffCurve(str(problem.measure), points, CAUTIONS, inputs)
     if output is not None:
         traced.save(output)

@@ -7,7 +7,6 @@ from tabveil.io import archive
 from tabveil.runtime.errors import SettingError
 from tabveil.runtime.events import entry_point
 from tabveil.runtime.files import PathLike, check_outputs
-from tabveil.runtime.progress import Progress
 from tabveil.synth.linked import store
 from tabveil.synth.run.release import Release
 
@@ -34,7 +33,6 @@ def sample_saved(
     generator: str | None,
     device: str,
     seed: int | None,
-    progress: Progress,
 ) -> tuple[Release, int]:
     """`load`, `refit` and `write`. Also returns the number of rows."""
     found = load_release(saved)
@@ -42,8 +40,8 @@ def sample_saved(
     check_outputs([] if Path(output).is_dir() else [output], [saved])
     conditions = _conditions(given, found.columns)
     if generator or device != "cpu":
-        found = found.refit(generator, device=device, seed=seed, progress=progress)
-    return found, found.write(output, rows, given=conditions, seed=seed, progress=progress)
+        found = found.refit(generator, device=device, seed=seed)
+    return found, found.write(output, rows, given=conditions, seed=seed)
 
 
 def _conditions(given: list[str], columns: list[str]) -> dict[str, object]:

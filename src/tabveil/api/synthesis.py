@@ -5,9 +5,8 @@ from typing import Any, Literal
 
 from tabveil.io.read.dialect import Dialect
 from tabveil.privacy.noise import ExactNoise
-from tabveil.runtime.events import entry_point
+from tabveil.runtime.events import Progress, entry_point, quiet
 from tabveil.runtime.files import PathLike
-from tabveil.runtime.progress import Progress, quiet
 from tabveil.synth.request import Request, Workload
 from tabveil.synth.run.release import Release
 from tabveil.synth.run.synthesis import run
@@ -78,8 +77,8 @@ def synthesize(
         seed: Fixes post-processing only. The privacy noise is never seeded.
         progress: Called with the name of a stage and the share of it that is done.
     """
-    return synthesized(data, Request.of(locals()), progress)
+    return synthesized(data, Request.of(locals()))
 
 
-def synthesized(data: Any, request: Request, progress: Progress) -> Release:
-    return run(data, request, ExactNoise(), progress)
+def synthesized(data: Any, request: Request) -> Release:
+    return run(data, request, ExactNoise())

@@ -34,9 +34,8 @@ from tabveil.auditing.verdict.risk import of_persons
 from tabveil.auditing.verdict.summary import grade, of_limits, verdict
 from tabveil.auditing.verdict.tables import of_samples, of_tables, of_unexamined
 from tabveil.runtime.errors import TabveilError
-from tabveil.runtime.events import noting
+from tabveil.runtime.events import noting, report
 from tabveil.runtime.files import PathLike
-from tabveil.runtime.progress import Progress
 
 
 def examine(
@@ -45,23 +44,22 @@ def examine(
     holdout: Any,
     options: AuditOptions,
     limits: PathLike | Mapping[str, Any] | None,
-    progress: Progress,
 ) -> Results:
     ruled_out = figures.ruled_out(options, holdout is not None)
     ceilings, studies, notes_on = load_limits(limits, ruled_out), {}, dict[str, list[str]]()
-    progress("Reading", 0)
+    report("Reading", 0)
     with noting() as notes:
         sides = read(real, releases, holdout, options)
         for name, own in options.by_table(sides.real.tables).items():
             with _about(name), noting() as notes_on[name]:
                 studies[name] = load(sides, own, name)
-    progress("Reading", 1)
+    report("Reading", 1)
     done, steps = itertools.count(1), STEPS * sum(len(x.releases) for x in studies.values())
     tables, shown = {}, {}
     for name, study in studies.items():
         with _about(name):
             tables[name] = found = examine_table(
-                study, ruled_out, lambda: progress("Auditing", next(done) / steps)
+                study, ruled_out, lambda: report("Auditing", next(done) / steps)
             )
         inputs = _inputs(sides, name, study, notes if name == ONLY else notes_on[name])
         shown[name] = TableInputs(inputs, profiles(study, found, list(releases)))
@@ -69,7 +67,7 @@ def examine(
     for i, side in enumerate(sides.releases, 1):
         audits.append(_whole(sides, side, tables, people, options, ceilings, ruled_out))
         if people:
-            progress("Following the links", i / len(sides.releases))
+            report("Following the links", i / len(sides.releases))
     if options.tree is None:
         inputs, pictures = structs.astuple(shown[ONLY])
         return AuditResults(tabveil=__version__, releases=audits, inputs=inputs, profiles=pictures)

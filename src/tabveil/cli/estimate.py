@@ -11,7 +11,6 @@ import tabveil
 from tabveil.cli import flags
 from tabveil.cli.flags import option
 from tabveil.cli.terminal import terminal
-from tabveil.runtime.events import report
 
 if TYPE_CHECKING:
     from tabveil.synth.analyses.results import Estimate, Result
@@ -68,7 +67,7 @@ def verify(
     from tabveil.api.estimating import verified
 
     options = locals() | {"analyses": analysis or ()}
-    results, guarantee, _ = verified(saved, data, options, report)
+    results, guarantee, _ = verified(saved, data, options)
     terminal.show(lines(results, level))
     wrote = "" if output is None else f"Wrote {output}. "
     terminal.say(f"{wrote}Spent {guarantee}, on top of the release's.")

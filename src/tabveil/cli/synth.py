@@ -12,7 +12,6 @@ from tabveil.cli import flags
 from tabveil.cli.estimate import lines
 from tabveil.cli.terminal import terminal
 from tabveil.runtime.errors import SettingError
-from tabveil.runtime.events import report
 from tabveil.synth.methods import GENERATORS, METHODS
 
 _file, _privacy, _method = (
@@ -91,7 +90,7 @@ def synth(
         from tabveil.io.write import rows_held
         from tabveil.synth.request import Request
 
-        release = synthesized(data, Request.of(options), report)
+        release = synthesized(data, Request.of(options))
     notes = {name: note for name, note in release.notes.items() if not note.endswith("as declared")}
     for name, note in notes.items():
         if quiet and note.startswith("left empty"):
@@ -132,9 +131,7 @@ def sample(
     """Draw rows from a saved release. It spends no budget."""
     from tabveil.api.saved import sample_saved
 
-    release, written = sample_saved(
-        saved, output, rows, given or [], generator, device, seed, report
-    )
+    release, written = sample_saved(saved, output, rows, given or [], generator, device, seed)
     what = release._record.counted(written)
     terminal.say(f"Wrote {what} to {output}: {release.guarantee}. No budget was spent.")
 

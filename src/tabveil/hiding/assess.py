@@ -18,8 +18,7 @@ from tabveil.hiding.problem import HideProblem, UnsuitedMethod
 from tabveil.hiding.release import release
 from tabveil.hiding.shares import largest_shift
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.events import warn
-from tabveil.runtime.progress import Progress
+from tabveil.runtime.events import Stage, report, retold, warn
 
 _FEWEST_SCORED = 10  # Held-out rows in and out of a group, for its AUC to be shown. A judgement.
 _FEWEST_COMPARED = 500  # Rows of a group, for its distortion to be known well. A judgement.
@@ -34,21 +33,20 @@ def measure(
     chosen: methods.FittedChannel,
     budget: float | None,
     rng: np.random.Generator,
-    progress: Progress,
 ) -> HideReport:
     """The figures come from a new draw and new attackers, not from those that made the choice."""
     roles, rows = problem.roles, problem.rows
     released, exposures = release(chosen.channel, roles, rows, rng), []
     for done, secret in enumerate(roles.secrets):
-        progress("Attacking", (done + 0.01) / len(roles.secrets))
+        report("Attacking", (done + 0.01) / len(roles.secrets))
         exposures.append(_exposure(problem, secret, released, rng))
-    progress("Attacking", 1)
-    shortfalls = _shortfalls(problem, exposures, budget, rng, progress)
+    report("Attacking", 1)
+    shortfalls = _shortfalls(problem, exposures, budget, rng)
     for exposure in exposures:
         _warn_of_leak(exposure, budget, shortfalls.get(exposure.column))
     for exposure in exposures:
         _warn_of(exposure, problem)
-    report = HideReport(
+    found = HideReport(
         chosen.method,
         str(problem.measure),
         budget,
@@ -62,8 +60,8 @@ def measure(
         chosen.drawbacks,
         tuple(shortfalls.values()),
     )
-    _warn_of_shift(report, problem)
-    return report
+    _warn_of_shift(found, problem)
+    return found
 
 
 def _baselines(
@@ -109,14 +107,14 @@ def _shortfalls(
     exposures: Sequence[Exposure],
     budget: float | None,
     rng: np.random.Generator,
-    progress: Progress,
 ) -> dict[str, Shortfall]:
     """For each secret that stays exposed, what a transport with no limit spends and leaves."""
     roles, result = problem.roles, {}
     exposed = [pair for pair in zip(roles.secrets, exposures, strict=True) if _is_exposed(pair[1])]
     if budget is None or not exposed:
         return {}
-    whole, needed = _unlimited(problem, rng, lambda _, done: progress("Sizing the budget", done))
+    with retold(lambda x: Stage("Sizing the budget", x.share)):
+        whole, needed = _unlimited(problem, rng)
     view = AttackerView(roles.visible, release(whole.channel, roles, problem.rows, rng))
     for secret, found in exposed:
         score = attack(problem, secret, view, rng).score.at_least(found.floor)
@@ -126,10 +124,10 @@ def _shortfalls(
 
 
 def _unlimited(
-    problem: HideProblem, rng: np.random.Generator, progress: Progress
+    problem: HideProblem, rng: np.random.Generator
 ) -> tuple[methods.FittedChannel, float]:
     """A transport that hides all it can, and a budget of two digits that has room for it."""
-    (whole,) = methods.fit(problem, "transport", [math.inf], rng, progress)
+    (whole,) = methods.fit(problem, "transport", [math.inf], rng)
     top = max(whole.distortion * _ROOM, 0.01)
     digits = 1 - math.floor(math.log10(top))
     return whole, math.ceil(top * 10**digits) / 10**digits
@@ -257,16 +255,15 @@ def trace(
     method: str,
     given: Sequence[float],
     rng: np.random.Generator,
-    progress: Progress,
 ) -> tuple[CurvePoint, ...]:
     """One budget is the last of `POINTS` steps from 0. With none, the last hides all it can."""
     roles, budgets = problem.roles, sorted(set(given))
     if len(budgets) < 2:
-        top = budgets[0] if budgets else _unlimited(problem, rng, progress)[1]
+        top = budgets[0] if budgets else _unlimited(problem, rng)[1]
         budgets = sorted({float(f"{b:.6g}") for b in np.linspace(0, top, POINTS)})
         declared = roles.rules or roles.in_force(())  # Mending the real rows may cost something.
         budgets = budgets[1:] if declared and len(budgets) > 1 else budgets
-    choices = methods.fit(problem, method, budgets, rng, progress)
+    choices = methods.fit(problem, method, budgets, rng)
     baselines = [_baselines(problem, secret, rng) for secret in roles.secrets]
     optima, points = _optima(problem, budgets) or [None] * len(budgets), []
     for done, (budget, choice) in enumerate(zip(budgets, choices, strict=True)):
@@ -286,7 +283,7 @@ def trace(
             )
             groups = _distortions(secret, problem.rows, costs)
             points.append(replace(point, largest_shift=shift, shifted_column=column, groups=groups))
-        progress("Attacking", (done + 1) / len(budgets))
+        report("Attacking", (done + 1) / len(budgets))
     return tuple(points)
 
 

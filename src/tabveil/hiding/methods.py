@@ -16,7 +16,7 @@ from tabveil.hiding.findings import Drawbacks
 from tabveil.hiding.problem import Channel, HideProblem, UnsuitedMethod
 from tabveil.hiding.release import calibrate, release
 from tabveil.leakage.terms import Measure
-from tabveil.runtime.progress import Progress
+from tabveil.runtime.events import as_part
 
 SOLVERS = ("exact", "transport", "adversarial")
 """Each is a package with a `solve` module. `auto` tries them in this order, the quickest first."""
@@ -41,25 +41,22 @@ def fit(
     method: str,
     budgets: Sequence[float],
     rng: np.random.Generator,
-    progress: Progress,
 ) -> list[FittedChannel]:
     """A channel for each budget, which it is known to meet."""
     if method == "auto":
-        return _best(problem, budgets, rng, progress)
+        return _best(problem, budgets, rng)
     if not problem.roles.free:
         return [FittedChannel("none", *calibrate(Channel(), problem, b, rng)) for b in budgets]
     solve = importlib.import_module(f"tabveil.hiding.{method}.solve").solve
     if problem.roles.full or method == "transport":
-        channels = solve(problem, budgets, rng, progress)
+        channels = solve(problem, budgets, rng)
     else:
         slow = method == "adversarial" and not discrete.is_small(problem.roles)
         each = folds.without_each(problem, 2 if slow else folds.MOST)
-        found = [
-            solve(
-                part, budgets, rng, lambda what, done, i=i: progress(what, (i + done) / len(each))
-            )
-            for i, part in enumerate(each)
-        ]
+        found = []
+        for i, part in enumerate(each):
+            with as_part(i / len(each), (i + 1) / len(each)):
+                found.append(solve(part, budgets, rng))
         channels = [folds.joined(parts) for parts in zip(*found, strict=True)]
         if problem.retain_bits is not None:
             from tabveil.hiding.adversarial.solve import retaining
@@ -76,7 +73,7 @@ class _Candidate(NamedTuple):
 
 
 def _best(
-    problem: HideProblem, budgets: Sequence[float], rng: np.random.Generator, progress: Progress
+    problem: HideProblem, budgets: Sequence[float], rng: np.random.Generator
 ) -> list[FittedChannel]:
     roles = problem.roles
 
@@ -108,7 +105,7 @@ def _best(
         open_ = [i for i, b in enumerate(budgets) if is_worth_trying(method, b, found[i])]
         with contextlib.suppress(UnsuitedMethod):
             if open_:
-                choices = fit(problem, method, [budgets[i] for i in open_], rng, progress)
+                choices = fit(problem, method, [budgets[i] for i in open_], rng)
                 for i, choice in zip(open_, choices, strict=True):
                     found[i].append(scored(choice))
     meter = cache(lambda: DrawbackMeter(problem, rng))

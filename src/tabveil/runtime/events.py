@@ -18,6 +18,8 @@ from typing import Any, Literal, cast
 
 from tabveil.runtime.errors import F, InputError, TabveilError
 
+Progress = Callable[[str, float], None]
+"""Called with the name of a stage and the share of it that is done."""
 NoticeCode = Literal["data", "leak", "setting", "release"]
 _FILE_KEYWORDS = (
     "data", "real", "releases", "holdout", "release", "schema", "limits", "ledger", "save",
@@ -56,10 +58,15 @@ class Cancelled(BaseException):
     """If budget was spent: what the run kept."""
 
 
+def quiet(stage: str, done: float) -> None:
+    """The progress report that shows nothing."""
+
+
 @dataclass(frozen=True)
 class _Watch:
     listener: Callable[[Stage | Notice], None] | None = None
     cancel: threading.Event | None = None
+    progress: Progress = quiet
     notes: list[Notice] | None = None
     """While set, notices are held back in it."""
     in_call: bool = False
@@ -90,7 +97,8 @@ def watch(
         listener: Gets each `Stage`, and each `Notice` in place of a `TabveilWarning`.
         cancel: Once any thread sets it, the call raises `Cancelled`.
     """
-    return _changed(listener=listener, cancel=cancel)
+    progress = (lambda stage, done: listener(Stage(stage, done))) if listener else quiet
+    return _changed(listener=listener, cancel=cancel, progress=progress)
 
 
 def checkpoint() -> None:
@@ -100,9 +108,35 @@ def checkpoint() -> None:
 
 
 def report(stage: str, done: float) -> None:
-    if listener := _current().listener:
-        listener(Stage(stage, float(done)))
+    _current().progress(stage, float(done))
     checkpoint()
+
+
+def retold(
+    change: Callable[[Stage], Stage | None],
+) -> contextlib.AbstractContextManager[None]:
+    """Each stage that the block reports is passed on as `change` puts it, or not at all."""
+    outer = _current().progress
+
+    def progress(stage: str, done: float) -> None:
+        if told := change(Stage(stage, done)):
+            outer(told.name, told.share)
+
+    return _changed(progress=progress)
+
+
+def as_part(first: float, last: float) -> contextlib.AbstractContextManager[None]:
+    """The block's stages take the whole from the share `first` to the share `last`."""
+    return retold(lambda x: Stage(x.name, first + (last - first) * x.share))
+
+
+def muted(stage: str) -> contextlib.AbstractContextManager[None]:
+    return retold(lambda x: None if x.name == stage else x)
+
+
+def of_table(name: str) -> contextlib.AbstractContextManager[None]:
+    """With the table's name before each of the block's stages."""
+    return retold(lambda x: Stage(f"{name}: {x.name[:1].lower()}{x.name[1:]}", x.share))
 
 
 def warn(message: str, code: NoticeCode = "data") -> None:
@@ -138,11 +172,10 @@ def entry_point(function: F) -> F:
     def wrapper(*arguments: Any, **keywords: Any) -> Any:
         if _current().in_call:
             return function(*arguments, **keywords)
-        if "progress" in signature.parameters:
-            keywords["progress"] = functools.partial(_report_to, keywords.get("progress"))
+        callbacks = keywords.get("progress") or quiet, _current().progress
         try:
             checkpoint()
-            with _changed(in_call=True):
+            with _changed(in_call=True, progress=functools.partial(_report_to, callbacks)):
                 return function(*arguments, **keywords)
         except TabveilError as error:
             given = signature.bind(*arguments, **keywords).arguments
@@ -152,10 +185,9 @@ def entry_point(function: F) -> F:
     return cast(F, wrapper)
 
 
-def _report_to(callback: Callable[[str, float], None] | None, stage: str, done: float) -> None:
-    if callback and callback is not report:
+def _report_to(callbacks: tuple[Progress, ...], stage: str, done: float) -> None:
+    for callback in callbacks:
         callback(stage, done)
-    report(stage, done)
 
 
 def _keyword_of(error: TabveilError, given: Mapping[str, Any]) -> str | None:

@@ -16,6 +16,7 @@ from tabveil.measurements.evidence import Evidence, Marginal, SecondMoments, Str
 from tabveil.measurements.queries import Domain, Embedding, View, merge_cells
 from tabveil.runtime import device
 from tabveil.runtime.device import is_accelerated, on_device
+from tabveil.runtime.events import watch
 from tabveil.synth.generate.mixture import fit as mixture
 from tabveil.synth.generate.mixture import kernels, tiles
 from tabveil.synth.generate.particles import accelerated, descent, transport
@@ -102,7 +103,8 @@ def test_the_mixtures_fits_agree(on_both):
     def fitted():
         reports, settings = [], mixture.MixtureSettings(32, pull=0.5, final_steps=120)
         fitter = mixture.MixtureFitter(evidence(), np.random.default_rng(0), settings)
-        return fitter.finish(lambda _, done: reports.append(done)), reports
+        with watch(lambda stage: reports.append(stage.share)):
+            return fitter.finish(), reports
 
     (expected, _), (found, reports) = on_both(fitted)
     for query in [*QUERIES, DOMAIN.whole(1, 2)]:

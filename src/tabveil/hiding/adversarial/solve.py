@@ -17,7 +17,7 @@ from tabveil.hiding.release import confined, release
 from tabveil.leakage import mutual_information
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import SettingError
-from tabveil.runtime.progress import Progress
+from tabveil.runtime.events import report
 
 _SAMPLE, _AIM, _STEEPEST = 20_000, 0.98, 3.0
 """Judgements: rows that find a tilt, the share of the budget to aim at, and log(1 + most tilt)."""
@@ -25,9 +25,9 @@ _RESTARTS = 8  # Of the privacy funnel. A judgement.
 
 
 def solve(
-    problem: HideProblem, budgets: Sequence[float], rng: np.random.Generator, progress: Progress
+    problem: HideProblem, budgets: Sequence[float], rng: np.random.Generator
 ) -> list[Channel]:
-    progress("Training networks", 0.01)
+    report("Training networks", 0.01)
     small = discrete.is_small(problem.roles)
     goals = _goals(problem, budgets, rng)
     if problem.retain_bits is not None:
@@ -47,7 +47,7 @@ def solve(
             "loss is finite for every probability.",
             "training",
         )
-    progress("Training networks", 1)
+    report("Training networks", 1)
     pairs = zip(channels, budgets, strict=True)
     return [_tilted(c, problem, b, rng) if c.kind == "chooser" else c for c, b in pairs]
 

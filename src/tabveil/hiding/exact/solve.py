@@ -11,7 +11,7 @@ from tabveil.hiding.problem import Channel, HideProblem, Roles, UnsuitedMethod, 
 from tabveil.leakage import gaussian_information, gaussian_information_from_samples
 from tabveil.leakage.terms import Measure
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.progress import Progress
+from tabveil.runtime.events import report
 
 MOST_NUMBERS = 40  # Columns in the Gaussian program. A judgement, for time.
 
@@ -23,7 +23,7 @@ def is_gaussian(roles: Roles, measure: Measure) -> bool:
 
 
 def solve(
-    problem: HideProblem, budgets: Sequence[float], rng: np.random.Generator, progress: Progress
+    problem: HideProblem, budgets: Sequence[float], rng: np.random.Generator
 ) -> list[Channel]:
     if discrete.is_small(problem.roles):
         from tabveil.hiding.exact.program import optimal_tables
@@ -44,7 +44,7 @@ def solve(
             f"entries, or up to {MOST_NUMBERS} numbers with no missing cell under --leakage mi. "
             "This table is neither. Use --method transport or --method adversarial."
         )
-    progress("Solving exactly", 1)
+    report("Solving exactly", 1)
     return channels
 
 

@@ -6,7 +6,7 @@ nothing leaks. The other potential rises wherever a level, or a pair, is release
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -30,7 +30,7 @@ from tabveil.hiding.transport.potentials import (
 )
 from tabveil.hiding.transport.selection import moving_order
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.progress import Progress
+from tabveil.runtime.events import as_part, report
 
 _STEPS = 320  # A judgement, for time.
 _ROWS, _BATCH, _PROBED, _AIM = 100_000, 1024, 8000, 0.98
@@ -55,19 +55,15 @@ def solve(
     problem: HideProblem,
     budgets: Sequence[float],
     rng: np.random.Generator,
-    progress: Progress,
 ) -> list[Channel]:
     channels: list[Channel] = []
-
-    def advance(done: float) -> None:
-        progress("Fitting transport", (len(channels) + done) / len(budgets))
-
     # The products are small, so more threads would only wait for each other.
     with threadpool_limits(1, "blas"):
         fitter = _Fitter(problem, rng)
-        for budget in budgets:
-            channels.append(fitter.fit(budget, advance))
-    progress("Fitting transport", 1)
+        for i, budget in enumerate(budgets):
+            with as_part(i / len(budgets), (i + 1) / len(budgets)):
+                channels.append(fitter.fit(budget))
+    report("Fitting transport", 1)
     return channels
 
 
@@ -89,7 +85,7 @@ class _Fitter:
         weights = np.where(followed, 1.0, problem.weights[order] * len(roles.useful))
         self.arrays |= {"order": order, "weights": weights}
 
-    def fit(self, budget: float, progress: Callable[[float], None]) -> Channel:
+    def fit(self, budget: float) -> Channel:
         if budget == 0 or not self.arrays["order"].size:
             return Channel()
         fields = (self.roles.binned[self.roles.free[j].name] for j in self.arrays["order"])
@@ -105,7 +101,7 @@ class _Fitter:
                 so_far = Channel("potentials", arrays | ascent.arrays())
                 aim = max(_AIM * budget - self._unforeseen(so_far, mover), budget / 4)
             ascent.step(self.sample.batch(step, _BATCH), (1 - step / _STEPS) ** 1.5, aim, self.rng)
-            progress(step / _STEPS)
+            report("Fitting transport", step / _STEPS)
         return Channel("potentials", arrays | ascent.arrays())
 
     def _unforeseen(self, channel: Channel, mover: PotentialMover) -> float:

@@ -13,7 +13,7 @@ from tabveil.hiding.problem import HideProblem, choose, combined, length, resamp
 from tabveil.hiding.transport import model
 from tabveil.hiding.transport.channel import LONG_MOVE, OUTLYING, ColumnMover
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.progress import Progress
+from tabveil.runtime.events import report
 
 _CHECKS, _MATCHED = 8_000, 60_000
 """Judgements, for time and memory: rows that stop a model, and rows whose shares it must match."""
@@ -101,7 +101,7 @@ class TransportFitter:
         # The target is an estimate too, which adds about half as much again to the variance.
         return not chdtrc(len(seen), ((seen - expected) ** 2 / expected).sum() / 1.5) < _CHANCE
 
-    def fit(self, width: Array, progress: Progress) -> dict[str, Array]:
+    def fit(self, width: Array) -> dict[str, Array]:
         arrays, moved = {"width": width}, []
         rows, given = dict(self.rows), list(self.roles.kept)
         widths = self.mover.widths(width, rows)
@@ -113,7 +113,7 @@ class TransportFitter:
                 rows[field.name] = self.mover.step(field, step, widths, rows, self.rng)
                 moved.append(j)
             given.append(field)
-            progress("", done / len(self.roles.free))
+            report("Fitting transport", done / len(self.roles.free))
         return arrays | self.layout | {"order": np.array(moved, dtype=int)}
 
     def _examples(self, field: RealColumn, given: list[RealColumn], rows: Rows) -> model.Examples:

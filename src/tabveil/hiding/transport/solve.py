@@ -14,7 +14,7 @@ from tabveil.hiding.release import Finisher, confined, release
 from tabveil.hiding.transport import dual
 from tabveil.hiding.transport.channel import draw
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.progress import Progress, quiet
+from tabveil.runtime.events import as_part, muted, report
 
 _SAMPLE, _WIDEST, _AIM = 20_000, 40.0, 0.975
 """Judgements: rows that find the width, a width that moves next to nothing, and the share of the
@@ -28,14 +28,15 @@ change of width that calls for no new models."""
 
 
 def solve(
-    problem: HideProblem, budgets: Sequence[float], rng: np.random.Generator, progress: Progress
+    problem: HideProblem, budgets: Sequence[float], rng: np.random.Generator
 ) -> list[Channel]:
     if not problem.roles.full:
-        return dual.solve(problem, budgets, rng, progress)
+        return dual.solve(problem, budgets, rng)
     from tabveil.hiding.transport.fitting import TransportFitter  # It loads JAX.
 
     fitter, within = TransportFitter(problem, rng), _evenly_within if problem.even else _within
-    whole = fitter.fit(np.zeros(1), lambda _, done: progress("Fitting transport", 0.6 * done))
+    with as_part(0, 0.6):
+        whole = fitter.fit(np.zeros(1))
     channels = []
     for budget in budgets:
         arrays, width = whole, within(whole, problem, budget, rng)
@@ -47,11 +48,12 @@ def solve(
         # Each model must see the earlier columns as they will be.
         for _ in range(0 if budget == 0 else 2 if problem.even else 1):
             if np.abs(width - arrays["width"]).max() > _SAME:
-                arrays = fitter.fit(width, quiet)
+                with muted("Fitting transport"):
+                    arrays = fitter.fit(width)
                 width = within(arrays, problem, budget, rng)
         channels.append(Channel("transport", arrays | {"width": width}))
-        progress("Fitting transport", 0.6 + 0.4 * len(channels) / len(budgets))
-    progress("Fitting transport", 1)
+        report("Fitting transport", 0.6 + 0.4 * len(channels) / len(budgets))
+    report("Fitting transport", 1)
     return channels
 
 

@@ -20,7 +20,6 @@ from tabveil.io.read.source import Source, open_source
 from tabveil.runtime.errors import InputError, TabveilError, about_file
 from tabveil.runtime.executor import Executor
 from tabveil.runtime.files import path_of, unreadable
-from tabveil.runtime.progress import Progress, quiet
 
 KEPT_FORMATS = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet", ".xlsx", ".dta", ".sav")
 _MAYBE_NOTES = (".txt", ".txt.gz", ".dat")
@@ -58,7 +57,6 @@ class Database:
         dialect: Dialect | None = None,
         expected: Expected = NOTHING,
         executor: Executor | None = None,
-        progress: Progress = quiet,
         most_cells: int | None = None,
     ) -> Source:
         """One table, as `open_source` gives it."""
@@ -67,7 +65,7 @@ class Database:
                 f"{self.catalogue.name} has no table {name!r}. {self.catalogue.hint(name)}"
             )
         try:
-            return open_source(self.tables[name], dialect, expected, executor, progress, most_cells)
+            return open_source(self.tables[name], dialect, expected, executor, most_cells)
         except TabveilError as error:
             error.file = self.tables[name].given
             raise

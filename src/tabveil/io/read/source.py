@@ -18,9 +18,8 @@ from tabveil.io.read.value_counts import KEPT_TEXTS, PartCounts, ValueCounts
 from tabveil.runtime import limits
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import about_file
-from tabveil.runtime.events import warn
+from tabveil.runtime.events import report, warn
 from tabveil.runtime.executor import Executor, T, Threads
-from tabveil.runtime.progress import Progress, quiet
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +28,6 @@ class Source:
     executor: Executor = field(default_factory=Threads)
     table: Table | None = None
     """All of it, if it is held in this process."""
-    progress: Progress = quiet
     decimal: str = "."
     _singles: dict[str, Table] = field(default_factory=dict, init=False)
     _unfit: set[str] = field(default_factory=set, init=False)
@@ -98,9 +96,9 @@ class Source:
         total = len(self.value_counts.lengths) if "value_counts" in vars(self) else 0
         work = partial(_on_part, job, self.decimal)
         for done, result in enumerate(self.executor.map(work, reads), 1):
-            self.progress("Passing over the rows", done / (total or done + 50))
+            report("Passing over the rows", done / (total or done + 50))
             yield result
-        self.progress("Passing over the rows", 1)
+        report("Passing over the rows", 1)
 
     def tables(self) -> Iterator[Table]:
         return self.map(lambda table: table)
@@ -174,7 +172,6 @@ def open_source(
     dialect: Dialect | None = None,
     expected: Expected = NOTHING,
     executor: Executor | None = None,
-    progress: Progress = quiet,
     most_cells: int | None = None,
 ) -> Source:
     """Every row is read once here, so that whatever is wrong with the file shows at once.
@@ -191,7 +188,7 @@ def open_source(
     elif stream.in_memory or (here and not most_cells and stream.cells <= 2 * limits.HELD_CELLS):
         # A table too short to be sampled may have longer texts, or each question would take a pass.
         table = held(stream, limits.HELD_CELLS, limits.held_rows(len(stream.layout.names)))
-    source = Source(stream, executor, progress=progress)
+    source = Source(stream, executor)
     source = source if table is None else Source.of(table, stream.name)
     return source.with_decimal(stream.layout.decimal or ".")
 

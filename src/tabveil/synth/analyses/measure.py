@@ -13,7 +13,7 @@ from tabveil.columns.encode.fields import Field, Terms, Variables
 from tabveil.columns.encode.scores import Count, LifeTable
 from tabveil.privacy.curator import Curator
 from tabveil.runtime.errors import SettingError, TabveilError
-from tabveil.runtime.progress import Progress, quiet
+from tabveil.runtime.events import report
 from tabveil.synth.analyses import regression
 from tabveil.synth.analyses.curves import curves_of, times_of
 from tabveil.synth.analyses.design import design_of, terms_of
@@ -98,14 +98,13 @@ def measure(
     analyses: Sequence[Analysis],
     start: Start,
     rho: float,
-    progress: Progress = quiet,
 ) -> tuple[Result, ...]:
     """The budget of an analysis that cannot be set up goes to the others."""
     designs, results = list(map(start.design, analyses)), []
     sizes = [parameters(x) if isinstance(x, Design) else 0 for x in designs]
     subsampling = math.ceil(start.rows / _SAMPLED_ROWS) if start.rows > 2 * _SAMPLED_ROWS else 1
     for at, (analysis, design) in enumerate(zip(analyses, designs, strict=True)):
-        progress("Measuring analyses", at / len(analyses))
+        report("Measuring analyses", at / len(analyses))
         if not isinstance(design, Design):
             results.append(refused(analysis, design))
             continue
@@ -113,7 +112,7 @@ def measure(
         allowance = Allowance(curator, part, subsampling)
         results.append(_measured(allowance, analysis, design, start))
         rho = (rho - part + allowance.rho) * (1 - 1e-9)
-    progress("Measuring analyses", 1)
+    report("Measuring analyses", 1)
     return tuple(results)
 
 

@@ -22,7 +22,7 @@ from tabveil.io.read.cells import Storage
 from tabveil.measurements.significance import HINT, SURE
 from tabveil.privacy.curator import Curator
 from tabveil.runtime import limits
-from tabveil.runtime.progress import Progress
+from tabveil.runtime.events import report
 from tabveil.synth.budget import Look, Most, TablePlan
 from tabveil.synth.discover import categories, lists, quantities, reading
 from tabveil.synth.discover.asking import PrivateAsker
@@ -118,7 +118,7 @@ class Discovery:
         return fits
 
 
-def survey(curator: Curator, brief: Brief, plan: TablePlan, progress: Progress) -> Discovery:
+def survey(curator: Curator, brief: Brief, plan: TablePlan) -> Discovery:
     found = Discovery(plan, notes={storage.name: "" for storage in brief.storage})
     if brief.open:
         found.count_rows(curator)
@@ -149,7 +149,7 @@ def survey(curator: Curator, brief: Brief, plan: TablePlan, progress: Progress) 
         )
         found.notes[storage.name] = f"{'derived' if spec.derived else spec.type}, as declared"
     if brief.open:
-        _Survey(curator, brief, found, progress).run()
+        _Survey(curator, brief, found).run()
     return found
 
 
@@ -163,11 +163,9 @@ def _crowding(curator: Curator, brief: Brief, found: Discovery) -> Crowding:
 
 
 class _Survey:
-    def __init__(
-        self, curator: Curator, brief: Brief, found: Discovery, progress: Progress
-    ) -> None:
+    def __init__(self, curator: Curator, brief: Brief, found: Discovery) -> None:
         self._curator, self._brief, self._found = curator, brief, found
-        self._rows, self._progress = found.rows, progress
+        self._rows = found.rows
         found.delta = found.plan.threshold_delta(curator.accountant.delta_left)
         sigma = curator.sigma(found.plan.after_survey / (3 * len(brief.storage)))
         codes = int(np.clip(self._rows / (2 * sigma), 8, declared.MAX_BINS))
@@ -289,7 +287,7 @@ class _Survey:
     def _counted(self, items: Sequence[T], stage: int) -> Iterator[T]:
         for done, item in enumerate(items, 1):
             yield item
-            self._progress("Learning the columns", (stage + done / len(items)) / 4)
+            report("Learning the columns", (stage + done / len(items)) / 4)
 
     def _shared(
         self, columns: list[Sketch], weights: list[float], part: float, purpose: str, stage: int

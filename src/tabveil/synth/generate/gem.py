@@ -15,7 +15,7 @@ import optax
 from tabveil.measurements.evidence import Evidence
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.compiled import all_cores
-from tabveil.runtime.progress import Progress
+from tabveil.runtime.events import report
 from tabveil.synth.generate.mixture.lanes import Lanes
 from tabveil.synth.generate.mixture.losses import MarginalLoss
 from tabveil.synth.generate.mixture.model import Mixture
@@ -42,7 +42,7 @@ class GemFitter(SteppedFitter):
         own = [evidence.shares(j) for j in range(len(evidence.domain))]
         self._layers[-1][1][:, 0] = np.log(np.concatenate(own))
 
-    def advance(self, steps: int, progress: Progress) -> Mixture:
+    def advance(self, steps: int) -> Mixture:
         domain, loss = self._evidence.domain, MarginalLoss(self._evidence, ())
         moments = jax.jit(_ADAM.init)(self._layers)
         shares, backward = _forward(domain.sizes, self._layers, self._noise)
@@ -53,7 +53,7 @@ class GemFitter(SteppedFitter):
                 gradient = lanes.gradient(np.asarray(shares))
                 self._layers, moments = _step(self._layers, moments, backward, gradient, F(rate))
                 shares, backward = _forward(domain.sizes, self._layers, self._noise)
-                progress("Fitting", step / steps)
+                report("Fitting", step / steps)
         return Mixture(domain, np.array(shares), np.full(_BATCH, 1 / _BATCH, F))
 
 

@@ -10,7 +10,7 @@ from tabveil.measurements.evidence import Evidence
 from tabveil.measurements.queries import MAX_CODES, clique_of, offsets_of
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.compiled import kernel
-from tabveil.runtime.progress import Progress, quiet
+from tabveil.runtime.events import report
 from tabveil.synth.generate.model import Model, SteppedFitter
 from tabveil.synth.generate.particles.model import Particles
 
@@ -30,12 +30,12 @@ class GsdFitter(SteppedFitter):
         self._table = np.stack(columns, axis=1).astype(np.uint8)
 
     @classmethod
-    def fit(cls, evidence: Evidence, rng: np.random.Generator, progress: Progress = quiet) -> Model:
+    def fit(cls, evidence: Evidence, rng: np.random.Generator) -> Model:
         fitter = cls(evidence, rng)
         fitter.update()
-        return fitter.finish(progress)
+        return fitter.finish()
 
-    def advance(self, steps: int, progress: Progress) -> Particles:
+    def advance(self, steps: int) -> Particles:
         domain, marginals, rows = self._evidence.domain, self._evidence.merged(), len(self._table)
         model, total = Particles(domain, self._table.T), self._evidence.rows
         excess = [model.marginal(m.query) - m.counts / total for m in marginals]
@@ -63,7 +63,7 @@ class GsdFitter(SteppedFitter):
                 donors = self._rng.integers(rows, size=(rows, _CHILDREN // 2))
                 values[:, : _CHILDREN // 2] = self._table[donors, j]
                 _evolve(self._table, j, changed, values, *links[j], cells)
-            progress("Fitting", sweep / steps)
+            report("Fitting", sweep / steps)
         return Particles(domain, self._table.T.copy())
 
 

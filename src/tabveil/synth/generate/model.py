@@ -9,7 +9,6 @@ import numpy as np
 from tabveil.measurements.evidence import Evidence
 from tabveil.measurements.queries import Domain, Query, View
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.progress import Progress, quiet
 
 Masks = Mapping[int, Array]
 """For some columns, the chance that each code is let through."""
@@ -49,7 +48,7 @@ class Stacked(Protocol):
 class Generator(Protocol):
     """A module or a class in this folder, named in `methods.GENERATORS`."""
 
-    def fit(self, evidence: Evidence, rng: np.random.Generator, progress: Progress = ...) -> Model:
+    def fit(self, evidence: Evidence, rng: np.random.Generator) -> Model:
         """A model from nothing but these measurements."""
 
 
@@ -59,7 +58,7 @@ class Fitter(Protocol):
     def update(self) -> Model:
         """A quick fit, from where the last one ended."""
 
-    def finish(self, progress: Progress) -> Model:
+    def finish(self) -> Model:
         """The last, thorough fit."""
 
 
@@ -73,14 +72,14 @@ class SteppedFitter(ABC):
     def __init__(self, evidence: Evidence, rng: np.random.Generator) -> None: ...
 
     @abstractmethod
-    def advance(self, steps: int, progress: Progress) -> Model: ...
+    def advance(self, steps: int) -> Model: ...
 
     @classmethod
-    def fit(cls, evidence: Evidence, rng: np.random.Generator, progress: Progress = quiet) -> Model:
-        return cls(evidence, rng).finish(progress)
+    def fit(cls, evidence: Evidence, rng: np.random.Generator) -> Model:
+        return cls(evidence, rng).finish()
 
     def update(self) -> Model:
-        return self.advance(self.round_steps, quiet)
+        return self.advance(self.round_steps)
 
-    def finish(self, progress: Progress) -> Model:
-        return self.advance(self.final_steps, progress)
+    def finish(self) -> Model:
+        return self.advance(self.final_steps)

@@ -10,7 +10,7 @@ from tabveil.measurements.evidence import Evidence
 from tabveil.runtime.adam import Adam, adam_step
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.compiled import all_cores, kernel
-from tabveil.runtime.progress import Progress
+from tabveil.runtime.events import report
 from tabveil.synth.generate.mixture.lanes import Lanes
 from tabveil.synth.generate.mixture.losses import MarginalLoss
 from tabveil.synth.generate.mixture.model import Mixture
@@ -32,7 +32,7 @@ class RapFitter(SteppedFitter):
         for block in np.split(self._shares, evidence.domain.starts[1:-1]):
             block /= block.sum(axis=0)
 
-    def advance(self, steps: int, progress: Progress) -> Mixture:
+    def advance(self, steps: int) -> Mixture:
         domain, loss = self._evidence.domain, MarginalLoss(self._evidence, ())
         state = np.stack([self._shares, *np.zeros((2, *self._shares.shape), F)])
         with all_cores() as threads:
@@ -43,7 +43,7 @@ class RapFitter(SteppedFitter):
                 for start, end in zip(domain.starts, domain.starts[1:], strict=False):
                     column = (x[start:end] for x in (*state, gradient))
                     _step(*column, F(rate), F(1 / (1 - 0.99**step)))
-                progress("Fitting", step / steps)
+                report("Fitting", step / steps)
         self._shares = state[0]
         return Mixture(domain, self._shares, np.full(_ROWS, 1 / _ROWS, F))
 

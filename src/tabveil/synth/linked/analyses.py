@@ -16,7 +16,6 @@ from tabveil.privacy.curator import Curator
 from tabveil.privacy.linked import LinkedCurator
 from tabveil.rules.parse import columns_of
 from tabveil.runtime.errors import InputError, TabveilError
-from tabveil.runtime.progress import Progress
 from tabveil.runtime.randomness import seeded
 from tabveil.synth.analyses import declaring
 from tabveil.synth.analyses import measure as measuring
@@ -38,7 +37,6 @@ def measure(
     rows: float,
     rho: float,
     rng: np.random.Generator,
-    progress: Progress,
 ) -> list[str]:
     """The results go into the table's member. Returns the warnings."""
     member = record.members[name]
@@ -47,7 +45,7 @@ def measure(
     except TabveilError as reason:  # No row can be drawn, which sampling will say again.
         member.analyses = tuple(measuring.refused(x, reason) for x in asked.values())
     else:
-        member.analyses = results_of(curator, record, name, asked, start, rho, progress)
+        member.analyses = results_of(curator, record, name, asked, start, rho)
     return list(declaring.warnings(member.analyses))
 
 
@@ -71,10 +69,9 @@ def results_of(
     asked: Mapping[Analysis, Analysis],
     start: measuring.Start,
     rho: float,
-    progress: Progress,
 ) -> tuple[Result, ...]:
     table = curator_of(curator, record, name, [x.name for x in start.columns if not x.aspect], rho)
-    results = measuring.measure(table, list(asked), start, table.accountant.rho_left, progress)
+    results = measuring.measure(table, list(asked), start, table.accountant.rho_left)
     return tuple(_as_declared(x, asked[x.analysis]) for x in results)
 
 

@@ -10,8 +10,7 @@ from tabveil.columns.decode import DecodedRows
 from tabveil.columns.encode.window import Rows
 from tabveil.runtime import limits
 from tabveil.runtime.errors import SettingError
-from tabveil.runtime.events import warn
-from tabveil.runtime.progress import Progress, quiet
+from tabveil.runtime.events import report, warn
 from tabveil.synth.linked.children import Children, Drawn, codes_of
 from tabveil.synth.linked.record import TreeRecord
 
@@ -51,18 +50,18 @@ class TreeDrawing:
         """By default, as many of `total` as would meet the conditions."""
         return self._top.count(asked, total) if self._top else total if asked is None else asked
 
-    def blocks(self, people: int, progress: Progress = quiet) -> Iterator[Block]:
+    def blocks(self, people: int) -> Iterator[Block]:
         """One or more."""
         record, done, made = self._record, 0, Counter[str]()
         sizes = [(record.rows_each(name), len(x.columns)) for name, x in record.members.items()]
         most = min(min(_BLOCK_ROWS, limits.part_rows(w)) / (n + 1e-9) for n, w in sizes)
         size = max(int(most), 1)
-        progress("Drawing rows", 0)
+        report("Drawing rows", 0)
         for top in self._tops(people, size):
             block = self.below(top)
             made.update({name: len(drawn.rows) for name, drawn in block.items()})
             yield block
-            progress("Drawing rows", (done := done + len(top.rows)) / max(people, 1))
+            report("Drawing rows", (done := done + len(top.rows)) / max(people, 1))
         for name, children in self._children.items():
             if children.forced > 0.01 * made[name]:
                 warn(
@@ -71,10 +70,13 @@ class TreeDrawing:
                     "release",
                 )
 
-    def lone_rows(self, count: int, progress: Progress) -> Iterator[DecodedRows]:
+    def lone_rows(self, count: int) -> Iterator[DecodedRows]:
         """With no table below, the rows need no codes."""
         assert self._top is not None
-        return self._top.batches(count, self._rng, progress)
+        report("Drawing rows", done := 0)
+        for batch in self._top.batches(count, self._rng):
+            yield batch
+            report("Drawing rows", (done := done + len(batch)) / max(count, 1))
 
     def plain_top(self, people: int) -> Drawn:
         return self._as_top(self._top.plain(people, self._rng) if self._top else people)
@@ -86,7 +88,7 @@ class TreeDrawing:
         return block
 
     def _tops(self, people: int, size: int) -> Iterator[Drawn]:
-        batches = self._top.batches(people, self._rng, quiet) if self._top else [None]
+        batches = self._top.batches(people, self._rng) if self._top else [None]
         for batch in batches:
             count = people if batch is None else len(batch)
             for at in np.array_split(np.arange(count), max(-(-count // size), 1)):

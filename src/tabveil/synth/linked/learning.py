@@ -1,13 +1,14 @@
 """All that is asked about a tree of tables: its extent, then each table and its links in turn."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from tabveil.privacy.linked import LinkedCurator
 from tabveil.runtime.compiled import all_cores
-from tabveil.runtime.progress import Progress
+from tabveil.runtime.events import of_table, report
 from tabveil.synth import methods
 from tabveil.synth.budget import Extent, TableSizes, available, tree_plan, tree_stages
 from tabveil.synth.linked.constant import with_aspects
@@ -16,7 +17,6 @@ from tabveil.synth.linked.extents import sampled
 from tabveil.synth.linked.linking import Linker
 from tabveil.synth.linked.member import Member
 from tabveil.synth.linked.public import without_unseen_blanks
-from tabveil.synth.linked.refit import of_table
 from tabveil.synth.linked.timeline import ranges_of
 from tabveil.synth.pipeline.learning import learn
 from tabveil.synth.release.model import TableModel
@@ -30,10 +30,9 @@ class Learner:
         extents: Mapping[str, Extent],
         guarantee: Guarantee,
         rng: np.random.Generator,
-        progress: Progress,
     ) -> None:
         self._curator, self._extents, self._guarantee = curator, extents, guarantee
-        self._rng, self._progress = rng, progress
+        self._rng = rng
         self.members: dict[str, Member] = {}
         self.warnings: list[str] = []
         self._reserves: dict[tuple[str, str], float] = {}
@@ -51,14 +50,16 @@ class Learner:
             member = replace(entry.member, max_rows=self._extents[name].max_rows)
             if member.parent:
                 cap = entry.cap or self._extents[name].most
-                done = self._stage(f"Counting each parent's {name}")
+                done = partial(report, f"Counting each parent's {name}")
                 with all_cores():
                     member.sizes = linker.sizes(member, cap, self.rho(name, "sizes"), done)
-            self._own(entry, member, self.rho(name, "own"), delta if entry.needs_thresholds else 0)
+            with of_table(name):
+                own_delta = delta if entry.needs_thresholds else 0
+                self._own(entry, member, self.rho(name, "own"), own_delta)
             self.members[name] = member
             if member.parent and member.own:
                 held = with_aspects(list(constant.get(name, ())), member.columns)
-                done = self._stage(f"Linking {name}")
+                done = partial(report, f"Linking {name}")
                 with all_cores():
                     member.chain = linker.chain(member, held, self.rho(name, "links"), done)
 
@@ -81,14 +82,13 @@ class Learner:
             name, entry.names, member.max_rows, part, (), self._extents[name].each
         )
         guarantee = replace(self._guarantee, max_rows=member.max_rows)
-        progress = of_table(self._progress, name)
         record, evidence, fitter, messages = learn(
-            curator, entry.setup, request, guarantee, rng, progress, member.order
+            curator, entry.setup, request, guarantee, rng, member.order
         )
         record = without_unseen_blanks(record, evidence, member.lookups)
         own = TableModel(record, evidence, request.generator_name, fitter=fitter)
         # The links are measured against this model, and a rough one leaves them worse.
-        full = own.fitted(methods.method_named(request.method).generator, rng, progress)
+        full = own.fitted(methods.method_named(request.method).generator, rng)
         is_last = full.generator == own.generator
         member.own = full if is_last else replace(own, guide=full.model, fitter=None)
         order = next((x for x in record.columns if x.name == member.order), None)
@@ -106,9 +106,6 @@ class Learner:
         self.warnings += [f"{text} (In {name!r}.)" for text in messages]
         self._curator.read_with(name, curator.decimal)
         self._curator.encode(name, record.columns, [x.name for x in entry.setup.closed], order)
-
-    def _stage(self, name: str) -> Callable[[float], None]:
-        return lambda done: self._progress(name, done)
 
 
 def _sizes(entry: Entry, extent: Extent) -> TableSizes:

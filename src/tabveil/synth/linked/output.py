@@ -21,8 +21,8 @@ from tabveil.io.read.cells import Layout, Storage
 from tabveil.io.write import write_table
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import SchemaError
+from tabveil.runtime.events import report
 from tabveil.runtime.files import PathLike
-from tabveil.runtime.progress import Progress, quiet
 from tabveil.synth.linked.drawing import Block, TreeDrawing
 from tabveil.synth.linked.member import Member
 from tabveil.synth.linked.record import TreeRecord
@@ -38,17 +38,15 @@ def as_given(record: TreeRecord, drawing: TreeDrawing, count: int) -> Any:
         return render.as_given(frame, pages[0].columns, pages[0].layout)
 
     if record.layout:
-        return joined(list(_of_one_table(record, drawing, count, quiet)))
+        return joined(list(_of_one_table(record, drawing, count)))
     blocks = list(pages_of(record, drawing.blocks(count)))
     tables = {name: joined([pages[name] for pages in blocks]) for name in record.written}
     return tables | {name: table.as_given() for name, table in record.public.items()}
 
 
-def write(
-    path: PathLike, record: TreeRecord, drawing: TreeDrawing, count: int, progress: Progress
-) -> None:
+def write(path: PathLike, record: TreeRecord, drawing: TreeDrawing, count: int) -> None:
     if record.layout:
-        write_table(path, _of_one_table(record, drawing, count, progress))
+        write_table(path, _of_one_table(record, drawing, count))
         return
     keys: dict[str, Any] = {name: x.key for name, x in record.members.items()}
     keys |= {name: x.key for name, x in record.public.items()}
@@ -56,7 +54,7 @@ def write(
     def links(targets: Mapping[str, str]) -> dict[str, tuple[str, str]]:
         return {column: (table, keys[table]) for column, table in targets.items()}
 
-    with _by_table(record.members, pages_of(record, drawing.blocks(count, progress))) as pages:
+    with _by_table(record.members, pages_of(record, drawing.blocks(count))) as pages:
         tables = [
             OutTable(name, partial(list, [x.page()]), x.suffix, x.key, links(x.lookups))
             for name, x in record.public.items()
@@ -84,21 +82,17 @@ def pages_of(record: TreeRecord, blocks: Iterable[Block]) -> Iterator[dict[str, 
         yield pages
 
 
-def _of_one_table(
-    record: TreeRecord, drawing: TreeDrawing, count: int, progress: Progress
-) -> Iterator[DecodedPage]:
+def _of_one_table(record: TreeRecord, drawing: TreeDrawing, count: int) -> Iterator[DecodedPage]:
     """`count` rows, so in a long table the last person's history may be cut short."""
     assert record.layout is not None
     if record.is_lone:
         columns = [column for column in record.top.columns if not column.aspect]
-        yield from (
-            DecodedPage(columns, record.layout, x) for x in drawing.lone_rows(count, progress)
-        )
+        yield from (DecodedPage(columns, record.layout, x) for x in drawing.lone_rows(count))
         return
     (top, member), before = record.members.values(), 0
     while True:
         wanted = count
-        for block in drawing.blocks(math.ceil(count * record.people / record.rows) + 5, progress):
+        for block in drawing.blocks(math.ceil(count * record.people / record.rows) + 5):
             up, own = block[member.name].rows.up[:count], block[member.name].decoded
             own, above = own.take(np.arange(up.size)), block[top.name].decoded.take(up)
             people, ids = np.unique(up, return_inverse=True)
@@ -107,7 +101,7 @@ def _of_one_table(
             yield _page(record.layout, [*top.columns, *member.columns], decoded, keys)
             before, count = before + people.size, count - up.size
             if not count:
-                progress("Drawing rows", 1)
+                report("Drawing rows", 1)
                 return
         if count == wanted:
             raise SchemaError("No row was found that satisfies the rules. Check them.")

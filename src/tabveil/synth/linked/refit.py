@@ -1,12 +1,13 @@
 """The last fit of a release, or a new one: each table's own model, and then its chain."""
 
+import contextlib
 import copy
 from dataclasses import replace
 
 import numpy as np
 
 from tabveil.runtime.compiled import all_cores
-from tabveil.runtime.progress import Progress
+from tabveil.runtime.events import of_table
 from tabveil.synth.linked.fit import ChainFitter
 from tabveil.synth.linked.linking import drawn_rows
 from tabveil.synth.linked.member import Member
@@ -21,7 +22,6 @@ def fitted(
     record: TreeRecord,
     generator: str | None,
     rng: np.random.Generator,
-    progress: Progress,
     penalty: Penalty | None = None,
     anew: bool = False,
 ) -> TreeRecord:
@@ -31,9 +31,9 @@ def fitted(
         member = members[name] = replace(before, chain=copy.deepcopy(before.chain))
         if before.own is None or (before.own.model and not anew):
             continue
-        stage = progress if record.is_lone else of_table(progress, name)
         force = None if member.parent else penalty
-        member.own = before.own.fitted(generator or before.own.generator, rng, stage, force)
+        with contextlib.nullcontext() if record.is_lone else of_table(name):
+            member.own = before.own.fitted(generator or before.own.generator, rng, force)
         if not member.chain:
             continue
         each = {x: max(record.rows_each(x), 1e-3) for x in members}
@@ -47,8 +47,3 @@ def fitted(
                     rng.bit_generator.state = state
                     fitter.settle(times=False)
     return replace(record, members=members)
-
-
-def of_table(progress: Progress, name: str) -> Progress:
-    """With the table's name before each stage."""
-    return lambda stage, done: progress(f"{name}: {stage[:1].lower()}{stage[1:]}", done)

@@ -13,7 +13,7 @@ from tabveil.measurements.evidence import Evidence
 from tabveil.privacy.curator import Curator
 from tabveil.runtime.compiled import all_cores
 from tabveil.runtime.errors import TabveilError
-from tabveil.runtime.progress import Progress
+from tabveil.runtime.events import muted
 from tabveil.synth import methods
 from tabveil.synth.analyses import declaring
 from tabveil.synth.analyses import measure as measuring
@@ -49,7 +49,6 @@ def learn(
     request: Request,
     guarantee: Guarantee,
     rng: np.random.Generator,
-    progress: Progress,
     order: str | None = None,
 ) -> Measured:
     """It spends the curator's budget. The column `order` is always modelled as itself."""
@@ -63,7 +62,7 @@ def learn(
         logic=bool(brief.open) if request.logic is None else request.logic,
         parameters=None if analyses else 0,
     )
-    found = survey(curator, brief, plan, progress)
+    found = survey(curator, brief, plan)
     as_itself = order and (found.columns[order], found.notes[order])
     recode(curator, found, brief, setup.rules, rng)
     if order and as_itself and (found.columns[order].anchor or found.columns[order].formula):
@@ -74,7 +73,8 @@ def learn(
     found.plan = _replanned(found, analyses, request.method, accountant.rho_left)
     curator.encode(tuple(found.columns.values()), [column.name for column in setup.closed])
     person_counts = _person_counts(curator, found)
-    evidence, fitter = _marginals(curator, found, setup, request.method, rng, progress)
+    with muted("Fitting"):
+        evidence, fitter = _marginals(curator, found, setup, request.method, rng)
     notes = {
         name: "the person's id: not released" if name == request.person else "dropped"
         for name in setup.layout.names
@@ -94,9 +94,9 @@ def learn(
         tendencies=tuple(found.tendencies),
     )
     if analyses:
-        with all_cores():
+        with all_cores(), muted("Fitting"):
             model = fitter.update() if fitter else methods.generator("mixture").fit(evidence, rng)
-        record = _with_analyses(curator, analyses, record, evidence, model, rng, progress)
+        record = _with_analyses(curator, analyses, record, evidence, model, rng)
     messages = [*found.warnings, *declaring.warnings(record.analyses), *confidential(curator)]
     return Measured(record, evidence, fitter, messages)
 
@@ -134,7 +134,6 @@ def _marginals(
     setup: Setup,
     method_name: str,
     rng: np.random.Generator,
-    progress: Progress,
 ) -> tuple[Evidence, Fitter | None]:
     """And what they show of the columns and their logic, which goes into `found`."""
     method = methods.method_named(method_name)
@@ -148,7 +147,7 @@ def _marginals(
     # Between fits too: BLAS threads that wait for more work would spin beside the kernels' own.
     with all_cores():
         rho_left, learnt = partial(available, "marginals"), are_learnt(columns)
-        task = Task(domain, rng, guide, rho_left, setup.workload, zeros, progress, learnt)
+        task = Task(domain, rng, guide, rho_left, setup.workload, zeros, learnt)
         evidence, fitter = selector(curator, task)
         if fitter and _looks_closer(columns, method_name):
             closer.measure(curator, evidence, fitter.update(), available("close pairs"))
@@ -170,7 +169,6 @@ def _with_analyses(
     evidence: Evidence,
     model: Model,
     rng: np.random.Generator,
-    progress: Progress,
 ) -> Record:
     """They get all of the budget that is left."""
     accountant = curator.accountant
@@ -179,6 +177,6 @@ def _with_analyses(
         start = start_of(analyses, record, evidence, partial(drawing.plain, rng=rng))
     except TabveilError as reason:  # No row can be drawn, which sampling will say again.
         return replace(record, analyses=tuple(measuring.refused(x, reason) for x in analyses))
-    results = measuring.measure(curator, analyses, start, accountant.rho_left, progress)
+    results = measuring.measure(curator, analyses, start, accountant.rho_left)
     guarantee = replace(record.guarantee, charges=tuple(accountant.charges))
     return replace(record, guarantee=guarantee, analyses=results)

@@ -16,7 +16,6 @@ from tabveil.runtime import limits
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import SchemaError, SettingError
 from tabveil.runtime.events import warn
-from tabveil.runtime.progress import Progress
 from tabveil.synth.analyses.agreement import agreeing
 from tabveil.synth.generate.model import Model
 from tabveil.synth.release.conditions import conditions
@@ -57,13 +56,10 @@ class Drawing:
         """By default, as many of `total` rows as would meet the conditions."""
         return max(1, round(total * self._share)) if asked is None else int(asked)
 
-    def batches(
-        self, count: int, rng: np.random.Generator, progress: Progress
-    ) -> Iterator[DecodedRows]:
+    def batches(self, count: int, rng: np.random.Generator) -> Iterator[DecodedRows]:
         columns, model = self._columns, self.model
         draw = model.rows if count <= _MATCHED_ROWS else model.draws
         blocks, forced, off = max(1, -(-count // limits.part_rows(len(columns)))), 0, 0.0
-        progress("Drawing rows", 0)
         for block in range(blocks):
             decoded, altered = self._decoded(draw((count + block) // blocks, rng), rng)
             if self._analyses:
@@ -72,7 +68,6 @@ class Drawing:
                 off = max(off, left)
             forced += altered
             yield decoded
-            progress("Drawing rows", (block + 1) / blocks)
         if off > 1:
             warn(
                 f"A fit on these rows is up to {off:.1f} standard errors from the measured "

@@ -10,7 +10,6 @@ from tabveil.columns.decode import DecodedRows
 from tabveil.measurements.evidence import Evidence
 from tabveil.rules.parse import Rule
 from tabveil.runtime.environment import check_process
-from tabveil.runtime.progress import Progress, quiet
 from tabveil.runtime.randomness import seeded
 from tabveil.synth import methods
 from tabveil.synth.generate.model import Fitter, Model
@@ -41,7 +40,6 @@ class TableModel:
         self,
         generator: str,
         rng: np.random.Generator,
-        progress: Progress,
         penalty: Penalty | None = None,
     ) -> "TableModel":
         if (
@@ -49,12 +47,12 @@ class TableModel:
             and generator == methods.METHODS[self.record.method].generator
             and not penalty
         ):
-            return TableModel(self.record, self.evidence, generator, self.fitter.finish(progress))
+            return TableModel(self.record, self.evidence, generator, self.fitter.finish())
         columns = self.record.columns
         zeros = structural_zeros(self._rules, columns, self.evidence.domain, rng)
         evidence = replace(self.evidence, structural_zeros=zeros)
         extra = [Force(penalty, columns)] if penalty else []
-        model = methods.generator(generator).fit(evidence, rng, progress, *extra)
+        model = methods.generator(generator).fit(evidence, rng, *extra)
         return TableModel(self.record, self.evidence, generator, model)
 
     @property
@@ -78,7 +76,7 @@ class TableModel:
     def fitting_rows(self) -> DecodedRows:
         """For a model that was not measured. The seed is fixed, so that its figures repeat."""
         count = int(np.clip(self.rows, *_FITTING_ROWS))
-        return next(self.drawing({}).batches(count, seeded(0), quiet))
+        return next(self.drawing({}).batches(count, seeded(0)))
 
     @cached_property
     def _rules(self) -> list[Rule]:

@@ -18,7 +18,6 @@ from tabveil.rules.spell import literal, quoted
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.environment import check_process
 from tabveil.runtime.errors import LimitError, SettingError
-from tabveil.runtime.progress import quiet
 from tabveil.runtime.randomness import seeded
 from tabveil.synth.analyses.results import BY_PERSON, Estimate, Result
 from tabveil.synth.generate.model import Model
@@ -216,7 +215,7 @@ def _modelled(
         axes = [_axis(record, view) for view in query]
         return _Table(axes, chances / chances.sum() * evidence.rows, None, "model")
     count = min(_DRAWN_ROWS, _DRAWN_CELLS // len(record.columns))
-    batches = Drawing(record, rules, evidence, fitted(), {}).batches(count, seeded(0), quiet)
+    batches = Drawing(record, rules, evidence, fitted(), {}).batches(count, seeded(0))
     drawn = DecodedRows.joined(list(batches), [column.name for column in columns])
     axes, cells = [], []
     for column, view in zip(columns, query, strict=True):

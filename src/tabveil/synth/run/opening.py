@@ -18,9 +18,8 @@ from tabveil.privacy.noise import ExactNoise, Noise
 from tabveil.privacy.unit import Branch
 from tabveil.runtime.environment import check_libraries
 from tabveil.runtime.errors import TabveilError
-from tabveil.runtime.events import checkpoint, warn
+from tabveil.runtime.events import checkpoint, report, warn
 from tabveil.runtime.executor import Executor
-from tabveil.runtime.progress import Progress
 from tabveil.synth import room, unit
 from tabveil.synth.linked.public import PublicTable
 from tabveil.synth.receipt import Receipt, confidential
@@ -46,12 +45,10 @@ class Opening:
     and a long table a tree of two.
     """
 
-    def __init__(
-        self, data: Any, tree: Tree, request: Request, executor: Executor, progress: Progress
-    ) -> None:
+    def __init__(self, data: Any, tree: Tree, request: Request, executor: Executor) -> None:
         check_libraries()
-        progress("Reading", 0)
-        self._tree, self._request, self._progress = tree, request, progress
+        report("Reading", 0)
+        self._tree, self._request = tree, request
         self._is_database = isinstance(data, Database)
         self.suffixes = dict.fromkeys(tree.tables, ".csv")
         self.public: dict[str, PublicTable] = {}
@@ -59,7 +56,7 @@ class Opening:
             self._sources = self._tables_of(data, executor)
         else:
             expected = tree.expected(list(tree.tables)[-1])
-            source = open_source(data, request.dialect, expected, executor, progress)
+            source = open_source(data, request.dialect, expected, executor)
             self._sources = dict.fromkeys(tree.tables, source)
         self.layouts = {name: source.public_layout for name, source in self._sources.items()}
 
@@ -76,7 +73,7 @@ class Opening:
         curator = self._curator(Accountant(budget), noise)
         for name, vetting in vettings.items():
             _vet(curator, name, vetting)
-        self._progress("Reading", 1)
+        report("Reading", 1)
         for message in request.cautions():
             warn(message, "setting")
         if unnamed := ", ".join(map(repr, tree.left_out)):
@@ -115,7 +112,7 @@ class Opening:
             self.public[name] = PublicTable.of(name, source, tree, self.suffixes[name])
         sources = {}
         for name in tree.written:
-            source = database.source(name, dialect, tree.expected(name), executor, self._progress)
+            source = database.source(name, dialect, tree.expected(name), executor)
             if person is not None and tree.tables[name].link == person:
                 header.position(f"The top table {name!r}", person, source.layout.names)
             tree.check_header(name, source.layout.names)

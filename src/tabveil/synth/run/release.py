@@ -10,9 +10,8 @@ from tabveil.io.output import output_for
 from tabveil.runtime import limits
 from tabveil.runtime.device import on_device
 from tabveil.runtime.errors import LimitError, SettingError
-from tabveil.runtime.events import entry_point, warn
+from tabveil.runtime.events import Progress, entry_point, quiet, warn
 from tabveil.runtime.files import PathLike, replacing
-from tabveil.runtime.progress import Progress, quiet
 from tabveil.runtime.randomness import seeded
 from tabveil.synth import methods
 from tabveil.synth.analyses import table
@@ -109,12 +108,12 @@ class Release:
         """
         check_rows(rows)
         self._check_output(path, rows)
-        record = self._fitted(progress)
+        record = self._fitted()
         drawing = TreeDrawing(record, given or {}, seeded(seed))
         count = drawing.count(rows, self.rows)
         if record.layout and count > (count := write.rows_held(path, count)):
             warn(f"A sheet holds only {count:,} rows. For more, write CSV or Parquet.", "release")
-        output.write(path, record, drawing, count, progress)
+        output.write(path, record, drawing, count)
         return count
 
     def save(self, path: PathLike) -> None:
@@ -157,7 +156,7 @@ class Release:
                 "A penalty is for the top table, which has no column. Leave it out.", "penalty"
             )
         with on_device(device):
-            return Release(fitted(self._record, name, seeded(seed), progress, penalty, anew=True))
+            return Release(fitted(self._record, name, seeded(seed), penalty, anew=True))
 
     def estimate(
         self,
@@ -226,11 +225,11 @@ class Release:
             suffixes |= {name: x.suffix for name, x in self._record.public.items()}
             output_for(path).check_place(suffixes, [])
 
-    def _fitted(self, progress: Progress = quiet) -> TreeRecord:
+    def _fitted(self) -> TreeRecord:
         """A run that stopped after measuring left no model. Its seed is fixed, so rows repeat."""
         if any(own.model is None for own in self._record.models.values()):
             with on_device("cpu"):
-                self._record = fitted(self._record, None, seeded(0), progress)
+                self._record = fitted(self._record, None, seeded(0))
         return self._record
 
     def _model(self, name: str) -> Model:

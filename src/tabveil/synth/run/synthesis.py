@@ -19,7 +19,6 @@ from tabveil.runtime.cluster import executor_for
 from tabveil.runtime.device import on_device
 from tabveil.runtime.errors import ModelTooLarge
 from tabveil.runtime.events import Notice, warn
-from tabveil.runtime.progress import Progress, quiet
 from tabveil.runtime.randomness import seeded
 from tabveil.synth import methods, room
 from tabveil.synth.budget import Extent, Most
@@ -42,26 +41,26 @@ from tabveil.synth.run.opening import Opening, Vetting
 from tabveil.synth.run.release import Release
 
 
-def run(data: Any, request: Request, noise: Noise, progress: Progress = quiet) -> Release:
+def run(data: Any, request: Request, noise: Noise) -> Release:
     """The source of noise is an argument so that tests can record it."""
     receipt, rng = Receipt(), seeded(request.seed)
     with receipt.accounting(request.epsilon, request.ledger):
         with on_device(request.device):
             methods.generator(request.generator_name)  # If its import fails, nothing is spent.
-            record, notices = measure(data, request, noise, progress, receipt, rng)
+            record, notices = measure(data, request, noise, receipt, rng)
             release = Release(record)
             receipt.keep("release", request.save, release.save)
             for notice in notices:  # Only now, as a program may turn a warning into an error.
                 warn(notice.message, notice.code)
             try:
-                release = Release(fitted(record, None, rng, progress))
+                release = Release(fitted(record, None, rng))
                 receipt.keep("release", request.save, release.save)
             except ModelTooLarge as refusal:
                 warn(
                     f"{refusal} The release has its measurements but no model: call its refit().",
                     "release",
                 )
-        write = partial(release.write, rows=request.rows, seed=request.seed, progress=progress)
+        write = partial(release.write, rows=request.rows, seed=request.seed)
         receipt.keep("rows", request.output, write)
         receipt.keep("card", request.card, release.card)
         receipt.rescue(release.save)
@@ -72,7 +71,6 @@ def measure(
     data: Any,
     request: Request,
     noise: Noise,
-    progress: Progress = quiet,
     receipt: Receipt | None = None,
     rng: np.random.Generator | None = None,
 ) -> tuple[TreeRecord, list[Notice]]:
@@ -82,7 +80,7 @@ def measure(
     tree, rng = _tree_of(data, request), rng or seeded(request.seed)
     room.check_files(data, tree, request)
     with executor_for(request.cluster) as executor:
-        opening, entries = Opening(data, tree, request, executor, progress), None
+        opening, entries = Opening(data, tree, request, executor), None
         if isinstance(data, Database):
             layouts, suffixes = opening.layouts, opening.suffixes
             entries = entries_of(tree, layouts, suffixes, opening.public, request, rng)
@@ -96,7 +94,7 @@ def measure(
         thresholds = any(setup.brief.needs_thresholds for setup in setups.values())
         curator, guarantee = opening.charge(vettings, thresholds, noise, receipt or Receipt())
         if isinstance(curator, Curator):
-            record, messages = _of_table(curator, setups[ROWS], guarantee, request, rng, progress)
+            record, messages = _of_table(curator, setups[ROWS], guarantee, request, rng)
         else:
             shape = {name: (x.parent, x.max_rows) for name, x in tree.tables.items()}
             extents = measured_extents(curator, shape)
@@ -105,7 +103,7 @@ def measure(
             else:
                 entries, constant = _split(curator, setups[ROWS], extents[ROWS], request, rng)
             record, messages = _of_tree(
-                curator, entries, extents, constant, guarantee, request, rng, progress
+                curator, entries, extents, constant, guarantee, request, rng
             )
         notices = [Notice("release", message) for message in messages]
         if not isinstance(curator, Curator):
@@ -133,9 +131,8 @@ def _of_table(
     guarantee: Guarantee,
     request: Request,
     rng: np.random.Generator,
-    progress: Progress,
 ) -> tuple[TreeRecord, list[str]]:
-    record, evidence, fitter, messages = learn(curator, setup, request, guarantee, rng, progress)
+    record, evidence, fitter, messages = learn(curator, setup, request, guarantee, rng)
     if swamped := forecast(evidence, record.guarantee, setup.brief.needs_thresholds):
         messages.append(swamped)
     own = TableModel(record, evidence, request.generator_name, fitter=fitter)
@@ -173,15 +170,14 @@ def _of_tree(
     guarantee: Guarantee,
     request: Request,
     rng: np.random.Generator,
-    progress: Progress,
 ) -> tuple[TreeRecord, list[str]]:
     accountant, people = curator.accountant, round(next(iter(extents.values())).rows)
-    learner = Learner(curator, extents, guarantee, rng, progress)
+    learner = Learner(curator, extents, guarantee, rng)
     learner.run(entries, constant)
     imprint, messages = request.schema.imprint, learner.warnings
     record = TreeRecord(request.method, guarantee, people, learner.members, imprint=imprint)
     for name in (name for name, entry in entries.items() if entry.analyses):
         asked, rows, rho = entries[name].analyses, extents[name].rows, learner.rho(name, "analyses")
-        messages += analyses.measure(curator, record, name, asked, rows, rho, rng, progress)
+        messages += analyses.measure(curator, record, name, asked, rows, rho, rng)
     guarantee = replace(guarantee, charges=tuple(accountant.charges), plan=learner.stages)
     return replace(record, guarantee=guarantee), messages

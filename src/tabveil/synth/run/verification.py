@@ -15,7 +15,6 @@ from tabveil.privacy.linked import LinkedCurator
 from tabveil.privacy.noise import Noise
 from tabveil.runtime.cluster import executor_for
 from tabveil.runtime.errors import InputError, SettingError, TabveilError, suggest
-from tabveil.runtime.progress import Progress, quiet
 from tabveil.runtime.randomness import seeded
 from tabveil.synth.analyses import regression
 from tabveil.synth.analyses.design import terms_of
@@ -73,13 +72,12 @@ class Verification:
         data: Any,
         request: Request,
         noise: Noise,
-        progress: Progress = quiet,
         receipt: Receipt | None = None,
     ) -> Verified:
         """Of `request`, only the budget, the unit of privacy, the ledger and the dialect count."""
         record, results = self._record, list[Result]()
         with executor_for(None) as executor:
-            opening = Opening(data, _tree_of(record, request.person), request, executor, progress)
+            opening = Opening(data, _tree_of(record, request.person), request, executor)
             layouts = opening.layouts
             vettings = {x: self._vetting(record.members[x], layouts[x]) for x in self._fields}
             curator, spent = opening.charge(vettings, False, noise, receipt or Receipt())
@@ -90,7 +88,7 @@ class Verification:
             for table, size in self._sizes.items():
                 rho, left = curator.accountant.rho_left * (size / left), left - size
                 asked, start = self._asked[table], self._starts[table]
-                results += analyses.results_of(curator, record, table, asked, start, rho, progress)
+                results += analyses.results_of(curator, record, table, asked, start, rho)
         # The release's columns are used, and so whatever its schema took from the rows.
         drafted, reviewed = record.guarantee.schema_drafted, record.guarantee.schema_reviewed
         charges = tuple(curator.accountant.charges)

@@ -40,7 +40,7 @@ def measure(curator: Curator, task: Task) -> tuple[Evidence, MixtureFitter | Non
     fitter = MixtureFitter(evidence, task.rng, settings.fit)
     rounds = Rounds(curator, evidence, fitter, partial(pool.candidates, rng=task.rng))
     for_rounds = task.rho_left() - for_moments
-    rounds.play_evenly(for_rounds, settings.rounds, settings.picks, for_choices, task.progress)
+    rounds.play_evenly(for_rounds, settings.rounds, settings.picks, for_choices)
     if for_moments:
         noise = curator.sigma(task.rho_left()) / evidence.rows
         evidence.moments = curator.moments(

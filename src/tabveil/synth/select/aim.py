@@ -13,6 +13,7 @@ import numpy as np
 from tabveil.measurements.evidence import Evidence
 from tabveil.measurements.queries import MAX_CELLS, Clique, cells_of, clique_of
 from tabveil.privacy.curator import Candidate, Curator
+from tabveil.runtime.events import report
 from tabveil.synth.generate.model import Model
 from tabveil.synth.generate.pgm.fit import GraphicalFitter
 from tabveil.synth.generate.pgm.tree import JunctionTree
@@ -59,7 +60,7 @@ def measure(curator: Curator, task: Task) -> tuple[Evidence, GraphicalFitter | N
         taught = np.abs(rounds.model.marginal(query) - before.marginal(query)).sum() * evidence.rows
         if taught <= _MEAN_DEVIATION * evidence.marginals[-1].sigma * cells_of(query):
             rho *= 4
-        task.progress("Measuring", 1 if last else 1 - task.rho_left() / budget)
+        report("Measuring", 1 if last else 1 - task.rho_left() / budget)
     return evidence, fitter
 
 

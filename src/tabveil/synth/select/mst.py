@@ -11,6 +11,7 @@ import numpy as np
 from tabveil.measurements.evidence import Evidence
 from tabveil.measurements.queries import clique_of
 from tabveil.privacy.curator import Candidate, Curator
+from tabveil.runtime.events import report
 from tabveil.synth.select.rounds import measure_columns, without_rare
 from tabveil.synth.select.task import Task
 
@@ -33,5 +34,5 @@ def measure(curator: Curator, task: Task) -> tuple[Evidence, None]:
         evidence.marginals.append(curator.marginal(query, each, "selected marginals"))
         a, b = clique_of(query)
         component[component == component[b]] = component[a]
-        task.progress("Measuring", done / edges)
+        report("Measuring", done / edges)
     return evidence, None

@@ -4,6 +4,7 @@ import itertools
 
 from tabveil.measurements.evidence import Evidence
 from tabveil.privacy.curator import Curator
+from tabveil.runtime.events import report
 from tabveil.synth.select.task import Task
 
 
@@ -14,5 +15,5 @@ def measure(curator: Curator, task: Task) -> tuple[Evidence, None]:
     evidence = task.no_evidence()
     for done, clique in enumerate(cliques, 1):
         evidence.marginals.append(curator.marginal(task.domain.whole(*clique), each, "all pairs"))
-        task.progress("Measuring", done / len(cliques))
+        report("Measuring", done / len(cliques))
     return evidence, None

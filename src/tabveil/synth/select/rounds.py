@@ -8,7 +8,7 @@ from tabveil.measurements.evidence import Evidence, Marginal
 from tabveil.measurements.queries import Query, View
 from tabveil.privacy.curator import Candidate, Curator
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.progress import Progress
+from tabveil.runtime.events import report
 from tabveil.synth.generate.model import Fitter, Model
 
 Offer = Callable[[Model, float], Sequence[Candidate]]
@@ -32,12 +32,10 @@ class Rounds:
         self.model = self._fitter.update()
         return chosen
 
-    def play_evenly(
-        self, rho: float, rounds: int, picks: int, for_choices: float, progress: Progress
-    ) -> None:
+    def play_evenly(self, rho: float, rounds: int, picks: int, for_choices: float) -> None:
         for done in range(1, rounds + 1):
             self.play(rho / rounds, picks, for_choices / (rounds * picks))
-            progress("Measuring", done / rounds)
+            report("Measuring", done / rounds)
 
 
 def measure_columns(curator: Curator, evidence: Evidence, rho: float, power: float = 0) -> None:

@@ -8,7 +8,6 @@ import numpy as np
 from tabveil.measurements.evidence import Evidence, StructuralZeros
 from tabveil.measurements.queries import Clique, Domain
 from tabveil.privacy.curator import Curator
-from tabveil.runtime.progress import Progress, quiet
 from tabveil.synth.generate.model import Fitter, Generator
 
 
@@ -23,7 +22,6 @@ class Task:
     workload: Mapping[Clique, float] = field(default_factory=dict)
     """Marginals that the user cares about most, with their weights. Empty: all alike."""
     structural_zeros: list[StructuralZeros] = field(default_factory=list)
-    progress: Progress = quiet
     learnt: bool = False
     """Whether most columns' codes were learnt from the rows."""
 

@@ -31,6 +31,6 @@ def measure(curator: Curator, task: Task) -> tuple[Evidence, Fitter | None]:
     rounds, rho = min(wanted, _MOST_ROUNDS), task.rho_left()
     fitter = cast(type[SteppedFitter], task.generator)(evidence, task.rng)
     Rounds(curator, evidence, fitter, offer).play_evenly(
-        rho, rounds, math.ceil(wanted / rounds), rho * _SELECTION, task.progress
+        rho, rounds, math.ceil(wanted / rounds), rho * _SELECTION
     )
     return evidence, fitter

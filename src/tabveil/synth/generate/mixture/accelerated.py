@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 
 from tabveil.runtime.adam import Adam, adam_step
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.progress import Progress
+from tabveil.runtime.events import report
 from tabveil.synth.generate.mixture.losses import MarginalLoss, MomentLoss
 from tabveil.synth.generate.mixture.tiles import Tiles, tiles_of
 
@@ -63,7 +63,7 @@ def lay_out(
 
 
 def descend(
-    laid: DeviceLoss, state: Array, mass: Array, rates: Array, progress: Progress
+    laid: DeviceLoss, state: Array, mass: Array, rates: Array
 ) -> tuple[Array, Array, Array]:
     """The new `state` and `mass`, and the (codes, particles) shares.
 
@@ -75,7 +75,7 @@ def descend(
         state, mass, shares = jax.block_until_ready(
             _steps(laid, state, mass, rates[done - block : done])
         )
-        progress("Fitting", done / len(rates))
+        report("Fitting", done / len(rates))
     return np.array(state), np.array(mass), np.array(shares)
 
 

@@ -10,7 +10,7 @@ from tabveil.runtime.adam import Adam, adam_step
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.compiled import all_cores
 from tabveil.runtime.device import is_accelerated
-from tabveil.runtime.progress import Progress, quiet
+from tabveil.runtime.events import muted, report
 from tabveil.synth.generate.by_column import by_column
 from tabveil.synth.generate.mixture.independent import independent
 from tabveil.synth.generate.mixture.lanes import Lanes
@@ -41,12 +41,13 @@ class MixtureSettings:
         return cls(64 * round(particles / 64), pull)
 
 
-def fit(evidence: Evidence, rng: np.random.Generator, progress: Progress = quiet) -> Mixture:
+def fit(evidence: Evidence, rng: np.random.Generator) -> Mixture:
     if all(len(marginal.query) == 1 for marginal in evidence.marginals) and not evidence.moments:
         return independent(evidence)
     fitter = MixtureFitter(evidence, rng, MixtureSettings.of(evidence.snr))
-    fitter.fit(_COLD_STEPS)
-    return fitter.finish(progress)
+    with muted("Fitting"):
+        fitter.fit(_COLD_STEPS)
+    return fitter.finish()
 
 
 def _paces(steps: int) -> Iterator[tuple[float, float]]:
@@ -73,7 +74,7 @@ class MixtureFitter:
         joint = any(len(marginal.query) > 1 for marginal in self._evidence.marginals)
         return self.fit(_ROUND_STEPS if joint else _FIRST_STEPS)
 
-    def finish(self, progress: Progress) -> Mixture:
+    def finish(self) -> Mixture:
         """Split each particle in two, and fit with the rules that the measurements bear out."""
         self._state, self._mass = np.tile(self._state, 2), np.tile(self._mass, 2)
         self._state[0] += self._rng.normal(0, _SPREAD, self._state[0].shape)
@@ -81,11 +82,9 @@ class MixtureFitter:
         zeros = [
             z for z in self._evidence.structural_zeros if z.is_plausible(model.marginal(z.query))
         ]
-        return self.fit(self._settings.final_steps, zeros, progress)
+        return self.fit(self._settings.final_steps, zeros)
 
-    def fit(
-        self, steps: int, zeros: Sequence[StructuralZeros] = (), progress: Progress = quiet
-    ) -> Mixture:
+    def fit(self, steps: int, zeros: Sequence[StructuralZeros] = ()) -> Mixture:
         evidence, sums = self._evidence, self._evidence.moments
         self._state[1:], self._mass[1:] = 0, 0
         with all_cores():
@@ -93,24 +92,18 @@ class MixtureFitter:
             moments = MomentLoss.of(evidence, sums, loss.unit) if sums else None
         # Every round has new shapes, and its few steps would not repay compiling them.
         run = self._on_device if is_accelerated() and steps > _ROUND_STEPS else self._on_cores
-        return Mixture(evidence.domain, run(loss, moments, steps, progress), self._weights())
+        return Mixture(evidence.domain, run(loss, moments, steps), self._weights())
 
-    def _on_device(
-        self, loss: MarginalLoss, moments: MomentLoss | None, steps: int, progress: Progress
-    ) -> Array:
+    def _on_device(self, loss: MarginalLoss, moments: MomentLoss | None, steps: int) -> Array:
         from tabveil.synth.generate.mixture import accelerated
 
         settings = self._settings
         laid = accelerated.lay_out(loss, moments, settings.pull, settings.smooth)
         rates = np.array([(_RATE * pace, _WEIGHT_RATE * pace, c) for pace, c in _paces(steps)], F)
-        self._state, self._mass, shares = accelerated.descend(
-            laid, self._state, self._mass, rates, progress
-        )
+        self._state, self._mass, shares = accelerated.descend(laid, self._state, self._mass, rates)
         return shares
 
-    def _on_cores(
-        self, loss: MarginalLoss, moments: MomentLoss | None, steps: int, progress: Progress
-    ) -> Array:
+    def _on_cores(self, loss: MarginalLoss, moments: MomentLoss | None, steps: int) -> Array:
         settings, state, mass = self._settings, self._state, self._mass
         with all_cores() as threads:
             lanes = Lanes(loss, moments, state.shape[2], threads)
@@ -121,7 +114,7 @@ class MixtureFitter:
                 mass[:] = adam_step(Adam(floor=0), mass, in_mass, _WEIGHT_RATE * pace, correction)
                 numbers = np.array([_RATE * pace, correction, settings.pull, settings.smooth], F)
                 lanes.descend(state, weights, numbers)
-                progress("Fitting", step / steps)
+                report("Fitting", step / steps)
         return lanes.shares.copy()
 
     def _weights(self) -> Array:

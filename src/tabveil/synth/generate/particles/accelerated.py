@@ -14,7 +14,7 @@ import numpy as np
 from tabveil.runtime.adam import adam_step
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import LimitError
-from tabveil.runtime.progress import Progress, quiet
+from tabveil.runtime.events import report
 from tabveil.synth.generate.particles import problem
 from tabveil.synth.generate.particles.problem import AXES, Descent, Force, Move, PackedTargets
 from tabveil.synth.generate.particles.transport import BUCKETS
@@ -35,9 +35,7 @@ class _Padding(NamedTuple):
     moving: int
 
 
-def descend(
-    run: Descent, rng: np.random.Generator, force: Force | None = None, progress: Progress = quiet
-) -> Array:
+def descend(run: Descent, rng: np.random.Generator, force: Force | None = None) -> Array:
     """(columns, particles) positions in the unit cube."""
     packed, settings = run.packed, run.settings
     if packed.orders.size > _MOST_ENTRIES:
@@ -52,11 +50,11 @@ def descend(
         # The host draws this block while the device still works on the last.
         stacked = Move._make(map(np.array, zip(*itertools.islice(moves, block), strict=True)))
         jax.block_until_ready(state)
-        progress("Fitting", done / total)
+        report("Fitting", done / total)
         outside = (force(np.asarray(state[0])) / run.steps).astype(F) if force else None
         state = _steps(shape, packed, state, stacked, outside)
     positions = np.asarray(state)[0]
-    progress("Fitting", 1)
+    report("Fitting", 1)
     return positions
 
 

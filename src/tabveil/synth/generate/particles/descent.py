@@ -6,7 +6,7 @@ import numpy as np
 from tabveil.runtime.adam import adam_step
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.compiled import all_cores, kernel, parallel_kernel
-from tabveil.runtime.progress import Progress, quiet
+from tabveil.runtime.events import report
 from tabveil.synth.generate.particles import problem, transport
 from tabveil.synth.generate.particles.problem import AXES, Descent, Force, Move, PackedTargets
 from tabveil.synth.generate.particles.slices import Bank
@@ -16,9 +16,7 @@ _Runs = tuple[tuple[int, int, int], ...]
 """Each is a first particle, its offset in the gradient, and a length."""
 
 
-def descend(
-    run: Descent, rng: np.random.Generator, force: Force | None = None, progress: Progress = quiet
-) -> Array:
+def descend(run: Descent, rng: np.random.Generator, force: Force | None = None) -> Array:
     """(columns, particles) positions in the unit cube."""
     packed, settings, state = run.packed, run.settings, run.first_state(rng)
     nodes = np.empty(state[0].shape, np.uint8)
@@ -33,7 +31,7 @@ def descend(
                 outside = (force(state[0]) / run.steps).astype(F)
             _step(packed, move, shape, outside, state, nodes, fields)
             if done % run.steps == 0:
-                progress("Fitting", done // run.steps / run.epochs)
+                report("Fitting", done // run.steps / run.epochs)
     return state[0]
 
 

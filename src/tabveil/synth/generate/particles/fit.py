@@ -14,7 +14,7 @@ from tabveil.measurements.queries import MAX_CELLS, Domain, cells_of, clique_of
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.compiled import all_cores
 from tabveil.runtime.device import is_accelerated
-from tabveil.runtime.progress import Progress, quiet
+from tabveil.runtime.events import report
 from tabveil.synth.generate.particles.model import Particles
 from tabveil.synth.generate.particles.problem import Descent, Force, ParticleSettings, Target
 from tabveil.synth.generate.particles.projection import project
@@ -24,20 +24,19 @@ from tabveil.synth.generate.particles.seriation import code_order
 def fit(
     evidence: Evidence,
     rng: np.random.Generator,
-    progress: Progress = quiet,
     force: Force | None = None,
     settings: ParticleSettings | None = None,
 ) -> Particles:
     domain = evidence.domain
     marginals = [_unmerged(x, evidence) for m in evidence.merged() for x in _small(m, domain)]
     orders = [code_order(evidence, marginals, column) for column in range(len(domain))]
-    targets = _targets(evidence, marginals, orders, rng, progress)
+    targets = _targets(evidence, marginals, orders, rng)
     if is_accelerated():
         from tabveil.synth.generate.particles.accelerated import descend
     else:
         from tabveil.synth.generate.particles.descent import descend
     run = Descent(domain.sizes, targets, settings or ParticleSettings())
-    positions = descend(run, rng, force, progress)
+    positions = descend(run, rng, force)
     codes = [
         order[np.minimum((x * order.size).astype(int), order.size - 1)]
         for x, order in zip(positions, orders, strict=True)
@@ -72,7 +71,6 @@ def _targets(
     marginals: list[Marginal],
     orders: list[Array],
     rng: np.random.Generator,
-    progress: Progress,
 ) -> list[Target]:
     """Each marginal, projected, and weighted by its precision. The weights average 1."""
     rows, precisions = evidence.rows, np.array([marginal.sigma**-2 for marginal in marginals])
@@ -93,5 +91,5 @@ def _targets(
         weights = precisions / precisions.mean()
         for done in pool.map(target, marginals, weights, rng.spawn(len(marginals))):
             targets.append(done)
-            progress("Projecting", len(targets) / len(marginals))
+            report("Projecting", len(targets) / len(marginals))
     return targets

@@ -9,7 +9,7 @@ import jax
 
 from tabveil.measurements.queries import Clique, Query, clique_of, merge_cells
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.progress import Progress
+from tabveil.runtime.events import report
 from tabveil.synth.generate.pgm.tree import eliminate
 
 with warnings.catch_warnings(action="ignore"):  # It asks for JAX settings that are global.
@@ -24,7 +24,6 @@ def mirror_descent(
     potentials: dict[Clique, Array],
     measured: dict[Query, tuple[Array, float]],
     steps: int,
-    progress: Progress,
 ) -> dict[Clique, Array]:
     """Lower the squared error in `measured`: shares of the rows, and their precisions.
 
@@ -36,7 +35,7 @@ def mirror_descent(
             state = jax.block_until_ready(
                 _block(sizes, tuple(potentials), tuple(measured), state, data)
             )
-            progress("Fitting", done / steps)
+            report("Fitting", done / steps)
         return dict(zip(potentials, jax.device_get(state), strict=True))
 
 

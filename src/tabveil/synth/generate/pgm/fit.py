@@ -12,7 +12,6 @@ from tabveil.measurements.evidence import Evidence, Marginal
 from tabveil.measurements.queries import Clique, Query, clique_of, merge_cells
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import ModelTooLarge
-from tabveil.runtime.progress import Progress, quiet
 from tabveil.synth.generate.pgm.model import Graphical
 from tabveil.synth.generate.pgm.tree import Factor, JunctionTree
 
@@ -23,8 +22,8 @@ _RIDGE = 0.1  # The weight of the entropy. A judgement.
 _LEAST_NOISE = 1e-5  # As a share of the rows. A judgement.
 
 
-def fit(evidence: Evidence, rng: np.random.Generator, progress: Progress = quiet) -> Graphical:
-    return GraphicalFitter(evidence, rng).finish(progress)
+def fit(evidence: Evidence, rng: np.random.Generator) -> Graphical:
+    return GraphicalFitter(evidence, rng).finish()
 
 
 class GraphicalFitter:
@@ -38,16 +37,14 @@ class GraphicalFitter:
     def update(self) -> Graphical:
         return self._maximum_entropy(_ROUND_STEPS)
 
-    def finish(self, progress: Progress) -> Graphical:
+    def finish(self) -> Graphical:
         tree = self._maximum_entropy(_WARM_STEPS).tree
         from tabveil.synth.generate.pgm.adapter import mirror_descent
 
         rows, marginals = self._evidence.rows, self._evidence.merged()
         least = min(m.sigma for m in marginals)
         measured = {m.query: (m.counts / rows, (least / m.sigma) ** 2) for m in marginals}
-        potentials = mirror_descent(
-            tree.sizes, self._potentials(), measured, _FINAL_STEPS, progress
-        )
+        potentials = mirror_descent(tree.sizes, self._potentials(), measured, _FINAL_STEPS)
         return _calibrated(tree, potentials, {c: tree.home(c) for c in potentials})[0]
 
     def _maximum_entropy(self, steps: int) -> Graphical:
