@@ -106,7 +106,7 @@ def test_the_command_prints_a_table_and_writes_it(tmp_path, capsys, monkeypatch)
         ({"max_rows": 0}, "--max-rows must be"),
         ({"columns": 3}, "name 4 columns"),
         ({"schema": None}, "Give --columns N"),
-        ({"analyses": "smoker ~ age * ward"}, "only names and \\+"),
+        ({"analyses": "y ~ a^2"}, "For a power"),
         ({"analyses": "ward ~ age"}, "must be a number or have two values"),
         ({"rows_each": 3}, "is for a database, or a long table"),
         ({"person": "id"}, "--person and --max-rows go together"),

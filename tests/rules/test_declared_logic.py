@@ -75,7 +75,7 @@ MISTAKES = [
     ("bmi", {"derived": " "}, "derived must be text"),
     ("bmi", {"derived": "weight /"}, "not a SQL expression"),
     ("bmi", {"derived": "wieght * 2"}, "Did you mean 'weight'"),
-    ("bmi", {"derived": "SQRT(weight)"}, "not supported"),
+    ("bmi", {"derived": "SIN(weight)"}, "not supported"),
     ("bmi", {"derived": "bmi + 1"}, "derived from itself"),
     ("bmi", {"derived": "age", "asked_if": "age > 1"}, "neither derived nor"),
     ("blood", {"type": "category", "derived": "age > 5"}, "needs its values"),

@@ -11,8 +11,9 @@ from tabveil.auditing.options import ONLY, AuditOptions
 from tabveil.auditing.rows import Points
 from tabveil.auditing.scales import Scale, scale_of
 from tabveil.auditing.sides import OVERLAP, Side, Sides
-from tabveil.columns.analysis import Analysis, all_analyses
+from tabveil.columns.analysis import Analysis
 from tabveil.columns.declared import released_storage
+from tabveil.columns.formula import all_analyses
 from tabveil.columns.tree import Tree
 from tabveil.io.read.cells import Cells, Table
 from tabveil.noiseless.reading import opaque_as_text

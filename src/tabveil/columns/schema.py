@@ -14,6 +14,7 @@ import polars as pl
 
 from tabveil.columns.analysis import Analysis, ModelName
 from tabveil.columns.encode.column import MAX_DECIMALS
+from tabveil.columns.formula import from_formula
 from tabveil.io.read import dates, numbers
 from tabveil.runtime import limits
 from tabveil.runtime.errors import SchemaError, about, is_count, suggest
@@ -237,13 +238,24 @@ def _table_spec(value: Any, files: list[Path], folder: Path) -> TableSpec:
 
 
 def _analysis(name: str, value: Any) -> Analysis:
-    entry = _table(value, "its entry", {"model", "y", "x", "where", "time", "by"})
+    entry = _table(value, "its entry", {"formula", "model", "y", "x", "where", "time", "by"})
     model, y, where, time, by = (_string(entry, k) for k in ("model", "y", "where", "time", "by"))
     model = model.strip().lower() if model else "survival" if time else None
     if model not in (None, *get_args(ModelName)):
         raise _Problem(f"model {model!r} is unknown. {suggest(str(model), get_args(ModelName))}")
+    if formula := _string(entry, "formula"):
+        if {"y", "x", "time"} & set(entry):
+            raise _Problem("formula stands for y, x and time. Remove those, or the formula.")
+        found = from_formula(formula)
+        if model and found.model not in (None, model) and (found.x or found.time):
+            raise _Problem(f"the formula is of a {found.model} model. Remove the key model.")
+        if by and found.model != "survival":
+            raise _Problem("by goes with a formula of Surv(time, event). Remove it.")
+        where = " AND ".join(f"({x})" for x in (found.where, where) if x) or None
+        kind = cast(ModelName | None, model) or found.model
+        return replace(found, name=name, model=kind, where=where, by=by)
     if y is None:
-        raise _Problem('y is needed: a column or a condition, as in y = "status = 1".')
+        raise _Problem('y is needed, as in y = "status = 1", or else a formula.')
     if model == "survival" and time is None:
         raise _Problem('a survival model needs the time of follow-up, as in time = "days".')
     if model != "survival" and (time or by):

@@ -11,9 +11,9 @@ import numpy as np
 import sqlglot
 from sqlglot import exp
 
-from tabveil.columns.encode.expressions import CONSTANTS, Node, constant
+from tabveil.columns.encode.expressions import CONSTANTS, FUNCTIONS, Node, constant
 
-_ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod, exp.Neg, exp.Abs)
+_ARITHMETIC = (exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod, exp.Neg, exp.Abs, *FUNCTIONS)
 _ORDERS = (exp.LT, exp.LTE, exp.GT, exp.GTE)
 _BARE_DATE = re.compile(r"\d{4}([-/])\d\d?\1\d\d?|\d\d?([-/])\d\d?\2(19|20)\d\d")
 

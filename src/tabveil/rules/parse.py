@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import sqlglot
 from sqlglot import exp
 
-from tabveil.columns.encode.expressions import INTERVAL_SECONDS
+from tabveil.columns.encode.expressions import FUNCTIONS, INTERVAL_SECONDS
 from tabveil.runtime.errors import SchemaError, TabveilError, suggest
 
 Node = exp.Expr
@@ -32,12 +32,14 @@ _ALLOWED = (
     exp.Paren,
     exp.Neg,
     exp.Abs,
+    *FUNCTIONS,
     exp.Literal,
     exp.Null,
     exp.Identifier,
 )
 _ALLOWED_TEXT = (
-    "comparisons, + - * / %, ABS, AND, OR, NOT, IN, BETWEEN, IS NULL, DATE '...' and INTERVAL"
+    "comparisons, + - * / % ^, ABS, LN, LOG10, EXP, SQRT, AND, OR, NOT, IN, BETWEEN, IS NULL, "
+    "DATE '...' and INTERVAL"
 )
 
 
@@ -148,6 +150,8 @@ def _is_allowed(node: Node) -> bool:
         return amount and node.text("unit").upper().rstrip("S") in INTERVAL_SECONDS
     if isinstance(node, exp.Is):
         return isinstance(node.expression, exp.Null | exp.Boolean)
+    if isinstance(node, exp.Log):  # With no base it means 10 in SQL and e in R.
+        return bool(node.expression)
     if isinstance(node, exp.In):
         return bool(node.expressions)
     if isinstance(node, exp.Column):

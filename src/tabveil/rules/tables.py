@@ -9,7 +9,8 @@ from dataclasses import dataclass, field, replace
 import sqlglot
 from sqlglot import exp
 
-from tabveil.columns.analysis import Analysis, from_formula
+from tabveil.columns.analysis import Analysis
+from tabveil.columns.formula import from_formula
 from tabveil.columns.schema import Schema
 from tabveil.rules.parse import MAX_CHARACTERS, Node
 from tabveil.runtime.errors import SchemaError, TabveilError, suggest
@@ -81,7 +82,8 @@ class Names:
 
         where, time, by = (x and spelt(x) for x in optional.values())
         x = tuple(map(spelt, given.x))
-        return table, replace(given, y=spelt(given.y), x=x, where=where, time=time, by=by)
+        local = replace(given, y=spelt(given.y), x=x, where=where, time=time, by=by)
+        return table, replace(local, terms=given.products)
 
     def _found(self, name: str, home: str | None) -> Place | None:
         places = [(table, x) for table, names in self.columns.items() for x in names]

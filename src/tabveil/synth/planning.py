@@ -6,7 +6,7 @@ delta 1e-9 and epsilon from 0.1 to 8. benchmarks/plan.py sets the forecasts besi
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from statistics import NormalDist
@@ -14,9 +14,10 @@ from statistics import NormalDist
 import numpy as np
 import sqlglot
 
-from tabveil.columns.analysis import Analysis, all_analyses
+from tabveil.columns.analysis import Analysis
 from tabveil.columns.dropped import Said
 from tabveil.columns.encode.column import Bin
+from tabveil.columns.formula import all_analyses, from_formula
 from tabveil.columns.schema import MOST_ROWS, Schema, Spec, TableSpec
 from tabveil.columns.tree import tree_of
 from tabveil.io.read.cells import Storage
@@ -52,8 +53,6 @@ _NARROW = {1: 0.0, 2: 0.35, 3: 0.35, 10: 1.0}
 _KEY_NOISE, _KEY_ROWS = (1.5, 3.2), 2700
 """The search for rare values has noise of one row in `_KEY_ROWS`, within these multiples of
 `least_noise`. The upper one is what the least noisy runs showed, of up to 500,000 rows."""
-_NAME = re.compile(r"""[^*:^|"`]+|"[^"]+"|`[^`]+`""")
-"""Whatever lacks the signs of R's formulas, which are more likely a mistake than part of a name."""
 _BROKEN = re.compile(r"[=<>'*^]|\w\(|[-+/(] *$")
 """In a text that is no expression, the signs of one gone wrong."""
 
@@ -286,7 +285,8 @@ def _columns(
         name: dict.fromkeys(filter(None, [x.order, *x.lookups]), Spec()) | dict(x.schema.columns)
         for name, x in places.items()
     }
-    named = [(first, x) for x in (*_in_analyses(schema), *_in_formulas(formulas))]
+    whole = replace(schema, analyses=(*schema.analyses, *map(from_formula, formulas)))
+    named = [(first, x) for x in _in_analyses(whole)]
     named += [(name, x) for name, place in places.items() for x in _in_analyses(place.schema)]
     unknown = []
     for home, text in named:
@@ -349,10 +349,3 @@ def _in_analyses(schema: Schema) -> Iterator[str]:
             except (sqlglot.errors.SqlglotError, RecursionError, TabveilError):
                 names = [] if _BROKEN.search(text) else [text]
             yield from names
-
-
-def _in_formulas(formulas: Iterable[str]) -> Iterator[str]:
-    for formula in formulas:
-        for part in re.findall(r"""(?:"[^"]*"|`[^`]*`|[^+~])+""", str(formula)):
-            if _NAME.fullmatch(part := part.strip()) and part != "1":
-                yield part.strip('"`')

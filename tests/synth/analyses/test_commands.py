@@ -47,7 +47,7 @@ def test_declare_estimate_and_verify_on_one_ledger(folder, capsys):
     [
         ("died", "no formula"),
         ("died ~ agee", "Did you mean 'age'"),
-        ("died ~ age * sex", "only names and +"),
+        ("died ~ age^2", "I(age^2)"),
         ("died ~ __import__('os').getcwd()", "not a released column"),
         ("died ~ age + died", "both sides"),
         ("ward ~ age", "ward = 'south'"),
@@ -77,7 +77,7 @@ def test_verify_refuses_another_table_a_full_ledger_and_its_own_inputs(folder):
         ({"x": ["age"]}, "y is needed"),
         ({"y": "age", "model": "logit"}, "'logistic'"),
         ({"y": "age", "model": "survival"}, "time of follow-up"),
-        ({"y": "age", "x": ["EXP(visits)"]}, "not supported"),
+        ({"y": "age", "x": ["SIN(visits)"]}, "not supported"),
         ({"y": "'age'"}, "names no column"),
         ({"y": "age", "where": "visits + 1"}, "not a SQL condition"),
         ({"y": "smoker = 'Yes'"}, "Did you mean 'yes'"),

@@ -126,10 +126,9 @@ def test_events_at_time_zero_count_as_any_other_tied_ones():
     table = cohort().select("age", "sex", "died", years=pl.col("days") // 500)
     model = {"m": {"y": "died", "time": "years", "x": ["age", "sex"]}}
     found = synth(table, 30.0, schema={"analyses": model}, logic=False).estimate()[:2]
-    x = np.c_[table["age"], table["sex"] == "M"]
-    breslow = PHReg(table["years"].to_numpy() + 1, x, table["died"].to_numpy()).fit()
-    assert abs((found["estimate"].to_numpy() - breslow.params) / breslow.bse).max() < 0.3
-    assert "Breslow" in found["note"][0]
+    x, years = np.c_[table["age"], table["sex"] == "M"], table["years"].to_numpy() + 1
+    efron = PHReg(years, x, table["died"].to_numpy(), ties="efron").fit()
+    assert abs((found["estimate"].to_numpy() - efron.params) / efron.bse).max() < 0.3
 
 
 def test_survival_with_no_terms_gives_curves_alone():

@@ -21,6 +21,13 @@ from tabveil.runtime.arrays import Array
 Node = exp.Expr
 INTERVAL_SECONDS = {"SECOND": 1, "MINUTE": 60, "HOUR": 3600, "DAY": 86400, "WEEK": 604800}
 CONSTANTS = (exp.Literal, exp.Boolean, exp.Null, exp.Cast, exp.Interval)
+FUNCTIONS: dict[type, Callable[..., Array]] = {
+    exp.Ln: np.log,
+    exp.Log: lambda base, x: np.log(x) / np.log(base),
+    exp.Exp: np.exp,
+    exp.Sqrt: np.sqrt,
+    exp.Pow: np.power,
+}
 _OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
     exp.EQ: operator.eq,
     exp.NEQ: operator.ne,
@@ -79,6 +86,9 @@ class Expressions(ABC):
     def _computed(self, node: Node) -> Value:
         if isinstance(node, exp.Column):
             return self.column(node.name)
+        if type(node) in FUNCTIONS:
+            sides = filter(None, [node.this, node.args.get("expression")])
+            return _applied(FUNCTIONS[type(node)], [self.value(side) for side in sides])
         first = self.value(node.this)
         if isinstance(node, exp.Neg | exp.Abs):
             return Value(
@@ -124,6 +134,14 @@ def constant(node: Node) -> Value:
     if node.is_string:
         return Value("text", numbers_of(node.name), lambda: text, np.array([False]))
     return Value("number", numbers_of(node.name))
+
+
+def _applied(function: Callable[..., Array], values: list[Value]) -> Value:
+    """A moment counts in days. The log of 0 is unknown, as is any power of an unknown."""
+    sides = [x.numbers / (dates.DAY if x.kind == "moment" else 1) for x in values]
+    with np.errstate(all="ignore"):
+        result = function(*sides)
+        return Value("number", np.where(np.isfinite(result + sum(sides)), result, np.nan))
 
 
 def _not(value: Value) -> Value:

@@ -40,6 +40,15 @@ class Regression:
     coefficients: Array
     periods: tuple[float, ...] = ()
     """The time at which each starts. The first starts at 0 or before, and the last has no end."""
+    ties: tuple[float, ...] = ()
+    """For each period, how long before its recorded time an event is taken to happen: see
+    `fitting.ties_of`."""
+
+    def exits(self, rows: Variables) -> tuple[Array, Array]:
+        """Each row's last period, and how long it was at risk there."""
+        last = np.searchsorted(self.periods[1:], rows.time)
+        earlier = rows.y * np.take(self.ties, last) if self.ties else 0
+        return last, np.maximum(rows.time - earlier - np.take(self.periods, last), 0)
 
     def cells(self, rows: Variables) -> Iterator[tuple[Array, Array]]:
         """For each period, or else once: each row's residual, and the slope of its mean."""
@@ -51,21 +60,23 @@ class Regression:
             mean = 1 / (1 + _exp(-linear))
             yield rows.y - mean, mean * (1 - mean)
         elif not count:
-            yield rows.y - _exp(linear), _exp(linear)
-        last = np.searchsorted(self.periods[1:], rows.time)
-        for k, length in enumerate(np.diff([*self.periods, np.inf])):
-            exposure = np.clip(rows.time - self.periods[k], 0, length)
-            mean = exposure * _exp(linear + self.coefficients[k])
-            yield rows.y * (last == k) - mean, mean
+            mean = rows.time * _exp(linear)
+            yield rows.y - mean, mean
+        else:
+            last, stay = self.exits(rows)
+            for k, length in enumerate(np.diff([*self.periods, np.inf])):
+                exposure = np.where(last > k, length, stay * (last == k))
+                mean = exposure * _exp(linear + self.coefficients[k])
+                yield rows.y * (last == k) - mean, mean
 
     def accrued(self, rows: Variables, values: Array) -> Array:
         """For (things, periods) `values`: each row's sum of them times its means."""
         count, first = len(self.periods), self.coefficients[0]
         rates = values * _exp(self.coefficients[:count] - first)
         passed = np.cumsum(np.c_[np.zeros(len(rates)), rates[:, :-1] * np.diff(self.periods)], 1)
-        last = np.searchsorted(self.periods[1:], rows.time)
+        last, stay = self.exits(rows)
         risk = _exp(combined(self.coefficients[None, count:], rows.x) + first)
-        return (passed[:, last] + rates[:, last] * (rows.time - np.take(self.periods, last))) * risk
+        return (passed[:, last] + rates[:, last] * stay) * risk
 
     def scores(self, rows: Variables) -> Array:
         """(coefficients, rows): the slope of each row's log likelihood."""

@@ -5,6 +5,7 @@ rules still hold, and each column's distribution stays as it was, as far as the 
 """
 
 from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -86,13 +87,14 @@ def _scores(result: Result, columns: Sequence[Column], both: DecodedRows, count:
 
 
 def _with_baseline(model: Regression, rows: Variables) -> Regression:
-    """Breslow's rates for these coefficients, in so many periods that the fit is Cox's."""
+    """The baseline rates for these coefficients, in so many periods that the fit is Cox's."""
     periods = fitting.periods_of(rows, int(np.clip(rows.y.sum() / 20, 1, _PERIODS)))
     level = -np.median(model.coefficients @ rows.x) if rows.rows else 0.0
-    flat = Regression("log", np.r_[np.full(len(periods), level), model.coefficients], periods)
+    coefficients = np.r_[np.full(len(periods), level), model.coefficients]
+    flat = Regression("log", coefficients, periods, fitting.ties_of(rows, periods))
     counts = np.array([((gap + mean).sum(), mean.sum()) for gap, mean in flat.cells(rows)]) + 1e-9
     rates = level + np.log(counts[:, 0] / counts[:, 1])
-    return Regression("log", np.r_[rates, model.coefficients], periods)
+    return replace(flat, coefficients=np.r_[rates, model.coefficients])
 
 
 def _held(

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -46,7 +47,15 @@ def design_before(
 ) -> Design:
     """As far as the schema and the header settle it. Raises for any mistake that they show."""
     fields = {x.name: _field(x, schema.spec(x.name), order) for x in storage}
-    design, trees = design_of(analysis, fields), trees_of(analysis, fields)
+    listed = {name for name in fields if schema.spec(name).values is not None}
+    terms = tuple(  # Only a declared list of values can show that a reference is wrong.
+        tuple(
+            replace(x, reference=x.reference and "") if analysis.x[x.index] not in listed else x
+            for x in product
+        )
+        for product in analysis.products
+    )
+    design, trees = design_of(replace(analysis, terms=terms), fields), trees_of(analysis, fields)
     where = trees.pop() if analysis.where else None
     for tree in filter(None, [*trees, where]):
         for test in tree.find_all(exp.EQ, exp.NEQ, exp.In):

@@ -6,17 +6,16 @@ from collections.abc import Collection, Iterable, Mapping
 import numpy as np
 from sqlglot import exp
 
-from tabveil.columns.analysis import Analysis, ModelName
-from tabveil.columns.encode.expressions import numbers_of
+from tabveil.columns.analysis import Analysis, ModelName, Variable
+from tabveil.columns.encode.expressions import FUNCTIONS, numbers_of
 from tabveil.columns.encode.fields import Field, Terms
+from tabveil.columns.formula import MOST_TERMS
 from tabveil.columns.slips import slip_in
 from tabveil.rules.parse import Node, columns_of, parse_rule
 from tabveil.rules.spell import literal, quoted
-from tabveil.runtime.errors import SettingError, TabveilError
+from tabveil.runtime.errors import SettingError, TabveilError, suggest
 from tabveil.synth.analyses.results import INTERCEPT, Design
 
-MOST_TERMS = 40
-"""The information matrix has half their square in entries, each with its own noise."""
 _MOST_CURVES = 8
 _SUPPORTS = {"logistic": "binary", "survival": "binary", "poisson": "count"}
 CONDITIONS = (exp.Predicate, exp.And, exp.Or, exp.Not)
@@ -53,23 +52,18 @@ def design_of(analysis: Analysis, fields: Mapping[str, Field]) -> Design:
             _check(analysis, column, fields[column.name])
     model, y, is_binary, notes = _outcome(analysis, fields)
     conditions = [_sql(_tree(analysis, analysis.where or "TRUE", fields))]
-    terms = [] if model == "survival" else [(INTERCEPT, "1")]
-    grouped = [_groups(analysis, text, fields) for text in analysis.x]
-    for text, groups in zip(analysis.x, grouped, strict=True):
-        tree = _tree(analysis, text, fields)
-        is_category = isinstance(tree, exp.Column) and not fields[tree.name].notation
-        if groups and (is_category or model == "mean"):
-            conditions.append(" OR ".join(f"({test})" for _, test in groups))
-            terms += groups[1:]
-            if model != "mean":
-                notes.append(f"the reference is {groups[0][0]}")
-        elif model == "mean":
-            advice = "Give a condition, as in age >= 65."
-            raise refusal(analysis, f"{text!r} has too many values for groups. {advice}")
-        else:
-            terms.append((text, _sql(tree)))
-    if model == "mean" and grouped:
-        terms = _crossed(analysis, grouped)
+    variables = dict.fromkeys(x for product in analysis.products for x in product)
+    groups = {x: _categories(analysis, x, fields, model == "mean") for x in variables}
+    for variable, own in groups.items():
+        if own and not isinstance(_tree(analysis, analysis.x[variable.index], fields), CONDITIONS):
+            conditions.append(" OR ".join(f"({test})" for _, test in own))
+            notes += [] if model == "mean" else [f"the reference is {own[0][0]}"]
+    if model == "mean" and groups:
+        terms = _crossed(analysis, list(groups.values()))
+    else:
+        terms = [] if model == "survival" else [(INTERCEPT, "1")]
+        for product in analysis.products:
+            terms += _columns(analysis, product, groups, fields)
     if len(terms) > MOST_TERMS:
         raise _too_many(analysis, len(terms))
     time = _tree(analysis, analysis.time or "1", fields)
@@ -78,7 +72,10 @@ def design_of(analysis: Analysis, fields: Mapping[str, Field]) -> Design:
             analysis,
             f"{time.name!r} is no length of time. Give a number, or end - start.",
         )
-    curves = _curve_groups(analysis, grouped, fields) if model == "survival" else []
+    curves = _curve_groups(analysis, list(variables), fields) if model == "survival" else []
+    if model == "poisson" and analysis.time:
+        conditions.append(f"({_sql(time)}) > 0")
+        is_binary = False
     condition = " AND ".join(f"({text})" for text in conditions)
     return Design(
         model, y, tuple(terms), condition, _sql(time), tuple(curves), is_binary, tuple(notes)
@@ -128,7 +125,7 @@ def _check(analysis: Analysis, column: exp.Column, field: Field) -> None:
     if field.notation or field.holds != "text":
         return
     is_where = use is None and column.name == (analysis.where or "").strip('" ')
-    is_read_as_number = isinstance(use, _NUMERIC) or bool(constants) or is_where
+    is_read_as_number = isinstance(use, (*_NUMERIC, *FUNCTIONS)) or bool(constants) or is_where
     if is_read_as_number and _has_only_words(field):
         raise refusal(
             analysis,
@@ -158,26 +155,71 @@ def _outcome(
     if field and field.notation and set(field.levels) == {"0", "1"}:
         is_binary, notes = model != "poisson", [] if model else ["y is taken to be 0 or 1"]
     elif field and len(field.levels) == 2 and (wants_event or not field.notation):
-        first, (name, y) = _groups(analysis, analysis.y, fields)
+        first, (name, y) = _groups(analysis, analysis.y, fields, analysis.y)
         y, is_binary, notes = f"({y}) / (({y}) OR ({first[1]}))", True, [f"y is {name}"]
     elif field and (not field.notation or (model and wants_event and len(field.levels) > 2)):
         example = _level(field, field.name, field.levels[-1])[0]
         raise refusal(
             analysis,
             f"y must be a number or have two values, and {field.name!r} has "
-            f'{len(field.levels)}. Declare it in the schema with a condition: y = "{example}".',
+            f"{len(field.levels)}. Give a condition as y, such as ({example}).",
         )
     model = model or ("logistic" if is_binary else "linear")
     return model, y, is_binary or model in ("logistic", "survival"), notes
 
 
-def _groups(analysis: Analysis, text: str, fields: Mapping[str, Field]) -> list[Named]:
+def _groups(analysis: Analysis, text: str, fields: Mapping[str, Field], label: str) -> list[Named]:
     """Empty for a number that has many values."""
     tree = _tree(analysis, text, fields)
     if isinstance(tree, CONDITIONS):
-        return [(f"NOT ({text})", f"NOT ({_sql(tree)})"), (text, _sql(tree))]
+        return [(f"NOT ({label})", f"NOT ({_sql(tree)})"), (label, _sql(tree))]
     field = fields[tree.name] if isinstance(tree, exp.Column) else None
-    return [_level(field, text, level) for level in field.levels] if field else []
+    return [_level(field, label, level) for level in field.levels] if field else []
+
+
+def _categories(
+    analysis: Analysis, variable: Variable, fields: Mapping[str, Field], is_wanted: bool
+) -> list[Named]:
+    """Its groups, the reference first. A number has none unless they are wanted."""
+    text, label, reference = analysis.x[variable.index], variable.label, variable.reference
+    tree, groups = _tree(analysis, text, fields), _groups(analysis, text, fields, label)
+    field = fields[tree.name] if isinstance(tree, exp.Column) else None
+    if not is_wanted and reference is None and (field.notation if field else not groups):
+        return []
+    if not groups:
+        advice = "Give a condition, as in (age >= 65)."
+        raise refusal(analysis, f"{label!r} has too many values for groups. {advice}")
+    levels = field.levels if field else ("FALSE", "TRUE")
+    if reference and reference not in levels:
+        raise refusal(
+            analysis, f"{label!r} has no value {reference!r}. {suggest(reference, levels)}"
+        )
+    return [groups.pop(levels.index(reference) if reference else 0), *groups]
+
+
+def _columns(
+    analysis: Analysis,
+    product: tuple[Variable, ...],
+    groups: Mapping[Variable, list[Named]],
+    fields: Mapping[str, Field],
+) -> list[Named]:
+    """As in R, a category loses its reference if the product without it is in the model too."""
+    present, sides = [set(), *map(set, analysis.products)], []
+    for variable in product:
+        tree = _tree(analysis, analysis.x[variable.index], fields)
+        notation = fields[tree.name].notation if isinstance(tree, exp.Column) else None
+        in_days = " - DATE '1970-01-01'" if notation and notation.temporal and product[1:] else ""
+        own = groups[variable][int(set(product) - {variable} in present) :]
+        sides.append(own if groups[variable] else [(variable.label, _sql(tree) + in_days)])
+    if len(sides) == 1:
+        return sides[0]
+    return [
+        (
+            ":".join(f"({name})" if " " in name else name for name, _ in cell),
+            " * ".join(sorted(f"({text})" for _, text in cell)),
+        )
+        for cell in _cells(analysis, sides)
+    ]
 
 
 def _level(field: Field, spelt: str, level: str) -> Named:
@@ -185,22 +227,27 @@ def _level(field: Field, spelt: str, level: str) -> Named:
     return f"{spelt} = {value}", f"{quoted(field.name)} = {value}"
 
 
-def _crossed(analysis: Analysis, grouped: list[list[Named]]) -> list[Named]:
-    cells = list(itertools.islice(itertools.product(*grouped), MOST_TERMS + 1))
+def _cells(analysis: Analysis, sides: list[list[Named]]) -> list[tuple[Named, ...]]:
+    cells = list(itertools.islice(itertools.product(*sides), MOST_TERMS + 1))
     if len(cells) > MOST_TERMS:
         raise _too_many(analysis, None)
+    return cells
+
+
+def _crossed(analysis: Analysis, grouped: list[list[Named]]) -> list[Named]:
     return [
         (" AND ".join(name for name, _ in cell), " AND ".join(f"({test})" for _, test in cell))
-        for cell in cells
+        for cell in _cells(analysis, grouped)
     ]
 
 
 def _curve_groups(
-    analysis: Analysis, grouped: list[list[Named]], fields: Mapping[str, Field]
+    analysis: Analysis, variables: list[Variable], fields: Mapping[str, Field]
 ) -> list[Named]:
     if analysis.by is None:
+        grouped = (_groups(analysis, analysis.x[x.index], fields, x.label) for x in variables)
         return next((x for x in grouped if 1 < len(x) <= _MOST_CURVES), [("all", "TRUE")])
-    groups = _groups(analysis, analysis.by, fields)
+    groups = _groups(analysis, analysis.by, fields, analysis.by)
     if not 0 < len(groups) <= _MOST_CURVES:
         raise refusal(analysis, f"by must have at most {_MOST_CURVES} groups. Give a condition.")
     return groups

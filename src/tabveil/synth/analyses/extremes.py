@@ -30,7 +30,7 @@ def with_far_tails(
     A row's residual grows with its term, as a line that misses it would miss it by more.
     """
     ((residuals, _),) = model.cells(rows)
-    table = np.vstack([rows.x, residuals, rows.y - residuals])
+    table = np.vstack([rows.x, residuals, rows.time, rows.y - residuals])
     last, hidden = len(rows.x), min(max(hidden, _LEAST_HIDDEN), _MOST_HIDDEN * weights.sum())
     for j in [last, *range(last if model.link == "identity" else 0)]:
         centre = np.median(table[j])
@@ -43,7 +43,7 @@ def with_far_tails(
             copies[-1] += moves * model.coefficients[j]
         table = np.hstack([np.delete(table, top, axis=1), copies])
         weights = np.r_[np.delete(weights, top), weights[top] / _COPIES]
-    return Variables(table[:last], table[last] + table[-1], np.ones(weights.size)), weights
+    return Variables(table[:last], table[last] + table[-1], table[-2]), weights
 
 
 def _extremes(sizes: Array, weights: Array, hidden: float) -> tuple[Array, Array]:

@@ -50,6 +50,24 @@ def periods_of(rows: Variables, count: int) -> tuple[float, ...]:
     return (*before, 0.0, *np.unique(starts[starts < times.max()]).tolist())
 
 
+def ties_of(rows: Variables, periods: tuple[float, ...]) -> tuple[float, ...]:
+    """Efron's method for ties, as one shift of the events' times in each period.
+
+    Rows that have the event at one time leave the risk set one by one. So where they are a share a
+    of it, each bears f = -1 / ln(1 - a) - (1 - a) / a of a survivor's hazard at that time: about a
+    half. That is the same as leaving earlier, by 1 - f of the gap since the time before. Efron,
+    "The efficiency of Cox's likelihood function for censored data".
+    """
+    times, index, leaving = np.unique(rows.time, return_inverse=True, return_counts=True)
+    events = np.bincount(index, rows.y, times.size)
+    a = np.clip(events / np.cumsum(leaving[::-1])[::-1], 1e-6, 1 - 1e-6)
+    shifts = (1 + 1 / np.log1p(-a) + (1 - a) / a) * np.diff(times, prepend=periods[0])
+    last = np.searchsorted(periods[1:], times)
+    tied = np.maximum(events - 1, 0)  # A lone event is not shifted.
+    sums, counts = (np.bincount(last, x, len(periods)) for x in (tied * shifts, events))
+    return tuple((sums / np.maximum(counts, 1)).tolist())
+
+
 def information(model: Regression, rows: Variables, weights: Array | float = 1.0) -> Array:
     slopes = np.array([slope for _, slope in model.cells(rows)]) * weights
     main = (rows.x * slopes.sum(axis=0)) @ rows.x.T
@@ -84,8 +102,10 @@ def start(link: Link, rows: Variables, periods: tuple[float, ...]) -> Regression
     events = rows.y.sum() + 0.5
     if periods:
         rates = np.full(len(periods), np.log(events / max(rows.time.sum(), 1e-300)))
-        return Regression(link, np.r_[rates, np.zeros(len(rows.x))], periods)
-    level = np.log(events / (rows.rows + 1)) if link == "log" else 0.0
+        return Regression(
+            link, np.r_[rates, np.zeros(len(rows.x))], periods, ties_of(rows, periods)
+        )
+    level = np.log(events / (rows.time.sum() + 1e-300)) if link == "log" else 0.0
     return Regression(link, level * solve(rows.x @ rows.x.T, rows.x.sum(axis=1)))
 
 

@@ -31,8 +31,6 @@ _MOST_MISFITS = 0.05
 """The share of synthetic rows that noise alone may give a y that the model cannot have."""
 _CURVE_TIMES, _CURVE_EVENTS = (4, 60), 3.0
 """A curve has a time for every so many deviations of noise in a group's events."""
-_TIED = 0.02
-"""The share of rows with an event at one time, from which Efron's method differs from Breslow's."""
 _LARGEST_BOUND = 1e9
 """A wider one is that of the column's storage, and is not worth a note."""
 
@@ -139,13 +137,9 @@ def _measured(allowance: Allowance, analysis: Analysis, design: Design, start: S
     except (ArithmeticError, ValueError):  # What was paid for the rest must not be lost with it.
         fit = regression.unestimated(design, "not estimated: the fit broke down. Use fewer terms")
     notes = [*design.notes, *_clamps(terms_of(design, start.fields, design.terms).fields)]
-    rows, used = synthetic.rows, synthetic.rows.rows / len(start.drawn)
+    used = synthetic.rows.rows / len(start.drawn)
     if 0.005 < used < 0.98:
         notes.append(f"about {used:.0%} of the rows are complete and used")
-    if design.model == "survival" and design.terms and rows.y.any():
-        ties = np.unique(rows.time[rows.y == 1], return_counts=True)[1] / rows.rows
-        if ties.max() > _TIED:
-            notes.append("tied times are treated by Breslow's method")
     if allowance.curator.by_person:
         notes.append(BY_PERSON)
     design = replace(design, notes=tuple(notes))

@@ -1,7 +1,6 @@
 """Analyses of one table of a tree, which may name its ancestors' columns."""
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -125,12 +124,7 @@ def _joined(
 
 
 def _as_declared(result: Result, declared: Analysis) -> Result:
-    """With its terms spelt as the user spelt them."""
-    local = result.analysis
-    spelt = dict(zip((*local.x, local.by), (*declared.x, declared.by), strict=True))
-    texts = sorted(filter(None, spelt), key=len, reverse=True)
-    pattern = re.compile("|".join(map(re.escape, texts)) or "(?!)")
-    respelt = partial(pattern.sub, lambda found: str(spelt[found[0]]))
-    estimates = tuple(replace(x, term=respelt(x.term)) for x in result.estimates)
-    curves = tuple(replace(x, group=respelt(x.group)) for x in result.curves)
-    return replace(result, analysis=declared, estimates=estimates, curves=curves)
+    """With its curves' groups spelt as the user spelt them."""
+    local, spelt = result.analysis.by or "", declared.by or ""
+    curves = tuple(replace(x, group=x.group.replace(local, spelt, 1)) for x in result.curves)
+    return replace(result, analysis=declared, curves=curves)

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from tabveil.columns.analysis import Analysis, all_analyses
+from tabveil.columns.analysis import Analysis
 from tabveil.columns.encode.column import Column
+from tabveil.columns.formula import all_analyses
 from tabveil.columns.schema import Imprint, Schema
 from tabveil.io.read.cells import Layout
 from tabveil.rules.tables import Names, Place

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from tabveil.columns import declared
-from tabveil.columns.analysis import Analysis, all_analyses
+from tabveil.columns.analysis import Analysis
 from tabveil.columns.encode.column import Column
+from tabveil.columns.formula import all_analyses
 from tabveil.io.read.cells import Layout
 from tabveil.measurements.queries import Clique
 from tabveil.rules import formulas

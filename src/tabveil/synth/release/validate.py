@@ -7,6 +7,7 @@ from tabveil.columns import render
 from tabveil.columns.decode import decode
 from tabveil.columns.encode.aspects import CALENDAR
 from tabveil.columns.encode.column import Bin, Column
+from tabveil.columns.formula import MOST_TERMS
 from tabveil.io.archive import require
 from tabveil.measurements.evidence import Evidence
 from tabveil.measurements.queries import (
@@ -20,7 +21,7 @@ from tabveil.measurements.queries import (
 )
 from tabveil.runtime import limits
 from tabveil.runtime.errors import TabveilError
-from tabveil.synth.analyses.design import MOST_TERMS, terms_of
+from tabveil.synth.analyses.design import terms_of
 from tabveil.synth.analyses.results import Result
 from tabveil.synth.analyses.variables import fields_of
 from tabveil.synth.release.record import Record
