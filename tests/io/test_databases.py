@@ -15,7 +15,7 @@ from tabveil.columns.verbatim import CellsPage
 from tabveil.io.output import OutTable, output_for
 from tabveil.io.read.cells import joined
 from tabveil.io.read.database import is_database, open_database
-from tabveil.io.read.keys import ForeignKey
+from tabveil.io.read.keys import Keys, Link
 from tabveil.noiseless.reading import read_table
 from tabveil.runtime import limits
 
@@ -30,7 +30,9 @@ VISITS = pl.DataFrame({"person": [1, 1, 3], "fee": [1.5, None, 20.25]})
 
 
 def out(name, frame, suffix=".csv", key=None, links=None):
-    return OutTable(name, lambda: [CellsPage(read_table(frame))], suffix, key, links or {})
+    lookups = tuple(Link((x,), table, (y,)) for x, (table, y) in (links or {}).items())
+    keys = Keys((key,) if key else (), None, lookups)
+    return OutTable(name, lambda: [CellsPage(read_table(frame))], suffix, keys)
 
 
 def clinic():
@@ -80,8 +82,8 @@ def test_a_database_comes_back_as_it_was_written_and_in_the_same_bytes(tmp_path,
 def test_sqlite_gets_keys_and_types_that_it_can_check(tmp_path):
     output_for(path := tmp_path / "a.db").write(clinic())
     catalogue = open_database(path).catalogue
-    assert catalogue.primary == {"people": ("id",)}
-    assert catalogue.foreign == (ForeignKey("my visits", ("person",), "people", ("id",)),)
+    link = Link(("person",), "people", ("id",))
+    assert catalogue.keys == {"people": Keys(("id",)), "my visits": Keys(lookups=(link,))}
     assert asked(path, "PRAGMA foreign_key_check") == []
     assert asked(path, 'SELECT * FROM "my visits"') == VISITS.rows()
     assert asked(path, "SELECT strftime('%Y', born) FROM people") == [("1990",), (None,), ("2001",)]
@@ -117,15 +119,12 @@ def test_declared_keys_are_found_however_they_are_spelled(tmp_path):
     catalogue = open_database(made(tmp_path / "a", script)).catalogue
     assert catalogue.tables == ("People", "a", "b")
     tree = tree_of(load_schema(None), catalogue)
-    assert [(x.key, x.parent, x.link) for x in tree.tables.values()] == [
-        ("Id", None, None),
-        (None, "People", "who"),
-        (None, "People", "Who"),
-    ]
+    links = (Link((x,), "People", ("Id",)) for x in ("who", "Who"))
+    assert list(tree.keys.values()) == [Keys(("Id",)), *(Keys(link=x) for x in links)]
     with pytest.raises(TabveilError, match="Spell it 'People'"):
         tree_of(load_schema({"tables": {"PEOPLE": {}}}), catalogue)
-    with pytest.raises(TabveilError, match="links to 'Id' of 'People', whose key is 'name'"):
-        tree_of(load_schema({"tables": {"People": {"key": "name"}}}), catalogue)
+    tree = tree_of(load_schema({"tables": {"People": {"key": "name"}}}), catalogue)
+    assert tree.keys["People"].candidates == (("name",), ("Id",))
 
 
 @pytest.mark.parametrize("ending", ["", "WITHOUT ROWID"])

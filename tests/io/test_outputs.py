@@ -15,6 +15,7 @@ import pytest
 from tabveil import TabveilError
 from tabveil.columns.verbatim import CellsPage
 from tabveil.io.output import Outline, OutTable, output_for
+from tabveil.io.read.keys import Keys, Link
 from tabveil.io.write import write_table
 from tabveil.noiseless.reading import read_table
 from tabveil.runtime import files
@@ -116,8 +117,9 @@ def test_stata_takes_labels_on_names_of_full_length(tmp_path):
 
 
 def test_a_key_keeps_its_name_beside_a_twin_in_sqlite(tmp_path):
-    people = OutTable("people", lambda: [page(ID=["a", "b"], id=[1, 2])], key="id")
-    visits = OutTable("visits", lambda: [page(who=[2])], links={"who": ("people", "id")})
+    people = OutTable("people", lambda: [page(ID=["a", "b"], id=[1, 2])], keys=Keys(("id",)))
+    keys = Keys(link=Link(("who",), "people", ("id",)))
+    visits = OutTable("visits", lambda: [page(who=[2])], keys=keys)
     output_for(tmp_path / "a.db").write([people, visits])
     with contextlib.closing(sqlite3.connect(tmp_path / "a.db")) as db:
         assert db.execute("PRAGMA foreign_key_check").fetchall() == []

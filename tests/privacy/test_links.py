@@ -19,19 +19,19 @@ from tabveil.columns.encode.column import Bin, Column, Label
 from tabveil.columns.encode.window import Feature, Kind, Rows
 from tabveil.columns.schema import load_schema
 from tabveil.columns.tree import tree_of
-from tabveil.io.read.keys import Catalogue
+from tabveil.io.read.keys import Catalogue, Keys, Link
 from tabveil.io.read.source import open_source
 from tabveil.privacy import linked, links
 from tabveil.privacy.accountant import Accountant, Budget
-from tabveil.privacy.unit import Branch
 
 CAP, ACCOUNTANT = 3, Accountant(Budget(1, 1e-9, 1, 0))
+KEY, LINK = ("key",), ("link",)
 BRANCHES = {
-    "patients": Branch("key"),
-    "visits": Branch("key", "patients", "link"),
-    "labs": Branch(None, "visits", "link"),
+    "patients": Keys(KEY),
+    "visits": Keys(KEY, Link(LINK, "patients", KEY)),
+    "labs": Keys((), Link(LINK, "visits", KEY)),
 }
-LONG = {"patients": Branch("link"), "visits": Branch(None, "patients", "link")}
+LONG = {"patients": Keys(LINK), "visits": Keys((), Link(LINK, "patients", LINK))}
 COLUMNS = [
     Column("ward", "category", (), (Label("a", 0), Label("b", 1))),
     Column("day", "integer", tuple(Bin(x, x, x) for x in range(3)), (Label("", 3, 1, "missing"),)),
@@ -209,7 +209,7 @@ def test_an_ancestors_column_keeps_its_decimal_mark_when_the_child_is_streamed(
             "visits": open_source(tmp_path / "visits.csv"),
         }
         assert (sources["visits"].table is None) == (rows > 10)
-        branches = LONG | {"patients": Branch("key")}
+        branches = {"patients": Keys(KEY), "visits": Keys((), Link(LINK, "patients", KEY))}
         curator = linked.LinkedCurator(sources, branches, ACCOUNTANT, None)
         for name, mark in zip(branches, marks, strict=True):
             curator.read_with(name, mark)

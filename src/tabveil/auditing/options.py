@@ -58,10 +58,12 @@ class AuditOptions:
         """A table with nothing but keys, or with next to no rows, is left out."""
         if (tree := self.tree) is None:
             return {ONLY: self}
+        tree = tree.with_repeated_keys({name: x.layout.names for name, x in real.items()})
         schemas, released = {}, {}
         for name, spec in tree.tables.items():
-            lookups = dict.fromkeys(spec.lookups, Spec("category"))
-            keys = dict.fromkeys(filter(None, (spec.key, spec.link)), Spec("drop"))
+            looking = (x for link in spec.keys.lookups for x in link.columns if x != spec.order)
+            lookups = dict.fromkeys(looking, Spec("category"))
+            keys = dict.fromkeys(tree.made(name), Spec("drop"))
             columns = {**lookups, **spec.schema.columns, **keys}
             schemas[name] = own = replace(spec.schema, columns=columns)
             released[name] = [x for x in real[name].layout.names if own.spec(x).type != "drop"]

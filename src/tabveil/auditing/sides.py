@@ -22,6 +22,7 @@ from tabveil.io.read.source import Source
 from tabveil.noiseless import links as linking
 from tabveil.noiseless.links import BLANK
 from tabveil.noiseless.reading import read_sample, read_source
+from tabveil.privacy.inspection import Inspector
 from tabveil.privacy.unit import PrivacyUnit
 from tabveil.runtime import limits
 from tabveil.runtime.arrays import Array
@@ -154,7 +155,7 @@ def _histories(name: str, data: Any, options: AuditOptions, names: Collection[st
             hint = suggest(column, source.layout.names)
             raise SettingError(f"{name} has no column {column!r} for {flag}. {hint}", flag[2:])
     _check_rows(name, source.value_counts.rows)
-    ids, owners = _numbered(linking.column_hashes(source, person))
+    ids, owners = _numbered(linking.key_hashes(source, (person,)))
     share, note, kept = _sample([source], {ONLY: owners}, ids.size, ids.size)
     faults = {(ONLY, person, "link"): FaultCount(int((owners < 0).sum()), owners.size)}
     tables = {ONLY: _rows(name, source, kept[ONLY])}
@@ -172,8 +173,9 @@ def _database(name: str, data: Any, options: AuditOptions, tree: Tree, is_real: 
         }
     except TabveilError as error:
         raise error.within(name) from None
+    tree = tree.with_repeated_keys({table: x.layout.names for table, x in sources.items()})
     if is_real:
-        check_tree(tree, sources, options.said)
+        check_tree(tree, Inspector(sources, tree.keys), options.said)
     links = linking.links_of(tree, sources)
     top, owners = links[tree.top], {table: x.owners for table, x in links.items()}
     ids = top.keys[top.owners >= 0]
@@ -240,19 +242,20 @@ def _rows(name: str, source: Source, kept: Array) -> Table:
 def _faults(
     tree: Tree, links: Mapping[str, linking.TableLinks], sources: Mapping[str, Source]
 ) -> Iterator[tuple[tuple[str, str, str], FaultCount]]:
-    """A lookup may be blank, as any category may. One whose table is absent is not checked."""
+    """A lookup may be blank. One of a private table must name a row of the same person."""
     for name, spec in tree.tables.items():
-        own, rows = links[name], links[name].keys.size
-        if spec.key and not spec.drop:
-            yield (
-                (name, spec.key, "key"),
-                FaultCount(int((own.repeated | (own.keys == BLANK)).sum()), rows),
-            )
-        if spec.link:
-            yield (name, spec.link, "link"), FaultCount(own.orphans, rows)
-        for column, public in ((x, to) for x, to in spec.lookups.items() if to in sources):
-            keys = linking.column_hashes(sources[public], str(tree.public[public].key))
-            found = np.isin(
-                linking.column_hashes(sources[name], column), np.append(keys, np.uint64(BLANK))
-            )
-            yield (name, column, "lookup"), FaultCount(int((~found).sum()), rows)
+        own, keys, rows = links[name], spec.keys, links[name].keys.size
+        if keys.primary and not spec.drop:
+            faulty = int((own.repeated | (own.keys == BLANK)).sum())
+            yield (name, ", ".join(keys.primary), "key"), FaultCount(faulty, rows)
+        if keys.link:
+            yield (name, ", ".join(keys.inherited), "link"), FaultCount(own.orphans, rows)
+        for link in (x for x in keys.lookups if x.table in sources):
+            held = linking.key_hashes(sources[name], link.columns)
+            named = linking.key_hashes(sources[link.table], link.key)
+            found = np.isin(held, named)
+            if link.table in links:
+                owners = np.append(links[link.table].owners, -1)[linking.rows_with(held, named)]
+                found &= (owners == own.owners) | (own.owners < 0)
+            faulty = int((~found & (held != BLANK)).sum())
+            yield (name, ", ".join(link.columns), "lookup"), FaultCount(faulty, rows)

@@ -26,8 +26,9 @@ from tabveil.io.read.cells import Table, remark_lines
 from tabveil.io.read.database import Database
 from tabveil.io.read.dialect import Dialect
 from tabveil.io.read.source import Source, packed, unpacked
-from tabveil.noiseless.links import TableLinks, faults, links_of, open_table
+from tabveil.noiseless.links import BLANK, TableLinks, faults, links_of, open_table
 from tabveil.noiseless.reading import opaque_as_text, whole
+from tabveil.privacy.inspection import Inspector
 from tabveil.privacy.unit import PrivacyUnit
 from tabveil.runtime import limits
 from tabveil.runtime.arrays import Array
@@ -132,12 +133,8 @@ class SplitPart:
     def _out_table(self, name: str, output: Output) -> OutTable:
         assert self.tree and self.suffixes
         spec, suffix = self.tree.spec(name), self.suffixes[name]
-        targets = dict(spec.lookups)
-        if spec.link and spec.parent and spec.parent in self.tables:
-            targets[spec.link] = spec.parent
-        links = {x: (to, str(self.tree.spec(to).key)) for x, to in targets.items()}
         pages = partial(self.tables[name].pages, output.format_for(suffix))
-        return OutTable(name, pages, suffix, spec.key, links)
+        return OutTable(name, pages, suffix, spec.keys.among(self.tables))
 
 
 def of_table(
@@ -188,7 +185,8 @@ def of_database(
     names = [*tree.tables, *tree.public]
     sources = {name: open_table(database, tree, name, dialect, limits.CELLS) for name in names}
     tables = {name: whole(source) for name, source in sources.items()}
-    check_tree(tree, sources, said)
+    tree = tree.with_repeated_keys({name: x.layout.names for name, x in sources.items()})
+    check_tree(tree, Inspector(sources, tree.keys), said)
     links = links_of(tree, sources)
     people = _separable(tree, links)
     held = people & (rng.random(people.size) < share)
@@ -202,7 +200,7 @@ def of_database(
         if name in tree.tables:
             rows = np.append(held, False)[links[name].owners] == is_holdout
         if database.is_sql:
-            table = opaque_as_text(table, (spec.key, spec.link, *spec.lookups))
+            table = opaque_as_text(table, spec.keys.columns)
         is_parquet = path_of(data) and database.suffixes[name] == ".parquet"
         types: Any = "sqlite" if database.is_sql else "parquet" if is_parquet else None
         return _Selection(data, Source.of(table), types, [packed(rows)])
@@ -250,10 +248,10 @@ def _separable(tree: Tree, links: Mapping[str, TableLinks]) -> Array:
     would get the other's rows below it.
     """
     people = links[tree.top].owners >= 0
-    for name in tree.tables:
-        own = links[name]
-        for child in tree.children(name):
-            shared = own.owners[own.repeated & np.isin(own.keys, np.asarray(links[child].links))]
+    for name, own in links.items():
+        if own.named is not None and own.links is not None:
+            is_shared = np.isin(own.named, own.links[(own.parents < 0) & (own.links != BLANK)])
+            shared = links[str(tree.keys[name].parent)].owners[is_shared]
             people[shared[shared >= 0]] = False
     return people
 

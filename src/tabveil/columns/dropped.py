@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tabveil.columns import names
 from tabveil.columns.schema import TableSpec
-from tabveil.io.read.keys import Catalogue, ForeignKey
+from tabveil.io.read.keys import Catalogue, Keys, Link
 from tabveil.runtime.errors import SchemaError, SettingError
 
 Specs = Mapping[str, TableSpec]
@@ -44,43 +44,48 @@ def with_people(kept: Specs, named: Specs, catalogue: Catalogue, said: Said) -> 
     for name, spec in kept.items():
         if spec.public or spec.parent not in (None, *absent):
             continue
-        parent, link = _dropped_parent(name, spec, absent, catalogue, said)
-        if said.person is not None and (parent or said.person != spec.key):
-            if said.person != link:
-                parent, link = _unused("people", [*named, *catalogue.tables]), said.person
+        declared = (x.table for x in catalogue.keys_of(name).lookups if spec.keeps(x.columns))
+        if not spec.parent and any(
+            x in kept and x != name and not kept[x].public for x in declared
+        ):
+            continue
+        link = _dropped_parent(name, spec, absent, catalogue, said)
+        if said.person is not None and (link or (said.person,) != spec.keys.primary):
+            if link is None or (said.person,) != link.columns:
+                link = Link((said.person,), _unused("people", [*named, *catalogue.tables]))
             order, cap = said.order or spec.order, said.max_rows or spec.max_rows
             spec = replace(spec, order=order, max_rows=cap)
-        if parent is not None:
-            specs[name] = replace(spec, parent=parent, link=link)
-            specs.setdefault(parent, TableSpec(key=link, drop=True))
+        if link is not None:
+            specs[name] = replace(spec, keys=replace(spec.keys, link=link))
+            specs.setdefault(link.table, TableSpec(keys=Keys(link.columns), drop=True))
     return specs
 
 
 def loose_links(name: str, named: Specs, catalogue: Catalogue) -> list[tuple[str, str]]:
     """The columns that would link the table to a dropped one, as declared or by the key's name."""
-    absent = {other: spec.key for other, spec in named.items() if spec.drop}
-    declared = [x for x in catalogue.foreign if x.table == name and x.parent in absent]
-    return [(x.columns[0], x.parent) for x in declared] + [(y, x) for x, y in absent.items() if y]
+    absent = {other: spec.keys.primary for other, spec in named.items() if spec.drop}
+    declared = [(x.columns, x.table) for x in catalogue.keys_of(name).lookups if x.table in absent]
+    return [(x[-1], y) for x, y in (*declared, *((y, x) for x, y in absent.items())) if x]
 
 
 def _dropped_parent(
     name: str, spec: TableSpec, absent: Specs, catalogue: Catalogue, said: Said
-) -> tuple[str | None, str | None]:
-    """And the link to it. A dropped table that is not about people was only looked up."""
-    keys = [x for x in catalogue.foreign if x.table == name and x.parent in absent]
+) -> Link | None:
+    """A dropped table that is not about people was only looked up."""
+    links = [x for x in catalogue.keys_of(name).lookups if x.table in absent]
     if (parent := spec.parent) is None and said.unit is None:
-        people = [x.parent for x in keys if _points_to_people(x)]
+        people = [x.table for x in links if _points_to_people(x)]
         if len(people) > 1 and said.person is None:
             raise SchemaError(
                 f"{name!r} has several links to dropped people: {', '.join(map(repr, people))}. "
                 "Only one kind can be protected. Say which with parent and link under "
                 f"[tables.{name}], or with --person COLUMN."
             )
-        groups = [x.parent for x in keys if names.is_group(x.parent)]
-        owned = [x.parent for x in keys if _owner(x.parent, absent, catalogue)]
+        groups = [x.table for x in links if names.is_group(x.table)]
+        owned = [x.table for x in links if _owner(x.table, absent, catalogue)]
         parent = next(iter(groups if names.is_people(name) else people + groups + owned), None)
     if parent is None:
-        return None, None
+        return None
     owner = _owner(parent, absent, catalogue)
     if owner and not names.is_people(parent):
         raise SchemaError(
@@ -88,18 +93,18 @@ def _dropped_parent(
             f"nothing says whose they are. Keep {parent!r} and give its other columns "
             f'type = "drop"; or drop {name!r} too.'
         )
-    columns = next((x.columns for x in keys if x.parent == parent), (absent[parent].key,))
-    if (link := spec.link or columns[0]) is None or len(columns) > 1:
+    declared = next((x.columns for x in links if x.table == parent), absent[parent].keys.primary)
+    if not (columns := spec.keys.inherited or declared):
         raise SchemaError(
-            f"The rows of {name!r} belong to the dropped table {parent!r}. Name the one column "
+            f"The rows of {name!r} belong to the dropped table {parent!r}. Name the column "
             f'that says whose they are, as in parent = "{parent}" and link = "person_id".'
         )
-    return parent, link
+    return Link(columns, parent)
 
 
-def _points_to_people(key: ForeignKey) -> bool:
-    column = key.columns[0]
-    return names.is_people(key.parent) or names.is_person_id(column) or names.is_person(column)
+def _points_to_people(link: Link) -> bool:
+    is_named = any(names.is_person_id(x) or names.is_person(x) for x in link.columns)
+    return names.is_people(link.table) or is_named
 
 
 def _owner(table: str, absent: Specs, catalogue: Catalogue) -> str | None:
@@ -108,10 +113,10 @@ def _owner(table: str, absent: Specs, catalogue: Catalogue) -> str | None:
     for name in reached:
         if name in absent and absent[name].parent:
             return absent[name].parent
-        for key in (x for x in catalogue.foreign if x.table == name and x.parent not in reached):
-            if _points_to_people(key):
-                return key.parent
-            reached.append(key.parent)
+        for link in (x for x in catalogue.keys_of(name).lookups if x.table not in reached):
+            if _points_to_people(link):
+                return link.table
+            reached.append(link.table)
     return None
 
 

@@ -17,6 +17,10 @@ _PERSON = _any_of(
     paciente paziente pacjent persona personne persoon pessoa kunde klant cliente mitglied proband
     teilnehmer utilisateur usuario alumno"""
 )
+_STAFF = _any_of(
+    """staff employee doctor physician surgeon clinician practitioner provider nurse therapist gp
+    teacher instructor lecturer professor tutor manager agent clerk officer caseworker seller"""
+)
 _GROUP = _any_of("household hh family families account")
 _NUMBER = _any_of("id ident identifier [ug]?uid key [fps]k no nr nbr num number numero nummer ref")
 _PSEUDONYM = _any_of("code hash(?:ed)? token pseudo(?:nym)? anon(?:ymous|ymi[sz]ed)? masked enc")
@@ -80,6 +84,11 @@ def is_group(table: str) -> bool:
     return _has(f"{_GROUP}s?$", table)
 
 
+def is_staff(table: str) -> bool:
+    """Whether its rows are people who each serve many others, as doctors and teachers do."""
+    return _has(f"{_STAFF}s?$", table)
+
+
 def is_unit(table: str) -> bool:
     return is_people(table) or is_group(table)
 
@@ -100,6 +109,13 @@ def is_id(name: str) -> bool:
 def is_numbered(name: str) -> bool:
     """Whether it ends as ids do. So does education_num, so the values must decide."""
     return _has(f"{_NUMBER}$|^id|serial$|{_GROUP}{_NUMBER}$|{_EVENT}{_NUMBER}$", name)
+
+
+def is_counter(name: str) -> bool:
+    """Whether, as a part of a key, it only tells rows apart, as line_no does and course_id not."""
+    return (is_numbered(name) or _has("(?:line|seq(?:uence)?|pos(?:ition)?)$", name)) and (
+        not is_thing(name) or _has("line|seq", name)
+    )
 
 
 def is_event(name: str) -> bool:

@@ -16,6 +16,7 @@ from tabveil.columns.analysis import Analysis, ModelName
 from tabveil.columns.encode.column import MAX_DECIMALS
 from tabveil.columns.formula import from_formula
 from tabveil.io.read import dates, numbers
+from tabveil.io.read.keys import Key, Keys, Link
 from tabveil.runtime import limits
 from tabveil.runtime.errors import SchemaError, about, is_count, suggest
 from tabveil.runtime.files import PathLike, unreadable
@@ -112,17 +113,19 @@ class TableSpec:
 
     schema: Schema = field(default_factory=Schema)
     """Its own columns, rules and analyses."""
-    key: str | None = None
-    parent: str | None = None
-    link: str | None = None
-    """Its column that holds the parent's key."""
+    keys: Keys = field(default_factory=Keys)
     order: str | None = None
     max_rows: int | None = None
     """For each row of the parent."""
     public: bool = False
-    lookups: Mapping[str, str] = field(default_factory=dict)
-    """Its columns that hold a public table's key, and that table."""
     drop: bool = False
+
+    @property
+    def parent(self) -> str | None:
+        return self.keys.parent
+
+    def keeps(self, columns: Iterable[str]) -> bool:
+        return all(self.schema.spec(name).type != "drop" for name in columns)
 
 
 class _Problem(Exception):
@@ -208,33 +211,40 @@ def _schema(document: Mapping[str, Any], files: list[Path], folder: Path) -> Sch
 
 
 def _table_spec(value: Any, files: list[Path], folder: Path) -> TableSpec:
-    names = ("key", "parent", "link", "order")
-    entry = _table(
-        value, "its entry", {*_OWN_KEYS, *names, "max_rows", "public", "lookups", "drop"}
-    )
-    if many := next((key for key in names if isinstance(entry.get(key), list | tuple)), None):
-        raise _Problem(
-            "a table has one parent. Make the other table public = true, and name it in lookups."
-            if many == "parent"
-            else f"{many} is one column, and not several. Join them into one."
-        )
-    key, parent, link, order = (_string(entry, name) for name in names)
+    names = ("key", "parent", "link", "order", "max_rows", "public", "lookups", "drop")
+    entry = _table(value, "its entry", {*_OWN_KEYS, *names})
+    if isinstance(entry.get("parent"), list | tuple):
+        raise _Problem("a table has one parent. Name the other tables in lookups.")
     cap = entry.get("max_rows")
     if cap is not None and not (is_count(cap) and 1 <= cap <= MOST_ROWS):
         raise _Problem(f"max_rows must be a whole number from 1 to {MOST_ROWS:,}.")
+    link = Link(_key(entry, "link"), _string(entry, "parent") or "")
     lookups = _table(entry.get("lookups", {}), "lookups")
-    own = _schema({name: entry[name] for name in _OWN_KEYS if name in entry}, files, folder)
-    return TableSpec(
-        own,
-        key,
-        parent,
-        link,
-        order,
-        cap and int(cap),
-        _flag(entry, "public"),
-        {str(name): str(_string(lookups, name)) for name in lookups},
-        _flag(entry, "drop"),
+    keys = Keys(
+        _key(entry, "key"),
+        link if link.columns or link.table else None,
+        tuple(_lookup(lookups, name) for name in lookups),
     )
+    own = _schema({name: entry[name] for name in _OWN_KEYS if name in entry}, files, folder)
+    order, flags = _string(entry, "order"), (_flag(entry, x) for x in ("public", "drop"))
+    return TableSpec(own, keys, order, cap and int(cap), *flags)
+
+
+def _key(entry: Mapping[str, Any], key: str) -> Key:
+    """One column's name, or a list of them."""
+    found = _list(entry, key, str)
+    if found is not None and not (all(map(str.strip, found)) and 0 < len(found) == len({*found})):
+        raise _Problem(f'{key} must name a column, or several once each, as in ["site", "number"].')
+    return found or ()
+
+
+def _lookup(lookups: Mapping[str, Any], name: str) -> Link:
+    if not isinstance(lookups[name], Mapping):
+        return Link((str(name),), str(_string(lookups, name)))
+    entry = _table(lookups[name], f"the lookup {name!r}", {"table", "by"})
+    if not (table := _string(entry, "table")):
+        raise _Problem(f'the lookup {name!r} needs its table, as in table = "teams".')
+    return Link(_key(entry, "by") or (str(name),), table)
 
 
 def _analysis(name: str, value: Any) -> Analysis:

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from tabveil.columns import dropped, names
+from tabveil.columns import dropped, links, names
 from tabveil.columns.dropped import Said
-from tabveil.columns.schema import Schema, TableSpec
+from tabveil.columns.schema import Schema, Spec, TableSpec
 from tabveil.io.read.header import Expected
-from tabveil.io.read.keys import Catalogue, ForeignKey
-from tabveil.runtime.errors import SchemaError, TabveilError, suggest
+from tabveil.io.read.keys import Catalogue, Key, Keys, Link
+from tabveil.runtime.errors import SchemaError, suggest
 
 MOST_TABLES = 30
 
@@ -33,10 +33,15 @@ class Tree:
         return [name for name, spec in self.tables.items() if not spec.drop]
 
     @property
-    def protected(self) -> tuple[str, str | None]:
-        """The table and the column that the people are read from."""
-        spec = self.tables[self.written[0]]
-        return self.written[0], spec.link if spec.parent else spec.key
+    def keys(self) -> dict[str, Keys]:
+        return {name: spec.keys for name, spec in self.tables.items()}
+
+    @property
+    def protected(self) -> tuple[str, Key]:
+        """The table and the columns that the people are read from."""
+        name, keys = self.written[0], self.tables[self.written[0]].keys
+        below = (x.link.key for x in self.keys.values() if x.link and x.parent == name)
+        return name, keys.inherited or next(below, keys.primary)
 
     def ancestors(self, name: str) -> list[str]:
         """From the parent upwards."""
@@ -49,19 +54,61 @@ class Tree:
     def spec(self, name: str) -> TableSpec:
         return self.tables.get(name) or self.public[name]
 
+    def private_lookups(self, name: str) -> list[Link]:
+        return [x for x in self.spec(name).keys.lookups if x.table in self.tables]
+
+    def made(self, name: str) -> set[str]:
+        """The columns whose cells are made anew: new keys, and links to them.
+
+        Of a key of several columns, one such as `subject` or `year` is learnt like any other.
+        """
+        spec, keys = self.tables[name], self.tables[name].keys
+        made = {*keys.inherited, *(x for y in self.private_lookups(name) for x in keys.own(y))}
+        linking = {x for link in keys.links for x in link.columns}
+        for key in keys.candidates:
+            free = [x for x in key if x not in linking and (x != spec.order or len(key) == 1)]
+            plain = [x for x in free if spec.schema.spec(x).type is None and names.is_counter(x)]
+            new = plain + [x for x in free if not spec.keeps([x])]
+            made.update(new or ([] if made.intersection(key) else free[-1:]))
+        return made
+
+    def optional(self, name: str) -> list[str]:
+        """For each private lookup that may be blank, the column that shows whether it is."""
+        keys = self.tables[name].keys
+        return [x for y in self.private_lookups(name) if not y.required for x in keys.own(y)[-1:]]
+
+    def with_repeated_keys(self, headers: Mapping[str, Sequence[str]]) -> "Tree":
+        """An undeclared column that is named as an ancestor's key, or a link to it, repeats it."""
+        tables = dict(self.tables)
+        for name, spec in self.tables.items():
+            found: list[Link] = []
+            for link in filter(None, (self.tables[x].keys.link for x in self.ancestors(name))):
+                taken = {spec.order, *spec.keys.columns, *(x for y in found for x in y.columns)}
+                free = {x for x in headers[name] if spec.schema.spec(x) == Spec()} - taken
+                # A bare "id" is more likely the table's own.
+                fitting = [x for x in (link.columns, link.key) if free >= {*x} and x != ("id",)]
+                found += [Link(x, link.table, link.key, True) for x in dict.fromkeys(fitting)]
+            keys = replace(spec.keys, lookups=(*spec.keys.lookups, *found))
+            tables[name] = replace(spec, keys=keys)
+        return replace(self, tables=tables)
+
     def expected(self, name: str) -> Expected:
         """What the reader may take for granted about the table's header."""
         spec = self.spec(name)
+        person = next(reversed(spec.keys.inherited or spec.keys.primary), None)
         distant = spec.parent not in (None, self.top)
-        return Expected(spec.schema.columns, spec.link or spec.key, spec.schema.categories, distant)
+        return Expected(spec.schema.columns, person, spec.schema.categories, distant)
 
     def check_header(self, name: str, columns: Sequence[str]) -> None:
         spec = self.spec(name)
-        roles = [("key", spec.key), ("link", spec.link), ("order", spec.order)]
+        roles = dict.fromkeys(spec.keys.columns, "lookup")
+        roles |= {x: "key" for key in spec.keys.candidates for x in key}
+        roles |= dict.fromkeys(spec.keys.inherited, "link")
+        roles |= {spec.order: "order"} if spec.order else {}
         is_first = spec.parent == self.top and self.tables[self.top].drop
         flags = {"link": " or by --person", "order": " or by --order"} if is_first else {}
-        for role, column in (*roles, *(("lookup", x) for x in spec.lookups)):
-            if column is not None and column not in columns:
+        for column, role in roles.items():
+            if column not in columns:
                 raise SchemaError(
                     f"The table {name!r} has no column {column!r}, which is its {role} in the "
                     f"schema{flags.get(role, '')}. {suggest(column, columns)}"
@@ -70,6 +117,57 @@ class Tree:
 
 def tree_of(schema: Schema, catalogue: Catalogue, said: Said | None = None) -> Tree:
     """The schema's tables, with what it leaves unsaid taken from the database's declared keys."""
+    named = _named(schema, catalogue)
+    kept = {name: spec for name, spec in named.items() if not spec.drop}
+    if len(kept) > MOST_TABLES:
+        raise SchemaError(
+            f"There are {len(kept)} tables, and the limit is {MOST_TABLES}. They share one "
+            "budget, so give the others drop = true."
+        )
+    kept = {
+        name: links.with_declared(
+            x, catalogue.keys_of(name), links.declared_links(name, kept, catalogue)
+        )
+        for name, x in kept.items()
+    }
+    specs = dict(dropped.with_people(kept, named, catalogue, said or Said()))
+    declared = {name: links.declared_links(name, specs, catalogue) for name in kept}
+    # A dropped top table has only the key that its children link to.
+    declared = {
+        name: [x._replace(key=()) if specs[x.table].drop else x for x in declared.get(name, ())]
+        for name in specs
+    }
+    public = {n: links.with_lookups(x, declared[n]) for n, x in specs.items() if x.public}
+    for name in specs:
+        links.check_named(name, specs | public)
+    if not (private := {name: x for name, x in specs.items() if not x.public}):
+        raise SchemaError(
+            f"Say how the tables of {catalogue.name} are linked, with [tables.NAME] in a schema. "
+            "tabveil schema drafts one."
+        )
+    specs = links.with_parents(private, declared) | public
+    for name, spec in specs.items():
+        if spec.parent is None and (spec.keys.link or spec.order or spec.max_rows):
+            raise links.refusal(
+                name, "has no parent, which link, order and max_rows need. Name it."
+            )
+    specs = {name: links.resolved(name, specs) for name in specs}
+    specs = {name: links.with_unique(name, specs) for name in specs}
+    tables, public = ({n: x for n, x in specs.items() if x.public == y} for y in (False, True))
+    left_out = tuple(x for x in catalogue.tables if x not in named)
+    tree = Tree(tables, public, left_out, _doubtful(tables, named, catalogue))
+    for name, spec in tables.items():
+        if spec.order in tree.made(name):
+            problem = "is in the order of its key or link, which is made anew."
+            raise links.refusal(name, f"{problem} Name a date or number.")
+        if spec.order is not None and not spec.keeps([spec.order]):
+            problem = f"is in the order of {spec.order!r}, which is dropped."
+            raise links.refusal(name, f"{problem} Keep that column.")
+    return tree
+
+
+def _named(schema: Schema, catalogue: Catalogue) -> dict[str, TableSpec]:
+    """The tables that the schema names, and those that the database links."""
     if schema.columns:
         raise SchemaError(
             f"{catalogue.name} holds tables by name, so the schema must say whose columns it "
@@ -81,147 +179,25 @@ def tree_of(schema: Schema, catalogue: Catalogue, said: Said | None = None) -> T
                 f"The schema has a table {name!r}, but {catalogue.name} has none. "
                 f"{catalogue.hint(name)}"
             )
-    linked = {name for key in catalogue.foreign for name in (key.table, key.parent)}
+    pairs = ((name, x.table) for name, keys in catalogue.keys.items() for x in keys.lookups)
+    linked = {name for pair in pairs if pair[0] != pair[1] for name in pair}
     unnamed = [x for x in catalogue.tables if x in linked or len(catalogue.tables) == 1]
-    named = {name: TableSpec() for name in unnamed} | dict(schema.tables)
-    specs = {name: spec for name, spec in named.items() if not spec.drop}
-    if len(specs) > MOST_TABLES:
-        raise SchemaError(
-            f"There are {len(specs)} tables, and the limit is {MOST_TABLES}. They share one "
-            "budget, so give the others drop = true."
-        )
-    for key in (x for x in catalogue.foreign if x.table in specs and specs[x.table].public):
-        is_kept = any(specs[key.table].schema.spec(x).type != "drop" for x in key.columns)
-        if is_kept and key.parent in specs and not specs[key.parent].public:
-            raise SchemaError(
-                f"The table {key.table!r} is public, and would be released whole, but it links to "
-                f"the people in {key.parent!r}. Take public = true from it, or drop it."
-            )
-    specs = {name: _with_declared(name, specs, catalogue) for name in specs}
-    specs = dict(dropped.with_people(specs, named, catalogue, said or Said()))
-    specs = {name: _checked(name, specs) for name in specs}
-    public = {name: spec for name, spec in specs.items() if spec.public}
-    tables = _in_order({n: x for n, x in specs.items() if not x.public}, catalogue.name)
+    return {name: TableSpec() for name in unnamed} | dict(schema.tables)
+
+
+def _doubtful(
+    tables: dropped.Specs, named: dropped.Specs, catalogue: Catalogue
+) -> dict[str, list[str]]:
     top = next(iter(tables))
-    doubtful = {
+    return {
         name: [
             column
             for column, other in dropped.loose_links(name, named, catalogue)
-            if column not in (spec.key, spec.link, *spec.lookups)
+            if (column,) != spec.keys.primary
+            if not any(column in x.columns for x in spec.keys.links)
             if names.is_people(other) or not (spec.parent or names.is_thing(other))
             # The steward has chosen between two kinds of people by naming the parent.
             if not (names.is_unit(top) and (name == top or named[name].parent))
         ]
         for name, spec in tables.items()
     }
-    return Tree(tables, public, tuple(x for x in catalogue.tables if x not in named), doubtful)
-
-
-def _with_declared(name: str, specs: Mapping[str, TableSpec], catalogue: Catalogue) -> TableSpec:
-    """A declared link does not count if the schema drops its table or one of its columns."""
-    keys = [
-        x
-        for x in catalogue.foreign
-        if x.table in specs and x.parent in specs and not specs[x.table].public
-        if all(specs[x.table].schema.spec(column).type != "drop" for column in x.columns)
-    ]
-    used = [x.parent_columns for x in keys if x.parent == name]
-    own = next((x[0] for x in (*used, catalogue.primary.get(name, ())) if len(x) == 1), None)
-    spec = replace(specs[name], key=specs[name].key or own)
-    for key in keys:
-        if key.parent == name and len(key.columns) == 1 and key.parent_columns != (spec.key,):
-            raise SchemaError(
-                f"{key.table!r} links to {key.parent_columns[0]!r} of {name!r}, whose key is "
-                f"{spec.key!r}, but a table has one key. Make that column its key in the schema, "
-                f'or give {key.columns[0]!r} type = "drop".'
-            )
-        if key.table == name:
-            spec = _with_link(spec, key, specs[key.parent])
-    return spec
-
-
-def _with_link(spec: TableSpec, key: ForeignKey, other: TableSpec) -> TableSpec:
-    if len(key.columns) > 1:
-        raise SchemaError(
-            f"{key.table!r} links to {key.parent!r} by several columns, "
-            f"{', '.join(key.columns)}, which is not supported. Join them into one."
-        )
-    (column,) = key.columns
-    if other.public:
-        return replace(spec, lookups={column: key.parent, **spec.lookups})
-    if (
-        spec.parent in (None, key.parent)
-        and spec.link in (None, column)
-        and key.parent != key.table
-    ):
-        return replace(spec, parent=key.parent, link=column)
-    problem = f"has two links to tables about people, {spec.parent!r} and {key.parent!r}"
-    raise SchemaError(
-        f"The table {key.table!r} {'links to itself' if key.parent == key.table else problem}, "
-        "but the tables must form a tree. If one holds nothing private, give it public = true in "
-        f'the schema; or give a link such as {column!r} type = "drop".'
-    )
-
-
-def _checked(name: str, specs: Mapping[str, TableSpec]) -> TableSpec:
-    """A link that is not named is called what the parent's key is."""
-    spec = specs[name]
-
-    def refuse(problem: str) -> TabveilError:
-        return SchemaError(f"In the schema, the table {name!r} {problem}")
-
-    for other in filter(None, (spec.parent, *spec.lookups.values())):
-        if other not in specs:
-            raise refuse(f"links to {other!r}, which is not listed. {suggest(other, specs)}")
-        if specs[other].key is None:
-            raise refuse(f'links to {other!r}, which has no key. Give it one, as in key = "id".')
-    if private := [x for x in spec.lookups.values() if not specs[x].public]:
-        raise refuse(
-            f"looks up {private[0]!r}, which is not public. A table has one parent among the "
-            "tables about people. If the other holds nothing private, give it public = true."
-        )
-    if spec.public and spec.key is not None and spec.schema.spec(spec.key).type == "drop":
-        if any(name in other.lookups.values() for other in specs.values()):
-            raise refuse(f"is looked up by {spec.key!r}, which is dropped. Keep that column.")
-        spec = replace(spec, key=None)
-    if spec.parent is None:
-        if spec.link or spec.order or spec.max_rows:
-            raise refuse("has no parent, which link, order and max_rows need. Name it.")
-        return spec
-    if spec.public:
-        raise refuse("is public, and would be released whole, but has a parent. Remove one.")
-    if specs[spec.parent].public:
-        raise refuse(
-            f"has the public table {spec.parent!r} as its parent. Name it in lookups instead, as "
-            f'in lookups = {{ {spec.link or "code"} = "{spec.parent}" }}.'
-        )
-    spec = replace(spec, link=spec.link or specs[spec.parent].key)
-    if spec.order is not None and spec.order in (spec.key, spec.link):
-        raise refuse(
-            "is in the order of its key or link, which is made anew. Name a date or number."
-        )
-    if spec.order is not None and spec.schema.spec(spec.order).type == "drop":
-        raise refuse(f"is in the order of {spec.order!r}, which is dropped. Keep that column.")
-    return replace(spec, max_rows=1) if spec.key == spec.link else spec
-
-
-def _in_order(specs: Mapping[str, TableSpec], source: object) -> dict[str, TableSpec]:
-    if not specs:
-        raise SchemaError(
-            f"Say how the tables of {source} are linked, with [tables.NAME] in a schema. "
-            "tabveil schema drafts one."
-        )
-    order = [name for name, spec in specs.items() if spec.parent is None]
-    if len(order) > 1:
-        raise SchemaError(
-            f"The tables {', '.join(map(repr, order))} have no parent, but only one may be at the "
-            "top. Give each other a parent, public = true or drop = true in the schema."
-        )
-    for parent in order:
-        order += [name for name, spec in specs.items() if spec.parent == parent]
-    if cycle := [name for name in specs if name not in order]:
-        raise SchemaError(
-            f"The parents of {', '.join(map(repr, cycle))} lead round in a cycle, but the tables "
-            "must form a tree. Take the parent from the table whose rows are the people."
-        )
-    return {name: specs[name] for name in order}

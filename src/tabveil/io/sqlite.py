@@ -7,7 +7,8 @@ import os
 import shutil
 import sqlite3
 import tempfile
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple, Protocol
 
@@ -15,6 +16,7 @@ import polars as pl
 
 from tabveil.io.read import numbers
 from tabveil.io.read.cells import Layout
+from tabveil.io.read.keys import Key, Keys
 from tabveil.io.read.sqlite import INTEGER, quoted
 from tabveil.io.write import Page
 from tabveil.runtime.events import warn
@@ -37,9 +39,7 @@ class OutTable(NamedTuple):
     """One or more, the same each time that it is called."""
     suffix: str = ".csv"
     """Its format in a folder."""
-    key: str | None = None
-    links: Mapping[str, tuple[str, str]] = {}
-    """For a column, the table that it points to and that table's key."""
+    keys: Keys = Keys()
 
 
 def write(file: BinaryIO, tables: Sequence[OutTable], beside: Path) -> None:
@@ -67,24 +67,24 @@ def write(file: BinaryIO, tables: Sequence[OutTable], beside: Path) -> None:
 def _add(connection: sqlite3.Connection, table: OutTable) -> None:
     """Rows that pass through as they were read may break their key, and must not be lost."""
     try:
-        _fill(connection, table, table.key)
+        _fill(connection, table, table.keys)
     except sqlite3.IntegrityError:
         warn(
-            f"In the table {table.name!r}, {table.key!r} is not declared as the primary key, "
-            "since some rows repeat it or have none."
+            f"In the table {table.name!r}, {', '.join(map(repr, table.keys.primary))} is not "
+            "declared as the primary key, since some rows repeat it or have none."
         )
-        _fill(connection, table, None)
+        _fill(connection, table, replace(table.keys, primary=(), unique=()))
 
 
-def _fill(connection: sqlite3.Connection, table: OutTable, primary: str | None) -> None:
+def _fill(connection: sqlite3.Connection, table: OutTable, keys: Keys) -> None:
     with connection:
         connection.execute("BEGIN")
         for i, page in enumerate(table.pages()):
             typed = page.typed()
             if not i:
-                connection.execute(_definition(table, primary, typed.schema, page.layout))
+                connection.execute(_definition(table.name, keys, typed.schema, page.layout))
             columns = {x.name: _values(x, y) for x, y in zip(typed, page.spelled(), strict=True)}
-            if primary is not None and None in columns[primary]:  # SQLite would make one up.
+            if any(None in columns[x] for x in keys.primary):  # SQLite would make one up.
                 raise sqlite3.IntegrityError
             connection.executemany(
                 f"INSERT INTO {quoted(table.name)} VALUES ({', '.join('?' * typed.width)})",
@@ -92,26 +92,31 @@ def _fill(connection: sqlite3.Connection, table: OutTable, primary: str | None) 
             )
 
 
-def _definition(table: OutTable, primary: str | None, schema: pl.Schema, layout: Layout) -> str:
+def _definition(table: str, keys: Keys, schema: pl.Schema, layout: Layout) -> str:
     """A column that SQLite declared as INTEGER stays so, whatever else it holds."""
-    lines, legal = [], _legal_names(schema.names(), table.key)
-    integers = {x.name for x in layout.columns if x.native == INTEGER and x.name != primary}
-    for name, dtype in schema.items():
-        line = f"{quoted(legal[name])} {INTEGER if name in integers else _declared(dtype)}"
-        if name == primary:
-            line += " PRIMARY KEY"
-        if name in table.links:
-            parent, key = table.links[name]
-            line += f" REFERENCES {quoted(parent)} ({quoted(_legal_names([key], key)[key])})"
-        lines.append(line)
-    return "CREATE TABLE {} (\n  {}\n)".format(quoted(table.name), ",\n  ".join(lines))
+    legal = _legal_names(schema.names(), [x for key in keys.candidates for x in key])
+    integers = {x.name for x in layout.columns if x.native == INTEGER and (x.name,) != keys.primary}
+
+    def listed(key: Key, names: dict[str, str] = legal) -> str:
+        return f"({', '.join(quoted(names[x]) for x in key)})"
+
+    lines = [
+        f"{quoted(legal[x])} {INTEGER if x in integers else _declared(y)}"
+        for x, y in schema.items()
+    ]
+    lines += [f"PRIMARY KEY {listed(keys.primary)}"] if keys.primary else []
+    lines += [f"UNIQUE {listed(key)}" for key in keys.unique]
+    for columns, other, key, _ in keys.links:
+        theirs = listed(key, _legal_names(key, key))
+        lines.append(f"FOREIGN KEY {listed(columns)} REFERENCES {quoted(other)} {theirs}")
+    return "CREATE TABLE {} (\n  {}\n)".format(quoted(table), ",\n  ".join(lines))
 
 
-def _legal_names(given: Sequence[str], key: str | None) -> dict[str, str]:
+def _legal_names(given: Sequence[str], keys: Collection[str]) -> dict[str, str]:
     """To SQLite age is AGE, so one gets a number. Never the key, which other tables name."""
     names, taken = dict[str, str](), set[bytes]()
     claimed = {name.encode().lower() for name in given}
-    for name in sorted(given, key=lambda name: name != key):
+    for name in sorted(given, key=lambda name: name not in keys):
         plain = name.replace("\0", " ")
         numbered = (f"{plain}_{n}" for n in itertools.count(2))
         free = (x for x in numbered if x.encode().lower() not in claimed)

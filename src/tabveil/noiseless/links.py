@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from tabveil.io.read.cells import Cells
 from tabveil.io.read.database import Database
 from tabveil.io.read.dialect import Dialect
 from tabveil.io.read.implied import implied_table
-from tabveil.io.read.keys import keys_of
+from tabveil.io.read.keys import Key, keys_in, keys_of
 from tabveil.io.read.source import Source
 from tabveil.noiseless.reading import with_shown_decimal
 from tabveil.runtime.arrays import Array
@@ -26,6 +27,8 @@ class TableLinks:
     keys: Array
     """Hashes. In a table with no key, each row has its own."""
     links: Array | None
+    named: Array | None
+    """The parent's keys that `links` name, for each of its rows."""
     parents: Array
     """The parent's row, or -1 if the link matches none or several."""
     owners: Array
@@ -48,8 +51,8 @@ def hashed(cells: Cells) -> Array:
     return np.where(blank, np.uint64(BLANK), keys.texts.hash().to_numpy())[keys.index]
 
 
-def column_hashes(source: Source, column: str) -> Array:
-    return np.concatenate(list(source.map(lambda part: hashed(part.cells[column]), [column])))
+def key_hashes(source: Source, key: Key) -> Array:
+    return np.concatenate([hashed(x) for x in source.map(partial(keys_in, key), key)])
 
 
 def rows_with(wanted: Array, keys: Array) -> Array:
@@ -61,25 +64,29 @@ def rows_with(wanted: Array, keys: Array) -> Array:
 
 def links_of(tree: Tree, sources: Mapping[str, Source]) -> dict[str, TableLinks]:
     found: dict[str, TableLinks] = {}
-    for name, spec in tree.tables.items():
+    for name, own in tree.keys.items():
         source, rows = sources[name], sources[name].value_counts.rows
-        keys = column_hashes(source, spec.key) if spec.key else np.arange(1, rows + 1, dtype="u8")
-        if spec.parent is None or spec.link is None:
-            found[name] = TableLinks(keys, None, np.full(rows, -1), rows_with(keys, keys))
+        keys = (
+            key_hashes(source, own.primary) if own.primary else np.arange(1, rows + 1, dtype="u8")
+        )
+        if (link := own.link) is None:
+            found[name] = TableLinks(keys, None, None, np.full(rows, -1), rows_with(keys, keys))
             continue
-        links, above = column_hashes(source, spec.link), found[spec.parent]
-        parents = rows_with(links, above.keys)
-        found[name] = TableLinks(keys, links, parents, np.append(above.owners, -1)[parents])
+        links, above = key_hashes(source, link.columns), found[link.table]
+        is_primary = link.key == tree.keys[link.table].primary
+        named = above.keys if is_primary else key_hashes(sources[link.table], link.key)
+        parents = rows_with(links, named)
+        found[name] = TableLinks(keys, links, named, parents, np.append(above.owners, -1)[parents])
     return found
 
 
 def faults(tree: Tree, links: Mapping[str, TableLinks]) -> Iterator[str]:
     """Exact counts, for the steward's eyes only."""
     for name, spec in tree.tables.items():
-        own = links[name]
+        own, key = links[name], ", ".join(map(repr, spec.keys.primary))
         counts = {
-            f"have no {spec.key!r}": int((own.keys == BLANK).sum()),
-            f"share their {spec.key!r} with another": int(own.repeated.sum()),
+            f"have no {key}": int((own.keys == BLANK).sum()),
+            f"share their {key} with another": int(own.repeated.sum()),
             f"link to no row of {spec.parent!r}, or to several": own.orphans,
         }
         yield from (
@@ -92,7 +99,9 @@ def open_table(
 ) -> Source:
     if (spec := tree.spec(name)).drop:
         below = {x: open_table(database, tree, x, dialect, most_cells) for x in tree.children(name)}
-        return implied_table(str(spec.key), [(y, str(tree.spec(x).link)) for x, y in below.items()])
+        return implied_table(
+            spec.keys.primary, [(y, tree.keys[x].inherited) for x, y in below.items()]
+        )
     source = database.source(name, dialect, tree.expected(name), most_cells=most_cells)
     tree.check_header(name, source.layout.names)
     return with_shown_decimal(source)

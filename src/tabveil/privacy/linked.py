@@ -11,6 +11,7 @@ from tabveil.columns.encode.aligned import encode_all, times_of
 from tabveil.columns.encode.column import Column
 from tabveil.columns.encode.window import Feature, Rows
 from tabveil.io.read.cells import Remarks, Table, remark_lines
+from tabveil.io.read.keys import Keys
 from tabveil.io.read.source import Source
 from tabveil.privacy import links, vetting
 from tabveil.privacy.accountant import Accountant, Charge
@@ -19,7 +20,7 @@ from tabveil.privacy.curator import Curator
 from tabveil.privacy.joins import Join, selected
 from tabveil.privacy.links import Lineage
 from tabveil.privacy.noise import Calibration, Noise
-from tabveil.privacy.unit import Branch, PrivacyUnit
+from tabveil.privacy.unit import PrivacyUnit
 from tabveil.privacy.windows import WindowCurator
 from tabveil.runtime.arrays import Array
 
@@ -41,7 +42,7 @@ class LinkedCurator:
     def __init__(
         self,
         sources: Mapping[str, Source],
-        branches: Mapping[str, Branch],
+        branches: Mapping[str, Keys],
         accountant: Accountant,
         noise: Noise,
     ) -> None:
@@ -50,7 +51,7 @@ class LinkedCurator:
         self.accountant, self._noise = accountant, noise
         (self._top, top), *others = branches.items()
         if others and sources[self._top] is sources[others[0][0]]:
-            *both, self._remarks = links.of_long_table(sources[self._top], str(top.key))
+            *both, self._remarks = links.of_long_table(sources[self._top], top.primary[0])
             self._lineage = dict(zip(branches, both, strict=True))
         else:
             self._lineage, self._remarks = links.of_tree(sources, branches)

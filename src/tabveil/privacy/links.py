@@ -7,14 +7,15 @@ would depend on both, so such a database is refused.
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from tabveil.io.read.cells import Cells, Remarks, Table
-from tabveil.io.read.keys import keys_of
+from tabveil.io.read.cells import Remarks, Table
+from tabveil.io.read.keys import Key, Keys, Link, keys_in
 from tabveil.io.read.source import Source
-from tabveil.privacy.unit import Branch, found_among, numbered, turns
+from tabveil.privacy.unit import found_among, numbered, turns
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import InputError
 
@@ -45,55 +46,95 @@ class Lineage:
         return keep
 
 
+class _Index(NamedTuple):
+    """A table's rows by one of its keys."""
+
+    keys: pl.Series
+    """Sorted."""
+    rows: Array
+    """For each of them, and last for no key: its one row, or -1, or `_SHARED` by several people."""
+
+    @classmethod
+    def of(cls, keys: pl.Series, index: Array, person: Array) -> "_Index":
+        rows, named = np.arange(index.size), (keys != "").to_numpy()[index]
+        found, single = np.full(len(keys) + 1, -1), _single(keys, index)
+        found[index[single]] = rows[single]
+        whose = np.where(person < 0, -1 - rows, person)  # An orphan may be anyone's.
+        found[index[shared(np.where(named, index, -1), whose)]] = _SHARED
+        return cls(keys, found)
+
+    def rows_of(self, source: Source, link: Link) -> Array:
+        _check_readable(source, link.columns)
+        return np.concatenate(list(source.map(partial(self._of_part, link.columns), link.columns)))
+
+    def _of_part(self, columns: Key, table: Table) -> Array:
+        cells = keys_in(columns, table)
+        return self.rows[found_among(cells.texts, self.keys)][cells.index]
+
+
 def of_tree(
-    sources: Mapping[str, Source], branches: Mapping[str, Branch]
+    sources: Mapping[str, Source], tree: Mapping[str, Keys]
 ) -> tuple[dict[str, Lineage], Remarks]:
-    """Parents come before their children."""
+    """Parents come before their children. Only the link to the parent says whose a row is."""
     found, remarks = dict[str, Lineage](), Remarks()
-    usable: dict[str, tuple[pl.Series, Array]] = {}
-    """Each table's keys, and for each its one row, or -1, or `_SHARED`."""
-    for name, (key, parent, link) in branches.items():
-        source = sources[name]
+    indexes: dict[tuple[str, Key], _Index] = {}
+    for name, own in tree.items():
+        source, link = sources[name], own.link
         rows = np.arange(source.value_counts.rows)
-        keys, index = _keys(source, key) if key else (pl.Series(dtype=pl.String), rows)
-        named = (keys != "").to_numpy()[index] if key else rows >= 0
-        single = named & (np.bincount(index)[index] == 1)
-        if parent is None:
+        named = {x.key for keys in tree.values() for x in keys.links if x.table == name}
+        primary = _keys(source, own.primary) if own.primary and (named or not link) else None
+        single = _single(*primary) if primary else rows >= 0
+        if link is None:
             up = np.where(single, rows, -1)
-            found[name] = Lineage(up, up, _lots(keys)[index] if key else rows * 0)
-            fate, person = " rows have a blank or repeated key, and were left out.", rows
-            _check(name, ~single, f"have a blank or repeated {key!r}. Its key must name one row.")
+            found[name] = Lineage(up, up, _lots(primary[0])[primary[1]] if primary else rows * 0)
+            fate, key = " rows have a blank or repeated key, and were left out.", _said(own.primary)
+            _check(name, ~single, f"have a blank or repeated {key}. Its key must name one row.")
         else:
-            assert link is not None
-            _check_readable(source, link)
-            up = np.concatenate(list(source.map(partial(_linked, link, *usable[parent]), [link])))
-            if (up == _SHARED).any():
-                raise InputError(
-                    f"Rows of {name!r} link to a {branches[parent].key!r} that several people have "
-                    f"in {parent!r}, so they are no one person's. Give each row there a key "
-                    "of its own: remove duplicates, or join the key with its person's."
-                )
-            person = np.append(found[parent].person, -1)[up]
-            found[name] = Lineage(np.where(person < 0, -1, up), person, found[parent].lots)
-            orphans = f" rows link to no one row of {parent!r}, and were left out."
-            remarks[f"{name}: ", orphans] = int((up < 0).sum())
-            remedy = f"Check that {link!r} holds its key, spelt the same, and that no key repeats."
-            _check(name, up < 0, f"link to no one row of {parent!r}. {remedy}")
+            up = indexes[link.table, link.key].rows_of(source, link)
+            remarks += _orphans(name, link, up)
+            person = np.append(found[link.table].person, -1)[up]
+            found[name] = Lineage(np.where(person < 0, -1, up), person, found[link.table].lots)
             fate = " rows have a blank or repeated key. They stay, without any children."
         remarks[f"{name}: ", fate] = int((~single).sum())
-        if any(branch.parent == name for branch in branches.values()):
-            owners = np.full(len(keys) + 1, -1)
-            owners[index[single]] = rows[single]
-            # An orphan may be anyone's.
-            whose = np.where(person < 0, -1 - rows, person)
-            owners[index[shared(np.where(named, index, -1), whose)]] = _SHARED
-            usable[name] = keys, owners
+        for key_columns in named:
+            keys = primary if primary and key_columns == own.primary else _keys(source, key_columns)
+            indexes[name, key_columns] = _Index.of(*keys, found[name].person)
+    for name, own in tree.items():
+        for link in (x for x in own.lookups if x.table in tree):
+            rows = indexes[link.table, link.key].rows_of(sources[name], link)
+            theirs = np.append(found[link.table].person, [-1, -1])[rows]
+            remarks += _strangers(name, link, found[name].person, theirs)
     return found, remarks
+
+
+def _orphans(name: str, link: Link, up: Array) -> Remarks:
+    if (up == _SHARED).any():
+        raise InputError(
+            f"Rows of {name!r} link to a {_said(link.key)} that several people have in "
+            f"{link.table!r}, so they are no one person's. Give each row there a key of its own: "
+            "remove duplicates, or add its person's column to the key."
+        )
+    remedy = (
+        f"Check that {_said(link.columns)} holds its key, spelt the same, and that no key repeats."
+    )
+    _check(name, up < 0, f"link to no one row of {link.table!r}. {remedy}")
+    orphans = f" rows link to no one row of {link.table!r}, and were left out."
+    return Remarks({(f"{name}: ", orphans): int((up < 0).sum())})
+
+
+def _strangers(name: str, lookup: Link, person: Array, theirs: Array) -> Remarks:
+    """Of a private lookup, only whether it is blank is measured, so its row may be anyone's."""
+    lost = (person != theirs)[(person >= 0) & (theirs >= 0)]
+    problem = f"name another person's row of {lookup.table!r} in {_said(lookup.columns)}"
+    remedy = 'Links between people cannot be released. Give that column type = "drop".'
+    _check(name, lost, f"{problem}. {remedy}")
+    fate = f" rows {problem}. They count as their parent's, and no such link is released."
+    return Remarks({(f"{name}: ", fate): int(lost.sum())})
 
 
 def of_long_table(source: Source, person: str) -> tuple[Lineage, Lineage, Remarks]:
     """The people, for each of whom one of their rows stands; and their rows."""
-    keys, index = _keys(source, person)
+    keys, index = _keys(source, (person,))
     named = (keys != "").to_numpy()[index]
     _check("the table", ~named, f"have no id in {person!r}. Name the column that holds it.")
     chosen = Lineage(index, np.where(named, index, -1), _lots(keys)).thinned(1)
@@ -123,30 +164,41 @@ def shared(ids: Array, owners: Array) -> Array:
     return (one[ids] != owners) & (ids >= 0)
 
 
+def numbers_of(source: Source, key: Key) -> Array:
+    """A number for each row's key, or -1."""
+    keys, index = numbered(source.map(partial(keys_in, key), key))
+    return np.where((keys == "").to_numpy()[index], -1, index)
+
+
+def spans(source: Source, name: str, owners: Array) -> bool:
+    """Whether some value of the column has two owners."""
+    return bool(shared(numbers_of(source, (name,))[owners >= 0], owners[owners >= 0]).any())
+
+
 def _marks(name: str, table: Table) -> Array:
     return table.cells[name].texts.hash().to_numpy()[table.cells[name].index]
 
 
-def _keys(source: Source, name: str) -> tuple[pl.Series, Array]:
-    _check_readable(source, name)
-    return numbered(source.map(partial(keys_in, name), [name]))
+def _keys(source: Source, key: Key) -> tuple[pl.Series, Array]:
+    _check_readable(source, key)
+    return numbered(source.map(partial(keys_in, key), key))
 
 
-def keys_in(name: str, table: Table) -> Cells:
-    return keys_of(table.cells[name])
+def _single(keys: pl.Series, index: Array) -> Array:
+    """The rows with a key that no other has."""
+    return ((keys != "").to_numpy() & (np.bincount(index, minlength=len(keys)) == 1))[index]
 
 
-def _linked(link: str, keys: pl.Series, owners: Array, table: Table) -> Array:
-    cells = keys_of(table.cells[link])
-    return owners[found_among(cells.texts, keys)][cells.index]
+def _said(key: Key) -> str:
+    return ", ".join(map(repr, key))
 
 
 def _lots(keys: pl.Series) -> Array:
     return (keys.hash().to_numpy() >> 33).astype(np.int64)
 
 
-def _check_readable(source: Source, name: str) -> None:
-    if any(x.name == name and x.family == "opaque" for x in source.layout.columns):
+def _check_readable(source: Source, key: Key) -> None:
+    for name in (x.name for x in source.layout.columns if x.name in key and x.family == "opaque"):
         raise InputError(f"The keys in {name!r} are bytes, lists or records. Make them text.")
 
 

@@ -4,7 +4,7 @@ It looks at the rows with no noise, so what it finds may only stop a run, or go 
 """
 
 import enum
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -12,15 +12,15 @@ import numpy as np
 import polars as pl
 
 from tabveil.columns import names, personal
+from tabveil.io.read.cells import Table
 from tabveil.io.read.keys import keys_of
 from tabveil.io.read.source import Source
-from tabveil.privacy import links
-from tabveil.privacy.unit import Branch, numbered
 from tabveil.runtime.arrays import Array
 
 _FEW, _MANY = 10, 100
 """The distinct values that a column needs if its name speaks of people, and if it does not."""
 _MOST = 0.9
+_KEPT_HASHES = 1_000_000
 _NO_IDS = ("boolean", "date", "datetime", "time")
 _HASH = r"^[0-9a-fA-F-]{16,}$|^[A-Za-z0-9+/_-]{20,}={0,2}$"
 _DAY = r"^(19|20)\d\d(0[1-9]|1[0-2])([0-2]\d|3[01])"
@@ -49,8 +49,11 @@ class Suspect:
     counts: Array
 
     @classmethod
-    def of(cls, source: Source, name: str) -> "Suspect":
+    def of(cls, source: Source, name: str, least: int = 0) -> "Suspect":
+        """It has no keys if the column has fewer texts than `least`."""
         cells, counts = source.texts(name)
+        if counts.size < least:
+            return cls(name, source, cells.texts.clear(), counts[:0])
         keys = keys_of(cells)
         counts = np.bincount(keys.index, counts, len(keys.texts))
         kept = (keys.texts != "").to_numpy()
@@ -152,7 +155,8 @@ class Suspect:
     def repeats(self) -> bool:
         source, name = self.source, self.name
         if source.table is None and name in source.value_counts.partial:
-            return name not in source.value_counts.unique
+            first = self.counts.max(initial=0) > 1
+            return bool(first) or _has_repeats(source.map(partial(_hashes, name), [name]))
         table = source.table or source.value_counts.table(name, source.layout, source.decimal)
         keys = keys_of(table.cells[name])
         counts = np.bincount(keys.index, table.weights, len(keys.texts))
@@ -164,8 +168,8 @@ def suspects(source: Source, above: Sign, but: Collection[str | None] = ()) -> l
     if above is Sign.NAMED:
         return []
     kept = (x.name for x in source.layout.columns if x.family not in _NO_IDS and x.name not in but)
-    varied = (x for x in kept if len(source.texts(x)[1]) >= _FEW or names.is_person_id(x))
-    found = [x for x in map(partial(Suspect.of, source), varied) if x.sign > above]
+    columns = (Suspect.of(source, x, 0 if names.is_person_id(x) else _FEW) for x in kept)
+    found = [x for x in columns if x.sign > above]
     return sorted(found, key=lambda x: (-x.sign, names.is_event(x.name), -len(x.texts)))
 
 
@@ -188,33 +192,19 @@ def repeated_id(
     return next((x.name for x in keys if len(x.texts) >= _FEW and x.repeats()), None)
 
 
-def coarser_id(source: Source, person: str, above: Sign) -> str | None:
-    """An id that is shared by some of those whom `person` tells apart."""
-    found = suspects(source, above, [person])
-    owners = _numbers_of(source, person) if found else np.zeros(0)
-    return next((x.name for x in found if _spans(source, x.name, owners)), None)
+def _hashes(name: str, table: Table) -> pl.Series:
+    keys = keys_of(table.cells[name])
+    return keys.texts.hash().gather(keys.index).filter((keys.texts != "").gather(keys.index))
 
 
-def shared_id(
-    sources: Mapping[str, Source],
-    branches: Mapping[str, Branch],
-    columns: Mapping[str, Collection[str]],
-) -> tuple[str, str] | None:
-    """One of `columns` of which a value stands under several top rows, after its table."""
-    found = [(table, name) for table, own in columns.items() for name in own]
-    lineage = links.of_tree(sources, branches)[0] if found else {}
-    return next(((t, x) for t, x in found if _spans(sources[t], x, lineage[t].person)), None)
-
-
-def _numbers_of(source: Source, name: str) -> Array:
-    """A number for each row's id, or -1."""
-    ids, index = numbered(source.map(partial(links.keys_in, name), [name]))
-    return np.where((ids == "").to_numpy()[index], -1, index)
-
-
-def _spans(source: Source, name: str, owners: Array) -> bool:
-    ids = _numbers_of(source, name)
-    return bool(links.shared(ids[owners >= 0], owners[owners >= 0]).any())
+def _has_repeats(parts: Iterable[pl.Series]) -> bool:
+    """Within any part, and across parts among the least hashes, so that memory is bounded."""
+    seen = pl.Series(dtype=pl.UInt64)
+    for hashes in parts:
+        if (seen := pl.concat([seen, hashes])).n_unique() < len(seen):
+            return True
+        seen = seen.bottom_k(_KEPT_HASHES)
+    return False
 
 
 def _digits(texts: pl.Series) -> Array:

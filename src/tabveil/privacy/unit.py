@@ -3,7 +3,6 @@
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -17,14 +16,6 @@ from tabveil.runtime.errors import SettingError
 
 _OVER = ("", " rows over the cap on a person's rows were left out.")
 _NAMELESS = ("", " rows without an id were left out.")
-
-
-class Branch(NamedTuple):
-    """A table's place in the tree."""
-
-    key: str | None = None
-    parent: str | None = None
-    link: str | None = None
 
 
 @dataclass(frozen=True)

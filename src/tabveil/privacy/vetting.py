@@ -21,12 +21,6 @@ def large_delta(rows: int, delta: float) -> Remarks:
     return Remarks({words: rows if delta * rows >= 1 else 0})
 
 
-def expected_rows(source: Source, top: Source, top_rows: int | None) -> int:
-    """How many rows a table will have beside `top_rows` of the top table. Only for a refusal."""
-    rows = source.value_counts.rows
-    return rows if top_rows is None else rows * top_rows // max(top.value_counts.rows, 1)
-
-
 def check_declared(source: Source, columns: Iterable[Column]) -> None:
     """Rows that fit no declared value are left out. For most of a table, that is a mistake."""
     for column in columns:

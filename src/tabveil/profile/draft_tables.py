@@ -46,10 +46,10 @@ class _Draft:
         roles = {key, link.column if link else None}
         pointing = [x for x in self.found if x.table == name and x.column not in roles]
         lookups = {x.column: x.parent for x in reversed(pointing) if x.parent not in self.tree}
-        composite = (x for x in self.catalogue.foreign if x.table == name and x.parent in self.tree)
+        composite = (x for x in self.catalogue.keys_of(name).lookups if x.table in self.tree)
         surplus = {x.column: x.parent for x in pointing if x.parent in self.tree}
         surplus |= {
-            column: x.parent for x in composite for column in x.columns if column not in roles
+            column: x.table for x in composite for column in x.columns if column not in roles
         }
         roles |= {self.person} if link is None else set()
         columns, types = self._columns(name, {*roles, *lookups, *surplus})
@@ -98,7 +98,7 @@ class _Draft:
 
     def _key(self, name: str) -> str | None:
         used = (x.key for x in self.tree.values() if x and x.parent == name)
-        declared = self.catalogue.primary.get(name, ())
+        declared = self.catalogue.keys_of(name).primary
         if key := next(used, declared[0] if len(declared) == 1 else None):
             return key
         return guess_links.own_key(self.tables[name], name)

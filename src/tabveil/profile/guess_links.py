@@ -66,11 +66,10 @@ def references(tables: Mapping[str, Table], catalogue: Catalogue) -> list[Refere
     """At most one for each column and parent, the best first. No two tables point to each other."""
     columns = {n: {x: _Column.of(table, x) for x in table.cells} for n, table in tables.items()}
     found = [
-        _reference(key.table, own, key.parent, theirs, 4)
-        for key in catalogue.foreign
-        if len(key.columns) == 1 and key.table in tables and key.parent in tables
-        for own in [columns[key.table][key.columns[0]]]
-        for theirs in [columns[key.parent][key.parent_columns[0]]]
+        _reference(name, columns[name][x.columns[0]], x.table, columns[x.table][x.key[0]], 4)
+        for name in tables
+        for x in catalogue.keys_of(name).lookups
+        if len(x.columns) == 1 and x.table in tables
     ]
     declared = {(x.table, x.column) for x in found}
     found += [x for x in _guessed(columns) if (x.table, x.column) not in declared]
@@ -85,7 +84,7 @@ def references(tables: Mapping[str, Table], catalogue: Catalogue) -> list[Refere
             -repeats,
             # Any small integers lie among the row numbers that an export added.
             _bare(x.key) in ("index", "rowid"),
-            (x.key,) != catalogue.primary.get(x.parent, (x.key,)),
+            catalogue.keys_of(x.parent).primary not in ((), (x.key,)),
             -round(x.found, 2),
             -is_id(x.key),
             -tables[x.parent].rows,

@@ -19,9 +19,9 @@ from tabveil.columns.dropped import Said
 from tabveil.columns.encode.column import Bin
 from tabveil.columns.formula import all_analyses, from_formula
 from tabveil.columns.schema import MOST_ROWS, Schema, Spec, TableSpec
-from tabveil.columns.tree import tree_of
+from tabveil.columns.tree import Tree, tree_of
 from tabveil.io.read.cells import Storage
-from tabveil.io.read.keys import Catalogue
+from tabveil.io.read.keys import Catalogue, Keys, Link
 from tabveil.measurements.evidence import by_snr
 from tabveil.privacy.accountant import Budget
 from tabveil.rules.parse import MAX_CHARACTERS, parse_rule
@@ -144,7 +144,7 @@ def outline(
         storage, wide = [Storage(x) for x in seen], Schema(seen)
         terms = dict.fromkeys(x for analysis in analyses[name] for x in analysis.x if x in seen)
         # A lookup's values are the keys of a public table.
-        own = [Storage(x) for x in specs[name] if x not in place.lookups and not seen[x].derived]
+        own = [Storage(x) for x in specs[name] if x not in _looking(place) and not seen[x].derived]
         brief, more = Brief(own, wide), further[name]
         types = [seen[x.name].type for x in brief.open] + [None] * more
         tables[name] = TableOutline(
@@ -268,10 +268,15 @@ def _places(schema: Schema, said: Said) -> Mapping[str, TableSpec]:
     """A lone table is a tree of one. A long one has people above it, with no columns."""
     if schema.tables:
         return tree_of(schema, Catalogue("the schema", tuple(schema.tables)), said).tables
-    rows = TableSpec(schema, link=said.person, order=said.order, max_rows=said.max_rows)
+    link = Link((said.person,), "people" if said.order else "") if said.person else None
+    rows = TableSpec(schema, Keys(link=link), said.order, said.max_rows)
     if said.order is None:
         return {"": rows}
-    return {"people": TableSpec(drop=True), "": replace(rows, parent="people")}
+    return {"people": TableSpec(drop=True), "": rows}
+
+
+def _looking(place: TableSpec) -> list[str]:
+    return [x for link in place.keys.lookups for x in place.keys.own(link)]
 
 
 def _columns(
@@ -282,7 +287,7 @@ def _columns(
     Such a name belongs to the table before its dot, or else to the analysis's, or to the `first`.
     """
     specs = {
-        name: dict.fromkeys(filter(None, [x.order, *x.lookups]), Spec()) | dict(x.schema.columns)
+        name: dict.fromkeys(filter(None, [x.order, *_looking(x)]), Spec()) | dict(x.schema.columns)
         for name, x in places.items()
     }
     whole = replace(schema, analyses=(*schema.analyses, *map(from_formula, formulas)))
@@ -297,7 +302,8 @@ def _columns(
             specs[table if is_placed else home][column] = Spec()
             unknown.append(text)
     for name, place in places.items():
-        kept = (x for x in specs[name].items() if x[0] not in (place.key, place.link))
+        made = Tree(places, {}).made(name) - {*_looking(place)}
+        kept = (x for x in specs[name].items() if x[0] not in made)
         specs[name] = {column: spec for column, spec in kept if spec.type != "drop"}
     return specs, tuple(unknown)
 

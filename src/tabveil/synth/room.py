@@ -8,9 +8,8 @@ from tabveil.columns.schema import Schema, label_of
 from tabveil.columns.tree import Tree
 from tabveil.io.output import Outline, output_for
 from tabveil.io.read.database import Database
-from tabveil.io.read.source import Source
 from tabveil.io.write import rows_held
-from tabveil.privacy.vetting import expected_rows
+from tabveil.privacy.inspection import Inspector
 from tabveil.runtime.files import check_outputs, path_of
 from tabveil.synth.request import Request
 
@@ -31,34 +30,40 @@ def check_files(data: Any, tree: Tree, request: Request) -> None:
     check_outputs(written, [*read, *request.schema.files])
 
 
-def check_table(source: Source, request: Request) -> None:
+def check_table(inspector: Inspector, table: str, request: Request) -> None:
     """A default number of rows is cut to what a sheet holds."""
-    if request.output is not None:
-        rows = request.rows or rows_held(request.output, expected_rows(source, source, None))
-        person = request.person if request.order is None else None
-        names = [name for name in source.layout.names if name != person]
-        outline = _outline(names, request.schema, "", rows)
-        output_for(request.output, several=False).check_contents({"": outline})
+    if (path := request.output) is None:
+        return
+    person = request.person if request.order is None else None
+    names = [name for name in inspector.names(table) if name != person]
+
+    def check(_: str, rows: int) -> None:
+        outline = _outline(names, request.schema, "", request.rows or rows_held(path, rows))
+        output_for(path, several=False).check_contents({"": outline})
+
+    inspector.check_sizes(check, None, {})
 
 
 def check_tree(
     tree: Tree,
-    sources: Mapping[str, Source],
+    inspector: Inspector,
     public: Mapping[str, Outline],
     suffixes: Mapping[str, str],
     request: Request,
 ) -> None:
     if request.output is None:
         return
-    tables, rows = dict(public), dict[str, int]()
-    for name, spec in tree.tables.items():
-        rows[name] = expected_rows(sources[name], sources[tree.top], request.rows)
-        if spec.parent and spec.max_rows:
-            rows[name] = min(rows[name], spec.max_rows * rows[spec.parent])
+    output = output_for(request.output)
+    output.check_contents(public)
+
+    def check(name: str, rows: int) -> None:
         if name in tree.written:
-            names = sources[name].layout.names
-            tables[name] = _outline(names, spec.schema, suffixes[name], rows[name])
-    output_for(request.output).check_contents(tables)
+            schema = tree.tables[name].schema
+            output.check_contents(
+                {name: _outline(inspector.names(name), schema, suffixes[name], rows)}
+            )
+
+    inspector.check_sizes(check, request.rows, {x: y.max_rows for x, y in tree.tables.items()})
 
 
 def _outline(names: Sequence[str], schema: Schema, suffix: str, rows: int) -> Outline:

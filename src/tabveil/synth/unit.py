@@ -1,26 +1,22 @@
 """Stop a run whose unit of privacy looks smaller than a person. It comes before any spending."""
 
 import shlex
-from collections.abc import Mapping
 
 from tabveil.columns import names
 from tabveil.columns.dropped import Said
 from tabveil.columns.tree import Tree
-from tabveil.io.read.source import Source
-from tabveil.privacy import repeated
-from tabveil.privacy.repeated import Sign
-from tabveil.privacy.unit import Branch
+from tabveil.privacy.inspection import Inspector, Sign
 from tabveil.runtime.errors import SettingError
 from tabveil.synth.request import Request
 
 
-def check_table(source: Source, request: Request) -> None:
+def check_table(inspector: Inspector, request: Request) -> None:
     if request.unit is not None:
         return
     if request.person is not None:
-        coarser = repeated.coarser_id(source, request.person, _sign_of(request.person))
+        coarser = inspector.coarser_id(request.person, _sign_of(request.person))
         _refuse_coarser(coarser, request.person)
-    elif found := repeated.repeated_id(source):
+    elif found := inspector.repeated_id():
         raise SettingError(
             f"Column {found!r} looks like a person's id, and it repeats: a person with several "
             f"rows would not be protected. If it is one, give --person {shlex.quote(found)} with "
@@ -29,34 +25,24 @@ def check_table(source: Source, request: Request) -> None:
         )
 
 
-def check_tree(tree: Tree, sources: Mapping[str, Source], said: Said) -> None:
+def check_tree(tree: Tree, inspector: Inspector, said: Said) -> None:
     """No id of people may stand under several top rows."""
     table, key = tree.protected
-    top, sign = tree.tables[tree.top], _sign_of(key or "")
+    top, sign = tree.tables[tree.top], max(map(_sign_of, key or [""]))
     if said.unit is not None or (said.person is not None and sign is Sign.NAMED):
         return
-    if said.person is None and tree.children(tree.top) and names.is_unit(tree.top):
-        sign = Sign.NAMED
-    doubtful = {
-        name: [x for x in tree.doubtful[name] if x in sources[name].layout.names]
-        for name in tree.written
-    }
+    is_vouched = said.person is None and tree.children(tree.top) and names.is_unit(tree.top)
+    sign = Sign.NAMED if is_vouched else sign
+    doubtful = {x: [y for y in tree.doubtful[x] if y in inspector.names(x)] for x in tree.tables}
     found = None
     if not top.drop:
+        # In (site, patient_no) the number may repeat. In a table of (patient_no, day) it may not.
+        but = [x for y in top.keys.candidates if is_vouched or len(y) == 1 for x in y]
+        but += [x for link in top.keys.lookups for x in link.columns]
         above = Sign.LIKELY if sign is Sign.NAMED else Sign.NONE
-        column = repeated.repeated_id(sources[table], [key, *top.lookups], doubtful[table], above)
+        column = inspector.repeated_id(but, doubtful[table], above)
         found, sign = (table, column) if column else None, max(sign, Sign.LIKELY)
-    lower = {
-        name: doubtful[name]
-        + [
-            x.name
-            for x in repeated.suspects(sources[name], sign, [own.key, own.link, *own.lookups])
-        ]
-        for name, own in tree.tables.items()
-        if own.parent and not found
-    }
-    branches = {name: Branch(x.key, x.parent, x.link) for name, x in tree.tables.items()}
-    if not (found := found or repeated.shared_id(sources, branches, lower)):
+    if not (found := found or inspector.shared_id(doubtful, sign)):
         return
     if said.person is not None:
         _refuse_coarser(found[1], said.person)

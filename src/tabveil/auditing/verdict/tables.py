@@ -39,11 +39,11 @@ def of_unexamined(
     tree: Tree, release: Side, holdout: Side | None, real: Collection[str], held: Collection[str]
 ) -> Iterator[Finding]:
     """`real` are the tables that can be examined, and `held` those that the release has rows in."""
-    for name, spec in tree.tables.items():
+    for name in tree.tables:
         table = release.tables[name]
         if name in real and name not in held:
             yield of_use("bad", "describing columns", f"The table {name!r} has no rows.")
-        if name not in real and table.rows and set(table.cells) - {spec.key, spec.link}:
+        if name not in real and table.rows and set(table.cells) - tree.made(name):
             text = f"The columns of {name!r} were not examined: the real table has none to compare."
             yield Finding("unknown", "risk", text)
     if names := listed(map(repr, release.others)):

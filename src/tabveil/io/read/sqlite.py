@@ -9,6 +9,7 @@ import hashlib
 import itertools
 import os
 import sqlite3
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
@@ -19,7 +20,7 @@ import polars as pl
 
 from tabveil.io.read import frames
 from tabveil.io.read.cells import Cells, Layout, Storage, Table
-from tabveil.io.read.keys import Catalogue, ForeignKey
+from tabveil.io.read.keys import Catalogue, Key, Keys, Link
 from tabveil.io.read.parts import Stream, changed
 from tabveil.runtime import limits
 from tabveil.runtime.errors import InputError
@@ -58,8 +59,7 @@ def quoted(name: str) -> str:
 def catalogue(path: Path) -> Catalogue:
     with _opened(path) as connection:
         tables = _tables(connection)
-        primary = {name: key for name in tables if (key := _primary(connection, name))}
-        foreign = (key for name in tables for key in _foreign(connection, name, tables))
+        keys = {name: _keys(connection, name, tables) for name in tables}
         query = "SELECT name, type FROM sqlite_master WHERE type != 'trigger' AND NOT rootpage"
         unread = {
             name: f"It is a {'view' if kind == 'view' else 'virtual table'}, which is not read, as "
@@ -67,7 +67,7 @@ def catalogue(path: Path) -> Catalogue:
             "with CREATE TABLE ... AS SELECT."
             for name, kind in connection.execute(query)
         }
-        return Catalogue(path, tables, primary, tuple(dict.fromkeys(foreign)), unread)
+        return Catalogue(path, tables, keys, unread)
 
 
 def stream(path: Path, table: str) -> Stream:
@@ -147,15 +147,39 @@ def _columns(connection: sqlite3.Connection, table: str) -> dict[str, str]:
     return dict(connection.execute("SELECT name, type FROM pragma_table_xinfo(?)", [table]))
 
 
-def _primary(connection: sqlite3.Connection, table: str) -> tuple[str, ...]:
+def _keys(connection: sqlite3.Connection, table: str, tables: Collection[str]) -> Keys:
+    primary, lookups = _primary(connection, table), _foreign(connection, table, tables)
+    unique = tuple(x for x in _unique(connection, table) if x != primary)
+    return Keys(primary, None, tuple(dict.fromkeys(lookups)), unique)
+
+
+def _primary(connection: sqlite3.Connection, table: str) -> Key:
     query = "SELECT name FROM pragma_table_xinfo(?) WHERE pk ORDER BY pk"
     return tuple(name for (name,) in connection.execute(query, [table]))
 
 
-def _foreign(
-    connection: sqlite3.Connection, table: str, tables: Collection[str]
-) -> Iterator[ForeignKey]:
+def _unique(connection: sqlite3.Connection, table: str) -> dict[Key, Key]:
+    """The columns that the file holds unique, and the collation of each."""
+    rows = connection.execute(
+        "SELECT i.name, c.name, upper(c.coll) FROM pragma_index_list(?) AS i, "
+        'pragma_index_xinfo(i.name) AS c WHERE i."unique" AND NOT i.partial AND c."key" '
+        "ORDER BY i.origin = 'c', i.name, c.seqno",
+        [table],
+    )
+    found: dict[Key, Key] = {}
+    for _, group in itertools.groupby(rows, lambda row: row[0]):
+        _, columns, collations = zip(*group, strict=True)
+        if None not in columns:  # An index on an expression.
+            found.setdefault(columns, collations)
+    if len(primary := _primary(connection, table)) == 1:  # The row id needs no index.
+        found.setdefault(primary, ("BINARY",))
+    return found
+
+
+def _foreign(connection: sqlite3.Connection, table: str, tables: Collection[str]) -> Iterator[Link]:
     """A declaration may spell names in another case, or name what is not there."""
+    query = 'SELECT name FROM pragma_table_xinfo(?) WHERE "notnull"'
+    filled = {name for (name,) in connection.execute(query, [table])}
     query = 'SELECT id, "table", "from", "to" FROM pragma_foreign_key_list(?) ORDER BY id DESC, seq'
     rows = connection.execute(query, [table]).fetchall()
     for (_, written), group in itertools.groupby(rows, lambda row: row[:2]):
@@ -164,44 +188,39 @@ def _foreign(
             theirs = _primary(connection, parent) if None in theirs else theirs
             theirs = _as_declared(theirs, _columns(connection, parent))
             if len(theirs) == len(own):
-                yield ForeignKey(table, own, parent, theirs)
+                yield Link(own, parent, theirs, filled >= {*own})
 
 
 def _links(connection: sqlite3.Connection, table: str) -> dict[str, str]:
     """SQL that reads a declared link as the key that it names, where the two may be spelled apart.
 
     SQLite compares them by the key's affinity and collation: '007' may name 7, and 'ab' 'AB'. The
-    key is unique under that comparison, so only the row's own parent has a say in its reading.
+    key is unique under that comparison, so only the row that is named has a say in the reading.
+    It may be another person's, unless it is the parent. So a column that also serves another link
+    is read as it stands, and so is a link of the table to itself.
     """
-    links, declared = {}, _columns(connection, table)
-    for key in _foreign(connection, table, _tables(connection)):
-        if len(key.columns) > 1:
+    found, declared, tables = {}, _columns(connection, table), _tables(connection)
+    links = dict.fromkeys(_foreign(connection, table, tables))
+    uses = Counter(x for link in links for x in link.columns)
+    if len(links) > 1:
+        inward = (x for name in tables for x in _foreign(connection, name, tables))
+        uses.update(x for link in inward if link.table == table for x in link.key)
+    for columns, other, key, _ in (x for x in links if all(uses[y] == 1 for y in x.columns)):
+        collations, types = _unique(connection, other).get(key, ("",)), _columns(connection, other)
+        if other == table or not {*collations} <= {*_COLLATIONS}:
             continue
-        (own,), (theirs,) = key.columns, key.parent_columns
-        collation = _unique_under(connection, key.parent, theirs)
-        types = declared[own], _columns(connection, key.parent)[theirs]
-        if collation and (
-            collation != "BINARY" or _storage("", types[0]) != _storage("", types[1])
-        ):
-            link, name = f"own.{quoted(own)}", f"parent.{quoted(theirs)}"
-            links[own] = (  # The plus takes the link's own affinity away.
-                f"coalesce((SELECT {name} FROM {quoted(key.parent)} AS parent "
-                f"WHERE {name} COLLATE {collation} = +{link}), {link})"
-            )
-    return links
-
-
-def _unique_under(connection: sqlite3.Connection, table: str, column: str) -> str | None:
-    """The collation under which the file holds this column unique, if it does."""
-    found = connection.execute(
-        "SELECT upper(c.coll) FROM pragma_index_list(?) AS i, pragma_index_xinfo(i.name) "
-        'AS c WHERE i."unique" AND NOT i.partial AND c."key" GROUP BY i.name '
-        "HAVING count(*) = 1 AND c.name = ? ORDER BY i.origin = 'c', i.name",
-        [table, column],
-    ).fetchone()
-    if found is None:  # The row id needs no index.
-        return "BINARY" if _primary(connection, table) == (column,) else None
-    return found[0] if found[0] in _COLLATIONS else None
+        parts = list(zip(columns, key, collations, strict=True))
+        # The plus takes the link's own affinity away.
+        match = " AND ".join(
+            f"parent.{quoted(y)} COLLATE {z} = +own.{quoted(x)}" for x, y, z in parts
+        )
+        for own, theirs, collation in parts:
+            if collation != "BINARY" or _storage("", declared[own]) != _storage("", types[theirs]):
+                found[own] = (
+                    f"coalesce((SELECT parent.{quoted(theirs)} FROM {quoted(other)} AS parent "
+                    f"WHERE {match}), own.{quoted(own)})"
+                )
+    return found
 
 
 def _as_declared(names: Iterable[str], known: Collection[str]) -> tuple[str, ...]:

@@ -1,8 +1,9 @@
 """The card of a release. It is given only what a saved release holds."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from tabveil.io.read.keys import Keys
 from tabveil.rules.spell import quoted
 from tabveil.synth.linked.member import Member
 from tabveil.synth.linked.record import TreeRecord
@@ -16,11 +17,8 @@ class TreeLine:
 
     name: str
     depth: int
-    key: str | None
-    parent: str | None
-    link: str | None
+    keys: Keys
     order: str | None
-    lookups: Mapping[str, str]
     constant: list[str]
     each: float
     """A parent's rows, on average."""
@@ -50,7 +48,7 @@ def render(record: TreeRecord) -> str:
         swamped=warning if swamped else "",
         is_long=record.layout is not None,
         branches=list(_branches(record, record.top, 0)),
-        public={name: len(next(iter(x.texts.values()))) for name, x in record.public.items()},
+        public={name: x.rows for name, x in record.public.items()},
     )
 
 
@@ -76,11 +74,8 @@ def _branches(record: TreeRecord, member: Member, depth: int) -> Iterator[TreeLi
     yield TreeLine(
         member.name,
         depth,
-        member.key,
-        member.parent,
-        member.link,
+        member.keys,
         member.order,
-        member.lookups,
         [*constant, *member.constant],
         member.rows_each,
         member.cap,

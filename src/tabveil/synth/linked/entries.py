@@ -7,9 +7,10 @@ import numpy as np
 
 from tabveil.columns import declared
 from tabveil.columns.analysis import Analysis
-from tabveil.columns.schema import Schema
+from tabveil.columns.schema import Schema, Spec
 from tabveil.columns.tree import Tree
 from tabveil.io.read.cells import Layout, Storage
+from tabveil.io.read.numbers import BLANKS
 from tabveil.rules.parse import parse_rule
 from tabveil.rules.tables import Names, Placed
 from tabveil.runtime.errors import SchemaError, SettingError, TabveilError
@@ -18,6 +19,9 @@ from tabveil.synth.linked.member import Member
 from tabveil.synth.linked.public import PublicTable
 from tabveil.synth.pipeline.setup import Setup, check_rules
 from tabveil.synth.request import Request
+
+_BLANK_OR_NOT = Spec("category", values=(), missing=BLANKS, other="(linked)")
+"""All that is read of a private lookup. The row that it names is chosen when keys are given."""
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,11 @@ def entries_of(
     rng: np.random.Generator,
 ) -> dict[str, Entry]:
     schemas = {name: _own_schema(tree, name, public) for name in tree.tables}
-    storage = {name: _released(tree, name, layouts[name], schemas[name]) for name in tree.tables}
+    bare = {name: _learnt(tree, name, layouts[name]) for name in tree.tables}
+    storage = {
+        name: {x.name: x for x in layout.columns if schemas[name].spec(x.name).type != "drop"}
+        for name, layout in bare.items()
+    }
     if not any(storage.values()):
         raise SchemaError("The tables have nothing but keys. Keep at least one other column.")
     parents = {name: spec.parent for name, spec in tree.tables.items()}
@@ -64,19 +72,18 @@ def entries_of(
         crossing = _crossing(placed[name], wide, columns, list(storage[name]), request, rng)
         rules = tuple(x for x in placed[name].rules if x not in crossing)
         own = _own_request(request, replace(schemas[name], rules=rules, analyses=()), names, name)
-        keys, layout = (spec.key, spec.link), layouts[name]
-        bare = replace(layout, columns=tuple(x for x in layout.columns if x.name not in keys))
         try:
-            setup = Setup.of(bare, own, rng) if storage[name] else None
+            setup = Setup.of(bare[name], own, rng) if storage[name] else None
         except TabveilError as refusal:
             raise refusal.within(f"In the table {name!r}") from None
-        lookups = {x: table for x, table in spec.lookups.items() if x in storage[name]}
+        lookups = _domains(tree, name, public)
         if setup:
             known = [declared.stand_in(storage[name][x], schemas[name].spec(x)) for x in lookups]
             setup = replace(setup, lookups=known)
-        links = spec.key, spec.parent, spec.link, spec.order, lookups
         doubtful = tuple(tree.doubtful.get(name, ()))
-        member = Member(name, layout, suffixes[name], *links, crossing, doubtful)
+        member = Member(
+            name, layouts[name], suffixes[name], spec.keys, spec.order, crossing, doubtful
+        )
         entries[name] = Entry(member, own, setup, spec.max_rows, placed[name].analyses)
     return entries
 
@@ -97,19 +104,32 @@ def _check_order(tree: Tree) -> None:
 
 
 def _own_schema(tree: Tree, name: str, public: Mapping[str, PublicTable]) -> Schema:
-    """Without its keys, and with what its lookups may hold."""
-    spec = tree.tables[name]
-    columns = {x: y for x, y in spec.schema.columns.items() if x not in (spec.key, spec.link)}
-    for column, table in spec.lookups.items():
-        if spec.schema.spec(column).type != "drop" and column not in (spec.key, spec.link):
-            columns[column] = public[table].domain(table, spec.schema.spec(column))
-    return replace(spec.schema, columns=columns)
+    """Without its new keys, and with what its lookups may hold."""
+    schema, made = tree.tables[name].schema, tree.made(name)
+    columns = {x: y for x, y in schema.columns.items() if x not in made}
+    columns |= dict.fromkeys(tree.optional(name), _BLANK_OR_NOT)
+    return replace(schema, columns=columns | _domains(tree, name, public))
 
 
-def _released(tree: Tree, name: str, layout: Layout, schema: Schema) -> dict[str, Storage]:
-    keys = tree.tables[name].key, tree.tables[name].link
-    kept = [x for x in layout.columns if schema.spec(x.name).type != "drop"]
-    return {x.name: x for x in kept if x.name not in keys}
+def _domains(tree: Tree, name: str, public: Mapping[str, PublicTable]) -> dict[str, Spec]:
+    """A lookup that is also the order, such as a day of a calendar, is learnt as a time."""
+    spec, settled = tree.tables[name], {*tree.made(name), tree.tables[name].order}
+    return {
+        column: public[link.table].domain(link, key, spec.schema.spec(column))
+        for link in reversed(spec.keys.lookups)
+        if link.table in public
+        for column, key in zip(link.columns, link.key, strict=True)
+        if column not in settled
+    }
+
+
+def _learnt(tree: Tree, name: str, layout: Layout) -> Layout:
+    """The columns that the table's own model is given."""
+    made, optional = tree.made(name), tree.optional(name)
+    kept = (x for x in layout.columns if x.name in optional or x.name not in made)
+    return replace(
+        layout, columns=tuple(Storage(x.name) if x.name in optional else x for x in kept)
+    )
 
 
 def _crossing(

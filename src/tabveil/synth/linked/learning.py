@@ -85,7 +85,7 @@ class Learner:
         record, evidence, fitter, messages = learn(
             curator, entry.setup, request, guarantee, rng, member.order
         )
-        record = without_unseen_blanks(record, evidence, member.lookups)
+        record = without_unseen_blanks(record, evidence, member.keys)
         own = TableModel(record, evidence, request.generator_name, fitter=fitter)
         # The links are measured against this model, and a rough one leaves them worse.
         full = own.fitted(methods.method_named(request.method).generator, rng)

@@ -6,10 +6,17 @@ from dataclasses import replace
 from tabveil.columns.schema import Schema, TableSpec
 from tabveil.columns.tree import Tree
 from tabveil.io.read.cells import Layout
+from tabveil.io.read.keys import Keys, Link
 from tabveil.rules.parse import parse_rule
 from tabveil.synth.request import Request
 
 PEOPLE, ROWS = "people", "rows"
+
+
+def long_tree(request: Request, people: Schema, rows: Schema) -> Tree:
+    key = (str(request.person),)
+    below = TableSpec(rows, Keys(link=Link(key, PEOPLE, key)), request.order, request.max_rows)
+    return Tree({PEOPLE: TableSpec(people, Keys(key)), ROWS: below}, {})
 
 
 def tree_of_long_table(
@@ -23,17 +30,13 @@ def tree_of_long_table(
         table: Schema({name: x for name, x in schema.columns.items() if name in kept})
         for table, kept in names.items()
     }
-    tables = {
-        PEOPLE: TableSpec(own[PEOPLE], key=person),
-        ROWS: TableSpec(own[ROWS], None, PEOPLE, person, request.order, request.max_rows),
-    }
     layouts = {
         table: replace(
             layout, columns=tuple(x for x in layout.columns if x.name in {*kept, person})
         )
         for table, kept in names.items()
     }
-    return Tree(tables, {}), layouts
+    return long_tree(request, own[PEOPLE], own[ROWS]), layouts
 
 
 def _tied(schema: Schema, names: list[str]) -> set[str]:

@@ -8,6 +8,7 @@ import numpy as np
 from tabveil.columns.encode.column import Column
 from tabveil.columns.encode.window import Rows
 from tabveil.io.read.cells import Layout
+from tabveil.io.read.keys import Keys
 from tabveil.runtime.arrays import Array
 from tabveil.synth.analyses.results import Result
 from tabveil.synth.linked.chain import Chain
@@ -22,11 +23,8 @@ class Member:
     layout: Layout
     suffix: str
     """Of its file, in a folder."""
-    key: str | None = None
-    parent: str | None = None
-    link: str | None = None
+    keys: Keys = field(default_factory=Keys)
     order: str | None = None
-    lookups: Mapping[str, str] = field(default_factory=dict)
     rules: tuple[str, ...] = ()
     """Those that name an ancestor's column."""
     doubtful: tuple[str, ...] = ()
@@ -41,6 +39,10 @@ class Member:
     """When a parent's history starts and ends, if histories are long."""
     chain: Chain | None = None
     analyses: tuple[Result, ...] = ()
+
+    @property
+    def parent(self) -> str | None:
+        return self.keys.parent
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -77,9 +79,9 @@ class Member:
         notes = dict.fromkeys(self.layout.names, "dropped")
         notes |= self.own.record.notes if self.own else {}
         notes |= {x: f"the same for siblings; {notes[x]}" for x in self.constant if x in notes}
-        notes |= {x: f"looks up {table!r}" for x, table in self.lookups.items()}
-        notes |= {self.key: "a new key"} if self.key else {}
-        return notes | ({self.link: f"links to {self.parent!r}"} if self.link else {})
+        notes |= {x: "a new key" for x in self.keys.columns if x not in self.names}
+        notes |= {x: f"looks up {y.table!r}" for y in self.keys.lookups for x in y.columns}
+        return notes | dict.fromkeys(self.keys.inherited, f"links to {self.parent!r}")
 
     @property
     def cap(self) -> int:

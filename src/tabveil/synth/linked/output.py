@@ -3,7 +3,6 @@
 import contextlib
 import math
 import tempfile
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -14,20 +13,19 @@ import polars as pl
 
 from tabveil.columns import render
 from tabveil.columns.decode import DecodedRows
-from tabveil.columns.encode.column import Bin, Column
 from tabveil.columns.render import DecodedPage
 from tabveil.io.output import OutTable, output_for
 from tabveil.io.read.cells import Layout, Storage
 from tabveil.io.write import write_table
-from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import SchemaError
-from tabveil.runtime.events import report
+from tabveil.runtime.events import report, warn
 from tabveil.runtime.files import PathLike
 from tabveil.synth.linked.drawing import Block, TreeDrawing
+from tabveil.synth.linked.keys import NEW_KEYS, Field, Fields, Keying, fields_of
 from tabveil.synth.linked.member import Member
 from tabveil.synth.linked.record import TreeRecord
 
-_MOST_KEYS = 2.0**52
+_MOST_LOST = 0.05
 
 
 def as_given(record: TreeRecord, drawing: TreeDrawing, count: int) -> Any:
@@ -48,38 +46,29 @@ def write(path: PathLike, record: TreeRecord, drawing: TreeDrawing, count: int) 
     if record.layout:
         write_table(path, _of_one_table(record, drawing, count))
         return
-    keys: dict[str, Any] = {name: x.key for name, x in record.members.items()}
-    keys |= {name: x.key for name, x in record.public.items()}
-
-    def links(targets: Mapping[str, str]) -> dict[str, tuple[str, str]]:
-        return {column: (table, keys[table]) for column, table in targets.items()}
-
     with _by_table(record.members, pages_of(record, drawing.blocks(count))) as pages:
         tables = [
-            OutTable(name, partial(list, [x.page()]), x.suffix, x.key, links(x.lookups))
+            OutTable(name, partial(list, [x.page()]), x.suffix, x.keys)
             for name, x in record.public.items()
         ]
         for name, x in record.written.items():
-            up = {x.link: x.parent} if x.link and x.parent and x.parent in record.written else {}
-            tables.append(OutTable(name, pages[name], x.suffix, x.key, links({**x.lookups, **up})))
+            keys = x.keys.among([*record.written, *record.public])
+            tables.append(OutTable(name, pages[name], x.suffix, keys))
         output_for(path).write(tables)
 
 
 def pages_of(record: TreeRecord, blocks: Iterable[Block]) -> Iterator[dict[str, DecodedPage]]:
     """For each block, a page of each table."""
-    before = Counter[str]()
+    keying = Keying(record)
     for block in blocks:
-        keys, pages = dict[str, Array](), {}
-        for name, member in record.members.items():
-            rows = block[name].rows
-            own = {member.key: before[name] + 1.0 + np.arange(len(rows))} if member.key else {}
-            own |= (
-                {member.link: keys[member.parent][rows.up]} if member.link and member.parent else {}
+        yield {x: _page(record.members[x].layout, fields) for x, fields in keying.of(block).items()}
+    for name, lost in keying.lost.items():
+        if lost > _MOST_LOST * keying.written[name]:
+            warn(
+                f"{lost:,} rows of {name!r} were left out, as they had another row's key, or no "
+                "row to look up. A larger epsilon, or fewer tables, would lose fewer.",
+                "release",
             )
-            keys |= {name: own[member.key]} if member.key else {}
-            before[name] += len(rows)
-            pages[name] = _page(member.layout, member.columns, block[name].decoded, own)
-        yield pages
 
 
 def _of_one_table(record: TreeRecord, drawing: TreeDrawing, count: int) -> Iterator[DecodedPage]:
@@ -97,8 +86,8 @@ def _of_one_table(record: TreeRecord, drawing: TreeDrawing, count: int) -> Itera
             own, above = own.take(np.arange(up.size)), block[top.name].decoded.take(up)
             people, ids = np.unique(up, return_inverse=True)
             decoded = DecodedRows(above.pieces | own.pieces, above.values | own.values)
-            keys = {str(top.key): before + 1.0 + ids}
-            yield _page(record.layout, [*top.columns, *member.columns], decoded, keys)
+            keys = {x: Field.of_numbers(x, before + 1 + ids) for x in top.keys.primary}
+            yield _page(record.layout, fields_of([*top.columns, *member.columns], decoded) | keys)
             before, count = before + people.size, count - up.size
             if not count:
                 report("Drawing rows", 1)
@@ -137,17 +126,16 @@ def _by_table(
         yield {name: partial(read, name) for name in members}
 
 
-def _page(
-    layout: Layout, columns: Sequence[Column], decoded: DecodedRows, keys: Mapping[str, Array]
-) -> DecodedPage:
-    by_name = {column.name: column for column in columns}
-    by_name |= {name: Column(name, "integer", (Bin(1, _MOST_KEYS, 0),)) for name in keys}
-    pieces = {name: np.zeros(x.size, np.uint8) for name, x in keys.items()}
-    stored = tuple(_for_keys(x) if x.name in keys else x for x in layout.columns)
+def _page(layout: Layout, fields: Fields) -> DecodedPage:
+    new = {name for name, x in fields.items() if x.column.bins == NEW_KEYS}
+    stored = tuple(_for_keys(x) if x.name in new else x for x in layout.columns)
     return DecodedPage(
-        [by_name[name] for name in layout.names if name in by_name],
+        [fields[name].column for name in layout.names if name in fields],
         replace(layout, columns=stored),
-        DecodedRows(decoded.pieces | pieces, decoded.values | dict(keys)),
+        DecodedRows(
+            {name: x.pieces for name, x in fields.items()},
+            {name: x.values for name, x in fields.items()},
+        ),
     )
 
 

@@ -13,6 +13,7 @@ from tabveil.columns.tree import Tree
 from tabveil.columns.verbatim import CellsPage
 from tabveil.io.output import Outline
 from tabveil.io.read.cells import Cells, Code, Layout, Table, joined
+from tabveil.io.read.keys import Keys, Link
 from tabveil.io.read.numbers import USUAL_BLANKS
 from tabveil.io.read.source import Source
 from tabveil.measurements.evidence import Evidence
@@ -29,8 +30,7 @@ _MOST_CELLS, _MOST_BYTES = 3_000_000, 40_000_000
 class PublicTable:
     layout: Layout
     suffix: str
-    key: str | None
-    lookups: dict[str, str]
+    keys: Keys
     texts: dict[str, list[str]]
     levels: dict[str, list[str]]
     codes: dict[str, dict[str, Code]]
@@ -53,18 +53,24 @@ class PublicTable:
         cells = {name: x.to_list() for name, x in texts.items()}
         levels = {x: table.levels[x] for x in cells if x in table.levels}
         codes = {x: table.codes[x] for x in cells if x in table.codes}
-        found = cls(layout, suffix, spec.key, dict(spec.lookups), cells, levels, codes)
+        found = cls(layout, suffix, spec.keys, cells, levels, codes)
         found.page()  # It refuses what cannot be written.
         return found
 
+    @property
+    def rows(self) -> int:
+        return max(map(len, self.texts.values()))
+
+    def column(self, name: str) -> pl.Series:
+        return pl.Series(self.texts[name], dtype=pl.String)
+
     def page(self) -> CellsPage:
-        cells = {name: Cells.of(pl.Series(x, dtype=pl.String)) for name, x in self.texts.items()}
+        cells = {name: Cells.of(self.column(name)) for name in self.texts}
         table = Table(self.layout, cells, levels=self.levels, codes=self.codes)
         return CellsPage(table.with_decimal(self.layout.decimal or "."))
 
     def outline(self) -> Outline:
-        rows = max(map(len, self.texts.values()))
-        return Outline(self.layout.names, self.suffix, rows, self.texts)
+        return Outline(self.layout.names, self.suffix, self.rows, self.texts)
 
     def as_given(self) -> Any:
         columns = [
@@ -73,16 +79,19 @@ class PublicTable:
         ]
         return render.as_given(self.page().typed(), columns, self.layout)
 
-    def domain(self, name: str, declared: Spec) -> Spec:
-        """For a column that looks up this table, `name`: its keys, and a blank."""
-        keys = pl.Series(self.texts[str(self.key)], dtype=pl.String)
-        if not 0 < len(keys) <= limits.DECLARED_VALUES or keys.n_unique() < len(keys) or "" in keys:
+    def domain(self, link: Link, column: str, declared: Spec) -> Spec:
+        """For a column that holds this `column` of the key that `link` names: that, or a blank."""
+        whole = pl.DataFrame([self.column(x).alias(str(i)) for i, x in enumerate(link.key)])
+        is_unique = whole.n_unique() == self.rows and not any("" in x for x in whole)
+        if not (0 < self.rows <= limits.DECLARED_VALUES and is_unique):
             raise SchemaError(
-                f"The public table {name!r} must have from 1 to {limits.DECLARED_VALUES:,} rows, "
-                f"each with a {self.key!r} of its own. Remove blank and repeated keys."
+                f"The public table {link.table!r} must have from 1 to {limits.DECLARED_VALUES:,} "
+                f"rows, each with a {', '.join(map(repr, link.key))} of its own. Remove blank and "
+                "repeated keys."
             )
+        keys = self.column(column).unique(maintain_order=True)
         # As text, 250.0 is a code of its own. Stored as a number, it is 250.
-        is_real = any(x.name == self.key and x.family == "real" for x in self.layout.columns)
+        is_real = any(x.name == column and x.family == "real" for x in self.layout.columns)
         bare = keys.str.strip_suffix(".0") if is_real else keys
         is_whole = bare.str.contains("^(0|-?[1-9][0-9]{0,14})$").all()
         values: list[Value] = (bare.cast(pl.Int64) if is_whole else keys).to_list()
@@ -92,9 +101,9 @@ class PublicTable:
         )
 
 
-def without_unseen_blanks(record: Record, evidence: Evidence, lookups: Collection[str]) -> Record:
+def without_unseen_blanks(record: Record, evidence: Evidence, keys: Keys) -> Record:
     """A lookup's blank is always counted. It is drawn only if the counts show that it occurs."""
-    columns = list(record.columns)
+    columns, lookups = list(record.columns), {x for link in keys.lookups for x in link.columns}
     for j, column in enumerate(columns):
         estimate = evidence.estimate((j,)) if column.name in lookups else None
         if estimate is None or (blank := column.blank) is None:
@@ -107,8 +116,13 @@ def without_unseen_blanks(record: Record, evidence: Evidence, lookups: Collectio
 
 def _check_impersonal(name: str, source: Source, tree: Tree, kept: Collection[str]) -> None:
     spec = tree.public[name]
-    people = {x.key for x in tree.tables.values()} - {spec.key, "id"}
-    found = {x: "in a table of people" for x in kept if names.is_people(name) and x != spec.key}
+    people = {x for y, keys in tree.keys.items() for x in keys.primary if x in tree.made(y)}
+    people -= {*spec.keys.columns, "id"}
+    found = {
+        x: "in a table of people"
+        for x in kept
+        if names.is_people(name) and x not in spec.keys.primary
+    }
     found |= {x: "ids of people" for x in kept if names.is_person_id(x) or x in people}
     found |= {x: what for x, what in personal.identifying(name, source) if x in kept}
     if found := {x: what for x, what in found.items() if not spec.schema.spec(x).public}:

@@ -69,7 +69,7 @@ class TreeRecord:
     @property
     def columns(self) -> list[str]:
         names = [self._called(t, x) for t, xs in self.names.columns.items() for x in xs]
-        kept = {*names, self.top.key}
+        kept = {*names, *self.top.keys.primary}
         return [x for x in self.layout.names if x in kept] if self.layout else names
 
     @property
@@ -77,9 +77,9 @@ class TreeRecord:
         notes: dict[str, str] = {}
         for name, member in self.written.items():
             notes |= {self._called(name, x): note for x, note in member.notes.items()}
-        if self.layout and self.top.key:
+        if self.layout and self.top.keys.primary:
             notes |= {x: f"the same for each person; {self.top.notes[x]}" for x in self.top.names}
-            notes[self.top.key] = "the person's id: new"
+            notes[self.top.keys.primary[0]] = "the person's id: new"
             return {name: notes[name] for name in self.layout.names}
         return notes | dict.fromkeys(self.public, "public: released as it is")
 

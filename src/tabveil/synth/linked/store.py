@@ -13,6 +13,7 @@ from tabveil.columns.encode.window import Feature
 from tabveil.columns.schema import Imprint
 from tabveil.io.archive import read_array, read_manifest, require, write
 from tabveil.io.read.cells import Layout
+from tabveil.io.read.keys import Keys
 from tabveil.measurements.queries import Query
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import InputError
@@ -52,11 +53,8 @@ class _Member:
     name: str
     layout: Layout
     suffix: str
-    key: str | None
-    parent: str | None
-    link: str | None
+    keys: Keys
     order: str | None
-    lookups: dict[str, str]
     rules: tuple[str, ...]
     max_rows: int
     analyses: tuple[Result, ...]
@@ -118,6 +116,7 @@ def load(path: PathLike, archive: zipfile.ZipFile) -> TreeRecord:
 
 def _unpacked(path: PathLike, document: Any, archive: zipfile.ZipFile) -> TreeRecord:
     store.check_format(path, document, FORMAT)
+    _upgrade_keys(document)
     manifest, members = msgspec.convert(document, _TreeManifest), {}
     for at, stored in enumerate(manifest.members):
         member = members[stored.name] = Member(**{x: getattr(stored, x) for x in _PLAIN})
@@ -131,6 +130,17 @@ def _unpacked(path: PathLike, document: Any, archive: zipfile.ZipFile) -> TreeRe
     require(len(members) == len(manifest.members))
     validate.check_record(record)
     return record
+
+
+def _upgrade_keys(document: Any) -> None:
+    """Up to format 2, each key and link was one column, and named the other's primary key."""
+    tables = {x["name"]: x for x in document["members"]} | document["public"]
+    for table in (x for x in tables.values() if "keys" not in x):
+        links = [(table["link"], table["parent"])] if table.get("parent") else [None]
+        links += table["lookups"].items()
+        link, *lookups = (x and [[x[0]], x[1], [tables[x[1]]["key"]], False] for x in links)
+        primary = [table["key"]] if table["key"] else []
+        table["keys"] = {"primary": primary, "link": link, "lookups": lookups}
 
 
 def _packed(chain: Chain, name: str, arrays: dict[str, Array]) -> _Chain:

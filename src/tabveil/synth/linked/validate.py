@@ -17,7 +17,8 @@ from tabveil.synth.generate.mixture.model import Mixture
 from tabveil.synth.linked import output
 from tabveil.synth.linked.chain import Chain
 from tabveil.synth.linked.drawing import TreeDrawing
-from tabveil.synth.linked.member import population
+from tabveil.synth.linked.member import Member, population
+from tabveil.synth.linked.public import PublicTable
 from tabveil.synth.linked.record import TreeRecord
 
 _MOST_LOG, _MOST_REACH, _MOST_TILT = 100, 8, 1000
@@ -60,12 +61,7 @@ def check_record(record: TreeRecord) -> None:
     for at, (name, member) in enumerate(record.members.items()):
         require(member.parent in list(record.members)[:at] if at else member.parent is None)
         require(member.suffix in FORMATS)
-        require({member.key, member.link, *member.lookups} <= {None, *member.layout.names})
-        require(not at or bool(member.link and record.members[str(member.parent)].key))
-        require(
-            (member.sizes is None) == (at == 0)
-            and set(member.lookups.values()) <= set(record.public)
-        )
+        require((member.sizes is None) == (at == 0) == (member.keys.link is None))
         require((member.chain is None) == (at == 0 or member.own is None) and member.max_rows > 0)
         require(member.cap <= 2 * MOST_ROWS and record.rows_each(name) <= 10 * MOST_ROWS)
         for outcome in member.chain.outcomes if member.chain else ():
@@ -73,9 +69,14 @@ def check_record(record: TreeRecord) -> None:
             require(feature.kind == "step" or member.columns[feature.number].size == feature.size)
     for table in record.public.values():
         require(table.suffix in FORMATS and list(table.texts) == table.layout.names)
-        require({table.key, *table.lookups} <= {None, *table.texts})
-        require(set(table.lookups.values()) <= set(record.public))
+        require({x.table for x in table.keys.links} <= set(record.public))
         require(len(set(map(len, table.texts.values()))) == 1)
+    tables: dict[str, Member | PublicTable] = {**record.public, **record.members}
+    for keys, layout in ((x.keys, x.layout) for x in tables.values()):
+        require({*keys.columns} <= {*layout.names})
+        for link in keys.links:
+            require(link.key in tables[link.table].keys.candidates)
+            require(len(link.columns) == len(link.key))
     # Whatever else is wrong shows when a few people are drawn and written.
     rng, top = np.random.default_rng(0), record.top
     if top.own and top.own.model is None:  # A uniform model spares the fit.

@@ -12,10 +12,10 @@ from tabveil.io.read.implied import implied_table
 from tabveil.io.read.source import Source, open_source
 from tabveil.privacy.accountant import Accountant, Budget
 from tabveil.privacy.curator import Curator
+from tabveil.privacy.inspection import Inspector
 from tabveil.privacy.ledger import Protected, charge_ledger
 from tabveil.privacy.linked import LinkedCurator
 from tabveil.privacy.noise import ExactNoise, Noise
-from tabveil.privacy.unit import Branch
 from tabveil.runtime.environment import check_libraries
 from tabveil.runtime.errors import TabveilError
 from tabveil.runtime.events import checkpoint, report, warn
@@ -48,7 +48,7 @@ class Opening:
     def __init__(self, data: Any, tree: Tree, request: Request, executor: Executor) -> None:
         check_libraries()
         report("Reading", 0)
-        self._tree, self._request = tree, request
+        self.tree, self._request = tree, request
         self._is_database = isinstance(data, Database)
         self.suffixes = dict.fromkeys(tree.tables, ".csv")
         self.public: dict[str, PublicTable] = {}
@@ -62,13 +62,13 @@ class Opening:
 
     @property
     def is_lone(self) -> bool:
-        return not self._is_database and len(self._tree.tables) == 1
+        return not self._is_database and len(self.tree.tables) == 1
 
     def charge(
         self, vettings: Mapping[str, Vetting], thresholds: bool, noise: Noise, receipt: Receipt
     ) -> tuple[Curator | LinkedCurator, Guarantee]:
         """The last refusals and warnings, and then the ledger. `thresholds` is `Budget.of`'s."""
-        tree, request = self._tree, self._request
+        tree, request = self.tree, self._request
         budget = Budget.of(request.epsilon, request.delta, thresholds=thresholds)
         curator = self._curator(Accountant(budget), noise)
         for name, vetting in vettings.items():
@@ -81,7 +81,10 @@ class Opening:
         for message in confidential(curator):
             warn(message)
         checkpoint()
-        protected = Protected(*tree.protected if self._is_database else (None, request.person))
+        table, key = tree.protected
+        protected = Protected(None, request.person)
+        if self._is_database:
+            protected = Protected(table, ", ".join(key) or None)
         total, receipt.spent = None, True  # First, as Ctrl-C may come during the charge.
         try:
             if request.ledger is not None:
@@ -104,7 +107,7 @@ class Opening:
         )
 
     def _tables_of(self, database: Database, executor: Executor) -> dict[str, Source]:
-        tree, dialect, person = self._tree, self._request.dialect, self._request.person
+        tree, dialect, person = self.tree, self._request.dialect, self._request.person
         self.suffixes |= database.suffixes
         for name in tree.public:
             source = database.source(name, dialect, tree.expected(name))
@@ -113,30 +116,31 @@ class Opening:
         sources = {}
         for name in tree.written:
             source = database.source(name, dialect, tree.expected(name), executor)
-            if person is not None and tree.tables[name].link == person:
+            if person is not None and tree.tables[name].keys.inherited == (person,):
                 header.position(f"The top table {name!r}", person, source.layout.names)
             tree.check_header(name, source.layout.names)
             sources[name] = source
         if (top := tree.tables[tree.top]).drop:
-            links = [(sources[x], str(tree.tables[x].link)) for x in tree.children(tree.top)]
-            sources[tree.top] = implied_table(str(top.key), links)
+            links = [(sources[x], tree.keys[x].inherited) for x in tree.children(tree.top)]
+            sources[tree.top] = implied_table(top.keys.primary, links)
+        self.tree = tree.with_repeated_keys({x: y.layout.names for x, y in sources.items()})
         return sources
 
     def _curator(self, accountant: Accountant, noise: Noise) -> Curator | LinkedCurator:
         """Once the unit of privacy and the output are checked. Only it has the rows from then."""
-        tree, request, sources = self._tree, self._request, self._sources
+        tree, request, sources = self.tree, self._request, self._sources
         del self._sources
+        inspector = Inspector(sources, tree.keys)
         if self._is_database:
-            unit.check_tree(tree, sources, request.said)
+            unit.check_tree(tree, inspector, request.said)
             outlines = {name: table.outline() for name, table in self.public.items()}
-            room.check_tree(tree, sources, outlines, self.suffixes, request)
+            room.check_tree(tree, inspector, outlines, self.suffixes, request)
         else:
-            unit.check_table(sources[tree.top], request)
-            room.check_table(sources[tree.top], request)
+            unit.check_table(inspector, request)
+            room.check_table(inspector, tree.top, request)
         if self.is_lone:
             return Curator(sources[tree.top], accountant, noise, request.privacy_unit)
-        branches = {name: Branch(x.key, x.parent, x.link) for name, x in tree.tables.items()}
-        return LinkedCurator(sources, branches, accountant, noise)
+        return LinkedCurator(sources, tree.keys, accountant, noise)
 
 
 def read_with(curator: Curator | LinkedCurator, table: str, decimal: str) -> None:

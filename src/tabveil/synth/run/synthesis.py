@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from tabveil.columns.schema import TableSpec
+from tabveil.columns.schema import Schema, TableSpec
 from tabveil.columns.tree import Tree, tree_of
 from tabveil.io.read import header
 from tabveil.io.read.database import Database, is_database, open_database
+from tabveil.io.read.keys import Keys
 from tabveil.privacy.curator import Curator
 from tabveil.privacy.linked import LinkedCurator
 from tabveil.privacy.noise import Noise
@@ -27,7 +28,7 @@ from tabveil.synth.linked.constant import constant_columns
 from tabveil.synth.linked.entries import Entry, check_time, entries_of
 from tabveil.synth.linked.extents import measured_extents
 from tabveil.synth.linked.learning import Learner
-from tabveil.synth.linked.long import PEOPLE, ROWS, tree_of_long_table
+from tabveil.synth.linked.long import ROWS, long_tree, tree_of_long_table
 from tabveil.synth.linked.record import TreeRecord
 from tabveil.synth.linked.refit import fitted
 from tabveil.synth.pipeline.learning import learn
@@ -83,7 +84,7 @@ def measure(
         opening, entries = Opening(data, tree, request, executor), None
         if isinstance(data, Database):
             layouts, suffixes = opening.layouts, opening.suffixes
-            entries = entries_of(tree, layouts, suffixes, opening.public, request, rng)
+            entries = entries_of(opening.tree, layouts, suffixes, opening.public, request, rng)
             setups = {name: entry.setup for name, entry in entries.items() if entry.setup}
         else:
             setups = {ROWS: Setup.of(opening.layouts[ROWS], request, rng)}
@@ -120,9 +121,8 @@ def _tree_of(data: Any, request: Request) -> Tree:
         return tree_of(schema, data.catalogue, request.said)
     if request.order is None:
         request.check_capped()
-        return Tree({ROWS: TableSpec(schema, person)}, {})
-    rows = TableSpec(schema, None, PEOPLE, person, request.order, request.max_rows)
-    return Tree({PEOPLE: TableSpec(key=person), ROWS: rows}, {})
+        return Tree({ROWS: TableSpec(schema, Keys((person,) if person else ()))}, {})
+    return long_tree(request, Schema(), schema)
 
 
 def _of_table(

@@ -10,6 +10,7 @@ from tabveil.columns.encode.fields import Field
 from tabveil.columns.schema import Schema, Spec, TableSpec
 from tabveil.columns.tree import Tree
 from tabveil.io.read.cells import Layout
+from tabveil.io.read.keys import Keys
 from tabveil.privacy.curator import Curator
 from tabveil.privacy.linked import LinkedCurator
 from tabveil.privacy.noise import Noise
@@ -137,10 +138,7 @@ def _tree_of(record: TreeRecord, person: str | None) -> Tree:
         names = (record.layout or member.layout).names
         tables[member.name] = TableSpec(
             Schema({x: Spec("category" if x in coded else None) for x in names}),
-            person if record.is_lone else member.key,
-            member.parent,
-            member.link,
-            lookups=member.lookups,
+            Keys((person,)) if record.is_lone and person else member.keys,
             drop=member.name not in record.written,
         )
     return Tree(tables, {}, doubtful={x.name: list(x.doubtful) for x in members})
