@@ -87,10 +87,12 @@ def test_amounts_codes_days_and_places_are_no_ids(name, cells):
 
 
 @pytest.mark.parametrize("twice", [False, True])
-@pytest.mark.parametrize("room", [30_000, 10**7])
-def test_one_repeat_far_apart_in_a_streamed_file(twice, room, small_parts, tmp_path, monkeypatch):
+@pytest.mark.parametrize(("room", "form"), [(30_000, "{}"), (30_000, "01.{}1"), (10**7, "{}")])
+def test_one_repeat_far_apart_in_a_streamed_file(
+    twice, room, form, small_parts, tmp_path, monkeypatch
+):
     monkeypatch.setattr(limits, "TEXTS_BYTES", room)
-    ids = [None, None, *range(25_000), 20_500 if twice else -1, None]
+    ids = [None, None, *map(form.format, [*range(25_000), 20_500 if twice else 10**6]), None]
     pl.DataFrame({"patient_id": ids, "n": 1}).write_csv(tmp_path / "in.csv")
     source = open_source(tmp_path / "in.csv")
     assert source.table is None

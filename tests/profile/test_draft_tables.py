@@ -29,7 +29,10 @@ def tree(data, edit=lambda text: text):
 
 
 def shape(data):
-    return {name: (x.key, x.parent, x.link) for name, x in tree(data).tables.items()}
+    return {
+        name: (", ".join(x.primary) or None, x.parent, ", ".join(x.inherited) or None)
+        for name, x in tree(data).keys.items()
+    }
 
 
 def test_links_order_caps_and_columns_are_drafted():
@@ -68,7 +71,8 @@ def test_a_lookup_is_neither_public_nor_the_top_until_the_steward_says_so():
         return text.replace("\ndrop = true\n", "\npublic = true\n").replace("# lookups", "lookups")
 
     found = tree(data, published)
-    assert [x.lookups for x in found.tables.values()] == [{"sex": "sexes"}, {"ward": "wards"}, {}]
+    lookups = [[(y.columns, y.table) for y in x.lookups] for x in found.keys.values()]
+    assert lookups == [[(("sex",), "sexes")], [(("ward",), "wards")], []]
 
 
 def test_declared_keys_that_are_no_tree_are_cut_down_to_one(tmp_path):
