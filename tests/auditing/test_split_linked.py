@@ -69,7 +69,7 @@ def test_the_command_keeps_formats_and_declared_keys(tmp_path, monkeypatch, caps
     assert same_rows(parts, pl.read_parquet("db/patients.parquet"))
     tabveil.split(TABLES, schema=SCHEMA, seed=1, output="a.sqlite", holdout="b.xlsx")
     assert command("split", "a.sqlite", "-o", "c.db", "--holdout", "d.db", "--seed", 2) == 2
-    assert "two links" in capsys.readouterr().err
+    assert "No parent leads from 'wards'" in capsys.readouterr().err
     (tmp_path / "s.toml").write_text("[tables.wards]\npublic = true\n")
     flags = ["--holdout", "d.db", "--seed", 2, "--schema", "s.toml"]
     assert command("split", "a.sqlite", "-o", "c.db", *flags) == 0

@@ -102,7 +102,7 @@ def _outside(
 ) -> TabveilError:
     people = [x for x in others if names.is_people(x) or names.is_staff(x)]
     rest = ", ".join(repr(x) for x in others if x not in people)
-    lines = [f"The people are the rows of {top!r}, and only one table may be at the top."]
+    lines = [f"{top!r} is taken for the table of people, and only one may be at the top."]
     if people:
         lines.append(
             f"A second population, as in {', '.join(map(repr, people))}, cannot be protected with "

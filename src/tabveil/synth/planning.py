@@ -268,7 +268,7 @@ def _places(schema: Schema, said: Said) -> Mapping[str, TableSpec]:
     """A lone table is a tree of one. A long one has people above it, with no columns."""
     if schema.tables:
         return tree_of(schema, Catalogue("the schema", tuple(schema.tables)), said).tables
-    link = Link((said.person,), "people" if said.order else "") if said.person else None
+    link = Link((said.person,) if said.person else (), "people" if said.order else "")
     rows = TableSpec(schema, Keys(link=link), said.order, said.max_rows)
     if said.order is None:
         return {"": rows}
