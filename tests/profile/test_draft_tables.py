@@ -75,7 +75,7 @@ def test_a_lookup_is_neither_public_nor_the_top_until_the_steward_says_so():
     assert lookups == [[(("sex",), "sexes")], [(("ward",), "wards")], []]
 
 
-def test_declared_keys_that_are_no_tree_are_cut_down_to_one(tmp_path):
+def test_each_table_gets_the_nearest_parent_that_its_rows_have(tmp_path):
     with contextlib.closing(sqlite3.connect(path := tmp_path / "a.db")) as connection:
         connection.executescript("""
             CREATE TABLE "a b" (k INTEGER PRIMARY KEY, mother REFERENCES "a b", x);
@@ -90,7 +90,7 @@ def test_declared_keys_that_are_no_tree_are_cut_down_to_one(tmp_path):
     assert shape(path) == {
         "a b": ("k", None, None),
         "stays": ("n", "a b", "who"),
-        "notes": (None, "a b", "who"),
+        "notes": (None, "stays", "who, seq"),
         "doses": (None, "stays", "during"),
     }
 

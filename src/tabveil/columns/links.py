@@ -52,8 +52,7 @@ def with_parents(specs: Specs, declared: Mapping[str, list[Link]]) -> dict[str, 
         return any(x.table != name and x.table in waiting for x in links)
 
     def fitness(link: Link) -> tuple[bool, int]:
-        """A lab's visit if it must have one. If not, its patient, who is less often blank."""
-        return link.required, depths[link.table] * (1 if link.required else -1)
+        return nearness(link.required, depths[link.table])
 
     while waiting:
         ready = [x for x in waiting if any(y.table in found for y in ways[x])] or waiting[:1]
@@ -65,6 +64,12 @@ def with_parents(specs: Specs, declared: Mapping[str, list[Link]]) -> dict[str, 
             replace(specs[name], keys=replace(own, link=link)), declared[name]
         )
     return found
+
+
+def nearness(is_filled: bool, depth: int) -> tuple[bool, int]:
+    """A lab's parent is its visit if it always has one, and else its patient, who is less often
+    blank. A row with no parent is left out."""
+    return is_filled, depth if is_filled else -depth
 
 
 def with_lookups(spec: TableSpec, declared: Iterable[Link]) -> TableSpec:

@@ -8,12 +8,12 @@ import numpy as np
 
 from tabveil.columns.names import is_id
 from tabveil.io.read.cells import Table
-from tabveil.io.read.keys import Catalogue, keys_of
+from tabveil.io.read.keys import Catalogue, Key, keys_in
 from tabveil.noiseless.links import BLANK, hashed
 from tabveil.runtime.arrays import Array
 
 # Judgements. Real exports have a few repeated keys and orphans.
-_UNIQUE = 0.9
+_UNIQUE, _FILLED = 0.9, 0.99
 _FOUND_BY_NAME, _FOUND_BY_VALUES = 0.5, 0.95
 _TELLING = 20
 """So many distinct values do not all stand among a sparse key's by luck."""
@@ -23,20 +23,24 @@ _PLAIN_KEYS = ("id", "key", "pk", "no", "nr", "number", "code", "index", "rowid"
 @dataclass(frozen=True)
 class Reference:
     table: str
-    column: str
+    columns: Key
     parent: str
-    key: str
+    key: Key
     strength: int
     """4: declared. 3: named after the parent. 2: named as its key. 1: by the values alone."""
     found: float
     """The share of the column's filled cells that the key has."""
     used: int
     """The keys that some row points to."""
+    is_filled: bool
+    """Whether nearly every row has the link."""
+    repeats: bool
+    """Whether rows share it."""
 
 
 @dataclass(frozen=True, eq=False)
 class _Column:
-    name: str
+    key: Key
     values: Array
     """The distinct hashes, with no blank."""
     counts: Array
@@ -47,15 +51,19 @@ class _Column:
     """Whether it holds most integers of its range, as ages and row numbers both do."""
 
     @classmethod
-    def of(cls, table: Table, name: str) -> "_Column":
-        hashes, keys = hashed(table.cells[name]), keys_of(table.cells[name])
+    def of(cls, table: Table, key: Key) -> "_Column":
+        hashes = hashed(keys := keys_in(key, table))
         values, counts = np.unique(hashes[hashes != BLANK], return_counts=True)
         numbers = keys.numbers[~np.isnan(keys.numbers)]
         numeric = 2 * numbers.size > values.size
         moments = keys.texts.str.contains(r"^\d{1,4}[-/.]\d\d?[-/.]\d{1,4}\b|^\d\d?:\d\d").sum()
         is_amount = 2 * moments > values.size or (numeric and bool((numbers % 1).any()))
         is_dense = numeric and bool(np.ptp(numbers) < 3 * values.size)
-        return cls(name, values, counts, table.rows, is_amount, is_dense)
+        return cls(key, values, counts, table.rows, is_amount, is_dense)
+
+    @property
+    def name(self) -> str:
+        return self.key[0]
 
     @property
     def is_unique(self) -> bool:
@@ -64,29 +72,34 @@ class _Column:
 
 def references(tables: Mapping[str, Table], catalogue: Catalogue) -> list[Reference]:
     """At most one for each column and parent, the best first. No two tables point to each other."""
-    columns = {n: {x: _Column.of(table, x) for x in table.cells} for n, table in tables.items()}
+    columns = {n: {x: _Column.of(table, (x,)) for x in table.cells} for n, table in tables.items()}
     found = [
-        _reference(name, columns[name][x.columns[0]], x.table, columns[x.table][x.key[0]], 4)
-        for name in tables
+        _reference(
+            name, _Column.of(table, x.columns), x.table, _Column.of(tables[x.table], x.key), 4
+        )
+        for name, table in tables.items()
         for x in catalogue.keys_of(name).lookups
-        if len(x.columns) == 1 and x.table in tables
+        if x.table in tables
     ]
-    declared = {(x.table, x.column) for x in found}
-    found += [x for x in _guessed(columns) if (x.table, x.column) not in declared]
-    named = {(x.table, x.column) for x in found if x.strength > 1}
-    found = [x for x in found if x.strength > 1 or (x.table, x.column) not in named]
+    declared = {(x.table, column) for x in found for column in x.columns}
+    for x in _guessed(columns):
+        # A first name may be nearly unique, but is no key of a table that declares others.
+        keys = catalogue.keys_of(x.parent).candidates
+        if (x.table, *x.columns) not in declared and (not keys or x.key in keys or is_id(x.key[0])):
+            found.append(x)
+    named = {(x.table, x.columns) for x in found if x.strength > 1}
+    found = [x for x in found if x.strength > 1 or (x.table, x.columns) not in named]
     order = list(tables)
 
     def rank(x: Reference) -> tuple[object, ...]:
-        repeats = not columns[x.table][x.column].is_unique
         return (
             -x.strength,
-            -repeats,
+            -x.repeats,
             # Any small integers lie among the row numbers that an export added.
-            _bare(x.key) in ("index", "rowid"),
-            catalogue.keys_of(x.parent).primary not in ((), (x.key,)),
+            _bare(x.key[0]) in ("index", "rowid"),
+            catalogue.keys_of(x.parent).primary not in ((), x.key),
             -round(x.found, 2),
-            -is_id(x.key),
+            -is_id(x.key[0]),
             -tables[x.parent].rows,
             order.index(x.parent),
         )
@@ -100,11 +113,11 @@ def references(tables: Mapping[str, Table], catalogue: Catalogue) -> list[Refere
     return kept
 
 
-def own_key(table: Table, name: str) -> str | None:
+def own_key(table: Table, name: str) -> Key:
     """A column that names the rows of a table to which nothing points."""
     named = (x for x in table.cells if is_id(x) or _names_table(x, name, "id"))
     exact = (x for x in named if np.setdiff1d(hashed(table.cells[x]), BLANK).size == table.rows)
-    return next(exact, None)
+    return tuple(exact)[:1]
 
 
 def _guessed(columns: Mapping[str, Mapping[str, _Column]]) -> Iterator[Reference]:
@@ -144,9 +157,9 @@ def _strength(table: str, column: _Column, parent: str, key: _Column) -> int:
 def _reference(table: str, column: _Column, parent: str, key: _Column, strength: int) -> Reference:
     inside = np.isin(column.values, key.values)
     found = column.counts[inside].sum() / max(column.counts.sum(), 1)
-    return Reference(
-        table, column.name, parent, key.name, strength, float(found), int(inside.sum())
-    )
+    is_filled = bool(column.counts.sum() >= _FILLED * column.rows)
+    facts = float(found), int(inside.sum()), is_filled, not column.is_unique
+    return Reference(table, column.key, parent, key.key, strength, *facts)
 
 
 def _bare(name: str) -> str:

@@ -6,8 +6,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from tabveil.columns import names
+from tabveil.columns.links import nearness
 from tabveil.columns.personal import identifying
 from tabveil.io.read.cells import Cells, Table
+from tabveil.io.read.keys import Key, keys_in
 from tabveil.io.read.source import Source
 from tabveil.noiseless.links import BLANK, hashed
 from tabveil.profile.guess_links import Reference
@@ -54,8 +56,9 @@ def _people(tables: Mapping[str, Table], found: Sequence[Reference]) -> str:
     lists = {x.parent for x in found if _is_short_list(x, tables)} - {x.table for x in found}
     pointing = {x.table for x in found if x.parent not in lists}
     roots = [name for name in linked if name not in {*lists, *pointing}]
-    keyed = {x.parent for x in found if names.is_person_id(x.key) or names.is_person_id(x.column)}
+    keyed = {x.parent for x in found if any(map(names.is_person_id, x.key + x.columns))}
     named = [x for x in linked if names.is_unit(x) or x in keyed]
+    named = [x for x in named if not names.is_staff(x)] or named
     personal = [x for x in linked if not named and any(identifying(x, Source.of(tables[x])))]
     personal = [x for x in personal if not names.is_thing(x)]
     plain = [x for x in roots if not _describes_codes(tables[x])]
@@ -79,41 +82,46 @@ def _is_short_list(x: Reference, tables: Mapping[str, Table]) -> bool:
 
 
 def _below(root: str, found: Sequence[Reference]) -> dict[str, Reference | None]:
-    """A table that points to a visit and to its patient hangs from the visit."""
+    """A table that points to a visit and to its patient hangs from the visit, if it has one."""
     reached = [root]
     for name in reached:
         reached += dict.fromkeys(
             x.table for x in found if x.parent == name and x.table not in reached
         )
     tree: dict[str, Reference | None] = {root: None}
-    depths, keys = {root: 0}, dict[str, str]()
-    while options := [
-        x
-        for x in found
-        if x.parent in tree and x.table not in tree and keys.get(x.parent, x.key) == x.key
-    ]:
+    depths = {root: 0}
+
+    def can_name(x: Reference) -> bool:
+        """In a schema, all guessed links to a table name one key."""
+        others = (y for y in tree.values() if y and y.parent == x.parent and y.strength < 4)
+        return x.strength == 4 or all(y.key == x.key for y in others)
+
+    while options := [x for x in found if x.parent in tree and x.table not in tree and can_name(x)]:
         waiting = {x.table for x in found if x.parent in reached and x.parent not in tree}
         name = next((x.table for x in options if x.table not in waiting), options[0].table)
-        by_column: dict[str, Reference] = {}
+        by_column: dict[Key, Reference] = {}
         for x in sorted((x for x in options if x.table == name), key=lambda x: depths[x.parent]):
-            by_column.setdefault(x.column, x)  # One column that fits several is the highest's.
-        link = max(by_column.values(), key=lambda x: (x.strength > 1, depths[x.parent], x.strength))
-        tree[name], depths[name], keys[link.parent] = link, depths[link.parent] + 1, link.key
+            by_column.setdefault(x.columns, x)  # One column that fits several is the highest's.
+        link = max(
+            by_column.values(),
+            key=lambda x: (x.strength > 1, nearness(x.is_filled, depths[x.parent]), x.strength),
+        )
+        tree[name], depths[name] = link, depths[link.parent] + 1
     return tree
 
 
-def cap_of(table: Table, link: str) -> int:
+def cap_of(table: Table, link: Key) -> int:
     """A round number, so that it is no one person's count."""
-    links = hashed(table.cells[link])
+    links = hashed(keys_in(link, table))
     counts = np.unique(links[links != BLANK], return_counts=True)[1]
     most = np.quantile(counts, _COVERED, method="higher") if counts.size else 1
     return next((x for x in _ROUND if x >= most), _ROUND[-1])
 
 
-def order_of(table: Table, link: str, types: Mapping[str, str]) -> str | None:
+def order_of(table: Table, link: Key, types: Mapping[str, str]) -> str | None:
     """Of the columns that differ among siblings: a date, or a number by which they stand in the
     file or that is named as a time. The more of these hold, the better."""
-    links = hashed(table.cells[link])
+    links = hashed(keys_in(link, table))
     rows = np.argsort(links, kind="stable")
     siblings = links[rows][1:] == links[rows][:-1]
     scores = {}

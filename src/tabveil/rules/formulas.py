@@ -47,6 +47,12 @@ def work_out(
     column = columns[name]
     if column.formula and column.formula.age:
         ages.put(decoded, columns, column, column.formula.age, rng)
+    elif column.formula and column.formula.listed:
+        (lookup,), listed = columns_of(tree), np.array([*column.formula.listed, None], float)
+        found = listed[decoded.pieces[lookup]]
+        pieces = np.where(np.isnan(found), len(column.pieces) - 1, 0 if column.bins else found)
+        decoded.pieces[name] = pieces.astype(int)
+        decoded.values[name] = found if column.bins else np.full(found.size, np.nan)
     else:
         put(decoded, column, Evaluator(columns, decoded, memo).value(tree))
 

@@ -54,6 +54,7 @@ class Most:
     CROWDING, DECIMAL_MARK, SURVEY = 0.02, 0.04, 0.3
     LISTS, RARER_LABELS, LAST_LOOKS, ARITHMETIC = 0.08, 0.04, 0.14, 0.06
     CLOSE_PAIR, RARE_OUTCOME, ANALYSES = 0.02, 0.12, 0.3
+    USED_KEYS, COPIES = 0.25, 0.2  # Of lookups.
     CONSTANT, CONSTANT_IF_LONG = 0.01, 0.05  # A long table's are then counted once a person.
 
 

@@ -171,6 +171,8 @@ class Formula:
     """Otherwise the model says where the cell is missing, and the bins serve where an input is."""
     age: Age | None = None
     """If it is set, it gives the value, which `text` only comes near."""
+    listed: tuple[float | None, ...] = ()
+    """If `text` names a lookup: for each of its keys, the value, or the place of the label."""
 
 
 @dataclass(frozen=True)

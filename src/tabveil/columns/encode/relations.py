@@ -7,10 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from tabveil.columns.encode import ages
-from tabveil.columns.encode.codes import is_on, own_pieces, row_ticks, spellings
+from tabveil.columns.encode.codes import is_on, match, own_pieces, row_ticks, spellings
 from tabveil.columns.encode.column import Column, Reckoning
 from tabveil.io.read import dates
-from tabveil.io.read.cells import Table
+from tabveil.io.read.cells import Cells, Table
 from tabveil.runtime.arrays import Array
 
 BROKEN, OPEN, KEPT = -1, 0, 1
@@ -106,6 +106,30 @@ class Never:
 
     def verdicts(self, table: Table) -> Array:
         return _verdicts(self.first.rows(table), ~self.second.rows(table))
+
+
+@dataclass(frozen=True, eq=False)
+class Copy:
+    """The column `name` holds what a public table has for the key in `lookup`."""
+
+    name: str
+    lookup: Column
+    place: tuple[str, str]
+    """That table, and its column."""
+    listed: Cells
+    """With a row for each key."""
+
+    @property
+    def columns(self) -> list[str]:
+        return [self.name, self.lookup.name]
+
+    def verdicts(self, table: Table) -> Array:
+        cells, texts = table.cells[self.name], self.listed.texts.to_list()
+        keys = np.minimum(own_pieces(table, self.lookup), self.listed.index.size)
+        wanted = np.append(self.listed.index.astype(int), -2)[keys]
+        is_blank = (cells.texts == "").to_numpy()[cells.index]
+        is_open = is_blank & np.append(self.listed.texts == "", [True, True])[wanted]
+        return _verdicts(~is_open, match(cells, texts, "value")[cells.index] == wanted)
 
 
 @dataclass(frozen=True)
@@ -238,7 +262,7 @@ class Aged(_Arithmetic):
 
 
 Arithmetic = Sum | Product | OneOf | Aged
-Relation = Never | Needs | Arithmetic
+Relation = Never | Needs | Arithmetic | Copy
 
 
 @dataclass(frozen=True)

@@ -102,7 +102,8 @@ def _search(
     search = Search(
         PrivateAsker(curator, rho * Most.ARITHMETIC, 0, "logic", subsampling), found.rows, rng
     )
-    free = {name: columns[name] for name in found.sketches if name not in brief.ruled}
+    known = [*found.sketches, *(name for name, x in brief.given.items() if x.bins)]
+    free = {name: columns[name] for name in known if name not in brief.ruled}
 
     def without(names: Iterable[str]) -> list[Column]:
         for name in names:

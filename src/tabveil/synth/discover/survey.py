@@ -53,6 +53,8 @@ class Brief:
     keep_rare: bool = True
     separator: str | None = None
     """Of a text file whose decimal mark is not declared, and empty for such a sheet."""
+    given: Mapping[str, Column] = field(default_factory=dict)
+    """The columns that are known already."""
 
     @property
     def marked(self) -> list[str]:
@@ -68,7 +70,8 @@ class Brief:
 
     @property
     def open(self) -> list[Storage]:
-        return [s for s in self.storage if not declared.is_settled(s, self.schema.spec(s.name))]
+        rest = (s for s in self.storage if s.name not in self.given)
+        return [s for s in rest if not declared.is_settled(s, self.schema.spec(s.name))]
 
     @property
     def needs_thresholds(self) -> bool:
@@ -148,6 +151,7 @@ def survey(curator: Curator, brief: Brief, plan: TablePlan) -> Discovery:
             else categories.withheld(storage.name)
         )
         found.notes[storage.name] = f"{'derived' if spec.derived else spec.type}, as declared"
+    found.columns |= brief.given
     if brief.open:
         _Survey(curator, brief, found).run()
     return found

@@ -15,6 +15,7 @@ from tabveil.rules.parse import parse_rule
 from tabveil.rules.tables import Names, Placed
 from tabveil.runtime.errors import SchemaError, SettingError, TabveilError
 from tabveil.synth.analyses import declaring
+from tabveil.synth.linked.features import Features, features_of
 from tabveil.synth.linked.member import Member
 from tabveil.synth.linked.public import PublicTable
 from tabveil.synth.pipeline.setup import Setup, check_rules
@@ -35,6 +36,8 @@ class Entry:
     cap: int | None
     analyses: Mapping[Analysis, Analysis]
     """As in `Placed`."""
+    features: Mapping[str, Features]
+    """Of each column that alone looks up a public table."""
 
     @property
     def names(self) -> list[str]:
@@ -84,7 +87,9 @@ def entries_of(
         member = Member(
             name, layouts[name], suffixes[name], spec.keys, spec.order, crossing, doubtful
         )
-        entries[name] = Entry(member, own, setup, spec.max_rows, placed[name].analyses)
+        single = (x for x in spec.keys.lookups if len(x.columns) == 1 and x.columns[0] in lookups)
+        features = {x.columns[0]: features_of(x, public) for x in single if x.table in public}
+        entries[name] = Entry(member, own, setup, spec.max_rows, placed[name].analyses, features)
     return entries
 
 

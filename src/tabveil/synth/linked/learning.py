@@ -11,12 +11,12 @@ from tabveil.runtime.compiled import all_cores
 from tabveil.runtime.events import of_table, report
 from tabveil.synth import methods
 from tabveil.synth.budget import Extent, TableSizes, available, tree_plan, tree_stages
+from tabveil.synth.linked import lookups
 from tabveil.synth.linked.constant import with_aspects
 from tabveil.synth.linked.entries import Entry
 from tabveil.synth.linked.extents import sampled
 from tabveil.synth.linked.linking import Linker
 from tabveil.synth.linked.member import Member
-from tabveil.synth.linked.public import without_unseen_blanks
 from tabveil.synth.linked.timeline import ranges_of
 from tabveil.synth.pipeline.learning import learn
 from tabveil.synth.release.model import TableModel
@@ -77,15 +77,17 @@ class Learner:
         if entry.setup is None:
             self._curator.encode(name, (), (), None)
             return
-        part = self._curator.accountant.part(rho, delta)
-        curator = self._curator.table(
-            name, entry.names, member.max_rows, part, (), self._extents[name].each
-        )
+        part, extent, given = self._curator.accountant.part, self._extents[name], {}
+        table = partial(self._curator.table, name, entry.names, member.max_rows)
+        if entry.setup.lookups:
+            given = lookups.learnt(table(first := part(rho)), entry, extent.rows, rng)
+            rho = first.rho_left
+        curator = table(part(rho, delta), (), extent.each)
         guarantee = replace(self._guarantee, max_rows=member.max_rows)
         record, evidence, fitter, messages = learn(
-            curator, entry.setup, request, guarantee, rng, member.order
+            curator, lookups.with_given(entry.setup, given), request, guarantee, rng, member.order
         )
-        record = without_unseen_blanks(record, evidence, member.keys)
+        record = lookups.settled(record, evidence, given, entry)
         own = TableModel(record, evidence, request.generator_name, fitter=fitter)
         # The links are measured against this model, and a rough one leaves them worse.
         full = own.fitted(methods.method_named(request.method).generator, rng)

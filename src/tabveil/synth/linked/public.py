@@ -13,14 +13,11 @@ from tabveil.columns.tree import Tree
 from tabveil.columns.verbatim import CellsPage
 from tabveil.io.output import Outline
 from tabveil.io.read.cells import Cells, Code, Layout, Table, joined
-from tabveil.io.read.keys import Keys, Link
+from tabveil.io.read.keys import Key, Keys, Link, keys_in
 from tabveil.io.read.numbers import USUAL_BLANKS
 from tabveil.io.read.source import Source
-from tabveil.measurements.evidence import Evidence
-from tabveil.measurements.significance import CLEAR, threshold
 from tabveil.runtime import limits
 from tabveil.runtime.errors import LimitError, SchemaError
-from tabveil.synth.release.record import Record
 
 _MOST_CELLS, _MOST_BYTES = 3_000_000, 40_000_000
 """A saved release holds them all."""
@@ -64,6 +61,11 @@ class PublicTable:
     def column(self, name: str) -> pl.Series:
         return pl.Series(self.texts[name], dtype=pl.String)
 
+    def keys_in(self, key: Key) -> pl.Series:
+        """Each row's, as one text."""
+        keys = keys_in(key, Table(self.layout, {x: Cells.of(self.column(x)) for x in key}))
+        return keys.texts.gather(keys.index)
+
     def page(self) -> CellsPage:
         cells = {name: Cells.of(self.column(name)) for name in self.texts}
         table = Table(self.layout, cells, levels=self.levels, codes=self.codes)
@@ -99,19 +101,6 @@ class PublicTable:
         return Spec(
             "category", values=tuple(values), missing=missing, description=declared.description
         )
-
-
-def without_unseen_blanks(record: Record, evidence: Evidence, keys: Keys) -> Record:
-    """A lookup's blank is always counted. It is drawn only if the counts show that it occurs."""
-    columns, lookups = list(record.columns), {x for link in keys.lookups for x in link.columns}
-    for j, column in enumerate(columns):
-        estimate = evidence.estimate((j,)) if column.name in lookups else None
-        if estimate is None or (blank := column.blank) is None:
-            continue
-        if estimate.counts[blank] < min(threshold(estimate.sigma, CLEAR), estimate.counts.max()):
-            labels = (replace(x, role="omitted") if x.code == blank else x for x in column.labels)
-            columns[j] = replace(column, labels=tuple(labels), missing=())
-    return replace(record, columns=tuple(columns))
 
 
 def _check_impersonal(name: str, source: Source, tree: Tree, kept: Collection[str]) -> None:

@@ -150,7 +150,8 @@ def _entry(record: Record, column: Column) -> ColumnEntry:
     ]
     remark = ""
     if column.formula:
-        remark = f"Worked out as {column.formula.text}"
+        verb = "Looked up by" if column.formula.listed else "Worked out as"
+        remark = f"{verb} {column.formula.text}"
     elif column.anchor:
         relation = "on a scale that follows" if column.anchor.scales else "as a distance from"
         remark = f"Drawn {relation} {column.anchor.column}"

@@ -29,8 +29,8 @@ def conditions(
     """The fixed cells, and masks that also keep out the rare values that were to be left out."""
     masks = {}
     for j, column in enumerate(columns):
-        if (omitted := column.piece("omitted")) is not None:
-            masks[j] = (np.arange(column.size) != column.codes[omitted]).astype(float)
+        if (omitted := column.codes[column.has_role("omitted")]).size:
+            masks[j] = np.isin(np.arange(column.size), omitted, invert=True).astype(float)
     pins = {}
     for name, value in given.items():
         j = column_number(name, columns)
