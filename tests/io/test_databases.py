@@ -1,6 +1,5 @@
 import contextlib
 import datetime
-import pickle
 import sqlite3
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from tabveil import TabveilError, TabveilWarning
 from tabveil.columns.schema import load_schema
 from tabveil.columns.tree import tree_of
 from tabveil.columns.verbatim import CellsPage
-from tabveil.io.output import OutTable, output_for
+from tabveil.io.output import Outline, OutTable, output_for
 from tabveil.io.read.cells import joined
 from tabveil.io.read.database import is_database, open_database
 from tabveil.io.read.keys import Keys, Link
@@ -92,7 +91,7 @@ def test_sqlite_gets_keys_and_types_that_it_can_check(tmp_path):
 @pytest.mark.parametrize("keys", [[1, 1], [1, None]])
 def test_rows_that_break_their_key_are_kept(tmp_path, keys):
     frame = pl.DataFrame({"id": keys, "ID": [5, 6]})
-    with pytest.warns(TabveilWarning, match="not declared as the primary key"):
+    with pytest.warns(TabveilWarning, match="without PRIMARY KEY"):
         output_for(tmp_path / "a.db").write([out("t", frame, key="id")])
     assert asked(tmp_path / "a.db", "SELECT id, ID_2 FROM t") == frame.rows()
 
@@ -128,8 +127,8 @@ def test_declared_keys_are_found_however_they_are_spelled(tmp_path):
 
 
 @pytest.mark.parametrize("ending", ["", "WITHOUT ROWID"])
-def test_a_large_sqlite_table_streams_in_one_order(tmp_path, monkeypatch, ending):
-    monkeypatch.setattr(limits, "PART_CELLS", 80)
+def test_a_large_sqlite_table_streams_in_one_order_as_it_stood(tmp_path, monkeypatch, ending):
+    monkeypatch.setattr(limits, "PART_CELLS", 40)
     rows = ", ".join(f"({i * i - 50}, {-i})" for i in range(35))
     script = f"""
         PRAGMA journal_mode = WAL;
@@ -138,14 +137,20 @@ def test_a_large_sqlite_table_streams_in_one_order(tmp_path, monkeypatch, ending
         INSERT INTO t VALUES {rows};
     """
     source = open_database(path := made(tmp_path / "a", script)).source("t", most_cells=10)
-    parts = [pickle.loads(pickle.dumps(part)) for part in source.stream.parts()]
-    assert (source.table, len(parts)) == (None, 4)
-    cells = joined([part.read(["rowid"]) for part in parts]).cells["rowid"]
-    assert cells.texts.gather(cells.index).to_list() == [str(-i) for i in range(35)]
+    assert source.table is None
     with contextlib.closing(sqlite3.connect(path)) as writer:
         writer.executescript("UPDATE t SET rowid = 0")
+    assert texts(source)["rowid"] == [str(-i) for i in range(35)]
+
+
+def test_a_sqlite_file_that_is_read_without_locks_must_not_change(tmp_path):
+    script = "PRAGMA journal_mode = WAL; CREATE TABLE a (x); CREATE TABLE b (x)"
+    database = open_database(path := made(tmp_path / "a", script))
+    database.source("a")
+    with contextlib.closing(sqlite3.connect(path)) as writer:
+        writer.executescript("INSERT INTO b VALUES (1)")
         with pytest.raises(TabveilError, match="changed while it was being read"):
-            texts(source)
+            database.source("b")
 
 
 def test_a_folder_has_a_table_for_each_file_that_can_be_one(tmp_path):
@@ -206,7 +211,7 @@ def test_an_output_that_would_fail_is_refused_first(tmp_path, output, names, mes
         (tmp_path / "older" / name).write_text("x\n")
     with pytest.raises(TabveilError, match=message):
         output_for(tmp_path / output).check_place(
-            dict.fromkeys(names, ".csv"), [tmp_path / "real" / "db"]
+            dict.fromkeys(names, Outline()), [tmp_path / "real" / "db"]
         )
 
 

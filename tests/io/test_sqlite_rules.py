@@ -9,8 +9,8 @@ import pytest
 import tabveil
 from support.runs import synth
 from tabveil import TabveilError
-from tabveil.io.read import sqlite
 from tabveil.io.read.database import open_database
+from tabveil.io.read.sql import sqlite
 
 
 def made(path, script):
@@ -43,7 +43,8 @@ def test_an_integer_column_keeps_fractions_and_words(tmp_path):
     synth(path, 8, output=out)
     tabveil.split(path, output=tmp_path / "train.db", holdout=tmp_path / "held.db", seed=0)
     for file in (out, tmp_path / "train.db"):
-        assert asked(file, "SELECT DISTINCT type FROM pragma_table_info('t')") == [("INTEGER",)]
+        types = "SELECT type FROM pragma_table_info('t')"
+        assert asked(file, types) == asked(path, types)
         for name in ("fee", "sex", "age", "wide"):
             query = f"SELECT {name} FROM t GROUP BY 1 HAVING count(*) > 50"
             assert asked(file, query) == asked(path, query)

@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -15,10 +16,9 @@ from tabveil.columns.dropped import Said
 from tabveil.columns.schema import load_schema
 from tabveil.columns.tree import Tree, tree_of
 from tabveil.hiding.settings import names_of, paths_among
-from tabveil.io.output import output_for
-from tabveil.io.read.database import is_database, open_database
+from tabveil.io.output import Outline, destination, outlines_of, output_for
+from tabveil.io.read.database import chosen, is_database, open_database, places_of
 from tabveil.io.read.dialect import Dialect
-from tabveil.io.write import format_of
 from tabveil.noiseless.reading import read_source, whole
 from tabveil.report import audit as report
 from tabveil.runtime.errors import OutputError, SettingError
@@ -38,10 +38,13 @@ def split(
     person: str | None = None,
     unit: Literal["row", "person"] | None = None,
     schema: PathLike | Mapping[str, Any] | None = None,
+    table: str | Sequence[str] | None = None,
+    query: str | None = None,
     dialect: Dialect | None = None,
     seed: int | None = None,
-    output: PathLike | None = None,
-    holdout: PathLike | None = None,
+    output: Any = None,
+    holdout: Any = None,
+    replace: bool = False,
 ) -> tuple[Any, Any]:
     """The rows to make a release from, and the holdout, as the kind of table that went in.
 
@@ -50,58 +53,59 @@ def split(
 
     Args:
         data: A path, or a pandas, Polars or Arrow table. For linked tables, a dictionary of those,
-            a folder, a workbook or a SQLite file.
+            a folder, a workbook or a SQL database.
         share: Each person's chance of being held out.
         person: The column that identifies a person. All of a person's rows go the same way. Of
             linked tables, it is a column of the top one.
         unit: As for `synthesize`. Linked tables are refused without it if a column looks like the
             id of people who would be parted.
         schema: A TOML file, or a dictionary of the same shape, that says how tables are linked.
+        table, query: Of a SQL database: one table or view, some of its tables, or a SELECT.
         dialect: How to read a file, where that cannot be worked out.
         seed: The same seed gives the same split.
-        output, holdout: Files for the two parts. Both are written, or neither.
+        output, holdout: Files or SQL databases for the two parts. Both are written, or neither.
+        replace: Whether tables of the same names in an output database may be replaced.
     """
-    paths = [path for path in (output, holdout) if path is not None]
-    if len(paths) == 1:
-        raise SettingError(
-            "A split has two parts. Give both output and holdout, or neither.", "holdout"
-        )
-    train, held = split_parts(data, share, person, unit, schema, dialect, seed, paths, hold=True)
+    train, held = split_parts(data, locals(), hold=True)
     return train.frames(), held.frames()
 
 
 @entry_point
 def split_parts(
-    data: Any,
-    share: float,
-    person: str | None,
-    unit: str | None,
-    schema: PathLike | Mapping[str, Any] | None,
-    dialect: Dialect | None,
-    seed: int | None,
-    paths: Sequence[PathLike],
-    hold: bool = False,
+    data: Any, options: Mapping[str, Any], hold: bool = False
 ) -> list[splitting.SplitPart]:
     """`split`, with no frames made. Unless `hold`, a large table goes to the files in parts."""
-    declared, said, rng = load_schema(schema), _said(person, None, unit), seeded(seed)
-    if not isinstance(share, numbers.Real) or not 0 < share < 1:
+    given = (options["output"], options["holdout"])
+    paths = [destination(x, options["replace"]) for x in given if x is not None]
+    if len(paths) == 1:
+        raise SettingError(
+            "A split has two parts. Give both output and holdout, or neither.", "holdout"
+        )
+    declared, said = load_schema(options["schema"]), _said(options["person"], None, options["unit"])
+    share, dialect, rng = options["share"], options["dialect"], seeded(options["seed"])
+    if not isinstance(share, numbers.Real) or not 0 < float(share) < 1:
         raise SettingError(
             f"The share must lie between 0 and 1, not {share!r}. Write 20% as 0.2.", "share"
         )
+    data, tree = (
+        chosen(data, options["table"], options["query"], bool(declared.tables) or None),
+        None,
+    )
     if is_database(data, bool(declared.tables)):
-        database = open_database(data)
-        tree = tree_of(declared, database.catalogue, said)
-        suffixes = {x: database.suffixes[x] for x in (*tree.written, *tree.public)}
-        for i, path in enumerate(paths):
-            output_for(path).check_place(suffixes, [*database.inputs, *declared.files, *paths[:i]])
-        parts = splitting.of_database(database, tree, said, share, dialect, rng)
+        data = open_database(data)
+        tree = tree_of(declared, data.catalogue, said)
+    outputs = [output_for(path, tree is not None) for path in paths]
+    tables = outlines_of(data, [*tree.written, *tree.public] if tree else ())
+    for i, output in enumerate(outputs):
+        output.check_place(tables, places_of(data, *declared.files, *paths[:i]))
+    if tree:
+        parts = splitting.of_database(data, tree, said, float(share), dialect, rng)
     else:
-        hold |= not set(map(format_of, paths)) <= set(splitting.STREAMED_FORMATS)
-        check_outputs(paths, paths_among(data, *declared.files))
+        hold |= not {x.format_for("") for x in outputs} <= {*splitting.STREAMED_FORMATS}
         source = read_source(data, dialect, most_cells=CELLS if hold else None)
         if hold:
             whole(source)
-        parts = splitting.of_table(data, source, share, said.person, rng)
+        parts = splitting.of_table(data, source, float(share), said.person, rng)
     if paths:
         splitting.write_parts(paths, parts)
     return parts
@@ -169,6 +173,8 @@ def audit(
     order: str | None = None,
     unit: Literal["row", "person"] | None = None,
     limits: PathLike | Mapping[str, Any] | None = None,
+    table: str | Sequence[str] | None = None,
+    query: str | None = None,
     dialect: Dialect | None = None,
     progress: Progress = quiet,
     output: PathLike | None = None,
@@ -178,7 +184,7 @@ def audit(
 
     Args:
         real: What the releases were made from: a path, or a pandas, Polars or Arrow table. For
-            linked tables, a dictionary of those, a folder, a workbook or a SQLite file.
+            linked tables, a dictionary of those, a folder, a workbook or a SQL database.
         releases: Data of the same kinds, from any tool; or one dictionary of releases, by name.
         holdout: Real rows that no release has seen. Membership inference needs them.
         target: A column for the downstream model to predict.
@@ -195,6 +201,7 @@ def audit(
         unit: As for `synthesize`. Linked tables are refused without it if a column looks like the
             id of people who would be attacked in parts.
         limits: A TOML file, or a dictionary such as {"max": {"tv2": 0.03}}. See `Audit.missed`.
+        table, query: Of a real SQL database: one table or view, some of its tables, or a SELECT.
         dialect: How to read the real file and the holdout, where that cannot be worked out.
         progress: Called with the name of a stage and the share of it that is done.
         output, json: Files for the page and for the JSON, which `Audit.save` can also write later.
@@ -202,6 +209,7 @@ def audit(
     from tabveil.auditing.examine import examine  # It needs scikit-learn, and `split` does not.
 
     declared, said, tree = load_schema(schema), _said(person, order, unit), None
+    real = chosen(real, table, query, bool(declared.tables) or None)
     if is_database(real, bool(declared.tables)):
         tree = tree_of(declared, open_database(real).catalogue, said)
     target, secrets = None if target is None else str(target), names_of(sensitive)
@@ -209,7 +217,10 @@ def audit(
         declared, dialect or Dialect(), target, secrets, said, paired, names_of(analyses), tree
     )
     _check_linking(options, said.order, tree)
-    named = _named(_unwrapped(releases, tree))
+    usual = getattr(outlines_of(real).get("", Outline()).definition, "name", "")
+    opened = partial(chosen, several=tree is not None, usual=usual)
+    named = {name: opened(x) for name, x in _named(_unwrapped(releases, tree)).items()}
+    holdout = opened(holdout)
     sources = [source for source in (real, holdout, *named.values()) if source is not None]
     if tree is not None:
         sources = [x for source in sources for x in open_database(source).data.values()]
@@ -265,7 +276,10 @@ def _named(releases: Sequence[Any]) -> dict[str, Any]:
             name_of(s, f"release {i}" if many else "release") for i, s in enumerate(sources, 1)
         ]
         if len(set(names)) < len(names):
-            names = [str(s) if path_of(s) else name for s, name in zip(sources, names, strict=True)]
+            names = [
+                str(destination(s)) if path_of(s) else x
+                for s, x in zip(sources, names, strict=True)
+            ]
         result = dict(zip(names, sources, strict=True))
     if not result:
         raise SettingError(

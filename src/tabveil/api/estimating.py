@@ -8,14 +8,14 @@ from typing import Any, Literal
 from tabveil.api.one_table import check_one_table
 from tabveil.api.saved import load_release
 from tabveil.columns.schema import load_schema
-from tabveil.io.read.database import Database, open_database
+from tabveil.io.read.database import Database, chosen, open_database, places_of
 from tabveil.io.read.dialect import Dialect
 from tabveil.privacy.ledger import read_ledger
 from tabveil.privacy.noise import ExactNoise
 from tabveil.runtime.errors import BudgetError, SettingError, TabveilError
 from tabveil.runtime.events import Progress, entry_point, quiet
 from tabveil.runtime.files import PathLike, check_outputs, path_of
-from tabveil.synth.analyses import table
+from tabveil.synth.analyses import table as estimates
 from tabveil.synth.analyses.results import Result
 from tabveil.synth.receipt import Receipt
 from tabveil.synth.request import Request
@@ -31,8 +31,8 @@ def estimate_saved(
     output: PathLike | None,
 ) -> list[Result]:
     """Each of `shares` is the names of some columns, with commas between them."""
-    table.check_level(level)
-    table.check_format(output)
+    estimates.check_level(level)
+    estimates.check_format(output)
     check_outputs([output], [saved])
     release = load_release(saved)
     tables = [
@@ -41,7 +41,7 @@ def estimate_saved(
     ]
     results = release._results(analyses, tables)
     if output is not None:
-        table.save(table.frame_of(results, level), output)
+        estimates.save(estimates.frame_of(results, level), output)
     return results
 
 
@@ -57,6 +57,8 @@ def verify(
     ledger: PathLike | None = None,
     unit: Literal["row", "person"] | None = None,
     level: float = 0.95,
+    table: str | Sequence[str] | None = None,
+    query: str | None = None,
     dialect: Dialect | None = None,
     output: PathLike | None = None,
     progress: Progress = quiet,
@@ -73,27 +75,31 @@ def verify(
             the release's, and another is refused: give it if the file has moved.
         unit: As in `synthesize`. By default, as the release was made.
         level: Of the intervals.
+        table, query: Of a SQL database: one table or view, some of its tables, or a SELECT.
         dialect: How to read a file, where that cannot be worked out.
         output: A file for the estimates. It is checked before any budget is spent.
         progress: Called with the name of a stage and the share of it that is done.
     """
     found = verified(release, data, locals())
-    return table.as_given(table.frame_of(found.results, level), found.layout)
+    return estimates.as_given(estimates.frame_of(found.results, level), found.layout)
 
 
+@entry_point
 def verified(saved: Release | PathLike, data: Any, options: Mapping[str, Any]) -> Verified:
     """`options` are the other arguments of `verify`."""
     level, output, schema = options["level"], options["output"], load_schema(options["schema"])
-    table.check_level(level)
-    table.check_format(output)
+    estimates.check_level(level)
+    estimates.check_format(output)
     release = saved if isinstance(saved, Release) else load_release(saved)
     before, record = release.guarantee, release._record
-    ledger, inputs = _ledger_of(release, options["ledger"]), [path_of(data)]
+    ledger = _ledger_of(release, options["ledger"])
     if record.layout:
+        usual = record.layout.definition.name if record.layout.definition else ""
+        data = chosen(data, options["table"], options["query"], False, usual)
         check_one_table("This release", data, schema, "Give the table that it was made from.")
     else:
-        data = _database(data)
-        inputs = list(map(path_of, data.data.values()))
+        data = _database(chosen(data, options["table"], options["query"], True))
+    inputs = places_of(*([data] if record.layout else data.data.values()))
     check_outputs([output, ledger], [path_of(saved), *inputs, *schema.files])
     if not (asked := record.placed(schema, options["analyses"])):
         raise SettingError(
@@ -119,7 +125,7 @@ def verified(saved: Release | PathLike, data: Any, options: Mapping[str, Any]) -
             for x in found.results
         )
         if output is not None:
-            table.save(table.frame_of(results, level), output)
+            estimates.save(estimates.frame_of(results, level), output)
     return found._replace(results=results)
 
 

@@ -9,19 +9,20 @@ from typing import Any
 from tabveil.api.one_table import check_one_table
 from tabveil.columns.schema import load_schema
 from tabveil.hiding import assess, methods, settings, store
-from tabveil.hiding.applying import Releaser
+from tabveil.hiding.applying import Releaser, check_output
 from tabveil.hiding.findings import CAUTIONS
 from tabveil.hiding.mechanism import Mechanism
 from tabveil.hiding.order import check_order
 from tabveil.hiding.prepare import prepare
 from tabveil.hiding.settings import Cost, HideRequest, Names, Training, check_amount, paths_among
+from tabveil.io.output import Outline, destination, output_for
+from tabveil.io.read.database import chosen
 from tabveil.io.read.dialect import Dialect
-from tabveil.io.write import format_of
 from tabveil.report.tradeoff import TradeoffCurve, renderer_of
 from tabveil.runtime.device import on_device
 from tabveil.runtime.errors import SettingError
 from tabveil.runtime.events import Progress, entry_point, quiet
-from tabveil.runtime.files import PathLike, check_outputs
+from tabveil.runtime.files import PathLike, check_outputs, path_of
 from tabveil.runtime.randomness import seeded
 
 
@@ -43,11 +44,14 @@ def hide(
     costs: Mapping[str, Cost] | None = None,
     training: Training | None = None,
     retain_bits: float | None = None,
+    table: str | None = None,
+    query: str | None = None,
     dialect: Dialect | None = None,
     device: str = "cpu",
     seed: int | None = None,
     progress: Progress = quiet,
-    output: PathLike | None = None,
+    output: Any = None,
+    replace: bool = False,
     shuffle: bool = False,
     save: PathLike | None = None,
 ) -> Mechanism:
@@ -67,34 +71,38 @@ def hide(
 
     The release is written to `output`, and the mechanism to `save`. Without `shuffle`, an order of
     rows that gives a secret away is refused if there is an `output`, and else gets a warning.
+
+    `data` and `output` may be SQL databases. `table` or `query` then chooses the rows, and
+    `replace` allows a table of the output to be replaced.
     """
     if (distortion is None) == (retain_bits is None):
         raise SettingError(
             "Give a distortion, such as distortion=0.05, or retain_bits, not both.", "distortion"
         )
     budget = None if distortion is None else check_amount("distortion", distortion)
+    data = chosen(data, table, query, several=False)
     request = _request(locals())
     inputs, rng = paths_among(data, *request.schema.files), seeded(seed)
-    if output is not None:
-        format_of(output)
-    check_outputs([output, save], inputs)
+    if (output := destination(output, replace)) is not None:
+        check_output(output, data, *inputs)
+    check_outputs([path_of(output), save], inputs)
     with on_device(device):
         sample, problem = prepare(data, request, rng)
         if output is not None:
-            format_of(output, sample.rows)
+            output_for(output, several=False).check_contents({"": Outline(rows=sample.rows)})
         if not shuffle:
             check_order(problem.roles, problem.rows, refuse=output is not None)
         limit = math.inf if budget is None else budget
-        (chosen,) = methods.fit(problem, request.solver, [limit], rng)
-        report = assess.measure(problem, chosen, budget, rng)
-    fitted = store.FittedMechanism(problem.roles, chosen.channel, report, inputs)
+        (best,) = methods.fit(problem, request.solver, [limit], rng)
+        report = assess.measure(problem, best, budget, rng)
+    fitted = store.FittedMechanism(problem.roles, best.channel, report, inputs)
     if save is not None:
         store.save(save, fitted)
     written = None if output is None else Releaser(fitted, shuffle, rng).write(sample, output)
     return Mechanism(fitted, written)
 
 
-def apply_saved(saved: PathLike, data: Any, output: PathLike, **options: Any) -> Mechanism:
+def apply_saved(saved: PathLike, data: Any, output: Any, **options: Any) -> Mechanism:
     """`tabveil.load(saved).write(data, output, **options)`, which refuses a saved synthesis."""
     mechanism = Mechanism(store.load(saved))
     mechanism.write(data, output, **options)
@@ -118,6 +126,8 @@ def tradeoff(
     even: bool = False,
     costs: Mapping[str, Cost] | None = None,
     training: Training | None = None,
+    table: str | None = None,
+    query: str | None = None,
     dialect: Dialect | None = None,
     device: str = "cpu",
     seed: int | None = None,
@@ -132,6 +142,7 @@ def tradeoff(
     single = isinstance(distortion, numbers.Real | str) or not isinstance(distortion, Iterable)
     given: Any = [distortion] if single else distortion
     budgets = [check_amount("distortion", budget) for budget in given]
+    data = chosen(data, table, query, several=False)
     request = _request(locals())
     inputs, rng = paths_among(data, *request.schema.files), seeded(seed)
     if output is not None:

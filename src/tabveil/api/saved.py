@@ -1,12 +1,11 @@
 """Open a .tvl file of either kind, and sample one."""
 
-from pathlib import Path
 from typing import Any
 
 from tabveil.io import archive
 from tabveil.runtime.errors import SettingError
 from tabveil.runtime.events import entry_point
-from tabveil.runtime.files import PathLike, check_outputs
+from tabveil.runtime.files import PathLike
 from tabveil.synth.linked import store
 from tabveil.synth.run.release import Release
 
@@ -27,7 +26,7 @@ def load_release(path: PathLike) -> Release:
 
 def sample_saved(
     saved: PathLike,
-    output: PathLike,
+    output: Any,
     rows: int | None,
     given: list[str],
     generator: str | None,
@@ -36,8 +35,7 @@ def sample_saved(
 ) -> tuple[Release, int]:
     """`load`, `refit` and `write`. Also returns the number of rows."""
     found = load_release(saved)
-    found._check_output(output, rows)
-    check_outputs([] if Path(output).is_dir() else [output], [saved])
+    found._check_output(output, rows, [saved])
     conditions = _conditions(given, found.columns)
     if generator or device != "cpu":
         found = found.refit(generator, device=device, seed=seed)

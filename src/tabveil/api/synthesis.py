@@ -30,11 +30,14 @@ def synthesize(
     unit: Literal["row", "person"] | None = None,
     rare: Literal["bucket", "omit"] = "bucket",
     logic: bool | None = None,
+    table: str | Sequence[str] | None = None,
+    query: str | None = None,
     dialect: Dialect | None = None,
     ledger: PathLike | None = None,
     cap: float | tuple[float, float] | None = None,
     save: PathLike | None = None,
-    output: PathLike | None = None,
+    output: Any = None,
+    replace: bool = False,
     rows: int | None = None,
     card: PathLike | None = None,
     cluster: Any = None,
@@ -46,7 +49,8 @@ def synthesize(
 
     Args:
         data: A path, or a pandas, Polars or Arrow table. Linked tables are a folder, a workbook,
-            a SQLite file or a dictionary of tables, and a sample of them is a dictionary.
+            a dictionary of tables or a SQL database, and a sample of them is a dictionary. A SQL
+            database is a URL, a SQLAlchemy engine, or a DuckDB or SQLite file.
         schema: A TOML file, or a dictionary of that shape. The rest is learnt privately.
         method: "auto", "privpgd", "aim", "mst", "rap", "gem" or "gsd".
         generator: Fits the method's measurements in place of its own: "mixture", "particles",
@@ -64,13 +68,15 @@ def synthesize(
         rare: Whether rare undeclared categories go to a named bucket, or are left out.
         logic: Whether to look for totals, skip patterns and the like, and keep them exactly. By
             default it does, unless the schema leaves nothing to learn.
+        table, query: Of a SQL database: one table or view, some of its tables, or a SELECT.
         dialect: How to read a file, where that cannot be worked out.
         ledger: A file with the running total of all releases from this table.
         cap: The ledger's limit: an epsilon, or (epsilon, delta).
         save: A .tvl file for the release. The measurements go into it before the last fit, so
             that a failure there loses nothing.
-        output: A file for the synthetic table. Unlike a later `write`, it is checked before any
-            budget is spent. `rows` is how many go into it.
+        output: A file or a SQL database for the synthetic rows. Unlike a later `write`, it is
+            checked before any budget is spent. `rows` is how many go into it.
+        replace: Whether tables of the same names in an output database may be replaced.
         card: A file for the page that says what the release promises.
         cluster: A Dask client, or a scheduler's address. Its workers read and count the rows.
         device: "cpu" or "gpu": where the model is fitted.
@@ -80,5 +86,6 @@ def synthesize(
     return synthesized(data, Request.of(locals()))
 
 
+@entry_point
 def synthesized(data: Any, request: Request) -> Release:
     return run(data, request, ExactNoise())

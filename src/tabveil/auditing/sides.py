@@ -15,10 +15,11 @@ from tabveil.auditing.figures import percent
 from tabveil.auditing.options import ONLY, SEED, AuditOptions, stream
 from tabveil.columns.tree import Tree
 from tabveil.io.read.cells import Table, joined, remark_lines, used_texts
-from tabveil.io.read.database import open_database
+from tabveil.io.read.database import open_database, places_of
 from tabveil.io.read.dialect import Dialect
 from tabveil.io.read.header import Expected
 from tabveil.io.read.source import Source
+from tabveil.io.read.sql.address import Address, address_of
 from tabveil.noiseless import links as linking
 from tabveil.noiseless.links import BLANK
 from tabveil.noiseless.reading import read_sample, read_source
@@ -81,7 +82,9 @@ class Sides:
 
 
 def name_of(source: Any, otherwise: str) -> str:
-    name = otherwise if path_of(source) is None else Path(source).name or str(source)
+    place = next(iter(places_of(address_of(source) or source)), otherwise)
+    place = place.file or place if isinstance(place, Address) else place
+    name = (place.name if isinstance(place, Path) else "") or str(place)
     return name.encode(errors="replace").decode()
 
 

@@ -20,21 +20,21 @@ from tabveil.columns.dropped import Said
 from tabveil.columns.tree import Tree
 from tabveil.columns.verbatim import CellsPage, has_decimal_commas
 from tabveil.io import write
-from tabveil.io.output import Output, OutTable, output_for
+from tabveil.io.output import Outline, Output, OutTable, output_for
 from tabveil.io.read import parquet
 from tabveil.io.read.cells import Table, remark_lines
 from tabveil.io.read.database import Database
 from tabveil.io.read.dialect import Dialect
 from tabveil.io.read.source import Source, packed, unpacked
 from tabveil.noiseless.links import BLANK, TableLinks, faults, links_of, open_table
-from tabveil.noiseless.reading import opaque_as_text, whole
+from tabveil.noiseless.reading import whole
 from tabveil.privacy.inspection import Inspector
 from tabveil.privacy.unit import PrivacyUnit
 from tabveil.runtime import limits
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import InputError, OutputError
 from tabveil.runtime.events import warn
-from tabveil.runtime.files import PathLike, path_of
+from tabveil.runtime.files import path_of
 from tabveil.synth.unit import check_tree
 
 STREAMED_FORMATS = (*write.TEXT_FORMATS, ".parquet")
@@ -47,7 +47,7 @@ class _Selection:
 
     data: Any
     source: Source
-    types: Literal["parquet", "sqlite"] | None
+    types: Literal["parquet", "sql"] | None
     """The format, if `data` is a file with types that text would lose."""
     masks: Sequence[Array]
     """The rows, packed, for each part of the source."""
@@ -110,18 +110,19 @@ class SplitPart:
         frames = {name: next(self.tables[name].frames()) for name in self.sizes}
         return frames if self.tree else frames[""]
 
-    def files(self, path: PathLike) -> list[Path]:
-        suffixes = {name: self.suffixes[name] for name in self.sizes} if self.suffixes else {}
-        files = output_for(path, bool(self.tree)).files(suffixes)
+    def files(self, path: Any) -> list[Path]:
+        tables = {x: Outline(suffix=self.suffixes[x]) for x in self.sizes} if self.suffixes else {}
+        files = output_for(path, bool(self.tree)).files(tables)
         return [file.resolve() if file == Path(path) else file for file in files]
 
-    def drafted(self, path: PathLike) -> contextlib.AbstractContextManager[None]:
+    def drafted(self, path: Any) -> contextlib.AbstractContextManager[None]:
         output = output_for(path, bool(self.tree))
         if self.tree:
             # A dropped top table's keys stay if the links to them say whose the rows are.
             names = self.tables if output.declares_keys else self.sizes
             return output.drafted([self._out_table(name, output) for name in names])
-        table, suffix = self.tables[""], write.format_of(path, self.sizes[""])
+        table, suffix = self.tables[""], output.format_for("")
+        output.check_contents({"": Outline(rows=self.sizes[""])})
         for column in table.source.layout.columns:
             if column.family == "opaque" and column.dtype != "Null" and suffix != ".parquet":
                 raise OutputError(
@@ -157,7 +158,8 @@ def of_table(
         warn(f"{nameless:,} rows have no id, and none of them is held out.")
     _check_parts(name, share, held, counts.rows)
     is_typed = any(storage.family not in ("free", "text") for storage in source.layout.columns)
-    rows = partial(_Selection, data, source, "parquet" if is_typed else None)
+    types: Any = "sql" if source.layout.definition else "parquet" if is_typed else None
+    rows = partial(_Selection, data, source, types)
     return [SplitPart({"": rows(side)}) for side in zip(*masks, strict=True)]
 
 
@@ -195,14 +197,12 @@ def of_database(
     _check_parts(f"The table {tree.written[0]!r}", share, int(held.sum()), held.size)
 
     def selected(name: str, is_holdout: bool) -> _Selection:
-        data, table, spec = database.data[name], tables[name], tree.spec(name)
+        data, table = database.data[name], tables[name]
         rows = np.ones(table.rows, bool)
         if name in tree.tables:
             rows = np.append(held, False)[links[name].owners] == is_holdout
-        if database.is_sql:
-            table = opaque_as_text(table, spec.keys.columns)
         is_parquet = path_of(data) and database.suffixes[name] == ".parquet"
-        types: Any = "sqlite" if database.is_sql else "parquet" if is_parquet else None
+        types: Any = "sql" if table.layout.definition else "parquet" if is_parquet else None
         return _Selection(data, Source.of(table), types, [packed(rows)])
 
     names = [name for name in names if name in database.data]
@@ -220,7 +220,7 @@ def _check_parts(name: object, share: float, held: int, rows: int) -> None:
         )
 
 
-def write_parts(paths: Sequence[PathLike], parts: Sequence[SplitPart]) -> None:
+def write_parts(paths: Sequence[Any], parts: Sequence[SplitPart]) -> None:
     """Both are drafted in full first, so that most failures leave older files as they were.
 
     Then an older first part goes, the holdout takes its place, and the first part comes last. So
@@ -228,7 +228,7 @@ def write_parts(paths: Sequence[PathLike], parts: Sequence[SplitPart]) -> None:
     """
     train, holdout = (part.files(path) for part, path in zip(parts, paths, strict=True))
     with contextlib.ExitStack() as undo:
-        if not Path(paths[1]).exists():
+        if holdout and not Path(paths[1]).exists():
             undo.callback(shutil.rmtree, paths[1], ignore_errors=True)
         with parts[0].drafted(paths[0]), parts[1].drafted(paths[1]):
             modes = {file: file.stat().st_mode for file in train if file.exists()}

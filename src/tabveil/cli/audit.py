@@ -22,22 +22,25 @@ Unit = Annotated[
 def split(
     data: flags.Data,
     output: Annotated[
-        Path, option("The rows to make a release from.", "TRAIN", "--output", "-o", panel=_FILES)
+        str, option("The rows to make a release from.", "TRAIN", "--output", "-o", panel=_FILES)
     ],
-    holdout: Annotated[Path, option("The rows to keep for the audit.", "FILE", panel=_FILES)],
+    holdout: Annotated[str, option("The rows to keep for the audit.", "FILE", panel=_FILES)],
     share: Annotated[float, option("Each person's chance of being held out.", "SHARE")] = 0.2,
     person: Person = None,
     unit: Unit = None,
     seed: Annotated[int | None, option("The same seed gives the same split.", "S")] = None,
     schema: Annotated[Path | None, option("How several tables are linked.", "S.toml")] = None,
     *,
+    table: flags.Table = None,
+    query: flags.Query = None,
+    replace: flags.Replace = False,
     dialect: Dialect,
     quiet: flags.Quiet = False,
 ) -> None:
     """Set a holdout aside for the audit. Do it before making a release."""
     from tabveil.api.auditing import split_parts
 
-    parts = split_parts(data, share, person, unit, schema, dialect, seed, (output, holdout))
+    parts = split_parts(data, locals())
     train, held = (part.sizes for part in parts)
     for name in filter(None, train):
         terminal.say(f"{name}: {train[name]:,} and {held[name]:,} rows")
@@ -52,17 +55,17 @@ def split(
 @flags.with_file_flags
 def audit(
     real: Annotated[
-        Path, typer.Argument(metavar="REAL", help="The table or database that was released.")
+        str, typer.Argument(metavar="REAL", help="The table or database that was released.")
     ],
     releases: Annotated[
-        list[Path], typer.Argument(metavar="RELEASE...", help="Released tables, from any tool.")
+        list[str], typer.Argument(metavar="RELEASE...", help="Released tables, from any tool.")
     ],
     output: Annotated[
         Path, option("The confidential page.", "REPORT.html", "--output", "-o", panel=_FILES)
     ],
     json: Annotated[Path | None, option("The figures as JSON too.", "FILE", panel=_FILES)] = None,
     holdout: Annotated[
-        Path | None, option("Real rows that no release saw: see `split`.", "FILE", panel=_CHECKS)
+        str | None, option("Real rows that no release saw: see `split`.", "FILE", panel=_CHECKS)
     ] = None,
     target: Annotated[str | None, option("A model predicts this.", "COLUMN", panel=_CHECKS)] = None,
     sensitive: Annotated[
@@ -85,6 +88,8 @@ def audit(
     ] = None,
     unit: Unit = None,
     *,
+    table: flags.Table = None,
+    query: flags.Query = None,
     dialect: Dialect,
     quiet: flags.Quiet = False,
 ) -> None:

@@ -60,6 +60,8 @@ def verify(
     output: Output = None,
     level: Level = 0.95,
     *,
+    table: flags.Table = None,
+    query: flags.Query = None,
     dialect: tabveil.Dialect,
     quiet: flags.Quiet = False,
 ) -> None:

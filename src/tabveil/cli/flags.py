@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Callable
 from inspect import Parameter
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -23,10 +22,20 @@ def keywords_of(function: Callable[..., Any], options: dict[str, Any]) -> dict[s
 
 
 Data = Annotated[
-    Path,
+    str,
     typer.Argument(
-        metavar="DATA", help="CSV or TSV (also gzipped), Parquet, xlsx, Stata, SPSS or SAS."
+        metavar="DATA",
+        help="CSV or TSV (also gzipped), Parquet, xlsx, Stata, SPSS or SAS; or a database: "
+        "a folder, a SQLite or DuckDB file, or a URL such as postgresql://me@host/clinic.",
     ),
+]
+_SQL = "SQL databases"
+Table = Annotated[
+    list[str] | None, option("Take this table or view. May be repeated.", "NAME", panel=_SQL)
+]
+Query = Annotated[str | None, option("Take the rows of this SELECT.", "SQL", panel=_SQL)]
+Replace = Annotated[
+    bool, option("Replace the output's tables of the same names.", "", "--replace", panel=_SQL)
 ]
 Device = Annotated[str, typer.Option(help="Where to fit the model.", metavar="cpu|gpu")]
 Quiet = Annotated[bool, option("Show only warnings and errors.", "", "--quiet", "-q")]

@@ -18,9 +18,13 @@ _file, _column, _method = (
     partial(flags.option, panel=panel) for panel in ("What to write", "Columns", "How to hide")
 )
 Release = Annotated[
-    Path,
+    str,
     _file(
-        "The release: .csv, .tsv, .csv.gz, .parquet, .xlsx, .dta or .sav.", "OUT", "--output", "-o"
+        "The release: .csv, .tsv, .csv.gz, .parquet, .xlsx, .dta, .sav, .sqlite, .duckdb or a "
+        "database's URL.",
+        "OUT",
+        "--output",
+        "-o",
     ),
 ]
 Drop = Annotated[list[str] | None, _column("Leave it out. May be repeated.", "COLUMN")]
@@ -48,6 +52,8 @@ def _problem_flags(
     even: Annotated[bool, _method("Change every group about as much.", "", "--even")] = False,
     device: flags.Device = "cpu",
     seed: Seed = None,
+    table: flags.Table = None,
+    query: flags.Query = None,
 ) -> None:
     """Each is the argument of that name in `tabveil.hide` and `tabveil.tradeoff`."""
 
@@ -69,6 +75,7 @@ def hide(
     save: Annotated[
         Path | None, _file("The mechanism, for `apply`. Confidential.", "M.tvl")
     ] = None,
+    replace: flags.Replace = False,
     quiet: flags.Quiet = False,
     **problem: Any,
 ) -> None:
@@ -92,15 +99,17 @@ def apply(
     shuffle: Shuffle = False,
     seed: Seed = None,
     *,
+    table: flags.Table = None,
+    query: flags.Query = None,
+    replace: flags.Replace = False,
     dialect: tabveil.Dialect,
     quiet: flags.Quiet = False,
 ) -> None:
     """Release new rows through a saved mechanism."""
     from tabveil.api.hiding import apply_saved
 
-    mechanism = apply_saved(
-        saved, data, output, shuffle=shuffle, drop=drop, seed=seed, dialect=dialect
-    )
+    options = flags.keywords_of(tabveil.Mechanism.write, locals())
+    mechanism = apply_saved(saved, data, output, **options)
     for found in mechanism.report.exposures:
         terminal.say(
             f"When the mechanism was fitted, attackers inferred {found.column!r} with AUC "

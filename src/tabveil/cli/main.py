@@ -9,7 +9,7 @@ from typer.core import TyperCommand, TyperGroup
 import tabveil
 from tabveil.cli import audit, estimate, hide, plan, synth
 from tabveil.cli.terminal import terminal
-from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.errors import TabveilError, without_passwords
 
 
 class _PlainHelp:
@@ -26,7 +26,15 @@ class _Command(_PlainHelp, TyperCommand):
             return super().invoke(context)
 
 
-class _Group(_PlainHelp, TyperGroup): ...
+class _Group(_PlainHelp, TyperGroup):
+    def invoke(self, context: Any) -> Any:
+        """Typer's complaint about an argument quotes it."""
+        try:
+            return super().invoke(context)
+        except Exception as error:
+            if isinstance(message := vars(error).get("message"), str):
+                vars(error)["message"] = without_passwords(message)
+            raise
 
 
 app = typer.Typer(

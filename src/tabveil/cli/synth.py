@@ -19,10 +19,10 @@ _file, _privacy, _method = (
 )
 _SHOWN_RULES = 12
 Output = Annotated[
-    Path,
+    str,
     _file(
         "The table: .csv, .tsv, .csv.gz, .parquet, .xlsx, .dta or .sav. For linked tables: a "
-        "folder, .xlsx or .sqlite.",
+        "folder or .xlsx. For either: .sqlite, .duckdb or a database's URL.",
         "OUT",
         "--output",
         "-o",
@@ -76,6 +76,9 @@ def synth(
         str | None, flags.option("A Dask scheduler. Its workers see private rows.", "ADDRESS")
     ] = None,
     *,
+    table: flags.Table = None,
+    query: flags.Query = None,
+    replace: flags.Replace = False,
     dialect: tabveil.Dialect,
     quiet: flags.Quiet = False,
 ) -> None:
@@ -87,7 +90,7 @@ def synth(
         options["cap"] = cap, cap_delta
     with _compiling(method):
         from tabveil.api.synthesis import synthesized
-        from tabveil.io.write import rows_held
+        from tabveil.io.output import output_for
         from tabveil.synth.request import Request
 
         release = synthesized(data, Request.of(options))
@@ -104,7 +107,7 @@ def synth(
         terminal.say(f"  and {more} more, which --card lists.")
     record, written = release._record, release.rows if rows is None else rows
     if record.layout:
-        written = rows_held(output, written)
+        written = output_for(output, several=False).rows_held(written)
     terminal.say(f"Wrote {record.counted(written)} to {output}: {release.guarantee}.")
     if measured := record.analyses:
         if save:
@@ -126,12 +129,16 @@ def sample(
     ] = None,
     device: flags.Device = "cpu",
     seed: Annotated[int | None, flags.option("The same seed gives the same rows.", "S")] = None,
+    replace: flags.Replace = False,
     quiet: flags.Quiet = False,
 ) -> None:
     """Draw rows from a saved release. It spends no budget."""
     from tabveil.api.saved import sample_saved
+    from tabveil.io.output import destination
 
-    release, written = sample_saved(saved, output, rows, given or [], generator, device, seed)
+    release, written = sample_saved(
+        saved, destination(output, replace), rows, given or [], generator, device, seed
+    )
     what = release._record.counted(written)
     terminal.say(f"Wrote {what} to {output}: {release.guarantee}. No budget was spent.")
 
@@ -143,10 +150,12 @@ def schema(
     people: Annotated[str | None, _privacy("The table whose rows are the people.", "TABLE")] = None,
     person: Annotated[str | None, _privacy("In one table, the people's ids.", "COLUMN")] = None,
     *,
+    table: flags.Table = None,
+    query: flags.Query = None,
     dialect: tabveil.Dialect,
 ) -> None:
     """Draft a schema to edit. It reads the data without noise, so review it before use."""
-    tabveil.draft_schema(data, output, people=people, person=person, dialect=dialect)
+    tabveil.draft_schema(data, output, **flags.keywords_of(tabveil.draft_schema, locals()))
     terminal.say(
         f"Wrote {output}. It is confidential until you have reviewed it: see its first lines."
     )

@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TaskProgressColumn, TimeElapsedColumn
 from rich.text import Text
 
+from tabveil.runtime.errors import without_passwords
 from tabveil.runtime.events import Notice, Stage, watch
 
 if TYPE_CHECKING:
@@ -55,7 +56,9 @@ class Terminal:
     def _print(self, label: str, style: str, text: str, running: bool = False) -> None:
         if not running:
             self._end_bars()
-        self._console.print(Text.assemble((label, style), _CONTROL.sub(" ", text)))
+        self._console.print(
+            Text.assemble((label, style), _CONTROL.sub(" ", without_passwords(text)))
+        )
 
     def _hear(self, event: Stage | Notice) -> None:
         if isinstance(event, Notice):

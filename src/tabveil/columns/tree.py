@@ -182,7 +182,8 @@ def _named(schema: Schema, catalogue: Catalogue) -> dict[str, TableSpec]:
     pairs = ((name, x.table) for name, keys in catalogue.keys.items() for x in keys.lookups)
     linked = {name for pair in pairs if pair[0] != pair[1] for name in pair}
     unnamed = [x for x in catalogue.tables if x in linked or len(catalogue.tables) == 1]
-    return {name: TableSpec() for name in unnamed} | dict(schema.tables)
+    named = {name: TableSpec() for name in unnamed} | dict(schema.tables)
+    return named | {x: replace(named.get(x, TableSpec()), drop=True) for x in catalogue.excluded}
 
 
 def _doubtful(

@@ -7,9 +7,10 @@ import numpy as np
 import polars as pl
 
 from tabveil.columns import render
-from tabveil.io.read import dates, sqlite
+from tabveil.io.read import dates
 from tabveil.io.read.cells import Cells, Layout, Storage, Table
 from tabveil.io.read.labelled import Coded, LabelledTable
+from tabveil.io.read.sql import sqlite
 from tabveil.io.variables import Variable
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import InputError

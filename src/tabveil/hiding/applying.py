@@ -24,22 +24,22 @@ from tabveil.hiding.problem import Roles
 from tabveil.hiding.release import moving, release
 from tabveil.hiding.store import FittedMechanism
 from tabveil.io import labelled
+from tabveil.io.output import Outline, OutTable, outlines_of, output_for
 from tabveil.io.read.cells import Cells, Remarks, Table, joined, remark_lines, used_texts
+from tabveil.io.read.database import places_of
 from tabveil.io.read.dialect import Dialect
 from tabveil.io.read.source import Source
-from tabveil.io.write import format_of, write_table
 from tabveil.noiseless.reading import Sample
 from tabveil.runtime import limits
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import InputError, SettingError, suggest
 from tabveil.runtime.events import warn
-from tabveil.runtime.files import PathLike
 
 _DAY = re.compile(r"\d{4}-\d\d-\d\d(?!/)")
 
 
 class WrittenRelease(NamedTuple):
-    path: PathLike
+    path: Any
     rows: int
     distortion: float
 
@@ -63,9 +63,11 @@ class Releaser:
         _check_columns(sample.table, roles, drop)
         return sample
 
-    def write(self, sample: Sample, path: PathLike) -> WrittenRelease:
-        suffix = format_of(path, sample.rows)
-        write_table(path, self._pages(sample, suffix in labelled.FORMATS))
+    def write(self, sample: Sample, path: Any) -> WrittenRelease:
+        output = output_for(path, several=False)
+        output.check_contents({"": Outline(rows=sample.rows)})
+        pages = partial(self._pages, sample, output.format_for("") in labelled.FORMATS)
+        output.write([OutTable("", pages)])
         return WrittenRelease(path, sample.rows, self._finish())
 
     def frame(self, sample: Sample) -> Any:
@@ -150,6 +152,10 @@ class Releaser:
         for message in messages:
             warn(message)
         return mean
+
+
+def check_output(path: Any, data: Any, *inputs: Any) -> None:
+    output_for(path, several=False).check_place(outlines_of(data), places_of(data, *inputs))
 
 
 def _check_columns(table: Table, roles: Roles, drop: Collection[str]) -> None:

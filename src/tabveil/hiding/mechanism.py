@@ -3,11 +3,12 @@
 from typing import Any
 
 from tabveil.hiding import store
-from tabveil.hiding.applying import Releaser, WrittenRelease
+from tabveil.hiding.applying import Releaser, WrittenRelease, check_output
 from tabveil.hiding.findings import HideReport
-from tabveil.hiding.settings import Names, names_of, paths_among
+from tabveil.hiding.settings import Names, names_of
+from tabveil.io.output import destination
+from tabveil.io.read.database import chosen
 from tabveil.io.read.dialect import Dialect
-from tabveil.io.write import format_of
 from tabveil.runtime.events import entry_point
 from tabveil.runtime.files import PathLike, check_outputs
 from tabveil.runtime.randomness import seeded
@@ -36,6 +37,8 @@ class Mechanism:
         shuffle: bool = False,
         drop: Names = (),
         seed: int | None = None,
+        table: str | None = None,
+        query: str | None = None,
         dialect: Dialect | None = None,
     ) -> Any:
         """Every row, changed and without the sensitive columns, in the kind of table given.
@@ -43,6 +46,7 @@ class Mechanism:
         Each call draws anew, and two releases of the same rows leak more than one. Whoever knows
         `seed` can undo the draw, so leave it out or keep it secret.
         """
+        data = chosen(data, table, query, several=False)
         releaser = Releaser(self._fitted, shuffle, seeded(seed))
         return releaser.frame(releaser.read(data, names_of(drop), dialect))
 
@@ -50,16 +54,19 @@ class Mechanism:
     def write(
         self,
         data: Any,
-        path: PathLike,
+        path: Any,
         *,
+        replace: bool = False,
         shuffle: bool = False,
         drop: Names = (),
         seed: int | None = None,
+        table: str | None = None,
+        query: str | None = None,
         dialect: Dialect | None = None,
     ) -> float:
-        """`apply`, into a file whose extension names its format. It returns the distortion."""
-        format_of(path)
-        check_outputs([path], [*paths_among(data), *self._fitted.inputs])
+        """`apply`, into a file or a SQL database. It returns the distortion."""
+        data, path = chosen(data, table, query, several=False), destination(path, replace)
+        check_output(path, data, *self._fitted.inputs)
         releaser = Releaser(self._fitted, shuffle, seeded(seed))
         self.written = releaser.write(releaser.read(data, names_of(drop), dialect), path)
         return self.written.distortion

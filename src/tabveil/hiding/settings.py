@@ -2,12 +2,12 @@
 
 import math
 import numbers
-import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from tabveil.io.read.database import places_of
 from tabveil.io.read.dialect import Dialect
 from tabveil.runtime.errors import SettingError, about, suggest
 
@@ -107,7 +107,7 @@ def names_of(names: Names | None) -> tuple[str, ...]:
 
 def paths_among(*sources: object) -> tuple[Path, ...]:
     """The inputs that are files, which no output may replace."""
-    return tuple(Path(s).resolve() for s in sources if isinstance(s, str | os.PathLike))
+    return tuple(x.resolve() for x in places_of(*sources) if isinstance(x, Path))
 
 
 def check_choice(setting: str, value: object, choices: tuple[str, ...]) -> None:

@@ -7,15 +7,23 @@ from pathlib import Path
 from typing import BinaryIO
 
 from tabveil.runtime.errors import OutputError, about_file
-from tabveil.runtime.files import PathLike, keep, nameless, staging, sync_folder, unwritable
+from tabveil.runtime.files import (
+    PathLike,
+    keep,
+    nameless,
+    path_of,
+    staging,
+    sync_folder,
+    unwritable,
+)
 
 
 @about_file
-def check(path: PathLike, names: Iterable[str], inputs: Iterable[PathLike]) -> None:
+def check(path: PathLike, names: Iterable[str], inputs: Iterable[object]) -> None:
     """`names` are those of its files."""
     goal = Path(os.path.realpath(path))
     try:
-        for other in inputs:
+        for other in filter(None, map(path_of, inputs)):
             taken = Path(os.path.realpath(other))
             same = goal.exists() and taken.exists() and goal.samefile(taken)
             if same or goal.is_relative_to(taken) or taken.is_relative_to(goal):

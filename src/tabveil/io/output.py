@@ -1,53 +1,69 @@
-"""Where a run's tables go: a file for one table, a folder, a workbook or a SQLite file."""
+"""Where a run's tables go: a file for one table, a folder, a workbook or a SQL database."""
 
 import contextlib
 import os
 import re
-import unicodedata
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, NamedTuple, Protocol
+from typing import Any, BinaryIO
 
-from tabveil.io import folder, sqlite, write
-from tabveil.io.read.database import KEPT_FORMATS, tables_in
-from tabveil.io.sqlite import OutTable
+from tabveil.io import folder, write
+from tabveil.io.read.database import KEPT_FORMATS, Database, tables_in
+from tabveil.io.read.formats import is_input
+from tabveil.io.read.sql.address import Address, address_of
+from tabveil.io.tables import Outline, Output, OutTable, check_names
 from tabveil.runtime.errors import OutputError, TabveilError, about_file
-from tabveil.runtime.files import PathLike, check_outputs, replacing
+from tabveil.runtime.files import PathLike, check_outputs, path_of, replacing
 
-__all__ = ["OutTable", "Outline", "Output", "output_for"]
+__all__ = ["OutTable", "Outline", "Output", "destination", "outlines_of", "output_for"]
 
 _WINDOWS_DEVICES = r"(?i)(con|prn|aux|nul|(com|lpt)[0-9]) *(\..*)?"
+_SQLITE = (".sqlite", ".sqlite3", ".db")
 
 
-class Outline(NamedTuple):
-    """What is known of a table before it is drawn."""
-
-    names: Sequence[str] = ("",)
-    suffix: str = ".csv"
-    """Its format in a folder."""
-    rows: int = 0
-    texts: Mapping[str, Collection[str]] = {}
-    """By column, the cells that are known: declared values, or those of a public table."""
+def destination(given: Any, replace: bool = False) -> Any:
+    """A path, or else an `Address`, which can be shown. A SQLite file is replaced whole, as any
+    other file is, unless a URL names it."""
+    address = address_of(given, replace)
+    is_url = path_of(given) is None or "://" in os.fspath(given)
+    return address if address and (is_url or address.engine != "sqlite") else given
 
 
-class Output(Protocol):
-    """A place that gets all of its tables or none. Each kind is a subclass."""
+@about_file
+def output_for(place: Any, several: bool = True) -> Output:
+    """A folder that exists, or a name that ends in a slash, may have a dot in it."""
+    if isinstance(place := destination(place), Address):
+        from tabveil.io.sql.output import SqlOutput
 
+        return SqlOutput(place)
+    suffix = Path(place).suffix.lower()
+    if several and (not suffix or os.path.isdir(place) or os.fspath(place).endswith(("/", os.sep))):  # noqa: PTH112
+        return _Folder(place)
+    if suffix in _SQLITE:
+        return _Sqlite(place, "")
+    if not several:
+        return _TableFile(place, write.format_of(place))
+    if suffix != ".xlsx":
+        raise OutputError(
+            f"{place} cannot hold several tables. Give a folder (a name with no extension, or one "
+            "that ends in /) or a database's URL, or end the name with .xlsx, .sqlite or .duckdb."
+        )
+    return _Workbook(place, suffix)
+
+
+def outlines_of(data: Any, names: Iterable[str] = ()) -> dict[str, Outline]:
+    """What is known before any row is read: of a database's tables `names`, or of one table."""
+    if not isinstance(data, Database):
+        return {"": Outline(definition=data.definition if is_input(data) else None)}
+    return {
+        x: Outline(suffix=data.suffixes[x], definition=data.tables[x].definition) for x in names
+    }
+
+
+@dataclass
+class _Files(Output):
     path: PathLike
-    declares_keys: bool = False
-
-    def format_for(self, suffix: str) -> str:
-        """The file format of a table that has `suffix` in a folder. Empty if it is in none."""
-
-    def files(self, suffixes: Mapping[str, str]) -> list[Path]:
-        """Those that these tables go into."""
-
-    def check_place(self, suffixes: Mapping[str, str], inputs: Sequence[PathLike]) -> None:
-        """Refuse now what writing these tables would fail on, and a place that touches an input."""
-
-    def drafted(self, tables: Sequence[OutTable]) -> contextlib.AbstractContextManager[None]:
-        """All rows are written before the block runs. They take their place if it ends well."""
 
     def check_contents(self, tables: Mapping[str, Outline]) -> None:
         for name, table in tables.items():
@@ -59,42 +75,21 @@ class Output(Protocol):
                 error = error.of(self.path)
                 raise error.within(f"In the table {name!r}") if name else error from None
 
-    def write(self, tables: Sequence[OutTable]) -> None:
-        with self.drafted(tables):
-            pass
-
-
-@about_file
-def output_for(path: PathLike, several: bool = True) -> Output:
-    """A folder that exists, or a name that ends in a slash, may have a dot in it."""
-    if not several:
-        return _TableFile(path, write.format_of(path))
-    suffix = Path(path).suffix.lower()
-    if not suffix or os.path.isdir(path) or os.fspath(path).endswith(("/", os.sep)):  # noqa: PTH112
-        return _Folder(path)
-    if suffix not in (".xlsx", *sqlite.FORMATS):
-        raise OutputError(
-            f"{path} cannot hold several tables. Give a folder (a name with no extension, or one "
-            "that ends in /), or end the name with .xlsx or .sqlite."
-        )
-    return _Workbook(path, suffix) if suffix == ".xlsx" else _Sqlite(path, "")
-
 
 @dataclass
-class _TableFile(Output):
+class _TableFile(_Files):
     """One table, which has no name."""
 
-    path: PathLike
     suffix: str
 
     def format_for(self, suffix: str) -> str:
         return self.suffix
 
-    def files(self, suffixes: Mapping[str, str]) -> list[Path]:
+    def files(self, tables: Mapping[str, Outline]) -> list[Path]:
         return [Path(self.path)]
 
-    def check_place(self, suffixes: Mapping[str, str], inputs: Sequence[PathLike]) -> None:
-        self._check(suffixes)
+    def check_place(self, tables: Mapping[str, Outline], inputs: Sequence[object]) -> None:
+        self._check(tables)
         check_outputs([self.path], inputs)
 
     @contextlib.contextmanager
@@ -118,7 +113,7 @@ class _Workbook(_TableFile):
             "a sheet's, which has at most 31 characters, none of / \\ : * ? [ ] and no ' at either "
             "end, and is not History"
         )
-        _check_names(self.path, names, pattern, rule, "utf-16-le", 62)  # An emoji counts as two.
+        check_names(self.path, names, pattern, rule, "utf-16-le", 62)  # An emoji counts as two.
 
     def _fill(self, file: BinaryIO, tables: Sequence[OutTable]) -> None:
         write.write_workbook(file, {table.name: table.pages() for table in tables})
@@ -129,7 +124,7 @@ class _Sqlite(_TableFile):
 
     def _check(self, names: Collection[str]) -> None:
         rule = "a SQLite table's, which does not start with sqlite_"
-        _check_names(self.path, names, r"(?i)(?!sqlite_)[^\x00]+", rule)
+        check_names(self.path, filter(None, names), r"(?i)(?!sqlite_)[^\x00]+", rule)
         # SQLite would apply the older file's journal to the new one, and ruin it.
         for journal in (Path(f"{os.path.realpath(self.path)}-{x}") for x in ("wal", "journal")):
             if os.path.isfile(journal) and journal.stat().st_size:  # noqa: PTH113
@@ -139,27 +134,26 @@ class _Sqlite(_TableFile):
                 ).of(self.path)
 
     def _fill(self, file: BinaryIO, tables: Sequence[OutTable]) -> None:
-        sqlite.write(file, tables, Path(self.path).resolve().parent)
+        from tabveil.io.sql.output import write_sqlite
+
+        write_sqlite(file, tables, self.path)
 
 
-@dataclass
-class _Folder(Output):
-    path: PathLike
-
+class _Folder(_Files):
     def format_for(self, suffix: str) -> str:
         return write.format_of(f"table{suffix}")
 
-    def files(self, suffixes: Mapping[str, str]) -> list[Path]:
-        return [Path(self.path, name + suffix) for name, suffix in suffixes.items()]
+    def files(self, tables: Mapping[str, Outline]) -> list[Path]:
+        return [Path(self.path, name + x.suffix) for name, x in tables.items()]
 
-    def check_place(self, suffixes: Mapping[str, str], inputs: Sequence[PathLike]) -> None:
-        self._check(suffixes)
-        files = {name: name + suffix for name, suffix in suffixes.items()}
+    def check_place(self, tables: Mapping[str, Outline], inputs: Sequence[object]) -> None:
+        self._check(tables)
+        files = {name: name + x.suffix for name, x in tables.items()}
         folder.check(self.path, files.values(), inputs)
         for file in files.values():
             write.format_of(file)
         if Path(self.path).is_dir():
-            check_outputs(self.files(suffixes), [])
+            check_outputs(self.files(tables), [])
             _check_no_other_tables(Path(self.path), files)
 
     @contextlib.contextmanager
@@ -176,7 +170,7 @@ class _Folder(Output):
             "a file's, which has at most 200 bytes, starts with no dot or underscore and has none "
             'of / \\ : * ? " < > |'
         )
-        _check_names(self.path, names, r'(?![._]|~\$)[^/\\:*?"<>|\x00-\x1f]+', rule, most=200)
+        check_names(self.path, names, r'(?![._]|~\$)[^/\\:*?"<>|\x00-\x1f]+', rule, most=200)
         for name in names:
             if os.name == "nt" and re.fullmatch(_WINDOWS_DEVICES, name):
                 message = f"Windows keeps the name {name!r} for a device. Rename the table."
@@ -198,23 +192,3 @@ def _check_no_other_tables(path: Path, files: Mapping[str, str]) -> None:
                     f"{other} is no table of this run. It would pass for one, and its links would "
                     "lead to the wrong people. Move or delete it, or choose another folder."
                 )
-
-
-@about_file
-def _check_names(
-    _: object, names: Collection[str], pattern: str, rule: str, codec: str = "utf-8", most: int = 0
-) -> None:
-    """`most` is any limit on a name's bytes."""
-    seen = dict[str, str]()
-    for name in names:
-        raw = name.encode(codec, "ignore")  # A file's name need not be text.
-        if not re.fullmatch(pattern, name) or 0 < most < len(raw) or raw.decode(codec) != name:
-            raise OutputError(
-                f"The name of the table {name!r} cannot be {rule}. Rename the table, or write "
-                "another format."
-            )
-        if (twin := seen.setdefault(unicodedata.normalize("NFC", name).casefold(), name)) != name:
-            raise OutputError(
-                f"The tables {twin!r} and {name!r} differ only in case, which the output cannot "
-                "tell apart. Rename one."
-            )

@@ -80,10 +80,6 @@ def check_fits(
             labelled.check_strings(suffix, name, pl.Series(texts.get(name, []), dtype=pl.String))
 
 
-def rows_held(path: PathLike, rows: int) -> int:
-    return min(rows, SHEET_ROWS) if format_of(path) == ".xlsx" else rows
-
-
 @about_file
 def write_table(path: PathLike, pages: Iterable[Page]) -> None:
     suffix = format_of(path)

@@ -4,6 +4,7 @@ import contextlib
 import difflib
 import functools
 import numbers
+import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, ClassVar, Self, TypeVar, cast
 
@@ -22,12 +23,12 @@ class TabveilError(ValueError):
     """If budget was spent: what the run kept."""
 
     def __init__(self, message: str, setting: str | None = None) -> None:
-        super().__init__(message)
+        super().__init__(without_passwords(message))
         self.setting = setting or self.setting
 
     def within(self, place: str) -> Self:
         """The same error, with `place` before its message."""
-        self.args = (f"{place}: {self}",)
+        self.args = (f"{without_passwords(place)}: {self}",)
         return self
 
     def of(self, file: object) -> Self:
@@ -89,6 +90,14 @@ def about_file(function: F) -> F:
             raise
 
     return cast(F, wrapper)
+
+
+def without_passwords(text: str) -> str:
+    """A database's URL may be given where a file is wanted, and then be quoted as a path is."""
+    start = r"(\b[A-Za-z][\w+]{2,}:[/\\]+"
+    text = re.sub(start + r"[^\s:/\\]*):\S*@", r"\1:***@", text)
+    text = re.sub(start + r"[^\s:/\\@]*):(?!\d+\b|\*\*\*@).*?@", r"\1:***@", text)  # With spaces.
+    return re.sub(r"(?i)([?&]\w*(?:password|passwd|pwd|odbc_connect)=)\S*", r"\1***", text)
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -69,7 +69,8 @@ class _Watch:
     progress: Progress = quiet
     notes: list[Notice] | None = None
     """While set, notices are held back in it."""
-    in_call: bool = False
+    call: contextlib.ExitStack | None = None
+    """While a user's call runs: what is closed when it returns."""
 
 
 _WATCH = ContextVar[_Watch | None]("watch", default=None)
@@ -170,12 +171,13 @@ def entry_point(function: F) -> F:
 
     @functools.wraps(function)
     def wrapper(*arguments: Any, **keywords: Any) -> Any:
-        if _current().in_call:
+        if _current().call:
             return function(*arguments, **keywords)
         callbacks = keywords.get("progress") or quiet, _current().progress
         try:
             checkpoint()
-            with _changed(in_call=True, progress=functools.partial(_report_to, callbacks)):
+            progress = functools.partial(_report_to, callbacks)
+            with contextlib.ExitStack() as call, _changed(call=call, progress=progress):
                 return function(*arguments, **keywords)
         except TabveilError as error:
             given = signature.bind(*arguments, **keywords).arguments
@@ -183,6 +185,12 @@ def entry_point(function: F) -> F:
             raise
 
     return cast(F, wrapper)
+
+
+def when_done(close: Callable[[], object]) -> None:
+    """Call this when the user's call returns or fails."""
+    if call := _current().call:
+        call.callback(close)
 
 
 def _report_to(callbacks: tuple[Progress, ...], stage: str, done: float) -> None:

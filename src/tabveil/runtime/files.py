@@ -78,9 +78,9 @@ def staging(home: Path) -> Iterator[Path]:
         shutil.rmtree(stage, ignore_errors=True)
 
 
-def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None]) -> None:
+def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[object]) -> None:
     """Refuse now what `replacing` would fail on later, and any output that is also an input."""
-    taken = [Path(os.path.realpath(path)) for path in inputs if path is not None]
+    taken = [Path(os.path.realpath(path)) for path in map(path_of, inputs) if path is not None]
     for output in (path for path in outputs if path is not None):
         taken.append(_check_output(output, taken))
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from tabveil.columns.dropped import Said
 from tabveil.columns.schema import MOST_ROWS, Schema, load_schema
+from tabveil.io.output import destination
 from tabveil.io.read.dialect import Dialect
 from tabveil.measurements.queries import Clique
 from tabveil.privacy.accountant import check_guarantee
@@ -40,11 +41,14 @@ class Request:
     """ "row" or "person": the steward vouches for the unit, whatever looks like an id."""
     rare: str = "bucket"
     logic: bool | None = None
+    table: str | Sequence[str] | None = None
+    query: str | None = None
     dialect: Dialect = field(default_factory=Dialect)
     ledger: PathLike | None = None
     cap: float | tuple[float, float] | None = None
     save: PathLike | None = None
-    output: PathLike | None = None
+    output: Any = None
+    """A path, or the `Address` of a database."""
     rows: int | None = None
     """Those that go into `output`."""
     card: PathLike | None = None
@@ -57,6 +61,7 @@ class Request:
         """From those of a function's arguments that are options. None stands for the default."""
         given = {x.name: arguments.get(x.name) for x in fields(cls)}
         options = {name: x for name, x in given.items() if x is not None or name == "epsilon"}
+        options["output"] = destination(given["output"], bool(arguments.get("replace")))
         return cls(**options | {"schema": load_schema(given["schema"])})  # type: ignore[arg-type]
 
     def __post_init__(self) -> None:

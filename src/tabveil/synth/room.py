@@ -1,45 +1,48 @@
 """Stop a run whose outputs cannot be written or cannot hold its tables. Nothing is spent yet."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from tabveil.columns.schema import Schema, label_of
 from tabveil.columns.tree import Tree
-from tabveil.io.output import Outline, output_for
-from tabveil.io.read.database import Database
-from tabveil.io.write import rows_held
+from tabveil.io.output import Outline, outlines_of, output_for
+from tabveil.io.read.database import Database, places_of
 from tabveil.privacy.inspection import Inspector
-from tabveil.runtime.files import check_outputs, path_of
+from tabveil.runtime.files import check_outputs
 from tabveil.synth.request import Request
 
 
 def check_files(data: Any, tree: Tree, request: Request) -> None:
     """What the files' names alone show, before any is read."""
     several = isinstance(data, Database)
-    read = [x for x in map(path_of, data.data.values() if several else [data]) if x is not None]
+    read = places_of(*(data.data.values() if several else [data]), *request.schema.files)
     written = [request.save, request.card, request.ledger]
     if request.output is not None:
-        output, suffixes, top = output_for(request.output, several), {"": ""}, ""
-        if several:
-            suffixes, top = {x: data.suffixes[x] for x in (*tree.written, *tree.public)}, tree.top
-        output.check_place(suffixes, [*(data.inputs if several else read), *request.schema.files])
-        if top in suffixes:
-            output.check_contents({top: Outline(suffix=suffixes[top], rows=request.rows or 0)})
-        written += output.files(suffixes) if Path(request.output).is_dir() else [request.output]
-    check_outputs(written, [*read, *request.schema.files])
+        output, tables = (
+            output_for(request.output, several),
+            outlines_of(data, [*tree.written, *tree.public]),
+        )
+        output.check_place(tables, places_of(data, *request.schema.files))
+        if (top := tree.top if several else "") in tables:
+            output.check_contents({top: tables[top]._replace(rows=request.rows or 0)})
+        files = output.files(
+            tables
+        )  # Of a folder that is still to be made, the folder stands for them.
+        written += files if all(x.parent.is_dir() for x in files) else [request.output]
+    check_outputs(written, read)
 
 
 def check_table(inspector: Inspector, table: str, request: Request) -> None:
     """A default number of rows is cut to what a sheet holds."""
-    if (path := request.output) is None:
+    if request.output is None:
         return
+    output = output_for(request.output, several=False)
     person = request.person if request.order is None else None
     names = [name for name in inspector.names(table) if name != person]
 
     def check(_: str, rows: int) -> None:
-        outline = _outline(names, request.schema, "", request.rows or rows_held(path, rows))
-        output_for(path, several=False).check_contents({"": outline})
+        outline = _outline(names, request.schema, "", request.rows or output.rows_held(rows))
+        output.check_contents({"": outline})
 
     inspector.check_sizes(check, None, {})
 

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from tabveil.io.read import numbers
+from tabveil.io.read.definition import Definition
 from tabveil.io.read.moments import Moments
 from tabveil.runtime.arrays import Array
 
@@ -71,6 +72,8 @@ class Layout:
     origin: Literal["file", "polars", "pandas", "arrow"] = "file"
     dialect: dict[str, str] = field(default_factory=dict)
     """How the file was read."""
+    definition: Definition | None = None
+    """What its database declares of it."""
 
     @property
     def names(self) -> list[str]:

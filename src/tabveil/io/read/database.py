@@ -1,23 +1,25 @@
-"""Several tables by name: a folder, a workbook, a SQLite file or a dictionary.
+"""Several tables by name: a folder, a workbook, a SQL database or a dictionary.
 
 Which tables there are follows from the names of files and sheets, and never from a row.
 """
 
 import re
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
-from tabveil.io.read import labelled, parquet, sqlite
+from tabveil.io.read import labelled, parquet
 from tabveil.io.read.dialect import Dialect
-from tabveil.io.read.formats import File, Input, Nested, SqliteTable
+from tabveil.io.read.formats import File, Input, Nested, is_input
 from tabveil.io.read.header import NOTHING, Expected
 from tabveil.io.read.keys import Catalogue
 from tabveil.io.read.source import Source, open_source
-from tabveil.runtime.errors import InputError, TabveilError, about_file
+from tabveil.io.read.sql.address import Address, address_of
+from tabveil.io.read.sql.tables import SqlDatabase
+from tabveil.runtime.errors import InputError, SettingError, TabveilError, about_file, suggest
 from tabveil.runtime.executor import Executor
 from tabveil.runtime.files import path_of, unreadable
 
@@ -36,10 +38,10 @@ _NO_TABLE = r"(?i)[._].*|~\$.*|read[ _-]?me\..*|(licen[cs]e|notice)(\..*)?\.txt(
 class Database:
     catalogue: Catalogue
     tables: Mapping[str, Input]
-    inputs: list[Path]
-    """The files and the folder that it is read from."""
-    is_sql: bool = False
-    """Whether it declares its columns' types and its keys."""
+    inputs: Sequence[Path | Address]
+    """The files, the folder or the server that it is read from."""
+    close: Callable[[], object] = lambda: None
+    """Ends a server's snapshot. No further table can be opened after that."""
 
     @property
     def data(self) -> dict[str, Any]:
@@ -49,7 +51,7 @@ class Database:
     @property
     def suffixes(self) -> dict[str, str]:
         """The format that each table is written in, in a folder."""
-        return {name: ".csv" if self.is_sql else _output_of(x) for name, x in self.data.items()}
+        return {n: ".csv" if x.definition else _output_of(x.given) for n, x in self.tables.items()}
 
     def source(
         self,
@@ -71,13 +73,68 @@ class Database:
             raise
 
 
+def chosen(
+    data: Any,
+    table: str | Sequence[str] | None = None,
+    query: str | None = None,
+    several: bool | None = None,
+    usual: str = "",
+) -> Any:
+    """A SQL database as a `Database`, or as the `Input` of one table. Other data stays as it is.
+
+    `several` is whether linked tables are wanted, if that is known. If one is wanted and none is
+    named, it is the only one, or else the one called `usual`. No row is read yet.
+    """
+    names = [table] if isinstance(table, str) else list(dict.fromkeys(table or ()))
+    if query is not None and (names or several):
+        raise SettingError("--query gives one table, so leave out --table and [tables].", "query")
+    if (address := address_of(data)) is None:
+        if names or query is not None:
+            raise SettingError(
+                "--table and --query are for a database's URL, or a DuckDB or SQLite file. Leave "
+                "them out.",
+                "table" if names else "query",
+            )
+        return data
+    sql, names = SqlDatabase(address), names or [*filter(None, [address.table])]
+    if query is not None:
+        return sql.query(query)
+    if several is None and not names and address.engine == "sqlite":
+        several = True
+    offered = names or ([usual] if usual in sql else sql.names or list(sql.kinds))
+    if len(offered) == 1 and not several:
+        return sql.table(offered[0])
+    if several is False:
+        raise InputError(
+            f"This is for one table, but {address} has several. Name one with --table, or end a "
+            f"URL with ?table=NAME. {suggest('', offered)}"
+        ).of(data)
+    tables = sql.tables(sql.names)
+    catalogue = sql.catalogue(tables, names)
+    kept = {name: x for name, x in tables.items() if name not in catalogue.excluded}
+    return Database(catalogue, kept, [sql.given], sql.snapshot.close)
+
+
+def places_of(*sources: Any) -> list[Path | Address]:
+    """Where these inputs are kept, which no output may replace. A frame is nowhere."""
+    places: list[Path | Address] = []
+    for source in sources:
+        given = source.given if is_input(source) else source
+        if isinstance(given, Database):
+            places += given.inputs
+        elif isinstance(given, Address) or path_of(given) is not None:
+            places.append(given if isinstance(given, Address) else Path(given))
+    return places
+
+
 def is_database(data: Any, schema_has_tables: bool) -> bool:
     """A folder of Parquet files or a workbook is one table, unless the schema speaks of several."""
     path = path_of(data)
     return (
         schema_has_tables
-        or isinstance(data, Mapping)
-        or (path is not None and (sqlite.is_sqlite(Path(path)) or _holds_tables(Path(path))))
+        or isinstance(data, Mapping | Database)
+        or address_of(data) is not None
+        or (path is not None and _holds_tables(Path(path)))
     )
 
 
@@ -93,7 +150,9 @@ def _holds_tables(path: Path) -> bool:
 @about_file
 def open_database(data: Any) -> Database:
     """No row is read yet."""
-    if isinstance(data, Mapping):
+    if isinstance(data := chosen(data, several=True), Database):
+        database = data
+    elif isinstance(data, Mapping):
         database = _open_dictionary(data)
     elif (path := path_of(data)) is None:
         raise InputError(
@@ -108,7 +167,7 @@ def open_database(data: Any) -> Database:
     if not database.tables:
         raise InputError(
             f"{database.catalogue.name} holds no table. Give a folder with a file for each, a "
-            "workbook with a sheet for each, or a SQLite file."
+            "workbook with a sheet for each, or a SQL database."
         )
     return database
 
@@ -131,16 +190,12 @@ def _open_path(path: Path) -> Database:
     if path.is_dir():
         files = {name: File(_only(name, paths)) for name, paths in tables_in(path).items()}
         return Database(Catalogue(path, tuple(files), unread=_unread(path)), files, [path])
-    if sqlite.is_sqlite(path):
-        catalogue = sqlite.catalogue(path)
-        tables = {name: SqliteTable(path, name) for name in catalogue.tables}
-        return Database(catalogue, tables, [path], is_sql=True)
     path.stat()
     sheets = sheets_of(path)
     if sheets is None:
         raise InputError(
             f"The schema has [tables], but {path} is one table, or is damaged. Give a folder with "
-            "a file for each table, a workbook with a sheet for each, or a SQLite file."
+            "a file for each table, a workbook with a sheet for each, or a SQL database."
         )
     return Database(Catalogue(path, tuple(sheets)), {x: Nested(path, x) for x in sheets}, [path])
 

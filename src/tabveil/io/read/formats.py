@@ -6,8 +6,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Protocol
 
-from tabveil.io.read import delimited, frames, labelled, parquet, sqlite
+from tabveil.io.read import delimited, frames, labelled, parquet
 from tabveil.io.read.cells import Table, joined
+from tabveil.io.read.definition import Definition
 from tabveil.io.read.dialect import Dialect
 from tabveil.io.read.header import Expected
 from tabveil.io.read.parts import Stream
@@ -45,7 +46,9 @@ class Input(Protocol):
     """One table, wherever it is kept. Each kind is a subclass, and making one reads no row."""
 
     given: Any
-    """The frame or the file that holds it. No output may replace that file."""
+    """The frame, the file or the `Address` that holds it. No output may replace that."""
+    definition: Definition | None = None
+    """What its database declares of it."""
 
     def stream(self, dialect: Dialect, expected: Expected, executor: Executor) -> Stream:
         """The same parts on every pass, or else an error."""
@@ -87,13 +90,9 @@ class Nested(Input):
         return replace(stream, name=f"The table {self.name!r}")
 
 
-@dataclass
-class SqliteTable(Input):
-    given: Path
-    name: str
-
-    def stream(self, dialect: Dialect, expected: Expected, executor: Executor) -> Stream:
-        return sqlite.stream(self.given, self.name)
+def is_input(data: Any) -> bool:
+    """A frame may have columns named as its members are."""
+    return Input in type(data).__mro__
 
 
 @about_file
@@ -102,7 +101,7 @@ def open_stream(
 ) -> Stream:
     """From an `Input`, a path or a frame."""
     check_process()
-    if Input not in type(data).__mro__:  # A frame may have columns named as its members are.
+    if not is_input(data):
         data = Frame(data) if path_of(data) is None else File(data)
     return data.stream(dialect or Dialect(), expected, executor or Threads())
 

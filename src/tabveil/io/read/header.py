@@ -41,6 +41,8 @@ class Expected:
     """Pandas periods in these columns are read as labels, such as 2020Q1, and not as dates."""
     distant: bool = False
     """Whether `person` is a grandchild's link, so that one person may have any number of them."""
+    any_order: bool = False
+    """Whether the order of the rows has no effect, so that a server need not sort them."""
 
     def knows(self, row: Row) -> bool:
         return self.person in row or 2 * sum(name in self.names for name in row) > _width(row)

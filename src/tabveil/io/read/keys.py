@@ -80,6 +80,8 @@ class Catalogue:
     keys: Mapping[str, Keys] = field(default_factory=dict)
     unread: Mapping[str, str] = field(default_factory=dict)
     """What is there by these names, and why it is no table."""
+    excluded: tuple[str, ...] = ()
+    """The tables that the steward did not choose. They count as dropped."""
 
     def keys_of(self, table: str) -> Keys:
         return self.keys.get(table, Keys())

@@ -56,6 +56,8 @@ class Stream:
     parts: Callable[[], Iterable[Part]]
     """One or more, the same each time that it is called."""
     in_memory: bool = False
+    is_local: bool = False
+    """Whether only this process can read its parts."""
     cells: float = 0
     """A guess, which only saves trying to hold a table that is far too large."""
 

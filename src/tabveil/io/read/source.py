@@ -45,6 +45,8 @@ class Source:
     @property
     def public_layout(self) -> Layout:
         """For a synthesis: without the parts of a type that a library may take from the rows."""
+        if self.layout.definition:  # Its types are declared.
+            return self.layout
         return replace(self.layout, columns=tuple(map(_public, self.layout.columns)))
 
     @cached_property
@@ -180,8 +182,9 @@ def open_source(
     """
     stream, executor = open_stream(data, dialect, expected, executor), executor or Threads()
     here = isinstance(executor, Threads)
-    if stream.in_memory and not here:
+    if (stream.in_memory or stream.is_local) and not here:
         warn("A cluster reads only CSV and Parquet files. This table is counted here.", "setting")
+        executor, here = Threads(), True
     table = None
     if most_cells and (stream.in_memory or (here and stream.cells <= 2 * most_cells)):
         table = held(stream, most_cells)

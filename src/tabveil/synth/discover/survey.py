@@ -151,6 +151,8 @@ def survey(curator: Curator, brief: Brief, plan: TablePlan) -> Discovery:
             else categories.withheld(storage.name)
         )
         found.notes[storage.name] = f"{'derived' if spec.derived else spec.type}, as declared"
+        if spec.values == ():
+            found.notes[storage.name] = "left empty, as ids are; a database gets made-up values"
     found.columns |= brief.given
     if brief.open:
         _Survey(curator, brief, found).run()

@@ -16,10 +16,8 @@ from tabveil.columns.decode import DecodedRows
 from tabveil.columns.render import DecodedPage
 from tabveil.io.output import OutTable, output_for
 from tabveil.io.read.cells import Layout, Storage
-from tabveil.io.write import write_table
 from tabveil.runtime.errors import SchemaError
 from tabveil.runtime.events import report, warn
-from tabveil.runtime.files import PathLike
 from tabveil.synth.linked.drawing import Block, TreeDrawing
 from tabveil.synth.linked.keys import NEW_KEYS, Field, Fields, Keying, fields_of
 from tabveil.synth.linked.member import Member
@@ -42,9 +40,10 @@ def as_given(record: TreeRecord, drawing: TreeDrawing, count: int) -> Any:
     return tables | {name: table.as_given() for name, table in record.public.items()}
 
 
-def write(path: PathLike, record: TreeRecord, drawing: TreeDrawing, count: int) -> None:
+def write(path: Any, record: TreeRecord, drawing: TreeDrawing, count: int) -> None:
     if record.layout:
-        write_table(path, _of_one_table(record, drawing, count))
+        table = OutTable("", partial(_of_one_table, record, drawing, count), is_drawn=True)
+        output_for(path, several=False).write([table])
         return
     with _by_table(record.members, pages_of(record, drawing.blocks(count))) as pages:
         tables = [
@@ -53,7 +52,7 @@ def write(path: PathLike, record: TreeRecord, drawing: TreeDrawing, count: int) 
         ]
         for name, x in record.written.items():
             keys = x.keys.among([*record.written, *record.public])
-            tables.append(OutTable(name, pages[name], x.suffix, keys))
+            tables.append(OutTable(name, pages[name], x.suffix, keys, is_drawn=True))
         output_for(path).write(tables)
 
 

@@ -25,6 +25,7 @@ from tabveil.synth.linked.public import PublicTable
 from tabveil.synth.receipt import Receipt, confidential
 from tabveil.synth.release.record import Guarantee
 from tabveil.synth.request import Request
+from tabveil.synth.run import structure
 
 
 class Vetting(NamedTuple):
@@ -54,8 +55,11 @@ class Opening:
         self.public: dict[str, PublicTable] = {}
         if self._is_database:
             self._sources = self._tables_of(data, executor)
+            data.close()
         else:
             expected = tree.expected(list(tree.tables)[-1])
+            structure.check_unit(data, request)
+            expected = replace(expected, any_order=request.person is None)
             source = open_source(data, request.dialect, expected, executor)
             self._sources = dict.fromkeys(tree.tables, source)
         self.layouts = {name: source.public_layout for name, source in self._sources.items()}

@@ -1,12 +1,12 @@
 """The result of a synthesis: noisy measurements and a model, to sample as often as wanted."""
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import polars as pl
 
-from tabveil.io import write
-from tabveil.io.output import output_for
+from tabveil.io.output import Outline, destination, output_for
 from tabveil.runtime import limits
 from tabveil.runtime.device import on_device
 from tabveil.runtime.errors import LimitError, SettingError
@@ -95,23 +95,25 @@ class Release:
     @entry_point
     def write(
         self,
-        path: PathLike,
+        path: Any,
         rows: int | None = None,
         *,
+        replace: bool = False,
         given: Mapping[str, object] | None = None,
         seed: int | None = None,
         progress: Progress = quiet,
     ) -> int:
         """Like `sample`, but any number of rows into a file, spelled as the input was.
 
-        Returns the number of rows.
+        `path` may also be a database's URL or a SQLAlchemy engine. Tables that are there already
+        are refused, unless `replace`. Returns the number of rows.
         """
         check_rows(rows)
-        self._check_output(path, rows)
+        self._check_output(path := destination(path, replace), rows)
         record = self._fitted()
         drawing = TreeDrawing(record, given or {}, seeded(seed))
         count = drawing.count(rows, self.rows)
-        if record.layout and count > (count := write.rows_held(path, count)):
+        if record.layout and count > (count := output_for(path, False).rows_held(count)):
             warn(f"A sheet holds only {count:,} rows. For more, write CSV or Parquet.", "release")
         output.write(path, record, drawing, count)
         return count
@@ -217,13 +219,16 @@ class Release:
             results.append(tables.shares(own.record, own.evidence, self._model(name), names))
         return results
 
-    def _check_output(self, path: PathLike, rows: int | None) -> None:
-        if self._record.layout:
-            write.format_of(path, rows)
-        else:
-            suffixes = {name: x.suffix for name, x in self._record.written.items()}
-            suffixes |= {name: x.suffix for name, x in self._record.public.items()}
-            output_for(path).check_place(suffixes, [])
+    def _check_output(self, path: Any, rows: int | None, inputs: Sequence[PathLike] = ()) -> None:
+        record, output = self._record, output_for(path, not self._record.layout)
+        parts: list[tuple[str, Any]] = [*record.written.items(), *record.public.items()]
+        tables = {
+            name: Outline(suffix=x.suffix, definition=x.layout.definition) for name, x in parts
+        }
+        if record.layout:
+            tables = {"": Outline(rows=rows or 0, definition=record.layout.definition)}
+            output.check_contents(tables)
+        output.check_place(tables, [] if os.path.isdir(str(path)) else inputs)  # noqa: PTH112
 
     def _fitted(self) -> TreeRecord:
         """A run that stopped after measuring left no model. Its seed is fixed, so rows repeat."""

@@ -11,7 +11,7 @@ import numpy as np
 from tabveil.columns.schema import Schema, TableSpec
 from tabveil.columns.tree import Tree, tree_of
 from tabveil.io.read import header
-from tabveil.io.read.database import Database, is_database, open_database
+from tabveil.io.read.database import Database, chosen, is_database, open_database
 from tabveil.io.read.keys import Keys
 from tabveil.privacy.curator import Curator
 from tabveil.privacy.linked import LinkedCurator
@@ -38,6 +38,7 @@ from tabveil.synth.release.forecast import forecast
 from tabveil.synth.release.model import TableModel
 from tabveil.synth.release.record import Guarantee
 from tabveil.synth.request import Request
+from tabveil.synth.run import structure
 from tabveil.synth.run.opening import Opening, Vetting
 from tabveil.synth.run.release import Release
 
@@ -76,6 +77,7 @@ def measure(
     rng: np.random.Generator | None = None,
 ) -> tuple[TreeRecord, list[Notice]]:
     """All of a synthesis that touches the rows: a release with no last fit, and its warnings."""
+    data = chosen(data, request.table, request.query, bool(request.schema.tables) or None)
     if is_database(data, bool(request.schema.tables)):
         data = open_database(data)
     tree, rng = _tree_of(data, request), rng or seeded(request.seed)
@@ -84,9 +86,11 @@ def measure(
         opening, entries = Opening(data, tree, request, executor), None
         if isinstance(data, Database):
             layouts, suffixes = opening.layouts, opening.suffixes
-            entries = entries_of(opening.tree, layouts, suffixes, opening.public, request, rng)
+            tree = structure.of_tree(opening.tree, layouts)
+            entries = entries_of(tree, layouts, suffixes, opening.public, request, rng)
             setups = {name: entry.setup for name, entry in entries.items() if entry.setup}
         else:
+            request = structure.of_table(request, opening.layouts[ROWS])
             setups = {ROWS: Setup.of(opening.layouts[ROWS], request, rng)}
             if request.order is not None:
                 header.position("The table", request.order, opening.layouts[ROWS].names)

@@ -1,0 +1,1 @@
+"""SQL databases: on a server, or in a DuckDB or SQLite file."""

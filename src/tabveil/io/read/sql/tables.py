@@ -1,0 +1,153 @@
+"""What the steward chose of a SQL database: its tables, some of them, a view or a query."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from tabveil.io.read.definition import Definition
+from tabveil.io.read.dialect import Dialect
+from tabveil.io.read.formats import Input
+from tabveil.io.read.header import Expected
+from tabveil.io.read.keys import Catalogue, Keys, Link
+from tabveil.io.read.parts import Stream
+from tabveil.io.read.sql.address import Address
+from tabveil.io.read.sql.snapshot import Snapshot
+from tabveil.runtime.errors import InputError, SettingError
+from tabveil.runtime.events import when_done
+from tabveil.runtime.executor import Executor
+from tabveil.runtime.files import unreadable
+
+_UNREAD = {
+    "view": "It is a view, in which one row could stand for several people. Take it alone, with "
+    "--table, or copy it to a table.",
+    "virtual table": "It is a virtual table. Take it alone, with --table, or copy it to a table.",
+    "part of another table": "It is part of another table, and is read with that one.",
+}
+
+
+@dataclass
+class SqlTable(Input):
+    given: Any
+    """The file, or else the `Address`."""
+    snapshot: Snapshot
+    rows: str
+    """What follows FROM."""
+    definition: Definition = field()
+    is_alone: bool = False
+    """Whether no other table is read, so that the transaction can end with this one."""
+    _read: Stream | None = field(default=None, init=False)
+
+    def stream(self, dialect: Dialect, expected: Expected, executor: Executor) -> Stream:
+        if self._read is None:
+            what = f"table {self.definition.name!r}" if self.definition.name else "query"
+            name = f"The {what} of {self.given}"
+            self._read = self.snapshot.stream(name, self.definition, self.rows, expected.any_order)
+            if self.is_alone:
+                self.snapshot.close()
+        return self._read
+
+
+class SqlDatabase:
+    """Making it reads no row."""
+
+    def __init__(self, address: Address) -> None:
+        self.given = address.file or address
+        try:
+            Path(address.file or ".").stat()
+        except OSError as error:
+            raise unreadable(Path(str(address.file)), error) from None
+        self.snapshot = Snapshot(address)
+        when_done(self.snapshot.close)
+        self._session = self.snapshot.session
+        with self._session.explained():
+            self.kinds = self._session.names()
+        if not self.kinds:
+            where = f" in its schema {self._session.schema!r} that this user may see"
+            raise InputError(
+                f"{address} holds no table{'' if address.file else where}. Check the database's "
+                "name. To choose a schema, end its URL with ?schema=NAME."
+            )
+        self.names = tuple(name for name, kind in self.kinds.items() if kind == "table")
+        unread = {name: _UNREAD[x] for name, x in self.kinds.items() if x != "table"}
+        self._catalogue = Catalogue(self.given, self.names, unread=unread)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.kinds
+
+    def tables(self, names: Sequence[str]) -> dict[str, SqlTable]:
+        session = self._session
+        with session.explained():
+            found = session.definitions(names)
+            return {name: self._table(found[name], session.qualified(name)) for name in names}
+
+    def catalogue(self, tables: dict[str, SqlTable], chosen: Sequence[str]) -> Catalogue:
+        """If some tables are `chosen`, the others are excluded."""
+        for name in (x for x in chosen if x not in tables):
+            hint = self._catalogue.hint(name)
+            raise SettingError(f"{self.given} has no table {name!r}. {hint}", "table")
+        keys = {name: _keys_of(x.definition, self.names) for name, x in tables.items()}
+        excluded = tuple(x for x in tables if chosen and x not in chosen)
+        return replace(self._catalogue, keys=keys, excluded=excluded)
+
+    def table(self, name: str) -> SqlTable:
+        """A table or a view, alone."""
+        if name not in self:
+            hint = Catalogue(self.given, tuple(self.kinds)).hint(name)
+            raise SettingError(f"{self.given} has no table {name!r}. {hint}", "table")
+        table = self.tables([name])[name]
+        with self._session.explained():
+            combines = self.kinds[name] == "view" and self._combines(self._session.view(name))
+        return replace(
+            table, definition=replace(table.definition, combines=combines), is_alone=True
+        )
+
+    def query(self, text: str) -> SqlTable:
+        session, text = self._session, text.strip().rstrip(";")
+        combines = self._combines(text)
+        with session.explained():
+            definition = Definition(
+                session.address.engine, "", session.described(text), (), combines
+            )
+            if len(definition.by_name) < len(definition.columns):
+                raise SettingError(
+                    "The query repeats a column's name. Rename one with AS.", "query"
+                )
+            return replace(self._table(definition, f"({text}\n)"), is_alone=True)
+
+    def _table(self, definition: Definition, rows: str) -> SqlTable:
+        return SqlTable(
+            self.given, self.snapshot, rows, replace(definition, home=self._session.home)
+        )
+
+    def _combines(self, query: str) -> bool:
+        """Whether a row of the result may depend on more than one row of one table, which SQL that
+        cannot be seen or parsed may too."""
+        from sqlglot import exp
+
+        from tabveil.io.read.sql.parsing import parsed
+
+        trees = parsed(query, self._session.address.engine)
+        trees = [
+            x.expression if isinstance(x, exp.Create) and x.kind == "VIEW" else x for x in trees
+        ]
+        if len(trees) > 1 or (trees and not isinstance(trees[0], exp.Query)):
+            raise SettingError("--query takes one SELECT statement. Give one.", "query")
+        several = (
+            exp.Join, exp.SetOperation, exp.AggFunc, exp.Group, exp.Distinct, exp.Window, exp.Limit,
+            exp.Fetch, exp.Offset, exp.Explode, exp.Subquery, exp.Exists, exp.With, exp.Anonymous,
+        )  # fmt: skip
+        if not trees or trees[0].find(*several):
+            return True
+        sources = (x.name for x in trees[0].find_all(exp.Table))
+        return any(self.kinds.get(name) == "view" for name in sources)
+
+
+def _keys_of(table: Definition, tables: Sequence[str]) -> Keys:
+    links = (
+        Link(x.columns, x.table, x.key, all(table.by_name[name].required for name in x.columns))
+        for x in table.of("foreign")
+        if x.table in tables
+    )
+    unique = (x.columns for x in table.of("unique") if x.columns != table.primary)
+    return Keys(table.primary, None, tuple(dict.fromkeys(links)), tuple(dict.fromkeys(unique)))

@@ -1,0 +1,1 @@
+"""Writing tables into a SQL database, with their types and constraints."""
