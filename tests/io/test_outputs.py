@@ -28,7 +28,7 @@ def page(**columns):
 
 
 def checked(path, *names):
-    output_for(path).check_place(dict.fromkeys(names, ".csv"), [])
+    output_for(path).check_place(dict.fromkeys(names, Outline()), [])
 
 
 @pytest.mark.parametrize("name", ["x" * 300, "x" * 300 + ".db", "é" * 130, "x" * 300 + "/out"])

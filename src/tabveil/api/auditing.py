@@ -15,9 +15,9 @@ from tabveil.auditing.sides import name_of
 from tabveil.columns.dropped import Said
 from tabveil.columns.schema import load_schema
 from tabveil.columns.tree import Tree, tree_of
-from tabveil.hiding.settings import names_of, paths_among
+from tabveil.hiding.settings import names_of
 from tabveil.io.output import Outline, destination, outlines_of, output_for
-from tabveil.io.read.database import chosen, is_database, open_database, places_of
+from tabveil.io.read.database import chosen, is_database, open_database, paths_among, places_of
 from tabveil.io.read.dialect import Dialect
 from tabveil.noiseless.reading import read_source, whole
 from tabveil.report import audit as report

@@ -14,9 +14,9 @@ from tabveil.hiding.findings import CAUTIONS
 from tabveil.hiding.mechanism import Mechanism
 from tabveil.hiding.order import check_order
 from tabveil.hiding.prepare import prepare
-from tabveil.hiding.settings import Cost, HideRequest, Names, Training, check_amount, paths_among
+from tabveil.hiding.settings import Cost, HideRequest, Names, Training, check_amount
 from tabveil.io.output import Outline, destination, output_for
-from tabveil.io.read.database import chosen
+from tabveil.io.read.database import chosen, paths_among
 from tabveil.io.read.dialect import Dialect
 from tabveil.report.tradeoff import TradeoffCurve, renderer_of
 from tabveil.runtime.device import on_device

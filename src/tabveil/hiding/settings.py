@@ -4,10 +4,8 @@ import math
 import numbers
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Literal
 
-from tabveil.io.read.database import places_of
 from tabveil.io.read.dialect import Dialect
 from tabveil.runtime.errors import SettingError, about, suggest
 
@@ -103,11 +101,6 @@ def names_of(names: Names | None) -> tuple[str, ...]:
     several = isinstance(names, Iterable) and not isinstance(names, str)
     listed: Any = names if several else [] if names is None else [names]
     return tuple(dict.fromkeys(map(str, listed)))
-
-
-def paths_among(*sources: object) -> tuple[Path, ...]:
-    """The inputs that are files, which no output may replace."""
-    return tuple(x.resolve() for x in places_of(*sources) if isinstance(x, Path))
 
 
 def check_choice(setting: str, value: object, choices: tuple[str, ...]) -> None:

@@ -7,14 +7,14 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from tabveil.io import write
 from tabveil.io.read.cells import Layout
 from tabveil.io.read.definition import Definition
 from tabveil.io.read.keys import Keys
-from tabveil.io.write import SHEET_ROWS, Page
 from tabveil.runtime.errors import OutputError, about_file
 
 
-class TablePage(Page, Protocol):
+class TablePage(write.Page, Protocol):
     @property
     def layout(self) -> Layout:
         """The input's, for what a database declared."""
@@ -72,7 +72,7 @@ class Output(Protocol):
 
     def rows_held(self, rows: int) -> int:
         """How many of one table's rows it has room for."""
-        return min(rows, SHEET_ROWS) if self.format_for(".csv") == ".xlsx" else rows
+        return min(rows, write.SHEET_ROWS) if self.format_for(".csv") == ".xlsx" else rows
 
 
 @about_file

@@ -127,6 +127,11 @@ def places_of(*sources: Any) -> list[Path | Address]:
     return places
 
 
+def paths_among(*sources: Any) -> tuple[Path, ...]:
+    """The inputs that are files, wherever the program goes next."""
+    return tuple(x.resolve() for x in places_of(*sources) if isinstance(x, Path))
+
+
 def is_database(data: Any, schema_has_tables: bool) -> bool:
     """A folder of Parquet files or a workbook is one table, unless the schema speaks of several."""
     path = path_of(data)
