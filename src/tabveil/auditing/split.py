@@ -8,7 +8,7 @@ import contextlib
 import hashlib
 import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal
@@ -24,6 +24,7 @@ from tabveil.io.output import Outline, Output, OutTable, output_for
 from tabveil.io.read import parquet
 from tabveil.io.read.cells import Table, remark_lines
 from tabveil.io.read.database import Database
+from tabveil.io.read.definition import Constraint, Definition, SqlColumn
 from tabveil.io.read.dialect import Dialect
 from tabveil.io.read.source import Source, packed, unpacked
 from tabveil.noiseless.links import BLANK, TableLinks, faults, links_of, open_table
@@ -133,7 +134,7 @@ class SplitPart:
 
     def _out_table(self, name: str, output: Output) -> OutTable:
         assert self.tree and self.suffixes
-        spec, suffix = self.tree.spec(name), self.suffixes[name]
+        spec, suffix = self.tree.spec(name), self.suffixes.get(name, ".csv")
         pages = partial(self.tables[name].pages, output.format_for(suffix))
         return OutTable(name, pages, suffix, spec.keys.among(self.tables))
 
@@ -197,7 +198,9 @@ def of_database(
     _check_parts(f"The table {tree.written[0]!r}", share, int(held.sum()), held.size)
 
     def selected(name: str, is_holdout: bool) -> _Selection:
-        data, table = database.data[name], tables[name]
+        data, table = database.data.get(name), tables[name]
+        if tree.spec(name).drop:
+            table = _keyed_as_linked(table, tree, tables[tree.children(name)[0]])
         rows = np.ones(table.rows, bool)
         if name in tree.tables:
             rows = np.append(held, False)[links[name].owners] == is_holdout
@@ -205,11 +208,23 @@ def of_database(
         types: Any = "sql" if table.layout.definition else "parquet" if is_parquet else None
         return _Selection(data, Source.of(table), types, [packed(rows)])
 
-    names = [name for name in names if name in database.data]
+    names = [name for name in names if name in database.catalogue.tables]
     return [
         SplitPart({name: selected(name, is_holdout) for name in names}, tree, database.suffixes)
         for is_holdout in (False, True)
     ]
+
+
+def _keyed_as_linked(keys: Table, tree: Tree, child: Table) -> Table:
+    """The keys of a dropped top table, with the types that a database declares for the links."""
+    if (below := child.layout.definition) is None:
+        return keys
+    link = tree.keys[tree.children(tree.top)[0]].inherited
+    types = (below.by_name[x] for x in link)
+    columns = tuple(SqlColumn(x, y.type, y.kind) for x, y in zip(keys.cells, types, strict=True))
+    primary = Constraint("primary", columns=tuple(keys.cells))
+    definition = Definition(below.engine, tree.top, columns, (primary,))
+    return replace(keys, layout=replace(keys.layout, definition=definition))
 
 
 def _check_parts(name: object, share: float, held: int, rows: int) -> None:

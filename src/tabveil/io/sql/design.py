@@ -102,9 +102,11 @@ class Designer:
 def completed(declared: Definition | None, names: Sequence[str], keys: Keys) -> Definition:
     """The input's definition. Where that is a file's, the schema's keys are part of it."""
     table = declared or Definition("sqlite", "", tuple(SqlColumn(x, "", "free") for x in names))
+    own = {(x.columns, x.table): x.key for x in keys.links}  # An implied table has its own key.
+    given = (replace(x, key=own.get((x.columns, x.table), x.key)) for x in table.constraints)
     known = {(x.kind, x.columns) for x in table.constraints}
     more = (x for x in _constraints_of(keys, table) if (x.kind, x.columns) not in known)
-    return table if table.is_strict else replace(table, constraints=(*table.constraints, *more))
+    return replace(table, constraints=(*given, *([] if table.is_strict else more)))
 
 
 def _constraints_of(keys: Keys, table: Definition) -> Iterator[Constraint]:
