@@ -5,7 +5,6 @@ people of each --database, a folder with a file for each table and a schema.toml
 Power: if DATA has NHANES, diabetes is moved among white and black people in rows drawn from it.
 """
 
-import tomllib
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +13,7 @@ import numpy as np
 import polars as pl
 
 import tabveil
-from audit_linked import of_people
+from audit_linked import of_people, read
 from public_tables import every_file, existing, locate, parser_for
 from tabveil.auditing import contrasts, sides, study
 from tabveil.auditing.options import AuditOptions
@@ -63,10 +62,7 @@ def false_alarms(paths: list[Path], repeats: int, most: int) -> None:
 def linked_alarms(folders: list[Path], repeats: int, most: int) -> None:
     alarms, rng = 0, np.random.default_rng(0)
     for folder in folders:
-        schema = folder / "schema.toml"
-        links = tomllib.loads(schema.read_text("utf-8"))["tables"]
-        parts = tabveil.split(folder, schema=schema, seed=0)
-        whole = {name: pl.concat(part[name] for part in parts) for name in links}
+        schema, links, whole = read(folder)
         for _ in range(repeats):
             people = rng.permutation(len(whole[next(iter(links))]))[:most]
             real, other = (of_people(whole, links, x) for x in np.array_split(people, 2))

@@ -6,7 +6,7 @@ people are cut at random into real tables, a holdout and a fresh sample of about
 
 import argparse
 import tomllib
-from collections import Counter, defaultdict
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +14,18 @@ import numpy as np
 import polars as pl
 
 import tabveil
+from harness import tally
 
 Tables = dict[str, pl.DataFrame]
 Links = dict[str, dict[str, Any]]
+
+
+def read(folder: Path) -> tuple[Path, Links, Tables]:
+    """A database's schema file, its links, and its tables as text."""
+    schema = folder / "schema.toml"
+    links = tomllib.loads(schema.read_text("utf-8"))["tables"]
+    parts = tabveil.split(folder, schema=schema, seed=0)
+    return schema, links, {name: pl.concat(part[name] for part in parts) for name in links}
 
 
 def of_people(tables: Tables, links: Links, rows: np.ndarray) -> Tables:
@@ -73,12 +82,9 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=1)
     parser.add_argument("--people", type=int, default=2000)
     arguments = parser.parse_args()
-    tallies: dict[str, list[Counter[str]]] = defaultdict(lambda: [Counter(), Counter()])
+    verdicts = defaultdict(list)
     for folder in arguments.databases:
-        schema = folder / "schema.toml"
-        links = tomllib.loads(schema.read_text("utf-8"))["tables"]
-        parts = tabveil.split(folder, schema=schema, seed=0)
-        whole = {name: pl.concat(part[name] for part in parts) for name in links}
+        schema, links, whole = read(folder)
         people = len(whole[next(iter(links))])
         for seed in range(arguments.repeats):
             rng, size = np.random.default_rng(seed), min(arguments.people, people // 3)
@@ -86,15 +92,10 @@ def main() -> None:
             real, holdout, fresh = (of_people(whole, links, rows) for rows in thirds)
             made = releases(real, fresh, links, seed)
             named = {name: renumbered(tables, links, rng) for name, tables in made.items()}
-            for x in tabveil.audit(real, named, holdout=holdout, schema=schema).to_dict()[
-                "releases"
-            ]:
-                for tally, topic in zip(tallies[x["name"]], ("risk", "links"), strict=True):
-                    tally[x["verdict"][topic]] += 1
-    print("| release | risk | links |\n|---|---|---|")
-    for name, counters in tallies.items():
-        cells = (", ".join(f"{n} {word}" for word, n in tally.most_common()) for tally in counters)
-        print(f"| {name} | {' | '.join(cells)} |")
+            audit = tabveil.audit(real, named, holdout=holdout, schema=schema)
+            for x in audit.to_dict()["releases"]:
+                verdicts[x["name"]].append((x["verdict"]["risk"], x["verdict"]["links"]))
+    tally(verdicts, "risk", "links")
 
 
 if __name__ == "__main__":

@@ -5,12 +5,13 @@ of equal size, and each kind of release is audited with the holdout and without 
 do: docs/benchmarks.md names the ten public ones of the recorded figures.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 
 import numpy as np
 import polars as pl
 
 import tabveil
+from harness import tally
 from public_tables import every_file, parser_for, stop
 
 
@@ -48,7 +49,7 @@ def main() -> None:
     paths = [arguments.data / f"{name}.csv.gz" for name in arguments.tables]
     if absent := [path.name for path in paths if not path.is_file()]:
         stop(f"{arguments.data} has no {', '.join(absent)}.")
-    tallies: dict[str, list[Counter[str]]] = defaultdict(lambda: [Counter(), Counter(), Counter()])
+    verdicts = defaultdict(list)
     for path in paths or every_file(arguments.data):
         whole = pl.concat(tabveil.split(path, seed=0))
         size = min(arguments.rows, len(whole) // 3)
@@ -58,17 +59,9 @@ def main() -> None:
             made = releases(real, fresh, rng)
             audits = (tabveil.audit(real, made, holdout=h).to_dict() for h in (holdout, None))
             for full, bare in zip(*(audit["releases"] for audit in audits), strict=True):
-                said = (
-                    full["verdict"]["risk"],
-                    bare["verdict"]["risk"],
-                    full["verdict"]["utility"],
-                )
-                for tally, word in zip(tallies[full["name"]], said, strict=True):
-                    tally[word] += 1
-    print("| release | risk, with a holdout | risk, without | utility |\n|---|---|---|---|")
-    for name, counters in tallies.items():
-        cells = (", ".join(f"{n} {word}" for word, n in tally.most_common()) for tally in counters)
-        print(f"| {name} | {' | '.join(cells)} |")
+                risk, utility = full["verdict"]["risk"], full["verdict"]["utility"]
+                verdicts[full["name"]].append((risk, bare["verdict"]["risk"], utility))
+    tally(verdicts, "risk, with a holdout", "risk, without", "utility")
 
 
 if __name__ == "__main__":

@@ -10,19 +10,9 @@ import numpy as np
 import pandas as pd
 
 from coded import FIGURES, parser_for, tables_of
-from harness import ROOT, heading, row, source_of, timed_tabveil
+from harness import ROOT, heading, in_turns, row, timed_tabveil
 from no_schema import pair_distance, texts
 from public_tables import existing, require
-
-
-def in_turns(checkouts, runs, job):
-    """For each checkout, what `job` returns while commands run its source."""
-
-    def once(checkout):
-        with source_of(checkout):
-            return job()
-
-    return zip(*([once(checkout) for checkout in checkouts] for _ in range(runs)), strict=True)
 
 
 def raw_adult(sides, runs, data, output):

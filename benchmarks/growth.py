@@ -6,14 +6,13 @@ export  a database's rows: an id, an e-mail address, a timestamp, an amount, an 
 
 import argparse
 import itertools
-import tempfile
 from pathlib import Path
 from statistics import mean
 
 import numpy as np
 import polars as pl
 
-from harness import ROOT, heading, row, source_of, timed_tabveil
+from harness import ROOT, heading, row, source_of, timed_tabveil, workplace
 from public_tables import existing
 
 PEOPLE, TRAITS, BLOCK = 5000, 8, 500_000
@@ -132,9 +131,7 @@ def main():
     parser.add_argument("--earlier", type=existing, metavar="CHECKOUT")
     parser.add_argument("--scratch", type=Path, help="a folder for the files, which take 8 GB")
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        args.scratch = args.scratch or Path(scratch)
-        args.scratch.mkdir(parents=True, exist_ok=True)
+    with workplace(args.scratch) as args.scratch:
         for part in args.parts:
             PARTS[part](args)
             print()

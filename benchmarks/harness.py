@@ -1,10 +1,13 @@
 """What the benchmarks share: timing a command, finding a peer's Python, and printing a table."""
 
 import argparse
+import contextlib
 import json
 import os
 import subprocess
 import sys
+import tempfile
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
@@ -41,6 +44,25 @@ def source_of(checkout):
     return mock.patch.dict(os.environ, PYTHONPATH=str(Path(checkout).resolve() / "src"))
 
 
+def in_turns(checkouts, runs, job):
+    """For each checkout, what `job` returns while commands run its source."""
+
+    def once(checkout):
+        with source_of(checkout):
+            return job()
+
+    return zip(*([once(checkout) for checkout in checkouts] for _ in range(runs)), strict=True)
+
+
+@contextlib.contextmanager
+def workplace(kept=None):
+    """The folder `kept`, or else a temporary one."""
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = kept or Path(temporary)
+        folder.mkdir(parents=True, exist_ok=True)
+        yield folder
+
+
 def add_peers(parser, packages, modules):
     """The flag --peers: the Python of an environment with `packages`, which give `modules`."""
     needed = f"the Python of a separate virtual environment with `pip install {packages}`"
@@ -69,3 +91,11 @@ def row(*cells):
 def heading(*names):
     row(*names)
     row(*["---"] * len(names))
+
+
+def tally(verdicts, *topics):
+    """A table of how often each word was said. `verdicts` has a word on each topic, by release."""
+    heading("release", *topics)
+    for name, said in verdicts.items():
+        counts = (Counter(words).most_common() for words in zip(*said, strict=True))
+        row(name, *(", ".join(f"{n} {word}" for word, n in x) for x in counts))

@@ -11,9 +11,8 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-import pandas as pd
-
 from harness import heading, row, timed_tabveil
+from hiding_defaults import largest_shift, read
 from public_tables import existing, parser_for, stop
 
 COMPARED_ROWS = 500
@@ -46,16 +45,6 @@ CASES = {
     "bank": Case("bank_marketing", "marital", "y", 0.1, methods=BOTH),
     "nhanes": Case("nhanes", "Sex", "Diabetes", 0.1, drop=("Gender",), methods=BOTH),
 }
-
-
-def read(path, separator=","):
-    return pd.read_csv(path, dtype=str, keep_default_na=False, sep=separator)
-
-
-def largest_shift(real, release):
-    """Of one value's share, in points."""
-    shares = ([t[name].value_counts(normalize=True) for t in (real, release)] for name in release)
-    return 100 * max(old.sub(new, fill_value=0).abs().max() for old, new in shares)
 
 
 def unevenness(real, release, secret):

@@ -52,8 +52,8 @@ def find(folder, name):
     return next((path for path in paths if path.is_file()), None)
 
 
-def read(path):
-    return pd.read_csv(path, dtype=str, keep_default_na=False)
+def read(path, separator=","):
+    return pd.read_csv(path, dtype=str, keep_default_na=False, sep=separator)
 
 
 def in_ranges(table, real):

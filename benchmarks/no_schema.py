@@ -6,13 +6,12 @@ Limousine Commission's green taxi trips with lpep_pickup_datetime and lpep_dropo
 """
 
 import itertools
-import tempfile
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
-from harness import DELTA, heading, row, timed_tabveil
+from harness import DELTA, heading, row, timed_tabveil, workplace
 from public_tables import every_file, parser_for
 from tabveil.noiseless.reading import read_table
 
@@ -98,9 +97,7 @@ def main():
     parser = parser_for(__doc__)
     parser.add_argument("--keep", type=Path, help="a folder for the outputs, to read them")
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as temporary:
-        scratch = args.keep or Path(temporary)
-        scratch.mkdir(exist_ok=True)
+    with workplace(args.keep) as scratch:
         every_table(every_file(args.data), scratch)
         for pattern, check in (("adult.csv*", adult), ("nyc_taxi_green*.csv*", taxi)):
             for path in args.data.glob(pattern):

@@ -2,16 +2,15 @@
 
 import argparse
 import gzip
-import os
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 from statistics import median
 
-from harness import heading, row
+from harness import ROOT, heading, in_turns, row
 
-ROOT = Path(__file__).parents[1]
 LARGE = 2_000_000
 TIMED = """
 import sys, time
@@ -25,10 +24,9 @@ print(rows, time.perf_counter() - start)
 """
 
 
-def read(checkout, path):
+def read(path):
     """The rows that a fresh process finds, and the seconds that it takes after its imports."""
-    environment = os.environ | {"PYTHONPATH": str(checkout / "src")}
-    printed = subprocess.check_output([sys.executable, "-c", TIMED, path], env=environment)
+    printed = subprocess.check_output([sys.executable, "-c", TIMED, path])
     return tuple(map(float, printed.split()))
 
 
@@ -58,10 +56,10 @@ def main():
     heading("file", "earlier, s", "this, s", "ratio")
     with tempfile.TemporaryDirectory() as folder:
         for name, path in files(Path(folder)):
-            runs = [[read(side, path) for side in (asked.earlier, ROOT)] for _ in range(asked.runs)]
-            if len({rows for run in runs for rows, _ in run}) > 1:
+            runs = list(in_turns((asked.earlier, ROOT), asked.runs, partial(read, path)))
+            if len({rows for side in runs for rows, _ in side}) > 1:
                 raise SystemExit(f"The two readers disagree on the rows of {name}.")
-            old, new = (median(seconds for _, seconds in side) for side in zip(*runs, strict=True))
+            old, new = (median(seconds for _, seconds in side) for side in runs)
             row(name, old, new, new / old)
 
 

@@ -5,7 +5,6 @@ The rows are drawn with replacement from one coded table. The recorded figures a
 
 import itertools
 import os
-import tempfile
 import time
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from distributed import Client, LocalCluster
 from pyarrow.parquet import ParquetWriter
 
 from coded import LAYOUT, TARGETS, folder_of
-from harness import heading, row, timed_tabveil
+from harness import heading, row, timed_tabveil, workplace
 from public_tables import parser_for
 from tabveil.columns.declared import stand_in
 from tabveil.columns.schema import load_schema
@@ -139,10 +138,8 @@ def main():
     parser.add_argument("--parts", nargs="+", default=list(PARTS), choices=list(PARTS))
     parser.add_argument("--scratch", type=Path, help="a folder to keep the large files in")
     args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        args.scratch = args.scratch or Path(scratch)
-        args.scratch.mkdir(parents=True, exist_ok=True)
-        args.folder = folder_of(args.data, args.table, Path(scratch))
+    with workplace(args.scratch) as args.scratch, workplace() as coded:
+        args.folder = folder_of(args.data, args.table, coded)
         args.middle = args.millions[:2][-1]
         for part in args.parts:
             PARTS[part](args)

@@ -4,13 +4,12 @@ With --peers, AIM in dpmm is beside it.
 """
 
 import itertools
-import tempfile
 from pathlib import Path
 
 import pandas as pd
 
 from coded import geometric_mean, parser_for, tables_of
-from harness import PEER, add_dpmm, heading, row, timed
+from harness import PEER, add_dpmm, heading, row, timed, workplace
 
 AIM_SETTINGS = {
     ("adult", 0.3): (2, 250),
@@ -39,9 +38,7 @@ def main():
     add_dpmm(parser)
     parser.add_argument("--keep", type=Path, help="a folder to keep AIM's outputs in")
     args = parser.parse_args()
-    with tables_of(args) as tables, tempfile.TemporaryDirectory() as scratch:
-        args.keep = args.keep or Path(scratch)
-        args.keep.mkdir(parents=True, exist_ok=True)
+    with tables_of(args) as tables, workplace(args.keep) as args.keep:
         heading("table", "epsilon", "AIM's model size, steps", "AIM", "default", "ratio")
         for table, epsilon in itertools.product(tables, (0.3, 1)):
             row(table.name, epsilon, *compare(args, table, epsilon))
