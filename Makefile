@@ -6,6 +6,8 @@ PACKAGE ?= --editable .
 BIN := $(VENV)/bin
 # Two test workers fill two cores, so the libraries' own threads would only wait on each other.
 ONE_CORE_EACH := OMP_WAIT_POLICY=PASSIVE OMP_NUM_THREADS=1 POLARS_MAX_THREADS=1
+# glibc keeps freed arrays for the next ones, which saves most of the tests' page faults.
+KEEP_MEMORY := MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=1000000000
 
 .PHONY: demo test lowest clean
 
@@ -22,7 +24,8 @@ test: $(VENV)/.dev
 	$(BIN)/ruff format --check .
 	MYPY_NUM_WORKERS=2 $(BIN)/mypy
 	$(BIN)/lint-imports
-	$(ONE_CORE_EACH) $(BIN)/pytest --numprocesses=2 --dist=loadfile
+	$(ONE_CORE_EACH) $(KEEP_MEMORY) $(BIN)/pytest --numprocesses=2 --dist=loadfile \
+		--no-loadscope-reorder
 
 lowest:
 	PYTHON=$(PYTHON) .ci/lowest

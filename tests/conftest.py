@@ -1,15 +1,26 @@
 import functools
+import gc
 
 import pytest
 from hypothesis import settings
 
 from support.parts import cut_small
+from support.quick import rough, unoptimised
 from support.runs import CLINIC_SCHEMA, clinic, synth
 from tabveil.synth.generate.particles import fit
 from tabveil.synth.generate.particles.problem import ParticleSettings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+gc.set_threshold(100_000)  # As in the program: searching the libraries for cycles is wasted.
+
+FIRST = ("test_tutorial.py", "hiding")
+"""Two long runs, of which one compiles the kernels of a synthesis and the other needs none."""
+
+
+def pytest_collection_modifyitems(items):
+    """The workers take the files in this order, and the last ones are short."""
+    items.sort(key=lambda item: [x not in item.path.parts[-2:] for x in FIRST])
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -19,6 +30,19 @@ def few_particles():
         patch.setattr(
             fit, "ParticleSettings", functools.partial(ParticleSettings, particles=8000, epochs=50)
         )
+        yield
+
+
+@pytest.fixture
+def rough_fits():
+    """For tests of types, files and messages. A cached release must not be made under it."""
+    with rough():
+        yield
+
+
+@pytest.fixture
+def compiled_quickly():
+    with unoptimised():
         yield
 
 

@@ -8,6 +8,8 @@ import tabveil
 from support.audits import population
 from support.shell import command
 
+pytestmark = pytest.mark.usefixtures("rough_fits")
+
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):

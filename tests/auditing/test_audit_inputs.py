@@ -13,6 +13,8 @@ import tabveil
 from support.audits import audited, findings, population
 from tabveil import TabveilError
 
+pytestmark = pytest.mark.usefixtures("rough_fits")
+
 REAL, OTHER = population(300, 0), population(300, 1)
 
 

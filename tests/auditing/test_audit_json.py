@@ -3,9 +3,12 @@
 from pathlib import Path
 
 import polars as pl
+import pytest
 
 import tabveil
 from support.audits import jittered, population
+
+pytestmark = pytest.mark.usefixtures("rough_fits")
 
 STORED = Path(__file__).with_name("json-names-0.1.0.txt")
 """What `names_written` gave under 0.1.0. It is never rewritten."""

@@ -66,6 +66,7 @@ def test_shuffled_rows_are_not_taken_for_safe_ones(results):
     assert "--shuffle" in findings(release, "unknown")
 
 
+@pytest.mark.usefixtures("rough_fits")
 def test_sorted_tables_are_not_taken_for_aligned_ones_and_a_telling_order_is_named():
     real = REAL[:200].sort("sex", "owner")
     kept = audited(real, real.drop("sex"), paired=True)["release"]
@@ -91,6 +92,7 @@ def test_leakage_estimates_match_a_known_channel():
     assert {name: release["figures"][name] for name in truths} == pytest.approx(truths, abs=0.025)
 
 
+@pytest.mark.usefixtures("rough_fits")
 def test_a_number_is_guessed_by_its_band_and_a_kept_secret_is_seen():
     real = REAL[:300].select("age", "height")
     (release,) = audited(real, real, paired=True, sensitive="height").values()

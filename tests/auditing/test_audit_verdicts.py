@@ -82,6 +82,7 @@ def test_independent_columns_are_poor_and_no_leak(full):
     assert set(full["independent"]["utility"]["pairs"][0]["columns"]) == {"sex", "height"}
 
 
+@pytest.mark.usefixtures("rough_fits")
 def test_independent_columns_are_poor_even_when_most_pairs_are_unrelated():
     def table(seed):
         codes = np.random.default_rng(seed).integers(4, size=(20, ROWS))
@@ -122,6 +123,7 @@ def test_copies_by_chance_are_no_leak():
         assert results["copy"]["verdict"]["risk"] == "leak"
 
 
+@pytest.mark.usefixtures("rough_fits")
 def test_a_release_that_copies_the_holdout_too_is_still_a_leak():
     (both,) = audited(REAL, pl.concat([REAL, HOLDOUT]), holdout=HOLDOUT).values()
     assert both["figures"]["membership_auc"] < 0.55
@@ -129,6 +131,7 @@ def test_a_release_that_copies_the_holdout_too_is_still_a_leak():
     assert "made from the holdout too" in findings(both, "bad")
 
 
+@pytest.mark.usefixtures("rough_fits")
 def test_exact_marginals_leave_a_trace_that_no_row_shows():
     codes = np.random.default_rng(0).integers(10, size=(40, 600))
     table = pl.DataFrame({f"c{j}": column for j, column in enumerate(codes)})
@@ -145,6 +148,7 @@ def test_a_holdout_from_elsewhere_is_pointed_out():
     assert "holdout is not like the real table" in findings(release, "unknown")
 
 
+@pytest.mark.usefixtures("rough_fits")
 def test_a_lost_group_heads_the_list():
     (release,) = audited(REAL, FRESH.filter(pl.col("region") != "west")).values()
     worst = release["utility"]["subgroups"][0]

@@ -13,6 +13,8 @@ import pytest
 import tabveil
 from support.runs import synth
 
+pytestmark = pytest.mark.usefixtures("rough_fits")
+
 ROWS = 3000
 LEVELS = ["unused", "low", "mid", "lone", "high"]
 RELEASED = ["low", "mid", "high"]

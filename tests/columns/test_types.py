@@ -13,6 +13,8 @@ import tabveil
 from support.runs import read_text, synth, through_csv
 from tabveil.noiseless.reading import read_table
 
+pytestmark = pytest.mark.usefixtures("rough_fits")
+
 ROWS = 6000
 
 

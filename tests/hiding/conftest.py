@@ -1,6 +1,14 @@
 import pytest
 
 from support.hiding import RULE, hidden, staff
+from support.quick import unoptimised
+
+
+@pytest.fixture(autouse=True, scope="module")
+def quickly_compiled():
+    """Nearly all of a small training's time goes to the compiler."""
+    with unoptimised():
+        yield
 
 
 @pytest.fixture(scope="session")

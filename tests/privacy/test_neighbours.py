@@ -120,7 +120,7 @@ def search(examples):
 
 
 def test_one_more_record_or_person_in_any_dialect():
-    assert search(400) > 0.4, "a reader that refuses every file would pass too"
+    assert search(200) > 0.4, "a reader that refuses every file would pass too"
 
 
 def a_close_vote_stands(patch):

@@ -1,4 +1,4 @@
-"""Short fits, for tests of linked tables that have only a few columns."""
+"""Short fits and quick compiling, for tests whose assertions do not need the full effort."""
 
 import contextlib
 
@@ -10,6 +10,7 @@ from tabveil.synth.linked import linking, select
 
 @contextlib.contextmanager
 def quick_fits(drawn=6000, marginals=14):
+    """For linked tables that have only a few columns."""
     with pytest.MonkeyPatch.context() as patch:
         fit = MixtureFitter.fit
         patch.setattr(
@@ -18,3 +19,32 @@ def quick_fits(drawn=6000, marginals=14):
         patch.setattr(linking, "_DRAWN_ROWS", drawn)
         patch.setattr(select, "_MOST_MARGINALS", marginals)
         yield
+
+
+@contextlib.contextmanager
+def rough():
+    """Every model is fitted, but poorly. Never for a test that an attacker learns nothing."""
+    from sklearn import ensemble
+
+    def shrink(learner, **settings):
+        fit = learner.fit
+        patch.setattr(learner, "fit", lambda x, *a, **k: fit(x.set_params(**settings), *a, **k))
+
+    with quick_fits(), pytest.MonkeyPatch.context() as patch:
+        shrink(ensemble.HistGradientBoostingClassifier, max_iter=5, learning_rate=0.5)
+        shrink(ensemble.HistGradientBoostingRegressor, max_iter=5, learning_rate=0.5)
+        shrink(ensemble.RandomForestClassifier, n_estimators=5, n_jobs=None)
+        yield
+
+
+@contextlib.contextmanager
+def unoptimised():
+    """JAX compiles about three times as fast, and its long loops over large arrays run slower."""
+    import jax
+
+    before = jax.config.read("jax_disable_most_optimizations")
+    jax.config.update("jax_disable_most_optimizations", True)
+    try:
+        yield
+    finally:
+        jax.config.update("jax_disable_most_optimizations", before)

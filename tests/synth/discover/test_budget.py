@@ -19,6 +19,7 @@ def dates(rows):
 
 
 @pytest.mark.parametrize(("rows", "epsilon"), [(600, 50), (600, 8), (40, 1)])
+@pytest.mark.usefixtures("rough_fits")
 def test_costly_columns_leave_the_marginals_a_fifth(rows, epsilon):
     guarantee = synth(dates(rows), epsilon).guarantee
     assert sum(x.rho for x in guarantee.charges if x.purpose in MARGINALS) > guarantee.rho / 5

@@ -72,6 +72,7 @@ def test_a_copy_of_a_real_column_stays_correlated(rng, tmp_path):
         (1600, "%Y-%m-%d"),
     ],
 )
+@pytest.mark.usefixtures("rough_fits")
 def test_dates_come_back_spelled_as_they_came(year, pattern, rng, tmp_path):
     start = datetime.datetime(year, 1, 1)
     moments = [start + datetime.timedelta(days) for days in rng.uniform(0, 700, ROWS)]
@@ -81,6 +82,7 @@ def test_dates_come_back_spelled_as_they_came(year, pattern, rng, tmp_path):
     assert np.median([(moment - start).days for moment in back]) == pytest.approx(350, abs=40)
 
 
+@pytest.mark.usefixtures("rough_fits")
 def test_labels_that_look_like_numbers_or_missing_cells_are_unchanged(rng, tmp_path):
     labels = {"zip": ["00501", "02134", "10001"], "test": ["None", "NA", "N", "Norm"]}
     release, out = through_csv(tmp_path, {k: rng.choice(v, ROWS) for k, v in labels.items()})
@@ -88,6 +90,7 @@ def test_labels_that_look_like_numbers_or_missing_cells_are_unchanged(rng, tmp_p
         assert {name: set(table[name]) for name in labels} == {k: set(v) for k, v in labels.items()}
 
 
+@pytest.mark.usefixtures("rough_fits")
 def test_no_id_address_or_free_text_is_released(rng, tmp_path):
     secret = {
         "number": np.arange(ROWS) + 1,
@@ -102,6 +105,7 @@ def test_no_id_address_or_free_text_is_released(rng, tmp_path):
         assert release.notes[name].startswith("left empty")
 
 
+@pytest.mark.usefixtures("rough_fits")
 def test_constant_empty_and_textual_columns_run_and_keep_their_order(rng, tmp_path):
     columns = {"z": ["same"] * ROWS, "a": [""] * ROWS, "m": rng.choice(["x", "y"], ROWS)}
     _, out = through_csv(tmp_path, columns)
@@ -126,6 +130,7 @@ def test_three_columns_of_a_thousand_categories_take_bounded_memory(rng):
 
 
 @pytest.mark.parametrize(("rows", "width", "epsilon"), [(176, 80, 1), (5000, 3, 0.001)])
+@pytest.mark.usefixtures("rough_fits")
 def test_swamping_noise_is_forecast_with_what_would_help(rows, width, epsilon, rng):
     table = pl.DataFrame({f"c{j}": rng.choice(["x", "y"], rows) for j in range(width)})
     with pytest.warns(TabveilWarning, match="Noise will swamp.*would help: about .* rows"):

@@ -35,14 +35,6 @@ def stand_in(monkeypatch):
 
 
 @pytest.fixture
-def compiled_quickly():
-    """For the tests of a few steps, whose time would nearly all go to the compiler."""
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", False)
-
-
-@pytest.fixture
 def on_both(stand_in, monkeypatch):
     """Run with Numba, then with JAX while Numba's steps are out of reach."""
 
@@ -99,7 +91,7 @@ def test_the_mixtures_steps_agree(on_both, compiled_quickly, monkeypatch):
         assert relative_error(found, expected) < 5e-5
 
 
-def test_the_mixtures_fits_agree(on_both):
+def test_the_mixtures_fits_agree(on_both, compiled_quickly):
     def fitted():
         reports, settings = [], mixture.MixtureSettings(32, pull=0.5, final_steps=120)
         fitter = mixture.MixtureFitter(evidence(), np.random.default_rng(0), settings)
@@ -189,7 +181,7 @@ def test_privpgds_fits_agree(on_both, one_thread):
     assert len(reports) > 2 and reports == sorted(reports) and reports[-1] == 1
 
 
-def test_a_penalty_moves_its_statistic_as_far_on_both(on_both):
+def test_a_penalty_moves_its_statistic_as_far_on_both(on_both, compiled_quickly):
     given = replace(evidence(), marginals=evidence().marginals[:3])
     goal = (np.arange(40) + 0.5) / 40 @ given.shares(3) + 0.1
 
