@@ -412,3 +412,45 @@ def test_each_fault_has_one_message_and_none_shows_the_password(server, monkeypa
     file.unlink()
     monkeypatch.setenv("PGPASSWORD" if is_postgres else "MYSQL_PWD", PASSWORD)
     assert rows_of(bare, table="b") == []
+
+
+def test_a_table_of_many_types_gets_values_that_its_types_accept(postgres, mariadb):
+    real = postgres.made(
+        """CREATE FUNCTION is_fine(text) RETURNS boolean IMMUTABLE AS 'SELECT true' LANGUAGE sql;
+        CREATE TABLE t (
+            id uuid PRIMARY KEY DEFAULT gen_random_uuid(),
+            number bigint GENERATED ALWAYS AS IDENTITY UNIQUE CHECK (number > 0),
+            login varchar(2) NOT NULL UNIQUE,
+            site uuid NOT NULL,
+            tags text[] NOT NULL,
+            notes jsonb NOT NULL,
+            seen timestamptz NOT NULL CHECK (seen >= '2020-01-01'),
+            stay interval,
+            place polygon NOT NULL,
+            smokes boolean NOT NULL,
+            code varchar(4) NOT NULL CHECK (code ~ '^[A-Z][0-9]+$') CHECK (is_fine(code)),
+            price numeric(4, 2) NOT NULL,
+            packs smallint NOT NULL CHECK (packs IN (1, 2, 3)),
+            cost numeric(6, 2) CHECK (cost = packs * price),
+            half int GENERATED ALWAYS AS (packs / 2) STORED
+        );
+        CREATE UNIQUE INDEX once ON t (upper(login)) WHERE smokes;
+        INSERT INTO t (login, site, tags, notes, seen, stay, place, smokes, code, price, packs, cost)
+        SELECT chr(19968 + i), md5(i::text)::uuid, ARRAY['a', CASE WHEN i % 2 = 0 THEN i::text END],
+            to_jsonb(i), timestamptz '2020-01-01' + i * interval '7 hours', i % 2 * interval '1 mon',
+            polygon(box(point(0, 0), point(i, i))), i % 3 = 0, 'A' || CASE WHEN i % 2 = 0 THEN i ELSE 1 END,
+            1 + i % 90 / 7.0, 1 + i % 3, (1 + i % 3) * round(1 + i % 90 / 7.0, 2)
+        FROM generate_series(1, 600) AS i"""
+    )
+    with quick_fits(), pytest.warns(TabveilWarning) as said:
+        release = synth(real, 20, output=(fake := postgres.made()), unit="row")
+    lacking = [str(x.message) for x in said if "is written without" in str(x.message)]
+    assert ["place" in lacking[1], "is_fine" in lacking[0], len(lacking)] == [True, True, 2]
+    names = "SELECT conname FROM pg_constraint WHERE conrelid = 't'::regclass"
+    assert len({*postgres.ask(real, names)} - {*postgres.ask(fake, names)}) == 1
+    assert postgres.ask(fake, "SELECT DISTINCT code FROM t") == [("A1",)]
+    assert postgres.ask(fake, "SELECT count(DISTINCT price) > 30, count(cost) > 500 FROM t") == [
+        (True, True)
+    ]
+    release.write(other := mariadb.made())
+    assert mariadb.ask(other, "SELECT DISTINCT smokes FROM t ORDER BY 1") == [(0,), (1,)]

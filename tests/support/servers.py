@@ -50,6 +50,7 @@ class Server:
                 subprocess.run(command, check=True, **options)
             with subprocess.Popen(last, stderr=subprocess.DEVNULL, **options) as process:
                 try:
+                    server.pid = process.pid
                     server._wait(process)
                     yield server
                 finally:

@@ -76,6 +76,8 @@ def _plain(node: exp.Expr, table: Definition) -> exp.Expr:
     """Its children are plain already."""
     if isinstance(node, exp.Paren) and isinstance(node.this, exp.Column | exp.Literal | exp.Array):
         return node.this
+    if isinstance(node, exp.Introducer):  # As in MySQL's _utf8mb4'north'.
+        return node.expression
     if isinstance(node, exp.Cast):
         return _uncast(node, table)
     if isinstance(node, exp.EQ | exp.NEQ) and (array := node.right.find(exp.Array)):
@@ -104,7 +106,8 @@ def _uncast(node: exp.Cast, table: Definition) -> exp.Expr:
     if not (inner.is_string or inner.is_number or isinstance(inner, exp.Null)):
         return node
     if to in _TYPES.TEMPORAL_TYPES:
-        return exp.cast(exp.CurrentTimestamp(), node.to) if inner.name == "now" else node
+        now = exp.CurrentDate() if to == _TYPES.Type.DATE else exp.CurrentTimestamp()
+        return now if inner.name == "now" else node
     if inner.is_string and to in _TYPES.NUMERIC_TYPES:
         found = parsed(inner.name, table.engine)
         return found[0] if len(found) == 1 and found[0].is_number else node

@@ -87,6 +87,8 @@ class Constraint:
     key: tuple[str, ...] = ()
     actions: str = ""
     """With `table` and `key`, of a foreign key: such as ON DELETE CASCADE."""
+    method: str = ""
+    """Of an index that is no B-tree: such as gin, or FULLTEXT."""
 
     def __post_init__(self) -> None:
         if self.kind == "foreign" and not 0 < len(self.columns) == len(self.key):

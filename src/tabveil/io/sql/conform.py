@@ -90,12 +90,12 @@ class Conformer:
         name, table = column.name, self._table
         cells = texts.get_column(name, default=None)
         cells = counted.cast(pl.String).clear(len(counted)) if cells is None else cells.alias("")
-        cells = _respelled(column, cells)
         if self._is_drawn:
             if column.kind != "text" or column.levels:
                 cells = cells.set((cells == _BUCKET).fill_null(False), None)
             if origin := self._origin(column):
                 cells = as_key(origin, cells)
+        cells = _respelled(column, cells)
         is_unique = name not in self._links and any(
             name in x.columns and (name in self._blank or len(x.columns) == 1)
             for x in table.of("primary", "unique", "unique index")
@@ -179,6 +179,9 @@ class Conformer:
 def _respelled(column: SqlColumn, cells: pl.Series) -> pl.Series:
     if column.kind == "boolean":
         return cells.replace({"true": "1", "false": "0"})
+    if column.kind == "binary":  # In SQLite such a column may also hold text.
+        is_hexadecimal = cells.str.contains("^([0-9a-fA-F]{2})*$").fill_null(True)
+        return cells.zip_with(is_hexadecimal, cells.cast(pl.Binary).bin.encode("hex"))
     if column.kind in ("datetime", "zoned"):
         return cells.str.replace("T", " ", literal=True).str.strip_suffix("Z")
     return cells.str.replace_all("\0", "", literal=True) if column.kind == "text" else cells

@@ -76,6 +76,8 @@ class Designer:
     def _constraints(self, name: str, source: Definition) -> Iterator[Constraint]:
         """One on a column that is not written goes with it."""
         for old in (x for x in source.constraints if {*x.columns} <= {*source.by_name}):
+            if old.method and source.engine != self._engine:
+                continue
             new = replace(old, actions=_actions_for(self._engine, old))
             trees = [conditions.tree_of(source, x) for x in old.terms]
             trees += [conditions.check_of(source, old)] if old.condition else []

@@ -1,5 +1,6 @@
 """Tables into a database: made bare, filled, and given each constraint that their rows keep."""
 
+import graphlib
 import itertools
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -38,6 +39,18 @@ class Started(NamedTuple):
         return {x.table for x in declared} | {x.table for x in self.table.keys.links}
 
 
+def _in_order(links: Mapping[str, set[str]]) -> list[str]:
+    """Each table after those that it links to, but for one link of each cycle."""
+    while True:
+        try:
+            return list(
+                graphlib.TopologicalSorter({x: sorted(y) for x, y in links.items()}).static_order()
+            )
+        except graphlib.CycleError as error:
+            earlier, later, *_ = error.args[1]
+            links[later].remove(earlier)
+
+
 def rehearse(target: Target, name: str, declared: Definition | None) -> None:
     source = design.completed(declared, ["trial"], Keys())
     source = design.renamed(source, target.session.address.engine)[0]
@@ -53,10 +66,8 @@ class Loader:
 
     def load(self, tables: Mapping[str, Started]) -> list[str]:
         """It returns notes on where they differ from the input's."""
-        waiting, written = list(tables), self._designer.tables.values()
-        while waiting:  # A table comes after those that it links to, but for a cycle.
-            name = min(waiting, key=lambda x: len(tables[x].links() & {*waiting} - {x}))
-            waiting.remove(name)
+        written = self._designer.tables.values()
+        for name in _in_order({name: x.links() & {*tables} - {name} for name, x in tables.items()}):
             self._fill(name, *tables[name])
         # A link needs the key that it names, and a mended cell may repeat a key.
         for done, kinds in enumerate([("check",), ("primary", "unique"), ("foreign",)]):

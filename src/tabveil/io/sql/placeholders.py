@@ -31,7 +31,7 @@ def made_up(column: SqlColumn, numbers: pl.Series, allowed: Allowed, unique: boo
     if allowed.values:
         return pl.Series(allowed.values).gather(steps % len(allowed.values))
     if column.kind in NUMBERS:
-        start = _within(1 if unique else 0, allowed, len(numbers) if unique else 0)
+        start = _within(1, allowed, len(numbers) if unique else 0)
         return (steps + (start if start % 1 else int(start))).cast(pl.String)
     if column.kind in MOMENTS:
         seconds = steps * (_DAY if column.kind == "date" else 1)

@@ -131,7 +131,13 @@ class Target:
     def index(self, table: Definition, index: Constraint) -> bool:
         name = index.name or "_".join([table.name[:25], *index.columns])[:55] + "_idx"
         terms = ", ".join(f"({x})" for x in index.terms) or self.session.listed(index.columns)
-        head = f"CREATE {index.kind.upper()} {self.quoted(name)} ON {self.linked(table.name)}"
+        kind = (
+            f"{index.method} INDEX"
+            if index.method in ("FULLTEXT", "SPATIAL")
+            else index.kind.upper()
+        )
+        head = f"CREATE {kind} {self.quoted(name)} ON {self.linked(table.name)}"
+        head += f" USING {self.quoted(index.method)}" if index.method.islower() else ""
         where = f" WHERE {index.condition}" if index.condition else ""
         return self.attempt(f"{head} ({terms}){where}") is not None
 
@@ -155,5 +161,4 @@ def with_bytes(
 
 
 def as_bytes(cells: pl.Series) -> pl.Series:
-    """In SQLite such a column may also hold text."""
-    return cells.str.decode("hex", strict=False).fill_null(cells.cast(pl.Binary))
+    return cells.str.decode("hex")

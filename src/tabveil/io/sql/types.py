@@ -39,7 +39,7 @@ _TYPES = {
 }
 """For each of `_ENGINES`, its nearest type."""
 _SIGNED = {"Int8": "Int16", "UInt8": "Int16", "UInt16": "Int32", "UInt32": "Int64"}
-_KEY_LENGTH, _MOST_LENGTH = 191, 4000
+_KEY_LENGTH, _MOST_LENGTH = 255, 4000
 """MySQL and SQL Server index no unbounded text, and have a limit on the bounded."""
 _PLAIN_TYPE = r"[A-Za-z][\w ]*(\((\d+(, ?\d+)?|max)\))?[\w ]*(\[\d*\])*"
 """A release may come from a stranger, so nothing else in it passes for a type."""
@@ -60,7 +60,7 @@ def column_for(
         return column
     if cells is not None and (column.kind == "free" or not source.is_strict):
         column = _of_cells(column, cells)
-    keys = source.of("primary", "unique", "foreign", "index")
+    keys = source.of("primary", "unique", "foreign")
     return _translated(column, engine, any(column.name in x.columns for x in keys))
 
 

@@ -87,5 +87,5 @@ class DuckDb(Session):
         return tuple(columns)
 
     def batches(self, query: str, width: int) -> Iterator[list[Cells]]:
-        for batch in self.cursor.execute(query).to_arrow_reader(5 * BATCH_CELLS // width):
+        for batch in self.cursor.sql(query).to_arrow_reader(5 * BATCH_CELLS // width):
             yield [Cells.of(pl.Series(column)) for column in batch.columns]

@@ -61,7 +61,9 @@ def _constraints(own: Mapping[str, Any], schema: str) -> Iterator[Constraint]:
         where = next((str(x) for name, x in options.items() if name.endswith("_where")), "")
         terms = tuple(index.get("expressions", ()))
         kind: Any = "unique index" if where or terms else "unique"
-        yield Constraint(kind if index["unique"] else "index", index["name"], columns, where, terms)
+        method = options.get("postgresql_using") or options.get("mysql_prefix") or ""
+        kind = kind if index["unique"] else "index"
+        yield Constraint(kind, index["name"], columns, where, terms, method=method)
     for check in own.get("check_constraints", ()):
         yield Constraint("check", check["name"], condition=check["sqltext"])
     for link in own["foreign_keys"]:

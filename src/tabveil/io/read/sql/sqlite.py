@@ -6,6 +6,7 @@ from the declaration alone, and each cell is spelled by its own value alone.
 
 import itertools
 import os
+import re
 import sqlite3
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -98,7 +99,11 @@ class Sqlite(Session):
         primary, columns = self._primary(table), []
         for _, name, declared, required, default, _, hidden in self._pragma("table_xinfo", table):
             counter: Any = "default" if (primary, declared.upper()) == ((name,), INTEGER) else ""
-            kind = "integer" if "INT" in declared.upper() else kind_of(declared)
+            kind = kind_of(
+                "text"
+                if re.search("(?i)char|clob|text", declared) and "(" not in declared
+                else declared
+            )
             kind = "free" if kind in ("other", "json", "uuid") else kind
             column = SqlColumn(name, declared, kind, bool(required), default, counter=counter)
             columns += [] if hidden == 1 else [column]
