@@ -435,10 +435,12 @@ def test_a_table_of_many_types_gets_values_that_its_types_accept(postgres, maria
             half int GENERATED ALWAYS AS (packs / 2) STORED
         );
         CREATE UNIQUE INDEX once ON t (upper(login)) WHERE smokes;
-        INSERT INTO t (login, site, tags, notes, seen, stay, place, smokes, code, price, packs, cost)
+        INSERT INTO t (login, site, tags, notes, seen, stay, place, smokes, code, price, packs,
+            cost)
         SELECT chr(19968 + i), md5(i::text)::uuid, ARRAY['a', CASE WHEN i % 2 = 0 THEN i::text END],
-            to_jsonb(i), timestamptz '2020-01-01' + i * interval '7 hours', i % 2 * interval '1 mon',
-            polygon(box(point(0, 0), point(i, i))), i % 3 = 0, 'A' || CASE WHEN i % 2 = 0 THEN i ELSE 1 END,
+            to_jsonb(i), timestamptz '2020-01-01' + i * interval '7 hours',
+            i % 2 * interval '1 mon', polygon(box(point(0, 0), point(i, i))), i % 3 = 0,
+            'A' || CASE WHEN i % 2 = 0 THEN i ELSE 1 END,
             1 + i % 90 / 7.0, 1 + i % 3, (1 + i % 3) * round(1 + i % 90 / 7.0, 2)
         FROM generate_series(1, 600) AS i"""
     )

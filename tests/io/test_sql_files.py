@@ -109,7 +109,8 @@ def test_a_drawn_row_that_repeats_a_key_goes_with_all_that_link_to_it(tmp_path, 
         tmp_path / "real.duckdb",
         """CREATE TABLE beds (id int PRIMARY KEY, ward text NOT NULL, bed int NOT NULL, tag int,
             day date NOT NULL CHECK (day > '2010-01-01'), UNIQUE (ward, bed), UNIQUE (tag));
-        CREATE TABLE stays (bed int NOT NULL REFERENCES beds (id), next int REFERENCES beds (id))""",
+        CREATE TABLE stays (bed int NOT NULL REFERENCES beds (id),
+            next int REFERENCES beds (id))""",
     )
     pages = [
         {"id": [1, 2], "ward": ["a", "a"], "bed": [1, 1], "tag": [7, 8]},
