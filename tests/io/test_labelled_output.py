@@ -16,6 +16,8 @@ from support.runs import clinic, synth
 from support.shell import command
 from tabveil import TabveilError
 
+pytestmark = pytest.mark.usefixtures("rough_fits")
+
 ROWS = 2000
 both = pytest.mark.parametrize("suffix", ["dta", "sav"])
 

@@ -54,6 +54,7 @@ def test_an_order_that_no_part_shows_is_still_refused(mechanism, tmp_path, small
     assert not (tmp_path / "out.csv").exists()
 
 
+@pytest.mark.usefixtures("rough_fits")
 def test_hide_says_that_it_fits_on_a_sample(tmp_path, small_parts):
     coins(12_000).write_parquet(path := tmp_path / "in.parquet")
     with pytest.warns(TabveilWarning) as caught:
@@ -64,6 +65,7 @@ def test_hide_says_that_it_fits_on_a_sample(tmp_path, small_parts):
 
 
 @pytest.mark.parametrize("rows", [(5000, 900), (900, 5000)])
+@pytest.mark.usefixtures("rough_fits")
 def test_an_audit_of_a_sample_never_clears_a_release(rows, tmp_path, small_parts):
     clinic(rows[0]).write_parquet(real := tmp_path / "real.parquet")
     clinic(rows[1], seed=1).write_parquet(release := tmp_path / "release.parquet")
@@ -74,6 +76,7 @@ def test_an_audit_of_a_sample_never_clears_a_release(rows, tmp_path, small_parts
     assert "random sample" in repr(audit)
 
 
+@pytest.mark.usefixtures("rough_fits")
 def test_a_paired_audit_samples_the_same_rows_of_both(tmp_path, small_parts):
     clinic(5000).write_parquet(real := tmp_path / "real.parquet")
     clinic(5000).drop("smoker").write_csv(release := tmp_path / "release.csv")

@@ -38,6 +38,12 @@ ODD_ROWS = [
 ]
 
 
+@pytest.fixture(autouse=True, scope="module")
+def fitted_in_full():
+    """Other files share this release, so it is made before the fits are cut short."""
+    plain_release()
+
+
 @pytest.fixture(autouse=True)
 def short_fits(monkeypatch):
     fit = MixtureFitter.fit

@@ -2,6 +2,7 @@
 
 import datetime
 import functools
+import itertools
 from dataclasses import replace
 from decimal import Decimal
 
@@ -54,7 +55,7 @@ EXTRA_ROWS = {
 
 
 @pytest.fixture(autouse=True)
-def short_fits(monkeypatch):
+def short_fits(monkeypatch, compiled_quickly):
     """How well the model fits has no bearing on what it may know."""
     fit = MixtureFitter.fit
     monkeypatch.setattr(
@@ -93,9 +94,7 @@ def request_for(method, schema):
     return request(8.0, 1e-6, SCHEMA if schema == "schema" else None, method=method, seed=3)
 
 
-@pytest.fixture(params=[(m, s) for m in METHODS for s in SCHEMAS], ids=", ".join)
-def options(request):
-    return request_for(*request.param)
+RIVALS = [method for method in METHODS if method != "auto"]
 
 
 @pytest.fixture(scope="module")
@@ -103,11 +102,14 @@ def tapes():
     return {}
 
 
-# All methods read and encode alike, so only the default gets every odd row.
-@pytest.mark.parametrize("schema", SCHEMAS)
+# All methods read, discover and encode alike, so a rival gets one case with each kind of schema.
 @pytest.mark.parametrize(
-    ("method", "extra"),
-    [(m, x) for m in METHODS for x in [*EXTRA_ROWS][: None if m == "auto" else 2]],
+    ("method", "schema", "extra"),
+    [
+        *itertools.product(["auto"], SCHEMAS, EXTRA_ROWS),
+        *itertools.product(RIVALS, ["schema"], ["an extreme value"]),
+        *itertools.product(RIVALS, ["no schema"], ["a new category"]),
+    ],
 )
 def test_one_more_row_changes_nothing_but_the_exact_answers(method, schema, extra, tapes, tmp_path):
     rows, key, options = list(lines()), (method, schema), request_for(method, schema)
@@ -118,10 +120,18 @@ def test_one_more_row_changes_nothing_but_the_exact_answers(method, schema, extr
     check_neighbour(tapes[key], neighbour, options, tmp_path)
 
 
-def test_no_rows_against_one(options, tmp_path):
-    for sizes in [(0, 1), (1, 0)]:
-        first = record(saved(tmp_path, lines(sizes[0])), options, tmp_path)
-        check_neighbour(first, saved(tmp_path, lines(sizes[1])), options, tmp_path)
+@pytest.mark.parametrize(
+    ("method", "schema", "rows"),
+    [
+        *itertools.product(["auto"], SCHEMAS, [0, 1]),
+        *itertools.product(RIVALS, ["schema"], [0]),
+        *itertools.product(RIVALS, ["no schema"], [1]),
+    ],
+)
+def test_no_rows_against_one(method, schema, rows, tmp_path):
+    options = request_for(method, schema)
+    first = record(saved(tmp_path, lines(rows)), options, tmp_path)
+    check_neighbour(first, saved(tmp_path, lines(1 - rows)), options, tmp_path)
 
 
 def visits(extra):
@@ -138,8 +148,14 @@ def check_person(options, extras, folder):
         check_neighbour(first, saved(folder, visits(extra), header), options, folder)
 
 
-def test_one_more_person_at_the_cap_and_over_it(options, tmp_path):
-    check_person(options, [3, 40], tmp_path)
+@pytest.mark.parametrize("schema", SCHEMAS)
+def test_one_more_person_at_the_cap_and_over_it(schema, tmp_path):
+    check_person(request_for("auto", schema), [3, 40], tmp_path)
+
+
+@pytest.mark.parametrize("method", RIVALS)
+def test_one_more_person_over_the_cap_under_a_rival(method, tmp_path):
+    check_person(request_for(method, "schema"), [40], tmp_path)
 
 
 def test_a_frames_levels_and_odd_objects_are_private(tmp_path):

@@ -53,7 +53,7 @@ def joined(tables):
     return tables["visits"].join(tables["patients"], left_on="patient_id", right_on="id")
 
 
-def test_sample_finishes_a_stopped_run_and_spends_nothing(stopped, tmp_path):
+def test_sample_finishes_a_stopped_run_and_spends_nothing(stopped, tmp_path, compiled_quickly):
     before = stopped.with_name("l").read_bytes()
     assert command("sample", stopped, "-o", tmp_path / "out", "--seed", "0") == 0
     fake = joined({name: pl.read_csv(tmp_path / "out" / f"{name}.csv") for name in REAL})
