@@ -116,12 +116,9 @@ def _from_values(column: Column, values: Array, dtype: Any) -> pl.Series:
         return column.notation.spell(values).cast(dtype, strict=False)
     series = pl.Series(values, nan_to_null=True)
     if dtype.is_decimal():
-        places = dtype.scale
-        texts = [
-            None if v is None else numbers.spell(v, min(places, column.notation.decimals), 0)
-            for v in series
-        ]
-        return pl.Series(texts, dtype=pl.String).cast(dtype, strict=False)
+        places = min(dtype.scale, column.notation.decimals)
+        texts = numbers.spell_all(np.nan_to_num(values), places, 0, "{}")
+        return texts.set(series.is_null(), None).cast(dtype, strict=False)
     if dtype.is_float():
         return series.cast(dtype)
     return series.cast(pl.Int64 if dtype == pl.Duration else dtype, strict=False).cast(dtype)
