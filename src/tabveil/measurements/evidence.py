@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tabveil.measurements.queries import Clique, Domain, Embedding, Query, cells_of
+from tabveil.measurements.embedding import Embedding
+from tabveil.measurements.queries import Clique, Domain, Query, cells_of
 from tabveil.runtime.arrays import Array
 
 
@@ -20,7 +21,10 @@ class Marginal:
 
 @dataclass(frozen=True, eq=False)
 class SecondMoments:
-    """The sum of v vᵀ over embedded rows. Entry (i, j) has noise of `sigma / gains[i, j]`."""
+    """The sum of v vᵀ over the clipped rows, where `embedding.across`.
+
+    Each entry above the diagonal has independent noise of deviation `sigma`.
+    """
 
     embedding: Embedding
     sums: Array
@@ -45,8 +49,10 @@ class Evidence:
 
     domain: Domain
     marginals: list[Marginal] = field(default_factory=list)
-    moments: SecondMoments | None = None
+    moments: list[SecondMoments] = field(default_factory=list)
     structural_zeros: list[StructuralZeros] = field(default_factory=list)
+    counted: list[Marginal] = field(default_factory=list)
+    """The shares that a model will be raked to. Like the zeros, they follow from the columns."""
 
     def total(self) -> tuple[float, float]:
         """The number of rows and its standard error, from the sums of all marginals."""

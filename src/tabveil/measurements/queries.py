@@ -14,8 +14,6 @@ MAX_CODES = 128
 """The most codes that a column may have in the model. Within a byte, and else a judgement."""
 MAX_CELLS = 2**16 - 1
 """In a measured marginal. PrivPGD numbers them in 16 bits."""
-MAX_RADIUS = 4096
-"""The largest number in an embedding. A sum of products fits 64 bits for up to 10^10 rows."""
 
 
 @dataclass(frozen=True)
@@ -125,25 +123,3 @@ class Domain:
     def whole(self, *columns: int) -> Query:
         """The marginal on `columns` with no codes merged."""
         return tuple(View.whole(column, self.sizes[column]) for column in columns)
-
-
-@dataclass(frozen=True)
-class Embedding:
-    """A row as an integer vector: `constant`, then `scores[i][code]` for each of `columns`.
-
-    The part after the constant is clipped to `radius` if it is longer.
-    """
-
-    columns: Clique
-    scores: tuple[tuple[int, ...], ...]
-    constant: int
-    radius: int
-
-    @property
-    def gains(self) -> Array:
-        """What each product is multiplied by before noise is added.
-
-        An entry off the diagonal stands for two, and 7/5 is a ratio of integers just under √2.
-        """
-        width = len(self.columns) + 1
-        return np.where(np.eye(width, dtype=bool), 5, 7)

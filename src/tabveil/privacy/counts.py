@@ -10,7 +10,8 @@ from tabveil.columns.encode.codes import encode
 from tabveil.columns.encode.column import Column
 from tabveil.io.read.cells import Remarks, Table
 from tabveil.io.read.source import Source
-from tabveil.measurements.queries import Domain, Embedding, Query, cells_of, clique_of, offsets_of
+from tabveil.measurements.embedding import Embedding
+from tabveil.measurements.queries import Domain, Query, cells_of, clique_of, offsets_of
 from tabveil.privacy import exact
 from tabveil.runtime.arrays import Array
 
@@ -51,8 +52,8 @@ class ExactCounts:
                 self._count(bases[i:])
             yield self._cache[base] if base == query else _merged(self._cache[base], query)
 
-    def moments(self, embedding: Embedding) -> Array:
-        return self._total(partial(exact.moments, embedding))
+    def moments(self, embeddings: Sequence[Embedding]) -> Array:
+        return self._total(partial(exact.moments, embeddings))
 
     def _base(self, query: Query) -> Query:
         if self._blocks is not None:

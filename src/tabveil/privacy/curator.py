@@ -14,8 +14,9 @@ from tabveil.columns.encode.relations import Relation
 from tabveil.columns.encode.scores import RowVectors
 from tabveil.io.read.cells import Remarks, remark_lines
 from tabveil.io.read.source import Source
+from tabveil.measurements.embedding import Embedding
 from tabveil.measurements.evidence import Marginal, SecondMoments
-from tabveil.measurements.queries import Embedding, Query, View, cells_of, shape_of
+from tabveil.measurements.queries import Query, View, cells_of, shape_of
 from tabveil.privacy import raw, vetting
 from tabveil.privacy.accountant import Accountant, Charge
 from tabveil.privacy.contributions import PERSON, STEPS, Contributions
@@ -325,13 +326,14 @@ class Curator(MarginalCurator):
             found.append(Marginal(query, counts, calibration.scale / PERSON))
         return found
 
-    def moments(self, embedding: Embedding, rho: float) -> SecondMoments:
-        calibration = self._pay(Charge("second moments", rho), moments_sensitivity(embedding))
-        upper = np.zeros(embedding.gains.shape)
-        noisy = self._noise.add(self._counts.moments(embedding), calibration)
-        upper[np.triu_indices_from(upper)] = noisy
-        sums = (upper + np.triu(upper, 1).T) / embedding.gains
-        return SecondMoments(embedding, sums, calibration.scale)
+    def moments(self, embeddings: Sequence[Embedding], rho: float) -> list[SecondMoments]:
+        calibration = self._pay(Charge("second moments", rho), moments_sensitivity(embeddings))
+        noisy, found = self._noise.add(self._counts.moments(embeddings), calibration), []
+        for embedding in embeddings:
+            measured, upper = np.triu(embedding.across), np.zeros(embedding.across.shape)
+            upper[measured], noisy = np.split(noisy, [measured.sum()])
+            found.append(SecondMoments(embedding, upper + upper.T, calibration.scale))
+        return found
 
     def clipped_sum(
         self,

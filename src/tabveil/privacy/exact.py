@@ -1,21 +1,17 @@
 """Exact statistics of some coded rows, in integers. Those of a table's parts add up."""
 
+import itertools
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from tabveil.measurements.queries import (
-    MAX_RADIUS,
-    Embedding,
-    Query,
-    cells_of,
-    offset_table,
-    strides_of,
-)
+from tabveil.measurements.embedding import MOST_FEATURES, MOST_SCORE, MOST_WHITENING, Embedding
+from tabveil.measurements.queries import Query, cells_of, offset_table, strides_of
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.compiled import kernel
 
-_BLOCK = 1 << 16
+_BLOCK = 4096
 _RUN = 2048
 """Rows whose cells are worked out together, which vectorises, before they are counted."""
 
@@ -40,36 +36,40 @@ def marginals(queries: Sequence[Query], codes: Array) -> Array:
     return counts
 
 
-def moments(embedding: Embedding, codes: Array) -> Array:
-    """The upper triangle of gains * Σ v vᵀ, flat. See `moments_sensitivity`."""
-    width = len(embedding.columns) + 1
-    sums = np.zeros((width, width), dtype=np.int64)
+def moments(embeddings: Sequence[Embedding], codes: Array) -> Array:
+    """Σ v vᵀ over the clipped rows: the measured entries above each diagonal, end to end."""
+    return np.concatenate([_products(embedding, codes) for embedding in embeddings])
+
+
+def moments_sensitivity(embeddings: Sequence[Embedding]) -> int:
+    """The most that a row's products measure, rounded up."""
+    return math.isqrt(sum(_longest(embedding) ** 2 for embedding in embeddings)) + 1
+
+
+def _products(embedding: Embedding, codes: Array) -> Array:
+    measured = np.triu(embedding.across)
+    sums = np.zeros(measured.sum(), dtype=np.int64)
     for start in range(0, codes.shape[1], _BLOCK):
-        vectors = _embed(codes[:, start : start + _BLOCK], embedding).astype(float)
-        # Exact: a block's sums are integers below 2^53.
-        sums += (vectors @ vectors.T).astype(np.int64)
-    return (sums * embedding.gains)[np.triu_indices(width)]
+        # No sum is rounded, so a row's vector does not depend on where the row stands.
+        vectors = np.rint(embedding.vectors(codes[:, start : start + _BLOCK]))
+        clipped = np.trunc(vectors * embedding.factors(vectors))
+        # Exact: each of these products is an integer of at most radius² + 1.
+        sums += (clipped @ clipped.T)[measured].astype(np.int64)
+    return sums
 
 
-def moments_sensitivity(embedding: Embedding) -> int:
-    """A row adds a vector of squared length 25 Σ vᵢ⁴ + 49 Σ_{i<j} vᵢ² vⱼ² <= (5 |v|²)²."""
-    largest = max(abs(score) for scores in embedding.scores for score in scores)
-    if not (
-        0 < embedding.radius <= MAX_RADIUS and max(abs(embedding.constant), largest) <= MAX_RADIUS
+def _longest(embedding: Embedding) -> int:
+    """The length of a clipped row's products. The 1 covers the rounding of its factor."""
+    numbers = (embedding.constant, embedding.radius, *itertools.chain(*embedding.scores))
+    if (
+        max(map(abs, numbers)) > MOST_SCORE
+        or abs(embedding.matrix).max() > MOST_WHITENING
+        or len(embedding.columns) > MOST_FEATURES
+        or embedding.radius < 1
+        or list(embedding.columns) != sorted(embedding.columns)
     ):
-        raise ValueError(f"an embedding's numbers must be at most {MAX_RADIUS}")
-    return 5 * (embedding.constant**2 + embedding.radius**2)
-
-
-def _embed(codes: Array, embedding: Embedding) -> Array:
-    pairs = zip(embedding.columns, embedding.scores, strict=True)
-    vectors = np.array([np.array(scores, dtype=np.int64)[codes[j]] for j, scores in pairs])
-    squares = (vectors**2).sum(axis=0)
-    # Each length is rounded up and each coordinate towards zero, so none ends outside the radius.
-    lengths = np.sqrt(squares).astype(np.int64)
-    lengths += lengths**2 < squares
-    clipped = np.abs(vectors) * embedding.radius // np.maximum(lengths, embedding.radius)
-    return np.vstack([np.full(codes.shape[1], embedding.constant), np.sign(vectors) * clipped])
+        raise ValueError("this embedding cannot be clipped and summed exactly")
+    return embedding.radius**2 + 1
 
 
 @kernel

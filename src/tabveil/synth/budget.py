@@ -77,15 +77,16 @@ class Marginals(NamedTuple):
     """Of what they and the workload leave."""
 
     @classmethod
-    def of(cls, snr: float, learnt: bool, quantities: float) -> "Marginals":
+    def of(cls, snr: float, learnt: bool) -> "Marginals":
         """The many small errors of `learnt` columns hide the large ones from a noisy choice.
 
-        So the choice gets more, as do the second moments, by the share of `quantities`.
+        So the choice gets more, as do the second moments.
         """
         return cls(
-            by_snr(snr, {30: 0.6, 100: 0.4, 400: 0.2, 3000: 0.08, 20_000: 0.05}),
+            by_snr(snr, {30: 0.6, 100: 0.4, 400: 0.2, 3000: 0.08, 20_000: 0.05})
+            * (0.6 if learnt else 1),
             by_snr(snr, {100: 0.08, 400: 0.04, 3000: 0.025}) * (1.5 if learnt else 1),
-            0.07 + 0.25 * quantities if learnt else 0.07,
+            0.4 if learnt else 0.15,
         )
 
 
@@ -156,6 +157,8 @@ class TablePlan:
     spared: int = 0
     """Those with a spare code."""
     rare_outcome: bool = False
+    moments: float = 0.0
+    """The rho that the selector left for the second moments."""
 
     @property
     def count(self) -> float:
@@ -255,6 +258,7 @@ class TablePlan:
             "shapes": 0.6 * shapes,
             "rare values": min(0.05 * rho * more, 4 * enough * self.spared),
             "spare codes": min(0.015 * rho * more, 4 * enough * self.spared),
+            "second moments": self.moments,
             "analyses": self.analyses,
         }
 

@@ -12,8 +12,9 @@ import numpy as np
 import pytest
 
 from tabveil import TabveilError
+from tabveil.measurements.embedding import Embedding
 from tabveil.measurements.evidence import Evidence, Marginal, SecondMoments, StructuralZeros
-from tabveil.measurements.queries import Domain, Embedding, View, merge_cells
+from tabveil.measurements.queries import Domain, View, merge_cells
 from tabveil.runtime import device
 from tabveil.runtime.device import is_accelerated, on_device
 from tabveil.runtime.events import watch
@@ -58,9 +59,12 @@ def evidence():
         np.add.at(counts, tuple(codes[view.column] for view in query), 1)
         counts = merge_cells(counts, query)
         marginals.append(Marginal(query, rng.normal(counts, sigma), sigma))
-    scores = ((-30, -10, 10, 30), tuple(range(-40, 40, 2)))
-    vectors = np.array([np.full(ROWS, 9), np.take(scores[0], codes[0]), 2 * codes[3] - 40])
-    moments = SecondMoments(Embedding((0, 3), scores, 9, 50), vectors @ vectors.T, 2e4)
+    scores = ((-30, -10, 10, 30), (9, -9, -9, 9), tuple(range(-40, 40, 2)))
+    embedding = Embedding(
+        (0, 0, 3), scores, 9, 30, ((4096, 0, -900), (0, 4096, 0), (-900, 0, 4096))
+    )
+    vectors = embedding.vectors(codes) * embedding.factors(embedding.vectors(codes))
+    moments = [SecondMoments(embedding, vectors @ vectors.T, 3e3)]
     return Evidence(DOMAIN, marginals, moments, [FORBIDDEN])
 
 

@@ -75,7 +75,7 @@ def test_a_lower_table_follows_a_new_model_and_keeps_its_links(release):
             marginals.append(replace(x, counts=x.counts * mask * 1.2))
         elif not axes:
             marginals.append(x)
-    other = replace(own, evidence=replace(own.evidence, marginals=marginals, moments=None))
+    other = replace(own, evidence=replace(own.evidence, marginals=marginals, moments=[]))
     members = record.members | {"visits": replace(visits, own=other)}
     before = release.sample(seed=0)
     fake = joined(tabveil.Release(replace(record, members=members)).refit(seed=0).sample(seed=0))

@@ -28,10 +28,11 @@ from tabveil.synth.receipt import confidential
 from tabveil.synth.release.constraints import rules_of
 from tabveil.synth.release.drawing import Drawing
 from tabveil.synth.release.estimating import start_of
+from tabveil.synth.release.raking import counted_shares, raked
 from tabveil.synth.release.record import Guarantee, PersonCounts, Record, are_learnt, domain_of
 from tabveil.synth.release.zeros import structural_zeros
 from tabveil.synth.request import Request
-from tabveil.synth.select import closer
+from tabveil.synth.select import closer, moments
 from tabveil.synth.select.task import Task
 
 
@@ -141,14 +142,19 @@ def _marginals(
     columns, texts = tuple(found.columns.values()), [rule.text for rule in setup.rules]
     rules = rules_of([*texts, *found.logic], columns)
     check_rules(rules, columns, rng)
-    available = partial(found.plan.available, accountant=curator.accountant)
     domain = domain_of(columns)
     zeros = structural_zeros(rules, columns, domain, rng)
+
+    def available(step: str) -> float:
+        return found.plan.available(step, curator.accountant)
+
     # Between fits too: BLAS threads that wait for more work would spin beside the kernels' own.
     with all_cores():
         rho_left, learnt = partial(available, "marginals"), are_learnt(columns)
         task = Task(domain, rng, guide, rho_left, setup.workload, zeros, learnt)
         evidence, fitter = selector(curator, task)
+        if fitter and method.selector == "adaptive":
+            found.plan = replace(found.plan, moments=rho_left())
         if fitter and _looks_closer(columns, method_name):
             closer.measure(curator, evidence, fitter.update(), available("close pairs"))
         blocks = empty_blocks(curator, columns, evidence, fitter, found.plan, rng)
@@ -159,6 +165,13 @@ def _marginals(
     if found.logic or found.sketches:
         rules = rules_of([*texts, *found.logic], columns)
         evidence.structural_zeros[:] = structural_zeros(rules, columns, domain, rng)
+    evidence.counted = counted_shares(columns, evidence)
+    if fitter and found.plan.moments:
+        with all_cores():
+            model, rho = raked(fitter.update(), columns, domain), available("second moments")
+            evidence.moments = moments.measure(
+                curator, columns, evidence, model, setup.workload, rho, rng
+            )
     return evidence, fitter
 
 

@@ -16,6 +16,7 @@ from tabveil.synth.generate.model import Fitter, Model
 from tabveil.synth.release.constraints import rules_of
 from tabveil.synth.release.drawing import Drawing
 from tabveil.synth.release.penalty import Force, Penalty
+from tabveil.synth.release.raking import counted_shares
 from tabveil.synth.release.record import Record
 from tabveil.synth.release.zeros import structural_zeros
 
@@ -51,6 +52,7 @@ class TableModel:
         columns = self.record.columns
         zeros = structural_zeros(self._rules, columns, self.evidence.domain, rng)
         evidence = replace(self.evidence, structural_zeros=zeros)
+        evidence.counted = counted_shares(columns, evidence)
         extra = [Force(penalty, columns)] if penalty else []
         model = methods.generator(generator).fit(evidence, rng, *extra)
         return TableModel(self.record, self.evidence, generator, model)

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from tabveil.columns.encode.column import Column
-from tabveil.measurements.queries import Domain
+from tabveil.measurements.evidence import Evidence, Marginal
+from tabveil.measurements.queries import Domain, View
 from tabveil.runtime.arrays import Array
+from tabveil.synth.generate.by_column import by_column
 from tabveil.synth.generate.mixture.model import Mixture
 from tabveil.synth.generate.model import Model
 
@@ -14,6 +16,8 @@ _SWEEPS, _CLOSE = 8, 2e-4
 """At most this many, until no column would move more than that share of the rows."""
 _MOST_FACTOR = 4.0
 """For a code in one sweep, so that a code which the model all but lacks is not blown up."""
+_FIRMLY = 0.25
+"""In a fit, the counted shares have this part of a typical marginal's noise. A judgement."""
 
 
 def raked(model: Model, columns: Sequence[Column], domain: Domain) -> Model:
@@ -40,6 +44,19 @@ def raked(model: Model, columns: Sequence[Column], domain: Domain) -> Model:
         if moved <= _CLOSE:
             break
     return sifted.model
+
+
+def counted_shares(columns: Sequence[Column], evidence: Evidence) -> list[Marginal]:
+    """The same targets for a fit, as raking it afterwards would move its second moments too."""
+    found, sigma = [], _FIRMLY * float(np.median([x.sigma for x in evidence.marginals]))
+    for j, (column, own) in enumerate(zip(columns, by_column(evidence), strict=True)):
+        if column.shares and column.size > 1:
+            codes = np.arange(column.size)
+            is_free = ~np.isin(codes, [code for code, _ in column.shares])
+            view = View.merging(j, np.where(is_free, is_free.argmax(), codes))
+            counts = view.matrix @ _target(column, own.shares(j)) * own.rows
+            found.append(Marginal((view,), counts, sigma))
+    return found
 
 
 class _Sifted:

@@ -11,8 +11,9 @@ import msgspec
 import numpy as np
 
 from tabveil.io.archive import read_array, require
+from tabveil.measurements.embedding import Embedding
 from tabveil.measurements.evidence import Evidence, Marginal, SecondMoments
-from tabveil.measurements.queries import Embedding, Query
+from tabveil.measurements.queries import Query
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import InputError
 from tabveil.runtime.files import PathLike
@@ -42,7 +43,8 @@ class _Manifest:
     kind: str
     record: Record
     marginals: tuple[_Measured, ...]
-    moments: _MeasuredMoments | None
+    moments: tuple[_MeasuredMoments, ...] | _MeasuredMoments | None
+    """Up to format 3 there was one or none."""
     generator: str
     ledger: str | None = None
     """See `way_to`."""
@@ -63,10 +65,10 @@ def packed(own: TableModel, ledger: str | None = None) -> tuple[_Manifest, dict[
     evidence, model = own.evidence, own.model
     moments = evidence.moments
     measured = tuple(_Measured(m.query, m.sigma) for m in evidence.marginals)
-    embedded = _MeasuredMoments(moments.embedding, moments.sigma) if moments else None
+    embedded = tuple(_MeasuredMoments(x.embedding, x.sigma) for x in moments)
     manifest = _Manifest(FORMAT, "synthesis", own.record, measured, embedded, own.generator, ledger)
     arrays = {"counts": np.concatenate([m.counts.ravel() for m in evidence.marginals])}
-    arrays |= {"moments": moments.sums} if moments else {}
+    arrays |= {"moments": np.concatenate([x.sums.ravel() for x in moments])} if moments else {}
     arrays |= {f"model/{name}": array for name, array in model.arrays().items()} if model else {}
     return manifest, arrays
 
@@ -100,8 +102,15 @@ def unpacked(
         start += cells.size
         evidence.marginals.append(Marginal(measured.query, cells.reshape(shape), measured.sigma))
     if manifest.moments:
-        sums = read_array(archive, f"{folder}moments.npy")
-        evidence.moments = SecondMoments(manifest.moments.embedding, sums, manifest.moments.sigma)
+        blocks = manifest.moments
+        if not isinstance(blocks, tuple):  # Its noise was stated for seven times the sums.
+            blocks = (_MeasuredMoments(blocks.embedding, blocks.sigma / 7),)
+        ends = np.cumsum([x.embedding.across.size for x in blocks])
+        sums = np.split(read_array(archive, f"{folder}moments.npy").ravel(), ends[:-1])
+        evidence.moments = [
+            SecondMoments(x.embedding, own.reshape(x.embedding.across.shape), x.sigma)
+            for x, own in zip(blocks, sums, strict=True)
+        ]
     require(start == counts.size)
     validate.check_evidence(evidence)
     names = (name for name in archive.namelist() if name.startswith(f"{folder}model/"))

@@ -99,13 +99,10 @@ def checked_shape(query: Query, domain: Domain) -> tuple[int, ...]:
 
 def check_evidence(evidence: Evidence) -> None:
     require(bool(evidence.marginals) and all(1e-12 < m.sigma < 1e18 for m in evidence.marginals))
-    if moments := evidence.moments:
+    for moments in evidence.moments:
         embedding, sizes = moments.embedding, evidence.domain.sizes
-        require(
-            moments.sigma > 0
-            and embedding.radius > 0
-            and moments.sums.shape == embedding.gains.shape
-        )
+        require(moments.sigma > 0 and embedding.radius > 0)
+        require(np.shape(embedding.whitening) in ((0,), (len(embedding.columns),) * 2))
         require(min(embedding.columns) >= 0)
         require(
             [len(scores) for scores in embedding.scores] == [sizes[j] for j in embedding.columns]

@@ -8,7 +8,6 @@ from tabveil.privacy.curator import Curator
 from tabveil.synth.budget import COUNTS, POWER, Marginals
 from tabveil.synth.generate.mixture.fit import MixtureFitter
 from tabveil.synth.select.candidates import CandidatePool
-from tabveil.synth.select.embedding import axes, embedding
 from tabveil.synth.select.rounds import Rounds, measure_columns
 from tabveil.synth.select.settings import RoundSettings
 from tabveil.synth.select.task import Task
@@ -18,21 +17,21 @@ _LEAST_SNR = 24
 
 
 def measure(curator: Curator, task: Task) -> tuple[Evidence, MixtureFitter | None]:
+    """If it fits a model, it leaves the share of the second moments unspent."""
     domain, evidence = task.domain, task.no_evidence()
     snr = _noisy_snr(curator, task) if len(domain.varied) > 1 else 0
     rho = task.rho_left()
     if snr < _LEAST_SNR:
         measure_columns(curator, evidence, rho, POWER)
         return evidence, None
-    quantities = sum(domain.ordered[j] > 5 for j in domain.varied) / len(domain.varied)
-    shares = Marginals.of(snr, task.learnt, quantities)
+    shares = Marginals.of(snr, task.learnt)
     settings = RoundSettings.of(domain, snr, task.learnt)
     measure_columns(curator, evidence, rho * shares.one_way, POWER)
 
     pool = CandidatePool(evidence, settings, task.workload)
     _measure_workload(curator, evidence, pool, task, task.rho_left() * shares.workload)
 
-    for_moments = rho * shares.moments if len(axes(domain)) > 1 else 0
+    for_moments = rho * shares.moments
     for_choices = rho * shares.selection
     # With much noise or a workload, these two could take all that the single columns left.
     room = min(1, (1 - shares.least_chosen) * task.rho_left() / (for_moments + for_choices))
@@ -41,11 +40,6 @@ def measure(curator: Curator, task: Task) -> tuple[Evidence, MixtureFitter | Non
     rounds = Rounds(curator, evidence, fitter, partial(pool.candidates, rng=task.rng))
     for_rounds = task.rho_left() - for_moments
     rounds.play_evenly(for_rounds, settings.rounds, settings.picks, for_choices)
-    if for_moments:
-        noise = curator.sigma(task.rho_left()) / evidence.rows
-        evidence.moments = curator.moments(
-            embedding(rounds.model, domain, noise, task.rng), task.rho_left()
-        )
     return evidence, fitter
 
 

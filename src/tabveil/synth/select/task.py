@@ -30,4 +30,4 @@ class Task:
 
 
 Selector = Callable[[Curator, Task], tuple[Evidence, Fitter | None]]
-"""It spends all that the task allows. The fitter is the one that guided the rounds, if any."""
+"""It spends what the task allows. The fitter is the one that guided the rounds, if any."""

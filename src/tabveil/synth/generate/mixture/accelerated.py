@@ -10,12 +10,11 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy.sparse import csr_array
 
 from tabveil.runtime.adam import Adam, adam_step
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.events import report
-from tabveil.synth.generate.mixture.losses import MarginalLoss, MomentLoss
+from tabveil.synth.generate.mixture.losses import MarginalLoss
+from tabveil.synth.generate.mixture.moments import MomentLoss
 from tabveil.synth.generate.mixture.tiles import Tiles, tiles_of
 
 F = np.float32
@@ -49,10 +48,7 @@ def lay_out(
     has_next = np.arange(owners.size) + 1 < (starts + ordered)[owners]
     return DeviceLoss(
         tiles_of(loss),
-        moments
-        and moments._replace(
-            powers=(dense := csr_array(moments.powers).toarray()), transposed=dense.T
-        ),
+        moments and moments.dense(),
         np.eye(starts.size, dtype=F)[:, owners],
         owners,
         loss.merges.T,
@@ -62,27 +58,21 @@ def lay_out(
     )
 
 
-def descend(
-    laid: DeviceLoss, state: Array, mass: Array, rates: Array
-) -> tuple[Array, Array, Array]:
-    """The new `state` and `mass`, and the (codes, particles) shares.
+def descend(laid: DeviceLoss, state: Array, mass: Array, rates: Array) -> tuple[Array, Array]:
+    """The new `state` and `mass`.
 
     A row of `rates` is one step's rate for the logits, that for the weights, and Adam's correction.
     """
     block = math.gcd(len(rates), _BLOCK)  # Blocks are equally long, so that one is compiled.
     laid, state, mass = jax.device_put((laid, state, mass))
-    for done in range(block, len(rates) + 1, block):
-        state, mass, shares = jax.block_until_ready(
-            _steps(laid, state, mass, rates[done - block : done])
-        )
-        report("Fitting", done / len(rates))
-    return np.array(state), np.array(mass), np.array(shares)
+    for start in range(0, len(rates), block):
+        state, mass = _steps(laid, state, mass, rates[start : start + block])
+    return np.array(state), np.array(mass)
 
 
 @jax.jit
-def _steps(laid: DeviceLoss, state: Any, mass: Any, rates: Any) -> tuple[Any, Any, Any]:
-    state, mass = jax.lax.scan(functools.partial(_step, laid), (state, mass), rates)[0]
-    return state, mass, _softmax(laid, state[0])
+def _steps(laid: DeviceLoss, state: Any, mass: Any, rates: Any) -> tuple[Any, Any]:
+    return jax.lax.scan(functools.partial(_step, laid), (state, mass), rates)[0]
 
 
 def _step(laid: DeviceLoss, both: tuple[Any, Any], rates: Any) -> tuple[tuple[Any, Any], None]:

@@ -14,8 +14,9 @@ from tabveil.runtime.events import muted, report
 from tabveil.synth.generate.by_column import by_column
 from tabveil.synth.generate.mixture.independent import independent
 from tabveil.synth.generate.mixture.lanes import Lanes
-from tabveil.synth.generate.mixture.losses import MarginalLoss, MomentLoss
+from tabveil.synth.generate.mixture.losses import MarginalLoss
 from tabveil.synth.generate.mixture.model import Mixture
+from tabveil.synth.generate.mixture.moments import MomentLoss
 
 F = np.float32
 _RATE, _SPREAD = 0.15, 0.5
@@ -23,6 +24,9 @@ _RATE, _SPREAD = 0.15, 0.5
 _WEIGHT_RATE = 0.02
 _FIRST_STEPS, _ROUND_STEPS, _COLD_STEPS = 10, 30, 400
 """Judgements, as the settings below are. benchmarks/ablation.py shows what the priors gain."""
+_STAGE_STEPS, _POOL = 80, (10_000, 200_000)
+"""The moments' loss is laid out again after so many steps, from the least of these numbers of
+drawn rows. For the last stage they are twice the table's rows, up to the most."""
 
 
 @dataclass(frozen=True)
@@ -78,44 +82,56 @@ class MixtureFitter:
         """Split each particle in two, and fit with the rules that the measurements bear out."""
         self._state, self._mass = np.tile(self._state, 2), np.tile(self._mass, 2)
         self._state[0] += self._rng.normal(0, _SPREAD, self._state[0].shape)
-        model = self.fit(0)
+        model = self._model()
         zeros = [
             z for z in self._evidence.structural_zeros if z.is_plausible(model.marginal(z.query))
         ]
         return self.fit(self._settings.final_steps, zeros)
 
     def fit(self, steps: int, zeros: Sequence[StructuralZeros] = ()) -> Mixture:
-        evidence, sums = self._evidence, self._evidence.moments
+        evidence, paces = self._evidence, np.array(list(_paces(steps)))
         self._state[1:], self._mass[1:] = 0, 0
         with all_cores():
             loss = MarginalLoss(evidence, zeros)
-            moments = MomentLoss.of(evidence, sums, loss.unit) if sums else None
         # Every round has new shapes, and its few steps would not repay compiling them.
         run = self._on_device if is_accelerated() and steps > _ROUND_STEPS else self._on_cores
-        return Mixture(evidence.domain, run(loss, moments, steps), self._weights())
+        for start in range(0, steps, _STAGE_STEPS):
+            end, moments = min(start + _STAGE_STEPS, steps), None
+            if evidence.moments:
+                count = int(np.clip(2 * evidence.rows * (end == steps), *_POOL))
+                with all_cores():
+                    moments = MomentLoss.of(
+                        evidence, self._model().draws(count, self._rng), loss.unit
+                    )
+            run(loss, moments, paces[start:end])
+            report("Fitting", end / steps)
+        return self._model()
 
-    def _on_device(self, loss: MarginalLoss, moments: MomentLoss | None, steps: int) -> Array:
+    def _on_device(self, loss: MarginalLoss, moments: MomentLoss | None, paces: Array) -> None:
         from tabveil.synth.generate.mixture import accelerated
 
         settings = self._settings
         laid = accelerated.lay_out(loss, moments, settings.pull, settings.smooth)
-        rates = np.array([(_RATE * pace, _WEIGHT_RATE * pace, c) for pace, c in _paces(steps)], F)
-        self._state, self._mass, shares = accelerated.descend(laid, self._state, self._mass, rates)
-        return shares
+        rates = (paces[:, [0, 0, 1]] * [_RATE, _WEIGHT_RATE, 1]).astype(F)
+        self._state, self._mass = accelerated.descend(laid, self._state, self._mass, rates)
 
-    def _on_cores(self, loss: MarginalLoss, moments: MomentLoss | None, steps: int) -> Array:
+    def _on_cores(self, loss: MarginalLoss, moments: MomentLoss | None, paces: Array) -> None:
         settings, state, mass = self._settings, self._state, self._mass
         with all_cores() as threads:
             lanes = Lanes(loss, moments, state.shape[2], threads)
             lanes.spread(state[0])
-            for step, (pace, correction) in enumerate(_paces(steps), 1):
+            for pace, correction in paces.tolist():
                 in_weights = lanes.weigh(weights := self._weights())
                 in_mass = in_weights - in_weights @ weights + settings.pull * mass[0]
                 mass[:] = adam_step(Adam(floor=0), mass, in_mass, _WEIGHT_RATE * pace, correction)
                 numbers = np.array([_RATE * pace, correction, settings.pull, settings.smooth], F)
                 lanes.descend(state, weights, numbers)
-                report("Fitting", step / steps)
-        return lanes.shares.copy()
+
+    def _model(self) -> Mixture:
+        domain, logits = self._evidence.domain, self._state[0]
+        blocks = np.split(logits, domain.starts[1:-1])
+        odds = [np.exp(np.maximum(x - x.max(axis=0), -25)) for x in blocks]
+        return Mixture(domain, np.vstack([x / x.sum(axis=0) for x in odds]), self._weights())
 
     def _weights(self) -> Array:
         weights = np.exp(np.maximum(self._mass[0] - self._mass[0].max(), -20))

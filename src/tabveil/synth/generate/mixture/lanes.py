@@ -7,7 +7,8 @@ import numpy as np
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.executor import each_on_a_thread
 from tabveil.synth.generate.mixture import kernels
-from tabveil.synth.generate.mixture.losses import MarginalLoss, MomentLoss
+from tabveil.synth.generate.mixture.losses import MarginalLoss
+from tabveil.synth.generate.mixture.moments import MomentLoss
 
 _MOST_LANES, _WORK_FOR_A_LANE = 8, 150_000
 """In blocks of the kernel, times particles. Less takes little longer than waking a thread."""
@@ -31,7 +32,7 @@ class Lanes:
             np.clip(blocks.sum() * particles // _WORK_FOR_A_LANE, 1, min(threads, _MOST_LANES))
         )
         # The first lane has the moments too, which take about this long.
-        head_start = 250 + self._codes + len(moments.target) ** 2 / 20 if moments else 0
+        head_start = 250 + self._codes + moments.entries / 20 if moments else 0
         self._terms = [loss.terms[own] for own in _dealt(blocks, count, head_start)]
         sizes, height = loss.columns[:, 1] - loss.columns[:, 0], loss.height + kernels.SPARE_ROWS
         self._columns = [loss.columns[own] for own in _dealt(sizes, count)]

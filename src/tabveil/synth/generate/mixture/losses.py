@@ -1,21 +1,15 @@
-"""The measurements, laid out for the fit. Each loss is a Gaussian likelihood times `unit`."""
+"""The marginals, laid out for the fit. The loss is a Gaussian likelihood times `unit`."""
 
 from collections.abc import Sequence
-from types import ModuleType
-from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from tabveil.measurements.evidence import Evidence, SecondMoments, StructuralZeros
+from tabveil.measurements.evidence import Evidence, StructuralZeros
 from tabveil.measurements.queries import Query, View, cells_of
-from tabveil.runtime.arrays import Array
 
 F = np.float32
-_LEAST_NOISE = 1e-6
+LEAST_NOISE = 1e-6
 """As a share of the rows. Single precision cannot fit more closely."""
-_DENSE_AXES = 12
-"""Up to here a dense product is quicker than starting a sparse one."""
 _ZERO_PRECISION = 4.0
 """A structural zero counts as measured empty, with half the typical noise. A judgement."""
 
@@ -32,11 +26,11 @@ class MarginalLoss:
         rows, marginals = evidence.rows, evidence.merged()
         joint = [m.sigma for m in evidence.marginals if len(m.query) > 1]
         typical = float(np.median(joint or [m.sigma for m in marginals]))
-        self.unit = max(typical / rows, _LEAST_NOISE)
+        self.unit = max(typical / rows, LEAST_NOISE)
         """The typical noise as a share of the rows. The priors count for less as it falls."""
         parts = []
-        for m in marginals:
-            noise = max(m.sigma / rows, _LEAST_NOISE)
+        for m in (*marginals, *evidence.counted):
+            noise = max(m.sigma / rows, LEAST_NOISE)
             parts.append((m.query, m.counts / rows, np.full(m.counts.shape, noise**-2)))
         for z in structural_zeros:
             parts.append((z.query, 0.0 * z.cells, _ZERO_PRECISION * z.cells / self.unit**2))
@@ -77,44 +71,3 @@ class MarginalLoss:
         self.merges = np.array(merges, dtype=np.int64).reshape(-1, 2)
         """A code's row, and the row of a merged cell that holds it."""
         return first_row
-
-
-class MomentLoss(NamedTuple):
-    """Squared error of the second moments. They need only each particle's means and variances."""
-
-    powers: Any
-    """(2 x axes, codes + 1): each code's score, then its square. Sparse if it is large."""
-    transposed: Any
-    target: Array
-    precision: Array
-
-    @classmethod
-    def of(cls, evidence: Evidence, moments: SecondMoments, unit: float) -> "MomentLoss":
-        embedding, starts = moments.embedding, evidence.domain.starts
-        width, length = len(embedding.columns) + 1, float(embedding.radius)
-        codes = [starts[-1:], *(np.arange(starts[j], starts[j + 1]) for j in embedding.columns)]
-        values = np.concatenate([[embedding.constant], *embedding.scores]) / length
-        scores = sparse.csr_array(
-            (values.astype(F), np.concatenate(codes), np.cumsum([0, *map(len, codes)])),
-            shape=(width, starts[-1] + 1),
-        )
-        total = evidence.rows * length**2
-        noise = np.maximum(moments.sigma / embedding.gains / total, _LEAST_NOISE)
-        target, precision = moments.sums / total, unit / noise**2
-        powers = sparse.vstack([scores, scores.power(2)], format="csr")
-        both = powers, powers.T.tocsr()
-        if width <= _DENSE_AXES:
-            both = powers.toarray(), powers.T.toarray()
-        return cls(*both, target.astype(F), precision.astype(F))
-
-    def gradients(self, rows: Any, weights: Any, xp: ModuleType = np) -> tuple[Any, Any]:
-        """In `rows`, which are the table's codes and its row of ones, and in the weights."""
-        powers, axes = self.powers @ rows, len(self.target)
-        means, squares = powers[:axes], powers[axes:]
-        on_diagonal = xp.eye(len(means), dtype=bool)
-        fitted = xp.where(on_diagonal, squares @ weights, (means * weights) @ means.T)
-        residual = (fitted - self.target) * self.precision
-        in_means, diagonal = xp.where(on_diagonal, 0, residual) @ means, residual.diagonal().copy()
-        in_squares = xp.broadcast_to(diagonal[:, None], squares.shape)
-        in_rows = self.transposed @ xp.vstack([in_means, in_squares])
-        return in_rows, (in_means * means).sum(axis=0) / 2 + diagonal @ squares

@@ -1,0 +1,73 @@
+"""Rows as short integer vectors, so that all their second moments cost one measurement."""
+
+import itertools
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from tabveil.runtime.arrays import Array
+
+UNIT = 4096
+"""What stands for 1 in a whitening. A power of two, so dividing by it is exact."""
+MOST_FEATURES, MOST_WHITENING, MOST_SCORE = 1024, 16, 4096
+"""Within these, a float holds each partial sum of a whitening exactly. The last bounds the radius
+too, so that a sum of products fits 64 bits for up to 10^11 rows."""
+
+
+@dataclass(frozen=True)
+class Embedding:
+    """A row's vector v is `constant`, then its whitened features.
+
+    Feature i is `scores[i][code]`, for the row's code in `columns[i]`. Only the products v[i] v[j]
+    across two columns are measured: the marginals give those within one, which are the largest in
+    a row with a rare label or an outlier. A row is scaled down until its products have a length of
+    at most `radius`².
+    """
+
+    columns: tuple[int, ...]
+    """Ascending. A column may have several features."""
+    scores: tuple[tuple[int, ...], ...]
+    constant: int
+    radius: int
+    whitening: tuple[tuple[int, ...], ...] = ()
+    """(features, features), in steps of 1 / `UNIT`. If empty, the identity."""
+
+    @cached_property
+    def matrix(self) -> Array:
+        """From the constant and the features to v."""
+        matrix = np.eye(len(self.columns) + 1)
+        if self.whitening:
+            matrix[1:, 1:] = np.array(self.whitening, float) / UNIT
+        return matrix
+
+    @cached_property
+    def across(self) -> Array:
+        """A symmetric mask of the products that are measured."""
+        owners = np.array([-1, *self.columns])
+        return owners[:, None] != owners
+
+    @cached_property
+    def _tables(self) -> list[Array]:
+        return [np.array(scores, float) for scores in self.scores]
+
+    def features(self, codes: Array) -> Array:
+        """(1 + features, rows): the constant, then the features, of (columns, rows) codes."""
+        features = np.full((len(self.matrix), codes.shape[1]), float(self.constant))
+        for row, j, table in zip(features[1:], self.columns, self._tables, strict=True):
+            table.take(codes[j], out=row, mode="clip")
+        return features
+
+    def vectors(self, codes: Array) -> Array:
+        """The same, whitened but not clipped."""
+        return self.matrix @ self.features(codes)
+
+    def factors(self, vectors: Array) -> Array:
+        """What clipping multiplies each vector by. It goes row by row, with no subtraction."""
+        before, squares = vectors[0] ** 2, np.zeros(vectors.shape[1])
+        rows = zip(self.columns, vectors[1:], strict=True)
+        for _, group in itertools.groupby(rows, key=lambda pair: pair[0]):
+            own = sum(row * row for _, row in group)
+            squares += own * before
+            before += own
+        return self.radius / np.maximum(np.sqrt(np.sqrt(squares)), self.radius)
