@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import sqlite3
 from dataclasses import replace
 
@@ -20,7 +21,7 @@ from tabveil.privacy.linked import LinkedCurator
 from tabveil.runtime import limits
 from tabveil.synth.analyses import measure
 from tabveil.synth.generate.mixture.fit import MixtureFitter
-from tabveil.synth.linked import analyses, ends, fit, learning, linking, select
+from tabveil.synth.linked import analyses, fit, histories, learning, population, select
 
 COLUMNS = {
     "patients": {
@@ -39,6 +40,13 @@ OPTIONS = {
     "learnt": request(60.0, 1e-6, LINKS, seed=3, analyses="value ~ age"),
     "long": request(60.0, 1e-6, seed=3, person="id", order="day"),
 }
+NUMBERS = {"columns": {"day": COLUMNS["visits"]["day"]}}
+SHARED = {
+    "patients": {"key": "id"} | NUMBERS,
+    "visits": DECLARED["tables"]["visits"],
+    "calls": {"parent": "patients", "link": "patient_id", "order": "day"} | NUMBERS,
+}
+OPTIONS["timeline"] = request(60.0, 1e-6, {"tables": SHARED}, seed=3)
 DROPPED = request(30.0, 1e-6, {"tables": DECLARED["tables"] | {"patients": {"drop": True}}}, seed=3)
 
 
@@ -48,9 +56,9 @@ def short_fits():
     with pytest.MonkeyPatch.context() as patch:
         steps = MixtureFitter.fit
         patch.setattr(MixtureFitter, "fit", lambda self, _, *rest: steps(self, 2, *rest))
-        patch.setattr(linking, "_DRAWN_ROWS", 500)
+        patch.setattr(population, "_DRAWN_ROWS", 500)
         patch.setattr(fit, "_RAKES", 1)
-        patch.setattr(ends, "_LONG", 2)
+        patch.setattr(histories, "_LONG", 1)
         patch.setattr(select, "_ROUNDS", 2)
         patch.setattr(analyses, "_MOST_PEOPLE", 1000)
         patch.setattr(measure, "_POOL_ROWS", (2000, 2000))
@@ -113,6 +121,11 @@ def saved(folder, tables, kind):
         rows = pl.concat([long_table(tables)] * 3)
         rows.filter(pl.col("id") != "twin").write_csv(folder / "in.csv")
         return folder / "in.csv"
+    if kind == "timeline":  # Visits share it with calls, and both hang on a day of the patient's.
+        days = pl.col("age").cast(pl.Int64, strict=False) * 5
+        patients, visits = tables["patients"].select("id", day=days), tables["visits"]
+        calls = visits.filter(pl.col("ward") != "north").select("patient_id", "day", "ward")
+        tables = {"patients": patients, "visits": visits, "calls": calls}
     (folder / "in").mkdir(exist_ok=True)
     for name, table in tables.items():
         table.write_csv(folder / "in" / f"{name}.csv")
@@ -129,7 +142,7 @@ def tape_of(tmp_path_factory):
     ("kind", "name"),
     [
         *(("declared", name) for name in ("odd cells", "odd keys", "others' keys")),
-        *((kind, name) for kind in ("learnt", "long") for name in ("very many rows", "odd cells")),
+        *itertools.product(("learnt", "long", "timeline"), ("very many rows", "odd cells")),
     ],
 )
 def test_one_more_person_changes_nothing_but_the_exact_answers(kind, name, tape_of, tmp_path):
@@ -170,6 +183,9 @@ def test_every_question_is_asked_and_every_table_is_compared(tape_of):
     assert any(call[0] == "table" and call[5:] for call in tape_of("learnt").calls)
     windows = (call[2] for call in tape_of("long").calls if call[0] == "window")
     assert "pace" in {feature.kind for features in windows for feature in features}
+    windows = (call[2] for call in tape_of("timeline").calls if call[0] == "window")
+    features = {(x.kind, x.of and x.of.kind) for features in windows for x in features}
+    assert features >= {("start", "value"), ("move", None), ("beside", None), ("near", "column")}
     tables = {f"{name}.csv" for name in COLUMNS}
     assert set(tape_of("learnt").published) == {*tables, "out.tvl", "card.html"}
 
@@ -290,3 +306,25 @@ def test_a_planted_fault_is_caught(plant, monkeypatch, tmp_path):
     data = saved(tmp_path, neighbour("very many rows"), "declared")
     with pytest.raises(Leak, match="moved too far"):
         check_neighbour(first, data, options, tmp_path)
+
+
+def test_a_timeline_that_is_clipped_by_table_is_caught(monkeypatch, tmp_path):
+    """Each table's rows of a person pass for a person of their own."""
+
+    def by_table(self):
+        return self.up if self.codes.size else 2 * self.up + self.moves // 3 % 2
+
+    window = LinkedCurator.window
+
+    def planted(*arguments):
+        with monkeypatch.context() as patch:
+            patch.setattr("tabveil.columns.encode.window.Rows.person", property(by_table))
+            return window(*arguments)
+
+    monkeypatch.setattr(LinkedCurator, "window", planted)
+    options = OPTIONS["timeline"]
+    first = record(saved(tmp_path, usual(), "timeline"), options, tmp_path)
+    with pytest.raises(Leak, match="moved too far"):
+        check_neighbour(
+            first, saved(tmp_path, neighbour("very many rows"), "timeline"), options, tmp_path
+        )

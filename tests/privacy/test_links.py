@@ -30,6 +30,7 @@ BRANCHES = {
     "patients": Keys(KEY),
     "visits": Keys(KEY, Link(LINK, "patients", KEY)),
     "labs": Keys((), Link(LINK, "visits", KEY)),
+    "calls": Keys((), Link(LINK, "patients", KEY)),
 }
 LONG = {"patients": Keys(LINK), "visits": Keys((), Link(LINK, "patients", LINK))}
 COLUMNS = [
@@ -37,7 +38,19 @@ COLUMNS = [
     Column("day", "integer", tuple(Bin(x, x, x) for x in range(3)), (Label("", 3, 1, "missing"),)),
 ]
 WARD, DAY, EDGES = Feature("column", 2), Feature("column", 4, 3, number=1), (0, 1, 2, 3)
+VALUE = Feature("value", 5, edges=EDGES, column="day")
+OF_TIMES = [
+    Feature("move", 6),
+    *(Feature(x, 5, edges=EDGES) for x in ("time", "step", "pace", "left")),
+    Feature("since", 5, of=Feature("above", 5, of=VALUE), edges=EDGES),
+]
+OF_OTHERS = [
+    Feature(kind, 5, of=of, child="visits", edges=EDGES, reach=reach)
+    for kind, of in (("beside", None), ("near", WARD))
+    for reach in ((0, 0), (-9, -1), (1, 9))
+]
 OF_SIBLINGS = [
+    Feature("within", 3, of=WARD, reach=(-1, 0)),
     *(WARD, DAY, *(Feature(x, 5, edges=EDGES) for x in ("step", "place", "left", "pace"))),
     *(Feature(x, 5, of=DAY) for x in ("first", "alike", "usual")),
     *(Feature("back", 5, of=DAY, number=x) for x in (1, 2, -1)),
@@ -48,7 +61,7 @@ OF_SIBLINGS = [
 def of_children(child):
     ends = (Feature(x, 5, of=DAY, number=1, child=child) for x in ("opening", "closing", "has"))
     numbers = (Feature(x, 5, child=child, edges=EDGES) for x in ("count", "start", "end", "span"))
-    return [WARD, *numbers, *ends]
+    return [WARD, VALUE, *numbers, *ends]
 
 
 def above(features):
@@ -59,6 +72,8 @@ FEATURES = {
     "patients": of_children("visits"),
     "visits": [*OF_SIBLINGS, *above(of_children("visits"))],
     "labs": [*OF_SIBLINGS, *above([*of_children("labs"), *OF_SIBLINGS, *above([DAY])])],
+    "calls": [*OF_TIMES, *OF_OTHERS],
+    "timeline": OF_TIMES,
 }
 
 
@@ -87,10 +102,12 @@ def plain(column):
 
 def without(tables, row):
     """A top row, and all that link to it at any depth."""
-    left, gone = {}, pl.int_range(pl.len()) == row
+    left, keys = {}, {}
     for name, rows in tables.items():
-        left[name], keys = rows.filter(~gone), rows.filter(gone).select(plain("key")).to_series()
-        gone = plain("link").is_in(keys.implode()).fill_null(False)
+        gone = pl.int_range(pl.len()) == row
+        if parent := BRANCHES[name].parent:
+            gone = plain("link").is_in(keys[parent].implode()).fill_null(False)
+        left[name], keys[name] = rows.filter(~gone), rows.filter(gone).select(plain("key"))["key"]
     return left
 
 
@@ -105,14 +122,18 @@ def people_in(sources, branches):
     with mock.patch.object(links, "_check"):
         curator = linked.LinkedCurator(sources, branches, ACCOUNTANT, None)
     for name, branch in branches.items():
-        curator.encode(name, COLUMNS, ["ward"], COLUMNS[1] if branch.parent else None)
-    for name, branch in branches.items():
+        curator.encode(name, COLUMNS, ["ward"], COLUMNS[1] if branch.parent else None, COLUMNS[1:])
+    if shared := ["timeline"] if "calls" in branches else []:
+        curator.merge("timeline", {"visits": 1, "calls": 2})
+    for name in [*branches, *shared]:
         with mock.patch.object(linked, "Contributions") as held:
             curator.window(name, FEATURES[name], CAP, ACCOUNTANT)
         codes, owners, _ = held.call_args.args
         private((np.diff(owners) >= 0).all(), "a person's rows do not stand together")
         views.append(by_person(codes, curator._coded["patients"].read[owners]))
-        joins = [("patients", "day")] if branch.parent else []
+        if name in shared:
+            continue
+        joins = [("patients", "day")] if branches[name].parent else []
         own = curator.table(name, ["ward", "day"], CAP, ACCOUNTANT, joins)
         cells = [x.texts.gather(x.index) for x in own._source.table.cells.values()]
         views.append(by_person(cells, own._owners()))
@@ -142,6 +163,7 @@ def databases(rng):
         repeated = tables[parent].select(plain("key").filter(plain("key").is_duplicated()))
         linked = plain("link").is_in(repeated.to_series().implode()).fill_null(False)
         tables[child] = tables[child].filter(~linked)
+    tables["calls"] = tables["visits"].select("key", "link", pl.col("ward", "day").reverse())
     for rows in (tables, without(tables, rng.integers(6))):
         yield people_in({name: open_source(x) for name, x in rows.items()}, BRANCHES)
 
@@ -167,6 +189,7 @@ def test_children_of_a_key_that_people_share_are_refused(patients, owners, refus
         "patients": {"key": [*patients, *"cdefgh"]},
         "visits": {"key": [*"vvwxyz"], "link": [*owners, *"cdef"]},
         "labs": {"link": [*"vwxyz"]},
+        "calls": {"link": [*"cdef"]},
     }
     sources = {name: open_source(pl.DataFrame(x)) for name, x in tables.items()}
     if refused:
@@ -188,7 +211,22 @@ def lots_drawn_by_place(patch):
     patch.setattr(links, "_lots", lambda keys: np.arange(len(keys)))
 
 
-@pytest.mark.parametrize("plant", [siblings_counted_across_parents, lots_drawn_by_place])
+def other_peoples_rows_seen_nearby(patch):
+    within_reach = Feature._within_reach
+
+    def planted(self, rows, at):
+        others = rows.parent.children[self.child]
+        with patch.context() as inner:
+            for x in (rows, others):  # Parents lie one after another on a single axis.
+                inner.setitem(vars(x), "stamps", 1j * np.nan_to_num(x.up * 5 + x.moments, nan=99))
+            return within_reach(self, rows, at)
+
+    patch.setattr(Feature, "_within_reach", planted)
+
+
+@pytest.mark.parametrize(
+    "plant", [siblings_counted_across_parents, lots_drawn_by_place, other_peoples_rows_seen_nearby]
+)
 def test_the_search_finds_a_planted_fault(plant, monkeypatch):
     plant(monkeypatch)
     with pytest.raises(Leak, match="others changed too"):

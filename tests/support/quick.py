@@ -5,7 +5,7 @@ import contextlib
 import pytest
 
 from tabveil.synth.generate.mixture.fit import MixtureFitter
-from tabveil.synth.linked import linking, select
+from tabveil.synth.linked import population, select
 
 
 @contextlib.contextmanager
@@ -16,7 +16,7 @@ def quick_fits(drawn=6000, marginals=14):
         patch.setattr(
             MixtureFitter, "fit", lambda self, steps, *rest: fit(self, min(steps, 40), *rest)
         )
-        patch.setattr(linking, "_DRAWN_ROWS", drawn)
+        patch.setattr(population, "_DRAWN_ROWS", drawn)
         patch.setattr(select, "_MOST_MARGINALS", marginals)
         yield
 

@@ -123,6 +123,10 @@ def is_event(name: str) -> bool:
     return _has(f"{_EVENT}s?{_NUMBER}?", name)
 
 
+def is_birth(name: str) -> bool:
+    return _has(_any_of("birth[a-z]* born dob"), name)
+
+
 def is_thing(name: str) -> bool:
     """Whether it names a place, a kind of thing, an amount or a time."""
     thing = _any_of(f"{_PLACE} {_KIND} {_AMOUNT}")

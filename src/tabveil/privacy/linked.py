@@ -7,7 +7,7 @@ from functools import cache, partial
 
 import numpy as np
 
-from tabveil.columns.encode.aligned import encode_all, times_of
+from tabveil.columns.encode.aligned import encode_all, numbers_of, times_of
 from tabveil.columns.encode.column import Column
 from tabveil.columns.encode.window import Feature, Rows
 from tabveil.io.read.cells import Remarks, Table, remark_lines
@@ -34,6 +34,7 @@ class _CodedTable:
     """Where each of them stands in the table as it was read."""
     fits: Array
     """Whether its cells fit what is declared."""
+    lineage: Lineage
 
 
 class LinkedCurator:
@@ -133,9 +134,17 @@ class LinkedCurator:
             self._remark(name, vetting.misread_decimals(source, marked, shown))
 
     def encode(
-        self, name: str, columns: Sequence[Column], closed: Sequence[str], order: Column | None
+        self,
+        name: str,
+        columns: Sequence[Column],
+        closed: Sequence[str],
+        order: Column | None,
+        valued: Sequence[Column] = (),
     ) -> None:
-        """Fix a table's codes, once its parent's are fixed. It reveals nothing, so it is free."""
+        """Fix a table's codes, once its parent's are fixed. It reveals nothing, so it is free.
+
+        The columns `valued` keep their numbers too.
+        """
         up, parent = self._lineage[name].up, self._branches[name].parent
         read = np.flatnonzero(self._lineage[name].sampled(self._subsampling))
         codes, fits, times = _encoded(self._sources[name], columns, closed, order, up.size)
@@ -149,23 +158,37 @@ class LinkedCurator:
             ties = [x for x, c in zip(codes, columns, strict=True) if order and not c.bins][:1]
             read = read[np.lexsort([*(x[read] for x in (*ties, times)), places[up[read]]])]
             rows = Rows(places[up[read]], codes[:, read], times[read], above.rows)
-            above.rows.children[name] = rows
-            if order:
-                above.rows.ends[name] = rows.first_and_last()
-                rows.last = above.rows.ends[name][1, rows.up]
+            rows.join(name)
+        for column in valued:
+            parts = self._sources[name].map(partial(numbers_of, column), [column.name])
+            rows.values[column.name] = np.concatenate(list(parts))[read]
         for below, lineage in self._lineage.items():
             if below != name and (parent is None or self._branches[below].parent == name):
                 rows.counts[below] = _counts(lineage, parent is None, up.size)[read]
-        self._coded[name] = _CodedTable(rows, read, fits[read])
+        self._coded[name] = _CodedTable(rows, read, fits[read], self._lineage[name])
+
+    def merge(self, name: str, ticks: Mapping[str, float]) -> None:
+        """Make one table, `name`, of the dated rows of some sibling tables. It is free too.
+
+        Each has so many `ticks` in one unit of the common time.
+        """
+        tables = [self._coded[table] for table in ticks]
+        for table, count in zip(tables, ticks.values(), strict=True):
+            table.rows.moments = np.floor(table.rows.times / count + 1e-6)
+        rows, order = Rows.merged([x.rows for x in tables], name)
+        fits = np.concatenate([x.fits for x in tables])[order]
+        person = self._coded[self._top].read[rows.person]
+        lineage = Lineage(rows.up, person, tables[0].lineage.lots)
+        self._coded[name] = _CodedTable(rows, np.arange(len(rows)), fits, lineage)
 
     def window(
         self, name: str, features: Sequence[Feature], max_rows: int, accountant: Accountant
     ) -> WindowCurator:
         """Of `max_rows` rows of each person, whose features see all of that person's rows."""
         coded = self._coded[name]
-        at = np.flatnonzero(self._lineage[name].thinned(max_rows)[coded.read] & coded.fits)
+        at = np.flatnonzero(coded.lineage.thinned(max_rows)[coded.read] & coded.fits)
         codes = [feature.values(coded.rows, at) for feature in features]
-        people = Contributions(codes, coded.rows.person[at], self._sources[name].executor)
+        people = Contributions(codes, coded.rows.person[at], self._sources[self._top].executor)
         return WindowCurator(accountant, self._noise, max_rows, people)
 
     def _remark(self, name: str, remarks: Remarks) -> None:

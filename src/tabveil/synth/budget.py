@@ -94,6 +94,10 @@ class Link:
     """Parts of a table's allowance for its sizes or its links, each of what is left by then."""
 
     COUNTS, STEPS, ENDS, CHOICES = 0.2, 0.1, 0.2, 0.08
+    MOVES, AGES = 0.02, 0.06
+    MARK = 0.03  # For each ancestor's column that the times may hang on.
+    SHARED = 2.5  # A factor on the links of such a table, which sees the others too.
+    TIMELINE = 0.4  # What a table that has other columns gives to a timeline that it shares.
     EACH_END = 0.06  # Of that for the ends. The span between them gets twice as much.
 
 

@@ -26,3 +26,8 @@ def times_of(column: Column, table: Table) -> Array:
         return np.rint(values_of(column, {}).ticks(table) / column.unit)
     pieces = own_pieces(table, column)
     return np.where(np.append(column.has_role("value"), False)[pieces], pieces, np.nan)
+
+
+def numbers_of(column: Column, table: Table) -> Array:
+    """The values themselves, whatever the column's bins are of. NaN where a cell is none."""
+    return column.notation.values(values_of(replace(column, anchor=None), {}).ticks(table))

@@ -1,8 +1,9 @@
-"""A row's window: its own codes, its ancestors', and those of the siblings before it.
+"""A row's window: its own codes, its ancestors', its siblings', and other tables' near its time.
 
 Every feature of a row follows from the rows under one top row, and from nothing else.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, Self
@@ -12,9 +13,13 @@ import numpy as np
 from tabveil.runtime.arrays import Array
 
 Kind = Literal[
-    "column", "step", "count", "place", "left", "start", "end", "span", "pace",
-    "above", "back", "first", "alike", "usual", "repeat", "opening", "closing", "has",
+    "column", "move", "count", "place", "left",
+    "value", "time", "since", "step", "pace", "start", "end", "span",
+    "above", "back", "first", "alike", "usual", "repeat", "within",
+    "opening", "closing", "has", "beside", "near",
 ]  # fmt: skip
+NEW, SAME, LAST = range(MOVES := 3)
+"""A row is at a new moment, at the same one as the sibling before, or first at the last one."""
 _REMEMBERED = 8
 """How many siblings "alike" and "usual" look back over."""
 _BLOCK_ROWS = 100_000
@@ -38,6 +43,10 @@ class Rows:
     """(2, rows): the first and the last time of its children there, or NaN."""
     last: Array | None = None
     """For each row, the last time among its siblings."""
+    values: dict[str, Array] = field(default_factory=dict)
+    """The numbers in some columns, by name. A date is in seconds."""
+    moments: Array | None = None
+    """If several tables share a timeline: the times in its units."""
 
     @classmethod
     def blank(cls, up: Array, columns: int, parent: "Rows | None" = None) -> Self:
@@ -57,12 +66,50 @@ class Rows:
         """And how many after it."""
         return np.bincount(self.up)[self.up] - 1 - self.place
 
-    def first_and_last(self) -> Array:
-        """For the parents' `ends`."""
-        ends = np.full((2, len(self.parent or ())), np.nan)
+    @cached_property
+    def moves(self) -> Array:
+        """`MOVES` times the number of the row's table, plus how its time follows the one before."""
+        moves = np.where(self.times == self.last, LAST, NEW).astype(np.uint8)
+        moves[np.diff(self.times, prepend=np.nan) == 0] = SAME
+        return np.where(self.place > 0, moves, np.uint8(NEW))
+
+    @property
+    def common_times(self) -> Array:
+        return self.times if self.moments is None else self.moments
+
+    @cached_property
+    def stamps(self) -> Array:
+        """(parent, moment) as a complex number, which NumPy sorts by one and then the other."""
+        stamps = self.up.astype(complex)
+        stamps.imag = np.nan_to_num(self.common_times, nan=np.inf)
+        return stamps
+
+    @classmethod
+    def merged(cls, tables: Sequence["Rows"], name: str) -> tuple[Self, Array]:
+        """Their dated rows by parent, moment and table; and the place of each among all given."""
+        stamps = np.concatenate([x.stamps for x in tables])
+        order = np.argsort(stamps, kind="stable")
+        order = order[np.isfinite(stamps.imag[order])]
+        rows = cls.blank(stamps.real[order].astype(np.int64), 0, tables[0].parent)
+        rows.times = stamps.imag[order]
+        rows.join(name)
+        rows.moves += (
+            MOVES * np.arange(len(tables), dtype=np.uint8).repeat([*map(len, tables)])[order]
+        )
+        return rows, order
+
+    def join(self, name: str) -> None:
+        """Show these rows to their parents, as the table `name`."""
+        assert self.parent is not None
+        ends = np.full((2, len(self.parent)), np.nan)
         np.fmin.at(ends[0], self.up, self.times)
         np.fmax.at(ends[1], self.up, self.times)
-        return ends
+        self.parent.children[name], self.parent.ends[name], self.last = self, ends, ends[1, self.up]
+        self.parent.counts[name] = np.bincount(self.up, minlength=len(self.parent))
+
+    def take(self, at: Array) -> "Rows":
+        moments = None if self.moments is None else self.moments[at]
+        return Rows(self.up[at], self.codes[:, at], self.times[at], self.parent, moments=moments)
 
     @property
     def person(self) -> Array:
@@ -73,15 +120,20 @@ class Rows:
 class Feature:
     """A code for each row. Where a row may have no such thing, the last code says so.
 
-    - "column": that at `number`. "step": the time since the sibling before. "count": the rows in
-      the table `child`. "place" and "left": the siblings before and after.
+    - "column": that at `number`. "count": the rows in the table `child`. "place" and "left": the
+      siblings before and after. "move": `Rows.moves`, where with a `number` of 1, `LAST` is `NEW`.
+    - "value": the number in `column`. "time": the row's. "since": its time less `of`. "step": the
+      time since the sibling before. "pace": the time that was left for each remaining row.
     - "start", "end" and "span": the first time in the table `child`; and if it has several rows,
-      the last time and the time between. "pace": the time that was left for each remaining row.
+      the last time and the time between. With `of`, the first or the last time less that.
     - "above": `of`, in the parent. "back": in the sibling `number` places before. "first": in the
       first sibling. "alike": in the last sibling with the same code in the column at `number`.
       "usual": its mean over the last siblings. "repeat": whether an earlier sibling had it too.
+      "within": in the sibling before, if that is within `reach`.
     - "opening" and "closing": `of`, in the first and last row in the table `child`. "has": whether
       any of those rows has the code `number`.
+    - "beside": the parent's rows in the table `child` that are within `reach`. "near": the
+      highest rank that `of` has among those.
     """
 
     kind: Kind
@@ -92,31 +144,54 @@ class Feature:
     number: int = 0
     child: str = ""
     edges: tuple[float, ...] = ()
-    """The least number that each code stands for; of "repeat", each code's group."""
+    """The least number that each code stands for. Of "repeat" and "near", a rank for each code."""
+    reach: tuple[float, float] = (0.0, 0.0)
+    """The least and the greatest time after the row's own."""
+    column: str = ""
+    grid: tuple[float, float] = (0.0, 1.0)
+    """A "value" is the floor of (number + grid[0]) / grid[1], so that it compares with times."""
+
+    def numbers(self, rows: Rows, at: Array) -> Array:
+        """What is binned, for the kinds that are a time. NaN where a row has none."""
+        match self.kind:
+            case "value":
+                return np.floor((rows.values[self.column][at] + self.grid[0]) / self.grid[1] + 1e-6)
+            case "above":
+                assert self.of is not None and rows.parent is not None
+                return self.of.numbers(rows.parent, rows.up[at])
+            case "step":
+                return np.where(rows.place[at] > 0, rows.times[at] - rows.times[at - 1], np.nan)
+            case "pace":
+                assert rows.last is not None
+                paces = (rows.last[at] - rows.times[at - 1]) / (rows.left[at] + 1)
+                return np.where(rows.place[at] > 0, paces, np.nan)
+            case "start" | "end" | "span":
+                start, end = rows.ends[self.child][:, at]
+                end = end if self.of else np.where(rows.counts[self.child][at] > 1, end, np.nan)
+                times = {"start": start, "end": end, "span": end - start}[self.kind]
+            case _:
+                times = rows.common_times[at]
+        return times - self.of.numbers(rows, at) if self.of else times
 
     def values(self, rows: Rows, at: Array) -> Array:
         """For the rows `at`."""
         match self.kind:
             case "column":
                 return rows.codes[self.number, at]
-            case "step":
-                steps = np.where(rows.place[at] > 0, rows.times[at] - rows.times[at - 1], np.nan)
-                return self._or_none(~np.isnan(steps), self._binned(steps))
+            case "move":
+                moves = rows.moves[at]
+                return moves - LAST * (moves % MOVES == LAST) * np.uint8(self.number)
             case "count":
                 return self._binned(rows.counts[self.child][at])
             case "place":
                 return self._binned(rows.place[at])
             case "left":
                 return self._binned(rows.left[at])
-            case "start" | "end" | "span":
-                start, end = rows.ends[self.child][:, at]
-                end = np.where(rows.counts[self.child][at] > 1, end, np.nan)
-                times = {"start": start, "end": end, "span": end - start}[self.kind]
-                return self._or_none(~np.isnan(times), self._binned(times))
-            case "pace":
-                assert rows.last is not None
-                paces = (rows.last[at] - rows.times[at - 1]) / (rows.left[at] + 1)
-                return self._or_none((rows.place[at] > 0) & ~np.isnan(paces), self._binned(paces))
+            case "value" | "time" | "since" | "step" | "pace" | "start" | "end" | "span":
+                numbers = self.numbers(rows, at)
+                return self._or_none(~np.isnan(numbers), self._binned(numbers))
+            case "beside" | "near":
+                return self._within_reach(rows, at)
         assert self.of is not None
         if self.kind == "above":
             assert rows.parent is not None
@@ -134,6 +209,10 @@ class Feature:
         if self.kind in ("back", "first"):
             steps = self.number if self.kind == "back" else np.maximum(place, 1)
             return self._or_none(place >= steps, of.values(rows, back(steps)))
+        if self.kind == "within":
+            lag = rows.common_times[at - 1] - rows.common_times[at]
+            is_near = (self.reach[0] <= lag) & (lag <= self.reach[1])
+            return self._or_none(is_near & (place > 0), of.values(rows, back(1)))
         if self.kind == "repeat":
             ranks = np.unique(self.edges, return_inverse=True)[1]
             groups = ranks[of.values(rows, np.arange(len(rows)))]
@@ -152,6 +231,18 @@ class Feature:
         real &= codes < of.ordered
         means = (codes * real).sum(axis=0) / np.maximum(real.sum(axis=0), 1)
         return self._or_none(real.any(axis=0), np.rint(means))
+
+    def _within_reach(self, rows: Rows, at: Array) -> Array:
+        assert rows.parent is not None
+        others, own = rows.parent.children[self.child], rows.stamps[at]
+        low = np.searchsorted(others.stamps, own + 1j * self.reach[0])
+        high = np.searchsorted(others.stamps, own + 1j * self.reach[1], side="right")
+        counts = (high - low) * np.isfinite(own.imag)
+        if self.of is None:
+            return self._binned(counts)
+        ranks = np.array(self.edges, np.uint8)[self.of.values(others, np.arange(len(others)))]
+        highest = np.maximum.reduceat(np.append(ranks, 0), np.column_stack([low, high]).ravel())
+        return self._or_none(counts > 0, highest[::2])
 
     def _of_children(self, of: "Feature", children: Rows, parents: int) -> Array:
         found = np.full(parents, 0 if self.kind == "has" else self.size - 1, np.uint8)

@@ -8,7 +8,7 @@ from tabveil.columns.encode.column import Bin
 from tabveil.columns.encode.window import Feature
 from tabveil.measurements.queries import Query, View, cells_of
 from tabveil.runtime.arrays import Array
-from tabveil.synth.linked.timeline import Timeline
+from tabveil.synth.linked.timing import Timing
 
 
 @dataclass(eq=False)
@@ -43,21 +43,28 @@ class Outcome:
 class Chain:
     features: list[Feature]
     outcomes: list[Outcome]
-    """In the order in which they are drawn. A time is followed by its step."""
+    """In the order in which they are drawn."""
     scale: tuple[Bin, ...] = ()
-    """The bins of the outcome that is a count, a step or a span."""
-    times: tuple[Bin, ...] = ()
-    """The bins of the outcomes that are a start and an end."""
-    timeline: Timeline | None = None
-    tilts: tuple[float, ...] = ()
-    """A fitted factor on the weight of each of the timeline's ranges: see `pacing`."""
+    """The bins of the outcome that is a count or a start."""
+    timing: Timing | None = None
 
     @property
     def clock(self) -> tuple[Outcome, ...]:
-        """The time and the step, if there are such."""
+        """The codes of a time, which are drawn together: in the calendar, as a step, as an age."""
+        if self.timing is None:
+            return ()
         kinds = enumerate(self.features[x.feature].kind for x in self.outcomes)
-        at = next((at for at, kind in kinds if kind in ("step", "span")), 0)
-        return tuple(self.outcomes[at - 1 : at + 1]) if at else ()
+        at = next(at for at, kind in kinds if kind in ("step", "span"))
+        return tuple(self.outcomes[at - 1 : at + 1 + bool(self.timing.ages)])
+
+    @property
+    def is_long(self) -> bool:
+        """Whether its histories are drawn between a first and a last time."""
+        return any(x.kind == "pace" for x in self.features)
+
+    @property
+    def has_moves(self) -> bool:
+        return any(self.features[x.feature].kind == "move" for x in self.outcomes)
 
     def is_repeat(self, term: Term) -> bool:
         return bool(term.given) and self.features[term.given[0].column].kind == "repeat"

@@ -19,6 +19,7 @@ from tabveil.rules.tables import Place
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import TabveilError
 from tabveil.synth.linked import times
+from tabveil.synth.linked.population import blank_rows
 from tabveil.synth.linked.record import TreeRecord
 from tabveil.synth.release.constraints import rules_of
 
@@ -51,7 +52,7 @@ class Children:
         own = member.own.record.all_rules if member.own else ()
         self._rules = rules_of([*own, *member.rules], [*self._columns, *record.above(name)])
         self._above = record.above(name, (x for rule in self._rules for x in rule.columns))
-        self._order = next((x for x in self._columns if x.name == member.order), None)
+        self._members, self._order = record.members, member.time
         self._constant = member.constant
         fixed = {*self._constant, member.order or "", *(x.name for x in self._above)}
         both = [*self._columns, *self._above]
@@ -64,13 +65,17 @@ class Children:
         """The rows so far that the model could not supply."""
 
     def of(self, parent: Drawn) -> Drawn:
-        name, up = self._member.name, self._member.children_of(parent.rows, self._rng).up
-        rows, decoded, bad = self._attempt(parent, up)
+        name, blank = (
+            self._member.name,
+            blank_rows(self._members, self._member, parent.rows, self._rng),
+        )
+        up = blank.up
+        rows, decoded, bad = self._attempt(parent, blank.take(np.arange(up.size)))
         for _ in range(_FAMILY_TRIES):
             if not bad.any():
                 break
             at = np.flatnonzero(np.isin(up, up[bad]))
-            again, values, still = self._attempt(parent, up[at])
+            again, values, still = self._attempt(parent, blank.take(at))
             improved = np.bincount(up[at], still) < np.bincount(up[at], bad[at])
             better = np.flatnonzero(improved[up[at]])
             decoded.put(at[better], values.take(better))
@@ -80,21 +85,23 @@ class Children:
         self._exceptions.add_strays(decoded)
         own = [column.name for column in self._columns]
         decoded = DecodedRows.joined([decoded.take(kept)], own)
-        codes = codes_of(self._columns, decoded, kept.size)
-        rows = parent.rows.children[name] = Rows(up[kept], codes, rows.times[kept], parent.rows)
-        parent.rows.counts[name] = np.bincount(rows.up, minlength=len(parent.rows))
+        rows = rows.take(kept)
+        rows.codes, rows.values = codes_of(self._columns, decoded, kept.size), decoded.values
+        rows.join(name)
         return Drawn(name, rows, decoded, parent)
 
-    def _attempt(self, parent: Drawn, up: Array) -> tuple[Rows, DecodedRows, Array]:
+    def _attempt(self, parent: Drawn, rows: Rows) -> tuple[Rows, DecodedRows, Array]:
         """With the ancestors' columns that the rules name, and which rows break one."""
-        chain, rows = self._member.chain, Rows.blank(up, len(self._columns), parent.rows)
+        chain, up = self._member.chain, rows.up
         blank = Drawn(self._member.name, rows, DecodedRows(), parent)
         above = blank.beside(self._places, self._above)
         order, walk = self._order, None
         if chain and up.size:
             bounds = times.bounds(order, self._rules, self._above, above) if order else None
+            if bounds and self._member.timeline:  # Its times are drawn already.
+                timed = ~np.isnan(rows.times)
+                rows.times[timed] = np.fmin(np.fmax(rows.times, bounds[0]), bounds[1])[timed]
             walk = self._member.walk(chain, rows, self._rng, bounds)
-            walk.habits = times.habits(order, self._columns) if order else None
             walk.draw()
         own, firsts = self._decoded(rows, np.arange(up.size)), np.arange(up.size) - rows.place
         decoded = DecodedRows(own.pieces | above.pieces, own.values | above.values)
@@ -105,7 +112,8 @@ class Children:
         at = self._enforcer.settle(decoded)
         at = at[~self._exceptions.excused(decoded)[0][at]]
         outcomes = [x for x in chain.outcomes if x not in chain.clock] if chain else []
-        moving = [x for x in outcomes if not x.constant]
+        moving = [x for x in outcomes if chain and chain.features[x.feature].kind == "column"]
+        moving = [x for x in moving if not x.constant]
         for _ in range(_ROW_TRIES):
             if not (walk and moving and at.size):
                 break
@@ -121,7 +129,7 @@ class Children:
 
     def _decoded(self, rows: Rows, at: Array) -> DecodedRows:
         decoded = decode(self._columns, rows.codes[:, at], {}, self._rng)
-        if self._order and self._member.chain and self._member.chain.timeline:
+        if self._order:
             times.put(decoded, self._order, rows.times[at])
         return decoded
 

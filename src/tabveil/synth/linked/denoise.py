@@ -1,7 +1,8 @@
 """Empirical Bayes for a noisy table: its posterior mean, with the model's table as the prior mean.
 
 The prior is Gaussian. A cell's deviation grows as its count^0.75, and cells along ordered axes are
-correlated. The prior's scale and smoothness are set by the marginal likelihood.
+correlated. The prior's scale and smoothness are set by the marginal likelihood. So is whether
+the table is sparse instead, with a few cells far fuller than the model has them and the rest empty.
 """
 
 import functools
@@ -15,6 +16,10 @@ from tabveil.runtime.arrays import Array
 _ROUGH = (0.01, 0.15)
 """Shares of the prior variance that are independent from cell to cell. 1 is tried too."""
 _SIZES = np.geomspace(1e-4, 30, 32)
+_RATIOS = np.array([1, 0, *np.geomspace(1 / 8, 128, 21)])
+_RATIO_SPREAD, _EM_STEPS, _FOR_RATIOS = 0.2, 30, 8
+"""In a sparse table a cell is one of `_RATIOS` times the model's. Fitting their weights is charged
+as `_FOR_RATIOS` in minus twice the log likelihood."""
 _MOST_SMOOTHED = 450
 _KEPT_ERROR = 0.04
 """The prior deviation of the rows left after clipping each person, over those expected."""
@@ -43,10 +48,13 @@ def denoised(noisy: Marginal, guess: Array, ordered: Sequence[int], kept: float)
     gaps = counts - mean
     fits = [_posterior(gaps, sigma, mean, shape) for shape in shapes]
     best = int(np.argmin([cost for cost, _ in fits]))
-    # A cell that turns out full, or emptied, had room for a large gap.
-    again = np.maximum(mean + fits[best][1] / 2, mean / 2)
+    cost, means = _sparse_posterior(counts, sigma, mean)
+    if cost + _FOR_RATIOS > fits[best][0]:
+        # A cell that turns out full, or emptied, had room for a large gap.
+        again = np.maximum(mean + fits[best][1] / 2, mean / 2)
+        means = mean + _posterior(gaps, sigma, again, shapes[best])[1]
     found = np.zeros(guess.size)
-    found[possible] = nearest_counts(mean + _posterior(gaps, sigma, again, shapes[best])[1], rows)
+    found[possible] = nearest_counts(means * rows / max(means.sum(), rows / 2), rows)
     return (found.reshape(guess.shape) + 2e-3 * guess) / rows
 
 
@@ -70,3 +78,17 @@ def _posterior(gaps: Array, sigma: float, sizes: Array, shape: Array | None) -> 
     beliefs = np.exp((costs.min() - costs) / 2)
     kept = along * (beliefs @ (1 - sigma**2 / totals)) / beliefs.sum()
     return float(costs.min()), kept if axes is None else axes @ kept
+
+
+def _sparse_posterior(counts: Array, sigma: float, guess: Array) -> tuple[float, Array]:
+    """As `_posterior`, but the expected counts, under a mixture whose weights are found by EM."""
+    means = guess[:, None] * _RATIOS
+    priors = (means * np.where(_RATIOS == 1, _RATIO_SPREAD / 5, _RATIO_SPREAD)) ** 2
+    variances, gaps = priors + sigma**2, counts[:, None] - means
+    densities = np.exp(-np.minimum(gaps**2 / variances, 600) / 2) / np.sqrt(variances)
+    weights = np.full(_RATIOS.size, 1 / _RATIOS.size)
+    for _ in range(_EM_STEPS):
+        beliefs = densities * weights / (densities @ weights)[:, None]
+        weights = beliefs.mean(axis=0) + 1e-9
+    expected = (beliefs * np.maximum(means + gaps * priors / variances, 0)).sum(axis=1)
+    return -2 * float(np.log(densities @ weights).sum()), expected + 1e-9

@@ -12,6 +12,7 @@ from tabveil.runtime import limits
 from tabveil.runtime.errors import SettingError
 from tabveil.runtime.events import report, warn
 from tabveil.synth.linked.children import Children, Drawn, codes_of
+from tabveil.synth.linked.population import in_turn
 from tabveil.synth.linked.record import TreeRecord
 
 Block = dict[str, Drawn]
@@ -29,7 +30,7 @@ class TreeDrawing:
     ) -> None:
         """The tables after `until` are not drawn."""
         self._record, self._rng, top = record, rng, record.top
-        names = list(record.members)
+        names = list(in_turn(record.members))
         self._children = {
             name: Children(record, name, rng)
             for name in names[1 : names.index(until) + 1 if until else None]
@@ -99,4 +100,5 @@ class TreeDrawing:
         top = self._record.top
         count, decoded = (drawn, DecodedRows()) if isinstance(drawn, int) else (len(drawn), drawn)
         rows = Rows(np.arange(count), codes_of(top.columns, decoded, count), np.full(count, np.nan))
+        rows.values = decoded.values
         return Drawn(top.name, rows, decoded)

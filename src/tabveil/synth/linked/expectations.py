@@ -76,7 +76,7 @@ class Expectations:
 
     def _chances_of(self, outcome: Outcome) -> Array:
         if outcome not in self._chances:
-            self._chances[outcome] = self.walk.chances(outcome, self._at)
+            self._chances |= self.walk.chances(outcome, self._at)
         return self._chances[outcome]
 
     def _cells(self, query: Query, at: Array) -> Array:

@@ -8,11 +8,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tabveil.columns.encode.window import MOVES
 from tabveil.measurements.evidence import Marginal
 from tabveil.measurements.queries import View, shape_of
 from tabveil.runtime.arrays import Array
+from tabveil.synth.linked import scales
 from tabveil.synth.linked.chain import Outcome, Term
-from tabveil.synth.linked.pacing import Pacing
+from tabveil.synth.linked.expectations import Expectations
 from tabveil.synth.linked.shares import PooledShares
 from tabveil.synth.linked.walk import Walk
 
@@ -24,10 +26,10 @@ _PRIOR_SD, _SHRINKAGE = 2.2, (0.02, 0.25)
 their noise variance over the prior's, within `_SHRINKAGE`."""
 _TIME_RATE = 0.6
 """A change in the odds of times acts again at each step of a history, so it is taken in part."""
-_RAKES, _SMOOTH_MOVES, _CLOCK_TURNS = 3, 2, 2
+_RAKES, _SMOOTH_MOVES = 3, 2
 
 
-class ChainFitter(Pacing):
+class ChainFitter(Expectations):
     def __init__(self, walk: Walk, max_rows: int, rng: np.random.Generator) -> None:
         super().__init__(walk, max_rows, rng)
         self._targets: dict[Term, Array] = {}
@@ -58,8 +60,8 @@ class ChainFitter(Pacing):
         sigma: float = 0,
         ordered: Sequence[int] = (),
     ) -> None:
-        """`sigma` is the noise that `target` had. Each axis has `ordered` leading cells."""
-        ratios = (sigma / (target + 1e-9) / _PRIOR_SD) ** 2
+        """`target` had the noise `sigma`; NaN is unknown. Axes have `ordered` leading cells."""
+        ratios = (sigma / (np.nan_to_num(target) + 1e-9) / _PRIOR_SD) ** 2
         self._shrinkage[term] = ratios.clip(*_SHRINKAGE) if term.given else np.zeros_like(ratios)
         self._chances_of(outcome)
         # The new target knows all that an earlier one of the same features did.
@@ -70,15 +72,14 @@ class ChainFitter(Pacing):
         if len(ordered) == 2 and not self.walk.chain.is_repeat(term):
             self._smooth(outcome, term, ordered)
         self._update(outcome, term, 1.0)
-        if outcome in self.walk.chain.clock:  # A change in one of the two moves the other.
-            self._chances.pop(next(x for x in self.walk.chain.clock if x is not outcome), None)
+        if outcome in self.walk.chain.clock:  # A change in one of them moves the others.
+            self._chances |= self.walk.chances(outcome, self._at)
 
     def settle(self, rate: float = 1.0, times: bool = True) -> None:
         """Draw the rows anew, and move each term towards its target, the clock's if `times`."""
         self.redraw()
         clock = self.walk.chain.clock
         outcomes = [x for x in self.walk.chain.outcomes if times or x not in clock]
-        late = self._lateness(self._targets)
         self._aims = {x: self._aim(x, rate) for x in outcomes}
         for outcome in outcomes:
             if outcome in clock:
@@ -87,30 +88,26 @@ class ChainFitter(Pacing):
                 for term in sorted(outcome.terms, key=lambda term: -len(term.given)):
                     if term in self._targets:
                         self._update(outcome, term, rate)
-        if times:
-            # A time and its step pull against each other, so they take turns again.
-            for outcome in clock * _CLOCK_TURNS:
-                del self._chances[outcome]
-                self._update(outcome, self._single(outcome), 1 / _TIME_RATE)
-            self._correct_times(late)
+        for outcome in clock if times else ():  # A time's codes pull against each other.
+            del self._chances[outcome]
+            self._update(outcome, self._single(outcome), 1 / _TIME_RATE)
         self._aims.clear()
 
     def polish(self) -> None:
         """Bring each outcome to its shares, and leave the other terms as they are."""
         outcomes = self.walk.chain.outcomes
-        for _ in range(_POLISHES):
+        for turn in range(_POLISHES):
             self.redraw()
             singles = {x: self._single(x) for x in outcomes}
-            gaps = (self.expected(x, term) - self._targets[term] for x, term in singles.items())
+            nows = {x: self.expected(x, term) for x, term in singles.items()}
+            gaps = (now - self._within_reach(x, now) for x, now in nows.items())
             if max(abs(gap).sum() for gap in gaps) < 2 * _CLOSE:
                 return
-            late = self._lateness(self._targets)
-            self._aims = {x: self._aim(x, _POLISHING_RATE) for x in outcomes}
-            for outcome in [*outcomes, *self.walk.chain.clock]:
+            self._aims = {x: self._aim(x, _POLISHING_RATE / (1 + turn / 3)) for x in outcomes}
+            for outcome in outcomes:
                 if outcome in self.walk.chain.clock:
                     del self._chances[outcome]
                 self._update(outcome, singles[outcome], 1)
-            self._correct_times(late)
             self._aims.clear()
 
     def _single(self, outcome: Outcome) -> Term:
@@ -123,11 +120,12 @@ class ChainFitter(Pacing):
         regression of their summed moves on the row's score.
         """
         term, rows, at = self._single(outcome), self.walk.rows, self._at
-        chances, target = self._chances_of(outcome), self._targets[term]
-        now = self.expected(outcome, term)
+        chances = self._chances_of(outcome)
+        now, feature = self.expected(outcome, term), self.walk.chain.features[outcome.feature]
+        target = self._within_reach(outcome, now)
+        rate *= _TIME_RATE if feature.kind == "move" else 1
         direction = np.log((target + 1e-3) / (now + 1e-3))
         direction -= direction @ now
-        feature = self.walk.chain.features[outcome.feature]
         moves = direction[feature.values(rows, np.arange(len(rows)))]
         later = np.cumsum(moves)[at + rows.left[at]] - np.cumsum(moves)[at]
         # The response of a sum to a tilt is its covariance with the score.
@@ -137,6 +135,27 @@ class ChainFitter(Pacing):
         size = rate * direction @ (target - now) * at.size / (gain * scores @ scores + 1e-12)
         self._move(outcome, term, (min(size, _MOST_STEP) * direction).clip(-_MOST_MOVE, _MOST_MOVE))
         return now + (target - now) * rate / gain
+
+    def _within_reach(self, outcome: Outcome, now: Array) -> Array:
+        """Its target shares, but for what is settled before the rows are drawn."""
+        chain, target = self.walk.chain, self._targets[self._single(outcome)]
+        feature = chain.features[outcome.feature]
+        if feature.kind == "move":  # Each table's number of rows.
+            ways, totals = target.reshape(-1, MOVES) + 1e-9, now.reshape(-1, MOVES).sum(axis=1)
+            return (ways * (totals / ways.sum(axis=1))[:, None]).ravel()
+        if feature.kind != "step" or not (chain.is_long and chain.timing):
+            return target
+        # The mean step follows from the ends. Newton's method tilts the target to have it.
+        lengths, target = scales.means_of(chain.timing.steps), target.copy()
+        lengths, moving = lengths[lengths > 0], np.flatnonzero(lengths > 0)
+        steps = feature.numbers(self.walk.rows, self._at)
+        mean = np.mean(np.append(steps[steps > 0], lengths[0]))
+        for _ in range(_RAKES):
+            shares = target[moving] / (target[moving].sum() + 1e-12) + 1e-12
+            gaps = lengths - shares @ lengths
+            shares *= np.exp(((mean - shares @ lengths) / (shares @ gaps**2) * gaps).clip(-2, 2))
+            target[moving] = shares / shares.sum() * target[moving].sum()
+        return target
 
     def _smooth(self, outcome: Outcome, term: Term, ordered: Sequence[int]) -> None:
         """Interpolate a coarse term's log odds over ordered codes, so that a trend is no stair."""
@@ -159,14 +178,15 @@ class ChainFitter(Pacing):
     def _wanted(self, outcome: Outcome, term: Term, penalty: Array | float = 0) -> Array:
         now, least = self.expected(outcome, term), _LEAST_ROWS / self._at.size
         goal = self._raked(outcome, term, now, penalty)
-        rate = _TIME_RATE if outcome in self.walk.chain.clock else 1
+        is_move = self.walk.chain.features[outcome.feature].kind == "move"
+        rate = _TIME_RATE if is_move or outcome in self.walk.chain.clock else 1
         return rate * np.log((goal + least) / (now + least)).clip(-_MOST_MOVE, _MOST_MOVE)
 
     def _raked(self, outcome: Outcome, term: Term, now: Array, penalty: Array | float) -> Array:
         """The target, raked to the margins that an earlier term or the window sets."""
         aim = self._aims.get(outcome)
         goal = self._targets[term] if term.given or aim is None else aim
-        goal = np.where(now > 0, (goal + 1e-9) * np.exp(-penalty), 0)
+        goal = np.where(now > 0, (np.where(np.isnan(goal), now, goal) + 1e-9) * np.exp(-penalty), 0)
         last, margins = now.ndim - 1, list[tuple[int, ...]]()
         for other in itertools.takewhile(lambda x: x is not term, outcome.terms):
             places = {view.column: axis for axis, view in enumerate(term.given)}

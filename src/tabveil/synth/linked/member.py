@@ -9,9 +9,10 @@ from tabveil.columns.encode.column import Column
 from tabveil.columns.encode.window import Rows
 from tabveil.io.read.cells import Layout
 from tabveil.io.read.keys import Keys
-from tabveil.runtime.arrays import Array
 from tabveil.synth.analyses.results import Result
+from tabveil.synth.linked import scales
 from tabveil.synth.linked.chain import Chain
+from tabveil.synth.linked.clock import Bounds
 from tabveil.synth.linked.walk import Walk
 from tabveil.synth.release.forecast import is_swamped
 from tabveil.synth.release.model import TableModel
@@ -39,6 +40,12 @@ class Member:
     """When a parent's history starts and ends, if histories are long."""
     chain: Chain | None = None
     analyses: tuple[Result, ...] = ()
+    untimed: tuple[float, ...] = ()
+    """For each code of its order column, the share of the rows that have it and no time."""
+    timeline: "Member | None" = None
+    """If its times are drawn with other tables': their dated rows, as a table with no column."""
+    ticks: Mapping[str, float] = field(default_factory=dict)
+    """Of such a timeline: its tables, each with the units of its time in one of the timeline's."""
 
     @property
     def parent(self) -> str | None:
@@ -47,6 +54,11 @@ class Member:
     @property
     def columns(self) -> tuple[Column, ...]:
         return self.own.record.columns if self.own else ()
+
+    @property
+    def time(self) -> Column | None:
+        """Its order column."""
+        return next((x for x in self.columns if x.name == self.order), None)
 
     @property
     def names(self) -> list[str]:
@@ -91,7 +103,7 @@ class Member:
     @property
     def rows_each(self) -> float:
         """The rows that a parent gets, on average."""
-        return sum(b.weight * (b.low + b.high) / 2 for b in self.sizes.scale) if self.sizes else 1
+        return scales.mean_of(self.sizes.scale) if self.sizes else 1
 
     @property
     def is_swamped(self) -> bool:
@@ -102,47 +114,9 @@ class Member:
         radius = round(self.max_rows**0.7)
         return rho <= 0 or is_swamped(evidence.rows, len(evidence.domain), rho, radius)
 
-    def children_of(self, parents: Rows, rng: np.random.Generator) -> Rows:
-        """Blank rows, as many for each parent as the model says."""
-        assert self.sizes is not None
-        parents.counts[self.name] = np.zeros(len(parents), np.int64)
-        Walk(self.sizes, parents, rng).draw()
-        if self.ends:
-            parents.ends[self.name] = np.full((2, len(parents)), np.nan)
-            Walk(self.ends, parents, rng).draw()
-        up = np.repeat(np.arange(len(parents)), parents.counts[self.name])
-        return Rows.blank(up, len(self.columns), parents)
-
     def walk(
-        self,
-        chain: Chain,
-        rows: Rows,
-        rng: np.random.Generator,
-        bounds: tuple[Array, Array] | None = None,
+        self, chain: Chain, rows: Rows, rng: np.random.Generator, ruled: Bounds | None = None
     ) -> Walk:
         """For rows of this table."""
-        walk = Walk(chain, rows, rng)
-        walk.bounds = bounds
-        if self.ends and rows.parent is not None:
-            walk.keep_within(rows.parent.ends[self.name])
-        return walk
-
-
-def population(
-    members: Mapping[str, Member], people: int, rng: np.random.Generator, blank: str = ""
-) -> dict[str, Rows]:
-    """Quick draws of codes, which heed no rule. The rows of the table `blank` are not drawn."""
-    found: dict[str, Rows] = {}
-    for name, member in members.items():
-        if member.parent is None:
-            rows = Rows.blank(np.arange(people), 0)
-            if member.own:
-                rows.codes = member.own.plain.draws(people, rng)
-        else:
-            rows = member.children_of(found[member.parent], rng)
-            if member.chain:
-                member.walk(member.chain, rows, rng).draw()
-            if name != blank:
-                found[member.parent].children[name] = rows
-        found[name] = rows
-    return found
+        ends = rows.parent.ends[self.name] if self.ends and rows.parent is not None else None
+        return Walk(chain, rows, rng, ruled, ends)

@@ -1,6 +1,7 @@
 """The features of a window, and which of them are worth measuring against each outcome."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,8 +15,14 @@ _PLACES = (0, 1, 2, 3, 5, 8, 14, 24, 48)
 _MOST_KINDS, _COMMON = 8, (0.05, 0.9)
 """A sibling table gives at most so many features "has a row with this code", each true of a share
 of parents within `_COMMON`."""
+_BASIC = {
+    *(("move", x) for x in ("move", "step", "left", "place")),
+    *(("step", x) for x in ("move", "step", "pace")),
+}
+_SOON = 0.3
+"""Two rows are close in time if this share of the steps between moments is as short."""
 _MOST_SUMMED, _MOST_GROUPINGS = 6, 2
-_TIMES = ("step", "start", "end", "span")
+_TIMES = ("time", "since", "step", "pace", "start", "end", "span")
 _INDIRECT, _FOR_INDIRECT = ("first", "usual", "alike", "opening", "closing", "has"), 0.7
 """Few analyses ask for these, so they are chosen only if they explain more."""
 
@@ -24,9 +31,20 @@ def column_feature(columns: Sequence[Column], number: int) -> Feature:
     return Feature("column", columns[number].size, columns[number].ordered_codes, number=number)
 
 
-def binned(kind: Kind, edges: Sequence[float], child: str = "") -> Feature:
+def binned(
+    kind: Kind, edges: Sequence[float], child: str = "", of: Feature | None = None
+) -> Feature:
     """A time or a step has one more code, for a row that has none."""
-    return Feature(kind, len(edges) + (kind in _TIMES), len(edges), child=child, edges=tuple(edges))
+    size = len(edges) + (kind in _TIMES)
+    return Feature(kind, size, len(edges), of, child=child, edges=tuple(map(float, edges)))
+
+
+def above(feature: Feature) -> Feature:
+    return Feature("above", feature.size, feature.ordered, feature)
+
+
+def earlier(kind: Kind, of: Feature, number: int = 0) -> Feature:
+    return Feature(kind, of.size + 1, of.ordered, of, number)
 
 
 def weight_of(feature: Feature) -> float:
@@ -47,7 +65,7 @@ def surroundings(
         found.append(binned("count", scales.edges_of(child.sizes.scale), child.name))
         if child.ends and child.name == toward:
             found += child.ends.features[:3]
-        if child.name in rows.children and child.name != toward:
+        if child.chain and child.name != toward:
             found += _summaries(child, rows)
     return found + inherited(members, name, rows)
 
@@ -57,12 +75,42 @@ def inherited(members: Mapping[str, Member], name: str, rows: Rows) -> list[Feat
     parent = members[name].parent
     if parent is None or rows.parent is None:
         return []
-    above = (
-        Feature("above", x.size, x.ordered, x)
-        for x in surroundings(members, parent, rows.parent, name)
-    )
+    known = map(above, surroundings(members, parent, rows.parent, name))
     edges = [x for x in _PLACES if x < members[name].cap]
-    return [*above, *(binned(kind, edges) for kind in ("place", "left") if len(edges) > 1)]
+    return [*known, *(binned(kind, edges) for kind in ("place", "left") if len(edges) > 1)]
+
+
+def concurrent(members: Mapping[str, Member], member: Member, rows: Rows) -> list[Feature]:
+    """What a row sees of a timeline that its table shares: at its own moment, before and after."""
+    timeline, found = member.timeline, list[Feature]()
+    assert timeline and timeline.chain and timeline.chain.timing and rows.parent is not None
+    steps = [b for b in timeline.chain.timing.steps if b.high > 0]
+    soon = float(np.ceil(scales.quantiles(steps, [_SOON])[0])) if steps else 1.0
+    reaches = (0.0, 0.0), (-soon, -1.0), (1.0, soon)
+    timing, count = timeline.chain.timing, timeline.ticks[member.name]
+    found.append(binned("step", np.array(scales.edges_of(timing.steps)) * count))
+    if timing.origin:
+        found.append(binned("since", scales.edges_of(timing.ages), of=timing.origin))
+    for other in (members[name] for name in timeline.ticks):
+        found += [replace(binned("beside", range(5), other.name), reach=x) for x in reaches]
+        for kind in _kinds(other) if other.chain or other is member else ():
+            if other is member:
+                found += [Feature("within", kind.size + 1, 0, kind, reach=x) for x in reaches[:2]]
+                continue
+            counts = np.bincount(
+                rows.parent.children[other.name].codes[kind.number], None, kind.size
+            )
+            ranks = tuple(np.argsort(np.argsort(-counts)).astype(float).tolist())
+            near = Feature("near", kind.size + 1, 0, kind, child=other.name, edges=ranks)
+            found += [replace(near, reach=x) for x in reaches]
+    return found
+
+
+def _kinds(member: Member) -> list[Feature]:
+    """The columns that say best what a row is: the categories with the most codes."""
+    found = [column_feature(member.columns, j) for j in member.modelled]
+    found = [x for x in found if x.ordered < 6 and member.columns[x.number].name != member.order]
+    return sorted(found, key=lambda x: -x.size)[:_MOST_GROUPINGS]
 
 
 def _summaries(child: Member, parents: Rows) -> list[Feature]:
@@ -82,29 +130,47 @@ def _summaries(child: Member, parents: Rows) -> list[Feature]:
 
 def offered(chain: Chain, context: Sequence[Feature], cap: int) -> dict[Outcome, list[int]]:
     """For each outcome, the features that are known when it is drawn. They join the chain's."""
-
-    def earlier(kind: Kind, of: Feature, number: int = 0) -> Feature:
-        return Feature(kind, of.size + 1, of.ordered, of, number)
-
     own = {outcome: chain.features[outcome.feature] for outcome in chain.outcomes}
     moving, found = [x for outcome, x in own.items() if not outcome.constant], {}
     for at, (outcome, feature) in enumerate(own.items()):
         with_it = chain.clock if outcome in chain.clock else ()
         before = [own[x] for x in chain.outcomes[:at] if x not in with_it]
+        before = [x for x in before if with_it or x.kind != "move"]
         seen = [*context, *before]
         if outcome.constant:
-            seen = [x for x in seen if x.kind not in ("place", "left")]
+            seen = [x for x in seen if x.kind == "above" or x in before]
         elif cap > 1:
-            seen += [earlier("back", x, 1) for x in moving]
-        seen += [x for x in chain.features if x.kind == "pace" and outcome in chain.clock]
+            seen += [
+                earlier("back", x, 1)
+                for x in moving
+                if feature.kind != "column" or x.kind != "move"
+            ]
+        seen += [x for x in chain.features if x.kind == "pace" and feature.kind != "column"]
         if cap > 2 and not outcome.constant:
-            seen += [earlier("first", x) for x in moving if x.kind != "step"]
+            seen += [earlier("first", x) for x in moving if x.kind not in ("step", "move")]
             seen.append(earlier("back", feature, 2))
             if feature.ordered > 2:
                 seen.append(earlier("usual", feature))
             groupings = [x for x in before if x.kind == "column" and x.ordered < 3 and x in moving]
             seen += [earlier("alike", feature, x.number) for x in groupings[:_MOST_GROUPINGS]]
+        if chain.is_long and with_it and feature.kind != "step":
+            seen = before  # Between its ends, a long history's times hardly heed anything else.
         found[outcome] = [number_of(chain, x) for x in seen]
+    return found
+
+
+def basic(chain: Chain, outcome: Outcome, offered: Sequence[int]) -> list[int]:
+    """Those of the features on offer that are measured in any case, as a timeline needs them.
+
+    The errors that they mend add up along a history, which a choice by one row's does not see.
+    """
+    own, found = chain.features[outcome.feature], []
+    if chain.is_long or (chain.timing and chain.features[0].kind == "time"):
+        for number in offered:
+            x = chain.features[number]
+            before = x.of.kind if x.kind == "back" and x.number == 1 and x.of else x.kind
+            if (own.kind, before) in _BASIC and x.kind != "move":
+                found.append(number)
     return found
 
 

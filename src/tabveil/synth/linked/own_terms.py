@@ -33,9 +33,8 @@ def follow(fitter: ChainFitter, before: TableModel, after: TableModel) -> None:
     but the chain still has its shares.
     """
     chain, targets = fitter.walk.chain, []
-    features = (chain.features[outcome.feature] for outcome in chain.outcomes)
-    drawn = [feature.number for feature in features if feature.kind == "column"]
-    for outcome in (x for x in chain.outcomes if x not in chain.clock):
+    drawn = [feature.number for feature in chain.features if feature.kind == "column"]
+    for outcome in (x for x in chain.outcomes if x not in chain.clock and x.feature < len(drawn)):
         column, terms = drawn[outcome.feature], {x.query: x for x in reversed(outcome.terms)}
         joint = _queries(after, drawn[: outcome.feature], column)
         for query in (after.evidence.domain.whole(column), *joint):

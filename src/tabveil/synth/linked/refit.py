@@ -9,9 +9,8 @@ import numpy as np
 from tabveil.runtime.compiled import all_cores
 from tabveil.runtime.events import of_table
 from tabveil.synth.linked.fit import ChainFitter
-from tabveil.synth.linked.linking import drawn_rows
-from tabveil.synth.linked.member import Member
 from tabveil.synth.linked.own_terms import follow
+from tabveil.synth.linked.population import drawn_rows, in_turn
 from tabveil.synth.linked.record import TreeRecord
 from tabveil.synth.release.penalty import Penalty
 
@@ -26,8 +25,8 @@ def fitted(
     anew: bool = False,
 ) -> TreeRecord:
     """The tables that lack their last fit, or all if `anew`. `penalty` is for the top one."""
-    members: dict[str, Member] = {}
-    for name, before in record.members.items():
+    members = dict(record.members)
+    for name, before in in_turn(record.members).items():
         member = members[name] = replace(before, chain=copy.deepcopy(before.chain))
         if before.own is None or (before.own.model and not anew):
             continue
@@ -38,7 +37,7 @@ def fitted(
             continue
         each = {x: max(record.rows_each(x), 1e-3) for x in members}
         with all_cores():
-            if len(rows := drawn_rows(members, each, name, rng, name)):
+            if len(rows := drawn_rows(members, each, name, rng)):
                 # Every draw takes the same random numbers, so that the terms fit no sampling error.
                 state = rng.bit_generator.state
                 fitter = ChainFitter(member.walk(member.chain, rows, rng), member.max_rows, rng)

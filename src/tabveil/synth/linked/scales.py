@@ -1,4 +1,4 @@
-"""Bins for whole numbers that no column holds: numbers of children, and steps in time."""
+"""Bins for whole numbers that no column holds: numbers of children, and lengths of time."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -18,8 +18,10 @@ Tally = Callable[[Array, float], Marginal]
 _CELLS, _ROWS_IN_A_CELL = (12, 72), 5.0
 """The range of the number of cells, and a cell's mean count in deviations of noise."""
 _FIRST = 4
-_CROWDED, _SPLIT = 0.06, 12
-"""A wide cell with that share of the rows is looked at again, in so many pieces."""
+_ZOOMED, _SPLIT = 50, 12
+"""A closer look has about so many cells of equal mass, and splits none into more than `_SPLIT`."""
+_SHARP = 4
+"""Merging two bins costs their mass, and this times the mass that an even density would move."""
 
 
 def doubling(most: int) -> Array:
@@ -41,15 +43,15 @@ def fine(most: float, strength: float, exact: float) -> Array:
 
 
 def measured(edges: Array, most: float, tally: Tally, sizes: bool, zoom: bool) -> list[Bin]:
-    """The ranges that hold numbers, with their rows. With `zoom`, a common step is pinned down."""
-    found = believed(edges, most, tally(edges, 0.5 if zoom else 1), sizes)
-    for share in (0.3, 0.2) if zoom else ():
+    """The ranges that hold numbers, with their rows. With `zoom`, full ones are split twice."""
+    found = believed(edges, most, tally(edges, 0.4 if zoom else 1), sizes)
+    for share in (0.3, 0.3) if zoom else ():
         total = sum(b.weight for b in found)
-        crowded = [b for b in found if b.weight > _CROWDED * total and b.high > b.low][:4]
-        cuts = (np.linspace(b.low, b.high + 1, _SPLIT + 1).round() for b in crowded)
-        edges = np.unique(np.concatenate([[0], *([b.low, b.high + 1] for b in found), *cuts]))
-        if (edges := edges[edges <= most]).size < MAX_CODES and crowded:
-            found = believed(edges, most, tally(edges, share), sizes)
+        parts = (np.clip(int(b.weight / total * _ZOOMED), 1, _SPLIT) for b in found)
+        cuts = [np.linspace(b.low, b.high + 1, n + 1) for b, n in zip(found, parts, strict=True)]
+        finer = np.unique(np.concatenate([edges[:1], *cuts]).round())
+        if (finer := finer[finer <= most]).size < MAX_CODES:
+            found = believed(finer, most, tally(finer, share), sizes)
     return found
 
 
@@ -71,20 +73,67 @@ def believed(edges: Array, most: float, noisy: Marginal, sizes: bool = True) -> 
     return [Bin(float(edges[i]), float(highs[i]), 0, float(kept[i])) for i in np.flatnonzero(kept)]
 
 
-def coded(bins: Sequence[Bin], from_zero: bool = True) -> tuple[Bin, ...]:
-    """Weights become shares, and the lightest neighbours merge into a few codes. 0 has its own."""
+def coded(
+    bins: Sequence[Bin], from_zero: bool = True, most: int = MOST_COUNT_CODES, sharp: bool = False
+) -> tuple[Bin, ...]:
+    """Weights become shares, and the lightest neighbours merge into `most` codes.
+
+    With `from_zero`, 0 keeps its own. With `sharp`, so does a spike.
+    """
     shares = np.array([b.weight for b in bins]) / sum(b.weight for b in bins)
-    starts, masses = list(range(len(bins))), shares.tolist()
-    first = int(from_zero and bins[0].low == 0)
-    while len(starts) > MOST_COUNT_CODES:
-        at = first + int(np.add(masses[first:-1], masses[first + 1 :]).argmin())
-        masses[at] += masses.pop(at + 1)
-        del starts[at + 1]
+    starts, first = np.arange(len(bins)), int(from_zero and bins[0].low == 0)
+    sizes = np.array([shares, [b.high - b.low + 1 for b in bins]])
+    while starts.size > most:
+        masses, widths = np.add.reduceat(sizes, starts, axis=1)[:, first:]
+        both = masses[:-1] + masses[1:]
+        moved = abs(masses[:-1] - both * widths[:-1] / (widths[:-1] + widths[1:]))
+        starts = np.delete(starts, first + 1 + (both + sharp * _SHARP * moved).argmin())
     codes = np.searchsorted(starts, np.arange(len(bins)), side="right") - 1
     return tuple(
         Bin(b.low, b.high, int(code), float(share))
         for b, code, share in zip(bins, codes, shares, strict=True)
     )
+
+
+def pooled(scales: Sequence[Sequence[Bin]], most: int) -> list[Bin]:
+    """The sum of several histograms, in `most` bins."""
+    edges = np.unique([x for scale in scales for b in scale for x in (b.low, b.high + 1)])
+    masses = sum(np.diff(below(scale, edges)) for scale in scales) + np.zeros(edges.size - 1)
+    cells = zip(edges[:-1].tolist(), edges[1:].tolist(), masses.tolist(), strict=True)
+    fine = coded([Bin(a, b - 1, 0, x + 1e-12) for a, b, x in cells], False, most, sharp=True)
+    runs = (list(run) for _, run in itertools.groupby(fine, key=lambda b: b.code))
+    return [Bin(x[0].low, x[-1].high, 0, sum(b.weight for b in x)) for x in runs]
+
+
+def below(scale: Sequence[Bin], numbers: Array) -> Array:
+    """The weight that lies below each of `numbers`."""
+    return np.interp(numbers, *_knots(scale))
+
+
+def quantiles(scale: Sequence[Bin], levels: Sequence[float] | Array) -> Array:
+    ends, weights = _knots(scale)
+    return np.interp(np.array(levels) * weights[-1], weights, ends)
+
+
+def mean_of(scale: Sequence[Bin]) -> float:
+    return sum(b.weight * (b.low + b.high) / 2 for b in scale) / sum(b.weight for b in scale)
+
+
+def means_of(scale: Sequence[Bin]) -> Array:
+    """The mean number of each code."""
+    return np.array([mean_of(list(x)) for _, x in itertools.groupby(scale, lambda b: b.code)])
+
+
+def entropy(scale: Sequence[Bin]) -> float:
+    """In nats. Its exponential is the number of values that an even spread like it would cover."""
+    weights, widths = np.array([(b.weight + 1e-12, b.high - b.low + 1) for b in scale]).T
+    shares = weights / weights.sum()
+    return float(shares @ np.log(widths / shares))
+
+
+def _knots(scale: Sequence[Bin]) -> tuple[Array, Array]:
+    ends = np.maximum.accumulate(np.ravel([(b.low, b.high + 1) for b in scale]))
+    return ends, np.cumsum([0, *(b.weight for b in scale)]).repeat(2)[1:-1]
 
 
 def edges_of(scale: Sequence[Bin]) -> tuple[float, ...]:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from tabveil.columns.encode.window import Feature
 from tabveil.measurements.evidence import Evidence, Marginal
 from tabveil.measurements.queries import Domain, Query, View, cells_of, clique_of
 from tabveil.privacy.windows import Conditional, WindowCurator
+from tabveil.runtime.events import report
 from tabveil.synth.budget import Link
 from tabveil.synth.linked import offers
 from tabveil.synth.linked.chain import Outcome, Term
@@ -18,9 +19,13 @@ from tabveil.synth.linked.fit import ChainFitter
 from tabveil.synth.select.candidates import coarse
 from tabveil.synth.select.rounds import noise_penalty
 
+_STAGE = "Linking the rows"
 _SIZES = (18, 9, 4)
 """A feature is measured with its codes merged into about so many cells."""
-_ROUNDS, _LAST_RATES = 3, (1, 0.7)
+_FOR_LABELS, _SPARSE = 2, 0.6
+"""One with no order gets so many times more. Tables of labels are mostly sparse, so its cells
+count only to this power against what the noise allows."""
+_ROUNDS, _LAST_RATES = 3, (1, 0.7, 0.5)
 _MOST_MARGINALS, _MOST_CELLS = 60, 1500
 _MOST_PAIRS, _MOST_TRIPLES = 60, 20
 """For each outcome, in one round."""
@@ -45,10 +50,12 @@ class Selection:
         self._fitter, self._offered, self._rng = fitter, offered, rng
         self._chain, self._asked = fitter.walk.chain, set[tuple[int, ...]]()
         self.features = self._chain.features
+        self._basic = [(x, y) for x in offered for y in offers.basic(self._chain, x, offered[x])]
         self._ladders = self._views(self.features)
         self._repeats: dict[Outcome, Query] = {}
         for outcome in self._chain.outcomes if repeats else ():
-            feature, view = self._chain.features[outcome.feature], self._ladders[outcome.feature][1]
+            feature, view = self._chain.features[outcome.feature], self._ladders[outcome.feature][0]
+            view = self._ladders[outcome.feature][1] if feature.ordered > 2 else view
             if (
                 feature.kind == "column"
                 and not outcome.constant
@@ -58,7 +65,7 @@ class Selection:
                 self._repeats[outcome] = View(number, (0, 1)), view
         fitter.walk.widen()
 
-    def run(self, curator: WindowCurator, max_rows: int, done: Callable[[float], None]) -> None:
+    def run(self, curator: WindowCurator, max_rows: int) -> None:
         """It spends the curator's budget."""
         fitter, rho, rows = self._fitter, curator.accountant.rho_left, curator.noisy_rows
         spread = _SPREAD + (1 - _SPREAD) / max_rows
@@ -66,7 +73,13 @@ class Selection:
         wanted = _FOR_STRENGTH * (rows / (spread * curator.sigma(rho))) ** (2 / 3)
         total = int(np.clip(min(wanted, _FOR_EACH_PAIR * pairs + 2), 1, _MOST_MARGINALS))
         sigma, left = spread * curator.sigma(rho / total), total
-        for turns in range(min(_ROUNDS, math.ceil(total / 2)), 0, -1):
+        basic = [(x, self._affordable((y, x.feature), rows / sigma)) for x, y in self._basic]
+        for outcome, query in basic[: total // 2]:
+            self._measure(curator, outcome, query, max_rows, curator.accountant.rho_left / left)
+            left -= 1
+        if left < total:
+            fitter.settle()
+        for turns in range(min(_ROUNDS - (left < total), math.ceil(left / 2)), 0, -1):
             offered = {x: list(self._queries(x, rows / sigma)) for x in self._offered}
             predicted = {x: self._predictions(x, offered[x], rows, sigma) for x in offered}
             for _ in range(math.ceil(left / turns)):
@@ -75,18 +88,29 @@ class Selection:
                 each = curator.accountant.rho_left / min(left, len(choices) * turns)
                 at = curator.worst([x[2] for x in choices], fitter.usual_rows, each * Link.CHOICES)
                 outcome, query, _ = choices[at]
-                noisy = curator.marginal(query, each * (1 - Link.CHOICES - 1e-9), "links")
-                radius = max_rows * noisy.sigma / curator.sigma(curator.accountant.charges[-1].rho)
-                self._add(outcome, noisy, rows, radius if max_rows > 1 else None)
+                self._measure(curator, outcome, query, max_rows, each * (1 - Link.CHOICES))
                 offered[outcome].remove(query)
                 for moved in self._chain.clock if outcome in self._chain.clock else [outcome]:
                     predicted[moved] = self._predictions(moved, offered[moved], rows, sigma)
-                done(1 - (left := left - 1) / total)
+                report(_STAGE, 1 - (left := left - 1) / total)
             fitter.settle()
-        for rate in _LAST_RATES:
+        for rate in _LAST_RATES[1:] if self._basic else _LAST_RATES[:2]:
             fitter.settle(rate)
         fitter.polish()
-        done(1)
+        report(_STAGE, 1)
+
+    def _measure(
+        self,
+        curator: WindowCurator,
+        outcome: Outcome,
+        query: Query | None,
+        max_rows: int,
+        rho: float,
+    ) -> None:
+        if query:
+            noisy = curator.marginal(query, rho * (1 - 1e-9), "links")
+            radius = max_rows * noisy.sigma / curator.sigma(curator.accountant.charges[-1].rho)
+            self._add(outcome, noisy, curator.noisy_rows, radius if max_rows > 1 else None)
 
     def _predictions(
         self, outcome: Outcome, queries: Sequence[Query], rows: float, sigma: float
@@ -120,7 +144,7 @@ class Selection:
 
     def _queries(self, outcome: Outcome, strength: float) -> Iterator[Query]:
         """`strength` is the rows for each deviation of noise."""
-        given, most = self._offered[outcome], min(strength / _ROWS_IN_A_CELL, _MOST_CELLS)
+        given = self._offered[outcome]
         used = {view.column for term in outcome.terms for view in term.given} & set(given)
         triples = list(itertools.combinations(sorted(used), 2))
         query = self._repeats.get(outcome)
@@ -129,23 +153,28 @@ class Selection:
         for cliques, limit in (([(x,) for x in given], _MOST_PAIRS), (triples, _MOST_TRIPLES)):
             for at in self._rng.permutation(len(cliques))[:limit]:
                 clique = (*cliques[at], outcome.feature)
-                if clique not in self._asked and (query := self._affordable(clique, most)):
+                if clique not in self._asked and (query := self._affordable(clique, strength)):
                     yield query
 
-    def _affordable(self, clique: tuple[int, ...], most: float) -> Query | None:
+    def _affordable(self, clique: tuple[int, ...], strength: float) -> Query | None:
         """The finest views in which the noise is small beside the rows. The outcome's go last."""
         ladders, rungs = [self._ladders[x] for x in clique], [0] * len(clique)
-        while cells_of(query := tuple(x[r] for x, r in zip(ladders, rungs, strict=True))) > most:
+        powers = [1 if self.features[x].ordered else _SPARSE for x in clique]
+        while True:
+            query = tuple(x[r] for x, r in zip(ladders, rungs, strict=True))
+            counted = [view.size**power for view, power in zip(query, powers, strict=True)]
+            if math.prod(counted) <= strength / _ROWS_IN_A_CELL and cells_of(query) <= _MOST_CELLS:
+                return query
             lower = [i for i, rung in enumerate(rungs) if rung + 1 < len(_SIZES)]
             if not lower:
                 return query if len(clique) == 2 and cells_of(query) <= 4 * _MOST_CELLS else None
-            sizes = [view.size for view in query[:-1]] + [0.8 * query[-1].size]
+            sizes = [*counted[:-1], 0.8 * counted[-1]]
             rungs[max(lower, key=sizes.__getitem__)] += 1
-        return query
 
     def _views(self, features: Sequence[Feature]) -> list[list[View]]:
         domain = Domain(tuple(x.size for x in features), tuple(x.ordered for x in features))
         wholes = [domain.whole(j) for j in range(len(features))]
         guesses = zip(wholes, self._fitter.guesses(wholes), strict=True)
         drawn = Evidence(domain, [Marginal(query, 1e5 * x, 1.0) for query, x in guesses])
-        return [[coarse(drawn, j, size) for size in _SIZES] for j in range(len(features))]
+        factors = enumerate(1 if x.ordered else _FOR_LABELS for x in features)
+        return [[coarse(drawn, j, size * factor) for size in _SIZES] for j, factor in factors]

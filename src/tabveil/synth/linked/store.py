@@ -1,7 +1,7 @@
 """A release in a .tvl file. See docs/releases.md for the format."""
 
 import zipfile
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,12 +19,12 @@ from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import InputError
 from tabveil.runtime.files import PathLike
 from tabveil.synth.analyses.results import Result
-from tabveil.synth.linked import validate
+from tabveil.synth.linked import times, validate
 from tabveil.synth.linked.chain import Chain, Outcome, Term
 from tabveil.synth.linked.member import Member
 from tabveil.synth.linked.public import PublicTable
 from tabveil.synth.linked.record import TreeRecord
-from tabveil.synth.linked.timeline import Timeline
+from tabveil.synth.linked.timing import Timing
 from tabveil.synth.release import store
 from tabveil.synth.release.record import Guarantee
 
@@ -44,8 +44,9 @@ class _Chain:
     features: list[Feature]
     outcomes: list[_Outcome]
     scale: tuple[Bin, ...]
-    times: tuple[Bin, ...]
-    tilts: tuple[float, ...] = ()
+    timing: Timing | None = None
+    times: tuple[Bin, ...] = ()
+    """Only files up to format 2 have it: see `_upgrade_clock`."""
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,8 @@ class _Member:
     ends: _Chain | None
     chain: _Chain | None
     doubtful: tuple[str, ...] = ()
+    untimed: tuple[float, ...] = ()
+    ticks: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,7 @@ class _TreeManifest:
     guarantee: Guarantee
     people: int
     members: list[_Member]
+    """The tables, and then the timelines that some of them share."""
     public: dict[str, PublicTable]
     long: Layout | None
     imprint: Imprint
@@ -90,7 +94,8 @@ def save(path: PathLike, record: TreeRecord) -> None:
         write(path, *store.packed(record.top.own, ledger))
         return
     arrays, members = dict[str, Array](), []
-    for at, member in enumerate(record.members.values()):
+    timelines = dict.fromkeys(x.timeline for x in record.members.values() if x.timeline)
+    for at, member in enumerate([*record.members.values(), *timelines]):
         manifest, own = None, member.own
         if own:
             manifest, parts = store.packed(own)
@@ -117,9 +122,14 @@ def load(path: PathLike, archive: zipfile.ZipFile) -> TreeRecord:
 def _unpacked(path: PathLike, document: Any, archive: zipfile.ZipFile) -> TreeRecord:
     store.check_format(path, document, FORMAT)
     _upgrade_keys(document)
-    manifest, members = msgspec.convert(document, _TreeManifest), {}
+    manifest, members = msgspec.convert(document, _TreeManifest), dict[str, Member]()
     for at, stored in enumerate(manifest.members):
-        member = members[stored.name] = Member(**{x: getattr(stored, x) for x in _PLAIN})
+        member = Member(**{x: getattr(stored, x) for x in _PLAIN})
+        require(member.name not in members)
+        for table in member.ticks:
+            members[table].timeline = member
+        if not member.ticks:
+            members[member.name] = member
         if stored.own is not None:
             member.own = store.unpacked(path, stored.own, archive, f"{at}/")
         for name in (x for x in _CHAINS if getattr(stored, x)):
@@ -127,7 +137,6 @@ def _unpacked(path: PathLike, document: Any, archive: zipfile.ZipFile) -> TreeRe
             setattr(member, name, _chain(getattr(stored, name), logs, member))
     whole = manifest.method, manifest.guarantee, manifest.people, members, manifest.public
     record = TreeRecord(*whole, manifest.long, manifest.imprint)
-    require(len(members) == len(manifest.members))
     validate.check_record(record)
     return record
 
@@ -150,7 +159,7 @@ def _packed(chain: Chain, name: str, arrays: dict[str, Array]) -> _Chain:
         _Outcome(x.feature, x.shares.tolist(), [term.query for term in x.terms], x.constant)
         for x in chain.outcomes
     ]
-    return _Chain(chain.features, outcomes, chain.scale, chain.times, chain.tilts)
+    return _Chain(chain.features, outcomes, chain.scale, chain.timing)
 
 
 def _chain(stored: _Chain, logs: Array, member: Member) -> Chain:
@@ -163,14 +172,20 @@ def _chain(stored: _Chain, logs: Array, member: Member) -> Chain:
             term.logs.ravel()[:] = logs[start : (start := start + term.logs.size)]
         outcomes.append(Outcome(outcome.feature, np.array(outcome.shares), terms, outcome.steady))
     require(start == logs.size)
-    chain = Chain(stored.features, outcomes, stored.scale, stored.times, tilts=stored.tilts)
+    chain = Chain(stored.features, outcomes, stored.scale, stored.timing)
+    if chain.timing is None:
+        _upgrade_clock(chain, stored.times, member)
     validate.check_chain(chain)
-    if chain.times:
-        chain.timeline = Timeline.of_ends(chain.times, chain.scale)
-    elif clock := chain.clock:
-        column = member.columns[chain.features[clock[0].feature].number]
-        chain.timeline = Timeline.of(column, clock[0].shares, chain.scale)
-        if chain.tilts:
-            require(len(chain.tilts) == len(chain.timeline.moments))
-            chain.timeline = chain.timeline.tilted(np.array(chain.tilts))
     return chain
+
+
+def _upgrade_clock(chain: Chain, ends: tuple[Bin, ...], member: Member) -> None:
+    """Up to format 2, `scale` held the steps, and a time's bins were those of its column."""
+    kinds = [chain.features[x.feature].kind for x in chain.outcomes]
+    if ends:
+        chain.scale, chain.timing = ends, Timing(ends, chain.scale)
+    elif "step" in kinds and (time := member.time):
+        shares = chain.outcomes[kinds.index("step") - 1].shares
+        calendar, member.untimed = times.calendar_of(time, shares)
+        habits = times.habits(time, member.columns, times.tick_of(time))
+        chain.scale, chain.timing = (), Timing(calendar, chain.scale, habits=habits)

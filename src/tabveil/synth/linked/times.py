@@ -1,19 +1,58 @@
 """Between a history's times, which are on a grid, and the values of its order column."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from sqlglot import exp
 
 from tabveil.columns.decode import DecodedRows, aspects_of
-from tabveil.columns.encode.aspects import calendar_classes
-from tabveil.columns.encode.column import Column
+from tabveil.columns.encode.column import Bin, Column
+from tabveil.io.read.dates import DAY
+from tabveil.measurements.evidence import Evidence
+from tabveil.measurements.significance import CLEAR, threshold
 from tabveil.rules.evaluate import Evaluator
 from tabveil.rules.parse import Node, Rule, columns_of
 from tabveil.runtime.arrays import Array
+from tabveil.synth.linked.timing import Habits
 
+_FAINT = 0.1
 _DAYS_OF_EACH = np.array([1, 1, 1, 27.4])
 """In a month, for each class of the aspect "day"."""
+
+
+def tick_of(column: Column) -> float:
+    """The step of its grid: in seconds, if it holds dates."""
+    return column.notation.step * column.unit
+
+
+def ranges_of(column: Column) -> list[Bin]:
+    """Its bins on its grid. An ordered label stands at its place among the labels."""
+    if not column.bins:
+        labels = enumerate(column.labels)
+        return [Bin(i, i, x.code, x.weight) for i, x in labels if x.role == "value"]
+    found, end = [], -np.inf
+    for b in column.bins:
+        low, high = np.ceil(b.low / column.unit), np.floor(b.high / column.unit)
+        if max(low, end + 1) <= high:
+            found.append(Bin(float(max(low, end + 1)), end := float(high), b.code, b.weight))
+    return found
+
+
+def calendar_of(column: Column, shares: Array) -> tuple[tuple[Bin, ...], tuple[float, ...]]:
+    """From its codes' `shares`: its ranges with theirs, and each code's of rows with no time."""
+    ranges, timeless = ranges_of(column), column.has_role("missing", "other")
+    if column.bins:
+        timeless = timeless | column.has_role("value")
+    labels = np.bincount(column.codes, column.weights * timeless, column.size)
+    timed = np.bincount([b.code for b in ranges], [b.weight for b in ranges], column.size)
+    each = shares / (timed + labels + 1e-300)
+    weighted = (Bin(b.low, b.high, b.code, float(b.weight * each[b.code]) + 1e-12) for b in ranges)
+    return tuple(weighted), tuple((labels * each).tolist())
+
+
+def codes_at(ranges: Sequence[Bin], times: Array) -> Array:
+    at = np.searchsorted([b.low for b in ranges[1:]], times, side="right")
+    return np.array([b.code for b in ranges], np.uint8)[at]
 
 
 def put(decoded: DecodedRows, column: Column, times: Array) -> None:
@@ -50,20 +89,24 @@ def bounds(
     return earliest, latest
 
 
-def habits(column: Column, columns: Sequence[Column]) -> Callable[[Array], Array] | None:
-    """How likely each time is, by its month, day, weekday and hour."""
-    aspects = aspects_of(column, columns)
-
-    def weights(times: Array) -> Array:
-        seconds, found = column.notation.values(times * column.unit).ravel(), np.ones(times.size)
-        for aspect in aspects:
-            kind = aspect.aspect.kind if aspect.aspect else ""
-            shares = aspect.weights[aspect.has_role("value")]
-            shares = shares / _DAYS_OF_EACH if kind == "day" else shares
-            found *= (shares / shares.max())[calendar_classes(seconds, kind)]
-        return found.reshape(times.shape)
-
-    return weights if aspects else None
+def habits(
+    column: Column, columns: Sequence[Column], tick: float, evidence: Evidence | None = None
+) -> Habits:
+    """For times in units of `tick` seconds. The marginals know them better than the columns do."""
+    found = []
+    for aspect in aspects_of(column, columns):
+        kind, shares = aspect.aspect.kind if aspect.aspect else "", aspect.weights
+        if noisy := evidence and evidence.estimate((columns.index(aspect),)):
+            shares, noise = noisy.counts[aspect.codes], threshold(noisy.sigma, CLEAR)
+            # A class that is lost in faint noise does not occur. In loud noise it may.
+            is_faint = noise < _FAINT * shares.max()
+            shares = (
+                np.where(shares < noise, 1e-9, shares) if is_faint else shares.clip(noisy.sigma)
+            )
+        shares = shares[aspect.has_role("value")] / (_DAYS_OF_EACH if kind == "day" else 1)
+        if kind != "hour" or tick < DAY:
+            found.append((kind, tuple((shares / shares.max()).tolist())))
+    return Habits(tick, tuple(found))
 
 
 def _limits(name: str, rules: Sequence[Rule]) -> Iterator[tuple[Node, bool, bool]]:

@@ -17,11 +17,12 @@ from tabveil.synth.generate.mixture.model import Mixture
 from tabveil.synth.linked import output
 from tabveil.synth.linked.chain import Chain
 from tabveil.synth.linked.drawing import TreeDrawing
-from tabveil.synth.linked.member import Member, population
+from tabveil.synth.linked.member import Member
+from tabveil.synth.linked.population import population
 from tabveil.synth.linked.public import PublicTable
 from tabveil.synth.linked.record import TreeRecord
 
-_MOST_LOG, _MOST_REACH, _MOST_TILT = 100, 8, 1000
+_MOST_LOG, _MOST_REACH = 100, 8
 
 
 def check_term(query: Query, drawn: int, features: Sequence[Feature]) -> None:
@@ -42,17 +43,18 @@ def check_chain(chain: Chain) -> None:
     for feature in chain.features:
         require(len(feature.edges) <= MAX_CODES)
         require(feature.kind != "back" or 0 <= feature.number <= _MOST_REACH)
-    require(all(1 / _MOST_TILT <= x <= _MOST_TILT for x in chain.tilts))
-    scale = chain.scale
-    for bins in filter(None, (scale, chain.times)):
-        require(bins[0].code == 0 and all(b.low <= b.high and b.weight > 0 for b in bins))
-        require(
-            all(a.high < b.low and 0 <= b.code - a.code <= 1 for a, b in itertools.pairwise(bins))
-        )
-    require(all(b.low >= 0 for b in scale))
-    if clock := chain.clock:
-        require(scale[-1].code + 2 == clock[1].shares.size)
-        require(not chain.times or chain.times[-1].code + 2 == clock[0].shares.size)
+    timing = chain.timing
+    for bins in filter(None, (chain.scale, *((timing.steps, timing.ages) if timing else ()))):
+        require(bins[0].code == 0)
+        require(all(0 <= b.code - a.code <= 1 for a, b in itertools.pairwise(bins)))
+    for bins in (chain.scale, *((timing.times, timing.steps, timing.ages) if timing else ())):
+        require(all(b.low <= b.high and b.weight > 0 for b in bins))
+        require(all(a.high < b.low for a, b in itertools.pairwise(bins)))
+    require(all(b.low >= 0 for b in (timing.steps if timing else chain.scale)))
+    if timing:
+        scales = zip(chain.clock, (timing.times, timing.steps, timing.ages), strict=False)
+        require(all(bins and all(0 <= b.code < x.shares.size for b in bins) for x, bins in scales))
+        require(bool(timing.ages) == bool(timing.origin) == (len(chain.clock) == 3))
 
 
 def check_record(record: TreeRecord) -> None:
@@ -66,7 +68,7 @@ def check_record(record: TreeRecord) -> None:
         require(member.cap <= 2 * MOST_ROWS and record.rows_each(name) <= 10 * MOST_ROWS)
         for outcome in member.chain.outcomes if member.chain else ():
             feature = member.chain.features[outcome.feature]  # type: ignore[union-attr]
-            require(feature.kind == "step" or member.columns[feature.number].size == feature.size)
+            require(feature.kind != "column" or member.columns[feature.number].size == feature.size)
     for table in record.public.values():
         require(table.suffix in FORMATS and list(table.texts) == table.layout.names)
         require({x.table for x in table.keys.links} <= set(record.public))
@@ -88,7 +90,7 @@ def check_record(record: TreeRecord) -> None:
         for pages in output.pages_of(record, TreeDrawing(record, {}, rng).blocks(0)):
             for page in pages.values():
                 page.typed()
-    except (AssertionError, AttributeError):
+    except (AssertionError, AttributeError, StopIteration):
         require(False)
     except TabveilError:  # Sampling will say the same.
         return

@@ -1,6 +1,6 @@
 """Draw a chain's rows. Siblings come one after another, so that each sees those before it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
@@ -11,51 +11,30 @@ from tabveil.runtime.arrays import Array
 from tabveil.runtime.compiled import kernel
 from tabveil.runtime.executor import in_slices
 from tabveil.runtime.randomness import evenly_spread
-from tabveil.synth.linked import scales
+from tabveil.synth.linked import clock, scales
 from tabveil.synth.linked.chain import Chain, Outcome, Term
-from tabveil.synth.linked.timeline import TimeLimits
 
 F = np.float32
-_SHORT = 0.02
-"""The share of its length by which a history may end early."""
-_TRIES = 24
-"""Times that are drawn for a row, of which its hour and weekday choose one."""
 
 
 class Walk:
     """Draws a chain's outcomes into `rows`, and tells their chances."""
 
-    def __init__(self, chain: Chain, rows: Rows, rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        chain: Chain,
+        rows: Rows,
+        rng: np.random.Generator,
+        ruled: clock.Bounds | None = None,
+        ends: Array | None = None,
+    ) -> None:
+        """A row whose time is NaN keeps it. `ends` has each parent's first and last time."""
         self.chain, self.rows, self._rng = chain, rows, rng
         self.values = np.zeros((len(chain.features), len(rows)), np.uint8)
-        self.bounds: tuple[Array, Array] | None = None
-        """Each row's earliest and latest time."""
-        self.habits: Callable[[Array], Array] | None = None
-        """How likely each time is, by its place in the calendar."""
-        self._due: Array | None = None
-        """For the last rows of a history, the time that they should have reached."""
+        self._clock = chain.timing and clock.Clock(chain, rows, ruled, ends)
         self._fixed: set[int] = set()
         self._onsets: dict[int, Array] = {}
         """For a "repeat": the place at which each family first had each group."""
-
-    def keep_within(self, ends: Array) -> None:
-        """A history runs from its parent's first time to the last, as far as `bounds` allow."""
-        assert self.chain.timeline is not None
-        rows, timeline = self.rows, self.chain.timeline
-        low, high = self.bounds or np.full((2, len(rows)), np.nan)
-        low, high = np.fmax(low, timeline.moments[0, 0]), np.fmin(high, timeline.moments[-1, 1])
-        (start, end), least = ends[:, rows.up], timeline.steps[0, 0]
-        # One that does not fit moves as a whole, and is squeezed if that is not enough.
-        length = np.fmax(end - start, least * (rows.place + rows.left))
-        start = np.maximum(np.minimum(start, high - length), low)
-        rows.last = end = np.fmin(start + length, high)
-        self.bounds = (
-            np.fmax(start, low),
-            np.where(rows.place > 0, end, np.fmin(start + least * rows.left, high)),
-        )
-        ties = sum(b.weight for b in self.chain.scale if b.high == 0)
-        together = self._rng.geometric(np.full(ends.shape[1], max(1 - ties, 0.05)))[rows.up]
-        self._due = np.where(rows.left < together, end - np.floor(_SHORT * length), np.nan)
 
     def widen(self) -> None:
         """Make room for the features that the chain has gained."""
@@ -72,24 +51,23 @@ class Walk:
 
     def redraw(self, turns: Iterable[Array], outcomes: list[Outcome]) -> None:
         """No two rows of a turn may be siblings."""
-        clock, terms = self.chain.clock, {x.feature: _Terms(self.chain, x) for x in outcomes}
+        together, terms = self.chain.clock, {x: _Terms(self.chain, x) for x in outcomes}
         for at in turns:
             known = set[int]()
             for outcome in outcomes:
-                if outcome not in clock:
-                    self._put(outcome, at, self._drawn(terms[outcome.feature], at, known))
-                elif outcome is clock[0]:
-                    by_time, by_step = (self._weights(terms[x.feature], at, known) for x in clock)
-                    self._draw_time(at, by_time, by_step)
+                if outcome not in together:
+                    self._put(outcome, at, self._drawn(terms[outcome], at, known))
+                elif self._clock and outcome is together[0]:
+                    odds = [self._weights(terms[x], at, known) for x in together]
+                    self._clock.draw(at, odds, self._rng)
 
-    def chances(self, outcome: Outcome, at: Array) -> Array:
-        """(rows, codes), with all that was drawn before as it is."""
-        clock = self.chain.clock
-        if outcome not in clock or self.chain.timeline is None:
-            return _normalised(self._weights(_Terms(self.chain, outcome), at, set()))
-        weights = (self._weights(_Terms(self.chain, x), at, set()) for x in clock)
-        both = self.chain.timeline.chances(self._span(at), *weights)
-        return _normalised(both[clock.index(outcome)])
+    def chances(self, outcome: Outcome, at: Array) -> dict[Outcome, Array]:
+        """(rows, codes) for it and those that are drawn with it, given all that comes before."""
+        together = self.chain.clock if outcome in self.chain.clock else (outcome,)
+        odds = [self._weights(_Terms(self.chain, x), at, set()) for x in together]
+        if self._clock and len(odds) > 1:
+            odds = self._clock.chances(at, odds)
+        return dict(zip(together, map(_normalised, odds), strict=True))
 
     def refresh(self, features: Iterable[int], at: Array) -> None:
         for number in (x for x in features if x not in self._fixed):
@@ -138,10 +116,8 @@ class Walk:
 
         in_slices(weigh, at.size)
         feature = self.chain.features[terms.outcome.feature]
-        if feature.kind in ("start", "span"):
-            has = self.rows.counts[feature.child][at] > (feature.kind == "span")
-            weights[:, -1] = ~has
-            weights[:, :-1] *= has[:, None]
+        if self._clock and feature.kind in ("move", "start"):
+            weights *= self._clock.possible(feature.kind, at)
         return weights
 
     def _drawn(self, terms: "_Terms", at: Array, known: set[int]) -> Array:
@@ -163,39 +139,14 @@ class Walk:
         if feature.kind == "count":
             rows.counts[feature.child][at] = scales.numbers(self.chain.scale, codes, self._rng)
             return
-        if feature.kind == "start":
-            times = scales.numbers(self.chain.times, np.minimum(codes, feature.size - 2), self._rng)
-            rows.ends[feature.child][0, at] = np.where(codes < feature.size - 1, times, np.nan)
+        if self._clock and feature.kind in ("move", "start"):
+            self._clock.put(feature, at, codes, self._rng)
             return
         rows.codes[feature.number, at] = codes
         for term in filter(self.chain.is_repeat, outcome.terms):
             cells = rows.up[at], np.array(term.drawn.cells)[codes]
             onsets = self._onsets[term.given[0].column]
             onsets[cells] = np.minimum(onsets[cells], rows.place[at])
-
-    def _span(self, at: Array) -> TimeLimits:
-        assert self.chain.timeline is not None
-        if child := self.chain.features[self.chain.clock[0].feature].child:
-            start = np.where(self.rows.counts[child][at] > 1, self.rows.ends[child][0, at], np.nan)
-            return self.chain.timeline.span(start, 0 * at, None)
-        before = np.where(self.rows.place[at] > 0, self.rows.times[at - 1], -np.inf)
-        bounds = self.bounds and (self.bounds[0][at], self.bounds[1][at])
-        span = self.chain.timeline.span(before, self.rows.left[at], bounds)
-        return span if self._due is None else self.chain.timeline.hurried(span, self._due[at])
-
-    def _draw_time(self, at: Array, by_time: Array, by_step: Array) -> None:
-        timeline, span, rng = self.chain.timeline, self._span(at), self._rng
-        assert timeline is not None
-        codes = self._picked(timeline.chances(span, by_time, by_step)[0])
-        uniforms = rng.random((_TRIES if self.habits else 1, at.size))
-        tries = timeline.times(span, codes, by_step, uniforms)
-        best = self._picked(self.habits(tries).T.astype(F, order="C")) if self.habits else 0
-        times = tries[best, np.arange(at.size)]
-        if child := self.chain.features[self.chain.clock[0].feature].child:
-            self.rows.ends[child][1, at] = np.fmax(times, self.rows.ends[child][0, at])
-            return
-        self.rows.times[at] = times
-        self._put(self.chain.clock[0], at, np.where(np.isnan(times), codes, timeline.codes(times)))
 
 
 class _Terms:
@@ -207,7 +158,7 @@ class _Terms:
         self.features = {view.column for term in plain for view in term.given}
         self.columns = np.zeros((len(plain), 2), np.int64)
         self.offsets = np.zeros((len(plain), 2, 256), np.int64)
-        # The timeline has the shares of a time and its step.
+        # A `Timing` has the shares of a time's codes.
         base = 0 * outcome.shares if outcome in chain.clock else np.log(outcome.shares + 1e-30)
         tables = [base[None]]
         for i, term in enumerate(plain):

@@ -1,0 +1,142 @@
+"""The times of a walk's rows: where each may fall, and which of them are no matter of chance."""
+
+import numpy as np
+
+from tabveil.columns.encode.window import LAST, MOVES, NEW, SAME, Feature, Rows
+from tabveil.runtime.arrays import Array
+from tabveil.runtime.randomness import evenly_spread
+from tabveil.synth.linked import scales, times
+from tabveil.synth.linked.chain import Chain
+from tabveil.synth.linked.hazard import Limits, weighed
+from tabveil.synth.linked.timing import FAR
+
+Bounds = tuple[Array, Array]
+"""Each row's earliest and latest time."""
+
+
+class Clock:
+    """For the rows of a history, or for parents that get the first and the last time of one."""
+
+    def __init__(self, chain: Chain, rows: Rows, ruled: Bounds | None, ends: Array | None) -> None:
+        assert chain.timing is not None
+        self._chain, self._timing, self._rows = chain, chain.timing, rows
+        self._features = [chain.features[outcome.feature] for outcome in chain.clock]
+        self._child, self._has_ends = self._features[0].child, ends is not None
+        self._timed, self._has_moves = ~np.isnan(rows.times), chain.has_moves
+        self._low, self._high = self._bounds(ruled)
+        if ends is not None:  # A history that starts too early or too late moves as a whole.
+            start, end = ends[:, rows.up]
+            self._low = np.fmin(np.fmax(start, self._low), self._high)
+            rows.last = self._high = np.fmin(self._low + np.fmax(end - start, 0), self._high)
+        if self._has_moves:
+            tables = next(x.size for x in chain.features if x.kind == "move") // MOVES
+            cells, parents = (
+                rows.up * tables + rows.moves // MOVES,
+                int(rows.up.max(initial=-1)) + 1,
+            )
+            quotas = np.bincount(cells, minlength=parents * tables).reshape(-1, tables)
+            self._due = np.zeros((len(rows) + 1, tables), np.float32)
+            """For each row, the rows that each table has still to get, its own included."""
+            self._due[np.flatnonzero(rows.place == 0)] = quotas[rows.up[rows.place == 0]]
+
+    def possible(self, kind: str, at: Array) -> Array:
+        """(rows, codes): a factor on the odds of a start or a move.
+
+        The next row's table is drawn as from an urn that holds each table's remaining rows.
+        """
+        rows = self._rows
+        if kind == "start":
+            has = rows.counts[self._child][at, None] > 0
+            return has != np.eye(self._chain.scale[-1].code + 2, dtype=bool)[-1]
+        has_before = (rows.place[at] > 0) & self._timed[at]
+        is_over = has_before & (rows.times[at - 1] >= self._high[at])
+        # A new moment is the last one if all the rows that are left share it.
+        last = has_before * self._has_ends * self._timing.ties ** rows.left[at]
+        ways = np.empty((at.size, MOVES), np.float32)
+        ways[:, NEW], ways[:, LAST] = ~is_over * (1 - last), ~is_over * last
+        ways[:, SAME] = is_over | has_before & (last < 1)
+        return (self._due[at, :, None] * ways[:, None]).reshape(at.size, -1)
+
+    def put(self, feature: Feature, at: Array, codes: Array, rng: np.random.Generator) -> None:
+        """A start or a move."""
+        rows = self._rows
+        if feature.kind == "move":
+            rows.moves[at], more = codes, at[rows.left[at] > 0]
+            self._due[more + 1] = self._due[more]
+            self._due[more + 1, rows.moves[more] // MOVES] -= 1
+            return
+        starts = scales.numbers(self._chain.scale, np.minimum(codes, feature.size - 2), rng)
+        if feature.of:
+            origins = feature.of.numbers(rows, at)
+            known = np.append(origins[~np.isnan(origins)], self._timing.times[0].low)
+            starts = starts + np.where(np.isnan(origins), rng.choice(known, at.size), origins)
+        starts = starts.clip(self._low[at], self._high[at])
+        rows.ends[self._child][:, at] = np.where(codes < feature.size - 1, starts, np.nan)
+
+    def draw(self, at: Array, odds: list[Array], rng: np.random.Generator) -> None:
+        rows, free = self._rows, self._is_free(at)
+        limits, lots = self._limits(at[free]), np.empty(free.sum())
+        lots[np.lexsort([rng.random(lots.size), limits.low])] = evenly_spread(
+            lots.size, rng.random()
+        )
+        drawn = weighed(self._timing, limits, [x[free] for x in odds], lots)[1]
+        if self._child:
+            rows.ends[self._child][1, at[free]] = drawn
+            return
+        found = np.where(rows.place[at] > 0, rows.times[at - 1], self._low[at])
+        found = (
+            np.where(rows.moves[at] % MOVES == LAST, self._high[at], found)
+            if self._has_moves
+            else found
+        )
+        found[free] = drawn
+        at, found = at[self._timed[at]], found[self._timed[at]]
+        rows.times[at] = found
+        if self._features[0].kind == "column":
+            rows.codes[self._features[0].number, at] = times.codes_at(self._timing.times, found)
+
+    def chances(self, at: Array, odds: list[Array]) -> list[Array]:
+        free = self._is_free(at)
+        limits, lots = self._limits(at[free]), np.zeros(free.sum())
+        chances, found = weighed(self._timing, limits, [x[free] for x in odds], lots)[0], []
+        for feature, own in zip(self._features, chances, strict=True):
+            found.append(np.eye(feature.size, dtype=np.float32)[feature.values(self._rows, at)])
+            found[-1][free] = own
+        return found
+
+    def _is_free(self, at: Array) -> Array:
+        rows = self._rows
+        if self._child:
+            return rows.counts[self._child][at] > 1
+        free = self._timed[at] & ((rows.place[at] > 0) | (not self._has_ends))
+        return free & (rows.moves[at] % MOVES == NEW) if self._has_moves else free
+
+    def _limits(self, at: Array) -> Limits:
+        """They leave room for the rows that follow."""
+        rows, timing, none = self._rows, self._timing, np.full(at.size, np.nan)
+        if self._child:
+            before, later = rows.ends[self._child][0, at], np.zeros(at.size)
+        else:
+            before = np.where(rows.place[at] > 0, rows.times[at - 1], np.nan)
+            later = rows.left[at] * (1 - timing.ties)
+        low = np.fmax(self._low[at], before + self._has_moves)
+        high = self._high[at] - np.floor(later) * timing.least_step
+        high = np.maximum(high, np.minimum(low, self._high[at]))
+        origin = timing.origin.numbers(rows, at) if timing.origin else none
+        draws = np.maximum(later, 1) if self._has_ends else later + 1
+        before, origin = (np.where(np.isnan(x), FAR, x) for x in (before, origin))
+        return Limits(low, high, before, origin, draws * timing.spread)
+
+    def _bounds(self, ruled: Bounds | None) -> Bounds:
+        """By the calendar, the ancestors' columns and the rules."""
+        rows, timing, at = self._rows, self._timing, np.arange(len(self._rows))
+        low, high = (
+            np.full(at.size, x, float) for x in (timing.times[0].low, timing.times[-1].high)
+        )
+        for mark in timing.earliest:
+            low = np.fmax(low, mark.numbers(rows, at))
+        for mark in timing.latest:
+            high = np.fmin(high, mark.numbers(rows, at))
+        if ruled:  # A rule has the last word.
+            low, high = (np.fmin(np.fmax(x, ruled[0]), ruled[1]) for x in (low, high))
+        return low, np.maximum(low, high)

@@ -1,0 +1,126 @@
+"""What happens when: across a person's tables, since an ancestor's date, and on a schedule."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+import tabveil
+from support.quick import quick_fits
+from support.runs import synth
+
+PEOPLE = 4000
+LINKS = {"patients": {"key": "id"}} | {x: {"parent": "patients"} for x in ("drugs", "visits")}
+
+
+def dates(days):
+    return (
+        pl.Series(np.asarray(days, float) + 16_000, nan_to_null=True).cast(pl.Int32).cast(pl.Date)
+    )
+
+
+def hospital():
+    """A cough gets syrup on the day and pain gets pills, after which half bleed within ten days."""
+    rng = np.random.default_rng(0)
+    joined, life = rng.integers(0, 2000, PEOPLE), rng.integers(100, 2000, PEOPLE)
+    who = np.repeat(np.arange(PEOPLE), rng.poisson(np.minimum(life, 1000) / 300))
+    end = joined + np.minimum(life, 1000)
+    day, kind = (
+        rng.integers(joined[who], end[who]),
+        rng.choice(["cough", "pain", "check"], who.size),
+    )
+    bled = day + rng.integers(1, 10, who.size)
+    bleeds = (kind == "pain") & (rng.random(who.size) < 0.5) & (bled <= end[who])
+    visits = pl.concat(
+        [
+            pl.DataFrame({"id": who, "day": dates(day), "kind": kind}),
+            pl.DataFrame({"id": who, "day": dates(bled), "kind": "bleed"}).filter(bleeds),
+        ]
+    )
+    drugs = visits.filter(pl.col("kind").is_in(["cough", "pain"]))
+    hours = pl.Series(rng.integers(8 * 3600, 18 * 3600, len(drugs)) * 10**6).cast(pl.Duration("us"))
+    drugs = drugs.select(
+        "id",
+        at=pl.col("day").cast(pl.Datetime) + hours,
+        drug=pl.col("kind").replace({"cough": "syrup", "pain": "pills"}),
+    )
+    died = dates(np.where(life < 1000, end, np.nan))
+    patients = pl.DataFrame({"id": range(PEOPLE), "joined": dates(joined), "died": died})
+    return {"patients": patients, "drugs": drugs, "visits": visits}
+
+
+REAL = hospital()
+
+
+@pytest.fixture(scope="module")
+def release():
+    """With only the links declared."""
+    with quick_fits(12_000, 20):
+        return synth(REAL, 20.0, schema={"tables": LINKS})
+
+
+@pytest.fixture(scope="module")
+def fake(release):
+    return release.sample(seed=0)
+
+
+def followed(drug, kind, low, high):
+    """The share of a drug's rows with such a visit so many days later."""
+
+    def share(tables):
+        given = tables["drugs"].filter(drug=drug).with_row_index()
+        lag = (pl.col("day") - pl.col("at").dt.date()).dt.total_days()
+        pairs = given.join(tables["visits"].filter(kind=kind), on="id")
+        return pairs.filter(lag.is_between(low, high))["index"].n_unique() / len(given)
+
+    return share
+
+
+def since_joining(level):
+    days = (pl.col("day") - pl.col("joined")).dt.total_days().quantile(level)
+    return lambda t: t["visits"].join(t["patients"], on="id").select(days).item()
+
+
+FIGURES = {
+    "syrup on the day of a cough": (followed("syrup", "cough", 0, 0), 0.1),
+    "no syrup for pain": (followed("syrup", "pain", 0, 0), 0.05),
+    "a bleed soon after pills": (followed("pills", "bleed", 1, 30), 0.15),
+    "and not after syrup": (followed("syrup", "bleed", 1, 30), 0.08),
+    "early visits": (since_joining(0.1), 25),
+    "late visits": (since_joining(0.9), 40),
+    "office hours": (lambda t: t["drugs"]["at"].dt.hour().is_between(8, 17).mean(), 0.05),
+    "rows": (lambda t: len(t["visits"]) / len(t["patients"]), 0.15),
+}
+
+
+@pytest.mark.parametrize("name", FIGURES)
+def test_timing_survives(fake, name):
+    figure, slack = FIGURES[name]
+    assert figure(fake) == pytest.approx(figure(REAL), abs=slack)
+
+
+def test_nothing_comes_before_joining_or_after_death(fake):
+    for rows in (fake["visits"], fake["drugs"].select("id", day=pl.col("at").dt.date())):
+        rows = rows.join(fake["patients"], on="id")
+        assert rows["day"].null_count() < 0.01 * len(rows) < rows["died"].count()
+        assert (rows["day"] >= rows["joined"]).all()
+        assert (rows["day"] <= rows["died"]).all()
+
+
+def test_a_saved_timeline_draws_alike_and_in_order(release, fake, tmp_path):
+    release.save(tmp_path / "r.tvl")
+    loaded = tabveil.load(tmp_path / "r.tvl").sample(seed=0)
+    assert all(x.equals(fake[name]) for name, x in loaded.items())
+    assert fake["drugs"].select(pl.col("at").diff().over("id").min().dt.total_seconds()).item() >= 0
+
+
+def test_statements_come_on_the_first_of_each_month():
+    rng = np.random.default_rng(0)
+    ids = np.repeat(np.arange(2500), rng.integers(2, 6, 2500))
+    real = pl.DataFrame({"id": ids, "month": rng.integers(0, 48, 2500)[ids]})
+    month = pl.col("month") + pl.int_range(pl.len()).over("id")
+    real = real.select("id", on=pl.date(2020 + month // 12, month % 12 + 1, 1))
+    with quick_fits():
+        fake = synth(real, 3.0, person="id", order="on").sample(seed=0)
+    months = (pl.col("on").dt.year() * 12 + pl.col("on").dt.month()).diff().over("id")
+    assert (fake["on"].dt.day() == 1).mean() > 0.99
+    assert fake.select((months == 1).mean()).item() > 0.98
