@@ -205,6 +205,8 @@ def test_the_other_commands_take_a_url(postgres, tmp_path, capsys):
         query = f"SELECT x::text FROM {{}}.{name} AS x"
         whole, *parts = (postgres.ask(real, query.format(x)) for x in ("public", "train", "held"))
         assert sorted(whole) == sorted(parts[0] + parts[1])
+    assert command("plan", real, "--schema", schema, "--rows", 1000, "--epsilon", 1) == 0
+    assert "1,000 people and 7 measured columns" in capsys.readouterr().err
     assert command("schema", train, "-o", tmp_path / "draft.toml") == 0
     assert 'parent = "patients"' in (tmp_path / "draft.toml").read_text()
     query = "SELECT sex, age / 30 AS age, registered FROM patients"
@@ -348,14 +350,15 @@ def test_a_choice_of_tables_a_view_or_a_query(server):
     assert rows_of(url, query="SELECT price FROM codes WHERE code LIKE '%0'; ")[0][0].startswith(
         "1.5"
     )
-    assert not chosen(url, "women").definition.combines
+    assert chosen(url, "women").owners == {"patients": ""}
     some = chosen(url, ["visits", "codes"])
     assert (list(some.tables), some.catalogue.excluded) == (["codes", "visits"], ("patients",))
     some.close()
     for choice, message in [
         ({"table": "ages"}, "one person could change many"),
         ({"query": "SELECT age, fee FROM patients JOIN visits USING (patient_id)"}, "Say whose"),
-        ({"table": "visits"}, "Give --person patient_id"),
+        ({"table": "visits"}, "belong to 'patients', by way of 'patient_id'"),
+        ({"query": "SELECT fee FROM visits"}, "a person may have several"),
         ({"table": "Visit"}, "Did you mean 'visits'"),
         ({"table": ["women", "codes"]}, "It is a view"),
         ({"query": "DELETE FROM visits"}, "one SELECT"),
@@ -376,6 +379,18 @@ def test_a_failure_leaves_the_database_as_it_was(server):
     with pytest.raises(KeyboardInterrupt):
         output_for(destination(url, replace=True)).write([out(frame, "a"), OutTable("b", pages)])
     assert (server.tables(url), server.ask(url, "SELECT mine FROM a")) == (["a"], [(7,)])
+
+
+def test_no_connection_outlives_a_call(postgres, tmp_path):
+    url = postgres.made("CREATE TABLE a (x int);\nCREATE TABLE b (x int)")
+    with pytest.raises(TabveilError) as held:  # Its traceback keeps the call's objects alive.
+        tabveil.split(url, output=f"{url}?schema=c", holdout=f"{url}?schema=d", table="a")
+    assert "too few people" in str(held.value)
+    with pytest.raises(TabveilError, match="how the tables") as held:
+        synth(url, output=f"{url}?schema=c")
+    postgres.ask(
+        url, "SET lock_timeout = 5000;\nDROP TABLE a, b;\nCREATE SCHEMA c;\nCREATE SCHEMA d"
+    )
 
 
 def test_each_fault_has_one_message_and_none_shows_the_password(server, monkeypatch, tmp_path):
@@ -434,6 +449,7 @@ def test_a_table_of_many_types_gets_values_that_its_types_accept(postgres, maria
             cost numeric(6, 2) CHECK (cost = packs * price),
             half int GENERATED ALWAYS AS (packs / 2) STORED
         );
+        ALTER TABLE t ADD EXCLUDE USING hash (login WITH =);
         CREATE UNIQUE INDEX once ON t (upper(login)) WHERE smokes;
         INSERT INTO t (login, site, tags, notes, seen, stay, place, smokes, code, price, packs,
             cost)
@@ -447,9 +463,14 @@ def test_a_table_of_many_types_gets_values_that_its_types_accept(postgres, maria
     with quick_fits(), pytest.warns(TabveilWarning) as said:
         release = synth(real, 20, output=(fake := postgres.made()), unit="row")
     lacking = [str(x.message) for x in said if "is written without" in str(x.message)]
-    assert ["place" in lacking[1], "is_fine" in lacking[0], len(lacking)] == [True, True, 2]
+    assert [sum(x in y for y in lacking) for x in ("place", "is_fine", "EXCLUDE", "")] == [
+        1,
+        1,
+        1,
+        3,
+    ]
     names = "SELECT conname FROM pg_constraint WHERE conrelid = 't'::regclass"
-    assert len({*postgres.ask(real, names)} - {*postgres.ask(fake, names)}) == 1
+    assert len({*postgres.ask(real, names)} - {*postgres.ask(fake, names)}) == 2
     assert postgres.ask(fake, "SELECT DISTINCT code FROM t") == [("A1",)]
     assert postgres.ask(fake, "SELECT count(DISTINCT price) > 30, count(cost) > 500 FROM t") == [
         (True, True)

@@ -241,3 +241,20 @@ def test_a_url_in_the_wrong_place_shows_no_password(arguments, capsys):
 )
 def test_passwords_are_taken_out_of_text(text, shown):
     assert without_passwords(text) == shown
+
+
+def test_the_people_of_one_table_get_an_id_each_and_a_blank_part_of_a_key_stays(tmp_path):
+    with contextlib.closing(sqlite3.connect(real := tmp_path / "real.db")) as file:
+        file.executescript(
+            """CREATE TABLE patients (id INTEGER PRIMARY KEY);
+            CREATE TABLE visits (who INT NOT NULL REFERENCES patients, day INT, ended DATE,
+                UNIQUE (day, ended));
+            CREATE UNIQUE INDEX open ON visits (who) WHERE (ended IS NULL)"""
+        )
+    definition = open_database(real).tables["visits"].definition
+    output_for(path := tmp_path / "a.db", several=False).write(
+        [drawn("", definition, {"day": [5, 5]})]
+    )
+    assert asked(path, "SELECT * FROM visits") == [(1, 5, None), (2, 5, None)]
+    with pytest.raises(sqlite3.IntegrityError):
+        asked(path, "INSERT INTO visits VALUES (1, 6, NULL)")

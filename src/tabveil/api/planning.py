@@ -2,11 +2,14 @@
 
 import dataclasses
 import numbers
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from tabveil.columns.schema import load_schema
+from tabveil.columns.dropped import Said
+from tabveil.columns.schema import Schema, load_schema
+from tabveil.io.read.database import Database, chosen
+from tabveil.io.read.sql.tables import SqlTable
 from tabveil.privacy.accountant import MAX_EPSILON, MIN_EPSILON
 from tabveil.report.plan import Plan, renderer_of
 from tabveil.runtime import limits
@@ -16,6 +19,7 @@ from tabveil.runtime.files import PathLike, check_outputs
 from tabveil.synth.budget import STAGES
 from tabveil.synth.planning import PublicOutline, outline, outlook
 from tabveil.synth.request import Request
+from tabveil.synth.run.structure import outlined
 
 _EPSILONS = (0.1, 0.3, 1.0, 3.0, 10.0)
 _MOST_EPSILONS, _MOST_ROWS = 50, 10**12
@@ -34,6 +38,9 @@ def plan(
     order: str | None = None,
     rows_each: float | Mapping[str, float] | None = None,
     analyses: str | Iterable[str] = (),
+    data: Any = None,
+    table: str | Sequence[str] | None = None,
+    query: str | None = None,
     output: PathLike | None = None,
 ) -> Plan:
     """What `synthesize` would give at each `epsilon`. It reads no table and spends no budget.
@@ -43,6 +50,9 @@ def plan(
     one number, or one for each table by name. If the schema leaves columns out, `columns` is the
     number of all that are released. `analyses` are formulas, besides the schema's. The plan is
     written to `output`: .html, .png or .csv.
+
+    `data` is a SQL database, with `table` and `query` as in `synthesize`. It gives its links, its
+    columns and their checks, and none of its rows.
     """
     is_single = isinstance(epsilon, numbers.Real | str) or not isinstance(epsilon, Iterable)
     given: Any = [epsilon] if is_single else epsilon
@@ -54,6 +64,9 @@ def plan(
         raise SettingError(
             f"A plan compares at most {_MOST_EPSILONS} epsilons. Give fewer.", "epsilons"
         )
+    if data is not None or table or query:
+        said = Said(person, order, max_rows)
+        loaded = _declared(chosen(data, table, query, bool(loaded.tables) or None), loaded, said)
     if person is None and not loaded.tables and (max_rows is not None or order is not None):
         person = ""  # The id column's name matters only if the schema lists it.
     for x in epsilons:
@@ -65,12 +78,22 @@ def plan(
     check_outputs([output], loaded.files)
     formulas = [analyses] if isinstance(analyses, str) else list(analyses)
     sizes = outline(loaded, formulas, int(rows), request.said, columns, rows_each)
-    notes = tuple(_assumptions(sizes, delta, columns is not None))
+    notes = tuple(_assumptions(sizes, delta, columns is not None or data is not None))
     asked = tuple(sorted(set(map(float, epsilons))))
     planned = Plan(sizes.rows, notes, asked, partial(_figures, sizes, delta), STAGES, loaded.files)
     if output is not None:
         planned.save(output)
     return planned
+
+
+def _declared(data: Any, schema: Schema, said: Said) -> Schema:
+    if not isinstance(data, Database | SqlTable):
+        raise SettingError(
+            "A plan reads no rows, so its data must be a SQL database, which declares its columns. "
+            "For a file, give --schema or --columns.",
+            "data",
+        )
+    return outlined(data, schema, said)
 
 
 def _figures(table: PublicOutline, delta: float, epsilon: float) -> dict[str, Any]:

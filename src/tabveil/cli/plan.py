@@ -3,14 +3,19 @@
 from pathlib import Path
 from typing import Annotated
 
+import typer
+
 import tabveil
-from tabveil.cli.flags import keywords_of, option
+from tabveil.cli.flags import Query, Table, keywords_of, option
 from tabveil.cli.terminal import terminal
 from tabveil.runtime.errors import SettingError
 
 
 def plan(
     rows: Annotated[int, option("A public figure: the rows, or the people if linked.", "N")],
+    data: Annotated[
+        str | None, typer.Argument(metavar="[DATA]", help="A SQL database. No row of it is read.")
+    ] = None,
     schema: Annotated[Path | None, option("What is public. It may be partial.", "S.toml")] = None,
     columns: Annotated[
         int | None, option("All columns to release, if the schema leaves some out.", "N")
@@ -31,6 +36,8 @@ def plan(
     output: Annotated[
         Path | None, option("The plan: .html, .png or .csv.", "PLAN", "--output", "-o")
     ] = None,
+    table: Table = None,
+    query: Query = None,
 ) -> None:
     """Forecast what each epsilon would give. It reads no table, and spends no budget."""
     means = _means(rows_each) if rows_each else None

@@ -107,8 +107,6 @@ class Definition:
     """Empty for a query."""
     columns: tuple[SqlColumn, ...]
     constraints: tuple[Constraint, ...] = ()
-    combines: bool = False
-    """Whether it is a view or a query in which a row may depend on several."""
     home: str = field(default="", compare=False)
     """A digest of where it is kept, so that no output replaces it."""
 

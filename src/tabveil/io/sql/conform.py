@@ -18,6 +18,7 @@ from tabveil.runtime.arrays import Array
 
 _BUCKET = "(other)"
 """What rare values are released as. Only text can hold it."""
+_ID_KINDS = ("integer", "text", "uuid", "binary")
 
 
 def texts_of(
@@ -64,11 +65,14 @@ class Conformer:
     def start(self, table: Definition, allowed: Mapping[str, Allowed], is_drawn: bool) -> None:
         self._table, self._allowed, self._is_drawn = table, allowed, is_drawn
         self._tables[table.name] = table, is_drawn
-        self._links = {
-            x: (y.table, z)
+        links = [
+            (x, y.table, z)
             for y in table.of("foreign")
             for x, z in zip(y.columns, y.key, strict=True)
-        }
+        ]
+        self._links = {x: (other, key) for x, other, key in links if other in self._tables}
+        self._ids = {x for x, other, _ in links if other not in self._tables}
+        """Those that link to a table which is not written, or not yet."""
         self._rows, self._blank = 0, set[str]()
         self._seen: dict[tuple[str, ...], list[Array]] = {}
 
@@ -91,17 +95,20 @@ class Conformer:
         cells = texts.get_column(name, default=None)
         cells = counted.cast(pl.String).clear(len(counted)) if cells is None else cells.alias("")
         if self._is_drawn:
-            if column.kind != "text" or column.levels:
+            if column.kind != "text":
                 cells = cells.set((cells == _BUCKET).fill_null(False), None)
+            elif column.levels:
+                cells = cells.set(~cells.is_in(column.levels).fill_null(True), None)
             if origin := self._origin(column):
                 cells = as_key(origin, cells)
         cells = _respelled(column, cells)
-        is_unique = name not in self._links and any(
-            name in x.columns and (name in self._blank or len(x.columns) == 1)
-            for x in table.of("primary", "unique", "unique index")
-        )
-        is_filled = column.required or (self._is_drawn and name in table.primary)
-        if cells.has_nulls() and (is_filled or (is_unique and name in self._blank)):
+        keys = [x.columns for x in table.of("primary", "unique", "unique index")]
+        is_own, is_blank = name not in self._links, name in self._blank
+        is_unique = is_own and ((name,) in keys or (is_blank and any(name in x for x in keys)))
+        is_id = is_own and is_blank and (name,) in keys and column.kind in _ID_KINDS
+        if cells.has_nulls() and (
+            column.required or is_id or (self._is_drawn and name in table.primary)
+        ):
             cells = self._filled(column, cells, counted, is_unique)
         return cells.alias(name)
 
@@ -110,7 +117,7 @@ class Conformer:
         if column.kind not in ("text", "uuid", "binary"):
             return None
         other, key = self._links.get(column.name, ("", ""))
-        if other not in self._tables:
+        if not other:
             return column
         table, is_drawn = self._tables[other]
         return table.by_name.get(key, column) if is_drawn else None
@@ -128,6 +135,8 @@ class Conformer:
                 cells = cells.forward_fill().backward_fill()
         if other in self._first and key in self._first[other].columns:
             return cells.fill_null(self._first[other][key][0])
+        if name in self._ids and not unique:  # Such as the people's, who then have a row each.
+            counted, unique = (counted - 1) % _most(column) + 1, True
         return cells.fill_null(made_up(column, counted, allowed, unique))
 
     def _without_repeats(self, frame: pl.DataFrame) -> pl.DataFrame:
@@ -174,6 +183,10 @@ class Conformer:
                 [self._gone.get(table.name, frame[:0]), frame.filter(rows)]
             )
         return frame.filter(~rows)
+
+
+def _most(column: SqlColumn) -> int:
+    return int(np.iinfo(column.dtype.lower()).max) if column.dtype[-2:] != "64" else 2**62
 
 
 def _respelled(column: SqlColumn, cells: pl.Series) -> pl.Series:

@@ -1,15 +1,17 @@
 """What a synthesis takes from a SQL database's own declarations, before anything is spent."""
 
-import shlex
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
 from tabveil.columns import names
+from tabveil.columns.dropped import Said
 from tabveil.columns.schema import Schema
-from tabveil.columns.tree import Tree
+from tabveil.columns.tree import Tree, tree_of
 from tabveil.io.read.cells import Layout
-from tabveil.io.read.formats import is_input
+from tabveil.io.read.database import Database
+from tabveil.io.read.definition import Definition
+from tabveil.io.read.sql.tables import SqlTable
 from tabveil.rules.checks import with_definition
 from tabveil.runtime.errors import SettingError
 from tabveil.runtime.events import warn
@@ -19,20 +21,25 @@ from tabveil.synth.request import Request
 def of_tree(tree: Tree, layouts: Mapping[str, Layout]) -> Tree:
     tables = {}
     for name, spec in tree.tables.items():
-        keys = tree.made(name) | {x for link in spec.keys.links for x in link.columns}
-        tables[name] = replace(
-            spec, schema=_completed(spec.schema, layouts[name], keys, spec.order)
-        )
+        own = _completed(spec.schema, layouts[name].definition, _keys(tree, name), spec.order)
+        tables[name] = replace(spec, schema=own)
     return replace(tree, tables=tables)
 
 
 def of_table(request: Request, layout: Layout) -> Request:
-    keys = [request.person] if request.person else []
-    return replace(request, schema=_completed(request.schema, layout, keys, request.order))
+    schema = _completed(request.schema, layout.definition, [request.person or ""], request.order)
+    return replace(request, schema=schema)
 
 
-def _completed(schema: Schema, layout: Layout, keys: Collection[str], order: str | None) -> Schema:
-    if (table := layout.definition) is None:
+def _keys(tree: Tree, name: str) -> set[str]:
+    """The columns that links and new keys fill."""
+    return tree.made(name) | {x for link in tree.tables[name].keys.links for x in link.columns}
+
+
+def _completed(
+    schema: Schema, table: Definition | None, keys: Collection[str], order: str | None
+) -> Schema:
+    if table is None:
         return schema
     if order in table.by_name and order not in schema.columns:  # It is learnt, though it be unique.
         schema = replace(schema, columns={**schema.columns, order: schema.spec(order)})
@@ -48,24 +55,39 @@ def _completed(schema: Schema, layout: Layout, keys: Collection[str], order: str
 
 def check_unit(data: Any, request: Request) -> None:
     """One table of a database, a view or a query: its rows need not each be a person."""
-    table = data.definition if is_input(data) else None
-    if table is None or request.person is not None or request.unit is not None:
+    if not isinstance(data, SqlTable) or request.person is not None or request.unit is not None:
         return
-    if table.combines:
-        what = f"view {table.name!r}" if table.name else "query"
+    if data.owners is None:
+        what = f"view {data.definition.name!r}" if data.definition.name else "query"
         raise SettingError(
             f"The {what} may join, group or rank rows, so one person could change many of its "
             "rows. Say whose they are, with --person COLUMN and --max-rows K. If each comes from a "
             "person of its own, and from nobody else, give --unit row.",
             "person",
         )
-    keys = [{*x.columns} for x in table.of("primary", "unique")]
-    for link in table.of("foreign"):
-        is_single = any(key <= {*link.columns} for key in keys) or link.table == table.name
-        if names.is_people(link.table) and not (is_single or names.is_people(table.name)):
-            raise SettingError(
-                f"The rows of {table.name!r} belong to {link.table!r}, so a person may have "
-                f"several. Give --person {shlex.quote(link.columns[0])} with --max-rows K or "
-                "--order COLUMN. If each row is a person of its own, give --unit row.",
-                "person",
-            )
+    table, *others = data.owners
+    for people in (x for x in others if names.is_people(x) and not names.is_people(table)):
+        raise SettingError(
+            f"The rows of {table!r} belong to {people!r}, by way of {data.owners[people]!r}, so a "
+            "person may have several. Give --person COLUMN with --max-rows K or --order COLUMN, or "
+            "take all the tables. If each row is a person of its own, give --unit row.",
+            "person",
+        )
+
+
+def outlined(data: Database | SqlTable, schema: Schema, said: Said) -> Schema:
+    """For a plan: the schema, with every link and column that the database declares."""
+    if isinstance(data, SqlTable):
+        return _listed(schema, data.definition, [said.person or ""], said.order)
+    tree, tables = tree_of(schema, data.catalogue, said), {}
+    for name, spec in tree.tables.items():
+        table = None if spec.drop else data.tables[name].definition
+        own = _listed(spec.schema, table, _keys(tree, name), spec.order) if table else spec.schema
+        tables[name] = replace(spec, schema=own)
+    return replace(schema, tables={**tables, **tree.public})
+
+
+def _listed(schema: Schema, table: Definition, keys: Collection[str], order: str | None) -> Schema:
+    schema = _completed(schema, table, keys, order)
+    specs = {name: schema.spec(name) for name in table.by_name if name not in keys}
+    return replace(schema, columns={name: x for name, x in specs.items() if x.values != ()})

@@ -73,6 +73,12 @@ class Postgres(Session):
             f"SELECT relname, attname, atttypid, atttypmod FROM {self._own} "
             "JOIN pg_attribute ON attrelid = c.oid AND attnum > 0"
         )
+        # An EXCLUDE is neither kept nor written. Among the checks, it is named as such.
+        for table, name, words in self.run(
+            f"SELECT relname, conname, pg_get_constraintdef(x.oid) FROM {self._own} "
+            "JOIN pg_constraint AS x ON conrelid = c.oid AND contype = 'x'"
+        ):
+            checks.setdefault(table, []).append(Constraint("check", name, condition=words))
         return {
             name: replace(x, constraints=(*x.constraints, *checks.get(name, ())))
             for name, x in reflected(self, names, types).items()

@@ -85,7 +85,12 @@ class Session:
     def close(self) -> None:
         """Whatever is not committed is rolled back."""
         with contextlib.suppress(Exception):  # It may be lost already.
-            self.connection.invalidate() if self.address.url else self.connection.close()
+            if self.address.url is None:
+                self.connection.close()
+                return
+            wire = self.connection.connection.dbapi_connection
+            self.connection.invalidate()  # It would wait for a statement that was interrupted.
+            wire.close()
 
     def run(self, sql: str) -> list[Any]:
         self.cursor.execute(sql)

@@ -89,7 +89,7 @@ class Sqlite(Session):
         )
 
     def view(self, name: str) -> str:
-        """Of a table too."""
+        """Of a table or an index too."""
         return self.run(f"SELECT sql FROM sqlite_master WHERE name = {self.literal(name)}")[0][0]
 
     def definitions(self, names: Sequence[str]) -> dict[str, Definition]:
@@ -111,9 +111,15 @@ class Sqlite(Session):
         constraints += [
             Constraint("unique", columns=x) for x in self._unique(table) if x != primary
         ]
-        for _, index, is_unique, *_ in self._pragma("index_list", table):
+        for _, index, is_unique, _, is_partial in self._pragma("index_list", table):
             names = tuple(name for _, _, name in self._pragma("index_info", index))
-            if not is_unique and None not in names:
+            if is_unique and (is_partial or None in names):
+                terms, where = re.findall(r"(?is)\((.*?)\)\s*(?:where(.*))?$", self.view(index))[0]
+                parts = () if None not in names else (terms,)
+                constraints.append(
+                    Constraint("unique index", index, () if parts else names, where, parts)
+                )
+            elif not is_unique and None not in names:
                 constraints.append(Constraint("index", index, names))
         constraints += (*checks_in(self.view(table), "sqlite"), *self._foreign(table))
         return Definition("sqlite", table, tuple(columns), tuple(dict.fromkeys(constraints)))

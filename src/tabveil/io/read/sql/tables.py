@@ -1,6 +1,6 @@
 """What the steward chose of a SQL database: its tables, some of them, a view or a query."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -34,6 +34,9 @@ class SqlTable(Input):
     rows: str
     """What follows FROM."""
     definition: Definition = field()
+    owners: Mapping[str, str] | None = field(default_factory=dict)
+    """The table that its rows are from, and then each of which one row may have several of them,
+    with the first link on the way. None for a view or a query whose rows may depend on several."""
     is_alone: bool = False
     """Whether no other table is read, so that the transaction can end with this one."""
     _read: Stream | None = field(default=None, init=False)
@@ -97,32 +100,26 @@ class SqlDatabase:
             raise SettingError(f"{self.given} has no table {name!r}. {hint}", "table")
         table = self.tables([name])[name]
         with self._session.explained():
-            combines = self.kinds[name] == "view" and self._combines(self._session.view(name))
-        return replace(
-            table, definition=replace(table.definition, combines=combines), is_alone=True
-        )
+            source = self._source(self._session.view(name)) if self.kinds[name] == "view" else name
+            return replace(table, owners=self._owners(source), is_alone=True)
 
     def query(self, text: str) -> SqlTable:
         session, text = self._session, text.strip().rstrip(";")
-        combines = self._combines(text)
         with session.explained():
-            definition = Definition(
-                session.address.engine, "", session.described(text), (), combines
-            )
-            if len(definition.by_name) < len(definition.columns):
-                raise SettingError(
-                    "The query repeats a column's name. Rename one with AS.", "query"
-                )
-            return replace(self._table(definition, f"({text}\n)"), is_alone=True)
+            owners = self._owners(self._source(text))
+            definition = Definition(session.address.engine, "", session.described(text))
+            table = self._table(definition, f"({text}\n)")
+        if len(definition.by_name) < len(definition.columns):
+            raise SettingError("The query repeats a column's name. Rename one with AS.", "query")
+        return replace(table, owners=owners, is_alone=True)
 
     def _table(self, definition: Definition, rows: str) -> SqlTable:
         return SqlTable(
             self.given, self.snapshot, rows, replace(definition, home=self._session.home)
         )
 
-    def _combines(self, query: str) -> bool:
-        """Whether a row of the result may depend on more than one row of one table, which SQL that
-        cannot be seen or parsed may too."""
+    def _source(self, query: str) -> str | None:
+        """The table of which each row of the result is one row. None if that is not sure."""
         from sqlglot import exp
 
         from tabveil.io.read.sql.parsing import parsed
@@ -136,11 +133,28 @@ class SqlDatabase:
         several = (
             exp.Join, exp.SetOperation, exp.AggFunc, exp.Group, exp.Distinct, exp.Window, exp.Limit,
             exp.Fetch, exp.Offset, exp.Explode, exp.Subquery, exp.Exists, exp.With, exp.Anonymous,
+            exp.TableSample,
         )  # fmt: skip
-        if not trees or trees[0].find(*several):
-            return True
-        sources = (x.name for x in trees[0].find_all(exp.Table))
-        return any(self.kinds.get(name) == "view" for name in sources)
+        source = trees[0].find(exp.Table) if trees and not trees[0].find(*several) else None
+        if source is None or source.db not in ("", self._session.schema):
+            return None
+        alike = (x for x in self.names if x.casefold() == source.name.casefold())
+        return source.name if source.name in self.names else next(alike, None)
+
+    def _owners(self, name: str | None) -> dict[str, str] | None:
+        """As `SqlTable.owners`."""
+        if name is None:
+            return None
+        ways, seen, found = [(name, "", False)], {name}, {}
+        for table, first, is_many in ways:
+            own = self._session.definitions([table])[table]
+            for link in (x for x in own.of("foreign") if x.table not in seen):
+                is_one = any({*x.columns} <= {*link.columns} for x in own.of("primary", "unique"))
+                way = link.table, first or link.columns[0], is_many or not is_one
+                found |= {link.table: way[1]} if way[2] else {}
+                ways += [way] if link.table in self.names else []
+                seen.add(link.table)
+        return {name: ""} | found
 
 
 def _keys_of(table: Definition, tables: Sequence[str]) -> Keys:
