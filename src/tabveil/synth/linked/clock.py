@@ -8,7 +8,7 @@ from tabveil.runtime.randomness import evenly_spread
 from tabveil.synth.linked import scales, times
 from tabveil.synth.linked.chain import Chain
 from tabveil.synth.linked.hazard import Limits, weighed
-from tabveil.synth.linked.timing import FAR
+from tabveil.synth.linked.timing import FAR, placed
 
 Bounds = tuple[Array, Array]
 """Each row's earliest and latest time."""
@@ -65,12 +65,13 @@ class Clock:
             self._due[more + 1] = self._due[more]
             self._due[more + 1, rows.moves[more] // MOVES] -= 1
             return
-        starts = scales.numbers(self._chain.scale, np.minimum(codes, feature.size - 2), rng)
+        starts = scales.ranges(self._chain.scale, np.minimum(codes, feature.size - 2), rng)
         if feature.of:
             origins = feature.of.numbers(rows, at)
             known = np.append(origins[~np.isnan(origins)], self._timing.times[0].low)
             starts = starts + np.where(np.isnan(origins), rng.choice(known, at.size), origins)
-        starts = starts.clip(self._low[at], self._high[at])
+        low, high = starts.clip(self._low[at], self._high[at])
+        starts = placed(self._timing.measure, low, high, rng.random(at.size))
         rows.ends[self._child][:, at] = np.where(codes < feature.size - 1, starts, np.nan)
 
     def draw(self, at: Array, odds: list[Array], rng: np.random.Generator) -> None:

@@ -16,10 +16,12 @@ from tabveil.synth.linked.chain import Chain, Outcome
 from tabveil.synth.linked.marks import Marks
 from tabveil.synth.linked.member import Member
 from tabveil.synth.linked.tallies import Tallies, with_edges
-from tabveil.synth.linked.timing import Timing
+from tabveil.synth.linked.timing import Habits, Timing
 
 _LONG = 8.0
 """The mean number of moments from which a history is drawn between a first and a last time."""
+_IRREGULAR = 2.0
+"""A history has no schedule if a long step is so many times a short one, by their deciles."""
 _COVERED = 0.35
 """A history spreads over its time if its steps add up to this share of what the times span."""
 _TAIL, _PACES = 0.002, 12
@@ -113,7 +115,9 @@ class History:
         timing, some = chain.timing, [b for b in self.member.sizes.scale if b.high > 0]
         rows, steps = scales.mean_of(some) if some else 0, timing.steps
         width = math.exp(min(map(scales.entropy, filter(None, (timing.times, timing.ages)))))
-        is_long = steps[-1].code > 2 and rows * (1 - timing.ties) > _LONG
+        short, long = scales.quantiles([b for b in steps if b.high > 0] or steps, [0.1, 0.9])
+        is_irregular = bool(long > _IRREGULAR * (short + 1))
+        is_long = is_irregular and rows * (1 - timing.ties) > _LONG
         if is_long:
             # Steps too rare to be seen, by which a short history can still reach a distant end.
             most = timing.times[-1].high - timing.times[0].low
@@ -121,11 +125,11 @@ class History:
             paces = np.geomspace(max(timing.least_step, 1), steps[-1].high + 1, _PACES)
             chain.features.append(offers.binned("pace", [0, *paces[1:-1]]))
             steps = (*steps, tail)
-        spread = is_long or rows * scales.mean_of(steps) > _COVERED * width
+        spread = is_long or (is_irregular and rows * scales.mean_of(steps) > _COVERED * width)
         chain.timing = replace(timing, steps=steps, spread=spread)
         return is_long
 
-    def ends(self, found: Marks, rho: float) -> tuple[Chain, Shares]:
+    def ends(self, found: Marks, habits: Habits, rho: float) -> tuple[Chain, Shares]:
         """A chain of the parent's, for its first time, its last, and the span between."""
         parent, name, calendar = str(self.member.parent), self.member.name, _for_ends(self.calendar)
 
@@ -152,7 +156,13 @@ class History:
         features = [start, end, with_edges(span, scales.edges_of(spans))]
         shares = first, in_calendar(end), (scales.shares_of(spans), sigma)
         outcomes = [Outcome(number, np.append(x, 1)) for number, (x, _) in enumerate(shares)]
-        timing = Timing(calendar, spans, earliest=tuple(found.earliest), latest=tuple(found.latest))
+        timing = Timing(
+            calendar,
+            spans,
+            earliest=tuple(found.earliest),
+            latest=tuple(found.latest),
+            habits=habits,
+        )
         return Chain(features, outcomes, starts, timing), dict(zip(outcomes, shares, strict=True))
 
 

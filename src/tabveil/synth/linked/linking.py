@@ -157,7 +157,7 @@ class Linker:
             return measured
         parent, rho = self._members[str(member.parent)], self._left * Link.ENDS
         rows = self._drawn(parent.name, next(iter(member.ticks), member.name))
-        ends, shares = history.ends(found, rho * Link.EACH_END)
+        ends, shares = history.ends(found, timing.habits, rho * Link.EACH_END)
         if len(rows):
             rows.ends[member.name] = np.full((2, len(rows)), np.nan)
             context = offers.surroundings(self._members, parent.name, rows)

@@ -147,8 +147,11 @@ def shares_of(scale: Sequence[Bin]) -> Array:
 
 def numbers(scale: Sequence[Bin], codes: Array, rng: np.random.Generator) -> Array:
     """A number for each code."""
-    lows, highs, weights = np.array([(b.low, b.high, b.weight) for b in scale]).T
-    ends, shares = np.cumsum(weights), shares_of(scale)
+    return rng.integers(*ranges(scale, codes, rng).astype(np.int64), endpoint=True)
+
+
+def ranges(scale: Sequence[Bin], codes: Array, rng: np.random.Generator) -> Array:
+    """(2, codes): for each, the ends of one of its bins."""
+    bins, shares = np.array([(b.low, b.high, b.weight) for b in scale]).T, shares_of(scale)
     points = np.cumsum(shares)[codes] - shares[codes] * rng.uniform(1e-6, 1 - 1e-6, codes.size)
-    at = np.minimum(np.searchsorted(ends, points), len(scale) - 1)
-    return rng.integers(lows[at].astype(np.int64), highs[at].astype(np.int64) + 1)
+    return bins[:2, np.minimum(np.searchsorted(np.cumsum(bins[2]), points), len(scale) - 1)]

@@ -7,13 +7,12 @@ from sqlglot import exp
 
 from tabveil.columns.decode import DecodedRows, aspects_of
 from tabveil.columns.encode.column import Bin, Column
-from tabveil.io.read.dates import DAY
 from tabveil.measurements.evidence import Evidence
 from tabveil.measurements.significance import CLEAR, threshold
 from tabveil.rules.evaluate import Evaluator
 from tabveil.rules.parse import Node, Rule, columns_of
 from tabveil.runtime.arrays import Array
-from tabveil.synth.linked.timing import Habits
+from tabveil.synth.linked.timing import DAY, Habits
 
 _FAINT = 0.1
 _DAYS_OF_EACH = np.array([1, 1, 1, 27.4])
@@ -100,9 +99,7 @@ def habits(
             shares, noise = noisy.counts[aspect.codes], threshold(noisy.sigma, CLEAR)
             # A class that is lost in faint noise does not occur. In loud noise it may.
             is_faint = noise < _FAINT * shares.max()
-            shares = (
-                np.where(shares < noise, 1e-9, shares) if is_faint else shares.clip(noisy.sigma)
-            )
+            shares = np.where(shares < noise, 0, shares) if is_faint else shares.clip(noisy.sigma)
         shares = shares[aspect.has_role("value")] / (_DAYS_OF_EACH if kind == "day" else 1)
         if kind != "hour" or tick < DAY:
             found.append((kind, tuple((shares / shares.max()).tolist())))

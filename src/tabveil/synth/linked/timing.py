@@ -15,7 +15,7 @@ FAR = 1e200
 """The kernels take it that no number is infinite or NaN."""
 _UNSEEN = 1e-9
 """The weight of a time that no scale holds. It is drawn only where nothing else is possible."""
-_MOST_CELLS, _HOUR, _DAY = 400_000, 3600, 86_400
+_MOST_CELLS, _HOUR, DAY = 400_000, 3600, 86_400
 
 
 @dataclass(frozen=True)
@@ -29,15 +29,17 @@ class Habits:
 
     def measure(self, low: float, high: float) -> Array:
         """(2, knots): evenly spaced times from `low`, and the total weight before each."""
-        finest = _HOUR if "hour" in dict(self.shares) else _DAY
+        finest = _HOUR if "hour" in dict(self.shares) else DAY
         width = max(finest // self.tick, 1)
         if not self.shares or (high - low) / width > _MOST_CELLS:
             return np.array([[low, high + 1], [0, high + 1 - low]])
         knots = np.arange(low // width, high // width + 2) * width
         weights = np.ones(knots.size - 1)
         for aspect, shares in self.shares:
-            weights *= np.array(shares)[calendar_classes(knots[:-1] * self.tick, aspect)] + 1e-6
-        return np.array([knots, np.append(0, np.cumsum(weights)) * width / weights.mean()])
+            weights *= np.array(shares)[calendar_classes(knots[:-1] * self.tick, aspect)]
+        return np.array(
+            [knots, np.append(0, np.cumsum(weights)) * width / (weights.mean() + 1e-12)]
+        )
 
 
 def placed(measure: Array, low: Array, high: Array, shares: Array) -> Array:
@@ -82,7 +84,7 @@ class Timing:
 
         They cover all numbers. The last but one stands alone, for a row with no such number.
         """
-        tables = [_covering(x) for x in (self.times, self.steps, self.ages)]
+        tables = [_covering(*x) for x in self._densities]
         found = np.full((3, 3, max(x.shape[1] for x in tables) + 3), FAR)
         for own, table in zip(found, tables, strict=True):
             own[:, : table.shape[1]], own[:, -2] = table, (-FAR, -1, 1)
@@ -91,24 +93,33 @@ class Timing:
     @cached_property
     def levels(self) -> list[Array]:
         """For each scale (2, codes): even odds, and those of its rows."""
-        levels = [_levels(x) for x in (self.times, self.steps, self.ages) if x]
+        levels = [_levels(*x) for x in self._densities if x[0]]
         found = [np.array([np.ones(x.size), x / x.max()], np.float32) for x in levels]
         # A code of the calendar that holds next to no rows stays rare in any case.
         found[0][0] = np.minimum(10 * levels[0] / np.median(levels[0][levels[0] > 0]), 1)
         return found
 
+    @cached_property
+    def _densities(self) -> list[tuple[Sequence[Bin], Array]]:
+        """Each scale's bins with their rows for each tick, which in the calendar habits weigh."""
+        found = []
+        for bins in (self.times, self.steps, self.ages):
+            ends = np.reshape([(b.low, b.high + 1) for b in bins], (-1, 2))
+            widths = np.diff(np.interp(ends, *self.measure) if bins is self.times else ends)[:, 0]
+            found.append((bins, np.array([b.weight for b in bins]) / np.maximum(widths, 1)))
+        return found
 
-def _levels(bins: Sequence[Bin]) -> Array:
+
+def _levels(bins: Sequence[Bin], densities: Array) -> Array:
     """For each code, the density that its rows have on average."""
     codes, weights = np.array([b.code for b in bins], int), np.array([b.weight for b in bins])
-    densities = weights / np.array([b.high - b.low + 1 for b in bins])
     return np.bincount(codes, densities * weights) / (np.bincount(codes, weights) + 1e-300)
 
 
-def _covering(bins: Sequence[Bin]) -> Array:
-    levels, found = _levels(bins), [(-FAR, bins[0].code if bins else 0, _UNSEEN)]
-    for b in bins:
-        shape = b.weight / (b.high - b.low + 1) / (levels[b.code] + 1e-300)
-        found[-1:] = [found[-1]] if found[-1][0] < b.low else []
-        found += [(b.low, b.code, shape), (b.high + 1, b.code, _UNSEEN)]
+def _covering(bins: Sequence[Bin], densities: Array) -> Array:
+    levels, found = _levels(bins, densities), [(-FAR, bins[0].code if bins else 0, _UNSEEN)]
+    for b, density in zip(bins, densities, strict=True):
+        if found[-1][0] >= b.low:
+            found.pop()
+        found += [(b.low, b.code, density / levels[b.code]), (b.high + 1, b.code, _UNSEEN)]
     return np.array(found).T
