@@ -10,7 +10,7 @@ from tabveil.columns.asking import Answer
 from tabveil.columns.encode.column import MAX_DECIMALS, Bin, Column, Formula, Label, Notation
 from tabveil.io.read.cells import Cells, Storage, positions
 from tabveil.io.read.keys import Link
-from tabveil.measurements.significance import LIKELY, SURE, stands_out, threshold
+from tabveil.measurements.significance import LIKELY, stands_out, threshold
 from tabveil.rules.spell import quoted
 from tabveil.runtime.arrays import Array
 from tabveil.synth.linked.public import PublicTable
@@ -78,7 +78,7 @@ def _between(groups: Array, scores: Array) -> float:
     square = (np.bincount(groups, scores - scores.mean()) ** 2 / sizes).sum() / max(scores.var(), 1)
     # Wilson and Hilferty's normal approximation.
     deviations = ((square / freedom) ** (1 / 3) - 1 + 2 / (9 * freedom)) * (4.5 * freedom) ** 0.5
-    return float(deviations) if deviations > threshold(1, SURE) else 0
+    return float(deviations) if deviations > threshold(1, LIKELY) else 0
 
 
 def _ranks(groups: Array) -> Array:
