@@ -23,7 +23,7 @@ STEPS = 1024
 """Counts and radii are whole numbers of so many to a row."""
 PERSON = 1 << 20
 """Counts of people are whole numbers of so many to a person."""
-_BLOCK_ROWS, _BATCH_CELLS = 1_000_000, 4_000_000
+_BLOCK_ROWS, _BATCH_CELLS = 500_000, 4_000_000
 
 Block = tuple[dict[int, Array], Array]
 """The codes of some whole people by column, and where each person's rows end."""
@@ -33,7 +33,7 @@ class Contributions:
     def __init__(self, codes: Sequence[Array], owners: Array, executor: Executor) -> None:
         """`codes` has a row of codes for each column, and `owners` ascends."""
         self._codes, self._executor = codes, executor
-        ends = np.flatnonzero(np.diff(owners, append=-1)) + 1
+        ends = np.flatnonzero(np.append(owners[1:] != owners[:-1], owners.size > 0)) + 1
         self._people = np.split(ends, np.flatnonzero(np.diff(ends // _BLOCK_ROWS)) + 1)
         self._cache: dict[tuple[Query, int], Array] = {}
 
@@ -44,14 +44,15 @@ class Contributions:
         names = {name for column in columns for name in column.sources}
         parts = source.map(partial(encode_all, columns, closed), names)
         codes, fits = (np.concatenate(x, axis=-1) for x in zip(*parts, strict=True))
-        order = np.flatnonzero(fits)[np.argsort(owners[fits], kind="stable")]
+        order = _by_owner(fits, owners)
         return cls([row[order] for row in codes], owners[order], source.executor)
 
     @classmethod
     def of_classes(cls, source: Source, question: Histogram, owners: Array) -> Self:
         """With one column. A row that is in no class is left out."""
-        classes = np.concatenate(list(source.map(question.classes, question.columns)))
-        order = np.flatnonzero(classes >= 0)[np.argsort(owners[classes >= 0], kind="stable")]
+        parts = source.map(question.classes, question.columns)
+        classes = np.concatenate([x.astype(np.min_scalar_type(-question.size)) for x in parts])
+        order = _by_owner(classes >= 0, owners)
         return cls([classes[order]], owners[order], source.executor)
 
     def marginals(self, queries: Sequence[Query], most: int) -> Iterator[Array]:
@@ -84,6 +85,14 @@ class Contributions:
             blocks.append(({j: self._codes[j][start:end] for j in columns}, ends - start))
             start = end
         return sum(self._executor.map(job, blocks), np.zeros((), np.int64))
+
+
+def _by_owner(kept: Array, owners: Array) -> Array:
+    """An index of the rows that are kept. A file in the order of its people needs no sort."""
+    if (owners[1:] >= owners[:-1]).all():
+        return kept
+    order = np.argsort(owners, kind="stable")
+    return order[kept[order]]
 
 
 def _cells(query: Query, block: Block) -> Array:

@@ -196,8 +196,7 @@ class LinkedCurator:
 
 
 def _counts(lineage: Lineage, by_person: bool, size: int) -> Array:
-    owners = lineage.person if by_person else lineage.up
-    return np.bincount(owners[owners >= 0], minlength=size).astype(np.int32)
+    return links.tallied(lineage.person if by_person else lineage.up, size)
 
 
 def _encoded(

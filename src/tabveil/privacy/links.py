@@ -4,7 +4,7 @@ Whether a row counts depends on its own unit alone. A row that links to a key wh
 would depend on both, so such a database is refused.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -19,12 +19,15 @@ from tabveil.privacy.unit import found_among, numbered, turns
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import InputError
 
-_FEW_ROWS, _SHARED = 5, -2
+_FEW_ROWS, _SHARED, _BLOCK_ROWS = 5, -2, 250_000
 
 
 @dataclass(frozen=True, eq=False)
 class Lineage:
-    """For each row of a table as it was read. Both are -1 for a row that is left out."""
+    """For each row of a table as it was read. Both are -1 for a row that is left out.
+
+    These 8 bytes are all that is kept of a row's keys and links.
+    """
 
     up: Array
     """Its parent's row. In the top table, its own."""
@@ -40,10 +43,25 @@ class Lineage:
     def thinned(self, most: int) -> Array:
         """Which rows stay if a person keeps `most`. They are at equal steps through the rows."""
         keep = self.person >= 0
-        people = self.person[keep]
-        totals = np.bincount(people)[people]
-        keep[keep] = (self.lots[people] + most * turns(people)) % totals < most
+        totals, places = tallied(self.person, self.lots.size), self.lots.copy()
+        for block in _blocks(keep.size):
+            known = keep[block]
+            people = self.person[block][known]
+            known[known] = (places[people] + most * turns(people)) % totals[people] < most
+            np.add.at(places, people, most)
         return keep
+
+
+def tallied(owners: Array, size: int) -> Array:
+    """Each owner's rows. -1 is no one."""
+    counts = np.zeros(size + 1, np.int32)
+    np.add.at(counts, owners, np.int32(1))
+    return counts[:-1]
+
+
+def _blocks(rows: int) -> Iterator[slice]:
+    """So that what is worked out on the way takes no memory for each row."""
+    return (slice(start, start + _BLOCK_ROWS) for start in range(0, rows, _BLOCK_ROWS))
 
 
 class _Index(NamedTuple):
@@ -57,7 +75,7 @@ class _Index(NamedTuple):
     @classmethod
     def of(cls, keys: pl.Series, index: Array, person: Array) -> "_Index":
         rows, named = np.arange(index.size), (keys != "").to_numpy()[index]
-        found, single = np.full(len(keys) + 1, -1), _single(keys, index)
+        found, single = np.full(len(keys) + 1, -1, np.int32), _single(keys, index)
         found[index[single]] = rows[single]
         whose = np.where(person < 0, -1 - rows, person)  # An orphan may be anyone's.
         found[index[shared(np.where(named, index, -1), whose)]] = _SHARED
@@ -80,19 +98,20 @@ def of_tree(
     indexes: dict[tuple[str, Key], _Index] = {}
     for name, own in tree.items():
         source, link = sources[name], own.link
-        rows = np.arange(source.value_counts.rows)
+        rows = source.value_counts.rows
         named = {x.key for keys in tree.values() for x in keys.links if x.table == name}
         primary = _keys(source, own.primary) if own.primary and (named or not link) else None
-        single = _single(*primary) if primary else rows >= 0
+        single = _single(*primary) if primary else np.ones(rows, bool)
         if link is None:
-            up = np.where(single, rows, -1)
-            found[name] = Lineage(up, up, _lots(primary[0])[primary[1]] if primary else rows * 0)
+            up = np.where(single, np.arange(rows, dtype=np.int32), -1)
+            lots = _lots(primary[0])[primary[1]] if primary else np.zeros(rows, np.int64)
+            found[name] = Lineage(up, up, lots)
             fate, key = " rows have a blank or repeated key, and were left out.", _said(own.primary)
             _check(name, ~single, f"have a blank or repeated {key}. Its key must name one row.")
         else:
             up = indexes[link.table, link.key].rows_of(source, link)
             remarks += _orphans(name, link, up)
-            person = np.append(found[link.table].person, -1)[up]
+            person = np.append(found[link.table].person, np.int32(-1))[up]
             found[name] = Lineage(np.where(person < 0, -1, up), person, found[link.table].lots)
             fate = " rows have a blank or repeated key. They stay, without any children."
         remarks[f"{name}: ", fate] = int((~single).sum())
@@ -102,7 +121,7 @@ def of_tree(
     for name, own in tree.items():
         for link in (x for x in own.lookups if x.table in tree):
             rows = indexes[link.table, link.key].rows_of(sources[name], link)
-            theirs = np.append(found[link.table].person, [-1, -1])[rows]
+            theirs = np.pad(found[link.table].person, (0, 2), constant_values=-1)[rows]
             remarks += _strangers(name, link, found[name].person, theirs)
     return found, remarks
 
@@ -138,23 +157,29 @@ def of_long_table(source: Source, person: str) -> tuple[Lineage, Lineage, Remark
     named = (keys != "").to_numpy()[index]
     _check("the table", ~named, f"have no id in {person!r}. Name the column that holds it.")
     chosen = Lineage(index, np.where(named, index, -1), _lots(keys)).thinned(1)
-    owners, lots = np.full(len(keys), -1), _lots(keys)[index]
+    owners, lots = np.full(len(keys), -1, np.int32), _lots(keys)[index]
     owners[index[chosen]] = np.flatnonzero(chosen)
-    top, up = np.where(chosen, np.arange(index.size), -1), owners[index]
+    top, up = np.where(chosen, np.arange(index.size, dtype=np.int32), -1), owners[index]
     remarks = Remarks({("", " rows without an id were left out."): int((~named).sum())})
     return Lineage(top, top, lots), Lineage(up, up, lots), remarks
 
 
 def varying(source: Source, lineage: Lineage, names: Collection[str]) -> Array:
     """For each column, the people among whose siblings it varies. Last, those with siblings."""
-    rows = np.flatnonzero(lineage.up >= 0)
-    rows = rows[np.argsort(lineage.up[rows], kind="stable")]
-    follows = np.diff(lineage.up[rows]) == 0
-    before, after, people = rows[:-1][follows], rows[1:][follows], list[int]()
+    parents = int(lineage.up.max(initial=-1)) + 1
+    owners = np.zeros(parents + 1, np.int32)
+    owners[lineage.up] = lineage.person
+    found = []
     for name in names:
-        marks = np.concatenate(list(source.map(partial(_marks, name), [name])))
-        people.append(np.unique(lineage.person[after[marks[before] != marks[after]]]).size)
-    return np.array([*people, np.unique(lineage.person[after]).size])
+        least, most = np.full(parents + 1, np.iinfo("u8").max, "u8"), np.zeros(parents + 1, "u8")
+        start = 0
+        for marks in source.map(partial(_marks, name), [name]):
+            up = lineage.up[start : (start := start + marks.size)]
+            np.minimum.at(least, up, marks)
+            np.maximum.at(most, up, marks)
+        found.append((least < most)[:-1])
+    found.append(tallied(lineage.up, parents) > 1)
+    return np.array([np.unique(owners[:-1][x]).size for x in found])
 
 
 def shared(ids: Array, owners: Array) -> Array:

@@ -86,7 +86,8 @@ def numbered(parts: Iterable[Cells]) -> tuple[pl.Series, Array]:
     """The sorted ids of all parts, and each row's place among them."""
     held = list(parts)
     names = pl.concat(ids.texts.alias("") for ids in held).unique().sort().rechunk()
-    return names, np.concatenate([found_among(ids.texts, names)[ids.index] for ids in held])
+    places = (found_among(ids.texts, names).astype(np.int32)[ids.index] for ids in held)
+    return names, np.concatenate(list(places))
 
 
 def found_among(texts: pl.Series, names: pl.Series) -> Array:

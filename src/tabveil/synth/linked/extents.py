@@ -11,8 +11,8 @@ from tabveil.synth.budget import COUNTS, Extent, for_an_extent
 from tabveil.synth.linked import offers, scales
 
 _UNSURE_PEOPLE = 1000
-_ENOUGH_ROWS, _ENOUGH_PEOPLE = 1_500_000, 40_000
-"""The latter over the root of rho: about 230,000 at ε = 1."""
+_ENOUGH_ROWS, _ENOUGH_PEOPLE = 1_000_000, 10_000
+"""Of all tables, which bounds the memory. The people over the root of rho: 57,000 at ε = 1."""
 
 
 def measured_extents(
@@ -37,8 +37,8 @@ def measured_extents(
 
 def sampled(extents: Mapping[str, Extent], rho: float) -> tuple[int, dict[str, Extent]]:
     """Of very many people, one in so many shows the links as well; and the extents of those."""
-    people, rows = next(iter(extents.values())).rows, max(x.rows for x in extents.values())
+    people, rows = next(iter(extents.values())).rows, sum(x.rows for x in extents.values())
     subsampling = max(
-        int(min(rows / _ENOUGH_ROWS, people / max(_ENOUGH_PEOPLE / rho**0.5, 1e5))), 1
+        int(min(rows / _ENOUGH_ROWS, people / max(_ENOUGH_PEOPLE / rho**0.5, 4e4))), 1
     )
     return subsampling, {name: replace(x, rows=x.rows / subsampling) for name, x in extents.items()}
