@@ -23,8 +23,7 @@ class Join(NamedTuple):
 
 def selected(source: Source, keep: Array, names: Collection[str], joins: Sequence[Join]) -> Source:
     """The rows that `keep` has."""
-    sizes = list(source.map(_rows, source.layout.names[:1]))
-    masks = np.split(keep, np.cumsum(sizes)[:-1])
+    masks = np.split(keep, np.cumsum(source.value_counts.lengths)[:-1])
     own = source.keeping([packed(mask) for mask in masks], names)
     if not joins:
         return own
@@ -68,10 +67,6 @@ class _JoinedTable(Table):
     def with_decimal(self, mark: str) -> Table:
         marked = super().with_decimal(mark).cells
         return replace(self, cells=marked | self.only(self.above).cells)
-
-
-def _rows(table: Table) -> int:
-    return table.rows
 
 
 def _gathered(join: Join) -> Cells:
