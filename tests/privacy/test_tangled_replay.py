@@ -49,7 +49,8 @@ def test_one_more_person_moves_no_one_elses_rows(tmp_path):
 
 
 def test_a_row_that_counts_as_the_person_whom_it_looks_up_is_caught(monkeypatch, tmp_path):
-    def planted(name, lookup, person, theirs):
+    def planted(name, lookup, found, rows):
+        person, theirs = found[name].person, found[lookup.table].people_of(rows)
         if name == "notes":
             person[:] = np.where(theirs >= 0, theirs, person)
         return {}

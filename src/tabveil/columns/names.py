@@ -111,6 +111,11 @@ def is_numbered(name: str) -> bool:
     return _has(f"{_NUMBER}$|^id|serial$|{_GROUP}{_NUMBER}$|{_EVENT}{_NUMBER}$", name)
 
 
+def is_plain_key(name: str) -> bool:
+    """Whether any table might call its own key so, as with id and code."""
+    return bool(re.fullmatch(f"{_NUMBER}|code|name|index|row_?id", words_of(name)))
+
+
 def is_counter(name: str) -> bool:
     """Whether, as a part of a key, it only tells rows apart, as line_no does and course_id not."""
     return (is_numbered(name) or _has("(?:line|seq(?:uence)?|pos(?:ition)?)$", name)) and (

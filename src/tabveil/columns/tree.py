@@ -85,8 +85,8 @@ class Tree:
             for link in filter(None, (self.tables[x].keys.link for x in self.ancestors(name))):
                 taken = {spec.order, *spec.keys.columns, *(x for y in found for x in y.columns)}
                 free = {x for x in headers[name] if spec.schema.spec(x) == Spec()} - taken
-                # A bare "id" is more likely the table's own.
-                fitting = [x for x in (link.columns, link.key) if free >= {*x} and x != ("id",)]
+                fitting = [x for x in (link.columns, link.key) if free >= {*x}]
+                fitting = [x for x in fitting if not all(map(names.is_plain_key, x))]
                 found += [Link(x, link.table, link.key, True) for x in dict.fromkeys(fitting)]
             keys = replace(spec.keys, lookups=(*spec.keys.lookups, *found))
             tables[name] = replace(spec, keys=keys)

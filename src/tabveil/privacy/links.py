@@ -19,7 +19,8 @@ from tabveil.privacy.unit import found_among, numbered, turns
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import InputError
 
-_FEW_ROWS, _SHARED, _BLOCK_ROWS = 5, -2, 250_000
+_FEW_ROWS, _BLOCK_ROWS = 5, 250_000
+_SHARED, _BLANK = -2, -3
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +36,10 @@ class Lineage:
     """Its top row."""
     lots: Array
     """For each top row, a hash of its key."""
+
+    def people_of(self, rows: Array) -> Array:
+        """A negative number is no row, and so no one's."""
+        return np.append(self.person, np.int32(-1))[np.maximum(rows, -1)]
 
     def sampled(self, subsampling: int) -> Array:
         """Which rows belong to about one person in `subsampling`."""
@@ -87,7 +92,8 @@ class _Index(NamedTuple):
 
     def _of_part(self, columns: Key, table: Table) -> Array:
         cells = keys_in(columns, table)
-        return self.rows[found_among(cells.texts, self.keys)][cells.index]
+        found = self.rows[found_among(cells.texts, self.keys)]
+        return np.where(cells.texts == "", _BLANK, found)[cells.index]
 
 
 def of_tree(
@@ -111,7 +117,7 @@ def of_tree(
         else:
             up = indexes[link.table, link.key].rows_of(source, link)
             remarks += _orphans(name, link, up)
-            person = np.append(found[link.table].person, np.int32(-1))[up]
+            person = found[link.table].people_of(up)
             found[name] = Lineage(np.where(person < 0, -1, up), person, found[link.table].lots)
             fate = " rows have a blank or repeated key. They stay, without any children."
         remarks[f"{name}: ", fate] = int((~single).sum())
@@ -120,9 +126,8 @@ def of_tree(
             indexes[name, key_columns] = _Index.of(*keys, found[name].person)
     for name, own in tree.items():
         for link in (x for x in own.lookups if x.table in tree):
-            rows = indexes[link.table, link.key].rows_of(sources[name], link)
-            theirs = np.pad(found[link.table].person, (0, 2), constant_values=-1)[rows]
-            remarks += _strangers(name, link, found[name].person, theirs)
+            named_rows = indexes[link.table, link.key].rows_of(sources[name], link)
+            remarks += _strangers(name, link, found, named_rows)
     return found, remarks
 
 
@@ -141,13 +146,14 @@ def _orphans(name: str, link: Link, up: Array) -> Remarks:
     return Remarks({(f"{name}: ", orphans): int((up < 0).sum())})
 
 
-def _strangers(name: str, lookup: Link, person: Array, theirs: Array) -> Remarks:
-    """Of a private lookup, only whether it is blank is measured, so its row may be anyone's."""
-    lost = (person != theirs)[(person >= 0) & (theirs >= 0)]
-    problem = f"name another person's row of {lookup.table!r} in {_said(lookup.columns)}"
-    remedy = 'Links between people cannot be released. Give that column type = "drop".'
-    _check(name, lost, f"{problem}. {remedy}")
-    fate = f" rows {problem}. They count as their parent's, and no such link is released."
+def _strangers(name: str, lookup: Link, found: Mapping[str, Lineage], rows: Array) -> Remarks:
+    """Of a private lookup, only whether it is blank is measured, so its `rows` may be anyone's."""
+    person = found[name].person
+    lost = (person != found[lookup.table].people_of(rows))[(person >= 0) & (rows != _BLANK)]
+    problem = f"name no row of their own person's in {lookup.table!r} by {_said(lookup.columns)}"
+    remedy = 'Links between people cannot be released: give it type = "drop". If it is no link, '
+    _check(name, lost, f"{problem}. {remedy}declare its type.")
+    fate = f" rows {problem}. They count as their parent's, and get such a row."
     return Remarks({(f"{name}: ", fate): int(lost.sum())})
 
 

@@ -108,7 +108,7 @@ def test_the_audit_finds_a_lookup_of_another_persons_row(files, tmp_path):
         ("notes", "visit", "lookup")
     ]
     with pytest.raises(
-        TabveilError, match="Most rows of notes name another person's row of 'visits'"
+        TabveilError, match="Most rows of notes name no row of their own person's in 'visits'"
     ):
         synth(other, schema=PUBLIC)
 

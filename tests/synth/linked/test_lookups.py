@@ -82,3 +82,21 @@ def test_nor_is_a_table_of_people_or_of_their_rows_or_a_dropped_key(name, column
     }
     with pytest.raises(TabveilError, match=words):
         synth(tables, schema={"tables": schema})
+
+
+def test_rare_keys_come_from_their_chapter_and_a_total_follows_the_listed_price():
+    """Each of 300 codes has about 7 rows, far below the noise. The other chapters have none."""
+    codes = [f"{chapter}{i:03}" for chapter in "ABCDEF" for i in range(300)]
+    menu = pl.DataFrame({"code": codes, "price": RNG.integers(100, 9000, len(codes)) / 100})
+    rows = menu[np.where(RNG.random(4000) < 0.5, 300, RNG.integers(300, 600, 4000))]
+    rows = rows.with_columns(count=RNG.integers(1, 10, 4000))
+    rows = rows.with_columns(total=(pl.col("price") * pl.col("count")).round(2))
+    schema = {"orders": {"lookups": {"code": "menu"}}, "menu": {"key": "code", "public": True}}
+    tables = {"orders": rows.to_pandas(), "menu": menu.to_pandas()}
+    with quick_fits():
+        out = synth(tables, 4, schema={"tables": schema}).sample(seed=0)["orders"]
+    assert set(out["code"].str[0]) == {"B"} and out["code"].nunique() > 200
+    assert (out["code"] == "B000").mean() == pytest.approx(0.5, abs=0.03)
+    both = out.merge(tables["menu"], on="code")
+    assert (both["price_x"] == both["price_y"]).all()
+    assert np.allclose(out["total"], out["price"] * out["count"])

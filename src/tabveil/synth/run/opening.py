@@ -49,7 +49,7 @@ class Opening:
     def __init__(self, data: Any, tree: Tree, request: Request, executor: Executor) -> None:
         check_libraries()
         report("Reading", 0)
-        self.tree, self._request = tree, request
+        self._tree, self._request = tree, request
         self._is_database = isinstance(data, Database)
         self.suffixes = dict.fromkeys(tree.tables, ".csv")
         self.public: dict[str, PublicTable] = {}
@@ -66,13 +66,18 @@ class Opening:
 
     @property
     def is_lone(self) -> bool:
-        return not self._is_database and len(self.tree.tables) == 1
+        return not self._is_database and len(self._tree.tables) == 1
+
+    def with_repeated_keys(self) -> Tree:
+        """The tree, from now on with the lookups that the headers imply."""
+        self._tree = self._tree.with_repeated_keys({x: y.names for x, y in self.layouts.items()})
+        return self._tree
 
     def charge(
         self, vettings: Mapping[str, Vetting], thresholds: bool, noise: Noise, receipt: Receipt
     ) -> tuple[Curator | LinkedCurator, Guarantee]:
         """The last refusals and warnings, and then the ledger. `thresholds` is `Budget.of`'s."""
-        tree, request = self.tree, self._request
+        tree, request = self._tree, self._request
         budget = Budget.of(request.epsilon, request.delta, thresholds=thresholds)
         curator = self._curator(Accountant(budget), noise)
         for name, vetting in vettings.items():
@@ -111,7 +116,7 @@ class Opening:
         )
 
     def _tables_of(self, database: Database, executor: Executor) -> dict[str, Source]:
-        tree, dialect, person = self.tree, self._request.dialect, self._request.person
+        tree, dialect, person = self._tree, self._request.dialect, self._request.person
         self.suffixes |= database.suffixes
         for name in tree.public:
             source = database.source(name, dialect, tree.expected(name))
@@ -127,12 +132,11 @@ class Opening:
         if (top := tree.tables[tree.top]).drop:
             links = [(sources[x], tree.keys[x].inherited) for x in tree.children(tree.top)]
             sources[tree.top] = implied_table(top.keys.primary, links)
-        self.tree = tree.with_repeated_keys({x: y.layout.names for x, y in sources.items()})
         return sources
 
     def _curator(self, accountant: Accountant, noise: Noise) -> Curator | LinkedCurator:
         """Once the unit of privacy and the output are checked. Only it has the rows from then."""
-        tree, request, sources = self.tree, self._request, self._sources
+        tree, request, sources = self._tree, self._request, self._sources
         del self._sources
         inspector = Inspector(sources, tree.keys)
         if self._is_database:

@@ -86,7 +86,7 @@ def measure(
         opening, entries = Opening(data, tree, request, executor), None
         if isinstance(data, Database):
             layouts, suffixes = opening.layouts, opening.suffixes
-            tree = structure.of_tree(opening.tree, layouts)
+            tree = structure.of_tree(opening.with_repeated_keys(), layouts)
             entries = entries_of(tree, layouts, suffixes, opening.public, request, rng)
             setups = {name: entry.setup for name, entry in entries.items() if entry.setup}
         else:
