@@ -82,6 +82,7 @@ def test_the_report_shows_who_pays_and_what_a_change_tells(staff_mechanism):
         assert words in str(report)
 
 
+@pytest.mark.usefixtures("rough_fits")
 def test_a_mechanism_that_never_sees_the_secret_is_still_shaped_by_the_secrets():
     """Two tables that differ only in their secrets get different changes."""
     table = coins(600, flip=0.5).with_columns(y=pl.int_range(600).shuffle(0) % 3)
@@ -110,6 +111,7 @@ def test_a_small_group_that_stays_exposed_is_named():
     assert any("pick out 'c'" in str(warning.message) for warning in caught)
 
 
+@pytest.mark.usefixtures("rough_fits")
 def test_a_custom_cost_is_what_the_budget_limits():
     table = coins(flip=0)
     costs = {"y": lambda before, after: (after > before) + 100.0 * (after < before)}

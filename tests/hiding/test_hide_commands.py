@@ -30,6 +30,7 @@ def hide(source, *more):
     return command("hide", source, *options, *more)
 
 
+@pytest.mark.usefixtures("rough_fits")
 def test_hide_then_apply(folder, capsys):
     more = ("--drop", "id", "--observe", "useful", "--save", "m.tvl", "--seed", 1)
     assert hide("in.csv", "-o", "out.csv", *more) == 0
@@ -47,6 +48,7 @@ def test_hide_then_apply(folder, capsys):
     assert "tabveil apply" in capsys.readouterr().err
 
 
+@pytest.mark.usefixtures("rough_fits")
 def test_each_command_writes_what_its_function_does(folder):
     options = {"sensitive": "x", "keep": "fee", "drop": "id", "method": "exact", "seed": 1}
     more = ("--drop", "id", "--seed", 1)
@@ -82,6 +84,7 @@ def test_a_refusal_writes_nothing(folder, capsys):
     assert sorted(path.name for path in folder.iterdir()) == ["in.csv", "sorted.csv"]
 
 
+@pytest.mark.usefixtures("rough_fits")
 def test_shuffling_breaks_the_order(folder):
     assert hide("sorted.csv", "-o", "out.csv", "--drop", "id", "--shuffle", "--seed", 0, "-q") == 0
     assert pl.read_csv("out.csv")["y"][:1000].mean() == pytest.approx(0.5, abs=0.06)
@@ -110,6 +113,7 @@ def test_the_curve_follows_the_optimum(folder):
     assert curve["sensitive"][0] == f"'{NAME}"
 
 
+@pytest.mark.usefixtures("rough_fits")
 def test_pages_and_pictures_keep_names_as_text(folder):
     options = {"sensitive": NAME, "method": "exact", "distortion": [0, 0.3], "seed": 0, **THESIS}
     curve = tabveil.tradeoff(bells(1500).rename({"x": NAME}), **options)
@@ -122,6 +126,7 @@ def test_pages_and_pictures_keep_names_as_text(folder):
     assert Path("curve.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.usefixtures("rough_fits")
 def test_no_optimum_is_claimed_for_numbers_that_are_not_gaussian():
     table = bells(300).with_columns(y=(pl.col("y") / 10).exp())
     curve = tabveil.tradeoff(table, sensitive="x", method="exact", distortion=0, seed=0)

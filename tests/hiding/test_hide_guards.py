@@ -9,6 +9,8 @@ from support.hiding import coins, problem_of, staff
 from tabveil import TabveilError, TabveilWarning
 from tabveil.hiding.order import check_order
 
+pytestmark = pytest.mark.usefixtures("rough_fits")
+
 RNG = np.random.default_rng(0)
 
 

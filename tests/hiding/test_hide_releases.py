@@ -89,6 +89,7 @@ def test_frames_come_back_as_they_were_given(staff_mechanism):
 
 
 @pytest.mark.parametrize("keep", [True, False])
+@pytest.mark.usefixtures("rough_fits")
 def test_no_distortion_gives_back_every_cell_of_every_type(keep):
     index = np.arange(100) % 7
     start = datetime.datetime(2024, 3, 30, 12, 0, 0, 250)
@@ -110,6 +111,7 @@ def test_no_distortion_gives_back_every_cell_of_every_type(keep):
     assert mechanism.apply(table).equals(table.drop("x"))
 
 
+@pytest.mark.usefixtures("rough_fits")
 def test_a_spelling_cannot_carry_the_secret(tmp_path):
     table = coins(200, flip=0.5).with_columns(
         y=pl.format("{}{}", "y", pl.when(x=1).then(pl.lit(".0")).otherwise(pl.lit("")))

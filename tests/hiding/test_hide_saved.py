@@ -178,37 +178,46 @@ def huge_edits(kind):
 
 
 @pytest.fixture
-def peak_bytes():
+def load():
+    """`tabveil.load`, which fails the test if it takes much memory."""
+
+    def traced(path):
+        tracemalloc.start()
+        try:
+            return tabveil.load(path)
+        finally:
+            peak = tracemalloc.get_traced_memory()[1]
+            tracemalloc.stop()
+            assert peak < 20e6  # Each file unpacks to less than 100 kB.
+
     for kind in KINDS:  # Imports and compilation are not the file's doing.
         tabveil.load(STORED / f"format-1-{kind}.tvl")
-    tracemalloc.start()
-    yield lambda: tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
+    return traced
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_any_number_made_huge_is_refused_with_little_memory(tmp_path, peak_bytes, kind):
+def test_any_number_made_huge_is_refused_with_little_memory(tmp_path, load, kind):
     """But for the budget, which `--distortion 1e18` would have written just so."""
     opened, messages = set(), []
     for name, place, content in huge_edits(kind):
         try:
-            tabveil.load(altered(tmp_path, name, lambda _, content=content: content, kind))
+            load(altered(tmp_path, name, lambda _, content=content: content, kind))
             opened.add(place)
         except TabveilError as error:
             messages.append(str(error))
     assert opened == {"/findings/budget"}
     assert len(messages) >= 100  # The smallest file has that many edits.
     assert all(re.search("damaged|newer tabveil", message) for message in messages)
-    assert peak_bytes() < 20e6  # Each file unpacks to less than 100 kB.
 
 
-def test_an_empty_array_cannot_claim_a_huge_axis(tmp_path, peak_bytes):
+def test_an_empty_array_cannot_claim_a_huge_axis(tmp_path, load):
+    """A draw for each of its columns would take 400 MB."""
     wide = altered(tmp_path, "channel/noise.npy", array(np.zeros((0, 10**6))), "linear")
     with pytest.raises(TabveilError, match="damaged"):
-        tabveil.load(wide)
-    assert peak_bytes() < 20e6  # A draw for each of its columns would take 400 MB.
+        load(wide)
 
 
+@pytest.mark.usefixtures("rough_fits")
 def test_huge_values_and_budgets_that_are_real_open_again(tmp_path):
     table = coins(200).with_columns(big=pl.int_range(200) % 3 * HUGE)
     options = {"keep": "big", "distortion": HUGE, "method": "transport", "save": tmp_path / "m.tvl"}

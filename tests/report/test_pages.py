@@ -10,6 +10,7 @@ from playwright.sync_api import sync_playwright
 
 import tabveil
 from support.audits import population
+from support.quick import rough
 from support.runs import synth
 
 NAME = "<script>alert(1)</script>"
@@ -26,6 +27,7 @@ def hostile(seed):
 
 
 @pytest.fixture(scope="module")
+@rough()
 def pages(tmp_path_factory):
     folder, (real, holdout, fresh) = tmp_path_factory.mktemp("pages"), map(hostile, range(3))
     options = {"holdout": holdout, "target": DOLLARS, "sensitive": NAME}
