@@ -7,7 +7,7 @@ import polars as pl
 
 import tabveil
 from tabveil.hiding import methods
-from tabveil.hiding.attack import AttackerView, attack
+from tabveil.hiding.attack import attack
 from tabveil.hiding.prepare import prepare
 from tabveil.hiding.release import release
 from tabveil.hiding.settings import HideRequest, names_of
@@ -98,8 +98,8 @@ def drawn(problem, choice, seed=2):
 
 
 def score(problem, rows, secret=0, thorough=False):
-    view, rng = AttackerView(problem.roles.released, rows), np.random.default_rng(3)
-    return attack(problem, problem.roles.secrets[secret], view, rng, thorough).score
+    roles, rng = problem.roles, np.random.default_rng(3)
+    return attack(problem, roles.secrets[secret], rows, rng, thorough, roles.released).score
 
 
 def spent(problem, choice, draws=20):

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from tabveil.hiding import discrete, methods
-from tabveil.hiding.attack import AttackerView, attack
+from tabveil.hiding.attack import attack
 from tabveil.hiding.exact import solve as exact
 from tabveil.hiding.field import RealColumn, Rows
 from tabveil.hiding.findings import ColumnChange, Exposure, Group, HideReport, Score, Shortfall
@@ -44,7 +44,6 @@ def measure(
     shortfalls = _shortfalls(problem, exposures, budget, rng)
     for exposure in exposures:
         _warn_of_leak(exposure, budget, shortfalls.get(exposure.column))
-    for exposure in exposures:
         _warn_of(exposure, problem)
     found = HideReport(
         chosen.method,
@@ -68,9 +67,8 @@ def _baselines(
     problem: HideProblem, secret: RealColumn, rng: np.random.Generator
 ) -> tuple[Score, Score]:
     """Before hiding, and from the kept columns alone."""
-    roles = problem.roles
-    views = (AttackerView(fields, problem.rows) for fields in (roles.visible, roles.kept))
-    before, floor = (attack(problem, secret, view, rng).score for view in views)
+    before = attack(problem, secret, problem.rows, rng).score
+    floor = attack(problem, secret, problem.rows, rng, fields=problem.roles.kept).score
     return before.at_least(floor), floor
 
 
@@ -79,12 +77,11 @@ def _exposure(
 ) -> Exposure:
     roles, rows = problem.roles, problem.rows
     before, floor = _baselines(problem, secret, rng)
-    after = attack(problem, secret, AttackerView(roles.visible, released), rng)
+    after = attack(problem, secret, released, rng)
     moves = [_moves(f, rows[f.name], released[f.name]) for f in roles.useful]
     changed = np.count_nonzero(moves, axis=0)
     costs = roles.distortion(rows, released)
-    view = AttackerView(roles.visible, rows, [*moves, changed, costs])
-    informed = attack(problem, secret, view, rng, thorough=False)
+    informed = attack(problem, secret, rows, rng, thorough=False, extra=[*moves, changed, costs])
     score = after.score.at_least(floor)
     knowing = informed.score.at_least(before).at_least(score)
     groups = []
@@ -115,9 +112,9 @@ def _shortfalls(
         return {}
     with retold(lambda x: Stage("Sizing the budget", x.share)):
         whole, needed = _unlimited(problem, rng)
-    view = AttackerView(roles.visible, release(whole.channel, roles, problem.rows, rng))
+    released = release(whole.channel, roles, problem.rows, rng)
     for secret, found in exposed:
-        score = attack(problem, secret, view, rng).score.at_least(found.floor)
+        score = attack(problem, secret, released, rng).score.at_least(found.floor)
         if whole.distortion > budget and score.auc < found.after.auc - score.margin:
             result[secret.name] = Shortfall(secret.name, needed, score.auc)
     return result
@@ -251,10 +248,7 @@ class CurvePoint:
 
 
 def trace(
-    problem: HideProblem,
-    method: str,
-    given: Sequence[float],
-    rng: np.random.Generator,
+    problem: HideProblem, method: str, given: Sequence[float], rng: np.random.Generator
 ) -> tuple[CurvePoint, ...]:
     """One budget is the last of `POINTS` steps from 0. With none, the last hides all it can."""
     roles, budgets = problem.roles, sorted(set(given))
@@ -268,14 +262,11 @@ def trace(
     optima, points = _optima(problem, budgets) or [None] * len(budgets), []
     for done, (budget, choice) in enumerate(zip(budgets, choices, strict=True)):
         released = release(choice.channel, roles, problem.rows, rng)
-        view, costs = (
-            AttackerView(roles.visible, released),
-            roles.distortion(problem.rows, released),
-        )
+        costs = roles.distortion(problem.rows, released)
         shifts = {f.name: abs(_change(f, problem.rows, released).shift or 0) for f in roles.useful}
         column, shift = max([("", 0.0), *shifts.items()], key=lambda pair: pair[1])
         for secret, (before, floor) in zip(roles.secrets, baselines, strict=True):
-            score = attack(problem, secret, view, rng).score.at_least(floor)
+            score = attack(problem, secret, released, rng).score.at_least(floor)
             figures = (score.bits, score.auc, score.margin, before.bits, before.auc)
             rest = (floor.bits, floor.auc, optima[done])
             point = CurvePoint(

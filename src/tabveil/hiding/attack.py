@@ -3,7 +3,8 @@ rows that neither they nor the mechanism were fitted to."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,18 +19,12 @@ from tabveil.runtime.arrays import Array
 QUICK_ROWS, MOST_ROWS, _MOST_SCORED = 40_000, 120_000, 60_000  # Judgements, for time.
 
 
-@dataclass(frozen=True, eq=False)
-class AttackerView:
-    """What an attacker sees of every row."""
-
-    fields: Sequence[RealColumn]
-    rows: Rows
-    extra: Sequence[Array] = ()
-    """Further columns of numbers."""
-
-    def attackers(self, groups: Array, rng: np.random.Generator) -> Attackers:
-        features = [_feature(field, self.rows[field.name]) for field in self.fields]
-        return Attackers(features, groups, int(rng.integers(2**31)), self.extra)
+def attackers_of(
+    fields: Sequence[RealColumn], rows: Rows, groups: Array, rng: np.random.Generator
+) -> Attackers:
+    """Those who guess `groups` from these columns of `rows`."""
+    features = [_feature(field, rows[field.name]) for field in fields]
+    return Attackers(features, groups, int(rng.integers(2**31)))
 
 
 def _feature(field: RealColumn, cells: Array) -> SeenColumn:
@@ -42,8 +37,7 @@ def _feature(field: RealColumn, cells: Array) -> SeenColumn:
     )
 
 
-@dataclass(frozen=True, eq=False)
-class AttackResult:
+class AttackResult(NamedTuple):
     score: Score
     by_group: Array
     """The AUC for telling each group from the rest; NaN for one that no held-out row is in."""
@@ -52,18 +46,24 @@ class AttackResult:
 def attack(
     problem: HideProblem,
     secret: RealColumn,
-    view: AttackerView,
+    rows: Rows,
     rng: np.random.Generator,
     thorough: bool = True,
+    fields: Sequence[RealColumn] | None = None,
+    extra: Sequence[Array] = (),
 ) -> AttackResult:
-    """The best that any of several attackers does, figure by figure."""
+    """The best that any of several attackers does, figure by figure.
+
+    They see the `fields` of `rows`, by default all that are visible, and any `extra` numbers.
+    """
+    fields = problem.roles.visible if fields is None else fields
     groups = secret.groups[problem.rows[secret.name]]
     train = rng.permutation(np.flatnonzero(~problem.held_out))
     train = train[: MOST_ROWS if thorough else QUICK_ROWS]
     test = rng.permutation(np.flatnonzero(problem.held_out))[:_MOST_SCORED]
-    attackers = view.attackers(groups, rng)
+    attackers = replace(attackers_of(fields, rows, groups, rng), extra=extra)
     guesses, nats = [prior(groups, len(test), int(groups.max()) + 1)], 0.0
-    if view.fields:
+    if fields:
         guesses += _guesses(attackers, train, test, thorough)
         if secret.is_quantity and secret.ordered == secret.size and problem.measure.alpha == 1:
             # For a Gaussian X, I(X;Z) is at least log(variance / squared error) / 2.
@@ -74,10 +74,12 @@ def attack(
     return _outcome(groups[test], guesses, nats)
 
 
-def quick_bits(problem: HideProblem, view: AttackerView, rng: np.random.Generator) -> float:
+def quick_bits(
+    problem: HideProblem, rows: Rows, rng: np.random.Generator, fields: Sequence[RealColumn]
+) -> float:
     """What the quicker attackers learn of all the secrets."""
     secrets = problem.roles.secrets
-    return sum(attack(problem, x, view, rng, thorough=False).score.bits for x in secrets)
+    return sum(attack(problem, x, rows, rng, False, fields).score.bits for x in secrets)
 
 
 def _guesses(attackers: Attackers, train: Array, test: Array, thorough: bool) -> list[Array]:

@@ -141,11 +141,8 @@ def draw(arrays: dict[str, Array], roles: Roles, rows: Rows, rng: np.random.Gene
     each = (arrays["table"][x[p], k[p], y[p]] for p in chunks(len(y), 20_000))
     is_even = arrays["systematic"][0]  # Otherwise each row is drawn on its own.
     z = np.concatenate([pick_evenly(c.T, rng) if is_even else choose(c, rng) for c in each])
-    result = {}
-    for field, levels in zip(roles.free, _levels(roles.free, z), strict=True):
-        stays = levels == field.levels[rows[field.name]]
-        result[field.name] = np.where(stays, rows[field.name], field.members(levels, rng))
-    return result
+    levels = zip(roles.free, _levels(roles.free, z), strict=True)
+    return {field.name: field.moved(rows[field.name], own, rng) for field, own in levels}
 
 
 def pairs(channel: Channel, problem: HideProblem) -> Array:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tabveil.hiding.attack import QUICK_ROWS, AttackerView, attack
+from tabveil.hiding.attack import QUICK_ROWS, attack, attackers_of
 from tabveil.hiding.field import Rows
 from tabveil.hiding.findings import Drawbacks
 from tabveil.hiding.problem import HideProblem, length
@@ -37,8 +37,8 @@ class DrawbackMeter:
         roles, rows = self._problem.roles, self._mixed(released, self._problem.held_out)
         problem, bits = replace(self._problem, rows=rows, measure=Measure()), 0.0
         for target in ([f for f in roles.kept if f.size > 1] or roles.useful)[:_TARGETS]:
-            view = AttackerView([f for f in roles.released if f is not target], rows)
-            bits += attack(problem, target, view, self._rng, thorough=False).score.bits
+            others = [f for f in roles.released if f is not target]
+            bits += attack(problem, target, rows, self._rng, False, others).score.bits
         return bits
 
     def _odd_share(self, released: Rows) -> float:
@@ -46,10 +46,10 @@ class DrawbackMeter:
         beyond the 1% that chance gives. It finds combinations of any number of columns."""
         order = self._rng.permutation(length(released))
         is_true = order % 2 == 0
-        view = AttackerView(self._problem.roles.released, self._mixed(released, is_true))
+        fields, rows = self._problem.roles.released, self._mixed(released, is_true)
         train, test = np.array_split(self._rng.permutation(order)[:QUICK_ROWS], 2)
         # Without the rates of exact values, as a number that is drawn anew often recurs.
-        attackers = replace(view.attackers(is_true.astype(int), self._rng), encoded=0)
+        attackers = replace(attackers_of(fields, rows, is_true.astype(int), self._rng), encoded=0)
         realness = attackers.boosting(train, test)[:, 1]
         least = np.quantile(realness[is_true[test]], _FALSE_ALARMS)
         return max(float((realness[~is_true[test]] < least).mean()) - _FALSE_ALARMS, 0.0)

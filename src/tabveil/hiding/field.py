@@ -227,12 +227,28 @@ class RealColumn:
         squared = ((self.numbers_in(after) - self.numbers_in(before)) / self.scale[1]) ** 2
         return np.where(np.isnan(squared), cost, squared)
 
-    def changed(self, before: Rows, after: Rows) -> Array:
-        moved = np.abs(self.numbers_in(after) - self.numbers_in(before)) > 0
-        return moved | (before[self.name] != after[self.name])
-
     def level_costs(self) -> Array:
         return self.cost(self.middles[:, None], self.middles)
+
+    def move_costs(self) -> Array:
+        """(levels, levels): the mean cost of going from a level to a cell drawn in another."""
+        costs, count = self.level_costs().astype(float), self.ordered
+        if self.costs is None and count:
+            levels, counts = self.levels[: len(self.values)], self.counts[: len(self.values)]
+            sums = (np.bincount(levels, counts * self.standard[: len(levels)] ** k) for k in (1, 2))
+            means, squares = (total / np.bincount(levels, counts) for total in sums)
+            costs[:count, :count] = squares[:, None] + squares - 2 * np.outer(means, means)
+        return costs.clip(0)
+
+    def redrawn(self, cells: Array, levels: Array, rng: np.random.Generator) -> Array:
+        """Cells in the new `levels`. A number is drawn anew even if its range stays, or its digits
+        would show that it had not moved."""
+        stays = (levels == self.levels[cells]) & (levels >= self.ordered)
+        return np.where(stays, cells, self.members(levels, rng))
+
+    def moved(self, cells: Array, levels: Array, rng: np.random.Generator) -> Array:
+        """Cells in the new `levels`. One that is in its level already stays."""
+        return np.where(levels == self.levels[cells], cells, self.members(levels, rng))
 
     def members(self, levels: Array, rng: np.random.Generator) -> Array:
         """A cell of each level, drawn by how common it is and by nothing else."""
@@ -245,12 +261,10 @@ class RealColumn:
         return np.searchsorted(total, rows, side="right") - 1
 
     def nearest(self, standard: Array) -> Array:
-        """The cells closest to some numbers, which are in standard deviations."""
-        grid = self.standard[: len(self.values)]
-        return np.searchsorted((grid[1:] + grid[:-1]) / 2, standard)
+        """`closest`, to numbers that are in standard deviations."""
+        return self.closest(self.scale[0] + standard * self.scale[1])
 
     def closest(self, numbers: Array) -> Array:
-        """`nearest`, in the column's own units."""
         return np.searchsorted((self.values[1:] + self.values[:-1]) / 2, numbers)
 
     def find(self, cells: Cells) -> Array:

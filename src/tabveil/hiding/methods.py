@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tabveil.hiding import discrete, folds
-from tabveil.hiding.attack import AttackerView, quick_bits
+from tabveil.hiding.attack import quick_bits
 from tabveil.hiding.drawbacks import DrawbackMeter
 from tabveil.hiding.findings import Drawbacks
 from tabveil.hiding.problem import Channel, HideProblem, UnsuitedMethod
@@ -79,10 +79,10 @@ def _best(
 
     def scored(choice: FittedChannel) -> _Candidate:
         released = release(choice.channel, roles, problem.rows, rng)
-        return _Candidate(choice, quick_bits(problem, AttackerView(roles.visible, released), rng))
+        return _Candidate(choice, quick_bits(problem, released, rng, roles.visible))
 
     nothing = scored(FittedChannel("none", *calibrate(Channel(), problem, min(budgets), rng)))
-    floor = quick_bits(problem, AttackerView(roles.kept, problem.rows), rng)
+    floor = quick_bits(problem, problem.rows, rng, roles.kept)
     whole = nothing.bits - floor
     tie = max(_TIE * whole, 1 / problem.held_out.sum())
 

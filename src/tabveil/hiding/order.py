@@ -6,7 +6,8 @@ import numpy as np
 from scipy.special import chdtrc, entr
 
 from tabveil.hiding.field import RealColumn, Rows
-from tabveil.hiding.problem import Roles, combined, length
+from tabveil.hiding.problem import Roles, length
+from tabveil.leakage.measures import combined
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import SettingError
 from tabveil.runtime.events import warn

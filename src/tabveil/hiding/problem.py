@@ -1,7 +1,7 @@
 """What every solver takes, and what it gives back."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from tabveil.hiding.field import RealColumn, Rows
 from tabveil.hiding.logic.relations import Derived, Lookup, Relation, fixes, settled, sources
 from tabveil.hiding.settings import Training
+from tabveil.leakage.measures import combined
 from tabveil.leakage.terms import Measure
 from tabveil.rules.parse import Rule
 from tabveil.runtime.arrays import Array
@@ -87,6 +88,12 @@ class Roles:
             if isinstance(relation, Lookup) and fixes(relation) and relation.gate.name in cells:
                 cells[relation.field.name] = relation.forced[cells[relation.gate.name]]
                 yield relation.field, cells[relation.field.name]
+
+    def with_followers(self, gate: RealColumn) -> RealColumn:
+        """A column that decides others has the cost of their changes too."""
+        each = [(follower, cells[gate.middles]) for follower, cells in self.followers(gate)]
+        more = sum(follower.cost(cells[:, None], cells) for follower, cells in each)
+        return replace(gate, costs=gate.move_costs() + more) if each else gate
 
     @cached_property
     def binned(self) -> dict[str, RealColumn]:
@@ -205,14 +212,6 @@ def chunks(count: int, size: int = 8192) -> Iterator[slice]:
 def resample(rows: Rows, count: int, rng: np.random.Generator) -> Rows:
     """`count` rows in random order, each as often as any other, to within one."""
     return take(rows, np.resize(rng.permutation(length(rows)), count))
-
-
-def combined(codes: Iterable[Array], count: int) -> Array:
-    """One code from 0 for each combination that occurs."""
-    result = np.zeros(count, np.int64)
-    for column in codes:
-        result = np.unique(result * (column.max() + 1) + column, return_inverse=True)[1]
-    return result
 
 
 def choose(chances: Array, rng: np.random.Generator) -> Array:

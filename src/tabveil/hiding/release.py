@@ -2,10 +2,12 @@
 
 import importlib
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
+from scipy.optimize import brentq
 
 from tabveil.hiding import discrete, folds, rules, shares, support
 from tabveil.hiding.field import RealColumn, Rows
@@ -109,6 +111,17 @@ class Finisher:
 def confined(channel: Channel, problem: HideProblem) -> Channel:
     """With the pairs of values that it may not release."""
     return replace(channel, arrays=channel.arrays | {support.KEY: problem.barred})
+
+
+def least_within(excess: Callable[[float], float], most: float, tolerance: float) -> float:
+    """The least x from 0 to `most` at which a falling `excess` is at most 0, or else `most`.
+
+    The root is sought in log(1 + x), to within `tolerance`.
+    """
+    at, top = cache(lambda place: excess(math.expm1(place))), math.log1p(most)
+    if at(0.0) <= 0:
+        return 0.0
+    return most if at(top) >= 0 else math.expm1(brentq(at, 0, top, xtol=tolerance))
 
 
 def calibrate(

@@ -116,8 +116,7 @@ class RuleMender:
         free = {f.name: f for f in ruled(self.roles)}
         for name, formula in (pair for rule in self.roles.rules for pair in rule.definitions()):
             if (field := free.get(name)) and field.numeric:
-                value = self._evaluator(rows, places).value(formula).numbers
-                cells = field.nearest((value - field.scale[0]) / field.scale[1])
+                cells = field.closest(self._evaluator(rows, places).value(formula).numbers)
                 yield rows | {name: np.broadcast_to(cells, len(places))}
         choices = [[name] for name in free]
         behind = (self.roles.behind(rule.columns) for rule in self.roles.rules)

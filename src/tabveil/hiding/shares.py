@@ -25,9 +25,8 @@ def largest_shift(field: RealColumn, before: Array, after: Array) -> tuple[float
     moved = (np.bincount(after, minlength=size) - np.bincount(before, minlength=size)) / len(before)
     shifts = np.append(moved, np.cumsum(moved[:count]))
     at = int(np.abs(shifts).round(12).argmax())
-    return float(
-        shifts[at]
-    ), f"{'up to ' if at >= size else ''}{field.texts[at % size] or '(empty)'}"
+    value = field.texts[at % size] or "(empty)"
+    return float(shifts[at]), f"up to {value}" if at >= size else value
 
 
 def fit(
@@ -67,9 +66,7 @@ def restore(arrays: dict[str, Array], roles: Roles, drawn: Rows, rng: np.random.
             levels = field.levels[drawn[field.name]]
             parts = np.array_split(levels, 1 + len(levels) // _CHUNK)
             moved = np.concatenate([_moved(field, pair, part, rng) for part in parts])
-            result[field.name] = np.where(
-                moved == levels, drawn[field.name], field.members(moved, rng)
-            )
+            result[field.name] = field.moved(drawn[field.name], moved, rng)
     return result
 
 

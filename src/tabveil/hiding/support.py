@@ -11,7 +11,7 @@ from collections.abc import Collection
 import numpy as np
 
 from tabveil.hiding.field import Rows
-from tabveil.hiding.problem import Roles, chunks, length, take
+from tabveil.hiding.problem import Roles, choose, chunks, length, take
 from tabveil.runtime.arrays import Array
 
 KEY = "barred_pairs"
@@ -91,15 +91,6 @@ class Support:
                     result |= barred[own, levels[other]]
         return result
 
-    def choice(
-        self, costs: dict[str, Array], temperatures: dict[str, float], fixed: Rows
-    ) -> "RowChoice":
-        """For the columns of `costs`, beside the cells in `fixed`."""
-        choice = RowChoice(self._ties, self._ahead, costs, temperatures)
-        for name in (name for name in fixed if self._ties[name]):
-            choice.fix(name, self._fields[name].levels[fixed[name]])
-        return choice
-
     def nearest(self, rows: Rows, moving: Collection[str], rng: np.random.Generator) -> Rows:
         """The cells of the free columns that move, changed as little as makes each row possible.
 
@@ -113,9 +104,9 @@ class Support:
         for part in (bad[x] for x in chunks(len(bad), _CHUNK)):
             own = {f.name: f.levels[rows[f.name][part]] for f in fields}
             costs = {f.name: f.level_costs().T[:, own[f.name]].astype("f4") for f in fields}
-            choice = self.choice(costs, dict.fromkeys(costs, _COLD), take(others, part))
+            choice = RowChoice(self, costs, dict.fromkeys(costs, _COLD), take(others, part))
             for field in fields:
-                levels = pick(choice.chances(field.name), rng)
+                levels = choose(choice.chances(field.name).T, rng)
                 choice.fix(field.name, levels)
                 moved = levels != own[field.name]
                 result[field.name][part[moved]] = field.members(levels[moved], rng)
@@ -130,14 +121,16 @@ class RowChoice:
     """
 
     def __init__(
-        self,
-        ties: dict[str, dict[str, Array]],
-        ahead: dict[str, list[str]],
-        costs: dict[str, Array],
-        temperatures: dict[str, float],
+        self, support: Support, costs: dict[str, Array], temperatures: dict[str, float], fixed: Rows
     ) -> None:
-        """`costs` are (levels, rows), in 32-bit floats. They are used up."""
-        self._ties, self._ahead, self._open, self._temperatures = ties, ahead, costs, temperatures
+        """For the columns of `costs`, beside the cells in `fixed`.
+
+        `costs` are (levels, rows), in 32-bit floats. They are used up.
+        """
+        self._ties, self._ahead = support._ties, support._ahead
+        self._open, self._temperatures = costs, temperatures
+        for name in (name for name in fixed if self._ties[name]):
+            self.fix(name, support._fields[name].levels[fixed[name]])
 
     def chances(self, name: str, extra: Array | float = 0.0) -> Array:
         """(levels, rows), with `extra` added to the costs."""
@@ -163,18 +156,9 @@ def _weights(costs: Array, temperature: float) -> Array:
     return np.exp(np.maximum(excess / -temperature, _UNDERFLOW)) * (excess < _BARRED / 2)
 
 
-def pick(chances: Array, rng: np.random.Generator) -> Array:
-    """A level for each row, from `chances` that are (levels, rows)."""
-    left, levels = rng.random(chances.shape[1], np.float32), np.zeros(chances.shape[1], np.intp)
-    for chance in chances[:-1]:
-        left -= chance
-        levels += left >= 0
-    return levels
-
-
 def pick_evenly(chances: Array, rng: np.random.Generator) -> Array:
-    """`pick`, by systematic sampling. Each row has the same chances, but each level gets about as
-    many rows as it expects, so that a release's shares have next to no sampling error."""
+    """A level for each row, from `chances` that are (levels, rows), by systematic sampling: each
+    level gets about as many rows as it expects, so shares have next to no sampling error."""
     levels, open_ = np.zeros(chances.shape[1], np.intp), rng.permutation(chances.shape[1])
     rest = np.cumsum(chances[::-1], axis=0, dtype=float)[::-1]
     for level, (chance, total) in enumerate(zip(chances, rest, strict=True)):

@@ -6,6 +6,7 @@ Privacy-Utility Tradeoffs" (Liao et al.).
 """
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -89,12 +90,16 @@ def _codes(samples: ArrayLike) -> Array:
     array = np.asarray(samples)
     if array.ndim not in (1, 2) or not array.size:
         raise SettingError("Samples must be a list of values, or a table with a row for each.")
-    codes = np.zeros(len(array), np.int64)
-    for column in array.reshape(len(array), -1).T:
-        values = column.astype(str) if column.dtype == object else column
-        distinct, index = np.unique(values, return_inverse=True)
-        codes = np.unique(codes * len(distinct) + index, return_inverse=True)[1]
-    return codes
+    columns = (array.astype(str) if array.dtype == object else array).reshape(len(array), -1).T
+    return combined((np.unique(x, return_inverse=True)[1] for x in columns), len(array))
+
+
+def combined(codes: Iterable[Array], count: int) -> Array:
+    """One code from 0 for each combination that occurs in `count` rows."""
+    result = np.zeros(count, np.int64)
+    for column in codes:
+        result = np.unique(result * (column.max() + 1) + column, return_inverse=True)[1]
+    return result
 
 
 def _support(joint: ArrayLike) -> Array:

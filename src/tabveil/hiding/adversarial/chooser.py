@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tabveil.hiding.costs import move_costs, with_followers
 from tabveil.hiding.field import RealColumn, Rows
 from tabveil.hiding.inputs import InputEncoder, Weights, first_layer, relu, section
 from tabveil.hiding.problem import Roles, choose, chunks, length, take
@@ -30,7 +29,7 @@ def encoder(roles: Roles) -> InputEncoder:
 
 def columns(roles: Roles) -> list[RealColumn]:
     """The free columns in ranges. One that decides others has the cost of their changes too."""
-    return [with_followers(roles, field.ranged) for field in roles.free]
+    return [roles.with_followers(field.ranged) for field in roles.free]
 
 
 def hidden_layer(weights: Weights, first: Any) -> Any:
@@ -86,10 +85,7 @@ def chances(xp: Any, scores: Any, own: Any, costs: Any, layout: LevelLayout) -> 
 
 
 def draw(arrays: dict[str, Array], roles: Roles, rows: Rows, rng: np.random.Generator) -> Rows:
-    """A number that kept its own digits would show that it had not moved, so none does.
-
-    `tilt` is a further price on each change, which holds the network to its budget.
-    """
+    """`tilt` is a further price on each change, which holds the network to its budget."""
     inputs, fields = encoder(roles), columns(roles)
     weights, result = section(arrays, "net."), {f.name: rows[f.name].copy() for f in fields}
     for part in chunks(length(rows)):
@@ -100,11 +96,10 @@ def draw(arrays: dict[str, Array], roles: Roles, rows: Rows, rng: np.random.Gene
             cells, head = result[field.name][part], section(arrays, f"{j}.")
             levels, scores = field.levels[cells], hidden @ head["outer"] + head["base"]
             own, costs = (
-                x.astype(np.float32)[levels] for x in (np.eye(field.size), move_costs(field))
+                x.astype(np.float32)[levels] for x in (np.eye(field.size), field.move_costs())
             )
             layout = LevelLayout(*(x.astype(np.float32) for x in LevelLayout.of(field)))
             charges = np.minimum(arrays["tilt"][0] * costs, 50)
             chosen = choose(chances(np, scores, own, costs, layout)[0] * np.exp(-charges), rng)
-            stays = (chosen == levels) & (levels >= field.ordered)
-            cells[:] = np.where(stays, cells, field.members(chosen, rng))
+            cells[:] = field.redrawn(cells, chosen, rng)
     return result

@@ -17,7 +17,6 @@ from tabveil.hiding.adversarial.constraints import PlayedBatch
 from tabveil.hiding.adversarial.game import GameSchedule, Goal, play
 from tabveil.hiding.adversarial.tallies import LevelCounts
 from tabveil.hiding.context import kept_classes, telling_context
-from tabveil.hiding.costs import move_costs
 from tabveil.hiding.field import RealColumn, Rows
 from tabveil.hiding.inputs import HIDDEN, Batch, InputEncoder, Weights, normal
 from tabveil.hiding.problem import HideProblem, length, take
@@ -259,7 +258,7 @@ def _block(fields: Sequence[RealColumn], weights: Array) -> _Block:
     basis = np.zeros((count, controls + width + _TRENDS, controls + width))
     for c, field in enumerate(fields):
         size, ordered = field.size, field.ordered
-        costs[c, :size, :size] = move_costs(field)
+        costs[c, :size, :size] = field.move_costs()
         shares[c, :size] = field.shares
         paces = np.where(np.arange(size) < ordered, _FREELY / max(ordered, _FREELY), 1)
         basis[c, : controls + size, : controls + size] = np.diag([*_PACES, *paces])

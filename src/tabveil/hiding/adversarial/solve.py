@@ -3,24 +3,23 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
-from scipy.optimize import brentq, linear_sum_assignment
+from scipy.optimize import linear_sum_assignment
 
 from tabveil.hiding import discrete
 from tabveil.hiding.adversarial import mixed, networks, tables
 from tabveil.hiding.adversarial.game import Goal
 from tabveil.hiding.discrete import MOST_ENTRIES, DiscreteProblem
 from tabveil.hiding.problem import Channel, HideProblem, length, resample
-from tabveil.hiding.release import confined, release
+from tabveil.hiding.release import confined, least_within, release
 from tabveil.leakage import mutual_information
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import SettingError
 from tabveil.runtime.events import report
 
-_SAMPLE, _AIM, _STEEPEST = 20_000, 0.98, 3.0
-"""Judgements: rows that find a tilt, the share of the budget to aim at, and log(1 + most tilt)."""
+_SAMPLE, _AIM, _STEEPEST = 20_000, 0.98, 19.0
+"""Judgements: rows that find a tilt, the share of the budget to aim at, and the most tilt."""
 _RESTARTS = 8  # Of the privacy funnel. A judgement.
 
 
@@ -62,17 +61,14 @@ def _tilted(
     roles, seed = problem.roles, rng.integers(2**63)
     rows = resample(problem.rows, min(_SAMPLE, 4 * length(problem.rows)), rng)
 
-    def at(place: float) -> Channel:
-        return replace(channel, arrays=channel.arrays | {"tilt": np.expm1([place])})
+    def at(tilt: float) -> Channel:
+        return replace(channel, arrays=channel.arrays | {"tilt": np.array([tilt])})
 
-    @cache
-    def excess(place: float) -> float:
-        after = release(confined(at(place), problem), roles, rows, np.random.default_rng(seed))
+    def excess(tilt: float) -> float:
+        after = release(confined(at(tilt), problem), roles, rows, np.random.default_rng(seed))
         return float(roles.distortion(rows, after).mean() - _AIM * budget)
 
-    if budget == 0 or excess(0) <= 0:
-        return channel
-    return at(_STEEPEST if excess(_STEEPEST) >= 0 else brentq(excess, 0, _STEEPEST, xtol=0.02))
+    return at(least_within(excess, _STEEPEST, 0.02)) if budget else channel
 
 
 def _goals(problem: HideProblem, budgets: Sequence[float], rng: np.random.Generator) -> Goal:

@@ -14,10 +14,9 @@ from threadpoolctl import threadpool_limits
 from tabveil.hiding import support
 from tabveil.hiding.field import RealColumn
 from tabveil.hiding.inputs import Weights
-from tabveil.hiding.problem import Channel, HideProblem, length, resample
+from tabveil.hiding.problem import Channel, HideProblem, choose, length, resample
 from tabveil.hiding.release import release
 from tabveil.hiding.transport import posterior
-from tabveil.hiding.transport.adam import InPlaceAdam
 from tabveil.hiding.transport.potentials import (
     MOST_TELLS,
     ColumnMove,
@@ -26,7 +25,7 @@ from tabveil.hiding.transport.potentials import (
     indicators,
     kept_context,
     level_costs,
-    tells,
+    scored,
 )
 from tabveil.hiding.transport.selection import moving_order
 from tabveil.runtime.arrays import Array
@@ -52,9 +51,7 @@ _BAND, _EVEN_GAIN, _MOST_THRIFT = np.log([0.88, 1.18]), 0.4, 4.0
 
 
 def solve(
-    problem: HideProblem,
-    budgets: Sequence[float],
-    rng: np.random.Generator,
+    problem: HideProblem, budgets: Sequence[float], rng: np.random.Generator
 ) -> list[Channel]:
     channels: list[Channel] = []
     # The products are small, so more threads would only wait for each other.
@@ -75,11 +72,11 @@ class _Fitter:
         self.problem, self.roles, self.rng = problem, problem.roles, rng
         roles, net = problem.roles, posterior.fit(problem, rng)
         rows = resample(problem.rows, min(length(problem.rows), _ROWS), rng)
-        chances, kept = posterior.chances(net, roles, rows), kept_context(roles, rows)
-        axes, self.spread = _axes(chances, kept, len(chances) - len(roles.secrets))
-        self.sample = ScoredRows(rows, chances, kept, tells(axes, chances, kept))
+        chances = posterior.chances(net, roles, rows)
+        axes, self.spread = _axes(chances, kept_context(roles, rows), len(roles.secrets))
         self.arrays = axes | {support.KEY: problem.barred}
         self.arrays |= {f"net.{name}": array for name, array in net.items()}
+        self.sample = scored(self.arrays, roles, rows)
         order = moving_order(problem, self.arrays, self.sample, rng)
         followed = [any(roles.followers(roles.free[j])) for j in order]
         weights = np.where(followed, 1.0, problem.weights[order] * len(roles.useful))
@@ -100,7 +97,7 @@ class _Fitter:
             if step in (_STEPS // 2, 3 * _STEPS // 4):
                 so_far = Channel("potentials", arrays | ascent.arrays())
                 aim = max(_AIM * budget - self._unforeseen(so_far, mover), budget / 4)
-            ascent.step(self.sample.batch(step, _BATCH), (1 - step / _STEPS) ** 1.5, aim, self.rng)
+            ascent.step(self.sample.batch(step, _BATCH), step, aim, self.rng)
             report("Fitting transport", step / _STEPS)
         return Channel("potentials", arrays | ascent.arrays())
 
@@ -115,7 +112,7 @@ class _Fitter:
         return float(self.roles.distortion(rows, after).mean() - foreseen / len(self.roles.useful))
 
 
-def _axes(chances: Array, kept: Array, dimensions: int) -> tuple[Weights, float]:
+def _axes(chances: Array, kept: Array, secrets: int) -> tuple[Weights, float]:
     """What turns chances into tells, and the standard deviation that the first tell is divided by.
 
     `floor` is the regression of the chances on the kept columns. `axes` are the principal
@@ -127,7 +124,7 @@ def _axes(chances: Array, kept: Array, dimensions: int) -> tuple[Weights, float]
     left = scales[:, None] * (chances - floor @ kept)
     variances, vectors = np.linalg.eigh(left @ left.T / left.shape[1])
     spread = math.sqrt(max(variances[-1], 1e-6))
-    axes = vectors[:, -np.clip(dimensions, 1, MOST_TELLS) :].T * scales / spread
+    axes = vectors[:, -np.clip(len(chances) - secrets, 1, MOST_TELLS) :].T * scales / spread
     return {"floor": floor.astype(np.float32), "axes": axes.astype(np.float32)}, spread
 
 
@@ -177,7 +174,7 @@ class _Ascent:
             window, shape = mover.window(place), (len(sample.tell), basis.shape[1])
             self._weights[f"{j}.own"] = np.zeros((*shape, len(kept)), np.float32)
             self._weights[f"{j}.paired"] = np.zeros((*shape, window.stop - window.start), "f4")
-        self._adam = InPlaceAdam(self._weights)
+        self._descend = posterior.descent(self._weights, _FLOOR)
         self._over, self._under = np.zeros((2, len(sample.chances)), np.float32)
 
     def arrays(self) -> Weights:
@@ -189,11 +186,11 @@ class _Ascent:
             result[f"{j}.paired"] = basis @ (self._weights[f"{j}.paired"] * (unit * _PAIR_PACE))
         return result
 
-    def step(self, batch: ScoredRows, pace: float, aim: float, rng: np.random.Generator) -> None:
-        mover, arrays = self._mover, self.arrays()
+    def step(self, batch: ScoredRows, done: int, aim: float, rng: np.random.Generator) -> None:
+        mover, arrays, pace = self._mover, self.arrays(), (1 - done / _STEPS) ** 1.5
         old = [field.levels[batch.rows[field.name]] for field in mover.fields]
-        steps = list(mover.steps(arrays, batch, lambda chances: support.pick(chances, rng)))
-        self._adam.descend(self._slopes(batch, old, steps), _RATE * pace, _FLOOR)
+        steps = list(mover.steps(arrays, batch, lambda chances: choose(chances.T, rng)))
+        self._descend(self._slopes(batch, old, steps), _RATE * pace, done)
         spent = np.sum([(step.chances * step.costs).sum(0) for step in steps], axis=0)
         if self._problem.even:
             self._even_out(batch.chances, spent, pace)

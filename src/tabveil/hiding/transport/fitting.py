@@ -9,9 +9,10 @@ from tabveil.hiding.coupling import couple
 from tabveil.hiding.field import RealColumn, Rows
 from tabveil.hiding.inputs import Batch, Weights
 from tabveil.hiding.logic.relations import Derived
-from tabveil.hiding.problem import HideProblem, choose, combined, length, resample, take
+from tabveil.hiding.problem import HideProblem, choose, length, resample, take
 from tabveil.hiding.transport import model
 from tabveil.hiding.transport.channel import LONG_MOVE, OUTLYING, ColumnMover
+from tabveil.leakage.measures import combined
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.events import report
 

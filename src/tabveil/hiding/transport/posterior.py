@@ -3,7 +3,7 @@
 They train side by side on the same batches, and each is blind to the rows of its own fold.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy import sparse
@@ -11,8 +11,8 @@ from scipy import sparse
 from tabveil.hiding import folds
 from tabveil.hiding.field import RealColumn, Rows
 from tabveil.hiding.inputs import Weights, normal
-from tabveil.hiding.problem import HideProblem, Roles, length, resample, take
-from tabveil.hiding.transport.adam import InPlaceAdam
+from tabveil.hiding.problem import HideProblem, Roles, chunks, length, resample, take
+from tabveil.runtime.adam import Adam, adam_step
 from tabveil.runtime.arrays import Array
 
 UNITS = 32  # Of the hidden layer. A judgement.
@@ -21,6 +21,23 @@ _ROWS, _BATCH, _RATE, _DECAY = 120_000, 256, 0.01, 20.0
 _ROUND, _ROUNDS, _PATIENCE, _CHECKS, _MEMORY = 25, 40, 4, 8000, 0.96
 """Judgements: steps between checks, the most checks, those that may bring no gain, the rows that
 they use, and the share of the weights' running mean that a step leaves."""
+_MOMENT_RATE, _SQUARE_RATE = 0.3, 0.03  # Adam's. Judgements, for fits of a few hundred steps.
+
+
+def descent(weights: Weights, floor: float) -> Callable[[Weights, float, int], None]:
+    """Adam on `weights` in NumPy, as these fits end sooner than JAX could compile them.
+
+    It takes the slopes, the rate and the step from 0. Slopes under `floor` take shorter steps.
+    """
+    adam, moments = Adam(_MOMENT_RATE, _SQUARE_RATE, floor**2, 0), dict.fromkeys(weights, (0, 0))
+
+    def descend(slopes: Weights, rate: float, step: int) -> None:
+        first, second = (1 - (1 - x) ** (step + 1) for x in (_MOMENT_RATE, _SQUARE_RATE))
+        for name, slope in slopes.items():
+            new = adam_step(adam, (weights[name], *moments[name]), slope, rate / first, 1 / second)
+            weights[name][...], moments[name] = new[0], new[1:]
+
+    return descend
 
 
 def _inputs(roles: Roles) -> list[RealColumn]:
@@ -65,14 +82,14 @@ def _forward(weights: Weights, design: sparse.csr_array, sizes: list[int]) -> tu
 def chances(weights: Weights, roles: Roles, rows: Rows) -> Array:
     """(groups of all secrets, rows), each row's by the network of its own fold."""
     result = np.empty((sum(roles.group_counts), length(rows)), np.float32)
-    for start in range(0, length(rows), _CHECKS):
-        part = take(rows, slice(start, start + _CHECKS))
+    for which in chunks(length(rows), _CHECKS):
+        part = take(rows, which)
         each = _forward(weights, _design(_inputs(roles), part), roles.group_counts)[1]
-        result[:, start : start + _CHECKS] = each[folds.of(part), :, np.arange(length(part))].T
+        result[:, which] = each[folds.of(part), :, np.arange(length(part))].T
     return result
 
 
-def truth_of(roles: Roles, rows: Rows) -> Array:
+def _truth_of(roles: Roles, rows: Rows) -> Array:
     """(groups of all secrets, rows): whether the row is in the group."""
     return np.vstack([f.groups[rows[f.name]] == np.c_[: f.groups.max() + 1] for f in roles.secrets])
 
@@ -82,7 +99,7 @@ def fit(problem: HideProblem, rng: np.random.Generator) -> Weights:
     roles, count = problem.roles, min(length(problem.fitted), _ROWS)
     rows, sizes = resample(problem.fitted, count, rng), roles.group_counts
     design = _design(_inputs(roles), rows)
-    truth = truth_of(roles, rows)
+    truth = _truth_of(roles, rows)
     own = (folds.of(rows) == np.c_[: folds.MOST])[:, None]
     first = normal(
         rng, (design.nnz / count) ** -0.5, design.shape[1], folds.MOST, UNITS + len(truth)
@@ -95,12 +112,12 @@ def fit(problem: HideProblem, rng: np.random.Generator) -> Weights:
     }
     parts = [slice(start, None, -(-count // _BATCH)) for start in range(-(-count // _BATCH))]
     batches = [(design[part], truth[:, part], ~own[..., part]) for part in parts]
-    adam, mean = InPlaceAdam(weights), {name: array.copy() for name, array in weights.items()}
+    descend, mean = descent(weights, 1e-6), {name: array.copy() for name, array in weights.items()}
     best, least, waited, checked = mean, np.inf, 0, design[:_CHECKS]
     for done in range(_ROUNDS):
         for step in range(done * _ROUND, (done + 1) * _ROUND):
             slopes = _slopes(weights, *batches[step % len(batches)], sizes, _DECAY / count)
-            adam.descend(slopes, _RATE)
+            descend(slopes, _RATE, step)
             mean = {n: mean[n] + (1 - _MEMORY) * (weights[n] - mean[n]) for n in mean}
         logs = np.log(_forward(mean, checked, sizes)[1] + 1e-9)
         loss = -(logs * (own[..., :_CHECKS] & truth[:, :_CHECKS])).sum() / checked.shape[0]

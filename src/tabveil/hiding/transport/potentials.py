@@ -1,8 +1,8 @@
 """Apply a transport that never sees the secrets.
 
-A row's *tell* is how far its cells move the chances of the secrets from what its kept cells say. A
-release hides the secrets if the rows that end at any one place have tells that cancel. The cheapest
-such channel gives each new level z a chance that falls exponentially with
+A row's *tell* is the posterior of its secrets, less the regression of that on its kept cells. A
+release hides the secrets if the rows that are released at any one point have tells of mean 0. The
+cheapest such channel gives each new level z a chance that falls exponentially with
 
     cost(old level, z) + potential(z) + tell . potentials(z)
 
@@ -19,10 +19,9 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from tabveil.hiding import folds, support
-from tabveil.hiding.costs import move_costs, with_followers
 from tabveil.hiding.field import RealColumn, Rows
 from tabveil.hiding.inputs import Weights, section
-from tabveil.hiding.problem import Roles, length, take
+from tabveil.hiding.problem import Roles, chunks, length, take
 from tabveil.hiding.transport import posterior
 from tabveil.runtime.arrays import Array
 
@@ -49,16 +48,11 @@ def kept_context(roles: Roles, rows: Rows) -> Array:
     return np.vstack([np.ones((1, length(rows)), np.float32), *each])
 
 
-def tells(arrays: Weights, chances: Array, kept: Array) -> Array:
-    """(1 + dimensions, rows): a row of ones, for the potential that holds shares, and the tells."""
-    return np.vstack([kept[:1], arrays["axes"] @ (chances - arrays["floor"] @ kept)])
-
-
 def level_costs(roles: Roles, arrays: Weights) -> list[Array]:
     """(new level, old level), for each column in the `order`."""
-    fields = (with_followers(roles, roles.binned[roles.free[j].name]) for j in arrays["order"])
+    fields = (roles.with_followers(roles.binned[roles.free[j].name]) for j in arrays["order"])
     weighted = zip(fields, arrays["weights"], strict=True)
-    return [(weight * move_costs(field).T).astype(np.float32) for field, weight in weighted]
+    return [(weight * field.move_costs().T).astype(np.float32) for field, weight in weighted]
 
 
 class ScoredRows(NamedTuple):
@@ -69,12 +63,20 @@ class ScoredRows(NamedTuple):
     """Of each group of the secrets."""
     kept: Array
     tell: Array
+    """A row of ones, for the potential that holds shares, and then the tell's dimensions."""
 
     def batch(self, step: int, size: int) -> "ScoredRows":
         count = length(self.rows)
         picks = (step * size + np.arange(min(size, count))) % count
         arrays = (x.take(picks, 1) for x in (self.chances, self.kept, self.tell))
         return ScoredRows(take(self.rows, picks), *arrays)
+
+
+def scored(arrays: Weights, roles: Roles, rows: Rows) -> ScoredRows:
+    chances = posterior.chances(section(arrays, "net."), roles, rows)
+    kept = kept_context(roles, rows)
+    tell = np.vstack([kept[:1], arrays["axes"] @ (chances - arrays["floor"] @ kept)])
+    return ScoredRows(rows, chances, kept, tell)
 
 
 class ColumnMove(NamedTuple):
@@ -107,10 +109,7 @@ class PotentialMover:
         return slice(self.edges[max(0, place - WINDOW)], self.edges[place])
 
     def steps(
-        self,
-        potentials: Weights,
-        sample: ScoredRows,
-        pick: Callable[[Array], Array],
+        self, potentials: Weights, sample: ScoredRows, pick: Callable[[Array], Array]
     ) -> Iterator[ColumnMove]:
         rows, secret_chances, kept, tell = sample
         thrift = np.exp(potentials["thrifts"] @ secret_chances)
@@ -122,7 +121,7 @@ class PotentialMover:
             rarity = -self._temperatures[field.name] * np.log(field.shares, dtype=np.float32)
             charged[field.name] = costs[-1] * thrift + _charge(own[-1], tell) + rarity[:, None]
         fixed = {name: rows[name] for name in self._fixed}
-        choice = self._support.choice(charged, self._temperatures, fixed)
+        choice = support.RowChoice(self._support, charged, self._temperatures, fixed)
         released = np.empty((self.edges[-1], length(rows)), np.float32)
         for place, (j, field) in enumerate(zip(self.order, self.fields, strict=True)):
             context = released[self.window(place)]
@@ -166,15 +165,10 @@ def draw(arrays: dict[str, Array], roles: Roles, rows: Rows, rng: np.random.Gene
     mover = PotentialMover(roles, arrays)
     result = {field.name: rows[field.name].copy() for field in mover.fields}
     with threadpool_limits(1, "blas"):
-        for start in range(0, length(rows), _CHUNK):
-            part = take(rows, slice(start, start + _CHUNK))
-            chances = posterior.chances(section(arrays, "net."), roles, part)
-            kept = kept_context(roles, part)
-            sample = ScoredRows(part, chances, kept, tells(arrays, chances, kept))
+        for which in chunks(length(rows), _CHUNK):
+            sample = scored(arrays, roles, take(rows, which))
             steps = mover.steps(arrays, sample, lambda x: support.pick_evenly(x, rng))
             for field, step in zip(mover.fields, steps, strict=True):
-                before = field.levels[part[field.name]]
-                stays = (step.levels == before) & (before >= field.ordered)
-                cells = np.where(stays, part[field.name], field.members(step.levels, rng))
-                result[field.name][start : start + _CHUNK] = cells
+                cells = result[field.name]
+                cells[which] = field.redrawn(cells[which], step.levels, rng)
     return result

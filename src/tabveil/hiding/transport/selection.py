@@ -4,11 +4,10 @@ import numpy as np
 
 from tabveil.hiding.context import tells_within_levels
 from tabveil.hiding.field import RealColumn
-from tabveil.hiding.inputs import Weights, section
+from tabveil.hiding.inputs import Weights
 from tabveil.hiding.problem import HideProblem, length, resample, take
 from tabveil.hiding.support import Support
-from tabveil.hiding.transport import posterior
-from tabveil.hiding.transport.potentials import ScoredRows, tells
+from tabveil.hiding.transport.potentials import ScoredRows, scored
 from tabveil.runtime.arrays import Array
 
 _ROWS, _SHUFFLED = 100_000, 2000  # Rows for each of two tests. Judgements, for time.
@@ -26,13 +25,12 @@ def moving_order(
     The most telling goes last. It moves most, so it can best undo what pairs of columns tell.
     """
     roles, few = problem.roles, take(sample.rows, slice(_SHUFFLED))
-    tell, kept = sample.tell[1:], sample.kept[:, :_SHUFFLED]
+    tell = sample.tell[1:]
 
     def beside_others(field: RealColumn) -> float:
         """Sobol's total effect: half the mean squared change when the column is shuffled."""
         shuffled = few | {field.name: rng.permutation(few[field.name])}
-        chances = posterior.chances(section(arrays, "net."), roles, shuffled)
-        change = tells(arrays, chances, kept)[1:] - tell[:, :_SHUFFLED]
+        change = scored(arrays, roles, shuffled).tell[1:] - tell[:, :_SHUFFLED]
         return float((change**2).mean(1).sum() / 2)
 
     fields = [roles.binned[field.name] for field in roles.free]

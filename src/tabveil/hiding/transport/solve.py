@@ -1,16 +1,15 @@
 """The transport method: fit the models, and find how far the budget lets each row move."""
 
 from collections.abc import Sequence
-from functools import cache
 
 import numpy as np
 from scipy.optimize import brentq
 
 from tabveil.hiding import shares
-from tabveil.hiding.attack import AttackerView, quick_bits
+from tabveil.hiding.attack import quick_bits
 from tabveil.hiding.field import Rows
 from tabveil.hiding.problem import EVEN_RATIO, Channel, HideProblem, resample, take
-from tabveil.hiding.release import Finisher, confined, release
+from tabveil.hiding.release import Finisher, confined, least_within, release
 from tabveil.hiding.transport import dual
 from tabveil.hiding.transport.channel import draw
 from tabveil.runtime.arrays import Array
@@ -77,7 +76,7 @@ def _thinned(
 
     def bits(channel: Channel) -> float:
         released = release(confined(channel, problem), roles, problem.rows, rng)
-        return quick_bits(problem, AttackerView(roles.visible, released), rng)
+        return quick_bits(problem, released, rng, roles.visible)
 
     return thinned if bits(thinned) < _CLEARLY * bits(widened) else None
 
@@ -98,14 +97,11 @@ def _within(
     """The least width that the budget allows."""
     sample, seed = resample(problem.rows, _SAMPLE, rng), int(rng.integers(2**63))
 
-    @cache
-    def excess(place: float) -> float:
-        trial = arrays | {"width": np.array([np.expm1(place)])}
+    def excess(width: float) -> float:
+        trial = arrays | {"width": np.array([width])}
         return float(_costs(trial, problem, sample, seed).mean() - _AIM * budget)
 
-    if budget == 0 or (excess(0) > 0 and excess(np.log1p(_WIDEST)) >= 0):
-        return np.array([_WIDEST])
-    return np.expm1([0 if excess(0) <= 0 else brentq(excess, 0, np.log1p(_WIDEST), xtol=3e-3)])
+    return np.array([least_within(excess, _WIDEST, 3e-3) if budget else _WIDEST])
 
 
 def _evenly_within(
