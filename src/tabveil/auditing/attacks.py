@@ -114,11 +114,7 @@ def _inference(comparison: Comparison, column: str, rng: np.random.Generator) ->
     classes = models.classes_of(comparison.real, column)
     if np.unique(classes.answers(comparison.real)).size < 2:
         return []
-    groups = [
-        rows.people(_PEOPLE, rng)
-        for rows in (comparison.real, comparison.holdout)
-        if rows is not None
-    ]
+    groups = [x.people(_PEOPLE, rng) for x in filter(None, (comparison.real, comparison.holdout))]
     truths = np.concatenate([classes.answers(rows) for rows in groups])
     members = len(groups[0])
     guesses = _guesses(comparison.release.at_most(models.TRAINING_ROWS, rng), groups, classes)
@@ -137,14 +133,10 @@ def _inference(comparison: Comparison, column: str, rng: np.random.Generator) ->
 
 def _guesses(release: Points, groups: list[Points], classes: Classes) -> dict[str, np.ndarray]:
     answers, size = classes.answers(release), len(classes.names)
-    known, *asked = (rows.without(classes.column) for rows in (release, *groups))
-    matrix, unordered = models.features(known)
-    questions = np.vstack([models.features(rows)[0] for rows in asked])
-    points = np.vstack([rows.points.T for rows in asked])
+    known, asked, unordered = models.matrices(release, groups, classes.column)
+    train, *tests = (rows.without(classes.column) for rows in (release, *groups))
     chances = {
-        "boosting": models.boosted(
-            matrix, answers, questions, size, categorical_features=unordered
-        ),
-        "memorising trees": models.memorising(known.points.T, answers, points, size),
+        "boosting": models.boosted(known, answers, asked, size, categorical_features=unordered),
+        "memorising trees": models.memorising(train, answers, tests, size),
     }
     return {name: chance.argmax(1) for name, chance in chances.items()}

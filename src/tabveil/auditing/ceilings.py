@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tabveil.auditing.figures import FIGURES
+from tabveil.auditing.figures import FIGURES, Share
 from tabveil.auditing.results import Limit
 from tabveil.runtime.errors import SettingError, about, suggest
 from tabveil.runtime.files import PathLike, unreadable
@@ -37,7 +37,8 @@ def load_limits(
             raise SettingError(
                 f"{where} give {ceiling!r} for {name}. Give a number from 0 up, without quotes."
             )
-        if ceiling > 1 and (FIGURES[name].is_share or name.startswith("tv") or "auc" in name):
+        is_share = isinstance(FIGURES[name], Share)
+        if ceiling > 1 and (is_share or name.startswith("tv") or "auc" in name):
             raise SettingError(
                 f"{where} give {ceiling!r} for {name}, which is never above 1. Write 5% as 0.05."
             )

@@ -4,7 +4,6 @@ One table is a database of one with no links, and a table of histories has links
 """
 
 import contextlib
-import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -28,13 +27,13 @@ from tabveil.auditing.results import (
 )
 from tabveil.auditing.sides import Side, Sides, read
 from tabveil.auditing.study import AuditTables, load
-from tabveil.auditing.table import STEPS, examine_table
+from tabveil.auditing.table import examine_table
 from tabveil.auditing.verdict.links import of_links
 from tabveil.auditing.verdict.risk import of_persons
 from tabveil.auditing.verdict.summary import grade, of_limits, verdict
 from tabveil.auditing.verdict.tables import of_samples, of_tables, of_unexamined
 from tabveil.runtime.errors import TabveilError
-from tabveil.runtime.events import noting, report
+from tabveil.runtime.events import as_part, noting, report
 from tabveil.runtime.files import PathLike
 
 
@@ -54,13 +53,10 @@ def examine(
             with _about(name), noting() as notes_on[name]:
                 studies[name] = load(sides, own, name)
     report("Reading", 1)
-    done, steps = itertools.count(1), STEPS * sum(len(x.releases) for x in studies.values())
     tables, shown = {}, {}
-    for name, study in studies.items():
-        with _about(name):
-            tables[name] = found = examine_table(
-                study, ruled_out, lambda: report("Auditing", next(done) / steps)
-            )
+    for i, (name, study) in enumerate(studies.items()):
+        with _about(name), as_part(i / len(studies), (i + 1) / len(studies)):
+            tables[name] = found = examine_table(study, ruled_out)
         inputs = _inputs(sides, name, study, notes if name == ONLY else notes_on[name])
         shown[name] = TableInputs(inputs, profiles(study, found, list(releases)))
     people, audits = People.of(sides, studies, options.order) if options.is_linked else None, []

@@ -5,12 +5,13 @@ These names are those of the JSON too. For every figure, lower is better.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import get_args
 
 from tabveil.auditing.options import AuditOptions
 from tabveil.auditing.results import (
     AnalysisAudit,
     Contrasts,
+    ContrastState,
     Details,
     Links,
     Paired,
@@ -24,20 +25,23 @@ from tabveil.auditing.results import (
 class Figure:
     title: str
     meaning: str
-    part: Literal[
-        "analyses", "contrasts", "details", "utility", "risk", "paired", "links", "persons"
-    ]
-    is_share: bool = False
     lacking: str = "The table has too few rows."
     """Why it may be impossible to measure, though the options allow it."""
-    is_count: bool = False
 
     def show(self, value: float) -> str:
-        if self.is_count:
-            return f"{value:,.0f}"
-        if self.is_share:
-            return percent(value)
         return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.{3 if value >= 0.1 else 4}f}"
+
+
+class Share(Figure):
+    def show(self, value: float) -> str:
+        return percent(value)
+
+
+class Count(Figure):
+    """Of a database, it is the sum over the tables."""
+
+    def show(self, value: float) -> str:
+        return f"{value:,.0f}"
 
 
 def percent(share: float) -> str:
@@ -57,288 +61,240 @@ _CHILDLESS = "No parent has several rows, or the release lacks their columns."
 
 
 def _leakage(title: str, meaning: str) -> Figure:
-    return Figure(title, f"In bits. {meaning}", "paired", lacking=_UNATTACKED)
+    return Figure(title, f"In bits. {meaning}", _UNATTACKED)
 
 
-FIGURES = {
+_ANALYSES = {
     "effect_error": Figure(
         "Coefficient error",
         "The mean over the declared analyses' terms, in real standard errors.",
-        "analyses",
-        lacking=_UNFITTED,
+        _UNFITTED,
     ),
-    "flipped_effects": Figure(
+    "flipped_effects": Count(
         "Flipped effects",
         "Clear in the real rows, and of the other sign in the release.",
-        "analyses",
-        lacking=_UNFITTED,
-        is_count=True,
+        _UNFITTED,
     ),
-    "spurious_effects": Figure(
-        "Spurious effects",
-        "Clear in the release, and not there in the real rows.",
-        "analyses",
-        lacking=_UNFITTED,
-        is_count=True,
+    "spurious_effects": Count(
+        "Spurious effects", "Clear in the release, and not there in the real rows.", _UNFITTED
     ),
-    "survival_error": Figure(
+    "survival_error": Share(
         "Survival gap",
         "The largest distance between a real and a released survival curve.",
-        "analyses",
-        True,
         "No survival curve is known well enough from the real rows, or the release lacks a column.",
     ),
-    "reversed_contrasts": Figure(
+}
+_CONTRASTS = {
+    "reversed_contrasts": Count(
         "Reversed contrasts",
         "Pairs of columns in which two large groups clearly differ, the other way in the release.",
-        "contrasts",
-        lacking=_UNGROUPED,
-        is_count=True,
+        _UNGROUPED,
     ),
-    "invented_contrasts": Figure(
+    "invented_contrasts": Count(
         "Invented contrasts",
         "Other pairs in which two large groups clearly differ in the release alone.",
-        "contrasts",
-        lacking=_UNGROUPED,
-        is_count=True,
+        _UNGROUPED,
     ),
-    "vanished_outcomes": Figure(
+}
+_DETAILS = {
+    "vanished_outcomes": Count(
         "Vanished outcomes",
         "Values with at most a tenth of their rows left, beyond what luck explains.",
-        "details",
-        is_count=True,
     ),
-    "rare_error": Figure(
+    "rare_error": Share(
         "Rare outcomes",
         "Mean relative error in the share of a value that at most 5% of real rows have.",
-        "details",
-        True,
         "No value has at least 30 real rows and at most 5% of them.",
     ),
-    "tail_error": Figure(
+    "tail_error": Share(
         "Tails",
         "The same for the rows beyond a real percentile: 1, 5, 95 or 99.",
-        "details",
-        True,
         "No column of numbers has a tail of 30 real rows.",
     ),
-    "out_of_range": Figure(
+    "out_of_range": Share(
         "Out of range",
         "Rows with a value outside the real column's range.",
-        "details",
-        True,
         "No column holds numbers or dates.",
     ),
-    "impossible_rows": Figure(
+    "impossible_rows": Share(
         "Impossible rows",
         "Rows with two cells that no real row has together, where chance would give 30.",
-        "details",
-        True,
         "There is only one column.",
     ),
-    "broken_rules": Figure(
+    "broken_rules": Share(
         "Broken rules",
         "Rows that break a rule of the schema.",
-        "details",
-        True,
         "The release lacks a column of each rule.",
     ),
-    "relations_lost": Figure(
+}
+_UTILITY = {
+    "relations_lost": Share(
         "Relations lost",
         "Beyond sampling noise, in the pairs that are related in the real table.",
-        "utility",
-        True,
         "No pair of real columns is related clearly enough to show in this many rows.",
     ),
     "downstream_error": Figure(
         "Downstream error",
         "Of a model that is trained on the release and tested on real rows.",
-        "utility",
-        lacking="The release lacks the target column, or has no value in it.",
+        "The release lacks the target column, or has no value in it.",
     ),
-    "prediction_lost": Figure(
+    "prediction_lost": Share(
         "Prediction lost",
         "How far that model's AUC falls from a real sample's towards a coin toss.",
-        "utility",
-        True,
         "Real rows do not clearly predict the target, or the release has no value in it.",
     ),
-    "tv1": Figure("One-way total variation", "The share of rows misplaced in a column.", "utility"),
+    "tv1": Figure("One-way total variation", "The share of rows misplaced in a column."),
     "tv2": Figure(
-        "Two-way total variation",
-        "The same for a pair of columns.",
-        "utility",
-        lacking="There is only one column.",
+        "Two-way total variation", "The same for a pair of columns.", "There is only one column."
     ),
     "tv3": Figure(
         "Three-way total variation",
         "The same for three columns.",
-        "utility",
-        lacking="There are fewer than three columns.",
+        "There are fewer than three columns.",
     ),
     "covariance_error": Figure(
-        "Covariance error", "Relative, over the ordered columns.", "utility", lacking=_UNORDERED
+        "Covariance error", "Relative, over the ordered columns.", _UNORDERED
     ),
     "counting_error": Figure(
         "Counting queries",
         "Relative error of counts in random boxes on three columns.",
-        "utility",
-        lacking="No query holds for between 5% and 95% of the real rows.",
+        "No query holds for between 5% and 95% of the real rows.",
     ),
     "threshold_error": Figure(
         "Linear thresholds",
         "Relative error of counts in random half-spaces on three columns.",
-        "utility",
-        lacking=_UNORDERED,
+        _UNORDERED,
     ),
     "sliced_wasserstein": Figure(
         "Sliced Wasserstein distance",
         "How far rows must move, over the ordered columns.",
-        "utility",
-        lacking=_UNORDERED,
+        _UNORDERED,
     ),
     "classifier_auc": Figure(
         "Real-or-synthetic AUC",
         "Of a classifier that tries to tell the two apart. 0.5 is a coin toss.",
-        "utility",
     ),
+}
+_RISK = {
     "membership_auc": Figure(
-        "Membership AUC", "Of the best attack on who is in the table. 0.5 is a coin toss.", "risk"
+        "Membership AUC", "Of the best attack on who is in the table. 0.5 is a coin toss."
     ),
-    "membership_tpr": Figure(
-        "Members named", "By the best attack, when it may wrongly name 1% of others.", "risk", True
+    "membership_tpr": Share(
+        "Members named", "By the best attack, when it may wrongly name 1% of others."
     ),
-    "exact_copies": Figure(
+    "exact_copies": Share(
         "Exact copies",
         "Of the unique real rows, those found in the release.",
-        "risk",
-        True,
         "No real row is unique.",
     ),
-    "near_copies": Figure(
-        "Near copies",
-        "People with a released row under half as far away as any other person's.",
-        "risk",
-        True,
+    "near_copies": Share(
+        "Near copies", "People with a released row under half as far away as any other person's."
     ),
-    "inference_accuracy": Figure(
+    "inference_accuracy": Share(
         "Inference accuracy",
         "Of the best guess at a sensitive column, for people in the table.",
-        "risk",
-        True,
         _UNLEARNT,
     ),
-    "inference_advantage": Figure(
+    "inference_advantage": Share(
         "Inference advantage",
         "How much more often it is right for them than for the holdout.",
-        "risk",
-        True,
         _UNLEARNT,
     ),
+}
+_PAIRED = {
     "attacker_auc": Figure(
         "Attacker's AUC",
         "Of the best fresh attacker on a hidden column. 0.5 is a coin toss.",
-        "paired",
-        lacking=_UNATTACKED,
+        _UNATTACKED,
     ),
     "mutual_information": _leakage("Mutual information", "The average gain in log-loss."),
     "alpha_leakage": _leakage("Alpha-leakage", "The gain in alpha-loss, at alpha = 2."),
     "maximal_alpha_leakage": _leakage("Maximal alpha-leakage", "The same under the worst prior."),
     "maximal_leakage": _leakage("Maximal leakage", "The most gained on any guess about it."),
     "distortion": Figure(
-        "Distortion",
-        "Mean over all cells: 1 for a changed label, squared deviations for a number.",
-        "paired",
+        "Distortion", "Mean over all cells: 1 for a changed label, squared deviations for a number."
     ),
-    "cells_changed": Figure("Cells changed", "Of all the released cells.", "paired", True),
-    "broken_links": Figure(
-        "Broken links",
-        "Rows whose link or lookup matches no single row.",
-        "links",
-        True,
-        "No table has a link.",
+    "cells_changed": Share("Cells changed", "Of all the released cells."),
+}
+_LINKS = {
+    "broken_links": Share(
+        "Broken links", "Rows whose link or lookup matches no single row.", "No table has a link."
     ),
-    "repeated_keys": Figure(
-        "Repeated keys", "Rows whose key is blank or repeated.", "links", True, "There is no key."
+    "repeated_keys": Share(
+        "Repeated keys", "Rows whose key is blank or repeated.", "There is no key."
     ),
-    "varying_constants": Figure(
+    "varying_constants": Share(
         "Varying constants",
         "Families in which a column varies that real siblings agree in.",
-        "links",
-        True,
         "No column is constant among real siblings, or no released parent has several rows.",
     ),
-    "links_lost": Figure(
+    "links_lost": Share(
         "Links lost",
         "How far the worst aspect is on the way from a real sample to rows dealt out at random.",
-        "links",
-        True,
         "Dealing the real rows out at random changes nothing that so many people can show.",
     ),
     "children_error": Figure(
         "Numbers of rows",
         "Total variation of a parent's column against its number of rows.",
-        "links",
-        lacking="No parent has a column.",
+        "No parent has a column.",
     ),
     "parent_error": Figure(
         "Parent against child",
         "Total variation of an ancestor's column against one of the row's.",
-        "links",
-        lacking="No table and its ancestor both have a column.",
+        "No table and its ancestor both have a column.",
     ),
     "sibling_error": Figure(
         "Siblings",
         "Total variation of a row's column against one of the next row's, or of any sibling's.",
-        "links",
-        lacking=_CHILDLESS,
+        _CHILDLESS,
     ),
     "gap_error": Figure(
         "Gaps in time",
         "Total variation of the time between two rows against a column of either.",
-        "links",
-        lacking="No table has an order and several rows for a parent.",
+        "No table has an order and several rows for a parent.",
     ),
     "ever_error": Figure(
         "Ever had both",
         "Relative error in the share of people with a row of one kind and a row of another.",
-        "links",
-        lacking="No kind of row belongs to 30 real people.",
+        "No kind of row belongs to 30 real people.",
     ),
+}
+_PERSONS = {
     "person_membership_auc": Figure(
         "Membership AUC of persons",
         "Of the best attack that knows all of a person's rows. 0.5 is a coin toss.",
-        "persons",
-        lacking=_NOBODY,
+        _NOBODY,
     ),
-    "person_copies": Figure(
+    "person_copies": Share(
         "Persons copied",
         "Of the unique real people, those found in the release with all their rows.",
-        "persons",
-        True,
         "No real person is unique, or the release has no person with a key of their own.",
     ),
-    "person_near_copies": Figure(
+    "person_near_copies": Share(
         "Persons nearly copied",
         "People with a released person under half as far away as any other real one.",
-        "persons",
-        True,
         _NOBODY,
     ),
 }
-
-
-def _of_parts(*parts: str) -> tuple[str, ...]:
-    return tuple(name for name, figure in FIGURES.items() if figure.part in parts)
-
-
-OF_LINKED = _of_parts("links", "persons")
-OF_UTILITY = _of_parts("utility", "details", "contrasts", "analyses")
+PARTS: dict[str, Mapping[str, Figure]] = {
+    "analyses": _ANALYSES,
+    "contrasts": _CONTRASTS,
+    "details": _DETAILS,
+    "utility": _UTILITY,
+    "risk": _RISK,
+    "paired": _PAIRED,
+    "links": _LINKS,
+    "persons": _PERSONS,
+}
+"""By the part of the report that shows them."""
+FIGURES = {name: figure for part in PARTS.values() for name, figure in part.items()}
+OF_LINKED = (*_LINKS, *_PERSONS)
+OF_UTILITY = (*_UTILITY, *_DETAILS, *_CONTRASTS, *_ANALYSES)
 _OF_EFFECTS = ("effect_error", "flipped_effects", "spurious_effects")
 _OF_MEMBERS = ("membership_auc", "membership_tpr")
 _OF_INFERENCE = ("inference_accuracy", "inference_advantage")
 OF_COPIES = ("exact_copies", "near_copies")
-OF_ALL_ROWS = (*_OF_MEMBERS, *OF_COPIES, "inference_advantage", *_of_parts("persons"))
+OF_ALL_ROWS = (*_OF_MEMBERS, *OF_COPIES, "inference_advantage", *_PERSONS)
 """The figures that depend on single rows of the release."""
 
 
@@ -356,9 +312,7 @@ def ruled_out(options: AuditOptions, has_holdout: bool) -> dict[str, str]:
     if not (analyses or options.formulas):
         why = "It needs an analysis: give --analysis, or [analyses.NAME] in --schema."
         reasons |= dict.fromkeys(_OF_EFFECTS, why)
-    if not any(x.rules for x in options.schemas) and not any(
-        x.asked_if or x.derived for x in specs
-    ):
+    if not any([*(x.rules for x in options.schemas), *(x.asked_if or x.derived for x in specs)]):
         reasons["broken_rules"] = "It needs [rules], asked_if or derived in --schema."
     if options.paired:
         why = "It is for synthetic tables: a paired release has everyone's own row by design."
@@ -370,7 +324,7 @@ def ruled_out(options: AuditOptions, has_holdout: bool) -> dict[str, str]:
     if not options.sensitive:
         reasons |= dict.fromkeys(_OF_INFERENCE, "It needs a column to guess: give --sensitive.")
     why = "It is for a release of tabveil hide: give --paired."
-    return reasons | dict.fromkeys(_of_parts("paired"), why)
+    return reasons | dict.fromkeys(_PAIRED, why)
 
 
 def unmeasured(values: Mapping[str, float | None], reasons: Mapping[str, str]) -> dict[str, str]:
@@ -400,11 +354,8 @@ def collect(
             scores = {"attacker_auc": secret.attackers[0].auc.value, **secret.leakage}
             for name, score in scores.items():
                 found.setdefault(name, []).append(score)
-    return {
-        name: max(found.get(name, []), default=None)
-        for name, figure in FIGURES.items()
-        if name not in OF_LINKED and (paired or figure.part != "paired")
-    }
+    names = (x for x in FIGURES if x not in OF_LINKED and (paired or x not in _PAIRED))
+    return {name: max(found.get(name, []), default=None) for name in names}
 
 
 def collect_linked(
@@ -414,8 +365,8 @@ def collect_linked(
     found: dict[str, list[float]] = {name: [] for name in FIGURES}
     for name, value in (item for table in tables for item in table.figures.items()):
         found[name] += [] if value is None else [value]
-    found |= {name: [sum(x)] for name, x in found.items() if x and FIGURES[name].is_count}
-    found |= {name: [] for name in _of_parts("analyses")}
+    found |= {name: [sum(x)] for name, x in found.items() if x and isinstance(FIGURES[name], Count)}
+    found |= {name: [] for name in _ANALYSES}
     found |= _of_analyses([analysis for table in tables for analysis in table.analyses])
     # One table of histories has no name, and its own pairs include those of a row and its person.
     across = [x.contrasts for x in links.errors if (x.aspect, x.table) != ("parents", "")]
@@ -432,7 +383,7 @@ def collect_linked(
         "person_copies": whole["exact_copies"],
         "person_near_copies": whole["near_copies"],
     }
-    return {x: max(found[x], default=None) for x in FIGURES if FIGURES[x].part != "paired"}
+    return {x: max(found[x], default=None) for x in FIGURES if x not in _PAIRED}
 
 
 def _of_risk(risk: Risk) -> dict[str, list[float]]:
@@ -450,12 +401,8 @@ def _of_risk(risk: Risk) -> dict[str, list[float]]:
 def _of_contrasts(searches: Sequence[Contrasts]) -> dict[str, list[float]]:
     """A search of only some pairs must not meet a limit."""
     known = any(x.compared for x in searches) and all(x.complete for x in searches)
-    return {
-        f"{state}_contrasts": [float(sum(len(x.that_are(state)) for x in searches))]
-        if known
-        else []
-        for state in ("reversed", "invented")
-    }
+    states = get_args(ContrastState) if known else ()
+    return {f"{x}_contrasts": [float(sum(len(y.that_are(x)) for y in searches))] for x in states}
 
 
 def _of_analyses(analyses: Sequence[AnalysisAudit]) -> dict[str, list[float]]:

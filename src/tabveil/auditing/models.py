@@ -1,5 +1,7 @@
 """Models that are trained on one table and judged on another."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.tree import ExtraTreeClassifier
@@ -26,6 +28,12 @@ def features(rows: Points) -> tuple[Array, Array]:
     return np.where(is_label[:, None], rows.codes, rows.points).T, unordered
 
 
+def matrices(train: Points, tests: Sequence[Points], target: str) -> tuple[Array, Array, Array]:
+    """`features` without the target: the training rows', all the tested rows', and the mask."""
+    (known, unordered), *asked = (features(rows.without(target)) for rows in (train, *tests))
+    return known, np.vstack([matrix for matrix, _ in asked]), unordered
+
+
 def boosted(known: Array, answers: Array, asked: Array, size: int, **settings: object) -> Array:
     """(asked, size): gradient boosting's chance of each class."""
     seen = np.unique(answers).size  # Boosting grows one tree for each class in each round.
@@ -34,9 +42,9 @@ def boosted(known: Array, answers: Array, asked: Array, size: int, **settings: o
     return chances_of(model, known, answers, asked, size)
 
 
-def memorising(known: Array, answers: Array, asked: Array, size: int) -> Array:
+def memorising(train: Points, answers: Array, tests: Sequence[Points], size: int) -> Array:
     """Like `boosted`, by fully grown randomised trees. One at a time, for memory."""
-    known = np.asfortranarray(known, np.float32)
+    known, asked = train.points.T, np.vstack([rows.points.T for rows in tests])
     trees = (ExtraTreeClassifier(max_features=0.4, random_state=seed) for seed in range(_TREES))
     return np.asarray(sum(chances_of(x, known, answers, asked, size) for x in trees)) / _TREES
 

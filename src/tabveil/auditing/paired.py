@@ -15,7 +15,6 @@ from tabveil.auditing.rows import Points
 from tabveil.leakage.guesses import shown_by
 from tabveil.leakage.terms import Measure, in_unit
 from tabveil.noiseless import intervals
-from tabveil.noiseless.intervals import Bounded
 from tabveil.noiseless.learners import Attackers, SeenColumn, prior
 from tabveil.runtime.arrays import Array
 
@@ -140,13 +139,8 @@ class _Guesses:
     def _judged(self, name: str, chances: Array) -> Attacker:
         """The AUC is that of each value against the others, weighted by its rows."""
         tries = len(self.chances)
-        value, low, high = (
-            intervals.class_aucs(self.truths, chances, tries)[self.truths].mean(0).tolist()
-        )
-        wider = (self.truths.size / self.people) ** 0.5
-        auc = Bounded(
-            value, max(value - (value - low) * wider, 0), min(value + (high - value) * wider, 1)
-        )
+        auc = intervals.mean_auc(self.truths, chances, tries, self.people)
+        assert auc is not None
         right = np.mean(chances.argmax(1) == self.truths)
         return Attacker(name, auc, intervals.proportion(right, self.people, tries))
 

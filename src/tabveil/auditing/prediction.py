@@ -52,20 +52,18 @@ def _with_value(rows: Points, target: str) -> Points:
     return rows.take(np.flatnonzero(rows.labels[rows.names.index(target)] < 0))
 
 
-def _features(train: Points, tests: Sequence[Points], target: str) -> tuple[Array, Array, Array]:
-    """Of the training rows, and of all the tested; and where each later test starts."""
-    known, *asked = (models.features(rows.without(target))[0] for rows in (train, *tests))
-    return known, np.vstack(asked), np.cumsum([len(rows) for rows in tests])[:-1]
+def _parted(guessed: Array, tests: Sequence[Points]) -> list[Array]:
+    return np.split(guessed, np.cumsum([len(rows) for rows in tests])[:-1])
 
 
 def _of_classes(
     train: Points, tests: Sequence[Points], real: Points, target: str
 ) -> Iterator[_Scored]:
     """The AUC is of each class against the rest, weighted by its rows."""
-    known, asked, starts = _features(train, tests, target)
+    known, asked, _ = models.matrices(train, tests, target)
     classes = models.classes_of(real, target)
     guessed = models.boosted(known, classes.answers(train), asked, len(classes.names), max_depth=4)
-    for truths, chances in zip(map(classes.answers, tests), np.split(guessed, starts), strict=True):
+    for truths, chances in zip(map(classes.answers, tests), _parted(guessed, tests), strict=True):
         wrong = (chances.argmax(1) != truths).astype(float)
         yield _Scored(wrong, intervals.mean_auc(truths, chances))
 
@@ -74,12 +72,12 @@ def _of_number(
     train: Points, tests: Sequence[Points], real: Points, target: str
 ) -> Iterator[_Scored]:
     """The AUC is of the upper half against the lower."""
-    (known, asked, starts), j = _features(train, tests, target), real.names.index(target)
+    (known, asked, _), j = models.matrices(train, tests, target), real.names.index(target)
     guessed = np.full(len(asked), train.values[j].mean())
     if known.shape[1] and len(train) > 1:
         model = HistGradientBoostingRegressor(max_depth=4, early_stopping=False, random_state=0)
         guessed = model.fit(known, train.values[j]).predict(asked)
-    for test, guesses in zip(tests, np.split(guessed, starts), strict=True):
+    for test, guesses in zip(tests, _parted(guessed, tests), strict=True):
         truths, middle = test.values[j], np.median(test.values[j])
         upper = truths > middle if middle < truths.max() else truths == middle
         auc = None if upper.all() else intervals.auc(guesses[upper], guesses[~upper])

@@ -508,14 +508,18 @@ class Limit(Struct, frozen=True):
     met: bool
 
 
-class ReleaseAudit(Struct, frozen=True):
+class _Judged(Struct, frozen=True):
     name: str
     rows: int
+    """Of a database, those of the top table."""
     figures: dict[str, float | None]
     unmeasured: dict[str, str]
     """Why each figure that is None cannot be had."""
     verdict: Verdict
     limits: list[Limit]
+
+
+class ReleaseAudit(_Judged, frozen=True):
     utility: Utility
     risk: Risk
     paired: Paired | None
@@ -531,16 +535,9 @@ class ReleaseAudit(Struct, frozen=True):
         return {"": self}
 
 
-class DatabaseAudit(Struct, frozen=True):
+class DatabaseAudit(_Judged, frozen=True):
     """A release of linked tables. A figure that single tables have is that of the worst."""
 
-    name: str
-    rows: int
-    """Of the top table."""
-    figures: dict[str, float | None]
-    unmeasured: dict[str, str]
-    verdict: Verdict
-    limits: list[Limit]
     links: Links
     persons: Risk | None
     tables: dict[str, ReleaseAudit]
@@ -582,10 +579,13 @@ class AuditInputs(Struct, frozen=True):
 _NOTICE = "Confidential report: it is computed on real rows, without noise. Keep it private."
 
 
-class AuditResults(Struct, frozen=True, kw_only=True):
+class _Header(Struct, frozen=True, kw_only=True):
     notice: str = _NOTICE
     format: int = 1
     tabveil: str
+
+
+class AuditResults(_Header, frozen=True, kw_only=True):
     releases: list[ReleaseAudit]
     inputs: AuditInputs
     profiles: list[Profile]
@@ -596,10 +596,7 @@ class TableInputs(Struct, frozen=True):
     profiles: list[Profile]
 
 
-class DatabaseResults(Struct, frozen=True, kw_only=True):
-    notice: str = _NOTICE
-    format: int = 1
-    tabveil: str
+class DatabaseResults(_Header, frozen=True, kw_only=True):
     releases: list[DatabaseAudit]
     inputs: AuditInputs
     """Its rows are the people."""

@@ -9,7 +9,7 @@ import polars as pl
 
 from tabveil.columns.encode.codes import match
 from tabveil.columns.encode.column import Notation
-from tabveil.columns.names import is_id
+from tabveil.columns.personal import holds_ids
 from tabveil.columns.schema import Spec, label_of
 from tabveil.io.read import numbers
 from tabveil.io.read.cells import Cells, Storage, Table, positions
@@ -128,7 +128,7 @@ class Scale:
     def _matched(self, cells: Cells) -> tuple[Array, pl.Series, Array]:
         """What `_parse` gives, and each text's place among the labels or -1."""
         values, texts = _parse(cells, self.notation, self.missing)
-        spelled = Cells(texts, np.arange(len(texts)), cells.decimal)
+        spelled = Cells.each(texts, cells.decimal)
         found = match(spelled, self.labels.to_list(), self._holds)
         blanks = np.flatnonzero(_is_blank(self.labels))
         if blanks.size:  # A tool may have read "NA" as missing, and written nothing for it.
@@ -179,22 +179,23 @@ def scale_of(table: Table, storage: Storage, spec: Spec, date_order: str | None)
     # Few rows cannot fill many cells, and sampling noise would then drown every comparison.
     detail = int(np.clip(round(table.rows ** (1 / 3)), 4, MAX_BINS))
     scale = Scale(storage.name, notation, missing, labels, tally, _common(tally, 2 * detail))
+    name = "" if spec.type else storage.name  # A lookup's name is often that of an id.
     if notation is None:
         filled = tally[(labels != "").to_numpy()]
         ranked = len(listed) if spec.ordered else 2 if len(labels) == 2 else 0
-        return replace(scale, ranked=ranked, identifier=not listed and _is_unique(filled))
+        is_id = not listed and holds_ids(name, filled)
+        return replace(scale, ranked=ranked, identifier=is_id)
     present = values[cells.index][~is_label[cells.index]]
     ticks, rows = np.unique(scale.ticks(present), return_counts=True)
     lows, highs = _bins(ticks, rows, detail, notation, spec)
     numbered = notation.step == 1 and not notation.temporal and not spec.is_full
-    named = is_id(storage.name)
     return replace(
         scale,
         lows=lows,
         highs=highs,
         centre=float(present.mean()),
         spread=float(present.std()) if ticks.size > 1 else notation.step,
-        identifier=numbered and _is_unique(rows) and bool(named or np.ptp(ticks) < 2 * rows.size),
+        identifier=numbered and holds_ids(name, rows, ticks),
     )
 
 
@@ -229,8 +230,7 @@ def _is_blank(texts: pl.Series) -> Array:
 
 def _labels(texts: pl.Series, counts: Array, listed: list[str]) -> tuple[pl.Series, Array]:
     """The declared labels in their order, then the others sorted; and the rows that have each."""
-    spelled = Cells(texts, np.arange(len(texts)))
-    declared = match(spelled, listed, "value") if listed else np.full(len(texts), -1)
+    declared = match(Cells.each(texts), listed, "value") if listed else np.full(len(texts), -1)
     others = texts.filter((declared < 0) & (counts > 0)).unique().sort()
     labels = pl.concat([pl.Series(listed, dtype=pl.String), others.alias("")])
     found = np.where(declared < 0, positions(texts, labels), declared)
@@ -242,10 +242,6 @@ def _common(tally: Array, most: int) -> Array:
         return np.arange(tally.size)
     commonest = np.argsort(-tally, kind="stable")[:most]
     return np.sort(commonest[tally[commonest] >= 5])
-
-
-def _is_unique(counts: Array) -> bool:
-    return bool(counts.size > 20 and (counts == 1).sum() >= 0.95 * counts.sum())
 
 
 def _bins(

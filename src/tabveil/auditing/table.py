@@ -1,6 +1,6 @@
 """The audit of one table: each release of it in turn is measured, attacked and judged."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from msgspec import structs
 
@@ -28,19 +28,20 @@ from tabveil.auditing.verdict.analyses import of_analyses
 from tabveil.auditing.verdict.contrasts import of_contrasts
 from tabveil.auditing.verdict.details import of_details
 from tabveil.auditing.verdict.summary import verdict
+from tabveil.runtime.events import as_part, report
 
-STEPS = 7  # Calls of `step` for each release.
 
-
-def examine_table(
-    study: AuditTables, ruled_out: Mapping[str, str], step: Callable[[], None]
-) -> dict[str, ReleaseAudit]:
+def examine_table(study: AuditTables, ruled_out: Mapping[str, str]) -> dict[str, ReleaseAudit]:
     """By the release's name. `ruled_out` is for the whole audit, which also checks the limits."""
     fits = [analyses.fit(study, analysis, stream(6)) for analysis in study.analyses]
     of_holdout = list(_holdout_findings(study))
     elsewhere = "It is measured only for the tables that the options or the schema name."
     reasons = dict.fromkeys(figures.ruled_out(study.options, True), elsewhere) | dict(ruled_out)
-    return {x.name: _release(study, x, fits, of_holdout, reasons, step) for x in study.releases}
+    audits = {}
+    for i, released in enumerate(study.releases):
+        with as_part(i / len(study.releases), (i + 1) / len(study.releases)):
+            audits[released.name] = _release(study, released, fits, of_holdout, reasons)
+    return audits
 
 
 def _holdout_findings(study: AuditTables) -> Iterator[Finding]:
@@ -63,7 +64,6 @@ def _release(
     fits: Sequence[analyses.Fitted],
     of_holdout: list[Finding],
     reasons: Mapping[str, str],
-    step: Callable[[], None],
 ) -> ReleaseAudit:
     options, release = study.options, released.rows.select(study.compared)
     real = study.real.select(release.names)
@@ -71,18 +71,18 @@ def _release(
     independent = real.independent(len(release), stream(1))
     comparison = Comparison(real, release, holdout, independent, options.paired)
     absent = [name for name in study.compared if name not in real.names]
-    usefulness = utility.measure(comparison, options.target, stream(2), step)
+    usefulness = utility.measure(comparison, options.target, stream(2))
     explained = {options.target or "", *(name for x in fits for name in x.outcome_columns)}
     details = _details(study, released, comparison, explained)
     between = contrasts.of_table(real, release, released.owners, explained, stream(7))
     compared = analyses.compare(study, fits, released.name)
-    step()
+    report("Auditing", 0.7)
     risk = structs.replace(
         Risk() if options.paired else attacks.measure(comparison, options.sensitive),
         exact=copies.exact(real, release, holdout, independent),
         identifiers=dict(_identifiers(study, released)),
     )
-    step()
+    report("Auditing", 0.85)
     if options.paired:
         secrets = options.sensitive or absent
         pairing = paired.measure(study.real, released.rows, real.names, secrets, SEED)
@@ -91,7 +91,7 @@ def _release(
     else:
         pairing = None
         of_risk = risk_findings.of_synthetic(risk, options.sensitive, holdout is not None)
-    step()
+    report("Auditing", 1)
     values = figures.collect(usefulness, details, between, compared, risk, pairing)
     findings = [
         *risk_findings.of_identifiers(risk, options.paired),
@@ -106,18 +106,8 @@ def _release(
         *utility_findings.of_shape(usefulness, absent, released.strangers, len(release), len(real)),
     ]
     judged = values, figures.unmeasured(values, reasons), verdict(findings, options.paired)
-    return ReleaseAudit(
-        released.name,
-        len(release),
-        *judged,
-        [],
-        usefulness,
-        risk,
-        pairing,
-        details,
-        compared,
-        between,
-    )
+    parts = usefulness, risk, pairing, details, compared, between
+    return ReleaseAudit(released.name, len(release), *judged, [], *parts)
 
 
 def _details(

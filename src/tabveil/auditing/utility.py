@@ -1,6 +1,5 @@
 """What a release is good for: each error beside a real sample and independent columns."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from tabveil.auditing import geometry, marginals, models, prediction
 from tabveil.auditing.results import Compared, ModelScores, Utility
 from tabveil.auditing.rows import Points
+from tabveil.runtime.events import report
 
 _SUBGROUPS, _PICTURES = 10, 3  # How many are reported. Judgements, for the page.
 
@@ -23,10 +23,8 @@ class Comparison:
     paired: bool
 
 
-def measure(
-    comparison: Comparison, target: str | None, rng: np.random.Generator, step: Callable[[], None]
-) -> Utility:
-    """A measure that cannot be had is left out. `step` is called four times."""
+def measure(comparison: Comparison, target: str | None, rng: np.random.Generator) -> Utility:
+    """A measure that cannot be had is left out."""
     real, release, width = comparison.real, comparison.release, len(comparison.real.scales)
     tables = [release, real_sample(real, len(release), rng), comparison.independent]
     columns = marginals.variation(real, tables, [(j,) for j in range(width)])
@@ -38,18 +36,18 @@ def measure(
         "tv3": marginals.mean_error(marginals.variation(real, tables, triples)),
         "relations_lost": pairs.lost,
     }
-    step()
+    report("Auditing", 0.15)
     measures |= geometry.errors(real, tables, rng)
-    step()
+    report("Auditing", 0.3)
     measures["classifier_auc"] = _classifier(comparison, rng)
-    step()
+    report("Auditing", 0.45)
     slack, model = {"relations_lost": pairs.slack}, None
     if target in real.names and (scores := _downstream(comparison, str(target), rng)):
         errors, model = scores
         tested = len(real) / 4 if comparison.holdout is None else len(comparison.holdout)
         measures["downstream_error"] = errors
         slack["downstream_error"] = 3 * errors.independent / tested**0.5
-    step()
+    report("Auditing", 0.6)
     return Utility(
         {name: errors for name, errors in measures.items() if errors},
         slack,

@@ -62,10 +62,12 @@ def class_aucs(truths: Array, chances: Array, tries: int = 1) -> Array:
     return result
 
 
-def mean_auc(truths: Array, chances: Array, tries: int = 1) -> Bounded | None:
-    """`class_aucs`, weighted by the classes' rows."""
-    each = class_aucs(truths, chances, tries)[truths]
-    return None if np.isnan(each).any() else Bounded(*each.mean(0).tolist())
+def mean_auc(truths: Array, chances: Array, tries: int = 1, people: int = 0) -> Bounded | None:
+    """`class_aucs`, weighted by the classes' rows. It is wider if they are of fewer `people`."""
+    value, low, high = class_aucs(truths, chances, tries)[truths].mean(0).tolist()
+    wider = math.sqrt(truths.size / (people or truths.size))
+    ends = max(value - (value - low) * wider, 0), min(value + (high - value) * wider, 1)
+    return None if math.isnan(value) else Bounded(value, *ends)
 
 
 def _beaten(scores: Array, rivals: Array) -> Array:

@@ -142,9 +142,7 @@ def _category(
         return ["# Every cell is empty."]
     rare_rows = sum(tally[text] for text in texts if text not in common)
     filled = sum(tally[text] for text in texts)
-    if len(texts) > _MOST_VALUES or (
-        len(texts) > 20 and 2 * len(texts) > filled and 2 * rare_rows > filled
-    ):
+    if len(texts) > _MOST_VALUES or holds_ids(storage.name, np.array([tally[x] for x in texts])):
         return ['type = "drop"  # Looks like an id or free text.']
     bare = storage.family in ("integer", "boolean")
     listed = [(text if bare else quoted(text), text in common) for text in texts]

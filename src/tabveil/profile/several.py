@@ -33,15 +33,12 @@ def database_in(data: Any, dialect: Dialect) -> Database | None:
 
 
 def _sheets_of_data(path: Path) -> list[str]:
-    """The sheets that are shown, have rows, and are no notes."""
-    sheets = sheets_of(path) or {}
-    names = [x for x, shown in sheets.items() if shown and not re.fullmatch(workbook._ABOUT, x)]
-    if len(names) < 2:
-        return names
+    if len(sheets_of(path) or ()) < 2:
+        return []
     with contextlib.suppress(*workbook._DAMAGE, CalamineError):
         workbook._scan(path)  # Its limits hold before a sheet is loaded.
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
-            return [name for name in names if workbook.sheet_of(book, name).height > 1]
+            return workbook.data_sheets(book)
     return []
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from tabveil.auditing.figures import FIGURES, percent
+from tabveil.auditing.figures import FIGURES, PARTS, Count, Share, percent
 from tabveil.auditing.results import (
     AuditResults,
     Contrast,
@@ -40,9 +40,10 @@ _SHOWN = (
 def page(results: Results) -> str:
     parts = {"results": results, "inputs": results.inputs, "releases": results.releases}
     tools = {"percent": percent, "charts": charts, "estimates": estimates, "beside": _beside}
-    tools["contrasts_of"] = _contrasts
+    tools |= {"contrasts_of": _contrasts, "FIGURES": FIGURES, "PARTS": PARTS}
+    shares = [name for name, figure in FIGURES.items() if isinstance(figure, Share)]
     is_database = not isinstance(results, AuditResults)
-    return pages.render("audit.html", **parts, **tools, FIGURES=FIGURES, is_database=is_database)
+    return pages.render("audit.html", **parts, **tools, SHARES=shares, is_database=is_database)
 
 
 def _contrasts(searches: Iterable[tuple[str, Contrasts]]) -> tuple[list[tuple[str, Contrast]], int]:
@@ -85,7 +86,8 @@ def _worries(findings: Iterable[Finding]) -> list[str]:
 
 
 def _figure(release: ReleaseAudit | DatabaseAudit, name: str) -> str:
-    line = f"  {name:<19}{release.figures[name]:>8.{0 if FIGURES[name].is_count else 4}f}"
+    digits = 0 if isinstance(FIGURES[name], Count) else 4
+    line = f"  {name:<19}{release.figures[name]:>8.{digits}f}"
     yardsticks = ", ".join(
         f"{label} {value:.4f}" for label, value in _beside(release, name).items()
     )
@@ -103,7 +105,7 @@ def _beside(release: ReleaseAudit | DatabaseAudit, name: str) -> dict[str, float
     for table in (
         x for x in release.tables.values() if x.figures.get(name) == release.figures[name]
     ):
-        if (errors := table.utility.measures.get(name)) and not FIGURES[name].is_share:
+        if (errors := table.utility.measures.get(name)) and not isinstance(FIGURES[name], Share):
             return {"real sample": errors.real_sample, "independent": errors.independent}
         if errors := table.details.measures.get(name):
             return {"real sample": errors.real_sample}

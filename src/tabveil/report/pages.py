@@ -1,11 +1,16 @@
 """The templates' surroundings. Every value is escaped, and a page asks for nothing else."""
 
 import functools
+import io
 import re
+import warnings
+from collections.abc import Callable
 from typing import Any
 
 import jinja2
 
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
+"""Okabe and Ito's, which colour-blind readers can tell apart."""
 _CONTROLS = re.compile(
     "[\x00-\x09\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 )
@@ -30,3 +35,19 @@ def _environment() -> jinja2.Environment:
 
 def render(template: str, **values: Any) -> str:
     return printable(_environment().get_template(template).render(**values))
+
+
+def png(size: tuple[float, float], draw: Callable[[Any], None], font_size: float = 10) -> bytes:
+    """What `draw` puts on a Matplotlib figure of `size` inches."""
+    import matplotlib
+    from matplotlib.figure import Figure
+
+    # A user's text is never TeX, and a glyph that the font lacks is no reason to complain.
+    plain: Any = {"text.parse_math": False, "text.usetex": False, "font.size": font_size}
+    plain |= {"axes.spines.top": False, "axes.spines.right": False}
+    plain |= {"axes.grid": True, "grid.alpha": 0.25}
+    with matplotlib.rc_context(plain), warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)
+        draw(figure := Figure(size, dpi=130, layout="constrained"))
+        figure.savefig(image := io.BytesIO(), format="png", metadata={"Software": None})
+    return image.getvalue()

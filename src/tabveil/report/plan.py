@@ -1,9 +1,7 @@
 """What each epsilon would give, as text, CSV, a picture or a page."""
 
 import base64
-import io
 import math
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,9 +11,9 @@ import numpy as np
 import polars as pl
 
 from tabveil.report import pages
+from tabveil.report.pages import COLOURS
 from tabveil.runtime.files import PathLike, by_suffix, check_outputs, replacing
 
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 _LINES = ("-", "--", ":")
 _LONGEST_NAME = 40
 _GROUPS = {"smallest_listed_group": "a listed", "smallest_unlisted_group": "an unlisted"}
@@ -125,29 +123,22 @@ def _csv(plan: Plan) -> bytes:
 
 
 def _picture(plan: Plan) -> bytes:
-    import matplotlib
-    from matplotlib.figure import Figure
-
-    # An analysis's name is never TeX, and a glyph that the font lacks is no reason to complain.
-    plain: Any = {"text.parse_math": False, "text.usetex": False, "font.size": 9.5}
     between = np.geomspace(plan._asked[0] / 1.5, plan._asked[-1] * 1.5, _PLOTTED).tolist()
     points = [plan._figures(epsilon) for epsilon in sorted({*plan._asked, *between})]
     panels = list(_panels(points, plan.rows))
-    with matplotlib.rc_context(plain), warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)
-        figure = Figure((11, 4.1), dpi=130, layout="constrained")
+
+    def draw(figure: Any) -> None:
         for axes, (title, series) in zip(figure.subplots(1, len(panels)), panels, strict=True):
             _draw(axes, points, plan._asked, series)
             axes.set_title(title, loc="left", fontsize="medium", fontweight="bold")
-        image = io.BytesIO()
-        figure.savefig(image, format="png", metadata={"Software": None})
-    return image.getvalue()
+
+    return pages.png((11, 4.1), draw, 9.5)
 
 
 def _panels(points: list[Figures], rows: int) -> Iterator[tuple[str, dict[str, list[float]]]]:
     tables = {name: [x["tables"][name] for x in points] for name in points[0]["tables"]}
     errors, groups = {}, {}
-    for name, own in list(tables.items())[: len(_COLOURS) - 1]:
+    for name, own in list(tables.items())[: len(COLOURS) - 1]:
         errors[_of("noise", name)] = [100 * x["share_error"] for x in own]
         keys = [key for key in _GROUPS if own[0][key]]
         for key in keys[-1:] if name else keys:  # One line for each linked table.
@@ -160,7 +151,7 @@ def _panels(points: list[Figures], rows: int) -> Iterator[tuple[str, dict[str, l
     for name in points[0]["widths"]:
         lines.setdefault(tuple(x["widths"][name] for x in points), []).append(name)
     if lines:
-        shown = list(lines.items())[: len(_COLOURS)]
+        shown = list(lines.items())[: len(COLOURS)]
         yield "Interval's width over the real one", {", ".join(v): list(k) for k, v in shown}
 
 
@@ -173,7 +164,7 @@ def _draw(
     marked = [epsilons.index(epsilon) for epsilon in asked]
     lines = [
         axes.plot(epsilons, values, _LINES[i % 3], color=colour, marker="o", markevery=marked)[0]
-        for i, (values, colour) in enumerate(zip(series.values(), _COLOURS, strict=False))
+        for i, (values, colour) in enumerate(zip(series.values(), COLOURS, strict=False))
     ]
     names = [_one_line(name, _LONGEST_NAME) for name in series]
     if swamped := [x["epsilon"] for x in points if any(t["swamped"] for t in x["tables"].values())]:
@@ -188,8 +179,6 @@ def _draw(
         axis.set_major_locator(ticker.LogLocator(subs=steps))
         axis.set_major_formatter(ticker.StrMethodFormatter("{x:,.10g}"))
         axis.set_minor_locator(ticker.NullLocator())
-    axes.grid(alpha=0.25)
-    axes.spines[["top", "right"]].set_visible(False)
     axes.legend(lines, names, loc="upper right", fontsize="small", framealpha=0.85, edgecolor="w")
 
 

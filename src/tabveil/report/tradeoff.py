@@ -3,7 +3,6 @@
 import base64
 import csv
 import io
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from pathlib import Path
@@ -11,9 +10,8 @@ from typing import Any
 
 from tabveil.hiding.assess import LARGE_SHIFT, CurvePoint
 from tabveil.report import pages
+from tabveil.report.pages import COLOURS
 from tabveil.runtime.files import PathLike, by_suffix, check_outputs, replacing
-
-_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 
 
 @dataclass(frozen=True)
@@ -55,35 +53,26 @@ def _table(curve: TradeoffCurve) -> bytes:
 
 
 def _picture(curve: TradeoffCurve) -> bytes:
-    import matplotlib
-    from matplotlib.figure import Figure
+    return pages.png((10, 8), lambda figure: _draw_panels(figure, curve))
 
-    # A column's name is never TeX, and a glyph that the font lacks is no reason to complain.
-    plain: Any = {"text.parse_math": False, "text.usetex": False}
-    with matplotlib.rc_context(plain), warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)
-        figure = Figure((10, 8), dpi=130, layout="constrained")
-        (left, right), (shares, groups) = panels = figure.subplots(2, 2, sharex=True)
-        names, legend = dict.fromkeys(point.sensitive for point in curve.points), []
-        for i, name in enumerate(names):
-            points = [point for point in curve.points if point.sensitive == name]
-            legend += _draw(left, right, points, _COLOURS[i % len(_COLOURS)])
-        left.set(title="Leakage that fresh attackers showed", ylabel=f"{curve.measure}, bits")
-        right.set(title="Their AUC, with a 95% interval", ylabel="AUC (0.5 is chance)")
-        left.set_ylim(bottom=-0.02 * left.get_ylim()[1])
-        right.set_ylim(0.48, 1.01)
-        _draw_shifts(shares, [p for p in curve.points if p.sensitive == next(iter(names))])
-        _draw_groups(groups, curve.points, len(names))
-        for axes in panels.flat:
-            axes.set_xlabel("distortion budget")
-            axes.tick_params(labelbottom=True)
-            axes.grid(alpha=0.25)
-            axes.spines[["top", "right"]].set_visible(False)
-        left.legend(*zip(*legend, strict=True), fontsize="small", frameon=False)
-        figure.suptitle("Lower bounds on leakage. Not differential privacy.", size="medium")
-        image = io.BytesIO()
-        figure.savefig(image, format="png", metadata={"Software": None})
-    return image.getvalue()
+
+def _draw_panels(figure: Any, curve: TradeoffCurve) -> None:
+    (left, right), (shares, groups) = panels = figure.subplots(2, 2, sharex=True)
+    names, legend = dict.fromkeys(point.sensitive for point in curve.points), []
+    for i, name in enumerate(names):
+        points = [point for point in curve.points if point.sensitive == name]
+        legend += _draw(left, right, points, COLOURS[i % len(COLOURS)])
+    left.set(title="Leakage that fresh attackers showed", ylabel=f"{curve.measure}, bits")
+    right.set(title="Their AUC, with a 95% interval", ylabel="AUC (0.5 is chance)")
+    left.set_ylim(bottom=-0.02 * left.get_ylim()[1])
+    right.set_ylim(0.48, 1.01)
+    _draw_shifts(shares, points)  # These are the same for every secret.
+    _draw_groups(groups, curve.points, len(names))
+    for axes in panels.flat:
+        axes.set_xlabel("distortion budget")
+        axes.tick_params(labelbottom=True)
+    left.legend(*zip(*legend, strict=True), fontsize="small", frameon=False)
+    figure.suptitle("Lower bounds on leakage. Not differential privacy.", size="medium")
 
 
 def _draw(left: Any, right: Any, points: list[CurvePoint], colour: str) -> list[tuple[Any, str]]:
@@ -119,12 +108,12 @@ def _draw_groups(axes: Any, points: tuple[CurvePoint, ...], secrets: int) -> Non
             line = series.setdefault((point.sensitive, group.label), [])
             line.append((point.budget, group.distortion))
     ranked = sorted(series, key=lambda key: -series[key][-1][1])
-    named = ranked if len(ranked) <= len(_COLOURS) else [*ranked[: len(_COLOURS) - 1], ranked[-1]]
+    named = ranked if len(ranked) <= len(COLOURS) else [*ranked[: len(COLOURS) - 1], ranked[-1]]
     for key in (key for key in ranked if key not in named):
         axes.plot(*zip(*series[key], strict=True), color="#bbbbbb", linewidth=0.8)
     lines = [
         axes.plot(*zip(*series[key], strict=True), "o-", color=colour)[0]
-        for key, colour in zip(named, _COLOURS, strict=False)
+        for key, colour in zip(named, COLOURS, strict=False)
     ]
     labels = [f"{name[:20]}: {label[:30]}" if secrets > 1 else label[:30] for name, label in named]
     axes.legend(lines, list(map(pages.printable, labels)), fontsize="small", frameon=False)

@@ -27,15 +27,21 @@ def _risk(level: Level, text: str) -> Finding:
     return Finding(level, "risk", text)
 
 
-def of_synthetic(risk: Risk, sensitive: Sequence[str], has_holdout: bool) -> Iterator[Finding]:
+def _of_attacks(risk: Risk, whole: bool) -> Iterator[Finding]:
+    """On copies and membership: of single rows, or of `whole` persons."""
     if risk.same_rows:
-        yield _risk("bad", "The release is the real table, row for row.")
+        what = "people, each with all their rows" if whole else "table, row for row"
+        yield _risk("bad", f"The release is the real {what}.")
     if risk.exact:
-        yield _exact(risk.exact)
+        yield _exact(risk.exact, whole)
     if risk.near:
-        yield _near(risk.near)
+        yield _near(risk.near, whole)
     if risk.membership:
-        yield of_membership(risk.membership)
+        yield of_membership(risk.membership, whole)
+
+
+def of_synthetic(risk: Risk, sensitive: Sequence[str], has_holdout: bool) -> Iterator[Finding]:
+    yield from _of_attacks(risk, whole=False)
     yield from (attacked := _of_guesses(risk)).values()
     if not has_holdout:
         yield _risk(
@@ -56,14 +62,7 @@ def of_persons(risk: Risk | None) -> Iterator[Finding]:
     if risk is None:
         yield _risk("unknown", "No whole person could be attacked.")
         return
-    if risk.same_rows:
-        yield _risk("bad", "The release is the real people, each with all their rows.")
-    if risk.exact:
-        yield _exact(risk.exact, "people", ", with all their rows")
-    if risk.near:
-        yield _near(risk.near, "person", "real one")
-    if risk.membership:
-        yield of_membership(risk.membership, whole=True)
+    yield from _of_attacks(risk, whole=True)
     for found in _of_guesses(risk).values():
         yield _risk(found.level, f"From all else about a person, {found.text}")
 
@@ -113,7 +112,8 @@ def _against(copies: Copies) -> str:
     return text
 
 
-def _exact(copies: Copies, unit: str = "rows", how: str = "") -> Finding:
+def _exact(copies: Copies, whole: bool) -> Finding:
+    unit, how = ("people", ", with all their rows") if whole else ("rows", "")
     if not copies.found:
         return _risk(
             "ok", f"None of the {copies.tried:,} unique real {unit} is in the release{how}."
@@ -127,7 +127,8 @@ def _exact(copies: Copies, unit: str = "rows", how: str = "") -> Finding:
     return _risk(level, f"{text} {_against(copies)}")
 
 
-def _near(copies: Copies, unit: str = "row", other: str = "person's") -> Finding:
+def _near(copies: Copies, whole: bool) -> Finding:
+    unit, other = ("person", "real one") if whole else ("row", "person's")
     level = _level(copies, spare=2)
     return _risk(
         level,

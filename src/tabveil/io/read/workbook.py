@@ -153,12 +153,17 @@ def _file_name(name: str) -> str:
     return posixpath.basename(_plain(name))
 
 
+def data_sheets(book: CalamineWorkbook) -> list[str]:
+    """The sheets that are shown, have rows, and are no notes. A lone sheet may be either."""
+    shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+    shown = [name for name in shown if not re.fullmatch(_ABOUT, name)] or shown
+    return [name for name in shown if len(shown) == 1 or sheet_of(book, name).height > 1]
+
+
 def _choose_sheet(path: Path, book: CalamineWorkbook, wanted: str | int | None) -> str:
     names = book.sheet_names
     if wanted is None:
-        shown = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-        shown = [name for name in shown if not re.fullmatch(_ABOUT, name)] or shown
-        tables = [n for n in shown if len(shown) == 1 or sheet_of(book, n).height > 1]
+        tables = data_sheets(book)
         if len(tables) != 1:
             raise InputError(
                 f"{path} has several sheets: {', '.join(map(repr, tables or names))}. "
