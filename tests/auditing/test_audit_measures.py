@@ -15,7 +15,10 @@ from support.audits import loaded, population
 from support.runs import coded, distance
 from tabveil.auditing import copies, geometry
 from tabveil.auditing.copies import nearest
+from tabveil.auditing.scales import scale_of
+from tabveil.columns.schema import Spec
 from tabveil.noiseless import intervals
+from tabveil.noiseless.reading import read_source
 
 SIZE = 8
 
@@ -149,3 +152,10 @@ def test_the_control_for_copies_is_of_holdout_rows_that_no_real_person_has():
     apart = holdout.join(real, on=real.columns, how="anti")
     hits = apart.join(release, on=real.columns, how="semi")
     assert found.control.value == pytest.approx(len(hits) / len(apart))
+
+
+def test_a_repeated_id_is_an_id_unless_it_is_declared():
+    table = read_source(pl.DataFrame({"household_id": np.arange(300) // 3 * 7}), None).table
+    (storage,) = table.layout.columns
+    assert scale_of(table, storage, Spec(), None).identifier
+    assert not scale_of(table, storage, Spec("integer"), None).identifier

@@ -23,7 +23,7 @@ from tabveil.noiseless.intervals import ENOUGH
 from tabveil.runtime.arrays import Array
 
 FALSE_ALARMS = 0.001
-"""The most that luck is given to raise one alarm among all of a table's contrasts."""
+"""The family-wise error rate over all of a table's contrasts."""
 MATTERS = 0.05  # A judgement.
 """The least gap, in standard deviations of the outcome: 1.5 points at a rate of 10%. The two tables
 must differ by twice that."""

@@ -10,7 +10,7 @@ from tabveil.auditing.rows import Points
 from tabveil.auditing.scales import runs_of
 from tabveil.runtime.arrays import Array
 
-_MANY = 30  # People. Chance leaves such a cell empty once in e**30, so its absence has a cause.
+_MANY = 30  # People expected under independence. Such a cell is then empty once in e**30 times.
 _BANDS = 8  # Of a number. A judgement: finer ones would seldom expect many people.
 _SHOWN = 20  # A judgement, for the size of the report.
 

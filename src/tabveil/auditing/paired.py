@@ -93,6 +93,7 @@ def _agreement(a: Array, b: Array) -> float:
 
 
 def _beyond_luck(agreement: float, rows: int) -> bool:
+    """Whether a kappa is over 0.1 by three standard errors, or is large in any case."""
     return agreement > min(0.1 + 3 / math.sqrt(rows), 0.6)
 
 

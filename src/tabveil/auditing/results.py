@@ -17,7 +17,7 @@ ContrastState = Literal["reversed", "invented"]
 Aspect = Literal["children", "parents", "siblings", "gaps", "ever"]
 Grade = Literal["poor", "fair", "good"]
 SURELY = 1.5
-"""Times the reach of a 99% interval: about four standard errors."""
+"""Times the half-width of a 99% interval: about four standard errors."""
 
 
 class Compared(Struct, frozen=True):

@@ -105,9 +105,9 @@ def _release(
         *utility_findings.of_marginals(usefulness),
         *utility_findings.of_shape(usefulness, absent, released.strangers, len(release), len(real)),
     ]
-    judged = values, figures.unmeasured(values, reasons), verdict(findings, options.paired)
-    parts = usefulness, risk, pairing, details, compared, between
-    return ReleaseAudit(released.name, len(release), *judged, [], *parts)
+    judged = verdict(findings, options.paired)
+    head = released.name, len(release), values, figures.unmeasured(values, reasons), judged
+    return ReleaseAudit(*head, [], usefulness, risk, pairing, details, compared, between)
 
 
 def _details(

@@ -21,7 +21,8 @@ from tabveil.runtime.events import as_part
 SOLVERS = ("exact", "transport", "adversarial")
 """Each is a package with a `solve` module. `auto` tries them in this order, the quickest first."""
 _ENOUGH, _ENOUGH_FOR_NO_NETWORK, _TIE = 0.05, 0.15, 0.02  # Judgements.
-"""Shares of the leakage above the floor: little enough to stop at, and too little to pay for."""
+"""Shares of the leakage above the floor: with less left, no further method is tried; the same for
+a network; and candidates that are closer than this are tied."""
 _SPENT = 0.9  # Of a budget, for that to be what limits a method. A judgement.
 _ODD_ROWS, _PREDICTION = 2.0, 0.5
 """Judgements: the shares of that leakage which weigh as much as a share of each drawback."""

@@ -13,8 +13,8 @@ from tabveil.runtime.errors import SettingError
 from tabveil.runtime.events import warn
 
 _CHANCE, _SHARE, _SORTED = 1e-7, 0.005, 0.1
-"""An order tells if chance would hardly do as much, and it explains a share of the entropy. All
-are judgements. The chance is that of each of the 17 clues."""
+"""Judgements: the p-value that one of the 17 G-tests must get under, and the share of the entropy
+that the order must explain, of a secret and of a changed column."""
 _PERIODS, _LAGS, _ROWS_PER_CLASS = range(2, 13), (1, 2, 3), 20  # Judgements.
 
 

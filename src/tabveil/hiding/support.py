@@ -11,7 +11,7 @@ from collections.abc import Collection
 import numpy as np
 
 from tabveil.hiding.field import Rows
-from tabveil.hiding.problem import Roles, choose, chunks, length, take
+from tabveil.hiding.problem import Roles, chunks, length, take
 from tabveil.runtime.arrays import Array
 
 KEY = "barred_pairs"
@@ -106,7 +106,7 @@ class Support:
             costs = {f.name: f.level_costs().T[:, own[f.name]].astype("f4") for f in fields}
             choice = RowChoice(self, costs, dict.fromkeys(costs, _COLD), take(others, part))
             for field in fields:
-                levels = choose(choice.chances(field.name).T, rng)
+                levels = pick(choice.chances(field.name), rng)
                 choice.fix(field.name, levels)
                 moved = levels != own[field.name]
                 result[field.name][part[moved]] = field.members(levels[moved], rng)
@@ -156,9 +156,18 @@ def _weights(costs: Array, temperature: float) -> Array:
     return np.exp(np.maximum(excess / -temperature, _UNDERFLOW)) * (excess < _BARRED / 2)
 
 
+def pick(chances: Array, rng: np.random.Generator) -> Array:
+    """A level for each row, from `chances` that are (levels, rows). It is quicker than `choose`."""
+    left, levels = rng.random(chances.shape[1], np.float32), np.zeros(chances.shape[1], np.intp)
+    for chance in chances[:-1]:
+        left -= chance
+        levels += left >= 0
+    return levels
+
+
 def pick_evenly(chances: Array, rng: np.random.Generator) -> Array:
-    """A level for each row, from `chances` that are (levels, rows), by systematic sampling: each
-    level gets about as many rows as it expects, so shares have next to no sampling error."""
+    """`pick`, by systematic sampling. Each row has the same chances, but each level gets about as
+    many rows as it expects, so that a release's shares have next to no sampling error."""
     levels, open_ = np.zeros(chances.shape[1], np.intp), rng.permutation(chances.shape[1])
     rest = np.cumsum(chances[::-1], axis=0, dtype=float)[::-1]
     for level, (chance, total) in enumerate(zip(chances, rest, strict=True)):

@@ -1,8 +1,8 @@
 """The privatizer for a table of mixed types: a network that chooses each column's new level.
 
 The best channel has the form base(z) * exp(-price * cost(y, z) - potential(row, z)), and so has
-each column's choice here, but that all changes of label start alike: a dear one would else never be
-tried. A number is chosen as a range, and then drawn within it.
+each column's choice here, except that all changes of label start equally likely, or a costly one
+would never be tried. A number is chosen as a range, and then drawn within it.
 """
 
 from typing import Any, NamedTuple
@@ -17,7 +17,8 @@ from tabveil.runtime.arrays import Array
 NOISES = 4
 """Random inputs, which let a row's columns change together."""
 CONTROLS = 4
-"""A column's first outputs: its thrift, a number's shift and hold, and all numbers' potential."""
+"""A column's first outputs: the penalty on a change of label (`thrift`), the mean and the precision
+of a number's move (`shift`, `hold`), and the potential of all numbers together."""
 _THRIFT, _HOLD, _FINEST = 7.0, 4.0, 0.04
 """Judgements: nats against a change of label, and against a step to the next number; and the
 squared length below which a step counts as no shorter."""

@@ -14,8 +14,8 @@ import numpy as np
 from tabveil.runtime.arrays import Array
 
 _FORGETTING, _PRIOR_ROWS = 0.03, 40
-"""Judgements: the share of his estimate that each batch renews, and the rows that draw each level's
-groups towards their usual shares."""
+"""Judgements: the rate of the moving average of `moved`, and the pseudo-rows that shrink each
+level's groups towards their overall shares."""
 
 
 class LevelCounts(NamedTuple):

@@ -62,7 +62,8 @@ def _unfixed(fields: Sequence[RealColumn], relations: Sequence[Relation]) -> lis
 
 
 def _decided_by(gate: RealColumn, fields: Sequence[RealColumn], rows: Rows) -> Iterator[Lookup]:
-    """A gate with a value for nearly every row decides anything, unless it does so in bands."""
+    """The columns that are functions of `gate`. Any is one of a nearly unique gate, so each value
+    of the gate, or each run of its numbers, must have enough rows."""
     cells = rows[gate.name]
     first = np.unique(cells, return_index=True)[1]
     for field in (f for f in fields if f is not gate and len(f.texts) <= len(gate.texts)):

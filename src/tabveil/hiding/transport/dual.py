@@ -14,7 +14,7 @@ from threadpoolctl import threadpool_limits
 from tabveil.hiding import support
 from tabveil.hiding.field import RealColumn
 from tabveil.hiding.inputs import Weights
-from tabveil.hiding.problem import Channel, HideProblem, choose, length, resample
+from tabveil.hiding.problem import Channel, HideProblem, length, resample
 from tabveil.hiding.release import release
 from tabveil.hiding.transport import posterior
 from tabveil.hiding.transport.potentials import (
@@ -153,7 +153,8 @@ def _basis(field: RealColumn) -> Array:
 
 
 class _Ascent:
-    """The state of one fit: the potentials, the price, and each group's thrift."""
+    """The state of one fit: the potentials, the price, and each group's thrift, which is the log of
+    a factor on its costs."""
 
     def __init__(
         self,
@@ -189,7 +190,7 @@ class _Ascent:
     def step(self, batch: ScoredRows, done: int, aim: float, rng: np.random.Generator) -> None:
         mover, arrays, pace = self._mover, self.arrays(), (1 - done / _STEPS) ** 1.5
         old = [field.levels[batch.rows[field.name]] for field in mover.fields]
-        steps = list(mover.steps(arrays, batch, lambda chances: choose(chances.T, rng)))
+        steps = list(mover.steps(arrays, batch, lambda chances: support.pick(chances, rng)))
         self._descend(self._slopes(batch, old, steps), _RATE * pace, done)
         spent = np.sum([(step.chances * step.costs).sum(0) for step in steps], axis=0)
         if self._problem.even:

@@ -20,7 +20,7 @@ _CHECKS, _MATCHED = 8_000, 60_000
 """Judgements, for time and memory: rows that stop a model, and rows whose shares it must match."""
 _FEW = 10  # Rows that are too few to set an anchor or a rate, or to test a model. A judgement.
 _NEGLIGIBLE = 0.003  # In nats. A judgement.
-_EXPECTED_PAIRS = 3  # Chance gives no such pair once in e³, or 20, times.
+_EXPECTED_PAIRS = 3  # A Poisson count with this mean is 0 once in 20 times.
 """Two values that chance would pair this often, and that no row pairs, are never paired."""
 
 
