@@ -57,6 +57,7 @@ _UNATTACKED = "No sensitive column with two values or more could be attacked."
 _UNFITTED = "No declared term can be estimated from the real rows, or the release lacks a column."
 _UNGROUPED = "No column has two large groups to compare, or too many columns to search all pairs."
 _NOBODY = "The release has no person with a key of their own, or there are too few people."
+_UNTIMED = "No two tables have rows so close in time for 30 real people."
 _CHILDLESS = "No parent has several rows, or the release lacks their columns."
 
 
@@ -252,6 +253,21 @@ _LINKS = {
         "Gaps in time",
         "Total variation of the time between two rows against a column of either.",
         "No table has an order and several rows for a parent.",
+    ),
+    "since_error": Figure(
+        "Time since a parent's date",
+        "Total variation of the time since an ancestor's date against a column of the row.",
+        "No table and its ancestor both have a date.",
+    ),
+    "same_time_error": Figure(
+        "At the same time",
+        "Relative error in the share of people with rows of two kinds and tables at one time.",
+        _UNTIMED,
+    ),
+    "follows_error": Figure(
+        "What follows what across tables",
+        "Relative error in the share of people with a row of one kind soon after another table's.",
+        _UNTIMED,
     ),
     "ever_error": Figure(
         "Ever had both",

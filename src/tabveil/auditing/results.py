@@ -14,7 +14,7 @@ LEVELS: tuple[Level, ...] = ("bad", "warn", "unknown", "ok")
 TallyState = Literal["vanished", "too few", "too many", "kept"]
 EffectState = Literal["flipped", "lost", "spurious", "off", "agrees", "untested"]
 ContrastState = Literal["reversed", "invented"]
-Aspect = Literal["children", "parents", "siblings", "gaps", "ever"]
+Aspect = Literal["children", "parents", "siblings", "gaps", "since", "ever", "same", "after"]
 Grade = Literal["poor", "fair", "good"]
 SURELY = 1.5
 """Times the half-width of a 99% interval: about four standard errors."""
@@ -401,7 +401,7 @@ class LinkError(Struct, frozen=True):
 
     aspect: Aspect
     table: str | None
-    """None for "ever", which spans all tables."""
+    """None for "ever", "same" and "after", which span the tables."""
     ordered: bool
     error: Compared
     related: int
@@ -433,9 +433,13 @@ class Together(Struct, frozen=True):
     """The share of people who ever had each of one or two kinds of row."""
 
     kinds: tuple[str, ...]
+    """For "same" and "after", the second says when."""
     real: float
     released: float
     independent: float
+    aspect: Aspect = "ever"
+    lost: bool = False
+    """Whether the links clearly make this share, and the release is far off it."""
 
 
 class KeyFault(Struct, frozen=True):

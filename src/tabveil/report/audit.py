@@ -29,6 +29,8 @@ _SHOWN = (
     "links_lost",
     "sibling_error",
     "ever_error",
+    "same_time_error",
+    "follows_error",
     "membership_auc",
     "exact_copies",
     "person_copies",

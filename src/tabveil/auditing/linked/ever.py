@@ -1,15 +1,18 @@
 """The share of people who ever had a row of one kind, and ever had one of another."""
 
+from collections.abc import Callable, Iterator
+
 import numpy as np
 
 from tabveil.auditing.linked.family import Family
 from tabveil.auditing.linked.relations import Yardsticks, lost_of
-from tabveil.auditing.results import Compared, LinkError, Together
+from tabveil.auditing.results import Aspect, Compared, LinkError, Together
 from tabveil.noiseless.intervals import ENOUGH
 from tabveil.runtime.arrays import Array
 
 _KINDS, _PEOPLE = 200, 100_000  # Judgements, for time and memory.
 _SURE = 5  # Standard errors. Of 20,000 pairs, luck takes one so far once in a hundred audits.
+_GONE = 0.6  # Of the way to rows dealt out. A judgement, as for relations.
 _SHOWN = 6  # A judgement, for the page.
 
 Kind = tuple[str, int, int]
@@ -18,30 +21,50 @@ Kind = tuple[str, int, int]
 
 def measure(
     sticks: Yardsticks, rng: np.random.Generator
-) -> tuple[LinkError, list[Together]] | None:
-    """None if no kind of row is common enough."""
+) -> Iterator[tuple[LinkError, list[Together]]]:
     kinds = kinds_of(sticks, rng)
     real, *others = (holders(sticks, x, kinds, people_of(x, rng)) for x in sticks.families)
     n, m = real.shape[1], others[0].shape[1]
-    truth = _both(real)
-    asked = np.triu(truth * n >= ENOUGH) & (truth < 0.99)
-    if not asked.any():
-        return None
     draws = (rng.integers(n, size=max(round(n * m / (n + m)), 1)) for _ in sticks.resamples)
-    shares = np.array([_both(x)[asked] for x in (*others, *(real[:, i] for i in draws))]).T
-    wanted = truth[asked]
-    distances = np.abs(shares - wanted[:, None])
-    noise = np.sqrt(wanted * (1 - wanted) * (1 / n + 1 / min(n, m)))
+    shares = np.stack([_both(x) for x in (real, *others, *(real[:, i] for i in draws))], axis=-1)
+
+    def names(*pair: int) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(" = ".join(names_of(sticks, kinds[k])) for k in pair))
+
+    return compared("ever", shares, np.triu(shares[..., 0] < 0.99), (n, m), names)
+
+
+def compared(
+    aspect: Aspect,
+    shares: Array,
+    asked: Array,
+    people: tuple[int, int],
+    names: Callable[..., tuple[str, ...]],
+) -> Iterator[tuple[LinkError, list[Together]]]:
+    """The error of the shares that are `asked` and common enough, if any is; and the worst of them.
+
+    `shares` is (..., kind, kind, 3 + resamples): the real, released, dealt and resampled people's.
+    `people` counts the real and the released. `names` is given a share's index.
+    """
+    n, m = people
+    asked = asked & (shares[..., 0] * n >= ENOUGH)
+    if not asked.any():
+        return
+    wanted, others = shares[asked][:, 0], shares[asked][:, 1:]
+    distances = np.abs(others - wanted[:, None])
+    noise = np.sqrt(np.maximum(wanted * (1 - wanted), 1 / n) * (1 / n + 1 / min(n, m)))
     release, dealt, *samples = distances.sum(0) / wanted.sum()
     error = Compared.of([release, np.mean(samples), dealt])
-    lost = lost_of(distances, distances[:, 1] > _SURE * noise)
-    pairs, examples, seen = np.argwhere(asked), list[Together](), set[int]()
-    for i in np.argsort(-distances[:, 0] / noise, kind="stable"):
-        if len(examples) < _SHOWN and seen.isdisjoint(pair := pairs[i].tolist()):
+    related = distances[:, 1] > _SURE * noise
+    gone = related & (distances[:, 0] > np.maximum(_SURE * noise, _GONE * distances[:, 1]))
+    cells, examples, seen = np.argwhere(asked), list[Together](), set[int]()
+    for i in np.lexsort([-distances[:, 0] / noise, ~gone]):
+        if len(examples) < _SHOWN and seen.isdisjoint(pair := cells[i, -2:].tolist()):
             seen.update(pair)
-            names = tuple(dict.fromkeys(" = ".join(names_of(sticks, kinds[k])) for k in pair))
-            examples.append(Together(names, float(wanted[i]), *shares[i, :2].tolist()))
-    return LinkError("ever", None, False, error, *lost, []), examples
+            real, released, independent = float(wanted[i]), *others[i, :2].tolist()
+            found = names(*cells[i]), real, released, independent
+            examples.append(Together(*found, aspect, bool(gone[i])))
+    yield LinkError(aspect, None, False, error, *lost_of(distances, related), []), examples
 
 
 def kinds_of(sticks: Yardsticks, rng: np.random.Generator) -> list[Kind]:

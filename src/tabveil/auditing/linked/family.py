@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tabveil.auditing.rows import Points
+from tabveil.columns.encode.column import Notation
 from tabveil.runtime.arrays import Array
 
 
@@ -18,9 +19,20 @@ class Generation:
     """Each row's row in the table above. In the top table, any number from 0 up."""
     times: Array | None = None
     """Of the order column, with NaN for a missing cell."""
+    order: str | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    @property
+    def moments(self) -> Array:
+        """`times`, which a release without that column has none of."""
+        return np.full(len(self), np.nan) if self.times is None else self.times
+
+    @property
+    def clock(self) -> Notation | None:
+        """Of the order column, if it places rows in time."""
+        return next((x.notation for x in self.rows.scales if x.name == self.order), None)
 
     @property
     def followed(self) -> Array:
@@ -50,7 +62,7 @@ class Family:
                 owners = settled[given.parent].rows.owners[parents[order]]
             rows = replace(given.rows.take(order), owners=owners)
             kept = None if given.times is None else times[order]
-            settled[name] = Generation(rows, given.parent, parents[order], kept)
+            settled[name] = replace(given, rows=rows, parents=parents[order], times=kept)
         return cls(settled)
 
     @property
@@ -95,6 +107,10 @@ def no_columns(count: int) -> Points:
     return Points(
         (), np.zeros(shape), np.zeros(shape, int), np.zeros(shape, np.uint8), np.arange(count)
     )
+
+
+def is_date(notation: Notation | None) -> bool:
+    return bool(notation and notation.temporal and not (notation.is_clock or notation.elapsed))
 
 
 def times_of(rows: Points, order: str | None) -> Array | None:

@@ -2,18 +2,26 @@
 
 import itertools
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from msgspec import structs
 
-from tabveil.auditing.linked import contrasts, ever, persons, relations
-from tabveil.auditing.linked.family import Family, Generation, no_columns, times_of, varying
+from tabveil.auditing.linked import contrasts, ever, persons, relations, timing
+from tabveil.auditing.linked.family import (
+    Family,
+    Generation,
+    is_date,
+    no_columns,
+    times_of,
+    varying,
+)
 from tabveil.auditing.options import ONLY, stream
 from tabveil.auditing.results import Constant, KeyFault, LinkError, Links, Risk, Spread, Together
 from tabveil.auditing.rows import Points
 from tabveil.auditing.sides import FaultCount, Side, Sides
 from tabveil.auditing.study import AuditTables
+from tabveil.columns.names import is_birth
 from tabveil.noiseless.intervals import ENOUGH
 
 _PERSON = "person"
@@ -24,7 +32,10 @@ _FIGURES = {
     "parents": "parent_error",
     "siblings": "sibling_error",
     "gaps": "gap_error",
+    "since": "since_error",
     "ever": "ever_error",
+    "same": "same_time_error",
+    "after": "follows_error",
 }
 
 
@@ -43,14 +54,17 @@ class People:
         """Of histories in an `order`, the columns that are constant within a real person become a
         top table."""
         specs = sides.tree.tables.items() if sides.tree else ()
-        shape = {name: (x.parent, x.order) for name, x in specs} or {ONLY: (None, order)}
+        shape = {
+            name: (x.parent, x.order or (x.parent and _first_date(studies.get(name))))
+            for name, x in specs
+        } or {ONLY: (None, order)}
         tables: dict[Side, dict[str, Generation]] = {side: {} for side in sides.all}
         varied: dict[Side, dict[tuple[str, str], tuple[int, int]]] = {x: {} for x in sides.all}
         for side, name in itertools.product(sides.all, shape):
             parent, by = shape[name]
             rows = _described(sides, side, studies.get(name), side.tables[name].rows, by)
             parents = side.parents[name] if parent else side.owners[name]
-            tables[side][name] = Generation(rows, parent, parents, times_of(rows, by))
+            tables[side][name] = Generation(rows, parent, parents, times_of(rows, by), by)
             varied[side] |= {(name, x): y for x, y in varying(rows, parents).items()}
         steps = {name: _step(x.rows, shape[name][1]) for name, x in tables[sides.real].items()}
         if order is not None:
@@ -82,11 +96,17 @@ class People:
         errors = list(relations.errors(sticks, rng))
         spreads = list(relations.spreads(sticks, self.steps))
         together: list[Together] = []
-        if found := ever.measure(sticks, stream(12)):
-            errors.append(found[0])
-            together = found[1]
+        for error, worst in (
+            *ever.measure(sticks, stream(12)),
+            *timing.measure(sticks, stream(15)),
+        ):
+            errors.append(error)
+            together += worst
         between = dict(contrasts.measure(sticks, self.steps, stream(14)))
-        errors = [structs.replace(x, contrasts=between[x.aspect, x.table]) for x in errors]
+        errors = [
+            structs.replace(x, contrasts=between.get((x.aspect, x.table), x.contrasts))
+            for x in errors
+        ]
         return errors, spreads, together
 
     def _constants(self, real: Side, release: Side) -> Iterator[Constant]:
@@ -112,6 +132,12 @@ def _described(
     return rows.select(kept - set(study.options.above))
 
 
+def _first_date(study: AuditTables | None) -> str | None:
+    """As in a synthesis, it orders a table for which no order is declared."""
+    own = study.real.select(study.own).scales if study else ()
+    return next((x.name for x in own if is_date(x.notation) and not is_birth(x.name)), None)
+
+
 def _step(rows: Points, order: str | None) -> tuple[float, bool]:
     notation = next((scale.notation for scale in rows.scales if scale.name == order), None)
     return (notation.step, notation.temporal) if notation else (1.0, False)
@@ -128,7 +154,7 @@ def _with_top(histories: Generation, fixed: Collection[str]) -> dict[str, Genera
     top = Generation(rows.select(fixed).take(firsts), None, np.arange(people.size))
     parents = np.where(owners < 0, -1, np.searchsorted(people, owners))
     own = rows.select(set(rows.names) - set(fixed))
-    return {_PERSON: top, ONLY: Generation(own, _PERSON, parents, histories.times)}
+    return {_PERSON: top, ONLY: replace(histories, rows=own, parent=_PERSON, parents=parents)}
 
 
 def _faults(real: Side, release: Side) -> Iterator[KeyFault]:

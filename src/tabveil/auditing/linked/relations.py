@@ -144,8 +144,8 @@ def _error(
         totals.append(_variation(truth, np.array(tables)))
         beyond.append(np.abs(interaction(truth) - interaction(np.array(tables))).sum((1, 2)) / 2)
         spots.append(MarginalError((real.left[a].name, real.right[b].name), _compared(totals[-1])))
-    # A column's own error is its table's fault, and not the link's. A gap exists only by the link.
-    distances = np.array(totals if aspect == "gaps" else beyond)
+    # A column's own error is its table's fault, and not the link's. A wait exists only by a link.
+    distances = np.array(totals if aspect in ("gaps", "since") else beyond)
     luck = distances[:, 2:]
     related = distances[:, 1] > 2 * luck.mean(1) + 3 * luck.std(1, ddof=1) + 1e-9
     worst = sorted(spots, key=lambda spot: -spot.error.excess)[:_WORST]

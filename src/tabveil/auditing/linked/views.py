@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tabveil.auditing.linked.family import Family, Generation
+from tabveil.auditing.linked.family import Family, Generation, is_date
 from tabveil.auditing.results import Aspect
 from tabveil.runtime.arrays import Array
 
@@ -42,6 +42,7 @@ def of_families(families: Sequence[Family]) -> Iterator[tuple[Aspect, str, list[
         "parents": _parents,
         "siblings": _siblings,
         "gaps": _gaps,
+        "since": _since,
     }
     for (name, table), (aspect, view) in itertools.product(
         families[0].lower.items(), views.items()
@@ -59,7 +60,7 @@ def columns(family: Family, name: str, rows: Array, label: str) -> list[LinkedCo
 
 def steps(table: Generation) -> Array:
     """Rounded, since 0.3 - 0.2 is not 0.2 - 0.1."""
-    return np.zeros(0) if table.times is None else np.diff(table.times)[table.followed].round(6)
+    return np.diff(table.moments)[table.followed].round(6)
 
 
 def _children(family: Family, name: str) -> Pairing:
@@ -93,3 +94,17 @@ def _gaps(family: Family, name: str) -> Pairing:
     view = _siblings(family, name)
     gap = Number("the gap", steps(family.tables[name]).astype(float), True)
     return Pairing([*view.left, *view.right], [gap], view.owners)
+
+
+def _since(family: Family, name: str) -> Pairing:
+    """The time since each date of an ancestor, or since its order if both are plain numbers."""
+    table, waits = family.tables[name], []
+    for above, rows in family.ancestors(name) if table.clock else ():
+        own = family.tables[above]
+        for scale, values in zip(own.rows.scales, own.rows.values, strict=True):
+            notations = table.clock, scale.notation
+            are_numbers = scale.name == own.order and all(x and not x.temporal for x in notations)
+            if are_numbers or all(map(is_date, notations)):
+                wait = (table.moments - values[rows]).round(6)
+                waits.append(Number(f"the time since {above}.{scale.name}", wait, True))
+    return Pairing(columns(family, name, np.arange(len(table)), "{}"), waits, table.rows.owners)

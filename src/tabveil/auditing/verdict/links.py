@@ -1,9 +1,10 @@
 """What the links and histories show. An error counts only by what it adds to a real sample's."""
 
+import itertools
 from collections.abc import Iterator
 
 from tabveil.auditing.figures import percent
-from tabveil.auditing.results import LEVELS, Finding, Level, LinkError, Links, Spread
+from tabveil.auditing.results import LEVELS, Finding, Level, LinkError, Links, Spread, Together
 from tabveil.auditing.verdict.contrasts import of_contrasts
 from tabveil.auditing.verdict.utility import COLUMNS, PAIRS, RELATIONS, beyond_luck
 from tabveil.auditing.verdict.words import counted, graded, listed, of_use
@@ -11,6 +12,7 @@ from tabveil.auditing.verdict.words import counted, graded, listed, of_use
 _JOINS, _COUNTS = "joining rows to their people", "counting a person's rows"
 _ACROSS, _EVER = "relating rows to their parents", "asking who ever had what"
 _HISTORIES, _SIBLINGS = "following histories", "comparing siblings"
+_TIMING = "timing across tables"
 # Judgements. Each pair is where an error stops being good, and where it becomes poor.
 _VARYING, _MEANS, _EVER_ERROR = (0.01, 0.25), (0.1, 0.4), (0.1, 0.4)
 _BROKEN = 0.01  # Of the rows, beyond the real share. Any at all is worse than good.
@@ -30,6 +32,9 @@ def of_links(links: Links) -> Iterator[Finding]:
         between = of_contrasts(error.contrasts, use, _in(error.table))
         yield from (finding for finding in between if finding.level != "ok")
         yield _of_error(error, use, what)
+        if error.aspect in ("same", "after"):
+            lost = (x for x in links.together if x.lost and x.aspect == error.aspect)
+            yield from map(_of_lost, itertools.islice(lost, 2))
     for x in (x for x in links.constants if x.released - x.real > _VARYING[0]):
         text = f"Real siblings{_in(x.table)} agree in {x.column!r}, which varies in "
         text += f"{percent(x.released)} of the released families."
@@ -72,6 +77,12 @@ def _of_spread(spread: Spread) -> Finding:
     return of_use(_worse(level, graded(off, _MEANS)), _COUNTS, text)
 
 
+def _of_lost(x: Together) -> Finding:
+    """One lost sequence may be what a study is about, however many others are kept."""
+    text = f"{percent(x.real)} of real people have {', and '.join(x.kinds)}, "
+    return of_use("warn", _TIMING, f"{text}but {percent(x.released)} of the released.")
+
+
 def _subject(x: LinkError) -> tuple[str, str]:
     """The use that an aspect bears on, and what it is about."""
     use, what = {
@@ -81,13 +92,16 @@ def _subject(x: LinkError) -> tuple[str, str]:
         if x.ordered
         else (_SIBLINGS, "how siblings agree"),
         "gaps": (_HISTORIES, "what follows after how long"),
+        "since": (_TIMING, "the time since a parent's date"),
         "ever": (_EVER, "which kinds of row one person has"),
+        "same": (_TIMING, "what happens at the same time in two tables"),
+        "after": (_TIMING, "what soon follows a row of another table"),
     }[x.aspect]
     return use, what + _in(x.table)
 
 
 def _of_error(x: LinkError, use: str, what: str) -> Finding:
-    level = graded(beyond_luck(x.error), _EVER_ERROR if x.aspect == "ever" else PAIRS)
+    level = graded(beyond_luck(x.error), _EVER_ERROR if x.table is None else PAIRS)
     errors = (
         f"error is {percent(x.error.release)} (in a real sample, {percent(x.error.real_sample)})"
     )
