@@ -32,7 +32,7 @@ class Server:
     """Its user `admin` may do anything, and `reader` may only select. Both have `PASSWORD`."""
 
     def __init__(self, port):
-        self.port, self._numbers = port, itertools.count()
+        self.port, self._numbers, self._engines = port, itertools.count(), {}
 
     @classmethod
     @contextlib.contextmanager
@@ -68,13 +68,19 @@ class Server:
     def url(self, database, user="admin", password=PASSWORD):
         return f"{self.scheme}://{user}:{password}@127.0.0.1:{self.port}/{database}"
 
-    def engine(self, url, **options):
-        url = url.replace(self.scheme, self.driver, 1)
-        return sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool, **options)
+    def engine(self, url):
+        if url not in self._engines:
+            self._engines[url] = sqlalchemy.create_engine(
+                url.replace(self.scheme, self.driver, 1),
+                poolclass=sqlalchemy.NullPool,
+                isolation_level="AUTOCOMMIT",
+                connect_args=dict(self.no_tls),
+            )
+        return self._engines[url]
 
     def ask(self, url, script):
         """The rows of the last statement."""
-        with self.engine(url, isolation_level="AUTOCOMMIT").connect() as connection:
+        with self.engine(url).connect() as connection:
             connection = connection.execution_options(no_parameters=True)
             for statement in filter(str.strip, script.split(";\n")):
                 result = connection.exec_driver_sql(statement)
@@ -94,6 +100,7 @@ class Server:
 class Postgres(Server):
     needs, package = "initdb", "postgresql"
     scheme, driver, first, stop = "postgresql", "postgresql+psycopg", "template1", signal.SIGQUIT
+    no_tls = (("sslmode", "disable"),)
     start = PASSWORD
     ready = f"""
         CREATE ROLE reader LOGIN PASSWORD '{PASSWORD}';
@@ -110,6 +117,7 @@ class Postgres(Server):
 class MariaDb(Server):
     needs, package = "mariadbd", "mariadb-server"
     scheme, driver, first, stop = "mysql", "mysql+pymysql", "mysql", signal.SIGKILL
+    no_tls = (("ssl_disabled", True),)  # Loading the certificates is most of a connection's cost.
     start = f"""
         CREATE USER admin@'127.0.0.1' IDENTIFIED BY '{PASSWORD}';
         GRANT ALL ON *.* TO admin@'127.0.0.1' WITH GRANT OPTION;
