@@ -154,6 +154,7 @@ def test_nothing_that_is_stored_holds_the_password_the_server_or_a_sequence(serv
     manifest = zipfile.ZipFile(files["r.tvl"]).read("release.json").decode()
     for text in (*stored, manifest):
         assert not any(x in text for x in (PASSWORD, "127.0.0.1", "reader"))
+    assert "The database's definitions" in stored[0]
     definition = str(tabveil.load(files["r.tvl"])._record.top.layout.definition)
     assert "lived" in definition and "1020" not in definition  # The next key is 10200.
 
@@ -223,7 +224,11 @@ def test_the_other_commands_take_a_url(postgres, tmp_path, capsys):
     assert len(rows_of(hidden)) == len(rows_of(tmp_path / "a.duckdb")) == 300
     assert postgres.ask(real, "SELECT pg_typeof(age)::text FROM hidden LIMIT 1") == [("integer",)]
     page = tmp_path / "report.html"
-    assert command("audit", real, hidden, "--query", "SELECT age FROM patients", "-o", page) == 0
+    (schema := tmp_path / "few.toml").write_text(
+        'columns.died.type = "drop"\ncolumns.registered.type = "drop"'
+    )
+    found = tabveil.audit(train, held, table="patients", schema=schema, output=page)
+    assert "last_name" in found.to_dict()["inputs"]["identifiers"]  # A synthesis makes it up.
     assert PASSWORD not in capsys.readouterr().err + page.read_text()
 
 

@@ -17,6 +17,7 @@ from tabveil.columns.formula import all_analyses
 from tabveil.columns.tree import Tree
 from tabveil.io.read.cells import Cells, Table
 from tabveil.noiseless.reading import opaque_as_text
+from tabveil.rules.checks import made_up_in
 from tabveil.rules.parse import columns_of, parse_rule
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import InputError, SettingError, suggest
@@ -135,11 +136,13 @@ def _scales(table: Table, options: AuditOptions, kept: Collection[str]) -> list[
             )
             raise SettingError(f"The column {name!r} for {flag} {fault}. {remedy}", flag[2:])
     wanted = {name for _, name in asked}
-    scales = []
+    declared, scales = table.layout.definition, []
+    made_up = made_up_in(options.schema, declared) if declared and not options.paired else ()
     for storage in table.layout.columns:
         spec = options.schema.spec(storage.name)
         scale = scale_of(table, storage, spec, options.dialect.date_order)
-        identifier = storage.name not in kept or (scale.identifier and storage.name not in wanted)
+        is_id = scale.identifier or storage.name in made_up
+        identifier = storage.name not in kept or (is_id and storage.name not in wanted)
         scales.append(replace(scale, identifier=identifier))
     return scales
 

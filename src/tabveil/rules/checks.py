@@ -30,8 +30,9 @@ def with_definition(
     """
     allowed, specs = conditions.allowed_in(table), dict(schema.columns)
     learnt = [x for x in table.columns if x.name not in keys and schema.spec(x.name).type != "drop"]
+    made_up = made_up_in(schema, table)
     for column in learnt:
-        if column.name not in specs and _is_made_up(column, table, allowed[column.name]):
+        if column.name in made_up:
             specs[column.name] = _WITHHELD
         else:
             specs[column.name] = _spec(
@@ -50,6 +51,13 @@ def with_definition(
         unsaid += [check] if None in found else []
     specs = {name: x for name, x in specs.items() if x != Spec() or name in schema.columns}
     return replace(schema, columns=specs, rules=tuple(dict.fromkeys(rules))), unsaid
+
+
+def made_up_in(schema: Schema, table: Definition) -> set[str]:
+    """The columns that a synthesis does not learn, unless they have an entry in the schema."""
+    allowed = conditions.allowed_in(table)
+    found = {x.name for x in table.columns if _is_made_up(x, table, allowed[x.name])}
+    return found - {*schema.columns}
 
 
 def _is_made_up(column: SqlColumn, table: Definition, allowed: Allowed) -> bool:

@@ -72,6 +72,11 @@ class SqlColumn:
         bits = next((bits for word, bits in _BITS.items() if word in name), 32)
         return f"{'U' if re.search('^u|unsigned', name) else ''}Int{bits}"
 
+    @property
+    def most(self) -> int:
+        """Of an integer: a value that it can count up to."""
+        return 2 ** min(int(self.dtype.lstrip("UInt")) - self.dtype.startswith("I"), 62) - 1
+
 
 @dataclass(frozen=True)
 class Constraint:

@@ -136,7 +136,7 @@ class Conformer:
         if other in self._first and key in self._first[other].columns:
             return cells.fill_null(self._first[other][key][0])
         if name in self._ids and not unique:  # Such as the people's, who then have a row each.
-            counted, unique = (counted - 1) % _most(column) + 1, True
+            counted, unique = (counted - 1) % column.most + 1, True
         return cells.fill_null(made_up(column, counted, allowed, unique))
 
     def _without_repeats(self, frame: pl.DataFrame) -> pl.DataFrame:
@@ -183,10 +183,6 @@ class Conformer:
                 [self._gone.get(table.name, frame[:0]), frame.filter(rows)]
             )
         return frame.filter(~rows)
-
-
-def _most(column: SqlColumn) -> int:
-    return int(np.iinfo(column.dtype.lower()).max) if column.dtype[-2:] != "64" else 2**62
 
 
 def _respelled(column: SqlColumn, cells: pl.Series) -> pl.Series:

@@ -1,7 +1,6 @@
 """Writing to SQLite and DuckDB."""
 
 import graphlib
-import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,7 +9,7 @@ import polars as pl
 
 from tabveil.io.read.definition import Constraint, Definition, SqlColumn
 from tabveil.io.read.sql.session import Session
-from tabveil.io.sql.target import Target, as_bytes, with_bytes
+from tabveil.io.sql.target import Target, as_bytes, digest, with_bytes
 
 
 class _Embedded(Target):
@@ -23,7 +22,7 @@ class _Embedded(Target):
         self._defaults: dict[tuple[str, str], str] = {}
 
     def draft(self, name: str) -> str:
-        return f"draft_{hashlib.sha256(name.encode()).hexdigest()[:12]}"
+        return f"draft_{digest(name)}"
 
     def linked(self, name: str) -> str:
         return self.quoted(name)

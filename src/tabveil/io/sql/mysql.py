@@ -1,7 +1,6 @@
 """Writing to MySQL and MariaDB."""
 
 import contextlib
-import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,7 +10,7 @@ import polars as pl
 
 from tabveil.io.read.definition import Constraint, Definition, SqlColumn
 from tabveil.io.read.sql.session import Session
-from tabveil.io.sql.target import Target
+from tabveil.io.sql.target import Target, digest
 from tabveil.runtime.errors import OutputError
 
 _PACKET = 1 << 15
@@ -28,9 +27,7 @@ class MySql(Target):
         self._made, self._older = list[str](), list[str]()
 
     def draft(self, name: str, stage: str = "new") -> str:
-        return self.session.qualified(
-            f"_tabveil_{stage}_{hashlib.sha256(name.encode()).hexdigest()[:12]}"
-        )
+        return self.session.qualified(f"_tabveil_{stage}_{digest(name)}")
 
     def remove(self, names: Sequence[str]) -> None:
         """A link from another table would follow the older one as it is renamed."""
@@ -47,8 +44,8 @@ class MySql(Target):
 
     def create(self, table: Definition) -> None:
         own = self.draft(table.name)
-        lock = self.session.literal(hashlib.sha256(own.encode()).hexdigest())
-        if self.run(f"SELECT GET_LOCK({lock}, 0)") != [(1,)]:
+        lock = self.session.literal(digest(own))
+        if self.run(f"SELECT GET_LOCK({lock}, 20)") != [(1,)]:
             raise OutputError(f"Another run is writing to {self.session.address}. Wait for it.")
         self._made.append(table.name)
         self._drop([own, self.draft(table.name, "old")])
@@ -121,7 +118,7 @@ class MySql(Target):
         """Renaming takes the rights to alter, drop, create and insert."""
         self.create(table)
         self.run(f"RENAME TABLE {self.draft(table.name)} TO {self.draft(table.name, 'old')}")
-        self._drop([self.draft(table.name, "old")])
+        self._drop([self.draft(self._made.pop(), "old")])
 
     def commit(self) -> None:
         moves = [(self.session.qualified(x), self.draft(x, "old")) for x in self._older]
@@ -131,7 +128,8 @@ class MySql(Target):
 
     def abandon(self) -> None:
         """On a new connection, as this one may be lost, or in the middle of a statement."""
-        self.session.close()
+        if not self._made:
+            return
         with (
             contextlib.suppress(Exception),
             contextlib.closing(type(self.session)(self.session.address, writes=True)) as session,

@@ -10,9 +10,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO
 
-import numpy as np
-
-from tabveil.io.read.definition import Definition
+from tabveil.io.read.definition import Definition, SqlColumn
 from tabveil.io.read.sql.address import Address
 from tabveil.io.read.sql.session import Session
 from tabveil.io.read.sql.snapshot import SESSIONS
@@ -47,15 +45,11 @@ class SqlOutput(Output):
         servers = (x for x in inputs if isinstance(x, Address) and x.url)
         with self._target() as target:
             for other in (x for x in servers if x.table == self.place.table):
-                with (
-                    contextlib.closing(SESSIONS[other.engine](other)) as session,
-                    session.explained(),
-                ):
-                    if session.home == target.session.home:
-                        raise self._refusal(
-                            f"is the same database as {other}, which this run also uses. Real rows "
-                            f"and released rows must not be mixed. {_ELSEWHERE}"
-                        )
+                if _home_of(other) == target.session.home:
+                    raise self._refusal(
+                        f"is the same database as {other}, which this run also uses. Real rows and "
+                        f"released rows must not be mixed. {_ELSEWHERE}"
+                    )
             self._clear(target, named)
             for name, definition in named.items():
                 rehearse(target, name, definition)
@@ -65,17 +59,11 @@ class SqlOutput(Output):
         for table in tables.values():
             for name in (x for x in table.names if len(x.encode()) > most):
                 raise self._refusal(f"has no names of over {most} bytes. Rename {name!r}.")
-            columns = (
-                table.definition.columns if table.definition and table.definition.is_strict else ()
-            )
-            for key in (
-                x for x in columns if table.definition and (x.name,) == table.definition.primary
-            ):
-                if key.kind == "integer" and table.rows > np.iinfo(key.dtype.lower()).max:
-                    raise self._refusal(
-                        f"would get about {table.rows:,} rows whose key {key.name!r} is a "
-                        f"{key.type}, which cannot count so far. Ask for fewer --rows."
-                    )
+            if (key := _integer_key(table.definition)) and table.rows > key.most:
+                raise self._refusal(
+                    f"would get about {table.rows:,} rows whose key {key.name!r} is a {key.type}, "
+                    "which cannot count so far. Ask for fewer --rows."
+                )
 
     @contextlib.contextmanager
     def drafted(self, tables: Sequence[OutTable]) -> Iterator[None]:
@@ -94,7 +82,9 @@ class SqlOutput(Output):
 
     def _clear(self, target: Target, tables: Mapping[str, Definition | None]) -> None:
         session, most = target.session, _NAME_BYTES.get(self.place.engine, 0)
-        rule = f"one of at most {most} bytes" if most else "one that starts with sqlite_"
+        rule = (
+            f"a table's, which has at most {most} bytes" if most else "one that starts with sqlite_"
+        )
         check_names(self.place.given, tables, r"(?i)(?!sqlite_)[^\x00]+", rule, most=most)
         fold = str if self.place.engine in ("postgresql", "mysql") else str.casefold
         taken = {x: kind for x, kind in session.names().items() if fold(x) in map(fold, tables)}
@@ -133,6 +123,17 @@ class SqlOutput(Output):
 
     def _refusal(self, problem: str) -> OutputError:
         return OutputError(f"{self.place} {problem}").of(self.place.given)
+
+
+def _home_of(address: Address) -> str:
+    with contextlib.closing(SESSIONS[address.engine](address)) as session, session.explained():
+        return session.home
+
+
+def _integer_key(table: Definition | None) -> SqlColumn | None:
+    if table is None or not table.is_strict:
+        return None
+    return next((x for x in table.columns if (x.kind, x.name) == ("integer", *table.primary)), None)
 
 
 class _Draft(SqlOutput):

@@ -1,6 +1,7 @@
 """The statements that make, fill and constrain tables. An engine's own ways are in a subclass."""
 
 import contextlib
+import hashlib
 import re
 from collections.abc import Callable, Sequence
 from typing import ClassVar
@@ -150,6 +151,11 @@ class Target:
 
     def abandon(self) -> None:
         """Closing the session rolls back whatever this leaves."""
+
+
+def digest(name: str) -> str:
+    """Stands for a name of any length in that of its draft."""
+    return hashlib.sha256(name.encode()).hexdigest()[:12]
 
 
 def with_bytes(

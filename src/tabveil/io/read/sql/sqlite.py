@@ -16,7 +16,7 @@ from typing import Any
 from urllib.parse import quote
 
 from tabveil.io.read.cells import Cells, Storage
-from tabveil.io.read.definition import Constraint, Definition, SqlColumn, kind_of
+from tabveil.io.read.definition import Constraint, Definition, Kind, SqlColumn, kind_of
 from tabveil.io.read.keys import Key
 from tabveil.io.read.parts import changed
 from tabveil.io.read.sql.reflection import actions_of, checks_in
@@ -37,6 +37,12 @@ _COLLATIONS = ("BINARY", "NOCASE", "RTRIM")
 def storage_of(declared: str) -> Storage:
     fitting = (x for words, x in _AFFINITIES if any(word in declared.upper() for word in words))
     return next(fitting, Storage(""))
+
+
+def _kind(declared: str) -> Kind:
+    """What the type's name suggests. BLOB SUB_TYPE TEXT is text, by its affinity."""
+    kind = "text" if re.search("(?i)char|clob|text", declared) else kind_of(declared)
+    return "free" if kind in ("other", "json", "uuid") else kind
 
 
 class Sqlite(Session):
@@ -99,13 +105,9 @@ class Sqlite(Session):
         primary, columns = self._primary(table), []
         for _, name, declared, required, default, _, hidden in self._pragma("table_xinfo", table):
             counter: Any = "default" if (primary, declared.upper()) == ((name,), INTEGER) else ""
-            kind = kind_of(
-                "text"
-                if re.search("(?i)char|clob|text", declared) and "(" not in declared
-                else declared
+            column = SqlColumn(
+                name, declared, _kind(declared), bool(required), default, counter=counter
             )
-            kind = "free" if kind in ("other", "json", "uuid") else kind
-            column = SqlColumn(name, declared, kind, bool(required), default, counter=counter)
             columns += [] if hidden == 1 else [column]
         constraints = [Constraint("primary", columns=primary)] if primary else []
         constraints += [
