@@ -14,6 +14,7 @@ import tabveil
 from support.clinic_tables import LINKS, clinic, long_table
 from support.replay import QUESTIONS, Leak, Tape, check_neighbour, private, record
 from support.runs import request, verification_of
+from tabveil.columns.encode import summaries
 from tabveil.io.read.database import open_database
 from tabveil.io.read.source import open_source
 from tabveil.privacy import contributions, curator, links
@@ -46,7 +47,10 @@ SHARED = {
     "visits": DECLARED["tables"]["visits"],
     "calls": {"parent": "patients", "link": "patient_id", "order": "day"} | NUMBERS,
 }
-OPTIONS["timeline"] = request(60.0, 1e-6, {"tables": SHARED}, seed=3)
+SOON = "any(visits.day - min(calls.day, calls.ward = 'east') BETWEEN 1 AND 200)"
+OPTIONS["timeline"] = request(
+    60.0, 1e-6, {"tables": SHARED}, seed=3, analyses=f"{SOON} ~ count(visits)"
+)
 DROPPED = request(30.0, 1e-6, {"tables": DECLARED["tables"] | {"patients": {"drop": True}}}, seed=3)
 
 
@@ -157,9 +161,11 @@ def test_one_more_person_where_the_table_of_people_is_dropped(tmp_path):
 
 
 @pytest.mark.parametrize(("kind", "y"), [("declared", "value"), ("long", "day")])
-def test_verify_with_one_more_person(kind, y, tape_of, tmp_path):
+def test_verify_with_one_more_person(kind, y, tape_of, monkeypatch, tmp_path):
     (tmp_path / "r.tvl").write_bytes(tape_of(kind).published["out.tvl"])
     models = {"lower": {"y": y, "x": ["age", "ward"]}, "top": {"y": "age", "x": ["sex"]}}
+    if kind == "declared":
+        models["top"]["x"].append("sum(value, ward = 'east')")
     verification = verification_of(tabveil.load(tmp_path / "r.tvl"), models)
 
     def run(tables, tape):
@@ -174,6 +180,7 @@ def test_verify_with_one_more_person(kind, y, tape_of, tmp_path):
     assert sum(x.rho for x in guarantee.charges) <= guarantee.rho
     for name in ("very many rows", "odd cells"):
         private(run(neighbour(name), Tape(first)) == (results, guarantee), "the estimates differ")
+        monkeypatch.setattr(limits, "HELD_CELLS", 100)  # So the second is streamed.
 
 
 def test_every_question_is_asked_and_every_table_is_compared(tape_of):
@@ -186,6 +193,9 @@ def test_every_question_is_asked_and_every_table_is_compared(tape_of):
     windows = (call[2] for call in tape_of("timeline").calls if call[0] == "window")
     features = {(x.kind, x.of and x.of.kind) for features in windows for x in features}
     assert features >= {("start", "value"), ("move", None), ("beside", None), ("near", "column")}
+    calls = [call[:1] + call[7:8] for call in tape_of("timeline").calls]
+    assert [x.name for call in calls if call[1:] for x in call[1]] == [SOON, "count(visits)"]
+    assert ("clipped_sum",) in calls
     tables = {f"{name}.csv" for name in COLUMNS}
     assert set(tape_of("learnt").published) == {*tables, "out.tvl", "card.html"}
 
@@ -328,3 +338,24 @@ def test_a_timeline_that_is_clipped_by_table_is_caught(monkeypatch, tmp_path):
         check_neighbour(
             first, saved(tmp_path, neighbour("very many rows"), "timeline"), options, tmp_path
         )
+
+
+def test_a_summary_that_reads_other_people_is_caught(tape_of, monkeypatch, tmp_path):
+    """Each person's value is set against the greatest of anyone's."""
+    reduced = summaries._reduced
+
+    def relative(function, *arguments):
+        found = reduced(function, *arguments)
+        return found / max(found.max(initial=0), 1) if function == "sum" else found
+
+    monkeypatch.setattr(summaries, "_reduced", relative)
+    (tmp_path / "r.tvl").write_bytes(tape_of("declared").published["out.tvl"])
+    models = {"top": {"y": "sum(value)", "model": "mean"}}
+    verification = verification_of(tabveil.load(tmp_path / "r.tvl"), models)
+
+    def run(tables, tape):
+        verification.run(open_database(saved(tmp_path, tables, "declared")), request(30.0), tape)
+
+    run(usual(), first := Tape())
+    with pytest.raises(Leak, match="moved too far"):
+        run(neighbour("very many rows"), Tape(first))

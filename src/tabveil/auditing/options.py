@@ -1,15 +1,17 @@
 """What an audit is asked for, and each table's part of that."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from tabveil.columns.dropped import Said
+from tabveil.columns.encode.summaries import Summary
 from tabveil.columns.schema import Schema, Spec
 from tabveil.columns.tree import Tree
 from tabveil.io.read.cells import Table
 from tabveil.io.read.dialect import Dialect
+from tabveil.rules.summaries import summaries_of
 from tabveil.rules.tables import Names, Place
 from tabveil.runtime.errors import TabveilError
 
@@ -36,6 +38,8 @@ class AuditOptions:
     tree: Tree | None = None
     above: Mapping[str, Place] = field(default_factory=dict)
     """For one table of a database: the ancestors' columns, which rules and analyses may name."""
+    summaries: Sequence[Summary] = ()
+    """Those of a person that its analyses name. They stand among the columns `above`."""
 
     @property
     def person(self) -> str | None:
@@ -70,6 +74,7 @@ class AuditOptions:
         names = Names(released, {name: spec.parent for name, spec in tree.tables.items()})
         declared = {name: spec.schema for name, spec in tree.tables.items()}
         placed = names.placed(self.schema, declared, self.formulas)
+        made = {name: summaries_of(x.analyses, names) for name, x in placed.items()}
         targets = [] if self.target is None else [_located("--target", self.target, names)]
         secrets = [_located("--sensitive", name, names) for name in self.sensitive]
         return {
@@ -78,7 +83,8 @@ class AuditOptions:
                 self.dialect,
                 next((column for table, column in targets if table == name), None),
                 tuple(column for table, column in secrets if table == name),
-                above=names.above(name),
+                above=names.above(name) | {y.name: (tree.top, y.name) for y in made[name]},
+                summaries=made[name],
             )
             for name, x in placed.items()
             if released[name] and real[name].rows > 1

@@ -1,6 +1,6 @@
 """One table of an audit: its sides on the same scales, checked to belong together."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,11 +11,12 @@ from tabveil.auditing.options import ONLY, AuditOptions
 from tabveil.auditing.rows import Points
 from tabveil.auditing.scales import Scale, scale_of
 from tabveil.auditing.sides import OVERLAP, Side, Sides
+from tabveil.auditing.summaries import summarised
 from tabveil.columns.analysis import Analysis
 from tabveil.columns.declared import released_storage
 from tabveil.columns.formula import all_analyses
 from tabveil.columns.tree import Tree
-from tabveil.io.read.cells import Cells, Table
+from tabveil.io.read.cells import Cells, Storage, Table
 from tabveil.noiseless.reading import opaque_as_text
 from tabveil.rules.checks import made_up_in
 from tabveil.rules.parse import columns_of, parse_rule
@@ -74,7 +75,7 @@ def load(sides: Sides, options: AuditOptions, name: str = ONLY) -> AuditTables:
         )
     if sides.tree:
         options = _naming_ancestors(options, table.layout.names, sides.tree)
-        tables = {side: _with_ancestors(side, sides.tree, name, options.above) for side in tables}
+        tables = {side: _with_ancestors(sides, side, name, options) for side in tables}
     schema, table = options.schema, tables[sides.real]
     kept = [storage.name for storage in released_storage(table.layout, schema, options.person)]
     table = opaque_as_text(table, set(table.cells) - set(kept))
@@ -105,11 +106,14 @@ def _naming_ancestors(options: AuditOptions, own: list[str], tree: Tree) -> Audi
     return replace(options, schema=schema, above=above)
 
 
-def _with_ancestors(
-    side: Side, tree: Tree, name: str, wanted: Mapping[str, tuple[str, str]]
-) -> Table:
-    table = side.tables[name]
+def _with_ancestors(sides: Sides, side: Side, name: str, options: AuditOptions) -> Table:
+    """And with each row's person's summaries."""
+    table, tree, wanted = side.tables[name], sides.tree, options.above
+    assert tree is not None
     cells, columns, rows = dict(table.cells), list(table.layout.columns), np.arange(table.rows)
+    for label, made in summarised(sides, side, options).items():
+        cells[label] = _gathered(made, side.owners[name])
+        columns.append(Storage(label))
     for above in tree.ancestors(name):
         rows, name = np.append(side.parents[name], -1)[rows], above
         for storage in side.tables[above].layout.columns:

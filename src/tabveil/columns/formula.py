@@ -14,6 +14,7 @@ from sqlglot import exp
 
 from tabveil.columns.analysis import Analysis, ModelName, Variable
 from tabveil.columns.r_syntax import QUOTED, arguments, as_sql, call, split, unquoted
+from tabveil.columns.summaries import is_summary, with_quotes
 from tabveil.runtime.errors import SettingError, suggest
 
 MOST_TERMS = 40
@@ -51,7 +52,9 @@ def from_formula(formula: str, names: Sequence[str] | None = None) -> Analysis:
     try:
         if len(text) > _MOST_CHARACTERS:
             raise RecursionError
-        return _Parser(names).analysis(text, str(formula).strip())
+        is_linked = names is None or any(map(is_summary, names))
+        given = with_quotes(str(formula)) if is_linked else str(formula)
+        return _Parser(names).analysis(text, given.strip())
     except RecursionError:
         problem = "is too long, or nested too deeply. Use fewer terms."
     except _Problem as found:

@@ -7,18 +7,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tabveil.io.read.cells import Cells, Table, joined, used_texts
+from tabveil.io.read.cells import Cells, Storage, Table, joined, used_texts
 from tabveil.io.read.parts import Part, Stream
 from tabveil.io.read.source import Source, packed
 from tabveil.runtime.arrays import Array
 
 
 class Join(NamedTuple):
-    name: str
-    source: Source
-    column: str
+    storage: Storage
+    cells: Cells
+    """Of an ancestor's column, or of a summary of each person."""
     rows: Array
-    """For each row that is kept, its ancestor's in `source`."""
+    """For each row that is kept, its own in `cells`."""
 
 
 def selected(source: Source, keep: Array, names: Collection[str], joins: Sequence[Join]) -> Source:
@@ -27,12 +27,9 @@ def selected(source: Source, keep: Array, names: Collection[str], joins: Sequenc
     own = source.keeping([packed(mask) for mask in masks], names)
     if not joins:
         return own
-    above = {x.name: _gathered(x) for x in joins}
-    stored = (
-        replace(next(s for s in x.source.layout.columns if s.name == x.column), name=x.name)
-        for x in joins
-    )
-    layout = replace(own.layout, columns=(*own.layout.columns, *stored))
+    layout = replace(own.layout, columns=(*own.layout.columns, *(x.storage for x in joins)))
+    gathered = {x.storage.name: replace(x.cells, index=x.cells.index[x.rows]) for x in joins}
+    above = used_texts(Table(layout, gathered)).cells
 
     def parts() -> Iterator[Part]:
         start = 0
@@ -69,6 +66,5 @@ class _JoinedTable(Table):
         return replace(self, cells=marked | self.only(self.above).cells)
 
 
-def _gathered(join: Join) -> Cells:
-    parts = join.source.map(partial(Table.only, names=[join.column]), [join.column])
-    return joined(list(parts)).keep(join.rows).cells[join.column]
+def whole_column(source: Source, name: str) -> Cells:
+    return joined(list(source.map(partial(Table.only, names=[name]), [name]))).cells[name]

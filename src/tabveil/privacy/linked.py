@@ -2,22 +2,25 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 import numpy as np
 
 from tabveil.columns.encode.aligned import encode_all, numbers_of, times_of
 from tabveil.columns.encode.column import Column
+from tabveil.columns.encode.expressions import Value
+from tabveil.columns.encode.fields import Field
+from tabveil.columns.encode.summaries import Place, Population, Summary, cells_of
 from tabveil.columns.encode.window import Feature, Rows
-from tabveil.io.read.cells import Remarks, Table, remark_lines
+from tabveil.io.read.cells import Remarks, Storage, Table, remark_lines
 from tabveil.io.read.keys import Keys
 from tabveil.io.read.source import Source
 from tabveil.privacy import links, vetting
 from tabveil.privacy.accountant import Accountant, Charge
 from tabveil.privacy.contributions import Contributions
 from tabveil.privacy.curator import Curator
-from tabveil.privacy.joins import Join, selected
+from tabveil.privacy.joins import Join, selected, whole_column
 from tabveil.privacy.links import Lineage
 from tabveil.privacy.noise import Calibration, Noise
 from tabveil.privacy.unit import PrivacyUnit
@@ -101,20 +104,33 @@ class LinkedCurator:
         accountant: Accountant,
         above: Sequence[tuple[str, str]] = (),
         each: float | None = None,
+        summaries: Sequence[Summary] = (),
+        fields: Mapping[Place, Field] | None = None,
     ) -> Curator:
         """Of `max_rows` rows of each person, with the columns `above` as "table.column".
 
-        `each` is about how many of those a person has, if they have any.
+        `each` is about how many of those a person has, if they have any. Each row also has its
+        person's `summaries`, of all their rows, whose columns are read by `fields`.
         """
         lineage, whole = self._lineage[name], self._sources[name]
+        columns = columns or whole.layout.names[: len(summaries)]  # The rows need one of their own.
+
+        def read(place: Place) -> Value:
+            return (fields or {})[place].value(whole_column(self._sources[place[0]], place[1]))
+
+        population = Population({x: y.up for x, y in self._lineage.items()}, read)
+        made = {x.name: cells_of(x.of(population)) for x in summaries}
 
         def kept(keep: Array) -> tuple[Source, Array]:
-            joins = []
+            joins = [Join(Storage(x), cells, lineage.person[keep]) for x, cells in made.items()]
             for table, column in above:
                 rows, at = np.flatnonzero(keep), name
                 while at != table:
                     rows, at = self._lineage[at].up[rows], str(self._branches[at].parent)
-                joins.append(Join(f"{table}.{column}", self._sources[table], column, rows))
+                source = self._sources[table]
+                storage = next(x for x in source.layout.columns if x.name == column)
+                storage = replace(storage, name=f"{table}.{column}")
+                joins.append(Join(storage, whole_column(source, column), rows))
             return selected(whole, keep, columns, joins), lineage.person[keep]
 
         source, people = kept(lineage.thinned(max_rows))

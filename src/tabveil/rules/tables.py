@@ -12,6 +12,7 @@ from sqlglot import exp
 from tabveil.columns.analysis import Analysis
 from tabveil.columns.formula import from_formula
 from tabveil.columns.schema import Schema
+from tabveil.columns.summaries import is_summary, summaries_in, with_quotes
 from tabveil.rules.parse import MAX_CHARACTERS, Node
 from tabveil.runtime.errors import SchemaError, TabveilError, suggest
 
@@ -67,18 +68,32 @@ class Names:
             found[table].analyses[local] = analysis
         return found
 
+    @property
+    def spellings(self) -> list[str]:
+        """Each column with its table's name, and without."""
+        places = [(table, x) for table, names in self.columns.items() for x in names]
+        return list(dict.fromkeys([*map(".".join, places), *(x for _, x in places)]))
+
+    def is_summary(self, name: str) -> bool:
+        """An analysis may name such a call in any table. It counts as a column of the top one."""
+        return is_summary(name) and name not in self.spellings
+
     def formula(self, text: str) -> Analysis:
-        full = [f"{table}.{x}" for table, names in self.columns.items() for x in names]
-        return from_formula(text, list({*full, *(x for xs in self.columns.values() for x in xs)}))
+        return from_formula(text, list({*self.spellings, *summaries_in(text)}))
 
     def analysis(self, given: Analysis, home: str | None = None) -> tuple[str, Analysis]:
         optional = {"where": given.where, "time": given.time, "by": given.by}
         texts = [given.y, *given.x, *filter(None, optional.values())]
+        texts = [x if self._found(x, home) else with_quotes(x) for x in texts]
         table = self._lowest(texts, home, f"The analysis {given.name!r}")
 
         def spelt(text: str) -> str:
             place = self._found(text, home)
-            return _name_in(table, place) if place else self._spelt(text, home, table)
+            return (
+                self._name_in(table, place)
+                if place
+                else self._spelt(with_quotes(text), home, table)
+            )
 
         where, time, by = (x and spelt(x) for x in optional.values())
         x = tuple(map(spelt, given.x))
@@ -96,7 +111,7 @@ class Names:
                 raise SchemaError(f"Several tables have a column {name!r}. Write {choices}.")
             if found:
                 return found[0]
-        return None
+        return (next(iter(self.columns)), name) if is_summary(name) else None
 
     def _lowest(self, texts: Sequence[str], home: str | None, what: str) -> str:
         tables = [home or next(iter(self.columns))]
@@ -118,14 +133,13 @@ class Names:
         """What cannot be parsed is left for `parse_rule` to refuse."""
         (tree, columns), changed = _parsed(text), False
         for column in columns:
-            name = _name_in(table, self.located(_name_of(column), home))
+            name = self._name_in(table, self.located(_name_of(column), home))
             if column.table or name != column.name:
                 column.args, changed = {"this": exp.to_identifier(name, quoted=True)}, True
         return tree.sql("duckdb") if tree and changed else text
 
-
-def _name_in(table: str, place: Place) -> str:
-    return place[1] if place[0] == table else ".".join(place)
+    def _name_in(self, table: str, place: Place) -> str:
+        return place[1] if place[0] == table or self.is_summary(place[1]) else ".".join(place)
 
 
 def _name_of(column: exp.Column) -> str:

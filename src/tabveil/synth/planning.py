@@ -6,7 +6,7 @@ delta 1e-9 and epsilon from 0.1 to 8. benchmarks/plan.py sets the forecasts besi
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
 from statistics import NormalDist
@@ -18,13 +18,16 @@ from tabveil.columns.analysis import Analysis
 from tabveil.columns.dropped import Said
 from tabveil.columns.encode.column import Bin
 from tabveil.columns.formula import all_analyses, from_formula
+from tabveil.columns.r_syntax import as_sql
 from tabveil.columns.schema import MOST_ROWS, Schema, Spec, TableSpec
+from tabveil.columns.summaries import arguments_of, is_summary, with_quotes
 from tabveil.columns.tree import Tree, tree_of
 from tabveil.io.read.cells import Storage
 from tabveil.io.read.keys import Catalogue, Keys, Link
 from tabveil.measurements.evidence import by_snr
 from tabveil.privacy.accountant import Budget
 from tabveil.rules.parse import MAX_CHARACTERS, parse_rule
+from tabveil.rules.summaries import summaries_of
 from tabveil.rules.tables import Names
 from tabveil.runtime.errors import SettingError, TabveilError, suggest
 from tabveil.synth.analyses.declaring import design_before
@@ -141,7 +144,8 @@ def outline(
     analyses, each, tables = _analyses(schema, formulas, names), _each(places, rows_each), {}
     for name, place in places.items():
         seen = specs[name] | {x: specs[table][y] for x, (table, y) in names.above(name).items()}
-        storage, wide = [Storage(x) for x in seen], Schema(seen)
+        made = (x.name for x in summaries_of(analyses[name], names))
+        storage, wide = [Storage(x) for x in (*seen, *made)], Schema(seen)
         terms = dict.fromkeys(x for analysis in analyses[name] for x in analysis.x if x in seen)
         # A lookup's values are the keys of a public table.
         own = [Storage(x) for x in specs[name] if x not in _looking(place) and not seen[x].derived]
@@ -291,8 +295,10 @@ def _columns(
         for name, x in places.items()
     }
     whole = replace(schema, analyses=(*schema.analyses, *map(from_formula, formulas)))
-    named = [(first, x) for x in _in_analyses(whole)]
-    named += [(name, x) for name, place in places.items() for x in _in_analyses(place.schema)]
+    named = [(first, x) for x in _in_analyses(whole, places)]
+    named += [
+        (name, x) for name, place in places.items() for x in _in_analyses(place.schema, places)
+    ]
     unknown = []
     for home, text in named:
         table, dot, column = text.partition(".")
@@ -342,16 +348,20 @@ def _each(
     return {x: min(means.get(x) or (cap or 25) ** 0.5, cap or MOST_ROWS) for x, cap in caps.items()}
 
 
-def _in_analyses(schema: Schema) -> Iterator[str]:
+def _in_analyses(schema: Schema, tables: Collection[str]) -> Iterator[str]:
     """The names in the schema's analyses. A text that is no expression may be one bare name."""
-    texts = (text for x in schema.analyses for text in (x.y, *x.x, x.where, x.time, x.by))
-    for text in texts:
+    texts = [text for x in schema.analyses for text in (x.y, *x.x, x.where, x.time, x.by)]
+    for text in texts:  # The arguments of a summary are added on the way.
         if text and text not in schema.columns and len(text) <= MAX_CHARACTERS:
             try:
-                found = sqlglot.parse_one(text, read="duckdb").find_all(sqlglot.exp.Column)
+                found = sqlglot.parse_one(text := with_quotes(text), read="duckdb").find_all(
+                    sqlglot.exp.Column
+                )
                 names = [".".join(part.name for part in column.parts) for column in found]
                 if not any("." in name for name in names):
                     parse_rule(text, names, condition=False)
             except (sqlglot.errors.SqlglotError, RecursionError, TabveilError):
                 names = [] if _BROKEN.search(text) else [text]
-            yield from names
+            inner = (x for name in names if is_summary(name) for x in arguments_of(name))
+            texts += [as_sql(x, lambda _: None) for x in inner if x not in tables]
+            yield from (name for name in names if not is_summary(name))

@@ -1,7 +1,7 @@
 """The variables of an analysis. A row's depend on that row and on the public terms alone."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -32,12 +32,15 @@ class Field:
     low: float | None = None
     high: float | None = None
     """Values are clamped to these."""
+    words: tuple[str, ...] = ()
+    """Those of `missing` that are values among numbers, as "<5" is. Each equals only itself."""
 
     def value(self, cells: Cells) -> Value:
         missing = match(cells, self.missing, "value" if self.notation else "text") >= 0
         if self.notation:
             numbers = np.clip(self.notation.read(cells), self.low, self.high)
-            return self.of_numbers(np.where(missing, np.nan, numbers)[cells.index])
+            words = match(cells, self.words, "value")[cells.index] if self.words else None
+            return self.of_numbers(np.where(missing, np.nan, numbers)[cells.index], words)
         found = match(cells, self.levels, self.holds)
         known = pl.Series([*self.levels, None], dtype=pl.String).gather(found)
         texts = known.fill_null(cells.texts).set(pl.Series(missing), None)
@@ -50,8 +53,15 @@ class Field:
             missing[cells.index],
         )
 
-    def of_numbers(self, numbers: Array) -> Value:
-        return Value("moment" if self.notation and self.notation.temporal else "number", numbers)
+    def of_numbers(self, numbers: Array, words: Array | None = None) -> Value:
+        """`words` has each row's place in this field's, or -1."""
+        value = Value("moment" if self.notation and self.notation.temporal else "number", numbers)
+        if words is None:
+            return value
+        texts = pl.Series([*self.words, None], dtype=pl.String)
+        return replace(
+            value, labels=lambda: texts.gather(words), missing=np.isnan(numbers) & (words < 0)
+        )
 
 
 class Variables(NamedTuple):
@@ -96,7 +106,7 @@ class Terms:
 
     def of_values(self, values: Mapping[str, Value], rows: int) -> tuple[Variables, Array]:
         """Also which rows are complete."""
-        numbers = _Lookup(values).numbers([self.where, self.y, self.time, *self.x], rows)
+        numbers = Lookup(values).numbers([self.where, self.y, self.time, *self.x], rows)
         where, y, time = numbers[:3]
         kept = (abs(numbers) <= _LARGEST).all(axis=0) & (where != 0) & (time >= 0)
         kept &= {"any": True, "binary": (y == 0) | (y == 1), "count": y >= 0}[self.support]
@@ -105,7 +115,7 @@ class Terms:
         return Variables(numbers[3:], y, time).take(kept), kept
 
 
-class _Lookup(Expressions):
+class Lookup(Expressions):
     def __init__(self, values: Mapping[str, Value]) -> None:
         self._values = values
 

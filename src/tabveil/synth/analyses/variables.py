@@ -8,6 +8,7 @@ import polars as pl
 from tabveil.columns.decode import DecodedRows
 from tabveil.columns.encode.codes import spellings
 from tabveil.columns.encode.column import Column
+from tabveil.columns.encode.expressions import Value
 from tabveil.columns.encode.fields import Field, Terms, Variables
 from tabveil.io.read.cells import Cells
 from tabveil.io.read.numbers import BLANKS
@@ -33,7 +34,8 @@ def _field(column: Column, decoded: DecodedRows | None) -> Field:
     notation = column.notation
     levels = tuple(np.format_float_positional(x, trim="-") for x in _few_values(column, decoded))
     low, high = (x and float(notation.values(np.array(x))) for x in (column.low, column.high))
-    return Field(column.name, notation, levels, (*missing, *texts), column.holds, low, high)
+    words = tuple(text for text in texts if text not in BLANKS)
+    return Field(column.name, notation, levels, (*missing, *texts), column.holds, low, high, words)
 
 
 def _few_values(column: Column, decoded: DecodedRows | None) -> Array:
@@ -58,11 +60,15 @@ def variables_of(
     terms: Terms, columns: Sequence[Column], decoded: DecodedRows
 ) -> tuple[Variables, Array]:
     """As `Terms.of_table` gives for real rows, and which rows are complete."""
-    by_name, values = {column.name: column for column in columns}, {}
-    for field in terms.fields:
-        if field.notation:
-            values[field.name] = field.of_numbers(decoded.values[field.name])
-        else:
-            texts = pl.Series([label.text for label in by_name[field.name].labels], dtype=pl.String)
-            values[field.name] = field.value(Cells(texts, decoded.pieces[field.name]))
+    values = {field.name: value_of(field, columns, decoded) for field in terms.fields}
     return terms.of_values(values, len(decoded))
+
+
+def value_of(field: Field, columns: Sequence[Column], decoded: DecodedRows) -> Value:
+    column, pieces = next(x for x in columns if x.name == field.name), decoded.pieces[field.name]
+    texts = [label.text for label in column.labels]
+    if not field.notation:
+        return field.value(Cells(pl.Series(texts, dtype=pl.String), pieces))
+    places = [field.words.index(text) if text in field.words else -1 for text in texts]
+    words = np.array([-1] * len(column.bins) + places)[pieces] if field.words else None
+    return field.of_numbers(decoded.values[field.name], words)

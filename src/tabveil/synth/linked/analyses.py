@@ -14,18 +14,22 @@ from tabveil.columns.schema import Schema
 from tabveil.privacy.curator import Curator
 from tabveil.privacy.linked import LinkedCurator
 from tabveil.rules.parse import columns_of
+from tabveil.rules.summaries import summaries_named, summaries_of
 from tabveil.runtime.errors import InputError, TabveilError
 from tabveil.runtime.randomness import seeded
 from tabveil.synth.analyses import declaring
 from tabveil.synth.analyses import measure as measuring
 from tabveil.synth.analyses.design import trees_of
 from tabveil.synth.analyses.results import Result
+from tabveil.synth.linked import summaries
 from tabveil.synth.linked.drawing import TreeDrawing
+from tabveil.synth.linked.population import in_turn
 from tabveil.synth.linked.record import TreeRecord
 from tabveil.synth.release import estimating
 from tabveil.synth.release.forecast import least_noise
 
 _FITTING_ROWS, _MOST_ROWS, _MOST_PEOPLE = 50_000, 150_000, 300_000
+_SUMMARISED_ROWS = 600_000
 
 
 def measure(
@@ -69,7 +73,8 @@ def results_of(
     start: measuring.Start,
     rho: float,
 ) -> tuple[Result, ...]:
-    table = curator_of(curator, record, name, [x.name for x in start.columns if not x.aspect], rho)
+    columns = [x.name for x in start.columns if not x.aspect]
+    table = curator_of(curator, record, name, columns, rho)
     results = measuring.measure(table, list(asked), start, table.accountant.rho_left)
     return tuple(_as_declared(x, asked[x.analysis]) for x in results)
 
@@ -81,12 +86,11 @@ def curator_of(
     if isinstance(curator, Curator):
         return curator
     places, accountant = record.names.above(name), curator.accountant
-    own, above = (
-        [x for x in columns if x not in places],
-        [places[x] for x in columns if x in places],
-    )
-    part = accountant.part(rho)
-    return curator.table(name, own, record.members[name].max_rows, part, above)
+    made = summaries_named(columns, record.names)
+    own = [x for x in columns if x not in places and not record.names.is_summary(x)]
+    above, cap = [places[x] for x in columns if x in places], record.members[name].max_rows
+    fields = summaries.inputs_of(record, made)
+    return curator.table(name, own, cap, accountant.part(rho), above, None, made, fields)
 
 
 def answer(record: TreeRecord, formula: str) -> Result:
@@ -103,24 +107,39 @@ def answer(record: TreeRecord, formula: str) -> Result:
 
 
 def _named_above(record: TreeRecord, name: str, analyses: Sequence[Analysis]) -> list[Column]:
-    names = [*record.names.columns[name], *record.names.above(name)]
+    """The ancestors' columns that they name, and the summaries of a person."""
+    made = [summaries.column_of(record, x) for x in summaries_of(analyses, record.names)]
+    names = [*record.names.columns[name], *record.names.above(name), *(x.name for x in made)]
     trees = (tree for analysis in analyses for tree in trees_of(analysis, names))
-    return record.above(name, (x for tree in trees for x in columns_of(tree)))
+    return [*record.above(name, (x for tree in trees for x in columns_of(tree))), *made]
 
 
 def _joined(
     record: TreeRecord, name: str, above: Sequence[Column], count: int, rng: np.random.Generator
 ) -> DecodedRows:
     """About `count` rows, or fewer if people have very many: one at random of each person."""
-    each = max(record.rows_each(name), 1e-3)
-    people = min(math.ceil(min(count / min(each, 1), max(_MOST_ROWS / each, 1))), _MOST_PEOPLE)
-    drawing = TreeDrawing(record, {}, rng, until=name)
-    drawn = drawing.below(drawing.plain_top(people))[name]
+    made = summaries_named((x.name for x in above), record.names)
+    tables, each = {name}.union(*(x.tables() for x in made)), max(record.rows_each(name), 1e-3)
+    most = min(_MOST_ROWS / each, _SUMMARISED_ROWS / max(sum(map(record.rows_each, tables)), 1))
+    people = min(math.ceil(min(count / min(each, 1), max(most, 1))), _MOST_PEOPLE)
+    last = [x for x in in_turn(record.members) if x in tables][-1]
+    drawing = TreeDrawing(record, {}, rng, until=last)
+    drawn = (block := drawing.below(drawing.plain_top(people)))[name]
     order = rng.permutation(len(drawn.rows))
     kept = np.sort(order[np.unique(drawn.rows.person[order], return_index=True)[1]])
     if not kept.size:
         raise InputError(f"The release has next to no rows in {name!r}.")
-    return drawn.beside(record.names.above(name), above).take(kept)
+    places = record.names.above(name)
+    joined = drawn.beside(places, [x for x in above if x.name in places])
+    ups, decoded = (
+        {x: y.rows.up for x, y in block.items()},
+        {x: y.decoded for x, y in block.items()},
+    )
+    for summary in made:
+        numbers = summaries.values_of(record, summary, ups, decoded).numbers[drawn.rows.person]
+        joined.values[summary.name] = numbers
+        joined.pieces[summary.name] = np.where(np.isnan(numbers), 2, numbers > 0)
+    return joined.take(kept)
 
 
 def _as_declared(result: Result, declared: Analysis) -> Result:

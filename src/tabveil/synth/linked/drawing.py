@@ -8,6 +8,7 @@ import numpy as np
 
 from tabveil.columns.decode import DecodedRows
 from tabveil.columns.encode.window import Rows
+from tabveil.rules.summaries import summaries_of
 from tabveil.runtime import limits
 from tabveil.runtime.errors import SettingError
 from tabveil.runtime.events import report, warn
@@ -44,7 +45,8 @@ class TreeDrawing:
             )
         pins, self._top = {name: value for (_, name), value in places.items()}, None
         if own := top.own:
-            agreeing = replace(own.record, analyses=top.analyses)
+            plain = (x for x in top.analyses if not summaries_of([x.analysis], record.names))
+            agreeing = replace(own.record, analyses=tuple(plain))
             self._top = replace(own, record=agreeing).drawing(pins)
 
     def count(self, asked: int | None, total: int) -> int:

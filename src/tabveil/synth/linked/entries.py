@@ -12,6 +12,7 @@ from tabveil.columns.tree import Tree
 from tabveil.io.read.cells import Layout, Storage
 from tabveil.io.read.numbers import BLANKS
 from tabveil.rules.parse import parse_rule
+from tabveil.rules.summaries import summaries_of
 from tabveil.rules.tables import Names, Placed
 from tabveil.runtime.errors import SchemaError, SettingError, TabveilError
 from tabveil.synth.analyses import declaring
@@ -72,6 +73,7 @@ def entries_of(
         seen = {x: (name, x) for x in storage[name]} | names.above(name)
         wide = Schema({x: schemas[table].spec(own) for x, (table, own) in seen.items()})
         columns = [replace(storage[table][own], name=x) for x, (table, own) in seen.items()]
+        columns += [Storage(x.name) for x in summaries_of(placed[name].analyses, names)]
         crossing = _crossing(placed[name], wide, columns, list(storage[name]), request, rng)
         rules = tuple(x for x in placed[name].rules if x not in crossing)
         own = _own_request(request, replace(schemas[name], rules=rules, analyses=()), names, name)

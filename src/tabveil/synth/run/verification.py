@@ -14,6 +14,7 @@ from tabveil.io.read.keys import Keys
 from tabveil.privacy.curator import Curator
 from tabveil.privacy.linked import LinkedCurator
 from tabveil.privacy.noise import Noise
+from tabveil.rules.summaries import summaries_named
 from tabveil.runtime.cluster import executor_for
 from tabveil.runtime.errors import InputError, SettingError, TabveilError, suggest
 from tabveil.runtime.randomness import seeded
@@ -28,6 +29,7 @@ from tabveil.synth.discover.reading import decimal_mark
 from tabveil.synth.linked import analyses
 from tabveil.synth.linked.member import Member
 from tabveil.synth.linked.record import TreeRecord
+from tabveil.synth.linked.summaries import inputs_of
 from tabveil.synth.receipt import Receipt
 from tabveil.synth.release.record import Guarantee
 from tabveil.synth.request import Request
@@ -65,8 +67,12 @@ class Verification:
                     )
                 self._sizes[table] += max(parameters(design), 1)
                 for field in terms_of(design, start.fields, [*design.terms, *design.groups]).fields:
-                    home, name = above.get(field.name, (table, field.name))
-                    self._fields.setdefault(home, {})[name] = field
+                    made = summaries_named([field.name], record.names)
+                    place = above.get(field.name, (table, field.name))
+                    for (home, name), read in (
+                        inputs_of(record, made) if made else {place: field}
+                    ).items():
+                        self._fields.setdefault(home, {})[name] = read
 
     def run(
         self,
