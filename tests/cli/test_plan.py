@@ -147,6 +147,18 @@ def test_a_database_is_planned_as_a_run_then_spends():
     assert 0.6 < planned["share_error of patients"] / noise < 1.6
 
 
+def test_the_columns_that_are_named_as_swamped_come_out_empty_and_no_others():
+    rng, kinds = np.random.default_rng(0), {"columns": {"kind": {}}}
+    data = {"patients": pl.DataFrame({"id": range(2000), "kind": rng.choice([*"abcd"], 2000)})}
+    data["harms"] = data["patients"][:60]
+    tables = {"patients": {"key": "id"} | kinds, "harms": {"parent": "patients"} | kinds}
+    plan = tabveil.plan({"tables": tables}, 2000, 3, rows_each=0.03)
+    said = [plan.table[f"swamped column kind of {name}"][0] for name in tables]
+    made = synth(data, 3, schema={"tables": tables}).sample(seed=0)
+    assert said == [made[name]["kind"].is_null().all() for name in tables] == [False, True]
+    assert str(plan).count("Noise swamps kind") == 1
+
+
 def test_keys_and_public_tables_are_not_columns_and_an_analysis_may_name_more():
     visits = {"parent": "patients", "order": "day", "lookups": {"ward": "wards"}}
     tables = {

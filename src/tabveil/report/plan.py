@@ -2,6 +2,7 @@
 
 import base64
 import math
+import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +18,7 @@ from tabveil.runtime.files import PathLike, by_suffix, check_outputs, replacing
 _LINES = ("-", "--", ":")
 _LONGEST_NAME = 40
 _GROUPS = {"smallest_listed_group": "a listed", "smallest_unlisted_group": "an unlisted"}
+_APART = ("rows", "columns")
 _PLOTTED = 14
 """Points on each curve, besides those asked for. Each takes a search for its rho."""
 
@@ -45,7 +47,8 @@ class Plan:
         for figures in self._chosen:
             row = {key: figures[key] for key in ("epsilon", "rho", "best_guess")}
             for name, table in figures["tables"].items():
-                row |= {_of(key, name): x for key, x in table.items() if key != "rows"}
+                row |= {_of(key, name): x for key, x in table.items() if key not in _APART}
+                row |= {_of(f"swamped column {x}", name): y for x, y in table["columns"].items()}
             row |= {f"width of {name}": x for name, x in figures["widths"].items()}
             rows.append(row | {f"budget for {name}": x for name, x in figures["stages"].items()})
         return pl.DataFrame(rows).cast({pl.Null: pl.Int64})
@@ -96,10 +99,21 @@ def _lines(plan: Plan) -> Iterator[tuple[str, list[str]]]:
                 cells = [f"{_rounded(x[key]):,.0f}" if x[key] <= x["rows"] else "none" for x in own]
                 yield f"Smallest group, of {kind} value", cells
         yield "Noise swamps the table", ["yes" if x["swamped"] else "no" for x in own]
+        yield from _swamped_columns(own)
     yield "Where the budget would go", []
     for stage, title in plan._stages.items():
         if any(shares := [x["stages"][stage] for x in chosen]):
             yield title, [f"{share:.0%}" if share >= 0.01 else f"{share:.1%}" for share in shares]
+
+
+def _swamped_columns(own: list[Figures]) -> Iterator[tuple[str, list[str]]]:
+    """Of one table. Those that are swamped at the same epsilons share a line, the worst first."""
+    groups: dict[tuple[bool, ...], list[str]] = {}
+    for name in own[0]["columns"]:
+        groups.setdefault(tuple(x["columns"][name] for x in own), []).append(name)
+    for flags in sorted(filter(any, groups), reverse=True):
+        for names in textwrap.wrap(", ".join(groups[flags]), 56, break_on_hyphens=False):
+            yield f"Noise swamps {names.removesuffix(',')}", ["yes" if x else "no" for x in flags]
 
 
 def _rounded(number: float) -> float:
@@ -117,7 +131,7 @@ def _one_line(text: str, most: int) -> str:
 
 
 def _csv(plan: Plan) -> bytes:
-    """Users' text stands only after "of", so no cell is a formula to a spreadsheet."""
+    """Users' text never starts a cell, so no cell is a formula to a spreadsheet."""
     figures = pl.col(pl.Float64).exclude("epsilon", "rho")
     return plan.table.with_columns(figures.round_sig_figs(4)).write_csv().encode()
 

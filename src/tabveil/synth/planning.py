@@ -56,6 +56,8 @@ _NARROW = {1: 0.0, 2: 0.35, 3: 0.35, 10: 1.0}
 _KEY_NOISE, _KEY_ROWS = (1.5, 3.2), 2700
 """The search for rare values has noise of one row in `_KEY_ROWS`, within these multiples of
 `least_noise`. The upper one is what the least noisy runs showed, of up to 500,000 rows."""
+_GROUPS = 4
+"""Where no values are listed, each quarter of the rows should survive. A judgement."""
 _BROKEN = re.compile(r"[=<>'*^]|\w\(|[-+/(] *$")
 """In a text that is no expression, the signs of one gone wrong."""
 
@@ -80,6 +82,8 @@ class TableOutline:
     """Of each analysis."""
     assumed: tuple[str, ...]
     """The terms that were taken for one parameter, as their values are not declared."""
+    values: dict[str, int | None]
+    """Of each measured column: among how many declared values its rows lie. None if undeclared."""
 
 
 @dataclass(frozen=True)
@@ -103,6 +107,8 @@ class TableOutlook:
     swamped: bool
     rows: float
     """Those that are measured."""
+    columns: dict[str, bool]
+    """Whether each is swamped: a value with an even share of its rows is too small a group."""
 
 
 @dataclass(frozen=True)
@@ -150,6 +156,9 @@ def outline(
         # A lookup's values are the keys of a public table.
         own = [Storage(x) for x in specs[name] if x not in _looking(place) and not seen[x].derived]
         brief, more = Brief(own, wide), further[name]
+        values: dict[str, int | None] = dict.fromkeys(_looking(place), _GROUPS)
+        for x, spec in ((x.name, seen[x.name]) for x in own):
+            values[x] = (len(spec.values or ()) or _GROUPS) if spec.is_full else None
         types = [seen[x.name].type for x in brief.open] + [None] * more
         tables[name] = TableOutline(
             place,
@@ -165,6 +174,7 @@ def outline(
             assumed=tuple(
                 x for x in terms if seen[x].type in (None, "category") and not seen[x].is_full
             ),
+            values=values | ({f"({more} not in the schema)": None} if more else {}),
         )
     if not any(table.columns for table in tables.values()):
         raise SettingError(
@@ -241,7 +251,13 @@ def _table_outlook(table: TableOutline, plan: TablePlan, delta: float) -> TableO
         unlisted = math.ceil(max(2 * cap + 1 + deviations * noise, margin))
     radius = round(cap**0.7) if table.place.parent else cap  # As in `Member.is_swamped`.
     swamped = is_swamped(rows, table.columns, plan.rho, radius)
-    return TableOutlook(min(margin / rows, 1.0), math.ceil(margin), unlisted, swamped, rows)
+    columns = {
+        name: bool(rows < (count * margin if count else _GROUPS * (unlisted or 0)))
+        for name, count in table.values.items()
+    }
+    return TableOutlook(
+        min(margin / rows, 1.0), math.ceil(margin), unlisted, swamped, rows, columns
+    )
 
 
 def _sizes(outline: PublicOutline, rho: float) -> dict[str, TableSizes]:
