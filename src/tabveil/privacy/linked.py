@@ -162,26 +162,28 @@ class LinkedCurator:
         The columns `valued` keep their numbers too.
         """
         up, parent = self._lineage[name].up, self._branches[name].parent
-        read = np.flatnonzero(self._lineage[name].sampled(self._subsampling))
-        codes, fits, times = _encoded(self._sources[name], columns, closed, order, up.size)
+        source, keep = self._sources[name], self._lineage[name].sampled(self._subsampling)
+        read = np.flatnonzero(keep)
+        codes, fits, times, *values = _encoded(source, keep, columns, closed, order, valued)
         if parent is None:
-            rows = Rows(np.arange(read.size), codes[:, read], times[read])
+            at = np.arange(read.size)
+            rows = Rows(at, codes, times)
         else:
             above = self._coded[parent]
             places = np.zeros(self._lineage[parent].up.size, np.int64)
             places[above.read] = np.arange(above.read.size)
             # Rows of one moment stand by their first category, so that like sets look alike.
             ties = [x for x, c in zip(codes, columns, strict=True) if order and not c.bins][:1]
-            read = read[np.lexsort([*(x[read] for x in (*ties, times)), places[up[read]]])]
-            rows = Rows(places[up[read]], codes[:, read], times[read], above.rows)
+            at = np.lexsort([*ties, times, places[up[read]]])
+            read = read[at]
+            rows = Rows(places[up[read]], codes[:, at], times[at], above.rows)
             rows.join(name)
-        for column in valued:
-            parts = self._sources[name].map(partial(numbers_of, column), [column.name])
-            rows.values[column.name] = np.concatenate(list(parts))[read]
+        rows.values |= {column.name: x[at] for column, x in zip(valued, values, strict=True)}
         for below, lineage in self._lineage.items():
             if below != name and (parent is None or self._branches[below].parent == name):
-                rows.counts[below] = _counts(lineage, parent is None, up.size)[read]
-        self._coded[name] = _CodedTable(rows, read, fits[read], self._lineage[name])
+                owners = lineage.person if parent is None else lineage.up
+                rows.counts[below] = links.tallied(owners, up.size)[read]
+        self._coded[name] = _CodedTable(rows, read, fits[at], self._lineage[name])
 
     def merge(self, name: str, ticks: Mapping[str, float]) -> None:
         """Make one table, `name`, of the dated rows of some sibling tables. It is free too.
@@ -211,26 +213,30 @@ class LinkedCurator:
         self._remarks.update({(f"{name}: {a}", b): n for (a, b), n in remarks.items()})
 
 
-def _counts(lineage: Lineage, by_person: bool, size: int) -> Array:
-    return links.tallied(lineage.person if by_person else lineage.up, size)
-
-
 def _encoded(
     source: Source,
+    keep: Array,
     columns: Sequence[Column],
     closed: Sequence[str],
     order: Column | None,
-    rows: int,
+    valued: Sequence[Column],
 ) -> list[Array]:
+    """Of the rows to `keep`: their codes, whether they fit, their times, and the numbers."""
     if not columns:
+        rows = int(keep.sum())
         return [np.zeros((0, rows), np.uint8), np.ones(rows, bool), np.full(rows, np.nan)]
     names = {name for column in columns for name in column.sources}
-    parts = source.map(partial(_encoded_part, columns, closed, order), names)
+    job = partial(_encoded_part, columns, closed, order, valued)
+    parts = selected(source, keep, names, ()).map(job, names)
     return [np.concatenate(x, axis=-1) for x in zip(*parts, strict=True)]
 
 
 def _encoded_part(
-    columns: Sequence[Column], closed: Sequence[str], order: Column | None, table: Table
+    columns: Sequence[Column],
+    closed: Sequence[str],
+    order: Column | None,
+    valued: Sequence[Column],
+    table: Table,
 ) -> list[Array]:
     times = times_of(order, table) if order else np.full(table.rows, np.nan)
-    return [*encode_all(columns, closed, table), times]
+    return [*encode_all(columns, closed, table), times, *(numbers_of(x, table) for x in valued)]
