@@ -1,5 +1,6 @@
 """From a release's models to whole people, a block at a time."""
 
+import gc
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -61,6 +62,8 @@ class TreeDrawing:
         size = max(int(most), 1)
         report("Drawing rows", 0)
         for top in self._tops(people, size):
+            if people > size:
+                gc.collect()  # Parents and children refer to each other, in the curator's rows too.
             block = self.below(top)
             made.update({name: len(drawn.rows) for name, drawn in block.items()})
             yield block

@@ -12,7 +12,7 @@ from tabveil.columns.encode.questions import Listed
 from tabveil.columns.encode.relations import Copy
 from tabveil.measurements.evidence import Evidence
 from tabveil.measurements.queries import MAX_CODES
-from tabveil.measurements.significance import CLEAR, LIKELY, stands_out, threshold
+from tabveil.measurements.significance import CLEAR, HINT, LIKELY, stands_out, threshold
 from tabveil.privacy.curator import Curator
 from tabveil.runtime.arrays import Array
 from tabveil.synth.budget import Most
@@ -118,14 +118,18 @@ def settled(
     """After the marginals: copies are worked out, and no code is drawn that seems unused."""
     columns, notes = list(record.columns), dict(record.notes)
     lookups = {x for link in entry.member.keys.lookups for x in link.columns}
-    lookups = {x for x in lookups if entry.request.schema.spec(x).values is not None}
     for j, column in enumerate(columns):
-        if column.name in lookups and (estimate := evidence.estimate((j,))):
-            unused = _unused(column, estimate.counts, estimate.sigma, column.name in given)
+        is_listed = (
+            column.name in lookups and entry.request.schema.spec(column.name).values is not None
+        )
+        if is_listed and (estimate := evidence.estimate((j,))):
+            counts, is_blank = estimate.counts, np.arange(column.size) == column.blank
+            # A private lookup that is not declared NOT NULL is seldom always filled.
+            bar = threshold(estimate.sigma, HINT if column.has_role("other").any() else CLEAR)
+            unused = _unused(column, counts, estimate.sigma, column.name in given)
+            unused = (unused | (is_blank & (counts < bar))) & (counts < counts.max())
             labels = (replace(x, role="omitted") if unused[x.code] else x for x in column.labels)
-            missing = (
-                () if unused[column.codes[column.has_role("missing")]].all() else column.missing
-            )
+            missing = () if unused[is_blank].all() else column.missing
             columns[j] = replace(column, labels=tuple(labels), missing=missing)
         elif (copy := given.get(column.name)) and copy.formula:
             columns[j] = copy
@@ -134,7 +138,7 @@ def settled(
 
 
 def _unused(column: Column, counts: Array, sigma: float, is_pooled: bool) -> Array:
-    """The faintest codes, as many as do not stand out together; and a blank that does not alone.
+    """Of the keys' codes: the faintest, as many as do not stand out together.
 
     A pool with fewer rows than keys would give mostly keys that no one has, so it goes too.
     """
@@ -144,6 +148,4 @@ def _unused(column: Column, counts: Array, sigma: float, is_pooled: bool) -> Arr
     sums = np.cumsum(counts[faint]) / np.sqrt(np.arange(faint.size) + 1)
     unused[faint[sums > threshold(sigma, LIKELY)]] = False
     sparse = ~unused & (sizes > np.maximum(counts, 1))
-    unused |= sparse & (counts[sparse].sum() < _MOST_SPARSE * counts.sum())
-    unused |= is_blank & (counts < threshold(sigma, CLEAR))
-    return unused & (counts < counts.max())
+    return unused | (sparse & (counts[sparse].sum() < _MOST_SPARSE * counts.sum()))
