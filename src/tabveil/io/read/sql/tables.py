@@ -145,7 +145,7 @@ class SqlDatabase:
         """As `SqlTable.owners`."""
         if name is None:
             return None
-        ways, seen, found = [(name, "", False)], {name}, {}
+        ways, seen, found = [(name, "", False)], {name}, dict[str, str]()
         for table, first, is_many in ways:
             own = self._session.definitions([table])[table]
             for link in (x for x in own.of("foreign") if x.table not in seen):
