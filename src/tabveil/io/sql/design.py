@@ -78,7 +78,7 @@ class Designer:
         for old in (x for x in source.constraints if {*x.columns} <= {*source.by_name}):
             if old.method and source.engine != self._engine:
                 continue
-            new = replace(old, actions=_actions_for(self._engine, old))
+            new = replace(old, actions=_actions_for(self._engine, old, source))
             trees = [conditions.tree_of(source, x) for x in old.terms]
             trees += [conditions.check_of(source, old)] if old.condition else []
             texts = [conditions.spelled(x, self._engine) or "" for x in trees]
@@ -131,15 +131,16 @@ def renamed(source: Definition, engine: Engine) -> tuple[Definition, Mapping[str
     return replace(source, columns=tuple(columns), constraints=tuple(constraints)), legal
 
 
-def _actions_for(engine: Engine, link: Constraint) -> str:
-    """Those that this engine has."""
+def _actions_for(engine: Engine, link: Constraint, table: Definition) -> str:
+    """Those that this engine has. To set NULL where none may be is to refuse."""
     found = re.fullmatch(f"(?P<rules>{_PLAIN_ACTIONS}){_DEFERRAL}", link.actions)
     if not found or engine == "duckdb":
         return ""
     if engine in ("postgresql", "sqlite"):
         return link.actions
-    lacking = "RESTRICT" if engine == "mssql" else "SET DEFAULT"
-    return found["rules"].replace(lacking, "NO ACTION")
+    lacking = ["RESTRICT" if engine == "mssql" else "SET DEFAULT"]
+    lacking += ["SET NULL"] if any(table.by_name[x].required for x in link.columns) else []
+    return re.sub("|".join(lacking), "NO ACTION", found["rules"])
 
 
 def _legal_names(given: Sequence[str], keys: Collection[str]) -> Mapping[str, str]:
