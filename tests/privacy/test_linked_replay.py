@@ -14,7 +14,7 @@ import tabveil
 from support.clinic_tables import LINKS, clinic, long_table
 from support.replay import QUESTIONS, Leak, Tape, check_neighbour, private, record
 from support.runs import request, verification_of
-from tabveil.columns.encode import summaries
+from tabveil.columns.encode import summaries, window
 from tabveil.io.read.database import open_database
 from tabveil.io.read.source import open_source
 from tabveil.privacy import contributions, curator, links
@@ -51,6 +51,7 @@ SOON = "any(visits.day - min(calls.day, calls.ward = 'east') BETWEEN 1 AND 200)"
 OPTIONS["timeline"] = request(
     60.0, 1e-6, {"tables": SHARED}, seed=3, analyses=f"{SOON} ~ count(visits)"
 )
+OPTIONS["logic"] = request(200.0, 1e-6, {"tables": dict(list(LINKS["tables"].items())[:2])}, seed=3)
 DROPPED = request(30.0, 1e-6, {"tables": DECLARED["tables"] | {"patients": {"drop": True}}}, seed=3)
 
 
@@ -130,6 +131,14 @@ def saved(folder, tables, kind):
         patients, visits = tables["patients"].select("id", day=days), tables["visits"]
         calls = visits.filter(pl.col("ward") != "north").select("patient_id", "day", "ward")
         tables = {"patients": patients, "visits": visits, "calls": calls}
+    if kind == "logic":  # A total of the visits, a copy of the patient's sex, and a rising meter.
+        day, age = (pl.col(x).cast(pl.Float64, strict=False) for x in ("day", "age"))
+        fees = tables["visits"].group_by(id="patient_id").agg(total=(day % 50).sum())
+        patients = tables["patients"].join(fees, on="id", how="left", maintain_order="left")
+        people = patients.unique("id", keep="none").rename({"id": "patient_id"})
+        visits = tables["visits"].join(people, on="patient_id", how="left", maintain_order="left")
+        visits = visits.with_columns(fee=day % 50, meter=age * 200 + day)
+        tables = {"patients": patients, "visits": visits.drop("age", "ward", "total")}
     (folder / "in").mkdir(exist_ok=True)
     for name, table in tables.items():
         table.write_csv(folder / "in" / f"{name}.csv")
@@ -146,7 +155,9 @@ def tape_of(tmp_path_factory):
     ("kind", "name"),
     [
         *(("declared", name) for name in ("odd cells", "odd keys", "others' keys")),
-        *itertools.product(("learnt", "long", "timeline"), ("very many rows", "odd cells")),
+        *itertools.product(
+            ("learnt", "long", "timeline", "logic"), ("very many rows", "odd cells")
+        ),
     ],
 )
 def test_one_more_person_changes_nothing_but_the_exact_answers(kind, name, tape_of, tmp_path):
@@ -196,6 +207,9 @@ def test_every_question_is_asked_and_every_table_is_compared(tape_of):
     calls = [call[:1] + call[7:8] for call in tape_of("timeline").calls]
     assert [x.name for call in calls if call[1:] for x in call[1]] == [SOON, "count(visits)"]
     assert ("clipped_sum",) in calls
+    windows = (call[2][0] for call in tape_of("logic").calls if call[0] == "window")
+    bases = [(x.size, x.terms[1][1].terms[0][1].kind) for x in windows if x.kind == "linear"]
+    assert {kind for _, kind in bases} >= {"above", "back", "sum"} and max(bases)[0] > 4
     tables = {f"{name}.csv" for name in COLUMNS}
     assert set(tape_of("learnt").published) == {*tables, "out.tvl", "card.html"}
 
@@ -324,12 +338,12 @@ def test_a_timeline_that_is_clipped_by_table_is_caught(monkeypatch, tmp_path):
     def by_table(self):
         return self.up if self.codes.size else 2 * self.up + self.moves // 3 % 2
 
-    window = LinkedCurator.window
+    unchanged = LinkedCurator.window
 
     def planted(*arguments):
         with monkeypatch.context() as patch:
             patch.setattr("tabveil.columns.encode.window.Rows.person", property(by_table))
-            return window(*arguments)
+            return unchanged(*arguments)
 
     monkeypatch.setattr(LinkedCurator, "window", planted)
     options = OPTIONS["timeline"]
@@ -359,3 +373,16 @@ def test_a_summary_that_reads_other_people_is_caught(tape_of, monkeypatch, tmp_p
     run(usual(), first := Tape())
     with pytest.raises(Leak, match="moved too far"):
         run(neighbour("very many rows"), Tape(first))
+
+
+def test_a_total_that_reads_another_person_is_caught(tape_of, monkeypatch, tmp_path):
+    """Every total gains the rows of the largest family beyond 50, as only the neighbour has."""
+    first, aggregated = tape_of("logic"), window.aggregated
+
+    def planted(function, numbers, up, parents):
+        return aggregated(function, numbers, up, parents) + max(np.bincount(up).max() - 50, 0)
+
+    monkeypatch.setattr(window, "aggregated", planted)
+    data = saved(tmp_path, neighbour("very many rows"), "logic")
+    with pytest.raises(Leak, match="moved too far"):
+        check_neighbour(first, data, OPTIONS["logic"], tmp_path)

@@ -71,7 +71,7 @@ class AuditOptions:
             columns = {**lookups, **spec.schema.columns, **keys}
             schemas[name] = own = replace(spec.schema, columns=columns)
             released[name] = [x for x in real[name].layout.names if own.spec(x).type != "drop"]
-        names = Names(released, {name: spec.parent for name, spec in tree.tables.items()})
+        names = Names.of(released, {name: spec.keys for name, spec in tree.tables.items()})
         declared = {name: spec.schema for name, spec in tree.tables.items()}
         placed = names.placed(self.schema, declared, self.formulas)
         made = {name: summaries_of(x.analyses, names) for name, x in placed.items()}

@@ -128,6 +128,10 @@ def is_event(name: str) -> bool:
     return _has(f"{_EVENT}s?{_NUMBER}?", name)
 
 
+def is_age(name: str) -> bool:
+    return _has(_any_of("age aged agey(?:ea)?rs alter edad eta idade leeftijd"), name)
+
+
 def is_birth(name: str) -> bool:
     return _has(_any_of("birth[a-z]* born dob"), name)
 

@@ -98,6 +98,8 @@ class Link:
     MARK = 0.03  # For each ancestor's column that the times may hang on.
     SHARED = 2.5  # A factor on the links of such a table, which sees the others too.
     TIMELINE = 0.4  # What a table that has other columns gives to a timeline that it shares.
+    SCREEN = 0.05  # For all bases that its columns may follow from, such as the row before.
+    CHANGE, CHANGES = 0.25, 0.45  # For one that holds, and for all of those.
     EACH_END = 0.06  # Of that for the ends. The span between them gets twice as much.
 
 

@@ -29,5 +29,11 @@ def times_of(column: Column, table: Table) -> Array:
 
 
 def numbers_of(column: Column, table: Table) -> Array:
-    """The values themselves, whatever the column's bins are of. NaN where a cell is none."""
+    """The values themselves, whatever the column's bins are of. NaN where a cell is none.
+
+    A column of labels gives a hash of each cell, by which two cells can be told to be the same.
+    """
+    if not column.bins:
+        cells = table.cells[column.name]
+        return (cells.texts.hash().to_numpy() >> 24).astype(float)[cells.index]
     return column.notation.values(values_of(replace(column, anchor=None), {}).ticks(table))

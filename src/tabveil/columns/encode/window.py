@@ -16,7 +16,7 @@ Kind = Literal[
     "column", "move", "count", "place", "left",
     "value", "time", "since", "step", "pace", "start", "end", "span",
     "above", "back", "first", "alike", "usual", "repeat", "within",
-    "opening", "closing", "has", "beside", "near",
+    "opening", "closing", "has", "beside", "near", "linear", "sum", "min", "max",
 ]  # fmt: skip
 NEW, SAME, LAST = range(MOVES := 3)
 """A row is at a new moment, at the same one as the sibling before, or first at the last one."""
@@ -116,6 +116,17 @@ class Rows:
         return self.up if self.parent is None else self.parent.person[self.up]
 
 
+def aggregated(function: str, numbers: Array, up: Array, parents: int) -> Array:
+    """Each parent's "sum", "min" or "max". As in SQL, it is NaN where no child has a number."""
+    found, known = np.full(parents, np.nan), ~np.isnan(numbers)
+    found[up[known]] = 0 if function == "sum" else numbers[known]
+    with np.errstate(all="ignore"):
+        {"sum": np.add, "min": np.fmin, "max": np.fmax}[function].at(
+            found, up[known], numbers[known]
+        )
+    return found
+
+
 @dataclass(frozen=True)
 class Feature:
     """A code for each row. Where a row may have no such thing, the last code says so.
@@ -134,6 +145,8 @@ class Feature:
       any of those rows has the code `number`.
     - "beside": the parent's rows in the table `child` that are within `reach`. "near": the
       highest rank that `of` has among those.
+    - "linear": grid[0] plus the sum of `terms`, each a factor on a feature's numbers. "sum", "min"
+      and "max": of the numbers `of`, over the rows in the table `child`.
     """
 
     kind: Kind
@@ -150,6 +163,7 @@ class Feature:
     column: str = ""
     grid: tuple[float, float] = (0.0, 1.0)
     """A "value" is the floor of (number + grid[0]) / grid[1], so that it compares with times."""
+    terms: tuple[tuple[float, "Feature"], ...] = ()
 
     def numbers(self, rows: Rows, at: Array) -> Array:
         """What is binned, for the kinds that are a time. NaN where a row has none."""
@@ -159,6 +173,22 @@ class Feature:
             case "above":
                 assert self.of is not None and rows.parent is not None
                 return self.of.numbers(rows.parent, rows.up[at])
+            case "linear":
+                with np.errstate(all="ignore"):
+                    return sum(
+                        (k * x.numbers(rows, at) for k, x in self.terms), 0 * at + self.grid[0]
+                    )
+            case "back" | "first":
+                assert self.of is not None
+                earlier = at - (rows.place[at] if self.kind == "first" else 1)
+                return np.where(rows.place[at] > 0, self.of.numbers(rows, earlier), np.nan)
+            case "count":
+                return rows.counts[self.child][at]
+            case "sum" | "min" | "max":
+                assert self.of is not None
+                below = rows.children[self.child]
+                numbers = self.of.numbers(below, np.arange(len(below)))
+                return aggregated(self.kind, numbers, below.up, len(rows))[at]
             case "step":
                 return np.where(rows.place[at] > 0, rows.times[at] - rows.times[at - 1], np.nan)
             case "pace":
@@ -187,7 +217,7 @@ class Feature:
                 return self._binned(rows.place[at])
             case "left":
                 return self._binned(rows.left[at])
-            case "value" | "time" | "since" | "step" | "pace" | "start" | "end" | "span":
+            case "value" | "time" | "since" | "step" | "pace" | "start" | "end" | "span" | "linear":
                 numbers = self.numbers(rows, at)
                 return self._or_none(~np.isnan(numbers), self._binned(numbers))
             case "beside" | "near":

@@ -50,6 +50,11 @@ class Keys:
         return (self.primary, *self.unique) if self.primary else self.unique
 
     @property
+    def is_one_to_one(self) -> bool:
+        """Whether a parent has one row at most."""
+        return any(set(key) <= set(self.inherited) for key in self.candidates)
+
+    @property
     def inherited(self) -> Key:
         """The columns that hold the parent's key."""
         return self.link.columns if self.link else ()

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from tabveil.columns.encode.column import Tendency
 from tabveil.io.read.keys import Keys
 from tabveil.rules.spell import quoted
 from tabveil.synth.linked.member import Member
@@ -54,15 +55,19 @@ def render(record: TreeRecord) -> str:
 
 def _part(record: TreeRecord, member: Member) -> TablePart:
     part = TablePart.of(member.own.record, member.own.evidence) if member.own else TablePart("")
-    name, rules = member.name, list(member.rules)
+    name, rules = member.name, [*member.rules, *(x.rules[0] for x in member.logic)]
     if record.layout:  # Its reader knows of one table only.
         name = "Each row" if member.parent else "Each person"
         for label, (_, column) in record.names.above(member.name).items():
             rules = [text.replace(quoted(label), quoted(column)) for text in rules]
+    declared = len(member.rules)
+    found = [Tendency((x,), y.share) for x, y in zip(rules[declared:], member.logic, strict=True)]
     return replace(
         part,
         name=name,
-        rules=[*part.rules, *rules],
+        rules=[*part.rules, *rules[:declared]],
+        logic=[*part.logic, *(x.rules[0] for x in found if not x.share)],
+        tendencies=[*part.tendencies, *(x for x in found if x.share)],
         analyses=[card_estimates.shown(result) for result in member.analyses],
         max_rows=member.max_rows if member.parent else None,
     )

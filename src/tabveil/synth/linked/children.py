@@ -6,7 +6,7 @@ then with all of its siblings. What still fails is altered at random, or else le
 
 import contextlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -18,9 +18,14 @@ from tabveil.rules.exceptions import Exceptions
 from tabveil.rules.tables import Place
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import TabveilError
-from tabveil.synth.linked import times
+from tabveil.synth.linked import times, totals
+from tabveil.synth.linked.chain import Chain, Outcome
+from tabveil.synth.linked.changes import Follower, turns
+from tabveil.synth.linked.family import Family, gather, optional
+from tabveil.synth.linked.member import rules_across
 from tabveil.synth.linked.population import blank_rows
 from tabveil.synth.linked.record import TreeRecord
+from tabveil.synth.linked.walk import Walk
 from tabveil.synth.release.constraints import rules_of
 
 _ROW_TRIES, _FAMILY_TRIES, _REPAIRED_ROWS = 6, 5, 2000
@@ -32,35 +37,58 @@ class Drawn:
     rows: Rows
     decoded: DecodedRows
     parent: "Drawn | None" = None
+    children: dict[str, tuple[Array, DecodedRows]] = field(default_factory=dict)
+    """Of each table below that is drawn: its rows' parents, and their cells."""
 
     def beside(self, places: Mapping[str, Place], above: Sequence[Column]) -> DecodedRows:
-        """Its own columns, which are not copied, and those of its ancestors."""
+        """Its own columns, which are not copied, and those of its ancestors or their only child."""
         found = DecodedRows(dict(self.decoded.pieces), dict(self.decoded.values))
         for column in above:
             (table, name), drawn, at = places[column.name], self, np.arange(len(self.rows))
-            while drawn.name != table and drawn.parent:
+            while table not in (drawn.name, *drawn.children) and drawn.parent:
                 drawn, at = drawn.parent, drawn.rows.up[at]
-            found.pieces[column.name] = drawn.decoded.pieces[name][at]
-            found.values[column.name] = drawn.decoded.values[name][at]
+            source = drawn.decoded
+            if table != drawn.name:
+                (up, source), child = drawn.children[table], np.full(len(drawn.rows), -1)
+                child[up] = np.arange(up.size)
+                at = child[at]
+            gather(found, column, source, name, at)
         return found
 
 
 class Children:
     def __init__(self, record: TreeRecord, name: str, rng: np.random.Generator) -> None:
         self._member = member = record.members[name]
-        self._columns, self._rng, self._places = member.columns, rng, record.names.above(name)
-        own = member.own.record.all_rules if member.own else ()
-        self._rules = rules_of([*own, *member.rules], [*self._columns, *record.above(name)])
-        self._above = record.above(name, (x for rule in self._rules for x in rule.columns))
+        self._columns, self._rng, self._places = member.columns, rng, record.names.seen(name)
         self._members, self._order = record.members, member.time
         self._constant = member.constant
-        fixed = {*self._constant, member.order or "", *(x.name for x in self._above)}
+        parts = rules_across(
+            record.names, name, [*member.rules, *(x.rules[0] for x in member.logic)]
+        )
+        named = [
+            *(x for part in parts for x in part.rule.columns),
+            *(x.text for x in member.changes),
+        ]
+        self._above = [optional(x, x.name) for x in record.above(name, named)]
         both = [*self._columns, *self._above]
+        fixed = {*self._constant, member.order or "", *(x.name for x in self._above)}
+        self._totals = totals.Totals(record, name, parts, both, rng)
+        self._family = Family([*parts, *self._totals.limits], both, fixed)
+        self._follower = Follower(member.changes, both, member.order, rng)
+        self._loose = [x.name for x in self._columns if x.name not in self._follower.held]
+        own = member.own.record.all_rules if member.own else ()
+        self._rules = [*rules_of(own, self._columns), *self._family.by_row]
+        both, fixed = [*both, *self._family.columns], fixed | {x.name for x in self._family.columns}
         tendencies = member.own.record.tendencies if member.own else ()
         self._exceptions = Exceptions(tendencies, self._rules, both, rng, fixed)
         rules = [*self._rules, *self._exceptions.rules]
         is_bound = rules or any(column.formula for column in self._columns)
-        self._enforcer = Enforcer(rules, both, {}, rng, fixed=fixed) if is_bound else None
+        held = fixed | self._follower.held
+        self._enforcer = Enforcer(rules, both, {}, rng, fixed=held) if is_bound else None
+        self._mender = Enforcer(rules, both, {}, rng, fixed=fixed)
+        """The last resort, in which a rule comes before a column's change."""
+        self.totals = self._totals.places
+        """The parent's columns that are worked out from these rows."""
         self.forced = 0
         """The rows so far that the model could not supply."""
 
@@ -81,14 +109,24 @@ class Children:
             decoded.put(at[better], values.take(better))
             rows.times[at[better]], bad[at[better]] = again.times[better], still[better]
         self.forced += int(bad.sum())
+        if self._family.columns:
+            decoded = self._family.beside(decoded, rows, np.arange(up.size))
         kept = np.flatnonzero(~self._repaired(decoded, bad))
         self._exceptions.add_strays(decoded)
+        kept = self._family.passing(decoded, rows, kept)
         own = [column.name for column in self._columns]
         decoded = DecodedRows.joined([decoded.take(kept)], own)
         rows = rows.take(kept)
         rows.codes, rows.values = codes_of(self._columns, decoded, kept.size), decoded.values
         rows.join(name)
+        parent.children[name] = rows.up, decoded
         return Drawn(name, rows, decoded, parent)
+
+    def total(self, drawn: Drawn) -> None:
+        """Work out the parent's `totals`. Those of this table's own columns must be done."""
+        if self.totals and drawn.parent:
+            decoded = drawn.beside(self._places, self._above)
+            self._totals.work_out(drawn.parent.decoded, decoded, drawn.rows)
 
     def _attempt(self, parent: Drawn, rows: Rows) -> tuple[Rows, DecodedRows, Array]:
         """With the ancestors' columns that the rules name, and which rows break one."""
@@ -106,26 +144,51 @@ class Children:
         own, firsts = self._decoded(rows, np.arange(up.size)), np.arange(up.size) - rows.place
         decoded = DecodedRows(own.pieces | above.pieces, own.values | above.values)
         self._hold(decoded, decoded.take(firsts))
-        bad = np.zeros(up.size, bool)
-        if self._enforcer is None or not up.size:
-            return rows, decoded, bad
+        if self._member.changes and up.size:
+            self._follow(decoded, rows)
+            self._hold(decoded, decoded.take(firsts))
+        bad, each = np.zeros(up.size, bool), [np.arange(up.size)]
+        for at in (turns(rows) if self._family.columns else each) if up.size else ():
+            part = self._family.beside(decoded, rows, at)
+            bad[self._enforced(part, rows, at, walk)] = True
+            decoded.put(at, part, own.pieces)
+        return rows, decoded, bad | self._family.broken(decoded, rows)
+
+    def _follow(self, decoded: DecodedRows, rows: Rows) -> None:
+        """Draw the changes, and then the other columns again, given the codes that came of them."""
+        self._follower.follow(decoded, rows)
+        rows.codes[:], everyone = codes_of(self._columns, decoded, len(rows)), np.arange(len(rows))
+        if (chain := self._member.chain) and (moving := self._moving(chain)):
+            Walk(replace(chain, outcomes=moving, timing=None), rows, self._rng).draw()
+            decoded.put(everyone, self._decoded(rows, everyone), self._loose)
+
+    def _moving(self, chain: Chain) -> list[Outcome]:
+        """The outcomes that can be drawn again for one row."""
+        features = {x: chain.features[x.feature] for x in chain.outcomes if x not in chain.clock}
+        columns = {x: self._columns[y.number] for x, y in features.items() if y.kind == "column"}
+        return [x for x, y in columns.items() if y.name in self._loose and not x.constant]
+
+    def _enforced(
+        self, decoded: DecodedRows, rows: Rows, places: Array, walk: Walk | None
+    ) -> Array:
+        """`decoded` holds the rows at `places`. Returns those of them that still break a rule."""
+        if self._enforcer is None:
+            return places[:0]
         at = self._enforcer.settle(decoded)
         at = at[~self._exceptions.excused(decoded)[0][at]]
-        outcomes = [x for x in chain.outcomes if x not in chain.clock] if chain else []
-        moving = [x for x in outcomes if chain and chain.features[x.feature].kind == "column"]
-        moving = [x for x in moving if not x.constant]
+        moving = self._moving(walk.chain) if walk else []
         for _ in range(_ROW_TRIES):
             if not (walk and moving and at.size):
                 break
-            walk.redraw((at[rows.place[at] == x] for x in np.unique(rows.place[at])), moving)
+            some = places[at]
+            walk.redraw((some[rows.place[some] == x] for x in np.unique(rows.place[some])), moving)
             part = decoded.take(at)
-            part.put(np.arange(at.size), self._decoded(rows, at))
+            part.put(np.arange(at.size), self._decoded(rows, some), self._loose)
             self._hold(part, decoded.take(at))
             still = self._enforcer.settle(part, reconciled=True)
             decoded.put(at, part)
             at = at[still]
-        bad[at] = True
-        return rows, decoded, bad
+        return places[at]
 
     def _decoded(self, rows: Rows, at: Array) -> DecodedRows:
         decoded = decode(self._columns, rows.codes[:, at], {}, self._rng)
@@ -138,19 +201,19 @@ class Children:
         held = {*self._constant, self._member.order}
         if self._constant:
             decoded.put(np.arange(len(decoded)), constant, self._constant)
-        hanging = {c.name for c in self._columns if c.anchor and c.anchor.column in held} - held
-        draw_values(self._columns, decoded, hanging, self._rng)
+        bases = held | self._follower.held
+        hanging = {c.name for c in self._columns if c.anchor and c.anchor.column in bases} - held
+        draw_values(self._columns, decoded, hanging - self._follower.held, self._rng)
 
     def _repaired(self, decoded: DecodedRows, bad: Array) -> Array:
         """Returns the rows that are beyond repair."""
         at = np.flatnonzero(bad)
         for start in range(0, at.size, _REPAIRED_ROWS):
-            assert self._enforcer is not None
             part = decoded.take(some := at[start : start + _REPAIRED_ROWS])
             with contextlib.suppress(TabveilError):
-                self._enforcer.repair(part)
+                self._mender.repair(part)
             bad[some] = False
-            bad[some[self._enforcer.settle(part, reconciled=True)]] = True
+            bad[some[self._mender.settle(part, reconciled=True)]] = True
             decoded.put(some, part)
         return bad
 

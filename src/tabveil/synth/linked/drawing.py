@@ -44,6 +44,12 @@ class TreeDrawing:
                 "is not. Draw all rows, and filter them.",
                 "given",
             )
+        for table, name in places.keys() & {x for y in self._children.values() for x in y.totals}:
+            raise SettingError(
+                f"{name!r} is worked out from the rows below {table!r}, so it cannot be given. "
+                "Draw all rows, and filter them.",
+                "given",
+            )
         pins, self._top = {name: value for (_, name), value in places.items()}, None
         if own := top.own:
             plain = (x for x in top.analyses if not summaries_of([x.analysis], record.names))
@@ -91,6 +97,8 @@ class TreeDrawing:
         block = {top.name: top}
         for name, children in self._children.items():
             block[name] = children.of(block[str(self._record.members[name].parent)])
+        for name in reversed(self._children):
+            self._children[name].total(block[name])
         return block
 
     def _tops(self, people: int, size: int) -> Iterator[Drawn]:

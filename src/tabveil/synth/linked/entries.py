@@ -17,7 +17,7 @@ from tabveil.rules.tables import Names, Placed
 from tabveil.runtime.errors import SchemaError, SettingError, TabveilError
 from tabveil.synth.analyses import declaring
 from tabveil.synth.linked.features import Features, features_of
-from tabveil.synth.linked.member import Member
+from tabveil.synth.linked.member import Member, rules_across
 from tabveil.synth.linked.public import PublicTable
 from tabveil.synth.pipeline.setup import Setup, check_rules
 from tabveil.synth.request import Request
@@ -65,8 +65,8 @@ def entries_of(
     }
     if not any(storage.values()):
         raise SchemaError("The tables have nothing but keys. Keep at least one other column.")
-    parents = {name: spec.parent for name, spec in tree.tables.items()}
-    names = Names({name: list(x) for name, x in storage.items()}, parents)
+    keys = {name: spec.keys for name, spec in tree.tables.items()}
+    names = Names.of({name: list(x) for name, x in storage.items()}, keys)
     placed, entries = names.placed(request.schema, schemas, request.analyses), {}
     _check_order(tree)
     for name, spec in tree.tables.items():
@@ -89,10 +89,17 @@ def entries_of(
         member = Member(
             name, layouts[name], suffixes[name], spec.keys, spec.order, crossing, doubtful
         )
+        member.rules += tuple(placed[name].reaching)
+        rules_across(names, name, member.rules)
         single = (x for x in spec.keys.lookups if len(x.columns) == 1 and x.columns[0] in lookups)
         features = {x.columns[0]: features_of(x, public) for x in single if x.table in public}
         entries[name] = Entry(member, own, setup, spec.max_rows, placed[name].analyses, features)
-    return entries
+    # A table that a sibling's rule names is drawn right after its parent.
+    named = names.named_siblings({name: x.member.rules for name, x in entries.items()})
+    order = [
+        y for x in entries for y in (x, *(y for y in entries if y in named and keys[y].parent == x))
+    ]
+    return {name: entries[name] for name in order}
 
 
 def check_time(schema: Schema, order: str) -> None:

@@ -13,12 +13,14 @@ from tabveil.runtime.compiled import all_cores
 from tabveil.runtime.events import of_table
 from tabveil.synth import methods
 from tabveil.synth.budget import Extent, Link, TableSizes, tree_plan, tree_stages
-from tabveil.synth.linked import histories, lookups, marks
+from tabveil.synth.linked import histories, logic, lookups, marks
+from tabveil.synth.linked.bases import Term
 from tabveil.synth.linked.constant import with_aspects
 from tabveil.synth.linked.entries import Entry
 from tabveil.synth.linked.extents import sampled
 from tabveil.synth.linked.linking import Linker
-from tabveil.synth.linked.member import Member
+from tabveil.synth.linked.member import Member, names_of
+from tabveil.synth.linked.tallies import Tallies
 from tabveil.synth.linked.times import ranges_of
 from tabveil.synth.pipeline.learning import learn
 from tabveil.synth.release.model import TableModel
@@ -117,18 +119,29 @@ class Learner:
         subsampling, extents = sampled(self._extents, curator.accountant.budget.rho)
         curator.sample_windows(subsampling)
         offered = [x for member in members.values() for x in marks.candidates(members, member)]
+        allowances = {x: self._reserves[x, "links"] for x in list(members)[1:]}
+        bases = logic.affordable(members, extents, constant, allowances, self._rng)
+        read: list[marks.Candidate | Term] = [
+            *offered,
+            *(x for found in bases.values() for base in found for x in base.terms),
+        ]
         for name, member in members.items():
             closed = [x.name for x in setup.closed] if (setup := entries[name].setup) else []
-            valued = list({x.column.name: x.column for x in offered if x.table == name}.values())
+            valued = list({x.column.name: x.column for x in read if x.table == name}.values())
             curator.encode(name, member.columns, closed, member.time, valued)
+        for name, rho in allowances.items():
+            before = curator.accountant.rho_left
+            logic.Finder(Tallies(curator, extents), members, name).run(bases[name], rho)
+            self._reserves[name, "links"] -= before - curator.accountant.rho_left
         linker = Linker(curator, members, extents, self._rng)
         groups = histories.by_timeline(list(members.values())[1:])
         for member in (x for group in groups if len(group) > 1 for x in group):
             self._reserves[member.name, "links"] *= Link.SHARED
         self._rescale()
+        named = names_of(members).named_siblings({x: y.rules for x, y in members.items()})
         for group in groups:
             # A small table learns much more of a large one than that does of it.
-            group.sort(key=lambda x: -self._extents[x.name].rows)
+            group.sort(key=lambda x: (x.name not in named, -self._extents[x.name].rows))
             for member in group:
                 cap = entries[member.name].cap or self._extents[member.name].most
                 with of_table(member.name):

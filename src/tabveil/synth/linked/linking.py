@@ -11,7 +11,7 @@ from tabveil.measurements.queries import View
 from tabveil.privacy.linked import LinkedCurator
 from tabveil.runtime.arrays import Array
 from tabveil.synth.budget import Extent, Link
-from tabveil.synth.linked import histories, marks, offers, scales, times
+from tabveil.synth.linked import changes, histories, marks, offers, scales, times
 from tabveil.synth.linked.chain import Chain, Outcome, Term
 from tabveil.synth.linked.fit import ChainFitter
 from tabveil.synth.linked.histories import History, Shares
@@ -92,6 +92,8 @@ class Linker:
         order = [columns.index(member.time)] if member.time else []
         given = order if member.timeline else []
         drawn = sorted({*member.modelled, *order})
+        held = changes.held(member.changes, columns)
+        drawn.sort(key=lambda j: columns[j].name not in held)
         drawn.sort(key=lambda j: (j not in given, columns[j].name not in constant, j not in order))
         chain.features += [offers.column_feature(columns, j) for j in drawn]
         for number, j in list(enumerate(drawn))[len(given) :]:

@@ -1,17 +1,20 @@
 """What a release keeps of one table."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from tabveil.columns.encode.column import Column
+from tabveil.columns.encode.column import Column, Tendency
 from tabveil.columns.encode.window import Rows
 from tabveil.io.read.cells import Layout
 from tabveil.io.read.keys import Keys
+from tabveil.rules.families import FamilyRule, parse_family_rule
+from tabveil.rules.tables import Names
 from tabveil.synth.analyses.results import Result
 from tabveil.synth.linked import scales
 from tabveil.synth.linked.chain import Chain
+from tabveil.synth.linked.changes import Change
 from tabveil.synth.linked.clock import Bounds
 from tabveil.synth.linked.walk import Walk
 from tabveil.synth.release.forecast import is_swamped
@@ -27,7 +30,7 @@ class Member:
     keys: Keys = field(default_factory=Keys)
     order: str | None = None
     rules: tuple[str, ...] = ()
-    """Those that name an ancestor's column."""
+    """Those that name another table's column, the row before or a total."""
     doubtful: tuple[str, ...] = ()
     """As in `Tree`, so that `verify` checks the unit of privacy as the synthesis did."""
     max_rows: int = 1
@@ -46,6 +49,9 @@ class Member:
     """If its times are drawn with other tables': their dated rows, as a table with no column."""
     ticks: Mapping[str, float] = field(default_factory=dict)
     """Of such a timeline: its tables, each with the units of its time in one of the timeline's."""
+    changes: tuple[Change, ...] = ()
+    logic: tuple[Tendency, ...] = ()
+    """Rules like `rules` that were found."""
 
     @property
     def parent(self) -> str | None:
@@ -91,6 +97,9 @@ class Member:
         notes = dict.fromkeys(self.layout.names, "dropped")
         notes |= self.own.record.notes if self.own else {}
         notes |= {x: f"the same for siblings; {notes[x]}" for x in self.constant if x in notes}
+        for x in self.changes:
+            how = "copied from" if x.is_exact and len(x.base.terms) == 1 else "follows"
+            notes[x.column] = f"{how} {x.text}; {notes[x.column]}"
         notes |= {x: "a new key" for x in self.keys.columns if x not in self.names}
         notes |= {x: f"looks up {y.table!r}" for y in self.keys.lookups for x in y.columns}
         return notes | dict.fromkeys(self.keys.inherited, f"links to {self.parent!r}")
@@ -120,3 +129,14 @@ class Member:
         """For rows of this table."""
         ends = rows.parent.ends[self.name] if self.ends and rows.parent is not None else None
         return Walk(chain, rows, rng, ruled, ends)
+
+
+def names_of(members: Mapping[str, Member]) -> Names:
+    return Names.of(
+        {x: y.names for x, y in members.items()}, {x: y.keys for x, y in members.items()}
+    )
+
+
+def rules_across(names: Names, table: str, texts: Iterable[str]) -> list[FamilyRule]:
+    own, others = names.columns[table], names.seen(table)
+    return [part for text in texts for part in parse_family_rule(text, own, others)]

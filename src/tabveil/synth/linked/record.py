@@ -12,7 +12,7 @@ from tabveil.io.read.cells import Layout
 from tabveil.rules.tables import Names, Place
 from tabveil.runtime.errors import SchemaError, SettingError
 from tabveil.synth.analyses.results import Result
-from tabveil.synth.linked.member import Member
+from tabveil.synth.linked.member import Member, names_of
 from tabveil.synth.linked.public import PublicTable
 from tabveil.synth.release.model import TableModel
 from tabveil.synth.release.record import Guarantee
@@ -55,8 +55,7 @@ class TreeRecord:
 
     @property
     def names(self) -> Names:
-        columns = {name: x.names for name, x in self.members.items()}
-        return Names(columns, {name: x.parent for name, x in self.members.items()})
+        return names_of(self.members)
 
     @property
     def models(self) -> dict[str, TableModel]:
@@ -134,8 +133,8 @@ class TreeRecord:
         return member.rows_each * (self.rows_each(member.parent) if member.parent else 1)
 
     def above(self, table: str, names: Iterable[str] | None = None) -> list[Column]:
-        """Its ancestors' columns as they are called there, to be read and never drawn."""
-        places = self.names.above(table)
+        """Other tables' columns as they are called there, to be read and never drawn."""
+        places = self.names.seen(table)
         return [
             replace(column, name=name, anchor=None, formula=None)
             for name in (places if names is None else dict.fromkeys(names))

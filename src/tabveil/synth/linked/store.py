@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from tabveil.columns.encode.column import Bin
+from tabveil.columns.encode.column import Bin, Tendency
 from tabveil.columns.encode.window import Feature
 from tabveil.columns.schema import Imprint
 from tabveil.io.archive import read_array, read_manifest, require, write
@@ -21,6 +21,7 @@ from tabveil.runtime.files import PathLike
 from tabveil.synth.analyses.results import Result
 from tabveil.synth.linked import times, validate
 from tabveil.synth.linked.chain import Chain, Outcome, Term
+from tabveil.synth.linked.changes import Change
 from tabveil.synth.linked.member import Member
 from tabveil.synth.linked.public import PublicTable
 from tabveil.synth.linked.record import TreeRecord
@@ -67,6 +68,8 @@ class _Member:
     doubtful: tuple[str, ...] = ()
     untimed: tuple[float, ...] = ()
     ticks: dict[str, float] = field(default_factory=dict)
+    changes: tuple[Change, ...] = ()
+    logic: tuple[Tendency, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from tabveil.synth.generate.mixture.model import Mixture
 from tabveil.synth.linked import output
 from tabveil.synth.linked.chain import Chain
 from tabveil.synth.linked.drawing import TreeDrawing
-from tabveil.synth.linked.member import Member
+from tabveil.synth.linked.member import Member, rules_across
 from tabveil.synth.linked.population import population
 from tabveil.synth.linked.public import PublicTable
 from tabveil.synth.linked.record import TreeRecord
@@ -57,6 +57,23 @@ def check_chain(chain: Chain) -> None:
         require(bool(timing.ages) == bool(timing.origin) == (len(chain.clock) == 3))
 
 
+def _check_logic(record: TreeRecord, member: Member) -> None:
+    """A base that names no column of its table shows when rows are drawn."""
+    require(all(0 <= x.share <= 1 and len(x.rules) == 1 for x in member.logic))
+    for change in member.changes:
+        require(
+            change.column in member.names and change.base.kind == "linear" and bool(change.scale)
+        )
+        require(all(-1e18 < b.low <= b.high < 1e18 and b.weight > 0 for b in change.scale))
+        require(all(b.code == 0 for b in change.scale))
+        require(bool(np.isfinite([*change.base.grid, *(k for k, _ in change.base.terms)]).all()))
+    try:
+        texts = [*member.rules, *(x.rules[0] for x in member.logic)]
+        rules_across(record.names, member.name, texts)
+    except TabveilError:
+        require(False)
+
+
 def check_record(record: TreeRecord) -> None:
     require(0 < len(record.members) <= MOST_TABLES and record.people > 0)
     require(record.layout is None or len(record.members) == 2)
@@ -69,6 +86,7 @@ def check_record(record: TreeRecord) -> None:
         for outcome in member.chain.outcomes if member.chain else ():
             feature = member.chain.features[outcome.feature]  # type: ignore[union-attr]
             require(feature.kind != "column" or member.columns[feature.number].size == feature.size)
+        _check_logic(record, member)
     for table in record.public.values():
         require(table.suffix in FORMATS and list(table.texts) == table.layout.names)
         require({x.table for x in table.keys.links} <= set(record.public))

@@ -1,6 +1,6 @@
 """One synthesis: check, open, charge, measure, save, fit, write."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,6 +11,7 @@ import numpy as np
 from tabveil.columns.schema import Schema, TableSpec
 from tabveil.columns.tree import Tree, tree_of
 from tabveil.io.read import header
+from tabveil.io.read.cells import Layout
 from tabveil.io.read.database import Database, chosen, is_database, open_database
 from tabveil.io.read.keys import Keys
 from tabveil.privacy.curator import Curator
@@ -28,7 +29,7 @@ from tabveil.synth.linked.constant import constant_columns
 from tabveil.synth.linked.entries import Entry, check_time, entries_of
 from tabveil.synth.linked.extents import measured_extents
 from tabveil.synth.linked.learning import Learner
-from tabveil.synth.linked.long import ROWS, long_tree, tree_of_long_table
+from tabveil.synth.linked.long import ROWS, long_tree, of_one_row, tree_of_long_table
 from tabveil.synth.linked.record import TreeRecord
 from tabveil.synth.linked.refit import fitted
 from tabveil.synth.pipeline.learning import learn
@@ -91,10 +92,13 @@ def measure(
             setups = {name: entry.setup for name, entry in entries.items() if entry.setup}
         else:
             request = structure.of_table(request, opening.layouts[ROWS])
-            setups = {ROWS: Setup.of(opening.layouts[ROWS], request, rng)}
+            plain = request if request.order is None else of_one_row(request)
+            setups = {ROWS: Setup.of(opening.layouts[ROWS], plain, rng)}
             if request.order is not None:
                 header.position("The table", request.order, opening.layouts[ROWS].names)
                 check_time(request.schema, request.order)
+            if plain.schema.rules != request.schema.rules:  # To check the others before spending.
+                _long_entries(opening.layouts[ROWS], request, (), rng)
         vettings = {n: Vetting([*x.closed, *x.lookups], x.brief.marked) for n, x in setups.items()}
         thresholds = any(setup.brief.needs_thresholds for setup in setups.values())
         curator, guarantee = opening.charge(vettings, thresholds, noise, receipt or Receipt())
@@ -161,9 +165,15 @@ def _split(
     names = [x.name for x in setup.brief.storage if x.name != request.order]
     most = Most.CONSTANT_IF_LONG * curator.accountant.budget.rho
     constant = constant_columns(curator, ROWS, names, extent.families, most)
-    tree, layouts = tree_of_long_table(setup.layout, request, constant)
-    entries = entries_of(tree, layouts, dict.fromkeys(layouts, ".csv"), {}, request, rng)
+    entries = _long_entries(setup.layout, request, constant, rng)
     return entries, {ROWS: [x for x in constant if x in entries[ROWS].names]}
+
+
+def _long_entries(
+    layout: Layout, request: Request, constant: Sequence[str], rng: np.random.Generator
+) -> dict[str, Entry]:
+    tree, layouts = tree_of_long_table(layout, request, constant)
+    return entries_of(tree, layouts, dict.fromkeys(layouts, ".csv"), {}, request, rng)
 
 
 def _of_tree(
