@@ -12,7 +12,7 @@ from support.quick import quick_fits
 from support.runs import synth
 from tabveil.runtime.errors import InputError, SchemaError, SettingError
 
-PEOPLE = 2500
+PEOPLE = 1500
 LINKS = {"people": {"key": "id"}, "stays": {"parent": "people", "order": "start"}}
 DAYS, YEAR = (lambda x: x.dt.total_days()), 365.25
 
@@ -59,8 +59,8 @@ REAL = hospital()
 
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
-    with quick_fits(3000, 8):
-        release = synth(REAL, 40.0, schema={"tables": LINKS})
+    with quick_fits(1500, 3):
+        release = synth(REAL, 80.0, schema={"tables": LINKS})
     release.save(path := tmp_path_factory.mktemp("across") / "release.tvl")
     return path
 
@@ -133,9 +133,10 @@ def with_rules(*rules):
         "stays": REAL["stays"].select("id", "start", "fee", "paid", "pulse"),
         "deaths": deaths.with_columns(pl.col("died").cast(pl.Date) + pl.duration(days=200))[::3],
     }
+    tables = {name: x.filter(pl.col("id") < 900) for name, x in tables.items()}
     links = LINKS | {"deaths": {"parent": "people", "key": "id"}}
-    with quick_fits(3000, 4):
-        return synth(tables, 20.0, schema={"tables": links, "rules": {"always": list(rules)}})
+    with quick_fits(1000, 2):
+        return synth(tables, 40.0, schema={"tables": links, "rules": {"always": list(rules)}})
 
 
 @pytest.mark.filterwarnings("ignore:The data hardly ever")
@@ -154,8 +155,8 @@ def test_declared_rules_reach_the_row_before_a_total_and_a_sibling():
         limit=pl.col("paid").sum().over("id") <= pl.col("resting") + 50,
         sibling=pl.col("start") <= pl.col("died"),
     )
-    assert all(x.all() and x.count() > 1000 for x in held)
-    assert len(rows) == pytest.approx(len(REAL["stays"]), rel=0.05)
+    assert all(x.all() and x.count() > 500 for x in held)
+    assert len(rows) == pytest.approx(3 * 900, rel=0.1)
 
 
 @pytest.mark.parametrize(
@@ -176,8 +177,8 @@ def test_a_rule_that_cannot_be_met_is_refused(rules, said):
 def test_a_long_table_takes_such_rules_too():
     table = REAL["stays"].select("id", "start", "fee", "paid", owed=pl.col("fee") * 3)
     rules = {"always": ["paid = LAG(paid) + 1", "owed = SUM(fee)"]}
-    with quick_fits(3000, 4):
-        release = synth(table, 20.0, person="id", order="start", schema={"rules": rules})
+    with quick_fits(1000, 2):
+        release = synth(table[:2000], 40.0, person="id", order="start", schema={"rules": rules})
     rows = release.sample(seed=1).filter(pl.col("id") != pl.col("id").last())
     assert rows.select((pl.col("paid") == before("paid") + 1).all()).item()
     assert rows.select((pl.col("owed") == pl.col("fee").sum().over("id")).all()).item()

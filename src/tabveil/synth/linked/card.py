@@ -55,7 +55,7 @@ def render(record: TreeRecord) -> str:
 
 def _part(record: TreeRecord, member: Member) -> TablePart:
     part = TablePart.of(member.own.record, member.own.evidence) if member.own else TablePart("")
-    name, rules = member.name, [*member.rules, *(x.rules[0] for x in member.logic)]
+    name, rules = member.name, member.all_rules
     if record.layout:  # Its reader knows of one table only.
         name = "Each row" if member.parent else "Each person"
         for label, (_, column) in record.names.above(member.name).items():

@@ -62,9 +62,7 @@ class Children:
         self._columns, self._rng, self._places = member.columns, rng, record.names.seen(name)
         self._members, self._order = record.members, member.time
         self._constant = member.constant
-        parts = rules_across(
-            record.names, name, [*member.rules, *(x.rules[0] for x in member.logic)]
-        )
+        parts = rules_across(record.names, name, member.all_rules)
         named = [
             *(x for part in parts for x in part.rule.columns),
             *(x.text for x in member.changes),

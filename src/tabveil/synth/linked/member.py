@@ -67,6 +67,11 @@ class Member:
         return next((x for x in self.columns if x.name == self.order), None)
 
     @property
+    def all_rules(self) -> list[str]:
+        """`rules`, and then those of `logic`."""
+        return [*self.rules, *(x.rules[0] for x in self.logic)]
+
+    @property
     def names(self) -> list[str]:
         """Of its released columns."""
         return [column.name for column in self.columns if not column.aspect]

@@ -44,22 +44,23 @@ class Totals:
         """Rules that keep the totals within their columns' bounds."""
 
     def work_out(self, parent: DecodedRows, children: DecodedRows, rows: Rows) -> None:
-        evaluator = self._family.evaluator(children, rows)
+        """A total that was found has its exceptions, and yields to the parent's own rules."""
+        evaluator, everyone = self._family.evaluator(children, rows), np.arange(len(parent))
+        new, rules = parent.take(everyone), list[Rule]()
         for name, part in self._parts.items():
             assert part.total is not None
-            column = self._columns[name]
-            totals = np.full(len(parent), _of_no_rows(part, column))
+            totals = np.full(len(parent), _of_no_rows(part, self._columns[name]))
             totals[rows.up] = evaluator.value(part.total[1]).numbers
-            # One that was found has its exceptions, and yields to the parent's own rules.
-            share = self._found.get(part.rule.text)
-            at = np.flatnonzero(self._rng.random(totals.size) >= (share or 0))
-            new = parent.take(at)
-            rules = self._put(new, column, totals[at])
-            broken = [
-                Evaluator(self._columns, new).broken(x.tree) for x in rules if share is not None
-            ]
-            kept = np.flatnonzero(~np.any([np.zeros(at.size, bool), *broken], axis=0))
-            parent.put(at[kept], new.take(kept))
+            if (share := self._found.get(part.rule.text)) is None:
+                self._put(parent, self._columns[name], totals)
+            totals = np.where(
+                self._rng.random(totals.size) < (share or 0), new.values[name], totals
+            )
+            rules += self._put(new, self._columns[name], totals)
+        passing = np.ones(len(parent), bool)
+        for rule in rules:
+            passing &= ~Evaluator(self._columns, new).broken(rule.tree)
+        parent.put(everyone[passing], new.take(everyone[passing]))
 
     def _put(self, parent: DecodedRows, column: Column, totals: Array) -> list[Rule]:
         """With all that hangs on the column. Returns the rules that this may break."""
@@ -68,7 +69,8 @@ class Totals:
             return []
         put_ticks(parent, column, np.flatnonzero(known), column.notation.ticks(totals[known]))
         if (blank := column.piece("missing")) is not None:
-            parent.pieces[name][~known], parent.values[name][~known] = blank, np.nan
+            gone = ~known & ~np.isnan(parent.values[name])
+            parent.pieces[name][gone], parent.values[name][gone] = blank, np.nan
         changed = {name, *(x.name for x in columns if x.anchor and x.anchor.column == name)}
         draw_values(columns, parent, changed - {name}, self._rng)
         for other, tree in formulas.in_order(columns):

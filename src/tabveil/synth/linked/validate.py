@@ -58,18 +58,24 @@ def check_chain(chain: Chain) -> None:
 
 
 def _check_logic(record: TreeRecord, member: Member) -> None:
-    """A base that names no column of its table shows when rows are drawn."""
     require(all(0 <= x.share <= 1 and len(x.rules) == 1 for x in member.logic))
+    columns, above = {x.name: x for x in member.columns}, record.names.above(member.name)
     for change in member.changes:
-        require(
-            change.column in member.names and change.base.kind == "linear" and bool(change.scale)
-        )
-        require(all(-1e18 < b.low <= b.high < 1e18 and b.weight > 0 for b in change.scale))
-        require(all(b.code == 0 for b in change.scale))
-        require(bool(np.isfinite([*change.base.grid, *(k for k, _ in change.base.terms)]).all()))
+        base, scale = change.base, change.scale
+        require(change.column in columns and base.kind == "linear" and bool(scale))
+        require(bool(columns[change.column].bins) or change.text in above)
+        require(all(-1e18 < b.low <= b.high < 1e18 and b.weight > 0 and not b.code for b in scale))
+        require(bool(np.isfinite([*base.grid, *(k for k, _ in base.terms)]).all()))
+        for _, term in base.terms:
+            table = member
+            while term.kind in ("above", "back", "first") and term.of and table.parent:
+                table, term = (
+                    record.members[table.parent] if term.kind == "above" else table,
+                    term.of,
+                )
+            require(term.kind == "value" and term.column in table.names and term.grid[1] > 0)
     try:
-        texts = [*member.rules, *(x.rules[0] for x in member.logic)]
-        rules_across(record.names, member.name, texts)
+        rules_across(record.names, member.name, member.all_rules)
     except TabveilError:
         require(False)
 
