@@ -87,9 +87,9 @@ class Names:
         for home, part in [(None, schema), *tables.items()]:
             for text in part.rules:
                 table = self._lowest([text], home, f"The rule {text[:200]!r}", is_rule=True)
-                local = self._spelt(text, home, table)
-                reaches = calls_in(local) or self.named_siblings({table: [local]})
-                (found[table].reaching if reaches else found[table].rules).append(local)
+                rule = self._spelt(text, home, table)
+                reaches = calls_in(rule) or self.named_siblings({table: [rule]})
+                (found[table].reaching if reaches else found[table].rules).append(rule)
             for analysis in part.analyses:
                 table, local = self.analysis(analysis, home)
                 found[table].analyses[local] = analysis

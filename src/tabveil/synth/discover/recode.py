@@ -49,6 +49,8 @@ def recode(
     names = [x for x in names if not any(x in product.columns for product in found.products)]
     dated, bases = [x for x in names if columns[x].kind in ("date", "datetime")], set()
     for base, name in anchors.candidates(names, [*compared, *ordered], dated)[: len(names)]:
+        if name in dated and columns[base].notation.step < columns[name].notation.step:
+            base, name = name, base  # A timestamp can hang on a day, but no day on a timestamp.
         in_order, strays = (base, name) in ordered, ordered.get((base, name), ())
         if anchor := columns[base].anchor:
             # An order carries over to the base's own base only where neither has exceptions.
