@@ -10,19 +10,21 @@ from tabveil.runtime.arrays import Array
 
 UNIT = 4096
 """What stands for 1 in a whitening. A power of two, so dividing by it is exact."""
+GAIN = 4
+"""A square counts for so many times less than a product across columns, and is so much noisier."""
 MOST_FEATURES, MOST_WHITENING, MOST_SCORE = 1024, 16, 4096
 """Within these, a float holds each partial sum of a whitening exactly. The last bounds the radius
-too, so that a sum of products fits 64 bits for up to 10^11 rows."""
+too, so that a sum of products fits 64 bits for up to 10^10 rows."""
 
 
 @dataclass(frozen=True)
 class Embedding:
     """A row's vector v is `constant`, then its whitened features.
 
-    Feature i is `scores[i][code]`, for the row's code in `columns[i]`. Only the products v[i] v[j]
-    across two columns are measured: the marginals give those within one, which are the largest in
-    a row with a rare label or an outlier. A row is scaled down until its products have a length of
-    at most `radius`².
+    Feature i is `scores[i][code]`, for the row's code in `columns[i]`. What is measured are the
+    products v[i] v[j] across two columns, and the squares over `GAIN`. The marginals say much of
+    the squares, which would make up most of the length of a row with a rare label or an outlier.
+    A row is scaled down until all these have a length of at most `radius`².
     """
 
     columns: tuple[int, ...]
@@ -43,9 +45,14 @@ class Embedding:
 
     @cached_property
     def across(self) -> Array:
-        """A symmetric mask of the products that are measured."""
+        """A symmetric mask of the products across two columns."""
         owners = np.array([-1, *self.columns])
         return owners[:, None] != owners
+
+    @cached_property
+    def gains(self) -> Array:
+        """What each product is multiplied by before noise is added. 0 if it is not measured."""
+        return GAIN * self.across + np.diag([0] + [1] * len(self.columns))
 
     @cached_property
     def _tables(self) -> list[Array]:
@@ -67,7 +74,8 @@ class Embedding:
         before, squares = vectors[0] ** 2, np.zeros(vectors.shape[1])
         rows = zip(self.columns, vectors[1:], strict=True)
         for _, group in itertools.groupby(rows, key=lambda pair: pair[0]):
-            own = sum(row * row for _, row in group)
-            squares += own * before
+            each = [row * row for _, row in group]
+            own = sum(each)
+            squares += own * before + sum(x * x for x in each) / GAIN**2
             before += own
         return self.radius / np.maximum(np.sqrt(np.sqrt(squares)), self.radius)

@@ -21,9 +21,10 @@ class Marginal:
 
 @dataclass(frozen=True, eq=False)
 class SecondMoments:
-    """The sum of v vᵀ over the clipped rows, where `embedding.across`.
+    """The sum of v vᵀ over the clipped rows, where `embedding.gains` is not 0.
 
-    Each entry above the diagonal has independent noise of deviation `sigma`.
+    The entries have independent noise: of deviation `sigma` across columns, and `GAIN` times that
+    on the diagonal.
     """
 
     embedding: Embedding

@@ -14,7 +14,7 @@ from tabveil.columns.encode.relations import Relation
 from tabveil.columns.encode.scores import RowVectors
 from tabveil.io.read.cells import Remarks, remark_lines
 from tabveil.io.read.source import Source
-from tabveil.measurements.embedding import Embedding
+from tabveil.measurements.embedding import GAIN, Embedding
 from tabveil.measurements.evidence import Marginal, SecondMoments
 from tabveil.measurements.queries import Query, View, cells_of, shape_of
 from tabveil.privacy import raw, vetting
@@ -330,9 +330,10 @@ class Curator(MarginalCurator):
         calibration = self._pay(Charge("second moments", rho), moments_sensitivity(embeddings))
         noisy, found = self._noise.add(self._counts.moments(embeddings), calibration), []
         for embedding in embeddings:
-            measured, upper = np.triu(embedding.across), np.zeros(embedding.across.shape)
+            measured, upper = np.triu(embedding.gains) > 0, np.zeros(embedding.across.shape)
             upper[measured], noisy = np.split(noisy, [measured.sum()])
-            found.append(SecondMoments(embedding, upper + upper.T, calibration.scale))
+            sums = (upper + np.triu(upper, 1).T) / np.maximum(embedding.gains, 1)
+            found.append(SecondMoments(embedding, sums, calibration.scale / GAIN))
         return found
 
     def clipped_sum(

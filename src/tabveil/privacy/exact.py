@@ -6,7 +6,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tabveil.measurements.embedding import MOST_FEATURES, MOST_SCORE, MOST_WHITENING, Embedding
+from tabveil.measurements.embedding import (
+    GAIN,
+    MOST_FEATURES,
+    MOST_SCORE,
+    MOST_WHITENING,
+    Embedding,
+)
 from tabveil.measurements.queries import Query, cells_of, offset_table, strides_of
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.compiled import kernel
@@ -37,7 +43,7 @@ def marginals(queries: Sequence[Query], codes: Array) -> Array:
 
 
 def moments(embeddings: Sequence[Embedding], codes: Array) -> Array:
-    """Σ v vᵀ over the clipped rows: the measured entries above each diagonal, end to end."""
+    """gains * Σ v vᵀ over the clipped rows: each upper triangle's measured entries, end to end."""
     return np.concatenate([_products(embedding, codes) for embedding in embeddings])
 
 
@@ -47,15 +53,15 @@ def moments_sensitivity(embeddings: Sequence[Embedding]) -> int:
 
 
 def _products(embedding: Embedding, codes: Array) -> Array:
-    measured = np.triu(embedding.across)
+    measured = np.triu(embedding.gains) > 0
     sums = np.zeros(measured.sum(), dtype=np.int64)
     for start in range(0, codes.shape[1], _BLOCK):
         # No sum is rounded, so a row's vector does not depend on where the row stands.
         vectors = np.rint(embedding.vectors(codes[:, start : start + _BLOCK]))
         clipped = np.trunc(vectors * embedding.factors(vectors))
-        # Exact: each of these products is an integer of at most radius² + 1.
+        # Exact: each of these products is an integer of at most GAIN * radius² + 1.
         sums += (clipped @ clipped.T)[measured].astype(np.int64)
-    return sums
+    return sums * embedding.gains[measured]
 
 
 def _longest(embedding: Embedding) -> int:
@@ -69,7 +75,7 @@ def _longest(embedding: Embedding) -> int:
         or list(embedding.columns) != sorted(embedding.columns)
     ):
         raise ValueError("this embedding cannot be clipped and summed exactly")
-    return embedding.radius**2 + 1
+    return GAIN * embedding.radius**2 + 1
 
 
 @kernel

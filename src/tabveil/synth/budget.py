@@ -77,16 +77,17 @@ class Marginals(NamedTuple):
     """Of what they and the workload leave."""
 
     @classmethod
-    def of(cls, snr: float, learnt: bool) -> "Marginals":
+    def of(cls, snr: float, learnt: bool, has_target: bool) -> "Marginals":
         """The many small errors of `learnt` columns hide the large ones from a noisy choice.
 
-        So the choice gets more, as do the second moments.
+        So the choice gets more, as do the second moments. Their single columns get less, as
+        refining counts them again. A target's regressions need the second moments too.
         """
         return cls(
             by_snr(snr, {30: 0.6, 100: 0.4, 400: 0.2, 3000: 0.08, 20_000: 0.05})
             * (0.6 if learnt else 1),
             by_snr(snr, {100: 0.08, 400: 0.04, 3000: 0.025}) * (1.5 if learnt else 1),
-            0.4 if learnt else 0.15,
+            0.45 if learnt or has_target else 0.1,
         )
 
 

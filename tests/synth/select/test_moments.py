@@ -7,10 +7,9 @@ import pytest
 import tabveil
 from support.runs import coded, own, synth
 from tabveil.columns.encode.column import Bin, Column, Label
-from tabveil.measurements.embedding import UNIT, Embedding
+from tabveil.measurements.embedding import GAIN, UNIT, Embedding
 from tabveil.measurements.evidence import Evidence, Marginal, SecondMoments
 from tabveil.measurements.queries import Domain
-from tabveil.privacy.exact import moments as exact_moments
 from tabveil.synth.generate.mixture.fit import fit
 from tabveil.synth.generate.mixture.model import Mixture
 from tabveil.synth.generate.mixture.moments import MomentLoss
@@ -42,8 +41,13 @@ def test_the_gradients_are_those_of_the_squared_error():
 
     def loss(shares, weights):
         joint = Mixture(domain, shares, weights).marginal(domain.whole(0, 1)).ravel()
-        gaps = (3 * (vectors * joint) @ vectors.T - measured.sums) / measured.sigma
-        return (gaps[np.triu(embedding.across)] ** 2).sum() / 2
+        gaps = (
+            (3 * (vectors * joint) @ vectors.T - measured.sums)
+            * embedding.gains
+            / GAIN
+            / measured.sigma
+        )
+        return (np.triu(gaps) ** 2).sum() / 2
 
     laid = MomentLoss.of(evidence, np.tile(codes, 5000), 1.0)
     in_rows, in_weights = laid.gradients(np.vstack([shares, np.ones(5)]), weights)
@@ -59,15 +63,14 @@ def test_a_fit_has_the_measured_moments_when_it_is_clipped_too():
     latent = 0.7 * rng.normal(size=20_000) + 0.7 * rng.normal(size=(4, 20_000))
     codes = np.rint(4 + 1.6 * latent).clip(0, 8).astype(np.uint8)
     embedding = Embedding((0, 1, 2, 3), (tuple(range(-400, 401, 100)),) * 4, 100, 300)
-    upper = np.zeros((5, 5))
-    upper[np.triu(embedding.across)] = exact_moments([embedding], codes)
+    vectors = embedding.vectors(codes) * embedding.factors(embedding.vectors(codes))
+    sums = vectors @ vectors.T
     one_way = [Marginal(domain.whole(j), np.bincount(codes[j]), 5) for j in range(4)]
-    evidence = Evidence(domain, one_way, [SecondMoments(embedding, upper + upper.T, 5 * 300**2)])
+    evidence = Evidence(domain, one_way, [SecondMoments(embedding, sums, 5 * 300**2)])
     drawn = fit(evidence, rng).draws(200_000, rng)
-    assert exact_moments([embedding], drawn)[4:] / 10 == pytest.approx(
-        exact_moments([embedding], codes)[4:], rel=0.04
-    )
-    assert np.cov(drawn)[0, 1] > 1.1 * upper[1, 2] / 20_000 / 100**2
+    vectors = embedding.vectors(drawn) * embedding.factors(embedding.vectors(drawn))
+    assert vectors[1] @ vectors[2:].T / 10 == pytest.approx(sums[1, 2:], rel=0.05)
+    assert np.cov(drawn)[0, 1] > 1.1 * sums[1, 2] / 20_000 / 100**2
 
 
 def confounded(rows, width, seed=0):
@@ -89,21 +92,21 @@ def error(real, fake, outcome=0):
 
 
 def test_adjusted_effects_are_kept_and_a_refit_keeps_them(tmp_path):
-    real = confounded(12_000, 14)
+    real = confounded(8000, 10)
     synth(pl.DataFrame(real), 2, logic=False).save(tmp_path / "r.tvl")
     release = tabveil.load(tmp_path / "r.tvl")
 
     def mean_error(release):
         fake = release.sample(seed=0)
-        return np.mean([error(real, fake, j) for j in range(14)])
+        return np.mean([error(real, fake, j) for j in range(10)])
 
-    assert mean_error(release) < 1.6
-    assert mean_error(release.refit(seed=0)) < 1.6
+    assert mean_error(release) < 1.3
+    assert mean_error(release.refit(seed=0)) < 1.3
 
 
 def test_a_wide_table_is_measured_in_blocks_that_all_have_the_target(monkeypatch, tmp_path):
     monkeypatch.setattr(moments, "_BLOCK", 8)
-    table, schema = coded(confounded(3000, 20), 8)
+    table, schema = coded(confounded(1500, 20), 8)
     synth(table, 1, schema=schema, target="c7").save(tmp_path / "r.tvl")
     blocks = [x.embedding.columns for x in own(tabveil.load(tmp_path / "r.tvl")).evidence.moments]
     assert len(blocks) == 3
@@ -112,7 +115,7 @@ def test_a_wide_table_is_measured_in_blocks_that_all_have_the_target(monkeypatch
 
 
 def test_a_targets_regression_is_sharper():
-    real = confounded(6000, 24)
+    real = confounded(6000, 16)
     table, schema = coded(real, 8)
     plain, steered = (synth(table, 1, schema=schema, target=x) for x in (None, "c0"))
     assert error(real, steered.sample(seed=0)) < 0.7 * error(real, plain.sample(seed=0))

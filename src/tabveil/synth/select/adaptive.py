@@ -24,7 +24,7 @@ def measure(curator: Curator, task: Task) -> tuple[Evidence, MixtureFitter | Non
     if snr < _LEAST_SNR:
         measure_columns(curator, evidence, rho, POWER)
         return evidence, None
-    shares = Marginals.of(snr, task.learnt)
+    shares = Marginals.of(snr, task.learnt, any(len(clique) == 1 for clique in task.workload))
     settings = RoundSettings.of(domain, snr, task.learnt)
     measure_columns(curator, evidence, rho * shares.one_way, POWER)
 

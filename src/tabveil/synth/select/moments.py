@@ -27,7 +27,7 @@ _IMPORTANCE = 0.5
 """A coordinate's variance is its importance to this power, which minimises the weighted noise."""
 _CONSTANT = 0.5
 """The constant's square, where a feature's is 1. Its products measure the means."""
-_TARGETS = 0.3
+_TARGETS = 0.5
 """The variance that a workload's columns get beyond their own, as a share of all."""
 _CLIPPED, _MOST_CLIPPED = 25, 0.3
 """The share of rows to clip for each unit of noise, and at most. See `_embedding`."""

@@ -2,12 +2,7 @@
 
 Within a particle the columns are independent. So the mean product of two columns' features is the
 weighted sum, over the particles, of the products of their means. That of two features of one column
-is linear in its shares.
-
-Clipped moments have no such closed form, so they are approximated about the model so far. Each
-code's scores are scaled by how hard the model's rows with that code are clipped, and the
-target is shifted by what that leaves out. Without the scaling, the fit would meet the target by
-moving a few extreme rows, which the measurement hardly sees.
+is linear in its shares. `clipping` brings the clipped moments into that form.
 """
 
 from types import ModuleType
@@ -16,16 +11,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from tabveil.measurements.embedding import Embedding
+from tabveil.measurements.embedding import GAIN
 from tabveil.measurements.evidence import Evidence
-from tabveil.measurements.queries import Domain
 from tabveil.runtime.arrays import Array
+from tabveil.synth.generate.mixture.clipping import linearised
 from tabveil.synth.generate.mixture.losses import LEAST_NOISE
 
 F = np.float32
-_UNSEEN = 0.3
-"""The factor of a code that the pool lacks. It is rare, and so would be clipped hard."""
-_CHUNK = 4096
 
 
 class _Block(NamedTuple):
@@ -54,15 +46,16 @@ class MomentLoss(NamedTuple):
         scores, products, blocks, start = [], [], [], 0
         for moments in evidence.moments:
             embedding, within = moments.embedding, ~moments.embedding.across
-            clipping = _Clipping.of(embedding, evidence.domain, pool)
-            scores.append(own := _scores(embedding, evidence.domain.starts, clipping.scales))
-            first, second = np.nonzero(within)
-            products.append(own[first].multiply(own[second]))
-            places = np.full(within.shape, -1)
-            places[within], start = start + np.arange(first.size), start + first.size
+            clipping = linearised(embedding, evidence.domain, pool)
+            scores.append(clipping.scores)
+            products.append(clipping.products)
+            places, count = np.full(within.shape, -1), int(within.sum())
+            places[within], start = start + np.arange(count), start + count
             total = evidence.rows * float(embedding.radius) ** 2
             noise = max(np.hypot(moments.sigma / total, clipping.error), LEAST_NOISE)
-            target, precision = moments.sums / total - clipping.shift, ~within * unit / noise**2
+            target = moments.sums / total - clipping.shift
+            # An entry off the diagonal stands twice in the matrix, and one on it only once.
+            precision = (1 + np.eye(len(target))) * (embedding.gains / GAIN / noise) ** 2 * unit
             dense = embedding.matrix.astype(F), target.astype(F), precision.astype(F)
             blocks.append(_Block(*dense, places, np.flatnonzero(within)))
         a, b = (sparse.vstack(x, format="csr", dtype=F) for x in (scores, products))
@@ -92,48 +85,3 @@ class MomentLoss(NamedTuple):
         in_shares = self.transposed[1] @ xp.concatenate(in_products)
         in_rows = self.transposed[0] @ across + in_shares[:, None]
         return in_rows, xp.einsum("ik,ik->k", across, means) / 2 + in_shares @ rows
-
-
-class _Clipping(NamedTuple):
-    """Clipped moments ≈ `shift` + the plain moments of scaled features, for a radius of 1."""
-
-    scales: Array
-    """For each code, and last for the constant."""
-    shift: Array
-    error: float
-    """That of an entry of `shift`, as the pool is a sample."""
-
-    @classmethod
-    def of(cls, embedding: Embedding, domain: Domain, pool: Array) -> "_Clipping":
-        count, starts = pool.shape[1], domain.starts
-        parts = np.array_split(pool, -(-count // _CHUNK), axis=1)
-        found, (clipped, scaled) = [], np.zeros((2, *embedding.across.shape))
-        for codes in parts:
-            vectors = embedding.vectors(codes)
-            found.append(embedding.factors(vectors))
-            vectors *= found[-1] / embedding.radius
-            clipped += vectors @ vectors.T
-        factors = np.concatenate(found)
-        scales, mean = np.full(starts[-1] + 1, factors.mean()), factors.mean()
-        for j in set(embedding.columns):
-            sums, rows = (np.bincount(pool[j], x, domain.sizes[j]) for x in (factors, None))
-            own = (sums + _UNSEEN) / (rows + 1)
-            # A product takes the factor twice, and the other feature brings only the mean one.
-            scales[starts[j] : starts[j + 1]] = own**2 / mean
-        scales /= embedding.radius
-        for codes in parts:
-            features = embedding.features(codes) * scales[-1]
-            for row, j in zip(features[1:], embedding.columns, strict=True):
-                row *= (scales[starts[j] : starts[j + 1]] / scales[-1]).take(codes[j])
-            scaled += features @ features.T
-        shift = (clipped - embedding.matrix @ scaled @ embedding.matrix.T) / count
-        # Clipping takes a length of about 1 - factor² from a row's products, spread over them all.
-        error = np.linalg.norm(1 - factors**2) / count / np.sqrt(embedding.across.sum() / 2)
-        return cls(scales, shift, float(error))
-
-
-def _scores(embedding: Embedding, starts: Array, scales: Array) -> sparse.csr_array:
-    own = [starts[-1:], *(np.arange(starts[j], starts[j + 1]) for j in embedding.columns)]
-    codes, ends = np.concatenate(own), np.cumsum([0, *map(len, own)])
-    values = np.concatenate([[embedding.constant], *embedding.scores]) * scales[codes]
-    return sparse.csr_array((values, codes, ends), shape=(len(own), scales.size))
