@@ -26,10 +26,10 @@ from tabveil.synth.linked.member import Member
 from tabveil.synth.linked.public import PublicTable
 from tabveil.synth.linked.record import TreeRecord
 from tabveil.synth.linked.timing import Timing
-from tabveil.synth.release import store
+from tabveil.synth.release import store, upgrade
 from tabveil.synth.release.record import Guarantee
 
-FORMAT, KIND = 2, "linked synthesis"
+FORMAT, KIND = 3, "linked synthesis"
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class _Outcome:
     feature: int
     shares: list[float]
     terms: list[Query]
-    steady: bool
+    constant: bool
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,7 @@ def load(path: PathLike, archive: zipfile.ZipFile) -> TreeRecord:
 
 def _unpacked(path: PathLike, document: Any, archive: zipfile.ZipFile) -> TreeRecord:
     store.check_format(path, document, FORMAT)
-    _upgrade_keys(document)
+    upgrade.tree(document)
     manifest, members = msgspec.convert(document, _TreeManifest), dict[str, Member]()
     for at, stored in enumerate(manifest.members):
         member = Member(**{x: getattr(stored, x) for x in _PLAIN})
@@ -142,17 +142,6 @@ def _unpacked(path: PathLike, document: Any, archive: zipfile.ZipFile) -> TreeRe
     record = TreeRecord(*whole, manifest.long, manifest.imprint)
     validate.check_record(record)
     return record
-
-
-def _upgrade_keys(document: Any) -> None:
-    """Up to format 2, each key and link was one column, and named the other's primary key."""
-    tables = {x["name"]: x for x in document["members"]} | document["public"]
-    for table in (x for x in tables.values() if "keys" not in x):
-        links = [(table["link"], table["parent"])] if table.get("parent") else [None]
-        links += table["lookups"].items()
-        link, *lookups = (x and [[x[0]], x[1], [tables[x[1]]["key"]], False] for x in links)
-        primary = [table["key"]] if table["key"] else []
-        table["keys"] = {"primary": primary, "link": link, "lookups": lookups}
 
 
 def _packed(chain: Chain, name: str, arrays: dict[str, Array]) -> _Chain:
@@ -173,7 +162,7 @@ def _chain(stored: _Chain, logs: Array, member: Member) -> Chain:
         terms = [Term.flat(query) for query in outcome.terms]
         for term in terms:
             term.logs.ravel()[:] = logs[start : (start := start + term.logs.size)]
-        outcomes.append(Outcome(outcome.feature, np.array(outcome.shares), terms, outcome.steady))
+        outcomes.append(Outcome(outcome.feature, np.array(outcome.shares), terms, outcome.constant))
     require(start == logs.size)
     chain = Chain(stored.features, outcomes, stored.scale, stored.timing)
     if chain.timing is None:

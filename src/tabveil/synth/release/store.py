@@ -18,11 +18,11 @@ from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import InputError
 from tabveil.runtime.files import PathLike
 from tabveil.synth import methods
-from tabveil.synth.release import validate
+from tabveil.synth.release import upgrade, validate
 from tabveil.synth.release.model import TableModel
 from tabveil.synth.release.record import Record, domain_of
 
-FORMAT = 3
+FORMAT = 4
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,7 @@ class _Manifest:
     kind: str
     record: Record
     marginals: tuple[_Measured, ...]
-    moments: tuple[_MeasuredMoments, ...] | _MeasuredMoments | None
-    """Up to format 3 there was one or none."""
+    moments: tuple[_MeasuredMoments, ...]
     generator: str
     ledger: str | None = None
     """See `way_to`."""
@@ -85,11 +84,9 @@ def check_format(path: PathLike, document: Any, newest: int) -> None:
 def unpacked(
     path: PathLike, document: Any, archive: zipfile.ZipFile, folder: str = ""
 ) -> TableModel:
-    """`document` is the manifest, and the arrays are in `folder`.
-
-    What an older format lacks takes its default here, so nothing else knows of formats.
-    """
+    """`document` is the manifest, and the arrays are in `folder`."""
     check_format(path, document, FORMAT)
+    upgrade.table(document)
     manifest = msgspec.convert(document, _Manifest)
     require(manifest.kind == "synthesis")
     validate.check_record(manifest.record)
@@ -101,10 +98,7 @@ def unpacked(
         cells = counts[start : start + math.prod(shape)]
         start += cells.size
         evidence.marginals.append(Marginal(measured.query, cells.reshape(shape), measured.sigma))
-    if manifest.moments:
-        blocks = manifest.moments
-        if not isinstance(blocks, tuple):  # Its noise was stated for seven times the sums.
-            blocks = (_MeasuredMoments(blocks.embedding, blocks.sigma / 7),)
+    if blocks := manifest.moments:
         ends = np.cumsum([x.embedding.across.size for x in blocks])
         sums = np.split(read_array(archive, f"{folder}moments.npy").ravel(), ends[:-1])
         evidence.moments = [
