@@ -90,7 +90,7 @@ class LinkedCurator:
 
     def varying(self, name: str, columns: Sequence[str], rho: float) -> tuple[Array, float]:
         """Noisy `links.varying`, and its noise. A person adds at most 1 to each count."""
-        self.accountant.charge(Charge("steady columns", rho))
+        self.accountant.charge(Charge("constant columns", rho))
         gain = 64  # So that the root is rounded up by little.
         calibration = Calibration(math.ceil(gain * math.sqrt(len(columns) + 1)), rho)
         exact = gain * links.varying(self._sources[name], self._lineage[name], columns)

@@ -39,7 +39,7 @@ _PURPOSES = {
         *("close pairs", "rare outcomes", "recounts"),
     ),
     "shapes": ("shapes", "rare values"),
-    "links": ("numbers of rows", "steady columns", "steps in time", "links"),
+    "links": ("numbers of rows", "constant columns", "steps in time", "links"),
     "analyses": ("analyses", "survival curves"),
 }
 POWER = 2 / 3

@@ -24,3 +24,5 @@ def tree(document: Any) -> None:
     chains = (x[part] for x in document["members"] for part in ("sizes", "ends", "chain"))
     for outcome in (x for chain in chains if chain for x in chain["outcomes"]):
         outcome["constant"] = outcome["steady"]
+    for charge in (x for x in document["guarantee"]["charges"] if x["purpose"] == "steady columns"):
+        charge["purpose"] = "constant columns"
