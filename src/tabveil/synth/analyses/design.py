@@ -138,6 +138,12 @@ def _check(analysis: Analysis, column: exp.Column, field: Field) -> None:
             raise refusal(analysis, f"{name!r} has no value {text!r}. Did you mean {alike[0]!r}?")
 
 
+def _is_number(field: Field) -> bool:
+    """A category of numbers that has too many for a term each is one too, as it would be in R."""
+    is_long = len(field.levels) > MOST_TERMS
+    return bool(field.notation) or (is_long and not np.isnan(numbers_of(*field.levels)).any())
+
+
 def _has_only_words(field: Field) -> bool:
     """A value with a digit may be a number with a decimal comma, or a date."""
     has_digits = any(character.isdigit() for character in "".join(field.levels))
@@ -157,7 +163,7 @@ def _outcome(
     elif field and len(field.levels) == 2 and (wants_event or not field.notation):
         first, (name, y) = _groups(analysis, analysis.y, fields, analysis.y)
         y, is_binary, notes = f"({y}) / (({y}) OR ({first[1]}))", True, [f"y is {name}"]
-    elif field and (not field.notation or (model and wants_event and len(field.levels) > 2)):
+    elif field and (not _is_number(field) or (model and wants_event and len(field.levels) > 2)):
         example = _level(field, field.name, field.levels[-1])[0]
         raise refusal(
             analysis,
@@ -184,7 +190,7 @@ def _categories(
     text, label, reference = analysis.x[variable.index], variable.label, variable.reference
     tree, groups = _tree(analysis, text, fields), _groups(analysis, text, fields, label)
     field = fields[tree.name] if isinstance(tree, exp.Column) else None
-    if not is_wanted and reference is None and (field.notation if field else not groups):
+    if not is_wanted and reference is None and (_is_number(field) if field else not groups):
         return []
     if not groups:
         advice = "Give a condition, as in (age >= 65)."
