@@ -16,7 +16,9 @@ from tabveil.runtime.errors import BudgetError, SettingError, TabveilError
 from tabveil.runtime.events import Progress, entry_point, quiet
 from tabveil.runtime.files import PathLike, check_outputs, path_of
 from tabveil.synth.analyses import table as estimates
+from tabveil.synth.analyses.describing import Description
 from tabveil.synth.analyses.results import Result
+from tabveil.synth.linked.analyses import table_one
 from tabveil.synth.receipt import Receipt
 from tabveil.synth.request import Request
 from tabveil.synth.run.release import Release
@@ -31,10 +33,7 @@ def estimate_saved(
     output: PathLike | None,
 ) -> list[Result]:
     """Each of `shares` is the names of some columns, with commas between them."""
-    estimates.check_level(level)
-    estimates.check_format(output)
-    check_outputs([output], [saved])
-    release = load_release(saved)
+    release = _loaded(saved, level, output)
     tables = [
         [text] if text in release.columns else [name.strip() for name in text.split(",")]
         for text in shares
@@ -43,6 +42,22 @@ def estimate_saved(
     if output is not None:
         estimates.save(estimates.frame_of(results, level), output)
     return results
+
+
+def table_one_saved(
+    saved: PathLike, by: str | None, level: float, output: PathLike | None
+) -> Description:
+    found = table_one(_loaded(saved, level, output)._fitted(), by)
+    if output is not None:
+        estimates.save(estimates.frame_of_groups(found, level), output)
+    return found
+
+
+def _loaded(saved: PathLike, level: float, output: PathLike | None) -> Release:
+    estimates.check_level(level)
+    estimates.check_format(output)
+    check_outputs([output], [saved])
+    return load_release(saved)
 
 
 @entry_point

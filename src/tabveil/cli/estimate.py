@@ -11,8 +11,10 @@ import tabveil
 from tabveil.cli import flags
 from tabveil.cli.flags import option
 from tabveil.cli.terminal import terminal
+from tabveil.runtime.errors import SettingError
 
 if TYPE_CHECKING:
+    from tabveil.synth.analyses.describing import Description
     from tabveil.synth.analyses.results import Estimate, Result
 
 Saved = Annotated[Path, typer.Argument(metavar="R.tvl", help="A release from `synth --save`.")]
@@ -34,13 +36,22 @@ def estimate(
     shares: Annotated[
         list[str] | None, option("A table of shares. May be repeated.", "COLUMN,COLUMN")
     ] = None,
+    table1: Annotated[bool, typer.Option("--table1", help="Describe every column.")] = False,
+    by: Annotated[str | None, option("The groups of that Table 1.", "COLUMN")] = None,
     level: Level = 0.95,
 ) -> None:
     """Give estimates with intervals, from the release alone. It spends no budget."""
-    from tabveil.api.estimating import estimate_saved
+    from tabveil.api.estimating import estimate_saved, table_one_saved
 
-    results = estimate_saved(saved, analysis or (), shares or (), level, output)
-    terminal.show(lines(results, level))
+    if not table1 and by is None:
+        results = estimate_saved(saved, analysis or (), shares or (), level, output)
+        terminal.show(lines(results, level))
+    elif analysis or shares:
+        raise SettingError(
+            "A Table 1 is a file of its own. Ask for --analysis or --shares in another call.", "by"
+        )
+    else:
+        terminal.show(_described(table_one_saved(saved, by, level, output), level))
     if output is not None:
         terminal.say(f"Wrote {output}. No budget was spent.")
 
@@ -95,17 +106,42 @@ def lines(results: Sequence["Result"], level: float) -> Iterator[str]:
         yield ""
 
 
+def _described(found: "Description", level: float) -> Iterator[str]:
+    rows = [["", *found.groups], ["rows, roughly", *(f"{x:,.0f}" for x in found.rows)]]
+    for column, statistic, cells in found.lines:
+        texts = [_with_interval(x.estimate, level) for x in cells]
+        rows.append([f"{column}: {statistic}", *texts, *[""] * (len(found.groups) - len(texts))])
+    yield from _aligned(rows)
+    yield f"  In parentheses: {100 * level:g}% intervals. A dash means too few rows to tell."
+
+
+def _with_interval(x: "Estimate", level: float) -> str:
+    if x.value is None or not (ends := x.interval(level)):
+        return "-"
+    value, low, high = (f"{v:.1%}" if x.is_share else _number(v, x.se) for v in (x.value, *ends))
+    return f"{value} ({low} to {high})"
+
+
 def _cells(x: "Estimate", level: float, has_ratio: bool) -> list[str]:
     ends = x.interval(level)
-    cells = [_number(x.value), _number(x.se), " to ".join(map(_number, ends or ()))]
+    cells = [
+        _number(x.value, x.se),
+        _number(x.se),
+        " to ".join(_number(v, x.se) for v in ends or ()),
+    ]
     if x.value is None or x.term == "(intercept)":
         return cells + ([""] if has_ratio else [])
     first, *others = (f"{math.exp(min(v, _LARGEST_LOG)):.3g}" for v in (x.value, *(ends or ())))
     return cells + ([first + (f" ({' to '.join(others)})" if others else "")] if has_ratio else [])
 
 
-def _number(value: float | None) -> str:
-    return "" if value is None else f"{value:.4g}"
+def _number(value: float | None, se: float | None = None) -> str:
+    """With four digits, or as many as reach the second of `se`."""
+    if not value:
+        return "" if value is None else "0"
+    digits = math.ceil(math.log10(abs(value) / se)) + 2 if se else 0
+    whole = math.floor(math.log10(abs(value))) + 1
+    return f"{value:.{min(max(digits, whole, 4), 9)}g}"
 
 
 def _aligned(rows: list[list[str]]) -> Iterator[str]:

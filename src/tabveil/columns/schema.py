@@ -83,6 +83,8 @@ class Imprint:
     title: str | None = None
     publisher: str | None = None
     contact: str | None = None
+    by: str | None = None
+    """The groups of its Table 1."""
 
 
 @dataclass(frozen=True)
@@ -202,7 +204,7 @@ def _schema(document: Mapping[str, Any], files: list[Path], folder: Path) -> Sch
             analyses.append(_analysis(str(name), entry))
         except _Problem as problem:
             raise _Problem(f"in analysis {name!r}, {problem}") from None
-    card = _table(document.get("card", {}), "[card]", {"title", "publisher", "contact"})
+    card = _table(document.get("card", {}), "[card]", {"title", "publisher", "contact", "by"})
     imprint = Imprint(**{key: _string(card, key) for key in card})
     drafted, reviewed = "draft" in document, _flag(draft, "reviewed")
     return Schema(

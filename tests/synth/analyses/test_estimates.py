@@ -112,10 +112,8 @@ def test_the_analyses_are_paid_from_the_same_budget(noisy):
     assert sum(x.rho for x in guarantee.charges) <= guarantee.rho
 
 
-def test_a_model_that_was_not_measured_is_marked_and_has_no_interval(noisy):
-    other = noisy.estimate("pressure ~ age")
-    assert other["estimate"].is_not_null().all() and other["low"].is_null().all()
-    assert other["se"].is_null().all() and "not measured" in other["note"][0]
+def test_a_declared_model_is_found_however_it_is_written_and_others_are_marked(noisy):
+    assert "not declared" in noisy.estimate("pressure ~ age")["note"][0]
     same = noisy.estimate("Pressure ~ sex + age + ward")
     assert same["se"].to_list() == of(noisy, "pressure")["se"].to_list()
 

@@ -80,6 +80,9 @@ def test_an_analysis_names_an_ancestors_column(release):
     assert 4 < slope["low"] < 5 < slope["high"] < 6
     unmeasured = release.estimate("paid ~ carrier")
     assert unmeasured["se"].is_null().all() and "not measured" in unmeasured["note"][0]
+    top = release.estimate("credit ~ 1", level=0.99).row(0, named=True)
+    assert top["low"] < REAL["customers"]["credit"].mean() < top["high"] < 1.2 * top["low"]
+    assert "credit" in release.table1("customers.credit > 50")["column"]
     assert release.estimate(shares=["tier"])["estimate"].sum() == pytest.approx(1, abs=0.02)
 
 

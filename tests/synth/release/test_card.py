@@ -118,7 +118,7 @@ def test_the_estimates_come_with_intervals_ratios_and_notes(clinic_release):
         "The reference is male = 0.",
         "men 200 60.0% 10.00%",
         "others (too few rows)",
-        "a model that was not declared",
+        "unless it was declared",
     ):
         assert fact in text
     assert text.count("clamped to 0 to 900") == 1

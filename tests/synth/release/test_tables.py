@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from support.runs import altered, clinic, own
+from support.runs import altered, clinic, own, synth
 from tabveil import TabveilError
 from tabveil.columns import wording
 from tabveil.columns.encode.column import Anchor, Bin, Column, Formula, Label, Notation
@@ -149,3 +149,15 @@ DAYS = Notation(True, 86400, pattern="%Y-%m-%d")
 def test_an_end_bin_is_named_for_all_that_it_counts(column, first, last):
     ends = (0, column.ordered_codes - 1)
     assert [wording.counted(column, [code]) for code in ends] == [first, last]
+
+
+def test_counts_of_people_with_several_rows_allow_for_clipping():
+    """One person in eight has eight rows, all in one ward, which clipping takes most of."""
+    person = np.repeat(np.arange(2400), np.where(np.arange(2400) % 8 == 0, 8, 1))
+    wards = np.where(person % 8 == 0, "a", np.array(list("bcdefgh"))[person % 7])
+    table = pl.DataFrame({"id": person, "ward": wards})
+    schema = {"columns": {"ward": {"values": list("abcdefgh"), "missing": []}}}
+    release = synth(table, 0.15, schema=schema, person="id", max_rows=8)
+    measured, found = own(release).evidence.estimate((0,)), release.marginal("ward")
+    assert 2400 - measured.counts[0] > 4 * measured.sigma
+    assert (abs(found["count"] - np.r_[2400, [300] * 7]) < 3 * found["standard_error"]).all()

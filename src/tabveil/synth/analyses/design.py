@@ -16,7 +16,9 @@ from tabveil.rules.spell import literal, quoted
 from tabveil.runtime.errors import SettingError, TabveilError, suggest
 from tabveil.synth.analyses.results import INTERCEPT, Design
 
-_MOST_CURVES = 8
+MOST_GROUPS = 8
+_LARGEST_BOUND = 1e9
+"""A wider one is that of the column's storage, and is not worth a note."""
 _SUPPORTS = {"logistic": "binary", "survival": "binary", "poisson": "count"}
 CONDITIONS = (exp.Predicate, exp.And, exp.Or, exp.Not)
 _NUMERIC = (exp.Mul, exp.Div, exp.Mod, exp.Add, exp.Sub, exp.Neg, exp.Abs, exp.Connector, exp.Not)
@@ -89,6 +91,19 @@ def terms_of(design: Design, fields: Mapping[str, Field], x: Iterable[Named]) ->
     used = dict.fromkeys(name for tree in parsed for name in columns_of(tree))
     support = _SUPPORTS.get(design.model, "any")
     return Terms(tuple(fields[name] for name in used), y, tuple(trees), where, time, support)
+
+
+def notes_of(fields: Iterable[Field], used: float) -> list[str]:
+    """On the clamped ones among `fields`, and on the share of the rows that is `used`."""
+    notes = []
+    for field in (x for x in fields if x.notation and not (x.levels or x.notation.temporal)):
+        ends = (("at least", field.low), ("at most", field.high))
+        said = [f"{word} {x:g}" for word, x in ends if x is not None and abs(x) < _LARGEST_BOUND]
+        if said:
+            notes.append(f"{field.name} is clamped to {' and '.join(said)}")
+    if 0.005 < used < 0.98:
+        notes.append(f"about {used:.0%} of the rows are complete and used")
+    return notes
 
 
 def _tree(analysis: Analysis, text: str, names: Collection[str], condition: bool = False) -> Node:
@@ -252,10 +267,15 @@ def _curve_groups(
 ) -> list[Named]:
     if analysis.by is None:
         grouped = (_groups(analysis, analysis.x[x.index], fields, x.label) for x in variables)
-        return next((x for x in grouped if 1 < len(x) <= _MOST_CURVES), [("all", "TRUE")])
-    groups = _groups(analysis, analysis.by, fields, analysis.by)
-    if not 0 < len(groups) <= _MOST_CURVES:
-        raise refusal(analysis, f"by must have at most {_MOST_CURVES} groups. Give a condition.")
+        return next((x for x in grouped if 1 < len(x) <= MOST_GROUPS), [("all", "TRUE")])
+    return groups_of(analysis, analysis.by, fields)
+
+
+def groups_of(analysis: Analysis, by: str, fields: Mapping[str, Field]) -> list[Named]:
+    """Of a column with a few values, or of a condition."""
+    groups = _groups(analysis, by, fields, by)
+    if not 0 < len(groups) <= MOST_GROUPS:
+        raise refusal(analysis, f"by must have at most {MOST_GROUPS} groups. Give a condition.")
     return groups
 
 

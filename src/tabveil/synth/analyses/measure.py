@@ -16,7 +16,7 @@ from tabveil.runtime.errors import SettingError, TabveilError
 from tabveil.runtime.events import report
 from tabveil.synth.analyses import regression
 from tabveil.synth.analyses.curves import curves_of, times_of
-from tabveil.synth.analyses.design import design_of, terms_of
+from tabveil.synth.analyses.design import design_of, notes_of, terms_of
 from tabveil.synth.analyses.newton import Allowance
 from tabveil.synth.analyses.results import BY_PERSON, Curve, Design, Estimate, Result
 from tabveil.synth.analyses.variables import fields_of, variables_of
@@ -31,8 +31,6 @@ _MOST_MISFITS = 0.05
 """The share of synthetic rows that noise alone may give a y that the model cannot have."""
 _CURVE_TIMES, _CURVE_EVENTS = (4, 60), 3.0
 """A curve has a time for every so many deviations of noise in a group's events."""
-_LARGEST_BOUND = 1e9
-"""A wider one is that of the column's storage, and is not worth a note."""
 
 
 @dataclass(frozen=True)
@@ -136,10 +134,8 @@ def _measured(allowance: Allowance, analysis: Analysis, design: Design, start: S
         raise
     except (ArithmeticError, ValueError):  # What was paid for the rest must not be lost with it.
         fit = regression.unestimated(design, "not estimated: the fit broke down. Use fewer terms")
-    notes = [*design.notes, *_clamps(terms_of(design, start.fields, design.terms).fields)]
     used = synthetic.rows.rows / len(start.drawn)
-    if 0.005 < used < 0.98:
-        notes.append(f"about {used:.0%} of the rows are complete and used")
+    notes = [*design.notes, *notes_of(terms_of(design, start.fields, design.terms).fields, used)]
     if allowance.curator.by_person:
         notes.append(BY_PERSON)
     design = replace(design, notes=tuple(notes))
@@ -167,13 +163,3 @@ def _curves(allowance: Allowance, design: Design, start: Start) -> tuple[Curve, 
     table = LifeTable(len(design.groups), times)
     cells = allowance.curator.clipped_sum(terms, table, 1.0, rho, "survival curves")
     return curves_of(design, times, cells, sigma)
-
-
-def _clamps(fields: Sequence[Field]) -> list[str]:
-    notes = []
-    for field in (x for x in fields if x.notation and not (x.levels or x.notation.temporal)):
-        ends = (("at least", field.low), ("at most", field.high))
-        said = [f"{word} {x:g}" for word, x in ends if x is not None and abs(x) < _LARGEST_BOUND]
-        if said:
-            notes.append(f"{field.name} is clamped to {' and '.join(said)}")
-    return notes

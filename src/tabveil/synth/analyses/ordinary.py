@@ -1,13 +1,15 @@
 """An analysis as an analyst would run it on a table: no noise, and robust standard errors."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from tabveil.columns.analysis import Analysis
 from tabveil.columns.encode.fields import Field, Variables
-from tabveil.columns.encode.scores import LifeTable
+from tabveil.columns.encode.scores import LifeTable, Regression
 from tabveil.io.read.cells import Table
+from tabveil.runtime.arrays import Array
 from tabveil.synth.analyses import fitting
 from tabveil.synth.analyses.curves import curves_of, times_of
 from tabveil.synth.analyses.design import design_of, terms_of
@@ -16,6 +18,8 @@ from tabveil.synth.analyses.results import Curve, Design, Estimate, Result
 MOST_PERIODS = 40
 """With so many, hazard ratios are Cox's to within about a twentieth of a standard error."""
 _EVENTS_IN_A_PERIOD = 5
+_LEAST_ROWS = 5
+"""Synthetic rows for each coefficient."""
 _CURVE_TIMES, _BLOCK = 60, 20_000
 _PRIOR, _RUNNING = 1e-6, 1e4
 """A millionth of a row keeps a fit finite. A coefficient that only this holds has a variance far
@@ -42,30 +46,77 @@ def fit_tables(
     return results
 
 
-def fit_rows(design: Design, rows: Variables) -> tuple[Estimate, ...]:
-    is_survival, is_share = design.model == "survival", design.is_share
-    if not rows.rows or not design.terms:
-        return tuple(Estimate(x, None, None, "no row is complete") for x, _ in design.terms)
-    rows, _, back = fitting.centred(design, rows)
-    kept = ~fitting.aliased(rows, is_survival)
-    back = back[np.ix_(kept, kept)]
-    found: list[tuple[float | None, float | None, str]] = [(None, None, ALIASED)] * kept.size
-    rows = rows._replace(x=rows.x[kept])
-    count = int(np.clip(rows.y.sum() / _EVENTS_IN_A_PERIOD, 1, MOST_PERIODS))
-    periods = fitting.periods_of(rows, count) if is_survival else ()
-    if kept.any():
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """By maximum likelihood. A term with a note has no estimate, and its figures are 0."""
+
+    model: Regression
+    kept: Array
+    """Which terms `model` has."""
+    origin: Array
+    values: Array
+    bread: Array
+    """(terms, the model's coefficients): from a score to the move that it makes in `values`."""
+    notes: list[str]
+
+    @classmethod
+    def of(cls, design: Design, rows: Variables) -> "Fit":
+        is_survival = design.model == "survival"
+        rows, origin, back = fitting.centred(design, rows)
+        kept = ~fitting.aliased(rows, is_survival)
+        rows = rows._replace(x=rows.x[kept])
+        count = int(np.clip(rows.y.sum() / _EVENTS_IN_A_PERIOD, 1, MOST_PERIODS))
+        periods = fitting.periods_of(rows, count) if is_survival else ()
         start = fitting.start(fitting.link_of(design), rows, periods)
         prior = 0.0 if start.link == "identity" else _PRIOR
         model = fitting.fit(start, rows, prior)
         first, last = (fitting.information(x, rows) for x in (start, model))
-        bread = fitting.inverse(last + first * prior / rows.rows)
-        errors = np.sqrt(((back @ bread[len(periods) :] @ model.scores(rows)) ** 2).sum(axis=1))
-        running = (np.diag(bread) > _RUNNING * np.diag(fitting.inverse(first)))[len(periods) :]
-        running |= is_survival and not rows.y.any()
-        values = back @ model.coefficients[len(periods) :]
-        for j, value, se, lost in zip(np.flatnonzero(kept), values, errors, running, strict=True):
-            found[j] = (None, None, SEPARATED) if lost else (float(value), float(se), "")
-    return tuple(Estimate(name, *found[j], is_share) for j, (name, _) in enumerate(design.terms))
+        inverse, running = fitting.inverse(last + first * prior / rows.rows), ~kept
+        grown = np.diag(inverse) > _RUNNING * np.diag(fitting.inverse(first))
+        running[kept] = grown[len(periods) :] | (is_survival and not rows.y.any())
+        back = back[:, kept] * ~running[:, None]
+        notes = np.where(kept, np.where(running, SEPARATED, ""), ALIASED).tolist()
+        values, bread = back @ model.coefficients[len(periods) :], back @ inverse[len(periods) :]
+        return cls(model, kept, origin, values, bread, notes)
+
+    def centred(self, rows: Variables) -> Variables:
+        """As `model` takes them."""
+        return rows._replace(x=(rows.x - self.origin[:, None])[self.kept])
+
+    def influence(self, rows: Variables) -> Array:
+        """(terms, rows): how far one more such row would move each value."""
+        return self.bread @ self.model.scores(self.centred(rows))
+
+    def leverage(self, rows: Variables) -> Array:
+        """Likewise, for a residual of one deviation."""
+        rows, count = self.centred(rows), len(self.model.periods)
+        slopes = sum(slope for _, slope in self.model.cells(rows))
+        x = rows.x - np.average(rows.x, 1, slopes)[:, None] if count else rows.x
+        return self.bread[:, count:] @ x * np.sqrt(slopes)
+
+
+def fit_rows(design: Design, rows: Variables) -> tuple[Estimate, ...]:
+    if not rows.rows or not design.terms:
+        return tuple(Estimate(x, None, None, "no row is complete") for x, _ in design.terms)
+    fit = Fit.of(design, rows)
+    errors = np.linalg.norm(fit.influence(rows), axis=1)
+    return tuple(
+        Estimate(name, None if note else value, None if note else se, note, design.is_share)
+        for (name, _), value, se, note in zip(
+            design.terms, fit.values.tolist(), errors.tolist(), fit.notes, strict=True
+        )
+    )
+
+
+def obstacle_to(design: Design, rows: Variables) -> str | None:
+    """Why the synthetic `rows` give no start, if they do not."""
+    if rows.rows < _LEAST_ROWS * max(len(design.terms), 2):
+        return "next to no synthetic row is complete and meets its conditions. Check their values"
+    if design.model == "survival" and not (rows.y.any() and rows.time.any()):
+        return "no synthetic row has the event after some time. Check y and time"
+    if (design.model == "logistic" or not design.is_binary) and not np.ptp(rows.y):
+        return "y has one value in the synthetic rows: any others are too rare for this budget"
+    return None
 
 
 def kaplan_meier(design: Design, members: Variables, times: tuple[float, ...]) -> tuple[Curve, ...]:

@@ -17,11 +17,10 @@ from tabveil.synth.analyses.newton import (
     Separated,
     Solution,
 )
+from tabveil.synth.analyses.ordinary import obstacle_to
 from tabveil.synth.analyses.pool import FLAT, Pool
 from tabveil.synth.analyses.results import Design, Estimate
 
-_LEAST_ROWS = 5
-"""Synthetic rows for each coefficient."""
 _HIDDEN = 3.0
 """Deviations of a count's noise: so many rows can be missing from a synthetic tail."""
 _PERIODS, _MOST_PERIODS, _EVENTS_FOR_A_PERIOD = 8, 30, 60
@@ -129,17 +128,6 @@ def measure(
         estimates = (_estimate(design, j, values[j], errors[j], said[j]) for j in range(kept.size))
         return Fit(tuple(estimates), tuple(values.tolist()))
     return Fit(tuple(Estimate(name, None, None, notes[j]) for j, name in enumerate(names)))
-
-
-def obstacle_to(design: Design, rows: Variables) -> str | None:
-    """Why the synthetic `rows` give no start, if they do not."""
-    if rows.rows < _LEAST_ROWS * max(len(design.terms), 2):
-        return "next to no synthetic row is complete and meets its conditions. Check their values"
-    if design.model == "survival" and not (rows.y.any() and rows.time.any()):
-        return "no synthetic row has the event after some time. Check y and time"
-    if (design.model == "logistic" or not design.is_binary) and not np.ptp(rows.y):
-        return "y has one value in the synthetic rows: any others are too rare for this budget"
-    return None
 
 
 def unestimated(design: Design, note: str = _NO_ROWS) -> Fit:

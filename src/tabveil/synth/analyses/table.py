@@ -1,5 +1,6 @@
 """Results as a table of estimates, and that table as a file."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -10,9 +11,11 @@ from tabveil.io.read.cells import Layout
 from tabveil.io.variables import Variable
 from tabveil.runtime.errors import OutputError, SettingError
 from tabveil.runtime.files import PathLike
+from tabveil.synth.analyses.describing import Description
 from tabveil.synth.analyses.results import Estimate, Result
 
 _FORMATS = (".csv", ".tsv", ".parquet", ".xlsx")
+_FORMULA = r"^([-=+@\t\r])"
 _SCHEMA = {
     **dict.fromkeys(("analysis", "term"), pl.String),
     **dict.fromkeys(("estimate", "se", "low", "high"), pl.Float64),
@@ -41,6 +44,19 @@ def frame_of(results: Sequence[Result], level: float) -> pl.DataFrame:
         for name, x, note in _rows(result)
     ]
     return pl.DataFrame(rows, _SCHEMA, orient="row")
+
+
+def frame_of_groups(found: Description, level: float) -> pl.DataFrame:
+    """A Table 1: a row for each statistic, and three columns for each group."""
+    names = [f"{group}{end}" for group in found.groups for end in ("", " low", " high")]
+    sizes = (x for size in found.rows for x in (round(size), None, None))
+    rows: list[tuple[Any, ...]] = [("", "rows", *sizes, "roughly")]
+    for column, statistic, cells in found.lines:
+        figures = [x for e, _ in cells for x in (e.value, *(e.interval(level) or (None, None)))]
+        notes = "; ".join(dict.fromkeys(e.note for e, _ in cells if e.note))
+        rows.append((column, statistic, *figures, *[None] * (len(names) - len(figures)), notes))
+    schema = {"column": pl.String, "statistic": pl.String, **dict.fromkeys(names, pl.Float64)}
+    return pl.DataFrame(rows, schema | {"note": pl.String}, orient="row")
 
 
 def curves_name(result: Result) -> str:
@@ -78,8 +94,9 @@ class _Page(NamedTuple):
     def spelled(self) -> pl.DataFrame:
         """In a text file, a spreadsheet would run a name that starts like a formula."""
         texts = pl.col(pl.String).replace("", None)
-        texts = texts if self.is_sheet else texts.str.replace(r"^([-=+@\t\r])", "'$1")
-        return self.frame.with_columns(texts).cast(pl.String)
+        texts = texts if self.is_sheet else texts.str.replace(_FORMULA, "'$1")
+        frame = self.frame.with_columns(texts).cast(pl.String)
+        return frame if self.is_sheet else frame.rename(lambda x: re.sub(_FORMULA, r"'\1", x))
 
     def typed(self) -> pl.DataFrame:
         return self.frame

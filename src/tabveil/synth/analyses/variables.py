@@ -15,6 +15,8 @@ from tabveil.io.read.numbers import BLANKS
 from tabveil.runtime.arrays import Array
 
 _MOST_LEVELS, _STRAY = 32, 0.002
+_FLAG = 50
+"""With so many 1s for each larger value, a column is a flag with strays, and no count."""
 
 
 def fields_of(columns: Sequence[Column], decoded: DecodedRows | None = None) -> dict[str, Field]:
@@ -52,7 +54,7 @@ def _few_values(column: Column, decoded: DecodedRows | None) -> Array:
     if common.sum() > _MOST_LEVELS or counts[~common].sum() >= 3 * _STRAY * counts.sum():
         return np.zeros(0)
     ones, others = counts[values == 1].sum(), counts[(values != 0) & (values != 1)].sum()
-    is_flag = set(values[common]) <= {0, 1} and ones > 2 * others
+    is_flag = ones > (2 if set(values[common]) <= {0, 1} else _FLAG) * others
     return np.array([0.0, 1.0]) if is_flag else values[common] + 0.0
 
 

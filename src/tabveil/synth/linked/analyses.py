@@ -15,19 +15,22 @@ from tabveil.privacy.curator import Curator
 from tabveil.privacy.linked import LinkedCurator
 from tabveil.rules.parse import columns_of
 from tabveil.rules.summaries import summaries_named, summaries_of
-from tabveil.runtime.errors import InputError, TabveilError
+from tabveil.runtime.errors import InputError, SettingError, TabveilError
 from tabveil.runtime.randomness import seeded
 from tabveil.synth.analyses import declaring
 from tabveil.synth.analyses import measure as measuring
+from tabveil.synth.analyses.describing import TABLE_ONE, Description, describe
 from tabveil.synth.analyses.design import trees_of
 from tabveil.synth.analyses.results import Result
 from tabveil.synth.linked import summaries
 from tabveil.synth.linked.drawing import TreeDrawing
+from tabveil.synth.linked.member import Member
 from tabveil.synth.linked.population import in_turn
 from tabveil.synth.linked.record import TreeRecord
 from tabveil.synth.release import estimating
 from tabveil.synth.release.forecast import least_noise
 
+_ACROSS = "the release has no general measurement of columns of different tables"
 _FITTING_ROWS, _MOST_ROWS, _MOST_PEOPLE = 50_000, 150_000, 300_000
 _SUMMARISED_ROWS = 600_000
 
@@ -94,16 +97,50 @@ def curator_of(
 
 
 def answer(record: TreeRecord, formula: str) -> Result:
-    """The measured analysis that is the same model, or else the synthetic rows' figure."""
+    """The measured analysis that is the same model, or else what the release tells of it."""
     ((name, asked),) = record.placed(Schema(), formula).items()
     ((local, declared),), member = asked.items(), record.members[name]
-    if record.is_lone and member.own:
-        above, drawn = list[Column](), member.own.fitting_rows
+    above = _named_above(record, name, [local])
+    reason = _ACROSS if above else obstacle(member)
+    if member.own and not reason:
+        result = estimating.answer(local, member.analyses, member.own.estimator)
     else:
-        above = _named_above(record, name, [local])
-        drawn = _joined(record, name, above, _FITTING_ROWS, seeded(0))
-    result = estimating.answer(local, member.analyses, [*member.columns, *above], drawn)
+        if record.is_lone and member.own:
+            drawn = member.own.drawing({}).plain(_FITTING_ROWS, seeded(0))
+        else:
+            drawn = _joined(record, name, above, _FITTING_ROWS, seeded(0))
+        result = estimating.figure(local, member.analyses, [*member.columns, *above], drawn, reason)
     return _as_declared(result, declared)
+
+
+def obstacle(member: Member) -> str:
+    """Why nothing undeclared has an interval in this table, if that is so."""
+    if member.own is None:
+        return "the table has no columns but keys"
+    if member.max_rows > 1:
+        return "people have several rows, of which the release counts neither all nor one each"
+    return ""
+
+
+def table_one(record: TreeRecord, by: str | None) -> Description:
+    """Of the table that `by` is of, or else the top one."""
+    name, by = (record.top.name, None) if by is None else placed_group(record, by)
+    member = record.members[name]
+    if member.own is None or obstacle(member):
+        raise SettingError(
+            f"There is no Table 1 here, as {obstacle(member)}. Declare its means as analyses, or "
+            "measure them with tabveil verify.",
+            "by",
+        )
+    return describe(member.own.estimator, by, member.names)
+
+
+def placed_group(record: TreeRecord, by: str) -> tuple[str, str]:
+    """The table of a column or condition, and its spelling there."""
+    if record.is_lone:
+        return record.top.name, by
+    name, local = record.names.analysis(Analysis(TABLE_ONE, by))
+    return name, local.y
 
 
 def _named_above(record: TreeRecord, name: str, analyses: Sequence[Analysis]) -> list[Column]:

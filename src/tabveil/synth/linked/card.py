@@ -6,10 +6,16 @@ from dataclasses import dataclass, replace
 from tabveil.columns.encode.column import Tendency
 from tabveil.io.read.keys import Keys
 from tabveil.rules.spell import quoted
+from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.events import warn
+from tabveil.synth.analyses.describing import groups_in, usual_group
+from tabveil.synth.analyses.undeclared import Estimator
+from tabveil.synth.linked.analyses import obstacle, placed_group
 from tabveil.synth.linked.member import Member
 from tabveil.synth.linked.record import TreeRecord
 from tabveil.synth.release import card, card_estimates
 from tabveil.synth.release.card import TablePart
+from tabveil.synth.release.card_precision import Precision
 
 
 @dataclass(frozen=True)
@@ -29,7 +35,7 @@ class TreeLine:
 
 def render(record: TreeRecord) -> str:
     if record.is_lone and (own := record.top.own):
-        return card.render(own.record, own.evidence)
+        return card.render(own.record, own.evidence, _own_part(record, record.top))
     layouts = {name: x.layout for name, x in record.members.items()}
     layouts |= {name: x.layout for name, x in record.public.items()}
     parts = [_part(record, member) for member in record.members.values()]
@@ -53,8 +59,34 @@ def render(record: TreeRecord) -> str:
     )
 
 
+def _own_part(record: TreeRecord, member: Member) -> TablePart:
+    if member.own is None:
+        return TablePart("")
+    part = TablePart.of(member.own.record, member.own.evidence)
+    if reason := obstacle(member):
+        return replace(part, obstacle=reason)
+    try:
+        estimator = member.own.estimator
+    except TabveilError:  # Sampling says why.
+        return replace(part, obstacle="no row can be drawn")
+    by = _declared_group(record, member, estimator) or usual_group(estimator)
+    return replace(part, precision=Precision.of(estimator, by))
+
+
+def _declared_group(record: TreeRecord, member: Member, estimator: Estimator) -> str | None:
+    """Only the release shows how many values a column has, so a mistake costs just the groups."""
+    if record.imprint.by is None:
+        return None
+    try:
+        name, by = placed_group(record, record.imprint.by)
+        return by if name == member.name and groups_in(estimator, by) else None
+    except TabveilError as refusal:
+        warn(f"The card's Table 1 cannot use `by` under [card]. {refusal}", "release")
+        return None
+
+
 def _part(record: TreeRecord, member: Member) -> TablePart:
-    part = TablePart.of(member.own.record, member.own.evidence) if member.own else TablePart("")
+    part = _own_part(record, member)
     name, rules = member.name, member.all_rules
     if record.layout:  # Its reader knows of one table only.
         name = "Each row" if member.parent else "Each person"

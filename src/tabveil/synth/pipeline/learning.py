@@ -90,6 +90,7 @@ def learn(
         notes,
         tuple(found.logic),
         person_counts=person_counts,
+        capped_rows=(found.rows, curator.sigma(found.plan.count)) if person_counts else None,
         imprint=schema.imprint,
         descriptions={name: x.description for name, x in schema.columns.items() if x.description},
         tendencies=tuple(found.tendencies),

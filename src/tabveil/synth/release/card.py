@@ -13,6 +13,7 @@ from tabveil.io.read.cells import Layout
 from tabveil.measurements.evidence import Evidence
 from tabveil.synth.budget import STAGES, by_stage
 from tabveil.synth.release import card_estimates
+from tabveil.synth.release.card_precision import Precision
 from tabveil.synth.release.forecast import forecast
 from tabveil.synth.release.guess import best_guess
 from tabveil.synth.release.record import Guarantee, Record
@@ -76,6 +77,9 @@ class TablePart:
     max_rows: int | None = None
     """The most rows of one person that were counted, if a person may have several."""
     tendencies: Sequence[Tendency] = ()
+    precision: Precision | None = None
+    obstacle: str = ""
+    """Why there is no `precision`."""
 
     @classmethod
     def of(cls, record: Record, evidence: Evidence) -> "TablePart":
@@ -96,7 +100,7 @@ class TablePart:
         )
 
 
-def render(record: Record, evidence: Evidence) -> str:
+def render(record: Record, evidence: Evidence, part: TablePart) -> str:
     guarantee, (rows, error) = record.guarantee, evidence.total()
     return page(
         "card.html",
@@ -104,7 +108,7 @@ def render(record: Record, evidence: Evidence) -> str:
         {"": record.layout},
         imprint=record.imprint,
         method=record.method,
-        parts=[TablePart.of(record, evidence)],
+        parts=[part],
         rows=max(rows, 0),
         rows_margin=_Z * error,
         swamped=forecast(evidence, guarantee, guarantee.threshold_delta > 0),

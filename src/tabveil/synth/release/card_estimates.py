@@ -77,19 +77,23 @@ def shown(result: Result) -> Shown:
     return Shown(result, model, scale, lines, common, _plot(result.curves))
 
 
-def _line(estimate: Estimate, has_ratio: bool, note: str) -> Line:
+def spelled(estimate: Estimate) -> tuple[str, str]:
+    """Its value and its 95% interval."""
     if estimate.value is None:
-        return Line(estimate.term, "", "", "", "", note)
+        return "", ""
+    error, scale = estimate.se or abs(estimate.value) / 10, 100 if estimate.is_share else 1
     figures = [estimate.value, *(estimate.interval() or ())]
-    error = estimate.se or abs(estimate.value) / 10
-    if estimate.is_share:
-        value, *ends = (f"{_rounded(100 * x, 100 * error)}%" for x in figures)
-    else:
-        value, *ends = (_rounded(x, error) for x in figures)
-    ratio, *ratio_ends = (
-        _ratios(figures, error) if has_ratio and estimate.term != INTERCEPT else [""]
-    )
-    return Line(estimate.term, value, " to ".join(ends), ratio, " to ".join(ratio_ends), note)
+    texts = (_rounded(scale * x, scale * error) for x in figures)
+    value, *ends = (f"{x}%" if estimate.is_share else x for x in texts)
+    return value, " to ".join(ends)
+
+
+def _line(estimate: Estimate, has_ratio: bool, note: str) -> Line:
+    ratio, ends = "", list[str]()
+    if has_ratio and estimate.value is not None and estimate.term != INTERCEPT:
+        figures = [estimate.value, *(estimate.interval() or ())]
+        ratio, *ends = _ratios(figures, estimate.se or abs(estimate.value) / 10)
+    return Line(estimate.term, *spelled(estimate), ratio, " to ".join(ends), note)
 
 
 def _rounded(number: float, error: float) -> str:
@@ -102,7 +106,7 @@ def _rounded(number: float, error: float) -> str:
 def _ratios(logs: Sequence[float], error: float) -> list[str]:
     """A narrow interval's ends get the digits of its middle, and a wide one's their own."""
 
-    def spelled(log: float) -> str:
+    def ratio(log: float) -> str:
         if abs(log) > math.log(1e6):
             return "over a million" if log > 0 else "under a millionth"
         is_narrow = error < 0.5
@@ -110,7 +114,7 @@ def _ratios(logs: Sequence[float], error: float) -> list[str]:
             math.exp(log), math.exp(logs[0]) * error if is_narrow else math.exp(log) / 2
         )
 
-    return [spelled(log) for log in logs]
+    return [ratio(log) for log in logs]
 
 
 def _plot(curves: Sequence[Curve]) -> Plot | None:

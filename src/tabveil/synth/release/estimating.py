@@ -1,4 +1,4 @@
-"""What a release says of an analysis: the measured estimates, or else its rows' figure."""
+"""What a release says of an analysis: the measured estimates, or else what its marginals tell."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -11,34 +11,52 @@ from tabveil.measurements.evidence import Evidence
 from tabveil.synth.analyses.design import design_of, terms_of
 from tabveil.synth.analyses.measure import Start
 from tabveil.synth.analyses.ordinary import fit_rows
-from tabveil.synth.analyses.results import Design, Result
+from tabveil.synth.analyses.results import Design, Estimate, Result
+from tabveil.synth.analyses.undeclared import Estimator
 from tabveil.synth.analyses.variables import fields_of, variables_of
 from tabveil.synth.release.record import Record
 
-_UNMEASURED = (
-    "not measured: the synthetic rows' figure, with no interval. It can be far off, even in sign. "
-    "The steward can measure it with tabveil verify"
-)
 _NOISE_ON_A_COUNT = 1.5
 """Times that with the whole budget spread over one marginal per column. A judgement."""
 
 
-def answer(
+def answer(analysis: Analysis, measured: Sequence[Result], estimator: Estimator) -> Result:
+    design = design_of(analysis, estimator.fields)
+    if found := _same(design, measured):
+        return replace(found, analysis=analysis)
+    if not design.terms:
+        note = "not estimated: survival curves must be declared, or measured with tabveil verify"
+        return Result(analysis, design.model, (Estimate("curves", None, None, note),))
+    design, answers = estimator.answer(design)
+    return Result(analysis, design.model, tuple(x.estimate for x in answers), design=design)
+
+
+def figure(
     analysis: Analysis,
     measured: Sequence[Result],
     columns: Sequence[Column],
     drawn: DecodedRows,
+    reason: str,
 ) -> Result:
+    """Where there is no interval, for `reason`: the fit on the synthetic rows."""
     fields = fields_of(columns, drawn)
     design = design_of(analysis, fields)
-    if found := next((x for x in measured if x.design and _key(x.design) == _key(design)), None):
+    if found := _same(design, measured):
         return replace(found, analysis=analysis)
     rows = variables_of(terms_of(design, fields, design.terms), columns, drawn)[0]
+    note = (
+        f"not measured: the synthetic rows' figure, with no interval, as {reason}. It can be far "
+        "off, even in sign. The steward can measure it with tabveil verify"
+    )
     estimates = (
-        replace(x, se=None, note="; ".join(filter(None, [x.note, _UNMEASURED])))
+        replace(x, se=None, note="; ".join(filter(None, [x.note, note])))
         for x in fit_rows(design, rows)
     )
     return Result(analysis, design.model, tuple(estimates), design=design)
+
+
+def _same(design: Design, measured: Sequence[Result]) -> Result | None:
+    return next((x for x in measured if x.design and _key(x.design) == _key(design)), None)
 
 
 def _key(design: Design) -> tuple[object, ...]:

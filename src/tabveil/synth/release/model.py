@@ -6,12 +6,12 @@ from functools import cached_property
 
 import numpy as np
 
-from tabveil.columns.decode import DecodedRows
 from tabveil.measurements.evidence import Evidence
 from tabveil.rules.parse import Rule
 from tabveil.runtime.environment import check_process
 from tabveil.runtime.randomness import seeded
 from tabveil.synth import methods
+from tabveil.synth.analyses.undeclared import POOL_ROWS, Estimator
 from tabveil.synth.generate.model import Fitter, Model
 from tabveil.synth.release.constraints import rules_of
 from tabveil.synth.release.drawing import Drawing
@@ -22,7 +22,6 @@ from tabveil.synth.release.zeros import structural_zeros
 
 _UNSURE_ROWS = 1000
 """The most rows that are drawn by default when the noisy count says next to nothing."""
-_FITTING_ROWS = (10_000, 100_000)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,10 +74,10 @@ class TableModel:
         return self.drawing({}).model
 
     @cached_property
-    def fitting_rows(self) -> DecodedRows:
-        """For a model that was not measured. The seed is fixed, so that its figures repeat."""
-        count = int(np.clip(self.rows, *_FITTING_ROWS))
-        return next(self.drawing({}).batches(count, seeded(0)))
+    def estimator(self) -> Estimator:
+        """Of what was not declared. The seed is fixed, so that its figures repeat."""
+        pool = self.drawing({}).plain(int(np.clip(2 * self.rows, *POOL_ROWS)), seeded(0))
+        return Estimator(self.record.columns, self.evidence, pool, self.record.method == "auto")
 
     @cached_property
     def _rules(self) -> list[Rule]:

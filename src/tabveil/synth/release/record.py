@@ -88,6 +88,8 @@ class Record:
     """The rules that were found with exceptions, which are kept at their measured share."""
     person_counts: tuple[PersonCounts, ...] = ()
     """Where people have several rows."""
+    capped_rows: tuple[float, float] | None = None
+    """There too: the noisy number of rows within their caps, not clipped, and its noise."""
 
     @property
     def released(self) -> list[Column]:

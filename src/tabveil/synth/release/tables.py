@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -56,7 +56,7 @@ class _Axis:
 class _Table:
     axes: list[_Axis]
     counts: Array
-    sigma: float | None
+    sigma: float | Array | None
     """None if the table was not measured. `source` then says where it comes from."""
     source: str = ""
 
@@ -73,7 +73,7 @@ def marginal(
     clique = tuple(sorted(asked))
     found = None if _any_derived(record, clique) else evidence.estimate(clique)
     table = (
-        _of_marginal(record, found)
+        _unclipped(_of_marginal(record, found), record)
         if found
         else _modelled(record, evidence, fitted, clique, MAX_CELLS)
     )
@@ -81,6 +81,20 @@ def marginal(
     return frame.select(
         *(pl.nth(clique.index(j)) for j in asked), pl.nth(range(len(asked), frame.width))
     )
+
+
+def _unclipped(table: _Table, record: Record) -> _Table:
+    """The rows that clipping took are put back in proportion to the counts.
+
+    They are the rows of people with many alike, which may all lie in one cell. So the error is that
+    of placing them as one lot: lost * sqrt(p (1 - p)) in a cell with the share p.
+    """
+    if record.capped_rows is None or table.sigma is None:
+        return table
+    (rows, noise), positive = record.capped_rows, np.maximum(table.counts, 0) + table.sigma / 10
+    lost, p = max(rows - table.counts.sum(), 0), positive / positive.sum()
+    errors = np.sqrt(table.sigma**2 + lost**2 * p * (1 - p) + noise**2 * p)
+    return replace(table, counts=table.counts + lost * p, sigma=errors)
 
 
 def shares(record: Record, evidence: Evidence, model: Model, names: Sequence[str]) -> Result:
@@ -300,9 +314,10 @@ def _frame(table: _Table) -> pl.DataFrame:
         axis.name: pl.Series(axis.cells, dtype=pl.String).gather(index)
         for axis, index in zip(table.axes, cells, strict=True)
     }
+    errors = np.full(table.counts.shape, np.nan if table.sigma is None else table.sigma, float)
     figures = {
         "count": pl.Series(table.counts.ravel().astype(float)),
-        "standard_error": pl.repeat(table.sigma, size, dtype=pl.Float64, eager=True),
+        "standard_error": pl.Series(errors.ravel(), nan_to_null=True),
     }
     if table.source:
         figures["source"] = pl.repeat(table.source, size, eager=True)

@@ -45,6 +45,7 @@ def check_record(record: Record) -> None:
     for x in record.person_counts:
         require(0 <= x.column < len(names) and len(x.counts) == record.columns[x.column].size)
         require(1e-12 < x.sigma < 1e18 and bool(np.isfinite(x.counts).all()))
+    require(all(abs(x) < 1e18 for x in record.capped_rows or ()))
     for result in record.analyses:
         _check_result(result, record)
     # Whatever else is wrong with a type or a spelling shows when a row of each code is written.

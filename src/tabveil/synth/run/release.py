@@ -18,7 +18,7 @@ from tabveil.synth.analyses import table
 from tabveil.synth.analyses.results import Result
 from tabveil.synth.generate.model import Model
 from tabveil.synth.linked import card, output, store
-from tabveil.synth.linked.analyses import answer
+from tabveil.synth.linked.analyses import answer, table_one
 from tabveil.synth.linked.drawing import TreeDrawing
 from tabveil.synth.linked.record import TreeRecord
 from tabveil.synth.linked.refit import fitted
@@ -127,7 +127,7 @@ class Release:
 
         It is also written to `path`, if one is given.
         """
-        page = card.render(self._record)
+        page = card.render(self._fitted())
         if path is not None:
             with replacing(path) as file:
                 file.write(page.encode())
@@ -170,12 +170,21 @@ class Release:
         """A table of estimates, with intervals that count both sampling and noise.
 
         By default it has every analysis that was declared. `analyses` are names of those, or
-        formulas; one that was not measured gets the synthetic rows' figure and no interval.
+        formulas; any other gets a wider interval, which also counts what was not measured.
         Each of `shares` is a column or a tuple of columns, for a table of shares. Where people have
         several rows, estimates and shares are over people: each counts once, as a note says.
         """
         table.check_level(level)
         frame = table.frame_of(self._results(analyses, shares), level)
+        return table.as_given(frame, self._record.top.layout)
+
+    def table1(self, by: str | None = None, *, level: float = 0.95) -> Any:
+        """A Table 1: each column's mean and deviation or shares, with intervals.
+
+        It is for all rows, and for each group of `by`: a column with a few values, or a condition.
+        """
+        table.check_level(level)
+        frame = table.frame_of_groups(table_one(self._fitted(), by), level)
         return table.as_given(frame, self._record.top.layout)
 
     def marginal(self, *columns: str) -> pl.DataFrame:
@@ -185,8 +194,8 @@ class Release:
         model. The noise has no bias, but a cell that fits no bin was counted in another, or not at
         all. Other counts are the model's: they have a `source` column, and a null error.
 
-        Where a person has several rows, theirs are capped and may count for less than one each. The
-        counts then run under the true ones, by a few percent or more, which the error leaves out.
+        Where a person has several rows, the counts are of those within the cap. What clipping took
+        is put back, and widens the errors.
         """
         name, names = self._record.of_one_table(columns)
         own = self._record.models[name]
@@ -203,8 +212,8 @@ class Release:
         measured = {x.analysis.name: x for x in self._record.analyses}
         if not (analyses or shares or measured):
             raise SettingError(
-                "This release has no declared analysis. Ask for --shares of some columns, or for "
-                "an --analysis of the synthetic rows; or have the steward run tabveil verify.",
+                'This release has no declared analysis. Ask for an --analysis such as "died ~ age '
+                '+ sex", for --table1, or for --shares of some columns.',
                 "analyses",
             )
         if not (analyses or shares):

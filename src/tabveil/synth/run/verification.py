@@ -18,9 +18,9 @@ from tabveil.rules.summaries import summaries_named
 from tabveil.runtime.cluster import executor_for
 from tabveil.runtime.errors import InputError, SettingError, TabveilError, suggest
 from tabveil.runtime.randomness import seeded
-from tabveil.synth.analyses import regression
 from tabveil.synth.analyses.design import terms_of
 from tabveil.synth.analyses.measure import Start, parameters
+from tabveil.synth.analyses.ordinary import obstacle_to
 from tabveil.synth.analyses.results import Result
 from tabveil.synth.budget import TablePlan
 from tabveil.synth.discover.asking import PrivateAsker
@@ -60,7 +60,7 @@ class Verification:
             for analysis in own:
                 if isinstance(design := start.design(analysis), TabveilError):
                     raise design
-                if obstacle := regression.obstacle_to(design, start.synthetic(design).rows):
+                if obstacle := obstacle_to(design, start.synthetic(design).rows):
                     raise SettingError(
                         f"The analysis {analysis.name!r} cannot be verified: {obstacle}.",
                         "analyses",

@@ -1,0 +1,177 @@
+"""The best linear estimate of a mean over the real rows, from a release's noisy measurements.
+
+Each measurement is the mean of some feature φ of a row, plus noise. The mean of any other function
+ψ is estimated by its mean in the pool, plus w · (measured - the pool's means of φ). The error is
+then w · noise, plus the gap between real rows and pool in the remainder ψ - w · φ. With a Gaussian
+prior on that gap, the best w is a ridge regression of ψ on φ. This is the regression estimator of
+survey sampling, with the pool as the sample and the measurements as noisy known totals.
+"""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import lu_factor, lu_solve
+
+from tabveil.measurements.evidence import Evidence, Marginal, SecondMoments
+from tabveil.measurements.queries import cells_of, offsets_of
+from tabveil.runtime.arrays import Array
+
+F = np.float32
+_STEPS, _SETTLED = 15, 0.03
+"""Conjugate gradients stop when a step lowers no variance by this share. Any w gives a valid
+estimate, so stopping early only widens the interval."""
+
+
+class Projection(NamedTuple):
+    """For each ψ."""
+
+    shift: Array
+    """The real rows' mean, less the pool's."""
+    noise: Array
+    remainder: Array
+    """Both are variances of that shift."""
+
+
+@dataclass(frozen=True)
+class Factors:
+    """Each ψ is close to a sum of products of a `left` and a `right` one. Both are (k, rows)."""
+
+    left: Array
+    right: Array
+
+
+class Measurements:
+    def __init__(self, evidence: Evidence, codes: Array, drawn: int) -> None:
+        """`codes` is (columns, rows). The first `drawn` are the pool; the rest carry prior only."""
+        self._evidence, self._codes, self._drawn = evidence, codes, drawn
+        self._block = cache(partial(_Block, codes, drawn))
+
+    def project(
+        self, influence: Array, prior: Array, columns: Collection[int], factors: Factors
+    ) -> Projection:
+        """`influence` is (rows, ψ), and a function of `columns`.
+
+        `prior` has that shape: the variance of a row's real share, less its share in the pool.
+        """
+        cells, counted = self._cells(columns)
+        products, summed = self._products(columns, factors, prior.mean(axis=1))
+        influence, prior, count = influence.astype(F, "C"), prior.astype(F, "C"), cells.shape[1]
+
+        def fitted(weights: Array) -> Array:
+            values = cells @ weights[:count].astype(F)
+            values += products.T @ weights[count:].astype(F)
+            return values
+
+        def totals(values: Array) -> Array:
+            return np.vstack([cells.T @ values, products @ values], dtype=float)
+
+        diagonal = 1 + np.vstack([(cells * cells).T @ prior, products**2 @ prior])
+        start = np.einsum("ik,ik,ik->k", prior, influence, influence)
+        weights = _solved(
+            lambda w: w + totals(prior * fitted(w)), totals(prior * influence), diagonal, start
+        )
+        explained = fitted(weights)
+        shift = np.r_[counted, summed] @ weights - explained[: self._drawn].mean(0, dtype=float)
+        remainder = (prior * (influence - explained) ** 2).sum(axis=0, dtype=float)
+        return Projection(shift, (weights**2).sum(axis=0), remainder)
+
+    def _cells(self, columns: Collection[int]) -> tuple[sparse.csr_array, Array]:
+        """The marginals, summed over all other columns: their (rows, cells) features and measured
+        means. Both are scaled to a noise of 1."""
+        evidence, parts, rows = self._evidence, [], self._codes.shape[1]
+        for whole in evidence.marginals:
+            if query := tuple(view for view in whole.query if view.column in columns):
+                others = tuple(i for i, view in enumerate(whole.query) if view not in query)
+                sigma = whole.sigma * (whole.counts.size / cells_of(query)) ** 0.5
+                parts.append(Marginal(query, whole.counts.sum(others), sigma))
+        parts = Evidence(evidence.domain, parts).merged()
+        places, start = np.zeros((rows, len(parts)), np.int32), 0
+        for k, part in enumerate(parts):
+            moves = zip(part.query, offsets_of(part.query), strict=True)
+            places[:, k] = start + sum(x[self._codes[view.column]] for view, x in moves)
+            start += part.counts.size
+        values = np.tile(np.array([evidence.rows / x.sigma for x in parts], F), rows)
+        ends = np.arange(rows + 1, dtype=np.int32) * len(parts)
+        measured = np.concatenate([[], *(x.counts.ravel() / x.sigma for x in parts)])
+        return sparse.csr_array((values, places.ravel(), ends), (rows, start)), measured
+
+    def _products(
+        self, columns: Collection[int], factors: Factors, prior: Array
+    ) -> tuple[Array, Array]:
+        """Likewise the second moments, as (features, rows), orthogonal under `prior`."""
+        features, measured = [np.zeros((0, prior.size), F)], [np.zeros(0)]
+        for moments in self._evidence.moments:
+            if not set(moments.embedding.columns).isdisjoint(columns):
+                own, sums = self._block(moments).products(factors)
+                features.append(own * F(self._evidence.rows))
+                measured.append(sums)
+        whole = np.vstack(features)
+        axes = np.linalg.eigh((whole * (prior / prior.sum()).astype(F)) @ whole.T)[1]
+        return axes.T @ whole, axes.T @ np.concatenate(measured)
+
+
+class _Block:
+    """One measurement of second moments, which gives the sum of xᵀ A x for many matrices A.
+
+    x is a row's features, times its clipping factor. With the whitening v = M x, that sum is of
+    vᵀ B v for B = M⁻ᵀ A M⁻¹. Only B's entries across columns are measured. So A first loses the D
+    that is within columns and empties the rest of B, and the marginals are left to make up for D.
+    """
+
+    def __init__(self, codes: Array, drawn: int, moments: SecondMoments) -> None:
+        embedding, self._moments, self._drawn = moments.embedding, moments, drawn
+        x = embedding.features(codes)
+        x *= embedding.factors(embedding.matrix @ x) / embedding.radius
+        self._x, self._back = x.astype(F), np.linalg.pinv(embedding.matrix)
+        self._inverse = np.linalg.pinv(x[:, :drawn] @ x[:, :drawn].T, 1e-6, hermitian=True)
+        a, b = self._within = np.nonzero(np.triu(~embedding.across))
+        self._squares, n = self._x[a] * self._x[b], self._back.T
+        self._emptying = lu_factor(n[a][:, a] * n[b][:, b] + n[a][:, b] * n[b][:, a])
+
+    def products(self, factors: Factors) -> tuple[Array, Array]:
+        """(features, rows) and their measured sums, each with independent noise of 1.
+
+        Only the products of the factors' linear predictions are taken, so that the work does not
+        grow with the square of the table's width.
+        """
+        moments, (a, b) = self._moments, self._within
+        wanted = np.vstack([factors.right, factors.left], dtype=F)[:, : self._drawn]
+        slopes = self._inverse @ (self._x[:, : self._drawn] @ wanted.T)
+        slopes = np.c_[np.eye(len(slopes), 1), slopes / (np.linalg.norm(slopes, axis=0) + 1e-30)]
+        axes = np.linalg.qr(slopes)[0].T
+        i, j = np.triu_indices(min(len(factors.right) + 1, len(axes)), m=len(axes))
+        whitened = axes @ self._back
+        forms = whitened[i, :, None] * whitened[j, None, :]  # (products, features, features)
+        lost = np.zeros_like(forms)
+        lost[:, a, b] = lu_solve(self._emptying, (forms[:, a, b] + forms[:, b, a]).T).T
+        forms -= self._back.T @ lost @ self._back
+        upper = np.triu(moments.embedding.across)
+        forms = (forms + forms.swapaxes(1, 2))[:, upper]
+        own = axes.astype(F) @ self._x
+        features = own[i] * own[j] - lost[:, a, b].astype(F) @ self._squares
+        left, sizes, right = np.linalg.svd(forms, full_matrices=False)
+        kept = sizes > 1e-4 * sizes[0]
+        scales = float(moments.embedding.radius) ** 2 / moments.sigma / sizes[kept]
+        sums = right[kept] @ moments.sums[upper] / moments.sigma
+        return (left[:, kept] * scales).T.astype(F) @ features, sums
+
+
+def _solved(
+    times: Callable[[Array], Array], right: Array, diagonal: Array, variance: Array
+) -> Array:
+    """Preconditioned conjugate gradients, for each column of `right`. `variance` is that at 0."""
+    solution, residual = np.zeros_like(right), right
+    direction = scaled = residual / diagonal
+    for _ in range(_STEPS):
+        image, before = times(direction), (residual * scaled).sum(axis=0)
+        length = before / ((direction * image).sum(axis=0) + 1e-300)
+        solution, residual = solution + length * direction, residual - length * image
+        variance, scaled = variance - length * before, residual / diagonal
+        if (length * before <= _SETTLED * variance).all():
+            break
+        direction = scaled + (residual * scaled).sum(axis=0) / (before + 1e-300) * direction
+    return solution
