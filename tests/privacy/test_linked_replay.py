@@ -20,7 +20,7 @@ from tabveil.io.read.source import open_source
 from tabveil.privacy import contributions, curator, links
 from tabveil.privacy.linked import LinkedCurator
 from tabveil.runtime import limits
-from tabveil.synth.analyses import measure
+from tabveil.synth.analyses import agreement, measure
 from tabveil.synth.generate.mixture.fit import MixtureFitter
 from tabveil.synth.linked import analyses, fit, histories, learning, population, select
 
@@ -66,6 +66,7 @@ def short_fits():
         patch.setattr(histories, "_LONG", 1)
         patch.setattr(select, "_ROUNDS", 2)
         patch.setattr(analyses, "_MOST_PEOPLE", 1000)
+        patch.setattr(agreement, "_LEAST_SPARE", 100)
         patch.setattr(measure, "_POOL_ROWS", (2000, 2000))
         yield
 

@@ -15,7 +15,7 @@ from tabveil.columns.encode.summaries import Population
 from tabveil.rules.summaries import summaries_named
 from tabveil.rules.tables import Names
 from tabveil.synth.analyses import measure
-from tabveil.synth.linked import analyses
+from tabveil.synth.linked import agreement, analyses
 
 FIRST = "min(drugs.day, drugs.what %in% c('celecoxib', 'diclofenac'))"
 BLED = f"any(conditions.what == 'bleed' & conditions.day - {FIRST} BETWEEN 0 AND 100)"
@@ -84,6 +84,7 @@ def test_a_mistake_is_refused_before_anything_is_spent(text, message, tmp_path):
 def test_it_is_declared_saved_estimated_and_verified(tmp_path, monkeypatch):
     for module in (synthesis, estimating):
         monkeypatch.setattr(module, "ExactNoise", lambda: SeededNoise(0))
+    monkeypatch.setattr("tabveil.synth.analyses.agreement._LEAST_SPARE", 1000)
     monkeypatch.setattr(measure, "_POOL_ROWS", (4000, 4000))
     monkeypatch.setattr(analyses, "_FITTING_ROWS", 2000)
     with quick_fits(2000, 6):
@@ -93,7 +94,22 @@ def test_it_is_declared_saved_estimated_and_verified(tmp_path, monkeypatch):
     _, (*_, term, value, se) = release.estimate(FORMULA).select("term", "estimate", "se").rows()
     assert (term, value) == (TOOK, pytest.approx(log_odds_ratio(REAL), abs=0.2))
     assert 0.1 < se < 0.25
-    assert len(release.sample(1000, seed=0)["patients"]) == 1000
+    made = release.sample(2000, seed=0)
+    assert len(made["patients"]) == 2000 and made["drugs"]["id"].is_sorted()
+    first = pl.col("day").filter(pl.col("what").is_in(["celecoxib", "diclofenac"])).min()
+    drugs = made["drugs"].group_by("id").agg(first, took=(pl.col("what") == "celecoxib").any())
+    both = drugs.join(made["conditions"].filter(what="bleed"), on="id")
+    soon = both.filter((pl.col("day_right") - pl.col("day")).dt.total_days().is_between(0, 100))
+    bled, took = (
+        made["patients"]["id"].is_in(x["id"].implode()).to_numpy()
+        for x in (soon, drugs.filter("took"))
+    )
+    odds = [bled[x].mean() / (1 - bled[x].mean()) for x in (took, ~took)]
+    assert np.log(odds[0] / odds[1]) == pytest.approx(value, abs=0.06)
+    with monkeypatch.context() as patch, pytest.warns(UserWarning, match="too few people to match"):
+        patch.setattr(agreement, "_DRAWS", 1)
+        patch.setattr(agreement, "_MOVED", -1)
+        assert len(release.sample(200, seed=0)["patients"]) == 200
     wait = f"I(min(conditions.day, conditions.what = 'bleed') - {FIRST}) ~ 1"
     assert release.estimate(wait)["se"].to_list() == [None]
     (days,) = tabveil.verify(release, REAL, wait, epsilon=20)["estimate"]

@@ -61,8 +61,7 @@ def compared(
     for i in np.lexsort([-distances[:, 0] / noise, ~gone]):
         if len(examples) < _SHOWN and seen.isdisjoint(pair := cells[i, -2:].tolist()):
             seen.update(pair)
-            real, released, independent = float(wanted[i]), *others[i, :2].tolist()
-            found = names(*cells[i]), real, released, independent
+            found = names(*cells[i]), float(wanted[i]), float(others[i, 0]), float(others[i, 1])
             examples.append(Together(*found, aspect, bool(gone[i])))
     yield LinkError(aspect, None, False, error, *lost_of(distances, related), []), examples
 

@@ -42,6 +42,7 @@ def agreeing(
     results: Sequence[Result],
     columns: Sequence[Column],
     rng: np.random.Generator,
+    batches: int = _BATCHES,
 ) -> tuple[DecodedRows, float]:
     """The rows, and the most standard errors by which a fit on them is still off."""
     count, off = len(rows), 0.0
@@ -51,9 +52,9 @@ def agreeing(
     texts = [text for x in models if x.design for text in (x.design.y, x.design.time)]
     names = [column.name for column in columns]
     outcomes = {name for text in texts for name in parse_rule(text, names, False).columns}
-    for _ in range(_BATCHES):
+    for _ in range(batches):
         spare = draw(max(int(_SPARE_SHARE * count), _LEAST_SPARE))
-        both = DecodedRows.joined([rows, spare], names)
+        both = DecodedRows.joined([rows, spare], rows.pieces)
         with np.errstate(all="ignore"):
             scores = np.vstack([_scores(x, columns, both, count) for x in models])
         codes, means, soft = _held(columns, both, count, outcomes)

@@ -168,15 +168,7 @@ def _joined(
         raise InputError(f"The release has next to no rows in {name!r}.")
     places = record.names.above(name)
     joined = drawn.beside(places, [x for x in above if x.name in places])
-    ups, decoded = (
-        {x: y.rows.up for x, y in block.items()},
-        {x: y.decoded for x, y in block.items()},
-    )
-    for summary in made:
-        numbers = summaries.values_of(record, summary, ups, decoded).numbers[drawn.rows.person]
-        joined.values[summary.name] = numbers
-        joined.pieces[summary.name] = np.where(np.isnan(numbers), 2, numbers > 0)
-    return joined.take(kept)
+    return summaries.beside(joined, record, made, block, drawn.rows.person).take(kept)
 
 
 def _as_declared(result: Result, declared: Analysis) -> Result:

@@ -56,6 +56,10 @@ class Drawn:
         return found
 
 
+Block = dict[str, Drawn]
+"""Some people's rows in each table."""
+
+
 class Children:
     def __init__(self, record: TreeRecord, name: str, rng: np.random.Generator) -> None:
         self._member = member = record.members[name]

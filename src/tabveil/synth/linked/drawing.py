@@ -13,12 +13,11 @@ from tabveil.rules.summaries import summaries_of
 from tabveil.runtime import limits
 from tabveil.runtime.errors import SettingError
 from tabveil.runtime.events import report, warn
-from tabveil.synth.linked.children import Children, Drawn, codes_of
+from tabveil.synth.linked.agreement import agreeing_people
+from tabveil.synth.linked.children import Block, Children, Drawn, codes_of
 from tabveil.synth.linked.population import in_turn
 from tabveil.synth.linked.record import TreeRecord
 
-Block = dict[str, Drawn]
-"""Some people's rows in each table."""
 _BLOCK_ROWS = 500_000
 
 
@@ -51,9 +50,11 @@ class TreeDrawing:
                 "given",
             )
         pins, self._top = {name: value for (_, name), value in places.items()}, None
+        plain = tuple(x for x in top.analyses if not summaries_of([x.analysis], record.names))
+        self._exchanges = len(plain) < len(top.analyses) and not pins
+        """Whether whole people are made to agree with the analyses, and not just their top rows."""
         if own := top.own:
-            plain = (x for x in top.analyses if not summaries_of([x.analysis], record.names))
-            agreeing = replace(own.record, analyses=tuple(plain))
+            agreeing = replace(own.record, analyses=plain)
             self._top = replace(own, record=agreeing).drawing(pins)
 
     def count(self, asked: int | None, total: int) -> int:
@@ -67,13 +68,31 @@ class TreeDrawing:
         most = min(min(_BLOCK_ROWS, limits.part_rows(w)) / (n + 1e-9) for n, w in sizes)
         size = max(int(most), 1)
         report("Drawing rows", 0)
+
+        def counted(top: Drawn) -> Block:
+            block = self.below(top)
+            made.update({name: len(drawn.rows) for name, drawn in block.items()})
+            return block
+
+        def spare(count: int) -> Block:
+            return counted(self.plain_top(min(count, size)))
+
+        agrees = self._exchanges
         for top in self._tops(people, size):
             if people > size:
                 gc.collect()  # Parents and children refer to each other, in the curator's rows too.
-            block = self.below(top)
-            made.update({name: len(drawn.rows) for name, drawn in block.items()})
+            block = counted(top)
+            if agrees:
+                exchanged = agreeing_people(record, block, spare, self._rng)
+                block, agrees = exchanged or block, exchanged is not None
             yield block
             report("Drawing rows", (done := done + len(top.rows)) / max(people, 1))
+        if agrees != self._exchanges:
+            warn(
+                "The model has too few people to match the analyses of a person's rows, so a fit "
+                "on these rows may be far off, even in sign. Go by tabveil estimate.",
+                "release",
+            )
         for name, children in self._children.items():
             if children.forced > 0.01 * made[name]:
                 warn(

@@ -11,7 +11,7 @@ import polars as pl
 
 from tabveil.io.read.keys import Key, Link
 from tabveil.runtime.arrays import Array
-from tabveil.synth.linked.drawing import Block
+from tabveil.synth.linked.children import Block
 from tabveil.synth.linked.matching import (
     NEW_KEYS,
     Field,

@@ -18,7 +18,8 @@ from tabveil.io.output import OutTable, output_for
 from tabveil.io.read.cells import Layout, Storage
 from tabveil.runtime.errors import SchemaError
 from tabveil.runtime.events import report, warn
-from tabveil.synth.linked.drawing import Block, TreeDrawing
+from tabveil.synth.linked.children import Block
+from tabveil.synth.linked.drawing import TreeDrawing
 from tabveil.synth.linked.keys import Keying
 from tabveil.synth.linked.matching import NEW_KEYS, Field, Fields, fields_of
 from tabveil.synth.linked.member import Member

@@ -11,6 +11,7 @@ from tabveil.columns.encode.fields import Field
 from tabveil.columns.encode.summaries import MOMENTS, Place, Population, Summary
 from tabveil.runtime.arrays import Array
 from tabveil.synth.analyses.variables import fields_of, value_of
+from tabveil.synth.linked.children import Block
 from tabveil.synth.linked.record import TreeRecord
 
 _TICKS = 1e18
@@ -22,7 +23,19 @@ def inputs_of(record: TreeRecord, summaries: Sequence[Summary]) -> dict[Place, F
     return {(table, x): fields_of(record.members[table].columns)[x] for table, x in places}
 
 
-def values_of(
+def beside(
+    rows: DecodedRows, record: TreeRecord, summaries: Sequence[Summary], block: Block, owners: Array
+) -> DecodedRows:
+    """Give `rows` the summaries of their `owners`, who are people of the block."""
+    ups = {name: x.rows.up for name, x in block.items()}
+    decoded = {name: x.decoded for name, x in block.items()}
+    for x in summaries:
+        numbers = rows.values[x.name] = _values(record, x, ups, decoded).numbers[owners]
+        rows.pieces[x.name] = np.where(np.isnan(numbers), 2, numbers > 0)
+    return rows
+
+
+def _values(
     record: TreeRecord,
     summary: Summary,
     ups: Mapping[str, Array],
@@ -44,6 +57,6 @@ def column_of(record: TreeRecord, summary: Summary) -> Column:
     cells = {name: dict.fromkeys(x.names, none) for name, x in record.members.items()}
     empty = {name: DecodedRows(x, x) for name, x in cells.items()}
     bins = Bin(-_TICKS, -1, 0), Bin(0, _TICKS, 1)
-    if values_of(record, summary, dict.fromkeys(empty, none), empty).kind == "moment":
+    if _values(record, summary, dict.fromkeys(empty, none), empty).kind == "moment":
         return Column(summary.name, "datetime", bins, blank, MOMENTS)
     return Column(summary.name, "real", bins, blank)
