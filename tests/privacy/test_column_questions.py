@@ -14,6 +14,7 @@ from support.runs import request
 from support.studies import births, cohort, examinations, households, repairs
 from tabveil.columns.encode import questions, relations
 from tabveil.columns.encode.codes import encode
+from tabveil.columns.encode.weighted import Crossed, Weighted
 from tabveil.io.read.source import open_source
 from tabveil.privacy import raw
 from tabveil.synth.generate.mixture.fit import MixtureFitter
@@ -45,7 +46,11 @@ def table():
     ]
     mistyped = pl.col("spent") + 9 * (pl.int_range(ROWS) % 100 == 0)
     stroke = pl.col("stroke") | (pl.int_range(ROWS) % 100 == 1).cast(int)  # Rare, above the noise.
-    return pl.concat(parts, how="horizontal").with_columns(mistyped, stroke).cast(pl.String)
+    return (
+        pl.concat(parts, how="horizontal")
+        .with_columns(mistyped, stroke, square=pl.col("age") ** 2)
+        .cast(pl.String)
+    )
 
 
 def with_row(table, cells, path):
@@ -63,7 +68,8 @@ def tape(table, tmp_path_factory):
 
 def test_every_kind_of_question_is_asked(tape):
     kinds = {type(call[1]) for call in tape.calls if call[0] == "histogram"}
-    assert kinds == set(typing.get_args(questions.Histogram))
+    kinds |= {type(x) for call in tape.calls if call[0] == "weighted" for x in call[1].histograms}
+    assert kinds == {*typing.get_args(questions.Histogram), Crossed}
     assert {"total", "best_kept"} <= {call[0] for call in tape.calls}
     chosen = (call[1] for call in tape.calls if call[0] == "choose")
     assert any(candidate.scored is not None for candidates in chosen for candidate in candidates)
@@ -102,12 +108,14 @@ def test_a_hostile_row_changes_no_other_rows_class_or_code(table, tape, tmp_path
     few.write_csv(tmp_path / "few.csv")
     asked = [call[1] for call in tape.calls if call[0] in ("histogram", "total")]
     keys = [call[1] for call in tape.calls if call[0] in ("frequent", "variety")]
+    vectors = [call[1] for call in tape.calls if call[0] == "weighted"][:2]
     columns = next(call[1] for call in tape.calls if call[0] == "encode")
 
     def view(path):
         rows = open_source(path).with_decimal(".").table
         classes = [question.classes(rows) for question in asked]
         private(all(x.max() < q.size for x, q in zip(classes, asked, strict=True)), "no such class")
+        classes += [x for question in vectors for x in question.classes(rows)]
         counts = [dict(question.counts(rows).iter_rows()) for question in keys]
         return np.vstack([*classes, *encode(rows, columns, ())[0]]), counts
 
@@ -123,6 +131,15 @@ def test_a_hostile_row_changes_no_other_rows_class_or_code(table, tape, tmp_path
             private(min(moves, default=0) >= 0 and sum(moves) <= 1, "the keys moved too far")
 
     check()
+
+
+@given(st.lists(st.integers(0, 256), min_size=1, max_size=30), st.integers(1, 2000))
+def test_no_row_adds_more_than_the_radius_to_a_weighted_sum(weights, radius):
+    row = open_source(pl.DataFrame({"a": ["x"]})).table
+    question = Weighted((questions.Listed("a", ()),) * len(weights), tuple((x,) for x in weights))
+    sums = question.sums(radius, row)
+    assert sums @ sums <= radius**2
+    assert sums.tolist() == weights or np.dot(weights, weights) > radius**2
 
 
 def test_a_level_that_one_row_has_is_not_released_with_the_order(tmp_path):

@@ -16,7 +16,7 @@ from tabveil.io.read.source import Source, open_source
 from tabveil.privacy import raw
 from tabveil.privacy.histograms import ExactHistograms
 from tabveil.runtime import limits
-from tabveil.synth.discover import rare, survey
+from tabveil.synth.discover import categories, rare, survey
 from tabveil.synth.generate.mixture.fit import MixtureFitter
 
 ROWS, START = 12_000, datetime.datetime(2020, 1, 1)
@@ -28,7 +28,7 @@ def as_if_large(monkeypatch):
     for name, value in {"HELD_CELLS": 30_000, "PART_CELLS": 48_000, "TEXTS": 4000}.items():
         monkeypatch.setattr(limits, name, value)
     monkeypatch.setattr(survey, "_SAMPLED_CELLS", 30_000)
-    monkeypatch.setattr(survey, "MOST_ROWS_TOGETHER", 1000)
+    monkeypatch.setattr(categories, "MOST_ROWS_TOGETHER", 1000)
     monkeypatch.setattr(rare, "MOST_ROWS_TOGETHER", 1000)
     monkeypatch.setattr(raw, "coins", lambda rows, stride: np.arange(rows) % stride == 0)
     fit = MixtureFitter.fit

@@ -12,6 +12,7 @@ from tabveil.columns.encode.fields import Terms
 from tabveil.columns.encode.questions import Histogram, Keys, Unlisted
 from tabveil.columns.encode.relations import Relation
 from tabveil.columns.encode.scores import RowVectors
+from tabveil.columns.encode.weighted import Weighted
 from tabveil.io.read.cells import Remarks, remark_lines
 from tabveil.io.read.source import Source
 from tabveil.measurements.embedding import GAIN, Embedding
@@ -240,6 +241,15 @@ class Curator(MarginalCurator):
         query = (View.whole(0, question.size),)
         noisy = self._clipped(people, query, Charge(purpose, rho), _FINE_BIAS_COST)
         return noisy.counts, noisy.sigma
+
+    def weighted(
+        self, question: Weighted, radius: int, rho: float, purpose: str, subsampling: int = 1
+    ) -> Array:
+        """The sum of the rows' vectors, each clipped to `radius`."""
+        calibration = self._pay(Charge(purpose, rho), radius)
+        parts = self._rows(subsampling).map(partial(question.sums, radius), question.columns)
+        zeros = np.zeros(sum(map(len, question.weights)), np.int64)
+        return self._noise.add(sum(parts, zeros), calibration)
 
     def total(self, question: Histogram, scores: Sequence[int], rho: float, purpose: str) -> int:
         """The sum of the rows' scores, where each class has one."""

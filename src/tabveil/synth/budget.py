@@ -52,7 +52,7 @@ class Most:
     """The most of rho for a step that runs only where the noisy answers so far call for it."""
 
     CROWDING, DECIMAL_MARK, SURVEY = 0.02, 0.04, 0.3
-    LISTS, RARER_LABELS, LAST_LOOKS, ARITHMETIC = 0.08, 0.04, 0.14, 0.06
+    LISTS, RARER_LABELS, LAST_LOOKS, ARITHMETIC = 0.08, 0.04, 0.12, 0.06
     CLOSE_PAIR, RARE_OUTCOME, ANALYSES = 0.02, 0.12, 0.3
     USED_KEYS, COPIES = 0.25, 0.2  # Of lookups.
     CONSTANT, CONSTANT_IF_LONG = 0.01, 0.05  # A long table's are then counted once a person.
@@ -89,6 +89,12 @@ class Marginals(NamedTuple):
             by_snr(snr, {100: 0.08, 400: 0.04, 3000: 0.025}) * (1.5 if learnt else 1),
             0.45 if learnt or has_target else 0.1,
         )
+
+
+class Refining:
+    """Parts of the allowance for refining the columns. Their means get the rest."""
+
+    UNSEEN, TAILS = 0.17, (0.25, 0.35)
 
 
 class Link:
@@ -234,6 +240,11 @@ class TablePlan:
         return count if self.logic and count >= self._for_noise(1 / 180, self.subsampling) else 0
 
     @property
+    def hollows(self) -> float:
+        """For the thin parts of close pairs. Tables with several rows a person are not thinned."""
+        return 1.3 * self.blocks if self.max_rows == 1 else 0
+
+    @property
     def edges(self) -> float:
         """The most for sharpening those blocks' edges."""
         return (
@@ -252,19 +263,13 @@ class TablePlan:
 
     @property
     def reserves(self) -> dict[str, float]:
-        """Close pairs and logic may use 40% of the shapes' share, so that part stands earlier."""
-        rho, enough, shapes = self._late, self._for_tails, self._shapes
-        # Rare values get up to twice their share in a table that is large enough to show them.
-        more = float(np.interp(enough / rho, (0.025, 0.1), (2, 1)))
-        tops = min(0.03 * rho * min(self.shaped / 4, 1), 64 * enough * self.shaped)
+        """Close pairs and logic may use 30% of the shapes' share, so that part stands earlier."""
+        rho, shapes = self._late, self._shapes
         return {
             "marginals": 0,
-            "close pairs": max(0.4 * shapes, Most.RARE_OUTCOME * rho if self.rare_outcome else 0),
-            "logic": 3 * self.blocks + self.edges / 4,
-            "top codes": tops if tops > self._for_noise(0.006) else 0,
-            "shapes": 0.6 * shapes,
-            "rare values": min(0.05 * rho * more, 4 * enough * self.spared),
-            "spare codes": min(0.015 * rho * more, 4 * enough * self.spared),
+            "close pairs": max(0.3 * shapes, Most.RARE_OUTCOME * rho if self.rare_outcome else 0),
+            "logic": 3 * self.blocks + self.hollows + self.edges / 4,
+            "shapes": 0.7 * shapes,
             "second moments": self.moments,
             "analyses": self.analyses,
         }
@@ -274,19 +279,17 @@ class TablePlan:
 
     def surplus(self, accountant: Accountant) -> float:
         """What refining will not need. Under 3% is not worth another pass over the marginals."""
-        surplus = self.available("logic", accountant) - 0.4 * self._shapes
+        surplus = self.available("logic", accountant) - 0.3 * self._shapes
         return surplus if surplus > 0.03 * self.rho else 0
 
     @property
     def stages(self) -> dict[str, float]:
         """The rho that each of `STAGES` is expected to spend."""
-        kept = self.reserves
-        refining = self._shapes + kept["top codes"] + kept["rare values"] + kept["spare codes"]
         found = {
             "columns": self.looks,
-            "logic": kept["logic"],
+            "logic": self.reserves["logic"],
             "people": self.people,
-            "shapes": refining,
+            "shapes": self._shapes,
             "analyses": self.analyses,
         }
         return found | {"marginals": self.rho - sum(found.values())}
@@ -313,10 +316,11 @@ class TablePlan:
 
     @property
     def _shapes(self) -> float:
-        """A small table's tails are out of reach anyway, so it spends less on them."""
-        share = float(np.interp(self._for_tails / self._late, (0.3, 1), (0.25, 0.18)))
-        most = share * self._late * min(self.shaped / 4, 1) ** 0.7
-        return min(most, 16 * self._for_tails * self.shaped)
+        """For rare codes, and the more for each of the first few columns that have tails."""
+        # A small table's tails are out of reach anyway, so it spends less on them.
+        most = float(np.interp(self._for_tails / self._late, (0.3, 1), (0.22, 0.16)))
+        share = 0.06 + most * min(self.shaped / 4, 1) ** 0.7
+        return min(share * self._late, self._for_tails * (16 * self.shaped + 8 * self.spared))
 
     def _for_noise(self, share: float, subsampling: int = 1) -> float:
         """The rho at which the noise on a count is that share of the rows."""

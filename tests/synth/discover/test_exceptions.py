@@ -45,7 +45,7 @@ def stays(rows=ROWS):
 
 @pytest.fixture(scope="module")
 def found():
-    return study(stays())
+    return study(stays(), seed=1)
 
 
 @pytest.mark.parametrize("kind", NEARLY)

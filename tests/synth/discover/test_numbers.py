@@ -74,7 +74,7 @@ def test_a_number_with_a_unit_is_a_number(real, fake):
 
 
 def test_a_range_past_the_whole_numbers_of_a_float_is_cut_to_its_end():
-    density = Density.of([Bin(0, 4e15, 0, 500), Bin(4e15 + 1, 1e16, 1, 500)], unit=1e11)
+    density = Density.of(bins := [Bin(0, 4e15, 0, 500), Bin(4e15 + 1, 1e16, 1, 500)], 1e11, bins)
     assert density.high[-1] == 1e16
     assert density.rows.sum() == pytest.approx(1000, rel=0.01)
 
@@ -91,10 +91,10 @@ def test_a_top_code_too_rare_for_the_survey_is_kept_and_ends_its_column(seed):
 
 
 def test_rows_that_a_fit_puts_beyond_the_survey_are_counted_apart_from_those_inside():
-    density = Density.of([Bin(0, 999, 0, 50_000), Bin(1000, 1e30, 0, 0)], unit=1)
+    density = Density.of(bins := [Bin(0, 999, 0, 50_000), Bin(1000, 1e30, 0, 0)], 1, bins[:1])
     density.rows = np.where(density.surveyed, 50.0, 1.0)
     density.rows[-1], density.rows[0] = 2000, 50_000
-    sets = density.sets(sigma=100)
+    sets = density.sets(sigma=100, growth=0.5)
     assert not set(sets[density.surveyed]) & set(sets[~density.surveyed])
 
 

@@ -37,8 +37,7 @@ def encode(
         rows = np.arange(table.rows, dtype=np.uint32) if others else table.cells[first].index
         pieces, clamped = _pieces(each, column, by_name)
         odd = pieces < 0
-        bucket = column.piece("other", "omitted")
-        fallback = _fallback(column) if bucket is None else bucket
+        bucket, fallback = column.piece("other", "omitted"), _fallback(column)
         look_up(column.codes[np.where(odd, fallback, pieces)].astype(np.uint8), rows, codes[j])
         if clamped.any():
             fate = " cells lay outside the range and were clamped."
@@ -54,6 +53,12 @@ def encode(
                 odd[rows].sum()
             )
     return np.delete(codes, np.concatenate(left_out), axis=1) if left_out else codes, remarks
+
+
+def pieces_of(table: Table, column: Column, by_name: Mapping[str, Column]) -> Array:
+    """Each row's piece, as `encode` finds it."""
+    pieces = _pieces(table, column, by_name)[0]
+    return np.where(pieces < 0, _fallback(column), pieces)
 
 
 def misfits(table: Table, column: Column) -> Array:
@@ -95,9 +100,10 @@ def _aspect_pieces(table: Table, column: Column, by_name: Mapping[str, Column]) 
 
 
 def _fallback(column: Column) -> int:
-    missing = column.piece("missing")
-    if missing is not None:
-        return missing
+    """The piece of a cell that fits none."""
+    for piece in (column.piece("other", "omitted"), column.piece("missing")):
+        if piece is not None:
+            return piece
     if column.bins:
         weights = np.cumsum(column.weights[: len(column.bins)])
         return int(np.searchsorted(weights, weights[-1] / 2))

@@ -195,6 +195,19 @@ class Tendency:
 
 
 @dataclass(frozen=True)
+class Hollow:
+    """Of the rows, at most `caps[t]` have codes a and b of two columns with `tiers[a][b]` = t.
+
+    The last tier has no cap. To keep them, rows change their code of the column `second`.
+    """
+
+    first: int
+    second: int
+    tiers: tuple[tuple[int, ...], ...]
+    caps: tuple[float, ...]
+
+
+@dataclass(frozen=True)
 class Column:
     name: str
     kind: Kind
@@ -221,8 +234,8 @@ class Column:
     boxes: tuple[str, ...] = ()
     """Of a list: its separator, then its boxes. A row's value has a bit for each."""
     shares: tuple[tuple[int, float], ...] = ()
-    """Codes that were counted after the marginals, with their shares of the rows that lack the
-    code `blank`. The model is raked to them."""
+    """Codes that were counted after the marginals, with their rows over those that lack the code
+    `blank`. The model is raked to them."""
     strays: tuple[Stray, ...] = ()
     """The exceptions to its `formula`, or to the least distance from its `anchor`."""
 

@@ -1,6 +1,6 @@
 """Questions about raw cells. Each puts a row in at most one class, by that row alone."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Literal
@@ -9,9 +9,10 @@ import numpy as np
 import polars as pl
 
 from tabveil.columns.encode.aspects import CALENDAR, boxes_of, calendar_classes
-from tabveil.columns.encode.codes import Values, match
-from tabveil.columns.encode.column import MAX_DECIMALS, Notation
-from tabveil.columns.encode.relations import Breaks, FirstAmong, Gaps
+from tabveil.columns.encode.codes import Values, match, pieces_of
+from tabveil.columns.encode.column import MAX_DECIMALS, Column, Notation
+from tabveil.columns.encode.relations import Breaks, Gaps
+from tabveil.columns.encode.weighted import Lengths
 from tabveil.io.read import decimals, durations, numbers
 from tabveil.io.read.cells import Cells, Table
 from tabveil.runtime.arrays import Array
@@ -177,6 +178,30 @@ class Ranges(_OfValues):
 
 
 @dataclass(frozen=True)
+class Pieces:
+    """Rows by the class in `sets` of their cell's piece. `base` is the column's anchor."""
+
+    column: Column
+    sets: tuple[int, ...]
+    size: int
+    base: Column | None
+
+    @classmethod
+    def of(cls, column: Column, columns: Mapping[str, Column]) -> "Pieces":
+        """By their code."""
+        base = columns[column.anchor.column] if column.anchor else None
+        return cls(column, tuple(column.codes.tolist()), column.size, base)
+
+    @property
+    def columns(self) -> list[str]:
+        return self.column.sources
+
+    def classes(self, table: Table) -> Array:
+        bases = {self.base.name: self.base} if self.base else {}
+        return np.array(self.sets)[pieces_of(table, self.column, bases)]
+
+
+@dataclass(frozen=True)
 class Roundness(_OfValues):
     """Rows by the last of `units` that their ticks are a multiple of."""
 
@@ -295,7 +320,8 @@ Histogram = (
     | Joint
     | Breaks
     | Gaps
-    | FirstAmong
+    | Pieces
+    | Lengths
     | Unlisted
 )
 """Its classes are known in advance. `classes` gives -1 for a row that is in none."""
@@ -305,17 +331,16 @@ Histogram = (
 class Keys(_OfCells):
     """Rows by a key that is not known in advance, leaving out the keys in `known`.
 
-    With `values`, a number's key is "#" and its ticks, and any other cell's is "'" and its text;
-    with `within` too, only numbers in those ranges count. With `spelling`, it is how the number or
-    moment is spelled, and with `units` what follows the number. With the separator `boxes`, it is
-    one of the cell's boxes that is not known, picked by a hash of the cell.
+    With `values`, a number's key is "#" and its ticks, and any other cell's is "'" and its text.
+    With `spelling`, it is how the number or moment is spelled, and with `units` what follows the
+    number. With the separator `boxes`, it is one of the cell's boxes that is not known, picked by a
+    hash of the cell.
     """
 
     column: str
     values: Values | None = None
     spelling: Notation | None = None
     known: tuple[str, ...] = ()
-    within: tuple[tuple[float, float], ...] = ()
     units: bool = False
     boxes: str = ""
 
@@ -327,8 +352,6 @@ class Keys(_OfCells):
             each = Table(table.layout, {self.column: cells.distinct})
             ticks = pl.Series(self.values.ticks(each) + 0.0, nan_to_null=True)
             keys = ("#" + ticks.cast(pl.String)).fill_null("'" + keys)
-            if self.within:
-                counts = counts * (Ranges(self.values, self.within).classes(each) >= 0)
         elif notation := self.spelling:
             temporal = notation.temporal
             keys = (

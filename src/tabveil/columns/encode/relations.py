@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +14,8 @@ from tabveil.io.read import dates
 from tabveil.io.read.cells import Cells, Table
 from tabveil.runtime.arrays import Array
 
-BROKEN, OPEN, KEPT = -1, 0, 1
+BROKEN, KEPT = -1, 1
+"""A row that leaves a relation open has 0."""
 _COUNTED = 50
 """A factor of so few ticks is taken as exact, so that rounding never excuses over 1% of it."""
 
@@ -65,32 +67,6 @@ class Among:
         for low, high in self.ranges:
             inside |= (ticks >= low) & (ticks <= high)
         return inside
-
-
-@dataclass(frozen=True)
-class FirstAmong:
-    """Rows by the first of `sets` that they are among. All cost one count."""
-
-    sets: tuple[Among, ...]
-
-    @property
-    def columns(self) -> list[str]:
-        return list(dict.fromkeys(among.column.name for among in self.sets))
-
-    @property
-    def size(self) -> int:
-        return len(self.sets)
-
-    def classes(self, table: Table) -> Array:
-        found = np.full(table.rows, self.size)
-        for name in self.columns:
-            each = Table(table.layout, {name: table.cells[name].distinct})
-            first = np.full(each.rows, self.size)
-            for number, among in reversed(list(enumerate(self.sets))):
-                if among.column.name == name:
-                    first[among.holds(each)] = number
-            np.minimum(found, first[table.cells[name].index], out=found)
-        return np.where(found < self.size, found, -1)
 
 
 @dataclass(frozen=True)
@@ -183,6 +159,41 @@ class Product(_Arithmetic):
             return _outside(gap, abs(gap) - abs(exact) * slack - 4.5 * shorter < 0.501)
 
 
+CURVES: dict[str, Callable[[Array], Array]] = {
+    "{0} * {0}": np.square,
+    "{0} * {0} / 100": lambda x: x * x / 100,
+    "{0} * {0} / 1000": lambda x: x * x / 1000,
+    "LN({0})": np.log,
+    "LN({0} + 1)": np.log1p,
+    "LN({0}) / LN(10)": np.log10,
+}
+"""The usual transformations, by their text as a formula."""
+
+
+@dataclass(frozen=True)
+class Curve(_Arithmetic):
+    """`result` is one of `CURVES` of `argument`, but for rounding and single precision."""
+
+    result: Column
+    argument: Column
+    text: str
+
+    @property
+    def columns(self) -> list[str]:
+        return [self.result.name, self.argument.name]
+
+    def gaps(self, table: Table) -> Array:
+        ticks, values = _ticks(table, self.argument), self.argument.notation.values
+        half = np.where(abs(ticks) > _COUNTED, 0.5, 0)
+        with np.errstate(all="ignore"):
+            exact, above = (
+                CURVES[self.text](values(x)) / self.result.notation.step
+                for x in (ticks, ticks + half)
+            )
+            gap = np.where(np.isfinite(exact), _ticks(table, self.result) - exact, np.nan)
+            return _outside(gap, abs(gap) - abs(above - exact) - 1e-6 * abs(exact) < 0.501)
+
+
 @dataclass(frozen=True)
 class Needs:
     """`result` has a number exactly where all of `inputs` have one."""
@@ -261,7 +272,7 @@ class Aged(_Arithmetic):
         return np.sign(days) * np.ceil(abs(days) / max(width, 1)) * self.unit
 
 
-Arithmetic = Sum | Product | OneOf | Aged
+Arithmetic = Sum | Product | Curve | OneOf | Aged
 Relation = Never | Needs | Arithmetic | Copy
 
 

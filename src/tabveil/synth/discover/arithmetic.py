@@ -1,4 +1,4 @@
-"""Totals, products, orders and one-hot groups, found before the marginals.
+"""Totals, products, squares, logarithms, orders and one-hot groups, found before the marginals.
 
 Candidates come from the columns' noisy distributions. The exponential mechanism picks the one that
 the rows keep best, and a fresh count decides whether nearly all of them do.
@@ -13,7 +13,16 @@ import numpy as np
 
 from tabveil.columns.decode import decode
 from tabveil.columns.encode.column import Aspect, Bin, Column, Formula, Label, Stray
-from tabveil.columns.encode.relations import Breaks, Needs, OneOf, Product, Relation, Sum
+from tabveil.columns.encode.relations import (
+    CURVES,
+    Breaks,
+    Curve,
+    Needs,
+    OneOf,
+    Product,
+    Relation,
+    Sum,
+)
 from tabveil.measurements.significance import CLEAR
 from tabveil.rules.spell import literal, quoted
 from tabveil.runtime.arrays import Array
@@ -24,6 +33,8 @@ from tabveil.synth.discover.grouping import seen_bins
 
 R = TypeVar("R", bound=Relation)
 _DRAWS, _NEAREST, _MOST_CANDIDATES, _MOST_FOUND = 500, 12, 120, 12
+_LEVELS, _OFF = (0.1, 0.3, 0.5, 0.7, 0.9), 0.12
+"""Rough histograms miss these quantiles by up to so much of their range."""
 _BY_CHANCE = 0.1
 """A relation is worth testing if independent columns would break it in this share of rows."""
 _NOISE, _MOST_NOISE = 0.25, 0.4
@@ -58,6 +69,11 @@ class Search:
         # A duration is read in one way only.
         read = {part.name: part for total in found for part in total.parts}
         return [total for total in found if all(read[x.name] == x for x in total.parts)]
+
+    def curves(self, columns: Sequence[Column]) -> list[Curve]:
+        draws = self.draws([c for c in columns if not c.notation.temporal])
+        candidates = [x for _, x in sorted(_curves(draws), key=lambda pair: pair[0])]
+        return self.found(candidates, lambda a, b: a[0] in b or b[0] in a)
 
     def products(self, columns: Sequence[Column]) -> list[Product]:
         draws = self.draws([c for c in columns if not c.notation.temporal])
@@ -166,6 +182,18 @@ def _orders(draws: list[tuple[Column, Array]]) -> list[Sum]:
     best = np.argsort(ranks, axis=None, kind="stable")[:_MOST_CANDIDATES]
     pairs = (divmod(k, len(draws)) for k in best if ranks.flat[k] < np.inf)
     return [Sum(draws[high][0], (draws[low][0],), at_least=True) for low, high in pairs]
+
+
+def _curves(draws: list[tuple[Column, Array]]) -> Iterator[tuple[float, Curve]]:
+    """Columns whose quantiles are about a curve's of another's, each with how far off they are."""
+    own = np.array([np.quantile(x, _LEVELS) for _, x in draws]).reshape(-1, len(_LEVELS))
+    for (column, values), (text, curve) in itertools.product(draws, CURVES.items()):
+        with np.errstate(all="ignore"):
+            made = np.quantile(np.nan_to_num(curve(values), posinf=0, neginf=0), _LEVELS)
+            offs = abs(own - made).mean(axis=1) / np.ptp(own, axis=1)
+        for i in np.flatnonzero(offs < _OFF):
+            if draws[i][0] is not column:
+                yield float(offs[i]), Curve(draws[i][0], column, text)
 
 
 def _sums(draws: list[tuple[Column, Array]]) -> Iterator[tuple[float, Sum]]:

@@ -8,6 +8,7 @@ import numpy as np
 from tabveil.columns.asking import Answer
 from tabveil.columns.encode.questions import Histogram, Keys, Unlisted
 from tabveil.columns.encode.relations import Relation
+from tabveil.columns.encode.weighted import Weighted
 from tabveil.privacy.curator import Curator
 from tabveil.runtime.arrays import Array
 
@@ -43,6 +44,11 @@ class PrivateAsker:
         if self.subsampling > 1:
             return self.histogram(question, part)
         return Answer(*self.curator.fine_histogram(question, self.rho * part, self.purpose))
+
+    def weighted(self, question: Weighted, radius: int) -> Array:
+        """For the whole allowance. Its noise is `radius` times that of a count."""
+        sums = self.curator.weighted(question, radius, self.rho, self.purpose, self.subsampling)
+        return sums * self.subsampling
 
     def total(self, question: Histogram, scores: Array, part: float) -> float:
         """For `scores` from -1 to 1, one of which is at an end. Its noise is that of a count."""

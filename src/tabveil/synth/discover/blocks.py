@@ -9,33 +9,24 @@ import numpy as np
 from tabveil.columns.encode.column import Bin, Column
 from tabveil.columns.encode.relations import Among
 from tabveil.io.read.numbers import MISSING_WORDS
-from tabveil.measurements.queries import View
 from tabveil.measurements.significance import HINT, SURE, threshold
 from tabveil.runtime.arrays import Array
 from tabveil.synth.discover.grouping import FILLER, SMALL
-from tabveil.synth.discover.shapes import has_shape
+from tabveil.synth.discover.hollows import hollow_pairs
+from tabveil.synth.discover.pieces import has_shape
 from tabveil.synth.generate.model import Model
-from tabveil.synth.generate.pairs import shortfalls
 
 _EMPTY, _FILLED = 0.15, 3.0
 """A cell looks empty below this share of what independent columns would put there. Each row above
 that counts so many times against a block."""
 _UNANSWERED = 0.35
 """The same share, for those who were never asked. A model blurs a pair that it did not measure."""
-_MARGIN = 0.02
-"""Of the rows. Where values thin out, a block stays this far from where they seem to end."""
 _DETERMINED = 0.7
 """The share of the way from a blind guess to a sure one, at which a column may be determined."""
 _BLOCKS_IN_A_PAIR, _MOST_PAIRS, _DRAWS = 6, 150, 30_000
-_KINDS = {
-    "skip": (0.05, 0.15),
-    "gaps": (1.0, 0.1),
-    "edge": (0.6, 0.05),
-    "corner": (0.3, 0.12),
-    "other": (1.0, 0.03),
-}
-"""For each kind of block: its penalty, and the share of chance's rows that it may have. A corner
-keeps a margin, but "no tall women" has none. Chosen on benchmarks/studies.py."""
+_KINDS = {"skip": (0.05, 0.15), "gaps": (1.0, 0.1), "edge": (0.6, 0.05), "other": (1.0, 0.03)}
+"""For each kind of block: its penalty, and the share of chance's rows that it may have. Chosen on
+benchmarks/studies.py."""
 _NOTHING = 0.1
 """With that share of zeros, an amount may have a skip pattern."""
 _PENALTY = 0.003
@@ -89,15 +80,11 @@ def proposed(
     columns: Sequence[Column], model: Model, rows: float, sigma: float, rng: np.random.Generator
 ) -> list[tuple[Block, ...]]:
     """Groups of blocks that stand or fall together, the likeliest first."""
-    views = {j: View.whole(j, c.size) for j, c in enumerate(columns) if c.size > 1 and not c.aspect}
-    hollows = shortfalls(model, list(views.values()), _UNANSWERED) * rows / _EMPTY
     # A block that chance would not fill well above the noise cannot be shown to be empty.
-    shown = (hollows > 2 * threshold(sigma, SURE)).sum()
-    best = np.argsort(-hollows, kind="stable")[: min(shown, _MOST_PAIRS)]
-    pairs = np.array(list(views), int)[np.column_stack(np.triu_indices(len(views), 1))[best]]
+    least = 2 * threshold(sigma, SURE) * _EMPTY / rows
     groups: list[tuple[Block, ...]] = []
-    for a, b in pairs.tolist():
-        joint = model.marginal((views[a], views[b])).astype(float) * rows
+    for pair in hollow_pairs(columns, model, _UNANSWERED, least, _MOST_PAIRS):
+        (a, b), joint = (view.column for view in pair), model.marginal(pair).astype(float) * rows
         chance = np.outer(joint.sum(axis=1), joint.sum(axis=0)) / rows
         first, second = _RuleAxis(columns[a]), _RuleAxis(columns[b])
         joint, chance = (
@@ -207,14 +194,6 @@ class _RuleAxis:
         )
         return [few] if self.is_range else [sure, few & ~sure]
 
-    def inner(self, codes: Array, totals: Array) -> Array:
-        """A run of values, less `_MARGIN` of the rows at its open end."""
-        if not self.is_soft(codes):
-            return codes
-        order = np.flatnonzero(codes)[:: -1 if codes[0] else 1]
-        given_up = np.cumsum(totals[order]) - totals[order] / 2 < _MARGIN * totals.sum()
-        return codes & ~np.isin(np.arange(codes.size), order[given_up])
-
 
 def _hollows(
     a: _RuleAxis, b: _RuleAxis, joint: Array, chance: Array, sigma: float
@@ -250,10 +229,9 @@ def _rectangles(
     mirrors = []
     for rows, cells in _hollows(a, b, joint, chance, sigma):
         block = _block(a, rows, b, cells, joint, chance)
-        if not block.edges or a.column.notation.step < 1:  # Forms ask by whole numbers.
-            rows, cells = a.inner(rows, joint.sum(axis=1)), b.inner(cells, joint.sum(axis=0))
-            block = _block(a, rows, b, cells, joint, chance, sharp=False)
-        if block.allowed > sigma:
+        # Forms ask by whole numbers. Where values only thin out, no rule can say where they end.
+        is_sharp = block.edges and a.column.notation.step >= 1
+        if block.allowed > sigma and (is_sharp or not (a.is_soft(rows) or b.is_soft(cells))):
             mirrors.append(block)
     # Anyone may leave a question out. That a whole range never does needs a skip pattern.
     skips = any(x.edges and not x.cells[b.blank].any() for x in mirrors)
@@ -287,13 +265,7 @@ def _determined(
 
 
 def _block(
-    a: _RuleAxis,
-    rows: Array,
-    b: _RuleAxis,
-    cells: Array,
-    joint: Array,
-    chance: Array,
-    sharp: bool = True,
+    a: _RuleAxis, rows: Array, b: _RuleAxis, cells: Array, joint: Array, chance: Array
 ) -> Block:
     """The spare code goes with all the other labels, or all but one of several."""
     column, spare = a.column, b.column.spare
@@ -302,7 +274,7 @@ def _block(
         cells[spare] = not b.column.bins and (~cells[b.values]).sum() <= (b.values.sum() > 2)
     totals, rates = joint.sum(axis=1), joint @ cells / np.maximum(joint.sum(axis=1), 1e-9)
     edges = []
-    sharp, asked = sharp and a.is_soft(rows) and not b.is_soft(cells), b.is_answer(cells)
+    sharp, asked = a.is_soft(rows) and not b.is_soft(cells), b.is_answer(cells)
     for code in np.flatnonzero(np.diff(rows[: a.ranked])).tolist() if sharp else ():
         upper = bool(rows[code])
         past = np.array([code + 2, code + 2 + asked] if upper else [code - 1, code - 1 - asked])
@@ -322,12 +294,11 @@ def _block(
     rows = rows & (np.arange(rows.size) != column.spare)
     inside, by_chance = np.outer(rows, cells), float(chance[np.outer(rows, cells)].sum())
     # Forms make answers impossible. Missing cells and extreme values are more often merely rare.
-    asked, soft = asked or a.is_answer(rows), a.is_soft(rows) + b.is_soft(cells)
     only_blank = not (rows & a.values).any() or not (cells & b.values).any()
-    if asked and (edges or not soft):
+    if asked or a.is_answer(rows):
         kind = "gaps" if only_blank else "skip"
     else:
-        kind = "corner" if soft == 2 or asked else "edge" if edges or only_blank else "other"
+        kind = "edge" if edges or only_blank else "other"
     risk, allowed = _KINDS[kind]
     penalty = risk * (joint[inside].sum() + _PENALTY * chance.sum()) / max(by_chance, 1e-9)
     return Block(

@@ -19,12 +19,13 @@ from tabveil.measurements.queries import MAX_CODES
 from tabveil.measurements.significance import CLEAR, HINT, stands_out
 from tabveil.runtime.arrays import Array
 from tabveil.synth.discover.asking import PrivateAsker
+from tabveil.synth.discover.crowding import MOST_ROWS_TOGETHER
 from tabveil.synth.discover.grouping import label_codes
 
 OTHER = "(other)"
 _VALUE_CODES = MAX_CODES - 2
 _UNLISTED = 0.3
-"""Of the rows: the most that the columns of one look may leave unlisted. One hides another's."""
+"""Of the rows: the most that earlier columns of a batch may hide from a later one."""
 
 
 def withheld(name: str, spelling: str = "") -> Column:
@@ -64,27 +65,38 @@ def _labels(texts: list[str], codes: Array, weights: Array) -> list[Label]:
     return [Label(text, code, round(weight, 3)) for text, code, weight in rows]
 
 
-def look_together(columns: Sequence[Sketch], rows: float, asker: PrivateAsker) -> None:
-    """Find rarer labels. Few rows have two of them, so all columns are asked for the price of one.
+def batches(columns: Sequence[Sketch], rows: float) -> list[list[Sketch]]:
+    """Columns whose rarer labels are sought in one question, as few rows have two of them.
 
-    A tenth of the allowance shows whether there are any.
+    A row counts for the first column in which it has one, so those with the fewest go first.
     """
-    rests = {c.name: float(c.rest.counts[0]) for c in columns if c.rest and c.keys}
-    order = sorted((c for c in columns if c.name in rests), key=lambda c: rests[c.name])
-    held = np.cumsum([rests[c.name] for c in order])
-    if not (asked := order[: (held < _UNLISTED * rows).sum()]):
-        return
-    lists = (
-        Listed(c.name, tuple(dict.fromkeys([*c.keys, *(c.spec.missing or ())]))) for c in asked
-    )
-    question = Unlisted(tuple(lists))
+    found, held = list[list[Sketch]](), np.inf
+    for column in sorted(columns, key=unlisted):
+        if held > _UNLISTED * rows or rows > MOST_ROWS_TOGETHER:
+            found.append([])
+            held = 0.0
+        found[-1].append(column)
+        held += unlisted(column)
+    return found
+
+
+def unlisted(column: Sketch) -> float:
+    """About how many rows have none of the labels that were found."""
+    assert column.rest is not None
+    return max(float(column.rest.counts[0]), 0)
+
+
+def find_rarer(columns: Sequence[Sketch], asker: PrivateAsker) -> None:
+    """A tenth of the allowance shows whether these columns have any further labels."""
+    known = (tuple(dict.fromkeys([*c.keys, *(c.spec.missing or ())])) for c in columns)
+    question = Unlisted(tuple(Listed(c.name, x) for c, x in zip(columns, known, strict=True)))
     answer = asker.histogram(question, 0.1)
-    found: dict[str, dict[str, int]] = {c.name: {} for c in asked}
+    found: dict[str, dict[str, int]] = {c.name: {} for c in columns}
     if answer.stands_out(HINT).any():
         for key, count in asker.frequent(question, 0.9).items():
             name, text = question.cell_of(key)
             found[name][text] = count
-    for column, count in zip(asked, answer.counts, strict=True):
+    for column, count in zip(columns, answer.counts, strict=True):
         column.keys |= found[column.name]
         column.rest = Answer(np.array([count - sum(found[column.name].values())]), answer.sigma)
 

@@ -19,8 +19,13 @@ from tabveil.synth.discover.grouping import FILLER
 
 _GROWTH = 0.5
 """Outside the known values, a cell is at most half as wide as it is far from them."""
-_REACH = 60
-"""How many times the known values' span the grid goes beyond them."""
+_REACH, _FAR = 60, 1e6
+"""The grid goes so many times the known values' span beyond them, or so many steps for a code that
+they say nothing of."""
+_STEEP = 0.04
+"""A tail that is this short on the axis, a third of a normal one, may be the blur of an end."""
+_NONE = 1e-9
+"""The rows of an empty cell."""
 _BEND, _BEND_WITH_SLOPE, _FREEDOM = 0.02, 0.12, 2.0
 """The prior's scale, its growth with the slope, and its degrees of freedom. Chosen on the number
 columns of the benchmark tables."""
@@ -48,23 +53,24 @@ class Density:
     smooth: Array
     """False for a frequent value that stands out from its neighbours."""
     surveyed: Array
-    """False beyond the values that the survey saw."""
-    last_known: Array
-    """True for an exact value at an end of those that the survey saw. The column may end there."""
+    """False where the survey saw no rows."""
+    foreign: Array
+    """True in a code that the survey saw no rows in. It is taken to be empty until it shows."""
+    unit: float
     _sigma: float = np.inf
     _sets: list[Array] = field(default_factory=list)
-    _counts: list[Array] = field(default_factory=list)
+    _counts: list[float] = field(default_factory=list)
 
     @classmethod
-    def of(cls, bins: Sequence[Bin], unit: float, tall: Sequence[float] = ()) -> "Density":
-        """`unit` is the step of the column's grid, in ticks. `tall` are known to be heaps."""
+    def of(cls, bins: Sequence[Bin], unit: float, seen: Sequence[Bin]) -> "Density":
+        """`unit` is the step of the column's grid, in ticks. The survey saw rows in `seen`."""
         known = [b for b in bins if b.weight > FILLER]
         low, high, rows = np.array([(b.low, b.high, b.weight) for b in known]).T
         heights = rows / np.maximum(high - low + 1, unit)
         beside = np.pad(heights, 1, mode="edge" if heights.size == 1 else "reflect")
         touching = np.pad(low[1:] - high[:-1] <= unit, 1)
         around = np.maximum(beside[:-2] * touching[:-1], beside[2:] * touching[1:])
-        heaps = (low == high) & ((heights > 2.5 * around) | (low % unit != 0) | np.isin(low, tall))
+        heaps = (low == high) & ((heights > 2.5 * around) | (low % unit != 0))
         ranks = np.cumsum(rows) - rows / 2
         outer = np.minimum(ranks, rows.sum() - ranks)
         widths = np.clip(outer / 4, rows.sum() / 500, rows.sum() / 50) / heights
@@ -76,9 +82,9 @@ class Density:
         if high[-1] - low[0] < _FEW * unit:
             widths[:] = unit
         body = ~heaps if (~heaps).any() else heaps
-        reach = _REACH * max(high[-1] - low[0], unit)
-        cells = []
+        cells, codes = [], [b.code for b in seen]
         for b in bins:
+            reach = max(_REACH * (high[-1] - low[0]), (_REACH if b.code in codes else _FAR) * unit)
             ends = max(b.low, low[0] - reach), min(b.high, high[-1] + reach)
             for start, end in _cut(*ends, low[body], high[body], widths[body], unit):
                 points = end // unit - math.ceil(start / unit) + 1
@@ -87,43 +93,74 @@ class Density:
                     cells.append((start, end, b.code, share * (b.weight > FILLER), max(points, 1)))
         first, last, code, mass, points = np.array(cells).T
         smooth = ~((first == last) & np.isin(first, low[heaps]))
-        for order in (np.flatnonzero(smooth), np.flatnonzero(smooth)[::-1]):
-            for before, i in itertools.pairwise(order):
+        for order in (np.flatnonzero(smooth), np.arange(mass.size)):
+            for before, i in [*itertools.pairwise(order), *itertools.pairwise(order[::-1])]:
                 mass[i] = mass[i] or 0.4 * mass[before]
-        at_end = (first == last) & np.isin(first, [b.low for b in (known[0], known[-1])])
-        at_end &= np.isin(first, low[low == high])
-        surveyed, mass = (last >= low[0]) & (first <= high[-1]), np.maximum(mass, 1e-9)
-        return cls(first, last, code.astype(int), mass, points, smooth, surveyed, at_end)
+        starts, ends = np.array([(b.low, b.high) for b in seen]).T
+        surveyed = (last >= starts[0]) & (first <= ends[-1]) & np.isin(code, codes)
+        mass, foreign = np.maximum(mass, _NONE), ~np.isin(code, codes)
+        return cls(first, last, code.astype(int), mass, points, smooth, surveyed, foreign, unit)
 
-    def observe(self, members: Array, counts: Array, sigma: float) -> None:
-        """Count k is the sum over the cells of their rows times `members[k]`."""
-        self._sigma = min(self._sigma, sigma)
-        self._sets.append(members / sigma)
-        self._counts.append(counts / sigma)
-        # The fit's gradient vanishes where it has no rows, so a far cluster is put in by hand.
-        for inside, count in zip(members, counts, strict=True) if members.dtype == bool else ():
+    def observe(self, members: Array, counts: Array, sigma: Array | float) -> None:
+        """Count k is the sum of the rows of the cells `members[k]`."""
+        sigmas = np.broadcast_to(sigma, counts.shape)
+        self._sigma = sigmas.min(initial=self._sigma)
+        for inside, count, noise in zip(members, counts, sigmas, strict=True):
+            self.observe_sum(inside, count, noise)
+            # The fit's gradient vanishes where it has no rows, so a far cluster is put in by hand.
+            rows = self.rows[inside].sum()
             is_zero = inside.sum() == 1 and self.high[inside] == 0
-            if is_zero and count > self.rows[inside] + threshold(sigma, LIKELY):
+            if is_zero and count > rows + threshold(noise, LIKELY):
                 self.smooth[inside], self.rows[inside] = False, count
-            if count > max(threshold(sigma, LIKELY, counts.size), 4 * self.rows[inside].sum()):
-                self.rows[inside] *= count / self.rows[inside].sum()
+            elif count > max(threshold(noise, LIKELY, counts.size), 4 * rows):
+                self.rows[inside] *= count / rows
 
-    def sets(self, sigma: float) -> Array:
+    def observe_sum(self, scores: Array, total: float, sigma: float) -> None:
+        """Of each cell's rows times its score."""
+        self._sets.append(scores / sigma)
+        self._counts.append(total / sigma)
+
+    def split(self) -> None:
+        """Halve the cells that the fit finds heavier than the survey did."""
+        for _ in range(3):
+            total, outer = self.rows.sum(), self.outer()
+            heavy = (self.rows > 1.5 * np.clip(outer / 4, total / 500, total / 50)) & (
+                self.points > 1
+            )
+            old = np.repeat(np.arange(heavy.size), 1 + heavy)
+            firsts = np.flatnonzero(np.diff(old) == 0)
+            for name in ("low", "high", "code", "rows", "points", "smooth", "surveyed", "foreign"):
+                setattr(self, name, getattr(self, name)[old])
+            self._sets = [x[old] for x in self._sets]
+            for i in firsts:
+                half = self.points[i] // 2
+                cut = (math.ceil(self.low[i] / self.unit) + half) * self.unit
+                self.high[i], self.low[i + 1] = cut - 1, cut
+                self.rows[i : i + 2] *= np.array([half, self.points[i] - half]) / self.points[i]
+                self.points[i : i + 2] = half, self.points[i] - half
+
+    def outer(self) -> Array:
+        """The rows from each cell to the nearer end."""
+        return np.minimum(np.cumsum(self.rows), np.cumsum(self.rows[::-1])[::-1])
+
+    def sets(self, sigma: float, growth: float) -> Array:
         """What to count next: each heap, and runs of cells that get lighter towards the ends."""
         sets, total = np.arange(self.rows.size), self.rows.sum()
         below = np.cumsum(self.rows) - self.rows / 2
         lower, few = below < total / 2, threshold(sigma, CLEAR)
+        kinds = self.surveyed + 2 * self.foreign
         for side in (np.flatnonzero(lower), np.flatnonzero(~lower)[::-1]):
             outer = held = 0.0
-            name, beyond = None, True
+            name, is_lost = None, self.rows[side][self.foreign[side]].sum() > few
             for i in side:
-                # Many rows where the survey saw none may belong further in, so they are set apart.
-                if beyond and self.surveyed[i]:
-                    name, beyond = None if outer > few else name, False
-                empty = outer < 0.15 * sigma < outer + self.rows[i]  # Where the fit expects nobody.
                 if self.smooth[i] and not (self.low[i] == self.high[i] == 0 and self.rows[i] > 2):
-                    full = held + self.rows[i] / 2 > np.clip(outer / 2, 1.5 * sigma, total / 25)
-                    if name is None or empty or full or self.last_known[i]:
+                    empty = outer < 0.15 * sigma < outer + self.rows[i]  # The fit expects nobody.
+                    full = held + self.rows[i] / 2 > np.clip(
+                        outer * growth, 1.5 * sigma, total / 25
+                    )
+                    # Nothing says how far off the rows of a foreign code lie.
+                    is_wide = name is not None and is_lost and self.foreign[i] and abs(name - i) > 2
+                    if name is None or empty or full or is_wide or kinds[i] != kinds[name]:
                         name, held = i, 0.0
                     sets[i], held = name, held + self.rows[i]
                 elif outer < max(few, self.rows[i]):  # Rows beyond a top code are counted apart.
@@ -131,37 +168,56 @@ class Density:
                 outer += self.rows[i]
         return np.unique(sets, return_inverse=True)[1]
 
-    def ends(self, most: float, sigma: float, likely: bool = False) -> list[Array]:
-        """For each side, the cells beyond a sharp edge, if under `most` rows lie there.
+    def prune(self) -> None:
+        """Empty the doubtful cells, unless a matched filter shows that they have rows."""
+        sets = np.vstack(self._sets)
+        misfit, empty = sets @ self.rows - self._counts, np.zeros(self.rows.size, bool)
+        for cells, rate in self._doubts():
+            signal = sets @ (self.rows * cells)
+            bar = threshold(float(np.linalg.norm(signal)), rate)
+            empty |= cells & (signal @ (signal - misfit) < bar)
+        empty[self.rows.argmax()] = False
+        self.smooth[empty], self.rows[empty] = False, _NONE
+        self.fit()
 
-        With `likely`, a last known value is an edge too.
-        """
-        heights, masks = self.rows / self.points, []
-        for order in (np.arange(heights.size), np.arange(heights.size)[::-1]):
-            edge = (heights[order][1:] > 5 * heights[order][:-1]) & (self.rows[order][1:] > sigma)
-            edge |= likely & self.last_known[order][1:]
-            cuts = np.flatnonzero(edge & (np.cumsum(self.rows[order])[:-1] < most))
-            masks.append(np.isin(np.arange(order.size), order[: cuts.max(initial=-1) + 1]))
-        return masks
+    def _doubts(self) -> Iterator[tuple[Array, float]]:
+        """Sets of cells that may hold only noise, each with the rate of false alarms to allow."""
+        cells = np.arange(self.rows.size)
+        beside = np.convolve(self.surveyed & (self.points == 1), [1, 1, 1], "full")[1:-1] > 0
+        near = LIKELY if self.surveyed.sum() == 1 else CLEAR  # Few columns have but one value.
+        for i in np.flatnonzero(~self.surveyed & ~self.smooth):
+            yield cells == i, near if beside[i] else SURE / 10
+        stretches = np.cumsum(~self.foreign)
+        for stretch in np.unique(stretches[self.foreign]):
+            own = self.foreign & self.smooth & (stretches == stretch)
+            yield own, near
+            yield own & ~beside, CLEAR  # The rare 1 of a flag vouches for no 2.
+        widths = np.ptp(self._axis(np.array([self.low - 0.5, self.high + 0.5])), axis=0)
+        for order in (cells, cells[::-1]):
+            # How far along the axis the rows outside each cell would reach at its density.
+            outer = np.cumsum(self.rows[order])
+            is_steep = outer[:-1] * (widths / self.rows)[order][1:] < _STEEP
+            is_last = (np.cumsum(self.surveyed[order]) == 1) & self.surveyed[order]
+            is_last = (is_last & (self.points[order] == 1))[1:]
+            for edge in np.flatnonzero((is_steep | is_last) & (outer[:-1] < 10 * self._sigma)):
+                # After a common value, a tail that went on would show well.
+                is_common = is_last[edge] and self.rows[order[edge + 1]] > 8 * self._sigma
+                beyond = np.isin(cells, order[: edge + 1]) & (self.smooth | self.surveyed)
+                yield beyond, LIKELY if is_common else HINT
 
-    def inside(self, sigma: float) -> Array:
-        """Without the far ends that hold under a row, or only noise beyond a sharp edge."""
-        outer = np.minimum(np.cumsum(self.rows), np.cumsum(self.rows[::-1])[::-1])
-        keep = (outer >= 0.7) & ~np.any(self.ends(threshold(sigma, HINT), sigma), axis=0)
+    def inside(self) -> Array:
+        """Without the cells that were pruned, and the far ends that are mere extrapolation."""
+        keep = (self.outer() >= max(0.7, self._sigma / 8)) & (
+            self.smooth | (self.rows > 100 * _NONE)
+        )
         keep[self.rows.argmax()] = True
         return keep
-
-    def recount(self, cells: Array, rows: float, sigma: float) -> None:
-        """A finer count of a few cells, which says nothing of how well the others are known."""
-        usual = self._sigma
-        self.observe(cells[None], np.array([rows]), sigma)
-        self._sigma = usual
 
     def fit(self) -> None:
         """Gauss-Newton on the log of the rows, with the prior's weights renewed at each step."""
         if not self._sets:
             return
-        sets, counts = np.vstack(self._sets), np.concatenate(self._counts)
+        sets, counts = np.vstack(self._sets), np.array(self._counts)
         bends, slopes, usual, loose = self._prior()
         if self.rows.size > _DENSE_CELLS:
             from scipy.sparse import csr_array
@@ -204,7 +260,7 @@ class Density:
                 self._cap(order, self._continued(order, sets))
 
     def _cap(self, cells: Array, most: Array) -> None:
-        self.rows[cells] = np.minimum(self.rows[cells], np.maximum(most, 1e-9))
+        self.rows[cells] = np.minimum(self.rows[cells], np.maximum(most, _NONE))
 
     def _continued(self, order: Array, sets: Array) -> Array:
         """The most rows for one side's cells, outermost first, if it falls on as it was seen to.

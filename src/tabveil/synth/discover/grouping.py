@@ -20,7 +20,7 @@ SMALL = 13
 _ALONE = 0.1
 """A value with this share of the rows, such as an amount of nothing, shares no code."""
 _RUN, _SCALE_ENDS = 6, (10, 100)
-"""A scale of five has no tail, nor has one that ends at 10 or 100."""
+"""A scale of five has no tail, unless it falls away from 0. Nor has one that ends at 10 or 100."""
 _COUNTS = 8
 """Where nearly all values are whole numbers below it, each may be a label, and shares no code."""
 _OWN_CODES = 100
@@ -127,7 +127,9 @@ def _run_of(known: list[Bin], unit: float) -> tuple[bool, tuple[bool, bool]]:
     is_run = bool(points.sum() >= max(_RUN, 0.7 * ((highs[-1] - lows[0]) / unit + 1)))
     heights = rows / points / (rows / points).max()
     top = heights[-1] < 0.5 and rows[-1] < 0.12 * rows.sum() and highs[-1] not in _SCALE_ENDS
-    return is_run, (is_run and bool(heights[0] < 0.25 and lows[0] > unit), is_run and bool(top))
+    is_count = lows[0] == 0 and highs[-1] == rows.size - 1 > 1 and all(np.diff(rows[-3:]) < 0)
+    bottom = is_run and heights[0] < 0.25 and lows[0] > unit
+    return is_run, (bool(bottom), bool((is_run or is_count) and top))
 
 
 def _cut(span: Span, spikes: list[float], heavy: float, cuts: Sequence[float]) -> list[Span]:

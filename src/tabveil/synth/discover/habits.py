@@ -9,7 +9,7 @@ from tabveil.columns.encode.codes import Values
 from tabveil.columns.encode.column import Aspect, Column, Label
 from tabveil.columns.encode.questions import Calendar, Roundness
 from tabveil.io.read import dates
-from tabveil.measurements.significance import LIKELY
+from tabveil.measurements.significance import LIKELY, SURE
 from tabveil.synth.discover.asking import PrivateAsker
 from tabveil.synth.discover.grouping import seen_bins
 from tabveil.synth.discover.ranges import Span
@@ -42,8 +42,8 @@ def roundness(
             answer = asker.histogram(Roundness(values, powers), 0.15)
             # Most values that a power divides have no higher one, so the lowest power is plain.
             seen = np.flatnonzero(answer.stands_out(LIKELY) & (answer.counts > 0.02 * rows))
-            sure = seen.size and answer.counts[seen[0]] > 8 * answer.sigma
-            grid *= powers[seen[0]] if sure else 1
+            bar = max(min(8 * answer.sigma, answer.counts.max()), answer.threshold(SURE))
+            grid *= powers[seen[0]] if seen.size and answer.counts[seen[0]] >= bar else 1
         units = [grid * heap for heap in _HEAPS if heap == 1 or grid * heap < widest / 2]
     if len(units) == 1:
         return ((grid, 1.0),) if grid > 1 else ()

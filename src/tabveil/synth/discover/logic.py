@@ -6,7 +6,7 @@ to have a few rows keeps them.
 """
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -18,7 +18,7 @@ from tabveil.measurements.significance import HINT, LIKELY, stands_out, threshol
 from tabveil.privacy.curator import Curator
 from tabveil.rules.spell import rule_of
 from tabveil.runtime.arrays import Array
-from tabveil.synth.budget import TablePlan
+from tabveil.synth.discover import hollows
 from tabveil.synth.discover.asking import PrivateAsker
 from tabveil.synth.discover.blocks import proposed, reopened
 from tabveil.synth.discover.edges import Edges
@@ -36,12 +36,13 @@ Found = list[tuple[list[Never], float]]
 
 def empty_blocks(
     curator: Curator,
-    columns: Sequence[Column],
+    found: Discovery,
     evidence: Evidence,
     fitter: Fitter | None,
-    plan: TablePlan,
     rng: np.random.Generator,
 ) -> Found:
+    """The hollows that no rule describes are measured too, and go into `found`."""
+    plan, columns = found.plan, tuple(found.columns.values())
     asker, rows = PrivateAsker(curator, plan.blocks, 0, "logic", plan.subsampling), evidence.rows
     if not plan.blocks or all(len(marginal.query) == 1 for marginal in evidence.marginals):
         return []
@@ -49,6 +50,8 @@ def empty_blocks(
         fitter = MixtureFitter(evidence, rng, MixtureSettings.of(evidence.snr))
         fitter.fit(_FIT_STEPS)
     model = fitter.fit(_FIT_STEPS // 2)
+    if plan.hollows:
+        found.hollows = hollows.measured(columns, model, rows, replace(asker, rho=plan.hollows))
     groups = proposed(columns, model, rows, asker.sigma(1), rng)[:_MOST_GROUPS]
     if not groups:
         return []
@@ -75,7 +78,13 @@ def empty_blocks(
     allowed = np.array([sum(block.allowed for block in group) for group in groups])
     penalties = np.array([np.mean([block.penalty for block in group]) for group in groups])
     sets = _counted(Tally(asker, relations), allowed, penalties, MOST * rows)
-    return [([x for i in own for x in relations[i]], count) for own, count in sets]
+    blocks = [([x for i in own for x in relations[i]], count) for own, count in sets]
+    # The exceptions to a rule were counted better than the hollow that they lie in.
+    excused = [set(x.columns) for own, count in blocks if count for x in own]
+    found.hollows = [
+        x for x in found.hollows if {columns[x.first].name, columns[x.second].name} not in excused
+    ]
+    return blocks
 
 
 def _counted(

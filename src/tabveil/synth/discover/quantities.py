@@ -185,9 +185,9 @@ def _small_numbers(
     ranges = ((-np.inf, -1), *((x, x) for x in ticks), (SMALL, np.inf))
     answer = asker.histogram(Ranges(values, ranges), 0.6)
     counts = zip(ticks, answer.counts[1:-1].tolist(), strict=True)
-    beside = max(spikes) + (2 if len(spikes) > 2 else 0)
-    near, far = answer.threshold(HINT), answer.threshold(LIKELY, len(ticks))
-    faint = {x: n for x, n in counts if n > (near if x <= beside else far)}
+    near = answer.threshold(HINT if len(spikes) > 2 else LIKELY)  # A flag seldom has a third value.
+    far = answer.threshold(LIKELY, len(ticks))
+    faint = {x: n for x, n in counts if n > (near if x <= max(spikes) + 2 else far)}
     spikes = dict(sorted((spikes | faint).items()))
     if not answer.stands_out()[[0, -1]].any():
         return spikes, []

@@ -1,168 +1,115 @@
-"""Which rare codes have rows, and which parts of each spare code.
+"""One round of counts of all columns, with the least noise on their rarest classes."""
 
-A row is seldom rare in two ways, so the rare parts of all columns are counted in one histogram, for
-the price of one. A row that is falls to the first, so the count is made in both orders.
-"""
-
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from tabveil.columns.asking import Answer
-from tabveil.columns.encode.codes import values_of
-from tabveil.columns.encode.column import Column
-from tabveil.columns.encode.questions import Ranges
-from tabveil.columns.encode.relations import Among, FirstAmong
-from tabveil.measurements.evidence import Evidence
-from tabveil.measurements.significance import CLEAR, HINT, LIKELY, SURE, threshold
+from tabveil.columns.encode.questions import Pieces, Ranges
+from tabveil.columns.encode.weighted import Crossed, Lengths, Weighted
+from tabveil.measurements.significance import HINT
 from tabveil.runtime.arrays import Array
 from tabveil.synth.discover.asking import PrivateAsker
 from tabveil.synth.discover.crowding import MOST_ROWS_TOGETHER, Crowding
-from tabveil.synth.discover.spares import Subcode, parts_of
 
-_RARE, _ALL_RARE = 0.025, 0.12
-"""Of the rows: the most in one code that is counted again, and in all that are counted together."""
-
-
-def counts_of(evidence: Evidence, column: int) -> Answer:
-    estimate = evidence.estimate((column,))
-    if estimate is None:  # A column of one code.
-        total, error = evidence.total()
-        return Answer(np.array([total]), error)
-    return Answer(estimate.counts, estimate.sigma)
+RARE = 0.015
+"""A class of up to this share of the rows has the whole weight. Above it, weight² is RARE / share,
+so that every class adds the same to the rows' mean squared length."""
+_WHOLE = 256
+"""Weights are integers, up to this."""
+_FOR_THE_RADIUS, _BIAS = 0.05, 0.5
+"""Of a round's rho; and the part of a loss to clipping that stays once its mean is made up for."""
+_LABELS = 0.25
+"""Where columns are counted one by one, the rho for a column's labels beside that for its tails."""
 
 
-def confirmed(
-    columns: Sequence[Column],
-    counts: Mapping[str, Answer],
-    shaped: Mapping[str, Answer],
-    unconfirmed: Iterable[tuple[Subcode, Answer]],
-    rows: float,
-    asker: PrivateAsker,
-    crowding: Crowding,
-) -> dict[str, list[Subcode]]:
-    """For each column, the parts of the codes that were counted again, with their rows.
+class Wanted(NamedTuple):
+    question: Pieces | Ranges | Crossed
+    shares: Array
+    """For each class: the share of the rows that are as rare, or infinity if it is not wanted."""
 
-    The columns `shaped` come with counts of their spare codes' ranges. `unconfirmed` are further
-    parts, each with a first count.
+
+class Counts(NamedTuple):
+    rows: Array
+    sigmas: Array
+    """Infinite for a class that was not counted."""
+
+    def pooled(self, other: "Counts") -> "Counts":
+        """The mean of two independent counts, by their precisions."""
+        precisions = np.maximum(self.sigmas**-2 + other.sigmas**-2, 1e-300)
+        sums = self.rows / self.sigmas**2 + other.rows / other.sigmas**2
+        return Counts(sums / precisions, precisions**-0.5)
+
+
+def count(
+    wanted: Sequence[Wanted], rows: float, asker: PrivateAsker, crowding: Crowding
+) -> list[Counts]:
+    """Spends the asker's allowance.
+
+    Together they would take a pass over a long table, and lose what clipping people gains.
     """
-    parts = {(c.name, c.spare): list(parts_of(c)) for c in columns if c.spare is not None}
-    firsts = {
-        (c.name, code): Answer(counts[c.name].counts[code : code + 1], counts[c.name].sigma)
-        for c in columns
-        for code in range(c.size)
-    }
-    is_long = rows > MOST_ROWS_TOGETHER
-    # A spare code that surely has rows needs little precision, and might hide the others' rows.
-    alone = [key for key in parts if firsts[key].stands_out(HINT if is_long else CLEAR)[0]]
-    together = [key for key in parts if key not in alone and not is_long]
-    faint = [
-        (max(counts[c.name].counts[code], counts[c.name].sigma), c, code)
-        for c in columns
-        if c.name not in shaped and not c.anchor and not is_long
-        for code in range(c.size)
-        if code not in (c.spare, c.blank) and counts[c.name].counts[code] < _RARE * rows
-    ]
-    held = 0.0
-    for count, column, code in sorted(faint, key=lambda x: x[0]):
-        if (held := held + count) < _ALL_RARE * rows:
-            parts[column.name, code] = [_whole(column, code)]
-            together.append((column.name, code))
-    alone = [key for key in alone if len(parts[key]) > 1 and key[0] not in shaped]
-    counted_before = {key for key in parts if key[0] in shaped}
-    for part, first in unconfirmed:
-        assert part.among is not None
-        key = part.among.column.name, part.code
-        parts[key], firsts[key] = [part], first
-        (alone if is_long else together).append(key)
-    sizes = [max(firsts[key].counts[0], 2 * firsts[key].sigma) for key in alone]
-    needs = np.array(
-        [
-            (asker.sigma(1) / x) ** 2 * 50 * len(parts[key])
-            for key, x in zip(alone, sizes, strict=True)
-        ]
+    has_tails = np.array([isinstance(x.question, Ranges) for x in wanted], bool)
+    alone = (has_tails & asker.clips) | (rows > MOST_ROWS_TOGETHER)
+    parts = np.where(has_tails, 1, _LABELS)
+    parts /= parts.sum()
+    found = {i: _alone(wanted[i], rows, asker.scaled(parts[i]), crowding) for i in _places(alone)}
+    if rest := _places(~alone):
+        answers = together([wanted[i] for i in rest], rows, asker.scaled(parts[rest].sum()))
+        found |= dict(zip(rest, answers, strict=True))
+    return [found[i] for i in range(len(wanted))]
+
+
+def _places(mask: Array) -> list[int]:
+    return np.flatnonzero(mask).tolist()
+
+
+def _alone(wanted: Wanted, rows: float, asker: PrivateAsker, crowding: Crowding) -> Counts:
+    question = wanted.question
+    if isinstance(question, Ranges):
+        answer = asker.fine_histogram(question, 1)
+    else:
+        assert isinstance(question, Pieces)
+        answer = crowding.about(asker, *question.columns).histogram(question, 1)
+    return Counts(answer.counts, np.where(np.isinf(wanted.shares), np.inf, answer.sigma))
+
+
+def together(wanted: Sequence[Wanted], rows: float, asker: PrivateAsker) -> list[Counts]:
+    weights = [np.ceil(_WHOLE * np.sqrt(RARE / np.maximum(x.shares, RARE))) for x in wanted]
+    vectors = Weighted(
+        tuple(x.question for x in wanted), tuple(tuple(map(int, x)) for x in weights)
     )
-    needs = needs * (
-        min(1, 0.6 / max(needs.sum(), 1e-9)) if together else 1 / max(needs.sum(), 1e-300)
-    )
-    groups = [(together, 1 - needs.sum()), *zip(([key] for key in alone), needs, strict=True)]
-    again = {key: np.tile([0, 1e3 * firsts[key].sigma], (len(x), 1)) for key, x in parts.items()}
-    for key in counted_before:
-        answer = shaped[key[0]]
-        again[key][: answer.counts.size] = np.stack(
-            np.broadcast_arrays(answer.counts, answer.sigma), 1
-        )
-    for group, share in groups:
-        asked = [
-            (key, i, part.among)
-            for key in group
-            for i, part in enumerate(parts[key])
-            if part.among and not (part.ranges and key in counted_before)
-        ]
-        if asked:
-            counted = _count([among for *_, among in asked], rows, asker.scaled(share), crowding)
-            for (key, i, _), *pair in zip(asked, *counted, strict=True):
-                again[key][i] = pair
-    found: dict[str, list[Subcode]] = {column.name: [] for column in columns}
-    for key, candidates in parts.items():
-        found[key[0]] += _chosen(candidates, again[key][:, 0], again[key][:, 1], firsts[key])
+    radius, *losses = _radius(vectors, rows, asker.scaled(_FOR_THE_RADIUS))
+    asker = replace(asker, rho=asker.rho * (1 - _FOR_THE_RADIUS))
+    sums = np.split(asker.weighted(vectors, radius), np.cumsum([x.size for x in weights])[:-1])
+    found = []
+    for total, weight in zip(sums, weights, strict=True):
+        counts = total / np.maximum(weight, 1)
+        noise = np.where(weight > 0, asker.sigma(1) * radius / np.maximum(weight, 1), np.inf)
+        lost = np.interp((weight / _WHOLE) ** 2, (0, 1), losses)
+        bias = counts * lost / (1 - lost)
+        found.append(Counts(counts + bias, np.hypot(noise / (1 - lost), _BIAS * bias)))
     return found
 
 
-def _whole(column: Column, code: int) -> Subcode:
-    ranges = tuple((b.low, b.high) for b in column.bins if b.code == code)
-    labels = enumerate(column.labels, len(column.bins))
-    among = Among(column, ranges, tuple(i for i, label in labels if label.code == code))
-    return Subcode(code, among, LIKELY if ranges else None, ranges)
+def _radius(vectors: Weighted, rows: float, asker: PrivateAsker) -> tuple[int, float, float]:
+    """The clipping radius with the least squared error, and what common and rare classes lose."""
+    longest = float(np.linalg.norm([max(x) for x in vectors.weights]))
+    steps = np.arange(np.ceil(4 * np.log2(max(longest / _WHOLE, 1))) + 1)
+    radii = np.append(_WHOLE - 1, np.ceil(_WHOLE * 2 ** (steps / 4)))
+    answer = asker.histogram(Lengths(vectors, tuple(map(int, radii))), 1)
+    seen = np.where(answer.counts > answer.threshold(HINT / 4), answer.counts, 0.0)
+    feared = seen.copy()
+    for i in range(1, seen.size):  # Rows too few to show may halve with each step.
+        feared[i] = seen[i] or min(feared[i - 1] / 2, answer.sigma)
+    cuts = np.maximum(1 - radii[1:, None] / np.sqrt(radii[1:] * radii[:-1]), 0)
 
+    def lost(counts: Array) -> Array:
+        """A row's chance to be in a given rare class grows about as its squared length."""
+        chances = (counts * radii**2)[1:]
+        return cuts @ chances / max(chances.sum(), 1)
 
-def _count(
-    sets: list[Among], rows: float, asker: PrivateAsker, crowding: Crowding
-) -> tuple[Array, Array]:
-    """Each set's rows, and their deviation."""
-    first, *others = sets
-    if first.column.name in crowding.names and not (others or first.pieces):
-        # The few rows beyond an edge are among those that were counted for the column's shape.
-        question = Ranges(values_of(first.column, {}), first.ranges, (0,) * len(first.ranges))
-        answer = asker.histogram(question, 1)
-        return answer.counts.astype(float), np.array([answer.sigma])
-    asker = crowding.about(asker, *(among.column.name for among in sets))
-    if len({among.column.name for among in sets}) == 1:
-        answer = asker.histogram(FirstAmong(tuple(sets)), 1)
-        return answer.counts.astype(float), np.full(len(sets), answer.sigma)
-    both = []
-    for order in (1, -1):
-        counts = asker.histogram(FirstAmong(tuple(sets[::order])), 0.5).counts
-        # By chance alone, the sets before it took their share of a set's rows.
-        taken = np.cumsum(np.where(counts > threshold(asker.sigma(0.5), HINT), counts, 0)) - counts
-        both.append((counts / np.clip(1 - taken / rows, 0.5, 1))[::order])
-    apart = np.abs(both[0] - both[1]) > threshold(2**0.5 * asker.sigma(0.5), HINT)
-    means = np.where(apart, np.max(both, axis=0), np.mean(both, axis=0))
-    return means, np.where(apart, asker.sigma(0.5), asker.sigma(1))
-
-
-def _chosen(parts: list[Subcode], means: Array, sigmas: Array, first: Answer) -> Iterator[Subcode]:
-    """Those that stand out, given the `first` count of them all, or else one with no rows."""
-    total, chosen = float(first.counts[0]), list[int]()
-    bars = np.array([threshold(1, x.rate) if x.rate else -np.inf for x in parts])
-    while len(chosen) < len(parts):
-        left = total - means[chosen].sum()
-        spread = first.sigma**2 + (sigmas[chosen] ** 2).sum()
-        precisions = sigmas**-2.0 + 1 / spread
-        # Were the part to hold all that is left. Many rows left do not vouch for an empty part.
-        vouched = np.minimum(left, np.maximum(means, 0) + sigmas * threshold(1, HINT))
-        margins = (means / sigmas**2 + vouched / spread) / precisions**0.5 - bars
-        margins[chosen] = -np.inf
-        if margins.max() <= 0 and (chosen or total < first.threshold(SURE)):
-            break
-        chosen.append(int(margins.argmax()))
-    if not chosen:
-        yield parts[0]
-        return
-    variances, gap = sigmas[chosen] ** 2, total - means[chosen].sum()
-    spread = variances.sum() + first.sigma**2
-    # So large a gap is no noise: the parts lost rows to other columns', or have faint neighbours.
-    pull = variances / (variances.sum() if gap > threshold(spread**0.5, CLEAR) else spread)
-    for i, rows in zip(chosen, means[chosen] + pull * gap, strict=True):
-        yield replace(parts[i], rows=max(float(rows), min(sigmas[i], first.sigma) / 2))
+    noise = asker.sigma(1 / _FOR_THE_RADIUS) * radii[1:] / _WHOLE / (RARE * rows)
+    best = np.argmin(np.hypot(_BIAS * lost(feared), noise / (1 - lost(feared))))
+    common = cuts[best] @ seen[1:] / max(rows, seen.sum())
+    return int(radii[1 + best]), float(common), float(lost(seen)[best])

@@ -116,18 +116,20 @@ def _search(
     asker = PrivateAsker(curator, count, 0, "logic", subsampling)
     aged = ages.find(search, without(()), asker, found.rows)
     groups = search.one_hot(without(x.result.name for x in aged))
-    totals = search.totals(without(name for group in groups for name in group.names))
+    curves = search.curves(without(name for group in groups for name in group.names))
+    totals = search.totals(without(x.result.name for x in curves))
     for part in (part for total in totals for part in total.parts):
         columns[part.name] = free[part.name] = part
     found.products = search.products(rest := without(x.total.name for x in totals))
-    owns = ([c for c in rest if c.name in product.columns] for product in found.products)
+    owns = [[c for c in rest if c.name in product.columns] for product in found.products]
+    owns += [[x.argument, x.result] for x in curves]
     needs = [x for x in map(search.needs, owns) if x]
     orders = search.orders(rest)
 
-    arithmetic: list[Arithmetic] = [*aged, *groups, *totals, *found.products, *orders]
+    arithmetic: list[Arithmetic] = [*aged, *groups, *curves, *totals, *found.products, *orders]
     relations: list[Relation] = [*arithmetic, *needs]
     broken = dict(zip(relations, exceptions.broken_rows(relations, asker).tolist(), strict=True))
-    asker = asker.scaled(1 / max(sum(broken[x] > 0 for x in arithmetic), 1))
+    asker = asker.scaled(max(sum(broken[x] > 0 for x in arithmetic), 1) ** -0.5)
     strays = {x: _strays(x, broken[x], found.rows, asker) if broken[x] else () for x in arithmetic}
 
     for age in aged:
@@ -138,10 +140,11 @@ def _search(
         if found.add(as_choice(group, columns, strays[group])):
             note = f"one of {group.names[0]!r} to {group.names[-1]!r}{_but(strays[group])}"
             notes |= dict.fromkeys(group.names, note)
-    for total in totals:
-        name, text = total.total.name, " + ".join(quoted(part.name) for part in total.parts)
-        columns[name] = replace(worked_out(total.total, text), strays=strays[total])
-        notes[name] = f"{total.total.kind}, worked out as {text}{_but(strays[total])}"
+    texts = [(x.result, x.text.format(quoted(x.argument.name)), strays[x]) for x in curves]
+    texts += [(x.total, " + ".join(map(quoted, x.columns[1:])), strays[x]) for x in totals]
+    for column, text, off in texts:
+        columns[column.name] = replace(worked_out(column, text), strays=off)
+        notes[column.name] = f"{column.kind}, worked out as {text}{_but(off)}"
     for product in found.products:
         columns[product.result.name] = replace(product.result, strays=strays[product])
     ruled: dict[Relation, list[str]] = {x: products.rules_of(x) for x in needs}

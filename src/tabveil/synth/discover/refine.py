@@ -4,88 +4,106 @@ The marginals hold most of the budget, so they know best where the rows are. Not
 a column before they have seen it.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from tabveil.columns.encode.column import Column
 from tabveil.measurements.evidence import Evidence
 from tabveil.privacy.curator import Curator
-from tabveil.runtime.arrays import Array
-from tabveil.synth.discover import rare, shapes, spares, top_codes
+from tabveil.synth.budget import Refining
+from tabveil.synth.discover import rare
 from tabveil.synth.discover.asking import PrivateAsker
+from tabveil.synth.discover.crowding import Crowding
+from tabveil.synth.discover.pieces import PieceCounts, has_shape
+from tabveil.synth.discover.shapes import Shape
 from tabveil.synth.discover.survey import Discovery
 from tabveil.synth.generate.by_column import by_column
 
+_GROWTHS = (0.2, 0.5)
+"""A set's rows over those outside it: fine at first to find heaps, then coarse for less noise."""
+
 
 def shaped_columns(found: Discovery) -> list[Column]:
-    return [c for c in found.columns.values() if c.name in found.sketches and shapes.has_shape(c)]
+    return [c for c in found.columns.values() if c.name in found.sketches and has_shape(c)]
 
 
 def refine(curator: Curator, found: Discovery, evidence: Evidence) -> None:
     """Spends all that is left, but for the analyses' reserve."""
-    plan, reserves = found.plan, found.plan.reserves
-    available = partial(plan.available, accountant=curator.accountant)
+    plan, columns, rows = found.plan, found.columns, evidence.rows
     if surplus := plan.surplus(curator.accountant):
         _recount(curator, evidence, surplus)
-    columns, places = found.columns, {name: j for j, name in enumerate(found.columns)}
-    total, excerpts = evidence.rows, dict(zip(columns, by_column(evidence), strict=True))
-    shaped = shaped_columns(found)
-    asker = PrivateAsker(curator, min(reserves["top codes"], available("shapes") / 2), 0, "shapes")
-    heaps = top_codes.heaps_of(shaped, total, asker, found.crowding)
-    learnt = [c for c in columns.values() if c.name in found.sketches]
-    learnt = [c for c in learnt if not c.formula or c.spare is not None]
-    counts = {c.name: rare.counts_of(excerpts[c.name], places[c.name]) for c in learnt}
-    grids = shapes.Shapes(heaps, found, excerpts, total)
-    if found.subsampling(curator) > 1:
-        beyond = (x for column in learnt for x in spares.questions(column, columns))
-        curator.expect([*grids.questions(), *beyond])
-    outside = grids.count(PrivateAsker(curator, available("shapes"), 0, "shapes"))
-    asker = PrivateAsker(curator, reserves["rare values"], found.delta, "rare values")
-    parts = rare.confirmed(
-        learnt, counts, outside, grids.unconfirmed(), total, asker, found.crowding
-    )
-    grids.settle(parts)
-    parts = {name: [x for x in own if x.code >= 0] for name, own in parts.items()}
-    wide = sum(any(part.is_wide for part in x) for x in parts.values())
-    spare_rho = reserves["spare codes"] if shaped else available("spare codes")
-    asker = replace(asker, rho=spare_rho / max(wide, 1))
-    rows: dict[str, dict[int, float]] = {}
-    for column in learnt:
-        name, sketch = column.name, found.sketches[column.name]
-        rows[name] = {}
-        for part in parts[name]:
-            rows[name][part.code] = rows[name].get(part.code, 0) + part.rows
-        if column.spare is not None:
-            own = [part for part in parts[name] if part.code == column.spare]
-            columns[name], note = spares.split(
-                column, columns, sketch, own, total, asker, found.crowding
-            )
-            found.notes[name] += note
-    asker = PrivateAsker(curator, available("spare codes"), 0, "shapes")
-    for column, fitted in grids.finish(asker):
-        columns[column.name] = column
-        rows[column.name] |= fitted
-    for name, counted in rows.items():
-        columns[name] = _with_shares(columns[name], counted, counts[name].counts, total)
-    if available("spare codes") > 1e-3 * plan.rho:
-        _recount(curator, evidence, available("spare codes"))
+    asker = PrivateAsker(curator, plan.available("shapes", curator.accountant), 0, "shapes")
+    excerpts = dict(zip(columns, by_column(evidence), strict=True))
+    names = [x for x in found.sketches if not columns[x].formula or columns[x].spare is not None]
+    pieces = {name: PieceCounts(columns, name, excerpts[name]) for name in names}
+    # In a long table, a question about a distance would take a pass, as one about a crowd does.
+    sampled = found.crowding.names | {name for name in names if columns[name].anchor}
+    crowding = Crowding(sampled, found.subsampling(curator))
+    _count(list(pieces.values()), [], rows, asker.scaled(Refining.UNSEEN), crowding)
+
+    shapes = []
+    for name, own in pieces.items():
+        bins, heaps = own.bins()
+        column = replace(own.column, bins=tuple(bins))
+        if has_shape(column) or len(bins) > len(column.regular_bins):
+            shapes.append(Shape(columns, column, heaps, sum(own.labels().values()), excerpts[name]))
+    curator.expect([shape.finest for shape in shapes])
+    for part, growth in zip(Refining.TAILS, _GROWTHS, strict=True):
+        _count(list(pieces.values()), shapes, rows, asker.scaled(part), crowding, growth)
+    for shape in shapes:
+        shape.density.prune()
+    # The worst mean is least when a column's rho grows as the square of its error for one rho.
+    needs = np.array([shape.reach() ** 1.5 for shape in shapes])
+    asker = replace(asker, rho=plan.available("shapes", curator.accountant))
+    for shape, need in zip(shapes, needs, strict=True):
+        shape.average(asker.scaled(need / needs.sum()))
+
+    by_name = {shape.name: shape for shape in shapes}
+    for name, own in pieces.items():
+        column, counted, note = own.result(found.sketches[name])
+        if name in by_name:
+            column, fitted = by_name[name].result(column, found.sketches[name].spec.is_full)
+            counted |= {code: counted.get(code, 0) + x for code, x in fitted.items()}
+        columns[name] = _with_shares(column, counted, own.other_rows(counted), rows)
+        found.notes[name] += note
+    if (left := plan.available("shapes", curator.accountant)) > 1e-3 * plan.rho:
+        _recount(curator, evidence, left)
+
+
+def _count(
+    pieces: Sequence[PieceCounts],
+    shapes: Sequence[Shape],
+    rows: float,
+    asker: PrivateAsker,
+    crowding: Crowding,
+    growth: float = 0,
+) -> None:
+    """One round."""
+    asked = [(x, own) for x in pieces if (own := x.wanted())]
+    if not (asked or shapes):
+        return
+    sigma = asker.sigma(1) * (1 + len(shapes) / 4) ** 0.5 / (1 + asker.clips)
+    wanted = [*(x.wanted(sigma, growth) for x in shapes), *(x for _, x in asked)]
+    counts = rare.count(wanted, rows, asker, crowding)
+    for shape, answer in zip(shapes, counts, strict=False):
+        shape.observe(answer, asker.clips)
+    for (piece, _), answer in zip(asked, counts[len(shapes) :], strict=True):
+        piece.observe(answer)
 
 
 def _with_shares(
-    column: Column, counted: Mapping[int, float], counts: Array, total: float
+    column: Column, counted: Mapping[int, float], others: float | None, total: float
 ) -> Column:
-    others = [code for code in range(column.size) if code not in counted]
-    free = [code for code in others if code != column.blank]
-    filled = sum(counted.values()) + max(counts[free].sum(), 0)
-    if column.blank is None and free:
-        filled = max(total, sum(counted.values()))
-    if not any(counted.values()) and not free:
+    """`others` are the rows of the codes that are neither blank nor `counted`."""
+    filled = sum(x for code, x in counted.items() if code != column.blank)
+    if others is not None:
+        filled = max(total, filled) if column.blank is None else filled + others
+    if not filled:
         return column
-    shares = ((code, float(f"{x / max(filled, 1):.5g}")) for code, x in sorted(counted.items()))
-    return replace(column, shares=tuple(shares))
+    shares = ((int(code), float(f"{min(x / filled, 1):.5g}")) for code, x in counted.items())
+    return replace(column, shares=tuple(sorted(shares)))
 
 
 def _recount(curator: Curator, evidence: Evidence, rho: float) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 
 from tabveil.columns import declared, forms
 from tabveil.columns.asking import Answer
-from tabveil.columns.encode.column import Column, Tendency
+from tabveil.columns.encode.column import Column, Hollow, Tendency
 from tabveil.columns.encode.questions import Form, Keys, Listed
 from tabveil.columns.encode.relations import Product
 from tabveil.columns.forms import Sketch
@@ -26,7 +26,7 @@ from tabveil.runtime.events import report
 from tabveil.synth.budget import Look, Most, TablePlan
 from tabveil.synth.discover import categories, lists, quantities, reading
 from tabveil.synth.discover.asking import PrivateAsker
-from tabveil.synth.discover.crowding import MOST_ROWS_TOGETHER, Crowding
+from tabveil.synth.discover.crowding import Crowding
 from tabveil.synth.discover.grouping import Resolution
 
 T = TypeVar("T")
@@ -92,6 +92,7 @@ class Discovery:
     logic: list[str] = field(default_factory=list)
     """The rules that were found."""
     tendencies: list[Tendency] = field(default_factory=list)
+    hollows: list[Hollow] = field(default_factory=list)
     products: list[Product] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     rows: float = math.inf
@@ -249,34 +250,30 @@ class _Survey:
             if (made := lists.as_boxes(column, asker)) and self._found.add(made):
                 self._found.notes[column.name] = f"list of {len(made) - 1} boxes"
                 columns.remove(column)
-        if self._rows < MOST_ROWS_TOGETHER:
-            asker = self._with(Most.RARER_LABELS).with_noise(self._rows / 2500)
-            categories.look_together(
-                [c for c in columns if c.kind == "category"], self._rows, asker
-            )
-        wanting = [(column, want) for column in columns if (want := self._want(column))]
-        pool = (
-            Look.RARER_VALUES * min(len(self._brief.open), 5 * len(wanting)) / max(len(wanting), 1)
-        )
-        for column, asker in self._shared(
-            [c for c, _ in wanting], [w for _, w in wanting], pool, "frequent values", 2
-        ):
+        gappy = [c for c in columns if c.kind != "category" and quantities.is_gappy(c)]
+        pool = Look.RARER_VALUES * min(len(self._brief.open) / max(len(gappy), 1), 5)
+        for column, asker in self._shared(gappy, [1] * len(gappy), pool, "frequent values", 2):
             self._find_keys(column, asker)
-        self._look_last(
-            [c for c, _ in wanting if c.rest and c.rest.stands_out()[0] and len(c.keys) > 5]
-        )
+        self._find_rarer_labels([c for c in columns if c.kind == "category"])
 
-    def _look_last(self, columns: list[Sketch]) -> None:
-        """Labels just under the threshold are worth codes of their own, if many rows have them."""
-        stakes = [
-            c.rest.counts[0] / self._rows / len(self._brief.storage) for c in columns if c.rest
-        ]
-        shares = np.minimum(_WORTH * np.array(stakes), Most.LAST_LOOKS)
+    def _find_rarer_labels(self, columns: list[Sketch]) -> None:
+        """In all columns, and then with less noise in those where many rows still lack a label."""
+        batches = categories.batches(columns, self._rows)
+        share = Most.RARER_LABELS * min(1, 1.5 / max(len(batches), 1))
+        for batch in batches:
+            asker = self._about(batch[0], self._with(share))
+            categories.find_rarer(batch, asker.with_noise(self._rows / 2500))
+        columns = [c for c in columns if c.rest and c.rest.stands_out(HINT)[0] and len(c.keys) > 1]
+        batches = categories.batches(columns, self._rows)
+        cells = self._rows * len(self._brief.storage)
+        shares = np.array([_WORTH * sum(map(categories.unlisted, x)) / cells for x in batches])
         shares *= min(1, Most.LAST_LOOKS / max(shares.sum(), 1e-9))
-        for column, share in zip(columns, shares, strict=True):
-            asker = self._about(column, self._with(float(share)))
-            if column.rest and asker.sigma(0.25) < 0.85 * column.rest.sigma:
-                self._find_keys(column, asker.with_noise(column.rest.sigma / 6))
+        delta = self._curator.accountant.delta_left / (2 * len(batches) + 1)
+        for batch, share in zip(batches, shares.tolist(), strict=True):
+            asker = self._about(batch[0], replace(self._with(share), delta=delta))
+            assert batch[0].rest is not None
+            if asker.sigma(0.1) < (before := batch[0].rest.sigma):
+                categories.find_rarer(batch, asker.with_noise(before / 8))
 
     def _with(self, share: float) -> PrivateAsker:
         rho = self._found.plan.rho * share
@@ -330,15 +327,6 @@ class _Survey:
         is_text = column.storage.family in ("free", "object", "text")
         many = stray > max(column.forms.threshold(SURE), 0.01 * self._rows)
         return is_text and len(column.keys) >= 6 and many
-
-    def _want(self, column: Sketch) -> float:
-        """How much a second, less noisy look at the rarer values is worth."""
-        if column.kind != "category":
-            return float(quantities.is_gappy(column))
-        assert column.rest is not None
-        if not column.rest.stands_out(HINT)[0]:
-            return 0.0
-        return float(np.clip(column.rest.counts[0] / (3 * column.rest.sigma), 1, 3))
 
     def _keep(self, sketch: Sketch, column: Column, note: str) -> None:
         if sketch.storage.ordered and not column.bins and sketch.spec.values is None:

@@ -94,6 +94,7 @@ def learn(
         imprint=schema.imprint,
         descriptions={name: x.description for name, x in schema.columns.items() if x.description},
         tendencies=tuple(found.tendencies),
+        hollows=tuple(found.hollows),
     )
     if analyses:
         with all_cores(), muted("Fitting"):
@@ -158,7 +159,7 @@ def _marginals(
             found.plan = replace(found.plan, moments=rho_left())
         if fitter and _looks_closer(columns, method_name):
             closer.measure(curator, evidence, fitter.update(), available("close pairs"))
-        blocks = empty_blocks(curator, columns, evidence, fitter, found.plan, rng)
+        blocks = empty_blocks(curator, found, evidence, fitter, rng)
         refine(curator, found, evidence)
     add_rules(blocks, found, evidence.rows)
     work_out_products(found)

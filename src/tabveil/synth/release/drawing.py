@@ -22,6 +22,7 @@ from tabveil.synth.release.conditions import conditions
 from tabveil.synth.release.constraints import pinned
 from tabveil.synth.release.raking import raked
 from tabveil.synth.release.record import Record
+from tabveil.synth.release.thinning import align, thin
 
 _MATCHED_ROWS = 3_000_000
 """Past it rows are plain draws, which are far quicker, and by then stray little from the model."""
@@ -36,7 +37,7 @@ class Drawing:
         model: Model,
         given: Mapping[str, object],
     ) -> None:
-        self._columns = record.columns
+        self._columns, self._hollows = record.columns, record.hollows
         self._analyses = () if given else record.analyses
         self._pins, masks = conditions(given, record.columns)
         self._rules = [*rules, *pinned(self._pins, record.columns)]
@@ -96,9 +97,11 @@ class Drawing:
         def enforcer(further: Sequence[Rule] = ()) -> Enforcer:
             return Enforcer([*self._rules, *further], columns, pins, rng)
 
+        thin(codes, self._hollows, self._share, rng)
         decoded, forced = decode(columns, codes, pins, rng), 0
         if not len(decoded):
             return decoded, forced
+        align(decoded, codes, columns, self._hollows)
         exceptions = Exceptions(self._tendencies, self._rules, columns, rng, pins)
         if self._tendencies:
             enforcer().complete(decoded)

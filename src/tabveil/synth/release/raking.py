@@ -105,6 +105,6 @@ def _target(column: Column, now: Array) -> Array:
     filled = now[free].sum()
     for code, share in column.shares:
         target[code], free[code] = share * filled, False
-    left = filled * max(1 - sum(share for _, share in column.shares), 0)
+    left = filled * max(1 - sum(x for code, x in column.shares if code != column.blank), 0)
     target[free] *= left / max(now[free].sum(), 1e-12)
-    return target
+    return target / max(target.sum(), 1e-12)

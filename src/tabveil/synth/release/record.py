@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from tabveil.columns.encode.column import Column, Tendency
+from tabveil.columns.encode.column import Column, Hollow, Tendency
 from tabveil.columns.schema import Imprint
 from tabveil.io.read.cells import Layout
 from tabveil.measurements.queries import Domain
@@ -90,6 +90,8 @@ class Record:
     """Where people have several rows."""
     capped_rows: tuple[float, float] | None = None
     """There too: the noisy number of rows within their caps, not clipped, and its noise."""
+    hollows: tuple[Hollow, ...] = ()
+    """The pairs of columns that were measured to be sharper than the model has them."""
 
     @property
     def released(self) -> list[Column]:

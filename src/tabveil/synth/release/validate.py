@@ -46,6 +46,12 @@ def check_record(record: Record) -> None:
         require(0 <= x.column < len(names) and len(x.counts) == record.columns[x.column].size)
         require(1e-12 < x.sigma < 1e18 and bool(np.isfinite(x.counts).all()))
     require(all(abs(x) < 1e18 for x in record.capped_rows or ()))
+    for hollow in record.hollows:
+        pair = hollow.first, hollow.second
+        require(0 <= min(pair) < max(pair) < len(names) and all(0 <= x <= 1 for x in hollow.caps))
+        require(len(hollow.tiers) == record.columns[hollow.first].size)
+        require(all(len(x) == record.columns[hollow.second].size for x in hollow.tiers))
+        require(all(0 <= min(x) <= max(x) <= len(hollow.caps) for x in hollow.tiers))
     for result in record.analyses:
         _check_result(result, record)
     # Whatever else is wrong with a type or a spelling shows when a row of each code is written.
