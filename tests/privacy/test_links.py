@@ -73,7 +73,7 @@ FEATURES = {
     "visits": [*OF_SIBLINGS, *above(of_children("visits"))],
     "labs": [*OF_SIBLINGS, *above([*of_children("labs"), *OF_SIBLINGS, *above([DAY])])],
     "calls": [*OF_TIMES, *OF_OTHERS],
-    "timeline": OF_TIMES,
+    "timeline": [*OF_TIMES, Feature("due", 4, number=1, edges=(0, 0.3, 0.6, 1))],
 }
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from tabveil.runtime.arrays import Array
 
 Kind = Literal[
-    "column", "move", "count", "place", "left",
+    "column", "move", "due", "count", "place", "left",
     "value", "time", "since", "step", "pace", "start", "end", "span",
     "above", "back", "first", "alike", "usual", "repeat", "within",
     "opening", "closing", "has", "beside", "near", "linear", "sum", "min", "max",
@@ -47,6 +47,8 @@ class Rows:
     """The numbers in some columns, by name. A date is in seconds."""
     moments: Array | None = None
     """If several tables share a timeline: the times in its units."""
+    tables: int = 1
+    """More than one, in such a timeline."""
 
     @classmethod
     def blank(cls, up: Array, columns: int, parent: "Rows | None" = None) -> Self:
@@ -73,6 +75,13 @@ class Rows:
         moves[np.diff(self.times, prepend=np.nan) == 0] = SAME
         return np.where(self.place > 0, moves, np.uint8(NEW))
 
+    @cached_property
+    def due(self) -> Array:
+        """(rows, tables): how many of the siblings from this one on belong to each table."""
+        own = np.eye(self.tables, dtype=np.int32)[self.moves // MOVES]
+        totals = np.cumsum(own, axis=0, dtype=np.int32)
+        return totals[np.arange(len(self)) + self.left] - totals + own
+
     @property
     def common_times(self) -> Array:
         return self.times if self.moments is None else self.moments
@@ -91,7 +100,7 @@ class Rows:
         order = np.argsort(stamps, kind="stable")
         order = order[np.isfinite(stamps.imag[order])]
         rows = cls.blank(stamps.real[order].astype(np.int64), 0, tables[0].parent)
-        rows.times = stamps.imag[order]
+        rows.times, rows.tables = stamps.imag[order], len(tables)
         rows.join(name)
         rows.moves += (
             MOVES * np.arange(len(tables), dtype=np.uint8).repeat([*map(len, tables)])[order]
@@ -133,6 +142,7 @@ class Feature:
 
     - "column": that at `number`. "count": the rows in the table `child`. "place" and "left": the
       siblings before and after. "move": `Rows.moves`, where with a `number` of 1, `LAST` is `NEW`.
+      "due": the rows that the table `number` has still to get, over those of the first and a half.
     - "value": the number in `column`. "time": the row's. "since": its time less `of`. "step": the
       time since the sibling before. "pace": the time that was left for each remaining row.
     - "start", "end" and "span": the first time in the table `child`; and if it has several rows,
@@ -211,6 +221,8 @@ class Feature:
             case "move":
                 moves = rows.moves[at]
                 return moves - LAST * (moves % MOVES == LAST) * np.uint8(self.number)
+            case "due":
+                return self._binned(rows.due[at, self.number] / (rows.due[at, 0] + 0.5))
             case "count":
                 return self._binned(rows.counts[self.child][at])
             case "place":

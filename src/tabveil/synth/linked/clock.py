@@ -28,16 +28,6 @@ class Clock:
             start, end = ends[:, rows.up]
             self._low = np.fmin(np.fmax(start, self._low), self._high)
             rows.last = self._high = np.fmin(self._low + np.fmax(end - start, 0), self._high)
-        if self._has_moves:
-            tables = next(x.size for x in chain.features if x.kind == "move") // MOVES
-            cells, parents = (
-                rows.up * tables + rows.moves // MOVES,
-                int(rows.up.max(initial=-1)) + 1,
-            )
-            quotas = np.bincount(cells, minlength=parents * tables).reshape(-1, tables)
-            self._due = np.zeros((len(rows) + 1, tables), np.float32)
-            """For each row, the rows that each table has still to get, its own included."""
-            self._due[np.flatnonzero(rows.place == 0)] = quotas[rows.up[rows.place == 0]]
 
     def possible(self, kind: str, at: Array) -> Array:
         """(rows, codes): a factor on the odds of a start or a move.
@@ -55,15 +45,15 @@ class Clock:
         ways = np.empty((at.size, MOVES), np.float32)
         ways[:, NEW], ways[:, LAST] = ~is_over * (1 - last), ~is_over * last
         ways[:, SAME] = is_over | has_before & (last < 1)
-        return (self._due[at, :, None] * ways[:, None]).reshape(at.size, -1)
+        return (rows.due[at, :, None].astype(np.float32) * ways[:, None]).reshape(at.size, -1)
 
     def put(self, feature: Feature, at: Array, codes: Array, rng: np.random.Generator) -> None:
         """A start or a move."""
         rows = self._rows
         if feature.kind == "move":
             rows.moves[at], more = codes, at[rows.left[at] > 0]
-            self._due[more + 1] = self._due[more]
-            self._due[more + 1, rows.moves[more] // MOVES] -= 1
+            rows.due[more + 1] = rows.due[more]
+            rows.due[more + 1, rows.moves[more] // MOVES] -= 1
             return
         starts = scales.ranges(self._chain.scale, np.minimum(codes, feature.size - 2), rng)
         if feature.of:
@@ -138,6 +128,8 @@ class Clock:
             low = np.fmax(low, mark.numbers(rows, at))
         for mark in timing.latest:
             high = np.fmin(high, mark.numbers(rows, at))
+        if timing.origin and not self._has_ends:
+            high = np.fmin(high, timing.origin.numbers(rows, at) + timing.ages[-1].high)
         if ruled:  # A rule has the last word.
             low, high = (np.fmin(np.fmax(x, ruled[0]), ruled[1]) for x in (low, high))
         return low, np.maximum(low, high)

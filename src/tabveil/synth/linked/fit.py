@@ -88,15 +88,12 @@ class ChainFitter(Expectations):
                 for term in sorted(outcome.terms, key=lambda term: -len(term.given)):
                     if term in self._targets:
                         self._update(outcome, term, rate)
-        for outcome in clock if times else ():  # A time's codes pull against each other.
-            del self._chances[outcome]
-            self._update(outcome, self._single(outcome), 1 / _TIME_RATE)
         self._aims.clear()
 
     def polish(self) -> None:
         """Bring each outcome to its shares, and leave the other terms as they are."""
         outcomes = self.walk.chain.outcomes
-        for turn in range(_POLISHES):
+        for turn in range(_POLISHES - 2 * self.walk.chain.is_long):
             self.redraw()
             singles = {x: self._single(x) for x in outcomes}
             nows = {x: self.expected(x, term) for x, term in singles.items()}

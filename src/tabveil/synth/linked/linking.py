@@ -71,9 +71,8 @@ class Linker:
         chain = Chain([feature], [time := Outcome(0, np.append(scales.shares_of(calendar), 0))])
         measured = self._add_clock(timeline, chain, calendar, tables[int(np.argmax(rows))], tick)
         if len(drawn := self._drawn(timeline.name, tables[0].name)):
-            offered = offers.offered(
-                chain, offers.inherited(self._members, timeline.name, drawn), 3
-            )
+            context = offers.inherited(self._members, timeline.name, drawn) + offers.dues(drawn)
+            offered = offers.offered(chain, context, 3)
             fitter = ChainFitter(
                 timeline.walk(chain, drawn, self._rng), timeline.max_rows, self._rng
             )
@@ -109,8 +108,10 @@ class Linker:
             context += [*chain.features[:1], *offers.concurrent(self._members, member, rows)]
         offered = offers.offered(chain, context, member.cap)
         fitter = ChainFitter(member.walk(chain, rows, self._rng), member.max_rows, self._rng)
+        # Where an age tells what a row holds, the table's own model of its date would blur that.
+        by_age = any(x.kind == "since" for x in context)
         for outcome in (x for x in chain.outcomes if x not in measured):
-            add_own_terms(fitter, outcome, member.own, drawn)
+            add_own_terms(fitter, outcome, member.own, drawn, int(by_age))
         _add_shares(fitter, measured)
         fitter.settle()
         self._select(member, fitter, offered, self._left, member.cap > 1)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from tabveil.columns import declared, names
+from tabveil.columns import names
 from tabveil.columns.asking import Answer
 from tabveil.columns.encode.column import Column
 from tabveil.columns.encode.questions import Listed
@@ -40,7 +40,7 @@ def learnt(
     assert entry.setup is not None
     rho, curator.noisy_rows = curator.accountant.rho_left, round(rows)
     lookups = {x.name: x for x in entry.setup.lookups}
-    found = {x.name: x for x in lookups.values() if len(x.labels) > declared.SHORT_LIST + 1}
+    found = {x.name: x for x in lookups.values() if len(x.labels) > _POOLS}
     for name, column in found.items():
         asker = PrivateAsker(curator, rho * Most.USED_KEYS / len(found), 0, "long lists")
         asker = asker.with_noise(rows * _KEY_NOISE * curator.max_rows**0.5)

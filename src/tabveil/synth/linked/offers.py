@@ -16,9 +16,10 @@ _MOST_KINDS, _COMMON = 8, (0.05, 0.9)
 """A sibling table gives at most so many features "has a row with this code", each true of a share
 of parents within `_COMMON`."""
 _BASIC = {
-    *(("move", x) for x in ("move", "step", "left", "place")),
+    *(("move", x) for x in ("move", "step", "left", "due")),
     *(("step", x) for x in ("move", "step", "pace")),
 }
+_NOW, _FEW_CODES = (0.0, 0.0), 6
 _SOON = 0.3
 """Two rows are close in time if this share of the steps between moments is as short."""
 _MOST_SUMMED, _MOST_GROUPINGS = 6, 2
@@ -80,13 +81,23 @@ def inherited(members: Mapping[str, Member], name: str, rows: Rows) -> list[Feat
     return [*known, *(binned(kind, edges) for kind in ("place", "left") if len(edges) > 1)]
 
 
+def dues(rows: Rows) -> list[Feature]:
+    """How far each table of a timeline is behind the first. At 1 it needs a row for each of those."""
+    found, edges = [], {0, 0.01, 1}
+    for number in range(1, rows.tables):
+        ratios = rows.due[:, number] / (rows.due[:, 0] + 0.5)
+        own = edges | {*np.quantile(np.append(ratios[ratios > 0], 1), [0.15, 0.5, 0.85]).round(2)}
+        found.append(replace(binned("due", sorted(own)), number=number))
+    return found
+
+
 def concurrent(members: Mapping[str, Member], member: Member, rows: Rows) -> list[Feature]:
     """What a row sees of a timeline that its table shares: at its own moment, before and after."""
     timeline, found = member.timeline, list[Feature]()
     assert timeline and timeline.chain and timeline.chain.timing and rows.parent is not None
     steps = [b for b in timeline.chain.timing.steps if b.high > 0]
     soon = float(np.ceil(scales.quantiles(steps, [_SOON])[0])) if steps else 1.0
-    reaches = (0.0, 0.0), (-soon, -1.0), (1.0, soon)
+    reaches = _NOW, (-soon, -1.0), (1.0, soon)
     timing, count = timeline.chain.timing, timeline.ticks[member.name]
     found.append(binned("step", np.array(scales.edges_of(timing.steps)) * count))
     if timing.origin:
@@ -109,7 +120,9 @@ def concurrent(members: Mapping[str, Member], member: Member, rows: Rows) -> lis
 def _kinds(member: Member) -> list[Feature]:
     """The columns that say best what a row is: the categories with the most codes."""
     found = [column_feature(member.columns, j) for j in member.modelled]
-    found = [x for x in found if x.ordered < 6 and member.columns[x.number].name != member.order]
+    found = [
+        x for x in found if x.ordered < _FEW_CODES and member.columns[x.number].name != member.order
+    ]
     return sorted(found, key=lambda x: -x.size)[:_MOST_GROUPINGS]
 
 
@@ -120,7 +133,7 @@ def _summaries(child: Member, parents: Rows) -> list[Feature]:
         is_time = child.columns[j].name == child.order
         ends: list[Kind] = ["opening", "closing"] if is_time else ["opening"]
         found += [Feature(end, own.size + 1, own.ordered, own, child=child.name) for end in ends]
-        for code in range(own.size if own.ordered < 6 and child.cap > 1 else 0):
+        for code in range(own.size if own.ordered < _FEW_CODES and child.cap > 1 else 0):
             has = Feature("has", 2, 0, own, code, child.name)
             share = has.values(parents, np.arange(len(parents))).mean()
             if _COMMON[0] < share < _COMMON[1]:
@@ -153,6 +166,7 @@ def offered(chain: Chain, context: Sequence[Feature], cap: int) -> dict[Outcome,
                 seen.append(earlier("usual", feature))
             groupings = [x for x in before if x.kind == "column" and x.ordered < 3 and x in moving]
             seen += [earlier("alike", feature, x.number) for x in groupings[:_MOST_GROUPINGS]]
+        seen = [x for x in seen if x.kind != "due" or feature.kind == "move"]
         if chain.is_long and with_it and feature.kind != "step":
             seen = before  # Between its ends, a long history's times hardly heed anything else.
         found[outcome] = [number_of(chain, x) for x in seen]
@@ -160,18 +174,36 @@ def offered(chain: Chain, context: Sequence[Feature], cap: int) -> dict[Outcome,
 
 
 def basic(chain: Chain, outcome: Outcome, offered: Sequence[int]) -> list[int]:
-    """Those of the features on offer that are measured in any case, as a timeline needs them.
+    """Those of the features on offer that a timeline needs, and that are measured in any case.
 
-    The errors that they mend add up along a history, which a choice by one row's does not see.
+    A choice sees only one row's error. That of a move or a step adds up along a history, and that
+    of a rare kind of row is small beside the noise of a choice.
     """
-    own, found = chain.features[outcome.feature], []
-    if chain.is_long or (chain.timing and chain.features[0].kind == "time"):
-        for number in offered:
-            x = chain.features[number]
-            before = x.of.kind if x.kind == "back" and x.number == 1 and x.of else x.kind
-            if (own.kind, before) in _BASIC and x.kind != "move":
-                found.append(number)
-    return found
+    own, features = chain.features[outcome.feature], {x: chain.features[x] for x in offered}
+    if own.kind == "count":
+        return [n for n, x in features.items() if x.kind == "count"][:1]
+    if own.kind == "column":
+        columns = [chain.features[x.feature] for x in chain.outcomes]
+        kinds = sorted((x for x in columns if x.ordered < _FEW_CODES), key=lambda x: -x.size)
+        if own not in kinds[:1] or not any(x.kind == "beside" for x in features.values()):
+            return []
+        near = {
+            x.child: n
+            for n, x in reversed(features.items())
+            if x.kind == "near" and x.reach == _NOW
+        }
+        return [
+            *list(near.values())[::-1][:2],
+            *(n for n, x in features.items() if x.kind in ("since", "within") and x.reach == _NOW),
+        ]
+    if not (chain.is_long or chain.features[0].kind == "time"):
+        return []
+    before = {
+        n: x.of if x.kind == "back" and x.number == 1 and x.of else x for n, x in features.items()
+    }
+    return [
+        n for n, x in before.items() if (own.kind, x.kind) in _BASIC and features[n].kind != "move"
+    ]
 
 
 def number_of(chain: Chain, feature: Feature) -> int:

@@ -17,12 +17,12 @@ _MOST_PARTNERS, _MOST_CELLS = 7, 6000
 
 
 def add_own_terms(
-    fitter: ChainFitter, outcome: Outcome, own: TableModel, drawn: Sequence[int]
+    fitter: ChainFitter, outcome: Outcome, own: TableModel, drawn: Sequence[int], first: int
 ) -> None:
-    """The chain's first features are the columns `drawn`."""
+    """The chain's first features are the columns `drawn`. Those before `first` get no terms."""
     counted = own.evidence.estimate((drawn[outcome.feature],))
     fitter.add_shares(outcome, outcome.shares, counted.sigma / own.evidence.rows if counted else 1)
-    for query in _queries(own, drawn[: outcome.feature], drawn[outcome.feature]):
+    for query in _queries(own, drawn[first : outcome.feature], drawn[outcome.feature]):
         fitter.add(outcome, _term(query, drawn), _table(own, query, drawn))
 
 

@@ -126,6 +126,14 @@ def drawn_rows(
 
     Drawing stops at the blank rows of the table `until`, which by default is that one.
     """
-    count = int(min(_DRAWN_ROWS / each[name], 6 * _DRAWN_ROWS / max(each.values()))) + 50
+    count = (
+        int(
+            min(
+                _DRAWN_ROWS / each[name],
+                (3 if members[name].timeline else 6) * _DRAWN_ROWS / max(each.values()),
+            )
+        )
+        + 50
+    )
     found = population(members, count, rng, name if until is None else until)
     return found[name] if name in found else found[str(members[name].parent)].children[name]

@@ -8,7 +8,7 @@ import numpy as np
 from tabveil.columns.encode.column import Bin
 from tabveil.measurements.evidence import Marginal
 from tabveil.measurements.queries import MAX_CODES
-from tabveil.measurements.significance import CLEAR, LIKELY, threshold
+from tabveil.measurements.significance import CLEAR, HINT, LIKELY, stands_out, threshold
 from tabveil.runtime.arrays import Array
 from tabveil.synth.budget import MOST_COUNT_CODES
 from tabveil.synth.discover.ranges import Span, occupied
@@ -44,15 +44,30 @@ def fine(most: float, strength: float, exact: float) -> Array:
 
 def measured(edges: Array, most: float, tally: Tally, sizes: bool, zoom: bool) -> list[Bin]:
     """The ranges that hold numbers, with their rows. With `zoom`, full ones are split twice."""
-    found = believed(edges, most, tally(edges, 0.4 if zoom else 1), sizes)
-    for share in (0.3, 0.3) if zoom else ():
-        total = sum(b.weight for b in found)
-        parts = (np.clip(int(b.weight / total * _ZOOMED), 1, _SPLIT) for b in found)
+    noisy = tally(edges, 0.4 if zoom else 1)
+    found = believed(edges, most, noisy, sizes)
+    for _ in range(2 * zoom):
+        least = max(sum(b.weight for b in found) / _ZOOMED, _ROWS_IN_A_CELL * noisy.sigma)
+        parts = (min(int(b.weight / least) + 1, _SPLIT) for b in found)
         cuts = [np.linspace(b.low, b.high + 1, n + 1) for b, n in zip(found, parts, strict=True)]
         finer = np.unique(np.concatenate([edges[:1], *cuts]).round())
-        if (finer := finer[finer <= most]).size < MAX_CODES:
-            found = believed(finer, most, tally(finer, share), sizes)
+        if finer.size < MAX_CODES:
+            closer = tally(finer, 0.3)
+            found = [part for b in found for part in _split(b, finer, closer)]
     return found
+
+
+def _split(whole: Bin, edges: Array, noisy: Marginal) -> list[Bin]:
+    """Its parts that stand out; and the others evenly, unless they are empty even together."""
+    at = np.flatnonzero((whole.low <= edges) & (edges <= whole.high))
+    counts = noisy.counts[at].astype(float)
+    faint = ~stands_out(counts, noisy.sigma, LIKELY)
+    if faint.all():
+        return [whole]
+    rest, is_there = counts[faint].sum(), threshold(noisy.sigma * faint.sum() ** 0.5, HINT)
+    counts[faint] = rest / faint.sum() if rest > is_there else 0
+    parts = zip(edges[at], edges[at + 1] - 1, whole.weight * counts / counts.sum(), strict=True)
+    return [Bin(float(low), float(high), 0, float(rows)) for low, high, rows in parts if rows]
 
 
 def believed(edges: Array, most: float, noisy: Marginal, sizes: bool = True) -> list[Bin]:

@@ -25,6 +25,8 @@ _SIZES = (18, 9, 4)
 _FOR_LABELS, _SPARSE = 2, 0.6
 """One with no order gets so many times more. Tables of labels are mostly sparse, so its cells
 count only to this power against what the noise allows."""
+_BASIC, _MOST_BASIC = 2.0, 0.75
+"""A marginal of `offers.basic` gets so many times the budget of another, and all such this share."""
 _ROUNDS, _LAST_RATES = 3, (1, 0.7, 0.5)
 _MOST_MARGINALS, _MOST_CELLS = 60, 1500
 _MOST_PAIRS, _MOST_TRIPLES = 60, 20
@@ -73,13 +75,18 @@ class Selection:
         wanted = _FOR_STRENGTH * (rows / (spread * curator.sigma(rho))) ** (2 / 3)
         total = int(np.clip(min(wanted, _FOR_EACH_PAIR * pairs + 2), 1, _MOST_MARGINALS))
         sigma, left = spread * curator.sigma(rho / total), total
-        basic = [(x, self._affordable((y, x.feature), rows / sigma)) for x, y in self._basic]
-        for outcome, query in basic[: total // 2]:
-            self._measure(curator, outcome, query, max_rows, curator.accountant.rho_left / left)
-            left -= 1
-        if left < total:
+        basic = [
+            (x, self._affordable((y, x.feature), _BASIC**0.5 * rows / sigma))
+            for x, y in self._basic
+        ]
+        basic += [(x, self._repeats[x]) for x in dict(self._basic) if x in self._repeats]
+        basic = basic[: int(_MOST_BASIC * total / _BASIC)]
+        for outcome, query in basic:
+            self._measure(curator, outcome, query, max_rows, _BASIC * rho / total)
+        left = max(round(total - _BASIC * len(basic)), 1)
+        if basic:
             fitter.settle()
-        for turns in range(min(_ROUNDS - (left < total), math.ceil(left / 2)), 0, -1):
+        for turns in range(min(_ROUNDS - bool(basic), math.ceil(left / 2)), 0, -1):
             offered = {x: list(self._queries(x, rows / sigma)) for x in self._offered}
             predicted = {x: self._predictions(x, offered[x], rows, sigma) for x in offered}
             for _ in range(math.ceil(left / turns)):
@@ -94,7 +101,7 @@ class Selection:
                     predicted[moved] = self._predictions(moved, offered[moved], rows, sigma)
                 report(_STAGE, 1 - (left := left - 1) / total)
             fitter.settle()
-        for rate in _LAST_RATES[1:] if self._basic else _LAST_RATES[:2]:
+        for rate in _LAST_RATES[1:] if basic else _LAST_RATES[:2]:
             fitter.settle(rate)
         fitter.polish()
         report(_STAGE, 1)

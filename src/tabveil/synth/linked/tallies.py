@@ -17,6 +17,8 @@ from tabveil.synth.linked import offers, scales
 
 _EXACT = {"count": 0.6, "step": 0.3}
 """The share of a scale's cells that hold one small number each. In others it is 0.06."""
+_AGE_CODES, _BIAS_COST = 20, 0.15
+"""Only the proportions of ages and moves are used, which clipping hardly changes."""
 _FOR_STEP_CELLS = 2.5
 """Steps get fewer cells, as first rows have none and a person's are often alike."""
 _FOR_ZOOMING = {"step": 400, "since": 100}
@@ -36,6 +38,7 @@ class Tallies:
 
     def counts(self, name: str, feature: Feature, rho: float) -> Marginal:
         window = self.window(name, [feature], rho)
+        window.bias_cost = _BIAS_COST if feature.kind in ("since", "move") else 1
         purpose = "numbers of rows" if feature.kind == "count" else "steps in time"
         return window.marginal((View.whole(0, feature.size),), window.accountant.rho_left, purpose)
 
@@ -53,7 +56,8 @@ class Tallies:
         if least < 0:
             edges = np.unique([least, *-scales.fine(-least, for_cells, 0.06), *edges])
         zoom = strength > _FOR_ZOOMING.get(kind, np.inf)
-        scale = scales.coded(scales.measured(edges, most, tally, kind == "count", zoom))
+        bins = scales.measured(edges, most, tally, kind == "count", zoom)
+        scale = scales.coded(bins, most=_AGE_CODES) if kind == "since" else scales.coded(bins)
         return scale, (len(scale) / (scale[-1].code + 1)) ** 0.5 / strength
 
 
