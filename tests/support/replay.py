@@ -31,7 +31,7 @@ QUESTIONS = {
         *("read_with", "encode", "moments", "clipped_sum", "expect", "room_taken"),
         *("fine_histogram", "weighted", "person_counts"),
     ),
-    WindowCurator: ("worst",),
+    WindowCurator: ("worst", "clipped"),
     LinkedCurator: (
         "people",
         "sample_windows",

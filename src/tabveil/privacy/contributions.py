@@ -14,7 +14,7 @@ from tabveil.columns.encode.aligned import encode_all
 from tabveil.columns.encode.column import Column
 from tabveil.columns.encode.questions import Histogram
 from tabveil.io.read.source import Source
-from tabveil.measurements.queries import Query, cells_of, offsets_of
+from tabveil.measurements.queries import Query, View, cells_of, offsets_of
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.compiled import kernel
 from tabveil.runtime.executor import Executor
@@ -54,6 +54,13 @@ class Contributions:
         classes = np.concatenate([x.astype(np.min_scalar_type(-question.size)) for x in parts])
         order = _by_owner(classes >= 0, owners)
         return cls([classes[order]], owners[order], source.executor)
+
+    def where(self, view: View) -> Self:
+        """The rows that lie in the cell 1 of `view`."""
+        ends = np.concatenate(self._people)
+        owners = np.repeat(np.arange(ends.size), np.diff(ends, prepend=0))
+        kept = np.array(view.cells)[self._codes[view.column]] == 1
+        return type(self)([x[kept] for x in self._codes], owners[kept], self._executor)
 
     def marginals(self, queries: Sequence[Query], most: int) -> Iterator[Array]:
         """Flat counts in steps. A person adds at most `most` to all cells together."""

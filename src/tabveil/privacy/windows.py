@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tabveil.measurements.queries import Query
+from tabveil.measurements.evidence import Marginal
+from tabveil.measurements.queries import Query, View, shape_of
 from tabveil.privacy.accountant import Charge
 from tabveil.privacy.contributions import STEPS
 from tabveil.privacy.curator import MarginalCurator
@@ -31,6 +32,15 @@ class Conditional:
 
 class WindowCurator(MarginalCurator):
     _scores: dict[tuple[Conditional, int], int] = {}  # noqa: RUF012  (replaced, never changed)
+
+    def clipped(self, query: Query, radius: float, rho: float, among: View | None) -> Marginal:
+        """Of the rows `among`, as in `Contributions.where`, with each person cut to `radius`."""
+        self.accountant.charge(Charge("links", rho))
+        assert self._people is not None
+        people = self._people.where(among) if among else self._people
+        calibration = Calibration(round(max(radius, 1) * STEPS), rho)
+        counts = self._noise.add(people.clipped(query, calibration.sensitivity), calibration)
+        return Marginal(query, counts.reshape(shape_of(query)) / STEPS, calibration.scale / STEPS)
 
     def worst(self, predictions: Sequence[Conditional], rows: float, rho: float) -> int:
         """The place of a bad one, where all rows of a person together count for `rows` at most.

@@ -1,5 +1,7 @@
 """What happens when: across a person's tables, since an ancestor's date, and on a schedule."""
 
+import itertools
+
 import numpy as np
 import polars as pl
 import pytest
@@ -7,6 +9,8 @@ import pytest
 import tabveil
 from support.quick import quick_fits
 from support.runs import synth
+from tabveil import TabveilWarning
+from tabveil.synth.linked import store
 
 PEOPLE = 4000
 LINKS = {"patients": {"key": "id"}} | {x: {"parent": "patients"} for x in ("drugs", "visits")}
@@ -52,10 +56,17 @@ REAL = hospital()
 
 
 @pytest.fixture(scope="module")
-def release():
-    """With only the links declared."""
-    with quick_fits(12_000, 20):
-        return synth(REAL, 20.0, schema={"tables": LINKS})
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("saves")
+
+
+@pytest.fixture(scope="module")
+def release(folder):
+    """With only the links declared. Each save goes to a file of its own."""
+    numbers, save = itertools.count(), store.save
+    with quick_fits(12_000, 20), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(store, "save", lambda _, x: save(folder / f"{next(numbers)}.tvl", x))
+        return synth(REAL, 20.0, schema={"tables": LINKS}, save=folder / "release.tvl")
 
 
 @pytest.fixture(scope="module")
@@ -111,6 +122,23 @@ def test_a_saved_timeline_draws_alike_and_in_order(release, fake, tmp_path):
     loaded = tabveil.load(tmp_path / "r.tvl").sample(seed=0)
     assert all(x.equals(fake[name]) for name, x in loaded.items())
     assert fake["drugs"].select(pl.col("at").diff().over("id").min().dt.total_seconds()).item() >= 0
+
+
+def test_a_run_can_be_finished_from_what_it_had_saved_at_any_step(folder, release):
+    """The file as it stood after the patients, the drugs, all columns, and the timeline."""
+    saves, spent = sorted(folder.glob("?.tvl")), []
+    for path in saves[:4]:
+        stopped = tabveil.load(path)
+        with pytest.warns(
+            TabveilWarning, match="stopped before it had measured all of drugs, visits"
+        ):
+            fake = stopped.sample(500, seed=0)
+        assert len(fake["visits"]) / 500 == pytest.approx(len(REAL["visits"]) / PEOPLE, rel=0.2)
+        assert set(fake["drugs"]["id"]) <= set(fake["patients"]["id"])
+        spent.append(len(stopped.guarantee.charges))
+        assert stopped.guarantee.charges == release.guarantee.charges[: spent[-1]]
+    assert spent == sorted(set(spent))
+    assert followed("syrup", "cough", 0, 0)(fake) > 0.15 and "bleed" in fake["visits"]["kind"]
 
 
 def test_statements_come_on_the_first_of_each_month():

@@ -143,6 +143,8 @@ class Children:
                 rows.times[timed] = np.fmin(np.fmax(rows.times, bounds[0]), bounds[1])[timed]
             walk = self._member.walk(chain, rows, self._rng, bounds)
             walk.draw()
+        elif self._member.own:
+            rows.codes = self._member.own.plain.draws(up.size, self._rng)
         own, firsts = self._decoded(rows, np.arange(up.size)), np.arange(up.size) - rows.place
         decoded = DecodedRows(own.pieces | above.pieces, own.values | above.values)
         self._hold(decoded, decoded.take(firsts))

@@ -20,6 +20,8 @@ _RATIOS = np.array([1, 0, *np.geomspace(1 / 8, 128, 21)])
 _RATIO_SPREAD, _EM_STEPS, _FOR_RATIOS = 0.2, 30, 8
 """In a sparse table a cell is one of `_RATIOS` times the model's. Fitting their weights is charged
 as `_FOR_RATIOS` in minus twice the log likelihood."""
+_FOR_A_LABEL = 1.0
+"""And so is fitting the prior of each label."""
 _MOST_SMOOTHED = 450
 _KEPT_ERROR = 0.04
 """The prior deviation of the rows left after clipping each person, over those expected."""
@@ -40,22 +42,41 @@ def denoised(noisy: Marginal, guess: Array, ordered: Sequence[int], kept: float)
     possible, rows = guess.ravel() > 0, guess.sum()
     counts, sigma = noisy.counts.ravel()[possible] * rows / kept, noisy.sigma * rows / kept
     mean = guess.ravel()[possible]
-    shapes: list[Array | None] = [None]
-    if max(ordered) > 3 and guess.size <= _MOST_SMOOTHED:
-        smooth = functools.reduce(np.kron, map(_smooth, guess.shape, ordered))
-        smooth = smooth[np.ix_(possible, possible)]
-        shapes += [(1 - rough) * smooth + rough * np.eye(len(smooth)) for rough in _ROUGH]
-    gaps = counts - mean
-    fits = [_posterior(gaps, sigma, mean, shape) for shape in shapes]
-    best = int(np.argmin([cost for cost, _ in fits]))
-    cost, means = _sparse_posterior(counts, sigma, mean)
-    if cost + _FOR_RATIOS > fits[best][0]:
-        # A cell that turns out full, or emptied, had room for a large gap.
-        again = np.maximum(mean + fits[best][1] / 2, mean / 2)
-        means = mean + _posterior(gaps, sigma, again, shapes[best])[1]
+    fits = [_gaussian_posterior(counts, sigma, mean, _shapes(guess.shape, ordered, possible))]
+    fits.append(_sparse_posterior(counts, sigma, mean))
+    if guess.ndim == 2 and min(ordered) == 0 and max(ordered) > 3:
+        # Each label may follow the ordered axis in a way of its own, or not at all.
+        axis, cost, means = int(np.argmax(ordered)), 0.0, np.zeros(mean.size)
+        labels = np.indices(guess.shape)[1 - axis].ravel()[possible]
+        for label in np.unique(labels):
+            at, cells = labels == label, guess.take(label, 1 - axis) > 0
+            shapes = _shapes(cells.shape, [max(ordered)], cells)
+            own, means[at] = _gaussian_posterior(counts[at], sigma, mean[at], shapes)
+            cost += own + _FOR_A_LABEL
+        fits.append((cost, means))
+    means = min(fits, key=lambda fit: fit[0])[1]
     found = np.zeros(guess.size)
     found[possible] = nearest_counts(means * rows / max(means.sum(), rows / 2), rows)
     return (found.reshape(guess.shape) + 2e-3 * guess) / rows
+
+
+def _shapes(sizes: Sequence[int], ordered: Sequence[int], possible: Array) -> list[Array | None]:
+    """The prior's correlations between the `possible` cells, where None is no correlation."""
+    if max(ordered) <= 3 or np.prod(sizes) > _MOST_SMOOTHED:
+        return [None]
+    smooth = functools.reduce(np.kron, map(_smooth, sizes, ordered))[np.ix_(possible, possible)]
+    return [None, *((1 - rough) * smooth + rough * np.eye(len(smooth)) for rough in _ROUGH)]
+
+
+def _gaussian_posterior(
+    counts: Array, sigma: float, mean: Array, shapes: Sequence[Array | None]
+) -> tuple[float, Array]:
+    """Minus twice the log likelihood of the best of `shapes`, and the expected counts."""
+    fits = [_posterior(counts - mean, sigma, mean, shape) for shape in shapes]
+    best = int(np.argmin([cost for cost, _ in fits]))
+    # A cell that turns out full, or emptied, had room for a large gap.
+    again = np.maximum(mean + fits[best][1] / 2, mean / 2)
+    return fits[best][0], mean + _posterior(counts - mean, sigma, again, shapes[best])[1]
 
 
 def _smooth(size: int, ordered: int) -> Array:
@@ -81,7 +102,7 @@ def _posterior(gaps: Array, sigma: float, sizes: Array, shape: Array | None) -> 
 
 
 def _sparse_posterior(counts: Array, sigma: float, guess: Array) -> tuple[float, Array]:
-    """As `_posterior`, but the expected counts, under a mixture whose weights are found by EM."""
+    """As `_gaussian_posterior`, under a mixture whose weights are found by EM."""
     means = guess[:, None] * _RATIOS
     priors = (means * np.where(_RATIOS == 1, _RATIO_SPREAD / 5, _RATIO_SPREAD)) ** 2
     variances, gaps = priors + sigma**2, counts[:, None] - means
@@ -91,4 +112,4 @@ def _sparse_posterior(counts: Array, sigma: float, guess: Array) -> tuple[float,
         beliefs = densities * weights / (densities @ weights)[:, None]
         weights = beliefs.mean(axis=0) + 1e-9
     expected = (beliefs * np.maximum(means + gaps * priors / variances, 0)).sum(axis=1)
-    return -2 * float(np.log(densities @ weights).sum()), expected + 1e-9
+    return _FOR_RATIOS - 2 * float(np.log(densities @ weights).sum()), expected + 1e-9

@@ -67,6 +67,12 @@ class TreeDrawing:
         sizes = [(record.rows_each(name), len(x.columns)) for name, x in record.members.items()]
         most = min(min(_BLOCK_ROWS, limits.part_rows(w)) / (n + 1e-9) for n, w in sizes)
         size = max(int(most), 1)
+        if people and (unfinished := [x for x, y in record.members.items() if y.unfinished]):
+            warn(
+                f"The run stopped before it had measured all of {', '.join(unfinished)}. Their "
+                "rows owe nothing to their parents or to each other, and may have only keys.",
+                "release",
+            )
         report("Drawing rows", 0)
 
         def counted(top: Drawn) -> Block:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from tabveil.measurements.queries import Query, cells_of, shape_of
+from tabveil.measurements.queries import Query, View, cells_of, shape_of
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.compiled import kernel
 from tabveil.runtime.randomness import systematic
@@ -17,6 +17,9 @@ _FEW_ROWS = 10
 """A cell with fewer drawn rows is taken to lose about as much in clipping as the others."""
 _USUAL = 0.6
 """In a choice of marginal, a person counts for this share of the mean number of their rows."""
+_MOST_CUT = 0.5
+"""Each person counts by the root of their rows, lest a few with very many drown rare kinds. In one
+table of a timeline, whose moves those few decide, they count by their rows."""
 _MOST_LOG = 16.0
 
 
@@ -60,19 +63,29 @@ class Expectations:
         sums = self._summed(term, self._chances_of(outcome), self._at)
         return sums.reshape(shape_of(term.query)) / self._at.size
 
-    def left_by(self, query: Query, radius: float) -> Array:
-        """The share of each cell's rows that is left once each person is clipped to `radius`."""
+    def clipping(self, query: Query, price: float, among: View | None) -> tuple[float, Array]:
+        """A radius for each person's counts, and the share of each cell's rows that it leaves.
+
+        It has the least share of rows lost plus `price` times itself, but cuts no more than
+        `_MOST_CUT` of the people. Only the rows in the cell 1 of `among` count.
+        """
         person, size = self.walk.rows.person, cells_of(query)
         everyone = np.arange(person.size)
         self.walk.refresh([view.column for view in query], everyone)
         cells = self.walk.cells(query, everyone)
+        weights = self._weights * (self.walk.cells((among,), everyone) if among else 1) + 1e-12
         _, index, alike = np.unique(person * size + cells, return_inverse=True, return_counts=True)
         # Each of a person's rows was counted with the chance `_weights`.
-        squares = np.bincount(person, self._weights * (1 + self._weights * (alike[index] - 1)))
-        left = self._weights * np.minimum(radius / np.sqrt(squares[person]), 1)
-        usual = left.sum() / self._weights.sum()
-        kept, rows = (np.bincount(cells, x, size) for x in (left, self._weights))
-        return ((kept + _FEW_ROWS * usual) / (rows + _FEW_ROWS)).reshape(shape_of(query))
+        lengths = np.bincount(person, weights * (1 + weights * (alike[index] - 1))) ** 0.5 + 1e-12
+        shares, longest = np.bincount(person, weights) / self._weights.sum(), np.argsort(-lengths)
+        slopes = np.cumsum((shares / lengths)[longest])
+        cut = np.cumsum(shares[longest] ** (1 if among else 0.5))
+        is_enough = (slopes >= price) | (cut >= _MOST_CUT * cut[-1])
+        radius = max(float(lengths[longest[is_enough.argmax()]]), 1)
+        left = weights * np.minimum(radius / lengths[person], 1)
+        kept, rows = (np.bincount(cells, x, size) for x in (left, weights))
+        usual = left.sum() / weights.sum()
+        return radius, ((kept + _FEW_ROWS * usual) / (rows + _FEW_ROWS)).reshape(shape_of(query))
 
     def _chances_of(self, outcome: Outcome) -> Array:
         if outcome not in self._chances:

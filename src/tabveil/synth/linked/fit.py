@@ -57,7 +57,7 @@ class ChainFitter(Expectations):
         outcome: Outcome,
         term: Term,
         target: Array,
-        sigma: float = 0,
+        sigma: Array | float = 0,
         ordered: Sequence[int] = (),
     ) -> None:
         """`target` had the noise `sigma`; NaN is unknown. Axes have `ordered` leading cells."""

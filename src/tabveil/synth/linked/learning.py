@@ -1,20 +1,21 @@
 """All that is asked about a tree of tables: each one's own columns, and then the links."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from tabveil.columns.encode.column import Column
+from tabveil.columns.encode.column import Bin, Column
 from tabveil.columns.names import is_birth
 from tabveil.privacy.linked import LinkedCurator
 from tabveil.runtime.compiled import all_cores
 from tabveil.runtime.events import of_table
 from tabveil.synth import methods
 from tabveil.synth.budget import Extent, Link, TableSizes, tree_plan, tree_stages
-from tabveil.synth.linked import histories, logic, lookups, marks
+from tabveil.synth.linked import histories, logic, lookups, marks, offers
 from tabveil.synth.linked.bases import Term
+from tabveil.synth.linked.chain import Chain, Outcome
 from tabveil.synth.linked.constant import with_aspects
 from tabveil.synth.linked.entries import Entry
 from tabveil.synth.linked.extents import sampled
@@ -43,8 +44,10 @@ class Learner:
         self._reserves: dict[tuple[str, str], float] = {}
         """Of the steps that are still to come."""
 
-    def run(self, entries: Mapping[str, Entry], constant: Mapping[str, Collection[str]]) -> None:
-        """It spends the curator's budget, but for what is kept for analyses."""
+    def run(
+        self, entries: Mapping[str, Entry], constant: Mapping[str, Collection[str]]
+    ) -> Iterator[dict[str, Member]]:
+        """Spend all but what is kept for analyses. After each step, tables that can be drawn."""
         accountant = self._curator.accountant
         sizes = {name: _sizes(entry, self._extents[name]) for name, entry in entries.items()}
         self._plan = tree_plan(sizes, accountant.budget.rho, accountant.rho_left)
@@ -57,8 +60,36 @@ class Learner:
                 self._own(entry, member, self.rho(name, "own"), own_delta)
             self._find_times(member, constant.get(name, ()))
             self.members[name] = member
-        with all_cores():
-            self._links(entries, constant)
+            if any(x.own for x in self.members.values()):
+                yield self._so_far(entries)
+        for _ in self._links(entries, constant):
+            yield self._so_far(entries)
+
+    def _so_far(self, entries: Mapping[str, Entry]) -> dict[str, Member]:
+        """A table with no sizes yet gets its mean number of rows for each parent."""
+        found = {}
+        for name, entry in entries.items():
+            member = found[name] = replace(self.members.get(name, entry.member))
+            if name not in self.members:
+                member.keys, member.unfinished = replace(member.keys, lookups=()), True
+            member.unfinished |= bool(member.parent and member.own and not member.chain)
+            if member.unfinished and not (member.timeline and member.timeline.chain):
+                member.order, member.timeline, member.ends = None, None, None
+            if len(self.members) < len(entries):
+                member.rules = ()
+            if member.parent and not member.sizes:
+                each = self._extents[name].rows / self._extents[member.parent].rows
+                whole, part = divmod(min(each, entry.cap or each), 1)
+                bins = (
+                    Bin(whole, whole, 0, 1 - part + 1e-9),
+                    Bin(whole + 1, whole + 1, 0, part + 1e-9),
+                )
+                count = offers.binned("count", [0], name)
+                member.sizes, member.unfinished = (
+                    Chain([count], [Outcome(0, np.ones(1))], bins),
+                    True,
+                )
+        return found
 
     def rho(self, table: str, step: str) -> float:
         """All that the other steps to come leave. So what one does not need goes to the next."""
@@ -114,7 +145,9 @@ class Learner:
             )
             member.order = None
 
-    def _links(self, entries: Mapping[str, Entry], constant: Mapping[str, Collection[str]]) -> None:
+    def _links(
+        self, entries: Mapping[str, Entry], constant: Mapping[str, Collection[str]]
+    ) -> Iterator[None]:
         curator, members = self._curator, self.members
         subsampling, extents = sampled(self._extents, curator.accountant.budget.rho)
         curator.sample_windows(subsampling)
@@ -144,17 +177,19 @@ class Learner:
             group.sort(key=lambda x: (x.name not in named, -self._extents[x.name].rows))
             for member in group:
                 cap = entries[member.name].cap or self._extents[member.name].most
-                with of_table(member.name):
+                with of_table(member.name), all_cores():
                     member.sizes = linker.sizes(member, cap, self.rho(member.name, "sizes"))
             if len(group) > 1:
                 self._reserves["", "timeline"] = sum(map(self._for_timeline, group))
-                with of_table("timeline"):
+                with of_table("timeline"), all_cores():
                     linker.timeline(group, self.rho("", "timeline"))
+                yield
             for member in group:
                 rho, held = self.rho(member.name, "links"), list(constant.get(member.name, ()))
                 if member.own:
-                    with of_table(member.name):
+                    with of_table(member.name), all_cores():
                         member.chain = linker.chain(member, with_aspects(held, member.columns), rho)
+                yield
 
     def _rescale(self) -> None:
         """Make the reserves for sizes and links add up to what those for analyses leave."""

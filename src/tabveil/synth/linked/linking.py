@@ -24,8 +24,6 @@ from tabveil.synth.linked.timing import Timing
 from tabveil.synth.linked.walk import Walk
 
 _PERIODS, _CALENDAR_NOISE = 8, 0.003
-_BIAS_COST = 0.08
-"""See `MarginalCurator.bias_cost`. It is low, as the model corrects for what clipping takes."""
 
 
 class Linker:
@@ -73,6 +71,7 @@ class Linker:
         if len(drawn := self._drawn(timeline.name, tables[0].name)):
             context = offers.inherited(self._members, timeline.name, drawn) + offers.dues(drawn)
             offered = offers.offered(chain, context, 3)
+            offered[time].remove(chain.outcomes[0].feature)  # The tables' own counts are finer.
             fitter = ChainFitter(
                 timeline.walk(chain, drawn, self._rng), timeline.max_rows, self._rng
             )
@@ -181,9 +180,7 @@ class Linker:
         repeats: bool = False,
     ) -> None:
         selection = Selection(fitter, offered, repeats, self._rng)
-        window = self._tallies.window(member.name, selection.features, rho)
-        window.bias_cost = _BIAS_COST
-        selection.run(window, member.max_rows)
+        selection.run(self._tallies.window(member.name, selection.features, rho))
 
     def _allow(self, rho: float) -> None:
         self._kept = self._curator.accountant.rho_left - rho

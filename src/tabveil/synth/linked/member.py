@@ -43,6 +43,8 @@ class Member:
     """When a parent's history starts and ends, if histories are long."""
     chain: Chain | None = None
     analyses: tuple[Result, ...] = ()
+    unfinished: bool = False
+    """The run stopped before its links were measured. If it has no `own`, its columns too."""
     untimed: tuple[float, ...] = ()
     """For each code of its order column, the share of the rows that have it and no time."""
     timeline: "Member | None" = None

@@ -18,6 +18,7 @@ of parents within `_COMMON`."""
 _BASIC = {
     *(("move", x) for x in ("move", "step", "left", "due")),
     *(("step", x) for x in ("move", "step", "pace")),
+    ("since", "move"),
 }
 _NOW, _FEW_CODES = (0.0, 0.0), 6
 _SOON = 0.3
@@ -82,7 +83,7 @@ def inherited(members: Mapping[str, Member], name: str, rows: Rows) -> list[Feat
 
 
 def dues(rows: Rows) -> list[Feature]:
-    """How far each table of a timeline is behind the first. At 1 it needs a row for each of those."""
+    """How far each table of a timeline is behind the first. At 1 it has as many rows to go."""
     found, edges = [], {0, 0.01, 1}
     for number in range(1, rows.tables):
         ratios = rows.due[:, number] / (rows.due[:, 0] + 0.5)
@@ -198,12 +199,11 @@ def basic(chain: Chain, outcome: Outcome, offered: Sequence[int]) -> list[int]:
         ]
     if not (chain.is_long or chain.features[0].kind == "time"):
         return []
-    before = {
-        n: x.of if x.kind == "back" and x.number == 1 and x.of else x for n, x in features.items()
+    seen = {
+        n: x.of.kind if x.kind == "back" and x.number == 1 and x.of else x.kind
+        for n, x in features.items()
     }
-    return [
-        n for n, x in before.items() if (own.kind, x.kind) in _BASIC and features[n].kind != "move"
-    ]
+    return [n for n, kind in seen.items() if (own.kind, kind) in _BASIC]
 
 
 def number_of(chain: Chain, feature: Feature) -> int:

@@ -6,10 +6,19 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from tabveil.columns.encode.window import Feature
+from tabveil.columns.encode.window import MOVES, Feature
 from tabveil.measurements.evidence import Evidence, Marginal
-from tabveil.measurements.queries import Domain, Query, View, cells_of, clique_of
+from tabveil.measurements.queries import (
+    MAX_CODES,
+    Domain,
+    Query,
+    View,
+    cells_of,
+    clique_of,
+    shape_of,
+)
 from tabveil.privacy.windows import Conditional, WindowCurator
+from tabveil.runtime.arrays import Array
 from tabveil.runtime.events import report
 from tabveil.synth.budget import Link
 from tabveil.synth.linked import offers
@@ -25,8 +34,12 @@ _SIZES = (18, 9, 4)
 _FOR_LABELS, _SPARSE = 2, 0.6
 """One with no order gets so many times more. Tables of labels are mostly sparse, so its cells
 count only to this power against what the noise allows."""
-_BASIC, _MOST_BASIC = 2.0, 0.75
-"""A marginal of `offers.basic` gets so many times the budget of another, and all such this share."""
+_BASIC, _MOST_BASIC, _FINER = 2.0, 0.75, 3
+"""A marginal of `offers.basic` gets so many times the budget of another, and all such this share.
+It gets `_FINER` times the cells."""
+_PRICE = 3.75
+"""The rows lost in clipping that are as bad as a deviation of noise on a cell. It is high, as the
+model corrects for what clipping takes."""
 _ROUNDS, _LAST_RATES = 3, (1, 0.7, 0.5)
 _MOST_MARGINALS, _MOST_CELLS = 60, 1500
 _MOST_PAIRS, _MOST_TRIPLES = 60, 20
@@ -67,22 +80,20 @@ class Selection:
                 self._repeats[outcome] = View(number, (0, 1)), view
         fitter.walk.widen()
 
-    def run(self, curator: WindowCurator, max_rows: int) -> None:
+    def run(self, curator: WindowCurator) -> None:
         """It spends the curator's budget."""
         fitter, rho, rows = self._fitter, curator.accountant.rho_left, curator.noisy_rows
-        spread = _SPREAD + (1 - _SPREAD) / max_rows
+        spread = _SPREAD + (1 - _SPREAD) / curator.max_rows
         pairs = sum(map(len, self._offered.values()))
         wanted = _FOR_STRENGTH * (rows / (spread * curator.sigma(rho))) ** (2 / 3)
         total = int(np.clip(min(wanted, _FOR_EACH_PAIR * pairs + 2), 1, _MOST_MARGINALS))
         sigma, left = spread * curator.sigma(rho / total), total
-        basic = [
-            (x, self._affordable((y, x.feature), _BASIC**0.5 * rows / sigma))
-            for x, y in self._basic
-        ]
+        cliques = ((x, (y, x.feature)) for x, y in self._basic)
+        basic = [(x, q) for x, y in cliques if (q := self._affordable(y, _FINER * rows / sigma))]
         basic += [(x, self._repeats[x]) for x in dict(self._basic) if x in self._repeats]
         basic = basic[: int(_MOST_BASIC * total / _BASIC)]
         for outcome, query in basic:
-            self._measure(curator, outcome, query, max_rows, _BASIC * rho / total)
+            self._measure(curator, outcome, query, _BASIC * rho / total)
         left = max(round(total - _BASIC * len(basic)), 1)
         if basic:
             fitter.settle()
@@ -95,7 +106,7 @@ class Selection:
                 each = curator.accountant.rho_left / min(left, len(choices) * turns)
                 at = curator.worst([x[2] for x in choices], fitter.usual_rows, each * Link.CHOICES)
                 outcome, query, _ = choices[at]
-                self._measure(curator, outcome, query, max_rows, each * (1 - Link.CHOICES))
+                self._measure(curator, outcome, query, each * (1 - Link.CHOICES))
                 offered[outcome].remove(query)
                 for moved in self._chain.clock if outcome in self._chain.clock else [outcome]:
                     predicted[moved] = self._predictions(moved, offered[moved], rows, sigma)
@@ -106,18 +117,45 @@ class Selection:
         fitter.polish()
         report(_STAGE, 1)
 
-    def _measure(
-        self,
-        curator: WindowCurator,
-        outcome: Outcome,
-        query: Query | None,
-        max_rows: int,
-        rho: float,
-    ) -> None:
-        if query:
-            noisy = curator.marginal(query, rho * (1 - 1e-9), "links")
-            radius = max_rows * noisy.sigma / curator.sigma(curator.accountant.charges[-1].rho)
-            self._add(outcome, noisy, curator.noisy_rows, radius if max_rows > 1 else None)
+    def _measure(self, curator: WindowCurator, outcome: Outcome, query: Query, rho: float) -> None:
+        """And add it as a term. Each table of a timeline is counted apart, with its own radius."""
+        fitter, rows, term = self._fitter, curator.noisy_rows, Term.flat(query)
+        guess = fitter.expected(outcome, term) * rows
+        ordered = [len(set(v.cells[: self.features[v.column].ordered])) for v in query]
+        target, sigmas = np.zeros((2, *guess.shape))
+        for among, cells in (parts := self._parts(query)):
+            part, left, own = rho * (1 - 1e-9) / len(parts), np.ones(guess.shape), guess * cells
+            if is_clipped := curator.max_rows > 1:
+                price = _PRICE * cells.sum() / (2 * part) ** 0.5 / max(rows, 1)
+                radius, left = fitter.clipping(query, price, among)
+                noisy = curator.clipped(query, radius, part, among)
+            else:
+                noisy = curator.marginal(query, part, "links")
+            if own.any():
+                kept = counted(noisy, own * left, is_clipped)
+                found = denoised(noisy, own * left, ordered, kept) / left
+                target += found / found.sum() * own.sum() / rows
+                sigmas += cells * noisy.sigma / kept * own.sum() / rows
+            if own.any() and among is None:
+                stretch = rows / (own * left).sum()
+                unclipped = Marginal(query, noisy.counts / left, noisy.sigma * stretch)
+                fitter.pool(unclipped, kept * stretch, is_clipped)
+        if target.any():
+            fitter.add(outcome, term, target / target.sum(), sigmas, ordered)
+        self._asked.add(clique_of(query))
+
+    def _parts(self, query: Query) -> list[tuple[View | None, Array]]:
+        """The rows that are counted together, each with the cells that they can lie in."""
+        tables, cells = self._fitter.walk.rows.tables, np.indices(shape_of(query))
+        for axis, view in enumerate(query if tables > 1 else ()):
+            if self.features[view.column].kind == "move":
+                owners = np.arange(view.size) // MOVES
+                views = (
+                    View(view.column, tuple((owners == x).astype(int).tolist()))
+                    for x in range(tables)
+                )
+                return [(among, cells[axis] // MOVES == x) for x, among in enumerate(views)]
+        return [(None, cells[0] >= 0)]
 
     def _predictions(
         self, outcome: Outcome, queries: Sequence[Query], rows: float, sigma: float
@@ -133,21 +171,6 @@ class Selection:
             chances = (table + 1e-9) / (table + 1e-9).sum(axis=1, keepdims=True)
             found[query] = Conditional(asked, chances, penalty, weight)
         return found
-
-    def _add(self, outcome: Outcome, noisy: Marginal, rows: float, radius: float | None) -> None:
-        term, features = Term.flat(noisy.query), self._chain.features
-        guess = self._fitter.expected(outcome, term) * rows
-        ordered = [len(set(v.cells[: features[v.column].ordered])) for v in noisy.query]
-        if guess.any():
-            left = self._fitter.left_by(noisy.query, radius) if radius else np.ones(guess.shape)
-            kept = counted(noisy, guess * left, radius is not None)
-            target = denoised(noisy, guess * left, ordered, kept) / left
-            whole = rows * kept / (guess * left).sum()
-            sigma = noisy.sigma * rows / (guess * left).sum()
-            unclipped = Marginal(noisy.query, noisy.counts / left, sigma)
-            self._fitter.pool(unclipped, whole, bool(radius))
-            self._fitter.add(outcome, term, target / target.sum(), noisy.sigma / kept, ordered)
-        self._asked.add(clique_of(noisy.query))
 
     def _queries(self, outcome: Outcome, strength: float) -> Iterator[Query]:
         """`strength` is the rows for each deviation of noise."""
@@ -183,5 +206,6 @@ class Selection:
         wholes = [domain.whole(j) for j in range(len(features))]
         guesses = zip(wholes, self._fitter.guesses(wholes), strict=True)
         drawn = Evidence(domain, [Marginal(query, 1e5 * x, 1.0) for query, x in guesses])
-        factors = enumerate(1 if x.ordered else _FOR_LABELS for x in features)
+        labels = (MAX_CODES if x.kind == "move" else _FOR_LABELS for x in features)
+        factors = enumerate(1 if x.ordered else n for x, n in zip(features, labels, strict=True))
         return [[coarse(drawn, j, size * factor) for size in _SIZES] for j, factor in factors]

@@ -66,6 +66,7 @@ class _Member:
     ends: _Chain | None
     chain: _Chain | None
     doubtful: tuple[str, ...] = ()
+    unfinished: bool = False
     untimed: tuple[float, ...] = ()
     ticks: dict[str, float] = field(default_factory=dict)
     changes: tuple[Change, ...] = ()

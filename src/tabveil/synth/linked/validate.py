@@ -87,7 +87,10 @@ def check_record(record: TreeRecord) -> None:
         require(member.parent in list(record.members)[:at] if at else member.parent is None)
         require(member.suffix in FORMATS)
         require((member.sizes is None) == (at == 0) == (member.keys.link is None))
-        require((member.chain is None) == (at == 0 or member.own is None) and member.max_rows > 0)
+        require(
+            (member.chain is None) == (at == 0 or member.own is None or member.unfinished)
+            and member.max_rows > 0
+        )
         require(member.cap <= 2 * MOST_ROWS and record.rows_each(name) <= 10 * MOST_ROWS)
         for outcome in member.chain.outcomes if member.chain else ():
             feature = member.chain.features[outcome.feature]  # type: ignore[union-attr]

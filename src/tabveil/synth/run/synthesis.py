@@ -1,6 +1,6 @@
 """One synthesis: check, open, charge, measure, save, fit, write."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -30,6 +30,7 @@ from tabveil.synth.linked.entries import Entry, check_time, entries_of
 from tabveil.synth.linked.extents import measured_extents
 from tabveil.synth.linked.learning import Learner
 from tabveil.synth.linked.long import ROWS, long_tree, of_one_row, tree_of_long_table
+from tabveil.synth.linked.member import Member
 from tabveil.synth.linked.record import TreeRecord
 from tabveil.synth.linked.refit import fitted
 from tabveil.synth.pipeline.learning import learn
@@ -101,7 +102,11 @@ def measure(
                 _long_entries(opening.layouts[ROWS], request, (), rng)
         vettings = {n: Vetting([*x.closed, *x.lookups], x.brief.marked) for n, x in setups.items()}
         thresholds = any(setup.brief.needs_thresholds for setup in setups.values())
-        curator, guarantee = opening.charge(vettings, thresholds, noise, receipt or Receipt())
+        receipt = receipt or Receipt()
+        curator, guarantee = opening.charge(vettings, thresholds, noise, receipt)
+        layout = None if isinstance(data, Database) else opening.layouts[ROWS]
+        ledger = None if request.ledger is None else Path(request.ledger).resolve()
+        whole = partial(replace, public=opening.public, layout=layout, ledger=ledger)
         if isinstance(curator, Curator):
             record, messages = _of_table(curator, setups[ROWS], guarantee, request, rng)
         else:
@@ -111,15 +116,13 @@ def measure(
                 constant = _constant_in_database(curator, entries, extents)
             else:
                 entries, constant = _split(curator, setups[ROWS], extents[ROWS], request, rng)
-            record, messages = _of_tree(
-                curator, entries, extents, constant, guarantee, request, rng
-            )
+            steps = _of_tree(curator, entries, extents, constant, guarantee, request, rng)
+            for record, messages in steps:  # noqa: B007
+                receipt.keep("release", request.save, Release(whole(record)).save)
         notices = [Notice("release", message) for message in messages]
         if not isinstance(curator, Curator):
             notices += [Notice("data", remark) for remark in confidential(curator)]
-    layout = None if isinstance(data, Database) else opening.layouts[ROWS]
-    ledger = None if request.ledger is None else Path(request.ledger).resolve()
-    return replace(record, public=opening.public, layout=layout, ledger=ledger), notices
+    return whole(record), notices
 
 
 def _tree_of(data: Any, request: Request) -> Tree:
@@ -184,14 +187,20 @@ def _of_tree(
     guarantee: Guarantee,
     request: Request,
     rng: np.random.Generator,
-) -> tuple[TreeRecord, list[str]]:
+) -> Iterator[tuple[TreeRecord, list[str]]]:
+    """After each step, so that a run that is stopped loses nothing that it measured."""
     accountant, people = curator.accountant, round(next(iter(extents.values())).rows)
-    learner = Learner(curator, extents, guarantee, rng)
-    learner.run(entries, constant)
-    imprint, messages = request.schema.imprint, learner.warnings
-    record = TreeRecord(request.method, guarantee, people, learner.members, imprint=imprint)
+    learner, imprint = Learner(curator, extents, guarantee, rng), request.schema.imprint
+
+    def so_far(members: dict[str, Member]) -> TreeRecord:
+        spent = replace(guarantee, charges=tuple(accountant.charges), plan=learner.stages)
+        return TreeRecord(request.method, spent, people, members, imprint=imprint)
+
+    messages = learner.warnings
+    for members in learner.run(entries, constant):
+        yield so_far(members), messages
+    record = so_far(learner.members)
     for name in (name for name, entry in entries.items() if entry.analyses):
         asked, rows, rho = entries[name].analyses, extents[name].rows, learner.rho(name, "analyses")
         messages += analyses.measure(curator, record, name, asked, rows, rho, rng)
-    guarantee = replace(guarantee, charges=tuple(accountant.charges), plan=learner.stages)
-    return replace(record, guarantee=guarantee), messages
+        yield so_far(learner.members), messages
