@@ -21,9 +21,10 @@ from tabveil.synth.linked.walk import Walk
 _POLISHES, _POLISHING_RATE, _CLOSE = 5, 0.8, 0.025
 """Polishing stops once all shares are within `_CLOSE` of their targets in total variation."""
 _LEAST_ROWS, _MOST_MOVE, _MOST_STEP = 0.05, 2.5, 4.0
-_PRIOR_SD, _SHRINKAGE = 2.2, (0.02, 0.25)
+_PRIOR_SD, _SHRINKAGE, _TAILS = 2.2, (0.02, 0.25), 2.5
 """Noisy targets contradict each other, so log odds have a Gaussian prior. Each move shrinks them by
-their noise variance over the prior's, within `_SHRINKAGE`."""
+their noise variance over the prior's, within `_SHRINKAGE`. Beyond `_TAILS` it is Laplace's, as some
+things never happen."""
 _TIME_RATE = 0.6
 """A change in the odds of times acts again at each step of a history, so it is taken in part."""
 _RAKES, _SMOOTH_MOVES = 3, 2
@@ -170,7 +171,11 @@ class ChainFitter(Expectations):
 
     def _update(self, outcome: Outcome, term: Term, rate: float) -> None:
         shrink, logs = self._shrinkage[term], term.logs.reshape(shape_of(term.query))
-        self._move(outcome, term, rate * self._wanted(outcome, term, shrink * logs) / (1 + shrink))
+        self._move(
+            outcome,
+            term,
+            rate * self._wanted(outcome, term, shrink * logs.clip(-_TAILS, _TAILS)) / (1 + shrink),
+        )
 
     def _wanted(self, outcome: Outcome, term: Term, penalty: Array | float = 0) -> Array:
         now, least = self.expected(outcome, term), _LEAST_ROWS / self._at.size

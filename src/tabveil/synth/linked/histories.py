@@ -53,9 +53,15 @@ def own_calendar(member: Member) -> tuple[tuple[Bin, ...], tuple[float, ...]]:
 def common_calendar(
     tables: Sequence[Member], ticks: Mapping[str, float], rows: Sequence[float]
 ) -> tuple[tuple[Bin, ...], Array]:
-    """Of tables that have so many `rows`; and (tables, codes), each one's shares in it."""
+    """Of tables that have so many `rows`; and (tables, codes), each one's shares in it.
+
+    A table weighs by the root of its rows, so that a spike in a small one keeps its code.
+    """
     own = [
-        [Bin(b.low // count, b.high // count, 0, b.weight * size) for b in own_calendar(table)[0]]
+        [
+            Bin(b.low // count, b.high // count, 0, b.weight * size**0.5)
+            for b in own_calendar(table)[0]
+        ]
         for table, count, size in zip(tables, ticks.values(), rows, strict=True)
     ]
     bins = scales.coded(scales.pooled(own, _CALENDAR_BINS), False, _CALENDAR_CODES, sharp=True)

@@ -20,7 +20,7 @@ _CELLS, _ROWS_IN_A_CELL = (12, 72), 5.0
 _FIRST = 4
 _ZOOMED, _SPLIT = 50, 12
 """A closer look has about so many cells of equal mass, and splits none into more than `_SPLIT`."""
-_SHARP = 4
+_SHARP = 6
 """Merging two bins costs their mass, and this times the mass that an even density would move."""
 
 
