@@ -148,8 +148,12 @@ def saved(folder, tables, kind):
 
 @pytest.fixture(scope="module")
 def tape_of(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("usual")
-    return functools.cache(lambda kind: record(saved(folder, usual(), kind), OPTIONS[kind], folder))
+    @functools.cache
+    def tape(kind):
+        folder = tmp_path_factory.mktemp(kind)
+        return record(saved(folder, usual(), kind), OPTIONS[kind], folder)
+
+    return tape
 
 
 @pytest.mark.parametrize(

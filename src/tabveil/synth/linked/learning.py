@@ -107,11 +107,14 @@ class Learner:
         if entry.setup is None:
             return
         part, extent, given = self._curator.accountant.part, self._extents[name], {}
-        table = partial(self._curator.table, name, entry.names, member.max_rows)
+        table = partial(self._curator.table, name, entry.names)
         if entry.setup.lookups:
-            given = lookups.learnt(table(first := part(rho)), entry, extent.rows, rng)
+            first, few = part(rho), min(member.max_rows, lookups.FEW_ROWS)
+            given = lookups.learnt(
+                table(member.max_rows, first), table(few, first), entry, extent, rng
+            )
             rho = first.rho_left
-        curator = table(part(rho, delta), (), extent.each)
+        curator = table(member.max_rows, part(rho, delta), (), extent.each)
         guarantee = replace(self._guarantee, max_rows=member.max_rows)
         record, evidence, fitter, messages = learn(
             curator, lookups.with_given(entry.setup, given), request, guarantee, rng, member.order

@@ -15,7 +15,7 @@ from tabveil.measurements.queries import MAX_CODES
 from tabveil.measurements.significance import CLEAR, HINT, LIKELY, stands_out, threshold
 from tabveil.privacy.curator import Curator
 from tabveil.runtime.arrays import Array
-from tabveil.synth.budget import Most
+from tabveil.synth.budget import Extent, Most
 from tabveil.synth.discover.arithmetic import Search
 from tabveil.synth.discover.asking import PrivateAsker
 from tabveil.synth.discover.exceptions import MOST
@@ -24,7 +24,7 @@ from tabveil.synth.linked.entries import Entry
 from tabveil.synth.pipeline.setup import Setup
 from tabveil.synth.release.record import Record
 
-_POOLS = 24
+FEW_ROWS, _POOLS = 8, 24
 _KEY_NOISE = 1 / 20_000
 """Of the rows. With less noise on a key's count, no more keys would get a code of their own."""
 _MOST_STRAYS = 0.1
@@ -34,17 +34,24 @@ _MOST_SPARSE = 0.15
 
 
 def learnt(
-    curator: Curator, entry: Entry, rows: float, rng: np.random.Generator
+    curator: Curator, few: Curator, entry: Entry, extent: Extent, rng: np.random.Generator
 ) -> dict[str, Column]:
-    """The long lookups, and the copies of any lookup's columns. It leaves most of the budget."""
+    """The long lookups, and the copies of any lookup's columns. It leaves most of the budget.
+
+    Keys are counted among a `few` rows of each person, or those with very many would hide the rest.
+    """
     assert entry.setup is not None
-    rho, curator.noisy_rows = curator.accountant.rho_left, round(rows)
+    rho, rows = curator.accountant.rho_left, extent.rows
+    curator.noisy_rows, few.noisy_rows = (
+        round(rows),
+        round(rows * min(few.max_rows / extent.each, 1)),
+    )
     lookups = {x.name: x for x in entry.setup.lookups}
     found = {x.name: x for x in lookups.values() if len(x.labels) > _POOLS}
     for name, column in found.items():
-        asker = PrivateAsker(curator, rho * Most.USED_KEYS / len(found), 0, "long lists")
-        asker = asker.with_noise(rows * _KEY_NOISE * curator.max_rows**0.5)
-        found[name] = _coded(column, entry.features.get(name, {}), asker, rows)
+        asker = PrivateAsker(few, rho * Most.USED_KEYS / len(found), 0, "long lists")
+        asker = asker.with_noise(few.noisy_rows * _KEY_NOISE * few.max_rows**0.5)
+        found[name] = _coded(column, entry.features.get(name, {}), asker, few.noisy_rows)
     storage = {x.name: x for x in entry.setup.brief.storage}
     candidates = _candidates(entry, lookups | found)
     while copy := _best_copy(curator, [x for x in candidates if x.name not in found], rows, rng):
