@@ -12,6 +12,8 @@ from tabveil.synth.linked.timing import FAR, placed
 
 Bounds = tuple[Array, Array]
 """Each row's earliest and latest time."""
+_UNLIKELY = 0.02
+"""A smaller chance of the last moment is none, or noise would put whole histories into one day."""
 
 
 class Clock:
@@ -42,6 +44,7 @@ class Clock:
         is_over = has_before & (rows.times[at - 1] >= self._high[at])
         # A new moment is the last one if all the rows that are left share it.
         last = has_before * self._has_ends * self._timing.ties ** rows.left[at]
+        last[last < _UNLIKELY] = 0
         ways = np.empty((at.size, MOVES), np.float32)
         ways[:, NEW], ways[:, LAST] = ~is_over * (1 - last), ~is_over * last
         ways[:, SAME] = is_over | has_before & (last < 1)

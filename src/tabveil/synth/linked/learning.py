@@ -6,16 +6,15 @@ from functools import partial
 
 import numpy as np
 
-from tabveil.columns.encode.column import Bin, Column
+from tabveil.columns.encode.column import Column
 from tabveil.columns.names import is_birth
 from tabveil.privacy.linked import LinkedCurator
 from tabveil.runtime.compiled import all_cores
 from tabveil.runtime.events import of_table
 from tabveil.synth import methods
 from tabveil.synth.budget import Extent, Link, TableSizes, tree_plan, tree_stages
-from tabveil.synth.linked import histories, logic, lookups, marks, offers
+from tabveil.synth.linked import histories, logic, lookups, marks
 from tabveil.synth.linked.bases import Term
-from tabveil.synth.linked.chain import Chain, Outcome
 from tabveil.synth.linked.constant import with_aspects
 from tabveil.synth.linked.entries import Entry
 from tabveil.synth.linked.extents import sampled
@@ -23,6 +22,7 @@ from tabveil.synth.linked.linking import Linker
 from tabveil.synth.linked.member import Member, names_of
 from tabveil.synth.linked.tallies import Tallies
 from tabveil.synth.linked.times import ranges_of
+from tabveil.synth.linked.unfinished import so_far
 from tabveil.synth.pipeline.learning import learn
 from tabveil.synth.release.model import TableModel
 from tabveil.synth.release.record import Guarantee
@@ -61,35 +61,9 @@ class Learner:
             self._find_times(member, constant.get(name, ()))
             self.members[name] = member
             if any(x.own for x in self.members.values()):
-                yield self._so_far(entries)
+                yield so_far(entries, self.members, self._extents)
         for _ in self._links(entries, constant):
-            yield self._so_far(entries)
-
-    def _so_far(self, entries: Mapping[str, Entry]) -> dict[str, Member]:
-        """A table with no sizes yet gets its mean number of rows for each parent."""
-        found = {}
-        for name, entry in entries.items():
-            member = found[name] = replace(self.members.get(name, entry.member))
-            if name not in self.members:
-                member.keys, member.unfinished = replace(member.keys, lookups=()), True
-            member.unfinished |= bool(member.parent and member.own and not member.chain)
-            if member.unfinished and not (member.timeline and member.timeline.chain):
-                member.order, member.timeline, member.ends = None, None, None
-            if len(self.members) < len(entries):
-                member.rules = ()
-            if member.parent and not member.sizes:
-                each = self._extents[name].rows / self._extents[member.parent].rows
-                whole, part = divmod(min(each, entry.cap or each), 1)
-                bins = (
-                    Bin(whole, whole, 0, 1 - part + 1e-9),
-                    Bin(whole + 1, whole + 1, 0, part + 1e-9),
-                )
-                count = offers.binned("count", [0], name)
-                member.sizes, member.unfinished = (
-                    Chain([count], [Outcome(0, np.ones(1))], bins),
-                    True,
-                )
-        return found
+            yield so_far(entries, self.members, self._extents)
 
     def rho(self, table: str, step: str) -> float:
         """All that the other steps to come leave. So what one does not need goes to the next."""

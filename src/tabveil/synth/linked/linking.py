@@ -16,7 +16,7 @@ from tabveil.synth.linked.chain import Chain, Outcome, Term
 from tabveil.synth.linked.fit import ChainFitter
 from tabveil.synth.linked.histories import History, Shares
 from tabveil.synth.linked.member import Member
-from tabveil.synth.linked.own_terms import add_own_terms
+from tabveil.synth.linked.own_terms import add_own_terms, own_shares
 from tabveil.synth.linked.population import drawn_rows
 from tabveil.synth.linked.select import Selection
 from tabveil.synth.linked.tallies import Tallies
@@ -95,7 +95,7 @@ class Linker:
         drawn.sort(key=lambda j: (j not in given, columns[j].name not in constant, j not in order))
         chain.features += [offers.column_feature(columns, j) for j in drawn]
         for number, j in list(enumerate(drawn))[len(given) :]:
-            shares = member.own.plain.marginal(member.own.evidence.domain.whole(j)).astype(float)
+            shares = own_shares(member.own, j, columns[j].name in member.keys.columns)
             chain.outcomes.append(Outcome(number, shares, constant=columns[j].name in constant))
             if member.time and j in order:
                 calendar, tick = histories.own_calendar(member)[0], times.tick_of(member.time)

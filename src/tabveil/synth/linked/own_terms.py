@@ -14,6 +14,18 @@ from tabveil.synth.linked.fit import ChainFitter
 from tabveil.synth.release.model import TableModel
 
 _MOST_PARTNERS, _MOST_CELLS = 7, 6000
+_LEAST = 0.2
+"""Of an even share: the most that a key gets for having been found."""
+
+
+def own_shares(own: TableModel, j: int, is_lookup: bool) -> Array:
+    """Of a column's codes. A key that was found to be used keeps a share, which links can raise."""
+    column, shares = own.record.columns[j], own.plain.marginal(own.evidence.domain.whole(j))
+    if is_lookup and (counted := own.evidence.estimate((j,))):
+        is_used = np.bincount(column.codes, column.has_role("value"), column.size) > 0
+        least = min(counted.sigma / max(own.evidence.rows, 1), _LEAST / is_used.sum().clip(1))
+        shares = np.maximum(shares, least * is_used)
+    return shares.astype(float) / shares.sum()
 
 
 def add_own_terms(
