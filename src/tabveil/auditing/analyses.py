@@ -12,6 +12,7 @@ from tabveil.auditing.study import AuditTables
 from tabveil.columns.analysis import Analysis
 from tabveil.columns.encode.fields import Field
 from tabveil.columns.schema import Spec
+from tabveil.columns.summaries import is_summary
 from tabveil.io.read.cells import Cells, Table
 from tabveil.rules.parse import columns_of
 from tabveil.synth.analyses.design import trees_of
@@ -92,13 +93,15 @@ def _widening(real: Result, halves: Sequence[Result]) -> list[float]:
 def compare(study: AuditTables, fits: Sequence[Fitted], name: str) -> list[AnalysisAudit]:
     """Each analysis on the real table, beside the same on the release called `name`."""
     release = next(x.rows for x in study.releases if x.name == name)
-    terms = sum(len(_shown(x.real)) for x in fits)
+    terms = sum(len(_shown(x)) for x in fits)
     luck = effects.Luck((1 + len(study.real) / len(release)) ** 0.5, terms)
     together = tallies.trials_of(np.ones(len(study.real), bool), study.real) ** 0.5
     audits = []
     for fitted in fits:
         real, other = fitted.real, fitted.released.get(name)
-        compared = [effects.of_term(real, other, j, fitted.widening[j], luck) for j in _shown(real)]
+        compared = [
+            effects.of_term(real, other, j, fitted.widening[j], luck) for j in _shown(fitted)
+        ]
         curves = [effects.of_curve(real, other, j, together, luck) for j in range(len(real.curves))]
         audits.append(
             AnalysisAudit(
@@ -117,7 +120,11 @@ def compare(study: AuditTables, fits: Sequence[Fitted], name: str) -> list[Analy
     return audits
 
 
-def _shown(result: Result) -> list[int]:
-    """An intercept is no effect, and is left out unless it is all there is."""
-    terms = [j for j, estimate in enumerate(result.estimates) if estimate.term != INTERCEPT]
-    return terms or list(range(len(result.estimates)))
+def _shown(fitted: Fitted) -> list[int]:
+    """An intercept is no effect, and is left out unless it is all there is.
+
+    It stays if the outcome is a summary of a person, whose level no column's figures show.
+    """
+    estimates, is_apart = fitted.real.estimates, any(map(is_summary, fitted.outcome_columns))
+    terms = [j for j, x in enumerate(estimates) if is_apart or x.term != INTERCEPT]
+    return terms or list(range(len(estimates)))

@@ -121,7 +121,8 @@ def test_the_audit_fits_it_on_each_side_and_plan_counts_its_terms():
     schema = SCHEMA | {"analyses": {"bleeds": {"y": BLED, "x": [TOOK]}}}
     with rough():
         (release,) = tabveil.audit(real, harmless, schema=schema).to_dict()["releases"]
-    (effect,) = release["tables"]["patients"]["analyses"][0]["effects"]
+    level, effect = release["tables"]["patients"]["analyses"][0]["effects"]
+    assert level["term"] == "(intercept)"
     assert effect["real"]["value"] == pytest.approx(log_odds_ratio(real))
     assert effect["released"]["value"] == pytest.approx(log_odds_ratio(harmless))
     assert effect["state"] in ("lost", "off")
