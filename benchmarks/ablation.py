@@ -19,7 +19,7 @@ WITHOUT = {
     "adaptive rounds": planned(lambda p: replace(p, rounds=1, picks=p.rounds * p.picks)),
     "triples": planned(lambda p: replace(p, triples=False)),
     "merged views": planned(lambda p: replace(p, coarse_sizes=())),
-    "second moments": planned(lambda p: p._replace(moments=0), Marginals),
+    "second moments": planned(lambda p: p._replace(moments=1e-6), Marginals),
     "the two priors": planned(lambda p: replace(p, fit=replace(p.fit, pull=0, smooth=0))),
     "matched rounding": mock.patch.object(Mixture, "rows", Mixture.draws),
 }

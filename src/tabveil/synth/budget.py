@@ -87,7 +87,7 @@ class Marginals(NamedTuple):
             by_snr(snr, {30: 0.6, 100: 0.4, 400: 0.2, 3000: 0.08, 20_000: 0.05})
             * (0.6 if learnt else 1),
             by_snr(snr, {100: 0.08, 400: 0.04, 3000: 0.025}) * (1.5 if learnt else 1),
-            0.45 if learnt or has_target else 0.1,
+            0.5 if learnt or has_target else 0.1,
         )
 
 

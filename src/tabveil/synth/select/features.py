@@ -6,7 +6,7 @@ from tabveil.columns.decode import ticks_within
 from tabveil.columns.encode.column import Column
 from tabveil.runtime.arrays import Array
 
-_RANK, _MISSING = 0.3, 0.3
+_RANK, _MISSING = 0.2, 0.3
 """Importances, where a number's value has 1: of its rank, and of its being missing. They were
 chosen on half of the suite's tables, as were those below."""
 _MANY = 12
