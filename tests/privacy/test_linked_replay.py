@@ -212,7 +212,7 @@ def test_every_question_is_asked_and_every_table_is_compared(tape_of):
     calls = [call[:1] + call[7:8] for call in tape_of("timeline").calls]
     assert [x.name for call in calls if call[1:] for x in call[1]] == [SOON, "count(visits)"]
     assert ("clipped_sum",) in calls
-    windows = (call[2][0] for call in tape_of("logic").calls if call[0] == "window")
+    windows = (call[2][-1] for call in tape_of("logic").calls if call[0] == "window")
     bases = [(x.size, x.terms[1][1].terms[0][1].kind) for x in windows if x.kind == "linear"]
     assert {kind for _, kind in bases} >= {"above", "back", "sum"} and max(bases)[0] > 4
     tables = {f"{name}.csv" for name in COLUMNS}

@@ -34,8 +34,10 @@ def hospital():
 
     nights, fee = rng.integers(1, 60, who.size), rng.integers(10, 200, who.size)
     end = running(nights + rng.geometric(0.02, who.size)) + rng.integers(0, 1500, PEOPLE)[who]
-    born, paid = rng.integers(-30_000, -7000, PEOPLE), rng.integers(-90, 91, who.size)
-    town = rng.choice(list("ABCDEF"), PEOPLE)
+    born, paid = rng.integers(-30_000, -7000, PEOPLE), rng.integers(1, 91, who.size)
+    town, way = rng.choice(list("ABCDEF"), PEOPLE), rng.choice(["in", "out"], who.size)
+    sex, ward = rng.choice(["f", "m"], PEOPLE), rng.choice(["birth", "breast", "heart"], who.size)
+    ward[(sex[who] == "m") & ((ward == "birth") | (rng.random(who.size) < 0.9))] = "heart"
     stays = {
         "id": who,
         "start": dates(end - nights),
@@ -45,10 +47,13 @@ def hospital():
         "kilos": (rng.normal(80, 15, PEOPLE)[who] + running(rng.normal(0, 1, who.size))).round(1),
         "fee": fee,
         "paid": paid,
-        "balance": rng.integers(500, 5000, PEOPLE)[who] + running(paid),
+        "way": way,
+        "balance": rng.integers(500, 5000, PEOPLE)[who]
+        + running(np.where(way == "in", paid, -paid)),
+        "ward": ward,
         "pulse": rng.normal(70, 10, who.size).round(),
     }
-    people = {"id": range(PEOPLE), "born": dates(born), "town": town}
+    people = {"id": range(PEOPLE), "born": dates(born), "town": town, "sex": sex}
     people |= {"total": np.bincount(who, fee).astype(int), "stays": np.bincount(who)}
     people |= {"resting": rng.normal(70, 10, PEOPLE).round()}
     return {"people": pl.DataFrame(people), "stays": pl.DataFrame(stays)}
@@ -60,7 +65,9 @@ REAL = hospital()
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
     with quick_fits(1500, 3):
-        release = synth(REAL, 80.0, schema={"tables": LINKS})
+        release = synth(
+            REAL | {"stays": REAL["stays"].drop("ward")}, 80.0, schema={"tables": LINKS}
+        )
     release.save(path := tmp_path_factory.mktemp("across") / "release.tvl")
     return path
 
@@ -76,7 +83,8 @@ def drawn(saved):
     [
         pl.col("town") == pl.col("town_above"),
         pl.col("age") == DAYS(pl.col("start") - pl.col("born")) // YEAR,
-        pl.col("balance") == before("balance") + pl.col("paid"),
+        pl.col("balance")
+        == before("balance") + pl.col("paid") * (2 * (pl.col("way") == "in").cast(int) - 1),
         pl.col("start") >= before("end"),
         pl.col("total") == pl.col("fee").sum().over("id"),
         pl.col("stays") == pl.len().over("id"),
@@ -97,6 +105,19 @@ def test_columns_that_only_look_alike_stay_apart(saved, drawn):
     for other in (pl.col("resting"), before("pulse")):
         assert abs(drawn.select(pl.corr("pulse", other)).item()) < 0.1
     assert "follows" not in tabveil.load(saved).notes["stays.pulse"]
+
+
+def test_a_code_for_one_sex_is_kept_to_it_and_a_rare_one_is_not():
+    tables = {
+        "people": REAL["people"].select("id", "sex"),
+        "stays": REAL["stays"].select("id", "ward"),
+    }
+    with quick_fits(1500, 3):
+        release = synth(tables, 10.0, schema={"tables": LINKS | {"stays": {"parent": "people"}}})
+    tables = release.sample(rows=20_000, seed=1)
+    men = tables["stays"].join(tables["people"], on="id").filter(sex="m")["ward"]
+    assert not (men == "birth").any()
+    assert (men == "breast").mean() == pytest.approx(0.033, abs=0.015)
 
 
 def test_a_total_cannot_be_given(saved):
@@ -144,7 +165,7 @@ def test_declared_rules_reach_the_row_before_a_total_and_a_sibling():
     tables = with_rules(
         "pulse >= LAG(pulse) - 15",
         "total = SUM(stays.fee + 2)",
-        "SUM(paid) <= resting + 50",
+        "SUM(paid) <= resting + 250",
         "stays.start <= deaths.died",
     ).sample(seed=1)
     rows = tables["stays"].join(tables["people"], on="id", maintain_order="left")
@@ -152,7 +173,7 @@ def test_declared_rules_reach_the_row_before_a_total_and_a_sibling():
     held = rows.select(
         lag=pl.col("pulse") >= before("pulse") - 15,
         total=pl.col("total") == (pl.col("fee") + 2).sum().over("id"),
-        limit=pl.col("paid").sum().over("id") <= pl.col("resting") + 50,
+        limit=pl.col("paid").sum().over("id") <= pl.col("resting") + 250,
         sibling=pl.col("start") <= pl.col("died"),
     )
     assert all(x.all() and x.count() > 500 for x in held)

@@ -16,7 +16,7 @@ Kind = Literal[
     "column", "move", "due", "count", "place", "left",
     "value", "time", "since", "step", "pace", "start", "end", "span",
     "above", "back", "first", "alike", "usual", "repeat", "within",
-    "opening", "closing", "has", "beside", "near", "linear", "sum", "min", "max",
+    "opening", "closing", "has", "beside", "near", "linear", "signed", "sum", "min", "max",
 ]  # fmt: skip
 NEW, SAME, LAST = range(MOVES := 3)
 """A row is at a new moment, at the same one as the sibling before, or first at the last one."""
@@ -156,7 +156,8 @@ class Feature:
     - "beside": the parent's rows in the table `child` that are within `reach`. "near": the
       highest rank that `of` has among those.
     - "linear": grid[0] plus the sum of `terms`, each a factor on a feature's numbers. "sum", "min"
-      and "max": of the numbers `of`, over the rows in the table `child`.
+      and "max": of the numbers `of`, over the rows in the table `child`. "signed": `of`, or 0 where
+      it is blank, times the one of `edges` for the row's code in the column at `number`.
     """
 
     kind: Kind
@@ -192,6 +193,10 @@ class Feature:
                 assert self.of is not None
                 earlier = at - (rows.place[at] if self.kind == "first" else 1)
                 return np.where(rows.place[at] > 0, self.of.numbers(rows, earlier), np.nan)
+            case "signed":
+                assert self.of is not None
+                signs = np.array(self.edges)[rows.codes[self.number, at]]
+                return signs * np.nan_to_num(self.of.numbers(rows, at))
             case "count":
                 return rows.counts[self.child][at]
             case "sum" | "min" | "max":

@@ -1,10 +1,9 @@
 """What a column may follow from, in its ancestors, its siblings or its children. It sees no row."""
 
 import itertools
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -25,10 +24,11 @@ _NEAR = 0.15
 _BY_CHANCE, _SPIKE = 0.1, 0.05
 """A base tells something if another row's value would miss in at least the first share of rows.
 A column drifts only if under the second share of pairs are equal: a change knows no spikes."""
-_MOST_INPUTS = 4
+_MOST_INPUTS = 3
 
 
-class Term(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Term:
     """A column as the row of some table sees it."""
 
     table: str
@@ -47,7 +47,7 @@ class Term(NamedTuple):
         return float(np.ptp(np.quantile(self.draws, [0.1, 0.9])))
 
     def through(self, kind: Kind, child: str = "") -> "Term":
-        return self._replace(feature=Feature(kind, 1, of=self.feature, child=child))
+        return replace(self, feature=Feature(kind, 1, of=self.feature, child=child))
 
 
 @dataclass(frozen=True)
@@ -116,8 +116,11 @@ def candidates(
     moving = [x for x in own if x.column.bins and x.name not in constant]
     found = [c for x in free for c in _from_above(x, above, time)]
     if time and each:
-        plain = [x for x in free if x.column.bins and x.name not in constant]
-        found += [c for x in plain for c in _from_before(x, moving, plain, time)]
+        plain = [x for x in free if x.name not in constant]
+        for x in (x for x in plain if x.column.bins):
+            found += (earlier := list(_from_before(x, moving, time)))
+            is_smooth = any(y.reach for y in earlier) and not x.column.notation.temporal
+            found += _balances(x, member, plain) if is_smooth else ()
         found += _apart(time, moving)
     if each:
         parents = [x for x in terms[str(member.parent)] if x.column.bins and not x.column.formula]
@@ -140,6 +143,25 @@ def mean_reverting(drift: Candidate) -> Candidate:
     x = drift.target
     parts = (0.5, x.through("back")), (0.5, x.through("first"))
     return _near(_candidate(x, "its earlier values", *parts, dithered=True))
+
+
+def through_opening(changes: Sequence[Change]) -> tuple[Change, ...]:
+    """Where a row opens with what the one before closed at, it closes at that plus its change.
+
+    So the first row adds up too. The changes come in the order in which they are drawn: the row
+    before has the last word over an ancestor, and a closing value follows its opening one.
+    """
+    copies = (x for x in changes if x.is_exact and len(x.base.terms) == 1)
+    openings = {y: x for x in copies for y in x.reads("back") if y != x.column}
+    found, last = sorted(changes, key=lambda x: x.is_carried), []
+    for change in (x for x in found if x.column in openings and x.reads("back") == [x.column]):
+        (factor, back), *rest = change.base.terms
+        if factor == openings[change.column].base.terms[0][0] and back.of:
+            opening = replace(back.of, column=openings[change.column].column)
+            last.append(
+                replace(change, base=replace(change.base, terms=((factor, opening), *rest)))
+            )
+    return (*(x for x in found if x.column not in {y.column for y in last}), *last)
 
 
 def from_first(drift: Candidate) -> Candidate:
@@ -203,7 +225,7 @@ def _from_above(x: Term, above: list[Term], time: Term | None) -> Iterator[Candi
                 yield age(offset=now[1] - (0.5 if now[0] == 1 else 1), dithered=True)
 
 
-def _from_before(x: Term, moving: list[Term], plain: list[Term], time: Term) -> Iterator[Candidate]:
+def _from_before(x: Term, moving: list[Term], time: Term) -> Iterator[Candidate]:
     before = (1, x.through("back"))
     if (drift := _near(_candidate(x, "the row before", before))).reach:
         yield drift
@@ -213,16 +235,34 @@ def _from_before(x: Term, moving: list[Term], plain: list[Term], time: Term) -> 
     for y in (y for y in moving if y is not x and y is not time and _alike(x, y)):
         carried = _candidate(x, f"{y.name} in the row before", (1, y.through("back")))
         yield replace(carried, doubt=max(carried.doubt, _unlike(x, y)) + 0.2)
-    inputs = [y for y in plain if y is not x and y.column.notation.step == x.column.notation.step]
-    inputs = [y for y in inputs if not y.column.notation.temporal and y.spread < 2 * x.spread]
-    inputs.sort(key=lambda y: abs(plain.index(y) - plain.index(x)))
-    for count in (1, 2) if drift.reach else ():
-        for ys in itertools.permutations(inputs[:_MOST_INPUTS], count):
-            for signs in [(1,), (-1,)] if count == 1 else [(1, -1)]:
-                parts = list(zip(signs, ys, strict=True))
-                text = "".join(f" {'+' if k > 0 else '-'} {y.name}" for k, y in parts)
-                balance = _candidate(x, f"the row before{text}", before, *parts)
-                yield replace(balance, doubt=balance.doubt / 4 + 0.2 * count)
+
+
+def _balances(x: Term, member: Member, free: list[Term]) -> Iterator[Candidate]:
+    """The row before, plus or minus an amount. One of two labels may say which."""
+    nearest = sorted(free, key=lambda y: abs(free.index(y) - free.index(x)))
+    amounts = [y for y in nearest[1:] if _alike(x, y) and y.spread < 2 * x.spread]
+    amounts = [y for y in amounts if y.column.notation.step == x.column.notation.step][
+        :_MOST_INPUTS
+    ]
+    ways = [y for y in nearest if not y.column.bins and len({*y.draws} - {""}) == 2][:2]
+
+    def signed(y: Term, by: Term, signs: Array | int) -> tuple[float, Term]:
+        signs = np.broadcast_to(signs, by.column.size).astype(float)
+        number, edges = member.columns.index(by.column), tuple(signs.tolist())
+        feature = Feature("signed", 1, 0, y.feature, number, edges=edges, column=by.name)
+        return 1, replace(y, feature=feature, draws=y.draws * signs.mean())
+
+    found = {f"+ {y.name}": [signed(y, y, 1)] for y in amounts}
+    found |= {f"- {y.name}": [signed(y, y, -1)] for y in amounts}
+    for y, z in itertools.permutations(amounts, 2):
+        found[f"+ {y.name} - {z.name}"] = [signed(y, y, 1), signed(z, z, -1)]
+    for y, by in itertools.product(amounts, ways):
+        for label in (label for label in by.column.labels if label.text and label.text in by.draws):
+            signs = np.where(np.arange(by.column.size) == label.code, 1, -1)
+            found[f"± {y.name}, added where {by.name} is {label.text}"] = [signed(y, by, signs)]
+    for text, parts in found.items():
+        balance = _candidate(x, f"the row before {text}", (1, x.through("back")), *parts)
+        yield replace(balance, doubt=balance.doubt / 4 + 0.2 * len(parts))
 
 
 def _apart(start: Term, moving: list[Term]) -> Iterator[Candidate]:

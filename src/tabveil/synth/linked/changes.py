@@ -28,12 +28,14 @@ class Change:
     """The base in words. For a column of labels it is the ancestor's, as "table.column"."""
     scale: tuple[Bin, ...] = (Bin(0, 0, 0),)
     """Of the column less the base. A label is copied where this gives 0."""
+    cuts: tuple[float, ...] = ()
+    """Where the base reaches k of these, the scale's bins of code k apply."""
     dithered: bool = False
     """Whether a family adds a random fraction before rounding down, as a birthday does to ages."""
 
     @property
     def is_exact(self) -> bool:
-        return self.scale[0].low == self.scale[-1].high == 0
+        return all(b.low == b.high == 0 for b in self.scale)
 
     @property
     def is_carried(self) -> bool:
@@ -41,13 +43,17 @@ class Change:
         return any(x.kind == "back" for _, x in self.base.terms)
 
     def reads(self, kind: str) -> list[str]:
-        """The table's columns in the base: of the row itself for "value", or before for "back"."""
+        """The table's columns in the terms of that kind."""
         return [(x.of or x).column for _, x in self.base.terms if x.kind == kind]
+
+    def drawn(self, base: Array, rng: np.random.Generator) -> Array:
+        return scales.numbers(self.scale, np.searchsorted(self.cuts, base, side="right"), rng)
 
 
 def held(changes: Sequence[Change], columns: Sequence[Column]) -> set[str]:
     """The changed columns, and all that they are made from. The others are drawn given these."""
-    names = {x for c in changes for x in (c.column, *c.reads("value"), *c.reads("back"))}
+    terms = [x for change in changes for _, x in change.base.terms if x.kind != "above"]
+    names = {x.column for x in (*changes, *terms, *(x.of for x in terms if x.of))} - {""}
     for name, tree in reversed(formulas.in_order(columns) if names else ()):
         names |= {*columns_of(tree)} if name in names else set()
     return names | {x for column in columns if column.name in names for x in column.sources}
@@ -67,11 +73,10 @@ class Follower:
         self,
         changes: Sequence[Change],
         columns: Sequence[Column],
-        order: str | None,
         rng: np.random.Generator,
     ) -> None:
         """`columns` has the ancestors' that are copied too."""
-        self._changes, self._columns, self._order, self._rng = changes, columns, order, rng
+        self._changes, self._columns, self._rng = changes, columns, rng
         self._by_name, self.held = {x.name: x for x in columns}, held(changes, columns)
         self._formulas = [x for x in formulas.in_order(columns) if x[0] in self.held]
         self._anchored = [x.name for x in columns if x.anchor and x.name in self.held]
@@ -102,7 +107,7 @@ class Follower:
         copies = np.array([own.get((x.text, x.role), -1) for x in labels])
         copies, pieces = copies[decoded.pieces[change.text]], decoded.pieces[change.column]
         copies = np.where(copies < 0, pieces, copies)
-        is_copied = self._changed(change, pieces.size) == 0
+        is_copied = change.drawn(np.zeros(pieces.size), self._rng) == 0
         pieces[:] = np.where(is_copied, copies, self._rng.permutation(pieces))
 
     def _draw(
@@ -110,26 +115,22 @@ class Follower:
     ) -> None:
         """Rejection by the Metropolis ratio keeps a long walk to the column's own distribution.
 
-        A row that is rejected takes the rest of its base, such as an amount, from a random row.
+        A row that is rejected takes the amounts in its base from a random row.
         """
-        column = self._by_name[change.column]
-        inputs = [x for x in change.reads("value") if x != self._order]
+        column, inputs = self._by_name[change.column], change.reads("signed")
         for attempt in range(_TRIES):
             if attempt:
                 decoded.put(at, decoded.take(self._rng.integers(len(rows), size=at.size)), inputs)
             base = change.base.numbers(rows, at) + carry[rows.up[at]]
             at, base = at[np.isfinite(base)], base[np.isfinite(base)]
             whole = np.floor(base + 1e-4)
-            ticks = (whole + self._changed(change, at.size)) * column.unit
+            ticks = (whole + change.drawn(base, self._rng)) * column.unit
             put_ticks(decoded, column, at, np.clip(ticks, column.low, column.high))
             if change.is_carried and change.dithered and not attempt:
                 carry[rows.up[at]] = base - whole
             at = at[self._rng.random(at.size) > _odds(change, column, ticks, whole * column.unit)]
             if not at.size or (change.is_exact and not inputs):
                 return
-
-    def _changed(self, change: Change, count: int) -> Array:
-        return scales.numbers(change.scale, np.zeros(count, int), self._rng)
 
     def _work_out(self, decoded: DecodedRows, at: Array) -> None:
         """What the next row may read, such as a closing balance."""
@@ -149,7 +150,8 @@ def turns(rows: Rows) -> Iterator[Array]:
 def _odds(change: Change, column: Column, ticks: Array, base: Array) -> Array:
     """Only a walk that goes both ways has a distribution to keep. Any other has just a range."""
     inside = (column.bins[0].low <= ticks) & (ticks <= column.bins[-1].high)
-    if not (change.is_carried and change.scale[0].low < 0 < change.scale[-1].high):
+    falls, rises = any(b.low < 0 for b in change.scale), any(b.high > 0 for b in change.scale)
+    if not (change.is_carried and falls and rises):
         return inside
     densities = np.array([b.weight / (b.high - b.low + 1) for b in column.bins])
     new, old = densities[np.searchsorted([b.low for b in column.bins[1:]], [ticks, base], "right")]

@@ -76,7 +76,7 @@ class Children:
         fixed = {*self._constant, member.order or "", *(x.name for x in self._above)}
         self._totals = totals.Totals(record, name, parts, both, rng)
         self._family = Family([*parts, *self._totals.limits], both, fixed)
-        self._follower = Follower(member.changes, both, member.order, rng)
+        self._follower = Follower(member.changes, both, rng)
         self._loose = [x.name for x in self._columns if x.name not in self._follower.held]
         own = member.own.record.all_rules if member.own else ()
         self._rules = [*rules_of(own, self._columns), *self._family.by_row]

@@ -141,7 +141,7 @@ class Learner:
             curator.encode(name, member.columns, closed, member.time, valued)
         for name, rho in allowances.items():
             before = curator.accountant.rho_left
-            logic.Finder(Tallies(curator, extents), members, name).run(bases[name], rho)
+            logic.Finder(Tallies(curator, extents), members, name, self._rng).run(bases[name], rho)
             self._reserves[name, "links"] -= before - curator.accountant.rho_left
         linker = Linker(curator, members, extents, self._rng)
         groups = histories.by_timeline(list(members.values())[1:])

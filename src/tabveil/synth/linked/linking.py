@@ -7,11 +7,12 @@ import numpy as np
 from tabveil.columns.encode.column import Bin
 from tabveil.columns.encode.window import MOVES, Feature, Rows
 from tabveil.io.read.keys import Keys
+from tabveil.measurements.evidence import Marginal
 from tabveil.measurements.queries import View
 from tabveil.privacy.linked import LinkedCurator
 from tabveil.runtime.arrays import Array
 from tabveil.synth.budget import Extent, Link
-from tabveil.synth.linked import changes, histories, marks, offers, scales, times
+from tabveil.synth.linked import changes, exclusions, histories, marks, offers, scales, times
 from tabveil.synth.linked.chain import Chain, Outcome, Term
 from tabveil.synth.linked.fit import ChainFitter
 from tabveil.synth.linked.histories import History, Shares
@@ -113,7 +114,8 @@ class Linker:
             add_own_terms(fitter, outcome, member.own, drawn, int(by_age))
         _add_shares(fitter, measured)
         fitter.settle()
-        self._select(member, fitter, offered, self._left, member.cap > 1)
+        noisy = self._select(member, fitter, offered, self._left, member.cap > 1)
+        member.logic += tuple(exclusions.found(self._members, member, chain.features, noisy))
         return chain
 
     def _merged(self, tables: Sequence[Member]) -> tuple[Member, float]:
@@ -178,9 +180,10 @@ class Linker:
         offered: Mapping[Outcome, Sequence[int]],
         rho: float,
         repeats: bool = False,
-    ) -> None:
+    ) -> list[Marginal]:
         selection = Selection(fitter, offered, repeats, self._rng)
         selection.run(self._tallies.window(member.name, selection.features, rho))
+        return selection.measured
 
     def _allow(self, rho: float) -> None:
         self._kept = self._curator.accountant.rho_left - rho

@@ -20,15 +20,18 @@ from tabveil.synth.linked.changes import Change
 from tabveil.synth.linked.member import Member, names_of, rules_across
 from tabveil.synth.linked.tallies import Tallies
 
-_SCREEN_NOISE, _SIGN_NOISE, _SCALE_NOISE = (0.02, 0.06), 0.004, 0.003
+_SCREEN_NOISE, _SIGN_NOISE, _SCALE_NOISE = (0.02, 0.06), 0.004, 0.001
 """Shares of the people, or for a scale of the rows. A screen wants the first of its two."""
 _MISSES = {True: 0.35, False: 0.12}
 """Of those that chance would give, for a base that is to be near and one that is to be exact."""
 _MOST_CANDIDATES = 60
 _TELLING = 0.04
 """A rule is said to have no exception only if this share of exceptions would have shown."""
-_LEVEL = 0.87
-"""A column keeps a level if it is so nearly as often close to the first row as to the last."""
+_LEVEL, _LONG = 0.87, 4
+"""A column keeps a level if it is so nearly as often close to the first row as to the last. That
+shows only where people have more rows than `_LONG`."""
+_FOR_A_STRATUM, _MOST_STRATA, _ONE = 150, 5, np.zeros(1)
+"""The rows for each deviation of noise that a scale of its own takes."""
 
 
 class Signs(NamedTuple):
@@ -64,9 +67,11 @@ def affordable(
 
 
 class Finder:
-    def __init__(self, tallies: Tallies, members: Mapping[str, Member], name: str) -> None:
+    def __init__(
+        self, tallies: Tallies, members: Mapping[str, Member], name: str, rng: np.random.Generator
+    ) -> None:
         self._tallies, self._members, self._member = tallies, members, members[name]
-        self._extent = tallies.extents[name]
+        self._extent, self._rng = tallies.extents[name], rng
         self._people = self._extent.rows / self._extent.each
 
     def run(self, offered: Sequence[Candidate], rho: float) -> None:
@@ -77,12 +82,11 @@ class Finder:
         # An exact base comes before a near one, and an ancestor before the row before.
         passed = [offered[i] for x, i in sorted(misses) if x < 1]
         passed.sort(key=lambda x: (2,) if x.reach else (x.change.is_carried, x.change.dithered))
-        chosen = _compatible(passed, self._member.order)
+        chosen = _compatible(passed)
         each = rho * min(Link.CHANGE, Link.CHANGES / max(len(chosen), 1))
         for candidate in chosen:
             self._settle(candidate, each)
-        # The row before has the last word, and an ancestor's column that on the first row.
-        self._member.changes = tuple(sorted(self._member.changes, key=lambda x: x.is_carried))
+        self._member.changes = bases.through_opening(self._member.changes)
         _share_labels(self._members, self._member)
 
     def _misses(self, candidate: Candidate, rho: float) -> float:
@@ -121,51 +125,63 @@ class Finder:
             member.changes += (candidate.change,)
 
     def _measured(self, candidate: Candidate, falls: bool, rises: bool, rho: float) -> Change:
-        may_revert = candidate.reach and candidate.change.is_carried and falls and rises
-        if not (may_revert and self._extent.most > 2):
-            return replace(candidate.change, scale=self._scale(candidate, falls, rises, rho))
-        scale = self._scale(candidate, True, True, 0.5 * rho)
-        reach = np.ptp(scales.quantiles(scale, [0.25, 0.75])) // 2
-        test = min(0.08 * rho, _for_noise(0.01 * self._people))
+        is_walk = candidate.reach and candidate.change.is_carried and falls and rises
+        if not (is_walk and self._extent.each > _LONG):
+            return self._scaled(candidate, falls, rises, rho)
+        walk = self._scaled(candidate, True, True, 0.45 * rho)
+        bases_drawn = candidate.target.draws / times.tick_of(candidate.target.column)
+        reach = float(np.median(abs(walk.drawn(bases_drawn, self._rng))))
+        test = min(0.05 * rho, _for_noise(0.01 * self._people))
         last, first = (
             self._signs(x, test, reach) for x in (candidate, bases.from_first(candidate))
         )
-        if first.within > _LEVEL * last.within and self._extent.most > 4:
-            candidate = bases.mean_reverting(candidate)
-            scale = self._scale(candidate, True, True, 0.33 * rho)
-        return replace(candidate.change, scale=scale)
+        if first.within < _LEVEL * last.within:
+            return walk
+        return self._scaled(bases.mean_reverting(candidate), True, True, 0.45 * rho)
 
-    def _scale(self, candidate: Candidate, falls: bool, rises: bool, rho: float) -> tuple[Bin, ...]:
+    def _scaled(self, candidate: Candidate, falls: bool, rises: bool, rho: float) -> Change:
+        """Where noise allows, with a scale for each quantile of the base: large sums move more."""
+        target, tick = candidate.target, times.tick_of(candidate.target.column)
         rho = min(rho, _for_noise(_SCALE_NOISE / self._extent.noise))
-        most = np.ptp(candidate.target.draws) // times.tick_of(candidate.target.column) + 1
-        strength = (2 * rho) ** 0.5 / self._extent.noise
-        sizes = scales.fine(most, strength / 2 / (1 + (falls and rises)), 0.1)[1:]
+        most, strength = np.ptp(target.draws) // tick + 1, (2 * rho) ** 0.5 / self._extent.noise
+        strata = int(np.clip(strength // _FOR_A_STRATUM, 1, _MOST_STRATA if candidate.reach else 1))
+        cuts = np.unique(np.quantile(target.draws, np.arange(strata) / strata) // tick)
+        sizes = scales.fine(most, strength / 2 / cuts.size / (1 + (falls and rises)), 0.1)[1:]
         edges = np.unique([-most * falls, *(-sizes * falls), 0, 1, *(sizes * rises)])
-
-        def tally(edges: Array, share: float) -> Marginal:
-            return self._counts(candidate, edges, rho * share, self._extent.max_rows)
-
         edges = edges[edges <= most * rises]
-        return tuple(scales.measured(edges, most * rises, tally, sizes=False, zoom=False))
+        noisy = self._counts(candidate, edges, rho, self._extent.max_rows, cuts)
+        rows = (Marginal(noisy.query[1:], x, noisy.sigma) for x in noisy.counts[: cuts.size])
+        each = (scales.believed(edges, most * rises, x, sizes=False) for x in rows)
+        scale = tuple(replace(b, code=code) for code, bins in enumerate(each) for b in bins)
+        return replace(candidate.change, scale=scale, cuts=tuple(cuts[1:].tolist()))
 
     def _signs(self, candidate: Candidate, rho: float, reach: float) -> Signs:
         noisy = self._counts(candidate, np.array([-reach - 1, -reach, reach + 1]), rho, 1)
-        below, within, above = noisy.counts[:3].tolist()
+        below, within, above = noisy.counts[0, :3].tolist()
         return Signs(below, within, above, noisy.sigma)
 
-    def _counts(self, candidate: Candidate, edges: Array, rho: float, max_rows: int) -> Marginal:
-        """Of the changes from each of `edges` up to the next, where they are rounded towards 0."""
+    def _counts(
+        self, candidate: Candidate, edges: Array, rho: float, max_rows: int, strata: Array = _ONE
+    ) -> Marginal:
+        """By the base's stratum, and by the change from each of `edges` up to the next.
+
+        A change is rounded towards 0. On each axis, the last cell has the rows that lack it.
+        """
         target, base = candidate.target, candidate.change.base
         terms = ((1 / target.column.unit, target.feature), (-1, base))
         cuts = np.where(edges > 0, edges - 1e-4, edges - 1 + 1e-4)
-        feature = Feature("linear", edges.size + 1, edges=tuple(cuts.tolist()), terms=terms)
+        features = [
+            replace(base, size=strata.size + 1, edges=tuple(strata.tolist())),
+            Feature("linear", edges.size + 1, edges=tuple(cuts.tolist()), terms=terms),
+        ]
         curator = self._tallies.curator
-        window = curator.window(target.table, [feature], max_rows, curator.accountant.part(rho))
+        window = curator.window(target.table, features, max_rows, curator.accountant.part(rho))
         window.noisy_rows = round(self._extent.rows)
-        return window.marginal((View.whole(0, feature.size),), window.accountant.rho_left, "logic")
+        query = tuple(View.whole(j, x.size) for j, x in enumerate(features))
+        return window.marginal(query, window.accountant.rho_left, "logic")
 
 
-def _compatible(passed: Sequence[Candidate], order: str | None) -> list[Candidate]:
+def _compatible(passed: Sequence[Candidate]) -> list[Candidate]:
     """One base for a column, and none for an amount that another column adds up.
 
     A near base in the row before may be joined by one in an ancestor, for the first row.
@@ -175,8 +191,8 @@ def _compatible(passed: Sequence[Candidate], order: str | None) -> list[Candidat
         same = [y for y in chosen if y.target is x.target]
         is_opening = [(y.reach > 0, y.change.is_carried) for y in same] == [(True, True)]
         changed = {y.change.column for y in chosen if not y.rule}
-        inputs = {name for y in chosen for name in y.change.reads("value")} - {order}
-        clash = not x.rule and (x.target.name in inputs or changed & {*x.change.reads("value")})
+        inputs = {name for y in chosen for name in y.change.reads("signed")}
+        clash = not x.rule and (x.target.name in inputs or changed & {*x.change.reads("signed")})
         if not clash and (not same or (is_opening and not x.change.is_carried)):
             chosen.append(x)
     return chosen

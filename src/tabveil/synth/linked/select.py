@@ -64,7 +64,7 @@ class Selection:
     ) -> None:
         self._fitter, self._offered, self._rng = fitter, offered, rng
         self._chain, self._asked = fitter.walk.chain, set[tuple[int, ...]]()
-        self.features = self._chain.features
+        self.features, self.measured = self._chain.features, list[Marginal]()
         self._basic = [(x, y) for x in offered for y in offers.basic(self._chain, x, offered[x])]
         self._ladders = self._views(self.features)
         self._repeats: dict[Outcome, Query] = {}
@@ -137,6 +137,7 @@ class Selection:
                 target += found / found.sum() * own.sum() / rows
                 sigmas += cells * noisy.sigma / kept * own.sum() / rows
             if own.any() and among is None:
+                self.measured.append(noisy)
                 stretch = rows / (own * left).sum()
                 unclipped = Marginal(query, noisy.counts / left, noisy.sigma * stretch)
                 fitter.pool(unclipped, kept * stretch, is_clipped)

@@ -64,10 +64,14 @@ def _check_logic(record: TreeRecord, member: Member) -> None:
         base, scale = change.base, change.scale
         require(change.column in columns and base.kind == "linear" and bool(scale))
         require(bool(columns[change.column].bins) or change.text in above)
-        require(all(-1e18 < b.low <= b.high < 1e18 and b.weight > 0 and not b.code for b in scale))
+        require(all(-1e18 < b.low <= b.high < 1e18 and b.weight > 0 for b in scale))
+        require([*dict.fromkeys(b.code for b in scale)] == [*range(len(change.cuts) + 1)])
         require(bool(np.isfinite([*base.grid, *(k for k, _ in base.terms)]).all()))
         for _, term in base.terms:
             table = member
+            if term.kind == "signed" and term.of:
+                require(len(term.edges) == member.columns[term.number].size)
+                term = term.of
             while term.kind in ("above", "back", "first") and term.of and table.parent:
                 table, term = (
                     record.members[table.parent] if term.kind == "above" else table,

@@ -1,0 +1,70 @@
+"""Labels that never go with an ancestor's, such as a code for one sex.
+
+They are read from the marginals that a chain was fitted to, so they cost no budget.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from tabveil.columns.encode.column import Column, Tendency
+from tabveil.columns.encode.window import Feature
+from tabveil.measurements.evidence import Marginal
+from tabveil.measurements.queries import View
+from tabveil.measurements.significance import HINT, threshold
+from tabveil.rules.parse import MAX_CHARACTERS
+from tabveil.rules.spell import literal, quoted
+from tabveil.runtime.arrays import Array
+from tabveil.synth.linked.member import Member
+
+_BY_CHANCE = 10
+"""In deviations of noise: the rows that chance must give a cell for its emptiness to tell."""
+
+
+def found(
+    members: Mapping[str, Member],
+    member: Member,
+    features: Sequence[Feature],
+    marginals: Sequence[Marginal],
+) -> Iterator[Tendency]:
+    changed = {x.column for x in member.changes}
+    for noisy in (x for x in marginals if len(x.query) == 2):
+        given, drawn = noisy.query
+        (table, above), (_, own) = (
+            _column(members, member, features[x.column]) for x in noisy.query
+        )
+        if not (above and own) or table == member.name or own.name in changed:
+            continue
+        for cell, empty in enumerate(_empty(noisy)):
+            first = _among(f"{table}.{above.name}", above, given, np.arange(given.size) == cell)
+            if first and (second := _among(own.name, own, drawn, empty)):
+                text = f"NOT ({first} AND {second})"
+                yield from [Tendency((text,), 0)] if len(text) < MAX_CHARACTERS / 2 else []
+
+
+def _empty(noisy: Marginal) -> Array:
+    """The cells that chance would fill, and that hold no more than noise, alone or as a row."""
+    counts = noisy.counts
+    chance = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / max(counts.sum(), 1)
+    empty = (chance > _BY_CHANCE * noisy.sigma) & (counts < threshold(noisy.sigma, HINT))
+    noise = threshold(noisy.sigma, HINT) * np.sqrt(empty.sum(axis=1))
+    return empty & ((counts * empty).sum(axis=1) < noise)[:, None]
+
+
+def _column(
+    members: Mapping[str, Member], member: Member, feature: Feature
+) -> tuple[str, Column | None]:
+    """The table that a feature reads, and the column if it is one of labels."""
+    while feature.kind == "above" and feature.of:
+        member, feature = members[str(member.parent)], feature.of
+    column = member.columns[feature.number] if feature.kind == "column" else None
+    is_plain = column and not (column.bins or column.aspect or column.name == member.order)
+    return member.name, column if is_plain else None
+
+
+def _among(name: str, column: Column, view: View, cells: Array) -> str:
+    """A label that shares its code may be too rare to have shown, and is not named."""
+    alone = np.bincount(column.codes) == 1
+    labels = (x for x in column.labels if x.role == "value" and alone[x.code])
+    texts = ", ".join(literal(x.text) for x in labels if cells[view.cells[x.code]])
+    return texts and f"{quoted(name)} IN ({texts})"
