@@ -5,27 +5,18 @@ before it fall, and noise in an empty range raises nothing. The prior has heavy 
 real edge or heap stand.
 """
 
-import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from tabveil.columns.encode.column import Bin
 from tabveil.measurements.significance import CLEAR, HINT, LIKELY, SURE, threshold
 from tabveil.runtime.arrays import Array
-from tabveil.synth.discover.grouping import FILLER
+from tabveil.synth.discover.grid import NO_ROWS, Grid
 
-_GROWTH = 0.5
-"""Outside the known values, a cell is at most half as wide as it is far from them."""
-_REACH, _FAR = 60, 1e6
-"""The grid goes so many times the known values' span beyond them, or so many steps for a code that
-they say nothing of."""
 _STEEP = 0.04
 """A tail that is this short on the axis, a third of a normal one, may be the blur of an end."""
-_NONE = 1e-9
-"""The rows of an empty cell."""
 _BEND, _BEND_WITH_SLOPE, _FREEDOM = 0.02, 0.12, 2.0
 """The prior's scale, its growth with the slope, and its degrees of freedom. Chosen on the number
 columns of the benchmark tables."""
@@ -36,70 +27,15 @@ _LEAST_FALL = 0.25
 _STEPS, _RIDGE = 12, 1e-3
 _DENSE_CELLS = 300
 """A large budget makes a cell for each of thousands of values. Past this, sparse is quicker."""
-_FEW = 32
-"""So few numbers may be codes, of which one can be common and the next absent."""
 
 
 @dataclass
-class Density:
-    """Cell i has the ticks from `low[i]` to `high[i]`, the model's `code[i]`, and `rows[i]`."""
+class Density(Grid):
+    """Each count is kept with its cells' scores, both over its noise."""
 
-    low: Array
-    high: Array
-    code: Array
-    rows: Array
-    points: Array
-    """How many values of the column's grid each cell holds."""
-    smooth: Array
-    """False for a frequent value that stands out from its neighbours."""
-    surveyed: Array
-    """False where the survey saw no rows."""
-    foreign: Array
-    """True in a code that the survey saw no rows in. It is taken to be empty until it shows."""
-    unit: float
     _sigma: float = np.inf
     _sets: list[Array] = field(default_factory=list)
     _counts: list[float] = field(default_factory=list)
-
-    @classmethod
-    def of(cls, bins: Sequence[Bin], unit: float, seen: Sequence[Bin]) -> "Density":
-        """`unit` is the step of the column's grid, in ticks. The survey saw rows in `seen`."""
-        known = [b for b in bins if b.weight > FILLER]
-        low, high, rows = np.array([(b.low, b.high, b.weight) for b in known]).T
-        heights = rows / np.maximum(high - low + 1, unit)
-        beside = np.pad(heights, 1, mode="edge" if heights.size == 1 else "reflect")
-        touching = np.pad(low[1:] - high[:-1] <= unit, 1)
-        around = np.maximum(beside[:-2] * touching[:-1], beside[2:] * touching[1:])
-        heaps = (low == high) & ((heights > 2.5 * around) | (low % unit != 0))
-        ranks = np.cumsum(rows) - rows / 2
-        outer = np.minimum(ranks, rows.sum() - ranks)
-        widths = np.clip(outer / 4, rows.sum() / 500, rows.sum() / 50) / heights
-        middles = (low + high) / 2
-        first, middle, third = np.interp([0.25, 0.5, 0.75], ranks / rows.sum(), middles)
-        near = np.maximum(np.maximum(low - middle, middle - high), 0)
-        # A wide range with few rows may have them all at one end.
-        widths = np.minimum(widths, np.maximum((third - first + near) / 14, (high - low) / 40))
-        if high[-1] - low[0] < _FEW * unit:
-            widths[:] = unit
-        body = ~heaps if (~heaps).any() else heaps
-        cells, codes = [], [b.code for b in seen]
-        for b in bins:
-            reach = max(_REACH * (high[-1] - low[0]), (_REACH if b.code in codes else _FAR) * unit)
-            ends = max(b.low, low[0] - reach), min(b.high, high[-1] + reach)
-            for start, end in _cut(*ends, low[body], high[body], widths[body], unit):
-                points = end // unit - math.ceil(start / unit) + 1
-                if points > 0 or b.low == b.high or b.weight > FILLER:
-                    share = b.weight * (end - start + 1) / (b.high - b.low + 1)
-                    cells.append((start, end, b.code, share * (b.weight > FILLER), max(points, 1)))
-        first, last, code, mass, points = np.array(cells).T
-        smooth = ~((first == last) & np.isin(first, low[heaps]))
-        for order in (np.flatnonzero(smooth), np.arange(mass.size)):
-            for before, i in [*itertools.pairwise(order), *itertools.pairwise(order[::-1])]:
-                mass[i] = mass[i] or 0.4 * mass[before]
-        starts, ends = np.array([(b.low, b.high) for b in seen]).T
-        surveyed = (last >= starts[0]) & (first <= ends[-1]) & np.isin(code, codes)
-        mass, foreign = np.maximum(mass, _NONE), ~np.isin(code, codes)
-        return cls(first, last, code.astype(int), mass, points, smooth, surveyed, foreign, unit)
 
     def observe(self, members: Array, counts: Array, sigma: Array | float) -> None:
         """Count k is the sum of the rows of the cells `members[k]`."""
@@ -123,10 +59,8 @@ class Density:
     def split(self) -> None:
         """Halve the cells that the fit finds heavier than the survey did."""
         for _ in range(3):
-            total, outer = self.rows.sum(), self.outer()
-            heavy = (self.rows > 1.5 * np.clip(outer / 4, total / 500, total / 50)) & (
-                self.points > 1
-            )
+            room = np.clip(self.outer() / 4, self.rows.sum() / 500, self.rows.sum() / 50)
+            heavy = (self.rows > 1.5 * room) & (self.points > 1)
             old = np.repeat(np.arange(heavy.size), 1 + heavy)
             firsts = np.flatnonzero(np.diff(old) == 0)
             for name in ("low", "high", "code", "rows", "points", "smooth", "surveyed", "foreign"):
@@ -139,35 +73,6 @@ class Density:
                 self.rows[i : i + 2] *= np.array([half, self.points[i] - half]) / self.points[i]
                 self.points[i : i + 2] = half, self.points[i] - half
 
-    def outer(self) -> Array:
-        """The rows from each cell to the nearer end."""
-        return np.minimum(np.cumsum(self.rows), np.cumsum(self.rows[::-1])[::-1])
-
-    def sets(self, sigma: float, growth: float) -> Array:
-        """What to count next: each heap, and runs of cells that get lighter towards the ends."""
-        sets, total = np.arange(self.rows.size), self.rows.sum()
-        below = np.cumsum(self.rows) - self.rows / 2
-        lower, few = below < total / 2, threshold(sigma, CLEAR)
-        kinds = self.surveyed + 2 * self.foreign
-        for side in (np.flatnonzero(lower), np.flatnonzero(~lower)[::-1]):
-            outer = held = 0.0
-            name, is_lost = None, self.rows[side][self.foreign[side]].sum() > few
-            for i in side:
-                if self.smooth[i] and not (self.low[i] == self.high[i] == 0 and self.rows[i] > 2):
-                    empty = outer < 0.15 * sigma < outer + self.rows[i]  # The fit expects nobody.
-                    full = held + self.rows[i] / 2 > np.clip(
-                        outer * growth, 1.5 * sigma, total / 25
-                    )
-                    # Nothing says how far off the rows of a foreign code lie.
-                    is_wide = name is not None and is_lost and self.foreign[i] and abs(name - i) > 2
-                    if name is None or empty or full or is_wide or kinds[i] != kinds[name]:
-                        name, held = i, 0.0
-                    sets[i], held = name, held + self.rows[i]
-                elif outer < max(few, self.rows[i]):  # Rows beyond a top code are counted apart.
-                    name = None
-                outer += self.rows[i]
-        return np.unique(sets, return_inverse=True)[1]
-
     def prune(self) -> None:
         """Empty the doubtful cells, unless a matched filter shows that they have rows."""
         sets = np.vstack(self._sets)
@@ -177,7 +82,7 @@ class Density:
             bar = threshold(float(np.linalg.norm(signal)), rate)
             empty |= cells & (signal @ (signal - misfit) < bar)
         empty[self.rows.argmax()] = False
-        self.smooth[empty], self.rows[empty] = False, _NONE
+        self.smooth[empty], self.rows[empty] = False, NO_ROWS
         self.fit()
 
     def _doubts(self) -> Iterator[tuple[Array, float]]:
@@ -207,9 +112,8 @@ class Density:
 
     def inside(self) -> Array:
         """Without the cells that were pruned, and the far ends that are mere extrapolation."""
-        keep = (self.outer() >= max(0.7, self._sigma / 8)) & (
-            self.smooth | (self.rows > 100 * _NONE)
-        )
+        keep = self.outer() >= max(0.7, self._sigma / 8)
+        keep &= self.smooth | (self.rows > 100 * NO_ROWS)
         keep[self.rows.argmax()] = True
         return keep
 
@@ -260,7 +164,7 @@ class Density:
                 self._cap(order, self._continued(order, sets))
 
     def _cap(self, cells: Array, most: Array) -> None:
-        self.rows[cells] = np.minimum(self.rows[cells], np.maximum(most, _NONE))
+        self.rows[cells] = np.minimum(self.rows[cells], np.maximum(most, NO_ROWS))
 
     def _continued(self, order: Array, sets: Array) -> Array:
         """The most rows for one side's cells, outermost first, if it falls on as it was seen to.
@@ -280,13 +184,6 @@ class Density:
         fall = max(fall * min(fall, 1) ** (4 * seen / outer[-1]), _LEAST_FALL)
         beyond = seen * 3.0 ** (-np.maximum(np.array([near, far]) - start, 0) / fall)
         return np.where(near > start + fall, beyond[0] - beyond[1], np.inf)
-
-    def _axis(self, values: Array) -> Array:
-        """Linear within the quartiles, and logarithmic far from them."""
-        rows, middles = self.rows[self.smooth], (self.low + self.high)[self.smooth] / 2
-        ranks = (np.cumsum(rows) - rows / 2) / rows.sum()
-        first, middle, third = np.interp([0.25, 0.5, 0.75], ranks, middles)
-        return np.arcsinh((values - middle) / (1.5 * (third - first) + 1))
 
     def _prior(self) -> tuple[Array, Array, Array, Array]:
         """For each inner cell: its height over the line through its neighbours, and their slope,
@@ -326,27 +223,3 @@ def _solved(jacobian: Array, prior: Array, gradient: Array) -> Array:
     sets, count = csr_array(jacobian), len(jacobian)
     blocks = [[prior + _RIDGE * eye_array(size), sets.T], [sets, -eye_array(count)]]
     return spsolve(block_array(blocks, format="csc"), np.r_[gradient, np.zeros(count)])[:size]
-
-
-def _cut(
-    start: float, end: float, lows: Array, highs: Array, widths: Array, unit: float
-) -> Iterator[tuple[float, float]]:
-    """At round numbers, and nowhere much wider than the `widths` that the known ranges ask for."""
-    while start <= end:
-        far = np.maximum(np.maximum(lows - start, start - highs), 0)
-        width = max(float((widths + _GROWTH * far).min()), abs(start) * 1e-12, (end - start) / 1e9)
-        step = round_step(width / 2 / unit) * unit
-        if start == 0:  # Zero is often a heap.
-            width, step = unit, unit
-        after = max(round((start + width) / step), start // step + 1) * step
-        if after > min(end, end + 1 - width / 3):  # Past 2**53, end + 1 is end.
-            yield start, end
-            return
-        yield start, after - 1
-        start = after
-
-
-def round_step(width: float) -> float:
-    """The largest of 1, 2, 5, 10, 20, ... that is not above `width`, or 1."""
-    power = 10.0 ** math.floor(math.log10(max(width, 1)))
-    return max(power * factor for factor in (1, 2, 5) if power * factor <= max(width, 1))

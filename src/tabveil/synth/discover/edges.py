@@ -10,7 +10,7 @@ from tabveil.columns.encode.relations import Among, Breaks, Never
 from tabveil.runtime.arrays import Array
 from tabveil.synth.discover.asking import PrivateAsker
 from tabveil.synth.discover.blocks import Block, Edge, among, ruled_out
-from tabveil.synth.discover.density import round_step
+from tabveil.synth.discover.grid import round_step
 
 _LOOKS, _SETTLED = 5, 5.0
 """An edge is counted until one place is 150 times likelier than the next."""
