@@ -49,7 +49,14 @@ OF_OTHERS = [
     for kind, of in (("beside", None), ("near", WARD))
     for reach in ((0, 0), (-9, -1), (1, 9))
 ]
+
+
+def changed_from(base):
+    return Feature("linear", 6, edges=(-2, -1, 0, 1, 2), terms=((1, VALUE), (-1, base)))
+
+
 OF_SIBLINGS = [
+    *(changed_from(Feature(x, 0, of=VALUE)) for x in ("back", "first", "above")),
     Feature("within", 3, of=WARD, reach=(-1, 0)),
     *(WARD, DAY, *(Feature(x, 5, edges=EDGES) for x in ("step", "place", "left", "pace"))),
     *(Feature(x, 5, of=DAY) for x in ("first", "alike", "usual")),
@@ -61,7 +68,8 @@ OF_SIBLINGS = [
 def of_children(child):
     ends = (Feature(x, 5, of=DAY, number=1, child=child) for x in ("opening", "closing", "has"))
     numbers = (Feature(x, 5, child=child, edges=EDGES) for x in ("count", "start", "end", "span"))
-    return [WARD, VALUE, *numbers, *ends]
+    totals = (Feature(x, 0, of=VALUE, child=child) for x in ("sum", "min", "max", "count"))
+    return [WARD, VALUE, *numbers, *ends, *map(changed_from, totals)]
 
 
 def above(features):
@@ -199,8 +207,22 @@ def test_children_of_a_key_that_people_share_are_refused(patients, owners, refus
         assert links.of_tree(sources, BRANCHES)[0]["labs"].person.tolist() == [-1, 2, 3, 4, 5]
 
 
+def test_a_person_whose_linked_key_repeats_at_the_top_never_counts_twice():
+    """SQLite and MySQL let a link name a column that is neither primary nor unique."""
+    patients = pl.DataFrame({"row": range(9), "key": [*"aaabcdef", ""]})
+    sources = {"patients": patients, "calls": pl.DataFrame({"link": [*"bcdef"]})}
+    sources = {name: open_source(x) for name, x in sources.items()}
+    top = links.of_tree(sources, {"patients": Keys(), "calls": BRANCHES["calls"]})[0]["patients"]
+    assert top.person.tolist() == [-1, -1, -1, 3, 4, 5, 6, 7, -1]
+    assert len({*top.lots[3:8]}) == 5, "a sample of the people is drawn by these"
+    with pytest.raises(TabveilError, match="by 'key', which repeats"):
+        links.of_tree(sources, {"patients": Keys(("row",)), "calls": BRANCHES["calls"]})
+
+
 def test_every_kind_of_feature_is_searched():
-    assert {x.kind for features in FEATURES.values() for x in features} == set(get_args(Kind))
+    features = [x for own in FEATURES.values() for x in own]
+    features += [term for x in features for _, term in x.terms]
+    assert {x.kind for x in features} == set(get_args(Kind))
 
 
 def siblings_counted_across_parents(patch):

@@ -39,6 +39,7 @@ QUESTIONS = {
         "table",
         "read_with",
         "encode",
+        "merge",
         "window",
     ),
 }

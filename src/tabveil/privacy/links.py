@@ -5,7 +5,7 @@ would depend on both, so such a database is refused.
 """
 
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
@@ -106,6 +106,8 @@ def of_tree(
         source, link = sources[name], own.link
         rows = source.value_counts.rows
         named = {x.key for keys in tree.values() for x in keys.links if x.table == name}
+        owning = [x.link.key for x in tree.values() if x.link and x.parent == name and not link]
+        own = replace(own, primary=own.primary or next(iter(owning), ()))
         primary = _keys(source, own.primary) if own.primary and (named or not link) else None
         single = _single(*primary) if primary else np.ones(rows, bool)
         if link is None:
@@ -124,11 +126,22 @@ def of_tree(
         for key_columns in named:
             keys = primary if primary and key_columns == own.primary else _keys(source, key_columns)
             indexes[name, key_columns] = _Index.of(*keys, found[name].person)
+        for other in (x for x in owning if x != own.primary):
+            _check_unshared(name, other, indexes[name, other])
     for name, own in tree.items():
         for link in (x for x in own.lookups if x.table in tree):
             named_rows = indexes[link.table, link.key].rows_of(sources[name], link)
             remarks += _strangers(name, link, found, named_rows)
     return found, remarks
+
+
+def _check_unshared(name: str, key: Key, index: _Index) -> None:
+    """To leave out the repeats of a second key too would let one top row remove two others."""
+    if (index.rows == _SHARED).any():
+        raise InputError(
+            f"Other tables name the people of {name!r} by {_said(key)}, which repeats there, so "
+            "such a person would not be protected. Remove the duplicates."
+        )
 
 
 def _orphans(name: str, link: Link, up: Array) -> Remarks:
