@@ -345,6 +345,17 @@ def test_the_rows_wait_in_a_file_with_no_name(postgres, tmp_path, monkeypatch):
     assert stream.layout.names == ["x"] and not table.snapshot.close.alive
 
 
+def test_a_link_to_a_partitioned_table_names_no_partition(postgres):
+    """A partition may have been made for one row, and be named after it."""
+    url = postgres.made(
+        "CREATE TABLE people (town text PRIMARY KEY) PARTITION BY LIST (town);\n"
+        "CREATE TABLE people_of_ely PARTITION OF people FOR VALUES IN ('Ely');\n"
+        "CREATE TABLE visits (town text REFERENCES people)"
+    )
+    (database := open_database(url)).close()
+    assert [x.table for x in database.tables["visits"].definition.of("foreign")] == ["people"]
+
+
 def test_a_choice_of_tables_a_view_or_a_query(server):
     url = server.made(
         sql_clinic.script(server.scheme, 30)

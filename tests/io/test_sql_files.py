@@ -15,8 +15,9 @@ from tabveil import TabveilError, TabveilWarning
 from tabveil.columns.schema import Schema, Spec
 from tabveil.columns.verbatim import CellsPage
 from tabveil.io.output import Outline, OutTable, output_for
-from tabveil.io.read.database import open_database
+from tabveil.io.read.database import chosen, open_database
 from tabveil.io.read.definition import Constraint, Definition, SqlColumn, kind_of
+from tabveil.io.read.source import open_source
 from tabveil.io.sql.placeholders import as_key
 from tabveil.noiseless.reading import read_table
 from tabveil.rules.checks import with_definition
@@ -236,6 +237,7 @@ def test_a_url_in_the_wrong_place_shows_no_password(arguments, capsys):
         ("mysql://me:two words@db/a", "mysql://me:***@db/a"),
         ("mysql://me@x:p@ss@db/a", "mysql://me@x:***@db/a"),
         ("mysql://db/a?ssl=1&password=p", "mysql://db/a?ssl=1&password=***"),
+        ("host=db password=p user=me", "host=db password=*** user=me"),
         ("mysql://db:3306/a refused me@db", "mysql://db:3306/a refused me@db"),
     ],
 )
@@ -258,3 +260,40 @@ def test_the_people_of_one_table_get_an_id_each_and_a_blank_part_of_a_key_stays(
     assert asked(path, "SELECT * FROM visits") == [(1, 5, None), (2, 5, None)]
     with pytest.raises(sqlite3.IntegrityError):
         asked(path, "INSERT INTO visits VALUES (1, 6, NULL)")
+
+
+@pytest.fixture(scope="module")
+def one_rare_case(tmp_path_factory):
+    rows = "SELECT i AS id, i % 3 AS a, if(i = 7, 'kuru', 'flu') AS dx FROM range(9) AS r(i)"
+    declared(path := tmp_path_factory.mktemp("rare") / "a.duckdb", f"CREATE TABLE t AS {rows}")
+    return path
+
+
+def test_no_cell_names_a_column_of_a_query(one_rare_case):
+    for values in ("", "IN (SELECT dx FROM t)"):
+        query = f"SELECT * FROM (PIVOT t ON dx {values})"
+        with pytest.raises(TabveilError, match="name its columns after cells"):
+            tabveil.synthesize(one_rare_case, epsilon=1, query=query, unit="row")
+    listed = chosen(one_rare_case, query="SELECT * FROM (PIVOT t ON dx IN ('flu'))")
+    assert open_source(listed).layout.names == ["id", "a", "flu"]
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT * FROM t UNPIVOT (value FOR name IN (id, a))",
+        "SELECT ARRAY(SELECT dx FROM t) AS everyones FROM t",
+        "SELECT generate_series(1, a) AS turn FROM t",
+    ],
+)
+def test_a_query_that_may_repeat_a_row_or_read_others_needs_its_unit(query, one_rare_case):
+    with pytest.raises(TabveilError, match="Say whose they are"):
+        tabveil.synthesize(one_rare_case, epsilon=1, query=query)
+
+
+@pytest.mark.parametrize("cell", ["dx", "id * 1000"])
+def test_a_query_that_fails_on_a_cell_does_not_repeat_it(cell, one_rare_case):
+    query = f"SELECT CAST({cell} AS TINYINT) AS x FROM t WHERE id = 7"
+    with pytest.raises(TabveilError, match="Conversion Error") as refusal:
+        tabveil.synthesize(one_rare_case, epsilon=1, query=query)
+    assert "kuru" not in str(refusal.value) and "7000" not in str(refusal.value)

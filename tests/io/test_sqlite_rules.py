@@ -120,3 +120,15 @@ def test_what_is_there_but_is_no_table_is_explained(tmp_path):
     ]:
         with pytest.raises(TabveilError, match=message):
             open_database(data).source(name)
+
+
+def test_no_comment_is_kept_with_a_declaration(tmp_path):
+    script = """
+        CREATE TABLE t (a INT /* secret */ UNSIGNED, b DEFAULT ('-- kept' /* secret */ || 'x'),
+            c CHECK (c > 0 -- Jo's secret
+            AND c < 9));
+        CREATE UNIQUE INDEX i ON t (a /* secret */ + 1) WHERE b -- secret
+    """
+    table = open_database(made(tmp_path / "a.db", script)).tables["t"].definition
+    assert "secret" not in repr(table) and "'-- kept'" in table.by_name["b"].default
+    assert " ".join(table.of("check")[0].condition.split()) == "c > 0 AND c < 9"

@@ -97,7 +97,7 @@ def without_passwords(text: str) -> str:
     start = r"(\b[A-Za-z][\w+]{2,}:[/\\]+"
     text = re.sub(start + r"[^\s:/\\]*):\S*@", r"\1:***@", text)
     text = re.sub(start + r"[^\s:/\\@]*):(?!\d+\b|\*\*\*@).*?@", r"\1:***@", text)  # With spaces.
-    return re.sub(r"(?i)([?&]\w*(?:password|passwd|pwd|odbc_connect)=)\S*", r"\1***", text)
+    return re.sub(r"(?i)([?&; ]\w*(?:password|passwd|pwd|odbc_connect)=)\S*", r"\1***", text)
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -11,6 +11,7 @@ from tabveil.io.read.cells import Cells
 from tabveil.io.read.definition import Constraint, Definition, SqlColumn, kind_of
 from tabveil.io.read.sql.reflection import levels_in, sequence_in
 from tabveil.io.read.sql.session import BATCH_CELLS, Session
+from tabveil.runtime.errors import SettingError
 
 _CONSTRAINTS: dict[str, Any] = {
     "PRIMARY KEY": "primary", "UNIQUE": "unique", "CHECK": "check", "FOREIGN KEY": "foreign",
@@ -71,7 +72,15 @@ class DuckDb(Session):
         return Definition("duckdb", name, columns, tuple(constraints))
 
     def described(self, query: str) -> tuple[SqlColumn, ...]:
-        columns = self._columns(f"DESCRIBE SELECT * FROM ({query}\n)")
+        """DuckDB gives a PIVOT a statement of its own, to find its columns' names in the rows."""
+        whole = f"SELECT * FROM ({query}\n)"
+        if [x.type.name for x in self.connection.extract_statements(whole)] != ["SELECT"]:
+            raise SettingError(
+                "This query would name its columns after cells, and names are published. Give one "
+                "SELECT, and list a PIVOT's values, as in ON ward IN ('north', 'south').",
+                "query",
+            )
+        columns = self._columns(f"DESCRIBE {whole}")
         return tuple(SqlColumn(x.name, x.type, x.kind, levels=x.levels) for x in columns)
 
     def _columns(self, describe: str) -> tuple[SqlColumn, ...]:

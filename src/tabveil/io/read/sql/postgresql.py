@@ -79,10 +79,16 @@ class Postgres(Session):
             "JOIN pg_constraint AS x ON conrelid = c.oid AND contype = 'x'"
         ):
             checks.setdefault(table, []).append(Constraint("check", name, condition=words))
-        return {
-            name: replace(x, constraints=(*x.constraints, *checks.get(name, ())))
-            for name, x in reflected(self, names, types).items()
-        }
+        # The server copies a link for each partition, which may be there for one row's sake.
+        copies = self.run(
+            f"SELECT relname, conname FROM {self._own} JOIN pg_constraint ON conrelid = c.oid "
+            "AND conparentid <> 0 AND confrelid IN (SELECT inhrelid FROM pg_inherits)"
+        )
+        found = reflected(self, names, types)
+        for name, table in found.items():
+            own = (x for x in table.constraints if (name, x.name) not in copies)
+            found[name] = replace(table, constraints=(*own, *checks.get(name, ())))
+        return found
 
     def described(self, query: str) -> tuple[SqlColumn, ...]:
         names, result = [x.name for x in super().described(query)], self.cursor.pgresult

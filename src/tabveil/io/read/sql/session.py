@@ -164,7 +164,7 @@ class Session:
         return bool(re.match(drivers, type(error).__module__))
 
     @contextlib.contextmanager
-    def explained(self) -> Iterator[None]:
+    def explained(self, reads_rows: bool = False) -> Iterator[None]:
         """One message for a fault. The library's own error stays out of the traceback."""
         try:
             with warnings.catch_warnings():
@@ -173,7 +173,7 @@ class Session:
         except Exception as error:
             if not self.is_fault(error):
                 raise
-            raise self._explanation(getattr(error, "orig", None) or error) from None
+            raise self._explanation(getattr(error, "orig", None) or error, reads_rows) from None
 
     def words_of(self, error: BaseException) -> str:
         words = str(error.args[-1] if error.args else error).strip().partition("\n")[0].rstrip(".")
@@ -182,10 +182,12 @@ class Session:
             words = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", words)
         return words
 
-    def _explanation(self, error: BaseException) -> TabveilError:
+    def _explanation(self, error: BaseException, reads_rows: bool) -> TabveilError:
         words = self.words_of(error)
         found = (x for pattern, x in _FAULTS.items() if re.search(rf"\b({pattern})", words, re.I))
         cause, remedy = next(found, ("the database refused", "Correct that, and try again."))
+        if reads_rows:  # A cast that fails quotes its cell.
+            words = re.sub(r"""(?<!\w)['"\d].*""", "...", words)
         rights = "the right to create and fill tables there" if self.writes else "SELECT there"
         kind, verb = (OutputError, "write to") if self.writes else (InputError, "read")
         message = f"Cannot {verb} {self.address}: {cause} ({words or 'it gave no reason'}). "

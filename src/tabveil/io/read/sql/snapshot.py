@@ -73,7 +73,7 @@ class Snapshot:
         blank = [Cells.of(pl.Series([], dtype=pl.String))] * len(storage)
         empty = frames.table_of(name, storage, blank, "file")
         layout = replace(empty.layout, definition=definition)
-        with session.explained():
+        with session.explained(reads_rows=True):
             query = f"SELECT {', '.join(session.selected(definition))} FROM {rows} AS own"
             query += "" if any_order else f" ORDER BY {', '.join(session.order(definition))}"
             batches = session.batches(query, len(storage))

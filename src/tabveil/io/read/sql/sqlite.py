@@ -96,7 +96,8 @@ class Sqlite(Session):
 
     def view(self, name: str) -> str:
         """Of a table or an index too."""
-        return self.run(f"SELECT sql FROM sqlite_master WHERE name = {self.literal(name)}")[0][0]
+        found = self.run(f"SELECT sql FROM sqlite_master WHERE name = {self.literal(name)}")
+        return _uncommented(found[0][0])
 
     def definitions(self, names: Sequence[str]) -> dict[str, Definition]:
         return {name: self._definition(name) for name in names}
@@ -104,6 +105,7 @@ class Sqlite(Session):
     def _definition(self, table: str) -> Definition:
         primary, columns = self._primary(table), []
         for _, name, declared, required, default, _, hidden in self._pragma("table_xinfo", table):
+            declared, default = _uncommented(declared), default and _uncommented(default)
             counter: Any = "default" if (primary, declared.upper()) == ((name,), INTEGER) else ""
             column = SqlColumn(
                 name, declared, _kind(declared), bool(required), default, counter=counter
@@ -209,6 +211,12 @@ class Sqlite(Session):
                         f"WHERE {match}), own.{quoted(own)})"
                     )
         return found
+
+
+def _uncommented(sql: str) -> str:
+    """SQLite keeps a declaration as it was typed, and a comment in it may speak of anyone."""
+    pattern = r"""(?s)('[^']*'|"[^"]*"|`[^`]*`|\[[^]]*])|--[^\n]*|/\*.*?(?:\*/|$)"""
+    return re.sub(pattern, lambda found: found[1] or " ", sql)
 
 
 def _as_declared(names: Iterable[str], known: Collection[str]) -> tuple[str, ...]:

@@ -133,9 +133,10 @@ class SqlDatabase:
         several = (
             exp.Join, exp.SetOperation, exp.AggFunc, exp.Group, exp.Distinct, exp.Window, exp.Limit,
             exp.Fetch, exp.Offset, exp.Explode, exp.Subquery, exp.Exists, exp.With, exp.Anonymous,
-            exp.TableSample,
+            exp.TableSample, exp.Pivot, exp.GenerateSeries,
         )  # fmt: skip
-        source = trees[0].find(exp.Table) if trees and not trees[0].find(*several) else None
+        tables = [*trees[0].find_all(exp.Table)] if trees and not trees[0].find(*several) else []
+        source = tables[0] if len(tables) == 1 else None
         if source is None or source.db not in ("", self._session.schema):
             return None
         alike = (x for x in self.names if x.casefold() == source.name.casefold())
