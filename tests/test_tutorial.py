@@ -12,6 +12,7 @@ import pytest
 
 from support.audits import few_queries, one_thread  # noqa: F401
 from support.noise import SeededNoise
+from support.quick import rough
 from support.shell import command
 from tabveil.api import synthesis
 
@@ -39,33 +40,30 @@ def test_the_clinical_tutorial_runs_and_its_estimates_are_right(tmp_path, monkey
     assert "(intercept)" in Path("card.html").read_text(encoding="utf-8")
 
 
-def test_the_linked_tutorial_runs_on_fewer_students(tmp_path, monkeypatch):
+def test_the_linked_tutorial_runs_on_fewer_patients(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(synthesis, "ExactNoise", lambda: SeededNoise(0))
-    Path("examples/oulad").mkdir(parents=True)
-    shutil.copy(ROOT / "examples/oulad.toml", "examples")
-    kept = None
-    for name, link in (
-        ("students", ""),
-        ("enrolments", "id_student"),
-        ("submissions", "enrolment"),
-    ):
-        table = pl.read_csv(ROOT / f"examples/oulad/{name}.csv.gz", infer_schema=False)
-        kept = table.join(kept, on=link, how="semi") if link else table.gather_every(15)
-        kept.write_csv(f"examples/oulad/{name}.csv")
+    monkeypatch.setattr("tabveil.synth.linked.analyses._SUMMARISED_ROWS", 60_000)
+    monkeypatch.setattr("tabveil.synth.linked.agreement._DRAWS", 1)
+    monkeypatch.setattr("tabveil.synth.analyses.agreement._LEAST_SPARE", 100)
+    Path("examples/omop").mkdir(parents=True)
+    shutil.copy(ROOT / "examples/omop.toml", "examples")
+    for file in (ROOT / "examples/omop").iterdir():
+        table = pl.read_csv(file)
+        kept = table.filter(pl.col("person_id") % 6 == 0) if "person_id" in table else table
+        kept.write_csv(f"examples/omop/{file.stem}")
     commands = commands_of("linked-tutorial.md")
-    assert [x[0] for x in commands] == ["schema", "split", "synth", "audit", "estimate", "sample"]
-    assert [command(*x, *["--seed", 0] * (x[0] in ("split", "synth"))) for x in commands] == [0] * 6
+    names = ["schema", "plan", "split", "synth", "audit", "estimate", "sample"]
+    assert [x[0] for x in commands] == names
+    with rough():
+        seeded = (command(*x, *["--seed", 0] * (x[0] in ("split", "synth"))) for x in commands)
+        assert list(seeded) == [0] * len(names)
 
-    assert 'order = "date_submitted"' in Path("draft.toml").read_text(encoding="utf-8")
-    assert "No link is broken" in Path("report.html").read_text(encoding="utf-8")
-    assert pl.read_csv("estimates.csv")["analysis"].unique().to_list() == ["withdrawal"]
+    assert 'order = "drug_era_start_date"' in Path("draft.toml").read_text(encoding="utf-8")
+    report = Path("report.html").read_text(encoding="utf-8")
+    assert "No link is broken" in report and "timing across tables" in report
+    assert pl.read_csv("estimates.csv")["analysis"].unique().to_list() == ["bleeding"]
     with contextlib.closing(sqlite3.connect("women.sqlite")) as made:
         assert made.execute("PRAGMA foreign_key_check").fetchall() == []
-        genders = made.execute("SELECT gender, count(*) FROM students GROUP BY 1").fetchall()
-        late, rows = made.execute(
-            "SELECT total(date_submitted > date_unregistration), count(*) "
-            "FROM submissions JOIN enrolments USING (enrolment)"
-        ).fetchone()
-    assert genders == [("F", 2000)]
-    assert late == 0 < rows
+        genders = made.execute("SELECT gender_concept_id + 0, count(*) FROM person GROUP BY 1")
+        assert genders.fetchall() == [(8532, 500)]
