@@ -46,6 +46,7 @@ def hospital():
         "age": ((end - nights - born[who]) // YEAR).cast(int),
         "kilos": (rng.normal(80, 15, PEOPLE)[who] + running(rng.normal(0, 1, who.size))).round(1),
         "fee": fee,
+        "miles": running(rng.integers(0, 3000, who.size)),
         "paid": paid,
         "way": way,
         "balance": rng.integers(500, 5000, PEOPLE)[who]
@@ -86,10 +87,11 @@ def drawn(saved):
         pl.col("balance")
         == before("balance") + pl.col("paid") * (2 * (pl.col("way") == "in").cast(int) - 1),
         pl.col("start") >= before("end"),
+        pl.col("miles") >= before("miles"),
         pl.col("total") == pl.col("fee").sum().over("id"),
         pl.col("stays") == pl.len().over("id"),
     ],
-    ids=["copy", "age", "balance", "no overlap", "sum", "count"],
+    ids=["copy", "age", "balance", "no overlap", "meter", "sum", "count"],
 )
 def test_what_holds_in_every_real_row_is_found(holds, drawn):
     assert drawn.select(holds.mean()).item() > 0.995

@@ -43,6 +43,10 @@ class Term:
         return self.column.name
 
     @property
+    def place(self) -> Place:
+        return self.table, self.name
+
+    @property
     def spread(self) -> float:
         return float(np.ptp(np.quantile(self.draws, [0.1, 0.9])))
 
@@ -63,6 +67,12 @@ class Candidate:
     """If it is kept as a rule of the lower table, and not as a change."""
     at_least: bool = False
     """Whether only a negative change is a miss."""
+    one_way: bool = False
+    """Whether changes of any size will do, if they all have one sign, as a meter's do."""
+
+    @property
+    def is_exact(self) -> bool:
+        return not (self.reach or self.one_way)
 
     @property
     def chance(self) -> float:
@@ -112,7 +122,7 @@ def candidates(
         above, table = above + lifted, members[table].parent
     own, time = terms[name], next((x for x in terms[name] if x.name == member.order), None)
     free = [x for x in own if not (x is time or x.column.formula or x.column.anchor)]
-    free = [x for x in free if (name, x.name) not in taken]
+    free = [x for x in free if x.place not in taken]
     moving = [x for x in own if x.column.bins and x.name not in constant]
     found = [c for x in free for c in _from_above(x, above, time)]
     if time and each:
@@ -124,12 +134,7 @@ def candidates(
         found += _apart(time, moving)
     if each:
         parents = [x for x in terms[str(member.parent)] if x.column.bins and not x.column.formula]
-        found += [
-            c
-            for x in parents
-            if (x.table, x.name) not in taken
-            for c in _totals(x, own, name, each)
-        ]
+        found += [c for x in parents for c in _totals(x, own, name, each)]
     found = [x for x in found if x.doubt < 1 and x.chance > _BY_CHANCE]
     return sorted(found, key=lambda x: x.doubt)
 
@@ -229,12 +234,13 @@ def _from_before(x: Term, moving: list[Term], time: Term) -> Iterator[Candidate]
     before = (1, x.through("back"))
     if (drift := _near(_candidate(x, "the row before", before))).reach:
         yield drift
+        yield replace(drift, reach=0, one_way=True, doubt=0.1)
     if (years := _years(time)) and is_age(x.name):
         passed = (years[0], time), (-years[0], time.through("back"))
         yield _candidate(x, "the row before and the years since", before, *passed, dithered=True)
     for y in (y for y in moving if y is not x and y is not time and _alike(x, y)):
         carried = _candidate(x, f"{y.name} in the row before", (1, y.through("back")))
-        yield replace(carried, doubt=max(carried.doubt, _unlike(x, y)) + 0.2)
+        yield replace(carried, doubt=max(carried.doubt, _unlike(x, y)) / 2 + 0.15)
 
 
 def _balances(x: Term, member: Member, free: list[Term]) -> Iterator[Candidate]:

@@ -88,7 +88,7 @@ class Children:
         held = fixed | self._follower.held
         self._enforcer = Enforcer(rules, both, {}, rng, fixed=held) if is_bound else None
         self._mender = Enforcer(rules, both, {}, rng, fixed=fixed)
-        """The last resort, in which a rule comes before a column's change."""
+        """For it, a rule comes before a column's change."""
         self.totals = self._totals.places
         """The parent's columns that are worked out from these rows."""
         self.forced = 0
@@ -145,14 +145,19 @@ class Children:
             walk.draw()
         elif self._member.own:
             rows.codes = self._member.own.plain.draws(up.size, self._rng)
-        own, firsts = self._decoded(rows, np.arange(up.size)), np.arange(up.size) - rows.place
+        everyone = np.arange(up.size)
+        own, firsts = self._decoded(rows, everyone), everyone - rows.place
         decoded = DecodedRows(own.pieces | above.pieces, own.values | above.values)
         self._hold(decoded, decoded.take(firsts))
         if self._member.changes and up.size:
+            # The amounts that a change reads are held from then on, so they are mended first.
+            part = self._family.beside(decoded, rows, everyone, blank=True)
+            self._enforced(part, rows, everyone, walk, held=False)
+            decoded.put(everyone, part, own.pieces)
             self._follow(decoded, rows)
             self._hold(decoded, decoded.take(firsts))
-        bad, each = np.zeros(up.size, bool), [np.arange(up.size)]
-        for at in (turns(rows) if self._family.columns else each) if up.size else ():
+        bad = np.zeros(up.size, bool)
+        for at in (turns(rows) if self._family.columns else [everyone]) if up.size else ():
             part = self._family.beside(decoded, rows, at)
             bad[self._enforced(part, rows, at, walk)] = True
             decoded.put(at, part, own.pieces)
@@ -162,34 +167,39 @@ class Children:
         """Draw the changes, and then the other columns again, given the codes that came of them."""
         self._follower.follow(decoded, rows)
         rows.codes[:], everyone = codes_of(self._columns, decoded, len(rows)), np.arange(len(rows))
-        if (chain := self._member.chain) and (moving := self._moving(chain)):
+        if (chain := self._member.chain) and (moving := self._moving(chain, self._loose)):
             Walk(replace(chain, outcomes=moving, timing=None), rows, self._rng).draw()
             decoded.put(everyone, self._decoded(rows, everyone), self._loose)
 
-    def _moving(self, chain: Chain) -> list[Outcome]:
+    def _moving(self, chain: Chain, names: Sequence[str]) -> list[Outcome]:
         """The outcomes that can be drawn again for one row."""
         features = {x: chain.features[x.feature] for x in chain.outcomes if x not in chain.clock}
         columns = {x: self._columns[y.number] for x, y in features.items() if y.kind == "column"}
-        return [x for x, y in columns.items() if y.name in self._loose and not x.constant]
+        return [x for x, y in columns.items() if y.name in names and not x.constant]
 
     def _enforced(
-        self, decoded: DecodedRows, rows: Rows, places: Array, walk: Walk | None
+        self, decoded: DecodedRows, rows: Rows, places: Array, walk: Walk | None, held: bool = True
     ) -> Array:
-        """`decoded` holds the rows at `places`. Returns those of them that still break a rule."""
+        """`decoded` holds the rows at `places`. Returns those of them that still break a rule.
+
+        With `held`, the changed columns and all that they read stay as they are.
+        """
         if self._enforcer is None:
             return places[:0]
-        at = self._enforcer.settle(decoded)
+        enforcer = self._enforcer if held else self._mender
+        names = self._loose if held else [x.name for x in self._columns]
+        at = enforcer.settle(decoded)
         at = at[~self._exceptions.excused(decoded)[0][at]]
-        moving = self._moving(walk.chain) if walk else []
+        moving = self._moving(walk.chain, names) if walk else []
         for _ in range(_ROW_TRIES):
             if not (walk and moving and at.size):
                 break
             some = places[at]
             walk.redraw((some[rows.place[some] == x] for x in np.unique(rows.place[some])), moving)
             part = decoded.take(at)
-            part.put(np.arange(at.size), self._decoded(rows, some), self._loose)
+            part.put(np.arange(at.size), self._decoded(rows, some), names)
             self._hold(part, decoded.take(at))
-            still = self._enforcer.settle(part, reconciled=True)
+            still = enforcer.settle(part, reconciled=True)
             decoded.put(at, part)
             at = at[still]
         return places[at]

@@ -48,13 +48,15 @@ class Family:
         """Those of the row before or after."""
         self._by_name |= {x.name: x for x in self.columns}
 
-    def beside(self, decoded: DecodedRows, rows: Rows, at: Array) -> DecodedRows:
-        """The rows `at`, with `columns`."""
+    def beside(
+        self, decoded: DecodedRows, rows: Rows, at: Array, blank: bool = False
+    ) -> DecodedRows:
+        """The rows `at`, with `columns`. If those are `blank`, each row stands alone."""
         part = decoded.take(at)
         for column in self.columns:
             name, step = self._neighbours[column.name]
             exists = (rows.place if step < 0 else rows.left)[at] > 0
-            gather(part, column, decoded, name, np.where(exists, at + step, -1))
+            gather(part, column, decoded, name, np.where(exists & (not blank), at + step, -1))
         return part
 
     def broken(self, decoded: DecodedRows, rows: Rows) -> Array:

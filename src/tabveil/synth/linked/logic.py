@@ -11,6 +11,7 @@ from tabveil.columns.encode.window import Feature
 from tabveil.measurements.evidence import Marginal
 from tabveil.measurements.queries import View
 from tabveil.measurements.significance import LIKELY, SURE, threshold
+from tabveil.rules.parse import columns_of
 from tabveil.rules.tables import Place
 from tabveil.runtime.arrays import Array
 from tabveil.synth.budget import Extent, Link
@@ -56,11 +57,16 @@ def affordable(
 ) -> dict[str, list[Candidate]]:
     """For each lower table, the likeliest candidates that its allowance for links can test."""
     terms, found = {name: bases.terms_of(x, rng) for name, x in members.items()}, {}
-    taken = _defined(members) | {(x.name, str(x.order)) for x in members.values()}
+    defined, named = _declared(members)
+    # A total is worked out last, when no rule or sibling could heed it any more.
+    named |= {
+        (name, x) for name, y in members.items() for x in (y.order or "", *constant.get(name, ()))
+    }
     for name, rho in allowances.items():
         extent, parent = extents[name], extents[str(members[name].parent)]
         each = extent.rows / parent.rows if extent.most > 1 else None
-        offered = bases.candidates(members, terms, name, each, constant.get(name, ()), taken)
+        offered = bases.candidates(members, terms, name, each, constant.get(name, ()), defined)
+        offered = [x for x in offered if x.target.table == name or x.target.place not in named]
         least = _for_noise(_SCREEN_NOISE[1] * extent.rows / extent.each)
         found[name] = offered[: min(int(rho * Link.SCREEN / least), _MOST_CANDIDATES)]
     return found
@@ -79,9 +85,8 @@ class Finder:
         each = _for_noise(_SCREEN_NOISE[0] * self._people)
         each = min(each, rho * Link.SCREEN / max(len(offered), 1))
         misses = [(self._misses(x, each), i) for i, x in enumerate(offered)]
-        # An exact base comes before a near one, and an ancestor before the row before.
         passed = [offered[i] for x, i in sorted(misses) if x < 1]
-        passed.sort(key=lambda x: (2,) if x.reach else (x.change.is_carried, x.change.dithered))
+        passed.sort(key=_precedence)
         chosen = _compatible(passed)
         each = rho * min(Link.CHANGE, Link.CHANGES / max(len(chosen), 1))
         for candidate in chosen:
@@ -93,6 +98,7 @@ class Finder:
         """As a share of the most that are allowed."""
         signs = self._signs(candidate, rho, candidate.reach)
         missed = signs.below + (0 if candidate.at_least else signs.above)
+        missed = min(signs.below, signs.above) if candidate.one_way else missed
         if signs.filled - missed < threshold(signs.sigma, SURE):
             return np.inf
         most = _MISSES[candidate.reach > 0] * candidate.chance * signs.filled
@@ -108,6 +114,8 @@ class Finder:
         is_told = noise < _TELLING * signs.filled
         if not (is_told or candidate.at_least):
             share = max(signs.below + signs.above, signs.sigma) / signs.filled
+        if candidate.one_way:
+            share = min(falls * signs.below, rises * signs.above) / signs.filled
         if not candidate.reach and share > _MISSES[False] * candidate.chance:
             return
         if candidate.at_least:
@@ -144,7 +152,9 @@ class Finder:
         target, tick = candidate.target, times.tick_of(candidate.target.column)
         rho = min(rho, _for_noise(_SCALE_NOISE / self._extent.noise))
         most, strength = np.ptp(target.draws) // tick + 1, (2 * rho) ** 0.5 / self._extent.noise
-        strata = int(np.clip(strength // _FOR_A_STRATUM, 1, _MOST_STRATA if candidate.reach else 1))
+        strata = int(
+            np.clip(strength // _FOR_A_STRATUM, 1, 1 if candidate.is_exact else _MOST_STRATA)
+        )
         cuts = np.unique(np.quantile(target.draws, np.arange(strata) / strata) // tick)
         sizes = scales.fine(most, strength / 2 / cuts.size / (1 + (falls and rises)), 0.1)[1:]
         edges = np.unique([-most * falls, *(-sizes * falls), 0, 1, *(sizes * rises)])
@@ -181,6 +191,11 @@ class Finder:
         return window.marginal(query, window.accountant.rho_left, "logic")
 
 
+def _precedence(x: Candidate) -> tuple[int, ...]:
+    """An exact base comes before any other, and among those an ancestor before the row before."""
+    return (x.change.is_carried, x.change.dithered) if x.is_exact else (2, x.one_way)
+
+
 def _compatible(passed: Sequence[Candidate]) -> list[Candidate]:
     """One base for a column, and none for an amount that another column adds up.
 
@@ -189,7 +204,7 @@ def _compatible(passed: Sequence[Candidate]) -> list[Candidate]:
     chosen = list[Candidate]()
     for x in passed:
         same = [y for y in chosen if y.target is x.target]
-        is_opening = [(y.reach > 0, y.change.is_carried) for y in same] == [(True, True)]
+        is_opening = [(y.is_exact, y.change.is_carried) for y in same] == [(False, True)]
         changed = {y.change.column for y in chosen if not y.rule}
         inputs = {name for y in chosen for name in y.change.reads("signed")}
         clash = not x.rule and (x.target.name in inputs or changed & {*x.change.reads("signed")})
@@ -198,18 +213,16 @@ def _compatible(passed: Sequence[Candidate]) -> list[Candidate]:
     return chosen
 
 
-def _defined(members: Mapping[str, Member]) -> set[Place]:
-    """The columns that a declared equation across rows or tables gives."""
-    names, found = names_of(members), set[Place]()
+def _declared(members: Mapping[str, Member]) -> tuple[set[Place], set[Place]]:
+    """The columns that a rule across rows or tables gives by an equation, and all it names."""
+    names, defined, named = names_of(members), set[Place](), set[Place]()
     for name, member in members.items():
+        places = names.seen(name) | {x: (name, x) for x in member.names}
         for part in rules_across(names, name, member.rules):
-            defined = [part.total] if part.total else part.rule.definitions()
-            found |= {
-                names.seen(name).get(x, (name, x))
-                for x, _ in defined
-                if part.total or x in member.names
-            }
-    return found
+            defined |= {(name, x) for x, _ in part.rule.definitions()}
+            trees = (part.rule.tree, *(call.argument for call in part.calls.values()))
+            named |= {places[x] for tree in trees for x in columns_of(tree) if x in places}
+    return defined, named
 
 
 def _share_labels(members: Mapping[str, Member], member: Member) -> None:

@@ -1,11 +1,13 @@
 """Work out the columns of a parent that are totals of its children, once those are drawn."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from tabveil.columns.decode import DecodedRows, draw_values
-from tabveil.columns.encode.column import Column
+from tabveil.columns.encode.column import Column, Formula
+from tabveil.columns.encode.expressions import Value
 from tabveil.columns.encode.window import Rows
 from tabveil.rules import formulas
 from tabveil.rules.evaluate import Evaluator
@@ -65,9 +67,10 @@ class Totals:
     def _put(self, parent: DecodedRows, column: Column, totals: Array) -> list[Rule]:
         """With all that hangs on the column. Returns the rules that this may break."""
         name, known, columns = column.name, ~np.isnan(totals), [*self._columns.values()]
-        if not column.bins:
-            return []
-        put_ticks(parent, column, np.flatnonzero(known), column.notation.ticks(totals[known]))
+        if column.bins:
+            put_ticks(parent, column, np.flatnonzero(known), column.notation.ticks(totals[known]))
+        else:
+            formulas.put(parent, replace(column, formula=Formula("")), Value("number", totals))
         if (blank := column.piece("missing")) is not None:
             gone = ~known & ~np.isnan(parent.values[name])
             parent.pieces[name][gone], parent.values[name][gone] = blank, np.nan
