@@ -56,6 +56,7 @@ def changed_from(base):
 
 
 OF_SIBLINGS = [
+    changed_from(Feature("signed", 0, of=VALUE, edges=(1, -1))),
     *(changed_from(Feature(x, 0, of=VALUE)) for x in ("back", "first", "above")),
     Feature("within", 3, of=WARD, reach=(-1, 0)),
     *(WARD, DAY, *(Feature(x, 5, edges=EDGES) for x in ("step", "place", "left", "pace"))),
