@@ -5,7 +5,7 @@ STUDIES is as for studies.py: a folder for each table, with table.csv.gz and a s
 
 regressions  a random outcome on three to five random terms, linear or logistic
 products     the same with the product of the first two terms, which alone is scored
-Table 1      by a random column of a few groups: its means, standard deviations and shares
+Table 1      by a random column of a few groups: its means and shares
 
 A width is over that of the real rows' robust interval. Real fits come from statsmodels.
 """
@@ -80,18 +80,20 @@ def table_one(release, table, numbers, rng):
     for line in release.table1(by).to_dicts()[1:]:
         name, statistic = line["column"], line["statistic"]
         for group, part in groups.items():
-            if group not in line or (name == by and group != "all"):
+            if (
+                group not in line
+                or statistic == "standard deviation"
+                or (name == by and group != "all")
+            ):
                 continue
             cells, kind = part[name].dropna(), "shares"
             if statistic == "missing":
                 values = part[name].isna()
-            elif statistic in ("mean", "standard deviation"):
-                values, kind = pd.to_numeric(cells, errors="coerce"), f"{statistic}s"
+            elif statistic == "mean":
+                values, kind = pd.to_numeric(cells, errors="coerce"), "means"
             else:
                 values = cells == (float(statistic) if name in numbers else statistic)
             real, error = values.mean(), values.astype(float).sem()
-            if statistic == "standard deviation":
-                real, error = values.std(), ((values - real) ** 2).sem() / (2 * values.std())
             ends = {end: line[f"{group} {end}"] for end in ("low", "high")}
             yield kind, pd.DataFrame([{"real": real, "real_se": error} | ends], dtype=float)
 

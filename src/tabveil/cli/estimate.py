@@ -113,11 +113,12 @@ def _described(found: "Description", level: float) -> Iterator[str]:
         rows.append([f"{column}: {statistic}", *texts, *[""] * (len(found.groups) - len(texts))])
     yield from _aligned(rows)
     yield f"  In parentheses: {100 * level:g}% intervals. A dash means too few rows to tell."
+    yield "  A standard deviation is the synthetic rows', and runs low where a tail is long."
 
 
 def _with_interval(x: "Estimate", level: float) -> str:
     if x.value is None or not (ends := x.interval(level)):
-        return "-"
+        return _number(x.value) or "-"
     value, low, high = (f"{v:.1%}" if x.is_share else _number(v, x.se) for v in (x.value, *ends))
     return f"{value} ({low} to {high})"
 

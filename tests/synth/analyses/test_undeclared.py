@@ -161,9 +161,10 @@ def test_a_table_one_holds_the_real_figures(tmp_path, capsys):
     lines = {(x["column"], x["statistic"]): x for x in pl.read_csv(tmp_path / "t.csv").to_dicts()}
     for group, part in (("all", REAL), ("sex = 'M'", REAL[REAL["sex"] == "M"])):
         assert lines[None, "rows"][group] == pytest.approx(len(part), rel=0.04)
+        spread = lines["pressure", "standard deviation"][group]
+        assert spread == pytest.approx(part["pressure"].std(), rel=0.12)
         for key, real, most in [
             (("pressure", "mean"), part["pressure"].mean(), 3),
-            (("pressure", "standard deviation"), part["pressure"].std(), 4),
             (("pressure", "missing"), part["pressure"].isna().mean(), 0.06),
             (("died", "1"), part["died"].mean(), 0.06),
         ]:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import polars as pl
@@ -17,7 +18,9 @@ from tabveil.synth.analyses.results import INTERCEPT, Curve, Design, Estimate, R
 
 
 def page_with(release, **changes):
-    return altered(release, **changes).card()
+    """Without the section on precision, which takes most of the time."""
+    with mock.patch("tabveil.synth.linked.card.obstacle", return_value="it is left out"):
+        return altered(release, **changes).card()
 
 
 def claiming(release, rules=(), **changes):

@@ -11,14 +11,22 @@ from tabveil.columns.encode.fields import Field
 from tabveil.runtime.arrays import Array
 from tabveil.synth.analyses.design import MOST_GROUPS, Named, groups_of, terms_of
 from tabveil.synth.analyses.projection import Factors
-from tabveil.synth.analyses.results import Design
+from tabveil.synth.analyses.results import Design, Estimate
 from tabveil.synth.analyses.undeclared import Answer, Estimator, Statistics, concentration
 from tabveil.synth.analyses.variables import value_of, variables_of
 
 TABLE_ONE = "Table 1"
 ALL, MEAN, DEVIATION, MISSING = "all", "mean", "standard deviation", "missing"
+_OF_THE_POOL = "of the synthetic rows, with no interval: it runs low where a tail is long"
 _MOST_LABELS, _FEW_NUMBERS = 8, 5
 """The commonest labels get a line each, and so do the values of a column with few numbers."""
+
+
+class _Outcome(NamedTuple):
+    name: str
+    values: Array
+    """NaN in a row that does not count."""
+    is_share: bool = True
 
 
 class Line(NamedTuple):
@@ -46,17 +54,9 @@ def describe(estimator: Estimator, by: str | None, names: Sequence[str]) -> Desc
     members[0], members[:, complete] = True, found.x
     lines = []
     for name in names:
-        outcomes = dict(_outcomes(estimator, estimator.fields[name]))
-        if outcomes:
-            # A column's shares within its own groups are 0 or 1.
-            own = members[:1] if [name] == terms.columns else members
-            answers = estimator.answers(
-                _means(outcomes, own, estimator.drawn), [name, *terms.columns]
-            )
-            lines += [
-                Line(name, statistic, answers[k * len(own) : (k + 1) * len(own)])
-                for k, statistic in enumerate(x for x, _ in outcomes)
-            ]
+        # A column's shares within its own groups are 0 or 1.
+        own = members[:1] if [name] == terms.columns else members
+        lines += _lines(estimator, name, own, terms.columns)
     sizes = members[:, : estimator.drawn].mean(axis=1) * estimator.count
     return Description([name for name, _ in groups], sizes.tolist(), lines)
 
@@ -69,14 +69,30 @@ def usual_group(estimator: Estimator) -> str | None:
     """The first column that has a few groups, none of them small."""
     for field in estimator.fields.values():
         if 1 < len(field.levels) <= MOST_GROUPS // 2:
-            shares = [x for (_, kind), x in _outcomes(estimator, field) if kind == "label"]
+            shares = [x.values for x in _outcomes(estimator, field) if x.name != MISSING]
             if shares and np.nanmean(shares, axis=1).min() > 0.1:
                 return field.name
     return None
 
 
-def _outcomes(estimator: Estimator, field: Field) -> Iterator[tuple[tuple[str, str], Array]]:
-    """Each statistic's name and kind, and what it is a mean of. That is NaN in a row without it."""
+def _lines(estimator: Estimator, name: str, members: Array, by: list[str]) -> Iterator[Line]:
+    outcomes, drawn = list(_outcomes(estimator, estimator.fields[name])), estimator.drawn
+    answers = estimator.answers(_means(outcomes, members, drawn), [name, *by]) if outcomes else []
+    for k, outcome in enumerate(outcomes):
+        cells = answers[k * len(members) : (k + 1) * len(members)]
+        yield Line(name, outcome.name, cells)
+        if not outcome.is_share:
+            parts = (outcome.values[:drawn][inside[:drawn]] for inside in members)
+            yield Line(name, DEVIATION, list(map(_deviation, parts, cells)))
+
+
+def _deviation(values: Array, mean: Answer) -> Answer:
+    if mean.estimate.value is None:
+        return mean
+    return Answer(Estimate(DEVIATION, float(np.nanstd(values)), None, _OF_THE_POOL))
+
+
+def _outcomes(estimator: Estimator, field: Field) -> Iterator[_Outcome]:
     if not (field.notation or field.levels):
         return
     value, drawn = value_of(field, estimator.columns, estimator.rows), estimator.drawn
@@ -85,50 +101,32 @@ def _outcomes(estimator: Estimator, field: Field) -> Iterator[tuple[tuple[str, s
         return
     if field.notation and 0 < len(field.levels) <= _FEW_NUMBERS:
         for level in field.levels:
-            yield (level, "label"), np.where(absent, np.nan, value.numbers == float(level))
+            yield _Outcome(level, np.where(absent, np.nan, value.numbers == float(level)))
     elif field.notation and value.kind == "number":
-        yield (MEAN, MEAN), value.numbers
-        yield (DEVIATION, DEVIATION), value.numbers
+        yield _Outcome(MEAN, value.numbers, is_share=False)
     if value.labels:
         texts = value.labels()
-        common = set(texts[:drawn].drop_nulls().value_counts(sort=True).to_series()[:_MOST_LABELS])
+        counts = texts[:drawn].drop_nulls().alias("label").value_counts()
+        common = set(counts.sort("count", "label").tail(_MOST_LABELS)["label"])
         for level in (x for x in (field.words if field.notation else field.levels) if x in common):
-            yield (level, "label"), np.where(absent, np.nan, (texts == level).fill_null(False))
+            yield _Outcome(level, np.where(absent, np.nan, (texts == level).fill_null(False)))
     if absent[:drawn].any():
-        yield (MISSING, MISSING), absent.astype(float)
+        yield _Outcome(MISSING, absent.astype(float))
 
 
-def _means(outcomes: dict[tuple[str, str], Array], members: Array, drawn: int) -> Statistics:
-    """Each outcome in each group. A deviation's influence is that of the variance over twice it."""
-    values, influence, tails, leverage, left = [], [], [], [], []
-    for (_, kind), outcome in outcomes.items():
-        inside = members & ~np.isnan(outcome)
-        shares = np.maximum(inside[:, :drawn].mean(axis=1, keepdims=True), 1e-9)
-
-        def centred(
-            x: Array, inside: Array = inside, shares: Array = shares
-        ) -> tuple[Array, Array]:
-            mean = np.where(inside, x, 0)[:, :drawn].mean(axis=1, keepdims=True) / shares
-            return mean, np.where(inside, x - mean, 0)
-
-        value, gaps = centred(outcome)
-        tail = concentration(gaps[0, :drawn])
-        if kind == DEVIATION:
-            variance, gaps = centred(gaps**2)
-            value, tail = np.sqrt(variance), np.sqrt(tail * concentration(gaps[0, :drawn]))
-            gaps = gaps / np.where(value > 0, 2 * value, np.inf)
-        values.append(value[:, 0])
-        influence.append(gaps / shares)
-        tails.append(np.full(len(members), tail))
-        leverage.append(1 / shares[:, 0])
-        left.append(gaps[0])
-    kinds = np.repeat([kind for _, kind in outcomes], len(members))
+def _means(outcomes: list[_Outcome], members: Array, drawn: int) -> Statistics:
+    """Of each outcome in each group. The arrays here are (outcomes, groups, rows)."""
+    values = np.array([x.values for x in outcomes])[:, None]
+    inside = members & ~np.isnan(values)
+    shares = np.maximum(inside[..., :drawn].mean(axis=2, keepdims=True), 1e-9)
+    means = np.where(inside, values, 0)[..., :drawn].mean(axis=2, keepdims=True) / shares
+    gaps, groups = np.where(inside, values - means, 0), len(members)
     return Statistics(
-        np.repeat([name for name, _ in outcomes], len(members)).tolist(),
-        np.concatenate(values),
-        np.vstack(influence),
-        np.concatenate(tails),
-        np.concatenate(leverage),
-        Factors(np.array(left), members[1:] if len(members) > 1 else np.array(left[:1])),
-        ~np.isin(kinds, (MEAN, DEVIATION)),
+        np.repeat([x.name for x in outcomes], groups).tolist(),
+        means.ravel(),
+        (gaps / shares).reshape(means.size, -1),
+        concentration(gaps[:, 0, :drawn]).repeat(groups),
+        1 / shares.ravel(),
+        Factors(gaps[:, 0], members[1:] if groups > 1 else gaps[:1, 0]),
+        np.repeat([x.is_share for x in outcomes], groups),
     )
