@@ -85,20 +85,25 @@ class Follower:
         numbers = [x for x in self._changes if self._by_name[x.column].bins]
         for change in (x for x in self._changes if x not in numbers):
             self._copy(change, decoded)
-        drawn, rows.values = {x.column: decoded.pieces[x.column].copy() for x in numbers}, {}
-        rows.values |= decoded.values
-        shape = len(numbers), int(rows.up.max(initial=0)) + 1
-        fractions = self._rng.random(shape) * np.array([x.dithered for x in numbers])[:, None]
-        is_carried = any(x.is_carried for x in numbers)
-        for at in turns(rows) if is_carried else [np.arange(len(rows))]:
-            for change, carry in zip(numbers, fractions, strict=True):
+        drawn, rows.values = decoded.take(np.arange(len(rows))), decoded.values
+        self._walk(numbers, decoded, rows)
+        opened = {x.column for x in numbers if not x.is_carried}
+        if free := [self._by_name[x.column] for x in numbers if x.column not in opened]:
+            for column in free:
+                _restart(column, decoded, drawn, np.flatnonzero(rows.place == 0))
+            self._walk(numbers, decoded, rows)
+        # Only now, so that a history carries on through its blank cells.
+        for name in (x.column for x in numbers):
+            labelled = np.flatnonzero(drawn.pieces[name] >= len(self._by_name[name].bins))
+            decoded.put(labelled, drawn.take(labelled), [name])
+
+    def _walk(self, changes: Sequence[Change], decoded: DecodedRows, rows: Rows) -> None:
+        shape = len(changes), int(rows.up.max(initial=0)) + 1
+        fractions = self._rng.random(shape) * np.array([x.dithered for x in changes])[:, None]
+        for at in turns(rows) if any(x.is_carried for x in changes) else [np.arange(len(rows))]:
+            for change, carry in zip(changes, fractions, strict=True):
                 self._draw(change, decoded, rows, at, carry)
             self._work_out(decoded, at)
-        # Only now, so that a history carries on through its blank cells.
-        for name, pieces in drawn.items():
-            labelled = pieces >= len(self._by_name[name].bins)
-            decoded.pieces[name][labelled] = pieces[labelled]
-            decoded.values[name][labelled] = np.nan
 
     def _copy(self, change: Change, decoded: DecodedRows) -> None:
         """An exception takes the label of a random row."""
@@ -145,6 +150,20 @@ def turns(rows: Rows) -> Iterator[Array]:
     """The first rows of all families, then the second ones, and so on."""
     order = np.argsort(rows.place, kind="stable")
     yield from np.split(order, np.cumsum(np.bincount(rows.place))[:-1])
+
+
+def _restart(column: Column, walked: DecodedRows, drawn: DecodedRows, firsts: Array) -> None:
+    """Move the first rows by the quantile map from all `walked` values to all `drawn` ones.
+
+    A walk takes its distribution from the first rows, which are few and so the least well measured.
+    """
+    values = walked.values[column.name]
+    firsts = firsts[~np.isnan(values[firsts])]
+    have, wanted = (np.sort(x[~np.isnan(x)]) for x in (values, drawn.values[column.name]))
+    if firsts.size and wanted.size:
+        ranks = sum(np.searchsorted(have, values[firsts], x) for x in ("left", "right")) / 2
+        moved = wanted[(ranks / have.size * wanted.size).astype(int)]
+        put_ticks(walked, column, firsts, column.notation.ticks(moved))
 
 
 def _odds(change: Change, column: Column, ticks: Array, base: Array) -> Array:
