@@ -28,6 +28,12 @@ def test_a_skewed_number_enters_by_its_value_its_rank_and_its_blanks():
         assert span @ np.linalg.lstsq(span, term)[0] == pytest.approx(term, abs=1e-6)
 
 
+def test_each_level_of_a_short_scale_is_a_feature():
+    column = Column("agrees", "integer", tuple(Bin(x, x, x) for x in range(5)))
+    scores, _ = features(column, np.full(5, 0.2), np.random.default_rng(0))
+    assert np.linalg.matrix_rank(scores) == 4
+
+
 def test_the_gradients_are_those_of_the_squared_error():
     rng, domain = np.random.default_rng(0), Domain((3, 4), (3, 4))
     whitening = tuple(map(tuple, rng.integers(-UNIT, UNIT, (3, 3))))

@@ -9,6 +9,8 @@ from tabveil.runtime.arrays import Array
 _RANK, _MISSING = 0.2, 0.3
 """Importances, where a number's value has 1: of its rank, and of its being missing. They were
 chosen on half of the suite's tables, as were those below."""
+_FEW, _LEVELS = 7, 0.6
+"""A number with so few values may be a scale or a code, so its levels have that importance too."""
 _MANY = 12
 """The labels of a column with more are seldom terms, and count for less."""
 _RARE = 0.01
@@ -33,7 +35,9 @@ def features(column: Column, shares: Array, rng: np.random.Generator) -> tuple[A
     weights *= min(1, _MANY / max(common.sum(), 1)) / max(weights.sum(), 1e-9)
     if column.bins or column.ordered:
         outside = np.arange(shares.size) >= column.ordered_codes
-        weights = np.r_[_MISSING * common * outside, 1, _RANK]
+        values = sum(b.high - b.low + 1 for b in column.bins) or column.ordered_codes
+        levels = _LEVELS * weights if values <= _FEW else 0
+        weights = np.r_[np.where(outside, _MISSING * common, levels), 1, _RANK]
         indicators = np.vstack([indicators, _value_and_rank(column, shares, rng)])
     table = indicators * np.sqrt(weights)[:, None]
     importances, axes = np.linalg.eigh((table * shares) @ table.T)
