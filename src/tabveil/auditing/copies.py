@@ -13,7 +13,7 @@ import polars as pl
 
 from tabveil.auditing.results import Copies
 from tabveil.auditing.rows import Points
-from tabveil.noiseless.intervals import Bounded, proportion
+from tabveil.noiseless.intervals import ENOUGH, Bounded, proportion
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.compiled import all_cores, kernel, parallel_kernel
 
@@ -113,7 +113,8 @@ def near(
 ) -> Copies | None:
     """People with a released row much nearer than any other real person's, of `count` released.
 
-    For chance, one part of the real people plays the release against the other.
+    For chance, one part of the real people plays the release against the other. Real rows may
+    avoid each other, as two loans of one book do, so chance is at least that of `_relabelled`.
     """
     acting = real.person_ranks(rng) < count / (count + len(real))
     to_acting, to_rest = (
@@ -124,12 +125,25 @@ def near(
     if (to_others >= FARTHEST).any():
         return None
     hits = members.distances[:, 0] < NEAR * to_others
-    chance = proportion(float(np.mean(to_acting < NEAR * to_rest)), hits.size)
+    rates = [np.mean(to_acting < NEAR * to_rest)]
+    if decoy := _relabelled(real.at_most(count, rng), rng):
+        rates.append(np.mean(nearest(members.rows, decoy, strangers=True)[:, 0] < NEAR * to_others))
+    chance = proportion(float(max(rates)), hits.size)
     control = None
     if outsiders is not None:
         strays = outsiders.distances[:, 0] < NEAR * nearest(outsiders.rows, real)[:, 0]
         control = proportion(strays.mean(), strays.size)
     return Copies(int(hits.sum()), hits.size, proportion(hits.mean(), hits.size), chance, control)
+
+
+def _relabelled(real: Points, rng: np.random.Generator) -> Points | None:
+    """With the column that has the most labels dealt out at random, if it has many."""
+    j = int(np.argmax([len(scale.labels) for scale in real.scales]))
+    if len(real.scales[j].labels) <= ENOUGH:
+        return None
+    values, labels, order = real.values.copy(), real.labels.copy(), rng.permutation(len(real))
+    values[j], labels[j] = values[j, order], labels[j, order]
+    return replace(real, values=values, labels=labels)
 
 
 def same_rows(real: Points, release: Points) -> bool:
