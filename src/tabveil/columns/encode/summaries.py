@@ -99,7 +99,8 @@ def _reduced(function: str, numbers: Array, owners: Array, size: int) -> Array:
         )
         return found
     counts, sums = np.bincount(owners, minlength=size), np.bincount(owners, numbers, size)
-    return {"any": counts > 0, "count": counts, "sum": sums, "mean": sums / counts}[function] + 0.0
+    totals: dict[str, Array] = {"any": counts > 0, "count": counts, "sum": sums}
+    return sums / counts if function == "mean" else totals[function].astype(float)
 
 
 def _taken(value: Value, rows: Array) -> Value:
