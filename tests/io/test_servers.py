@@ -27,6 +27,7 @@ from tabveil.io.read.cells import joined
 from tabveil.io.read.database import chosen, open_database
 from tabveil.io.read.source import open_source
 from tabveil.io.read.sql import postgresql, session
+from tabveil.io.read.sql.collation import check_spellings
 from tabveil.noiseless.reading import read_table
 from tabveil.runtime import limits
 
@@ -493,3 +494,22 @@ def test_a_table_of_many_types_gets_values_that_its_types_accept(postgres, maria
     ]
     release.write(other := mariadb.made())
     assert mariadb.ask(other, "SELECT DISTINCT smokes FROM t ORDER BY 1") == [(0,), (1,)]
+
+
+def test_ids_that_only_the_servers_collation_equates_are_refused(server):
+    is_mysql = server.scheme == "mysql"
+    url = server.made(
+        f"""{"SELECT 1" if is_mysql else "CREATE EXTENSION citext"};
+        CREATE TABLE people (id {(text := "varchar(9)" if is_mysql else "citext")} PRIMARY KEY);
+        CREATE TABLE visits (who {text}, x int, FOREIGN KEY (who) REFERENCES people (id));
+        INSERT INTO people VALUES ('ab');
+        INSERT INTO visits VALUES ('ab', 1), ('AB', 2)"""
+    )
+    one = {"person": "who", "max_rows": 2}
+    for options in ({}, {"table": "visits", **one}, {"query": "SELECT * FROM visits", **one}):
+        with pytest.raises(TabveilError, match="spelt in two ways"):
+            tabveil.synthesize(as_reader(url), epsilon=1, **options)
+    server.ask(url, "UPDATE visits SET who = 'ab'")
+    tables = (database := open_database(url)).tables
+    check_spellings([(tables["people"], ("id",)), (tables["visits"], ("who",))])
+    database.close()

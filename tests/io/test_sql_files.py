@@ -18,6 +18,7 @@ from tabveil.io.output import Outline, OutTable, output_for
 from tabveil.io.read.database import chosen, open_database
 from tabveil.io.read.definition import Constraint, Definition, SqlColumn, kind_of
 from tabveil.io.read.source import open_source
+from tabveil.io.read.sql.collation import check_spellings
 from tabveil.io.sql.placeholders import as_key
 from tabveil.noiseless.reading import read_table
 from tabveil.rules.checks import with_definition
@@ -297,3 +298,24 @@ def test_a_query_that_fails_on_a_cell_does_not_repeat_it(cell, one_rare_case):
     with pytest.raises(TabveilError, match="Conversion Error") as refusal:
         tabveil.synthesize(one_rare_case, epsilon=1, query=query)
     assert "kuru" not in str(refusal.value) and "7000" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("suffix", [".duckdb", ".sqlite"])
+def test_an_id_with_two_spellings_that_the_database_equates_is_refused(suffix, tmp_path):
+    path = tmp_path / f"a{suffix}"
+    connect = duckdb.connect if suffix == ".duckdb" else sqlite3.connect
+    with contextlib.closing(connect(path)) as file:
+        for name, ids in {"a": "('ab'), ('ab ')", "b": "('AB')", "c": "('ab'), ('AB')"}.items():
+            file.execute(f"CREATE TABLE {name} (who TEXT COLLATE NOCASE, x INT)")
+            file.execute(f"INSERT INTO {name} (who) VALUES {ids}")
+        file.commit()
+    for choice in ({"table": "c"}, {"query": "SELECT * FROM c"}):
+        with pytest.raises(TabveilError, match="spelt in two ways"):
+            tabveil.synthesize(path, epsilon=1, person="who", max_rows=2, **choice)
+    below = {"parent": "people", "link": "who"}
+    for top in ({"people": {"drop": True, "key": "who"}, "a": below}, {"a": {"key": "who"}}):
+        tables = top | {"b": below | {"parent": next(iter(top))}}
+        with pytest.raises(TabveilError, match=r"'a\.who', 'b\.who' are spelt in two ways"):
+            tabveil.synthesize(path, epsilon=1, schema={"tables": tables})
+    check_spellings([(chosen(path, "a"), ("who",))])
+    check_spellings([(chosen(path, query="SELECT lower(who) AS who FROM c"), ("who",))])

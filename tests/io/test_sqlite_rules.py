@@ -9,6 +9,8 @@ import pytest
 import tabveil
 from support.runs import synth
 from tabveil import TabveilError
+from tabveil.columns.schema import Schema, TableSpec
+from tabveil.columns.tree import tree_of
 from tabveil.io.read.database import open_database
 from tabveil.io.read.sql import sqlite
 
@@ -132,3 +134,18 @@ def test_no_comment_is_kept_with_a_declaration(tmp_path):
     table = open_database(made(tmp_path / "a.db", script)).tables["t"].definition
     assert "secret" not in repr(table) and "'-- kept'" in table.by_name["b"].default
     assert " ".join(table.of("check")[0].condition.split()) == "c > 0 AND c < 9"
+
+
+def test_a_synthesis_takes_no_spelling_from_a_row_that_may_be_another_persons(tmp_path):
+    tables = ("patients", "drugs", "wards")
+    script = "".join(
+        f"CREATE TABLE {x} (id TEXT PRIMARY KEY COLLATE NOCASE); INSERT INTO {x} VALUES ('Ab');"
+        for x in tables
+    )
+    script += f"CREATE TABLE visits ({', '.join(f'{x} TEXT REFERENCES {x}' for x in tables)});"
+    path = made(tmp_path / "a.db", script + "INSERT INTO visits VALUES ('aB', 'aB', 'aB')")
+    schema = Schema(tables={"drugs": TableSpec(public=True), "wards": TableSpec(drop=True)})
+    database = open_database(path)
+    expected = tree_of(schema, database.catalogue).expected("visits")
+    cells = database.source("visits", expected=expected).table.cells
+    assert [cells[x].texts.item() for x in tables] == ["Ab", "Ab", "aB"]

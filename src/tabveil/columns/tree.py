@@ -97,7 +97,13 @@ class Tree:
         spec = self.spec(name)
         person = next(reversed(spec.keys.inherited or spec.keys.primary), None)
         distant = spec.parent not in (None, self.top)
-        return Expected(spec.schema.columns, person, spec.schema.categories, distant)
+        # Any other column may be learnt, so no other person's row may have a say in its spelling.
+        links = [
+            *spec.keys.inherited,
+            *(x for y in self.private_lookups(name) for x in spec.keys.own(y)),
+        ]
+        links += [x for y in spec.keys.lookups if y.table in self.public for x in y.columns]
+        return Expected(spec.schema.columns, person, spec.schema.categories, distant, links=links)
 
     def check_header(self, name: str, columns: Sequence[str]) -> None:
         spec = self.spec(name)

@@ -43,6 +43,8 @@ class Expected:
     """Whether `person` is a grandchild's link, so that one person may have any number of them."""
     any_order: bool = False
     """Whether the order of the rows has no effect, so that a server need not sort them."""
+    links: Collection[str] | None = None
+    """If given, the only columns that may take their spelling from the row that they name."""
 
     def knows(self, row: Row) -> bool:
         return self.person in row or 2 * sum(name in self.names for name in row) > _width(row)

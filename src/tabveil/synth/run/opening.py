@@ -10,6 +10,7 @@ from tabveil.io.read import header
 from tabveil.io.read.database import Database
 from tabveil.io.read.implied import implied_table
 from tabveil.io.read.source import Source, open_source
+from tabveil.io.read.sql.collation import check_spellings
 from tabveil.privacy.accountant import Accountant, Budget
 from tabveil.privacy.curator import Curator
 from tabveil.privacy.inspection import Inspector
@@ -54,12 +55,15 @@ class Opening:
         self.suffixes = dict.fromkeys(tree.tables, ".csv")
         self.public: dict[str, PublicTable] = {}
         if self._is_database:
+            structure.check_links(data, tree)
             self._sources = self._tables_of(data, executor)
             data.close()
         else:
             expected = tree.expected(list(tree.tables)[-1])
             structure.check_unit(data, request)
-            expected = replace(expected, any_order=request.person is None)
+            person = () if request.person is None else (request.person,)
+            check_spellings([(data, person)])
+            expected = replace(expected, any_order=not person, links=person)
             source = open_source(data, request.dialect, expected, executor)
             self._sources = dict.fromkeys(tree.tables, source)
         self.layouts = {name: source.public_layout for name, source in self._sources.items()}

@@ -11,6 +11,8 @@ from tabveil.columns.tree import Tree, tree_of
 from tabveil.io.read.cells import Layout
 from tabveil.io.read.database import Database
 from tabveil.io.read.definition import Definition
+from tabveil.io.read.keys import Key
+from tabveil.io.read.sql.collation import check_spellings
 from tabveil.io.read.sql.tables import SqlTable
 from tabveil.rules.checks import with_definition
 from tabveil.runtime.errors import SettingError
@@ -73,6 +75,23 @@ def check_unit(data: Any, request: Request) -> None:
             "take all the tables. If each row is a person of its own, give --unit row.",
             "person",
         )
+
+
+def check_links(database: Database, tree: Tree) -> None:
+    """The links that say whose rows are whose must mean to us what they mean to the database."""
+    by_key: dict[tuple[str, Key], list[tuple[object, Key]]] = {}
+    for name, keys in tree.keys.items():
+        if link := keys.link:
+            ids = by_key.setdefault((link.table, link.key), [])
+            ids.append((database.tables[name], link.columns))
+    for (parent, key), ids in by_key.items():
+        # In SQLite a UNION has the collation of its first table.
+        if parent in tree.written:
+            ids.insert(0, (database.tables[parent], key))
+        elif len(ids) > 1:
+            for one in ids[1:]:
+                check_spellings([one])
+        check_spellings(ids)
 
 
 def outlined(data: Database | SqlTable, schema: Schema, said: Said) -> Schema:

@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -143,6 +143,10 @@ class Session:
         """The SQL for each column's text, of a table that is called `own`."""
         templates = ((x, self.as_text.get(x.kind, self.as_text[""])) for x in definition.columns)
         return [template.format(f"own.{self.quoted(x.name)}") for x, template in templates]
+
+    def texts(self, definition: Definition, links: Collection[str] | None) -> dict[str, str]:
+        """`selected`, by name. `links` is as in `Expected`."""
+        return dict(zip(definition.by_name, self.selected(definition), strict=True))
 
     def order(self, definition: Definition) -> list[str]:
         """Two rows' places among each other follow from those two rows alone."""

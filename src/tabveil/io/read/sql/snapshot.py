@@ -17,6 +17,7 @@ import polars as pl
 from tabveil.io.read import frames
 from tabveil.io.read.cells import Cells, Layout, Storage, Table, joined
 from tabveil.io.read.definition import Definition, SqlColumn
+from tabveil.io.read.header import Expected
 from tabveil.io.read.parts import Stream
 from tabveil.io.read.sql import sqlite
 from tabveil.io.read.sql.address import Address
@@ -62,7 +63,7 @@ class Snapshot:
             for statement in session.snapshot:
                 session.run(statement)
 
-    def stream(self, name: str, definition: Definition, rows: str, any_order: bool) -> Stream:
+    def stream(self, name: str, definition: Definition, rows: str, expected: Expected) -> Stream:
         """`rows` is a table's name in SQL, or a query in brackets.
 
         A server returns rows in an order that its statistics and its free space decide, and so
@@ -74,8 +75,10 @@ class Snapshot:
         empty = frames.table_of(name, storage, blank, "file")
         layout = replace(empty.layout, definition=definition)
         with session.explained(reads_rows=True):
-            query = f"SELECT {', '.join(session.selected(definition))} FROM {rows} AS own"
-            query += "" if any_order else f" ORDER BY {', '.join(session.order(definition))}"
+            texts = session.texts(definition, expected.links).values()
+            query = f"SELECT {', '.join(texts)} FROM {rows} AS own"
+            if not expected.any_order:
+                query += f" ORDER BY {', '.join(session.order(definition))}"
             batches = session.batches(query, len(storage))
             tables = (_table(layout, definition, batch) for batch in batches)
             parts = [spool.add(x) for x in _gathered(tables, replace(empty, layout=layout))]

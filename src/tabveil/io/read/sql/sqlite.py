@@ -169,9 +169,10 @@ class Sqlite(Session):
     def _tables(self) -> list[str]:
         return [name for name, kind in self.names().items() if kind == "table"]
 
-    def selected(self, definition: Definition) -> list[str]:
-        links = self._links(definition.name) if definition.name else {}
-        return [links.get(x.name, f"own.{self.quoted(x.name)}") for x in definition.columns]
+    def texts(self, definition: Definition, links: Collection[str] | None) -> dict[str, str]:
+        found = self._links(definition.name) if definition.name else {}
+        allowed = {name: x for name, x in found.items() if links is None or name in links}
+        return super().texts(definition, links) | allowed
 
     def order(self, definition: Definition) -> list[str]:
         """That in which the rows were put in, as in any other file. Some tables keep none."""

@@ -45,7 +45,7 @@ class SqlTable(Input):
         if self._read is None:
             what = f"table {self.definition.name!r}" if self.definition.name else "query"
             name = f"The {what} of {self.given}"
-            self._read = self.snapshot.stream(name, self.definition, self.rows, expected.any_order)
+            self._read = self.snapshot.stream(name, self.definition, self.rows, expected)
             if self.is_alone:
                 self.snapshot.close()
         return self._read
