@@ -4,15 +4,14 @@ It looks at the rows with no noise, so what it finds may only stop a run, or go 
 """
 
 import enum
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from tabveil.columns import names, personal
-from tabveil.io.read.cells import Table
 from tabveil.io.read.keys import keys_of
 from tabveil.io.read.source import Source
 from tabveil.runtime.arrays import Array
@@ -20,7 +19,6 @@ from tabveil.runtime.arrays import Array
 _FEW, _MANY = 10, 100
 """The distinct values that a column needs if its name speaks of people, and if it does not."""
 _MOST = 0.9
-_KEPT_HASHES = 1_000_000
 _NO_IDS = ("boolean", "date", "datetime", "time")
 _HASH = r"^[0-9a-fA-F-]{16,}$|^[A-Za-z0-9+/_-]{20,}={0,2}$"
 _DAY = r"^(19|20)\d\d(0[1-9]|1[0-2])([0-2]\d|3[01])"
@@ -155,8 +153,7 @@ class Suspect:
     def repeats(self) -> bool:
         source, name = self.source, self.name
         if source.table is None and name in source.value_counts.partial:
-            first = self.counts.max(initial=0) > 1
-            return bool(first) or _has_repeats(source.map(partial(_hashes, name), [name]))
+            return name not in source.value_counts.unique
         table = source.table or source.value_counts.table(name, source.layout, source.decimal)
         keys = keys_of(table.cells[name])
         counts = np.bincount(keys.index, table.weights, len(keys.texts))
@@ -190,21 +187,6 @@ def repeated_id(
             above = Sign.LIKELY
     keys = (Suspect.of(source, name) for name in linked)
     return next((x.name for x in keys if len(x.texts) >= _FEW and x.repeats()), None)
-
-
-def _hashes(name: str, table: Table) -> pl.Series:
-    keys = keys_of(table.cells[name])
-    return keys.texts.hash().gather(keys.index).filter((keys.texts != "").gather(keys.index))
-
-
-def _has_repeats(parts: Iterable[pl.Series]) -> bool:
-    """Within any part, and across parts among the least hashes, so that memory is bounded."""
-    seen = pl.Series(dtype=pl.UInt64)
-    for hashes in parts:
-        if (seen := pl.concat([seen, hashes])).n_unique() < len(seen):
-            return True
-        seen = seen.bottom_k(_KEPT_HASHES)
-    return False
 
 
 def _digits(texts: pl.Series) -> Array:

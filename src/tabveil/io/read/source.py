@@ -62,7 +62,7 @@ class Source:
 
         def reads() -> Iterator[Callable[[], Table]]:
             for part in self.stream.parts():
-                wanted = [name for name in names if name not in total.partial] or names[:1]
+                wanted = [name for name in names if total.needs(name)] or names[:1]
                 yield partial(picked, part, wanted, None, [x for x in names if x not in wanted])
 
         total.add_up(self._over(PartCounts.of, reads()), names, most_texts)

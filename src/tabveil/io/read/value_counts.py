@@ -9,10 +9,13 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from tabveil.io.read.cells import BYTES_FOR_A_CELL, Cells, Layout, Remarks, Table
+from tabveil.io.read.keys import keys_of
+from tabveil.io.read.numbers import NO_ID
 from tabveil.runtime import limits
 
 KEPT_TEXTS = 20_000
 """Of a column that has too many. They serve the checks that warn the steward."""
+_KEPT_HASHES = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,13 @@ class ValueCounts:
     known to have."""
     lengths: list[int] = field(default_factory=list)
     """Each part's rows."""
+    unique: dict[str, pl.Series] = field(default_factory=dict)
+    """The `partial` columns that may be keys, as no text was seen twice; and the least hashes of
+    their texts. So a repeat is found within any part, and across parts for a share of the texts."""
+
+    def needs(self, name: str) -> bool:
+        """Whether the parts that are still to come must have this column."""
+        return name not in self.partial or name in self.unique
 
     def add_up(self, parts: Iterable[PartCounts], names: list[str], most_texts: float) -> None:
         piles: dict[str, list[pl.DataFrame]] = {name: [] for name in names}
@@ -52,6 +62,8 @@ class ValueCounts:
         for part in parts:
             self.lengths.append(part.rows)
             self.remarks.update(part.remarks)
+            for name in list(self.unique):
+                self._watch(name, part.counts[name], self.unique.pop(name))
             for name, pile in piles.items():
                 pile.append(part.counts[name])
                 seen[name] += part.rows
@@ -76,7 +88,16 @@ class ValueCounts:
             self.partial[name], first = len(counts), counts.head(KEPT_TEXTS)
             # Through Python, as a slice would keep all the texts alive.
             self.counts[name] = pl.DataFrame(first.to_dict(as_series=False), first.schema)
+            # Floats in full are no keys, and would never repeat. Shorter amounts soon do.
+            if 2 * first["text"].str.contains(r"^-?\d*[.,]\d{10}").sum() <= len(first):
+                self._watch(name, counts, pl.Series("text", [], pl.UInt64))
             del sizes[name]
+
+    def _watch(self, name: str, counts: pl.DataFrame, before: pl.Series) -> None:
+        once, more = (counts.filter(x)["text"] for x in (pl.col("count") == 1, pl.col("count") > 1))
+        hashes = pl.concat([before, once.filter(~once.str.to_lowercase().is_in(NO_ID)).hash()])
+        if (keys_of(Cells.each(more)).texts == "").all() and hashes.n_unique() == len(hashes):
+            self.unique[name] = hashes.bottom_k(_KEPT_HASHES)
 
     def table(self, name: str, layout: Layout, decimal: str) -> Table:
         """One column, with a weighted row for each text."""
