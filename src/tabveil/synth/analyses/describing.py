@@ -52,7 +52,7 @@ def describe(estimator: Estimator, by: str | None, names: Sequence[str]) -> Desc
     found, complete = variables_of(terms, estimator.columns, estimator.rows)
     members = np.zeros((len(groups), complete.size), bool)
     members[0], members[:, complete] = True, found.x
-    lines = []
+    lines: list[Line] = []
     for name in names:
         # A column's shares within its own groups are 0 or 1.
         own = members[:1] if [name] == terms.columns else members
