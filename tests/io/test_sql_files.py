@@ -4,6 +4,7 @@ import contextlib
 import sqlite3
 import sys
 from dataclasses import replace
+from unittest import mock
 
 import duckdb
 import polars as pl
@@ -19,6 +20,7 @@ from tabveil.io.read.database import chosen, open_database
 from tabveil.io.read.definition import Constraint, Definition, SqlColumn, kind_of
 from tabveil.io.read.source import open_source
 from tabveil.io.read.sql.collation import check_spellings
+from tabveil.io.read.sql.tables import SqlDatabase
 from tabveil.io.sql.placeholders import as_key
 from tabveil.noiseless.reading import read_table
 from tabveil.rules.checks import with_definition
@@ -285,11 +287,31 @@ def test_no_cell_names_a_column_of_a_query(one_rare_case):
         "SELECT * FROM t UNPIVOT (value FOR name IN (id, a))",
         "SELECT ARRAY(SELECT dx FROM t) AS everyones FROM t",
         "SELECT generate_series(1, a) AS turn FROM t",
+        "SELECT id, random() AS lot FROM t",
     ],
 )
 def test_a_query_that_may_repeat_a_row_or_read_others_needs_its_unit(query, one_rare_case):
     with pytest.raises(TabveilError, match="Say whose they are"):
         tabveil.synthesize(one_rare_case, epsilon=1, query=query)
+
+
+@pytest.mark.parametrize(
+    ("engine", "query", "source"),
+    [
+        ("mysql", "SELECT @n := @n + 1 AS place FROM t", None),
+        ("mysql", "SELECT DISTINCTROW a FROM t", None),
+        ("mysql", "SELECT a FROM t /*! LIMIT 3 */", None),
+        ("sqlite", "SELECT a FROM t WHERE a IN others", None),
+        ("postgresql", "SELECT regexp_split_to_table(dx, ',') FROM t", None),
+        ("postgresql", "SELECT a FROM t WHERE a = ANY (SELECT 1)", None),
+        ("postgresql", "SELECT t.a::text, upper(dx) FROM t WHERE a = ANY (ARRAY[1, 2])", "t"),
+        ("mysql", "SELECT *, year(day) y FROM t own WHERE a BETWEEN 1 AND 2 ORDER BY id", "t"),
+        ("sqlite", "CREATE VIEW v AS SELECT CASE WHEN a IN (1) THEN dx || 'x' END FROM t", "t"),
+    ],
+)
+def test_only_known_forms_pass_for_one_row_of_each_row(engine, query, source):
+    database = mock.Mock(names=("t",), **{"_session.address.engine": engine})
+    assert SqlDatabase._source(database, query) == source
 
 
 @pytest.mark.parametrize("cell", ["dx", "id * 1000"])

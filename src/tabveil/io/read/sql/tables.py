@@ -1,5 +1,6 @@
 """What the steward chose of a SQL database: its tables, some of them, a view or a query."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -24,6 +25,17 @@ _UNREAD = {
     "virtual table": "It is a virtual table. Take it alone, with --table, or copy it to a table.",
     "part of another table": "It is part of another table, and is read with that one.",
 }
+_ROW_WISE = re.findall(
+    r"\w+",
+    """select from where order ordered table tablealias column star alias identifier var paren tuple
+    literal null boolean array interval cast trycast datatype datatypeparam collate case if coalesce
+    nullif and or not eq neq gt gte lt lte nullsafeeq nullsafeneq is in any all between like ilike
+    escape regexplike add sub mul div intdiv mod neg pow abs round floor ceil sqrt ln log exp least
+    greatest lower upper trim length substring left right concat dpipe replace extract year month
+    day date datediff dateadd datesub datetrunc timestamptrunc timetostr tsordstodate
+    tsordstotimestamp currentdate currenttimestamp""",
+)
+"""SQLGlot's names for the forms that make at most one row of a row, from that row alone."""
 
 
 @dataclass
@@ -130,12 +142,15 @@ class SqlDatabase:
         ]
         if len(trees) > 1 or (trees and not isinstance(trees[0], exp.Query)):
             raise SettingError("--query takes one SELECT statement. Give one.", "query")
-        several = (
-            exp.Join, exp.SetOperation, exp.AggFunc, exp.Group, exp.Distinct, exp.Window, exp.Limit,
-            exp.Fetch, exp.Offset, exp.Explode, exp.Subquery, exp.Exists, exp.With, exp.Anonymous,
-            exp.TableSample, exp.Pivot, exp.GenerateSeries,
-        )  # fmt: skip
-        tables = [*trees[0].find_all(exp.Table)] if trees and not trees[0].find(*several) else []
+        nodes = [*trees[0].walk()] if trees else []
+        is_plain = (
+            all(x.key in _ROW_WISE for x in nodes)
+            and sum(x.key == "select" for x in nodes) == 1
+            # SQLite's `x IN other_table`, and MySQL's modifiers and comments that it executes.
+            and not any(x.args.get("field") or x.args.get("operation_modifiers") for x in nodes)
+            and not re.search(r"/\*M?!", query)
+        )
+        tables = [x for x in nodes if is_plain and isinstance(x, exp.Table)]
         source = tables[0] if len(tables) == 1 else None
         if source is None or source.db not in ("", self._session.schema):
             return None
