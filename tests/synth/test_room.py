@@ -48,6 +48,11 @@ def test_a_child_table_with_more_rows_than_a_sheet(run):
     assert run(*database(), "out.db") == SPENDS
 
 
+def test_a_refusal_that_follows_from_the_number_of_real_rows_is_confidential(run):
+    assert run(*database(), "out.xlsx").startswith("Confidential, not for publication: ")
+    assert "Confidential" not in run(PEOPLE, {}, "out.sav", rows=251)
+
+
 def test_a_public_table_that_a_sheet_cannot_hold(run):
     assert "In the table 'wards': A sheet holds" in run(*database(251), "out.xlsx", rows=9)
     assert "In the table 'wards': A cell" in run(*database(ward_name=LONG), "out.xlsx", rows=9)

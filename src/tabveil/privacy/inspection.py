@@ -7,6 +7,7 @@ from tabveil.io.read.keys import Keys
 from tabveil.io.read.source import Source
 from tabveil.privacy import links, repeated
 from tabveil.privacy.repeated import Sign
+from tabveil.runtime.errors import TabveilError
 
 __all__ = ["Inspector", "Sign"]
 
@@ -58,7 +59,11 @@ class Inspector:
             rows[name] = self._sources[name].value_counts.rows * (people or top) // top
             if keys.parent and (cap := caps.get(name)):
                 rows[name] = min(rows[name], cap * rows[keys.parent])
-            check(name, rows[name])
+            check(name, 0)  # What is wrong at any size tells nothing of the rows.
+            try:
+                check(name, rows[name])
+            except TabveilError as refusal:
+                raise refusal.within("Confidential, not for publication") from None
 
     @property
     def _top(self) -> Source:
