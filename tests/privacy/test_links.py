@@ -296,3 +296,9 @@ def test_one_person_under_several_links_cannot_add_a_column(name, links, top, tm
     assert (name, top) == ("labs", "") or len(names("")) == 2
     with pytest.raises(TabveilError, match="one person must not decide"):
         names("".join(f"{x},{x},rare\n" for x in links) * 250)
+
+
+@pytest.mark.parametrize("reach", [(0, np.inf), (-np.inf, 0), (np.nan, 0)])
+def test_no_feature_reaches_without_end(reach):
+    with pytest.raises(ValueError, match="must be finite"):
+        replace(OF_OTHERS[0], reach=reach)

@@ -176,6 +176,10 @@ class Feature:
     """A "value" is the floor of (number + grid[0]) / grid[1], so that it compares with times."""
     terms: tuple[tuple[float, "Feature"], ...] = ()
 
+    def __post_init__(self) -> None:
+        if not np.isfinite(self.reach).all():  # The search would run on into other people's rows.
+            raise ValueError("a feature's reach must be finite")
+
     def numbers(self, rows: Rows, at: Array) -> Array:
         """What is binned, for the kinds that are a time. NaN where a row has none."""
         match self.kind:
