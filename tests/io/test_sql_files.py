@@ -22,6 +22,7 @@ from tabveil.io.read.source import open_source
 from tabveil.io.read.sql.collation import check_spellings
 from tabveil.io.read.sql.tables import SqlDatabase
 from tabveil.io.sql.placeholders import as_key
+from tabveil.io.sql.types import column_for
 from tabveil.noiseless.reading import read_table
 from tabveil.rules.checks import with_definition
 from tabveil.runtime.errors import without_passwords
@@ -341,3 +342,16 @@ def test_an_id_with_two_spellings_that_the_database_equates_is_refused(suffix, t
             tabveil.synthesize(path, epsilon=1, schema={"tables": tables})
     check_spellings([(chosen(path, "a"), ("who",))])
     check_spellings([(chosen(path, query="SELECT lower(who) AS who FROM c"), ("who",))])
+
+
+def test_a_type_in_a_release_carries_no_constraint():
+    def is_kept(name):
+        column = SqlColumn("a", name, kind_of(name))
+        return (
+            column_for("mysql", Definition("mysql", "t", (column,)), column, None, True) is column
+        )
+
+    plain = ["int(10) unsigned zerofill", "varchar(9) COLLATE utf8mb4_bin", "DECIMAL (5, 2)"]
+    plain += ["timestamp(3) with time zone", "character varying(9)[]", "interval day to second(2)"]
+    assert all(map(is_kept, plain))
+    assert not any(map(is_kept, ["int REFERENCES x", "int(9) UNIQUE", "int AS (1)", "CHECK(0)"]))

@@ -41,7 +41,14 @@ _TYPES = {
 _SIGNED = {"Int8": "Int16", "UInt8": "Int16", "UInt16": "Int32", "UInt32": "Int64"}
 _KEY_LENGTH, _MOST_LENGTH = 255, 4000
 """MySQL and SQL Server index no unbounded text, and have a limit on the bounded."""
-_PLAIN_TYPE = r"[A-Za-z][\w ]*(\((\d+(, ?\d+)?|max)\))?[\w ]*(\[\d*\])*"
+_TYPE_WORDS = (
+    "( +(precision|varying|(un)?signed|zerofill|with(out)? time zone|big|int(eger)?|char(acter)?|"
+    r"year|month|day|hour|minute|second|to|collate \w+))*"
+)
+_PLAIN_TYPE = (
+    r"(?i)(?!(as|check|collate|constraint|default|null|references|unique)\b)[a-z]\w*"
+    rf"{_TYPE_WORDS}( ?\((\d+(, ?\d+)?|max)\))?{_TYPE_WORDS}(\[\d*\])*"
+)
 """A release may come from a stranger, so nothing else in it passes for a type."""
 _SPELLINGS = {
     "boolean": "[01]",
