@@ -159,3 +159,8 @@ def test_a_repeated_id_is_an_id_unless_it_is_declared():
     (storage,) = table.layout.columns
     assert scale_of(table, storage, Spec(), None).identifier
     assert not scale_of(table, storage, Spec("integer"), None).identifier
+
+
+def test_a_column_of_rare_labels_stays_in_the_attacks():
+    table = read_source(pl.DataFrame({"diagnosis": [f"c{i}" for i in range(400)] * 3}), None).table
+    assert not scale_of(table, table.layout.columns[0], Spec(), None).identifier

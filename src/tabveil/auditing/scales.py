@@ -9,6 +9,7 @@ import polars as pl
 
 from tabveil.columns.encode.codes import match
 from tabveil.columns.encode.column import Notation
+from tabveil.columns.names import is_id
 from tabveil.columns.personal import holds_ids
 from tabveil.columns.schema import Spec, label_of
 from tabveil.io.read import numbers
@@ -183,8 +184,10 @@ def scale_of(table: Table, storage: Storage, spec: Spec, date_order: str | None)
     if notation is None:
         filled = tally[(labels != "").to_numpy()]
         ranked = len(listed) if spec.ordered else 2 if len(labels) == 2 else 0
-        is_id = not listed and holds_ids(name, filled)
-        return replace(scale, ranked=ranked, identifier=is_id)
+        # An id is kept out of the attacks on rows, so rare labels must not pass for one.
+        stands_apart = is_id(name) or (filled == 1).sum() >= 0.95 * filled.sum()
+        identifier = not listed and bool(stands_apart) and holds_ids(name, filled)
+        return replace(scale, ranked=ranked, identifier=identifier)
     present = values[cells.index][~is_label[cells.index]]
     ticks, rows = np.unique(scale.ticks(present), return_counts=True)
     lows, highs = _bins(ticks, rows, detail, notation, spec)
