@@ -25,6 +25,7 @@ _SCREEN_NOISE, _SIGN_NOISE, _SCALE_NOISE = (0.02, 0.06), 0.004, 0.001
 """Shares of the people, or for a scale of the rows. A screen wants the first of its two."""
 _MISSES = {True: 0.35, False: 0.12}
 """Of those that chance would give, for a base that is to be near and one that is to be exact."""
+_REPEATED = 0.6
 _MOST_CANDIDATES = 60
 _TELLING = 0.04
 """A rule is said to have no exception only if this share of exceptions would have shown."""
@@ -90,7 +91,7 @@ class Finder:
         chosen = _compatible(passed)
         each = rho * min(Link.CHANGE, Link.CHANGES / max(len(chosen), 1))
         for candidate in chosen:
-            self._settle(candidate, each)
+            self._settle(candidate, each, next(x for x, i in misses if offered[i] is candidate))
         self._member.changes = bases.through_opening(self._member.changes)
         _share_labels(self._members, self._member)
 
@@ -104,7 +105,7 @@ class Finder:
         most = _MISSES[candidate.reach > 0] * candidate.chance * signs.filled
         return missed / (most if candidate.reach else most + 2 * signs.sigma)
 
-    def _settle(self, candidate: Candidate, rho: float) -> None:
+    def _settle(self, candidate: Candidate, rho: float, misses: float) -> None:
         member, column = self._member, candidate.target.column
         first = min(rho / 3, _for_noise(_SIGN_NOISE * self._people))
         signs = self._signs(candidate, first, 0)
@@ -118,6 +119,8 @@ class Finder:
             share = min(falls * signs.below, rises * signs.above) / signs.filled
         if not candidate.reach and share > _MISSES[False] * candidate.chance:
             return
+        if candidate.reach and misses > max(share, _REPEATED):
+            return  # It is near only where it repeats its base, as one test of a panel may another.
         if candidate.at_least:
             is_abutting = signs.above < noise
             text = candidate.rule.replace(" >= LAG(", " = LAG(") if is_abutting else candidate.rule

@@ -19,6 +19,7 @@ _EXACT = {"count": 0.6, "step": 0.3}
 """The share of a scale's cells that hold one small number each. In others it is 0.06."""
 _AGE_CODES, _BIAS_COST = 20, 0.15
 """Only the proportions of ages and moves are used, which clipping hardly changes."""
+_FIRST_AGES = 100
 _FOR_STEP_CELLS = 2.5
 """Steps get fewer cells, as first rows have none and a person's are often alike."""
 _FOR_ZOOMING = {"step": 400, "since": 100}
@@ -52,10 +53,12 @@ class Tallies:
 
         kind, strength = feature.kind, (2 * rho) ** 0.5 / self.extents[name].noise
         for_cells = strength / (_FOR_STEP_CELLS if kind == "step" else 1 + (least < 0))
+        zoom = strength > _FOR_ZOOMING.get(kind, np.inf)
+        # Ages are seldom small, so a first look in fine cells would see none there.
+        for_cells = min(for_cells, _FIRST_AGES) if zoom and kind == "since" else for_cells
         edges = scales.fine(most, for_cells, _EXACT.get(kind, 0.06))
         if least < 0:
             edges = np.unique([least, *-scales.fine(-least, for_cells, 0.06), *edges])
-        zoom = strength > _FOR_ZOOMING.get(kind, np.inf)
         bins = scales.measured(edges, most, tally, kind == "count", zoom)
         scale = scales.coded(bins, most=_AGE_CODES) if kind == "since" else scales.coded(bins)
         return scale, (len(scale) / (scale[-1].code + 1)) ** 0.5 / strength
