@@ -143,7 +143,7 @@ class Children:
                 rows.times[timed] = np.fmin(np.fmax(rows.times, bounds[0]), bounds[1])[timed]
             walk = self._member.walk(chain, rows, self._rng, bounds)
             walk.draw()
-        elif self._member.own:
+        elif self._member.own and up.size:
             rows.codes = self._member.own.plain.draws(up.size, self._rng)
         everyone = np.arange(up.size)
         own, firsts = self._decoded(rows, everyone), everyone - rows.place

@@ -162,7 +162,8 @@ def shares_of(scale: Sequence[Bin]) -> Array:
 
 def numbers(scale: Sequence[Bin], codes: Array, rng: np.random.Generator) -> Array:
     """A number for each code."""
-    return rng.integers(*ranges(scale, codes, rng).astype(np.int64), endpoint=True)
+    lows, highs = ranges(scale, codes, rng).astype(np.int64)
+    return rng.integers(lows, highs + 1)
 
 
 def ranges(scale: Sequence[Bin], codes: Array, rng: np.random.Generator) -> Array:

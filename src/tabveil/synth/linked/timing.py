@@ -102,7 +102,7 @@ class Timing:
     @cached_property
     def _densities(self) -> list[tuple[Sequence[Bin], Array]]:
         """Each scale's bins with their rows for each tick, which in the calendar habits weigh."""
-        found = []
+        found: list[tuple[Sequence[Bin], Array]] = []
         for bins in (self.times, self.steps, self.ages):
             ends = np.reshape([(b.low, b.high + 1) for b in bins], (-1, 2))
             widths = np.diff(np.interp(ends, *self.measure) if bins is self.times else ends)[:, 0]
