@@ -92,11 +92,15 @@ def _part(record: TreeRecord, member: Member) -> TablePart:
         name = "Each row" if member.parent else "Each person"
         for label, (_, column) in record.names.above(member.name).items():
             rules = [text.replace(quoted(label), quoted(column)) for text in rules]
-    declared = len(member.rules)
+    declared, notes = (
+        len(member.rules),
+        {x.column: x.note[0].upper() + x.note[1:] for x in member.changes},
+    )
     found = [Tendency((x,), y.share) for x, y in zip(rules[declared:], member.logic, strict=True)]
     return replace(
         part,
         name=name,
+        entries=[replace(x, remark=notes.get(x.name, x.remark)) for x in part.entries],
         rules=[*part.rules, *rules[:declared]],
         logic=[*part.logic, *(x.rules[0] for x in found if not x.share)],
         tendencies=[*part.tendencies, *(x for x in found if x.share)],

@@ -42,6 +42,11 @@ class Change:
         """Whether it reads an earlier sibling."""
         return any(x.kind == "back" for _, x in self.base.terms)
 
+    @property
+    def note(self) -> str:
+        is_copy = self.is_exact and len(self.base.terms) == 1
+        return f"{'copied from' if is_copy else 'follows'} {self.text}"
+
     def reads(self, kind: str) -> list[str]:
         """The table's columns in the terms of that kind."""
         return [(x.of or x).column for _, x in self.base.terms if x.kind == kind]
@@ -53,7 +58,8 @@ class Change:
 def held(changes: Sequence[Change], columns: Sequence[Column]) -> set[str]:
     """The changed columns, and all that they are made from. The others are drawn given these."""
     terms = [x for change in changes for _, x in change.base.terms if x.kind != "above"]
-    names = {x.column for x in (*changes, *terms, *(x.of for x in terms if x.of))} - {""}
+    names = {y.column for x in terms for y in (x, x.of or x) if y.column}
+    names |= {change.column for change in changes}
     for name, tree in reversed(formulas.in_order(columns) if names else ()):
         names |= {*columns_of(tree)} if name in names else set()
     return names | {x for column in columns if column.name in names for x in column.sources}
@@ -161,7 +167,7 @@ def _restart(column: Column, walked: DecodedRows, drawn: DecodedRows, firsts: Ar
     firsts = firsts[~np.isnan(values[firsts])]
     have, wanted = (np.sort(x[~np.isnan(x)]) for x in (values, drawn.values[column.name]))
     if firsts.size and wanted.size:
-        ranks = sum(np.searchsorted(have, values[firsts], x) for x in ("left", "right")) / 2
+        ranks = (have.searchsorted(values[firsts]) + have.searchsorted(values[firsts], "right")) / 2
         moved = wanted[(ranks / have.size * wanted.size).astype(int)]
         put_ticks(walked, column, firsts, column.notation.ticks(moved))
 

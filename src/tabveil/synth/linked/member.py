@@ -104,9 +104,7 @@ class Member:
         notes = dict.fromkeys(self.layout.names, "dropped")
         notes |= self.own.record.notes if self.own else {}
         notes |= {x: f"the same for siblings; {notes[x]}" for x in self.constant if x in notes}
-        for x in self.changes:
-            how = "copied from" if x.is_exact and len(x.base.terms) == 1 else "follows"
-            notes[x.column] = f"{how} {x.text}; {notes[x.column]}"
+        notes |= {x.column: f"{x.note}; {notes[x.column]}" for x in self.changes}
         notes |= {x: "a new key" for x in self.keys.columns if x not in self.names}
         notes |= {x: f"looks up {y.table!r}" for y in self.keys.lookups for x in y.columns}
         return notes | dict.fromkeys(self.keys.inherited, f"links to {self.parent!r}")
