@@ -78,7 +78,8 @@ def test_every_kind_of_question_is_asked(tape):
 def test_every_kind_of_relation_is_counted(tape):
     asked = [call[1] for call in tape.calls if isinstance(call[1], relations.Breaks)]
     kinds = {type(x) for question in asked for group in question.groups for x in group}
-    assert kinds == set(typing.get_args(relations.Relation))
+    # A copy needs a lookup, so `test_tangled_replay` counts that.
+    assert kinds == set(typing.get_args(relations.Relation)) - {relations.Copy}
 
 
 def breaker(table):
