@@ -6,7 +6,8 @@ import pytest
 
 import tabveil
 from support.studies import breaking, study
-from tabveil.columns.encode.column import Hollow
+from tabveil.columns.encode.column import Bin, Hollow
+from tabveil.synth.discover.grid import Grid
 from tabveil.synth.release.thinning import thin
 
 ROWS = 8000
@@ -83,6 +84,13 @@ def test_a_saved_release_is_as_sharp(loans, tmp_path):
     loans.release.save(tmp_path / "loans.tvl")
     loaded = tabveil.load(tmp_path / "loans.tvl")
     assert loaded.sample(3000, seed=1).equals(loans.release.sample(3000, seed=1))
+
+
+def test_the_rare_second_value_of_a_flag_is_counted_alone():
+    bins = [Bin(0, 0, 0, 8000), Bin(1, 1, 1, 40), Bin(2, 1e30, 1, 0)]
+    grid = Grid.of(bins, 1, bins[:1])
+    sets = grid.sets(sigma=30, growth=0.5)
+    assert grid.low[sets == sets[1]].tolist() == [1]
 
 
 def test_thinning_meets_its_cap_and_keeps_both_columns():

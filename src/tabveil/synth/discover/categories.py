@@ -87,13 +87,13 @@ def unlisted(column: Sketch) -> float:
 
 
 def find_rarer(columns: Sequence[Sketch], asker: PrivateAsker) -> None:
-    """A tenth of the allowance shows whether these columns have any further labels."""
+    """A fifth of the allowance shows whether these columns have any further labels."""
     known = (tuple(dict.fromkeys([*c.keys, *(c.spec.missing or ())])) for c in columns)
     question = Unlisted(tuple(Listed(c.name, x) for c, x in zip(columns, known, strict=True)))
-    answer = asker.histogram(question, 0.1)
+    answer = asker.histogram(question, 0.2)
     found: dict[str, dict[str, int]] = {c.name: {} for c in columns}
     if answer.stands_out(HINT).any():
-        for key, count in asker.frequent(question, 0.9).items():
+        for key, count in asker.frequent(question, 0.8).items():
             name, text = question.cell_of(key)
             found[name][text] = count
     for column, count in zip(columns, answer.counts, strict=True):

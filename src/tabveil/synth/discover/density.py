@@ -50,6 +50,8 @@ class Density(Grid):
                 self.smooth[inside], self.rows[inside] = False, count
             elif count > max(threshold(noise, LIKELY, counts.size), 4 * rows):
                 self.rows[inside] *= count / rows
+            elif rows > 4 * max(count, noise) and self.foreign[inside].all():  # A blind start.
+                self.rows[inside] *= max(count, noise) / rows
 
     def observe_sum(self, scores: Array, total: float, sigma: float) -> None:
         """Of each cell's rows times its score."""
@@ -96,7 +98,7 @@ class Density(Grid):
         for stretch in np.unique(stretches[self.foreign]):
             own = self.foreign & self.smooth & (stretches == stretch)
             yield own, near
-            yield own & ~beside, CLEAR  # The rare 1 of a flag vouches for no 2.
+            yield own & ~beside, SURE  # The rare 1 of a flag vouches for no 2.
         widths = np.ptp(self._axis(np.array([self.low - 0.5, self.high + 0.5])), axis=0)
         for order in (cells, cells[::-1]):
             # How far along the axis the rows outside each cell would reach at its density.

@@ -52,6 +52,8 @@ class Grid:
         touching = np.pad(low[1:] - high[:-1] <= unit, 1)
         around = np.maximum(beside[:-2] * touching[:-1], beside[2:] * touching[1:])
         heaps = (low == high) & ((heights > 2.5 * around) | (low % unit != 0))
+        if len(seen) == 1:  # The rare second value of a flag is no start of a tail.
+            heaps |= (low == high) & (abs(low - seen[0].low) == 1)
         ranks = np.cumsum(rows) - rows / 2
         outer = np.minimum(ranks, rows.sum() - ranks)
         widths = np.clip(outer / 4, rows.sum() / 500, rows.sum() / 50) / heights

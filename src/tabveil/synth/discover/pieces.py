@@ -81,9 +81,8 @@ class PieceCounts:
         """
         rows, sigmas = self._unseen_rows()
         scores = dict(zip(self._unseen, zip(rows, sigmas, strict=True), strict=True))
-        ends = {
-            x for b in seen_bins(self.column) if b.low == b.high for x in (b.low - 1, b.low + 1)
-        }
+        seen = seen_bins(self.column)
+        ends = {x for b in seen if b.low == b.high for x in (b.low - 1, b.low + 1)}
         counted, alone = {}, zip(*(x[self.column.size :] for x in self._counts), strict=True)
         for piece, own in zip(self._unseen, alone, strict=True):
             if isinstance(piece, Bin) and piece.low == piece.high and piece.low in self._usual:
@@ -91,8 +90,10 @@ class PieceCounts:
                 is_next = piece.low in ends and not usual
                 count, sigma = scores[piece] if is_next else own
                 bar = threshold(sigma, HINT if is_next else LIKELY / len(self._usual))
-                if count > max(usual + bar, _TALL * usual):
-                    counted[replace(piece, weight=count)] = own
+                # A column of 0s is expected to have 1s, so all of the later counts decide that.
+                is_flag = len(seen) == 1 and {seen[0].low, seen[0].high, piece.low} == {0, 1}
+                if is_flag or count > max(usual + bar, _TALL * usual):
+                    counted[replace(piece, weight=max(count, sigma))] = own
         heaps = {b.low: b.weight for b in counted}
         # Rows that are spread thinly over the guesses show only in their code's count.
         left, sigma = (x[self.column.spare or 0] for x in self._marginal)

@@ -272,8 +272,8 @@ class _Survey:
         for batch, share in zip(batches, shares.tolist(), strict=True):
             asker = self._about(batch[0], replace(self._with(share), delta=delta))
             assert batch[0].rest is not None
-            if asker.sigma(0.1) < (before := batch[0].rest.sigma):
-                categories.find_rarer(batch, asker.with_noise(before / 8))
+            if asker.sigma(0.2) < (before := batch[0].rest.sigma):
+                categories.find_rarer(batch, asker.with_noise(before / 6))
 
     def _with(self, share: float) -> PrivateAsker:
         rho = self._found.plan.rho * share
