@@ -241,8 +241,8 @@ class TablePlan:
 
     @property
     def hollows(self) -> float:
-        """For the thin parts of close pairs. Tables with several rows a person are not thinned."""
-        return 1.3 * self.blocks if self.max_rows == 1 else 0
+        """For the thin parts of close pairs."""
+        return 1.3 * self.blocks
 
     @property
     def edges(self) -> float:

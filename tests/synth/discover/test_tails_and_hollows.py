@@ -5,6 +5,8 @@ import polars as pl
 import pytest
 
 import tabveil
+from support.quick import quick_fits
+from support.runs import synth
 from support.studies import breaking, study
 from tabveil.columns.encode.column import Bin, Hollow
 from tabveil.synth.discover.grid import Grid
@@ -75,15 +77,28 @@ def test_a_rescaled_score_stays_on_its_line(loans):
     assert gaps.quantile(0.95) < 0.15
 
 
+def off_grade(table):
+    lowest = pl.col("grade").replace_strict(list("qwertyuiopasdfgh"), range(5, 21), default=None)
+    return table.select((pl.col("rate") - lowest - 0.5).abs() > 1.5).to_series().mean()
+
+
 def test_a_rate_stays_near_the_range_of_its_grade(loans):
-    lowest = pl.col("grade").replace_strict(list("qwertyuiopasdfgh"), range(5, 21))
-    assert len(loans.fake.filter((pl.col("rate") - lowest - 0.5).abs() > 1.5)) < 0.02 * ROWS
+    assert off_grade(loans.fake) < 0.02
 
 
 def test_a_saved_release_is_as_sharp(loans, tmp_path):
     loans.release.save(tmp_path / "loans.tvl")
     loaded = tabveil.load(tmp_path / "loans.tvl")
     assert loaded.sample(3000, seed=1).equals(loans.release.sample(3000, seed=1))
+
+
+def test_the_rows_of_a_child_table_are_thinned_too(loans):
+    child = loans.real.select("grade", "rate", client=pl.int_range(ROWS) // 2)
+    real = {"clients": pl.DataFrame({"id": np.arange(ROWS // 2), "sex": np.arange(ROWS // 2) % 2})}
+    links = {"clients": {"key": "id"}, "loans": {"parent": "clients", "link": "client"}}
+    with quick_fits():
+        release = synth(real | {"loans": child}, 6.0, schema={"tables": links})
+    assert off_grade(release.sample(seed=0)["loans"]) < 0.005
 
 
 def test_the_rare_second_value_of_a_flag_is_counted_alone():

@@ -27,6 +27,7 @@ from tabveil.synth.linked.population import blank_rows
 from tabveil.synth.linked.record import TreeRecord
 from tabveil.synth.linked.walk import Walk
 from tabveil.synth.release.constraints import rules_of
+from tabveil.synth.release.thinning import movable, thin
 
 _ROW_TRIES, _FAMILY_TRIES, _REPAIRED_ROWS = 6, 5, 2000
 
@@ -82,6 +83,8 @@ class Children:
         self._rules = [*rules_of(own, self._columns), *self._family.by_row]
         both, fixed = [*both, *self._family.columns], fixed | {x.name for x in self._family.columns}
         tendencies = member.own.record.tendencies if member.own else ()
+        free = [x.name not in fixed for x in self._columns]
+        self._hollows = movable(member.own.record.hollows if member.own else (), free)
         self._exceptions = Exceptions(tendencies, self._rules, both, rng, fixed)
         rules = [*self._rules, *self._exceptions.rules]
         is_bound = rules or any(column.formula for column in self._columns)
@@ -146,6 +149,7 @@ class Children:
         elif self._member.own and up.size:
             rows.codes = self._member.own.plain.draws(up.size, self._rng)
         everyone = np.arange(up.size)
+        thin(rows.codes, self._hollows if up.size else (), 1, self._rng)
         own, firsts = self._decoded(rows, everyone), everyone - rows.place
         decoded = DecodedRows(own.pieces | above.pieces, own.values | above.values)
         self._hold(decoded, decoded.take(firsts))

@@ -35,6 +35,17 @@ def thin(codes: Array, hollows: Sequence[Hollow], share: float, rng: np.random.G
             moved[own] = np.searchsorted(lacking[code], places)
 
 
+def movable(hollows: Sequence[Hollow], free: Sequence[bool]) -> list[Hollow]:
+    """Those that can be kept by changing only the columns that are `free`, turned if need be."""
+    return [
+        x
+        if free[x.second]
+        else Hollow(x.second, x.first, tuple(zip(*x.tiers, strict=True)), x.caps)
+        for x in hollows
+        if free[x.first] or free[x.second]
+    ]
+
+
 def _target(drawn: Array, tiers: Array, caps: Array) -> Array:
     """The nearest table with the same margins and at most `caps` rows in each tier."""
     across, down = drawn.sum(axis=1, keepdims=True), drawn.sum(axis=0)
