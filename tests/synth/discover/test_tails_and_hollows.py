@@ -6,7 +6,7 @@ import pytest
 
 import tabveil
 from support.quick import quick_fits
-from support.runs import synth
+from support.runs import altered, synth
 from support.studies import breaking, study
 from tabveil.columns.encode.column import Bin, Hollow
 from tabveil.synth.discover.grid import Grid
@@ -83,7 +83,8 @@ def off_grade(table):
 
 
 def test_a_rate_stays_near_the_range_of_its_grade(loans):
-    assert off_grade(loans.fake) < 0.02
+    blurred = altered(loans.release, hollows=()).sample(seed=0)
+    assert off_grade(loans.fake) < off_grade(blurred) / 3
 
 
 def test_a_saved_release_is_as_sharp(loans, tmp_path):

@@ -78,13 +78,13 @@ def empty_blocks(
     allowed = np.array([sum(block.allowed for block in group) for group in groups])
     penalties = np.array([np.mean([block.penalty for block in group]) for group in groups])
     sets = _counted(Tally(asker, relations), allowed, penalties, MOST * rows)
-    blocks = [([x for i in own for x in relations[i]], count) for own, count in sets]
-    # The exceptions to a rule were counted better than the hollow that they lie in.
-    excused = [set(x.columns) for own, count in blocks if count for x in own]
+    # A lone block's exceptions were counted better than their hollow. A map leaves much unsaid.
+    lone = [(relations[i], count) for own, count in sets for i in own if len(relations[i]) == 1]
+    excused = [set(block.columns) for (block,), count in lone if count]
     found.hollows = [
         x for x in found.hollows if {columns[x.first].name, columns[x.second].name} not in excused
     ]
-    return blocks
+    return [([x for i in own for x in relations[i]], count) for own, count in sets]
 
 
 def _counted(
