@@ -21,7 +21,7 @@ _BASIC = {
     ("since", "move"),
 }
 _NOW, _FEW_CODES = (0.0, 0.0), 6
-_SOON = 0.3
+_SOON = 0.2
 """Two rows are close in time if this share of the steps between moments is as short."""
 _MOST_SUMMED, _MOST_GROUPINGS = 6, 2
 _TIMES = ("time", "since", "step", "pace", "start", "end", "span")
