@@ -174,10 +174,9 @@ def test_privpgds_fits_agree(on_both, one_thread):
 
     def fitted():
         reports, settings = [], ParticleSettings(particles=3000, epochs=48)
-        model = particles.fit(
-            evidence(), np.random.default_rng(0), lambda *said: reports.append(said), None, settings
-        )
-        return model, [done for stage, done in reports if stage == "Fitting"]
+        with watch(reports.append):
+            model = particles.fit(evidence(), np.random.default_rng(0), None, settings)
+        return model, [x.share for x in reports if x.name == "Fitting"]
 
     (expected, _), (found, reports) = on_both(fitted)
     for query in [DOMAIN.whole(3), DOMAIN.whole(0, 1), DOMAIN.whole(0, 2, 4), HALVES]:
