@@ -107,10 +107,12 @@ class Density(Grid):
             is_last = (np.cumsum(self.surveyed[order]) == 1) & self.surveyed[order]
             is_last = (is_last & (self.points[order] == 1))[1:]
             for edge in np.flatnonzero((is_steep | is_last) & (outer[:-1] < 10 * self._sigma)):
-                # After a common value, a tail that went on would show well.
-                is_common = is_last[edge] and self.rows[order[edge + 1]] > 8 * self._sigma
+                # After a common value a tail would show well, and a heap there is likely a cap.
+                end = order[edge + 1]
+                is_common = is_last[edge] and self.rows[end] > 8 * self._sigma
+                rate = LIKELY if is_common else HINT
                 beyond = np.isin(cells, order[: edge + 1]) & (self.smooth | self.surveyed)
-                yield beyond, LIKELY if is_common else HINT
+                yield beyond, rate if self.smooth[end] else CLEAR
 
     def inside(self) -> Array:
         """Without the cells that were pruned, and the far ends that are mere extrapolation."""
