@@ -1,4 +1,4 @@
-"""The newest formats' stored files, which were charged to one ledger."""
+"""The stored files of the later formats."""
 
 from pathlib import Path
 
@@ -30,6 +30,23 @@ def test_a_linked_release_of_format_2_opens_whole():
     assert visits.select((pl.col("day").diff().over("id") >= 0).all()).item()
     assert release.estimate(shares="ward")["estimate"].sum() == pytest.approx(1, abs=0.01)
     assert release.guarantee.total.runs == 2
+
+
+def test_a_release_of_format_4_opens_whole():
+    release = tabveil.load(STORED / "synthesis-4.tvl")
+    assert release._record.layout.definition.name == "people"
+    assert release.sample(500, seed=0)["age"].min() >= 18
+    assert release.estimate()["estimate"][1] == pytest.approx(20.98, abs=0.01)
+    slope = release.estimate("pressure ~ age").row(1, named=True)
+    assert 0.45 < slope["low"] < 0.5 < slope["high"] < 0.55
+
+
+def test_a_linked_release_of_format_3_opens_whole():
+    out = tabveil.load(STORED / "linked-synthesis-3.tvl").sample(500, seed=0)
+    visits = out["visits"].join(out["patients"], on="id")
+    assert (visits["day"] >= visits["joined"]).all()
+    assert (visits["branch"] == visits["branch_right"]).all()
+    assert len(out["drugs"].join(visits, on=["id", "day"], how="semi")) > 0.95 * len(out["drugs"])
 
 
 def test_a_ledger_of_format_3_keeps_its_unit_and_its_total():

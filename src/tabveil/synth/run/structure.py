@@ -83,11 +83,11 @@ def check_links(database: Database, tree: Tree) -> None:
     for name, keys in tree.keys.items():
         if link := keys.link:
             ids = by_key.setdefault((link.table, link.key), [])
-            ids.append((database.tables[name], link.columns))
+            ids.append((database.tables.get(name), link.columns))
     for (parent, key), ids in by_key.items():
         # In SQLite a UNION has the collation of its first table.
         if parent in tree.written:
-            ids.insert(0, (database.tables[parent], key))
+            ids.insert(0, (database.tables.get(parent), key))
         elif len(ids) > 1:
             for one in ids[1:]:
                 check_spellings([one])
