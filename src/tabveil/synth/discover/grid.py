@@ -117,7 +117,8 @@ class Grid:
 
     def _axis(self, values: Array) -> Array:
         """Linear within the quartiles, and logarithmic far from them."""
-        rows, middles = self.rows[self.smooth], (self.low + self.high)[self.smooth] / 2
+        cells = self.smooth if self.smooth.any() else slice(None)  # Some columns are all heaps.
+        rows, middles = self.rows[cells], (self.low + self.high)[cells] / 2
         ranks = (np.cumsum(rows) - rows / 2) / rows.sum()
         first, middle, third = np.interp([0.25, 0.5, 0.75], ranks, middles)
         return np.arcsinh((values - middle) / (1.5 * (third - first) + 1))
