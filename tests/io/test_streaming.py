@@ -80,7 +80,7 @@ def test_the_default_takes_four_passes_and_one_for_logic(logic, tmp_path, small_
 
 
 def test_logic_is_found_in_a_sample_of_a_large_table(tmp_path, small_parts, monkeypatch):
-    monkeypatch.setattr(survey, "_SAMPLED_CELLS", 15_000)
+    monkeypatch.setattr(survey, "_SAMPLED_CELLS", 45_000)
     monkeypatch.setattr(raw.os, "urandom", np.random.default_rng(0).bytes)
     monkeypatch.setattr(executor, "cores", lambda: 1)
     households().select("rent", "food", "spent", "age", "job").write_parquet(tmp_path / "t.parquet")
