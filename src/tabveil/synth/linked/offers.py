@@ -168,6 +168,9 @@ def offered(chain: Chain, context: Sequence[Feature], cap: int) -> dict[Outcome,
             groupings = [x for x in before if x.kind == "column" and x.ordered < 3 and x in moving]
             seen += [earlier("alike", feature, x.number) for x in groupings[:_MOST_GROUPINGS]]
         seen = [x for x in seen if x.kind != "due" or feature.kind == "move"]
+        if with_it and feature.kind == "column" and chain.timing and chain.timing.spread:
+            # The step ties a time to the one before. Odds for sharing its bin would add a sawtooth.
+            seen = [x for x in seen if x != earlier("back", feature, 1)]
         if chain.is_long and with_it and feature.kind != "step":
             seen = before  # Between its ends, a long history's times hardly heed anything else.
         found[outcome] = [number_of(chain, x) for x in seen]

@@ -45,6 +45,7 @@ class Habits:
 def placed(measure: Array, low: Array, high: Array, shares: Array) -> Array:
     """The times from `low` to `high` that have those `shares` of its measure before them."""
     start, end = np.interp([low, high + 1], *measure)
+    shares = np.nan_to_num(shares).clip(0, 1)  # A range with no measure has no shares.
     return np.floor(np.interp(start + shares * (end - start), *measure[::-1])).clip(low, high)
 
 
