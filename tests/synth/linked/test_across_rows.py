@@ -205,3 +205,18 @@ def test_a_long_table_takes_such_rules_too():
     rows = release.sample(seed=1).filter(pl.col("id") != pl.col("id").last())
     assert rows.select((pl.col("paid") == before("paid") + 1).all()).item()
     assert rows.select((pl.col("owed") == pl.col("fee").sum().over("id")).all()).item()
+
+
+@pytest.mark.parametrize("rules", [[], ["LAG(state) <> 'dead'"]], ids=["found", "declared"])
+def test_a_final_state_is_a_last_row_and_stays_as_common(rules):
+    rng = np.random.default_rng(0)
+    real = pl.DataFrame({"id": np.repeat(np.arange(2000), rng.integers(1, 5, 2000))})
+    real = real.with_columns(year=2000 + pl.int_range(pl.len()).over("id"))
+    dies = real["id"].is_last_distinct().to_numpy() & (real["id"].to_numpy() % 3 == 0)
+    real = real.with_columns(state=np.where(dies, "dead", rng.choice(["ill", "well"], len(real))))
+    schema = {"rules": {"always": rules}}
+    with quick_fits():  # By design, about one noise in twenty passes for a few exceptions.
+        release = synth(real, 10.0, seed=1, person="id", order="year", schema=schema)
+    fake = release.sample(seed=0)
+    assert not fake.select((before("state") == "dead").any()).item()
+    assert (fake["state"] == "dead").mean() == pytest.approx(dies.mean(), abs=0.03)

@@ -1,9 +1,10 @@
-"""Labels that never go with an ancestor's, such as a code for one sex.
+"""Labels that never go with an ancestor's, such as a code for one sex; or with a later row.
 
 They are read from the marginals that a chain was fitted to, so they cost no budget.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -33,11 +34,18 @@ def found(
         (table, above), (_, own) = (
             _column(members, member, features[x.column]) for x in noisy.query
         )
-        if not (above and own) or table == member.name or own.name in changed:
+        if not own or own.name in changed:
+            continue
+        is_by_rest = features[given.column].kind == "left" and member.order
+        if is_by_rest and (final := _among(f"LAG({quoted(own.name)})", own, drawn, _final(noisy))):
+            yield Tendency((f"NOT ({final})",), 0)
+        if not above or table == member.name:
             continue
         for cell, empty in enumerate(_empty(noisy)):
-            first = _among(f"{table}.{above.name}", above, given, np.arange(given.size) == cell)
-            if first and (second := _among(own.name, own, drawn, empty)):
+            first = _among(
+                quoted(f"{table}.{above.name}"), above, given, np.arange(given.size) == cell
+            )
+            if first and (second := _among(quoted(own.name), own, drawn, empty)):
                 text = f"NOT ({first} AND {second})"
                 yield from [Tendency((text,), 0)] if len(text) < MAX_CHARACTERS / 2 else []
 
@@ -51,6 +59,16 @@ def _empty(noisy: Marginal) -> Array:
     return empty & ((counts * empty).sum(axis=1) < noise)[:, None]
 
 
+def _final(noisy: Marginal) -> Array:
+    """Of a marginal with the rows that are still to come: the cells of which none has any."""
+    (left, _), counts = noisy.query, noisy.counts
+    if left.cells.count(left.cells[0]) > 1:
+        return np.zeros(counts.shape[1], bool)
+    last = counts[left.cells[0]]
+    merged = np.array([counts.sum(axis=0) - last, last])
+    return _empty(replace(noisy, counts=merged, sigma=noisy.sigma * (left.size - 1) ** 0.5))[0]
+
+
 def _column(
     members: Mapping[str, Member], member: Member, feature: Feature
 ) -> tuple[str, Column | None]:
@@ -62,9 +80,9 @@ def _column(
     return member.name, column if is_plain else None
 
 
-def _among(name: str, column: Column, view: View, cells: Array) -> str:
+def _among(term: str, column: Column, view: View, cells: Array) -> str:
     """A label that shares its code may be too rare to have shown, and is not named."""
     alone = np.bincount(column.codes) == 1
     labels = (x for x in column.labels if x.role == "value" and alone[x.code])
     texts = ", ".join(literal(x.text) for x in labels if cells[view.cells[x.code]])
-    return texts and f"{quoted(name)} IN ({texts})"
+    return texts and f"{term} IN ({texts})"

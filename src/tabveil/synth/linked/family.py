@@ -96,15 +96,21 @@ class Family:
 
     def _turned(self, part: FamilyRule, fixed: Collection[str]) -> Rule:
         """If all that it reads of a row is fixed, as a time is, the row before must give way."""
-        if not set(part.rule.columns) <= {*fixed, *part.calls}:
+        if not part.calls or not set(part.rule.columns) <= {*fixed, *part.calls}:
             return part.rule
+
+        def lead(name: str) -> Node:
+            self._neighbours[called := f"LEAD({name})"] = name, 1
+            return exp.column(called, quoted=True)
 
         def turned(node: Node) -> Node:
             if not isinstance(node, exp.Column):
                 return node
             if node.name in part.calls:
                 return part.calls[node.name].argument.copy()
-            self._neighbours[name := f"LEAD({node.name})"] = node.name, 1
-            return exp.column(name, quoted=True)
+            return lead(node.name)
 
-        return Rule(part.rule.text, part.rule.tree.transform(turned)) if part.calls else part.rule
+        # It binds no last row.
+        witness = next((x for x in part.rule.columns if x not in part.calls), None)
+        is_last = lead(witness or next(iter(part.calls.values())).argument.name).is_(exp.null())
+        return Rule(part.rule.text, exp.or_(part.rule.tree.transform(turned), is_last))
