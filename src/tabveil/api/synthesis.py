@@ -19,6 +19,7 @@ def synthesize(
     *,
     delta: float = 1e-9,
     schema: PathLike | Mapping[str, Any] | None = None,
+    prior: Any = None,
     method: str = "auto",
     generator: str | None = None,
     target: str | None = None,
@@ -52,6 +53,8 @@ def synthesize(
             a dictionary of tables or a SQL database, and a sample of them is a dictionary. A SQL
             database is a URL, a SQLAlchemy engine, or a DuckDB or SQLite file.
         schema: A TOML file, or a dictionary of that shape. The rest is learnt privately.
+        prior: What is public already and like `data`: a table or a database, given as `data` is,
+            or a `Release` or its .tvl file. It is not protected.
         method: "auto", "privpgd", "aim", "mst", "rap", "gem" or "gsd".
         generator: Fits the method's measurements in place of its own: "mixture", "particles",
             "pgm", "rap", "gem" or "gsd".

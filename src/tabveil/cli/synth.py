@@ -60,6 +60,9 @@ def synth(
     save: Annotated[Path | None, _file("The release, to sample more for free.", "R.tvl")] = None,
     card: Annotated[Path | None, _file("A page to publish with the release.", "CARD.html")] = None,
     schema: Annotated[Path | None, _method("What is public. The rest is learnt.", "S.toml")] = None,
+    prior: Annotated[
+        str | None, _method("A public table like DATA, or a saved release.", "PUBLIC")
+    ] = None,
     method: Annotated[str, _method(f"One of {', '.join(METHODS)}.", "NAME")] = "auto",
     target: Annotated[str | None, _method("Spend more on what predicts it.", "COLUMN")] = None,
     analysis: Annotated[

@@ -28,6 +28,8 @@ class Request:
     epsilon: float
     delta: float = 1e-9
     schema: Schema = field(default_factory=Schema)
+    prior: Any = None
+    """A public table or database, or a release, as the user gave it."""
     method: str = "auto"
     generator: str | None = None
     target: str | None = None

@@ -12,17 +12,20 @@ from tabveil.runtime.files import check_outputs
 from tabveil.synth.request import Request
 
 
-def check_files(data: Any, tree: Tree, request: Request) -> None:
+def check_files(data: Any, prior: Any, tree: Tree, request: Request) -> None:
     """What the files' names alone show, before any is read."""
     several = isinstance(data, Database)
-    read = places_of(*(data.data.values() if several else [data]), *request.schema.files)
+    tables = [
+        y for x in (data, prior) for y in (x.data.values() if isinstance(x, Database) else [x])
+    ]
+    read = places_of(*tables, *request.schema.files)
     written = [request.save, request.card, request.ledger]
     if request.output is not None:
         output, tables = (
             output_for(request.output, several),
             outlines_of(data, [*tree.written, *tree.public]),
         )
-        output.check_place(tables, places_of(data, *request.schema.files))
+        output.check_place(tables, places_of(data, prior, *request.schema.files))
         if (top := tree.top if several else "") in tables:
             output.check_contents({top: tables[top]._replace(rows=request.rows or 0)})
         files = output.files(

@@ -42,6 +42,7 @@ from tabveil.synth.release.record import Guarantee
 from tabveil.synth.request import Request
 from tabveil.synth.run import structure
 from tabveil.synth.run.opening import Opening, Vetting
+from tabveil.synth.run.prior import Prior
 from tabveil.synth.run.release import Release
 
 
@@ -83,7 +84,8 @@ def measure(
     if is_database(data, bool(request.schema.tables)):
         data = open_database(data)
     tree, rng = _tree_of(data, request), rng or seeded(request.seed)
-    room.check_files(data, tree, request)
+    prior = None if request.prior is None else Prior.beside(data, request.prior, request.dialect)
+    room.check_files(data, prior and prior.given, tree, request)
     with executor_for(request.cluster) as executor:
         opening, entries = Opening(data, tree, request, executor), None
         if isinstance(data, Database):
