@@ -18,6 +18,7 @@ from tabveil.rules.spell import skip_rule
 from tabveil.runtime.errors import SchemaError
 from tabveil.synth.analyses import declaring
 from tabveil.synth.discover.survey import Brief
+from tabveil.synth.prior.public import Prior
 from tabveil.synth.request import Request, numbered_workload
 
 _MOST_THRESHOLDS = 30
@@ -35,16 +36,21 @@ class Setup:
     analyses: list[Analysis]
     lookups: Sequence[Column] = ()
     """Those that hold the keys of a public table, or a blank."""
+    prior: Prior | None = None
 
     @classmethod
-    def of(cls, layout: Layout, request: Request, rng: np.random.Generator) -> "Setup":
+    def of(
+        cls, layout: Layout, request: Request, rng: np.random.Generator, prior: Prior | None = None
+    ) -> "Setup":
         schema, (brief, rules) = request.schema, _brief(layout, request, rng)
         names = [storage.name for storage in brief.storage]
+        if prior:
+            prior.check(names)
         workload = numbered_workload(request, names)
         analyses = all_analyses(schema.analyses, request.analyses, names)
         declaring.check(analyses, brief.storage, schema, brief.date_order)
         closed = [declared.stand_in(s, schema.spec(s.name), brief.date_order) for s in brief.closed]
-        return cls(layout, brief, rules, closed, workload, analyses)
+        return cls(layout, brief, rules, closed, workload, analyses, prior=prior)
 
 
 def _brief(layout: Layout, request: Request, rng: np.random.Generator) -> tuple[Brief, list[Rule]]:
