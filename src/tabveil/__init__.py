@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from tabveil.api.drafting import draft_schema
     from tabveil.api.estimating import verify
     from tabveil.api.hiding import hide, tradeoff
+    from tabveil.api.ledgers import Statement, ledger
     from tabveil.api.planning import plan
     from tabveil.api.saved import load
     from tabveil.api.synthesis import synthesize
@@ -27,10 +28,10 @@ if TYPE_CHECKING:
 
 __version__ = "0.2.0"
 __all__ = [
-    "Audit", "Cancelled", "Dialect", "Mechanism", "Notice", "Release", "Stage", "TabveilError",
-    "TabveilWarning", "Training", "audit", "draft_schema", "hide", "leakage", "load",
-    "optimal_channel", "optimal_gaussian", "plan", "split", "synthesize", "tradeoff", "verify",
-    "watch",
+    "Audit", "Cancelled", "Dialect", "Mechanism", "Notice", "Release", "Stage", "Statement",
+    "TabveilError", "TabveilWarning", "Training", "audit", "draft_schema", "hide", "leakage",
+    "ledger", "load", "optimal_channel", "optimal_gaussian", "plan", "split", "synthesize",
+    "tradeoff", "verify", "watch",
 ]  # fmt: skip
 
 _HOMES = {
@@ -38,6 +39,7 @@ _HOMES = {
     "api.drafting": ("draft_schema",),
     "api.estimating": ("verify",),
     "api.hiding": ("hide", "tradeoff"),
+    "api.ledgers": ("Statement", "ledger"),
     "api.planning": ("plan",),
     "api.saved": ("load",),
     "api.synthesis": ("synthesize",),

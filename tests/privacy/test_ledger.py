@@ -2,21 +2,32 @@ import json
 import math
 import re
 import shutil
+import sqlite3
 import subprocess
 import sys
 import zipfile
+from dataclasses import astuple
 from pathlib import Path
 
 import pytest
 
 import tabveil
 from support.runs import CLINIC_SCHEMA, clinic, synth
+from support.shell import command
 from tabveil import TabveilError
+from tabveil.io.read.database import chosen
+from tabveil.io.read.sql.address import address_of
 from tabveil.privacy.accountant import Accountant, Budget, Charge, rho_of
-from tabveil.privacy.ledger import Protected, charge_ledger, read_ledger
+from tabveil.privacy.ledger import Protected, Run, charge_ledger, read_ledger
 from tabveil.synth.pipeline import learning
+from tabveil.synth.run.places import place_of
 
-ONE, ROW = Budget.of(1, 1e-9, thresholds=False), Protected()
+
+def run_at(epsilon, delta=1e-9, thresholds=False):
+    return Run(*astuple(Budget.of(epsilon, delta, thresholds=thresholds)))
+
+
+ONE, ROW = run_at(1), Protected()
 
 
 @pytest.mark.parametrize(
@@ -57,7 +68,7 @@ def test_the_file_adds_runs_up_and_refuses_the_one_past_its_cap(tmp_path):
     assert path.read_bytes() == before
     assert 1.3 < read_ledger(path).total()[0] < 1.5
     offered = float(str(refusal.value).split("up to ")[1].split()[0])
-    ledger = charge_ledger(path, Budget.of(offered, 1e-9, thresholds=False), ROW, None)
+    ledger = charge_ledger(path, run_at(offered), ROW, None)
     assert len(ledger.runs) == 3
 
 
@@ -78,7 +89,7 @@ def test_a_run_can_neither_loosen_the_cap_nor_change_the_unit(tmp_path):
 def test_a_caps_delta_is_small_too(tmp_path):
     with pytest.raises(TabveilError, match="--cap-delta must be below"):
         charge_ledger(tmp_path / "l", ONE, ROW, (3, 0.001))
-    large = Budget.of(1, 5e-4, thresholds=True)
+    large = run_at(1, 5e-4, thresholds=True)
     assert charge_ledger(tmp_path / "l", large, ROW, 3).cap.delta < 0.001
 
 
@@ -127,13 +138,12 @@ def test_a_mistake_in_the_options_costs_nothing(tmp_path):
 RACER = """
 import sys
 from tabveil import TabveilError
-from tabveil.privacy.accountant import Budget
-from tabveil.privacy.ledger import Protected, charge_ledger
+from tabveil.privacy.ledger import Protected, Run, charge_ledger
 print(flush=True)
 input()
 for _ in range(40):
     try:
-        charge_ledger(sys.argv[1], Budget(1, 1e-9, 0.001, 0), Protected(), (1.5, 2e-5))
+        charge_ledger(sys.argv[1], Run(1, 1e-9, 0.001, 0), Protected(), (1.5, 2e-5))
         print("granted")
     except TabveilError:
         pass
@@ -155,7 +165,7 @@ def test_a_stored_ledger_of_format_1_keeps_its_total_and_its_cap(tmp_path):
     path = Path(shutil.copy(Path(__file__).parents[1] / "stored/ledger-1.json", tmp_path))
     assert read_ledger(path).total() == pytest.approx((1.0, 1e-9), rel=1e-3)
     with pytest.raises(TabveilError, match="would pass the cap"):
-        charge_ledger(path, Budget.of(2, 1e-9, thresholds=False), ROW, None)
+        charge_ledger(path, run_at(2), ROW, None)
 
 
 def test_a_stored_ledger_of_format_1_is_carried_over_by_the_next_run(tmp_path):
@@ -213,14 +223,62 @@ def test_verify_is_charged_to_the_ledger_of_its_release(tmp_path, monkeypatch):
     (home / "l").rename(tmp_path / "l")
     with pytest.raises(TabveilError, match="no longer where it was"):
         verify(5)
-    verify(0.3, ledger=tmp_path / "l")
-    assert [run.epsilon for run in read_ledger(tmp_path / "l").runs] == [1, 0.3]
+    verify(0.3, ledger=tmp_path / "l", output=tmp_path / "estimates.csv")
+    made, verified = tabveil.ledger(tmp_path / "l").runs
+    assert (made.command, made.epsilon, made.input) == ("synth", 1, "data in memory")
+    assert made.outputs == (str(tmp_path.resolve() / "home" / "r.tvl"),)
+    assert (verified.command, verified.epsilon) == ("verify", 0.3)
+    assert verified.outputs == (str(tmp_path.resolve() / "estimates.csv"),)
 
 
 def test_the_card_states_what_was_spent_on_these_people_in_all(tmp_path):
-    charge_ledger(tmp_path / "l", Budget.of(3, 1e-9, thresholds=False), ROW, None)
+    charge_ledger(tmp_path / "l", run_at(3), ROW, None)
     synth(clinic(), schema=CLINIC_SCHEMA, ledger=tmp_path / "l", save=tmp_path / "r.tvl")
     card = tabveil.load(tmp_path / "r.tvl").card()
     shown = float(re.search(r"Epsilon \(ε\)</dt><dd><b>([\d.]+)", card)[1])
     assert 3 < read_ledger(tmp_path / "l").total()[0] <= shown < 3.3
     assert "For all 2 runs" in card and "This run alone had ε&nbsp;=&nbsp;1 " in card
+
+
+@pytest.mark.parametrize("thresholds", [False, True])
+def test_the_epsilon_that_is_left_fits_and_little_more_does(thresholds, tmp_path):
+    empty = tabveil.ledger(path := tmp_path / "l", cap=2)
+    assert (empty.runs, empty.epsilon, empty.cap.delta) == ((), 0, 1e-8)
+    charge_ledger(path, run_at(1, thresholds=thresholds), Protected("people", "id"), None)
+    found = tabveil.ledger(path)
+    assert (found.unit, found.epsilon) == ("each 'id' of 'people'", pytest.approx(1))
+    with pytest.raises(TabveilError, match="would pass the cap"):
+        charge_ledger(
+            path, run_at(1.03 * found.left, 1e-9, thresholds), Protected(None, "id"), None
+        )
+    charge_ledger(path, run_at(found.left, 1e-9, thresholds), Protected(None, "id"), None)
+    assert tabveil.ledger(path).left < 0.4
+
+
+def test_nothing_is_left_once_the_caps_delta_is_used(tmp_path):
+    for _ in range(10):
+        assert tabveil.ledger(tmp_path / "l", cap=5).left > 4
+        charge_ledger(tmp_path / "l", run_at(0.1, thresholds=True), ROW, None)
+    assert tabveil.ledger(tmp_path / "l").left == 0
+
+
+def test_the_command_lists_the_runs_and_makes_no_file_without_a_cap(tmp_path, capsys):
+    assert command("ledger", tmp_path / "l") == 2
+    assert "does not exist" in capsys.readouterr().err and not list(tmp_path.iterdir())
+    for stored, lines in {
+        "ledger-3.json": ["2. 2027-01-01 23:05 UTC  a run: epsilon 4, delta 1e-09"],
+        "ledger-4.json": ["verify: epsilon 0.5", "input   /data/2019.csv", "Total: epsilon 1.1"],
+    }.items():
+        assert command("ledger", Path(__file__).parents[1] / "stored" / stored) == 0
+        shown = capsys.readouterr().out
+        assert all(x in shown for x in [*lines, "One more run fits"])
+
+
+def test_a_place_has_no_password_and_no_text_of_a_query(tmp_path):
+    url = address_of("postgresql://me:hunter2@db.invalid/clinic?sslpassword=hunter2&schema=a")
+    assert place_of(url) == "postgresql://me@db.invalid/clinic?schema=a"
+    assert place_of(url, public=True) == "the database clinic"
+    sqlite3.connect(file := tmp_path / "c.db").execute("CREATE TABLE t (name)").connection.close()
+    query = chosen(file, query="SELECT * FROM t WHERE name <> 'Ann'")
+    assert place_of(query) == f"a query of {file.resolve()}"
+    query.snapshot.close()

@@ -133,7 +133,7 @@ def verified(saved: Release | PathLike, data: Any, options: Mapping[str, Any]) -
     )
     verification, receipt = Verification(release._fitted(), asked), Receipt()
     with receipt.accounting(request.epsilon, ledger):
-        found = verification.run(data, request, ExactNoise(), receipt)
+        found = verification.run(data, request, ExactNoise(), receipt, output)
         note = f"verified at {found.guarantee}, beside the release's budget"
         results = tuple(
             replace(x, design=replace(x.design, notes=(*x.design.notes, note))) if x.design else x

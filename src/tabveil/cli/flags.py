@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from tabveil.io.read.dialect import Dialect
+from tabveil.runtime.errors import SettingError
 
 
 def option(text: str, metavar: str | None, *names: str, panel: str | None = None) -> Any:
@@ -19,6 +20,14 @@ def keywords_of(function: Callable[..., Any], options: dict[str, Any]) -> dict[s
     taken = inspect.signature(function).parameters.values()
     names = {p.name for p in taken if p.kind is p.KEYWORD_ONLY}
     return {name: value for name, value in options.items() if name in names}
+
+
+def cap_of(epsilon: float | None, delta: float | None) -> float | tuple[float, float] | None:
+    if delta is None:
+        return epsilon
+    if epsilon is None:
+        raise SettingError("--cap-delta goes with --cap. Give both.", "cap")
+    return epsilon, delta
 
 
 Data = Annotated[

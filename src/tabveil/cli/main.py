@@ -7,7 +7,7 @@ import typer
 from typer.core import TyperCommand, TyperGroup
 
 import tabveil
-from tabveil.cli import audit, estimate, hide, plan, synth
+from tabveil.cli import audit, estimate, hide, ledger, plan, synth
 from tabveil.cli.terminal import terminal
 from tabveil.runtime.errors import TabveilError, without_passwords
 
@@ -67,6 +67,7 @@ for _command in (
     plan.plan,
     *(synth.synth, synth.sample, synth.schema),
     *(estimate.estimate, estimate.verify),
+    ledger.ledger,
     *(hide.hide, hide.apply, hide.tradeoff),
     *(audit.split, audit.audit),
 ):

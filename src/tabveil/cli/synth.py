@@ -11,7 +11,6 @@ import tabveil
 from tabveil.cli import flags
 from tabveil.cli.estimate import lines
 from tabveil.cli.terminal import terminal
-from tabveil.runtime.errors import SettingError
 from tabveil.synth.methods import GENERATORS, METHODS
 
 _file, _privacy, _method = (
@@ -86,11 +85,7 @@ def synth(
     quiet: flags.Quiet = False,
 ) -> None:
     """Make a differentially private synthetic copy of a table, or of linked tables."""
-    if cap_delta is not None and cap is None:
-        raise SettingError("--cap-delta goes with --cap. Give both.", "cap")
-    options = locals() | {"analyses": analysis}
-    if cap_delta is not None:
-        options["cap"] = cap, cap_delta
+    options = locals() | {"analyses": analysis, "cap": flags.cap_of(cap, cap_delta)}
     with _compiling(method):
         from tabveil.api.synthesis import synthesized
         from tabveil.io.output import output_for

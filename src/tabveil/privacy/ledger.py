@@ -1,10 +1,13 @@
 """The ledger file: the running total of every release from one table."""
 
+import contextlib
 import datetime
 import hashlib
 import math
 import os
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, astuple, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +19,7 @@ from tabveil.privacy.noise import epsilon_of
 from tabveil.runtime.errors import BudgetError
 from tabveil.runtime.files import PathLike, replacing, unreadable
 
-FORMAT = 3
+FORMAT = 4
 LARGE_DELTA = 1e-3
 """No run and no new cap may have such a delta."""
 _WAIT_SECONDS = 60
@@ -32,7 +35,16 @@ class Cap:
 
 @dataclass(frozen=True)
 class Run(Budget):
-    time: str
+    """What one run was charged, and what its options say of it. Older ledgers have no names."""
+
+    time: str = ""
+    """When it was charged, in UTC."""
+    command: str = ""
+    """`synth`, `verify`, or `prior test` for a run that ended with the test of its prior."""
+    input: str = ""
+    prior: str = ""
+    outputs: tuple[str, ...] = ()
+    """Those that it was to write."""
 
 
 class Protected(NamedTuple):
@@ -74,10 +86,14 @@ class Ledger:
 
     @property
     def checksum(self) -> str:
-        """It shows a slip, not a forgery. The cap is policy, and may be edited."""
+        """It shows a slip, not a forgery. The cap and the names of files may be edited."""
         runs = [[*(float(x).hex() for x in astuple(run)[:4]), run.time] for run in self.runs]
         unit = self.person if self.table is None else [self.table, self.person]
         return hashlib.sha256(msgspec.json.encode([unit, runs])).hexdigest()
+
+    @property
+    def unit(self) -> Protected:
+        return Protected(self.table, self.person)
 
     def summary(self) -> Total:
         mark = replace(self, table=None).checksum[:16]
@@ -91,40 +107,87 @@ class Ledger:
         """The (epsilon, delta) of all runs together, at the sum of their deltas."""
         delta = math.fsum(run.delta for run in self.runs)
         plain = math.fsum(run.epsilon for run in self.runs)
-        if delta >= 1 or plain > 1000:
+        if delta >= 1 or not 0 < plain <= 1000:
             return plain, delta
         return min(plain, epsilon_of(self.rho, delta - self.threshold_delta)), delta
 
+    def room(self, *more: Run) -> tuple[float, float]:
+        """The rho and the threshold delta that the cap leaves, after any `more` runs.
+
+        Fixed limits on both stay valid when each run is chosen after seeing the last.
+        """
+        assert self.cap is not None
+        half, after = self.cap.delta / 2, replace(self, runs=(*self.runs, *more))
+        return rho_of(self.cap.epsilon, half) - after.rho, half - after.threshold_delta
+
+    def largest_epsilon(self, delta: float, threshold_delta: float = 0) -> float:
+        """Of one more run under the cap, rounded down. Thresholds would only lower its rho."""
+        if (rho := self.room()[0]) < 1e-12:
+            return 0
+        most = epsilon_of(rho, delta - threshold_delta) if rho < 700 else rho  # Or it overflows.
+        return math.floor(most * 1000) / 1000
+
 
 def charge_ledger(
-    path: PathLike, budget: Budget, unit: Protected, cap: float | tuple[float, float] | None
+    path: PathLike,
+    run: Run,
+    unit: Protected,
+    cap: float | tuple[float, float] | None,
+    test: Callable[[Callable[[Budget], None]], None] | None = None,
 ) -> Ledger:
-    """Record the whole of `budget` on disk, or refuse. Call it before the first measurement."""
+    """Record the whole of `run` on disk, or refuse. Call it before the first measurement.
+
+    A `test` that may end the run comes first, once the whole is known to fit. Before each of its
+    questions it records all that it will then have cost, and that stands if it raises.
+    """
+    with _locked(path, run.delta, cap) as (before, write):
+        tables = {before.table, unit.table} - {None}
+        if before.runs and (before.person != unit.key or len(tables) > 1):
+            raise BudgetError(
+                f"The runs in {path} protected {before.unit}, and "
+                f"this one would protect {unit}. Budgets for different units do not add up. "
+                "Use the same unit: if the table of people is dropped in only one of them, "
+                "drop its columns instead. A separate ledger would not count what was spent."
+            )
+        now = datetime.datetime.now(datetime.UTC).isoformat(timespec="milliseconds")
+
+        def with_run(run: Run) -> Ledger:
+            runs = (*before.runs, replace(run, time=now))
+            return Ledger(unit.key, before.cap, runs, before.table or unit.table)
+
+        def pay(cost: Budget) -> None:
+            write(with_run(replace(run, **asdict(cost), command="prior test", outputs=())))
+
+        _check_cap(path, before, run)
+        if test is not None:
+            test(pay)
+        write(after := with_run(run))
+    return after
+
+
+def set_cap(path: PathLike, cap: float | tuple[float, float], delta: float) -> Ledger:
+    """Make a ledger with no run, or lower the cap of one. `delta` is that of the runs to come."""
+    with _locked(path, delta, cap) as (ledger, _):
+        return ledger
+
+
+@contextlib.contextmanager
+def _locked(
+    path: PathLike, delta: float, cap: float | tuple[float, float] | None
+) -> Iterator[tuple[Ledger, Callable[[Ledger], None]]]:
+    """The ledger and a way to replace it. A new cap stands even if it refuses this very run."""
     real = Path(os.path.realpath(path))
     try:
         with filelock.FileLock(f"{real}.lock", timeout=_WAIT_SECONDS):
-            before = read_ledger(real) if real.exists() else Ledger(unit.key, None, ())
-            tables = {before.table, unit.table} - {None}
-            if before.person != unit.key or len(tables) > 1:
-                raise BudgetError(
-                    f"The runs in {path} protected {Protected(before.table, before.person)}, and "
-                    f"this one would protect {unit}. Budgets for different units do not add up. "
-                    "Use the same unit: if the table of people is dropped in only one of them, "
-                    "drop its columns instead. A separate ledger would not count what was spent."
-                )
-            now = datetime.datetime.now(datetime.UTC).isoformat(timespec="milliseconds")
-            capped = replace(before, cap=_cap(path, before.cap, cap, budget))
-            if capped != before:  # A new cap stands even if it refuses this very run.
+            stored = read_ledger(real) if real.exists() else Ledger(None, None, ())
+            capped = replace(stored, cap=_cap(path, stored.cap, cap, delta))
+            if capped != stored:
                 _write(real, capped)
-            runs = (*before.runs, Run(**asdict(budget), time=now))
-            after = replace(capped, runs=runs, table=before.table or unit.table)
-            _check_cap(path, before, after)
-            _write(real, after)
+            yield capped, partial(_write, real)
     except filelock.Timeout:
         raise BudgetError(f"Another run keeps {path} locked. Try again when it ends.") from None
     except OSError as error:
         raise unreadable(path, error) from None
-    return after
 
 
 def _write(path: Path, ledger: Ledger) -> None:
@@ -140,6 +203,8 @@ def read_ledger(path: Path) -> Ledger:
             return ledger
     except (msgspec.MsgspecError, TypeError, KeyError, ValueError):
         newer = False
+    except OSError as error:
+        raise unreadable(path, error) from None
     if newer:
         raise BudgetError(f"{path} was written by a newer tabveil. Upgrade tabveil.")
     raise BudgetError(
@@ -166,13 +231,11 @@ def _checked(document: dict[str, Any]) -> Ledger | None:
 
 
 def _cap(
-    path: PathLike, stored: Cap | None, asked: float | tuple[float, float] | None, budget: Budget
+    path: PathLike, stored: Cap | None, asked: float | tuple[float, float] | None, delta: float
 ) -> Cap | None:
     if asked is None:
         return stored
-    default_delta = (
-        stored.delta if stored else min(10 * budget.delta, (LARGE_DELTA + budget.delta) / 2)
-    )
+    default_delta = stored.delta if stored else min(10 * delta, (LARGE_DELTA + delta) / 2)
     cap = Cap(*asked) if isinstance(asked, tuple) else Cap(asked, default_delta)
     check_guarantee(cap.epsilon, cap.delta)
     if not stored and cap.delta >= LARGE_DELTA:
@@ -189,23 +252,21 @@ def _cap(
     return Cap(float(cap.epsilon), float(cap.delta))
 
 
-def _check_cap(path: PathLike, before: Ledger, after: Ledger) -> None:
-    """Fixed limits on rho and delta stay valid when each run is chosen after seeing the last."""
-    if after.cap is None:
+def _check_cap(path: PathLike, ledger: Ledger, asked: Run) -> None:
+    if ledger.cap is None:
         return
-    rho, delta = rho_of(after.cap.epsilon, after.cap.delta / 2), after.cap.delta / 2
-    if after.rho <= rho and after.threshold_delta <= delta:
+    rho, delta = ledger.room(asked)
+    if min(rho, delta) >= 0:
         return
-    asked, left = after.runs[-1], rho - before.rho
-    if after.threshold_delta > delta:
+    if delta < 0:
         remedy = "Use a smaller --delta, or a complete schema."
-    elif left > 1e-12 and (most := epsilon_of(left, asked.delta - asked.threshold_delta)) >= 0.001:
-        remedy = f"An epsilon of up to {math.floor(most * 1000) / 1000:g} would fit."
+    elif most := ledger.largest_epsilon(asked.delta, asked.threshold_delta):
+        remedy = f"An epsilon of up to {most:g} would fit."
     else:
         remedy = "Sample from a saved release instead: that is free."
     raise BudgetError(
-        f"This run would pass the cap in {path} (epsilon {after.cap.epsilon:g}, delta "
-        f"{after.cap.delta:g}). It asks for rho {asked.rho:.4g}, "
-        f"and {max(left, 0):.4g} is left. {remedy}",
+        f"This run would pass the cap in {path} (epsilon {ledger.cap.epsilon:g}, delta "
+        f"{ledger.cap.delta:g}). It asks for rho {asked.rho:.4g}, "
+        f"and {max(ledger.room()[0], 0):.4g} is left. {remedy}",
         "epsilon",
     )

@@ -22,8 +22,8 @@ Progress = Callable[[str, float], None]
 """Called with the name of a stage and the share of it that is done."""
 NoticeCode = Literal["data", "leak", "setting", "release"]
 _FILE_KEYWORDS = (
-    "data", "real", "releases", "holdout", "release", "schema", "limits", "ledger", "save",
-    "output", "card", "json", "path",
+    "data", "real", "releases", "holdout", "release", "prior", "schema", "limits", "ledger",
+    "save", "output", "card", "json", "path",
 )  # fmt: skip
 
 

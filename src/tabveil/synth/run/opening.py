@@ -1,7 +1,7 @@
 """The one way from a run's input to its curator: open, check, charge. Nothing else reads it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any, NamedTuple
 
 from tabveil.columns.encode.column import Column
@@ -14,7 +14,7 @@ from tabveil.io.read.sql.collation import check_spellings
 from tabveil.privacy.accountant import Accountant, Budget
 from tabveil.privacy.curator import Curator
 from tabveil.privacy.inspection import Inspector
-from tabveil.privacy.ledger import Protected, charge_ledger
+from tabveil.privacy.ledger import Protected, Run, charge_ledger
 from tabveil.privacy.linked import LinkedCurator
 from tabveil.privacy.noise import ExactNoise, Noise
 from tabveil.runtime.environment import check_libraries
@@ -27,6 +27,7 @@ from tabveil.synth.receipt import Receipt, confidential
 from tabveil.synth.release.record import Guarantee
 from tabveil.synth.request import Request
 from tabveil.synth.run import structure
+from tabveil.synth.run.places import place_of
 
 
 class Vetting(NamedTuple):
@@ -51,7 +52,7 @@ class Opening:
         check_libraries()
         report("Reading", 0)
         self._tree, self._request = tree, request
-        self._is_database = isinstance(data, Database)
+        self._is_database, self._input = isinstance(data, Database), place_of(data)
         self.suffixes = dict.fromkeys(tree.tables, ".csv")
         self.public: dict[str, PublicTable] = {}
         if self._is_database:
@@ -78,7 +79,13 @@ class Opening:
         return self._tree
 
     def charge(
-        self, vettings: Mapping[str, Vetting], thresholds: bool, noise: Noise, receipt: Receipt
+        self,
+        vettings: Mapping[str, Vetting],
+        thresholds: bool,
+        noise: Noise,
+        receipt: Receipt,
+        command: str,
+        outputs: Sequence[Any],
     ) -> tuple[Curator | LinkedCurator, Guarantee]:
         """The last refusals and warnings, and then the ledger. `thresholds` is `Budget.of`'s."""
         tree, request = self._tree, self._request
@@ -98,10 +105,12 @@ class Opening:
         protected = Protected(None, request.person)
         if self._is_database:
             protected = Protected(table, ", ".join(key) or None)
+        written = tuple(place_of(x) for x in outputs if x is not None)
+        run = Run(**asdict(budget), command=command, input=self._input, outputs=written)
         total, receipt.spent = None, True  # First, as Ctrl-C may come during the charge.
         try:
             if request.ledger is not None:
-                total = charge_ledger(request.ledger, budget, protected, request.cap).summary()
+                total = charge_ledger(request.ledger, run, protected, request.cap).summary()
         except TabveilError:
             receipt.spent = False
             raise

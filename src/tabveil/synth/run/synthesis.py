@@ -105,7 +105,8 @@ def measure(
         vettings = {n: Vetting([*x.closed, *x.lookups], x.brief.marked) for n, x in setups.items()}
         thresholds = any(setup.brief.needs_thresholds for setup in setups.values())
         receipt = receipt or Receipt()
-        curator, guarantee = opening.charge(vettings, thresholds, noise, receipt)
+        outputs = request.output, request.save, request.card
+        curator, guarantee = opening.charge(vettings, thresholds, noise, receipt, "synth", outputs)
         layout = None if isinstance(data, Database) else opening.layouts[ROWS]
         ledger = None if request.ledger is None else Path(request.ledger).resolve()
         whole = partial(replace, public=opening.public, layout=layout, ledger=ledger)

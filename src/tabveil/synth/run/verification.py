@@ -17,6 +17,7 @@ from tabveil.privacy.noise import Noise
 from tabveil.rules.summaries import summaries_named
 from tabveil.runtime.cluster import executor_for
 from tabveil.runtime.errors import InputError, SettingError, TabveilError, suggest
+from tabveil.runtime.files import PathLike
 from tabveil.runtime.randomness import seeded
 from tabveil.synth.analyses.design import terms_of
 from tabveil.synth.analyses.measure import Start, parameters
@@ -80,6 +81,7 @@ class Verification:
         request: Request,
         noise: Noise,
         receipt: Receipt | None = None,
+        output: PathLike | None = None,
     ) -> Verified:
         """Of `request`, only the budget, the unit of privacy, the ledger and the dialect count."""
         record, results = self._record, list[Result]()
@@ -87,7 +89,8 @@ class Verification:
             opening = Opening(data, _tree_of(record, request.person), request, executor)
             layouts = opening.layouts
             vettings = {x: self._vetting(record.members[x], layouts[x]) for x in self._fields}
-            curator, spent = opening.charge(vettings, False, noise, receipt or Receipt())
+            receipt = receipt or Receipt()
+            curator, spent = opening.charge(vettings, False, noise, receipt, "verify", [output])
             for table, vetting in vettings.items():
                 if vetting.marked:
                     self._find_mark(curator, table, list(vetting.marked), layouts[table])
