@@ -3,7 +3,6 @@
 import numpy as np
 import polars as pl
 import pytest
-import sklearn.ensemble  # noqa: F401  (its thread pool must be loaded to be found)
 from threadpoolctl import threadpool_limits
 
 import tabveil
@@ -18,7 +17,7 @@ from tabveil.io.read.dialect import Dialect
 
 @pytest.fixture(autouse=True, scope="module")
 def one_thread():
-    """On tables this small, boosting spends more on waking threads than they save."""
+    """On tables this small, BLAS spends more on waking threads than they save."""
     with threadpool_limits(1):
         yield
 

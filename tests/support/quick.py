@@ -1,9 +1,11 @@
 """Short fits and quick compiling, for tests whose assertions do not need the full effort."""
 
 import contextlib
+from dataclasses import replace
 
 import pytest
 
+from tabveil.noiseless.boosting import Boosting
 from tabveil.synth.generate.mixture.fit import MixtureFitter
 from tabveil.synth.linked import population, select
 
@@ -24,16 +26,11 @@ def quick_fits(drawn=6000, marginals=14):
 @contextlib.contextmanager
 def rough():
     """Every model is fitted, but poorly. Never for a test that an attacker learns nothing."""
-    from sklearn import ensemble
-
-    def shrink(learner, **settings):
-        fit = learner.fit
-        patch.setattr(learner, "fit", lambda x, *a, **k: fit(x.set_params(**settings), *a, **k))
-
+    fitted = Boosting._fitted
     with quick_fits(), pytest.MonkeyPatch.context() as patch:
-        shrink(ensemble.HistGradientBoostingClassifier, max_iter=5, learning_rate=0.5)
-        shrink(ensemble.HistGradientBoostingRegressor, max_iter=5, learning_rate=0.5)
-        shrink(ensemble.RandomForestClassifier, n_estimators=5, n_jobs=None)
+        patch.setattr(
+            Boosting, "_fitted", lambda x, *rest: fitted(replace(x, rounds=5, rate=0.5), *rest)
+        )
         yield
 
 

@@ -206,7 +206,7 @@ def audit(
         progress: Called with the name of a stage and the share of it that is done.
         output, json: Files for the page and for the JSON, which `Audit.save` can also write later.
     """
-    from tabveil.auditing.examine import examine  # It needs scikit-learn, and `split` does not.
+    from tabveil.auditing.examine import examine  # It needs Numba, and `split` does not.
 
     declared, said, tree = load_schema(schema), _said(person, order, unit), None
     real = chosen(real, table, query, bool(declared.tables) or None)

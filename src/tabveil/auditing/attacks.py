@@ -11,6 +11,7 @@ from tabveil.auditing.results import Inference, Membership, MembershipAttack, Ri
 from tabveil.auditing.rows import Classes, Points
 from tabveil.auditing.utility import Comparison
 from tabveil.noiseless import intervals
+from tabveil.noiseless.boosting import Boosting
 from tabveil.runtime.arrays import Array
 
 FALSE_ALARMS = 0.01  # The rate at which `membership_tpr` is defined.
@@ -136,7 +137,7 @@ def _guesses(release: Points, groups: list[Points], classes: Classes) -> dict[st
     known, asked, unordered = models.matrices(release, groups, classes.column)
     train, *tests = (rows.without(classes.column) for rows in (release, *groups))
     chances = {
-        "boosting": models.boosted(known, answers, asked, size, categorical_features=unordered),
+        "boosting": models.boosted(Boosting(unordered), known, answers, asked, size),
         "memorising trees": models.memorising(train, answers, tests, size),
     }
     return {name: chance.argmax(1) for name, chance in chances.items()}

@@ -1,15 +1,15 @@
 """Models that are trained on one table and judged on another."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
-from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.tree import ExtraTreeClassifier
 
 from tabveil.auditing.rows import Classes, Points
 from tabveil.noiseless import intervals
+from tabveil.noiseless.boosting import Boosting
+from tabveil.noiseless.forest import forest_chances
 from tabveil.noiseless.intervals import Bounded
-from tabveil.noiseless.learners import chances_of
 from tabveil.runtime.arrays import Array
 
 TRAINING_ROWS, _CLASSIFIER_ROWS, _TREES = 200_000, 20_000, 24  # Judgements, for time.
@@ -22,31 +22,28 @@ def classes_of(real: Points, column: str) -> Classes:
 
 
 def features(rows: Points) -> tuple[Array, Array]:
-    """(rows, columns) for boosting, and which of the columns are unordered categories."""
+    """(columns, rows) for boosting, and which of the columns are unordered categories."""
     is_label = np.array([scale.notation is None for scale in rows.scales], dtype=bool)
     unordered = is_label & np.array([not scale.ranked for scale in rows.scales], dtype=bool)
-    return np.where(is_label[:, None], rows.codes, rows.points).T, unordered
+    return np.where(is_label[:, None], rows.codes, rows.points), unordered
 
 
 def matrices(train: Points, tests: Sequence[Points], target: str) -> tuple[Array, Array, Array]:
     """`features` without the target: the training rows', all the tested rows', and the mask."""
     (known, unordered), *asked = (features(rows.without(target)) for rows in (train, *tests))
-    return known, np.vstack([matrix for matrix, _ in asked]), unordered
+    return known, np.hstack([matrix for matrix, _ in asked]), unordered
 
 
-def boosted(known: Array, answers: Array, asked: Array, size: int, **settings: object) -> Array:
-    """(asked, size): gradient boosting's chance of each class."""
-    seen = np.unique(answers).size  # Boosting grows one tree for each class in each round.
-    defaults = {"max_iter": 100 if seen < 4 else 300 // seen, "early_stopping": False}
-    model = HistGradientBoostingClassifier(random_state=0, **defaults | settings)
-    return chances_of(model, known, answers, asked, size)
+def boosted(model: Boosting, known: Array, answers: Array, asked: Array, size: int) -> Array:
+    """(asked, size). It grows a tree for each class in each round, so many get fewer rounds."""
+    rounds = min(model.rounds, 300 // np.count_nonzero(np.bincount(answers)))
+    return replace(model, rounds=rounds).chances(known, answers, asked, size)
 
 
 def memorising(train: Points, answers: Array, tests: Sequence[Points], size: int) -> Array:
-    """Like `boosted`, by fully grown randomised trees. One at a time, for memory."""
-    known, asked = train.points.T, np.vstack([rows.points.T for rows in tests])
-    trees = (ExtraTreeClassifier(max_features=0.4, random_state=seed) for seed in range(_TREES))
-    return np.asarray(sum(chances_of(x, known, answers, asked, size) for x in trees)) / _TREES
+    """Like `boosted`, by fully grown randomised trees."""
+    asked = np.hstack([rows.points for rows in tests])
+    return forest_chances(train.points, answers, asked, size, trees=_TREES)
 
 
 def is_regression(real: Points, target: str) -> bool:
@@ -59,10 +56,10 @@ def classifier_auc(a: Points, b: Points, rng: np.random.Generator) -> Bounded | 
     count = min(len(a), len(b), _CLASSIFIER_ROWS)
     a, b = a.at_most(count, rng), b.at_most(count, rng)
     (first, unordered), second = features(a), features(b)[0]
-    both, is_first = np.vstack([first, second]), np.repeat([1, 0], count)
+    both, is_first = np.hstack([first, second]), np.repeat([1, 0], count)
     tested = np.concatenate([a.person_ranks(rng), b.person_ranks(rng)]) < 0.4
     if np.unique(is_first[tested]).size < 2 or np.unique(is_first[~tested]).size < 2:
         return None
-    settings = {"max_iter": 40, "learning_rate": 0.2, "categorical_features": unordered}
-    scores = boosted(both[~tested], is_first[~tested], both[tested], 2, **settings)[:, 1]
+    model = Boosting(unordered, rounds=40, rate=0.2)
+    scores = model.chances(both[:, ~tested], is_first[~tested], both[:, tested], 2)[:, 1]
     return intervals.auc(scores[is_first[tested] == 1], scores[is_first[tested] == 0])

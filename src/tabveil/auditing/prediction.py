@@ -8,15 +8,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from sklearn.ensemble import HistGradientBoostingRegressor
 
 from tabveil.auditing import models
 from tabveil.auditing.results import Compared, ModelScores
 from tabveil.auditing.rows import Points
 from tabveil.noiseless import intervals
+from tabveil.noiseless.boosting import Boosting
 from tabveil.noiseless.intervals import Bounded
 from tabveil.runtime.arrays import Array
 
+_MODEL = Boosting(depth=4)
 _READ_BACK = 5000  # Released rows. They give an AUC to within about 0.01.
 
 
@@ -62,7 +63,7 @@ def _of_classes(
     """The AUC is of each class against the rest, weighted by its rows."""
     known, asked, _ = models.matrices(train, tests, target)
     classes = models.classes_of(real, target)
-    guessed = models.boosted(known, classes.answers(train), asked, len(classes.names), max_depth=4)
+    guessed = models.boosted(_MODEL, known, classes.answers(train), asked, len(classes.names))
     for truths, chances in zip(map(classes.answers, tests), _parted(guessed, tests), strict=True):
         wrong = (chances.argmax(1) != truths).astype(float)
         yield _Scored(wrong, intervals.mean_auc(truths, chances))
@@ -73,10 +74,7 @@ def _of_number(
 ) -> Iterator[_Scored]:
     """The AUC is of the upper half against the lower."""
     (known, asked, _), j = models.matrices(train, tests, target), real.names.index(target)
-    guessed = np.full(len(asked), train.values[j].mean())
-    if known.shape[1] and len(train) > 1:
-        model = HistGradientBoostingRegressor(max_depth=4, early_stopping=False, random_state=0)
-        guessed = model.fit(known, train.values[j]).predict(asked)
+    guessed = _MODEL.numbers(known, train.values[j], asked)
     for test, guesses in zip(tests, _parted(guessed, tests), strict=True):
         truths, middle = test.values[j], np.median(test.values[j])
         upper = truths > middle if middle < truths.max() else truths == middle

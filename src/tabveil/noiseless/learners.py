@@ -1,34 +1,24 @@
-"""Classifiers that give each class's chance, and the fresh attackers that are made of them."""
+"""Fresh attackers: classifiers that give each group's chance."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
+from tabveil.noiseless.boosting import Boosting
+from tabveil.noiseless.forest import forest_chances
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.events import checkpoint
+
+_RIDGE, _STEPS = (
+    1 / 0.3,
+    60,
+)  # Of the logistic model. One that has not converged still gives a bound.
 
 
 def prior(answers: Array, rows: int, size: int) -> Array:
     return np.tile(np.bincount(answers, minlength=size) / answers.size, (rows, 1))
-
-
-def chances_of(
-    model: Any, known: Any, answers: Array, asked: Any, size: int, **options: Any
-) -> Array:
-    """(asked, size), from a scikit-learn classifier. With nothing to learn from, the prior."""
-    checkpoint()
-    if np.unique(answers).size < 2 or not known.shape[1]:
-        return prior(answers, asked.shape[0], size)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # A model that has not converged still gives a bound.
-        model.fit(known, answers, **options)
-    if getattr(model, "n_jobs", None):
-        model.n_jobs = 1  # Threads add the trees up in any order, which a seed cannot repeat.
-    return model.predict_proba(asked) @ np.eye(size)[model.classes_]
 
 
 class SeenColumn(NamedTuple):
@@ -58,63 +48,62 @@ class Attackers:
 
     def boosting(self, train: Array, test: Array) -> Array:
         """It stops early, by the first tenth of `train`."""
-        from sklearn.ensemble import HistGradientBoostingClassifier
-
         x, new, categorical = self._target_encoded(train, test)
-        cut, groups = len(train) // 10, self.groups[train]
-        checks = np.flatnonzero(np.isin(groups[:cut], groups[cut:]))
-        model = HistGradientBoostingClassifier(
-            max_iter=150,
-            learning_rate=0.15,
-            l2_regularization=10,
-            min_samples_leaf=int(np.clip(len(train) // 20, 5, 20)),
-            categorical_features=categorical,
-            early_stopping=bool(checks.size),
-            n_iter_no_change=6,
-            tol=1e-4,
-            random_state=self.seed,
+        leaf_rows = int(np.clip(len(train) // 20, 5, 20))
+        model = Boosting(
+            categorical, 150, 0.15, leaf_rows=leaf_rows, l2=10, checks=len(train) // 10
         )
-        stopping = {"X_val": x[checks], "y_val": groups[checks]} if checks.size else {}
-        return self._predicted(model, train[cut:], x[cut:], new, **stopping)
+        return self._smoothed(model.chances(x, self.groups[train], new, self._size))
 
     def forest(self, train: Array, test: Array) -> Array:
-        from sklearn.ensemble import RandomForestClassifier
-
         x, new, _ = self._target_encoded(train, test)
-        options = {"max_samples": min(len(x), 30_000), "random_state": self.seed, "n_jobs": -1}
-        model = RandomForestClassifier(60, min_samples_leaf=10, **options)
-        return self._predicted(model, train, *(np.nan_to_num(y, nan=-1e4) for y in (x, new)))
+        settings = {"trees": 60, "leaf_rows": 10, "most_rows": 20_000, "seed": self.seed}
+        return self._smoothed(forest_chances(x, self.groups[train], new, self._size, **settings))
 
     def logistic(self, train: Array, test: Array) -> Array:
-        from sklearn.linear_model import LogisticRegression
+        """Multinomial, on the numbers and on each class of each column."""
+        from scipy import optimize, sparse, special
 
         rows = np.concatenate([train, test])
         blocks = [sparse.csr_array(self._numbers(rows))]
         for feature in self.features:
             one_hot = sparse.eye_array(int(feature.classes.max()) + 1, format="csr")
             blocks.append(one_hot[feature.classes[rows]])
-        x, model = sparse.hstack(blocks, format="csr"), LogisticRegression(C=0.3, max_iter=60)
-        return self._predicted(model, train, x[: len(train)], x[len(train) :])
+        both = sparse.hstack(blocks, format="csr")
+        x, hits = both[: len(train)], self.groups[train] == np.arange(self._size)[:, None]
+
+        def loss(flat: Array) -> tuple[float, Array]:
+            checkpoint()
+            slopes = flat.reshape(-1, self._size)
+            logs = special.log_softmax(np.ascontiguousarray((x @ slopes).T), axis=0)
+            gradient = x.T @ (np.exp(logs) - hits).T
+            gradient[1:] += _RIDGE * slopes[1:]  # The intercepts are free.
+            value = _RIDGE * np.sum(slopes[1:] ** 2) / 2 - np.sum(logs * hits)
+            return value / len(train), gradient.ravel() / len(train)
+
+        start, options = np.zeros(x.shape[1] * self._size), {"maxiter": _STEPS, "gtol": 1e-4}
+        slopes = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x
+        scores = both[len(train) :] @ slopes.reshape(-1, self._size)
+        return self._smoothed(special.softmax(scores, axis=1))
 
     def squared_error(self, target: Array, train: Array, test: Array) -> float:
         """In guessing a number: of least squares, or of boosting on its residuals if less."""
-        from sklearn.ensemble import HistGradientBoostingRegressor
-
         slopes = np.linalg.lstsq(self._numbers(train), target[train])[0]
         fitted, left = (target[rows] - self._numbers(rows) @ slopes for rows in (train, test))
         (x, categorical), (new, _) = self._for_trees(train), self._for_trees(test)
-        model = HistGradientBoostingRegressor(
-            categorical_features=categorical, early_stopping=True, random_state=self.seed
-        )
-        boosted = left - model.fit(np.column_stack(x), fitted).predict(np.column_stack(new))
+        model = Boosting(categorical, checks=len(train) // 10)
+        # In standard deviations, as it stops by a gain of a fixed size.
+        spread = fitted.std() or 1.0
+        boosted = left - spread * model.numbers(np.array(x), fitted / spread, np.array(new))
         return float(min(np.mean(left**2), np.mean(boosted**2)))
 
-    def _predicted(self, model: Any, train: Array, x: Any, new: Any, **options: Any) -> Array:
+    @property
+    def _size(self) -> int:
+        return int(self.groups.max()) + 1
+
+    def _smoothed(self, chances: Array) -> Array:
         """Mixed with a little of the prior, so that no group has a chance of 0."""
-        size = int(self.groups.max()) + 1
-        result = chances_of(model, x, self.groups[train], new, size, **options)
-        result += 1e-3 * prior(self.groups, 1, size)
-        return result / result.sum(1, keepdims=True)
+        return (chances + 1e-3 * prior(self.groups, 1, self._size)) / (1 + 1e-3)
 
     def _numbers(self, rows: Array) -> Array:
         """With a column of ones."""
@@ -123,7 +112,7 @@ class Attackers:
 
     def _for_trees(self, rows: Array) -> tuple[list[Array], list[bool]]:
         """Each column, and whether it is a category."""
-        columns = [(x[rows], False) for x in self.extra]
+        columns = [(np.nan_to_num(x[rows], nan=-1e4), False) for x in self.extra]
         for feature in self.features:
             if feature.numbers is not None:
                 columns.append((np.nan_to_num(feature.numbers[rows], nan=-1e4), False))
@@ -139,7 +128,7 @@ class Attackers:
         common = np.argsort(-counts)[: min(self.encoded, len(counts) - 1)]
         for values in (x.values[rows] for x in self.features if x.values is not None):
             columns += [_rates(values, groups == group) for group in common]
-        x, new = np.split(np.column_stack(columns).astype(np.float32), [len(train)])
+        x, new = np.hsplit(np.array(columns, np.float32), [len(train)])
         return x, new, categorical + [False] * (len(columns) - len(categorical))
 
 
