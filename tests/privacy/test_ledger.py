@@ -225,7 +225,7 @@ def test_verify_is_charged_to_the_ledger_of_its_release(tmp_path, monkeypatch):
         verify(5)
     verify(0.3, ledger=tmp_path / "l", output=tmp_path / "estimates.csv")
     made, verified = tabveil.ledger(tmp_path / "l").runs
-    assert (made.command, made.epsilon, made.input) == ("synth", 1, "data in memory")
+    assert (made.command, made.epsilon, made.input) == ("synth", 1, "(in memory)")
     assert made.outputs == (str(tmp_path.resolve() / "home" / "r.tvl"),)
     assert (verified.command, verified.epsilon) == ("verify", 0.3)
     assert verified.outputs == (str(tmp_path.resolve() / "estimates.csv"),)
@@ -267,7 +267,7 @@ def test_the_command_lists_the_runs_and_makes_no_file_without_a_cap(tmp_path, ca
     assert "does not exist" in capsys.readouterr().err and not list(tmp_path.iterdir())
     for stored, lines in {
         "ledger-3.json": ["2. 2027-01-01 23:05 UTC  a run: epsilon 4, delta 1e-09"],
-        "ledger-4.json": ["verify: epsilon 0.5", "input   /data/2019.csv", "Total: epsilon 1.099"],
+        "ledger-4.json": ["verify: epsilon 0.5", "input   /data/2019.csv", "Total: epsilon 1.1,"],
     }.items():
         assert command("ledger", Path(__file__).parents[1] / "stored" / stored) == 0
         shown = capsys.readouterr().out

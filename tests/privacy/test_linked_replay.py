@@ -71,18 +71,22 @@ def short_fits():
         yield
 
 
+def clinic_as_text(seed):
+    tables = clinic(250, seed)
+    tables["patients"], tables["visits"] = tables["patients"][:, :3], tables["visits"][:, :4]
+    return {name: table.cast(pl.String) for name, table in tables.items()}
+
+
 @functools.cache
 def usual():
     """With orphans, and blank and repeated keys, at each level."""
-    tables = clinic(250, 0)
-    tables["patients"], tables["visits"] = tables["patients"][:, :3], tables["visits"][:, :4]
     odd = {
         "patients": [("", "40", "f"), ("twin", "41", "f"), ("twin", "42", "m")],
         "visits": [(f"lost{i}", "lost", "7", "east") for i in range(30)],
         "labs": [("lost0", "1.00")] * 30 + [("gone", "2.00"), ("", "3.00")],
     }
     odd["visits"] += [("t", "lost", "1", "east"), ("t", "", "2", "east")]
-    return beside({name: table.cast(pl.String) for name, table in tables.items()}, odd)
+    return beside(clinic_as_text(0), odd)
 
 
 def beside(tables, extra):
@@ -167,6 +171,16 @@ def tape_of(tmp_path_factory):
 )
 def test_one_more_person_changes_nothing_but_the_exact_answers(kind, name, tape_of, tmp_path):
     check_neighbour(tape_of(kind), saved(tmp_path, neighbour(name), kind), OPTIONS[kind], tmp_path)
+
+
+def test_one_more_person_beside_a_prior(tmp_path):
+    """The prior has that person, so every count of shared rows can move."""
+    public = beside(clinic_as_text(1), person([f"v{i}" for i in range(90)], 12))
+    options = replace(OPTIONS["declared"], prior=public)
+    first = record(saved(tmp_path, usual(), "declared"), options, tmp_path)
+    assert [x[0] for x in first.questions].count("shared") >= 3
+    data = saved(tmp_path, neighbour("very many rows"), "declared")
+    check_neighbour(first, data, options, tmp_path)
 
 
 def test_one_more_person_where_the_table_of_people_is_dropped(tmp_path):

@@ -15,6 +15,7 @@ import pytest
 from support.replay import QUESTIONS, Leak, check_neighbour, record
 from support.runs import request
 from tabveil import Dialect
+from tabveil.columns.encode.fingerprints import WHOLE_GAIN, Shared
 from tabveil.privacy import curator
 from tabveil.privacy.curator import Curator, MarginalCurator
 from tabveil.privacy.unit import PrivacyUnit
@@ -132,6 +133,34 @@ def test_no_rows_against_one(method, schema, rows, tmp_path):
     options = request_for(method, schema)
     first = record(saved(tmp_path, lines(rows)), options, tmp_path)
     check_neighbour(first, saved(tmp_path, lines(1 - rows)), options, tmp_path)
+
+
+def with_a_prior(folder):
+    """Its last rows are the private table's too, but too few for a refusal."""
+    (folder / "public").mkdir()
+    rows = [x.replace(",", f",w{i % 7},", 1) for i, x in enumerate(lines(1200))]
+    header = HEADER.replace(",", ",wing,", 1)
+    options = replace(
+        request_for("auto", "no schema"), prior=saved(folder / "public", rows[590:], header)
+    )
+    return rows, header, options
+
+
+def test_one_more_row_beside_a_prior(tmp_path):
+    rows, header, options = with_a_prior(tmp_path)
+    first = record(saved(tmp_path, rows[:600], header), options, tmp_path)
+    assert first.questions[0][0] == "shared" and first.draws[0].exact[0] > 0
+    # A row of the prior, one that is there already, and one unlike any.
+    for extra in (rows[700], rows[595], "attic,,1e300,free,soon,\n"):
+        check_neighbour(first, saved(tmp_path, [extra, *rows[:600]], header), options, tmp_path)
+
+
+def test_a_planted_sensitivity_of_the_shared_rows_is_caught(tmp_path, monkeypatch):
+    monkeypatch.setattr(Shared, "sensitivity", WHOLE_GAIN)
+    rows, header, options = with_a_prior(tmp_path)
+    first = record(saved(tmp_path, rows[:600], header), options, tmp_path)
+    with pytest.raises(Leak, match="moved too far"):
+        check_neighbour(first, saved(tmp_path, [rows[700], *rows[:600]], header), options, tmp_path)
 
 
 def visits(extra):

@@ -29,7 +29,7 @@ QUESTIONS = {
     Curator: (
         *("count", "histogram", "total", "frequent", "variety", "best_kept", "order_of"),
         *("read_with", "encode", "moments", "clipped_sum", "expect", "room_taken"),
-        *("fine_histogram", "weighted", "person_counts"),
+        *("fine_histogram", "weighted", "person_counts", "shared"),
     ),
     WindowCurator: ("worst", "clipped"),
     LinkedCurator: (

@@ -24,13 +24,15 @@ def ledger(
 
 
 def _lines(found: "tabveil.Statement", delta: float) -> Iterator[str]:
+    from tabveil.privacy.accountant import rounded_up as up
+
     for number, run in enumerate(found.runs, 1):
         when, what = run.time[:16].replace("T", " "), run.command or "a run"
-        yield f"{number}. {when} UTC  {what}: epsilon {run.epsilon:.4g}, delta {run.delta:g}"
+        yield f"{number}. {when} UTC  {what}: epsilon {up(run.epsilon)}, delta {run.delta:g}"
         places = [("input", run.input), ("prior", run.prior), *(("output", x) for x in run.outputs)]
         yield from (f"     {role:<6}  {place}" for role, place in places if place)
     if found.runs:
-        yield f"Total: epsilon {found.epsilon:.4g}, delta {found.delta:.4g} for {found.unit}."
+        yield f"Total: epsilon {up(found.epsilon)}, delta {up(found.delta)} for {found.unit}."
     else:
         yield "No run yet."
     if found.cap is None:

@@ -1,5 +1,6 @@
 """The budget of one run, in approximate zero-concentrated differential privacy (rho, delta)."""
 
+import decimal
 import functools
 import math
 import numbers
@@ -52,6 +53,11 @@ def check_guarantee(epsilon: float, delta: float) -> None:
             "Keep it far below 1 / rows; the default is 1e-9.",
             "delta",
         )
+
+
+def rounded_up(value: float) -> str:
+    """A budget to four digits, never understated."""
+    return f"{float(decimal.Context(4, decimal.ROUND_CEILING).create_decimal(f'{value:.9g}')):g}"
 
 
 def _is_number(value: object) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 
 from tabveil.columns.encode.column import Column
 from tabveil.columns.encode.fields import Terms
+from tabveil.columns.encode.fingerprints import Shared
 from tabveil.columns.encode.questions import Histogram, Keys, Unlisted
 from tabveil.columns.encode.relations import Relation
 from tabveil.columns.encode.scores import RowVectors
@@ -209,6 +210,13 @@ class Curator(MarginalCurator):
         calibration = self._pay(Charge("row count", rho), 1)
         self.noisy_rows = self._noisy(self._source.value_counts.rows, calibration)
         return self.noisy_rows
+
+    def shared(self, question: Shared, rho: float) -> Array:
+        """How many rows a public table has too. See `Shared.counts`."""
+        calibration = self._pay(Charge("shared rows", rho), question.sensitivity)
+        hits = zip(*self._source.map(question.hits, question.columns), strict=True)
+        exact = question.counts([np.concatenate(x) for x in hits], self._source.value_counts.rows)
+        return self._noise.add(exact, calibration)
 
     @property
     def room(self) -> int:

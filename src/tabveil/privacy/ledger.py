@@ -23,6 +23,8 @@ FORMAT = 4
 LARGE_DELTA = 1e-3
 """No run and no new cap may have such a delta."""
 _WAIT_SECONDS = 60
+Test = Callable[[Callable[[Budget], None]], None]
+"""It is handed the function by which it pays."""
 
 
 @dataclass(frozen=True)
@@ -133,7 +135,7 @@ def charge_ledger(
     run: Run,
     unit: Protected,
     cap: float | tuple[float, float] | None,
-    test: Callable[[Callable[[Budget], None]], None] | None = None,
+    test: Test | None = None,
 ) -> Ledger:
     """Record the whole of `run` on disk, or refuse. Call it before the first measurement.
 

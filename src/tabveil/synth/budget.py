@@ -22,6 +22,7 @@ from tabveil.privacy.accountant import Accountant, Charge
 Step = TypeVar("Step")
 
 STAGES = {
+    "overlap": "Testing that the prior is not the private data",
     "columns": "Learning the columns",
     "logic": "Finding and testing logic",
     "people": "Counting each column by person",
@@ -31,6 +32,7 @@ STAGES = {
     "analyses": "Measuring the declared analyses",
 }
 _PURPOSES = {
+    "overlap": ("shared rows",),
     "columns": ("row count", "types", "blanks", "frequent values", "ranges", "long lists"),
     "logic": ("logic",),
     "people": ("people's shares",),
@@ -116,6 +118,8 @@ class Estimation:
     CURVES, MOMENTS, NEWTON_STEP, GROUPS, COUNT = 0.2, 0.045, 0.12, 0.08, 0.02
 
 
+OVERLAP = (0.01, 0.04, 0.16)
+"""For a count of the rows that a prior shares, and for more while noise hides whether all are."""
 COUNTS = (0.002, 0.025)
 """For a rough count of rows or people, and for a second one if the first was mostly noise."""
 

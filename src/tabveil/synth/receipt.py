@@ -16,6 +16,8 @@ from tabveil.runtime.files import PathLike
 @dataclass(eq=False)
 class Receipt:
     spent: bool = False
+    tested: float | None = None
+    """If the run ended with the test of its prior: the epsilon of that, which is all it spent."""
     kept: dict[str, PathLike] = field(default_factory=dict)
     """The files that were written, by what they hold."""
     failures: dict[str, TabveilError] = field(default_factory=dict)
@@ -62,6 +64,8 @@ class Receipt:
 
     def _account(self, epsilon: float, ledger: PathLike | None) -> str:
         text = f"The run stopped after epsilon {epsilon:g} was spent"
+        if self.tested is not None:
+            text = f"Only epsilon {self.tested:.2g}, for the test of the prior, was spent"
         text += "." if ledger is None else f" and charged to {ledger}."
         if not self.kept:
             return f"{text} Nothing was kept."

@@ -1,6 +1,5 @@
 """The release card. It is given only what a saved release holds, so it may be published."""
 
-import decimal
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +10,7 @@ from tabveil.columns import wording
 from tabveil.columns.encode.column import Column, Tendency
 from tabveil.io.read.cells import Layout
 from tabveil.measurements.evidence import Evidence
+from tabveil.privacy.accountant import rounded_up
 from tabveil.synth.budget import STAGES, by_stage
 from tabveil.synth.release import card_estimates
 from tabveil.synth.release.card_precision import Precision
@@ -20,7 +20,6 @@ from tabveil.synth.release.record import Guarantee, Record
 from tabveil.synth.release.tables import evidence_of_people, is_derived, unused_code
 
 _Z = 1.96
-_ROUNDED_UP = decimal.Context(4, decimal.ROUND_CEILING)
 _DIALECT = {"\t": "tab", " ": "space", ",": "comma", ";": "semicolon", ".": "point"}
 _LISTED, _FEW = 12, 6
 """The most labels and numbers that a column's entry names one by one: about two lines and one."""
@@ -127,16 +126,12 @@ def page(template: str, guarantee: Guarantee, layouts: Mapping[str, Layout], **v
         unit="person" if guarantee.person is not None or guarantee.top else "row",
         total=total,
         runs=guarantee.total.runs if guarantee.total else 1,
-        rounded_up=_rounded_up,
+        rounded_up=rounded_up,
         best_guess=best_guess(total.epsilon, total.delta, total.rho, total.threshold_delta),
         layouts=[(name, layout, _dialect(layout)) for name, layout in layouts.items()],
         spending=_spending(guarantee),
         **values,
     )
-
-
-def _rounded_up(value: float) -> str:
-    return f"{float(_ROUNDED_UP.create_decimal(f'{value:.9g}')):g}"
 
 
 def _dialect(layout: Layout) -> dict[str, str]:

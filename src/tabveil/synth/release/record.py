@@ -6,9 +6,34 @@ from tabveil.columns.encode.column import Column, Hollow, Tendency
 from tabveil.columns.schema import Imprint
 from tabveil.io.read.cells import Layout
 from tabveil.measurements.queries import Domain
-from tabveil.privacy.accountant import Budget, Charge
+from tabveil.privacy.accountant import Budget, Charge, rounded_up
 from tabveil.privacy.ledger import Total
 from tabveil.synth.analyses.results import Result
+
+
+@dataclass(frozen=True)
+class Cited:
+    """The prior of a release. The guarantee does not protect it."""
+
+    name: str
+    is_release: bool = False
+    uncounted: Budget | None = None
+    """What a release that was the prior had cost, as far as this one's ledger does not hold it."""
+    together: Budget | None = None
+    """That with this release's total."""
+
+    @property
+    def caution(self) -> str:
+        if not (self.uncounted and self.together):
+            return ""
+        before, epsilon, delta = map(
+            rounded_up, (self.uncounted.epsilon, self.together.epsilon, self.together.delta)
+        )
+        return (
+            f"The prior {self.name} is a release that cost epsilon {before}, which this one's "
+            "budget does not count. For anyone who is in the data of both, the total is epsilon "
+            f"{epsilon} and delta {delta}."
+        )
 
 
 @dataclass(frozen=True)
@@ -41,10 +66,15 @@ class Guarantee:
     """Of this run and those before it, if it was charged to a ledger."""
     plan: dict[str, float] = field(default_factory=dict)
     """The rho that was planned for each stage."""
+    prior: Cited | None = None
 
     @classmethod
     def of(cls, budget: Budget, charges: list[Charge]) -> "Guarantee":
         return cls(budget.epsilon, budget.delta, budget.rho, budget.threshold_delta, tuple(charges))
+
+    @property
+    def budget(self) -> Budget:
+        return Budget(self.epsilon, self.delta, self.rho, self.threshold_delta)
 
     def __str__(self) -> str:
         if not self.private:

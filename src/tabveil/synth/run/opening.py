@@ -1,7 +1,8 @@
 """The one way from a run's input to its curator: open, check, charge. Nothing else reads it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from tabveil.columns.encode.column import Column
@@ -14,7 +15,7 @@ from tabveil.io.read.sql.collation import check_spellings
 from tabveil.privacy.accountant import Accountant, Budget
 from tabveil.privacy.curator import Curator
 from tabveil.privacy.inspection import Inspector
-from tabveil.privacy.ledger import Protected, Run, charge_ledger
+from tabveil.privacy.ledger import Ledger, Protected, Run, Test, charge_ledger
 from tabveil.privacy.linked import LinkedCurator
 from tabveil.privacy.noise import ExactNoise, Noise
 from tabveil.runtime.environment import check_libraries
@@ -28,6 +29,7 @@ from tabveil.synth.release.record import Guarantee
 from tabveil.synth.request import Request
 from tabveil.synth.run import structure
 from tabveil.synth.run.places import place_of
+from tabveil.synth.run.prior import Public
 
 
 class Vetting(NamedTuple):
@@ -86,6 +88,7 @@ class Opening:
         receipt: Receipt,
         command: str,
         outputs: Sequence[Any],
+        prior: Public | None = None,
     ) -> tuple[Curator | LinkedCurator, Guarantee]:
         """The last refusals and warnings, and then the ledger. `thresholds` is `Budget.of`'s."""
         tree, request = self._tree, self._request
@@ -107,13 +110,8 @@ class Opening:
             protected = Protected(table, ", ".join(key) or None)
         written = tuple(place_of(x) for x in outputs if x is not None)
         run = Run(**asdict(budget), command=command, input=self._input, outputs=written)
-        total, receipt.spent = None, True  # First, as Ctrl-C may come during the charge.
-        try:
-            if request.ledger is not None:
-                total = charge_ledger(request.ledger, run, protected, request.cap).summary()
-        except TabveilError:
-            receipt.spent = False
-            raise
+        run = replace(run, prior=prior.place) if prior else run
+        ledger = self._charged(run, protected, receipt, prior and partial(prior.test, curator))
         return curator, replace(
             Guarantee.of(budget, []),
             person=protected.key,
@@ -125,8 +123,35 @@ class Opening:
             private=type(noise) is ExactNoise,
             person_declared=request.person is not None,
             unit_declared=request.unit is not None,
-            total=total,
+            total=ledger.summary() if ledger else None,
+            prior=prior.cited(budget, ledger) if prior else None,
         )
+
+    def _charged(
+        self, run: Run, protected: Protected, receipt: Receipt, test: Test | None
+    ) -> Ledger | None:
+        """A run that ends with the `test` of its prior has spent only that."""
+        request, ledger = self._request, None
+
+        def tested(record: Callable[[Budget], None]) -> None:
+            def pay(cost: Budget) -> None:
+                record(cost)
+                receipt.tested = cost.epsilon
+
+            if test:
+                test(pay)
+
+        receipt.spent = True  # First, as Ctrl-C may come during the charge.
+        try:
+            if request.ledger is None:
+                tested(lambda _: None)
+            else:
+                ledger = charge_ledger(request.ledger, run, protected, request.cap, tested)
+        except TabveilError:
+            receipt.spent = receipt.tested is not None
+            raise
+        receipt.tested = None
+        return ledger
 
     def _tables_of(self, database: Database, executor: Executor) -> dict[str, Source]:
         tree, dialect, person = self._tree, self._request.dialect, self._request.person

@@ -14,7 +14,7 @@ def place_of(data: Any, public: bool = False) -> str:
 
     A `public` name has no folder, host or user either.
     """
-    found = ", ".join(_named(place, public) for place in places_of(data)) or "data in memory"
+    found = ", ".join(_named(place, public) for place in places_of(data)) or "(in memory)"
     if isinstance(data, SqlTable):
         name = data.definition.name
         found = f"table {name} of {found}" if name else f"a query of {found}"

@@ -42,7 +42,7 @@ from tabveil.synth.release.record import Guarantee
 from tabveil.synth.request import Request
 from tabveil.synth.run import structure
 from tabveil.synth.run.opening import Opening, Vetting
-from tabveil.synth.run.prior import Prior
+from tabveil.synth.run.prior import Public, located
 from tabveil.synth.run.release import Release
 
 
@@ -84,8 +84,8 @@ def measure(
     if is_database(data, bool(request.schema.tables)):
         data = open_database(data)
     tree, rng = _tree_of(data, request), rng or seeded(request.seed)
-    prior = None if request.prior is None else Prior.beside(data, request.prior, request.dialect)
-    room.check_files(data, prior and prior.given, tree, request)
+    given = located(request.prior, data, tree, request.dialect)
+    room.check_files(data, given, tree, request)
     with executor_for(request.cluster) as executor:
         opening, entries = Opening(data, tree, request, executor), None
         if isinstance(data, Database):
@@ -104,14 +104,17 @@ def measure(
                 _long_entries(opening.layouts[ROWS], request, (), rng)
         vettings = {n: Vetting([*x.closed, *x.lookups], x.brief.marked) for n, x in setups.items()}
         thresholds = any(setup.brief.needs_thresholds for setup in setups.values())
-        receipt = receipt or Receipt()
-        outputs = request.output, request.save, request.card
-        curator, guarantee = opening.charge(vettings, thresholds, noise, receipt, "synth", outputs)
+        prior = None if given is None else Public.read(given, data, setups, request)
+        receipt, outputs = receipt or Receipt(), (request.output, request.save, request.card)
+        curator, guarantee = opening.charge(
+            vettings, thresholds, noise, receipt, "synth", outputs, prior
+        )
         layout = None if isinstance(data, Database) else opening.layouts[ROWS]
         ledger = None if request.ledger is None else Path(request.ledger).resolve()
         whole = partial(replace, public=opening.public, layout=layout, ledger=ledger)
         if isinstance(curator, Curator):
-            record, messages = _of_table(curator, setups[ROWS], guarantee, request, rng)
+            setup = replace(setups[ROWS], prior=prior.tables[ROWS] if prior else None)
+            record, messages = _of_table(curator, setup, guarantee, request, rng)
         else:
             shape = {name: (x.parent, x.max_rows) for name, x in tree.tables.items()}
             extents = measured_extents(curator, shape)
@@ -119,9 +122,12 @@ def measure(
                 constant = _constant_in_database(curator, entries, extents)
             else:
                 entries, constant = _split(curator, setups[ROWS], extents[ROWS], request, rng)
+            entries = prior.handed_to(entries) if prior else entries
             steps = _of_tree(curator, entries, extents, constant, guarantee, request, rng)
             for record, messages in steps:  # noqa: B007
                 receipt.keep("release", request.save, Release(whole(record)).save)
+        if guarantee.prior and guarantee.prior.caution:
+            messages.append(guarantee.prior.caution)
         notices = [Notice("release", message) for message in messages]
         if not isinstance(curator, Curator):
             notices += [Notice("data", remark) for remark in confidential(curator)]
