@@ -10,6 +10,9 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
+from threadpoolctl import ThreadpoolController
 
 from tabveil.runtime.environment import check_process
 
@@ -43,10 +46,20 @@ def parallel_kernel(function: Kernel) -> Kernel:
 
 def _compiled(function: Kernel, parallel: Any) -> Kernel:
     """Cached beside the package, or else in the user's cache folder, or else not at all."""
-    try:
-        return numba.njit(cache=True, parallel=parallel, **_OPTIONS)(function)
-    except RuntimeError:
-        return numba.njit(parallel=parallel, **_OPTIONS)(function)
+    compiled: Any = numba.njit(parallel=parallel, **_OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):
+        compiled._cache = _Cache(function)
+    return compiled
+
+
+class _Cache(FunctionCache):
+    """Numba's own imports the whole compiler and SciPy before it loads any machine code, which is a
+    tenth of a small run. The code needs only the runtime, and compiling still imports the rest."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 def is_cached(compiled: Any) -> bool:
@@ -75,9 +88,6 @@ def compiling_beside(module: str) -> Iterator[None]:
 
 @functools.cache
 def _pools() -> Any:
-    import scipy.linalg.cython_blas  # noqa: F401  (Numba's BLAS must be loaded to be found)
-    from threadpoolctl import ThreadpoolController
-
     return ThreadpoolController()
 
 
@@ -85,7 +95,7 @@ def _pools() -> Any:
 def all_cores() -> Iterator[int]:
     """Give the cores to the kernels, and say how many threads they have.
 
-    BLAS is held to one thread, as the kernels call it from each of theirs. Callers take turns,
+    BLAS is held to one thread, as its own would spin beside them. Callers take turns,
     as Numba's fallback thread pool aborts the process when two use it at once.
     """
     check_process()

@@ -9,7 +9,6 @@ under a spike-and-slab prior (Johnstone and Silverman, "Needles and straw in hay
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logsumexp
 
 from tabveil.columns.encode.scores import SHELL_RATIO
 from tabveil.runtime.arrays import Array
@@ -39,8 +38,8 @@ def surplus_of(gaps: Array, errors: Array) -> Surplus:
         prior, z = _FIRST / _FALL**k + _FOLLOWS * chance, gap / error
         shrink = _SCALES**2 / (1 + _SCALES**2)
         logs = np.log(_WEIGHTS) + (z**2 * shrink + np.log1p(-shrink)) / 2
-        factors = logsumexp(logs, axis=0)
-        chance = float(expit(np.log(prior / (1 - prior)) + factors.sum()))
+        factors = np.logaddexp.reduce(logs)
+        chance = float(np.exp(-np.logaddexp(0, np.log((1 - prior) / prior) - factors.sum())))
         posterior = chance * np.exp(logs - factors)
         kept = (posterior * shrink).sum(axis=0)
         unsure = np.maximum((posterior * shrink**2).sum(axis=0) - kept**2, 0)

@@ -72,9 +72,17 @@ def _tiers(joint: Array) -> tuple[tuple[tuple[int, ...], ...], Array]:
 
 def _ratios(expected: Array, counts: Array, sigmas: Array) -> Array:
     """Real rows over the model's, by isotonic regression. All 1 unless they are clearly fewer."""
-    from scipy.optimize import isotonic_regression
-
     expected = np.maximum(expected, 1e-3)
     weights = (expected / sigmas) ** 2
-    ratios = np.clip(isotonic_regression(counts / expected, weights=weights).x, 0, 1)
+    ratios = np.clip(_isotonic(counts / expected, weights), 0, 1)
     return np.where(weights @ (1 - ratios) ** 2 > threshold(1, HINT / 2) ** 2, ratios, 1)
+
+
+def _isotonic(values: Array, weights: Array) -> Array:
+    """For a few values: fit[k] = max over i <= k of min over j >= k of the mean from i to j."""
+    count = values.size
+    least = [
+        np.minimum.accumulate((np.cumsum((values * weights)[i:]) / np.cumsum(weights[i:]))[::-1])
+        for i in range(count)
+    ]
+    return np.array([max(x[count - 1 - k] for x in least[: k + 1]) for k in range(count)])
