@@ -56,22 +56,27 @@ class Embedding:
 
     @cached_property
     def _tables(self) -> list[Array]:
-        return [np.array(scores, float) for scores in self.scores]
+        return [np.array(scores, float) for scores in ([self.constant], *self.scores)]
 
-    def features(self, codes: Array) -> Array:
+    def features(self, codes: Array, dtype: type = float) -> Array:
         """(1 + features, rows): the constant, then the features, of (columns, rows) codes."""
-        features = np.full((len(self.matrix), codes.shape[1]), float(self.constant))
-        for row, j, table in zip(features[1:], self.columns, self._tables, strict=True):
+        return self.looked_up([x.astype(dtype, copy=False) for x in self._tables], codes)
+
+    def looked_up(self, tables: list[Array], codes: Array) -> Array:
+        """As `features`, with other values for the constant and for each feature's codes."""
+        features = np.empty((len(tables), codes.shape[1]), tables[0].dtype)
+        features[0] = tables[0]
+        for row, j, table in zip(features[1:], self.columns, tables[1:], strict=True):
             table.take(codes[j], out=row, mode="clip")
         return features
 
-    def vectors(self, codes: Array) -> Array:
-        """The same, whitened but not clipped."""
-        return self.matrix @ self.features(codes)
+    def vectors(self, codes: Array, dtype: type = float) -> Array:
+        """The features, whitened but not clipped. They are exact only in double precision."""
+        return self.matrix.astype(dtype, copy=False) @ self.features(codes, dtype)
 
     def factors(self, vectors: Array) -> Array:
         """What clipping multiplies each vector by. It goes row by row, with no subtraction."""
-        before, squares = vectors[0] ** 2, np.zeros(vectors.shape[1])
+        before, squares = vectors[0] ** 2, np.zeros_like(vectors[0])
         rows = zip(self.columns, vectors[1:], strict=True)
         for _, group in itertools.groupby(rows, key=lambda pair: pair[0]):
             each = [row * row for _, row in group]

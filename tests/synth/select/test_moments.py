@@ -11,6 +11,8 @@ from tabveil.measurements.embedding import GAIN, UNIT, Embedding
 from tabveil.measurements.evidence import Evidence, Marginal, SecondMoments
 from tabveil.measurements.queries import Domain
 from tabveil.synth.generate.mixture.fit import fit
+from tabveil.synth.generate.mixture.lanes import Lanes
+from tabveil.synth.generate.mixture.losses import MarginalLoss
 from tabveil.synth.generate.mixture.model import Mixture
 from tabveil.synth.generate.mixture.moments import MomentLoss
 from tabveil.synth.select import moments
@@ -43,7 +45,7 @@ def test_the_gradients_are_those_of_the_squared_error():
     evidence = Evidence(domain, [Marginal(domain.whole(0), np.ones(3), 0.1)], [measured])
     codes = np.indices(domain.sizes).reshape(2, -1)
     shares = np.vstack([rng.dirichlet([1] * size, 5).T for size in domain.sizes])
-    weights, vectors = rng.dirichlet([1] * 5), embedding.vectors(codes)
+    weights, vectors = np.full(5, 0.2), embedding.vectors(codes)
 
     def loss(shares, weights):
         joint = Mixture(domain, shares, weights).marginal(domain.whole(0, 1)).ravel()
@@ -56,10 +58,14 @@ def test_the_gradients_are_those_of_the_squared_error():
         return (np.triu(gaps) ** 2).sum() / 2
 
     laid = MomentLoss.of(evidence, np.tile(codes, 5000), 1.0)
-    in_rows, in_weights = laid.gradients(np.vstack([shares, np.ones(5)]), weights)
+    empty = MarginalLoss(evidence, ())
+    empty.precisions[:] = 0
+    lanes = Lanes(empty, laid, 5, 1)
+    in_shares = lanes.gradient(shares)
+    in_weights = lanes.weigh(weights.astype(np.float32))
     step, nudge = np.zeros((7, 5)), 1e-6 * rng.normal(size=5)
     step[[0, 2, 3, 5]] = np.outer([1, -1, 2, -2], 1e-6 * rng.normal(size=5))
-    expected = (in_rows[:-1] * weights * step).sum() + in_weights @ nudge
+    expected = (in_shares * weights * step).sum() + in_weights @ nudge
     found = loss(shares + step, weights + nudge) - loss(shares, weights)
     assert found == pytest.approx(expected, rel=1e-3)
 

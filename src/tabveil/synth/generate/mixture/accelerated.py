@@ -13,6 +13,7 @@ import numpy as np
 
 from tabveil.runtime.adam import Adam, adam_step
 from tabveil.runtime.arrays import Array
+from tabveil.synth.generate.mixture.clipping import Entries
 from tabveil.synth.generate.mixture.losses import MarginalLoss
 from tabveil.synth.generate.mixture.moments import MomentLoss
 from tabveil.synth.generate.mixture.tiles import Tiles, tiles_of
@@ -26,7 +27,8 @@ _BLOCK = 40
 
 class DeviceLoss(NamedTuple):
     tiles: Tiles
-    moments: MomentLoss | None
+    moments: tuple[MomentLoss, Array, Array] | None
+    """With its scores and products as dense matrices."""
     members: Array
     """(columns, codes): 1 where the column has the code."""
     owners: Array
@@ -48,7 +50,7 @@ def lay_out(
     has_next = np.arange(owners.size) + 1 < (starts + ordered)[owners]
     return DeviceLoss(
         tiles_of(loss),
-        moments and moments.dense(),
+        moments and (moments, _dense(moments.scores), _dense(moments.products)),
         np.eye(starts.size, dtype=F)[:, owners],
         owners,
         loss.merges.T,
@@ -56,6 +58,12 @@ def lay_out(
         F(pull),
         F(smooth) * has_next[:-1, None],
     )
+
+
+def _dense(entries: Entries) -> Array:
+    matrix = np.zeros((entries.rows[-1] + 1, entries.codes.max() + 1), F)
+    matrix[entries.rows, entries.codes] = entries.values
+    return matrix
 
 
 def descend(laid: DeviceLoss, state: Array, mass: Array, rates: Array) -> tuple[Array, Array]:
@@ -113,8 +121,12 @@ def _gradients(laid: DeviceLoss, shares: Any, weights: Any) -> tuple[Any, Any]:
     in_shares = in_table[: len(shares)].at[codes].add(in_table[cells])
     if laid.moments is None:
         return in_shares, in_weights
-    in_rows, more = laid.moments.gradients(table[: len(shares) + 1], weights, jnp)
-    return in_shares + in_rows[:-1], in_weights + more
+    (moments, scores, products), rows = laid.moments, table[: len(shares) + 1]
+    across, within, more = moments.gradients(
+        scores @ rows, products @ (rows @ weights), weights, jnp
+    )
+    in_rows = scores.T @ across + (within @ products)[:, None]
+    return in_shares + in_rows[:-1], in_weights + more + within @ products @ rows
 
 
 def _add_tiles(table: Any, weights: Any, sums: tuple[Any, Any], tiles: Any) -> tuple[Any, None]:

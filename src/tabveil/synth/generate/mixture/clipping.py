@@ -5,29 +5,49 @@ of those of the model's rows that have it. A constant shift makes up what that l
 shift alone, the fit would meet its target by moving a few extreme rows, which are hardly measured.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from tabveil.measurements.embedding import Embedding
 from tabveil.measurements.queries import Domain
 from tabveil.runtime.arrays import Array
+from tabveil.runtime.executor import Threads
 
+F = np.float32
 _UNSEEN = 0.3
 """The factor of a code that the pool lacks. It is rare, and so would be clipped hard."""
 _CHUNK = 4096
+
+
+class Entries(NamedTuple):
+    """A sparse matrix with a column for each code, and a last one for the constant."""
+
+    rows: Array
+    """Ascending from 0, with none left out."""
+    codes: Array
+    values: Array
+
+    @classmethod
+    def stacked(cls, parts: list["Entries"]) -> "Entries":
+        starts = np.cumsum([0, *(part.rows[-1] + 1 for part in parts)])
+        moved = (x._replace(rows=x.rows + start) for x, start in zip(parts, starts, strict=False))
+        return cls(*map(np.concatenate, zip(*moved, strict=True)))
+
+    def times(self, vector: Array) -> Array:
+        return np.bincount(self.rows, self.values * vector[self.codes])
 
 
 class Linearised(NamedTuple):
     """For a radius of 1, the mean of the clipped v vᵀ is about `shift` + W S Wᵀ.
 
     W is the whitening. S has the mean products of `scores` across columns, and the means of
-    `products` within them. Both have a column for each code, and a last one for the constant.
+    `products` within them.
     """
 
-    scores: sparse.csr_array
-    products: sparse.csr_array
+    scores: Entries
+    products: Entries
     """A row for each two features of one column, in the order of the entries of S."""
     shift: Array
     error: float
@@ -38,42 +58,46 @@ def linearised(embedding: Embedding, domain: Domain, pool: Array) -> Linearised:
     """`pool` is (columns, rows) codes, drawn from the model."""
     count, starts, within = pool.shape[1], domain.starts, ~embedding.across
     parts = np.array_split(pool, -(-count // _CHUNK), axis=1)
-    factors, clipped = _clipped(embedding, parts)
+    each, sums = zip(*Threads().map(partial(_clipped, embedding), parts), strict=True)
+    factors, clipped = np.concatenate(each).astype(float), np.sum(sums, axis=0, dtype=float)
     own, shares = np.full(starts[-1] + 1, factors.mean()), np.ones(starts[-1] + 1)
     for j in set(embedding.columns):
-        sums, rows = (np.bincount(pool[j], x, domain.sizes[j]) for x in (factors, None))
-        own[starts[j] : starts[j + 1]] = (sums + _UNSEEN) / (rows + 1)
+        total, rows = (np.bincount(pool[j], x, domain.sizes[j]) for x in (factors, None))
+        own[starts[j] : starts[j + 1]] = (total + _UNSEEN) / (rows + 1)
         shares[starts[j] : starts[j + 1]] = rows / count
+    codes = [starts[-1:], *(np.arange(starts[j], starts[j + 1]) for j in embedding.columns)]
+    values = [np.array(x) / embedding.radius for x in ([embedding.constant], *embedding.scores)]
     # A product takes the factor twice. Across columns, the other code brings only the mean one.
-    across = own**2 / factors.mean() / embedding.radius
-    alone, (first, second) = _scores(embedding, starts, own / embedding.radius), np.nonzero(within)
-    products, raw = alone[first].multiply(alone[second]), np.zeros(within.shape)
-    for codes in parts:
-        features = embedding.features(codes)
-        features[0] *= across[-1]
-        for row, j in zip(features[1:], embedding.columns, strict=True):
-            row *= across[starts[j] :].take(codes[j])
-        raw += features @ features.T / count
-    raw[within] = products @ shares
+    across = [x * own[at] ** 2 / factors.mean() for at, x in zip(codes, values, strict=True)]
+    products = _entries(
+        [(codes[a], values[a] * values[b] * own[codes[a]] ** 2) for a, b in np.argwhere(within)]
+    )
+    squares = Threads().map(partial(_squares, embedding, [x.astype(F) for x in across]), parts)
+    raw = np.sum(list(squares), axis=0, dtype=float) / count
+    raw[within] = products.times(shares)
     shift = clipped / count - embedding.matrix @ raw @ embedding.matrix.T
     # Clipping takes a length of about 1 - factor² from a row's products, spread over them all.
     error = np.linalg.norm(1 - factors**2) / count / np.sqrt(embedding.across.sum() / 2)
-    return Linearised(_scores(embedding, starts, across), products, shift, float(error))
+    return Linearised(
+        _entries(list(zip(codes, across, strict=True))), products, shift, float(error)
+    )
 
 
-def _clipped(embedding: Embedding, parts: list[Array]) -> tuple[Array, Array]:
+def _clipped(embedding: Embedding, codes: Array) -> tuple[Array, Array]:
     """Each row's factor, and the sum of the clipped v vᵀ."""
-    factors, sums = [], np.zeros(embedding.across.shape)
-    for codes in parts:
-        vectors = embedding.vectors(codes)
-        factors.append(embedding.factors(vectors))
-        vectors *= factors[-1] / embedding.radius
-        sums += vectors @ vectors.T
-    return np.concatenate(factors), sums
+    vectors = embedding.vectors(codes, F)
+    factors = embedding.factors(vectors)
+    vectors *= factors / embedding.radius
+    return factors, vectors @ vectors.T
 
 
-def _scores(embedding: Embedding, starts: Array, scales: Array) -> sparse.csr_array:
-    own = [starts[-1:], *(np.arange(starts[j], starts[j + 1]) for j in embedding.columns)]
-    codes, ends = np.concatenate(own), np.cumsum([0, *map(len, own)])
-    values = np.concatenate([[embedding.constant], *embedding.scores]) * scales[codes]
-    return sparse.csr_array((values, codes, ends), shape=(len(own), scales.size))
+def _squares(embedding: Embedding, scores: list[Array], codes: Array) -> Array:
+    features = embedding.looked_up(scores, codes)
+    return features @ features.T
+
+
+def _entries(rows: list[tuple[Array, Array]]) -> Entries:
+    """From each row's codes and values."""
+    codes, values = zip(*rows, strict=True)
+    numbers = np.repeat(np.arange(len(rows)), list(map(len, codes)))
+    return Entries(numbers, np.concatenate(codes), np.concatenate(values))

@@ -19,12 +19,12 @@ from tabveil.synth.generate.mixture.model import Mixture
 from tabveil.synth.generate.mixture.moments import MomentLoss
 
 F = np.float32
-_RATE, _SPREAD = 0.15, 0.5
-"""Adam's rate and the first logits' deviation, chosen on the benchmark tables."""
+_RATE, _FINAL_RATE, _SPREAD = 0.15, 0.22, 0.5
+"""Adam's rates and the first logits' deviation, chosen on the benchmark tables."""
 _WEIGHT_RATE = 0.02
 _FIRST_STEPS, _ROUND_STEPS, _COLD_STEPS = 10, 30, 400
 """Judgements, as the settings below are. benchmarks/ablation.py shows what the priors gain."""
-_STAGE_STEPS, _POOL = 80, (10_000, 200_000)
+_STAGE_STEPS, _POOL = 40, (10_000, 200_000)
 """The moments' loss is laid out again after so many steps, from the least of these numbers of
 drawn rows. For the last stage they are twice the table's rows, up to the most."""
 
@@ -36,13 +36,15 @@ class MixtureSettings:
     """Towards the one-way marginals. It keeps the particles from fitting noise."""
     smooth: float = 0.01
     """Between neighbouring codes of an ordered column."""
-    final_steps: int = 280
+    final_steps: int = 80
+    """More only fit the noise more closely, unless there is very little of it."""
 
     @classmethod
     def of(cls, snr: float) -> "MixtureSettings":
         particles = by_snr(snr, {100: 192, 1000: 448, 10_000: 512})
         pull = by_snr(snr, {50: 1.2, 400: 0.8, 3000: 0.3})
-        return cls(64 * round(particles / 64), pull)
+        stages = round(by_snr(snr, {1000: 2, 3000: 4, 100_000: 6}))
+        return cls(64 * round(particles / 64), pull, final_steps=stages * _STAGE_STEPS)
 
 
 def fit(evidence: Evidence, rng: np.random.Generator) -> Mixture:
@@ -54,12 +56,12 @@ def fit(evidence: Evidence, rng: np.random.Generator) -> Mixture:
     return fitter.finish()
 
 
-def _paces(steps: int) -> Iterator[tuple[float, float]]:
-    """Each step's share of the rate, and the correction of Adam's second average."""
+def _paces(steps: int) -> Iterator[tuple[float, float, float]]:
+    """Each step's share of the logits' rate and of the weights', and Adam's second correction."""
     for step in range(1, steps + 1):
         # It warms up over five steps, and falls to zero over the last third.
         pace = min(1, 3 * (1 - (step - 1) / steps), step / 5) / (1 - 0.9**step)
-        yield pace, 1 / (1 - 0.99**step)
+        yield pace, pace, 1 / (1 - 0.99**step)
 
 
 class MixtureFitter:
@@ -86,10 +88,12 @@ class MixtureFitter:
         zeros = [
             z for z in self._evidence.structural_zeros if z.is_plausible(model.marginal(z.query))
         ]
-        return self.fit(self._settings.final_steps, zeros)
+        return self.fit(self._settings.final_steps, zeros, _FINAL_RATE)
 
-    def fit(self, steps: int, zeros: Sequence[StructuralZeros] = ()) -> Mixture:
-        evidence, paces = self._evidence, np.array(list(_paces(steps)))
+    def fit(
+        self, steps: int, zeros: Sequence[StructuralZeros] = (), rate: float = _RATE
+    ) -> Mixture:
+        evidence, paces = self._evidence, np.array(list(_paces(steps))) * [rate, _WEIGHT_RATE, 1]
         self._state[1:], self._mass[1:] = 0, 0
         with all_cores():
             loss = MarginalLoss(evidence, zeros)
@@ -112,19 +116,20 @@ class MixtureFitter:
 
         settings = self._settings
         laid = accelerated.lay_out(loss, moments, settings.pull, settings.smooth)
-        rates = (paces[:, [0, 0, 1]] * [_RATE, _WEIGHT_RATE, 1]).astype(F)
-        self._state, self._mass = accelerated.descend(laid, self._state, self._mass, rates)
+        self._state, self._mass = accelerated.descend(
+            laid, self._state, self._mass, paces.astype(F)
+        )
 
     def _on_cores(self, loss: MarginalLoss, moments: MomentLoss | None, paces: Array) -> None:
         settings, state, mass = self._settings, self._state, self._mass
         with all_cores() as threads:
             lanes = Lanes(loss, moments, state.shape[2], threads)
             lanes.spread(state[0])
-            for pace, correction in paces.tolist():
+            for rate, weight_rate, correction in paces.tolist():
                 in_weights = lanes.weigh(weights := self._weights())
                 in_mass = in_weights - in_weights @ weights + settings.pull * mass[0]
-                mass[:] = adam_step(Adam(floor=0), mass, in_mass, _WEIGHT_RATE * pace, correction)
-                numbers = np.array([_RATE * pace, correction, settings.pull, settings.smooth], F)
+                mass[:] = adam_step(Adam(floor=0), mass, in_mass, weight_rate, correction)
+                numbers = np.array([rate, correction, settings.pull, settings.smooth], F)
                 lanes.descend(state, weights, numbers)
 
     def _model(self) -> Mixture:

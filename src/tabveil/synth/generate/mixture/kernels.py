@@ -96,12 +96,12 @@ def add_gradients(
 
 
 @kernel
-def add_rows(table: Array, pairs: Array, particles: int) -> None:
-    """Add each pair's first row to its second."""
+def add_rows(table: Array, pairs: Array, factors: Array, particles: int) -> None:
+    """Each pair's second row becomes the sum of both, each times its entry in `factors`."""
     for i in range(len(pairs)):
-        source, goal = pairs[i, 0], pairs[i, 1]
+        source, goal, added, kept = pairs[i, 0], pairs[i, 1], factors[i, 0], factors[i, 1]
         for k in range(particles):
-            table[goal, k] += table[source, k]
+            table[goal, k] = added * table[source, k] + kept * table[goal, k]
 
 
 @kernel

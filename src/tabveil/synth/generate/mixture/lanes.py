@@ -1,7 +1,5 @@
 """The kernels' table and its gradient, with the work on them dealt out among threads."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from tabveil.runtime.arrays import Array
@@ -10,6 +8,7 @@ from tabveil.synth.generate.mixture import kernels
 from tabveil.synth.generate.mixture.losses import MarginalLoss
 from tabveil.synth.generate.mixture.moments import MomentLoss
 
+F = np.float32
 _MOST_LANES, _WORK_FOR_A_LANE = 8, 150_000
 """In blocks of the kernel, times particles. Less takes little longer than waking a thread."""
 
@@ -17,6 +16,7 @@ _MOST_LANES, _WORK_FOR_A_LANE = 8, 150_000
 class Lanes:
     """Each thread has some of the terms, a gradient of its own for them, and some of the columns.
 
+    After the rows of `loss`, the table has each particle's means of the moments' features.
     No sum depends on which thread is quicker.
     """
 
@@ -28,17 +28,23 @@ class Lanes:
         self._loss, self._moments, self._particles = loss, moments, particles
         _, a, _, b, _, c, _ = loss.terms.T
         blocks, self._codes = -(-a * b // 4) * (1 - (-c // 3)), int(loss.columns[:, 1].max())
-        count = int(
-            np.clip(blocks.sum() * particles // _WORK_FOR_A_LANE, 1, min(threads, _MOST_LANES))
-        )
         # The first lane has the moments too, which take about this long.
-        head_start = 250 + self._codes + moments.entries / 20 if moments else 0
+        head_start = 100 + self._codes / 2 + moments.entries / 30 if moments else 0
+        work = (blocks.sum() + head_start) * particles
+        count = int(np.clip(work // _WORK_FOR_A_LANE, 1, min(threads, _MOST_LANES)))
         self._terms = [loss.terms[own] for own in _dealt(blocks, count, head_start)]
-        sizes, height = loss.columns[:, 1] - loss.columns[:, 0], loss.height + kernels.SPARE_ROWS
-        self._columns = [loss.columns[own] for own in _dealt(sizes, count)]
-        self._merges = [_pairs(loss.merges[x[3] : x[4]] for x in own) for own in self._columns]
-        self._merged = [np.unique(merges[:, 1]) for merges in self._merges]
-        self._gathers = [self._gather(lane, count, height) for lane in range(count)]
+        sizes = loss.columns[:, 1] - loss.columns[:, 0]
+        dealt, links = _dealt(sizes, count), _links(loss, moments)
+        self._columns = [loss.columns[own] for own in dealt]
+        self._features = slice(loss.height, int(links[:, 1].max(initial=loss.height)) + 1)
+        height = self._features.stop + kernels.SPARE_ROWS
+        owners = np.append(np.repeat(np.arange(sizes.size), sizes), dealt[0][:1])
+        self._merges, self._gathers = [], []
+        for own in dealt:
+            mine = links[np.isin(owners[links[:, 0].astype(int)], own)]
+            codes = np.flatnonzero(np.isin(owners[:-1], own))
+            self._merges.append(_sums(mine, afresh=True))
+            self._gathers.append(_sums(_gathered(codes, mine, loss.height, height, count)))
         self._table, self._gradients = kernels.blank(height), kernels.blank(count * height)
         self._table[self._codes] = 1
         self._own = np.split(self._gradients, count)
@@ -67,31 +73,30 @@ class Lanes:
         for lane in range(len(self._work)):
             self._merge(lane)
         self.weigh(np.full(self._particles, 1 / self._particles, np.float32))
-        for pairs in self._gathers:
-            kernels.add_rows(self._gradients, pairs, self._particles)
+        for sums in self._gathers:
+            kernels.add_rows(self._gradients, *sums, self._particles)
         return self._gradients[: self._codes, : self._particles].copy()
-
-    def _gather(self, lane: int, count: int, height: int) -> Array:
-        """Which rows of the lanes' gradients to add to the first's, for this lane's columns."""
-        codes = _pairs(np.arange(*column[:2]).repeat(2) for column in self._columns[lane])
-        both = np.vstack([codes, self._merges[lane][:, ::-1]])
-        return _pairs(
-            [both[len(codes) :], *(both + np.array([i * height, 0]) for i in range(1, count))]
-        )
 
     def _weigh(self, lane: int, weights: Array) -> Array:
         loss, gradient, work, n = self._loss, self._own[lane], self._work[lane], self._particles
         gradient[:, :n], work[: kernels.WORK_ROWS] = 0, 0
         if self._moments and not lane:
-            rows = self._table[: self._codes + 1, :n]
-            gradient[: len(rows), :n], work[8, :n] = self._moments.gradients(rows, weights)
+            rows, products = self._table[: self._codes + 1, :n], self._moments.products
+            means, within = self._table[self._features, :n], products.times(rows @ weights)
+            across, within, more = self._moments.gradients(means, within.astype(F), weights)
+            in_shares = np.bincount(products.codes, products.values * within[products.rows])
+            gradient[self._features, :n], gradient[: len(rows), :n] = (
+                across,
+                in_shares[:, None].astype(F),
+            )
+            work[8, :n] = more + in_shares.astype(F) @ rows
         flat = self._table.ravel(), weights, gradient.ravel(), work.ravel()
         kernels.add_gradients(self._terms[lane], loss.targets, loss.precisions, *flat)
         return work[8, :n]
 
     def _descend(self, lane: int, state: Array, weights: Array, settings: Array) -> None:
         columns, work = self._columns[lane], self._work[lane]
-        kernels.add_rows(self._gradients, self._gathers[lane], self._particles)
+        kernels.add_rows(self._gradients, *self._gathers[lane], self._particles)
         kernels.descend(columns, state, self._table, weights, self._gradients, work, settings)
         self._spread(lane, state[0])
 
@@ -100,8 +105,7 @@ class Lanes:
         self._merge(lane)
 
     def _merge(self, lane: int) -> None:
-        self._table[self._merged[lane], : self._particles] = 0
-        kernels.add_rows(self._table, self._merges[lane], self._particles)
+        kernels.add_rows(self._table, *self._merges[lane], self._particles)
 
 
 def _dealt(costs: Array, count: int, head_start: float = 0) -> list[Array]:
@@ -113,5 +117,27 @@ def _dealt(costs: Array, count: int, head_start: float = 0) -> list[Array]:
     return [np.flatnonzero(owners == lane) for lane in range(count)]
 
 
-def _pairs(parts: Iterable[Array]) -> Array:
-    return np.concatenate([np.empty(0, np.int64), *map(np.ravel, parts)]).reshape(-1, 2)
+def _links(loss: MarginalLoss, moments: MomentLoss | None) -> Array:
+    """(links, 3): a code's row, a later row that is a sum of such, and its factor in that sum."""
+    links = np.c_[loss.merges, np.ones(len(loss.merges))]
+    if moments is None:
+        return links
+    features, codes, values = moments.scores
+    return np.r_[links, np.c_[codes, loss.height + features, values]]
+
+
+def _gathered(codes: Array, links: Array, features: int, height: int, lanes: int) -> Array:
+    """The links that bring all lanes' gradients to the first's rows `codes`.
+
+    Only the first lane has any in the rows from `features` on.
+    """
+    back = links[:, [1, 0, 2]]
+    both = np.r_[np.c_[codes, codes, np.ones(codes.size)], back[back[:, 0] < features]]
+    return np.vstack([back, *(both + np.array([i * height, 0, 0]) for i in range(1, lanes))])
+
+
+def _sums(links: Array, afresh: bool = False) -> tuple[Array, Array]:
+    """As `kernels.add_rows` takes them. If `afresh`, what a row held before is dropped."""
+    links = links[np.argsort(links[:, 1], kind="stable")]
+    kept = (np.diff(links[:, 1], prepend=-1) == 0) | (not afresh)
+    return links[:, :2].astype(np.int64, "C"), np.c_[links[:, 2], kept].astype(F, "C")

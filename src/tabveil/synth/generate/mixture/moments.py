@@ -9,12 +9,11 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from tabveil.measurements.embedding import GAIN
 from tabveil.measurements.evidence import Evidence
 from tabveil.runtime.arrays import Array
-from tabveil.synth.generate.mixture.clipping import linearised
+from tabveil.synth.generate.mixture.clipping import Entries, linearised
 from tabveil.synth.generate.mixture.losses import LEAST_NOISE
 
 F = np.float32
@@ -33,11 +32,10 @@ class _Block(NamedTuple):
 
 
 class MomentLoss(NamedTuple):
-    scores: Any
-    """(features of all blocks, codes + 1), sparse. The last column is for the table's ones."""
-    products: Any
+    scores: Entries
+    """A row for each feature of all blocks. The constant's code is the table's row of ones."""
+    products: Entries
     """The same for each product of two features of one column."""
-    transposed: tuple[Any, Any]
     blocks: tuple[_Block, ...]
 
     @classmethod
@@ -58,21 +56,19 @@ class MomentLoss(NamedTuple):
             precision = (1 + np.eye(len(target))) * (embedding.gains / GAIN / noise) ** 2 * unit
             dense = embedding.matrix.astype(F), target.astype(F), precision.astype(F)
             blocks.append(_Block(*dense, places, np.flatnonzero(within)))
-        a, b = (sparse.vstack(x, format="csr", dtype=F) for x in (scores, products))
-        return cls(a, b, (a.T.tocsr(), b.T.tocsr()), tuple(blocks))
+        return cls(Entries.stacked(scores), Entries.stacked(products), tuple(blocks))
 
     @property
     def entries(self) -> int:
         return sum(block.places.size for block in self.blocks)
 
-    def dense(self) -> "MomentLoss":
-        """For a GPU."""
-        scores, products = self.scores.toarray(), self.products.toarray()
-        return MomentLoss(scores, products, (scores.T, products.T), self.blocks)
+    def gradients(
+        self, means: Any, products: Any, weights: Any, xp: ModuleType = np
+    ) -> tuple[Any, Any, Any]:
+        """In each of these, and in the means per unit of weight.
 
-    def gradients(self, rows: Any, weights: Any, xp: ModuleType = np) -> tuple[Any, Any]:
-        """In `rows`, which are the table's codes and its row of ones, and in the weights."""
-        means, products = self.scores @ rows, self.products @ (rows @ weights)
+        `means` is `scores` times the particles' shares, and `products` those times the mixture's.
+        """
         in_means, in_products, start = [], [], 0
         for whitening, target, precision, places, within in self.blocks:
             own = means[start : (start := start + len(places))]
@@ -82,6 +78,4 @@ class MomentLoss(NamedTuple):
             in_means.append(xp.where(places < 0, in_raw, 0) @ own)
             in_products.append(in_raw.ravel()[within] / 2)
         across = xp.concatenate(in_means)
-        in_shares = self.transposed[1] @ xp.concatenate(in_products)
-        in_rows = self.transposed[0] @ across + in_shares[:, None]
-        return in_rows, xp.einsum("ik,ik->k", across, means) / 2 + in_shares @ rows
+        return across, xp.concatenate(in_products), xp.einsum("ik,ik->k", across, means) / 2
