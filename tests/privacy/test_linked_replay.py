@@ -61,7 +61,7 @@ def short_fits():
     with pytest.MonkeyPatch.context() as patch:
         steps = MixtureFitter.fit
         patch.setattr(MixtureFitter, "fit", lambda self, _, *rest: steps(self, 2, *rest))
-        patch.setattr(population, "_DRAWN_ROWS", 500)
+        patch.setattr(population, "FITTED_ROWS", 500)
         patch.setattr(fit, "_RAKES", 1)
         patch.setattr(histories, "_LONG", 1)
         patch.setattr(select, "_ROUNDS", 2)

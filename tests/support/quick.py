@@ -18,7 +18,7 @@ def quick_fits(drawn=6000, marginals=14):
         patch.setattr(
             MixtureFitter, "fit", lambda self, steps, *rest: fit(self, min(steps, 40), *rest)
         )
-        patch.setattr(population, "_DRAWN_ROWS", drawn)
+        patch.setattr(population, "FITTED_ROWS", drawn)
         patch.setattr(select, "_MOST_MARGINALS", marginals)
         yield
 

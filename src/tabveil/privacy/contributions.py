@@ -55,12 +55,14 @@ class Contributions:
         order = _by_owner(classes >= 0, owners)
         return cls([classes[order]], owners[order], source.executor)
 
-    def where(self, view: View) -> Self:
-        """The rows that lie in the cell 1 of `view`."""
+    def where(self, view: View, query: Query) -> Self:
+        """The rows that lie in the cell 1 of `view`. Only `query` can be asked of them."""
         ends = np.concatenate(self._people)
         owners = np.repeat(np.arange(ends.size), np.diff(ends, prepend=0))
-        kept = np.array(view.cells)[self._codes[view.column]] == 1
-        return type(self)([x[kept] for x in self._codes], owners[kept], self._executor)
+        kept = np.flatnonzero(np.array(view.cells, bool)[self._codes[view.column]])
+        asked = {x.column for x in query}
+        codes = [x.take(kept) if j in asked else x[:0] for j, x in enumerate(self._codes)]
+        return type(self)(codes, owners[kept], self._executor)
 
     def marginals(self, queries: Sequence[Query], most: int) -> Iterator[Array]:
         """Flat counts in steps. A person adds at most `most` to all cells together."""

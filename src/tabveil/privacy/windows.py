@@ -37,7 +37,7 @@ class WindowCurator(MarginalCurator):
         """Of the rows `among`, as in `Contributions.where`, with each person cut to `radius`."""
         self.accountant.charge(Charge("links", rho))
         assert self._people is not None
-        people = self._people.where(among) if among else self._people
+        people = self._people.where(among, query) if among else self._people
         calibration = Calibration(round(max(radius, 1) * STEPS), rho)
         counts = self._noise.add(people.clipped(query, calibration.sensitivity), calibration)
         return Marginal(query, counts.reshape(shape_of(query)) / STEPS, calibration.scale / STEPS)

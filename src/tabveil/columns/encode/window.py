@@ -11,6 +11,7 @@ from typing import Literal, Self
 import numpy as np
 
 from tabveil.runtime.arrays import Array
+from tabveil.runtime.compiled import kernel
 
 Kind = Literal[
     "column", "move", "due", "count", "place", "left",
@@ -22,7 +23,9 @@ NEW, SAME, LAST = range(MOVES := 3)
 """A row is at a new moment, at the same one as the sibling before, or first at the last one."""
 _REMEMBERED = 8
 """How many siblings "alike" and "usual" look back over."""
-_BLOCK_ROWS = 100_000
+SIBLINGS = ("back", "first", "alike", "usual", "within")
+_NEVER = 1e300
+"""The time of a row that has none, for the kernels, which know no NaN."""
 
 
 @dataclass(eq=False)
@@ -86,17 +89,12 @@ class Rows:
     def common_times(self) -> Array:
         return self.times if self.moments is None else self.moments
 
-    @cached_property
-    def stamps(self) -> Array:
-        """(parent, moment) as a complex number, which NumPy sorts by one and then the other."""
-        stamps = self.up.astype(complex)
-        stamps.imag = np.nan_to_num(self.common_times, nan=np.inf)
-        return stamps
-
     @classmethod
     def merged(cls, tables: Sequence["Rows"], name: str) -> tuple[Self, Array]:
         """Their dated rows by parent, moment and table; and the place of each among all given."""
-        stamps = np.concatenate([x.stamps for x in tables])
+        # NumPy sorts complex numbers by one part and then the other, and merges sorted runs.
+        stamps = np.concatenate([x.up for x in tables], dtype=complex)
+        stamps.imag = np.fmin(np.concatenate([x.common_times for x in tables]), np.inf)
         order = np.argsort(stamps, kind="stable")
         order = order[np.isfinite(stamps.imag[order])]
         rows = cls.blank(stamps.real[order].astype(np.int64), 0, tables[0].parent)
@@ -118,7 +116,17 @@ class Rows:
 
     def take(self, at: Array) -> "Rows":
         moments = None if self.moments is None else self.moments[at]
-        return Rows(self.up[at], self.codes[:, at], self.times[at], self.parent, moments=moments)
+        codes = self.codes.take(at, axis=1)
+        return Rows(self.up[at], codes, self.times[at], self.parent, moments=moments)
+
+    def head(self, count: int) -> "Rows":
+        """A copy of the first whole families, with about so many rows."""
+        if count < len(self):
+            count = int(np.searchsorted(self.up, self.up[count]) or count + self.left[count] + 1)
+        rows = self.take(at := np.arange(min(count, len(self))))
+        if self.tables > 1:
+            rows.tables, rows.moves = self.tables, self.moves[at]
+        return rows
 
     @property
     def person(self) -> Array:
@@ -177,7 +185,7 @@ class Feature:
     terms: tuple[tuple[float, "Feature"], ...] = ()
 
     def __post_init__(self) -> None:
-        if not np.isfinite(self.reach).all():  # The search would run on into other people's rows.
+        if not np.isfinite(self.reach).all():  # The kernels know no infinity.
             raise ValueError("a feature's reach must be finite")
 
     def numbers(self, rows: Rows, at: Array) -> Array:
@@ -246,54 +254,44 @@ class Feature:
         assert self.of is not None
         if self.kind == "above":
             assert rows.parent is not None
-            return self.of.values(rows.parent, rows.up[at])
+            return self.of.values(rows.parent, np.arange(len(rows.parent))).take(rows.up[at])
         if self.child:
             return self._of_children(self.of, rows.children[self.child], len(rows))[at]
-        return self._of_siblings(self.of, rows, at)
+        return self.of_siblings(self.of.values(rows, np.arange(len(rows))), rows, at)
 
-    def _of_siblings(self, of: "Feature", rows: Rows, at: Array) -> Array:
-        place = rows.place[at]
-
-        def back(steps: Array | int) -> Array:
-            return at - np.clip(steps, 0, place)
-
-        if self.kind in ("back", "first"):
-            steps = self.number if self.kind == "back" else np.maximum(place, 1)
-            return self._or_none(place >= steps, of.values(rows, back(steps)))
-        if self.kind == "within":
-            lag = rows.common_times[at - 1] - rows.common_times[at]
-            is_near = (self.reach[0] <= lag) & (lag <= self.reach[1])
-            return self._or_none(is_near & (place > 0), of.values(rows, back(1)))
-        if self.kind == "repeat":
-            ranks = np.unique(self.edges, return_inverse=True)[1]
-            groups = ranks[of.values(rows, np.arange(len(rows)))]
-            repeats = np.ones(len(rows), np.uint8)
-            repeats[np.unique(rows.up * len(self.edges) + groups, return_index=True)[1]] = 0
-            return repeats[at]
-        if at.size > _BLOCK_ROWS:
-            blocks = np.array_split(at, -(-at.size // _BLOCK_ROWS))
-            return np.concatenate([self._of_siblings(of, rows, block) for block in blocks])
-        reach = np.arange(1, _REMEMBERED + 1)[:, None]
-        earlier, real = back(reach), reach <= place
-        if self.kind == "alike":
-            real &= rows.codes[self.number][earlier] == rows.codes[self.number, at]
-            return self._or_none(real.any(axis=0), of.values(rows, back(real.argmax(axis=0) + 1)))
-        codes = of.values(rows, earlier)
-        real &= codes < of.ordered
-        means = (codes * real).sum(axis=0) / np.maximum(real.sum(axis=0), 1)
-        return self._or_none(real.any(axis=0), np.rint(means))
+    def of_siblings(self, codes: Array, rows: Rows, at: Array) -> Array:
+        """From the `codes` that all rows have in `of`."""
+        assert self.of is not None
+        place, none = rows.place[at], self.size - 1
+        match self.kind:
+            case "back" | "first":
+                steps = max(self.number, 0) if self.kind == "back" else np.maximum(place, 1)
+                return self._or_none(place >= steps, codes.take(at - steps, mode="clip"))
+            case "within":
+                lag = rows.common_times[at - 1] - rows.common_times[at]
+                is_near = (self.reach[0] <= lag) & (lag <= self.reach[1])
+                return self._or_none(is_near & (place > 0), codes[at - 1])
+            case "alike":
+                by = np.ascontiguousarray(rows.codes[self.number])
+                return _alike(np.ascontiguousarray(codes), by, at, place, none)
+            case "usual":
+                return _usual(np.ascontiguousarray(codes), at, place, self.of.ordered, none)
+        groups = np.unique(self.edges, return_inverse=True)[1][codes]
+        repeats = np.ones(len(rows), np.uint8)
+        repeats[np.unique(rows.up * len(self.edges) + groups, return_index=True)[1]] = 0
+        return repeats[at]
 
     def _within_reach(self, rows: Rows, at: Array) -> Array:
         assert rows.parent is not None
-        others, own = rows.parent.children[self.child], rows.stamps[at]
-        low = np.searchsorted(others.stamps, own + 1j * self.reach[0])
-        high = np.searchsorted(others.stamps, own + 1j * self.reach[1], side="right")
-        counts = (high - low) * np.isfinite(own.imag)
-        if self.of is None:
-            return self._binned(counts)
-        ranks = np.array(self.edges, np.uint8)[self.of.values(others, np.arange(len(others)))]
-        highest = np.maximum.reduceat(np.append(ranks, 0), np.column_stack([low, high]).ravel())
-        return self._or_none(counts > 0, highest[::2])
+        others = rows.parent.children[self.child]
+        ranks = np.zeros(len(others), np.uint8)
+        if self.of:
+            ranks = np.array(self.edges, np.uint8)[self.of.values(others, np.arange(len(others)))]
+        starts = np.cumsum(np.bincount(others.up + 1, minlength=len(rows.parent) + 1))
+        own, theirs = np.fmin(rows.common_times[at], _NEVER), np.fmin(others.common_times, _NEVER)
+        reach = np.array(self.reach, float)
+        counts, highest = _near(rows.up[at], own, reach, starts, theirs, ranks)
+        return self._or_none(counts > 0, highest) if self.of else self._binned(counts)
 
     def _of_children(self, of: "Feature", children: Rows, parents: int) -> Array:
         found = np.full(parents, 0 if self.kind == "has" else self.size - 1, np.uint8)
@@ -305,7 +303,62 @@ class Feature:
         return found
 
     def _binned(self, numbers: Array) -> Array:
-        return np.searchsorted(self.edges[1:], numbers, side="right").astype(np.uint8)
+        return _codes(np.array(self.edges[1:], float), np.fmin(numbers, _NEVER, dtype=float))
 
     def _or_none(self, present: Array | np.bool, codes: Array) -> Array:
-        return np.where(present, codes, self.size - 1).astype(np.uint8)
+        return np.where(present, codes, np.uint8(self.size - 1))
+
+
+@kernel
+def _codes(edges: Array, numbers: Array) -> Array:
+    """How many `edges` each number reaches. With few, counting is quicker than a search."""
+    found = np.zeros(numbers.size, np.uint8)
+    for edge in edges:
+        for row in range(numbers.size):
+            found[row] += np.uint8(numbers[row] >= edge)
+    return found
+
+
+@kernel
+def _alike(codes: Array, by: Array, at: Array, place: Array, none: int) -> Array:
+    found = np.empty(at.size, np.uint8)
+    for i, row in enumerate(at):
+        code = none
+        for earlier in range(row - min(place[i], _REMEMBERED), row):
+            code = codes[earlier] if by[earlier] == by[row] else code
+        found[i] = code
+    return found
+
+
+@kernel
+def _usual(codes: Array, at: Array, place: Array, ordered: int, none: int) -> Array:
+    found = np.empty(at.size, np.uint8)
+    for i, row in enumerate(at):
+        count = total = 0
+        for earlier in range(row - min(place[i], _REMEMBERED), row):
+            count += codes[earlier] < ordered
+            total += codes[earlier] * (codes[earlier] < ordered)
+        found[i] = np.rint(total / count) if count else none
+    return found
+
+
+@kernel
+def _near(
+    up: Array, times: Array, reach: Array, starts: Array, theirs: Array, ranks: Array
+) -> tuple[Array, Array]:
+    """How many of its parent's rows in another table are within reach, and their highest rank.
+
+    Those rows run from starts[parent] up to the next, in order of time.
+    """
+    counts, highest = np.zeros(up.size), np.zeros(up.size, np.uint8)
+    low = 0
+    for i, parent in enumerate(up):
+        if not (i and parent == up[i - 1] and times[i] >= times[i - 1]):
+            low = starts[parent]
+        while low < starts[parent + 1] and theirs[low] < times[i] + reach[0]:
+            low += 1
+        for row in range(low, starts[parent + 1]):
+            if theirs[row] > times[i] + reach[1] or theirs[row] >= _NEVER:
+                break
+            counts[i], highest[i] = counts[i] + 1, max(highest[i], ranks[row])
+    return counts, highest

@@ -98,11 +98,8 @@ class Children:
         """The rows so far that the model could not supply."""
 
     def of(self, parent: Drawn) -> Drawn:
-        name, blank = (
-            self._member.name,
-            blank_rows(self._members, self._member, parent.rows, self._rng),
-        )
-        up = blank.up
+        blank = blank_rows(self._members, self._member, parent.rows, self._rng, set())
+        name, up = self._member.name, blank.up
         rows, decoded, bad = self._attempt(parent, blank.take(np.arange(up.size)))
         for _ in range(_FAMILY_TRIES):
             if not bad.any():

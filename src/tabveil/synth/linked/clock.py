@@ -5,10 +5,10 @@ import numpy as np
 from tabveil.columns.encode.window import LAST, MOVES, NEW, SAME, Feature, Rows
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.randomness import evenly_spread
-from tabveil.synth.linked import scales, times
+from tabveil.synth.linked import hazard, scales, times
 from tabveil.synth.linked.chain import Chain
-from tabveil.synth.linked.hazard import Limits, weighed
-from tabveil.synth.linked.timing import FAR, placed
+from tabveil.synth.linked.hazard import Limits, placed
+from tabveil.synth.linked.timing import FAR
 
 Bounds = tuple[Array, Array]
 """Each row's earliest and latest time."""
@@ -26,6 +26,9 @@ class Clock:
         self._child, self._has_ends = self._features[0].child, ends is not None
         self._timed, self._has_moves = ~np.isnan(rows.times), chain.has_moves
         self._low, self._high = self._bounds(ruled)
+        self._origins = np.full(len(rows), FAR)
+        if origin := chain.timing.origin:
+            self._origins = np.fmin(origin.numbers(rows, np.arange(len(rows))), FAR)
         if ends is not None:  # A history that starts too early or too late moves as a whole.
             start, end = ends[:, rows.up]
             self._low = np.fmin(np.fmax(start, self._low), self._high)
@@ -67,38 +70,29 @@ class Clock:
         starts = placed(self._timing.measure, low, high, rng.random(at.size))
         rows.ends[self._child][:, at] = np.where(codes < feature.size - 1, starts, np.nan)
 
-    def draw(self, at: Array, odds: list[Array], rng: np.random.Generator) -> None:
-        rows, free = self._rows, self._is_free(at)
-        limits, lots = self._limits(at[free]), np.empty(free.sum())
-        lots[np.lexsort([rng.random(lots.size), limits.low])] = evenly_spread(
-            lots.size, rng.random()
-        )
-        drawn = weighed(self._timing, limits, [x[free] for x in odds], lots)[1]
+    def draw(self, at: Array, free: Array, odds: list[Array], rng: np.random.Generator) -> None:
+        """The `odds` are of the rows that are `free`."""
+        rows, lots, limits = self._rows, np.empty(free.size), self._limits(free)
+        order = rng.permutation(free.size)
+        lots[order[limits.low[order].argsort()]] = evenly_spread(lots.size, rng.random())
+        drawn = hazard.drawn(self._timing, limits, odds, lots)
         if self._child:
-            rows.ends[self._child][1, at[free]] = drawn
+            rows.ends[self._child][1, free] = drawn
             return
+        at = at[self._timed[at]]
         found = np.where(rows.place[at] > 0, rows.times[at - 1], self._low[at])
-        found = (
-            np.where(rows.moves[at] % MOVES == LAST, self._high[at], found)
-            if self._has_moves
-            else found
-        )
-        found[free] = drawn
-        at, found = at[self._timed[at]], found[self._timed[at]]
-        rows.times[at] = found
+        if self._has_moves:
+            found = np.where(rows.moves[at] % MOVES == LAST, self._high[at], found)
+        rows.times[at], rows.times[free] = found, drawn
         if self._features[0].kind == "column":
-            rows.codes[self._features[0].number, at] = times.codes_at(self._timing.times, found)
+            codes = times.codes_at(self._timing.times, rows.times[at])
+            rows.codes[self._features[0].number, at] = codes
 
-    def chances(self, at: Array, odds: list[Array]) -> list[Array]:
-        free = self._is_free(at)
-        limits, lots = self._limits(at[free]), np.zeros(free.sum())
-        chances, found = weighed(self._timing, limits, [x[free] for x in odds], lots)[0], []
-        for feature, own in zip(self._features, chances, strict=True):
-            found.append(np.eye(feature.size, dtype=np.float32)[feature.values(self._rows, at)])
-            found[-1][free] = own
-        return found
+    def chances(self, free: Array, odds: list[Array]) -> list[Array]:
+        return hazard.chances(self._timing, self._limits(free), odds)
 
-    def _is_free(self, at: Array) -> Array:
+    def is_free(self, at: Array) -> Array:
+        """Whether a row's time is left to chance."""
         rows = self._rows
         if self._child:
             return rows.counts[self._child][at] > 1
@@ -107,19 +101,16 @@ class Clock:
 
     def _limits(self, at: Array) -> Limits:
         """They leave room for the rows that follow."""
-        rows, timing, none = self._rows, self._timing, np.full(at.size, np.nan)
+        rows, timing, latest = self._rows, self._timing, self._high[at]
         if self._child:
             before, later = rows.ends[self._child][0, at], np.zeros(at.size)
         else:
             before = np.where(rows.place[at] > 0, rows.times[at - 1], np.nan)
-            later = rows.left[at] * (1 - timing.ties)
+            later = rows.left[at] * (1.0 - timing.ties)
         low = np.fmax(self._low[at], before + self._has_moves)
-        high = self._high[at] - np.floor(later) * timing.least_step
-        high = np.maximum(high, np.minimum(low, self._high[at]))
-        origin = timing.origin.numbers(rows, at) if timing.origin else none
+        high = np.maximum(latest - np.floor(later) * timing.least_step, np.minimum(low, latest))
         draws = np.maximum(later, 1) if self._has_ends else later + 1
-        before, origin = (np.where(np.isnan(x), FAR, x) for x in (before, origin))
-        return Limits(low, high, before, origin, draws * timing.spread)
+        return Limits(low, high, np.fmin(before, FAR), self._origins[at], draws * timing.spread)
 
     def _bounds(self, ruled: Bounds | None) -> Bounds:
         """By the calendar, the ancestors' columns and the rules."""

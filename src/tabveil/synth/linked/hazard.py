@@ -17,9 +17,11 @@ import numpy as np
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.compiled import kernel
 from tabveil.runtime.executor import in_slices
-from tabveil.synth.linked.timing import FAR, Timing, placed
+from tabveil.synth.linked.timing import FAR, Timing
 
-_NEGLIGIBLE = 1e-5
+F, U = np.float32, np.uint64
+_NEGLIGIBLE, _SMALL = 1e-5, 0.05
+"""Below `_SMALL` draws expected in a range, two terms of 1 - (1 - u)^n are within 0.05% of it."""
 
 
 class Limits(NamedTuple):
@@ -34,114 +36,154 @@ class Limits(NamedTuple):
     """The n above, or 0 if the history does not spread."""
 
 
-def weighed(
-    timing: Timing, limits: Limits, odds: list[Array], lots: Array
-) -> tuple[list[Array], Array]:
-    """The chances of each scale's codes, given their `odds`; and a time for each of `lots`."""
-    has_step, has_age = limits.last < FAR, limits.origin < FAR
-    # Before any fit, a time follows the first of these scales that it has: step, age, calendar.
-    by_step = has_step & (not timing.spread)
-    leads = ~by_step & ~has_age, by_step, ~by_step & has_age
-    table = np.ones((lots.size, 3, max(x.shape[1] for x in odds) + 1), np.float32)
-    for scale, (own, lead, levels) in enumerate(zip(odds, leads, timing.levels, strict=False)):
-        table[:, scale, : own.shape[1]] = own
-        table[:, scale, : levels.shape[1]] *= levels[lead.astype(int)]
-    chances, picks = np.zeros_like(table), np.zeros((lots.size, 3))
-    rows, given = np.arange(lots.size), (limits, timing.ranges, timing.measure, table, lots)
-    in_slices(lambda some: _weigh(rows[some], *given, chances, picks), rows.size)
-    found = []
-    for scale, (own, has) in enumerate(zip(odds, (lots >= 0, has_step, has_age), strict=False)):
-        found.append(chances[:, scale, : own.shape[1]].copy())
-        found[-1][:, -1] += ~has
-    return found, placed(timing.measure, *picks.T)
+def chances(timing: Timing, limits: Limits, odds: list[Array]) -> list[Array]:
+    """Of each scale's codes, from their (rows, codes) `odds`, which are overwritten."""
+    _run(timing, limits, odds, np.zeros((3, 0)))
+    return odds
+
+
+def drawn(timing: Timing, limits: Limits, odds: list[Array], lots: Array) -> Array:
+    """Each row's time at that quantile of its distribution."""
+    picks = np.array([limits.high, limits.high, lots])
+    _run(timing, limits, odds, picks)
+    return placed(timing.measure, *picks)
+
+
+def _run(timing: Timing, limits: Limits, odds: list[Array], picks: Array) -> None:
+    rows = limits.low.size
+    three = (*odds, np.ones((rows, 1), F))[:3]
+    given = (*limits, *timing.ranges, timing.spread, timing.measure, *three, picks)
+    in_slices(lambda some: _weigh(some.start, some.stop, *given), rows)
+
+
+@kernel
+def _before(measure: Array, time: float) -> float:
+    """The measure of all earlier times. Beyond the knots it goes on as between the outermost."""
+    place = (time - measure[0, 0]) / (measure[0, 1] - measure[0, 0])
+    knot = U(min(max(place, 0.0), measure.shape[1] - 2.0))
+    return measure[1, knot] + (place - knot) * (measure[1, knot + U(1)] - measure[1, knot])
+
+
+@kernel
+def placed(measure: Array, lows: Array, highs: Array, shares: Array) -> Array:
+    """The times from `lows` to `highs` that have those `shares` of its measure before them."""
+    found = np.empty(lows.size)
+    for row in range(lows.size):
+        low, high = lows[row], highs[row]
+        start = _before(measure, low)
+        wanted = start + shares[row] * (_before(measure, high + 1) - start)
+        for _ in range(64):  # Bisection, which floats beyond 2^53 would never end.
+            if low >= high:
+                break
+            middle = np.ceil((low + high) / 2)
+            is_later = _before(measure, middle) <= wanted
+            low, high = (middle if is_later else low), (high if is_later else middle - 1)
+        found[row] = low
+    return found
 
 
 @kernel
 def _weigh(
-    rows: Array,
-    limits: Limits,
-    ranges: Array,
+    start: int,
+    stop: int,
+    lows: Array,
+    highs: Array,
+    lasts: Array,
+    origins: Array,
+    draws: Array,
+    edges: Array,
+    codes: Array,
+    densities: Array,
+    spread: bool,
     measure: Array,
-    odds: Array,
-    lots: Array,
-    chances: Array,
+    times: Array,
+    steps: Array,
+    ages: Array,
     picks: Array,
 ) -> None:
-    """A row of `picks` is the range that its lot falls in, and the share of it that lies before."""
-    room = 3 * ranges.shape[2]
-    lows, masses, weights = np.empty(room + 1), np.empty(room), np.empty(room)
-    codes, survivals = np.empty((room, 3), np.int64), np.ones(room + 1)
-    for row in rows:
-        count = _cut(limits, row, ranges, measure, odds, lows, codes, masses, weights)
-        draws, whole, rest, total = limits.draws[row], 1e-300, 1.0, 1e-300
-        for i in range(count):
-            whole += masses[i]
-        for i in range(count):
-            if draws > 0:
-                rest = max(rest - masses[i] / whole, 1e-300) if i < count - 1 else 1e-300
-                survivals[i + 1] = np.exp(draws * np.log(rest))
-            weights[i] *= survivals[i] - survivals[i + 1] if draws > 0 else masses[i]
-            total += weights[i]
-            if draws > 0 and survivals[i + 1] < _NEGLIGIBLE * total:
-                count = i + 1
+    """With no `picks`, the three odds become chances. Otherwise each lot in picks[2] becomes the
+    range that it falls in, and the share of that range's measure that lies before it.
+
+    It is one function, as Numba counts references to each array that it passes on.
+    """
+    room, one, alone = 3 * edges.shape[1], U(1), U(edges.shape[1] - 2)
+    cuts, masses, weights = np.empty(room + 1), np.empty(room), np.empty(room)
+    found = np.empty((room, 3), np.uint8)
+    for row in range(U(start), U(stop)):
+        low, end, last, origin, n = lows[row], highs[row] + 1, lasts[row], origins[row], draws[row]
+        # Before any fit, a time follows the first of these scales that it has: step, age, calendar.
+        by_step = last < FAR and not spread
+        by_age = origin < FAR and not by_step
+        x, y, z = U(not (by_step or by_age)), U(by_step), U(by_age)
+        i, j, k = U(0), (U(0) if last < FAR else alone), (U(0) if origin < FAR else alone)
+        last, origin = (last if last < FAR else 0.0), (origin if origin < FAR else 0.0)
+        while edges[0, i + one] <= low:
+            i += one
+        while edges[1, j + one] + last <= low:
+            j += one
+        while edges[2, k + one] + origin <= low:
+            k += one
+
+        # Merge the three scales' edges. Each range gets its intensity, and its step's weight.
+        count, rest, before = U(0), 1e-300, _before(measure, low)
+        cuts[0] = low
+        while low < end and count < room:
+            a, b, c = codes[0, i], codes[1, j], codes[2, k]
+            found[count, 0], found[count, 1], found[count, 2] = a, b, c
+            by_time, by_last = edges[0, i + one], edges[1, j + one] + last
+            by_origin = edges[2, k + one] + origin
+            low = min(min(by_time, by_last), min(by_origin, end))
+            after = _before(measure, low)
+            mass = densities[0, x, i] * times[row, a] * densities[2, z, k] * ages[row, c]
+            masses[count], weights[count] = (
+                mass * (after - before),
+                densities[1, y, j] * steps[row, b],
+            )
+            rest += masses[count]
+            i, j, k = i + U(by_time <= low), j + U(by_last <= low), k + U(by_origin <= low)
+            count, before = count + one, after
+            cuts[count] = low
+
+        survival, total = 1.0, 1e-300
+        for at in range(count):
+            chance = masses[at]
+            if n > 0:  # From here on, `masses` are shares of the intensity that is left.
+                masses[at] = u = min(chance / max(rest, 1e-300), 1.0)
+                rest -= chance
+                if n * u < _SMALL:
+                    chance = survival * n * u * (1 - (n - 1) * u / 2)
+                else:
+                    chance = survival * (1.0 - F(1 - u) ** F(n))
+                survival -= chance
+            weights[at] *= chance
+            total += weights[at]
+            if n > 0 and survival < _NEGLIGIBLE * total:
+                count = at + one
                 break
-        lot = lots[row] * total
-        picks[row, 0] = picks[row, 1] = limits.high[row]
-        for i in range(count):
-            for scale in range(3):
-                chances[row, scale, codes[i, scale]] += weights[i] / total
-            if 0 <= lot < weights[i]:
-                share = lot / weights[i]
-                if draws > 0:  # The inverse of (1 - u)^n within the range.
-                    first, last = survivals[i], survivals[i + 1]
-                    here = (first + share * (last - first)) ** (1 / draws)
-                    share = (first ** (1 / draws) - here) * whole / masses[i]
-                picks[row, 0], picks[row, 1], picks[row, 2] = lows[i], lows[i + 1] - 1, share
-            lot -= weights[i]
 
-
-@kernel
-def _cut(
-    limits: Limits,
-    row: int,
-    ranges: Array,
-    measure: Array,
-    odds: Array,
-    lows: Array,
-    codes: Array,
-    masses: Array,
-    weights: Array,
-) -> int:
-    """Fill in the row's ranges: their codes, intensity and step's weight. Returns their number."""
-    low, high, last, origin = (
-        limits.low[row],
-        limits.high[row],
-        limits.last[row],
-        limits.origin[row],
-    )
-    i, j, k, alone = 0, 0, 0, ranges.shape[2] - 2
-    j, last = (alone, 0.0) if last >= FAR else (j, last)
-    k, origin = (alone, 0.0) if origin >= FAR else (k, origin)
-    count, before, per_knot = 0, 0.0, 1 / (measure[0, 1] - measure[0, 0])
-    while True:
-        # The measure of all earlier times. Beyond the knots it goes on as between the outermost.
-        place = (low - measure[0, 0]) * per_knot
-        knot = int(min(max(place, 0), measure.shape[1] - 2))
-        after = measure[1, knot] + (place - knot) * (measure[1, knot + 1] - measure[1, knot])
-        if count:
-            masses[count - 1] *= after - before
-        lows[count], before = low, after
-        if low > high or count == masses.size:
-            return count
-        while ranges[0, 0, i + 1] <= low:
-            i += 1
-        while ranges[1, 0, j + 1] + last <= low:
-            j += 1
-        while ranges[2, 0, k + 1] + origin <= low:
-            k += 1
-        a, b, c = int(ranges[0, 1, i]), int(ranges[1, 1, j]), int(ranges[2, 1, k])
-        codes[count, 0], codes[count, 1], codes[count, 2] = a, b, c
-        masses[count] = ranges[0, 2, i] * odds[row, 0, a] * ranges[2, 2, k] * odds[row, 2, c]
-        weights[count] = ranges[1, 2, j] * odds[row, 1, b]
-        low = min(ranges[0, 0, i + 1], ranges[1, 0, j + 1] + last, ranges[2, 0, k + 1] + origin)
-        low, count = min(low, high + 1), count + 1
+        if picks.shape[1]:
+            lot = picks[2, row] * total
+            for at in range(count):
+                if lot < weights[at]:
+                    share, u = lot / weights[at], masses[at]
+                    if n > 0 and n * u > 1e-6:  # The inverse of (1 - u)^n within the range.
+                        share = (1 - (1 - share * (1 - (1 - u) ** n)) ** (1 / n)) / u
+                    picks[0, row], picks[1, row], picks[2, row] = (
+                        cuts[at],
+                        cuts[at + one] - 1,
+                        share,
+                    )
+                    break
+                lot -= weights[at]
+            continue
+        for code in range(times.shape[1]):
+            times[row, code] = 0
+        for code in range(steps.shape[1]):
+            steps[row, code] = 0
+        for code in range(ages.shape[1]):
+            ages[row, code] = 0
+        for at in range(count):
+            share = F(weights[at] / total)
+            times[row, found[at, 0]] += share
+            steps[row, found[at, 1]] += share
+            ages[row, found[at, 2]] += share

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 import numpy as np
 
 from tabveil.columns.encode.column import Bin
-from tabveil.columns.encode.window import MOVES, Feature, Rows
+from tabveil.columns.encode.window import MOVES, Feature
 from tabveil.io.read.keys import Keys
 from tabveil.measurements.evidence import Marginal
 from tabveil.measurements.queries import View
@@ -18,7 +18,7 @@ from tabveil.synth.linked.fit import ChainFitter
 from tabveil.synth.linked.histories import History, Shares
 from tabveil.synth.linked.member import Member
 from tabveil.synth.linked.own_terms import add_own_terms, own_shares
-from tabveil.synth.linked.population import drawn_rows
+from tabveil.synth.linked.population import Population
 from tabveil.synth.linked.select import Selection
 from tabveil.synth.linked.tallies import Tallies
 from tabveil.synth.linked.timing import Timing
@@ -39,6 +39,8 @@ class Linker:
     ) -> None:
         self._curator, self._members, self._extents = curator, dict(members), dict(extents)
         self._tallies, self._rng = Tallies(curator, self._extents), rng
+        rows = {name: extents[name].rows for name in members}
+        self._population = Population.for_fits(self._members, rows, rng)
         self._kept = 0.0
         """The rho that the present step must leave."""
 
@@ -46,7 +48,7 @@ class Linker:
         """The model of how many rows of `member` a parent has, up to `cap`."""
         self._allow(rho)
         parent = self._members[str(member.parent)]
-        rows = self._drawn(parent.name, "")
+        rows = self._population.draw()[parent.name]
         context = offers.surroundings(self._members, parent.name, rows) if len(rows) else []
         count, first = Feature("count", 1, child=member.name), rho * (Link.COUNTS if context else 1)
         scale, sigma = self._tallies.scale(parent.name, count, cap, first)
@@ -69,7 +71,7 @@ class Linker:
         feature = offers.binned("time", scales.edges_of(calendar))
         chain = Chain([feature], [time := Outcome(0, np.append(scales.shares_of(calendar), 0))])
         measured = self._add_clock(timeline, chain, calendar, tables[int(np.argmax(rows))], tick)
-        if len(drawn := self._drawn(timeline.name, tables[0].name)):
+        if len(drawn := self._population.blank(timeline.name)):
             context = offers.inherited(self._members, timeline.name, drawn) + offers.dues(drawn)
             offered = offers.offered(chain, context, 3)
             offered[time].remove(chain.outcomes[0].feature)  # The tables' own counts are finer.
@@ -101,7 +103,7 @@ class Linker:
             if member.time and j in order:
                 calendar, tick = histories.own_calendar(member)[0], times.tick_of(member.time)
                 measured = self._add_clock(member, chain, calendar, member, tick)
-        if not (chain.outcomes and len(rows := self._drawn(member.name))):
+        if not (chain.outcomes and len(rows := self._population.blank(member.name))):
             return chain
         context = offers.inherited(self._members, member.name, rows)
         if member.timeline:
@@ -134,7 +136,7 @@ class Linker:
         self._extents[name] = Extent(
             timeline.max_rows, sum(self._extents[x].rows for x in ticks), 0
         )
-        rows = self._drawn(name, first.name)
+        rows = self._population.blank(name)
         assert rows.parent is not None
         counts, parents = np.unique(np.append(rows.parent.counts[name], 0), return_counts=True)
         bins = [Bin(float(x), float(x), 0, float(n)) for x, n in zip(counts, parents, strict=True)]
@@ -160,7 +162,7 @@ class Linker:
         if not chain.is_long:
             return measured
         parent, rho = self._members[str(member.parent)], self._left * Link.ENDS
-        rows = self._drawn(parent.name, next(iter(member.ticks), member.name))
+        rows = self._population.draw(next(iter(member.ticks), member.name))[parent.name]
         ends, shares = history.ends(found, timing.habits, rho * Link.EACH_END)
         if len(rows):
             rows.ends[member.name] = np.full((2, len(rows)), np.nan)
@@ -191,12 +193,6 @@ class Linker:
     @property
     def _left(self) -> float:
         return (self._curator.accountant.rho_left - self._kept) * (1 - 1e-9)
-
-    def _drawn(self, name: str, until: str | None = None) -> Rows:
-        people = next(iter(self._extents.values())).rows
-        linked = [x for x, member in self._members.items() if member.sizes or x == name]
-        each = {x: self._extents[x].rows / people for x in linked}
-        return drawn_rows(self._members, each, name, self._rng, until)
 
 
 def _add_shares(fitter: ChainFitter, measured: Shares) -> None:

@@ -1,6 +1,7 @@
 """How many rows each parent gets and when, and quick draws of whole people for a fit."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -8,11 +9,15 @@ from tabveil.columns.decode import decode
 from tabveil.columns.encode.window import MOVES, Rows
 from tabveil.runtime.randomness import systematic
 from tabveil.synth.linked import times
+from tabveil.synth.linked.hazard import placed
 from tabveil.synth.linked.member import Member
-from tabveil.synth.linked.timing import placed
 from tabveil.synth.linked.walk import Walk
 
-_DRAWN_ROWS = 50_000
+FITTED_ROWS = 30_000
+"""Of the table whose chain is fitted."""
+_ALL_ROWS, _FOR_A_PERSON, _LEAST_PEOPLE = (100_000, 400_000), 3, 1000
+"""A population has a third of the real rows, within `_ALL_ROWS`. A small database has so much noise
+that `_FOR_A_PERSON` synthetic people for each real one are enough."""
 
 
 def in_turn(members: Mapping[str, Member]) -> dict[str, Member]:
@@ -22,26 +27,42 @@ def in_turn(members: Mapping[str, Member]) -> dict[str, Member]:
 
 
 def blank_rows(
-    members: Mapping[str, Member], member: Member, parents: Rows, rng: np.random.Generator
+    members: Mapping[str, Member],
+    member: Member,
+    parents: Rows,
+    rng: np.random.Generator,
+    done: set[object],
 ) -> Rows:
-    """With no codes yet. On a shared timeline they have their times, and else 0 or NaN."""
+    """With no codes yet. On a shared timeline they have their times, and else 0 or NaN.
+
+    A model that is not learnt yet, or that is `done`, is passed over.
+    """
     timeline = member.timeline
-    if timeline is None:
-        rows = parents.children[member.name] = _counted(member, parents, rng)
-        _draw_ends(member, parents, rng)
-        return rows
-    if member.name == next(iter(timeline.ticks)):
-        tables = {name: _counted(members[name], parents, rng) for name in timeline.ticks}
-        parents.children |= tables
-        merged = Rows.merged(list(tables.values()), timeline.name)[0]
-        _draw_ends(timeline, parents, rng)
-        if timeline.chain:
-            timeline.walk(timeline.chain, merged, rng).draw()
-            for number, (name, rows) in enumerate(tables.items()):
-                rows.moments = rows.times.copy()
-                rows.moments[~np.isnan(rows.times)] = merged.times[merged.moves // MOVES == number]
-                parents.children[name] = _on_own_grid(members[name], rows, rng)
+    tables = [members[name] for name in timeline.ticks] if timeline else [member]
+    if member is not tables[0]:
+        return parents.children[member.name]
+    for table in (x for x in tables if _is_due(x.sizes, done)):
+        parents.children[table.name] = _counted(table, parents, rng)
+    own = [parents.children[table.name] for table in tables]
+    if timeline and _is_due(timeline, done):
+        Rows.merged(own, timeline.name)
+    if (ends := (timeline or member).ends) and _is_due(ends, done):
+        parents.ends[(timeline or member).name] = np.full((2, len(parents)), np.nan)
+        Walk(ends, parents, rng).draw()
+    if timeline and timeline.chain and _is_due(timeline.chain, done):
+        timeline.walk(timeline.chain, merged := parents.children[timeline.name], rng).draw()
+        for number, (table, rows) in enumerate(zip(tables, own, strict=True)):
+            rows.moments = rows.times.copy()
+            rows.moments[~np.isnan(rows.times)] = merged.times[merged.moves // MOVES == number]
+            parents.children[table.name] = _on_own_grid(table, rows, rng)
     return parents.children[member.name]
+
+
+def _is_due(model: object, done: set[object]) -> bool:
+    """It is so only once."""
+    is_due = model is not None and model not in done
+    done.add(model)
+    return is_due
 
 
 def _counted(member: Member, parents: Rows, rng: np.random.Generator) -> Rows:
@@ -59,12 +80,6 @@ def _counted(member: Member, parents: Rows, rng: np.random.Generator) -> Rows:
         rows.times[codes == len(member.untimed)] = 0
         rows.codes[member.columns.index(member.time)] = codes % len(member.untimed)
     return rows
-
-
-def _draw_ends(member: Member, parents: Rows, rng: np.random.Generator) -> None:
-    if member.ends:
-        parents.ends[member.name] = np.full((2, len(parents)), np.nan)
-        Walk(member.ends, parents, rng).draw()
 
 
 def _on_own_grid(member: Member, rows: Rows, rng: np.random.Generator) -> Rows:
@@ -88,52 +103,57 @@ def _on_own_grid(member: Member, rows: Rows, rng: np.random.Generator) -> Rows:
     return rows.take(np.lexsort([rows.times, rows.up]))
 
 
-def population(
-    members: Mapping[str, Member], people: int, rng: np.random.Generator, until: str = ""
-) -> dict[str, Rows]:
-    """Quick draws, which heed no rule, of the tables that have their sizes."""
-    found: dict[str, Rows] = {}
-    for name, member in in_turn(members).items():
-        if member.parent is None:
-            rows = Rows.blank(np.arange(people), 0)
-            if member.own:
-                rows.codes = member.own.plain.draws(people, rng)
-        elif member.sizes and member.parent in found and not member.ticks:
-            rows = blank_rows(members, member, found[member.parent], rng)
-            if member.chain and name != until:
-                member.walk(member.chain, rows, rng).draw()
-        else:
-            continue
-        found[name] = rows
-        if name == until:
-            break
-        if any(x.parent == name for x in members.values()):
-            decoded = decode(member.columns, rows.codes, {}, rng)
-            if member.time:
-                times.put(decoded, member.time, rows.times)
-            rows.values = decoded.values
-    return found
+@dataclass
+class Population:
+    """Quick draws of whole people, which heed no rule. Each model draws once, when it is needed."""
 
+    members: Mapping[str, Member]
+    people: int
+    rng: np.random.Generator
+    _tables: dict[str, Rows] = field(default_factory=dict)
+    _done: set[object] = field(default_factory=set)
 
-def drawn_rows(
-    members: Mapping[str, Member],
-    each: Mapping[str, float],
-    name: str,
-    rng: np.random.Generator,
-    until: str | None = None,
-) -> Rows:
-    """Enough rows of that table, and not too many of any other. A person has `each` rows.
-
-    Drawing stops at the blank rows of the table `until`, which by default is that one.
-    """
-    count = (
-        int(
-            min(
-                _DRAWN_ROWS / each[name],
-                (3 if members[name].timeline else 6) * _DRAWN_ROWS / max(each.values()),
-            )
+    @classmethod
+    def for_fits(
+        cls, members: Mapping[str, Member], rows: Mapping[str, float], rng: np.random.Generator
+    ) -> "Population":
+        """The real tables have so many `rows`, and the first one has the people."""
+        people, total = next(iter(rows.values())), sum(rows.values())
+        enough = max(_FOR_A_PERSON * people, _LEAST_PEOPLE)
+        share = min(
+            FITTED_ROWS / max(min(rows.values()), 1), np.clip(total / 3, *_ALL_ROWS) / total
         )
-        + 50
-    )
-    found = population(members, count, rng, name if until is None else until)
-    return found[name] if name in found else found[str(members[name].parent)].children[name]
+        return cls(members, int(min(share * people, enough)) + 50, rng)
+
+    def blank(self, name: str) -> Rows:
+        """The first rows of a table or a timeline, for its chain to be fitted on."""
+        member = self.members[name]
+        self.draw(next(iter(member.ticks), name))
+        return self._tables[str(member.parent)].children[name].head(FITTED_ROWS)
+
+    def draw(self, until: str = "") -> dict[str, Rows]:
+        """As far as the tables are learnt, and no further than the blank rows of `until`."""
+        found, rng = self._tables, self.rng
+        for name, member in in_turn(self.members).items():
+            if member.parent is None and not found:
+                found[name] = Rows.blank(np.arange(self.people), 0)
+                if member.own:
+                    found[name].codes = member.own.plain.draws(self.people, rng)
+            elif member.sizes and member.parent in found and not member.ticks:
+                found[name] = blank_rows(
+                    self.members, member, found[member.parent], rng, self._done
+                )
+                if name == until:
+                    break
+                if member.chain and _is_due(member.chain, self._done):
+                    member.walk(member.chain, found[name], rng).draw()
+            is_ready = name in found and (member.chain or not member.parent)
+            if is_ready and not found[name].values and self._is_parent(name):
+                decoded = decode(member.columns, found[name].codes, {}, rng)
+                if member.time:
+                    times.put(decoded, member.time, found[name].times)
+                found[name].values = decoded.values
+        return found
+
+    def _is_parent(self, name: str) -> bool:
+        return any(x.parent == name for x in self.members.values())

@@ -10,7 +10,7 @@ from tabveil.runtime.compiled import all_cores
 from tabveil.runtime.events import of_table
 from tabveil.synth.linked.fit import ChainFitter
 from tabveil.synth.linked.own_terms import follow
-from tabveil.synth.linked.population import drawn_rows, in_turn
+from tabveil.synth.linked.population import Population, in_turn
 from tabveil.synth.linked.record import TreeRecord
 from tabveil.synth.release.penalty import Penalty
 
@@ -26,6 +26,8 @@ def fitted(
 ) -> TreeRecord:
     """The tables that lack their last fit, or all if `anew`. `penalty` is for the top one."""
     members = dict(record.members)
+    sizes = {x: record.people * record.rows_each(x) for x in members}
+    population = Population.for_fits(members, sizes, rng)
     for name, before in in_turn(record.members).items():
         member = members[name] = replace(before, chain=copy.deepcopy(before.chain))
         if before.own is None or (before.own.model and not anew):
@@ -35,9 +37,8 @@ def fitted(
             member.own = before.own.fitted(generator or before.own.generator, rng, force)
         if not member.chain:
             continue
-        each = {x: max(record.rows_each(x), 1e-3) for x in members}
         with all_cores():
-            if len(rows := drawn_rows(members, each, name, rng)):
+            if len(rows := population.blank(name)):
                 # Every draw takes the same random numbers, so that the terms fit no sampling error.
                 state = rng.bit_generator.state
                 fitter = ChainFitter(member.walk(member.chain, rows, rng), member.max_rows, rng)

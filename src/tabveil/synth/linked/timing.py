@@ -32,7 +32,7 @@ class Habits:
         finest = _HOUR if "hour" in dict(self.shares) else DAY
         width = max(finest // self.tick, 1)
         if not self.shares or (high - low) / width > _MOST_CELLS:
-            return np.array([[low, high + 1], [0, high + 1 - low]])
+            return np.array([[low, high + 1], [0, high + 1 - low]], float)
         knots = np.arange(low // width, high // width + 2) * width
         weights = np.ones(knots.size - 1)
         for aspect, shares in self.shares:
@@ -40,13 +40,6 @@ class Habits:
         return np.array(
             [knots, np.append(0, np.cumsum(weights)) * width / (weights.mean() + 1e-12)]
         )
-
-
-def placed(measure: Array, low: Array, high: Array, shares: Array) -> Array:
-    """The times from `low` to `high` that have those `shares` of its measure before them."""
-    start, end = np.interp([low, high + 1], *measure)
-    shares = np.nan_to_num(shares).clip(0, 1)  # A range with no measure has no shares.
-    return np.floor(np.interp(start + shares * (end - start), *measure[::-1])).clip(low, high)
 
 
 @dataclass(frozen=True)
@@ -80,25 +73,24 @@ class Timing:
         return next((b.low for b in self.steps if b.high > 0), 0)
 
     @cached_property
-    def ranges(self) -> Array:
-        """(3 scales, 3, ranges): the low end, the code, and the density beside its code's level.
+    def ranges(self) -> tuple[Array, Array, Array]:
+        """Of ranges that cover all numbers: (3 scales, ranges) low ends, and codes; and
+        (3, 2, ranges) densities, with even odds for the codes and with those of their rows.
 
-        They cover all numbers. The last but one stands alone, for a row with no such number.
+        The last but one stands alone, for a row with no such number.
         """
         tables = [_covering(*x) for x in self._densities]
-        found = np.full((3, 3, max(x.shape[1] for x in tables) + 3), FAR)
+        found = np.full((3, 4, max(x.shape[1] for x in tables) + 3), FAR)
         for own, table in zip(found, tables, strict=True):
-            own[:, : table.shape[1]], own[:, -2] = table, (-FAR, -1, 1)
-        return found
-
-    @cached_property
-    def levels(self) -> list[Array]:
-        """For each scale (2, codes): even odds, and those of its rows."""
-        levels = [_levels(*x) for x in self._densities if x[0]]
-        found = [np.array([np.ones(x.size), x / x.max()], np.float32) for x in levels]
+            own[1], own[:, : table.shape[1]] = 0, table
+            own[:, -2] = -FAR, table[1].max() + 1, 1, 1
+        found[2, 1] *= bool(self.ages)
         # A code of the calendar that holds next to no rows stays rare in any case.
-        found[0][0] = np.minimum(10 * levels[0] / np.median(levels[0][levels[0] > 0]), 1)
-        return found
+        levels, codes = _levels(*self._densities[0]), tables[0][1].astype(int)
+        found[0, 2, : codes.size] *= np.minimum(10 * levels / np.median(levels[levels > 0]), 1)[
+            codes
+        ]
+        return found[:, 0].copy(), found[:, 1].astype(np.uint8), found[:, 2:].copy()
 
     @cached_property
     def _densities(self) -> list[tuple[Sequence[Bin], Array]]:
@@ -118,9 +110,13 @@ def _levels(bins: Sequence[Bin], densities: Array) -> Array:
 
 
 def _covering(bins: Sequence[Bin], densities: Array) -> Array:
-    levels, found = _levels(bins, densities), [(-FAR, bins[0].code if bins else 0, _UNSEEN)]
+    """(4, ranges): the low end, the code, the density within its code, and that among all."""
+    if not bins:
+        return np.array([[-FAR, 0, 1, 1]]).T
+    levels, found = _levels(bins, densities), [(-FAR, bins[0].code, _UNSEEN)]
     for b, density in zip(bins, densities, strict=True):
         if found[-1][0] >= b.low:
             found.pop()
         found += [(b.low, b.code, density / levels[b.code]), (b.high + 1, b.code, _UNSEEN)]
-    return np.array(found).T
+    lows, codes, within = np.array(found).T
+    return np.array([lows, codes, within, within * levels[codes.astype(int)] / levels.max()])

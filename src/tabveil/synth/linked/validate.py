@@ -18,7 +18,7 @@ from tabveil.synth.linked import output
 from tabveil.synth.linked.chain import Chain
 from tabveil.synth.linked.drawing import TreeDrawing
 from tabveil.synth.linked.member import Member, rules_across
-from tabveil.synth.linked.population import population
+from tabveil.synth.linked.population import Population
 from tabveil.synth.linked.public import PublicTable
 from tabveil.synth.linked.record import TreeRecord
 
@@ -54,6 +54,8 @@ def check_chain(chain: Chain) -> None:
     if timing:
         scales = zip(chain.clock, (timing.times, timing.steps, timing.ages), strict=False)
         require(all(bins and all(0 <= b.code < x.shares.size for b in bins) for x, bins in scales))
+        lacking = zip(chain.clock[1:], (timing.steps, timing.ages), strict=False)
+        require(all(bins[-1].code + 2 == x.shares.size for x, bins in lacking))
         require(bool(timing.ages) == bool(timing.origin) == (len(chain.clock) == 3))
 
 
@@ -117,7 +119,7 @@ def check_record(record: TreeRecord) -> None:
         shares = 1 / np.repeat(domain.sizes, domain.sizes).astype(np.float32)[:, None]
         top.own = replace(top.own, guide=Mixture(domain, shares, np.ones(1, np.float32)))
     try:
-        population(record.members, 2, rng)
+        Population(record.members, 2, rng).draw()
         for pages in output.pages_of(record, TreeDrawing(record, {}, rng).blocks(0)):
             for page in pages.values():
                 page.typed()

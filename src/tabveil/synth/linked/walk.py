@@ -1,16 +1,17 @@
 """Draw a chain's rows. Siblings come one after another, so that each sees those before it."""
 
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache, reduce
 
 import numpy as np
 
-from tabveil.columns.encode.window import Rows
-from tabveil.measurements.queries import Query, clique_of, offset_table, offsets_of
+from tabveil.columns.encode.window import SIBLINGS, Feature, Rows
+from tabveil.measurements.queries import Query, View, clique_of, offset_table, offsets_of
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.compiled import kernel
 from tabveil.runtime.executor import in_slices
 from tabveil.runtime.randomness import evenly_spread
+from tabveil.runtime.simd import LANES, full, larger, largest, load, plus, store
 from tabveil.synth.linked import clock, scales
 from tabveil.synth.linked.chain import Chain, Outcome, Term
 
@@ -32,7 +33,9 @@ class Walk:
         self.chain, self.rows, self._rng = chain, rows, rng
         self.values = np.zeros((len(chain.features), len(rows)), np.uint8)
         self._clock = chain.timing and clock.Clock(chain, rows, ruled, ends)
-        self._fixed: set[int] = set()
+        self._numbers = {chain.features[x.feature]: x.feature for x in chain.outcomes}
+        self._kept = {x for feature, x in self._numbers.items() if feature.kind != "column"}
+        """The features whose `values` are up to date in all rows that are drawn."""
         self._onsets: dict[int, Array] = {}
         """For a "repeat": the place at which each family first had each group."""
 
@@ -55,43 +58,72 @@ class Walk:
         for at in turns:
             known = set[int]()
             for outcome in outcomes:
+                self.refresh(terms[outcome].features - known, at)
+                known |= terms[outcome].features
                 if outcome not in together:
-                    self._put(outcome, at, self._drawn(terms[outcome], at, known))
-                elif self._clock and outcome is together[0]:
-                    odds = [self._weights(terms[x], at, known) for x in together]
-                    self._clock.draw(at, odds, self._rng)
+                    self._put(outcome, at, self._drawn(terms[outcome], at))
+                elif self._clock and outcome is together[-1]:
+                    free = at[self._clock.is_free(at)]
+                    odds = [self._weights(terms[x], free) for x in together]
+                    self._clock.draw(at, free, odds, self._rng)
+                    self._keep(together, at)
 
     def chances(self, outcome: Outcome, at: Array) -> dict[Outcome, Array]:
         """(rows, codes) for it and those that are drawn with it, given all that comes before."""
-        together = self.chain.clock if outcome in self.chain.clock else (outcome,)
-        odds = [self._weights(_Terms(self.chain, x), at, set()) for x in together]
-        if self._clock and len(odds) > 1:
-            odds = self._clock.chances(at, odds)
-        return dict(zip(together, map(_normalised, odds), strict=True))
+        together = self.chain.clock
+        if not (self._clock and outcome in together):
+            return {outcome: _normalised(self._weights(_Terms(self.chain, outcome), at))}
+        free, found = np.flatnonzero(self._clock.is_free(at)), {}
+        odds = [self._weights(_Terms(self.chain, x), at[free]) for x in together]
+        for x, own in zip(together, self._clock.chances(at[free], odds), strict=True):
+            codes = self.chain.features[x.feature].values(self.rows, at)
+            found[x] = np.eye(own.shape[1], dtype=F).take(codes, axis=0)
+            found[x][free] = own
+        return found
 
     def refresh(self, features: Iterable[int], at: Array) -> None:
-        for number in (x for x in features if x not in self._fixed):
+        for number in (x for x in features if x not in self._kept):
             feature = self.chain.features[number]
-            is_drawn = any(x.feature == number for x in self.chain.outcomes)
-            if feature.kind in ("above", "place", "left") or (feature.child and not is_drawn):
-                self.values[number] = feature.values(self.rows, np.arange(len(self.rows)))
-                self._fixed.add(number)
-            else:
+            if feature.of and feature.kind in SIBLINGS:
+                self.values[number, at] = feature.of_siblings(
+                    self._codes(feature.of), self.rows, at
+                )
+            elif feature.kind in ("column", "due", "pace", "repeat"):
                 self.values[number, at] = feature.values(self.rows, at)
+            else:
+                self.values[number] = feature.values(self.rows, np.arange(len(self.rows)))
+                self._kept.add(number)
 
-    def cells(self, query: Query, at: Array) -> Array:
+    def _codes(self, feature: Feature) -> Array:
+        """Of all rows. Rules may change a column's between one draw and the next."""
+        if feature.kind == "column":
+            return self.rows.codes[feature.number]
+        if feature not in self._numbers:
+            self._numbers[feature] = number = self.chain.features.index(feature)
+            self.refresh([number], np.arange(len(self.rows)))
+        return self.values[self._numbers[feature]]
+
+    def _keep(self, outcomes: Iterable[Outcome], at: Array) -> None:
+        for number in (x.feature for x in outcomes if x.feature in self._kept):
+            self.values[number, at] = self.chain.features[number].values(self.rows, at)
+
+    def cells(self, query: Query) -> Array:
+        """Of all rows."""
+        self.refresh(clique_of(query), np.arange(len(self.rows)))
         moves = zip(query, offsets_of(query), strict=True)
-        return sum((x.take(self.values[v.column].take(at)) for v, x in moves), 0 * at)
+        return reduce(np.add, (x.take(self.values[view.column]) for view, x in moves))
 
-    def seen(self, term: Term, at: Array) -> Array:
-        """(rows, codes): whether it would be a repeat."""
-        rows, number = self.rows, term.given[0].column
+    def scale_repeats(self, term: Term, at: Array, weights: Array, factors: Array) -> Array:
+        """Multiply (rows, codes) `weights` by factors[1] where a code repeats, else by [0]."""
+        rows, number, groups = self.rows, term.given[0].column, np.array(term.drawn.cells)
         if number not in self._onsets:
-            groups = np.array(term.drawn.cells)[rows.codes[self._column(term.drawn.column)]]
             onsets = np.full((rows.up[-1] + 1, term.drawn.size), len(rows), np.int32)
-            np.minimum.at(onsets, (rows.up, groups), rows.place)
+            codes = rows.codes[self._column(term.drawn.column)]
+            np.minimum.at(onsets, (rows.up, groups[codes]), rows.place.astype(np.int32))
             self._onsets[number] = onsets
-        return (self._onsets[number][rows.up[at]] < rows.place[at, None])[:, term.drawn.cells]
+        factors = np.ascontiguousarray(factors, F)
+        _scale_repeats(weights, self._onsets[number], rows.up[at], rows.place[at], groups, factors)
+        return weights
 
     @cached_property
     def _places(self) -> list[Array]:
@@ -101,30 +133,28 @@ class Walk:
     def _column(self, feature: int) -> int:
         return self.chain.features[feature].number
 
-    def _weights(self, terms: "_Terms", at: Array, known: set[int]) -> Array:
-        self.refresh(terms.features - known, at)
-        known |= terms.features
+    def _weights(self, terms: "_Terms", at: Array) -> Array:
         weights = np.empty((at.size, terms.tables.shape[1]), F)
-        repeats = [(self.seen(x, at), x.logs[::-1, x.drawn.cells]) for x in terms.repeats]
 
         def weigh(some: slice) -> None:
-            logs = weights[some]
-            _add_up(self.values, at[some], terms.columns, terms.offsets, terms.tables, logs)
-            for seen, odds in repeats:
-                logs += np.where(seen[some], *odds)
-            np.exp(logs - logs.max(axis=1, keepdims=True) if repeats else logs, out=logs)
+            _add_up(
+                self.values, at[some], terms.columns, terms.offsets, terms.tables, weights[some]
+            )
+            np.exp(weights[some], out=weights[some])
 
         in_slices(weigh, at.size)
+        for term, factors in terms.repeats.items():
+            self.scale_repeats(term, at, weights, factors)
         feature = self.chain.features[terms.outcome.feature]
         if self._clock and feature.kind in ("move", "start"):
             weights *= self._clock.possible(feature.kind, at)
         return weights
 
-    def _drawn(self, terms: "_Terms", at: Array, known: set[int]) -> Array:
+    def _drawn(self, terms: "_Terms", at: Array) -> Array:
         outcome = terms.outcome
         if outcome.constant and self.rows.place[at[0]]:
             return self.rows.codes[self._column(outcome.feature), at - 1]
-        return self._picked(self._weights(terms, at, known))
+        return self._picked(self._weights(terms, at))
 
     def _picked(self, weights: Array) -> Array:
         """A code for each row, by stratified sampling: similar rows get evenly spread uniforms."""
@@ -138,11 +168,11 @@ class Walk:
         feature, rows = self.chain.features[outcome.feature], self.rows
         if feature.kind == "count":
             rows.counts[feature.child][at] = scales.numbers(self.chain.scale, codes, self._rng)
-            return
-        if self._clock and feature.kind in ("move", "start"):
+        elif self._clock and feature.kind in ("move", "start"):
             self._clock.put(feature, at, codes, self._rng)
-            return
-        rows.codes[feature.number, at] = codes
+        else:
+            rows.codes[feature.number, at] = codes
+        self._keep([outcome], at)
         for term in filter(self.chain.is_repeat, outcome.terms):
             cells = rows.up[at], np.array(term.drawn.cells)[codes]
             onsets = self._onsets[term.given[0].column]
@@ -153,20 +183,31 @@ class _Terms:
     """An outcome's terms, laid out for `_add_up`."""
 
     def __init__(self, chain: Chain, outcome: Outcome) -> None:
-        self.outcome, self.repeats = outcome, list(filter(chain.is_repeat, outcome.terms))
-        plain = [term for term in outcome.terms if term not in self.repeats]
-        self.features = {view.column for term in plain for view in term.given}
-        self.columns = np.zeros((len(plain), 2), np.int64)
-        self.offsets = np.zeros((len(plain), 2, 256), np.int64)
+        self.outcome, repeats = outcome, filter(chain.is_repeat, outcome.terms)
+        self.repeats = {x: np.exp(x.logs[:, x.drawn.cells]) for x in repeats}
+        # Terms on the same features share a table, by the features' codes.
         # A `Timing` has the shares of a time's codes.
         base = 0 * outcome.shares if outcome in chain.clock else np.log(outcome.shares + 1e-30)
-        tables = [base[None]]
-        for i, term in enumerate(plain):
-            self.columns[i, : len(term.given)] = clique_of(term.given)
-            self.offsets[i] = offset_table(term.given, 2)
-            self.offsets[i, 0] += sum(map(len, tables))
-            tables.append(term.logs[:, term.drawn.cells])
-        self.tables = np.concatenate(tables).astype(F, order="C")
+        tables: dict[Query, Array] = {(): base[None]}
+        for term in (x for x in outcome.terms if x not in self.repeats):
+            given, logs = term.given, term.logs.take(term.drawn.cells, axis=1)
+            if len(given) == 1:
+                (view,), logs = given, logs.take(given[0].cells, axis=0)
+                given = (View.whole(view.column, len(view.cells)),)
+            tables[given] = tables.get(given, 0) + logs
+        self.features = {view.column for given in tables for view in given}
+        self.columns = np.zeros((len(tables), 2), np.uint32)
+        self.offsets = np.array([offsets_for(given) for given in tables])
+        for i, given in enumerate(tables):
+            self.columns[i, : len(given)] = clique_of(given)
+        self.offsets[1:, 0] += np.cumsum([*map(len, tables.values())], dtype=np.uint32)[:-1, None]
+        self.tables = np.concatenate([*tables.values()], dtype=F)
+
+
+@lru_cache(4096)
+def offsets_for(given: Query) -> Array:
+    """(2, 256): for up to two features, how far each code moves in a term's table."""
+    return offset_table(given, 2)
 
 
 def _normalised(weights: Array) -> Array:
@@ -184,20 +225,32 @@ def _add_up(
     values: Array, at: Array, columns: Array, offsets: Array, tables: Array, logs: Array
 ) -> None:
     """Each row's log odds, of which the largest is 0."""
-    own = np.empty(logs.shape[1], F)
-    for i, row in enumerate(at):
-        for code in range(own.size):
-            own[code] = tables[0, code]
-        for t in range(len(columns)):
+    starts, width = np.empty(len(columns), np.uint64), logs.shape[1]
+    for i in range(at.size):
+        row, top = np.uint64(at[i]), full(-1e30)
+        for t in range(starts.size):
             first, second = values[columns[t, 0], row], values[columns[t, 1], row]
-            table = tables[offsets[t, 0, first] + offsets[t, 1, second]]
-            for code in range(own.size):
-                own[code] += table[code]
-        top = own[0]
-        for code in range(own.size):
-            top = max(top, own[code])
-        for code in range(own.size):
-            logs[i, code] = max(own[code] - top, F(-60))
+            starts[t] = offsets[t, 0, first] + offsets[t, 1, second]
+        for code in range(0, width, LANES):
+            own = load(tables, starts[0], code, -1e30)
+            for t in range(1, starts.size):
+                own = plus(own, load(tables, starts[t], code, 0))
+            store(logs, i, code, own)
+            top = larger(top, own)
+        shift = full(-largest(top))
+        for code in range(0, width, LANES):
+            store(logs, i, code, larger(plus(load(logs, i, code, 0), shift), full(-60)))
+
+
+@kernel
+def _scale_repeats(
+    weights: Array, onsets: Array, up: Array, place: Array, groups: Array, factors: Array
+) -> None:
+    for row in range(up.size):
+        parent = np.uint64(up[row])
+        for code in range(groups.size):
+            is_repeat = onsets[parent, np.uint64(groups[code])] < place[row]
+            weights[row, code] *= factors[np.uint64(is_repeat), code]
 
 
 @kernel
