@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 from support.clinic_tables import LINKS
 from support.replay import Leak, private
 from tabveil import Dialect, TabveilError
+from tabveil.columns.encode import window
 from tabveil.columns.encode.column import Bin, Column, Label
 from tabveil.columns.encode.window import Feature, Kind, Rows
 from tabveil.columns.schema import load_schema
@@ -235,16 +236,8 @@ def lots_drawn_by_place(patch):
 
 
 def other_peoples_rows_seen_nearby(patch):
-    within_reach = Feature._within_reach
-
-    def planted(self, rows, at):
-        others = rows.parent.children[self.child]
-        with patch.context() as inner:
-            for x in (rows, others):  # Parents lie one after another on a single axis.
-                inner.setitem(vars(x), "stamps", 1j * np.nan_to_num(x.up * 5 + x.moments, nan=99))
-            return within_reach(self, rows, at)
-
-    patch.setattr(Feature, "_within_reach", planted)
+    near = window._near
+    patch.setattr(window, "_near", lambda up, *rest: near(0 * up, *rest))
 
 
 @pytest.mark.parametrize(

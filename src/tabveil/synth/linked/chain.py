@@ -66,5 +66,10 @@ class Chain:
     def has_moves(self) -> bool:
         return any(self.features[x.feature].kind == "move" for x in self.outcomes)
 
+    def is_tilt(self, term: Term) -> bool:
+        """Whether a term of the clock is no part of its intensity."""
+        varies = any(self.features[view.column].kind != "above" for view in term.given)
+        return bool(varies and self.timing and self.timing.tilted)
+
     def is_repeat(self, term: Term) -> bool:
         return bool(term.given) and self.features[term.given[0].column].kind == "repeat"

@@ -6,8 +6,11 @@ choice.
 
 Steps that are drawn one after another add up to a drift. So in a history that spreads over its
 time, the odds of calendar and age are an intensity, and the next of n moments is the earliest of n
-draws from it: P(later than t) = (1 - u)^n, where u is the share of the intensity before t. The
-step's odds then say only how the history differs from such a Poisson process.
+draws from it: P(later than t) = (1 - u)^n, where u is the share of the intensity before t.
+
+Only the terms that hold for a whole history are in the intensity. The others, and the step's, tilt
+the chances that it gives, as in any logit. As an intensity, the odds of a time that a row hardly
+ever takes would still move all its chances, and proportional fitting would diverge.
 """
 
 from typing import NamedTuple
@@ -37,9 +40,10 @@ class Limits(NamedTuple):
 
 
 def chances(timing: Timing, limits: Limits, odds: list[Array]) -> list[Array]:
-    """Of each scale's codes, from their (rows, codes) `odds`, which are overwritten."""
+    """Of each scale's codes. The (rows, codes) `odds` are the intensity's in the calendar and by
+    age, and then the tilts on all three scales, which are overwritten."""
     _run(timing, limits, odds, np.zeros((3, 0)))
-    return odds
+    return odds[2:]
 
 
 def drawn(timing: Timing, limits: Limits, odds: list[Array], lots: Array) -> Array:
@@ -50,10 +54,8 @@ def drawn(timing: Timing, limits: Limits, odds: list[Array], lots: Array) -> Arr
 
 
 def _run(timing: Timing, limits: Limits, odds: list[Array], picks: Array) -> None:
-    rows = limits.low.size
-    three = (*odds, np.ones((rows, 1), F))[:3]
-    given = (*limits, *timing.ranges, timing.spread, timing.measure, *three, picks)
-    in_slices(lambda some: _weigh(some.start, some.stop, *given), rows)
+    given = (*limits, *timing.ranges, timing.spread, timing.measure, *odds, picks)
+    in_slices(lambda some: _weigh(some.start, some.stop, *given), limits.low.size)
 
 
 @kernel
@@ -96,12 +98,14 @@ def _weigh(
     densities: Array,
     spread: bool,
     measure: Array,
+    by_time: Array,
+    by_age: Array,
     times: Array,
     steps: Array,
     ages: Array,
     picks: Array,
 ) -> None:
-    """With no `picks`, the three odds become chances. Otherwise each lot in picks[2] becomes the
+    """With no `picks`, the three tilts become chances. Otherwise each lot in picks[2] becomes the
     range that it falls in, and the share of that range's measure that lies before it.
 
     It is one function, as Numba counts references to each array that it passes on.
@@ -112,9 +116,9 @@ def _weigh(
     for row in range(U(start), U(stop)):
         low, end, last, origin, n = lows[row], highs[row] + 1, lasts[row], origins[row], draws[row]
         # Before any fit, a time follows the first of these scales that it has: step, age, calendar.
-        by_step = last < FAR and not spread
-        by_age = origin < FAR and not by_step
-        x, y, z = U(not (by_step or by_age)), U(by_step), U(by_age)
+        y = U(last < FAR and not spread)
+        z = U(origin < FAR and not y)
+        x = U(not (y or z))
         i, j, k = U(0), (U(0) if last < FAR else alone), (U(0) if origin < FAR else alone)
         last, origin = (last if last < FAR else 0.0), (origin if origin < FAR else 0.0)
         while edges[0, i + one] <= low:
@@ -130,17 +134,15 @@ def _weigh(
         while low < end and count < room:
             a, b, c = codes[0, i], codes[1, j], codes[2, k]
             found[count, 0], found[count, 1], found[count, 2] = a, b, c
-            by_time, by_last = edges[0, i + one], edges[1, j + one] + last
-            by_origin = edges[2, k + one] + origin
-            low = min(min(by_time, by_last), min(by_origin, end))
+            next_time, next_step = edges[0, i + one], edges[1, j + one] + last
+            next_age = edges[2, k + one] + origin
+            low = min(min(next_time, next_step), min(next_age, end))
             after = _before(measure, low)
-            mass = densities[0, x, i] * times[row, a] * densities[2, z, k] * ages[row, c]
-            masses[count], weights[count] = (
-                mass * (after - before),
-                densities[1, y, j] * steps[row, b],
-            )
+            density = densities[0, x, i] * by_time[row, a] * densities[2, z, k] * by_age[row, c]
+            masses[count] = density * (after - before)
+            weights[count] = densities[1, y, j] * times[row, a] * steps[row, b] * ages[row, c]
             rest += masses[count]
-            i, j, k = i + U(by_time <= low), j + U(by_last <= low), k + U(by_origin <= low)
+            i, j, k = i + U(next_time <= low), j + U(next_step <= low), k + U(next_age <= low)
             count, before = count + one, after
             cuts[count] = low
 

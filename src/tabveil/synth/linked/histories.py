@@ -132,7 +132,7 @@ class History:
             chain.features.append(offers.binned("pace", [0, *paces[1:-1]]))
             steps = (*steps, tail)
         spread = is_long or (is_irregular and rows * scales.mean_of(steps) > _COVERED * width)
-        chain.timing = replace(timing, steps=steps, spread=spread)
+        chain.timing = replace(timing, steps=steps, spread=spread, tilted=spread)
         return is_long
 
     def ends(self, found: Marks, habits: Habits, rho: float) -> tuple[Chain, Shares]:

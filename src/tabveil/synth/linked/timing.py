@@ -58,6 +58,8 @@ class Timing:
     spread: bool = False
     """Whether a history spreads over all the time that it has, and does not end by its steps."""
     habits: Habits = Habits()
+    tilted: bool = False
+    """Whether it spreads as `hazard` says. Up to format 3, all odds were the intensity's."""
 
     @cached_property
     def measure(self) -> Array:
@@ -94,12 +96,19 @@ class Timing:
 
     @cached_property
     def _densities(self) -> list[tuple[Sequence[Bin], Array]]:
-        """Each scale's bins with their rows for each tick, which in the calendar habits weigh."""
+        """Each scale's bins with their rows for each tick, which in the calendar habits weigh.
+
+        Where a history spreads, long steps are rare by themselves. So steps have their hazard: the
+        density over the share that are longer, which for a Poisson process is even.
+        """
         found: list[tuple[Sequence[Bin], Array]] = []
         for bins in (self.times, self.steps, self.ages):
             ends = np.reshape([(b.low, b.high + 1) for b in bins], (-1, 2))
             widths = np.diff(np.interp(ends, *self.measure) if bins is self.times else ends)[:, 0]
-            found.append((bins, np.array([b.weight for b in bins]) / np.maximum(widths, 1)))
+            weights = np.array([b.weight for b in bins])
+            if self.tilted and bins is self.steps:
+                weights = weights / (np.cumsum(weights[::-1])[::-1] - weights / 2)
+            found.append((bins, weights / np.maximum(widths, 1)))
         return found
 
 

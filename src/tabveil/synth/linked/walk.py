@@ -1,6 +1,7 @@
 """Draw a chain's rows. Siblings come one after another, so that each sees those before it."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property, lru_cache, reduce
 
 import numpy as np
@@ -55,6 +56,7 @@ class Walk:
     def redraw(self, turns: Iterable[Array], outcomes: list[Outcome]) -> None:
         """No two rows of a turn may be siblings."""
         together, terms = self.chain.clock, {x: _Terms(self.chain, x) for x in outcomes}
+        of_clock = self._of_clock() if set(together) & set(outcomes) else []
         for at in turns:
             known = set[int]()
             for outcome in outcomes:
@@ -64,7 +66,7 @@ class Walk:
                     self._put(outcome, at, self._drawn(terms[outcome], at))
                 elif self._clock and outcome is together[-1]:
                     free = at[self._clock.is_free(at)]
-                    odds = [self._weights(terms[x], free) for x in together]
+                    odds = self._odds(of_clock, free)
                     self._clock.draw(at, free, odds, self._rng)
                     self._keep(together, at)
 
@@ -74,8 +76,8 @@ class Walk:
         if not (self._clock and outcome in together):
             return {outcome: _normalised(self._weights(_Terms(self.chain, outcome), at))}
         free, found = np.flatnonzero(self._clock.is_free(at)), {}
-        odds = [self._weights(_Terms(self.chain, x), at[free]) for x in together]
-        for x, own in zip(together, self._clock.chances(at[free], odds), strict=True):
+        odds = self._odds(self._of_clock(), at[free])
+        for x, own in zip(together, self._clock.chances(at[free], odds), strict=False):
             codes = self.chain.features[x.feature].values(self.rows, at)
             found[x] = np.eye(own.shape[1], dtype=F).take(codes, axis=0)
             found[x][free] = own
@@ -133,6 +135,21 @@ class Walk:
     def _column(self, feature: int) -> int:
         return self.chain.features[feature].number
 
+    def _of_clock(self) -> "list[_Terms | None]":
+        """In the order of `hazard.chances`. The `Timing` has the shares, and may have no ages."""
+        chain, (time, step, *ages) = self.chain, self.chain.clock
+
+        def part(outcome: Outcome, is_tilt: bool) -> _Terms:
+            terms = [x for x in outcome.terms if chain.is_tilt(x) == is_tilt]
+            return _Terms(chain, replace(outcome, shares=np.ones(outcome.shares.size), terms=terms))
+
+        steps = _Terms(chain, replace(step, shares=np.ones(step.shares.size)))
+        by_age, tilts = (part(ages[0], x) if ages else None for x in (False, True))
+        return [part(time, False), by_age, part(time, True), steps, tilts]
+
+    def _odds(self, terms: "list[_Terms | None]", at: Array) -> list[Array]:
+        return [self._weights(x, at) if x else np.ones((at.size, 1), F) for x in terms]
+
     def _weights(self, terms: "_Terms", at: Array) -> Array:
         weights = np.empty((at.size, terms.tables.shape[1]), F)
 
@@ -186,9 +203,7 @@ class _Terms:
         self.outcome, repeats = outcome, filter(chain.is_repeat, outcome.terms)
         self.repeats = {x: np.exp(x.logs[:, x.drawn.cells]) for x in repeats}
         # Terms on the same features share a table, by the features' codes.
-        # A `Timing` has the shares of a time's codes.
-        base = 0 * outcome.shares if outcome in chain.clock else np.log(outcome.shares + 1e-30)
-        tables: dict[Query, Array] = {(): base[None]}
+        tables: dict[Query, Array] = {(): np.log(outcome.shares + 1e-30)[None]}
         for term in (x for x in outcome.terms if x not in self.repeats):
             given, logs = term.given, term.logs.take(term.drawn.cells, axis=1)
             if len(given) == 1:
