@@ -45,7 +45,7 @@ class View:
     def size(self) -> int:
         return max(self.cells) + 1
 
-    @property
+    @cached_property
     def is_whole(self) -> bool:
         return self.size == len(self.cells)
 
@@ -60,7 +60,7 @@ Query = tuple[View, ...]
 
 
 def clique_of(query: Query) -> Clique:
-    return tuple(view.column for view in query)
+    return tuple([view.column for view in query])
 
 
 def shape_of(query: Query) -> tuple[int, ...]:
@@ -68,7 +68,7 @@ def shape_of(query: Query) -> tuple[int, ...]:
 
 
 def cells_of(query: Query) -> int:
-    return math.prod(shape_of(query))
+    return math.prod([view.size for view in query])
 
 
 def strides_of(query: Query) -> Array:
@@ -122,4 +122,8 @@ class Domain:
 
     def whole(self, *columns: int) -> Query:
         """The marginal on `columns` with no codes merged."""
-        return tuple(View.whole(column, self.sizes[column]) for column in columns)
+        return tuple([self._views[column] for column in columns])
+
+    @cached_property
+    def _views(self) -> list[View]:
+        return [View.whole(column, size) for column, size in enumerate(self.sizes)]

@@ -14,12 +14,13 @@ from tabveil.measurements.embedding import Embedding
 from tabveil.measurements.queries import Domain, Query, cells_of, clique_of, offsets_of
 from tabveil.privacy import exact
 from tabveil.runtime.arrays import Array
+from tabveil.runtime.executor import cores
 
 _CACHE_CELLS, _PASS_CELLS = 24_000_000, 8_000_000
 _WHOLE_CELLS = 150_000
 """Up to this size, a marginal is counted with no codes merged, which serves all its views."""
 _SPARE_TRIPLES = 600
-_HELD_ROWS = 250_000
+_LEAST_ROWS = 30_000
 """In each block of codes that are held, so that several threads can count them."""
 
 Job = Callable[[Array], Array]
@@ -41,8 +42,8 @@ class ExactCounts:
         self.remarks = Remarks()
         if source.table is not None:
             codes, self.remarks = self._encode(source.table)
-            starts = range(0, max(codes.shape[1], 1), _HELD_ROWS)
-            self._blocks = [codes[:, start : start + _HELD_ROWS].copy() for start in starts]
+            count = min(1 + codes.shape[1] // _LEAST_ROWS, cores())
+            self._blocks = [x.copy() for x in np.array_split(codes, count, axis=1)]
 
     def marginals(self, queries: Sequence[Query]) -> Iterator[Array]:
         """Flat counts for each query."""

@@ -1,6 +1,8 @@
 """The only door to the private rows."""
 
+import itertools
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
@@ -18,7 +20,7 @@ from tabveil.io.read.cells import Remarks, remark_lines
 from tabveil.io.read.source import Source
 from tabveil.measurements.embedding import GAIN, Embedding
 from tabveil.measurements.evidence import Marginal, SecondMoments
-from tabveil.measurements.queries import Query, View, cells_of, shape_of
+from tabveil.measurements.queries import Clique, Query, View, cells_of, shape_of
 from tabveil.privacy import raw, vetting
 from tabveil.privacy.accountant import Accountant, Charge
 from tabveil.privacy.contributions import PERSON, STEPS, Contributions
@@ -39,6 +41,7 @@ _LARGEST_COUNT = 1e10
 """Times the two above and 65,535 cells, a score stays within 64 bits."""
 _MOST_KEYS = 250_000
 """About this many keys are kept in memory or given noise, however many rows there are."""
+_SCORED_TOGETHER = 64
 _NOISY = 3.0
 """In people. With more noise on a count, a sample's own error is small beside it."""
 _FOR_A_RADIUS, _RADII, _LEANING = 0.04, 16, 0.5
@@ -97,17 +100,21 @@ class MarginalCurator:
     def choose(self, candidates: Sequence[Candidate], picks: int, rho: float) -> list[Query]:
         """Up to `picks` badly guessed marginals, no two with the same pair, for `rho` each."""
         weights = [round(min(max(c.weight, 0), 1) * _WEIGHT_STEPS) for c in candidates]
-        pairs = [_pairs(candidate.query) for candidate in candidates]
-        remaining, sensitivity = list(range(len(candidates))), _FRACTIONS * max(*weights, 1)
+        holders = defaultdict[Clique, list[int]](list)
+        for i, candidate in enumerate(candidates):
+            for pair in _pairs(candidate.query):
+                holders[pair].append(i)
+        is_open, sensitivity = np.ones(len(candidates), bool), _FRACTIONS * max(*weights, 1)
         scores, chosen = None, list[Query]()
-        while remaining and len(chosen) < picks:
+        while (remaining := np.flatnonzero(is_open)).size and len(chosen) < picks:
             calibration = self._pay(Charge("selection", rho), sensitivity)
             if scores is None:
                 exact = self._exact([candidate.query for candidate in candidates])
-                scores = np.array(list(map(_error, candidates, exact))) * np.array(weights)
+                scores = _errors(candidates, exact) * np.array(weights)
             best = remaining[self._noise.best(scores[remaining], calibration)]
             chosen.append(candidates[best].query)
-            remaining = [i for i in remaining if pairs[i].isdisjoint(pairs[best])]
+            for pair in _pairs(chosen[-1]):
+                is_open[holders[pair]] = False
         return chosen
 
     def _clipped(
@@ -411,16 +418,25 @@ def _uncapped(source: Source, column: str) -> tuple[Source, Array]:
     return unit.capped(source)[0], unit.kept_owners(source)
 
 
-def _error(candidate: Candidate, exact: Array) -> int:
-    errors = np.abs(exact * _FRACTIONS - _in_fractions(candidate.guess.ravel()))
-    error = errors.sum(where=True if candidate.scored is None else candidate.scored.ravel())
-    return int(error) - round(min(_LARGEST_COUNT, max(0, candidate.penalty)) * _FRACTIONS)
+def _errors(candidates: Sequence[Candidate], exact: Iterator[Array]) -> Array:
+    """Each one's L1 error less its penalty, in fractions of a row."""
+    errors = []
+    for start in range(0, len(candidates), _SCORED_TOGETHER):
+        some = candidates[start : start + _SCORED_TOGETHER]
+        guesses = _in_fractions(np.concatenate([x.guess.ravel() for x in some], dtype=float))
+        gaps = abs(np.concatenate([next(exact) for _ in some]) * _FRACTIONS - guesses)
+        starts = np.cumsum([0, *(x.guess.size for x in some[:-1])])
+        for at, candidate in zip(starts.tolist(), some, strict=True):
+            if candidate.scored is not None:
+                gaps[at : at + candidate.guess.size] *= candidate.scored.ravel()
+        errors.append(np.add.reduceat(gaps, starts))
+    return np.concatenate(errors) - _in_fractions(np.array([x.penalty for x in candidates]))
 
 
 def _in_fractions(counts: Array) -> Array:
     return np.rint(np.fmin(np.fmax(counts, 0), _LARGEST_COUNT) * _FRACTIONS).astype(np.int64)
 
 
-def _pairs(query: Query) -> set[tuple[int, int]]:
-    columns = [view.column for view in query]
-    return {(a, b) for a in columns for b in columns if a < b} or {(columns[0], columns[0])}
+def _pairs(query: Query) -> Iterator[Clique]:
+    """Or the one column."""
+    return itertools.combinations([view.column for view in query], min(len(query), 2))

@@ -13,12 +13,13 @@ from tabveil.measurements.embedding import (
     MOST_WHITENING,
     Embedding,
 )
-from tabveil.measurements.queries import Query, cells_of, offset_table, strides_of
+from tabveil.measurements.queries import Query, shape_of
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.compiled import kernel
 
 _BLOCK = 4096
-_RUN = 2048
+U = np.uint64
+_RUN = 16_384
 """Rows whose cells are worked out together, which vectorises, before they are counted."""
 
 
@@ -27,18 +28,20 @@ def marginals(queries: Sequence[Query], codes: Array) -> Array:
 
     A row falls in one cell of each marginal, so it moves that by 1 in both L1 and L2.
     """
-    counts, start = np.zeros(sum(map(cells_of, queries)), np.uint32), 0
-    run = np.empty(_RUN, np.uint32)
-    for query in queries:
-        cells = counts[start : start + cells_of(query)]
-        columns = [codes[view.column] for view in (query * 3)[:3]]
-        if all(view.is_whole for view in query):
-            strides = np.zeros(3, np.uint32)
-            strides[: len(query)] = strides_of(query)
-            _count(*columns, strides, run, cells)
-        else:
-            _count_merged(*columns, offset_table(query, 3), cells)
-        start += cells.size
+    views = {view: i for i, view in enumerate(dict.fromkeys(itertools.chain(*queries)))}
+    maps = np.zeros((len(views), 256), np.uint8)
+    for row, view in zip(maps, views, strict=True):
+        row[: len(view.cells)] = view.cells
+    # Each query has three views and their sizes. One that it lacks is its first again, of size 0.
+    places = np.array([[views[view] for view in (query * 3)[:3]] for query in queries])
+    sizes = np.array([[*shape_of(query), 0, 0][:3] for query in queries])
+    spans = np.maximum(sizes, 1)
+    strides = np.c_[spans[:, 1] * spans[:, 2], spans[:, 2], np.ones(len(spans), int)] * (sizes > 0)
+    starts = np.append(0, np.cumsum(spans.prod(axis=1)))
+    terms, counts = np.c_[places, strides, starts[:-1]], np.zeros(starts[-1], np.uint32)
+    columns = np.array([view.column for view in views])
+    cells, run = np.empty((len(views), _RUN), np.uint8), np.empty(_RUN, np.uint32)
+    _count(np.ascontiguousarray(codes), columns, maps, terms, cells, run, counts)
     return counts
 
 
@@ -79,19 +82,21 @@ def _longest(embedding: Embedding) -> int:
 
 
 @kernel
-def _count(a: Array, b: Array, c: Array, strides: Array, cells: Array, counts: Array) -> None:
-    x, y, z = strides[0], strides[1], strides[2]
-    for start in range(0, a.size, _RUN):
-        length = _RUN if start + _RUN < a.size else a.size - start
-        for i in range(length):
-            row = np.uint64(start + i)
-            cells[i] = a[row] * x + b[row] * y + c[row] * z
-        for i in range(length):
-            counts[cells[i]] += np.uint32(1)
-
-
-@kernel
-def _count_merged(first: Array, second: Array, third: Array, offsets: Array, counts: Array) -> None:
-    for row in range(first.size):
-        cell = offsets[0, first[row]] + offsets[1, second[row]] + offsets[2, third[row]]
-        counts[cell] += np.uint32(1)
+def _count(
+    codes: Array, columns: Array, maps: Array, terms: Array, cells: Array, run: Array, counts: Array
+) -> None:
+    """View v takes the codes of `columns[v]` to its cells by `maps[v]`. A term is three views,
+    their strides, and where its counts start."""
+    for start in range(0, codes.shape[1], _RUN):
+        length = _RUN if start + _RUN < codes.shape[1] else codes.shape[1] - start
+        for v in range(len(columns)):
+            column = U(columns[v])
+            for i in range(length):
+                cells[v, i] = maps[v, codes[column, U(start + i)]]
+        for t in range(len(terms)):
+            a, b, c, first = U(terms[t, 0]), U(terms[t, 1]), U(terms[t, 2]), U(terms[t, 6])
+            x, y, z = np.uint32(terms[t, 3]), np.uint32(terms[t, 4]), np.uint32(terms[t, 5])
+            for i in range(length):
+                run[i] = cells[a, i] * x + cells[b, i] * y + cells[c, i] * z
+            for i in range(length):
+                counts[first + run[i]] += np.uint32(1)

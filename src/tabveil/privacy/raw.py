@@ -66,8 +66,9 @@ def scores(source: Source, relations: Sequence[Relation]) -> Array:
 
 
 def _scores(relations: Sequence[Relation], table: Table) -> Array:
-    tallies = (np.bincount(x.verdicts(table) + 1, minlength=3) for x in relations)
-    return np.array([kept - BREAK_COST * broken for broken, _, kept in tallies], np.int64)
+    verdicts = (relation.verdicts(table) for relation in relations)
+    scores = [np.count_nonzero(x > 0) - BREAK_COST * np.count_nonzero(x < 0) for x in verdicts]
+    return np.array(scores, np.int64)
 
 
 def frequent(source: Source, question: Keys | Unlisted, floor: int) -> dict[str, int]:
@@ -83,12 +84,12 @@ def frequent(source: Source, question: Keys | Unlisted, floor: int) -> dict[str,
             summary = summary.filter(pl.col("count") > cut).with_columns(pl.col("count") - cut)
             lowered += cut
         summary = _added(summary, counts)
-    summary = summary.filter(pl.col("count") + lowered >= floor)
-    if lowered and len(summary):
-        suspects, summary = summary, _EMPTY
+    if lowered and len(suspects := summary.filter(pl.col("count") + lowered >= floor)):
+        summary = _EMPTY
         for counts in _counts(source, question):
             summary = _added(summary, counts.join(suspects, on="key", how="semi"))
-    return dict(summary.filter(pl.col("count") >= floor).iter_rows())
+    keys, rows = (column.filter(summary["count"] >= floor) for column in summary)
+    return dict(zip(keys.to_list(), rows.to_list(), strict=True))
 
 
 def varieties(source: Source, question: Keys, subsampling: int) -> dict[Keys, int]:

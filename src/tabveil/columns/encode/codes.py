@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import polars as pl
@@ -33,7 +34,7 @@ def encode(
             continue
         # Each text is encoded once, unless its code depends on another cell of the row.
         name, (first, *others) = column.name, column.sources
-        each = table if others else Table(table.layout, {first: table.cells[first].distinct})
+        each = table if others else table.texts_of(first)
         rows = np.arange(table.rows, dtype=np.uint32) if others else table.cells[first].index
         pieces, clamped = _pieces(each, column, by_name)
         odd = pieces < 0
@@ -115,25 +116,41 @@ def match(cells: Cells, texts: Sequence[str], holds: str) -> Array:
 
     Unless the labels are plain text, 1.0 matches 1, and TRUE matches true.
     """
+    if not texts:
+        return np.full(len(cells.texts), -1)
     known = pl.Series(texts, dtype=pl.String)
     found = positions(cells.texts, known)
-    if not len(known) or (found >= 0).all():
+    if (found >= 0).all():
         return found
     if holds == "boolean":
         spellings = [
             s.str.to_lowercase().replace_strict(_TRUTHS, default=None) for s in (cells.texts, known)
         ]
         return np.where(found < 0, positions(*spellings), found)
-    if holds != "text" and not np.isnan(own := numbers.values(numbers.plain(known, "."))).all():
-        values = (cells.numbers, own)
-        exact = (pl.Series(np.where(abs(v) < 2**53, v, np.nan), nan_to_null=True) for v in values)
-        return np.where(found < 0, positions(*exact), found)
-    return found
+    if holds == "text":
+        return found
+    own, places = _numbers_among(tuple(texts))
+    at = np.searchsorted(own, cells.numbers).clip(max=own.size - 1) if own.size else None
+    return (
+        found
+        if at is None
+        else np.where((found < 0) & (own[at] == cells.numbers), places[at], found)
+    )
+
+
+@lru_cache(256)
+def _numbers_among(texts: tuple[str, ...]) -> tuple[Array, Array]:
+    """The distinct ones that a float holds exactly, ascending, and the first place of each."""
+    values = numbers.values(numbers.plain(pl.Series(texts, dtype=pl.String), "."))
+    places = np.flatnonzero(abs(values) < 2**53)
+    own, firsts = np.unique(values[places], return_index=True)
+    return own, places[firsts]
 
 
 def row_ticks(table: Table, name: str, notation: Notation, labels: Sequence[str]) -> Array:
     """Each row's value in steps. NaN where a cell is no value, or is one of `labels`."""
-    return notation.ticks(_row_values(table.cells[name], notation, labels))
+    cells = table.cells[name]
+    return notation.ticks(text_values(cells, notation, labels)).take(cells.index)
 
 
 @dataclass(frozen=True)
@@ -159,7 +176,8 @@ class Values:
                 ticks / np.append(factors, np.nan)[match(cells, texts, "text")][cells.index]
             )
         elif self.base:
-            ticks -= self.notation.ticks(_row_values(table.cells[self.base[0]], *self.base[1:]))
+            cells = table.cells[self.base[0]]
+            ticks -= self.notation.ticks(text_values(cells, *self.base[1:])).take(cells.index)
         ticks = np.clip(ticks, self.low, self.high)
         return np.where(np.isin(ticks, self.spikes), np.nan, ticks) if self.spikes else ticks
 
@@ -178,13 +196,13 @@ def values_of(column: Column, by_name: Mapping[str, Column]) -> Values:
     )
 
 
-def _row_values(cells: Cells, notation: Notation, labels: Sequence[str]) -> Array:
-    key = (notation, tuple(labels))
-    if key not in cells.readings:
-        unlabelled = match(cells, labels, "value") < 0 if labels else True
-        cells.readings.clear()
-        cells.readings[key] = np.where(unlabelled, notation.read(cells), np.nan)
-    return cells.readings[key][cells.index]
+def text_values(cells: Cells, notation: Notation, labels: Sequence[str]) -> Array:
+    """For each of `cells.texts`. NaN where it is no value, or is one of `labels`."""
+
+    def read() -> Array:
+        return np.where(match(cells, labels, "value") < 0, notation.read(cells), np.nan)
+
+    return cells.last("values", (notation, tuple(labels)), read)
 
 
 def spellings(column: Column) -> dict[str, int]:

@@ -14,7 +14,7 @@ from tabveil.columns.encode.column import MAX_DECIMALS, Column, Notation
 from tabveil.columns.encode.relations import Breaks, Gaps
 from tabveil.columns.encode.weighted import Lengths
 from tabveil.io.read import decimals, durations, numbers
-from tabveil.io.read.cells import Cells, Table
+from tabveil.io.read.cells import Cells, Table, positions
 from tabveil.runtime.arrays import Array
 
 SEPARATORS = ("; ", ";", "|", ", ", ",", " / ", " + ")
@@ -293,14 +293,17 @@ class Unlisted:
     def classes(self, table: Table) -> Array:
         found = np.full(table.rows, -1)
         for place, listed in reversed(list(enumerate(self.lists))):
-            found[listed.classes(table) == len(listed.texts)] = place
+            lacks = listed.classes(table.texts_of(listed.column)) == len(listed.texts)
+            if lacks.any():
+                found[lacks.take(table.cells[listed.column].index)] = place
         return found
 
     def counts(self, table: Table) -> pl.DataFrame:
         first, parts = self.classes(table), []
         for place, name in enumerate(self.columns):
-            weights = None if table.weights is None else table.weights[first == place]
-            rows = replace(table.only([name]).keep(first == place), weights=weights)
+            own = np.flatnonzero(first == place)
+            weights = None if table.weights is None else table.weights[own]
+            rows = replace(table.only([name]).keep(own), weights=weights)
             parts.append(Keys(name).counts(rows).with_columns(key=f"{place} " + pl.col("key")))
         return pl.concat(parts)
 
@@ -349,8 +352,9 @@ class Keys(_OfCells):
         cells = table.cells[self.column]
         counts, keys = table.counts(self.column), cells.texts
         if self.values:
-            each = Table(table.layout, {self.column: cells.distinct})
-            ticks = pl.Series(self.values.ticks(each) + 0.0, nan_to_null=True)
+            ticks = pl.Series(
+                self.values.ticks(table.texts_of(self.column)) + 0.0, nan_to_null=True
+            )
             keys = ("#" + ticks.cast(pl.String)).fill_null("'" + keys)
         elif notation := self.spelling:
             temporal = notation.temporal
@@ -367,6 +371,8 @@ class Keys(_OfCells):
             boxes = boxes_of(keys, self.boxes).list.eval(new)
             place = (keys.hash() % boxes.list.len().clip(1)).cast(pl.Int64)
             keys = boxes.list.get(place, null_on_oob=True)
-        known = pl.Series(self.known, dtype=pl.String).implode()
-        wanted = (pl.col("count") > 0) & ~pl.col("key").is_in(known)
-        return pl.DataFrame({"key": keys, "count": counts}).filter(wanted).group_by("key").sum()
+        known = positions(keys, pl.Series(self.known, dtype=pl.String)) >= 0
+        wanted = pl.Series((counts > 0) & ~known) & keys.is_not_null()
+        distinct = Cells.of(keys.filter(wanted))
+        sums = np.bincount(distinct.index, counts[wanted.to_numpy()], len(distinct.texts))
+        return pl.DataFrame({"key": distinct.texts, "count": sums.astype(np.int64)})

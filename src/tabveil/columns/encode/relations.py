@@ -4,11 +4,12 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from tabveil.columns.encode import ages
-from tabveil.columns.encode.codes import is_on, match, own_pieces, row_ticks, spellings
+from tabveil.columns.encode.codes import is_on, match, own_pieces, spellings, text_values
 from tabveil.columns.encode.column import Column, Reckoning
 from tabveil.io.read import dates
 from tabveil.io.read.cells import Cells, Table
@@ -20,27 +21,30 @@ _COUNTED = 50
 """A factor of so few ticks is taken as exact, so that rounding never excuses over 1% of it."""
 
 
-def _ticks(table: Table, column: Column) -> Array:
-    return row_ticks(table, column.name, column.notation, list(spellings(column)))
+def _ticks(table: Table, column: Column, then: Callable[[Array], Array] = np.asarray) -> Array:
+    """Each row's value in steps, or a function of that, which is worked out once for each text."""
+    cells, notation = table.cells[column.name], column.notation
+    ticks = notation.ticks(text_values(cells, notation, list(spellings(column))))
+    return then(ticks).take(cells.index, axis=-1)
 
 
 def _verdicts(known: Array, kept: Array) -> Array:
-    return np.where(kept, KEPT, BROKEN).astype(np.int8) * known
-
-
-def _outside(gaps: Array, kept: Array) -> Array:
-    """0 where `kept`, and elsewhere whole ticks, of which there is at least one."""
-    return np.where(kept, 0, np.sign(gaps) * np.maximum(np.rint(abs(gaps)), 1))
+    return (2 * kept.view(np.int8) - 1) * known
 
 
 class _Arithmetic(ABC):
     @abstractmethod
+    def _judged(self, table: Table) -> tuple[Array, Array]:
+        """The ticks by which each row's result is too high, and whether rounding excuses that."""
+
     def gaps(self, table: Table) -> Array:
-        """The ticks by which each row's result is too high. NaN where it is left open."""
+        """0 if it does, NaN where a row is left open, and elsewhere at least one whole tick."""
+        gaps, kept = self._judged(table)
+        return np.where(kept, 0, np.sign(gaps) * np.maximum(np.rint(abs(gaps)), 1))
 
     def verdicts(self, table: Table) -> Array:
-        gaps = self.gaps(table)
-        return _verdicts(~np.isnan(gaps), gaps == 0)
+        gaps, kept = self._judged(table)
+        return _verdicts(~np.isnan(gaps), kept)
 
 
 @dataclass(frozen=True)
@@ -57,7 +61,7 @@ class Among:
 
     def rows(self, table: Table) -> Array:
         cells = table.cells[self.column.name]
-        return self.holds(Table(table.layout, {self.column.name: cells.distinct}))[cells.index]
+        return self.holds(table.texts_of(self.column.name)).take(cells.index)
 
     def holds(self, table: Table) -> Array:
         inside = np.zeros(table.rows, bool)
@@ -120,8 +124,8 @@ class Sum(_Arithmetic):
     def columns(self) -> list[str]:
         return [column.name for column in (self.total, *self.parts)]
 
-    def gaps(self, table: Table) -> Array:
-        total, *parts = (c.notation.values(_ticks(table, c)) for c in (self.total, *self.parts))
+    def _judged(self, table: Table) -> tuple[Array, Array]:
+        total, *parts = (_ticks(table, c, c.notation.values) for c in (self.total, *self.parts))
         notation, gap, slack = self.total.notation, total - sum(parts), 0.501
         if notation.is_clock and not self.at_least:
             gap = (gap + dates.DAY / 2) % dates.DAY - dates.DAY / 2
@@ -129,7 +133,7 @@ class Sum(_Arithmetic):
             steps = [c.notation.step / notation.step for c in (self.total, *self.parts)]
             slack = max(steps) * 0.999 if min(steps) < max(steps) else slack
         gap = gap / notation.step
-        return _outside(gap, gap >= 0 if self.at_least else abs(gap) < slack)
+        return gap, gap >= 0 if self.at_least else abs(gap) < slack
 
 
 @dataclass(frozen=True)
@@ -144,19 +148,28 @@ class Product(_Arithmetic):
     def columns(self) -> list[str]:
         return [self.result.name, *(column.name for column, _ in self.factors)]
 
-    def gaps(self, table: Table) -> Array:
-        notation = self.result.notation
-        exact, slack = np.full(table.rows, 10.0**self.tens / notation.step), np.zeros(table.rows)
+    def _judged(self, table: Table) -> tuple[Array, Array]:
+        exact, slack = np.full(table.rows, 10.0**self.tens / self.result.notation.step), np.zeros(1)
         with np.errstate(all="ignore"):
             for column, power in self.factors:
-                ticks = _ticks(table, column)
-                exact *= column.notation.values(ticks) ** power
-                slack += np.where(abs(ticks) > _COUNTED, abs(power / ticks) / 2, 0)
-            ticks = _ticks(table, self.result)
+                factor, error = _ticks(table, column, partial(_factor, column, power))
+                exact *= factor
+                slack = slack + error
             # Where files were joined, some rows have one digit fewer.
-            shorter = (ticks % 10 == 0) & (abs(ticks) > 10 * _COUNTED)
-            gap = np.where(np.isfinite(exact), ticks - exact, np.nan)
-            return _outside(gap, abs(gap) - abs(exact) * slack - 4.5 * shorter < 0.501)
+            gap, shorter = _ticks(
+                table,
+                self.result,
+                lambda x: np.array([x, 4.5 * (x % 10 == 0) * (abs(x) > 10 * _COUNTED)]),
+            )
+            gap -= exact
+            gap[np.isinf(exact)] = np.nan
+            return gap, abs(gap) - abs(exact) * slack - shorter < 0.501
+
+
+def _factor(column: Column, power: int, ticks: Array) -> Array:
+    """The value to that power, and by what share rounding may have moved it."""
+    error = np.where(abs(ticks) > _COUNTED, abs(power / ticks) / 2, 0)
+    return np.array([column.notation.values(ticks) ** power, error])
 
 
 CURVES: dict[str, Callable[[Array], Array]] = {
@@ -182,16 +195,18 @@ class Curve(_Arithmetic):
     def columns(self) -> list[str]:
         return [self.result.name, self.argument.name]
 
-    def gaps(self, table: Table) -> Array:
-        ticks, values = _ticks(table, self.argument), self.argument.notation.values
-        half = np.where(abs(ticks) > _COUNTED, 0.5, 0)
+    def _judged(self, table: Table) -> tuple[Array, Array]:
+        def curve(ticks: Array) -> Array:
+            ends = np.array([ticks, ticks + np.where(abs(ticks) > _COUNTED, 0.5, 0)])
+            exact, above = CURVES[self.text](values(ends)) / self.result.notation.step
+            exact[np.isinf(exact)] = np.nan
+            return np.array([exact, abs(above - exact) + 1e-6 * abs(exact)])
+
+        values = self.argument.notation.values
         with np.errstate(all="ignore"):
-            exact, above = (
-                CURVES[self.text](values(x)) / self.result.notation.step
-                for x in (ticks, ticks + half)
-            )
-            gap = np.where(np.isfinite(exact), _ticks(table, self.result) - exact, np.nan)
-            return _outside(gap, abs(gap) - abs(above - exact) - 1e-6 * abs(exact) < 0.501)
+            exact, slack = _ticks(table, self.argument, curve)
+            gap = _ticks(table, self.result) - exact
+            return gap, abs(gap) - slack < 0.501
 
 
 @dataclass(frozen=True)
@@ -206,7 +221,7 @@ class Needs:
         return [column.name for column in (self.result, *self.inputs)]
 
     def verdicts(self, table: Table) -> Array:
-        result, *inputs = (np.isnan(_ticks(table, c)) for c in (self.result, *self.inputs))
+        result, *inputs = (_ticks(table, c, np.isnan) for c in (self.result, *self.inputs))
         return _verdicts(np.ones(table.rows, bool), result == np.any(inputs, axis=0))
 
 
@@ -220,8 +235,9 @@ class OneOf(_Arithmetic):
     def columns(self) -> list[str]:
         return list(self.names)
 
-    def gaps(self, table: Table) -> Array:
-        return np.sum([is_on(table.cells[name]) for name in self.names], axis=0) - 1.0
+    def _judged(self, table: Table) -> tuple[Array, Array]:
+        gaps = np.sum([is_on(table.cells[name]) for name in self.names], axis=0) - 1.0
+        return gaps, gaps == 0
 
 
 @dataclass(frozen=True)
@@ -254,13 +270,18 @@ class Aged(_Arithmetic):
         return days * dates.DAY / self.result.notation.step
 
     def gaps(self, table: Table) -> Array:
+        """They are in steps of `unit`, which need not be whole."""
+        return self._judged(table)[0]
+
+    def _judged(self, table: Table) -> tuple[Array, Array]:
         def days(column: Column | None, otherwise: float) -> Array:
             if column is None:
                 return np.array(otherwise)
             return ages.days_of(column.notation.values(_ticks(table, column)), column.notation)
 
         stated = self.age.notation.values(_ticks(table, self.age))
-        return self.gaps_of(stated, days(self.birth, ages.YEAR_ZERO), days(self.on, self.day))
+        gaps = self.gaps_of(stated, days(self.birth, ages.YEAR_ZERO), days(self.on, self.day))
+        return gaps, gaps == 0
 
     def gaps_of(self, stated: Array, born: Array, on: Array) -> Array:
         """A birth that is too late and an age that is too high are the same fault."""

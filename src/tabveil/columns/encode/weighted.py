@@ -49,7 +49,7 @@ class Weighted:
     def classes(self, table: Table) -> list[Array]:
         of = cache(partial(_classes, table=table))
         return [
-            np.array(x.sets, np.int16)[of(x.first), of(x.second)]
+            np.array(x.sets, np.int16).take(of(x.first) * len(x.sets[0]) + of(x.second))
             if isinstance(x, Crossed)
             else of(x)
             for x in self.histograms
@@ -57,18 +57,22 @@ class Weighted:
 
     def lengths(self, classes: Sequence[Array]) -> Array:
         """Each row's L2 norm, rounded up."""
-        squares = sum(np.append(w, 0)[x] ** 2 for w, x in zip(self.weights, classes, strict=True))
+        squares = np.zeros(len(classes[0]), np.int64)
+        for weights, own in zip(self.weights, classes, strict=True):
+            squares += (np.append(weights, 0) ** 2).take(own)
         return np.ceil(np.sqrt(squares)).astype(np.int64)
 
     def sums(self, radius: int, table: Table) -> Array:
         """Of the rows' vectors, each clipped to `radius` and rounded down, end to end."""
         classes = self.classes(table)
-        lengths = np.maximum(self.lengths(classes), radius)
-        parts = (
-            np.bincount(x + 1, np.append(w, 0)[x] * radius // lengths, len(w) + 1)[1:]
-            for w, x in zip(self.weights, classes, strict=True)
-        )
-        return np.concatenate(list(parts)).astype(np.int64)
+        lengths, parts = self.lengths(classes), []
+        clipped = np.flatnonzero(lengths > radius)
+        for weights, own in zip(self.weights, classes, strict=True):
+            whole, cut = np.array([0, *weights]), own[clipped] + 1
+            lost = whole[cut] - whole[cut] * radius // lengths[clipped]
+            sums = whole * np.bincount(own + 1, minlength=whole.size)
+            parts.append((sums - np.bincount(cut, lost, whole.size).astype(np.int64))[1:])
+        return np.concatenate(parts)
 
 
 @dataclass(frozen=True)
@@ -95,6 +99,4 @@ def _classes(histogram: Classes, table: Table) -> Array:
     name, *others = histogram.columns
     if others:
         return histogram.classes(table)
-    cells = table.cells[name]
-    each = histogram.classes(Table(table.layout, {name: cells.distinct}))
-    return each.astype(np.int16)[cells.index]
+    return histogram.classes(table.texts_of(name)).astype(np.int16).take(table.cells[name].index)

@@ -75,9 +75,7 @@ class Body:
     ) -> tuple[bytes | pl.DataFrame, int]:
         """Plain lines, or with `records` the cells of lines that are not. Also a checksum."""
         if records is None:
-            content = (
-                self.top + (chunk if self.end == "\n" else chunk.replace(self.end, "\n")).encode()
-            )
+            content = self.top + (chunk.replace("\r", "\n") if self.end == "\r" else chunk).encode()
             return content, zlib.crc32(content)
         lines, width = iter(chunk.split(self.end)[:-1]), records.width
         read = map(records.read, lines, itertools.repeat(itertools.chain(lines, text.lines())))
@@ -130,8 +128,7 @@ class FileSpan(Sparing):
             if self.records is None and self.stop < 2**63 and 0 < length < 5 * self.size:
                 # Most files need no decoding, and the checksum tells whether this is one.
                 text.raw.seek(self.start)
-                lines = text.raw.read(length)
-                plain = body.top + (lines if body.end == "\n" else lines.translate(None, b"\r"))
+                plain = body.top + text.raw.read(length)
                 if zlib.crc32(plain) == self.checksum:
                     return plain
             text.file.seek(self.start)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 import numpy as np
 import polars as pl
@@ -24,6 +24,7 @@ Remarks = Counter[tuple[str, str]]
 for the steward's eyes only."""
 Keep = Callable[[int], Array]
 """From a part's number of rows, a mask of those to keep. The others' cells are never sorted out."""
+T = TypeVar("T")
 BYTES_FOR_A_CELL = 8
 _FEW_TEXTS = 2000
 """Up to here a dictionary is quicker than starting a join."""
@@ -106,14 +107,15 @@ class Cells:
     @classmethod
     def of(cls, column: pl.Series, objects: pl.Series | None = None) -> Self:
         """From strings, and for each row whether it was stored as something else."""
-        column = column.fill_null("")
+        column = column.fill_null("") if column.has_nulls() else column
         if objects is not None:
             both = cls.of(objects.cast(pl.UInt8).cast(pl.String) + column)
             marks = both.texts.str.starts_with("1").to_numpy()
             return cls(both.texts.str.slice(1), both.index, objects=marks)
         if len(column) < _FEW_TEXTS:
-            texts = column.unique(maintain_order=True)
-            return cls(texts, positions(column, texts).astype(np.uint32))
+            seen: dict[str, int] = {}
+            index = [seen.setdefault(text, len(seen)) for text in column.to_list()]
+            return cls(pl.Series(column.name, list(seen), pl.String), np.array(index, np.uint32))
         numbered = column.to_frame("text").with_row_index()
         firsts = numbered.select(pl.col("index").first().over("text")).to_series().to_numpy()
         is_first = firsts == np.arange(firsts.size, dtype=firsts.dtype)
@@ -133,15 +135,21 @@ class Cells:
     @cached_property
     def distinct(self) -> "Cells":
         """The same texts, with one row for each, and whatever has been worked out from them."""
-        twin = Cells.each(self.texts, self.decimal)
-        kept = ((name, x) for name, x in vars(self).items() if name not in ("index", "_bare"))
-        vars(twin).update(kept)
+        twin = replace(self, index=np.arange(len(self.texts)))
+        vars(twin)["_known"] = self._known
         return twin
 
     @cached_property
-    def readings(self) -> dict[object, Array]:
-        """The values that `texts` were last read as, which discovery asks for many times."""
+    def _known(self) -> dict[str, tuple[object, Any]]:
         return {}
+
+    def last(self, name: str, key: object, work: Callable[[], T]) -> T:
+        """What `work` makes of the texts. It is kept until `name` is asked for with another key,
+        as discovery reads a column in one way many times."""
+        known = self._known.get(name)
+        if known is None or known[0] != key:
+            known = self._known[name] = key, work()
+        return known[1]
 
     def without(self, unit: str) -> "Cells":
         """The same cells, less this word where it ends one."""
@@ -155,8 +163,11 @@ class Cells:
     def _bare(self) -> dict[str, "Cells"]:
         return {}
 
-    @cached_property
+    @property
     def spelled(self) -> pl.Series:
+        return self.last("spelled", None, self._spelled)
+
+    def _spelled(self) -> pl.Series:
         spelled = numbers.plain(self.texts, self.decimal[0])
         if self.decimal[1:]:
             spelled = spelled.fill_null(numbers.plain(self.texts, self.decimal[1]))
@@ -164,13 +175,13 @@ class Cells:
             return spelled
         return numbers.plain(self.texts, ".").zip_with(pl.Series(self.objects), spelled)
 
-    @cached_property
+    @property
     def numbers(self) -> Array:
-        return numbers.values(self.spelled)
+        return self.last("numbers", None, lambda: numbers.values(self.spelled))
 
-    @cached_property
+    @property
     def moments(self) -> Moments:
-        return Moments(self.texts)
+        return self.last("moments", None, lambda: Moments(self.texts))
 
 
 @dataclass(frozen=True, eq=False)
@@ -200,6 +211,10 @@ class Table:
         """The rows that have each of a column's texts."""
         column = self.cells[name]
         return np.bincount(column.index, self.weights, len(column.texts)).astype(np.int64)
+
+    def texts_of(self, name: str) -> "Table":
+        """One column, with a row for each of its texts."""
+        return Table(self.layout, {name: self.cells[name].distinct})
 
     def keep(self, rows: Array) -> "Table":
         cells = {name: replace(x, index=x.index[rows]) for name, x in self.cells.items()}

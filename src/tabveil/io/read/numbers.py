@@ -1,5 +1,7 @@
 """Numbers as people spell them. Each cell is read on its own, whatever the others hold."""
 
+import functools
+
 import numpy as np
 import polars as pl
 
@@ -39,11 +41,22 @@ _PLAIN = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?$"
 
 def plain(texts: pl.Series, decimal: str) -> pl.Series:
     """Each number respelled as Python would read it; null for the rest."""
-    bare = texts.str.contains(_BARE[decimal]).fill_null(False)
-    if bare.all():
-        return texts
-    spelled, rest = texts.set(~bare, None), (~bare & ~texts.str.contains(_NO_NUMBER)).arg_true()
-    return spelled.scatter(rest, _respelled(texts.gather(rest), decimal)) if len(rest) else spelled
+    spelled, rest = texts.to_frame().select(_sorted(decimal))
+    if not rest.any():
+        return spelled.alias(texts.name)
+    at = rest.arg_true()
+    return spelled.scatter(at, _respelled(texts.gather(at), decimal)).alias(texts.name)
+
+
+@functools.cache
+def _sorted(decimal: str) -> list[pl.Expr]:
+    """The texts that are plain already, and whether each other one may be a number."""
+    text = pl.first()
+    bare = text.str.contains(_BARE[decimal])
+    return [
+        pl.when(bare).then(text).alias("bare"),
+        (~bare & ~text.str.contains(_NO_NUMBER)).alias("rest"),
+    ]
 
 
 def _respelled(texts: pl.Series, decimal: str) -> pl.Series:
@@ -71,7 +84,7 @@ def _respelled(texts: pl.Series, decimal: str) -> pl.Series:
 
 def values(spelled: pl.Series) -> Array:
     """From `plain` spellings to floats, clamped to ±LARGEST. NaN where there is no number."""
-    return spelled.cast(pl.Float64, strict=False).clip(-LARGEST, LARGEST).to_numpy() + 0.0
+    return spelled.cast(pl.Float64, strict=False).to_numpy().clip(-LARGEST, LARGEST) + 0.0
 
 
 def places(spelled: pl.Series) -> pl.Series:
@@ -99,15 +112,15 @@ def spell_all(numbers: Array, decimals: int, min_decimals: int, pattern: str) ->
     """As `spell`. Those that lie on the grid of their last decimal are spelled as integers."""
     scaled = np.abs(numbers) * 10.0**decimals
     on_grid = (scaled < 1e13) & (np.abs(scaled - np.rint(scaled)) < 0.01) & (decimals < 19)
-    if numbers.size < _FEW or pattern.count("{}") != 1:
-        on_grid[:] = False
-    texts = pl.Series(dtype=pl.String).clear(numbers.size)
-    if on_grid.any():
-        units, (before, after) = np.rint(scaled * on_grid).astype(np.int64), pattern.split("{}")
-        whole, part = (pl.Series(x).cast(pl.String) for x in np.divmod(units, 10**decimals))
-        part = part.str.zfill(decimals).str.strip_chars_end("0").str.pad_end(min_decimals, "0")
-        signs = pl.Series([before, "-" + before]).gather((numbers < 0).astype(np.uint32))
-        texts = signs + (whole + "." + part).str.strip_suffix(".") + after
+    if numbers.size < _FEW or pattern.count("{}") != 1 or not on_grid.any():
+        return pl.Series(
+            [spell(x, decimals, min_decimals, pattern) for x in numbers.tolist()], dtype=pl.String
+        )
+    units, (before, after) = np.rint(scaled * on_grid).astype(np.int64), pattern.split("{}")
+    whole, part = (pl.Series(x).cast(pl.String) for x in np.divmod(units, 10**decimals))
+    part = part.str.zfill(decimals).str.strip_chars_end("0").str.pad_end(min_decimals, "0")
+    signs = pl.Series([before, "-" + before]).gather((numbers < 0).astype(np.uint32))
+    texts = signs + (whole + "." + part).str.strip_suffix(".") + after
     rest = np.flatnonzero(~on_grid)
     spelled = [spell(x, decimals, min_decimals, pattern) for x in numbers[rest].tolist()]
     return texts.scatter(rest, spelled) if spelled else texts
