@@ -10,7 +10,6 @@ from pathlib import Path
 import polars as pl
 import pytest
 
-from support.audits import few_queries, one_thread  # noqa: F401
 from support.noise import SeededNoise
 from support.quick import rough
 from support.shell import command

@@ -14,7 +14,7 @@ import tabveil
 from support.audits import loaded, population
 from support.runs import coded, distance
 from tabveil.auditing import copies, geometry
-from tabveil.auditing.copies import nearest
+from tabveil.auditing.neighbours import nearest
 from tabveil.auditing.scales import scale_of
 from tabveil.columns.schema import Spec
 from tabveil.noiseless import intervals
@@ -33,11 +33,6 @@ def chain(rows, seed, pull):
 
 
 REAL, TEST, FAKE = chain(3000, 0, 0.7), chain(1000, 1, 0.7), chain(2500, 2, 0.3)
-
-
-@pytest.fixture(scope="module")
-def few_queries():
-    """Here the queries' errors are under test, so all of them are drawn."""
 
 
 @pytest.fixture(scope="module")

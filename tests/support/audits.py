@@ -2,33 +2,14 @@
 
 import numpy as np
 import polars as pl
-import pytest
-from threadpoolctl import threadpool_limits
 
 import tabveil
-from tabveil.auditing import geometry
 from tabveil.auditing.options import AuditOptions
 from tabveil.auditing.sides import read
 from tabveil.auditing.study import load
 from tabveil.columns.dropped import Said
 from tabveil.columns.schema import Schema
 from tabveil.io.read.dialect import Dialect
-
-
-@pytest.fixture(autouse=True, scope="module")
-def one_thread():
-    """On tables this small, BLAS spends more on waking threads than they save."""
-    with threadpool_limits(1):
-        yield
-
-
-@pytest.fixture(autouse=True, scope="module")
-def few_queries():
-    """No verdict rests on the random queries, which take a quarter of a small audit's time."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(geometry, "QUERIES", 20)
-        patch.setattr(geometry, "_ATTEMPTS", 400)
-        yield
 
 
 def population(rows, seed):

@@ -13,6 +13,7 @@ from tabveil.auditing.utility import Comparison
 from tabveil.noiseless import intervals
 from tabveil.noiseless.boosting import Boosting
 from tabveil.runtime.arrays import Array
+from tabveil.runtime.events import checkpoint
 
 FALSE_ALARMS = 0.01  # The rate at which `membership_tpr` is defined.
 _TARGETS = 4000  # Members, and holdout people, whose neighbours are searched for. For time.
@@ -21,11 +22,9 @@ _PEOPLE = 20_000  # Whose sensitive value is guessed. A judgement, for time.
 
 
 def measure(
-    comparison: Comparison,
-    sensitive: Sequence[str],
-    further: Mapping[str, Callable[[int, Array], Array]] | None = None,
+    comparison: Comparison, further: Mapping[str, Callable[[int, Array], Array]] | None = None
 ) -> Risk:
-    """Near copies, membership and inference.
+    """Near copies and membership.
 
     A `further` attack on membership scores some people of the real table (0) or the holdout (1).
     """
@@ -33,13 +32,16 @@ def measure(
     sides = filter(None, (real, comparison.holdout))
     members, *control = (AttackedPeople.of(x.people(_TARGETS, rng), release) for x in sides)
     outsiders, further = control[0] if control else None, further or {}
-    secrets = (name for name in sensitive if name in release.names)
     return Risk(
         near=copies.near(real, len(release), members, outsiders, rng),
         membership=_membership(comparison, members, outsiders, further, rng) if outsiders else None,
-        inference=[guess for name in secrets for guess in _inference(comparison, name, stream(4))],
         same_rows=copies.same_rows(real, release),
     )
+
+
+def inference(comparison: Comparison, sensitive: Sequence[str]) -> list[Inference]:
+    secrets = (name for name in sensitive if name in comparison.release.names)
+    return [guess for name in secrets for guess in _inference(comparison, name, stream(4))]
 
 
 def _membership(
@@ -63,7 +65,7 @@ def _membership(
     for name, attack in further.items():
         scores[name] = [attack(side, group.rows.owners) for side, group in enumerate(groups)]
     attacks = [_judged(name, *pair, tries=len(scores)) for name, pair in scores.items()]
-    shared = np.isin(outsiders.rows.keys, comparison.real.keys).mean()
+    shared = copies.among(outsiders.rows.keys, comparison.real.keys).mean()
     return Membership(
         sorted(attacks, key=lambda attack: -attack.auc.value),
         len(members.rows),
@@ -98,6 +100,7 @@ def _inflation(
     scaling = len(release) / (len(real) + len(holdout))
     for order in (1, 2, 3):
         for clique in marginals.cliques(len(real.scales), order, _MARGINALS, rng):
+            checkpoint()
             released = release.counts(clique).ravel()
             everyone = (real.counts(clique) + holdout.counts(clique)).ravel()
             for score, rows in zip(scores, groups, strict=True):

@@ -16,7 +16,7 @@ from tabveil.auditing import variables
 from tabveil.auditing.crosstabs import LARGE, Crosstabs, GroupMoments, RateOrMean
 from tabveil.auditing.figures import percent
 from tabveil.auditing.results import Contrast, Contrasts, GroupFigures
-from tabveil.auditing.rows import Points
+from tabveil.auditing.rows import Points, renumbered
 from tabveil.auditing.variables import Binned
 from tabveil.noiseless import intervals
 from tabveil.noiseless.intervals import ENOUGH
@@ -50,7 +50,7 @@ def measure(
     rng: np.random.Generator,
 ) -> Contrasts:
     """`owners` has the person of each real observation, and of each released one."""
-    if np.unique(owners[0]).size < 2 * ENOUGH:
+    if np.count_nonzero(np.bincount(owners[0])) < 2 * ENOUGH:
         return Contrasts()
     blocks = [_blocks(*panel) for panel in panels if all(panel)]
     screened = [_Suspects.of(Crosstabs(*x), owners) for block in blocks for x in block]
@@ -81,10 +81,11 @@ def _blocks(by: Sequence[Binned], of: Sequence[Binned]) -> list[Panel]:
 
 def _batches(owners: Array, rng: np.random.Generator) -> list[Array]:
     """The rows of people drawn at random. There are none if each row stands alone, or seems to."""
-    people, index = np.unique(owners, return_inverse=True)
-    if not 2 * ENOUGH <= people.size < owners.size:
+    index = renumbered(owners)
+    people = index.max(initial=-1) + 1
+    if not 2 * ENOUGH <= people < owners.size:
         return []
-    batch = (rng.permutation(people.size) % _BATCHES).astype(np.uint8)[index]
+    batch = (rng.permutation(people) % _BATCHES).astype(np.uint8)[index]
     return np.split(np.argsort(batch, kind="stable"), np.cumsum(np.bincount(batch))[:-1])
 
 

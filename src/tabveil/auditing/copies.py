@@ -1,29 +1,20 @@
-"""Real rows and real ids that turn up in the release, against what chance gives.
-
-The distance between rows is the sum over columns of the gap in standard deviations, each capped at
-1. Two different labels are 1 apart. The search for the nearest is exhaustive.
-"""
+"""Real rows and real ids that turn up in the release, against what chance gives."""
 
 import math
 from dataclasses import dataclass, replace
 
-import numba
 import numpy as np
 import polars as pl
 
+from tabveil.auditing.neighbours import FARTHEST, nearest
 from tabveil.auditing.results import Copies
 from tabveil.auditing.rows import Points
 from tabveil.noiseless.intervals import ENOUGH, Bounded, proportion
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.compiled import all_cores, kernel, parallel_kernel
 
 NEAR = 0.5  # A judgement.
 """A near copy is closer to a person's row than this share of the way to anyone else's."""
 _RANKS = 10  # Nearest rows that are kept for each person. A judgement.
-FARTHEST = 1e9
-"""The distance to a neighbour that does not exist."""
-_BLOCK = 512  # Rows. A judgement: 2 kB of each column, to stay in the cache.
-_BATCH = 64  # Targets that share a block. A judgement.
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,19 +32,28 @@ class AttackedPeople:
 
 def _distinct_keys(rows: Points) -> Array:
     """Each person's distinct rows, as keys."""
-    frame = pl.DataFrame({"key": rows.keys, "owner": rows.owners})
-    return frame.unique()["key"].to_numpy()
+    if not rows.repeats:
+        return rows.keys
+    return pl.DataFrame({"key": rows.keys, "owner": rows.owners}).unique()["key"].to_numpy()
+
+
+def among(keys: Array, others: Array) -> Array:
+    """As `np.isin`, with one plain sort. It is quickest if `keys` are sorted too."""
+    others = np.sort(others)
+    return others.take(np.searchsorted(others, keys), mode="clip") == keys
 
 
 def _share(hits: Array, rows: Points) -> Bounded:
     """One person's rows may all be hit or all be missed, so only people count as trials."""
-    return proportion(hits.mean(), min(hits.size, np.unique(rows.owners).size))
+    return proportion(hits.mean(), min(hits.size, rows.persons))
 
 
 def _repeats(real: Points) -> tuple[Array, int]:
     """The keys that one person has, and the number that exactly two have."""
-    keys, holders = np.unique(_distinct_keys(real), return_counts=True)
-    return keys[holders == 1], int((holders == 2).sum())
+    keys = np.sort(_distinct_keys(real))
+    starts = np.r_[True, keys[1:] != keys[:-1], True, False]
+    twice = starts[:-3] & ~starts[1:-2] & starts[2:-1]
+    return keys[starts[:-2] & starts[1:-1]], int(twice.sum())
 
 
 def exact(
@@ -66,16 +66,16 @@ def exact(
     unique, twice = _repeats(real)
     if not unique.size:
         return None
-    hits = np.isin(unique, release.keys)
+    hits = among(unique, release.keys)
     chance = _second_sample(unique.size, twice, len(release) / len(real))
-    if decoy is not None and (lucky := np.isin(unique, decoy.keys)).mean() > chance.value:
+    if decoy is not None and (lucky := among(unique, decoy.keys)).mean() > chance.value:
         chance = _share(lucky, real)
     control = None
     # As a unique real row is one that no other real person has, so must a control row be.
     if holdout is not None:
         keys = _distinct_keys(holdout)
-        if (apart := keys[~np.isin(keys, real.keys)]).size:
-            control = _share(np.isin(apart, release.keys), holdout)
+        if (apart := keys[~among(keys, real.keys)]).size:
+            control = _share(among(apart, release.keys), holdout)
     return Copies(int(hits.sum()), hits.size, _share(hits, real), chance, control)
 
 
@@ -99,7 +99,8 @@ def identifier(real: Points, release: Points, holdout: Points | None) -> Copies 
     """
     notation, decoy = real.scales[0].notation, None
     if notation:
-        decoy = replace(release, values=release.values + notation.step)
+        (column,) = release.columns
+        decoy = replace(release, columns=[replace(column, values=column.values + notation.step)])
     found = exact(real, release, holdout, decoy)
     return found if found and found.chance.value < 0.95 else None
 
@@ -127,7 +128,8 @@ def near(
     hits = members.distances[:, 0] < NEAR * to_others
     rates = [np.mean(to_acting < NEAR * to_rest)]
     if decoy := _relabelled(real.at_most(count, rng), rng):
-        rates.append(np.mean(nearest(members.rows, decoy, strangers=True)[:, 0] < NEAR * to_others))
+        bar = NEAR * to_others
+        rates.append(np.mean(nearest(members.rows, decoy, strangers=True, within=bar)[:, 0] < bar))
     chance = proportion(float(max(rates)), hits.size)
     control = None
     if outsiders is not None:
@@ -141,9 +143,8 @@ def _relabelled(real: Points, rng: np.random.Generator) -> Points | None:
     j = int(np.argmax([len(scale.labels) for scale in real.scales]))
     if len(real.scales[j].labels) <= ENOUGH:
         return None
-    values, labels, order = real.values.copy(), real.labels.copy(), rng.permutation(len(real))
-    values[j], labels[j] = values[j, order], labels[j, order]
-    return replace(real, values=values, labels=labels)
+    index = [rng.permutation(x) if i == j else x for i, x in enumerate(real.index)]
+    return replace(real, index=index)
 
 
 def same_rows(real: Points, release: Points) -> bool:
@@ -155,59 +156,5 @@ def same_rows(real: Points, release: Points) -> bool:
 def overlaps(real: Points, holdout: Points) -> bool:
     """Whether far more holdout rows equal a unique real row than a separate sample's would."""
     unique, twice = _repeats(real)
-    shared = proportion(np.isin(holdout.keys, unique).mean(), len(holdout))
+    shared = proportion(among(holdout.keys, unique).mean() if unique.size else 0, len(holdout))
     return shared.low > 0.05 + 2 * (2 * twice + 10) / len(real)
-
-
-def nearest(targets: Points, rows: Points, count: int = 1, *, strangers: bool = False) -> Array:
-    """(targets, count) distances, ascending. With `strangers`, a person's own rows are skipped."""
-    found = np.full((len(targets), count), FARTHEST, np.float32)
-    skipped = targets.owners if strangers else np.full(len(targets), -1)
-    with all_cores():
-        _search(
-            np.ascontiguousarray(targets.points.T),
-            skipped.astype(np.int64),
-            np.ascontiguousarray(rows.points),
-            rows.owners.astype(np.int64),
-            found,
-        )
-    return found
-
-
-@parallel_kernel
-def _search(targets: Array, skipped: Array, points: Array, owners: Array, found: Array) -> None:
-    """A block of rows stays in the cache while a batch of targets is compared with it."""
-    for batch in numba.prange(-(-len(targets) // _BATCH)):
-        sums = np.empty(_BLOCK, np.float32)
-        for start in range(0, owners.size, _BLOCK):
-            stop = min(start + _BLOCK, owners.size)
-            for i in range(batch * _BATCH, min((batch + 1) * _BATCH, len(targets))):
-                if _distances(targets[i], points, start, stop, sums) < found[i, -1]:
-                    _keep(sums, owners[start:stop], skipped[i], found[i])
-
-
-@kernel
-def _distances(target: Array, points: Array, start: int, stop: int, sums: Array) -> np.float32:
-    """Fills `sums`, and returns the least of them."""
-    sums[:] = 0
-    for j in range(target.size):
-        column, here = points[j, start:stop], target[j]
-        for k in range(column.size):
-            sums[k] += min(abs(column[k] - here), np.float32(1))
-    # Floats from zero up are ordered as their bits are, and a minimum of integers is vectorised.
-    bits = sums.view(np.int32)
-    least = bits[0]
-    for k in range(stop - start):
-        least = min(least, bits[k])
-    return np.int32(least).view(np.float32)
-
-
-@kernel
-def _keep(sums: Array, owners: Array, skipped: int, best: Array) -> None:
-    for k in range(owners.size):
-        if sums[k] < best[-1] and owners[k] != skipped:
-            place = best.size - 1
-            while place and best[place - 1] > sums[k]:
-                best[place] = best[place - 1]
-                place -= 1
-            best[place] = sums[k]

@@ -14,6 +14,7 @@ from scipy import sparse
 
 from tabveil.auditing.variables import Binned
 from tabveil.runtime.arrays import Array
+from tabveil.runtime.events import checkpoint
 
 LARGE = 0.02  # A judgement. The least share of the real rows that a large group has.
 _CHUNK = 2**20  # Features times rows at a time, for memory.
@@ -63,7 +64,8 @@ class _Features:
             rows, end = x.at(side, observations), start + len(x.classes)
             features[start:end] = x.codes[side][rows] == np.arange(end - start, dtype="u1")[:, None]
             if x.values:
-                scores = np.clip((x.values[side][rows] - standard[0]) / standard[1], -_FAR, _FAR)
+                values = x.values[side][0].take(x.values[side][1][rows])
+                scores = np.clip((values - standard[0]) / standard[1], -_FAR, _FAR)
                 features[end] = np.where(np.isnan(scores), 0, scores)
                 features[end + 1] = features[end] ** 2
         return features
@@ -108,6 +110,7 @@ class Crosstabs:
         products = np.zeros((self._by.starts[-1], self._of.starts[-1]))
         step = max(_CHUNK // max(products.shape), 1024)
         for start in range(0, observations.size, step):
+            checkpoint()
             chunk = observations[start : start + step]
             left = self._by.matrix(side, chunk)
             products += left @ (left if self._of is self._by else self._of.matrix(side, chunk)).T
@@ -118,7 +121,8 @@ class Crosstabs:
 
 
 def _standard(variable: Binned) -> tuple[float, float]:
-    known = variable.values[0][~np.isnan(variable.values[0])] if variable.values else np.zeros(0)
+    values = np.take(*variable.values[0]) if variable.values else np.zeros(0)
+    known = values[~np.isnan(values)]
     return (float(known.mean()), float(known.std()) or 1.0) if known.size else (0.0, 1.0)
 
 

@@ -7,6 +7,7 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
 from msgspec import structs
 
 from tabveil import __version__
@@ -54,16 +55,16 @@ def examine(
                 studies[name] = load(sides, own, name)
     report("Reading", 1)
     tables, shown = {}, {}
+    cells = np.cumsum([0, *(len(x.real) * len(x.own) for x in studies.values())])
     for i, (name, study) in enumerate(studies.items()):
-        with _about(name), as_part(i / len(studies), (i + 1) / len(studies)):
+        with _about(name), as_part(*cells[i : i + 2] / cells[-1]):
             tables[name] = found = examine_table(study, ruled_out)
         inputs = _inputs(sides, name, study, notes if name == ONLY else notes_on[name])
         shown[name] = TableInputs(inputs, profiles(study, found, list(releases)))
     people, audits = People.of(sides, studies, options.order) if options.is_linked else None, []
-    for i, side in enumerate(sides.releases, 1):
-        audits.append(_whole(sides, side, tables, people, options, ceilings, ruled_out))
-        if people:
-            report("Following the links", i / len(sides.releases))
+    for i, side in enumerate(sides.releases):
+        with as_part(i / len(sides.releases), (i + 1) / len(sides.releases)):
+            audits.append(_whole(sides, side, tables, people, options, ceilings, ruled_out))
     if options.tree is None:
         inputs, pictures = structs.astuple(shown[ONLY])
         return AuditResults(tabveil=__version__, releases=audits, inputs=inputs, profiles=pictures)

@@ -6,18 +6,18 @@ gradient descent" (Donhauser, Abad, Hulkund and Yang). Each function gives one e
 """
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 import numpy as np
 
 from tabveil.auditing.results import Compared
 from tabveil.auditing.rows import Points
 from tabveil.runtime.arrays import Array
-
-T = TypeVar("T")
+from tabveil.runtime.compiled import Kernel, kernel
+from tabveil.runtime.events import checkpoint
 
 QUERIES, DIRECTIONS = 1000, 64  # Judgements, for time.
-_ATTEMPTS = 20 * QUERIES
+_ROUNDS = 20  # Of drawing so many queries. A judgement, for time.
+_CHUNK, _AT_ONCE = 2**18, 4  # Cells, and directions, that are worked on together. For memory.
 
 
 def errors(real: Points, tables: list[Points], rng: np.random.Generator) -> dict[str, Compared]:
@@ -37,24 +37,31 @@ def _cubes(real: Points, tables: Sequence[Points]) -> tuple[Array, list[Array]]:
 
     A cell with no place, such as a missing one, stands at the real column's mean.
     """
+    ordered = [j for j, scale in enumerate(real.scales) if scale.is_ordered]
 
-    def places(rows: Points) -> Array:
-        columns = zip(rows.scales, rows.values, rows.labels, strict=True)
-        found = [scale.places(v, labels) for scale, v, labels in columns if scale.is_ordered]
-        return np.reshape(found, (-1, len(rows))).astype(np.float32)
+    def places(rows: Points, j: int) -> Array:
+        cells = rows.columns[j]
+        return cells.scale.places(cells.values, cells.labels).astype(np.float32)
 
-    truth = places(real)
-    known = np.maximum((~np.isnan(truth)).sum(1, keepdims=True), 1)
-    means = (np.nansum(truth, 1, dtype=float, keepdims=True) / known).astype(np.float32)
-    filled = [np.where(np.isnan(cube), means, cube) for cube in (truth, *map(places, tables))]
-    return filled[0], filled[1:]
+    def mean(j: int) -> float:
+        known = (found := real.spread(j, places(real, j)))[~np.isnan(found)]
+        return known.sum(dtype=float) / max(known.size, 1)
+
+    means = {j: mean(j) for j in ordered}
+    truth, *cubes = (
+        rows.stacked({j: np.nan_to_num(places(rows, j), nan=means[j]) for j in ordered}, np.float32)
+        for rows in (real, *tables)
+    )
+    return truth, cubes
 
 
 def _covariance_error(real: Array, tables: Sequence[Array]) -> Array | None:
     """The Frobenius norm of the difference, relative to that of the real covariance."""
 
     def covariance(cube: Array) -> Array:
-        return np.cov(cube, ddof=int(cube.shape[1] > 1))
+        means = cube.mean(1, float, keepdims=True)
+        parts = (x - means for x in np.array_split(cube, cube.size // _CHUNK + 1, 1))
+        return np.asarray(sum(x @ x.T for x in parts)) / max(cube.shape[1] - 1, 1)
 
     if not real.size or (size := np.linalg.norm(truth := covariance(real))) < 1e-12:
         return None
@@ -69,49 +76,100 @@ def _counting_error(
     tops = real.codes.max(1)
     sizes = np.array([max(s.size - 1, top + 1) for s, top in zip(real.scales, tops, strict=True)])
 
-    def box() -> Callable[[Points], float]:
-        columns = rng.choice(sizes.size, min(3, sizes.size), replace=False)
+    def boxes() -> list[Array]:
+        columns, is_used = _triples(sizes.size, rng)
         low = rng.integers(0, sizes[columns])
-        width = (rng.integers(low, sizes[columns]) - low).astype(np.uint8)[:, None]
-        start = low.astype(np.uint8)[:, None]
-        # Below `start`, the unsigned difference wraps round to more than any width.
-        return lambda rows: _share(np.all(rows.codes[columns] - start <= width, 0))
+        width = np.where(is_used, rng.integers(low, sizes[columns]) - low, 255)
+        return [columns, low.astype(np.uint8), width.astype(np.uint8)]
 
-    return _query_error(real, tables, box)
+    return _query_error(real.codes, [x.codes for x in tables], boxes, _in_boxes)
 
 
 def _threshold_error(real: Array, tables: list[Array], rng: np.random.Generator) -> Array | None:
     """On random half-spaces in three columns of the cube."""
 
-    def half_space() -> Callable[[Array], float]:
-        columns = rng.choice(len(real), min(3, len(real)), replace=False)
-        direction = rng.normal(size=columns.size).astype(np.float32)
-        heights = direction @ real[columns]
-        cut = rng.uniform(heights.min(), heights.max())
-        return lambda cube: _share((heights if cube is real else direction @ cube[columns]) > cut)
+    def half_spaces() -> list[Array]:
+        columns, is_used = _triples(len(real), rng)
+        normals = (rng.normal(size=columns.shape) * is_used).astype(np.float32)
+        cuts = rng.uniform(*_extents(real, columns, normals))
+        return [columns, normals, cuts.astype(np.float32)]
 
-    return _query_error(real, tables, half_space) if real.size and np.ptp(real, 1).any() else None
+    varies = real.size and np.ptp(real, 1).any()
+    return _query_error(real, tables, half_spaces, _beyond) if varies else None
 
 
-def _share(hits: Array) -> float:
-    return np.count_nonzero(hits) / hits.size
+def _triples(width: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """(queries, 3) different columns. Of fewer, some are repeated: the mask has the others."""
+    columns = rng.random((QUERIES, width)).argsort()[:, np.arange(3) % width]
+    return np.ascontiguousarray(columns), np.arange(3) < width
 
 
 def _query_error(
-    real: T, tables: Sequence[T], draw: Callable[[], Callable[[T], float]]
+    real: Array, tables: Sequence[Array], draw: Callable[[], list[Array]], shares: Kernel
 ) -> Array | None:
     """Mean absolute error over mean true answer, on queries that hold for 5% to 95% of rows."""
-    answers = []
-    for attempt in range(_ATTEMPTS):
-        query = draw()
-        if 0.05 <= (truth := query(real)) <= 0.95:
-            answers.append([truth, *map(query, tables)])
-        if len(answers) == QUERIES or (attempt > QUERIES and not answers):
+    answers = np.empty((1 + len(tables), 0))
+    for _ in range(_ROUNDS):
+        checkpoint()
+        truths = shares(real, *(queries := draw()))
+        kept = np.flatnonzero(abs(truths - 0.5) <= 0.45)[: QUERIES - answers.shape[1]]
+        found = [truths[kept], *(shares(x, *(part[kept] for part in queries)) for x in tables)]
+        answers = np.hstack([answers, found])
+        if answers.shape[1] in (0, QUERIES):
             break
-    if not answers:
-        return None
-    truths, estimates = np.hsplit(np.array(answers), [1])
-    return np.abs(estimates - truths).mean(0) / truths.mean()
+    return np.abs(answers[1:] - answers[0]).mean(1) / answers[0].mean() if answers.size else None
+
+
+@kernel
+def _in_boxes(codes: Array, columns: Array, low: Array, width: Array) -> Array:
+    """Below `low`, the unsigned difference wraps round to more than any width."""
+    shares = np.empty(len(columns))
+    for q in range(len(columns)):
+        a, b, c, hits = (
+            codes[columns[q, 0]],
+            codes[columns[q, 1]],
+            codes[columns[q, 2]],
+            np.int32(0),
+        )
+        for i in range(a.size):
+            hits = np.int32(
+                hits
+                + (
+                    (np.uint8(a[i] - low[q, 0]) <= width[q, 0])
+                    & (np.uint8(b[i] - low[q, 1]) <= width[q, 1])
+                    & (np.uint8(c[i] - low[q, 2]) <= width[q, 2])
+                )
+            )
+        shares[q] = hits / a.size
+    return shares
+
+
+@kernel
+def _extents(cube: Array, columns: Array, normals: Array) -> Array:
+    """(2, queries): the least and greatest heights, found as integers, which is vectorised."""
+    ends = np.empty((2, len(columns)))
+    for q in range(len(columns)):
+        a, b, c = cube[columns[q, 0]], cube[columns[q, 1]], cube[columns[q, 2]]
+        x, y, z = normals[q, 0], normals[q, 1], normals[q, 2]
+        lift, low, high = abs(x) + abs(y) + abs(z), np.int32(2**31 - 1), np.int32(0)
+        for i in range(a.size):  # Floats from 0 up are ordered as their bits are.
+            bits = np.float32(lift + x * a[i] + y * b[i] + z * c[i]).view(np.int32)
+            low, high = min(low, bits), max(high, bits)
+        ends[0, q] = np.int32(low).view(np.float32) - lift
+        ends[1, q] = np.int32(high).view(np.float32) - lift
+    return ends
+
+
+@kernel
+def _beyond(cube: Array, columns: Array, normals: Array, cuts: Array) -> Array:
+    shares = np.empty(len(columns))
+    for q in range(len(columns)):
+        a, b, c = cube[columns[q, 0]], cube[columns[q, 1]], cube[columns[q, 2]]
+        x, y, z, hits = normals[q, 0], normals[q, 1], normals[q, 2], np.int32(0)
+        for i in range(a.size):
+            hits = np.int32(hits + (x * a[i] + y * b[i] + z * c[i] > cuts[q]))
+        shares[q] = hits / a.size
+    return shares
 
 
 def directions(width: int, rng: np.random.Generator) -> Array:
@@ -124,16 +182,27 @@ def sliced_wasserstein(real: Array, tables: Sequence[Array], along: Array) -> Ar
     """Of order 2. Along each direction it is exact, from the two quantile functions."""
     if not real.size:
         return None
-    steps = [_quantile_steps(real.shape[1], cube.shape[1]) for cube in tables]
     squares = np.zeros(len(tables))
-    for direction in along.astype(np.float32):
-        truth = np.sort(direction @ real)
-        for i, (cube, (ours, theirs, widths)) in enumerate(zip(tables, steps, strict=True)):
-            squares[i] += widths @ (truth[ours] - np.sort(direction @ cube)[theirs]) ** 2
+    for some in np.array_split(along.astype(np.float32), -(-len(along) // _AT_ONCE)):
+        checkpoint()
+        (truths := some @ real).sort()
+        for i, cube in enumerate(tables):
+            (heights := some @ cube).sort()
+            squares[i] += _squared_gaps(truths, heights)
     return np.sqrt(squares / len(along))
 
 
-def _quantile_steps(n: int, m: int) -> tuple[Array, Array, Array]:
-    """Where neither quantile function jumps: the rank in each sample, and the stretch's width."""
-    starts = np.union1d(np.arange(n) * m, np.arange(m) * n)
-    return starts // m, starts // n, np.diff(starts, append=n * m) / (n * m)
+@kernel
+def _squared_gaps(ours: Array, theirs: Array) -> float:
+    """The integral over two quantile functions, summed over their rows.
+
+    On an axis of n * m steps, the first jumps at each multiple of m, and the second at those of n.
+    """
+    n, m, total = ours.shape[1], theirs.shape[1], 0.0
+    i = k = at = 0
+    while i < n:
+        end = min((i + 1) * m, (k + 1) * n)
+        for row in range(len(ours)):
+            total += (end - at) * float(ours[row, i] - theirs[row, k]) ** 2
+        i, k, at = i + (end == (i + 1) * m), k + (end == (k + 1) * n), end
+    return total / (n * m)

@@ -9,6 +9,7 @@ from tabveil.auditing.results import Combination, Compared
 from tabveil.auditing.rows import Points
 from tabveil.auditing.scales import runs_of
 from tabveil.runtime.arrays import Array
+from tabveil.runtime.events import checkpoint
 
 _MANY = 30  # People expected under independence. Such a cell is then empty once in e**30 times.
 _BANDS = 8  # Of a number. A judgement: finer ones would seldom expect many people.
@@ -27,28 +28,29 @@ def measure(
     if width < 2:
         return [], None
     classes, names = zip(*(_bands(real, j) for j in range(width)), strict=True)
-    codes = [[classes[j][rows.codes[j]] for j in range(width)] for rows in everything]
-    counts = [np.bincount(codes[0][j], minlength=len(names[j])) for j in range(width)]
+    sums = [np.eye(len(own))[of_code].T for of_code, own in zip(classes, names, strict=True)]
+    counts = [sums[j] @ real.counts([j]) for j in range(width)]
     bar = _MANY * tallies.trials_of(np.ones(len(real), bool), real)
     marked, found = [np.zeros(len(rows), bool) for rows in everything], []
     for a, b in marginals.cliques(width, 2, marginals.MAX_PAIRS, rng):
-        chance, across = np.outer(counts[a], counts[b]).ravel() / len(real), len(names[b])
-        if chance.max() < bar:
+        checkpoint()
+        chance = np.outer(counts[a], counts[b]) / len(real)
+        if not (likely := chance >= bar).any():
             continue
-        truth = codes[0][a].astype(np.intp) * across + codes[0][b]
-        held = np.bincount(truth, minlength=chance.size)
-        if (lonely := (chance >= bar) & (held > 0) & (held <= bar / _MANY)).any():
-            marked[0] |= lonely[truth]
-        if not (empty := (chance >= bar) & (held == 0)).any():
-            continue
-        cells = [table[a].astype(np.intp) * across + table[b] for table in codes[1:]]
-        for marks, cell in zip(marked[1:], cells, strict=True):
-            marks |= empty[cell]
-        released = np.bincount(cells[0], minlength=chance.size) * empty
-        columns = real.scales[a].name, real.scales[b].name
-        for k in np.flatnonzero(released).tolist():
-            values = names[a][k // across], names[b][k % across]
-            found.append(Combination(columns, values, int(released[k]), float(chance[k])))
+        held = sums[a] @ real.counts((a, b)) @ sums[b].T
+        lonely, empty = likely & (held > 0) & (held <= bar / _MANY), likely & (held == 0)
+        for rows, marks, cells in zip(everything, marked, (lonely, empty, empty), strict=True):
+            if cells.any():
+                marks |= cells[np.ix_(classes[a], classes[b])].take(rows.cells((a, b)))
+        if empty.any():
+            released = sums[a] @ tables[0].counts((a, b)) @ sums[b].T * empty
+            columns = real.scales[a].name, real.scales[b].name
+            found += [
+                Combination(
+                    columns, (names[a][i], names[b][k]), int(released[i, k]), float(chance[i, k])
+                )
+                for i, k in np.argwhere(released).tolist()
+            ]
     found.sort(key=lambda x: -x.released_rows)
     return found[:_SHOWN], Compared.of(marked[i].mean() for i in (1, 0, 2))
 
@@ -58,5 +60,4 @@ def _bands(real: Points, j: int) -> tuple[Array, list[str]]:
     scale = real.scales[j]
     bins = scale.lows.size
     runs = runs_of(real.counts([j])[:bins], _BANDS)
-    classes, names = scale.merged(runs, np.arange(bins, scale.size - 1))
-    return classes.astype(np.uint8), names
+    return scale.merged(runs, np.arange(bins, scale.size - 1))

@@ -14,6 +14,7 @@ from tabveil.auditing.results import Compared, MarginalError, PairPicture, Subgr
 from tabveil.auditing.rows import Points
 from tabveil.measurements.queries import Clique
 from tabveil.runtime.arrays import Array
+from tabveil.runtime.events import checkpoint
 
 MAX_PAIRS, MAX_TRIPLES = 5000, 500  # Judgements, for time. 100 columns have 4,950 pairs.
 SMALL_GROUP = (30, 0.1)  # Judgements.
@@ -61,6 +62,7 @@ def pairs(real: Points, tables: Sequence[Points], rng: np.random.Generator) -> P
     within: list[list[Array]] = [[] for _ in real.scales]
     spots, relations = [], []
     for a, b in cliques(len(real.scales), 2, MAX_PAIRS, rng):
+        checkpoint()
         truth, others = real.shares((a, b)), np.stack([t.shares((a, b)) for t in tables])
         spots.append(_spot(real, (a, b), truth, others))
         within[a].append(_conditional_errors(truth, others))

@@ -25,7 +25,8 @@ def features(rows: Points) -> tuple[Array, Array]:
     """(columns, rows) for boosting, and which of the columns are unordered categories."""
     is_label = np.array([scale.notation is None for scale in rows.scales], dtype=bool)
     unordered = is_label & np.array([not scale.ranked for scale in rows.scales], dtype=bool)
-    return np.where(is_label[:, None], rows.codes, rows.points), unordered
+    cells = {j: x.codes if is_label[j] else x.points for j, x in enumerate(rows.columns)}
+    return rows.stacked(cells, np.float32), unordered
 
 
 def matrices(train: Points, tests: Sequence[Points], target: str) -> tuple[Array, Array, Array]:

@@ -43,14 +43,17 @@ def _counted(
     size = values + len(scale.labels)
 
     def classes(rows: Points) -> Array:
-        """Each value, each label, and last whatever is neither."""
-        of_value = np.where(rows.codes[j] < values, rows.codes[j].astype(int), size)
-        return np.where(rows.labels[j] < 0, of_value, np.minimum(values + rows.labels[j], size))
+        """Of each distinct cell: each value, each label, and last whatever is neither."""
+        cells = rows.columns[j]
+        of_value = np.where(cells.codes < values, cells.codes.astype(int), size)
+        return np.where(cells.labels < 0, of_value, np.minimum(values + cells.labels, size))
 
-    counts = np.stack([np.bincount(classes(t), minlength=size + 1)[:-1] for t in (real, *tables)])
+    counts = np.stack(
+        [np.bincount(t.spread(j, classes(t)), minlength=size + 1)[:-1] for t in (real, *tables)]
+    )
     together = np.ones(size)
     if real.repeats:
-        together = tallies.clustering(classes(real), real.owners, size + 1)
+        together = tallies.clustering(real.spread(j, classes(real)), real.owners, size + 1)
     missing = np.r_[np.zeros(values, bool), scale.blanks]
     is_binary = np.count_nonzero(counts[0][~missing]) == 2 and values == scale.lows.size
     for k in np.flatnonzero(counts[0] >= _FEWEST).tolist():

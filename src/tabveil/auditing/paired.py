@@ -37,15 +37,19 @@ def measure(
 ) -> Paired:
     """`real` and `release` have all their columns, as an id can give a secret away too."""
     before, after = real.select(compared), release.select(compared)
-    changed, costs = _changes(before, after)
-    columns = [_change(name, changed[[j]], costs[[j]]) for j, name in enumerate(before.names)]
+    columns, changed, costs = [], np.zeros(len(real)), np.zeros(len(real))
+    for j, name in enumerate(before.names):
+        moved, cost = _changes(before, after, j)
+        columns.append(_change(name, moved, cost))
+        changed += moved / len(before.scales)
+        costs += cost / len(before.scales)
     aligned, untouched = _is_aligned(before, after), {c.name for c in columns if not c.changed}
 
     def leakage_of(column: str) -> SecretLeakage | None:
         classes = models.classes_of(real, column)
         answers = classes.answers(real)
         groups = [
-            _change(classes.names[value], changed[:, answers == value], costs[:, answers == value])
+            _change(classes.names[value], changed[answers == value], costs[answers == value])
             for value in np.unique(answers)
         ]
         views = (real.select(set(release.names) - {column}), release.select(untouched - {column}))
@@ -70,19 +74,19 @@ def measure(
     return Paired(aligned, float(costs.mean()), float(changed.mean()), columns, found)
 
 
-def _changes(before: Points, after: Points) -> tuple[Array, Array]:
+def _changes(before: Points, after: Points, j: int) -> tuple[Array, Array]:
     """For each cell, whether it changed and at what cost: 1, or squared standard deviations."""
-    spreads = np.array([[scale.spread] for scale in before.scales])
-    moves = (after.values - before.values) / spreads
+    moves = (after.values(j) - before.values(j)) / before.scales[j].spread
     # Writing a number in 32 bits, or with 15 digits, does not change it.
-    moved = (np.abs(moves) > 1e-5) | (before.ticks != after.ticks) & (np.abs(moves) > 1e-9)
-    relabelled = before.labels != after.labels
+    moved = (np.abs(moves) > 1e-5) | (before.ticks(j) != after.ticks(j)) & (np.abs(moves) > 1e-9)
+    relabelled = before.labels(j) != after.labels(j)
     return moved | relabelled, np.where(moved, moves**2, relabelled)
 
 
 def _change(name: str, changed: Array, costs: Array) -> CellChanges:
-    means = (changed.mean(), costs.mean(), changed.any(0).mean())
-    return CellChanges(name, changed.shape[1], *map(float, means))
+    """From each row's share of cells that changed, and its mean cost."""
+    means = (changed.mean(), costs.mean(), (changed > 0).mean())
+    return CellChanges(name, changed.size, *map(float, means))
 
 
 def _agreement(a: Array, b: Array) -> float:
@@ -117,7 +121,7 @@ def _is_aligned(before: Points, after: Points) -> bool:
             return True
         if scale.lows.size > 2:  # Noise takes a number out of its bin, but not far.
             places = [
-                np.nan_to_num(scale.places(r.values[j], r.labels[j])) for r in (before, after)
+                np.nan_to_num(scale.places(r.values(j), r.labels(j))) for r in (before, after)
             ]
             if np.ptp(places, axis=1).all():
                 closeness[-1] = max(closeness[-1], np.corrcoef(places)[0, 1])
@@ -172,7 +176,7 @@ def _guess(rows: Points, answers: Array, seed: int) -> _Guesses:
             parts[name].append(attacker(attackers, train, test) if can_learn else blind)
     order = np.concatenate(tested)
     chances = {name: np.vstack(part) for name, part in parts.items()}
-    return _Guesses(answers[order], chances, np.unique(rows.owners[order]).size)
+    return _Guesses(answers[order], chances, rows.take(order).persons)
 
 
 def _attackers(rows: Points, answers: Array, seed: int) -> Attackers:
@@ -180,16 +184,18 @@ def _attackers(rows: Points, answers: Array, seed: int) -> Attackers:
     how often a value occurs, and how far it lies off the column's grid."""
     features, traces = [], []
     for j, scale in enumerate(rows.scales):
-        is_value, codes = rows.labels[j] < 0, rows.codes[j]
-        exact = np.where(is_value, rows.values[j], -1e31 * (1 + rows.labels[j] % 2**40))
+        is_value, codes = rows.labels(j) < 0, rows.codes[j]
+        exact = np.where(is_value, rows.values(j), -1e31 * (1 + rows.labels(j) % 2**40))
         _, values, counts = np.unique(exact, return_inverse=True, return_counts=True)
-        numbers = np.where(is_value, rows.points[j], np.nan) if scale.notation else None
+        numbers = np.where(is_value, rows.point(j), np.nan) if scale.notation else None
         labels = None if is_value.all() else np.where(is_value, 0, codes + 1)
         is_fine = counts.size > scale.size
-        features.append(SeenColumn(numbers, labels, codes, values if is_fine else None))
+        features.append(
+            SeenColumn(numbers, labels, codes, values.astype(np.int32) if is_fine else None)
+        )
         if is_fine:
-            traces.append(counts[values])
+            traces.append(counts.astype(np.float32)[values])
         if is_fine and scale.notation:
-            offsets = rows.values[j] / scale.notation.step - rows.ticks[j]
-            traces.append(np.nan_to_num(offsets).round(4))
+            offsets = rows.values(j) / scale.notation.step - rows.ticks(j)
+            traces.append(np.nan_to_num(offsets).round(4).astype(np.float32))
     return Attackers(features, answers, seed, traces)

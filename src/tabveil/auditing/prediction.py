@@ -50,7 +50,7 @@ def measure(
 
 
 def _with_value(rows: Points, target: str) -> Points:
-    return rows.take(np.flatnonzero(rows.labels[rows.names.index(target)] < 0))
+    return rows.take(np.flatnonzero(rows.labels(rows.names.index(target)) < 0))
 
 
 def _parted(guessed: Array, tests: Sequence[Points]) -> list[Array]:
@@ -74,9 +74,9 @@ def _of_number(
 ) -> Iterator[_Scored]:
     """The AUC is of the upper half against the lower."""
     (known, asked, _), j = models.matrices(train, tests, target), real.names.index(target)
-    guessed = _MODEL.numbers(known, train.values[j], asked)
+    guessed = _MODEL.numbers(known, train.values(j), asked)
     for test, guesses in zip(tests, _parted(guessed, tests), strict=True):
-        truths, middle = test.values[j], np.median(test.values[j])
+        truths, middle = test.values(j), np.median(test.values(j))
         upper = truths > middle if middle < truths.max() else truths == middle
         auc = None if upper.all() else intervals.auc(guesses[upper], guesses[~upper])
         yield _Scored((guesses - truths) ** 2, auc)

@@ -31,7 +31,7 @@ def profiles(
 
 def _profile(real: Points, releases: Sequence[Points | None], name: str) -> Profile:
     tables = [rows.select([name]) for rows in (real, *releases) if rows and name in rows.names]
-    scale, ticks = tables[0].scales[0], [t.ticks[0][t.labels[0] < 0] for t in tables]
+    scale, ticks = tables[0].scales[0], [t.ticks(0)[t.labels(0) < 0] for t in tables]
     sizes = np.array([[len(rows)] for rows in tables])
     names, counts = _labels(tables)
     if (spike := _spike(ticks[0])) is not None:
@@ -56,7 +56,7 @@ def _labels(tables: list[Points]) -> tuple[list[str], Array]:
     """The commonest labels and then the rest, with (tables, labels) counts."""
     scale = tables[0].scales[0]
     bins = scale.lows.size
-    counts = np.stack([np.bincount(t.codes[0][t.labels[0] >= 0], None, scale.size) for t in tables])
+    counts = np.stack([np.bincount(t.codes[0][t.labels(0) >= 0], None, scale.size) for t in tables])
     weight = (counts[:, bins:-1] / [[len(t)] for t in tables]).max(0)
     shown = np.argsort(-weight, kind="stable")[: min(2 if bins else _LABELS, (weight > 0).sum())]
     shown = bins + (np.sort(shown) if scale.ranked else shown)

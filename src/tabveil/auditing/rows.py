@@ -1,7 +1,7 @@
 """A table as the audit computes on it. Real rows, holdout and releases share the same scales."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,53 +10,127 @@ import polars as pl
 from tabveil.auditing.scales import Scale
 from tabveil.io.read.cells import Table
 from tabveil.runtime.arrays import Array
+from tabveil.runtime.compiled import kernel
 
 _FAR = 1000.0  # A judgement.
 """Standard deviations at which a value is cut off, so that labels can lie beyond all values."""
 _LABEL_POINTS = 4_000_000  # Twice as many stay under 2**24, where 32-bit floats stop counting.
+_MIXER = np.uint64(0x9E3779B97F4A7C15)  # Odd, so that a product with it loses nothing.
+
+
+@dataclass(frozen=True, eq=False)
+class Readings:
+    """What the distinct cells of one column read as. Each array has an entry for each of them."""
+
+    scale: Scale
+    values: Array
+    """NaN for a label."""
+    labels: Array
+    """-1 for a value."""
+
+    @cached_property
+    def codes(self) -> Array:
+        return self.scale.codes(self.values, self.labels)
+
+    @cached_property
+    def points(self) -> Array:
+        """Values in standard deviations. A label is further than 1 from anything but itself."""
+        scores = np.clip((self.values - self.scale.centre) / self.scale.spread, -_FAR, _FAR)
+        beyond = 2 * (_FAR + self.labels % _LABEL_POINTS)
+        return np.where(self.labels < 0, scores, beyond).astype(np.float32)
+
+    @property
+    def hashes(self) -> Array:
+        """Cells that are equal at the real column's precision share one, however they are spelt."""
+        ticks = np.nan_to_num(self.scale.ticks(self.values))
+        return pl.DataFrame({"ticks": ticks, "labels": self.labels}).hash_rows().to_numpy()
 
 
 @dataclass(frozen=True, eq=False)
 class Points:
-    """Each array is (columns, rows), apart from `owners`."""
+    """Row i has the cell `index[j][i]` of `columns[j]`, so a sample takes a byte or two a cell."""
 
-    scales: tuple[Scale, ...]
-    values: Array
-    labels: Array
-    codes: Array
+    columns: Sequence[Readings]
+    index: Sequence[Array]
     owners: Array
-    """A number for each row's person."""
+    """A number from 0 up for each row's person."""
 
     @classmethod
     def of(cls, table: Table, scales: Sequence[Scale], owners: Array | None = None) -> "Points":
-        read = [scale.read(table.cells[scale.name]) for scale in scales]
-        values, labels = (np.stack(part) for part in zip(*read, strict=True))
-        codes = np.stack([scale.codes(*pair) for scale, pair in zip(scales, read, strict=True)])
-        owners = np.arange(table.rows) if owners is None else owners
-        return cls(tuple(scales), values, labels, codes, owners)
+        cells = [table.cells[scale.name] for scale in scales]
+        columns = [Readings(scale, *scale.read(x)) for scale, x in zip(scales, cells, strict=True)]
+        index = [x.index.astype(np.min_scalar_type(len(x.texts)), copy=False) for x in cells]
+        return cls(columns, index, np.arange(table.rows) if owners is None else owners)
 
     def __len__(self) -> int:
         return self.owners.size
+
+    @cached_property
+    def scales(self) -> tuple[Scale, ...]:
+        return tuple(column.scale for column in self.columns)
 
     @property
     def names(self) -> list[str]:
         return [scale.name for scale in self.scales]
 
     @cached_property
+    def persons(self) -> int:
+        return int(np.count_nonzero(np.bincount(self.owners)))
+
+    @property
     def repeats(self) -> bool:
         """Whether some person has several rows."""
-        return np.unique(self.owners).size < len(self)
+        return self.persons < len(self)
 
-    def take(self, index: Array) -> "Points":
-        parts = (array.take(index, 1) for array in (self.values, self.labels, self.codes))
-        return Points(self.scales, next(parts), next(parts), next(parts), self.owners[index])
+    def spread(self, j: int, of_cell: Array) -> Array:
+        """For each row, what `of_cell` has for its cell in column `j`."""
+        return of_cell.take(self.index[j])
+
+    def values(self, j: int) -> Array:
+        return self.spread(j, self.columns[j].values)
+
+    def labels(self, j: int) -> Array:
+        return self.spread(j, self.columns[j].labels)
+
+    def ticks(self, j: int) -> Array:
+        """Values at the real column's precision, and NaN for a label."""
+        return self.spread(j, self.scales[j].ticks(self.columns[j].values))
+
+    def point(self, j: int) -> Array:
+        return self.spread(j, self.columns[j].points)
+
+    def stacked(self, of_cells: Mapping[int, Array], dtype: type) -> Array:
+        """(columns, rows): `spread` of each."""
+        result = np.empty((len(of_cells), len(self)), dtype)
+        for row, (j, of_cell) in zip(result, of_cells.items(), strict=True):
+            row[:] = self.spread(j, of_cell)
+        return result
+
+    @cached_property
+    def codes(self) -> Array:
+        return self.stacked({j: x.codes for j, x in enumerate(self.columns)}, np.uint8)
+
+    @property
+    def points(self) -> Array:
+        return self.stacked({j: x.points for j, x in enumerate(self.columns)}, np.float32)
+
+    @cached_property
+    def keys(self) -> Array:
+        """A number for each row. Rows that are equal, however they are spelled, share it."""
+        keys = np.zeros(len(self), np.uint64)
+        for j, column in enumerate(self.columns):
+            keys *= _MIXER
+            keys += self.spread(j, column.hashes)
+        return keys
+
+    def take(self, rows: Array) -> "Points":
+        return Points(self.columns, [x.take(rows) for x in self.index], self.owners[rows])
 
     def select(self, names: Collection[str]) -> "Points":
         keep = [j for j, scale in enumerate(self.scales) if scale.name in names]
         if len(keep) == len(self.scales):
             return self
-        scales = tuple(self.scales[j] for j in keep)
-        return Points(scales, self.values[keep], self.labels[keep], self.codes[keep], self.owners)
+        return Points([self.columns[j] for j in keep], [self.index[j] for j in keep], self.owners)
 
     def without(self, name: str) -> "Points":
         return self.select(set(self.names) - {name})
@@ -68,22 +142,18 @@ class Points:
 
     def people(self, count: int, rng: np.random.Generator) -> "Points":
         """One row each of up to `count` people, so that the rows are independent trials."""
-        order = rng.permutation(len(self))
-        firsts = order[np.unique(self.owners[order], return_index=True)[1]]
-        return self.take(rng.permutation(firsts)[:count])
+        order, chosen = rng.permutation(len(self)), np.full(self.owners.max() + 1, -1)
+        chosen[self.owners[order]] = order
+        return self.take(rng.permutation(chosen[chosen >= 0])[:count])
 
     def person_ranks(self, rng: np.random.Generator) -> Array:
         """For each row a number from 0 to 1, evenly spread, and the same for one person's rows."""
-        people, index = np.unique(self.owners, return_inverse=True)
-        return (rng.permutation(people.size)[index] + 0.5) / people.size
+        return ((rng.permutation(self.persons) + 0.5) / self.persons)[renumbered(self.owners)]
 
     def independent(self, count: int, rng: np.random.Generator) -> "Points":
         """Rows in which each column is drawn on its own."""
-        index = rng.integers(len(self), size=(len(self.scales), count))
-        values, labels, codes = (
-            np.take_along_axis(array, index, 1) for array in (self.values, self.labels, self.codes)
-        )
-        return Points(self.scales, values, labels, codes, np.arange(count))
+        index = [x.take(rng.integers(len(self), size=count)) for x in self.index]
+        return replace(self, index=index, owners=np.arange(count))
 
     def cells(self, clique: Sequence[int]) -> Array:
         """Each row's cell in the marginal on `clique`."""
@@ -94,31 +164,38 @@ class Points:
         return flat
 
     def counts(self, clique: Sequence[int]) -> Array:
-        shape = [self.scales[j].size for j in clique]
-        return np.bincount(self.cells(clique), minlength=int(np.prod(shape))).reshape(shape)
+        """The marginal on up to three columns."""
+        counts = np.zeros([self.scales[j].size for j in clique], np.int64)
+        steps = [x // counts.itemsize for x in counts.strides]
+        _count(self.codes, *(*clique, 0, 0)[:3], *(*steps, 0, 0)[:3], counts.reshape(-1))
+        return counts
 
     def shares(self, clique: Sequence[int]) -> Array:
         return self.counts(clique) / len(self)
 
-    @cached_property
-    def ticks(self) -> Array:
-        """Values at the real column's precision, and 0 for a label."""
-        pairs = zip(self.scales, self.values, strict=True)
-        return np.nan_to_num([scale.ticks(values) for scale, values in pairs])
 
-    @cached_property
-    def keys(self) -> Array:
-        """A number for each row. Rows that are equal, however they are spelled, share it."""
-        parts = [*self.ticks, *self.labels]
-        return pl.DataFrame({str(j): part for j, part in enumerate(parts)}).hash_rows().to_numpy()
+def renumbered(owners: Array) -> Array:
+    """The same people, in the same order, numbered from 0 with no gaps."""
+    return (np.cumsum(np.bincount(owners) > 0) - 1)[owners]
 
-    @cached_property
-    def points(self) -> Array:
-        """Values in standard deviations. A label is further than 1 from anything but itself."""
-        centres, spreads = np.array([(s.centre, s.spread) for s in self.scales]).reshape(-1, 2).T
-        scores = np.clip((self.values - centres[:, None]) / spreads[:, None], -_FAR, _FAR)
-        beyond = 2 * (_FAR + self.labels % _LABEL_POINTS)
-        return np.where(self.labels < 0, scores, beyond).astype(np.float32)
+
+@kernel
+def _count(
+    codes: Array, a: int, b: int, c: int, by_a: int, by_b: int, by_c: int, counts: Array
+) -> None:
+    """The cells of a run of rows are worked out first, as that part is vectorised."""
+    cells = np.empty(1024, np.uint32)
+    for start in range(0, codes.shape[1], cells.size):
+        stop = start + cells.size
+        first, second, third = codes[a, start:stop], codes[b, start:stop], codes[c, start:stop]
+        for i in range(first.size):
+            cells[i] = (
+                first[i] * np.uint32(by_a)
+                + second[i] * np.uint32(by_b)
+                + third[i] * np.uint32(by_c)
+            )
+        for i in range(first.size):
+            counts[cells[i]] += 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,4 +220,5 @@ class Classes:
         return cls(scale.name, *scale.merged(runs, labels[counts[labels] > 0]))
 
     def answers(self, rows: Points) -> Array:
-        return self.of_code[rows.codes[rows.names.index(self.column)]]
+        j = rows.names.index(self.column)
+        return rows.spread(j, self.of_code[rows.columns[j].codes])

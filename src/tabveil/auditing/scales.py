@@ -47,7 +47,7 @@ class Scale:
     spread: float = 1.0
     identifier: bool = False
 
-    @property
+    @cached_property
     def size(self) -> int:
         return self.lows.size + self.common.size + bool(self._pooled.size) + 1
 
@@ -99,14 +99,14 @@ class Scale:
         return classes, names
 
     def read(self, cells: Cells) -> tuple[Array, Array]:
-        """For each row its value or NaN, and its label's number or -1.
+        """For each of `cells.texts` its value or NaN, and its label's number or -1.
 
         A label that the real column lacks is numbered by its hash, so that it is the same in a
         release and in the holdout.
         """
         values, texts, found = self._matched(cells)
         labels = np.where(np.isnan(values), np.where(found < 0, self._novel(texts), found), -1)
-        return values[cells.index], labels[cells.index]
+        return values, labels
 
     def is_missing(self, labels: Array) -> Array:
         """Of what `read` gave. A release may have empty cells where the real column has none."""

@@ -18,8 +18,10 @@ from tabveil.auditing import (
     tails,
     utility,
 )
+from tabveil.auditing.jobs import side_by_side
 from tabveil.auditing.options import SEED, stream
 from tabveil.auditing.results import Compared, Copies, Details, Finding, ReleaseAudit, Risk
+from tabveil.auditing.rows import Points
 from tabveil.auditing.study import AuditTables, ReleasedTable
 from tabveil.auditing.utility import Comparison
 from tabveil.auditing.verdict import risk as risk_findings
@@ -28,7 +30,7 @@ from tabveil.auditing.verdict.analyses import of_analyses
 from tabveil.auditing.verdict.contrasts import of_contrasts
 from tabveil.auditing.verdict.details import of_details
 from tabveil.auditing.verdict.summary import verdict
-from tabveil.runtime.events import as_part, report
+from tabveil.runtime.events import as_part
 
 
 def examine_table(study: AuditTables, ruled_out: Mapping[str, str]) -> dict[str, ReleaseAudit]:
@@ -71,27 +73,36 @@ def _release(
     independent = real.independent(len(release), stream(1))
     comparison = Comparison(real, release, holdout, independent, options.paired)
     absent = [name for name in study.compared if name not in real.names]
-    usefulness = utility.measure(comparison, options.target, stream(2))
-    explained = {options.target or "", *(name for x in fits for name in x.outcome_columns)}
-    details = _details(study, released, comparison, explained)
-    between = contrasts.of_table(real, release, released.owners, explained, stream(7))
-    compared = analyses.compare(study, fits, released.name)
-    report("Auditing", 0.7)
-    risk = structs.replace(
-        Risk() if options.paired else attacks.measure(comparison, options.sensitive),
-        exact=copies.exact(real, release, holdout, independent),
-        identifiers=dict(_identifiers(study, released)),
+    sample, secrets = (
+        utility.real_sample(real, len(release), stream(2)),
+        options.sensitive or absent,
     )
-    report("Auditing", 0.85)
-    if options.paired:
-        secrets = options.sensitive or absent
-        pairing = paired.measure(study.real, released.rows, real.names, secrets, SEED)
+    explained = {options.target or "", *(name for x in fits for name in x.outcome_columns)}
+    with side_by_side("Auditing") as jobs:
+        if options.paired:
+            hidden = jobs.start(
+                paired.measure, study.real, released.rows, real.names, secrets, SEED
+            )
+        else:
+            attacked = jobs.start(attacks.measure, comparison)
+            inferred = jobs.start(attacks.inference, comparison, options.sensitive)
+        measured = utility.start(jobs, comparison, sample, options.target)
+        searched = jobs.start(
+            contrasts.of_table, real, release, released.owners, explained, stream(7)
+        )
+        detailed = jobs.start(_details, study, released, comparison, sample, explained)
+        copied = jobs.start(copies.exact, real, release, holdout, independent)
+        named = jobs.start(dict, _identifiers(study, released))
+    usefulness, between, details = measured(), searched.result(), detailed.result()
+    compared, risk = analyses.compare(study, fits, released.name), Risk()
+    if not options.paired:
+        risk = structs.replace(attacked.result(), inference=inferred.result())
+    risk = structs.replace(risk, exact=copied.result(), identifiers=named.result())
+    if pairing := hidden.result() if options.paired else None:
         absent = [name for name in absent if name not in secrets]
         of_risk = risk_findings.of_paired(pairing, risk)
     else:
-        pairing = None
         of_risk = risk_findings.of_synthetic(risk, options.sensitive, holdout is not None)
-    report("Auditing", 1)
     values = figures.collect(usefulness, details, between, compared, risk, pairing)
     findings = [
         *risk_findings.of_identifiers(risk, options.paired),
@@ -111,12 +122,16 @@ def _release(
 
 
 def _details(
-    study: AuditTables, released: ReleasedTable, comparison: Comparison, explained: Collection[str]
+    study: AuditTables,
+    released: ReleasedTable,
+    comparison: Comparison,
+    sample: Points,
+    explained: Collection[str],
 ) -> Details:
     """What averages hide. `explained` are the columns that some model has as its outcome."""
     real, release, independent = comparison.real, comparison.release, comparison.independent
     rng, errors = stream(5), dict[str, Compared | None]()
-    tables = [release, utility.real_sample(real, len(release), rng), independent]
+    tables = [release, sample, independent]
     rare, errors["rare_error"] = outcomes.measure(real, tables, explained)
     ends, errors["tail_error"] = tails.measure(real, tables)
     spans, errors["out_of_range"] = tails.ranges(real, release)

@@ -28,23 +28,21 @@ def _numbers(real: Points) -> list[int]:
     return [j for j, scale in enumerate(real.scales) if scale.notation]
 
 
-def _ticks(rows: Points, j: int) -> Array:
-    """NaN for a label, so that it lies beyond nothing."""
-    return rows.scales[j].ticks(rows.values[j])
-
-
 def _tails(real: Points, tables: Sequence[Points], j: int) -> Iterator[tallies.Counted]:
     """The values of a short scale are counted one by one, as outcomes, and so have no tails."""
     scale = real.scales[j]
     if scale.is_short:
         return
-    ticks = [_ticks(rows, j) for rows in (real, *tables)]
+    ticks = [rows.ticks(j) for rows in (real, *tables)]
     for word, side in (("under", -1), ("over", 1)):
         cuts = np.nanquantile(-side * ticks[0], _LEVELS, method="higher")
         for cut in -side * np.unique(cuts):
-            beyond = [side * x > side * cut for x in ticks]
+            beyond = [x > cut if side > 0 else x < cut for x in ticks]
             if beyond[0].any():
-                name, counts = f"{word} {scale.span(cut, cut)}", np.array([*map(np.sum, beyond)])
+                name, counts = (
+                    f"{word} {scale.span(cut, cut)}",
+                    np.array([*map(np.count_nonzero, beyond)]),
+                )
                 yield tallies.Counted(scale.name, name, counts, tallies.trials_of(beyond[0], real))
 
 
@@ -56,7 +54,7 @@ def ranges(real: Points, release: Points) -> tuple[list[Range], Compared | None]
     columns, found = _numbers(real), []
     outside, alone = np.zeros(len(release), bool), np.zeros(len(real), bool)
     for j in columns:
-        scale, truth, ticks = real.scales[j], _ticks(real, j), _ticks(release, j)
+        scale, truth, ticks = real.scales[j], real.ticks(j), release.ticks(j)
         ends = np.nanmin(truth), np.nanmax(truth)
         below, above = ticks < ends[0], ticks > ends[1]
         outside |= below | above

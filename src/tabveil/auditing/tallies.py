@@ -51,7 +51,8 @@ def clustering(classes: Array, owners: Array, size: int) -> Array:
 
 def trials_of(marked: Array, real: Points) -> float:
     """`clustering` of the real rows that are marked."""
-    return float(clustering(marked.astype(int), real.owners, 2)[1]) if real.repeats else 1.0
+    rows = np.bincount(real.owners[marked]) if real.repeats else np.ones(1)
+    return max(float(rows @ rows / max(rows.sum(), 1)), 1.0)
 
 
 def exceeds(count: float, other: float, sizes: tuple[int, int], tries: int = 1) -> bool:

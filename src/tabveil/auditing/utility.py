@@ -1,13 +1,15 @@
 """What a release is good for: each error beside a real sample and independent columns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from tabveil.auditing import geometry, marginals, models, prediction
+from tabveil.auditing.jobs import Jobs
+from tabveil.auditing.options import stream
 from tabveil.auditing.results import Compared, ModelScores, Utility
-from tabveil.auditing.rows import Points
-from tabveil.runtime.events import report
+from tabveil.auditing.rows import Points, renumbered
 
 _SUBGROUPS, _PICTURES = 10, 3  # How many are reported. Judgements, for the page.
 
@@ -23,41 +25,48 @@ class Comparison:
     paired: bool
 
 
-def measure(comparison: Comparison, target: str | None, rng: np.random.Generator) -> Utility:
-    """A measure that cannot be had is left out."""
+def start(
+    jobs: Jobs, comparison: Comparison, sample: Points, target: str | None
+) -> Callable[[], Utility]:
+    """Call the result once the jobs are done. A measure that cannot be had is left out."""
     real, release, width = comparison.real, comparison.release, len(comparison.real.scales)
-    tables = [release, real_sample(real, len(release), rng), comparison.independent]
-    columns = marginals.variation(real, tables, [(j,) for j in range(width)])
-    pairs = marginals.pairs(real, tables, rng)
-    triples = marginals.cliques(width, 3, marginals.MAX_TRIPLES, rng)
-    measures = {
-        "tv1": marginals.mean_error(columns),
-        "tv2": marginals.mean_error(pairs.spots),
-        "tv3": marginals.mean_error(marginals.variation(real, tables, triples)),
-        "relations_lost": pairs.lost,
-    }
-    report("Auditing", 0.15)
-    measures |= geometry.errors(real, tables, rng)
-    report("Auditing", 0.3)
-    measures["classifier_auc"] = _classifier(comparison, rng)
-    report("Auditing", 0.45)
-    slack, model = {"relations_lost": pairs.slack}, None
-    if target in real.names and (scores := _downstream(comparison, str(target), rng)):
-        errors, model = scores
-        tested = len(real) / 4 if comparison.holdout is None else len(comparison.holdout)
-        measures["downstream_error"] = errors
-        slack["downstream_error"] = 3 * errors.independent / tested**0.5
-    report("Auditing", 0.6)
-    return Utility(
-        {name: errors for name, errors in measures.items() if errors},
-        slack,
-        pairs.related,
-        columns,
-        pairs.spots,
-        pairs.subgroups[:_SUBGROUPS],
-        [marginals.picture(real, release, spot) for spot in pairs.spots[:_PICTURES]],
-        model,
+    tables = [release, sample, comparison.independent]
+    predicted = jobs.start(_downstream, comparison, target, stream(16))
+    told = jobs.start(_classifier, comparison, stream(17))
+    paired = jobs.start(marginals.pairs, real, tables, stream(18))
+    shapes = jobs.start(geometry.errors, real, tables, stream(19))
+    single, triple = (
+        jobs.start(marginals.variation, real, tables, marginals.cliques(width, *x, stream(20)))
+        for x in ((1, width), (3, marginals.MAX_TRIPLES))
     )
+
+    def utility() -> Utility:
+        pairs, (errors, model) = paired.result(), predicted.result() or (None, None)
+        measures = {
+            "tv1": marginals.mean_error(single.result()),
+            "tv2": marginals.mean_error(pairs.spots),
+            "tv3": marginals.mean_error(triple.result()),
+            "relations_lost": pairs.lost,
+            **shapes.result(),
+            "classifier_auc": told.result(),
+            "downstream_error": errors,
+        }
+        slack = {"relations_lost": pairs.slack}
+        if errors:
+            tested = len(real) / 4 if comparison.holdout is None else len(comparison.holdout)
+            slack["downstream_error"] = 3 * errors.independent / tested**0.5
+        return Utility(
+            {name: errors for name, errors in measures.items() if errors},
+            slack,
+            pairs.related,
+            single.result(),
+            pairs.spots,
+            pairs.subgroups[:_SUBGROUPS],
+            [marginals.picture(real, release, spot) for spot in pairs.spots[:_PICTURES]],
+            model,
+        )
+
+    return utility
 
 
 def real_sample(real: Points, count: int, rng: np.random.Generator) -> Points:
@@ -67,10 +76,9 @@ def real_sample(real: Points, count: int, rng: np.random.Generator) -> Points:
     1 / count + 1 / rows. A resample has only its own, so it is made smaller to match. People are
     drawn whole.
     """
-    people, index = np.unique(real.owners, return_inverse=True)
-    drawn = max(round(people.size * count / (count + len(real))), 1)
-    times = np.bincount(rng.integers(people.size, size=drawn), minlength=people.size)
-    return real.take(np.repeat(np.arange(len(real)), times[index]))
+    drawn = max(round(real.persons * count / (count + len(real))), 1)
+    times = np.bincount(rng.integers(real.persons, size=drawn), minlength=real.persons)
+    return real.take(np.repeat(np.arange(len(real)), times[renumbered(real.owners)]))
 
 
 def _classifier(comparison: Comparison, rng: np.random.Generator) -> Compared | None:
@@ -90,10 +98,12 @@ def _classifier(comparison: Comparison, rng: np.random.Generator) -> Compared | 
 
 
 def _downstream(
-    comparison: Comparison, target: str, rng: np.random.Generator
+    comparison: Comparison, target: str | None, rng: np.random.Generator
 ) -> tuple[Compared, ModelScores] | None:
     """With no holdout, a quarter of the real people are the test, and the yardstick omits them."""
     real, release, test = comparison.real, comparison.release, comparison.holdout
+    if target is None or target not in real.names:
+        return None
     if test is None:
         tested = real.person_ranks(rng) < 0.25
         rest = np.flatnonzero(~tested)

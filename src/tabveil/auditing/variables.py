@@ -29,8 +29,9 @@ class Binned:
     """Each row's class."""
     bands: Sequence[tuple[float, float]] = ()
     """Of a number: the ends of its leading classes."""
-    values: Sequence[Array] = ()
-    """Of a number with a mean of its own, which one with two values has not. NaN for a label."""
+    values: Sequence[tuple[Array, Array]] = ()
+    """Of a number with a mean of its own, which one with two values has not: a list of values, with
+    NaN for a label, and each row's place in it."""
     show: Callable[[float], str] = str
     rows: Sequence[Array] = ()
     """Across a link: the row of `codes` and `values` for each observation."""
@@ -51,8 +52,8 @@ class Binned:
 
 def of_column(real: Points, release: Points, j: int) -> Binned:
     """Unlike the scale's cells, the outer bands are open, and missing cells always have a class."""
-    scale, tables = real.scales[j], (real, release)
-    tally = np.bincount(real.labels[j] + 1, minlength=len(scale.labels) + 1)[1:]
+    scale, tables, cells = real.scales[j], (real, release), (real.columns[j], release.columns[j])
+    tally = np.bincount(real.labels(j) + 1, minlength=len(scale.labels) + 1)[1:]
     ranked = np.argsort(-tally, kind="stable")
     ranked = ranked[~scale.blanks[ranked]]
     common = np.count_nonzero(tally[ranked] >= _COMMON * len(real))
@@ -60,17 +61,19 @@ def of_column(real: Points, release: Points, j: int) -> Binned:
     names = [*map(scale.label_name, kept.tolist()), RARER, MISSING]
     of_label = np.full(len(scale.labels) + 1, kept.size, np.uint8)
     of_label[kept] = np.arange(kept.size)
-    codes = [of_label[np.minimum(x.labels[j], len(scale.labels))] for x in tables]
-    for own, table in zip(codes, tables, strict=True):
-        own[scale.is_missing(table.labels[j])] = len(names) - 1
+    codes = [of_label[np.minimum(x.labels, len(scale.labels))] for x in cells]
+    for own, x in zip(codes, cells, strict=True):
+        own[scale.is_missing(x.labels)] = len(names) - 1
     if scale.notation is None:
+        codes = [x.spread(j, own) for x, own in zip(tables, codes, strict=True)]
         return Binned(scale.name, names, np.arange(len(names)) < len(names) - 1, codes)
     runs = _runs(real.counts([j])[: scale.lows.size], scale.is_short)
     ends = np.array([(scale.lows[run[0]], scale.highs[run[-1]]) for run in runs])
-    for own, table in zip(codes, tables, strict=True):
-        bands = np.searchsorted(ends[:-1, 1], scale.ticks(table.values[j]))
-        own[:] = np.where(table.labels[j] < 0, bands, own + len(runs))
-    values = [x.values[j] for x in tables]
+    for own, x in zip(codes, cells, strict=True):
+        bands = np.searchsorted(ends[:-1, 1], scale.ticks(x.values))
+        own[:] = np.where(x.labels < 0, bands, own + len(runs))
+    codes = [x.spread(j, own) for x, own in zip(tables, codes, strict=True)]
+    values = [(x.columns[j].values, x.index[j]) for x in tables]
     return _number(scale.name, scale.notation.values(ends), names, codes, values, scale.show)
 
 
@@ -83,7 +86,7 @@ def of_numbers(name: str, values: Sequence[Array], show: Callable[[float], str])
         np.where(np.isnan(x), len(ends), np.searchsorted(ends[:-1, 1], x)).astype(np.uint8)
         for x in values
     ]
-    return _number(name, ends, [MISSING], codes, values, show)
+    return _number(name, ends, [MISSING], codes, [(x, np.arange(x.size)) for x in values], show)
 
 
 def _runs(weights: Array, is_short: bool) -> list[Array]:
@@ -96,7 +99,7 @@ def _number(
     ends: Array,
     labels: list[str],
     codes: Sequence[Array],
-    values: Sequence[Array],
+    values: Sequence[tuple[Array, Array]],
     show: Callable[[float], str],
 ) -> Binned:
     bands = [(low, high) for low, high in ends.tolist()]

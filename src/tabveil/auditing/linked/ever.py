@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from tabveil.auditing.linked.family import Family
-from tabveil.auditing.linked.relations import Yardsticks, lost_of
+from tabveil.auditing.linked.relations import RESAMPLES, Yardsticks, lost_of
 from tabveil.auditing.results import Aspect, Compared, LinkError, Together
 from tabveil.noiseless.intervals import ENOUGH
 from tabveil.runtime.arrays import Array
@@ -25,7 +25,7 @@ def measure(
     kinds = kinds_of(sticks, rng)
     real, *others = (holders(sticks, x, kinds, people_of(x, rng)) for x in sticks.families)
     n, m = real.shape[1], others[0].shape[1]
-    draws = (rng.integers(n, size=max(round(n * m / (n + m)), 1)) for _ in sticks.resamples)
+    draws = (rng.integers(n, size=max(round(n * m / (n + m)), 1)) for _ in range(RESAMPLES))
     shares = np.stack([_both(x) for x in (real, *others, *(real[:, i] for i in draws))], axis=-1)
 
     def names(*pair: int) -> tuple[str, ...]:

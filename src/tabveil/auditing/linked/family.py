@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 
 from tabveil.auditing.rows import Points
 from tabveil.columns.encode.column import Notation
@@ -54,7 +55,8 @@ class Family:
         for name, given in tables.items():
             parents = given.parents if given.parent is None else places[given.parent][given.parents]
             times = np.zeros(len(given)) if given.times is None else given.times
-            order = np.lexsort((rng.random(len(given)), times, parents))
+            keys = pl.DataFrame({"parent": parents, "time": times, "tie": rng.random(len(given))})
+            order = keys.select(pl.arg_sort_by(keys.columns)).to_series().to_numpy()
             order = order[parents[order] >= 0]
             places[name] = np.full(len(given) + 1, -1)
             places[name][order] = owners = np.arange(order.size)
@@ -103,10 +105,7 @@ class Family:
 
 
 def no_columns(count: int) -> Points:
-    shape = (0, count)
-    return Points(
-        (), np.zeros(shape), np.zeros(shape, int), np.zeros(shape, np.uint8), np.arange(count)
-    )
+    return Points((), (), np.arange(count))
 
 
 def is_date(notation: Notation | None) -> bool:
@@ -117,9 +116,10 @@ def times_of(rows: Points, order: str | None) -> Array | None:
     """A category is in the order of its labels."""
     if order is None or order not in rows.names:
         return None
-    scale, (values,), (labels,) = (one := rows.select([order])).scales[0], one.values, one.labels
+    j = rows.names.index(order)
+    scale, labels = rows.scales[j], rows.labels(j)
     if scale.notation:
-        return values
+        return rows.values(j)
     return np.where(
         np.append(scale.blanks, True)[np.minimum(labels, scale.blanks.size)], np.nan, labels
     )
@@ -130,8 +130,8 @@ def varying(rows: Points, parents: Array) -> dict[str, tuple[int, int]]:
     order = np.argsort(parents, kind="stable")
     pairs = np.flatnonzero((np.diff(parents[order]) == 0) & (parents[order][1:] >= 0))
     a, b = order[pairs], order[pairs + 1]
-    several = np.unique(parents[a]).size
-    return {
-        name: (np.unique(parents[a][(x[a] != x[b]) | (y[a] != y[b])]).size, several)
-        for name, x, y in zip(rows.names, rows.ticks, rows.labels, strict=True)
-    }
+    families = parents[a]
+    cells = (rows.spread(j, column.hashes) for j, column in enumerate(rows.columns))
+    counts = [np.count_nonzero(np.bincount(families[x[a] != x[b]])) for x in cells]
+    several = int(np.count_nonzero(np.bincount(families)))
+    return {name: (int(count), several) for name, count in zip(rows.names, counts, strict=True)}

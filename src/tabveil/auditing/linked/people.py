@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from msgspec import structs
 
+from tabveil.auditing.jobs import side_by_side
 from tabveil.auditing.linked import contrasts, ever, persons, relations, timing
 from tabveil.auditing.linked.family import (
     Family,
@@ -17,7 +18,7 @@ from tabveil.auditing.linked.family import (
     varying,
 )
 from tabveil.auditing.options import ONLY, stream
-from tabveil.auditing.results import Constant, KeyFault, LinkError, Links, Risk, Spread, Together
+from tabveil.auditing.results import Constant, KeyFault, Links, Risk
 from tabveil.auditing.rows import Points
 from tabveil.auditing.sides import FaultCount, Side, Sides
 from tabveil.auditing.study import AuditTables
@@ -82,32 +83,26 @@ class People:
         faults, constants = list(_faults(sides.real, side)), list(self._constants(sides.real, side))
         if not release.people:
             return Links({}, [], [], [], faults, constants, 0), None
-        errors, spreads, together = self._relations(real, release)
-        worst = sorted(errors, key=lambda x: x.error.excess)
-        measures = {_FIGURES[x.aspect]: x.error for x in worst}
-        links = Links(measures, errors, spreads, together, faults, constants, side.size)
         holdout = self.families[sides.holdout].select(names) if sides.holdout else None
-        return links, persons.measure(real, release, holdout, self.sensitive, stream(13))
-
-    def _relations(
-        self, real: Family, release: Family
-    ) -> tuple[list[LinkError], list[Spread], list[Together]]:
-        sticks = relations.Yardsticks.of(real, release, rng := stream(11))
-        errors = list(relations.errors(sticks, rng))
-        spreads = list(relations.spreads(sticks, self.steps))
-        together: list[Together] = []
-        for error, worst in (
-            *ever.measure(sticks, stream(12)),
-            *timing.measure(sticks, stream(15)),
-        ):
-            errors.append(error)
-            together += worst
-        between = dict(contrasts.measure(sticks, self.steps, stream(14)))
+        with side_by_side("Following the links") as jobs:
+            risk = jobs.start(persons.measure, real, release, holdout, self.sensitive, stream(13))
+            sticks = relations.Yardsticks.of(real, release, rng := stream(11))
+            searched = jobs.start(list, contrasts.measure(sticks, self.steps, stream(14)))
+            timed = jobs.start(list, timing.measure(sticks, stream(15)))
+            related = jobs.start(list, relations.errors(sticks, rng))
+            held = jobs.start(list, ever.measure(sticks, stream(12)))
+            spreads = jobs.start(list, relations.spreads(sticks, self.steps))
+        shares, between = [*held.result(), *timed.result()], dict(searched.result())
         errors = [
             structs.replace(x, contrasts=between.get((x.aspect, x.table), x.contrasts))
-            for x in errors
+            for x in (*related.result(), *(error for error, _ in shares))
         ]
-        return errors, spreads, together
+        together = [x for _, worst in shares for x in worst]
+        measures = {
+            _FIGURES[x.aspect]: x.error for x in sorted(errors, key=lambda x: x.error.excess)
+        }
+        links = Links(measures, errors, spreads.result(), together, faults, constants, side.size)
+        return links, risk.result()
 
     def _constants(self, real: Side, release: Side) -> Iterator[Constant]:
         for place, (count, families) in self.varying[real].items():

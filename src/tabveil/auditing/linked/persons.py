@@ -12,7 +12,7 @@ from tabveil.auditing import attacks, copies
 from tabveil.auditing.linked.family import Family, Generation
 from tabveil.auditing.linked.summaries import summarised
 from tabveil.auditing.results import Risk
-from tabveil.auditing.rows import Points
+from tabveil.auditing.rows import Points, Readings
 from tabveil.auditing.scales import Scale
 from tabveil.auditing.utility import Comparison
 from tabveil.runtime.arrays import Array
@@ -40,12 +40,13 @@ def measure(
     def shared_rows(side: int, people: Array) -> Array:
         return _shared_rows(holdout if holdout and side else real, people, release)
 
-    risk = attacks.measure(comparison, sensitive, {"shared rows": shared_rows})
-    return structs.replace(risk, exact=exact, same_rows=copies.same_rows(whole, released))
+    risk = attacks.measure(comparison, {"shared rows": shared_rows})
+    inference, same = attacks.inference(comparison, sensitive), copies.same_rows(whole, released)
+    return structs.replace(risk, exact=exact, inference=inference, same_rows=same)
 
 
 def _row_keys(table: Generation, salt: int) -> Array:
-    return _mixed(table.rows.keys if table.rows.scales else np.zeros(len(table), np.uint64), salt)
+    return _mixed(table.rows.keys, salt)
 
 
 def _mixed(keys: Array, salt: int) -> Array:
@@ -57,9 +58,9 @@ def _fingerprints(family: Family) -> Points:
     sums = {name: _row_keys(table, i) for i, (name, table) in enumerate(family.tables.items())}
     for name, table in reversed(family.lower.items()):
         np.add.at(sums[str(table.parent)], table.parents, _mixed(sums[name], 0))
-    labels = (next(iter(sums.values())) >> np.uint64(1)).astype(np.int64)[None]
-    values, codes = np.full(labels.shape, np.nan), np.zeros(labels.shape, np.uint8)
-    return Points((_WHOLE,), values, labels, codes, np.arange(family.people))
+    labels, people = (next(iter(sums.values())) >> np.uint64(1)).astype(np.int64), family.people
+    column = Readings(_WHOLE, np.full(people, np.nan), labels)
+    return Points([column], [np.arange(people)], np.arange(people))
 
 
 def _independent(family: Family, rng: np.random.Generator) -> Family:

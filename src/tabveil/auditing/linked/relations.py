@@ -5,6 +5,7 @@ children dealt out at random, which is what perfect single tables would give.
 """
 
 import itertools
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -19,6 +20,8 @@ from tabveil.auditing.marginals import interaction
 from tabveil.auditing.results import Aspect, Compared, LinkError, MarginalError, Spread
 from tabveil.auditing.rows import Classes
 from tabveil.runtime.arrays import Array
+from tabveil.runtime.compiled import kernel
+from tabveil.runtime.events import checkpoint
 
 RESAMPLES = 10  # A judgement, for time. They give the spread of luck to within a quarter.
 _PAIRS = 150  # Of each aspect of each table. A judgement, for time.
@@ -31,7 +34,7 @@ class Yardsticks:
     release: Family
     dealt: Family
     resamples: Array
-    """(resamples, real people): how often each is drawn."""
+    """(real people, resamples): how often each is drawn."""
     classes: Mapping[str, Sequence[Classes]]
 
     @classmethod
@@ -39,7 +42,7 @@ class Yardsticks:
         """A resample is smaller, to have the noise of both samples: see `utility.real_sample`."""
         n, m = real.people, release.people
         draws = rng.integers(n, size=(RESAMPLES, max(round(n * m / (n + m)), 1)))
-        resamples = np.array([np.bincount(x, minlength=n) for x in draws], np.float32)
+        resamples = np.stack([np.bincount(x, minlength=n) for x in draws], 1).astype(np.uint8)
         bands = detail(min(n, m))
         classes = {
             name: [Classes.of(x.rows, j, bands, 3 * bands) for j in range(len(x.rows.scales))]
@@ -118,7 +121,7 @@ def _coded(
         )
     assert isinstance(real, Number)
     bands = sticks.bands(real.values)
-    return _Variable(x.name, bands.codes(x.values), bands.size)
+    return _Variable(x.name, bands.codes(x.values).astype(np.uint8), bands.size)
 
 
 def _error(
@@ -133,14 +136,16 @@ def _error(
     pairs = list(itertools.product(range(len(real.left)), range(len(real.right))))
     rng.shuffle(pairs)
     pairs = sorted(pairs, key=lambda x: aspect != "siblings" or x[0] != x[1])[:_PAIRS]
-    weights = resamples[:, real.owners].astype(float)
     totals, beyond, spots = [], [], []
     for a, b in pairs:
+        checkpoint()
         shape = real.left[a].size, real.right[b].size
         cells = [
             x.left[a].codes.astype(np.intp) * shape[1] + x.right[b].codes for x in (real, *others)
         ]
-        truth, *tables = _shares(cells, weights, shape[0] * shape[1]).reshape(-1, *shape)
+        truth, *tables = _shares(cells, real.owners, resamples, math.prod(shape)).reshape(
+            -1, *shape
+        )
         totals.append(_variation(truth, np.array(tables)))
         beyond.append(np.abs(interaction(truth) - interaction(np.array(tables))).sum((1, 2)) / 2)
         spots.append(MarginalError((real.left[a].name, real.right[b].name), _compared(totals[-1])))
@@ -161,24 +166,32 @@ def _spread(
     sticks: Yardsticks,
     scale: tuple[float, bool],
 ) -> Spread:
-    bands, weights = sticks.bands(values[0]), sticks.resamples[:, owners].astype(float)
-    shares = _shares([bands.codes(x) for x in values], weights, bands.size)
+    bands = sticks.bands(values[0])
+    shares = _shares([bands.codes(x) for x in values], owners, sticks.resamples, bands.size)
     used = shares[:2].sum(0) > 0
     cells = list(itertools.compress(bands.names(*scale), used))
     error = _compared(_variation(shares[0], shares[1:]))
     real, released = shares[:2, used].tolist()
     if aspect == "gaps":
         return Spread(aspect, name, cells, real, released, error)
-    means = weights @ values[0] / np.maximum(weights.sum(1), 1)
+    means = np.array([x @ values[0] / max(x.sum(), 1) for x in sticks.resamples[owners].T])
     both = float(values[0].mean()), float(values[1].sum() / max(values[1].size, 1))
     return Spread(aspect, name, cells, real, released, error, both, float(3 * means.std(ddof=1)))
 
 
-def _shares(cells: Sequence[Array], weights: Array, size: int) -> Array:
-    """Of each of `cells`, and then of the first under each row of `weights`."""
-    counts = [np.bincount(x, minlength=size) for x in cells]
-    stacked = np.array(counts + [np.bincount(cells[0], x, size) for x in weights], float)
+def _shares(cells: Sequence[Array], owners: Array, resamples: Array, size: int) -> Array:
+    """Of each of `cells`, and then of the first, whose people are `owners`, in each resample."""
+    drawn = np.zeros((size, RESAMPLES), np.int64)
+    _add_rows(cells[0], owners, resamples, drawn)
+    stacked = np.vstack([*(np.bincount(x, minlength=size) for x in cells), drawn.T])
     return stacked / np.maximum(stacked.sum(1, keepdims=True), 1)
+
+
+@kernel
+def _add_rows(cells: Array, owners: Array, resamples: Array, sums: Array) -> None:
+    for i in range(cells.size):
+        for k in range(RESAMPLES):
+            sums[cells[i], k] += resamples[owners[i], k]
 
 
 def _variation(truth: Array, tables: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from tabveil.auditing.linked.family import Family
-from tabveil.auditing.rows import Points
+from tabveil.auditing.rows import Points, Readings
 from tabveil.auditing.scales import Scale
 from tabveil.columns.encode.column import Notation
 from tabveil.runtime.arrays import Array
@@ -42,8 +42,9 @@ def _of_column(truth: Points, rows: Points, j: int, people: int) -> Iterator[Arr
     """A number's mean, least and greatest rank; and the shares of the commonest labels."""
     bins, counts = truth.scales[j].lows.size, truth.counts([j])
     if bins:
-        known = rows.labels[j] < 0
-        ranks = _ranks(rows.values[j][known], truth.values[j][truth.labels[j] < 0])
+        known = rows.labels(j) < 0
+        ranks = _ranks(rows.columns[j].values, truth.values(j)[truth.labels(j) < 0])
+        ranks = rows.spread(j, ranks)[known]
         yield _mean(ranks, rows.owners[known], people)
         for extreme in (np.fmin, np.fmax):
             extreme.at(found := np.full(people, np.nan), rows.owners[known], ranks)
@@ -83,12 +84,6 @@ def _scale(name: str, values: Array) -> Scale:
 
 
 def _joined(top: Points, scales: Sequence[Scale], summaries: Sequence[Array]) -> Points:
-    labels = [np.isnan(values) - 1 for values in summaries]
-    codes = [x.codes(*pair) for x, *pair in zip(scales, summaries, labels, strict=True)]
-    return Points(
-        (*top.scales, *scales),
-        np.vstack([top.values, *summaries]),
-        np.vstack([top.labels, *labels]),
-        np.vstack([top.codes, *codes]),
-        top.owners,
-    )
+    columns = [Readings(x, y, np.isnan(y) - 1) for x, y in zip(scales, summaries, strict=True)]
+    index = [np.arange(len(top), dtype=np.uint32)] * len(columns)
+    return Points([*top.columns, *columns], [*top.index, *index], top.owners)

@@ -101,10 +101,10 @@ def _since(family: Family, name: str) -> Pairing:
     table, waits = family.tables[name], []
     for above, rows in family.ancestors(name) if table.clock else ():
         own = family.tables[above]
-        for scale, values in zip(own.rows.scales, own.rows.values, strict=True):
+        for j, scale in enumerate(own.rows.scales):
             notations = table.clock, scale.notation
             are_numbers = scale.name == own.order and all(x and not x.temporal for x in notations)
             if are_numbers or all(map(is_date, notations)):
-                wait = (table.moments - values[rows]).round(6)
+                wait = (table.moments - own.rows.values(j)[rows]).round(6)
                 waits.append(Number(f"the time since {above}.{scale.name}", wait, True))
     return Pairing(columns(family, name, np.arange(len(table)), "{}"), waits, table.rows.owners)
