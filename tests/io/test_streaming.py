@@ -199,7 +199,7 @@ def test_a_pipe_can_be_gone_through_twice(tmp_path, small_parts):
 
 @pytest.mark.parametrize("suffix", ["csv", "csv.gz", "parquet", "xlsx"])
 def test_rows_are_written_in_blocks(suffix, clinic_release, tmp_path, small_parts, monkeypatch):
-    monkeypatch.setattr(drawing, "_MATCHED_ROWS", 3000 if suffix == "csv" else 0)
+    monkeypatch.setattr(drawing, "_MATCHED_ROWS", (0, 3000 if suffix == "csv" else 0))
     path, expected = tmp_path / f"out.{suffix}", clinic_release.sample(2501, seed=1)
     assert clinic_release.write(path, 2501, seed=1) == 2501
     read = {"parquet": pl.read_parquet, "xlsx": pl.read_excel}.get(suffix, read_text)

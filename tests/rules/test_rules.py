@@ -10,6 +10,7 @@ from tabveil.columns.decode import decode
 from tabveil.columns.encode.column import Bin, Column, Label
 from tabveil.columns.render import spelled
 from tabveil.rules.evaluate import Evaluator
+from tabveil.rules.judge import Judge
 from tabveil.rules.parse import parse_rule
 
 
@@ -29,6 +30,9 @@ def ruled(*rules, table=None, **options):
         "a * 1.0 / b > 1.5",
         "-a % 3 = -1",
         "c < 'y'",
+        "a BETWEEN 1 AND 4 OR b <> 5",
+        "NOT (2 >= a AND c = 'y') AND b NOT IN (0, 3.5, 6)",
+        "a > -1 + 3 OR b IS NULL OR c IS NULL",
     ],
 )
 def test_the_evaluator_agrees_with_sqlite(rule):
@@ -46,6 +50,21 @@ def test_the_evaluator_agrees_with_sqlite(rule):
     database.close()
     evaluator = Evaluator({column.name: column for column in columns}, decoded)
     assert evaluator.broken(parse_rule(rule, "abc").tree).tolist() == expected
+    rules = [parse_rule(text, "abc") for text in ("a <> 4 OR b < 2", rule)]
+    judge = Judge(rules, {column.name: column for column in columns})
+    assert judge.broken(decoded)[1].tolist() == expected
+    assert judge.of(rules[1:]).broken(decoded).tolist() == [expected]
+
+
+def test_the_pieces_of_a_code_get_their_shares_and_owe_nothing_to_another_column():
+    weights = {"a": (0, 3.0), "b": (1, 1.0), "c": (0, 0.0), "d": (0, 1.0), "e": (2, 5), "f": (2, 5)}
+    labels = tuple(Label(text, *rest) for text, rest in weights.items())
+    columns = [Column(name, "category", (), labels) for name in "xy"]
+    codes = np.tile(np.repeat(np.arange(3, dtype=np.uint8), [4000, 10, 600]), (2, 1))
+    x, y = decode(columns, codes, {}, np.random.default_rng(0)).pieces.values()
+    assert np.bincount(x).tolist() == [3000, 10, 0, 1000, 300, 300]
+    assert (columns[0].codes[x] == codes[0]).all()
+    assert (y[x == 3] == 3).mean() == pytest.approx(0.25, abs=0.04)
 
 
 @pytest.mark.parametrize("method", ["auto", "privpgd"])

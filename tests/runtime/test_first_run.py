@@ -5,11 +5,11 @@ import time
 
 from support.runs import clinic, synth
 from tabveil.runtime.compiled import compiling_beside, is_cached
-from tabveil.synth.generate.mixture import kernels, rounding, warm
+from tabveil.synth.generate.mixture import itemsets, kernels, rounding, warm
 
 
 def test_the_toy_table_has_the_types_of_a_real_one():
-    warmed = kernels.descend, kernels.softmax, kernels.add_rows, rounding._sweep, rounding._climb
+    warmed = kernels.descend, kernels.softmax, kernels.add_rows, itemsets._sweep, rounding._deal
     synth(clinic(2000), 3.0).sample(50)
     used = [list(kernel.signatures) for kernel in warmed]
     warm.warm()

@@ -30,12 +30,19 @@ class DecodedRows:
             {name: np.concatenate([rows.values[name] for rows in batches]) for name in names},
         )
 
-    def take(self, rows: Array) -> "DecodedRows":
+    def only(self, names: Iterable[str]) -> "DecodedRows":
+        """Some columns, with the same arrays."""
+        pieces = {name: self.pieces[name] for name in names}
+        return DecodedRows(pieces, {name: self.values[name] for name in pieces})
+
+    def take(self, rows: Array | slice) -> "DecodedRows":
         return DecodedRows(
             *({name: x[rows] for name, x in part.items()} for part in (self.pieces, self.values))
         )
 
-    def put(self, rows: Array, other: "DecodedRows", names: Iterable[str] | None = None) -> None:
+    def put(
+        self, rows: Array | slice, other: "DecodedRows", names: Iterable[str] | None = None
+    ) -> None:
         for name in other.pieces if names is None else names:
             self.pieces[name][rows], self.values[name][rows] = (
                 other.pieces[name],
@@ -58,7 +65,7 @@ def decode(
     for column, row in zip(columns, codes, strict=True):
         pin = pins.get(column.name)
         decoded.pieces[column.name] = (
-            np.full(row.size, pin.piece) if pin else _pieces(column, row, rng)
+            np.full(row.size, pin.piece) if pin else pieces_of(column, row, rng)
         )
         decoded.values[column.name] = np.full(row.size, pin.value if pin else np.nan)
     draw_values(columns, decoded, [c.name for c in columns if c.name not in pins], rng)
@@ -120,42 +127,60 @@ def _tie(column: Column, base: Column, decoded: DecodedRows, rng: np.random.Gene
     pieces[rows] = systematic(column.weights[: len(column.bins)], rows.size, rng)
 
 
-def _pieces(column: Column, codes: Array, rng: np.random.Generator) -> Array:
-    known, firsts, sizes = np.unique(column.codes, return_index=True, return_counts=True)
-    pieces = firsts.astype(np.int32)[codes]
-    for code in known[sizes > 1]:
-        rows, members = np.flatnonzero(codes == code), np.flatnonzero(column.codes == code)
-        pieces[rows] = members[systematic(column.weights[members], rows.size, rng)]
+def pieces_of(column: Column, codes: Array, rng: np.random.Generator) -> Array:
+    """The rows of a code with several pieces are shared among those by systematic sampling."""
+    order = np.argsort(column.codes, kind="stable").astype(np.int32)
+    owners, sizes = column.codes[order], np.bincount(column.codes)
+    lasts = sizes.cumsum() - 1
+    pieces = order[lasts].take(codes)
+    if order.size == np.count_nonzero(sizes):
+        return pieces
+    rows = np.flatnonzero((sizes > 1).take(codes))
+    if rows.size:
+        rng.shuffle(rows)
+        rows = rows[np.argsort(own := codes[rows], kind="stable")]
+        # Each piece's end among the rows, from the share of its code that lies after it.
+        counts, sums = np.bincount(own, minlength=sizes.size), column.weights[order].cumsum()
+        totals = np.maximum(np.bincount(column.codes, column.weights), 1e-300)
+        after = (sums[lasts][owners] - sums) / totals[owners] * counts[owners]
+        after = np.minimum((after + rng.random(sizes.size)[owners]).astype(int), counts[owners])
+        ends = counts.cumsum()[owners] - after
+        pieces[rows] = order.repeat(ends - np.concatenate([[0], ends[:-1]]))
     return pieces
 
 
-def _ends(bins: Sequence[Bin], pieces: Array) -> Array:
-    """Each row's lowest and highest tick; NaN for a label."""
-    ends = np.array([*((b.low, b.high) for b in bins), (np.nan, np.nan)])
-    return ends[np.minimum(pieces, len(bins))].T
+def _ends(bins: Sequence[Bin]) -> Array:
+    """Each bin's lowest and highest tick, and NaN for the labels. Take from it with "clip"."""
+    return np.array([[b.low for b in bins] + [np.nan], [b.high for b in bins] + [np.nan]])
 
 
 def ticks_within(bins: Sequence[Bin], pieces: Array, rng: np.random.Generator) -> Array:
     """Uniform in each bin, or log-uniform in one so wide that its far end is twice its near end."""
-    low, high = _ends(bins, pieces)
+    low, high = _ends(bins)
+    ticks = low.take(pieces, mode="clip")
+    if not (low < high).any():
+        return ticks
     share = rng.random(pieces.size)
-    ticks = low + np.floor(share * (high - low + 1))
+    ticks += np.floor(share * (high - low + 1).take(pieces, mode="clip"))
     near, far = np.minimum(abs(low), abs(high)), np.maximum(abs(low), abs(high)) + 1
-    wide = (low * high > 0) & (far >= 2 * near) & (near >= 10)
-    ticks[wide] = np.sign(low[wide]) * np.floor(
-        near[wide] * (far[wide] / near[wide]) ** share[wide]
-    )
-    return np.clip(ticks, low, high)
+    if (wide := (low * high > 0) & (far >= 2 * near) & (near >= 10)).any():
+        rows = np.flatnonzero(wide.take(pieces, mode="clip"))
+        own = pieces[rows]
+        sizes = np.floor(near[own] * (far[own] / near[own]) ** share[rows])
+        ticks[rows] = np.maximum(np.sign(low[own]) * sizes, low[own])
+    return np.minimum(ticks, high.take(pieces, mode="clip"))
 
 
 def _textured(column: Column, pieces: Array, ticks: Array, rng: np.random.Generator) -> Array:
     """Make values as round as the column's are, or give them its hours, where their bin allows."""
-    low, high = _ends(column.bins, pieces)
+    if not (column.clock or any(unit > 1 for unit, _ in column.roundness)):
+        return ticks
+    low, high = _ends(column.bins).take(pieces, axis=1, mode="clip")
     if column.clock:
         day = dates.DAY / column.notation.step
         hours = systematic(np.array(column.clock), ticks.size, rng) + rng.random(ticks.size)
         moved = np.floor(ticks / day) * day + np.floor(hours / 24 * day)
-    elif column.roundness:
+    else:
         units, weights = np.array(column.roundness).T
         unit = units[systematic(weights, ticks.size, rng)]
         moved = np.clip(np.rint(ticks / unit), np.ceil(low / unit), np.floor(high / unit)) * unit
@@ -163,6 +188,4 @@ def _textured(column: Column, pieces: Array, ticks: Array, rng: np.random.Genera
         finest = units[weights > 0][0]
         gridded = np.clip(np.rint(ticks / finest) * finest, column.low, column.high)
         ticks = np.where(low == high, ticks, gridded)
-    else:
-        return ticks
     return np.where((moved >= low) & (moved <= high), moved, ticks)

@@ -1,7 +1,7 @@
 """Decoded rows as a table: spelled as the input was, or in the input's types."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -16,27 +16,32 @@ from tabveil.io.variables import Variable
 from tabveil.runtime.arrays import Array
 
 
-def label_texts(column: Column, pieces: Array) -> pl.Series:
-    """Null where the piece is a bin. It has no name, as Polars may take one for a pattern."""
-    texts = [None] * len(column.bins) + [
-        x.text if x.role != "loose" else None for x in column.labels
+def label_texts(column: Column, pieces: Array, blank: Collection[int] = ()) -> pl.Series:
+    """Null where the piece is a bin, or a label in `blank`. It has no name, as Polars may take
+    one for a pattern."""
+    texts = [
+        None if x.role == "loose" or i in blank else x.text for i, x in enumerate(column.labels)
     ]
-    return pl.Series(texts, dtype=pl.String).gather(pieces)
+    return pl.Series([None] * len(column.bins) + texts, dtype=pl.String)[pieces]
 
 
 def spelled(column: Column, decoded: DecodedRows) -> pl.Series:
     """As a text file has it. An empty cell is null."""
-    texts = label_texts(column, decoded.pieces[column.name])
+    pieces = decoded.pieces[column.name]
+    texts = label_texts(column, pieces, {i for i, x in enumerate(column.labels) if not x.text})
     if column.boxes:
         (separator, *boxes), (masks, index) = (
             column.boxes,
             np.unique(decoded.values[column.name], return_inverse=True),
         )
         lists = (separator.join(x for i, x in enumerate(boxes) if int(m) >> i & 1) for m in masks)
-        texts = pl.Series([x or column.labels[0].text for x in lists], dtype=pl.String)[index]
+        texts = pl.Series([x or column.labels[0].text or None for x in lists], dtype=pl.String)[
+            index
+        ]
     if column.bins:
-        texts = texts.fill_null(column.notation.spell(decoded.values[column.name]))
-    return texts.replace("", None).alias(column.name)
+        has_value = pl.Series((pieces < len(column.bins)) | column.has_role("loose")[pieces])
+        texts = column.notation.spell(decoded.values[column.name]).zip_with(has_value, texts)
+    return texts.alias(column.name)
 
 
 def is_missing(column: Column, decoded: DecodedRows) -> pl.Series:
@@ -50,16 +55,18 @@ def typed(column: Column, storage: Storage, decoded: DecodedRows) -> pl.Series:
     dtype = _dtype(column, storage)
     if column.bins and dtype != pl.String:
         series = _from_values(column, decoded.values[column.name], dtype)
-        if column.labels and storage.family in (
-            "integer",
-            "real",
-        ):  # Such as NaN, or -1 for missing.
-            series = series.fill_null(
-                from_texts(label_texts(column, decoded.pieces[column.name]), dtype)
-            )
+        if column.labels and storage.family in ("integer", "real"):  # Such as -1 for missing.
+            each = from_texts(label_texts(column, np.arange(len(column.pieces))), dtype)
+            series = series.fill_null(each[decoded.pieces[column.name]])
+    elif not (column.bins or column.boxes):
+        # A column of strings keeps its own spelling of missing.
+        blanks = () if storage.family == "text" else ("missing",)
+        blank = {i for i, x in enumerate(column.labels) if x.role in blanks or not x.text}
+        each = label_texts(column, np.arange(len(column.labels)), blank)
+        series = from_texts(each, dtype)[decoded.pieces[column.name]]
     else:
         series = spelled(column, decoded).alias("")
-        if storage.family != "text":  # A column of strings keeps its own spelling of missing.
+        if storage.family != "text":
             series = series.set(is_missing(column, decoded), None)
         series = from_texts(series, dtype)
     return series.alias(column.name)

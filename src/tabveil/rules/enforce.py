@@ -5,17 +5,19 @@ fails, the row is replaced by a fresh one from the model that passes. If the mod
 the rule's columns are drawn from their whole domain. Every loop is bounded.
 """
 
+import copy
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 from sqlglot import exp
 
-from tabveil.columns.decode import DecodedRows, Pin, decode, draw_values
+from tabveil.columns.decode import DecodedRows, Pin, decode, draw_values, pieces_of
 from tabveil.columns.encode.column import Column, Formula
 from tabveil.columns.encode.expressions import constant
 from tabveil.rules import formulas
-from tabveil.rules.evaluate import Evaluator, Memo
+from tabveil.rules.evaluate import Evaluator
+from tabveil.rules.judge import Judge
 from tabveil.rules.mend import mend
 from tabveil.rules.parse import Node, Rule, columns_of
 from tabveil.rules.reconcile import reconcile
@@ -35,13 +37,15 @@ class Enforcer:
         pins: Mapping[str, Pin],
         rng: np.random.Generator,
         fixed: Collection[str] = (),
+        judge: Judge | None = None,
     ) -> None:
-        """`settle` and `repair` leave the columns `fixed` as they are."""
+        """`settle` and `repair` leave the columns `fixed` as they are. A `judge` saves time."""
         self._fixed = {*pins, *fixed}
         self._rules, self._columns, self._pins, self._rng = rules, columns, pins, rng
         self._by_name = {column.name: column for column in columns}
         named = {name for rule in rules for name in rule.columns}
-        self._formulas, self._memo = formulas.in_order(columns), Memo()
+        self._judge = judge.of(rules) if judge else Judge(rules, self._by_name)
+        self._formulas = formulas.in_order(columns)
         for name, tree in reversed(self._formulas):
             named |= set(columns_of(tree)) if name in named else set()
         named |= {c.name for c in columns if c.anchor and c.anchor.column in named}
@@ -54,20 +58,30 @@ class Enforcer:
         self._tied = tied
         self._definitions = [x for rule in rules for x in rule.definitions()]
         self._free = [column.name for column in columns if column.name in named - self._fixed]
+        named |= {x for c in columns if c.name in named for x in c.sources}
+        named |= {c.name for c in columns if c.aspect and named.issuperset(c.sources)}
+        self._involved = [c for c in columns if c.name in named or self._formulas]
+        """All that judging a row, or drawing its free values again, has to read."""
+
+    def using(self, rng: np.random.Generator) -> "Enforcer":
+        other = copy.copy(self)
+        other._rng = rng
+        return other
 
     def enforce(self, decoded: DecodedRows, fresh: Callable[[int], DecodedRows]) -> int:
         """Change `decoded` in place. Returns how many rows the model could not supply."""
         self._reconcile(decoded)
-        bad = self._settle(decoded, 0 if self._swapped else _REDRAWS)
-        if bad.size and self._swapped:
-            mend(decoded, self._rules, self._by_name, self._swapped, self._judged, self._rng)
-            bad = self._settle(decoded)
+        if self._swapped:
+            self._define(decoded)
+            own = decoded.only(column.name for column in self._involved)
+            mend(own, self._rules, self._by_name, self._swapped, self._judged, self._rng)
+        bad = self._settle(decoded)
         passing = max(1 - bad.size / max(len(decoded), 1), 0.01)
         for _ in range(_POOLS):
             if not bad.size:
                 return 0
             pool = fresh(int(np.clip(1.2 * bad.size / passing, *_POOL_ROWS)))
-            good = np.setdiff1d(np.arange(len(pool)), self._settle(pool))
+            good = np.delete(np.arange(len(pool)), self._settle(pool))
             if not good.size and len(pool) >= 20_000:
                 break
             decoded.put(bad[: good.size], pool.take(good[: bad.size]))
@@ -108,17 +122,11 @@ class Enforcer:
                 free -= set(columns_of(tree))
 
     def _work_out(self, decoded: DecodedRows, name: str, tree: Node) -> None:
-        formulas.work_out(decoded, self._by_name, name, tree, self._rng, self._memo)
-
-    def _broken(self, decoded: DecodedRows) -> Array:
-        """(rules, rows)."""
-        evaluator = Evaluator(self._by_name, decoded, self._memo)
-        broken = [evaluator.broken(rule.tree) for rule in self._rules]
-        return np.array(broken, bool).reshape(len(broken), len(decoded))
+        formulas.work_out(decoded, self._by_name, name, tree, self._rng, self._judge.memo)
 
     def _judged(self, decoded: DecodedRows) -> Array:
         self._define(decoded)
-        return self._broken(decoded)
+        return self._judge.broken(decoded)
 
     def _define(self, decoded: DecodedRows) -> None:
         """Work out the columns that a rule defines, where the result is one of their values."""
@@ -143,28 +151,28 @@ class Enforcer:
         names = set(columns_of(expression))
         return bool(names) and names <= self._fixed - set(self._pins)
 
-    def _settle(self, decoded: DecodedRows, redraws: int = _REDRAWS) -> Array:
+    def _settle(self, decoded: DecodedRows) -> Array:
         """Draw again within the bins. Returns the rows that still break a rule."""
-        self._define(decoded)
-        bad = np.flatnonzero(self._broken(decoded).any(axis=0))
-        for _ in range(redraws):
+        bad = np.flatnonzero(self._judged(decoded).any(axis=0))
+        own, columns = decoded.only(column.name for column in self._involved), self._involved
+        free = [column for column in columns if column.name in self._free]
+        for _ in range(_REDRAWS):
             if not bad.size:
                 break
-            part = decoded.take(bad)
-            codes = np.array([c.codes[part.pieces[c.name]] for c in self._columns])
-            part.put(
-                np.arange(bad.size), decode(self._columns, codes, self._pins, self._rng), self._free
-            )
-            draw_values(self._columns, part, self._free, self._rng)
-            self._define(part)
-            decoded.put(bad, part)
-            bad = bad[self._broken(part).any(axis=0)]
+            part = own.take(bad)
+            for column in free:
+                codes = column.codes[part.pieces[column.name]]
+                part.pieces[column.name] = pieces_of(column, codes, self._rng)
+            draw_values(columns, part, self._free, self._rng)
+            broken = self._judged(part)
+            own.put(bad, part)
+            bad = bad[broken.any(axis=0)]
         return bad
 
     def _repaired(self, decoded: DecodedRows, enough: int = _SEARCH_ROWS) -> DecodedRows:
         """A random walk: redraw a column of a broken rule, and keep it unless more rules break."""
         trial = decoded.take(np.arange(_SEARCH_ROWS) % len(decoded))
-        broken = self._broken(trial)
+        broken = self._judge.broken(trial)
         for _ in range(_SEARCH_ROUNDS):
             if (~broken.any(axis=0)).sum() >= enough:
                 break
@@ -173,8 +181,7 @@ class Enforcer:
                 if (rows := np.flatnonzero(broken[number])).size and names:
                     part = trial.take(rows)
                     self._redraw(part, self._by_name[names[self._rng.integers(len(names))]], rule)
-                    self._define(part)
-                    after = self._broken(part)
+                    after = self._judged(part)
                     keep = (after.sum(axis=0) <= broken[:, rows].sum(axis=0)) | (
                         self._rng.random(rows.size) < 0.1
                     )

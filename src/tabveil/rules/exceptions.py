@@ -4,6 +4,7 @@ A model blurs a `Tendency`, so it draws too many rows that break it: some are ex
 are mended. A column that is worked out breaks its relation in no row, so some of its values stray.
 """
 
+import copy
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from tabveil.columns.decode import DecodedRows, ticks_within
 from tabveil.columns.encode.column import Bin, Column, Stray, Tendency
 from tabveil.rules import formulas
-from tabveil.rules.evaluate import Evaluator
+from tabveil.rules.judge import Judge
 from tabveil.rules.parse import Node, Rule, parse_rule
 from tabveil.runtime.arrays import Array
 
@@ -30,12 +31,20 @@ class Exceptions:
         fixed: Collection[str] = (),
     ) -> None:
         """Exceptions keep all of `rules`, and the columns `fixed` stay as they are."""
-        self._rules, self._rng, self._fixed = rules, rng, fixed
+        self._rng, self._fixed = rng, fixed
         self._columns = {column.name: column for column in columns}
         self._formulas = [x for x in formulas.in_order(columns) if x[0] not in fixed]
         self._tendencies = [
             ([parse_rule(text, self._columns) for text in x.rules], x.share) for x in tendencies
         ]
+        self.judge = Judge([*rules, *self.rules], self._columns)
+        """It has the tables of every rule, strict or not."""
+        self._strict, self._tending = self.judge.of(rules), self.judge.of(self.rules)
+
+    def using(self, rng: np.random.Generator) -> "Exceptions":
+        other = copy.copy(self)
+        other._rng = rng
+        return other
 
     @property
     def rules(self) -> list[Rule]:
@@ -44,16 +53,20 @@ class Exceptions:
 
     def excused(self, decoded: DecodedRows) -> tuple[Array, list[Rule]]:
         """A mask of the rows that may break the tendencies, and the rules that other rows break."""
-        evaluator, excused = Evaluator(self._columns, decoded), np.zeros(len(decoded), bool)
+        excused = np.zeros(len(decoded), bool)
         if not (self._tendencies and len(decoded)):
             return excused, []
         eligible, overdrawn = self._passing(decoded), list[Rule]()
+        broken = iter(self._tending.broken(decoded))
         for rules, share in self._tendencies:
-            lifts = sum(self._lifts(decoded, rule, evaluator.broken(rule.tree)) for rule in rules)
-            room = max(self._count(share, decoded) - int(np.count_nonzero(lifts * excused)), 0)
-            rows = np.flatnonzero(lifts * eligible * ~excused)
+            lifts = np.zeros(len(decoded))
+            for rule in rules:
+                rows = np.flatnonzero(next(broken))
+                lifts[rows] += self._lifts(decoded, rule, rows)
+            room = max(self._count(share, decoded) - int(np.count_nonzero(lifts[excused])), 0)
+            rows = np.flatnonzero((lifts > 0) & eligible & ~excused)
             # Blur fills a cell in proportion to chance. The rows that stand above it are kept.
-            ranks = np.argsort(-np.asarray(lifts)[rows] * self._rng.random(rows.size))
+            ranks = np.argsort(-lifts[rows] * self._rng.random(rows.size))
             excused[rows[ranks[:room]]] = True
             if rows.size >= room:
                 overdrawn += rules
@@ -97,22 +110,20 @@ class Exceptions:
         return int(share * len(decoded) + self._rng.random())
 
     def _passing(self, decoded: DecodedRows) -> Array:
-        evaluator, passing = Evaluator(self._columns, decoded), np.ones(len(decoded), bool)
-        for rule in self._rules if len(decoded) else ():
-            passing &= ~evaluator.broken(rule.tree)
-        return passing
+        if not len(decoded):
+            return np.ones(0, bool)
+        return ~self._strict.broken(decoded).any(axis=0)
 
-    def _lifts(self, decoded: DecodedRows, rule: Rule, broken: Array) -> Array:
-        """For each broken row, the broken rows with its codes over those that chance would give."""
-        rows, lifts = np.flatnonzero(broken), np.zeros(len(decoded))
+    def _lifts(self, decoded: DecodedRows, rule: Rule, rows: Array) -> Array:
+        """For each of the broken `rows`, those with its codes over those that chance would give."""
         cells, chance = np.zeros(rows.size, np.int64), np.full(rows.size, float(len(decoded)))
         for column in (self._columns[name] for name in rule.columns):
-            codes = column.codes[decoded.pieces[column.name]]
-            cells = cells * column.size + codes[rows]
-            chance *= np.bincount(codes)[codes[rows]] / len(decoded)
+            pieces = decoded.pieces[column.name]
+            totals = np.bincount(column.codes, np.bincount(pieces, minlength=column.codes.size))
+            codes = column.codes[pieces[rows]]
+            cells, chance = cells * column.size + codes, chance * totals[codes] / len(decoded)
         _, cell, counts = np.unique(cells, return_inverse=True, return_counts=True)
-        lifts[rows] = counts[cell] / chance
-        return lifts
+        return counts[cell] / chance
 
 
 def _move(decoded: DecodedRows, column: Column, stray: Stray, rng: np.random.Generator) -> Array:

@@ -36,43 +36,46 @@ def mend(
     rng: np.random.Generator,
 ) -> None:
     """Only the columns `free` change. Rows that it cannot mend stay broken."""
-    cures = [_cure(rule, columns, free) for rule in rules]
-    named = np.array([[x in rule.columns for x in free] for rule in rules], bool)
-    cured = np.array([[x == (cure or [None])[0] for x in free] for cure in cures], bool)
-    early, late = named & ~cured, np.where(cured.any(axis=1, keepdims=True), cured, named)
     broken = judge(decoded)
-    bad = np.flatnonzero(broken.any(axis=0))
-    broken = broken[:, bad]
-    for attempt in range(_ROUNDS if free else 0):
-        if not bad.size:
+    counts = broken.sum(axis=0, dtype=np.int16)
+    if not counts.any():
+        return
+    cures = [_cure(rule, columns, free) for rule in rules]
+    named = np.array([[x in rule.columns for x in free] for rule in rules], np.float32)
+    cured = np.array([[x == (cure or [None])[0] for x in free] for cure in cures], np.float32)
+    early, late = named - cured, np.where(cured.any(axis=1, keepdims=True), cured, named)
+    numbers = {j: x for j, x in enumerate(free) if columns[x].bins}
+    for attempt in range(_ROUNDS):
+        if not (bad := np.flatnonzero(counts)).size:
             return
-        movable = early if attempt < _EDGE_ROUNDS else late
-        choice = np.argmax((broken.T @ movable) * rng.random((bad.size, len(free))), axis=1)
+        movable = broken[:, bad].T.astype(np.float32) @ (early if attempt < _EDGE_ROUNDS else late)
+        choice = np.argmax((movable > 0) * rng.random(movable.shape, np.float32), axis=1)
         if attempt < _NEAR_ROUNDS:
-            pairs = _near_pairs(bad, choice, decoded, [columns[x] for x in free], attempt, rng)
+            pairs = _near_pairs(bad, choice, decoded, numbers, attempt, rng)
         else:
-            pairs = _pairs(bad, choice, len(decoded), attempt % 3 == 2, rng)
+            pairs = _pairs(bad, choice, counts, attempt % 3 == 2, rng)
         if not pairs.size:
             continue
-        rows = pairs[:2].ravel()
-        trial, count = decoded.take(rows), pairs.shape[1]
-        for j in np.unique(pairs[2]):
-            at = np.flatnonzero(pairs[2] == j)
-            for cells in (trial.pieces[free[j]], trial.values[free[j]]):
-                cells[at], cells[at + count] = cells[at + count], cells[at]
-        before, after = np.zeros(len(decoded), int), judge(trial)
-        before[bad] = broken.sum(axis=0)
-        better = np.tile((after.sum(axis=0) - before[rows]).reshape(2, -1).sum(axis=0) < 0, 2)
-        decoded.put(rows[better], trial.take(np.flatnonzero(better)))
-        stay = ~np.isin(bad, rows[better])
-        changed = better & after.any(axis=0)
-        bad, broken = (
-            np.append(bad[stay], rows[changed]),
-            np.hstack([broken[:, stay], after[:, changed]]),
-        )
+        trial, count = decoded.take(pairs[:2].ravel()), pairs.shape[1]
+        _swap(trial, np.arange(count), np.arange(count, 2 * count), pairs[2], free)
+        after = judge(trial).reshape(-1, 2, count)
+        left = after.sum(axis=0, dtype=np.int16)
+        better = (left - counts[pairs[:2]]).sum(axis=0) < 0
+        if (pairs := pairs[:, better]).size:
+            _swap(decoded, pairs[0], pairs[1], pairs[2], free)
+            broken[:, pairs[:2]], counts[pairs[:2]] = after[:, :, better], left[:, better]
     for cure, rows in zip(cures, broken, strict=True):
         if cure and rows.any():
-            _give_away(decoded, bad[rows], cure, judge, rng)
+            _give_away(decoded, np.flatnonzero(rows), cure, judge, rng)
+
+
+def _swap(
+    decoded: DecodedRows, rows: Array, partners: Array, choice: Array, names: Sequence[str]
+) -> None:
+    for j in np.flatnonzero(np.bincount(choice)):
+        own, other = rows[choice == j], partners[choice == j]
+        for cells in (decoded.pieces[names[j]], decoded.values[names[j]]):
+            cells[own], cells[other] = cells[other], cells[own]
 
 
 def _give_away(
@@ -82,7 +85,7 @@ def _give_away(
     name, piece, value = cure
     pieces, values = decoded.pieces[name], decoded.values[name]
     cured = np.flatnonzero(pieces == piece if np.isnan(value) else values == value)
-    takers = rng.permutation(cured)[: _TAKERS * rows.size]
+    takers = rng.choice(cured, min(_TAKERS * rows.size, cured.size), replace=False)
     trial, givers = decoded.take(takers), np.resize(rng.permutation(rows), takers.size)
     trial.pieces[name][:], trial.values[name][:] = pieces[givers], values[givers]
     passing = np.flatnonzero(~judge(trial).any(axis=0))[: rows.size] if takers.size else takers
@@ -94,34 +97,39 @@ def _near_pairs(
     bad: Array,
     choice: Array,
     decoded: DecodedRows,
-    columns: Sequence[Column],
+    numbers: Mapping[int, str],
     attempt: int,
     rng: np.random.Generator,
 ) -> Array:
     """(row, partner, column), for columns of numbers. The partner's value is of a nearby rank."""
     found = [np.zeros((3, 0), int)]
-    for j in np.unique(choice):
-        values, rows = decoded.values[columns[j].name], bad[choice == j]
+    for j in (j for j in np.flatnonzero(np.bincount(choice)) if j in numbers):
+        values, rows = decoded.values[numbers[j]], bad[choice == j]
         rows = rows[~np.isnan(values[rows])]
         if rows.size:
             pool = rng.integers(len(decoded), size=min(20 * rows.size + 2000, len(decoded)))
-            pool = np.append(pool[~np.isnan(values[pool])], rows[0])
-            pool = pool[np.argsort(values[pool])]
-            ranks = np.searchsorted(values[pool], values[rows])
+            pool[0] = rows[0]
+            order = np.argsort(own := values[pool])[: np.count_nonzero(own == own)]
+            pool, ranks = pool[order], own[order].searchsorted(values[rows])
             # In a tail, ranks that are close hold values that are far apart.
             reach = np.minimum(np.minimum(ranks, pool.size - ranks) / 2 + 5, 0.012 * pool.size)
             places = np.abs(ranks + rng.normal(0, reach * 1.15**attempt)).astype(int)
             partners = pool[np.clip(np.minimum(places, 2 * pool.size - 1 - places), 0, None)]
             found.append(np.array([rows, partners, np.full(rows.size, j)]))
     pairs = np.hstack(found)
-    pairs = pairs[:, np.unique(pairs[1], return_index=True)[1]]
-    return pairs[:, ~np.isin(pairs[1], pairs[0])]
+    # No row may be in two pairs. Of several with one partner, the last keeps it.
+    taken = np.empty(len(decoded), np.int32)
+    taken[pairs[1]], taken[pairs[0]] = np.arange(pairs.shape[1]), -1
+    return pairs[:, taken[pairs[1]] == np.arange(pairs.shape[1])]
 
 
-def _pairs(bad: Array, choice: Array, rows: int, anyone: bool, rng: np.random.Generator) -> Array:
+def _pairs(
+    bad: Array, choice: Array, counts: Array, anyone: bool, rng: np.random.Generator
+) -> Array:
     """(row, partner, column). The partner is broken in the same column, or else is `anyone`."""
     if anyone:
-        others = rng.permutation(np.setdiff1d(np.arange(rows), bad, assume_unique=True))[: bad.size]
+        sound = np.flatnonzero(counts == 0)
+        others = rng.choice(sound, min(bad.size, sound.size), replace=False)
         return np.array([bad[: others.size], others, choice[: others.size]])
     order = np.argsort(choice + rng.random(bad.size))[: bad.size // 2 * 2].reshape(-1, 2)
     return np.array([bad[order[:, 0]], bad[order[:, 1]], choice[order[:, 0]]])

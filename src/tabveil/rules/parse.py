@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import sqlglot
 from sqlglot import exp
@@ -48,7 +49,7 @@ class Rule:
     text: str
     tree: Node
 
-    @property
+    @cached_property
     def columns(self) -> list[str]:
         return columns_of(self.tree)
 

@@ -30,11 +30,14 @@ class Executor(Protocol):
 class Threads:
     """All the cores of this machine. Polars, NumPy and the kernels release Python's lock."""
 
+    def __init__(self, most: int = _MOST_THREADS) -> None:
+        self._most = most
+
     def map(self, job: Callable[[A], T], items: Iterable[A]) -> Iterator[T]:
         if isinstance(items, list) and len(items) == 1:
             yield job(items[0])
             return
-        threads = min(cores(), _MOST_THREADS)
+        threads = min(cores(), self._most)
         with ThreadPoolExecutor(threads) as pool:
             submit = functools.partial(_submit, pool, job)
             yield from in_order(submit, Future.result, items, threads + 1)

@@ -13,12 +13,19 @@ def evenly_spread(count: int, start: float = 0.0) -> Array:
     return (np.arange(count) * _GOLDEN + start) % 1
 
 
+def allotted(weights: Array, count: int, rng: np.random.Generator) -> Array:
+    """How many of `count` each weight gets by systematic sampling: as expected, to within one."""
+    cumulative = np.cumsum(weights, dtype=float)
+    ends = np.minimum((cumulative / cumulative[-1] * count + rng.random()).astype(np.int64), count)
+    ends[1:] -= ends[:-1].copy()
+    return ends
+
+
 def systematic(weights: Array, count: int, rng: np.random.Generator) -> Array:
     """`count` indices in random order. Each occurs as often as expected, to within one."""
-    cumulative = np.cumsum(weights, dtype=float)
-    points = (np.arange(count) + rng.random()) * (cumulative[-1] / max(count, 1))
-    last = np.flatnonzero(weights)[-1]
-    return rng.permutation(np.minimum(np.searchsorted(cumulative, points, side="right"), last))
+    indices = np.repeat(np.arange(len(weights)), allotted(weights, count, rng))
+    rng.shuffle(indices)
+    return indices
 
 
 def seeded(seed: int | None) -> np.random.Generator:

@@ -11,7 +11,7 @@ from tabveil.measurements.evidence import Evidence, Marginal
 from tabveil.measurements.queries import Domain
 from tabveil.privacy.curator import Curator
 from tabveil.synth.generate.by_column import by_column
-from tabveil.synth.generate.mixture import rounding
+from tabveil.synth.generate.mixture import itemsets
 from tabveil.synth.generate.mixture.model import Mixture
 from tabveil.synth.generate.pairs import shortfalls
 from tabveil.synth.release.raking import raked
@@ -86,7 +86,7 @@ def test_a_round_scores_few_pairs_and_all_of_the_targets(monkeypatch):
 
     monkeypatch.setattr(Curator, "choose", spy)
     monkeypatch.setattr(candidates, "_MOST_PAIRS", 60)
-    monkeypatch.setattr(rounding, "_MAX_PAIRS", 20)
+    monkeypatch.setattr(itemsets, "_PAIRED_WIDTH", 6)
     codes = np.random.default_rng(0).integers(3, size=(3000, 24))
     codes[:, 20] = codes[:, 5]
     table, schema = coded(codes, 3)

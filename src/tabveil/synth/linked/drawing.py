@@ -3,7 +3,6 @@
 import gc
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 
 import numpy as np
 
@@ -49,13 +48,11 @@ class TreeDrawing:
                 "Draw all rows, and filter them.",
                 "given",
             )
-        pins, self._top = {name: value for (_, name), value in places.items()}, None
+        pins = {name: value for (_, name), value in places.items()}
         plain = tuple(x for x in top.analyses if not summaries_of([x.analysis], record.names))
         self._exchanges = len(plain) < len(top.analyses) and not pins
         """Whether whole people are made to agree with the analyses, and not just their top rows."""
-        if own := top.own:
-            agreeing = replace(own.record, analyses=plain)
-            self._top = replace(own, record=agreeing).drawing(pins)
+        self._top, self._plain = top.own.drawing(pins) if top.own else None, plain
 
     def count(self, asked: int | None, total: int) -> int:
         """By default, as many of `total` as would meet the conditions."""
@@ -111,7 +108,7 @@ class TreeDrawing:
         """With no table below, the rows need no codes."""
         assert self._top is not None
         report("Drawing rows", done := 0)
-        for batch in self._top.batches(count, self._rng):
+        for batch in self._top.batches(count, self._rng, self._plain):
             yield batch
             report("Drawing rows", (done := done + len(batch)) / max(count, 1))
 
@@ -127,7 +124,7 @@ class TreeDrawing:
         return block
 
     def _tops(self, people: int, size: int) -> Iterator[Drawn]:
-        batches = self._top.batches(people, self._rng) if self._top else [None]
+        batches = self._top.batches(people, self._rng, self._plain) if self._top else [None]
         for batch in batches:
             count = people if batch is None else len(batch)
             for at in np.array_split(np.arange(count), max(-(-count // size), 1)):

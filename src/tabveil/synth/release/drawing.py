@@ -1,8 +1,9 @@
 """From a model to decoded rows that meet the conditions and the rules, a block at a time."""
 
+import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -16,7 +17,10 @@ from tabveil.runtime import limits
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import SchemaError, SettingError
 from tabveil.runtime.events import warn
+from tabveil.runtime.executor import Threads
+from tabveil.runtime.randomness import seeded
 from tabveil.synth.analyses.agreement import agreeing
+from tabveil.synth.analyses.results import Result
 from tabveil.synth.generate.model import Model
 from tabveil.synth.release.conditions import conditions
 from tabveil.synth.release.constraints import pinned
@@ -24,8 +28,11 @@ from tabveil.synth.release.raking import raked
 from tabveil.synth.release.record import Record
 from tabveil.synth.release.thinning import align, thin
 
-_MATCHED_ROWS = 3_000_000
-"""Past it rows are plain draws, which are far quicker, and by then stray little from the model."""
+_MATCHED_ROWS, _MATCHED_TIMES = (500_000, 3_000_000), 20
+"""Past so many times the table's rows, within these limits, rows are drawn and not matched. They
+then have under a twentieth of the sampling variance that the real rows have."""
+_THREADS = 3
+"""Each holds a block."""
 
 
 class Drawing:
@@ -38,7 +45,8 @@ class Drawing:
         given: Mapping[str, object],
     ) -> None:
         self._columns, self._hollows = record.columns, record.hollows
-        self._analyses = () if given else record.analyses
+        self._is_conditioned, self._rows = bool(given), evidence.rows
+        self._enforcers: dict[tuple[Rule, ...], Enforcer] = {}
         self._pins, masks = conditions(given, record.columns)
         self._rules = [*rules, *pinned(self._pins, record.columns)]
         model = raked(model, record.columns, evidence.domain)
@@ -57,17 +65,29 @@ class Drawing:
         """By default, as many of `total` rows as would meet the conditions."""
         return max(1, round(total * self._share)) if asked is None else int(asked)
 
-    def batches(self, count: int, rng: np.random.Generator) -> Iterator[DecodedRows]:
-        columns, model = self._columns, self.model
-        draw = model.rows if count <= _MATCHED_ROWS else model.draws
-        blocks, forced, off = max(1, -(-count // limits.part_rows(len(columns)))), 0, 0.0
-        for block in range(blocks):
-            decoded, altered = self._decoded(draw((count + block) // blocks, rng), rng)
-            if self._analyses:
-                spare = partial(self.plain, rng=rng)
-                decoded, left = agreeing(decoded, spare, self._analyses, columns, rng)
-                off = max(off, left)
-            forced += altered
+    def batches(
+        self, count: int, rng: np.random.Generator, analyses: Sequence[Result] = ()
+    ) -> Iterator[DecodedRows]:
+        """Unless there are conditions, the rows agree with `analyses`."""
+        columns = self._columns
+        is_matched = count <= np.clip(_MATCHED_TIMES * self._rows, *_MATCHED_ROWS)
+        agreed = () if self._is_conditioned else analyses
+        draw = self.model.rows if is_matched else self.model.draws
+        # Matching gains from large blocks, and the rest is quicker on small ones.
+        size = limits.part_rows(len(columns) * (1 if is_matched else _THREADS))
+        blocks, forced, off = max(1, -(-count // size)), 0, 0.0
+
+        def block(job: tuple[int, np.random.Generator]) -> tuple[DecodedRows, int, float]:
+            rng = job[1]
+            decoded, altered = self._decoded(draw((count + job[0]) // blocks, rng), rng)
+            if not agreed:
+                return decoded, altered, 0.0
+            decoded, left = agreeing(decoded, partial(self.plain, rng=rng), agreed, columns, rng)
+            return decoded, altered, left
+
+        threads = Threads(_THREADS if not is_matched else 2)
+        for decoded, altered, left in threads.map(block, list(enumerate(rng.spawn(blocks)))):
+            forced, off = forced + altered, max(off, left)
             yield decoded
         if off > 1:
             warn(
@@ -94,27 +114,46 @@ class Drawing:
         def fresh(count: int) -> DecodedRows:
             return decode(columns, self.model.draws(count, rng), pins, rng)
 
-        def enforcer(further: Sequence[Rule] = ()) -> Enforcer:
-            return Enforcer([*self._rules, *further], columns, pins, rng)
-
         thin(codes, self._hollows, self._share, rng)
         decoded, forced = decode(columns, codes, pins, rng), 0
         if not len(decoded):
             return decoded, forced
         align(decoded, codes, columns, self._hollows)
-        exceptions = Exceptions(self._tendencies, self._rules, columns, rng, pins)
+        exceptions = self._exceptions.using(rng)
         if self._tendencies:
-            enforcer().complete(decoded)
+            self._enforcer((), rng).complete(decoded)
             excused, overdrawn = exceptions.excused(decoded)
-            rest = decoded.take(rows := np.flatnonzero(~excused))
             # The given values may be those of an exception.
-            further = [rule for rule in overdrawn if pins.keys().isdisjoint(rule.columns)]
-            forced = enforcer(further).enforce(rest, fresh) if rows.size else 0
-            decoded.put(rows, rest)
+            further = tuple(rule for rule in overdrawn if pins.keys().isdisjoint(rule.columns))
+            with _without(decoded, excused) as rest:
+                forced = self._enforcer(further, rng).enforce(rest, fresh) if len(rest) else 0
         elif self._rules or any(column.formula for column in columns):
-            forced = enforcer().enforce(decoded, fresh)
+            forced = self._enforcer((), rng).enforce(decoded, fresh)
         exceptions.add_strays(decoded)
         return decoded, forced
+
+    @cached_property
+    def _exceptions(self) -> Exceptions:
+        return Exceptions(self._tendencies, self._rules, self._columns, seeded(0), self._pins)
+
+    def _enforcer(self, further: tuple[Rule, ...], rng: np.random.Generator) -> Enforcer:
+        if further not in self._enforcers:
+            rules, judge = [*self._rules, *further], self._exceptions.judge
+            self._enforcers[further] = Enforcer(rules, self._columns, self._pins, rng, (), judge)
+        return self._enforcers[further].using(rng)
+
+
+@contextlib.contextmanager
+def _without(decoded: DecodedRows, left_out: Array) -> Iterator[DecodedRows]:
+    """The other rows, to be changed. Those left out wait at the end, so that few are copied."""
+    count = len(decoded) - int(left_out.sum())
+    rows = np.concatenate(
+        [np.flatnonzero(left_out[:count]), count + np.flatnonzero(~left_out[count:])]
+    )
+    decoded.put(rows, decoded.take(rows[::-1]))
+    yield (rest := decoded.take(slice(count)))
+    decoded.put(slice(count), rest)
+    decoded.put(rows, decoded.take(rows[::-1]))
 
 
 def _check_possible(given: Mapping[str, object], share: float, evidence: Evidence) -> None:

@@ -64,11 +64,18 @@ class TableModel:
 
     def drawing(self, given: Mapping[str, object]) -> Drawing:
         check_process()
+        return self._drawing(given) if given else self._unconditioned
+
+    @cached_property
+    def _unconditioned(self) -> Drawing:
+        return self._drawing({})
+
+    def _drawing(self, given: Mapping[str, object]) -> Drawing:
         model = self.model or self.guide
         assert model is not None
         return Drawing(self.record, self._rules, self.evidence, model, given)
 
-    @cached_property
+    @property
     def plain(self) -> Model:
         """The model that rows are drawn from, with no condition."""
         return self.drawing({}).model

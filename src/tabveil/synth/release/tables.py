@@ -229,7 +229,8 @@ def _modelled(
         axes = [_axis(record, view) for view in query]
         return _Table(axes, chances / chances.sum() * evidence.rows, None, "model")
     count = min(_DRAWN_ROWS, _DRAWN_CELLS // len(record.columns))
-    batches = Drawing(record, rules, evidence, fitted(), {}).batches(count, seeded(0))
+    drawing = Drawing(record, rules, evidence, fitted(), {})
+    batches = drawing.batches(count, seeded(0), record.analyses)
     drawn = DecodedRows.joined(list(batches), [column.name for column in columns])
     axes, cells = [], []
     for column, view in zip(columns, query, strict=True):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from tabveil.measurements.queries import Domain, Query, View
 from tabveil.runtime.arrays import Array
 from tabveil.synth.generate.mixture import rounding
+from tabveil.synth.generate.mixture.itemsets import Items
 from tabveil.synth.generate.model import Masks
 
 
@@ -48,6 +50,17 @@ class Mixture:
 
     def stack(self, views: Sequence[View]) -> Array:
         return np.vstack([self.block(view) for view in views]) * np.sqrt(self.weights)
+
+    @cached_property
+    def cumulative(self) -> Array:
+        """(particles, all codes): running sums of each column's shares, which end at exactly 1."""
+        blocks = np.split(self.shares.T.astype(float), self.domain.starts[1:-1], axis=1)
+        sums = [np.cumsum(block, axis=1) + 1e-300 for block in blocks]
+        return np.ascontiguousarray(np.hstack([x / x[:, -1:] for x in sums]), np.float32)
+
+    @cached_property
+    def items(self) -> Items:
+        return Items(self)
 
     def rows(self, count: int, rng: np.random.Generator) -> Array:
         return rounding.matched_rows(self, count, rng)
