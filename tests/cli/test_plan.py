@@ -7,9 +7,12 @@ import polars as pl
 import pytest
 
 import tabveil
-from support.runs import CLINIC_SCHEMA, synth
+from support import clinic_tables
+from support.noise import SeededNoise
+from support.runs import CLINIC_SCHEMA, clinic, pair_distance, synth
 from support.shell import command
 from tabveil import TabveilError
+from tabveil.api import synthesis
 from tabveil.columns.dropped import Said
 from tabveil.columns.schema import load_schema
 from tabveil.synth.budget import by_stage
@@ -184,3 +187,36 @@ def test_a_long_table_counts_people_and_pays_for_its_histories(tmp_path, capsys)
     assert long["budget for links"] > 0.4
     assert sum(x for key, x in long.items() if "budget" in key) == pytest.approx(1, abs=1e-3)
     assert command(*options, "--rows-each", "many") == 2
+
+
+@pytest.fixture
+def seeded_noise(monkeypatch):
+    monkeypatch.setattr(synthesis, "ExactNoise", SeededNoise)
+
+
+def test_a_rehearsal_has_the_errors_of_a_run_at_the_planned_size(seeded_noise, tmp_path):
+    """Its public rows are a third as many, so it must scale the noise."""
+    private = clinic(9000)
+    planned = tabveil.plan(None, 9000, [0.1, 10], prior=clinic(6000, 1), output=tmp_path / "p.html")
+    low, high = planned.rehearsed
+    error = pair_distance(private, synth(private, 0.1).sample().cast(private.schema))
+    assert 0.4 < low.tv2_no_prior / error < 2
+    assert low.tv2_no_prior > 2 * high.tv2_no_prior
+    assert planned.table["tv2"].to_list() == [low.tv2, high.tv2]
+    assert "4 measured columns" in planned.notes[0] and "3,000 rows" in planned.notes[-1]
+    assert f"{low.tv2:.3f}" in (tmp_path / "p.html").read_text()
+
+
+def test_a_database_is_rehearsed_and_its_files_are_kept(seeded_noise, tmp_path):
+    tables = {name: x[:, :3] for name, x in list(clinic_tables.clinic(600, 0).items())[:2]}
+    schema = {"tables": dict(list(clinic_tables.LINKS["tables"].items())[:2])}
+    planned = tabveil.plan(schema, 3000, 1, prior=tables)
+    assert [(x.table, x.tv2 is None) for x in planned.rehearsed] == [
+        ("patients", False),
+        ("visits", True),
+    ]
+    each = len(tables["visits"]) / 600
+    assert f"{each:.3g} in 'visits'" in planned.notes[1]
+    clinic().write_csv(public := tmp_path / "public.csv")
+    with pytest.raises(TabveilError, match="overwrite an input"):
+        tabveil.plan(None, 1000, 1, prior=public, output=public)

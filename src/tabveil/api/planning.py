@@ -2,16 +2,18 @@
 
 import dataclasses
 import numbers
+import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from tabveil.columns.dropped import Said
 from tabveil.columns.schema import Schema, load_schema
-from tabveil.io.read.database import Database, chosen
+from tabveil.io.read.database import Database, chosen, paths_among
 from tabveil.io.read.sql.tables import SqlTable
 from tabveil.privacy.accountant import MAX_EPSILON, MIN_EPSILON
-from tabveil.report.plan import Plan, renderer_of
+from tabveil.report.plan import Plan, Rehearsed, renderer_of
 from tabveil.runtime import limits
 from tabveil.runtime.errors import SettingError, is_count
 from tabveil.runtime.events import entry_point
@@ -41,9 +43,10 @@ def plan(
     data: Any = None,
     table: str | Sequence[str] | None = None,
     query: str | None = None,
+    prior: Any = None,
     output: PathLike | None = None,
 ) -> Plan:
-    """What `synthesize` would give at each `epsilon`. It reads no table and spends no budget.
+    """What `synthesize` would give at each `epsilon`. It reads no private row, and is free.
 
     `rows` should be a public figure, such as a round one. For a database, or a long table with
     `order`, it is the number of people, and `rows_each` is the mean number of rows for each parent:
@@ -53,6 +56,9 @@ def plan(
 
     `data` is a SQL database, with `table` and `query` as in `synthesize`. It gives its links, its
     columns and their checks, and none of its rows.
+
+    `prior` is public data as `synthesize` takes it. It gives the columns and `rows_each`, and the
+    release is rehearsed on it at each epsilon: see `Plan.rehearsed`.
     """
     is_single = isinstance(epsilon, numbers.Real | str) or not isinstance(epsilon, Iterable)
     given: Any = [epsilon] if is_single else epsilon
@@ -68,6 +74,8 @@ def plan(
         said = Said(person, order, max_rows)
         loaded = _declared(chosen(data, table, query, bool(loaded.tables) or None), loaded, said)
     if person is None and not loaded.tables and (max_rows is not None or order is not None):
+        if prior is not None:
+            raise SettingError("Name the prior's id column too, with --person.", "person")
         person = ""  # The id column's name matters only if the schema lists it.
     for x in epsilons:
         request = Request(epsilon=x, delta=delta, person=person, max_rows=max_rows, order=order)
@@ -75,12 +83,26 @@ def plan(
         request.check_capped()
     if output is not None:
         renderer_of(output)
-    check_outputs([output], loaded.files)
     formulas = [analyses] if isinstance(analyses, str) else list(analyses)
-    sizes = outline(loaded, formulas, int(rows), request.said, columns, rows_each)
-    notes = tuple(_assumptions(sizes, delta, columns is not None or data is not None))
-    asked = tuple(sorted(set(map(float, epsilons))))
-    planned = Plan(sizes.rows, notes, asked, partial(_figures, sizes, delta), STAGES, loaded.files)
+    public = prior.values() if isinstance(prior, Mapping) else [prior]
+    inputs = (*loaded.files, *paths_among(*public))
+    check_outputs([output], inputs)
+    asked, is_counted = tuple(sorted(set(map(float, epsilons)))), columns or data is not None
+    with tempfile.TemporaryDirectory() as folder:
+        rehearsal, rehearsed, remarks = None, tuple[Rehearsed, ...](), tuple[str, ...]()
+        if prior is not None:
+            from tabveil.api.rehearsing import Rehearsal
+
+            planned_run = dataclasses.replace(request, schema=loaded, analyses=formulas)
+            rehearsal = Rehearsal(prior, int(rows), planned_run, Path(folder))
+            loaded = loaded if is_counted else rehearsal.listed(loaded)
+            rows_each = rehearsal.rows_each if rows_each is None else rows_each
+        sizes = outline(loaded, formulas, int(rows), request.said, columns, rows_each)
+        if rehearsal:
+            rehearsed, remarks = tuple(rehearsal.run(asked)), (rehearsal.note,)
+    notes = (*_assumptions(sizes, delta, bool(is_counted or rehearsal)), *remarks)
+    figures = partial(_figures, sizes, delta)
+    planned = Plan(sizes.rows, notes, rehearsed, asked, figures, STAGES, inputs)
     if output is not None:
         planned.save(output)
     return planned

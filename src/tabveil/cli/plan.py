@@ -33,13 +33,16 @@ def plan(
     analysis: Annotated[
         list[str] | None, option('Such as "died ~ age + sex". May be repeated.', "FORMULA")
     ] = None,
+    prior: Annotated[
+        str | None, option("Public data or a saved release, to rehearse on.", "PUBLIC")
+    ] = None,
     output: Annotated[
         Path | None, option("The plan: .html, .png or .csv.", "PLAN", "--output", "-o")
     ] = None,
     table: Table = None,
     query: Query = None,
 ) -> None:
-    """Forecast what each epsilon would give. It reads no table, and spends no budget."""
+    """Forecast what each epsilon would give. It reads no private row, and spends no budget."""
     means = _means(rows_each) if rows_each else None
     options = locals() | {"rows_each": means, "analyses": analysis or ()}
     planned = tabveil.plan(schema, rows, epsilon or (), **keywords_of(tabveil.plan, options))

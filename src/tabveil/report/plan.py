@@ -19,11 +19,37 @@ _LINES = ("-", "--", ":")
 _LONGEST_NAME = 40
 _GROUPS = {"smallest_listed_group": "a listed", "smallest_unlisted_group": "an unlisted"}
 _APART = ("rows", "columns")
+_REHEARSED = {
+    f"tv{order}{key}": f"Error on {what}, {how}"
+    for order, what in ((1, "single columns"), (2, "pairs of columns"))
+    for key, how in (
+        ("", "with the prior"),
+        ("_no_prior", "with none"),
+        ("_prior_alone", "of the prior alone"),
+    )
+}
 _PLOTTED = 14
 """Points on each curve, besides those asked for. Each takes a search for its rho."""
 
 Figures = Mapping[str, Any]
 """The fields of an `Outlook` of `synth/planning.py`."""
+
+
+@dataclass(frozen=True)
+class Rehearsed:
+    """Errors measured on public rows: the mean total variation of single columns, and of pairs."""
+
+    epsilon: float
+    table: str
+    """Empty, but in a database."""
+    tv1: float | None
+    tv2: float | None
+    """Both are None where the prior would be refused. A table of one column has no pairs."""
+    tv1_no_prior: float | None
+    tv2_no_prior: float | None
+    tv1_prior_alone: float | None
+    tv2_prior_alone: float | None
+    """Of the prior's own rows, taken as the release."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,6 +59,8 @@ class Plan:
     rows: int
     notes: tuple[str, ...]
     """What was assumed."""
+    rehearsed: tuple[Rehearsed, ...]
+    """With a prior, for each epsilon and table."""
     _asked: tuple[float, ...]
     _figures: Callable[[float], Figures]
     """For any epsilon, as the plot also needs those between the ones asked for."""
@@ -49,6 +77,8 @@ class Plan:
             for name, table in figures["tables"].items():
                 row |= {_of(key, name): x for key, x in table.items() if key not in _APART}
                 row |= {_of(f"swamped column {x}", name): y for x, y in table["columns"].items()}
+            for x in (x for x in self.rehearsed if x.epsilon == figures["epsilon"]):
+                row |= {_of(key, x.table): getattr(x, key) for key in _REHEARSED}
             row |= {f"width of {name}": x for name, x in figures["widths"].items()}
             rows.append(row | {f"budget for {name}": x for name, x in figures["stages"].items()})
         return pl.DataFrame(rows).cast({pl.Null: pl.Int64})
@@ -100,10 +130,20 @@ def _lines(plan: Plan) -> Iterator[tuple[str, list[str]]]:
                 yield f"Smallest group, of {kind} value", cells
         yield "Noise swamps the table", ["yes" if x["swamped"] else "no" for x in own]
         yield from _swamped_columns(own)
+    for name, runs in _by_table(plan).items():
+        yield f"Rehearsed on the prior{f': {name}' if name else ''}", []
+        for key, title in _REHEARSED.items():
+            errors = [getattr(x, key) for x in runs]
+            if getattr(runs[0], f"{key[:3]}_prior_alone") is not None:
+                yield title, ["refused" if x is None else f"{x:.3f}" for x in errors]
     yield "Where the budget would go", []
     for stage, title in plan._stages.items():
         if any(shares := [x["stages"][stage] for x in chosen]):
             yield title, [f"{share:.0%}" if share >= 0.01 else f"{share:.1%}" for share in shares]
+
+
+def _by_table(plan: Plan) -> dict[str, list[Rehearsed]]:
+    return {x.table: [y for y in plan.rehearsed if y.table == x.table] for x in plan.rehearsed}
 
 
 def _swamped_columns(own: list[Figures]) -> Iterator[tuple[str, list[str]]]:
@@ -139,14 +179,29 @@ def _csv(plan: Plan) -> bytes:
 def _picture(plan: Plan) -> bytes:
     between = np.geomspace(plan._asked[0] / 1.5, plan._asked[-1] * 1.5, _PLOTTED).tolist()
     points = [plan._figures(epsilon) for epsilon in sorted({*plan._asked, *between})]
-    panels = list(_panels(points, plan.rows))
+    epsilons = [x["epsilon"] for x in points]
+    panels = [
+        (title, {name: dict(zip(epsilons, x, strict=True)) for name, x in series.items()})
+        for title, series in _panels(points, plan.rows)
+    ]
+    if measured := _measured(plan):
+        panels.insert(0, ("Rehearsed error on pairs", measured))
 
     def draw(figure: Any) -> None:
         for axes, (title, series) in zip(figure.subplots(1, len(panels)), panels, strict=True):
             _draw(axes, points, plan._asked, series)
             axes.set_title(title, loc="left", fontsize="medium", fontweight="bold")
 
-    return pages.png((11, 4.1), draw, 9.5)
+    return pages.png((max(11, 3.5 * len(panels)), 4.1), draw, 9.5)
+
+
+def _measured(plan: Plan) -> dict[str, dict[float, float]]:
+    series = {
+        _of(label, name): {x.epsilon: getattr(x, key) for x in runs if getattr(x, key)}
+        for name, runs in _by_table(plan).items()
+        for key, label in (("tv2", "with the prior"), ("tv2_no_prior", "with none"))
+    }
+    return dict([x for x in series.items() if x[1]][: len(COLOURS)])
 
 
 def _panels(points: list[Figures], rows: int) -> Iterator[tuple[str, dict[str, list[float]]]]:
@@ -170,16 +225,17 @@ def _panels(points: list[Figures], rows: int) -> Iterator[tuple[str, dict[str, l
 
 
 def _draw(
-    axes: Any, points: list[Figures], asked: tuple[float, ...], series: dict[str, list[float]]
+    axes: Any,
+    points: list[Figures],
+    asked: tuple[float, ...],
+    series: dict[str, dict[float, float]],
 ) -> None:
     from matplotlib import ticker
 
-    epsilons = [x["epsilon"] for x in points]
-    marked = [epsilons.index(epsilon) for epsilon in asked]
-    lines = [
-        axes.plot(epsilons, values, _LINES[i % 3], color=colour, marker="o", markevery=marked)[0]
-        for i, (values, colour) in enumerate(zip(series.values(), COLOURS, strict=False))
-    ]
+    epsilons, lines = [x["epsilon"] for x in points], []
+    for i, (curve, colour) in enumerate(zip(series.values(), COLOURS, strict=False)):
+        style = {"color": colour, "marker": "o", "markevery": [x in asked for x in curve]}
+        lines += axes.plot(list(curve), list(curve.values()), _LINES[i % 3], **style)
     names = [_one_line(name, _LONGEST_NAME) for name in series]
     if swamped := [x["epsilon"] for x in points if any(t["swamped"] for t in x["tables"].values())]:
         lines.append(axes.axvspan(epsilons[0], swamped[-1], color="#fdf3df", zorder=0))

@@ -135,6 +135,11 @@ def muted(stage: str) -> contextlib.AbstractContextManager[None]:
     return retold(lambda x: None if x.name == stage else x)
 
 
+def unheard() -> contextlib.AbstractContextManager[None]:
+    """The block's stages and notices reach nobody. It can still be cancelled."""
+    return _changed(progress=quiet, notes=[])
+
+
 def of_table(name: str) -> contextlib.AbstractContextManager[None]:
     """With the table's name before each of the block's stages."""
     return retold(lambda x: Stage(f"{name}: {x.name[:1].lower()}{x.name[1:]}", x.share))

@@ -15,10 +15,8 @@ from tabveil.synth.request import Request
 def check_files(data: Any, prior: Any, tree: Tree, request: Request) -> None:
     """What the files' names alone show, before any is read."""
     several = isinstance(data, Database)
-    tables = [
-        y for x in (data, prior) for y in (x.data.values() if isinstance(x, Database) else [x])
-    ]
-    read = places_of(*tables, *request.schema.files)
+    each = [y for x in (data, prior) for y in (x.data.values() if isinstance(x, Database) else [x])]
+    read = places_of(*each, *request.schema.files)
     written = [request.save, request.card, request.ledger]
     if request.output is not None:
         output, tables = (

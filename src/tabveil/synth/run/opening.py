@@ -111,7 +111,8 @@ class Opening:
         written = tuple(place_of(x) for x in outputs if x is not None)
         run = Run(**asdict(budget), command=command, input=self._input, outputs=written)
         run = replace(run, prior=prior.place) if prior else run
-        ledger = self._charged(run, protected, receipt, prior and partial(prior.test, curator))
+        test = partial(prior.test, curator) if prior else None
+        ledger = self._charged(run, protected, receipt, test)
         return curator, replace(
             Guarantee.of(budget, []),
             person=protected.key,

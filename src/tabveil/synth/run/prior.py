@@ -75,10 +75,7 @@ class Public:
         name, guarantee = place_of(given, public=True), None
         names = {table: [x.name for x in own.brief.storage] for table, own in setups.items()}
         found: Mapping[str, Any]
-        if isinstance(given, Release) or _is_saved(given):
-            release = (
-                given if isinstance(given, Release) else Release(archive.read(given, store.load))
-            )
+        if release := release_in(given):
             found, guarantee = _models(release._fitted(), data, request), release.guarantee
         else:
             found = _sources(given, setups, request)
@@ -129,6 +126,12 @@ class Public:
         return Cited(self.name, True, _together(unpaid), _together([*unpaid, own]))
 
 
+def release_in(given: Any) -> Release | None:
+    if _is_saved(given):
+        return Release(archive.read(given, store.load))
+    return given if isinstance(given, Release) else None
+
+
 def _together(budgets: Sequence[Budget]) -> Budget:
     total = Ledger(None, None, tuple(Run(*astuple(x)[:4]) for x in budgets)).summary()
     return Budget(*astuple(total)[:4])
@@ -168,10 +171,10 @@ def _models(record: TreeRecord, data: Any, request: Request) -> dict[str, Any]:
 def _sources(given: Any, setups: Mapping[str, Setup], request: Request) -> dict[str, Source]:
     if isinstance(given, Database):
         tables = {x: given.tables[x] for x in setups if x in given.tables}
-        found = {x: _opened(table, setups[x]) for x, table in tables.items()}
+        found = {x: _opened(table, setups[x], request) for x, table in tables.items()}
         given.close()
         return {x: source for x, source in found.items() if source.value_counts.rows}
-    rows = _opened(given, setups[ROWS])
+    rows = _opened(given, setups[ROWS], request)
     if not rows.value_counts.rows:
         raise SettingError("The prior has no rows. Give another, or none.", "prior")
     person = request.person if request.person in rows.layout.names else None
@@ -180,11 +183,11 @@ def _sources(given: Any, setups: Mapping[str, Setup], request: Request) -> dict[
     return {ROWS: replace(request.privacy_unit, column=person).capped(rows)[0]}
 
 
-def _opened(table: Any, setup: Setup) -> Source:
+def _opened(table: Any, setup: Setup, request: Request) -> Source:
     """The flags that say how to read a file are the private one's. This one's is worked out."""
     expected = Expected(setup.layout.names, categories=setup.brief.schema.categories)
     try:
-        source = open_source(table, Dialect(date_order=setup.brief.date_order), expected)
+        source = open_source(table, Dialect(date_order=request.dialect.date_order), expected)
         mark = source.layout.decimal or source.shown_decimal(source.layout.names)
     except TabveilError as error:
         if error.setting == "dialect":
