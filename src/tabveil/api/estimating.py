@@ -18,7 +18,6 @@ from tabveil.runtime.files import PathLike, check_outputs, path_of
 from tabveil.synth.analyses import table as estimates
 from tabveil.synth.analyses.describing import Description
 from tabveil.synth.analyses.results import Result
-from tabveil.synth.linked.analyses import table_one
 from tabveil.synth.receipt import Receipt
 from tabveil.synth.request import Request
 from tabveil.synth.run.release import Release
@@ -31,33 +30,41 @@ def estimate_saved(
     shares: Sequence[str],
     level: float,
     output: PathLike | None,
+    since: PathLike | None = None,
 ) -> list[Result]:
     """Each of `shares` is the names of some columns, with commas between them."""
-    release = _loaded(saved, level, output)
+    release, earlier = _loaded(saved, since, level, output)
     tables = [
         [text] if text in release.columns else [name.strip() for name in text.split(",")]
         for text in shares
     ]
-    results = release._results(analyses, tables)
+    results = release._results(analyses, tables, earlier)
     if output is not None:
         estimates.save(estimates.frame_of(results, level), output)
     return results
 
 
 def table_one_saved(
-    saved: PathLike, by: str | None, level: float, output: PathLike | None
+    saved: PathLike,
+    by: str | None,
+    level: float,
+    output: PathLike | None,
+    since: PathLike | None = None,
 ) -> Description:
-    found = table_one(_loaded(saved, level, output)._fitted(), by)
+    release, earlier = _loaded(saved, since, level, output)
+    found = release._table_one(by, earlier)
     if output is not None:
         estimates.save(estimates.frame_of_groups(found, level), output)
     return found
 
 
-def _loaded(saved: PathLike, level: float, output: PathLike | None) -> Release:
+def _loaded(
+    saved: PathLike, since: PathLike | None, level: float, output: PathLike | None
+) -> tuple[Release, Release | None]:
     estimates.check_level(level)
     estimates.check_format(output)
-    check_outputs([output], [saved])
-    return load_release(saved)
+    check_outputs([output], [saved, since])
+    return load_release(saved), None if since is None else load_release(since)
 
 
 @entry_point

@@ -38,20 +38,25 @@ def estimate(
     ] = None,
     table1: Annotated[bool, typer.Option("--table1", help="Describe every column.")] = False,
     by: Annotated[str | None, option("The groups of that Table 1.", "COLUMN")] = None,
+    since: Annotated[
+        Path | None, option("An earlier release. Each figure is then the change.", "OLD.tvl")
+    ] = None,
     level: Level = 0.95,
 ) -> None:
     """Give estimates with intervals, from the release alone. It spends no budget."""
     from tabveil.api.estimating import estimate_saved, table_one_saved
 
     if not table1 and by is None:
-        results = estimate_saved(saved, analysis or (), shares or (), level, output)
-        terminal.show(lines(results, level))
+        results = estimate_saved(saved, analysis or (), shares or (), level, output, since)
+        terminal.show(lines(results, level, since is not None))
     elif analysis or shares:
         raise SettingError(
             "A Table 1 is a file of its own. Ask for --analysis or --shares in another call.", "by"
         )
     else:
-        terminal.show(_described(table_one_saved(saved, by, level, output), level))
+        terminal.show(_described(table_one_saved(saved, by, level, output, since), level))
+        if since is not None:
+            terminal.show([f"  Each figure but the rows is the change since {since}."])
     if output is not None:
         terminal.say(f"Wrote {output}. No budget was spent.")
 
@@ -87,15 +92,17 @@ def verify(
     terminal.say_total(guarantee.total, ledger)
 
 
-def lines(results: Sequence["Result"], level: float) -> Iterator[str]:
+def lines(results: Sequence["Result"], level: float, are_changes: bool = False) -> Iterator[str]:
+    first = ["before", "after", "change"] if are_changes else ["estimate"]
     for result in results:
         yield f"{result.analysis.name} ({result.model or 'not measured'})"
-        ratio = [result.ratio] if result.ratio else []
-        rows = [["term", "estimate", "se", f"{100 * level:g}% interval", *ratio, ""]]
+        ratio = [result.ratio] if result.ratio and not are_changes else []
+        rows = [["term", *first, "se", f"{100 * level:g}% interval", *ratio, ""]]
         notes = list(dict.fromkeys(x.note for x in result.estimates if x.note))
         for x in result.estimates:
             mark = f"[{notes.index(x.note) + 1}]" if x.note else ""
-            rows.append([x.term, *_cells(x, level, bool(ratio)), mark])
+            ends = (_number(getattr(x, name), x.se) for name in first[:-1])
+            rows.append([x.term, *ends, *_cells(x, level, bool(ratio)), mark])
         yield from _aligned(rows) if result.estimates else ()
         yield from (f"  [{i}] {note}" for i, note in enumerate(notes, 1))
         yield from (f"  Note: {note}" for note in (result.design.notes if result.design else ()))

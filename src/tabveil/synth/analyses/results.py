@@ -18,13 +18,23 @@ class Estimate:
     se: float | None
     note: str = ""
     is_share: bool = False
+    _least = 0.0
 
     def interval(self, level: float = 0.95) -> tuple[float, float] | None:
         if self.value is None or self.se is None:
             return None
         margin = NormalDist().inv_cdf((1 + level) / 2) * self.se
         low, high = self.value - margin, self.value + margin
-        return (max(low, 0.0), min(high, 1.0)) if self.is_share else (low, high)
+        return (max(low, self._least), min(high, 1.0)) if self.is_share else (low, high)
+
+
+@dataclass(frozen=True)
+class Change(Estimate):
+    """Its value is `after` less `before`. It is never stored."""
+
+    before: float | None = None
+    after: float | None = None
+    _least = -1.0
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from tabveil.io.variables import Variable
 from tabveil.runtime.errors import OutputError, SettingError
 from tabveil.runtime.files import PathLike
 from tabveil.synth.analyses.describing import Description
-from tabveil.synth.analyses.results import Estimate, Result
+from tabveil.synth.analyses.results import Change, Estimate, Result
 
 _FORMATS = (".csv", ".tsv", ".parquet", ".xlsx")
 _FORMULA = r"^([-=+@\t\r])"
@@ -38,12 +38,16 @@ def check_format(path: PathLike | None) -> None:
 
 
 def frame_of(results: Sequence[Result], level: float) -> pl.DataFrame:
+    found = [row for result in results for row in _rows(result)]
     rows = [
         (name, x.term, x.value, x.se, *(x.interval(level) or (None, None)), note)
-        for result in results
-        for name, x, note in _rows(result)
+        for name, x, note in found
     ]
-    return pl.DataFrame(rows, _SCHEMA, orient="row")
+    frame = pl.DataFrame(rows, _SCHEMA, orient="row")
+    if ends := [(x.before, x.after) for _, x, _ in found if isinstance(x, Change)]:
+        both = pl.DataFrame(ends, dict.fromkeys(("before", "after"), pl.Float64), orient="row")
+        return pl.concat([frame[:, :2], both, frame[:, 2:]], how="horizontal")
+    return frame
 
 
 def frame_of_groups(found: Description, level: float) -> pl.DataFrame:

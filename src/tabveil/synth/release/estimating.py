@@ -22,7 +22,7 @@ _NOISE_ON_A_COUNT = 1.5
 
 def answer(analysis: Analysis, measured: Sequence[Result], estimator: Estimator) -> Result:
     design = design_of(analysis, estimator.fields)
-    if found := _same(design, measured):
+    if found := same_model(design, measured):
         return replace(found, analysis=analysis)
     if not design.terms:
         note = "not estimated: survival curves must be declared, or measured with tabveil verify"
@@ -41,7 +41,7 @@ def figure(
     """Where there is no interval, for `reason`: the fit on the synthetic rows."""
     fields = fields_of(columns, drawn)
     design = design_of(analysis, fields)
-    if found := _same(design, measured):
+    if found := same_model(design, measured):
         return replace(found, analysis=analysis)
     rows = variables_of(terms_of(design, fields, design.terms), columns, drawn)[0]
     note = (
@@ -55,7 +55,7 @@ def figure(
     return Result(analysis, design.model, tuple(estimates), design=design)
 
 
-def _same(design: Design, measured: Sequence[Result]) -> Result | None:
+def same_model(design: Design, measured: Sequence[Result]) -> Result | None:
     return next((x for x in measured if x.design and _key(x.design) == _key(design)), None)
 
 

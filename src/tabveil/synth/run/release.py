@@ -1,7 +1,8 @@
 """The result of a synthesis: noisy measurements and a model, to sample as often as wanted."""
 
+import contextlib
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import polars as pl
@@ -9,12 +10,13 @@ import polars as pl
 from tabveil.io.output import Outline, destination, output_for
 from tabveil.runtime import limits
 from tabveil.runtime.device import on_device
-from tabveil.runtime.errors import LimitError, SettingError
+from tabveil.runtime.errors import LimitError, SettingError, TabveilError
 from tabveil.runtime.events import Progress, entry_point, quiet, warn
 from tabveil.runtime.files import PathLike, replacing
 from tabveil.runtime.randomness import seeded
 from tabveil.synth import methods
 from tabveil.synth.analyses import table
+from tabveil.synth.analyses.describing import Description
 from tabveil.synth.analyses.results import Result
 from tabveil.synth.generate.model import Model
 from tabveil.synth.linked import card, output, store
@@ -26,6 +28,7 @@ from tabveil.synth.release import tables
 from tabveil.synth.release.penalty import Penalty
 from tabveil.synth.release.record import Guarantee
 from tabveil.synth.request import check_rows
+from tabveil.synth.run import changes
 
 
 class Release:
@@ -165,6 +168,7 @@ class Release:
         analyses: str | Sequence[str] = (),
         *,
         shares: Sequence[str | Sequence[str]] = (),
+        since: "Release | None" = None,
         level: float = 0.95,
     ) -> Any:
         """A table of estimates, with intervals that count both sampling and noise.
@@ -173,18 +177,23 @@ class Release:
         formulas; any other gets a wider interval, which also counts what was not measured.
         Each of `shares` is a column or a tuple of columns, for a table of shares. Where people have
         several rows, estimates and shares are over people: each counts once, as a note says.
+
+        With an earlier release as `since`, each estimate is the change from `before` to `after`.
         """
         table.check_level(level)
-        frame = table.frame_of(self._results(analyses, shares), level)
+        frame = table.frame_of(self._results(analyses, shares, since), level)
         return table.as_given(frame, self._record.top.layout)
 
-    def table1(self, by: str | None = None, *, level: float = 0.95) -> Any:
+    def table1(
+        self, by: str | None = None, *, since: "Release | None" = None, level: float = 0.95
+    ) -> Any:
         """A Table 1: each column's mean and deviation or shares, with intervals.
 
         It is for all rows, and for each group of `by`: a column with a few values, or a condition.
+        With an earlier release as `since`, each figure is the change since then.
         """
         table.check_level(level)
-        frame = table.frame_of_groups(table_one(self._fitted(), by), level)
+        frame = table.frame_of_groups(self._table_one(by, since), level)
         return table.as_given(frame, self._record.top.layout)
 
     def marginal(self, *columns: str) -> pl.DataFrame:
@@ -207,7 +216,10 @@ class Release:
         return [frame for own in models for frame in tables.measured(own.record, own.evidence)]
 
     def _results(
-        self, analyses: str | Sequence[str], shares: Sequence[str | Sequence[str]]
+        self,
+        analyses: str | Sequence[str],
+        shares: Sequence[str | Sequence[str]],
+        since: "Release | None" = None,
     ) -> list[Result]:
         measured = {x.analysis.name: x for x in self._record.analyses}
         if not (analyses or shares or measured):
@@ -216,17 +228,31 @@ class Release:
                 '+ sex", for --table1, or for --shares of some columns.',
                 "analyses",
             )
-        if not (analyses or shares):
-            return self._record.analyses
-        asked = [analyses] if isinstance(analyses, str) else dict.fromkeys(analyses)
-        results = [measured.get(text) or answer(self._fitted(), text) for text in asked]
+        asked = [analyses] if isinstance(analyses, str) and analyses else dict.fromkeys(analyses)
+        texts = asked if asked or shares else measured
+        results = [measured.get(text) or answer(self._fitted(), text) for text in texts]
+        if since is not None:
+            with _about_earlier(since):
+                results = [changes.of_analysis(x, self._record, since._fitted()) for x in results]
         for columns in [shares] if isinstance(shares, str) else shares:
-            name, names = self._record.of_one_table(
-                [columns] if isinstance(columns, str) else columns
-            )
-            own = self._record.models[name]
-            results.append(tables.shares(own.record, own.evidence, self._model(name), names))
+            result = self._shares(columns)
+            if since is not None:
+                with _about_earlier(since):
+                    result = changes.of_shares(result, since._shares(columns), self._record)
+            results.append(result)
         return results
+
+    def _shares(self, columns: str | Sequence[str]) -> Result:
+        name, names = self._record.of_one_table([columns] if isinstance(columns, str) else columns)
+        own = self._record.models[name]
+        return tables.shares(own.record, own.evidence, self._model(name), names)
+
+    def _table_one(self, by: str | None, since: "Release | None") -> Description:
+        found = table_one(self._fitted(), by)
+        if since is None:
+            return found
+        with _about_earlier(since):
+            return changes.of_table_one(found, table_one(since._fitted(), by))
 
     def _check_output(self, path: Any, rows: int | None, inputs: Sequence[PathLike] = ()) -> None:
         record, output = self._record, output_for(path, not self._record.layout)
@@ -250,3 +276,13 @@ class Release:
         model = self._fitted().models[name].model
         assert model is not None
         return model
+
+
+@contextlib.contextmanager
+def _about_earlier(since: object) -> Iterator[None]:
+    if not isinstance(since, Release):
+        raise SettingError("since must be a Release. Open a file with tabveil.load.", "since")
+    try:
+        yield
+    except TabveilError as refusal:
+        raise refusal.within("In the earlier release") from None
