@@ -12,6 +12,7 @@ import tabveil
 from support.hiding import DEFAULT, coins, drawn, fitted, problem_of, score, staff
 from tabveil import TabveilWarning, Training
 from tabveil.hiding import methods, support
+from tabveil.hiding.choice import pick_evenly
 from tabveil.hiding.drawbacks import DrawbackMeter
 from tabveil.hiding.problem import Channel
 
@@ -70,7 +71,7 @@ def test_a_network_releases_only_possible_rows():
     table = earners(1500).select("x", "age", "post")
     problem = problem_of(table, "x", training=Training(steps=100))
     (choice,) = fitted(problem, "adversarial", 0.4)
-    barred = support.Support(problem.roles, choice.channel.arrays)
+    barred = support.of(problem.roles, choice.channel.arrays)
     free = replace(choice.channel, arrays=choice.channel.arrays | {support.KEY: problem.barred[:0]})
     loose, rows = drawn(problem, replace(choice, channel=free)), drawn(problem, choice)
     assert barred.impossible(loose, ["age"]).any() and not barred.impossible(rows, ["age"]).any()
@@ -136,7 +137,7 @@ def test_even_works_without_the_secret_or_says_why_not():
 def test_systematic_sampling_keeps_each_rows_chances_and_the_totals():
     rng = np.random.default_rng(0)
     chances = np.tile([[0.7, 0.1], [0.2, 0.3], [0.1, 0.6]], 5000)
-    levels = support.pick_evenly(chances, rng)
+    levels = pick_evenly(chances, rng)
     assert np.bincount(levels[::2]) / 5000 == pytest.approx([0.7, 0.2, 0.1], abs=0.02)
     assert np.bincount(levels)[0] == pytest.approx(4000, abs=1)
 

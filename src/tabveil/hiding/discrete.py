@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from tabveil.hiding import folds
+from tabveil.hiding.choice import pick_evenly
 from tabveil.hiding.field import RealColumn, Rows
 from tabveil.hiding.logic.relations import settled
 from tabveil.hiding.problem import Channel, HideProblem, Roles, choose, chunks, length, take
 from tabveil.hiding.rules import broken
-from tabveil.hiding.support import pick_evenly
 from tabveil.leakage.measures import leakage_of
 from tabveil.leakage.terms import Measure
 from tabveil.runtime.arrays import Array

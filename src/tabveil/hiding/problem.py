@@ -14,6 +14,7 @@ from tabveil.leakage.terms import Measure
 from tabveil.rules.parse import Rule
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import SettingError
+from tabveil.runtime.events import checkpoint
 
 EVEN_RATIO = 1.5  # A judgement.
 """At 1, a small group far from the rest would stay exposed unless all paid as much as it."""
@@ -205,8 +206,10 @@ def length(rows: Rows) -> int:
 
 
 def chunks(count: int, size: int = 8192) -> Iterator[slice]:
-    """So many rows at once, for memory."""
-    return (slice(start, start + size) for start in range(0, count, size))
+    """So many rows at once, for memory. A run can stop before each."""
+    for start in range(0, count, size):
+        checkpoint()
+        yield slice(start, start + size)
 
 
 def resample(rows: Rows, count: int, rng: np.random.Generator) -> Rows:

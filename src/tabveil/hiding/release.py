@@ -10,6 +10,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from tabveil.hiding import discrete, folds, rules, shares, support
+from tabveil.hiding.choice import nearest
 from tabveil.hiding.field import RealColumn, Rows
 from tabveil.hiding.inputs import section
 from tabveil.hiding.logic.relations import settled
@@ -98,14 +99,15 @@ class Finisher:
     """Makes drawn rows possible, and works out the columns that follow from them."""
 
     def __init__(self, channel: Channel, roles: Roles, rng: np.random.Generator) -> None:
-        self.moving, self.support = moving(channel, roles), support.Support(roles, channel.arrays)
-        self.logic, self._rng = roles.in_force(self.moving), rng
+        self.moving, self.support = moving(channel, roles), support.of(roles, channel.arrays)
+        self.logic, self._roles, self._rng = roles.in_force(self.moving), roles, rng
 
     def __call__(self, rows: Rows) -> Rows:
         rows = settled(self.logic, rows)
         if not self.support:
             return rows
-        return settled(self.logic, rows | self.support.nearest(rows, self.moving, self._rng))
+        repaired = nearest(self.support, self._roles, rows, self.moving, self._rng)
+        return settled(self.logic, rows | repaired)
 
 
 def confined(channel: Channel, problem: HideProblem) -> Channel:

@@ -1,4 +1,4 @@
-"""Which pairs of values real rows have, and a way to choose rows that hold no other pair.
+"""Which pairs of values real rows have.
 
 A pair is *barred* if no real row has it, although chance would have made it. Numbers count by
 their ranges, so one that lies between those of real rows is possible. A channel carries its barred
@@ -6,13 +6,17 @@ pairs, so that they hold for new rows too.
 """
 
 import itertools
+import weakref
 from collections.abc import Collection
 
 import numpy as np
+from scipy import sparse
 
 from tabveil.hiding.field import Rows
-from tabveil.hiding.problem import Roles, chunks, length, take
+from tabveil.hiding.problem import Roles, length
 from tabveil.runtime.arrays import Array
+from tabveil.runtime.compiled import kernel
+from tabveil.runtime.events import checkpoint
 
 KEY = "barred_pairs"
 """Of a channel's array (pairs, 4): the places of two columns in `Roles.visible`, and a level of
@@ -20,21 +24,20 @@ each in `Roles.binned`."""
 _EXPECTED, _EXPECTED_FINELY = 1.0, 6.0
 """Judgements: the rows that chance must give a pair of quantile ranges, and a pair of their parts,
 for it to be barred when it has none."""
-_AHEAD, _WEAK = 6, 0.005
-"""Judgements, for time: the later columns that a choice allows for, and the `strength` of a tie
-that is too weak for that. It is still kept, when the later column is chosen."""
-_BARRED, _UNDERFLOW = 1e3, -60.0
-"""The cost of a barred level, and the least exponent that stays quick in 32-bit floats."""
-_COLD, _CHUNK = 0.01, 4096  # A repair's temperature, and rows at once. Judgements.
+_WEAK = 0.005
+"""A judgement, for time: the `strength` of a tie that is too weak for a choice to look ahead to.
+It is still kept, when the later column is chosen."""
+_NONE = np.zeros((0, 4), int)
 
 
 def find(roles: Roles, rows: Rows) -> Array:
     """The barred pairs that a change could make."""
     fields = list(roles.binned.values())
-    levels, found = [f.levels[rows[f.name]] for f in fields], [np.zeros((0, 4), int)]
+    levels, found = [f.levels[rows[f.name]] for f in fields], [_NONE]
     merges = [np.eye(f.quantiles.max() + 1, dtype=np.float32)[f.quantiles] for f in fields]
     for (i, a), (j, b) in itertools.combinations(enumerate(fields), 2):
         if j >= len(roles.kept):
+            checkpoint()
             counts = np.bincount(levels[i] * b.size + levels[j], minlength=a.size * b.size)
             if counts.all():
                 continue
@@ -51,127 +54,86 @@ def _absent(counts: Array, least: float) -> Array:
 
 
 class Support:
-    """The barred pairs among a channel's `arrays`. It may have none."""
+    """Barred pairs, with the levels of all the visible columns numbered right through."""
 
-    def __init__(self, roles: Roles, arrays: dict[str, Array]) -> None:
-        self._roles, pairs = roles, arrays.get(KEY, np.zeros((0, 4), int))
-        self._fields = roles.binned if len(pairs) else {}
-        self._ties: dict[str, dict[str, Array]] = {f.name: {} for f in roles.visible}
-        """For two columns, (the first's levels, the second's): whether the pair is barred."""
-        for part in np.split(pairs, 1 + np.flatnonzero(np.diff(pairs[:, :2], axis=0).any(1))):
-            if len(part):
-                a, b = (roles.binned[roles.visible[place].name] for place in part[0, :2])
-                barred = np.zeros((a.size, b.size), bool)
-                barred[part[:, 2], part[:, 3]] = True
-                self._ties[a.name][b.name], self._ties[b.name][a.name] = barred, barred.T
-        self._ahead: dict[str, list[str]] = {}
-        for name, ties in self._ties.items():
-            ranked = sorted(((self.strength(name, other), other) for other in ties), reverse=True)
-            self._ahead[name] = [other for strength, other in ranked if strength > _WEAK]
+    def __init__(self, roles: Roles, pairs: Array) -> None:
+        self.pairs, self.fields = pairs, roles.binned
+        sizes = np.array([field.size for field in self.fields.values()])
+        starts = np.append(0, np.cumsum(sizes))
+        self.spans = dict(zip(self.fields, map(slice, starts, starts[1:]), strict=True))
+        if (pairs < 0).any() or (pairs[:, 2:] >= sizes[pairs[:, :2]]).any():
+            raise ValueError("A barred pair names a level that its column lacks.")
+        self._ends = (starts[pairs[:, :2]] + pairs[:, 2:].astype(int)).T.copy()
+        both = (self._ends.ravel(), self._ends[::-1].ravel())
+        self.barred = sparse.csr_array((np.ones(len(both[0]), bool), both), (starts[-1],) * 2)
+        """(levels, levels), symmetric."""
+        shares = sparse.block_diag([f.shares[None] for f in self.fields.values()], "csr")
+        self._strengths = sparse.csr_array(shares @ self.barred @ shares.T)
+        self._patterns: dict[tuple[str, str], tuple[Array, Array]] = {}
+        self._ties: dict[tuple[str, float], list[str]] = {}
 
     def __bool__(self) -> bool:
-        return bool(self._fields)
+        return bool(len(self.pairs))
 
-    def strength(self, name: str, other: str) -> float:
-        """The share of rows that would get a barred pair, were one of two columns shuffled."""
-        if other not in self._ties[name]:
-            return 0.0
-        return float(
-            self._fields[name].shares @ self._ties[name][other] @ self._fields[other].shares
-        )
+    def tied(self, name: str, least: float = _WEAK) -> list[str]:
+        """The columns whose tie to this one has over the `least` strength, the strongest first.
+
+        That is the share of rows that would get a barred pair, were one of the two shuffled.
+        """
+        if (name, least) not in self._ties:
+            names = list(self.fields)
+            strengths = self._strengths[[names.index(name)]].toarray()[0].round(12)
+            ranked = sorted(zip(strengths.tolist(), names, strict=True), reverse=True)
+            self._ties[name, least] = [other for strength, other in ranked if strength > least]
+        return self._ties[name, least]
+
+    def allowed(self, name: str, other: str) -> tuple[Array, Array]:
+        """The distinct sets of `other`'s levels that a level of `name` allows, as rows of 0 and 1;
+        and the set of each level."""
+        if (name, other) not in self._patterns:
+            barred = self.barred[self.spans[name], self.spans[other]].toarray()
+            keys = barred.view(f"V{barred.shape[1]}").ravel()
+            _, first, which = np.unique(keys, return_index=True, return_inverse=True)
+            self._patterns[name, other] = (~barred[first]).astype(np.float32), which
+        return self._patterns[name, other]
 
     def impossible(self, rows: Rows, moving: Collection[str]) -> Array:
         """Whether each row has a barred pair, among the columns that `rows` hold, with one that
         moves. A new row's other pairs are its own."""
-        result = np.zeros(length(rows), bool)
-        levels = {name: f.levels[rows[name]] for name, f in self._fields.items() if name in rows}
-        for name, own in levels.items():
-            for other, barred in self._ties[name].items():
-                if other > name and other in levels and (name in moving or other in moving):
-                    result |= barred[own, levels[other]]
-        return result
-
-    def nearest(self, rows: Rows, moving: Collection[str], rng: np.random.Generator) -> Rows:
-        """The cells of the free columns that move, changed as little as makes each row possible.
-
-        It sees only the drawn rows, so it cannot add to the leakage.
-        """
-        fields = [self._fields[f.name] for f in self._roles.free if f.name in moving]
-        result = {f.name: rows[f.name].copy() for f in fields}
-        others = {f.name: rows[f.name] for f in self._roles.observed if f.name in self._ties}
-        bad = np.flatnonzero(self.impossible(others, moving))
-        others = {name: cells for name, cells in others.items() if name not in result}
-        for part in (bad[x] for x in chunks(len(bad), _CHUNK)):
-            own = {f.name: f.levels[rows[f.name][part]] for f in fields}
-            costs = {f.name: f.level_costs().T[:, own[f.name]].astype("f4") for f in fields}
-            choice = RowChoice(self, costs, dict.fromkeys(costs, _COLD), take(others, part))
-            for field in fields:
-                levels = pick(choice.chances(field.name), rng)
-                choice.fix(field.name, levels)
-                moved = levels != own[field.name]
-                result[field.name][part[moved]] = field.members(levels[moved], rng)
-        return result
+        count, size = length(rows), self.barred.shape[0]
+        holders, moves = np.zeros((size, -(-count // 64)), np.uint64), np.zeros(size, bool)
+        for name, span in self.spans.items():
+            if name in rows:
+                _mark(holders[span], self.fields[name].levels[rows[name]])
+                moves[span] = name in moving
+        found = _holding_a_pair(holders, self._ends, moves)
+        return np.unpackbits(found.view(np.uint8), count=count, bitorder="little").view(bool)
 
 
-class RowChoice:
-    """Chooses a level in one column after another, for many rows at once.
-
-    A level's chance falls as exp(-cost / temperature). Its cost includes what it would force on the
-    columns that are still to come, so that tied columns move together or not at all.
-    """
-
-    def __init__(
-        self, support: Support, costs: dict[str, Array], temperatures: dict[str, float], fixed: Rows
-    ) -> None:
-        """For the columns of `costs`, beside the cells in `fixed`.
-
-        `costs` are (levels, rows), in 32-bit floats. They are used up.
-        """
-        self._ties, self._ahead = support._ties, support._ahead
-        self._open, self._temperatures = costs, temperatures
-        for name in (name for name in fixed if self._ties[name]):
-            self.fix(name, support._fields[name].levels[fixed[name]])
-
-    def chances(self, name: str, extra: Array | float = 0.0) -> Array:
-        """(levels, rows), with `extra` added to the costs."""
-        costs = self._open[name] + extra
-        later = (other for other in self._ahead[name] if other in self._open)
-        for other in itertools.islice(later, _AHEAD):
-            temperature = self._temperatures[other]
-            allowed = (~self._ties[name][other]).astype(np.float32)
-            left = allowed @ _weights(self._open[other], temperature)
-            costs += (left == 0) * np.float32(_BARRED) - temperature * np.log(left + 1e-35)
-        weights = _weights(costs, self._temperatures[name])
-        return weights / weights.sum(0)
-
-    def fix(self, name: str, levels: Array) -> None:
-        self._open.pop(name, None)
-        for other, barred in self._ties[name].items():
-            if other in self._open:
-                self._open[other] += (barred.T * np.float32(_BARRED)).take(levels, axis=1)
+_LATEST = weakref.WeakKeyDictionary[Roles, Support]()
 
 
-def _weights(costs: Array, temperature: float) -> Array:
-    excess = costs - costs.min(0)
-    return np.exp(np.maximum(excess / -temperature, _UNDERFLOW)) * (excess < _BARRED / 2)
+def of(roles: Roles, arrays: dict[str, Array]) -> Support:
+    """That of a channel's `arrays`, which may bar nothing. Each draw of the channel shares it."""
+    pairs = arrays.get(KEY, _NONE)
+    if (found := _LATEST.get(roles)) is None or found.pairs is not pairs:
+        found = _LATEST[roles] = Support(roles, pairs)
+    return found
 
 
-def pick(chances: Array, rng: np.random.Generator) -> Array:
-    """A level for each row, from `chances` that are (levels, rows). It is quicker than `choose`."""
-    left, levels = rng.random(chances.shape[1], np.float32), np.zeros(chances.shape[1], np.intp)
-    for chance in chances[:-1]:
-        left -= chance
-        levels += left >= 0
-    return levels
+@kernel
+def _mark(holders: Array, levels: Array) -> None:
+    """`holders` is (levels, words), with a bit for each row."""
+    for row in range(len(levels)):
+        holders[levels[row], row >> 6] |= np.uint64(1) << np.uint64(row & 63)
 
 
-def pick_evenly(chances: Array, rng: np.random.Generator) -> Array:
-    """`pick`, by systematic sampling. Each row has the same chances, but each level gets about as
-    many rows as it expects, so that a release's shares have next to no sampling error."""
-    levels, open_ = np.zeros(chances.shape[1], np.intp), rng.permutation(chances.shape[1])
-    rest = np.cumsum(chances[::-1], axis=0, dtype=float)[::-1]
-    for level, (chance, total) in enumerate(zip(chances, rest, strict=True)):
-        marks = np.floor(rng.random() + np.cumsum(chance[open_] / (total[open_] + 1e-300)))
-        taken = np.diff(marks, prepend=0) > 0
-        levels[open_[taken]], open_ = level, open_[~taken]
-    return levels
+@kernel
+def _holding_a_pair(holders: Array, ends: Array, moves: Array) -> Array:
+    found = np.zeros(holders.shape[1], np.uint64)
+    for pair in range(ends.shape[1]):
+        a, b = ends[0, pair], ends[1, pair]
+        if moves[a] or moves[b]:
+            for word in range(len(found)):
+                found[word] |= holders[a, word] & holders[b, word]
+    return found

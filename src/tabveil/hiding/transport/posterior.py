@@ -14,6 +14,8 @@ from tabveil.hiding.inputs import Weights, normal
 from tabveil.hiding.problem import HideProblem, Roles, chunks, length, resample, take
 from tabveil.runtime.adam import Adam, adam_step
 from tabveil.runtime.arrays import Array
+from tabveil.runtime.compiled import kernel
+from tabveil.runtime.events import checkpoint
 
 UNITS = 32  # Of the hidden layer. A judgement.
 _ROWS, _BATCH, _RATE, _DECAY = 120_000, 256, 0.01, 20.0
@@ -25,19 +27,32 @@ _MOMENT_RATE, _SQUARE_RATE = 0.3, 0.03  # Adam's. Judgements, for fits of a few 
 
 
 def descent(weights: Weights, floor: float) -> Callable[[Weights, float, int], None]:
-    """Adam on `weights` in NumPy, as these fits end sooner than JAX could compile them.
+    """Adam on `weights`, in place, as these fits end sooner than JAX could compile them.
 
     It takes the slopes, the rate and the step from 0. Slopes under `floor` take shorter steps.
     """
-    adam, moments = Adam(_MOMENT_RATE, _SQUARE_RATE, floor**2, 0), dict.fromkeys(weights, (0, 0))
+    adam = Adam(*np.array([_MOMENT_RATE, _SQUARE_RATE, floor**2, 0], np.float32))
+    moments = {name: np.zeros((2, array.size), np.float32) for name, array in weights.items()}
 
     def descend(slopes: Weights, rate: float, step: int) -> None:
-        first, second = (1 - (1 - x) ** (step + 1) for x in (_MOMENT_RATE, _SQUARE_RATE))
         for name, slope in slopes.items():
-            new = adam_step(adam, (weights[name], *moments[name]), slope, rate / first, 1 / second)
-            weights[name][...], moments[name] = new[0], new[1:]
+            adam_steps(adam, weights[name].reshape(-1), moments[name], slope.ravel(), rate, step)
 
     return descend
+
+
+@kernel
+def adam_steps(
+    adam: Adam, values: Array, moments: Array, slopes: Array, rate: float, step: int
+) -> None:
+    """Step number `step`, from 0, of flat arrays in place. `moments` is (2, values)."""
+    pace = np.float32(rate / (1 - (1 - adam.moment_rate) ** (step + 1)))
+    correction = np.float32(1 / (1 - (1 - adam.square_rate) ** (step + 1)))
+    for i in range(len(values)):
+        state = values[i], moments[0, i], moments[1, i]
+        values[i], moments[0, i], moments[1, i] = adam_step(
+            adam, state, slopes[i], pace, correction
+        )
 
 
 def _inputs(roles: Roles) -> list[RealColumn]:
@@ -115,6 +130,7 @@ def fit(problem: HideProblem, rng: np.random.Generator) -> Weights:
     descend, mean = descent(weights, 1e-6), {name: array.copy() for name, array in weights.items()}
     best, least, waited, checked = mean, np.inf, 0, design[:_CHECKS]
     for done in range(_ROUNDS):
+        checkpoint()
         for step in range(done * _ROUND, (done + 1) * _ROUND):
             slopes = _slopes(weights, *batches[step % len(batches)], sizes, _DECAY / count)
             descend(slopes, _RATE, step)

@@ -19,11 +19,13 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from tabveil.hiding import folds, support
+from tabveil.hiding.choice import RowChoice, pick_evenly
 from tabveil.hiding.field import RealColumn, Rows
 from tabveil.hiding.inputs import Weights, section
 from tabveil.hiding.problem import Roles, chunks, length, take
 from tabveil.hiding.transport import posterior
 from tabveil.runtime.arrays import Array
+from tabveil.runtime.compiled import kernel
 
 CLASSES, WINDOW, MOST_TELLS = 8, 24, 6
 """Judgements, for time: a column's classes where it conditions another, the earlier columns that
@@ -32,14 +34,15 @@ _CHUNK = 4096  # Rows drawn at once. A judgement, for memory.
 
 
 @functools.lru_cache(1024)
-def _classes(field: RealColumn) -> Array:
-    return field.level_classes(CLASSES, 2 * CLASSES)
+def _members(field: RealColumn) -> Array:
+    """(classes, levels), 0 or 1."""
+    classes = field.level_classes(CLASSES, 2 * CLASSES)
+    return (classes == np.c_[: classes.max() + 1]).astype(np.float32)
 
 
 def indicators(field: RealColumn, levels: Array) -> Array:
     """(classes, rows), from the column's levels."""
-    classes = _classes(field)
-    return (classes.take(levels) == np.c_[: classes.max() + 1]).astype(np.float32)
+    return _members(field).take(levels, 1)
 
 
 def kept_context(roles: Roles, rows: Rows) -> Array:
@@ -101,8 +104,8 @@ class PotentialMover:
         names = [field.name for field in self.fields]
         self._temperatures = dict(zip(names, arrays["temperatures"].tolist(), strict=True))
         self._fixed = [f.name for f in (*roles.kept, *roles.free) if f.name not in names]
-        self._support = support.Support(roles, arrays)
-        self.edges = np.cumsum([0, *(_classes(f).max() + 1 for f in self.fields)])
+        self._support = support.of(roles, arrays)
+        self.edges = np.cumsum([0, *(len(_members(f)) for f in self.fields)])
 
     def window(self, place: int) -> slice:
         """The classes of the columns that condition the one at `place` in the order."""
@@ -113,20 +116,22 @@ class PotentialMover:
     ) -> Iterator[ColumnMove]:
         rows, secret_chances, kept, tell = sample
         thrift = np.exp(potentials["thrifts"] @ secret_chances)
-        own, costs, charged = [], [], {}
+        choice = RowChoice(self._support, self._temperatures, length(rows))
+        own, costs = [], []
         for j, field, table in zip(self.order, self.fields, self.costs, strict=True):
             own.append(_at(potentials[f"{j}.own"], kept))
             costs.append(table.take(field.levels[rows[field.name]], 1))
+            charged = np.multiply(costs[-1], thrift, out=choice.costs(field.name))
             # Among levels that cost the same, a row goes to each as often as real rows do.
-            rarity = -self._temperatures[field.name] * np.log(field.shares, dtype=np.float32)
-            charged[field.name] = costs[-1] * thrift + _charge(own[-1], tell) + rarity[:, None]
-        fixed = {name: rows[name] for name in self._fixed}
-        choice = support.RowChoice(self._support, charged, self._temperatures, fixed)
+            charged -= self._temperatures[field.name] * np.log(field.shares, dtype="f4")[:, None]
+            _charge(charged, own[-1], tell)
+        choice.beside({name: rows[name] for name in self._fixed})
         released = np.empty((self.edges[-1], length(rows)), np.float32)
         for place, (j, field) in enumerate(zip(self.order, self.fields, strict=True)):
             context = released[self.window(place)]
             paired = _at(potentials[f"{j}.paired"], context)
-            chances = choice.chances(field.name, _charge(paired, tell))
+            _charge(choice.costs(field.name), paired, tell)
+            chances = choice.chances(field.name)
             levels = pick(chances)
             choice.fix(field.name, levels)
             released[self.edges[place] : self.edges[place + 1]] = indicators(field, levels)
@@ -135,19 +140,25 @@ class PotentialMover:
 
 def _at(terms: Array, context: Array) -> Array:
     dimensions, levels, classes = terms.shape
-    flat = terms.reshape(dimensions * levels, classes) @ context
+    flat = terms.reshape(dimensions * levels, classes).astype(np.float32, copy=False) @ context
     return flat.reshape(dimensions, levels, -1)
 
 
-def _charge(potentials: Array, tell: Array) -> Array:
-    return np.asarray(np.einsum("dlr,dr->lr", potentials, tell))
+@kernel
+def _charge(costs: Array, potentials: Array, tell: Array) -> None:
+    if potentials.shape != (len(tell), len(costs), tell.shape[1]):
+        raise ValueError("The potentials do not fit their column.")
+    for level in range(len(costs)):
+        for dimension in range(len(tell)):
+            for row in range(costs.shape[1]):
+                costs[level, row] += potentials[dimension, level, row] * tell[dimension, row]
 
 
 def largest_shapes(roles: Roles) -> dict[str, tuple[int, ...]]:
     """Of a channel's arrays, by the last part of their names. A saved one is held to them."""
     groups, columns = sum(roles.group_counts), len(roles.free)
     levels = max(field.size for field in roles.binned.values())
-    kept = 1 + sum(_classes(f.binned).max() + 1 for f in roles.kept)
+    kept = 1 + sum(len(_members(f.binned)) for f in roles.kept)
     return {
         "first": (posterior.width(roles), folds.MOST * (posterior.UNITS + groups)),
         "last": (folds.MOST, groups, posterior.UNITS),
@@ -167,7 +178,7 @@ def draw(arrays: dict[str, Array], roles: Roles, rows: Rows, rng: np.random.Gene
     with threadpool_limits(1, "blas"):
         for which in chunks(length(rows), _CHUNK):
             sample = scored(arrays, roles, take(rows, which))
-            steps = mover.steps(arrays, sample, lambda x: support.pick_evenly(x, rng))
+            steps = mover.steps(arrays, sample, lambda x: pick_evenly(x, rng))
             for field, step in zip(mover.fields, steps, strict=True):
                 cells = result[field.name]
                 cells[which] = field.redrawn(cells[which], step.levels, rng)

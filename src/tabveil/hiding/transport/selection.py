@@ -2,11 +2,11 @@
 
 import numpy as np
 
+from tabveil.hiding import support
 from tabveil.hiding.context import tells_within_levels
 from tabveil.hiding.field import RealColumn
 from tabveil.hiding.inputs import Weights
 from tabveil.hiding.problem import HideProblem, length, resample, take
-from tabveil.hiding.support import Support
 from tabveil.hiding.transport.potentials import ScoredRows, scored
 from tabveil.runtime.arrays import Array
 
@@ -39,17 +39,15 @@ def moving_order(
     weakest = np.argsort(effects, kind="stable")
     matter = weakest[np.cumsum(effects[weakest]) > _NEGLIGIBLE * tell.var(1).sum()]
     fitted = resample(problem.fitted, min(length(problem.fitted), _ROWS), rng)
-    groups, support = roles.groups(fitted), Support(roles, arrays)
+    groups, barred = roles.groups(fitted), support.of(roles, arrays)
     telling = [
         f.name
         for j, f in enumerate(fields)
         if j in matter or tells_within_levels(f, fitted, groups)
     ]
-    moves = [
-        f.name in telling or any(support.strength(f.name, name) > _TIED for name in telling)
-        for f in roles.free
-    ]
-    return np.array([j for j in np.argsort(alone, kind="stable") if moves[j]], dtype=int)
+    moving = {*telling, *(other for name in telling for other in barred.tied(name, _TIED))}
+    order = np.argsort(alone, kind="stable")
+    return order[[fields[j].name in moving for j in order]]
 
 
 def _explained(levels: Array, tell: Array) -> float:
