@@ -1,6 +1,7 @@
 """Rows as a network reads them. The layers here run on NumPy and on JAX arrays alike."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,21 +50,32 @@ class InputEncoder:
         starts = [codes.min() for _, codes in self._slots]
         return np.searchsorted(starts, np.arange(self.size), side="right") - 1
 
-    def read(self, rows: Rows, blind: Sequence[str] = ()) -> Batch:
-        """The columns in `blind` are not shown. They take the embedding after the last, `size`."""
+    def read(self, rows: Rows) -> Batch:
+        codes = [slot[rows[name]] for name, slot in self._slots]
+        numbers = [scores[rows[name]] for name, scores in self._numbers]
         count = length(rows)
-        unseen, zeros = np.full(count, self.size, np.int32), np.zeros(count, np.float32)
-        codes = [unseen if name in blind else slot[rows[name]] for name, slot in self._slots]
-        numbers = [zeros if name in blind else scores[rows[name]] for name, scores in self._numbers]
         return Batch(_stacked(codes, count, np.int32), _stacked(numbers, count, np.float32))
 
-    def masks(self, names: Sequence[str]) -> Batch:
-        """Which embeddings, and which numbers, belong to the columns in `names`."""
-        table = np.ones((self.size + 1, 1), np.float32)
-        for name, codes in self._slots:
-            table[codes] = name in names
-        numbers = np.array([name in names for name, _ in self._numbers], np.float32)
-        return Batch(table, numbers[:, None])
+    def entries(
+        self, rows: Rows, names: Collection[str], blind: bool = False
+    ) -> list[tuple[Any, Any]]:
+        """Places and values for the columns in `names`, in one table: the embeddings, one more that
+        stands for a column to which the network is `blind`, and a row for each number."""
+        slots = ((name, slot) for name, slot in self._slots if name in names)
+        if blind:
+            return [(self.size, 1) for _ in slots]
+        numbers = ((j, *pair) for j, pair in enumerate(self._numbers) if pair[0] in names)
+        return [
+            *((slot[rows[name]], 1) for name, slot in slots),
+            *((self.size + 1 + j, scores[rows[name]]) for j, name, scores in numbers),
+        ]
+
+    @cached_property
+    def owners(self) -> Array:
+        """The column of each row of that table, or None."""
+        counts = [int(codes.max() - codes.min()) + 1 for _, codes in self._slots]
+        embedded = np.repeat(np.array([name for name, _ in self._slots], object), counts)
+        return np.array([*embedded, None, *(name for name, _ in self._numbers)], object)
 
 
 def _stacked(columns: list[Array], count: int, dtype: Any) -> Array:

@@ -9,19 +9,21 @@ A row's cell then moves to follow a target that does not depend on its secrets:
   Every group then moves, and the release is distributed as the table was.
 """
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy.special import softmax
 
 from tabveil.hiding.context import kept_classes
 from tabveil.hiding.coupling import couple, stir
 from tabveil.hiding.field import RealColumn, Rows
-from tabveil.hiding.inputs import Batch, InputEncoder, Weights, first_layer, relu, section
+from tabveil.hiding.inputs import InputEncoder, Weights, section
 from tabveil.hiding.problem import Roles, chunks, length, take
+from tabveil.hiding.transport.layers import Design
 from tabveil.runtime.arrays import Array
 
-_CHUNK, _BARRED = 4096, 14.0  # Rows at once, and nats off a pair that no row has. Judgements.
+_CHUNK, _BARRED = 4096, np.float32(14)
+"""Judgements: rows at once, and nats off a pair that no row has."""
 LONG_MOVE, _LONGEST = 9.0, 100.0  # Three and ten standard deviations, squared. Judgements.
 """A move that costs more, to or from an outlier, is the first that a budget gives up.
 One of over ten standard deviations is never made: a single row could spend the whole budget."""
@@ -29,10 +31,24 @@ OUTLYING = 0.01  # A judgement.
 """A level with a larger share is no outlier, however far out: it may mark a whole group."""
 
 
-def logits(weights: Weights, batch: Batch) -> Any:
-    hidden = first_layer(weights, batch)
-    hidden = hidden + relu(relu(hidden) @ weights["inner"] + weights["shift"])
-    return hidden @ weights["outer"] + weights["base"]
+def layers(weights: Weights, first: Array) -> tuple[Array, Array, Array, Array]:
+    """From the first layer's sums: its units, the inner layer's and the sum of a skip connection,
+    each (rows, units); and the scores, (levels, rows)."""
+    active = np.maximum(first, 0)
+    inner = active @ weights["inner"]
+    inner += weights["shift"]
+    hidden = first + np.maximum(inner, 0, out=inner)
+    scores = weights["outer"].T @ hidden.T
+    scores += weights["base"][:, None]
+    return active, inner, hidden, scores
+
+
+def chances_of(scores: Array) -> Array:
+    """The softmax of (levels, rows), in place. No chance is so small as to be slow."""
+    scores -= scores.max(0)
+    np.exp(np.maximum(scores, -60, out=scores), out=scores)
+    scores /= scores.sum(0)
+    return scores
 
 
 def draw(arrays: dict[str, Array], roles: Roles, rows: Rows, rng: np.random.Generator) -> Rows:
@@ -71,10 +87,11 @@ class ColumnMover:
         differs = np.any([rows[name] != anchored[name] for name in self._secrets], axis=0)
         return np.flatnonzero(differs | (self._anchor is None))
 
-    def read(self, rows: Rows, neutral: bool = False) -> Batch:
-        """What the model reads: to give the target if `neutral`, and else the row's own chances."""
-        blind = self._secrets if neutral and self._anchor is None else ()
-        return self.inputs.read(self._anchored(rows) if neutral else rows, blind)
+    def secret_entries(self, rows: Rows, neutral: bool) -> list[tuple[Any, Any]]:
+        """What the model reads of the secrets: to give the target if `neutral`, and else the row's
+        own chances."""
+        rows = self._anchored(rows) if neutral else rows
+        return self.inputs.entries(rows, self._secrets, neutral and self._anchor is None)
 
     def strata(self, rows: Rows, neutral: bool = False) -> tuple[Array, int]:
         """(rows, secrets): a code for each secret's group within a kept class; and their number."""
@@ -86,19 +103,25 @@ class ColumnMover:
             start += size + 1
         return np.column_stack(codes), start * count
 
-    def scores(self, step: Weights, rows: Rows, neutral: bool = False) -> Array:
-        result = logits(step, self.read(rows, neutral))
-        if "offsets" in step:
-            result += step["offsets"][self.strata(rows, neutral)[0]].sum(1)
-        return result
+    def scores(self, step: Weights, rows: Rows, *neutral: bool) -> Iterator[Array]:
+        """(levels, rows), for each of `neutral`. Columns that have no weights are not read."""
+        table, count = np.vstack([step["table"], step["slopes"]]), length(rows)
+        given = set(self.inputs.owners[table.any(1)]) - set(self._secrets)
+        others = Design.of(self.inputs.entries(rows, given), count).times(table) + step["bias"]
+        for view in neutral:
+            first = others + Design.of(self.secret_entries(rows, view), count).times(table)
+            result = layers(step, first)[-1]
+            for codes in self.strata(rows, view)[0].T if "offsets" in step else ():
+                result += step["offsets"].T.take(codes, 1)
+            yield result
 
-    def chances(self, field: RealColumn, step: Weights, rows: Rows) -> tuple[Array, Array]:
-        """The column's distribution in each row: as it is, and as it is to be."""
-        source, target = self.scores(step, rows), self.scores(step, rows, neutral=True)
+    def chances(self, step: Weights, rows: Rows) -> tuple[Array, Array]:
+        """The column's distribution, (rows, levels): as it is, and as it is to be."""
+        source, target = self.scores(step, rows, False, True)
         for j, other in enumerate((*self.roles.kept, *self.roles.free)):
             if (barred := step.get(f"barred{j}")) is not None:
-                target -= _BARRED * barred[other.levels[rows[other.name]]].astype(np.float32)
-        return softmax(source, axis=1), softmax(target, axis=1)
+                target -= (barred.T * _BARRED).take(other.levels[rows[other.name]], 1)
+        return chances_of(source).T.copy(), chances_of(target).T.copy()
 
     def step(
         self, field: RealColumn, step: Weights, widths: Array, rows: Rows, rng: np.random.Generator
@@ -108,7 +131,7 @@ class ColumnMover:
         away = self.away(rows) if "outer" in step else np.arange(0)
         common = field.shares > self._outlying
         for part in (away[x] for x in chunks(len(away), _CHUNK)):
-            source, target = self.chances(field, step, take(rows, part))
+            source, target = self.chances(step, take(rows, part))
             reach, uniform = widths[part].clip(0) * step["price"][0], rng.random((len(part), 3))
             moved = couple(source, target, levels[part], field.ordered, reach, uniform)
             if "stir" in step and (widths[part] < 0).any():

@@ -18,6 +18,7 @@ from tabveil.hiding.inputs import Weights
 from tabveil.hiding.problem import Channel, HideProblem, length, resample
 from tabveil.hiding.release import release
 from tabveil.hiding.transport import posterior
+from tabveil.hiding.transport.layers import Descent
 from tabveil.hiding.transport.potentials import (
     MOST_TELLS,
     ColumnMove,
@@ -34,6 +35,7 @@ from tabveil.runtime.compiled import kernel
 from tabveil.runtime.events import as_part, report
 
 _STEPS = 320  # A judgement, for time.
+_PREPARING = 0.25  # The time before the first step, as a share of the steps' own.
 _ROWS, _BATCH, _PROBED, _AIM = 100_000, 1024, 8000, 0.98
 """Judgements: the most rows, a batch of them, those on which the whole release is tried, and the
 share of the budget to aim at, which leaves room for sampling error."""
@@ -58,9 +60,11 @@ def solve(
     channels: list[Channel] = []
     # The products are small, so more threads would only wait for each other.
     with threadpool_limits(1, "blas"):
-        fitter = _Fitter(problem, rng)
+        edges = np.linspace(_PREPARING / (len(budgets) + _PREPARING), 1, len(budgets) + 1)
+        with as_part(0, edges[0]):
+            fitter = _Fitter(problem, rng)
         for i, budget in enumerate(budgets):
-            with as_part(i / len(budgets), (i + 1) / len(budgets)):
+            with as_part(edges[i], edges[i + 1]):
                 channels.append(fitter.fit(budget))
     report("Fitting transport", 1)
     return channels
@@ -177,7 +181,7 @@ class _Ascent:
             window, shape = mover.window(place), (len(sample.tell), basis.shape[1])
             self._weights[f"{j}.own"] = np.zeros((*shape, len(kept)), np.float32)
             self._weights[f"{j}.paired"] = np.zeros((*shape, window.stop - window.start), "f4")
-        self._descend = posterior.descent(self._weights, _FLOOR)
+        self._descent = Descent(self._weights, posterior.ADAM._replace(floor=_FLOOR**2))
         self._over, self._under = np.zeros((2, len(sample.chances)), np.float32)
 
     def arrays(self) -> Weights:
@@ -193,7 +197,7 @@ class _Ascent:
         mover, arrays, pace = self._mover, self.arrays(), (1 - done / _STEPS) ** 1.5
         old = [field.levels[batch.rows[field.name]] for field in mover.fields]
         steps = list(mover.steps(arrays, batch, lambda chances: pick(chances, rng)))
-        self._descend(self._slopes(batch, old, steps), _RATE * pace, done)
+        self._descent.step(self._slopes(batch, old, steps), _RATE * pace)
         spent = np.sum([np.einsum("lr,lr->r", x.chances, x.costs) for x in steps], axis=0)
         if self._problem.even:
             self._even_out(batch.chances, spent, pace)

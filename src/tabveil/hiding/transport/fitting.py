@@ -1,19 +1,20 @@
 """Fit a transport's models: which columns move, in which order, and towards what."""
 
 import numpy as np
-from scipy import sparse
-from scipy.special import chdtrc, softmax
+from scipy.special import chdtrc
 
 from tabveil.hiding.context import dependence, kept_classes, telling_context, tells_within_levels
 from tabveil.hiding.coupling import couple
 from tabveil.hiding.field import RealColumn, Rows
-from tabveil.hiding.inputs import Batch, Weights
+from tabveil.hiding.inputs import HIDDEN, Weights
 from tabveil.hiding.logic.relations import Derived
-from tabveil.hiding.problem import HideProblem, choose, length, resample, take
+from tabveil.hiding.problem import HideProblem, choose, chunks, length, resample, take
 from tabveil.hiding.transport import model
-from tabveil.hiding.transport.channel import LONG_MOVE, OUTLYING, ColumnMover
+from tabveil.hiding.transport.channel import LONG_MOVE, OUTLYING, ColumnMover, chances_of
+from tabveil.hiding.transport.layers import Design
 from tabveil.leakage.measures import combined
 from tabveil.runtime.arrays import Array
+from tabveil.runtime.compiled import kernel
 from tabveil.runtime.events import report
 
 _CHECKS, _MATCHED = 8_000, 60_000
@@ -28,12 +29,27 @@ _PRIOR, _SWEEPS = 3.0, 3  # Rows that hold an offset near 0, and passes that fit
 _CHANCE = 1e-3  # That of moving a column for nothing, in each test. A judgement.
 
 
-def _totals(codes: Array, size: int, levels: Array, chances: Array) -> tuple[Array, Array]:
-    """(size, levels), twice: each code's rows at each level, and those that `chances` expect."""
-    rows = np.arange(len(codes))
-    members = sparse.csr_array((np.ones(len(rows), np.float32), (codes, rows)), (size, len(rows)))
-    seen = np.bincount(codes * chances.shape[1] + levels, minlength=size * chances.shape[1])
-    return seen.reshape(size, -1), members @ chances
+@kernel
+def _totals(
+    codes: Array, levels: Array, chances: Array, factors: Array, strata: Array
+) -> tuple[Array, Array]:
+    """In the shape of `factors`: each code's rows at each level, and those that are expected, once
+    a row's `chances` are multiplied by the factors of its `strata` and made to sum to 1."""
+    seen, expected = np.zeros(factors.shape), np.zeros(factors.shape)
+    own = np.empty(chances.shape[1], np.float32)
+    for row in range(len(codes)):
+        seen[codes[row], levels[row]] += 1
+        total = np.float32(0)
+        for level in range(len(own)):
+            own[level] = chances[row, level]
+        for stratum in strata[row]:
+            for level in range(len(own)):
+                own[level] *= factors[stratum, level]
+        for level in range(len(own)):
+            total += own[level]
+        for level in range(len(own)):
+            expected[codes[row], level] += own[level] / total
+    return seen, expected
 
 
 class TransportFitter:
@@ -86,7 +102,7 @@ class TransportFitter:
         """Whether a column is better left alone: the secrets do not help to predict it in rows kept
         from its model, and each group has the shares that the target expects of it."""
         away = self.mover.away(rows)[:_MATCHED]
-        source, target = self.mover.chances(field, step, take(rows, away))
+        source, target = self.mover.chances(step, take(rows, away))
         levels, checked = field.levels[rows[field.name][away]], np.flatnonzero(away < self.checks)
         if len(checked) <= _FEW:
             return not away.size
@@ -97,7 +113,8 @@ class TransportFitter:
         alone = chdtrc(freedom, statistic) > _CHANCE
         if gains.mean() >= error or not (alone or gains.mean() + 2 * error < _NEGLIGIBLE):
             return False
-        seen, expected = _totals(self.groups[away], self.groups.max() + 1, levels, target)
+        groups, same = self.groups[away], np.ones((self.groups.max() + 1, field.size), np.float32)
+        seen, expected = _totals(groups, levels, target, same, groups[:, None].copy())
         seen, expected = seen[expected > 2], expected[expected > 2]
         # The target is an estimate too, which adds about half as much again to the variance.
         return not chdtrc(len(seen), ((seen - expected) ** 2 / expected).sum() / 1.5) < _CHANCE
@@ -117,30 +134,65 @@ class TransportFitter:
             report("Fitting transport", done / len(self.roles.free))
         return arrays | self.layout | {"order": np.array(moved, dtype=int)}
 
-    def _examples(self, field: RealColumn, given: list[RealColumn], rows: Rows) -> model.Examples:
-        """With no anchor, the model also learns the pooled table, from the true rows unmarked."""
-        inputs, levels = self.mover.inputs, field.levels[rows[field.name]]
-        masks = inputs.masks([f.name for f in (*self.roles.secrets, *given)])
-        if not self.pooled:
-            return model.Examples(inputs.read(rows), masks, field, levels, self.checks)
-        pairs = zip(inputs.read(rows), self.mover.read(self.rows, neutral=True), strict=True)
-        both = Batch(
-            *(np.hstack(pair).reshape(2 * len(levels), pair[0].shape[1]) for pair in pairs)
+    def _examples(self, field: RealColumn, read: Array, rows: Rows) -> model.Examples:
+        """With no anchor, the model also learns the pooled table, from the true rows unmarked.
+
+        It has weights only for the rows of the encoder's table that are `read`.
+        """
+        mover, count = self.mover, length(rows)
+        given = set(mover.inputs.owners[read]) - {f.name for f in self.roles.secrets}
+        views = [
+            Design.of(
+                [
+                    *mover.secret_entries(x, neutral),
+                    *mover.inputs.entries(x, given),
+                    (len(read), 1),
+                ],
+                count,
+            )
+            for x, neutral in self._views(rows)
+        ]
+        width = max(view.places.shape[1] for view in views)  # A blind model reads no rank.
+        places, values = (
+            np.hstack([np.pad(x, [(0, 0), (0, width - x.shape[1])]) for x in parts]).reshape(
+                -1, width
+            )
+            for parts in zip(*views, strict=True)
         )
-        return model.Examples(both, masks, field, levels.repeat(2), 2 * self.checks)
+        numbered = np.append(0, np.cumsum(read)).astype(np.uint32)
+        levels = field.levels[rows[field.name]].repeat(len(views))
+        design, checks = Design(numbered[places], values), len(views) * self.checks
+        return model.Examples(design, int(read.sum()) + 1, field, levels, checks)
+
+    def _views(self, rows: Rows) -> list[tuple[Rows, bool]]:
+        """The rows that a model learns from, and whether it is blind to their secrets."""
+        return [(rows, False), (self.rows, True)] if self.pooled else [(rows, False)]
+
+    def _stored(self, weights: Weights, read: Array) -> Weights:
+        """With the first layer as the encoder's whole table, its numbers' slopes, and a bias."""
+        first, whole = weights.pop("first"), np.zeros((len(read), HIDDEN), np.float32)
+        whole[read] = first[:-1]
+        table, slopes = np.split(whole, [self.mover.inputs.size + 1])
+        return weights | {"table": table, "slopes": slopes, "bias": first[-1]}
 
     def _step(
         self, field: RealColumn, given: list[RealColumn], rows: Rows, weight: float
     ) -> Weights:
         if field.size == 1:
             return {}
-        network = model.ColumnModel(self._examples(field, given, rows), self.rng)
-        if self._is_idle(field, self._with_offsets(field, network.weights(), rows), rows):
+        names = {None, *(f.name for f in (*self.roles.secrets, *given))}
+        read = np.array([name in names for name in self.mover.inputs.owners])
+        network = model.ColumnModel(self._examples(field, read, rows), self.rng)
+
+        def so_far() -> Weights:
+            return self._with_offsets(field, self._stored(network.weights(), read), rows)
+
+        if self._is_idle(field, so_far(), rows):
             return {}
         network.finish()
-        step = self._with_offsets(field, network.weights(), rows)
+        step = so_far()
         checked = self.mover.away(rows)[:_CHECKS]
-        source, target = self.mover.chances(field, step, take(rows, checked))
+        source, target = self.mover.chances(step, take(rows, checked))
         levels = field.levels[rows[field.name][checked]]
         uniform = self.rng.random((len(levels), 3))
         moved = couple(source, target, levels, field.ordered, np.zeros(len(levels)), uniform)
@@ -160,15 +212,14 @@ class TransportFitter:
 
         A network that is stopped early falls short of them, and an attacker finds nothing sooner.
         """
-        views = [(rows, False), (self.rows, True)] if self.pooled else [(rows, False)]
-        views = [(take(part, slice(_MATCHED)), neutral) for part, neutral in views]
-        scores = np.vstack([self.mover.scores(step, *view) for view in views])
+        views = [(take(part, slice(_MATCHED)), neutral) for part, neutral in self._views(rows)]
+        parts = ((take(x, at), neutral) for x, neutral in views for at in chunks(length(x), 4096))
+        plain = np.vstack([chances_of(*self.mover.scores(step, *x)).T.copy() for x in parts])
         each, counts = zip(*(self.mover.strata(*view) for view in views), strict=True)
         strata, levels = np.vstack(each), np.hstack([field.levels[x[field.name]] for x, _ in views])
         offsets = np.zeros((counts[0], field.size), np.float32)
-        for codes in [*strata.T] * _SWEEPS:
-            chances = softmax(scores + offsets[strata].sum(1), axis=1)
-            seen, expected = _totals(codes, len(offsets), levels, chances)
+        for codes in [*strata.T.copy()] * _SWEEPS:
+            seen, expected = _totals(codes, levels, plain, np.exp(offsets), strata)
             pull = np.exp(offsets / 2)
             offsets += np.log((seen + _PRIOR / pull) / (expected + _PRIOR * pull))
         return step | {"offsets": offsets}

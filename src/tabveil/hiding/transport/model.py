@@ -1,78 +1,58 @@
 """Fit one column's distribution given some other columns: a small network, stopped early."""
 
+import copy
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
-import jax
 import numpy as np
-import optax
 
 from tabveil.hiding.field import RealColumn
-from tabveil.hiding.inputs import HIDDEN, Batch, Weights, normal
-from tabveil.hiding.transport.channel import logits
+from tabveil.hiding.inputs import HIDDEN, Weights, normal
+from tabveil.hiding.transport.channel import chances_of, layers
+from tabveil.hiding.transport.layers import Descent, Design
+from tabveil.runtime.adam import Adam
 from tabveil.runtime.arrays import Array
+from tabveil.runtime.events import checkpoint
 
-_WIDTHS = (16, 48, 128, 256, 640)  # Outputs are padded to these, so few shapes are compiled.
 _BATCH, _ROUND, _PATIENCE = 256, 60, 4  # Rows, steps and idle rounds. Judgements.
 _FURTHER = 1.5  # Rounds on all rows, for each round that the best model took. A judgement.
-_OPTIMIZER = optax.adamw(4e-3, weight_decay=0.1)  # Judgements.
+_ADAM, _RATE, _DECAY = Adam(0.1, 0.001, 1e-30, 1e-8), 4e-3, 0.1  # AdamW's. Judgements.
 
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    batch: Batch
-    masks: Batch
+    design: Design
+    size: int
+    """The design's columns. The last is the bias."""
     field: RealColumn
     levels: Array
     checks: int
     """The first rows, which are not trained on and say when to stop."""
 
 
-class _WeightMap(NamedTuple):
-    """What turns the trained weights into the network's own."""
-
-    masks: Batch
-    trends: Any
-    """(2, levels): a number's rank and its square, along which all its levels learn together."""
-    freedom: float
-    """How fast each level learns alone."""
-
-    def applied(self, weights: Weights) -> Weights:
-        return {name: array for name, array in weights.items() if name != "trend"} | {
-            "table": weights["table"] * self.masks.codes,
-            "slopes": weights["slopes"] * self.masks.numbers,
-            "outer": weights["outer"] * self.freedom + weights["trend"] @ self.trends,
-        }
-
-
 class ColumnModel:
-    """The running mean of the weights is what is checked and kept: it is far less noisy."""
+    """The running mean of the weights is what is checked and kept."""
 
     def __init__(self, examples: Examples, rng: np.random.Generator) -> None:
         """Train until the checked rows say to stop."""
-        self._examples, self._rng = examples, rng
-        self._form, weights = _initial(examples, rng)
-        self._data = jax.device_put((examples.batch, examples.levels.astype(np.int32)))
-        self._checked = jax.tree.map(lambda part: part[: examples.checks], self._data)
-        rows, state = (
-            len(examples.levels) - examples.checks,
-            (weights, weights, _OPTIMIZER.init(weights)),
-        )
+        self._examples, self._rng, field = examples, rng, examples.field
+        # The levels of a number learn together along its rank and the square of that, and those
+        # of a continuous one only slowly each alone.
+        self._trends = np.zeros((2, field.size), np.float32)
+        ranks = field.scores[field.middles[: field.ordered]]
+        self._trends[:, : field.ordered] = ranks, ranks**2 / 4
+        self._freedom = 0.3 if field.continuous else 1.0
+        rows, descent = len(examples.levels) - examples.checks, Descent(self._initial(), _ADAM)
         self._pace = min(1.0, math.sqrt(rows / 10_000))  # A small table is overfitted in one round.
-        self._best, self._rounds, least, waited = state, 0, np.inf, 0
+        self._best, self._rounds, least, waited = descent, 0, np.inf, 0
         for done in range(int(np.clip(40 * rows / (_BATCH * _ROUND), 12, 120))):
-            state, loss = self._round(state, examples.checks, 0.25 * done)
+            self._round(descent, examples.checks, 0.25 * done)
+            loss = self._checked_loss(descent.mean)
             waited = 0 if loss < least - 2e-4 else waited + 1
             if loss < least:
-                self._best, self._rounds, least = state, done + 1, loss
+                self._best, self._rounds, least = copy.deepcopy(descent), done + 1, loss
             if waited >= _PATIENCE + done // 8:
                 break
-
-    def _round(self, state: Any, first: int, memory: float) -> Any:
-        picks = self._rng.integers(first, len(self._examples.levels), (_ROUND, _BATCH), np.int32)
-        rates = (self._pace, 1 / (8 + memory * _ROUND))
-        return _round(state, self._data, self._form, picks, rates, self._checked)
 
     def finish(self) -> None:
         """Train on, with the checked rows too.
@@ -80,52 +60,69 @@ class ColumnModel:
         Stopping for the best likelihood leaves out small differences between groups, which cost
         that little and serve an attacker well.
         """
-        state = (self._best[1], *self._best[1:])
+        self._best.weights = copy.deepcopy(self._best.mean)
         for done in range(math.ceil(_FURTHER * self._pace**2 * self._rounds)):
-            state = self._best = self._round(state, 0, 0.5 * done)[0]
+            self._round(self._best, 0, 0.5 * done)
 
     def weights(self) -> Weights:
-        result, size = self._form.applied(jax.device_get(self._best[1])), self._examples.field.size
-        return result | {name: result[name][..., :size] for name in ("outer", "base")}
+        return copy.deepcopy(self._applied(self._best.mean))
 
+    def _initial(self) -> Weights:
+        examples, rng = self._examples, self._rng
+        counts = np.bincount(examples.levels, minlength=examples.field.size) + 0.5
+        first = normal(rng, 0.1, examples.size, HIDDEN)
+        first[-1] = 0
+        return {
+            "first": first,
+            "inner": normal(rng, HIDDEN**-0.5, HIDDEN, HIDDEN),
+            "shift": normal(rng, 0, HIDDEN),
+            "outer": normal(rng, 0, HIDDEN, len(counts)),
+            "trend": normal(rng, 0, HIDDEN, 2),
+            "base": np.log(counts / counts.sum(), dtype=np.float32),
+        }
 
-def _initial(examples: Examples, rng: np.random.Generator) -> tuple[_WeightMap, Weights]:
-    field = examples.field
-    width = next(w for w in _WIDTHS if w >= field.size)
-    base, trends = np.full(width, -30, np.float32), np.zeros((2, width), np.float32)
-    counts = np.bincount(examples.levels, minlength=field.size) + 0.5
-    base[: field.size] = np.log(counts / counts.sum())
-    ranks = field.scores[field.middles[: field.ordered]]
-    trends[:, : field.ordered] = ranks, ranks**2 / 4
-    weights = {
-        "table": normal(rng, 0.1, len(examples.masks.codes), HIDDEN),
-        "slopes": normal(rng, 0.1, len(examples.masks.numbers), HIDDEN),
-        "bias": normal(rng, 0, HIDDEN),
-        "inner": normal(rng, HIDDEN**-0.5, HIDDEN, HIDDEN),
-        "shift": normal(rng, 0, HIDDEN),
-        "outer": normal(rng, 0, HIDDEN, width),
-        "trend": normal(rng, 0, HIDDEN, 2),
-        "base": base,
-    }
-    return _WeightMap(examples.masks, trends, 0.3 if field.continuous else 1.0), weights
+    def _applied(self, trained: Weights) -> Weights:
+        """The network's own weights."""
+        outer = trained["outer"] * self._freedom + trained["trend"] @ self._trends
+        return {name: array for name, array in trained.items() if name != "trend"} | {
+            "outer": outer
+        }
 
+    def _checked_loss(self, trained: Weights) -> float:
+        weights, count = self._applied(trained), self._examples.checks
+        first = self._examples.design.rows(np.arange(count)).times(weights["first"])
+        chances = chances_of(layers(weights, first)[-1])
+        return -float(
+            np.log(chances[self._examples.levels[:count], np.arange(count)] + 1e-30).mean()
+        )
 
-def _loss(weights: Weights, form: _WeightMap, data: tuple[Batch, Any]) -> Any:
-    batch, levels = data
-    scores = logits(form.applied(weights), batch)
-    return optax.softmax_cross_entropy(scores, jax.nn.one_hot(levels, scores.shape[1])).mean()
+    def _round(self, descent: Descent, first: int, memory: float) -> None:
+        checkpoint()
+        rate, examples = _RATE * self._pace, self._examples
+        decayed = [array for name, array in descent.weights.items() if name != "base"]
+        for rows in self._rng.integers(first, len(examples.levels), (_ROUND, _BATCH)):
+            slopes = self._slopes(
+                descent.weights, examples.design.rows(rows), examples.levels[rows]
+            )
+            for array in decayed:
+                array *= 1 - rate * _DECAY
+            descent.step(slopes, rate, 1 / (8 + memory * _ROUND))
 
-
-@jax.jit
-def _round(state: Any, data: Any, form: _WeightMap, picks: Any, rates: Any, checked: Any) -> Any:
-    pace, forgetting = rates
-
-    def step(state: Any, rows: Any) -> tuple[Any, None]:
-        weights, mean, moments = state
-        slopes = jax.grad(_loss)(weights, form, jax.tree.map(lambda part: part[rows], data))
-        updates, moments = _OPTIMIZER.update(slopes, moments, weights | {"base": 0.0})
-        weights = jax.tree.map(lambda old, update: old + pace * update, weights, updates)
-        return (weights, optax.incremental_update(weights, mean, forgetting), moments), None
-
-    state = jax.lax.scan(step, state, picks)[0]
-    return state, _loss(state[1], form, checked)
+    def _slopes(self, trained: Weights, design: Design, levels: Array) -> Weights:
+        """Of the mean log-loss, by backpropagation through `layers`."""
+        weights = self._applied(trained)
+        active, inner, hidden, scores = layers(weights, design.times(weights["first"]))
+        errors = chances_of(scores)
+        errors[levels, np.arange(len(levels))] -= 1
+        errors /= len(levels)
+        outer, at_hidden = hidden.T @ errors.T, errors.T @ weights["outer"].T
+        at_inner = at_hidden * (inner > 0)
+        at_first = at_hidden + (at_inner @ weights["inner"].T) * (active > 0)
+        return {
+            "first": design.slopes(at_first, len(weights["first"])),
+            "inner": active.T @ at_inner,
+            "shift": at_inner.sum(0),
+            "outer": outer * self._freedom,
+            "trend": outer @ self._trends.T,
+            "base": errors.sum(1),
+        }

@@ -4,10 +4,10 @@ import numpy as np
 
 from tabveil.hiding import support
 from tabveil.hiding.context import tells_within_levels
-from tabveil.hiding.field import RealColumn
-from tabveil.hiding.inputs import Weights
+from tabveil.hiding.inputs import Weights, section
 from tabveil.hiding.problem import HideProblem, length, resample, take
-from tabveil.hiding.transport.potentials import ScoredRows, scored
+from tabveil.hiding.transport import posterior
+from tabveil.hiding.transport.potentials import ScoredRows
 from tabveil.runtime.arrays import Array
 
 _ROWS, _SHUFFLED = 100_000, 2000  # Rows for each of two tests. Judgements, for time.
@@ -26,16 +26,12 @@ def moving_order(
     """
     roles, few = problem.roles, take(sample.rows, slice(_SHUFFLED))
     tell = sample.tell[1:]
-
-    def beside_others(field: RealColumn) -> float:
-        """Sobol's total effect: half the mean squared change when the column is shuffled."""
-        shuffled = few | {field.name: rng.permutation(few[field.name])}
-        change = scored(arrays, roles, shuffled).tell[1:] - tell[:, :_SHUFFLED]
-        return float((change**2).mean(1).sum() / 2)
-
     fields = [roles.binned[field.name] for field in roles.free]
     alone = np.array([_explained(f.levels[sample.rows[f.name]], tell) for f in fields])
-    effects = np.maximum(alone, list(map(beside_others, roles.free)))
+    # Sobol's total effect: half the mean squared change when a column is shuffled.
+    shuffled = posterior.shuffled_chances(section(arrays, "net."), roles, few, rng)
+    changes = (arrays["axes"] @ (x - sample.chances[:, :_SHUFFLED]) for x in shuffled)
+    effects = np.maximum(alone, [(change**2).mean(1).sum() / 2 for change in changes])
     weakest = np.argsort(effects, kind="stable")
     matter = weakest[np.cumsum(effects[weakest]) > _NEGLIGIBLE * tell.var(1).sum()]
     fitted = resample(problem.fitted, min(length(problem.fitted), _ROWS), rng)

@@ -12,6 +12,7 @@ from tabveil.hiding.problem import EVEN_RATIO, Channel, HideProblem, resample, t
 from tabveil.hiding.release import Finisher, confined, least_within, release
 from tabveil.hiding.transport import dual
 from tabveil.hiding.transport.channel import draw
+from tabveil.hiding.transport.fitting import TransportFitter
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.events import as_part, muted, report
 
@@ -31,8 +32,6 @@ def solve(
 ) -> list[Channel]:
     if not problem.roles.full:
         return dual.solve(problem, budgets, rng)
-    from tabveil.hiding.transport.fitting import TransportFitter  # It loads JAX.
-
     fitter, within = TransportFitter(problem, rng), _evenly_within if problem.even else _within
     with as_part(0, 0.6):
         whole = fitter.fit(np.zeros(1))
