@@ -1,14 +1,13 @@
 """`tabveil.hide` and `tabveil.tradeoff`, and a saved mechanism's release of new rows."""
 
 import dataclasses
-import math
 import numbers
 from collections.abc import Iterable, Mapping
 from typing import Any
 
 from tabveil.api.one_table import check_one_table
 from tabveil.columns.schema import load_schema
-from tabveil.hiding import assess, methods, settings, store
+from tabveil.hiding import assess, settings, store
 from tabveil.hiding.applying import Releaser, check_output
 from tabveil.hiding.findings import CAUTIONS
 from tabveil.hiding.mechanism import Mechanism
@@ -92,10 +91,8 @@ def hide(
             output_for(output, several=False).check_contents({"": Outline(rows=sample.rows)})
         if not shuffle:
             check_order(problem.roles, problem.rows, refuse=output is not None)
-        limit = math.inf if budget is None else budget
-        (best,) = methods.fit(problem, request.solver, [limit], rng)
-        report = assess.measure(problem, best, budget, rng)
-    fitted = store.FittedMechanism(problem.roles, best.channel, report, inputs)
+        channel, report = assess.measured(problem, request.solver, budget, rng)
+    fitted = store.FittedMechanism(problem.roles, channel, report, inputs)
     if save is not None:
         store.save(save, fitted)
     written = None if output is None else Releaser(fitted, shuffle, rng).write(sample, output)

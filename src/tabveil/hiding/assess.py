@@ -3,22 +3,23 @@
 import contextlib
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
 
 from tabveil.hiding import discrete, methods
-from tabveil.hiding.attack import attack
+from tabveil.hiding.attack import AttackPool, attack
 from tabveil.hiding.exact import solve as exact
 from tabveil.hiding.field import RealColumn, Rows
 from tabveil.hiding.findings import ColumnChange, Exposure, Group, HideReport, Score, Shortfall
-from tabveil.hiding.problem import HideProblem, UnsuitedMethod
+from tabveil.hiding.problem import Channel, HideProblem, UnsuitedMethod
 from tabveil.hiding.release import release
 from tabveil.hiding.shares import largest_shift
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.events import Stage, report, retold, warn
+from tabveil.runtime.events import Stage, retold, warn
 
 _FEWEST_SCORED = 10  # Held-out rows in and out of a group, for its AUC to be shown. A judgement.
 _FEWEST_COMPARED = 500  # Rows of a group, for its distortion to be known well. A judgement.
@@ -28,19 +29,16 @@ _ROOM = 1.05  # A budget over the distortion that it must allow, for a solver's 
 POINTS = 6  # Of a curve. A judgement, for time: each is a fit.
 
 
-def measure(
-    problem: HideProblem,
-    chosen: methods.FittedChannel,
-    budget: float | None,
-    rng: np.random.Generator,
-) -> HideReport:
+def measured(
+    problem: HideProblem, method: str, budget: float | None, rng: np.random.Generator
+) -> tuple[Channel, HideReport]:
     """The figures come from a new draw and new attackers, not from those that made the choice."""
     roles, rows = problem.roles, problem.rows
-    released, exposures = release(chosen.channel, roles, rows, rng), []
-    for done, secret in enumerate(roles.secrets):
-        report("Attacking", (done + 0.01) / len(roles.secrets))
-        exposures.append(_exposure(problem, secret, released, rng))
-    report("Attacking", 1)
+    with AttackPool(problem, rng) as pool:
+        baselines = [_Baseline(pool, problem, secret) for secret in roles.secrets]
+        (chosen,) = methods.fit(problem, method, [math.inf if budget is None else budget], rng)
+        released = release(chosen.channel, roles, rows, rng)
+        exposures = _exposures(pool, problem, baselines, released)
     shortfalls = _shortfalls(problem, exposures, budget, rng)
     for exposure in exposures:
         _warn_of_leak(exposure, budget, shortfalls.get(exposure.column))
@@ -60,38 +58,43 @@ def measure(
         tuple(shortfalls.values()),
     )
     _warn_of_shift(found, problem)
-    return found
+    return chosen.channel, found
 
 
-def _baselines(
-    problem: HideProblem, secret: RealColumn, rng: np.random.Generator
-) -> tuple[Score, Score]:
-    """Before hiding, and from the kept columns alone."""
-    before = attack(problem, secret, problem.rows, rng).score
-    floor = attack(problem, secret, problem.rows, rng, fields=problem.roles.kept).score
-    return before.at_least(floor), floor
+class _Baseline:
+    """The attacks on a secret that need no release, and so run beside the fit."""
+
+    def __init__(self, pool: AttackPool, problem: HideProblem, secret: RealColumn) -> None:
+        self._pool, self._before = pool, pool.start(secret, problem.rows)
+        self._floor = pool.start(secret, problem.rows, fields=problem.roles.kept)
+
+    def scores(self) -> tuple[Score, Score]:
+        """Before hiding, and from the kept columns alone."""
+        before, floor = (self._pool.result(x).score for x in (self._before, self._floor))
+        return before.at_least(floor), floor
 
 
-def _exposure(
-    problem: HideProblem, secret: RealColumn, released: Rows, rng: np.random.Generator
-) -> Exposure:
-    roles, rows = problem.roles, problem.rows
-    before, floor = _baselines(problem, secret, rng)
-    after = attack(problem, secret, released, rng)
+def _exposures(
+    pool: AttackPool, problem: HideProblem, baselines: Sequence[_Baseline], released: Rows
+) -> list[Exposure]:
+    roles, rows, result = problem.roles, problem.rows, []
+    attacks = [pool.start(secret, released) for secret in roles.secrets]
     moves = [_moves(f, rows[f.name], released[f.name]) for f in roles.useful]
-    changed = np.count_nonzero(moves, axis=0)
-    costs = roles.distortion(rows, released)
-    informed = attack(problem, secret, rows, rng, thorough=False, extra=[*moves, changed, costs])
-    score = after.score.at_least(floor)
-    knowing = informed.score.at_least(before).at_least(score)
-    groups = []
-    for code, auc in enumerate(after.by_group):
-        members = secret.groups[rows[secret.name]] == code
-        scored = min(problem.held_out[side].sum() for side in (members, ~members)) >= _FEWEST_SCORED
-        figures = float(costs[members].mean()), float((changed[members] > 0).mean())
-        label = _label(secret, code)
-        groups.append(Group(label, int(members.sum()), *figures, float(auc) if scored else None))
-    return Exposure(secret.name, before, score, floor, knowing, tuple(groups))
+    changed, costs = sum(move != 0 for move in moves), roles.distortion(rows, released)
+    extra = [*moves, changed, costs]
+    informed = [pool.start(secret, rows, thorough=False, extra=extra) for secret in roles.secrets]
+    for secret, baseline, *started in zip(roles.secrets, baselines, attacks, informed, strict=True):
+        (before, floor), (after, knowing) = baseline.scores(), map(pool.result, started)
+        score, groups = after.score.at_least(floor), []
+        for code, auc in enumerate(after.by_group):
+            members = secret.groups[rows[secret.name]] == code
+            fewest = min(problem.held_out[side].sum() for side in (members, ~members))
+            figures = float(costs[members].mean()), float((changed[members] > 0).mean())
+            shown = float(auc) if fewest >= _FEWEST_SCORED else None
+            groups.append(Group(_label(secret, code), int(members.sum()), *figures, shown))
+        most = knowing.score.at_least(before).at_least(score)
+        result.append(Exposure(secret.name, before, score, floor, most, tuple(groups)))
+    return result
 
 
 def _is_exposed(found: Exposure) -> bool:
@@ -110,8 +113,7 @@ def _shortfalls(
     exposed = [pair for pair in zip(roles.secrets, exposures, strict=True) if _is_exposed(pair[1])]
     if budget is None or not exposed:
         return {}
-    with retold(lambda x: Stage("Sizing the budget", x.share)):
-        whole, needed = _unlimited(problem, rng)
+    whole, needed = _unlimited(problem, rng)
     released = release(whole.channel, roles, problem.rows, rng)
     for secret, found in exposed:
         score = attack(problem, secret, released, rng).score.at_least(found.floor)
@@ -124,7 +126,8 @@ def _unlimited(
     problem: HideProblem, rng: np.random.Generator
 ) -> tuple[methods.FittedChannel, float]:
     """A transport that hides all it can, and a budget of two digits that has room for it."""
-    (whole,) = methods.fit(problem, "transport", [math.inf], rng)
+    with retold(lambda x: Stage("Sizing the budget", x.share)):
+        (whole,) = methods.fit(problem, "transport", [math.inf], rng)
     top = max(whole.distortion * _ROOM, 0.01)
     digits = 1 - math.floor(math.log10(top))
     return whole, math.ceil(top * 10**digits) / 10**digits
@@ -133,7 +136,8 @@ def _unlimited(
 def _moves(field: RealColumn, before: Array, after: Array) -> Array:
     """0 for no change. Otherwise the shift of a number, or 1 more than the new level."""
     shift = field.standard[after] - field.standard[before]
-    return np.where(np.isnan(shift), (before != after) * (1 + field.levels[after]), shift)
+    moves = np.where(np.isnan(shift), (before != after) * (1 + field.levels[after]), shift)
+    return moves.astype(np.float32)
 
 
 def _label(secret: RealColumn, code: int) -> str:
@@ -251,31 +255,39 @@ def trace(
     problem: HideProblem, method: str, given: Sequence[float], rng: np.random.Generator
 ) -> tuple[CurvePoint, ...]:
     """One budget is the last of `POINTS` steps from 0. With none, the last hides all it can."""
-    roles, budgets = problem.roles, sorted(set(given))
-    if len(budgets) < 2:
-        top = budgets[0] if budgets else _unlimited(problem, rng)[1]
-        budgets = sorted({float(f"{b:.6g}") for b in np.linspace(0, top, POINTS)})
-        declared = roles.rules or roles.in_force(())  # Mending the real rows may cost something.
-        budgets = budgets[1:] if declared and len(budgets) > 1 else budgets
-    choices = methods.fit(problem, method, budgets, rng)
-    baselines = [_baselines(problem, secret, rng) for secret in roles.secrets]
-    optima, points = _optima(problem, budgets) or [None] * len(budgets), []
-    for done, (budget, choice) in enumerate(zip(budgets, choices, strict=True)):
-        released = release(choice.channel, roles, problem.rows, rng)
-        costs = roles.distortion(problem.rows, released)
-        shifts = {f.name: abs(_change(f, problem.rows, released).shift or 0) for f in roles.useful}
-        column, shift = max([("", 0.0), *shifts.items()], key=lambda pair: pair[1])
-        for secret, (before, floor) in zip(roles.secrets, baselines, strict=True):
-            score = attack(problem, secret, released, rng).score.at_least(floor)
-            figures = (score.bits, score.auc, score.margin, before.bits, before.auc)
-            rest = (floor.bits, floor.auc, optima[done])
-            point = CurvePoint(
-                secret.name, budget, choice.distortion, choice.method, *figures, *rest
+    roles, budgets, points = problem.roles, sorted(set(given)), []
+    with AttackPool(problem, rng) as pool:
+        baselines = [_Baseline(pool, problem, secret) for secret in roles.secrets]
+        budgets = budgets if len(budgets) > 1 else _spaced(problem, budgets, rng)
+        choices, started = methods.fit(problem, method, budgets, rng), []
+        for choice in choices:
+            released = release(choice.channel, roles, problem.rows, rng)
+            started.append((released, [pool.start(x, released) for x in roles.secrets]))
+        optima = _optima(problem, budgets) or [None] * len(budgets)
+        for budget, choice, optimum, (released, attacks) in zip(
+            budgets, choices, optima, started, strict=True
+        ):
+            costs = roles.distortion(problem.rows, released)
+            changes = (_change(f, problem.rows, released) for f in roles.useful)
+            shift = max(
+                [(0.0, ""), *((abs(x.shift or 0), x.column) for x in changes)], key=itemgetter(0)
             )
-            groups = _distortions(secret, problem.rows, costs)
-            points.append(replace(point, largest_shift=shift, shifted_column=column, groups=groups))
-        report("Attacking", (done + 1) / len(budgets))
+            for secret, baseline, after in zip(roles.secrets, baselines, attacks, strict=True):
+                before, floor = baseline.scores()
+                score = pool.result(after).score.at_least(floor)
+                where = secret.name, budget, choice.distortion, choice.method
+                figures = score.bits, score.auc, score.margin, before.bits, before.auc
+                groups = _distortions(secret, problem.rows, costs)
+                rest = floor.bits, floor.auc, optimum, *shift, groups
+                points.append(CurvePoint(*where, *figures, *rest))
     return tuple(points)
+
+
+def _spaced(problem: HideProblem, given: Sequence[float], rng: np.random.Generator) -> list[float]:
+    top = given[0] if given else _unlimited(problem, rng)[1]
+    budgets = sorted({float(f"{b:.6g}") for b in np.linspace(0, top, POINTS)})
+    declared = problem.roles.rules or problem.roles.in_force(())  # Mending may cost something.
+    return budgets[1:] if declared and len(budgets) > 1 else budgets
 
 
 def _distortions(secret: RealColumn, rows: Rows, costs: Array) -> tuple[GroupDistortion, ...]:

@@ -1,10 +1,14 @@
 """Fresh attackers. They learn from released rows whose secrets they are told, and are scored on
 rows that neither they nor the mechanism were fitted to."""
 
+import contextlib
 import math
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,8 +19,12 @@ from tabveil.leakage.guesses import shown_by
 from tabveil.noiseless.intervals import class_aucs
 from tabveil.noiseless.learners import Attackers, SeenColumn, prior
 from tabveil.runtime.arrays import Array
+from tabveil.runtime.events import report, watch
+from tabveil.runtime.executor import cores
 
 QUICK_ROWS, MOST_ROWS, _MOST_SCORED = 40_000, 120_000, 60_000  # Judgements, for time.
+_GUESSES = 5  # The most that one attack makes.
+_MOST_THREADS, _POLL = 4, 0.2  # Each holds a copy of the rows; seconds between reports.
 
 
 def attackers_of(
@@ -51,27 +59,65 @@ def attack(
     thorough: bool = True,
     fields: Sequence[RealColumn] | None = None,
     extra: Sequence[Array] = (),
+    progress: Callable[[float], object] = lambda share: None,
 ) -> AttackResult:
     """The best that any of several attackers does, figure by figure.
 
     They see the `fields` of `rows`, by default all that are visible, and any `extra` numbers.
     """
     fields = problem.roles.visible if fields is None else fields
-    groups = secret.groups[problem.rows[secret.name]]
-    train = rng.permutation(np.flatnonzero(~problem.held_out))
-    train = train[: MOST_ROWS if thorough else QUICK_ROWS]
-    test = rng.permutation(np.flatnonzero(problem.held_out))[:_MOST_SCORED]
-    attackers = replace(attackers_of(fields, rows, groups, rng), extra=extra)
-    guesses, nats = [prior(groups, len(test), int(groups.max()) + 1)], 0.0
+    known = rng.permutation(np.flatnonzero(~problem.held_out))
+    known = known[: MOST_ROWS if thorough else QUICK_ROWS]
+    used = np.append(known, rng.permutation(np.flatnonzero(problem.held_out))[:_MOST_SCORED])
+    train, test = np.split(np.arange(len(used)), [len(known)])
+    secrets, seen = problem.rows[secret.name][used], {f.name: rows[f.name][used] for f in fields}
+    groups, size = secret.groups[secrets], int(secret.groups.max()) + 1
+    attackers = replace(attackers_of(fields, seen, groups, rng), extra=[x[used] for x in extra])
+    guesses, nats = [prior(groups, len(test), size)], 0.0
     if fields:
-        guesses += _guesses(attackers, train, test, thorough)
+        for done, guess in enumerate(_guesses(attackers, train, test, thorough), 1):
+            guesses.append(np.pad(guess, [(0, 0), (0, size - guess.shape[1])]))
+            progress(done / _GUESSES)
         if secret.is_quantity and secret.ordered == secret.size and problem.measure.alpha == 1:
             # For a Gaussian X, I(X;Z) is at least log(variance / squared error) / 2.
-            scores = secret.scores[problem.rows[secret.name]]
+            scores = secret.scores[secrets]
             error = attackers.squared_error(scores, train, test)
             nats = math.log((scores[test].var() + 1e-9) / (error + 1e-9)) / 2
     nats = max(nats, *(shown_by(groups[test], guess, problem.measure) for guess in guesses))
     return _outcome(groups[test], guesses, nats)
+
+
+class AttackPool(contextlib.AbstractContextManager["AttackPool"]):
+    """Attacks on threads of their own, beside a fit and each other. Leaving it stops them."""
+
+    def __init__(self, problem: HideProblem, rng: np.random.Generator) -> None:
+        self._problem, self._rng, self._stop = problem, rng, threading.Event()
+        self._threads = ThreadPoolExecutor(min(cores(), _MOST_THREADS))
+        self._shares: list[float] = []
+
+    def __exit__(self, *error: object) -> None:
+        self._stop.set()
+        self._threads.shutdown(cancel_futures=True)
+
+    def start(self, secret: RealColumn, rows: Rows, **options: Any) -> "Future[AttackResult]":
+        """With the `options` of `attack`."""
+        rng, note = self._rng.spawn(1)[0], partial(self._shares.__setitem__, len(self._shares))
+        self._shares.append(0.0)
+
+        def run() -> AttackResult:
+            with watch(cancel=self._stop):
+                result = attack(self._problem, secret, rows, rng, progress=note, **options)
+            note(1.0)
+            return result
+
+        return self._threads.submit(run)
+
+    def result(self, started: "Future[AttackResult]") -> AttackResult:
+        while True:
+            is_done = wait([started], _POLL).done
+            report("Attacking", np.mean(self._shares))
+            if is_done:
+                return started.result()
 
 
 def quick_bits(
@@ -82,19 +128,22 @@ def quick_bits(
     return sum(attack(problem, x, rows, rng, False, fields).score.bits for x in secrets)
 
 
-def _guesses(attackers: Attackers, train: Array, test: Array, thorough: bool) -> list[Array]:
-    guesses = [attackers.boosting(train, test)]
+def _guesses(attackers: Attackers, train: Array, test: Array, thorough: bool) -> Iterator[Array]:
+    learners = [attackers.boosting]
     if thorough or len(train) < 5000:
-        guesses.append(attackers.logistic(train, test))
+        learners.append(attackers.logistic)
     if thorough:
-        guesses.append(attackers.forest(train, test))
+        learners.append(attackers.forest)
+    guesses = []
+    for learner in learners:
+        guesses.append(learner(train, test))
+        yield guesses[-1]
     if len(guesses) > 1:
-        guesses.append(np.mean(guesses, axis=0))
+        yield np.mean(guesses, axis=0)
     if thorough and len(test) >= 1000:
         # A mechanism can hide the rows that it was fitted to better than it hides new ones.
         a, b = np.array_split(test, 2)
-        guesses.append(np.vstack([attackers.boosting(b, a), attackers.boosting(a, b)]))
-    return guesses
+        yield np.vstack([attackers.boosting(b, a), attackers.boosting(a, b)])
 
 
 def _outcome(truth: Array, guesses: list[Array], nats: float) -> AttackResult:

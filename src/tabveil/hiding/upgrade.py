@@ -7,6 +7,7 @@ from scipy.special import softmax
 
 from tabveil.hiding.adversarial import privatizer
 from tabveil.hiding.field import RealColumn, Rows
+from tabveil.hiding.inputs import InputEncoder
 from tabveil.hiding.problem import Channel, Roles, choose
 from tabveil.hiding.transport.channel import OUTLYING
 from tabveil.runtime.arrays import Array
@@ -24,6 +25,9 @@ def upgraded(channel: Channel, roles: Roles) -> Channel:
             has_offsets = any(x.startswith(fold) and x.endswith(".offsets") for x in arrays)
             arrays.setdefault(f"{fold}outlying", np.array([OUTLYING if has_offsets else 1.0]))
             arrays.setdefault(f"{fold}context", np.arange(0))
+            for name in (x for x in arrays if x.startswith(fold) and x.endswith(".table")):
+                if len(arrays[name]) == InputEncoder(roles.observed).size:  # Nor a blind embedding.
+                    arrays[name] = np.pad(arrays[name], [(0, 1), (0, 0)])
             if (anchor := f"{fold}anchor") in arrays:
                 arrays[anchor] = np.atleast_2d(arrays[anchor])
     return Channel(kind, arrays, channel.strength)
