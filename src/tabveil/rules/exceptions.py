@@ -112,7 +112,7 @@ class Exceptions:
     def _passing(self, decoded: DecodedRows) -> Array:
         if not len(decoded):
             return np.ones(0, bool)
-        return ~self._strict.broken(decoded).any(axis=0)
+        return np.asarray(~self._strict.broken(decoded).any(axis=0))
 
     def _lifts(self, decoded: DecodedRows, rule: Rule, rows: Array) -> Array:
         """For each of the broken `rows`, those with its codes over those that chance would give."""

@@ -81,10 +81,8 @@ class Judge:
         found, evaluator = [], Evaluator(self._columns, DecodedRows(), self.memo)
         for node in rule.tree.find_all(exp.Column):
             if (column := self._columns[node.name]).bins:
-                if not isinstance(node.parent, exp.Predicate):
-                    return None
-                others = [x for x in node.parent.iter_expressions() if x is not node]
-                if any(map(columns_of, others)):
+                others = [x for x in (node.parent or node).iter_expressions() if x is not node]
+                if not isinstance(node.parent, exp.Predicate) or any(map(columns_of, others)):
                     return None
                 kind = "moment" if column.notation.temporal else "number"
                 found += [(node.name, float(evaluator.value(x).read(kind)[0])) for x in others]

@@ -72,7 +72,7 @@ def mend(
 def _swap(
     decoded: DecodedRows, rows: Array, partners: Array, choice: Array, names: Sequence[str]
 ) -> None:
-    for j in np.flatnonzero(np.bincount(choice)):
+    for j in np.flatnonzero(np.bincount(choice)).tolist():
         own, other = rows[choice == j], partners[choice == j]
         for cells in (decoded.pieces[names[j]], decoded.values[names[j]]):
             cells[own], cells[other] = cells[other], cells[own]
@@ -103,7 +103,7 @@ def _near_pairs(
 ) -> Array:
     """(row, partner, column), for columns of numbers. The partner's value is of a nearby rank."""
     found = [np.zeros((3, 0), int)]
-    for j in (j for j in np.flatnonzero(np.bincount(choice)) if j in numbers):
+    for j in sorted(numbers.keys() & np.flatnonzero(np.bincount(choice)).tolist()):
         values, rows = decoded.values[numbers[j]], bad[choice == j]
         rows = rows[~np.isnan(values[rows])]
         if rows.size:

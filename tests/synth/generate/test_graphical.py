@@ -1,13 +1,16 @@
 """The junction tree's arithmetic, against the whole joint table."""
 
+import functools
 import itertools
+from unittest import mock
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tabveil.measurements.queries import Domain
+from tabveil.measurements.queries import Domain, View, clique_of, merge_cells, shape_of
+from tabveil.synth.generate.pgm import propagation
 from tabveil.synth.generate.pgm.model import Graphical
 from tabveil.synth.generate.pgm.tree import Factor, JunctionTree
 
@@ -28,6 +31,29 @@ def test_every_marginal_is_that_of_the_product_of_the_tables(cliques):
     for clique in [(3,), *itertools.combinations(ALL, 2), (0, 3, 6), (1, 4, 5)]:
         expected = Factor(ALL, joint / joint.sum()).onto(clique)
         np.testing.assert_allclose(model.marginal(DOMAIN.whole(*clique)), expected)
+
+
+@given(CLIQUES.filter(len), st.sampled_from([1, 3, 24]))
+def test_compiled_propagation_gives_the_marginals_of_the_joint_table(cliques, width):
+    rng = np.random.default_rng(0)
+    shares = [rng.dirichlet(np.ones(size)) for size in DOMAIN.sizes]
+    queries = [
+        tuple(View.merging(j, rng.integers(3, size=DOMAIN.sizes[j])) for j in clique)
+        for clique in cliques
+    ]
+    logits = [rng.normal(0, 3, shape_of(query)) for query in queries]
+    joint = functools.reduce(np.multiply.outer, shares)
+    for query, own in zip(queries, logits, strict=True):
+        table = np.exp(own[np.ix_(*(view.cells for view in query))])
+        joint = joint * Factor(clique_of(query), table).within(ALL)
+    with mock.patch.object(propagation, "_LEAST_WIDTH", width):
+        passes = propagation.Propagation(JunctionTree.of(DOMAIN.sizes, cliques), shares, queries)
+    fitted, log_sum = passes.marginals(flat := np.concatenate(logits, axis=None))
+    assert log_sum == pytest.approx(np.log(joint.sum()))
+    whole = Factor(ALL, joint / joint.sum())
+    expected = [merge_cells(whole.onto(clique_of(query)), query) for query in queries]
+    np.testing.assert_allclose(fitted, np.concatenate(expected, axis=None))
+    np.testing.assert_allclose(passes.model(flat).marginal(DOMAIN.whole(0, 6)), whole.onto((0, 6)))
 
 
 def test_stored_nodes_that_form_a_loop_are_refused():

@@ -8,18 +8,11 @@ import pytest
 from support.runs import CLINIC_SCHEMA, clinic, coded, distance, own, pair_distance, synth
 from tabveil import TabveilError, TabveilWarning
 from tabveil.measurements.queries import clique_of
-from tabveil.synth.generate.pgm import fit as pgm
 from tabveil.synth.generate.pgm.tree import JunctionTree
 from tabveil.synth.methods import GENERATORS, METHODS
 from tabveil.synth.select import aim
 
 RIVALS = ["mst", "aim", "rap", "gem", "gsd"]
-
-
-@pytest.fixture(autouse=True)
-def uncompiled(monkeypatch):
-    """The contract suite runs mbi. Here every test would compile it anew."""
-    monkeypatch.setattr(pgm, "_FINAL_STEPS", 0)
 
 
 def chain(width=5, size=6, rows=6000):

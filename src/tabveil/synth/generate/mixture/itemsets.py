@@ -9,7 +9,7 @@ C(b, 2) + a, and triples a < b < c at C(c, 3) + C(b, 2) + a.
 """
 
 import math
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -91,7 +91,7 @@ class Matching:
         _sweep(*self._state, self._couples, proposals, stride)
 
 
-Limits = tuple[V, V, V, V]
+Limits = tuple[Any, Any, Any, Any]
 """The number of items, of those in pairs and of those in triples; and where the triples start."""
 
 
@@ -108,7 +108,7 @@ def _contexts(sets: Array, row: int, limits: Limits, couples: Array, found: Arra
 
 @kernel
 def _places(
-    item: V, sets: Array, row: int, limits: Limits, found: Array, contexts: int, places: Array
+    item: Any, sets: Array, row: int, limits: Limits, found: Array, contexts: int, places: Array
 ) -> int:
     """Put in `places` the sets that a row would enter with one more item. Returns how many."""
     singles, paired, tripled, triples = limits
@@ -144,7 +144,7 @@ def _tally(
 
 
 @kernel
-def _price(costs: Array, shares: Array, ends: Array, importance: Array, rows: F) -> None:
+def _price(costs: Array, shares: Array, ends: Array, importance: Array, rows: np.float32) -> None:
     """The loss is the sum of weight * excess ** 2 / 2. With a weight of one over the deviation of
     an independent draw, it is close to the absolute error."""
     for i in range(shares.size):

@@ -49,7 +49,7 @@ def _stratified(model: "Mixture", sizes: Array, rng: np.random.Generator) -> Arr
 
 
 @kernel
-def _deal(cumulative: Array, starts: Array, sizes: Array, state: U, codes: Array) -> None:
+def _deal(cumulative: Array, starts: Array, sizes: Array, state: np.uint64, codes: Array) -> None:
     """A Latin hypercube for each particle: every column is a systematic sample of its codes, in
     an order of its own by the inside-out shuffle. `state` is that of Knuth's 64-bit congruential
     generator, whose high bits are used."""
