@@ -24,7 +24,8 @@ from tabveil.rules.reconcile import reconcile
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import SchemaError, SettingError, TabveilError
 
-_REDRAWS = 8
+_REDRAWS, _IN_VAIN = 8, 30
+"""They end early if one mends none of so many rows: then the bins themselves are at fault."""
 _POOLS, _POOL_ROWS = 30, (2_000, 200_000)
 _SEARCH_ROUNDS, _SEARCH_ROWS = 150, 2_000
 
@@ -166,7 +167,9 @@ class Enforcer:
             draw_values(columns, part, self._free, self._rng)
             broken = self._judged(part)
             own.put(bad, part)
-            bad = bad[broken.any(axis=0)]
+            tried, bad = bad.size, bad[broken.any(axis=0)]
+            if bad.size == tried >= _IN_VAIN:
+                break
         return bad
 
     def _repaired(self, decoded: DecodedRows, enough: int = _SEARCH_ROWS) -> DecodedRows:

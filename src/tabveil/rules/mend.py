@@ -56,6 +56,7 @@ def mend(
             pairs = _pairs(bad, choice, counts, attempt % 3 == 2, rng)
         if not pairs.size:
             continue
+        pairs = pairs[:, np.argsort(pairs[2], kind="stable")]
         trial, count = decoded.take(pairs[:2].ravel()), pairs.shape[1]
         _swap(trial, np.arange(count), np.arange(count, 2 * count), pairs[2], free)
         after = judge(trial).reshape(-1, 2, count)
@@ -66,31 +67,41 @@ def mend(
             broken[:, pairs[:2]], counts[pairs[:2]] = after[:, :, better], left[:, better]
     for cure, rows in zip(cures, broken, strict=True):
         if cure and rows.any():
-            _give_away(decoded, np.flatnonzero(rows), cure, judge, rng)
+            _give_away(decoded, np.flatnonzero(rows), counts == 0, cure, judge, rng)
 
 
 def _swap(
     decoded: DecodedRows, rows: Array, partners: Array, choice: Array, names: Sequence[str]
 ) -> None:
-    for j in np.flatnonzero(np.bincount(choice)).tolist():
-        own, other = rows[choice == j], partners[choice == j]
-        for cells in (decoded.pieces[names[j]], decoded.values[names[j]]):
+    """`choice` is sorted."""
+    ends = np.bincount(choice).cumsum().tolist()
+    for name, start, end in zip(names, [0, *ends], ends, strict=False):
+        own, other = rows[start:end], partners[start:end]
+        for cells in (decoded.pieces[name], decoded.values[name]) if start < end else ():
             cells[own], cells[other] = cells[other], cells[own]
 
 
 def _give_away(
-    decoded: DecodedRows, rows: Array, cure: Cure, judge: Judge, rng: np.random.Generator
+    decoded: DecodedRows,
+    rows: Array,
+    sound: Array,
+    cure: Cure,
+    judge: Judge,
+    rng: np.random.Generator,
 ) -> None:
-    """`rows` take the cure. Their cells go to rows that have it and do not need it, if any do."""
+    """`rows` take the cure. Their cells go to `sound` rows that have it and do not need it."""
     name, piece, value = cure
     pieces, values = decoded.pieces[name], decoded.values[name]
-    cured = np.flatnonzero(pieces == piece if np.isnan(value) else values == value)
+    cured = np.flatnonzero(sound & (pieces == piece if np.isnan(value) else values == value))
     takers = rng.choice(cured, min(_TAKERS * rows.size, cured.size), replace=False)
     trial, givers = decoded.take(takers), np.resize(rng.permutation(rows), takers.size)
     trial.pieces[name][:], trial.values[name][:] = pieces[givers], values[givers]
     passing = np.flatnonzero(~judge(trial).any(axis=0))[: rows.size] if takers.size else takers
     pieces[rows], values[rows] = piece, value
-    decoded.put(takers[passing], trial.take(passing))
+    pieces[takers[passing]], values[takers[passing]] = (
+        trial.pieces[name][passing],
+        trial.values[name][passing],
+    )
 
 
 def _near_pairs(

@@ -38,7 +38,7 @@ def test_compiled_propagation_gives_the_marginals_of_the_joint_table(cliques, wi
     rng = np.random.default_rng(0)
     shares = [rng.dirichlet(np.ones(size)) for size in DOMAIN.sizes]
     queries = [
-        tuple(View.merging(j, rng.integers(3, size=DOMAIN.sizes[j])) for j in clique)
+        tuple(View.merging(j, np.sort(rng.integers(3, size=DOMAIN.sizes[j]))) for j in clique)
         for clique in cliques
     ]
     logits = [rng.normal(0, 3, shape_of(query)) for query in queries]
