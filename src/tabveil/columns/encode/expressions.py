@@ -62,9 +62,8 @@ class Value:
 @functools.lru_cache(1024)
 def numbers_of(*texts: str | None) -> Array:
     """The result is shared, so it is read-only."""
-    cells = pl.Series(texts, dtype=pl.String)
-    truths = cells.str.to_lowercase().replace_strict({"true": "1", "false": "0"}, default=None)
-    found = numbers.values(numbers.plain(truths.fill_null(cells), "."))
+    cells = [text and {"true": "1", "false": "0"}.get(text.lower(), text) for text in texts]
+    found = numbers.values(numbers.plain(pl.Series(cells, dtype=pl.String), "."))
     found.flags.writeable = False
     return found
 
@@ -101,7 +100,7 @@ class Expressions(ABC):
 
     def _combine(self, node: Node, first: Value) -> Value:
         if isinstance(node, exp.In):
-            result = _truth(np.array(True), np.array(0))
+            result = Value("number", np.array(0.0))
             for option in node.expressions:
                 result = _or(result, _compare(operator.eq, first, self.value(option)))
             return result
@@ -145,28 +144,28 @@ def _applied(function: Callable[..., Array], values: list[Value]) -> Value:
 
 
 def _not(value: Value) -> Value:
-    return _truth(~np.isnan(value.numbers), value.numbers == 0)
+    return Value("number", 1 - abs(np.sign(value.numbers)))
 
 
 def _and(first: Value, second: Value) -> Value:
-    false = (first.numbers == 0) | (second.numbers == 0)
-    return _truth(false | ~np.isnan(first.numbers + second.numbers), ~false)
+    return _not(_or(_not(first), _not(second)))
 
 
 def _or(first: Value, second: Value) -> Value:
-    return _not(_and(_not(first), _not(second)))
+    """True if either is, and else unknown if either is."""
+    true = np.fmax(abs(first.numbers), abs(second.numbers)) > 0
+    return Value("number", np.where(true, 1, first.numbers + second.numbers))
 
 
 def _compare(how: Callable[[Any, Any], Any], first: Value, second: Value) -> Value:
     kinds = {first.kind, second.kind}
     if kinds == {"text"} and first.labels and second.labels:
-        outcome = how(first.labels(), second.labels())
-        return _truth(outcome.is_not_null().to_numpy(), outcome.fill_null(False).to_numpy())
+        return Value("number", how(first.labels(), second.labels()).cast(pl.Float64).to_numpy())
     left, right = (
         side.read("moment" if "moment" in kinds else "number") for side in (first, second)
     )
     result = _truth(~np.isnan(left + right), how(left, right))
-    if how not in (operator.eq, operator.ne):
+    if how not in (operator.eq, operator.ne) or not np.isnan(result.numbers).any():
         return result
     # A word, such as "<5" in a column of numbers, equals itself and no number.
     present = [
@@ -175,7 +174,7 @@ def _compare(how: Callable[[Any, Any], Any], first: Value, second: Value) -> Val
     ]
     same = np.array(False)
     if first.labels and second.labels:
-        same = (first.labels() == second.labels()).fill_null(False).to_numpy()
+        same = (first.labels() == second.labels()).cast(pl.Float64).to_numpy() == 1
     words = _truth(present[0] & present[1], same == (how is operator.eq))
     return Value("number", np.where(np.isnan(result.numbers), words.numbers, result.numbers))
 

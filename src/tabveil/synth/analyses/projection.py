@@ -10,11 +10,9 @@ survey sampling, with the pool as the sample and the measurements as noisy known
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
-from scipy.linalg import lu_factor, lu_solve
 
 from tabveil.measurements.evidence import Evidence, Marginal, SecondMoments
 from tabveil.measurements.queries import cells_of, offsets_of
@@ -48,7 +46,7 @@ class Measurements:
     def __init__(self, evidence: Evidence, codes: Array, drawn: int) -> None:
         """`codes` is (columns, rows). The first `drawn` are the pool; the rest carry prior only."""
         self._evidence, self._codes, self._drawn = evidence, codes, drawn
-        self._block = cache(partial(_Block, codes, drawn))
+        self._count, self._block = evidence.rows, cache(partial(_Block, codes, drawn))
 
     def project(
         self, influence: Array, prior: Array, columns: Collection[int], factors: Factors
@@ -61,15 +59,17 @@ class Measurements:
         products, summed = self._products(columns, factors, prior.mean(axis=1))
         influence, prior, count = influence.astype(F, "C"), prior.astype(F, "C"), cells.shape[1]
 
+        transposed = cells.T
+
         def fitted(weights: Array) -> Array:
             values = cells @ weights[:count].astype(F)
             values += products.T @ weights[count:].astype(F)
             return values
 
         def totals(values: Array) -> Array:
-            return np.vstack([cells.T @ values, products @ values], dtype=float)
+            return np.vstack([transposed @ values, products @ values], dtype=float)
 
-        diagonal = 1 + np.vstack([(cells * cells).T @ prior, products**2 @ prior])
+        diagonal = 1 + np.vstack([transposed.power(2) @ prior, products**2 @ prior])
         start = np.einsum("ik,ik,ik->k", prior, influence, influence)
         weights = _solved(
             lambda w: w + totals(prior * fitted(w)), totals(prior * influence), diagonal, start
@@ -79,9 +79,11 @@ class Measurements:
         remainder = (prior * (influence - explained) ** 2).sum(axis=0, dtype=float)
         return Projection(shift, (weights**2).sum(axis=0), remainder)
 
-    def _cells(self, columns: Collection[int]) -> tuple[sparse.csr_array, Array]:
+    def _cells(self, columns: Collection[int]) -> tuple[Any, Array]:
         """The marginals, summed over all other columns: their (rows, cells) features and measured
         means. Both are scaled to a noise of 1."""
+        from scipy.sparse import csr_array
+
         evidence, parts, rows = self._evidence, [], self._codes.shape[1]
         for whole in evidence.marginals:
             if query := tuple(view for view in whole.query if view.column in columns):
@@ -94,10 +96,10 @@ class Measurements:
             moves = zip(part.query, offsets_of(part.query), strict=True)
             places[:, k] = start + sum(x[self._codes[view.column]] for view, x in moves)
             start += part.counts.size
-        values = np.tile(np.array([evidence.rows / x.sigma for x in parts], F), rows)
+        values = np.tile(np.array([self._count / x.sigma for x in parts], F), rows)
         ends = np.arange(rows + 1, dtype=np.int32) * len(parts)
         measured = np.concatenate([[], *(x.counts.ravel() / x.sigma for x in parts)])
-        return sparse.csr_array((values, places.ravel(), ends), (rows, start)), measured
+        return csr_array((values, places.ravel(), ends), (rows, start)), measured
 
     def _products(
         self, columns: Collection[int], factors: Factors, prior: Array
@@ -107,7 +109,7 @@ class Measurements:
         for moments in self._evidence.moments:
             if not set(moments.embedding.columns).isdisjoint(columns):
                 own, sums = self._block(moments).products(factors)
-                features.append(own * F(self._evidence.rows))
+                features.append(own * F(self._count))
                 measured.append(sums)
         whole = np.vstack(features)
         axes = np.linalg.eigh((whole * (prior / prior.sum()).astype(F)) @ whole.T)[1]
@@ -130,7 +132,8 @@ class _Block:
         self._inverse = np.linalg.pinv(x[:, :drawn] @ x[:, :drawn].T, 1e-6, hermitian=True)
         a, b = self._within = np.nonzero(np.triu(~embedding.across))
         self._squares, n = self._x[a] * self._x[b], self._back.T
-        self._emptying = lu_factor(n[a][:, a] * n[b][:, b] + n[a][:, b] * n[b][:, a])
+        system = n[a][:, a] * n[b][:, b] + n[a][:, b] * n[b][:, a]
+        self._emptying = np.linalg.inv(system + 1e-12 * np.eye(a.size))
 
     def products(self, factors: Factors) -> tuple[Array, Array]:
         """(features, rows) and their measured sums, each with independent noise of 1.
@@ -145,19 +148,21 @@ class _Block:
         axes = np.linalg.qr(slopes)[0].T
         i, j = np.triu_indices(min(len(factors.right) + 1, len(axes)), m=len(axes))
         whitened = axes @ self._back
-        forms = whitened[i, :, None] * whitened[j, None, :]  # (products, features, features)
-        lost = np.zeros_like(forms)
-        lost[:, a, b] = lu_solve(self._emptying, (forms[:, a, b] + forms[:, b, a]).T).T
-        forms -= self._back.T @ lost @ self._back
-        upper = np.triu(moments.embedding.across)
-        forms = (forms + forms.swapaxes(1, 2))[:, upper]
+        # B = (u vᵀ + v uᵀ) / 2 - M⁻ᵀ D M⁻¹, for each two whitened axes u and v.
+        u, v = whitened[i], whitened[j]
+        within = (u[:, a] * v[:, b] + u[:, b] * v[:, a]) @ self._emptying.T
+        lost = np.zeros((i.size, *self._back.shape))
+        lost[:, a, b] = within
+        forms = u[:, :, None] * v[:, None, :] - self._back.T @ lost @ self._back
+        upper = np.flatnonzero(np.triu(moments.embedding.across))
+        forms = (forms + forms.swapaxes(1, 2)).reshape(i.size, -1).take(upper, axis=1)
         own = axes.astype(F) @ self._x
-        features = own[i] * own[j] - lost[:, a, b].astype(F) @ self._squares
-        left, sizes, right = np.linalg.svd(forms, full_matrices=False)
-        kept = sizes > 1e-4 * sizes[0]
-        scales = float(moments.embedding.radius) ** 2 / moments.sigma / sizes[kept]
-        sums = right[kept] @ moments.sums[upper] / moments.sigma
-        return (left[:, kept] * scales).T.astype(F) @ features, sums
+        features = own[i] * own[j] - within.astype(F) @ self._squares
+        squares, left = np.linalg.eigh(forms @ forms.T)  # The SVD of a wide matrix is far slower.
+        kept = squares > 1e-8 * squares[-1]
+        left = left[:, kept].T / np.sqrt(squares[kept])[:, None] / moments.sigma
+        sums = left @ (forms @ moments.sums.take(upper))
+        return (left * float(moments.embedding.radius) ** 2).astype(F) @ features, sums
 
 
 def _solved(
