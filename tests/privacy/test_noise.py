@@ -73,6 +73,7 @@ def test_the_checks_accept_only_the_right_scale(check, factor):
 
 def test_half_the_noise_is_refused_by_opendps_own_price(monkeypatch):
     gaussian = noise_module._gaussian
+    noise_module._checked_gaussian.cache_clear()
     monkeypatch.setattr(noise_module, "_gaussian", lambda scale: gaussian(scale / 2))
     with pytest.raises(RuntimeError, match="prices this noise"):
         counts_have_the_noise_paid_for(ExactNoise())

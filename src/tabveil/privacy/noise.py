@@ -12,7 +12,7 @@ from opendp import combinators, domains, measurements, measures, metrics, mod
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.executor import cores, each_on_a_thread
 
-_DRAWS_FOR_A_THREAD = 40
+_DRAWS_FOR_A_THREAD = 60
 
 
 @dataclass(frozen=True)
@@ -71,26 +71,19 @@ class Noise(Protocol):
 
 
 class ExactNoise:
-    """OpenDP's samplers. Each draw first checks its cost against OpenDP's own privacy map."""
+    """OpenDP's samplers. Each cost is first checked against OpenDP's own privacy map."""
 
     def add(self, exact: Array, calibration: Calibration) -> Array:
         """Each entry's noise is independent, so a long vector is dealt out among the cores."""
-        mechanism = _gaussian(calibration.scale)
-        _check(mechanism.map(float(calibration.sensitivity)), calibration)
-        threads = min(1 + exact.size // _DRAWS_FOR_A_THREAD, cores())
-        parts = [np.array(part, dtype=np.int64) for part in np.array_split(exact, threads)]
-        noisy = each_on_a_thread(lambda i: np.array(mechanism(parts[i]), np.int64), threads)
+        mechanism, threads = _checked_gaussian(calibration), 1 + exact.size // _DRAWS_FOR_A_THREAD
+        if threads == 1:
+            return np.array(mechanism(np.array(exact, np.int64)), np.int64)
+        parts = [np.array(x, np.int64) for x in np.array_split(exact, min(threads, cores()))]
+        noisy = each_on_a_thread(lambda i: np.array(mechanism(parts[i]), np.int64), len(parts))
         return np.concatenate(noisy)
 
     def best(self, scores: Array, calibration: Calibration) -> int:
-        mechanism = measurements.make_noisy_max(
-            _integers(),
-            metrics.linf_distance(T="i64"),
-            measures.zero_concentrated_divergence(),
-            calibration.scale,
-        )
-        _check(mechanism.map(calibration.sensitivity), calibration)
-        return int(mechanism(np.array(scores, dtype=np.int64)))
+        return int(_checked_choice(calibration)(np.array(scores, dtype=np.int64)))
 
     def above(self, counts: dict[str, int], calibration: Calibration, bar: int) -> dict[str, int]:
         keys = sorted(counts)  # The order of the rows must not show in the answer.
@@ -112,9 +105,27 @@ def _integers() -> Any:
     return domains.vector_domain(domains.atom_domain(T="i64"))
 
 
-@functools.lru_cache(16)
 def _gaussian(scale: float) -> Any:
     return measurements.make_gaussian(_integers(), metrics.l2_distance(T="f64"), scale)
+
+
+@functools.lru_cache(64)
+def _checked_gaussian(calibration: Calibration) -> Any:
+    mechanism = _gaussian(calibration.scale)
+    _check(mechanism.map(float(calibration.sensitivity)), calibration)
+    return mechanism
+
+
+@functools.lru_cache(4)
+def _checked_choice(calibration: Calibration) -> Any:
+    mechanism = measurements.make_noisy_max(
+        _integers(),
+        metrics.linf_distance(T="i64"),
+        measures.zero_concentrated_divergence(),
+        calibration.scale,
+    )
+    _check(mechanism.map(calibration.sensitivity), calibration)
+    return mechanism
 
 
 def _check(cost: float, calibration: Calibration) -> None:

@@ -7,7 +7,7 @@ share a code. The model chooses the code, and the pieces' weights choose among t
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
@@ -85,9 +85,16 @@ class Notation:
     def spell(self, values: Array) -> pl.Series:
         if self.temporal:
             return dates.spell(values, self.pattern) + self.zone
+        spelled = partial(
+            numbers.spell_all,
+            decimals=self.decimals,
+            min_decimals=self.min_decimals,
+            pattern=self.pattern,
+        )
+        if values.size < numbers.FEW:
+            return spelled(np.nan_to_num(values))
         distinct, index = np.unique(np.nan_to_num(values), return_inverse=True)
-        texts = numbers.spell_all(distinct, self.decimals, self.min_decimals, self.pattern)
-        return texts.gather(index)
+        return spelled(distinct).gather(index)
 
 
 @dataclass(frozen=True)

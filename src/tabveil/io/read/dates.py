@@ -3,6 +3,7 @@
 import calendar
 import datetime
 import functools
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
@@ -32,29 +33,36 @@ _PATTERN = (
 )
 
 
-def _with_colons(texts: pl.Series) -> pl.Series:
-    """A compact stamp gets its colons, and a "~" that says to take them out of its spelling."""
-    texts = texts.str.strip_chars().str.replace(_COMPACT + "$", "${1}~${2}${3}:${4}")
-    return texts.str.replace(_COMPACT + "([0-9]{2}Z?)$", "${1}~${2}${3}:${4}:${5}")
+_WITH_COLONS = (
+    pl.first()
+    .str.strip_chars()
+    .str.replace(_COMPACT + "$", "${1}~${2}${3}:${4}")
+    .str.replace(_COMPACT + "([0-9]{2}Z?)$", "${1}~${2}${3}:${4}:${5}")
+)
+"""A compact stamp gets its colons, and a "~" that says to take them out of its spelling."""
+_DATE_FIELDS = [
+    pl.coalesce("a", "day", pl.col("packed").str.slice(0, 4)),
+    pl.coalesce("b", "name", pl.col("packed").str.slice(4, 2)),
+    pl.coalesce("c", "year", pl.col("packed").str.slice(6, 2)),
+]
 
 
 def may_be_moment(texts: pl.Series) -> Array:
-    """The others have no `parts`, and this is far quicker. Every spelling has a digit."""
-    enough = texts.str.contains("[0-9]").fill_null(False).to_numpy(writable=True)
+    """The others have no `parts`, and this is far quicker. Each spelling has a colon, or else a
+    digit and at least five characters."""
+    enough = (
+        texts.str.contains("[0-9]:|[0-9].{4}|.{4}[0-9]").fill_null(False).to_numpy(writable=True)
+    )
     if enough.any():
-        enough[enough] = _with_colons(texts.filter(enough)).str.contains(_PATTERN).to_numpy()
+        fits = texts.filter(enough).to_frame().select(_WITH_COLONS.str.contains(_PATTERN))
+        enough[enough] = fits.to_series().to_numpy()
     return enough
 
 
 def parts(texts: pl.Series) -> pl.DataFrame:
     """Each cell's fields. The date's three are `a`, `b` and `c`, in the order written."""
-    found = _with_colons(texts).str.extract_groups(_PATTERN).struct.unnest()
-    packed = pl.col("packed")
-    return found.with_columns(
-        a=pl.coalesce("a", "day", packed.str.slice(0, 4)),
-        b=pl.coalesce("b", "name", packed.str.slice(4, 2)),
-        c=pl.coalesce("c", "year", packed.str.slice(6, 2)),
-    )
+    found = texts.to_frame().select(_WITH_COLONS.str.extract_groups(_PATTERN)).to_series()
+    return found.struct.unnest().with_columns(_DATE_FIELDS)
 
 
 def _number(name: str) -> pl.Expr:
@@ -94,52 +102,52 @@ def offsets_of(zones: pl.Series) -> pl.Series:
     return zones.to_frame().select(_offset(pl.first())).to_series()
 
 
+_READINGS = [
+    *(_number(x) for x in ("a", "b", "c", "hour", "minute", "second")),
+    *(pl.col(x).str.to_lowercase().replace_strict(_MONTH_NUMBERS, default=None) for x in "ab"),
+    *(pl.col(x).str.len_bytes() for x in "ac"),
+    ("0." + pl.col("part")).cast(pl.Float64),
+    pl.col("half").str.contains("[Pp]"),
+    pl.col("sign") == "-",
+    pl.when(pl.col("zone").is_not_null()).then(_offset(pl.col("zone"))),
+]
+_READINGS = [x.cast(pl.Float64).alias(str(i)) for i, x in enumerate(_READINGS)]
+
+
 def seconds(fields: pl.DataFrame, day_first: bool, offset: int = 0) -> Array:
     """NaN where there is no date. A cell with a zone is moved to the clock at `offset`."""
-    if not (fields["a"].count() or fields["hour"].count()):  # The rest is slow to start.
-        return np.full(fields.height, np.nan)
-
-    def pick(year_first: str, month_first: str, other: str) -> pl.Expr:
-        choice = (
-            pl.when(_YEAR_FIRST).then(year_first).when(_month_first(day_first)).then(month_first)
-        )
-        return choice.otherwise(other)
-
-    month_text, year_text = pick("b", "a", "b"), pick("a", "c", "c")
-    named = month_text.str.to_lowercase().replace_strict(_MONTH_NUMBERS, default=None)
-    written, digits = year_text.cast(pl.Int64, strict=False), year_text.str.len_bytes()
-    afternoon = pl.col("half").str.contains("[Pp]").cast(pl.Int64)
-    clock = pl.when(pl.col("half").is_null()).then(_number("hour"))
-    hour = clock.otherwise(_number("hour") % 12 + 12 * afternoon)
-    hour, minute, second = (
-        pl.when(_IN_MINUTES).then(x).otherwise(usual).fill_null(0)
-        for x, usual in [
-            (hour // 60, hour),
-            (hour % 60, _number("minute")),
-            (_number("minute"), _number("second")),
-        ]
+    found = fields.select(_READINGS).to_numpy().T
+    a, b, c, hour, minute, second, a_named, b_named, a_length, c_length, *rest = found
+    part, afternoon, negative, zone = rest
+    has_date, signed = a_length > 0, negative >= 0
+    year_first = (a_length == 4) & (a >= 0)
+    month_first = ~year_first & (np.isnan(a) | ((b >= 0) & (not day_first)))
+    written, digits = np.where(year_first, [a, a_length], [c, c_length])
+    year = np.where(digits == 4, written, np.where(digits == 2, (written + 31) % 100 + 1969, 0))
+    month = np.where(month_first, np.fmax(a, a_named), np.fmax(b, b_named))
+    day = np.where(year_first, c, np.where(month_first, b, a))
+    # Only a bare cell can be a duration. One such as 1:45.3 is in minutes.
+    bare, in_minutes = (
+        ~has_date & np.isnan(afternoon) & np.isnan(zone),
+        (part >= 0) & np.isnan(second),
     )
-    columns = fields.select(
-        year=pl.when(digits == 4).then(written).when(digits == 2).then((written + 31) % 100 + 1969),
-        month=pl.coalesce(month_text.cast(pl.Int64, strict=False), named),
-        day=pick("c", "b", "a").cast(pl.Int64, strict=False),
-        hour=hour,
-        minute=minute,
-        second=second + ("0." + pl.col("part")).cast(pl.Float64).fill_null(0),
-        shift=pl.when(pl.col("zone").is_null()).then(0).otherwise(offset - _offset(pl.col("zone"))),
-        only_time=pl.col("a").is_null() & pl.col("hour").is_not_null(),
-        elapsed=_IS_ELAPSED,
+    only_time, elapsed = ~has_date & (hour >= 0), bare & ((hour >= 24) | signed)
+    hour = np.where(afternoon >= 0, hour % 12 + 12 * afternoon, hour)
+    hour, minute, second = np.where(
+        in_minutes, [hour // 60, hour % 60, minute], [hour, minute, second]
     )
-    is_misplaced = ~_IS_BARE & (_IN_MINUTES | pl.col("sign").is_not_null())
-    sign = pl.when(is_misplaced).then(np.nan).when(pl.col("sign") == "-").then(-1).otherwise(1)
-    return checked_seconds(columns) * fields.select(sign).to_series().to_numpy() + 0.0
+    *whole, second, part, shift = np.nan_to_num(
+        [year, month, day, hour, minute, second, part, offset - zone]
+    )
+    total = checked_seconds([*np.array(whole, int), second + part, shift, only_time, elapsed])
+    return (
+        np.where(~bare & (in_minutes | signed), np.nan, np.where(negative > 0, -total, total)) + 0.0
+    )
 
 
-def checked_seconds(columns: pl.DataFrame) -> Array:
+def checked_seconds(columns: Sequence[Array]) -> Array:
     """NaN where the calendar or the clock has no such reading."""
-    year, month, day, hour, minute, second, shift, only_time, elapsed = (
-        column.fill_null(0).to_numpy() for column in columns
-    )
+    year, month, day, hour, minute, second, shift, only_time, elapsed = columns
     starts, place = _month_starts(), year * 12 + month - 1
     days = starts.take(place, mode="clip") + (day - 1)
     dated = (year > 0) & (month >= 1) & (month <= 12)
@@ -164,7 +172,13 @@ def seconds_in_format(texts: pl.Series, pattern: str) -> Array:
 
 def spellings(fields: pl.DataFrame, day_first: bool) -> pl.Series:
     """Each cell's strftime pattern, then "|" and its zone. "%-d" shows a field with no padding."""
+    whole = pl.first()
+    compact = pl.when(whole.str.contains("~")).then(whole.str.replace_all("[~:]", ""))
+    return fields.select(_spelling(day_first)).select(compact.otherwise(whole)).to_series()
 
+
+@functools.cache
+def _spelling(day_first: bool) -> pl.Expr:
     def field(name: str, letter: str) -> pl.Expr:
         length = pl.col(name).str.len_bytes()
         word = pl.when(length <= 4).then(pl.lit("%b")).otherwise(pl.lit("%B"))
@@ -202,9 +216,7 @@ def spellings(fields: pl.DataFrame, day_first: bool) -> pl.Series:
         pl.lit("|"),
         pl.col("zone"),
     ]
-    whole = pl.concat_str(pieces, ignore_nulls=True)
-    compact = pl.when(whole.str.contains("~")).then(whole.str.replace_all("[~:]", ""))
-    return fields.select(compact.otherwise(whole)).to_series()
+    return pl.concat_str(pieces, ignore_nulls=True)
 
 
 def is_order_free(fields: pl.DataFrame) -> Array:

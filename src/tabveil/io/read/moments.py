@@ -26,12 +26,14 @@ _ZONE = _TAIL.str.strip_chars_start(".0123456789")
 
 class Moments:
     def __init__(self, texts: pl.Series) -> None:
-        is_iso = texts.str.contains(_ISO).fill_null(False).to_numpy()
-        self._count, self._iso = len(texts), np.flatnonzero(is_iso)
-        self._stamps = (texts if is_iso.all() else texts.gather(self._iso)).to_frame("text")
-        rest = np.flatnonzero(~is_iso)
-        self._others = rest[dates.may_be_moment(texts.gather(rest))]
-        self._other_texts = texts.gather(self._others)
+        is_iso = texts.str.contains(_ISO).fill_null(False)
+        self._count, self._iso = len(texts), np.flatnonzero(is_iso.to_numpy())
+        self._stamps, rest = texts.filter(is_iso).to_frame("text"), texts.filter(~is_iso)
+        fits = dates.may_be_moment(rest)
+        self._others, self._other_texts = (
+            np.flatnonzero(~is_iso.to_numpy())[fits],
+            rest.filter(fits),
+        )
 
     def seconds(self, day_first: bool, offset: int = 0) -> Array:
         """See `dates.seconds`."""
@@ -95,4 +97,4 @@ class Moments:
             only_time=False,
             elapsed=False,
         )
-        return dates.checked_seconds(columns)
+        return dates.checked_seconds([column.to_numpy() for column in columns])

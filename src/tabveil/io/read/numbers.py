@@ -8,7 +8,7 @@ import polars as pl
 from tabveil.runtime.arrays import Array
 
 LARGEST = 1e30
-_FEW = 300
+FEW = 300
 """Up to here a loop is quicker than starting on whole columns."""
 BLANKS = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "#N/A", ".", "?")
 """How R, pandas, Stata and spreadsheets write a missing cell, in a column of any kind."""
@@ -37,6 +37,16 @@ _BARE = {".": r"^-?[0-9]+(\.[0-9]+)?$", ",": r"^-?[0-9]+$"}
 _NO_NUMBER = r"[A-DF-Za-df-z:]|^[^0-9\uff10-\uff19]*$"
 """Respelling would neither remove these marks nor bring a digit."""
 _PLAIN = r"^[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?$"
+_PLACES = (
+    pl.first().str.extract(r"\.([0-9]*)").str.len_bytes().cast(pl.Int64).fill_null(0)
+    - pl.first().str.extract(r"[eE]\+?(-?[0-9]+)").cast(pl.Int64).fill_null(0)
+).clip(0)
+_AFFIXES = pl.concat_str(
+    pl.first().str.extract(_PREFIX),
+    pl.lit("{}"),
+    pl.first().str.extract(_SUFFIX),
+    ignore_nulls=True,
+)
 
 
 def plain(texts: pl.Series, decimal: str) -> pl.Series:
@@ -44,8 +54,14 @@ def plain(texts: pl.Series, decimal: str) -> pl.Series:
     spelled, rest = texts.to_frame().select(_sorted(decimal))
     if not rest.any():
         return spelled.alias(texts.name)
-    at = rest.arg_true()
-    return spelled.scatter(at, _respelled(texts.gather(at), decimal)).alias(texts.name)
+    return spelled.scatter(rest.arg_true(), _respelled(texts.filter(rest), decimal)).alias(
+        texts.name
+    )
+
+
+def _respelled(texts: pl.Series, decimal: str) -> pl.Series:
+    bare, pointed, checked = _respelling(decimal)
+    return texts.to_frame().select(bare).select(pointed).select(checked).to_series()
 
 
 @functools.cache
@@ -59,7 +75,8 @@ def _sorted(decimal: str) -> list[pl.Expr]:
     ]
 
 
-def _respelled(texts: pl.Series, decimal: str) -> pl.Series:
+@functools.cache
+def _respelling(decimal: str) -> list[pl.Expr]:
     group = "[" + ("," if decimal == "." else ".") + "'\u2019 \u00a0\u202f]"
     lakhs = "|,[0-9]{2}" if decimal == "." else ""
     grouped = (
@@ -78,8 +95,7 @@ def _respelled(texts: pl.Series, decimal: str) -> pl.Series:
         pl.when(cell.str.contains(grouped)).then(cell.str.replace_all(group, "")).otherwise(cell)
     )
     pointed = ungrouped.str.replace(",", ".", literal=True) if decimal == "," else ungrouped
-    frame = texts.to_frame().select(bare).select(pointed)
-    return frame.select(pl.when(cell.str.contains(_PLAIN)).then(cell)).to_series()
+    return [bare, pointed, pl.when(cell.str.contains(_PLAIN)).then(cell)]
 
 
 def values(spelled: pl.Series) -> Array:
@@ -89,15 +105,12 @@ def values(spelled: pl.Series) -> Array:
 
 def places(spelled: pl.Series) -> pl.Series:
     """The digits after the point that each `plain` spelling needs, once its exponent is applied."""
-    written = spelled.str.extract(r"\.([0-9]*)").str.len_bytes().cast(pl.Int64).fill_null(0)
-    exponent = spelled.str.extract(r"[eE]\+?(-?[0-9]+)").cast(pl.Int64).fill_null(0)
-    return (written - exponent).clip(0)
+    return spelled.to_frame().select(_PLACES).to_series()
 
 
 def affixes(texts: pl.Series) -> pl.Series:
     """What stands around each number, as in "${}" or "{} %"."""
-    before, after = (texts.str.extract(pattern).fill_null("") for pattern in (_PREFIX, _SUFFIX))
-    return before + "{}" + after
+    return texts.to_frame().select(_AFFIXES).to_series()
 
 
 def spell(value: float, decimals: int, min_decimals: int, pattern: str = "{}") -> str:
@@ -112,7 +125,7 @@ def spell_all(numbers: Array, decimals: int, min_decimals: int, pattern: str) ->
     """As `spell`. Those that lie on the grid of their last decimal are spelled as integers."""
     scaled = np.abs(numbers) * 10.0**decimals
     on_grid = (scaled < 1e13) & (np.abs(scaled - np.rint(scaled)) < 0.01) & (decimals < 19)
-    if numbers.size < _FEW or pattern.count("{}") != 1 or not on_grid.any():
+    if numbers.size < FEW or pattern.count("{}") != 1 or not on_grid.any():
         return pl.Series(
             [spell(x, decimals, min_decimals, pattern) for x in numbers.tolist()], dtype=pl.String
         )

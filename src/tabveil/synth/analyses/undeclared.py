@@ -23,8 +23,8 @@ from tabveil.synth.analyses.projection import Factors, Measurements
 from tabveil.synth.analyses.results import INTERCEPT, Design, Estimate
 from tabveil.synth.analyses.variables import fields_of, variables_of
 
-POOL_ROWS = (4_000, 24_000)
-"""The pool has twice the real rows, within this range. Its own sampling error is counted."""
+_POOL_ROWS, _POOL_SHARE = (4_000, 24_000), 0.1
+"""The pool's range, and what its sampling error may add to a prior variance. It is counted."""
 _STRAYS, _REDRAWN = 0.25, 1 / 3
 """Stray rows are so many for each of the pool's, and each of their cells has this chance to be
 another row's. They put prior on combinations that the model lacks."""
@@ -64,6 +64,12 @@ class Statistics(NamedTuple):
     """Likewise for its term: one over its share, if the term is a group."""
     factors: Factors
     is_share: Array
+
+
+def pool_rows(evidence: Evidence) -> int:
+    """Twice the real rows, or fewer where the noise would hide what more of them gain."""
+    least_variance = _FLOOR**2 + (_OUTCOME / evidence.snr) ** 2
+    return int(np.clip(min(2 * evidence.rows, 1 / (_POOL_SHARE * least_variance)), *_POOL_ROWS))
 
 
 class Estimator:

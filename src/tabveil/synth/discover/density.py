@@ -25,7 +25,7 @@ _THINNING = 3.0
 _LEAST_FALL = 0.25
 """How far along the axis a normal tail goes while its rows fall to a third, near its last 5%."""
 _STEPS, _RIDGE = 12, 1e-3
-_DENSE_CELLS = 300
+_DENSE_CELLS = 400
 """A large budget makes a cell for each of thousands of values. Past this, sparse is quicker."""
 
 
@@ -126,29 +126,28 @@ class Density(Grid):
         if not self._sets:
             return
         sets, counts = np.vstack(self._sets), np.array(self._counts)
-        bends, slopes, usual, loose = self._prior()
-        if self.rows.size > _DENSE_CELLS:
-            from scipy.sparse import csr_array
-
-            bends, slopes = csr_array(bends), csr_array(slopes)
+        cells, bends, usual, loose = self._prior()
         logs, offset = np.log(self.rows), np.log(self.points)
-        usual = usual + bends @ offset
+        usual = usual + (bends * offset[cells]).sum(axis=0)
+        pairs = (cells[:, None] * logs.size + cells).ravel()
 
         def cost(logs: Array, scales: Array) -> float:
-            misfit = sets @ np.exp(logs) - counts
-            prior = np.log1p(((bends @ logs - usual) / scales) ** 2 / _FREEDOM).sum()
-            return float(misfit @ misfit + (_FREEDOM + 1) * prior)
+            misfit, bend = sets @ np.exp(logs) - counts, (bends * logs[cells]).sum(axis=0) - usual
+            return (
+                misfit @ misfit + (_FREEDOM + 1) * np.log1p((bend / scales) ** 2 / _FREEDOM).sum()
+            )
 
         for step in range(_STEPS):
-            bend = bends @ logs - usual
-            scales = _BEND + loose + _BEND_WITH_SLOPE * np.abs(slopes @ (logs - offset))
+            bend, heights = (bends * logs[cells]).sum(axis=0) - usual, (logs - offset)[cells]
+            scales = _BEND + loose + _BEND_WITH_SLOPE * np.abs(heights[2] - heights[0]) / 2
             scales *= 1 + 3 * 0.5**step  # From a loose prior, so that it finds the edges first.
-            weights = (_FREEDOM + 1) / (_FREEDOM * scales**2 + bend**2)
+            weighted = bends * ((_FREEDOM + 1) / (_FREEDOM * scales**2 + bend**2))
             jacobian = sets * np.exp(logs)
-            gradient = jacobian.T @ (jacobian.sum(axis=1) - counts) + bends.T @ (weights * bend)
-            move = _solved(jacobian, (bends.T * weights) @ bends, gradient)
+            gradient = (jacobian.sum(axis=1) - counts) @ jacobian
+            gradient += np.bincount(cells.ravel(), (weighted * bend).ravel(), logs.size)
+            move = _solved(jacobian, pairs, (weighted[:, None] * bends).ravel(), gradient)
             before = cost(logs, scales)
-            trials = (np.clip(logs - move / 2**k, -200, 30) for k in range(8))
+            trials = ((logs - move / 2**k).clip(-200, 30) for k in range(8))
             logs = next((x for x in trials if cost(x, scales) < before), logs)
         self.rows = np.exp(logs)
         self._thin_tails(sets)
@@ -190,40 +189,49 @@ class Density(Grid):
         return np.where(near > start + fall, beyond[0] - beyond[1], np.inf)
 
     def _prior(self) -> tuple[Array, Array, Array, Array]:
-        """For each inner cell: its height over the line through its neighbours, and their slope,
-        as linear maps; the height to expect; and how much further from that it may be.
+        """For each inner cell: it between its neighbours, and the factors of those three that give
+        its height over their line, both (3, cells); the height to expect; and how much further from
+        that it may be.
 
         Far from the middle the axis is logarithmic. Each tail is expected to be normal on it, with
         the spread that it has between 90% and 98%: light for a height, log-normal for a cost.
         """
         middles, cells = (self.low + self.high) / 2, np.flatnonzero(self.smooth)
-        bends, slopes = np.zeros((2, max(cells.size - 2, 0), middles.size))
         if cells.size <= 2:
-            return bends, slopes, np.zeros(0), np.zeros(0)
-        rows, at = self.rows[cells], np.arange(cells.size - 2)
+            return np.zeros((3, 0), int), np.zeros((3, 0)), np.zeros(0), np.zeros(0)
+        rows = self.rows[cells]
         ranks = (np.cumsum(rows) - rows / 2) / rows.sum()
         axis = self._axis(middles[cells])
         before, after = np.diff(axis)[:-1], np.diff(axis)[1:]
         share = before / np.maximum(before + after, 1e-300)
-        bends[at, cells[:-2]], bends[at, cells[1:-1]], bends[at, cells[2:]] = share - 1, 1, -share
-        slopes[at, cells[:-2]], slopes[at, cells[2:]] = -0.5, 0.5
+        bends = np.array([share - 1, np.ones(share.size), -share])
         spreads = np.diff(np.interp([0.02, 0.1, 0.9, 0.98], ranks, axis))[::2] / 0.77
         curvatures = np.clip(spreads, 0.3, None) ** -2.0
         outer = np.select([ranks < 0.1, ranks > 0.9], curvatures)[1:-1]
         # Single values that lie far apart, as counts do, say little of one another.
         is_common = (self.points == 1) & (self.rows > threshold(self._sigma, SURE))
         loose = np.where(is_common[cells[1:-1]], before * after, 0)
-        return bends, slopes, outer * before * after / 2, loose
+        return (
+            np.array([cells[:-2], cells[1:-1], cells[2:]]),
+            bends,
+            outer * before * after / 2,
+            loose,
+        )
 
 
-def _solved(jacobian: Array, prior: Array, gradient: Array) -> Array:
-    """The Gauss-Newton step. A sparse `prior` keeps the counts as unknowns of their own."""
+def _solved(jacobian: Array, places: Array, prior: Array, gradient: Array) -> Array:
+    """The Gauss-Newton step. The `prior`'s entries add up at their flat `places` in the Hessian."""
     size = gradient.size
-    if isinstance(prior, np.ndarray):
-        return np.linalg.solve(jacobian.T @ jacobian + prior + _RIDGE * np.eye(size), gradient)
+    if size <= _DENSE_CELLS:
+        hessian = jacobian.T @ jacobian
+        np.add.at(hessian.reshape(-1), places, prior)
+        hessian.flat[:: size + 1] += _RIDGE
+        return np.linalg.solve(hessian, gradient)
     from scipy.sparse import block_array, csr_array, eye_array
     from scipy.sparse.linalg import spsolve
 
+    # The counts stay unknowns of their own, so that the system stays sparse.
     sets, count = csr_array(jacobian), len(jacobian)
-    blocks = [[prior + _RIDGE * eye_array(size), sets.T], [sets, -eye_array(count)]]
-    return spsolve(block_array(blocks, format="csc"), np.r_[gradient, np.zeros(count)])[:size]
+    banded = csr_array((prior, np.divmod(places, size)), (size, size)) + _RIDGE * eye_array(size)
+    system = block_array([[banded, sets.T], [sets, -eye_array(count)]], format="csc")
+    return spsolve(system, np.r_[gradient, np.zeros(count)])[:size]

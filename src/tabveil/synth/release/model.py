@@ -11,7 +11,7 @@ from tabveil.rules.parse import Rule
 from tabveil.runtime.environment import check_process
 from tabveil.runtime.randomness import seeded
 from tabveil.synth import methods
-from tabveil.synth.analyses.undeclared import POOL_ROWS, Estimator
+from tabveil.synth.analyses.undeclared import Estimator, pool_rows
 from tabveil.synth.generate.model import Fitter, Model
 from tabveil.synth.release.constraints import rules_of
 from tabveil.synth.release.drawing import Drawing
@@ -83,7 +83,7 @@ class TableModel:
     @cached_property
     def estimator(self) -> Estimator:
         """Of what was not declared. The seed is fixed, so that its figures repeat."""
-        pool = self.drawing({}).plain(int(np.clip(2 * self.rows, *POOL_ROWS)), seeded(0))
+        pool = self.drawing({}).plain(pool_rows(self.evidence), seeded(0))
         return Estimator(self.record.columns, self.evidence, pool, self.record.method == "auto")
 
     @cached_property

@@ -35,9 +35,9 @@ def promising(
     found |= dict.fromkeys(_leads(partners)[: int(_LED * room)])
     found |= dict.fromkeys(itertools.islice(_neighbours(columns), int(_NEAR * room)))
     while len(found) < most:
-        drawn = np.sort(rng.choice(columns, (most - len(found), 2)), axis=1)
+        drawn = np.sort(rng.choice(columns, (most, 2)), axis=1)
         found |= dict.fromkeys((a, b) for a, b in drawn.tolist() if a != b)
-    return sorted(found)
+    return sorted(itertools.islice(found, most))
 
 
 def _leads(partners: Partners) -> list[Clique]:
