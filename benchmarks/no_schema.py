@@ -13,13 +13,13 @@ import polars as pl
 
 from harness import DELTA, heading, row, timed_tabveil, workplace
 from public_tables import every_file, parser_for
-from tabveil.noiseless.reading import read_table
+from tabveil.noiseless.reading import read_source, whole
 
 START, END = "lpep_pickup_datetime", "lpep_dropoff_datetime"
 
 
 def texts(path):
-    cells = read_table(path).cells
+    cells = whole(read_source(path, None, most_cells=10**9)).cells
     return pl.DataFrame({name: c.texts.gather(c.index) for name, c in cells.items()})
 
 

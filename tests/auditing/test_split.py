@@ -11,9 +11,9 @@ from polars.testing import assert_frame_equal
 
 import tabveil
 from support.audits import population
+from support.cells import read_table
 from support.runs import read_text, write_csv
 from support.shell import command
-from tabveil.noiseless.reading import read_table
 
 TABLE = population(3000, 0).with_columns(row=pl.row_index(), id=pl.row_index() % 500)
 

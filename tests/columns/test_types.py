@@ -10,8 +10,8 @@ import pyarrow as pa
 import pytest
 
 import tabveil
+from support.cells import read_table
 from support.runs import read_text, synth, through_csv
-from tabveil.noiseless.reading import read_table
 
 pytestmark = pytest.mark.usefixtures("rough_fits")
 

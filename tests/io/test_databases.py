@@ -7,6 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 
+from support.cells import read_table
 from tabveil import TabveilError, TabveilWarning
 from tabveil.columns.schema import load_schema
 from tabveil.columns.tree import tree_of
@@ -15,7 +16,6 @@ from tabveil.io.output import Outline, OutTable, output_for
 from tabveil.io.read.cells import joined
 from tabveil.io.read.database import is_database, open_database
 from tabveil.io.read.keys import Keys, Link
-from tabveil.noiseless.reading import read_table
 from tabveil.runtime import limits
 
 PEOPLE = pl.DataFrame(

@@ -12,11 +12,11 @@ import pyreadstat
 import pytest
 
 import tabveil
+from support.cells import read_table
 from tabveil import TabveilError
 from tabveil.columns.verbatim import CellsPage
 from tabveil.io.read.database import open_database
 from tabveil.io.write import write_table
-from tabveil.noiseless.reading import read_table
 
 DAY, HOUR = 86_400_000, 3_600_000
 

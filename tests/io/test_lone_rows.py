@@ -3,9 +3,9 @@
 import polars as pl
 import pytest
 
+from support.cells import read_table
 from tabveil import Dialect, TabveilError
 from tabveil.io.read.cells import remark_lines
-from tabveil.noiseless.reading import read_table
 
 ROWS = "".join(f"{i},n{i},{i % 7}\n" for i in range(40))
 

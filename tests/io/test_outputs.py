@@ -12,12 +12,12 @@ import pandas as pd
 import polars as pl
 import pytest
 
+from support.cells import read_table
 from tabveil import TabveilError
 from tabveil.columns.verbatim import CellsPage
 from tabveil.io.output import Outline, OutTable, output_for
 from tabveil.io.read.keys import Keys, Link
 from tabveil.io.write import write_table
-from tabveil.noiseless.reading import read_table
 from tabveil.runtime import files
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has files with no name")

@@ -10,8 +10,8 @@ import pyreadstat
 import pytest
 import xlsxwriter
 
+from support.cells import read_table
 from tabveil import Dialect, TabveilError
-from tabveil.noiseless.reading import read_table
 from tabveil.runtime import limits
 
 NAMES = ["town", "fee", "visits"]

@@ -16,6 +16,7 @@ import sqlalchemy
 
 import tabveil
 from support import sql_clinic
+from support.cells import read_table
 from support.quick import quick_fits
 from support.runs import clinic, synth
 from support.servers import PASSWORD, MariaDb, Postgres, program
@@ -28,7 +29,6 @@ from tabveil.io.read.database import chosen, open_database
 from tabveil.io.read.source import open_source
 from tabveil.io.read.sql import postgresql, session
 from tabveil.io.read.sql.collation import check_spellings
-from tabveil.noiseless.reading import read_table
 from tabveil.runtime import limits
 
 REFUSED = (sqlalchemy.exc.DBAPIError, sqlite3.Error, duckdb.Error)

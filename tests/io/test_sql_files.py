@@ -11,6 +11,7 @@ import polars as pl
 import pytest
 
 import tabveil
+from support.cells import read_table
 from support.shell import command
 from tabveil import TabveilError, TabveilWarning
 from tabveil.columns.schema import Schema, Spec
@@ -23,7 +24,6 @@ from tabveil.io.read.sql.collation import check_spellings
 from tabveil.io.read.sql.tables import SqlDatabase
 from tabveil.io.sql.placeholders import as_key
 from tabveil.io.sql.types import column_for
-from tabveil.noiseless.reading import read_table
 from tabveil.rules.checks import with_definition
 from tabveil.runtime.errors import without_passwords
 

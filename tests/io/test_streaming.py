@@ -11,6 +11,7 @@ import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
+from support.cells import read_table
 from support.parts import cut_small, exact_answers, visits
 from support.runs import coded, read_text, synth
 from support.studies import breaking, households
@@ -20,7 +21,6 @@ from tabveil.io.read import blocks, records
 from tabveil.io.read.formats import open_stream
 from tabveil.io.read.header import NOTHING
 from tabveil.io.read.source import Source, open_source
-from tabveil.noiseless.reading import read_table
 from tabveil.privacy import counts, curator, raw
 from tabveil.runtime import executor, limits
 from tabveil.synth.discover import rare, survey

@@ -16,9 +16,9 @@ import pytest
 import xlsxwriter
 
 import tabveil
+from support.cells import read_table
 from support.runs import read_text, synth
 from tabveil import Dialect, TabveilError
-from tabveil.noiseless.reading import read_table
 
 ROWS = 3000
 

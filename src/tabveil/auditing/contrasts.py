@@ -5,6 +5,7 @@ the population, its gap differs from the real one by sampling alone. That is tes
 contrasts together, with Bonferroni's correction.
 """
 
+import itertools
 import math
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -30,6 +31,7 @@ must differ by twice that."""
 _BATCHES = 100  # Of people, for the jackknife. They give a standard error to within 7%.
 _TINY = 1e-12  # Added to a variance, which is 0 where a rate is 0% or 100%.
 _WIDTH = 300  # Variables that are all set against each other. Beyond it, time would go as a square.
+_CLASSES = 600  # Of the variables that are tabulated at once. A judgement, for memory.
 
 Panel = tuple[Sequence[Binned], Sequence[Binned]]
 """The variables that make groups, and those that make outcomes."""
@@ -53,14 +55,18 @@ def measure(
     if np.count_nonzero(np.bincount(owners[0])) < 2 * ENOUGH:
         return Contrasts()
     blocks = [_blocks(*panel) for panel in panels if all(panel)]
-    screened = [_Suspects.of(Crosstabs(*x), owners) for block in blocks for x in block]
-    compared = sum(x.compared for x in screened)
-    level, batches = FALSE_ALARMS / (2 * max(compared, 1)), [_batches(x, rng) for x in owners]
-    examples = [x for suspects in screened for x in suspects.confirmed(level, batches, named)]
-    clearest: dict[frozenset[str], Contrast] = {}
-    for _, contrast in sorted(examples, key=lambda x: x[0]):
-        clearest.setdefault(frozenset((contrast.column, contrast.by)), contrast)
-    found = sorted(clearest.values(), key=lambda x: _order(x, named))
+    tiles = [tile for block in blocks for x in block for tile in _tiles(*x)]
+    pairs, batches = sum(len(by) * len(of) for by, of in tiles), [_batches(x, rng) for x in owners]
+    compared, clearest = 0, dict[frozenset[str], tuple[tuple[float, ...], Contrast]]()
+    for by, of in tiles:  # Each has its share of the error rate, and is done with before the next.
+        suspects = _Suspects.of(Crosstabs(by, of), owners)
+        compared += suspects.compared
+        level = FALSE_ALARMS * len(by) * len(of) / pairs / (2 * max(suspects.compared, 1))
+        for key, contrast in suspects.confirmed(level, batches, named):
+            columns = frozenset((contrast.column, contrast.by))
+            if columns not in clearest or key < clearest[columns][0]:
+                clearest[columns] = key, contrast
+    found = sorted((x for _, x in clearest.values()), key=lambda x: _order(x, named))
     return Contrasts(compared, found, all(len(block) == 1 for block in blocks))
 
 
@@ -73,10 +79,18 @@ def _order(x: Contrast, named: Collection[str]) -> tuple[float, ...]:
 def _blocks(by: Sequence[Binned], of: Sequence[Binned]) -> list[Panel]:
     """Runs of neighbouring variables, which are the likeliest to be tabulated together."""
     count = min(math.ceil(math.sqrt(len(by) * len(of)) / _WIDTH), len(by), len(of))
-    left, right = (
-        [x[len(x) * i // count : len(x) * (i + 1) // count] for i in range(count)] for x in (by, of)
-    )
-    return list(zip(left, left if of is by else right, strict=True))
+    return list(zip(_runs(by, count), _runs(of, count), strict=True))
+
+
+def _tiles(by: Sequence[Binned], of: Sequence[Binned]) -> Iterator[Panel]:
+    """All of a block, in pieces of about `_CLASSES` a side."""
+    runs = (_runs(x, math.ceil(sum(len(y.classes) for y in x) / _CLASSES)) for x in (by, of))
+    return itertools.product(*runs)  # type: ignore[return-value]
+
+
+def _runs(variables: Sequence[Binned], count: int) -> list[Sequence[Binned]]:
+    ends = [len(variables) * i // count for i in range(count + 1)]
+    return [variables[start:stop] for start, stop in itertools.pairwise(ends) if start < stop]
 
 
 def _batches(owners: Array, rng: np.random.Generator) -> list[Array]:

@@ -1,7 +1,7 @@
-"""Every rate and mean of some variables, in every group of some others, by one matrix product.
+"""Every rate and mean of some variables, in every group of some others, in one pass over the rows.
 
 A table becomes features: 0 or 1 for each class of each variable, and a number's standard score and
-its square. Their cross products hold all the two-way tables. Groups and outcomes are sums of them.
+its square. Their sums in each class hold all two-way tables. Groups and outcomes are sums of those.
 """
 
 import itertools
@@ -14,11 +14,12 @@ from scipy import sparse
 
 from tabveil.auditing.variables import Binned
 from tabveil.runtime.arrays import Array
+from tabveil.runtime.compiled import kernel
 from tabveil.runtime.events import checkpoint
 
 LARGE = 0.02  # A judgement. The least share of the real rows that a large group has.
-_CHUNK = 2**20  # Features times rows at a time, for memory.
-_FAR = 1e9  # Standard scores are cut off here, so that sums of squares fit in 32 bits.
+_CHUNK = 2**17  # Variables times rows at a time, for the cache.
+_FAR = 1e9  # Standard scores are cut off here, so that their squares are finite.
 
 
 class ClassSet(NamedTuple):
@@ -49,32 +50,45 @@ class GroupMoments(NamedTuple):
 class _Features:
     variables: Sequence[Binned]
     starts: list[int]
-    """Each variable's first feature, and last the number of them all."""
-    standards: list[tuple[float, float]]
+    """Each variable's first class, and last the number of them all."""
+    numbers: dict[int, tuple[float, float]]
+    """The mean and spread of each variable with values. Its two features follow all classes."""
 
     @classmethod
-    def of(cls, variables: Sequence[Binned]) -> "_Features":
-        widths = [len(x.classes) + (2 if x.values else 0) for x in variables]
-        return cls(variables, [0, *itertools.accumulate(widths)], [*map(_standard, variables)])
+    def of(cls, variables: Sequence[Binned], numbers: bool) -> "_Features":
+        starts = [0, *itertools.accumulate(len(x.classes) for x in variables)]
+        return cls(
+            variables,
+            starts,
+            {j: _standard(x) for j, x in enumerate(variables) if numbers and x.values},
+        )
 
-    def matrix(self, side: int, observations: Array) -> Array:
-        """(features, observations)"""
-        features = np.empty((self.starts[-1], observations.size), np.float32)
-        for x, start, standard in zip(self.variables, self.starts, self.standards, strict=False):
-            rows, end = x.at(side, observations), start + len(x.classes)
-            features[start:end] = x.codes[side][rows] == np.arange(end - start, dtype="u1")[:, None]
-            if x.values:
-                values = x.values[side][0].take(x.values[side][1][rows])
-                scores = np.clip((values - standard[0]) / standard[1], -_FAR, _FAR)
-                features[end] = np.where(np.isnan(scores), 0, scores)
-                features[end + 1] = features[end] ** 2
-        return features
+    @property
+    def size(self) -> int:
+        return self.starts[-1] + 2 * len(self.numbers)
+
+    def classes(self, side: int, observations: Array) -> Array:
+        """(variables, observations): the features that are 1."""
+        codes = [x.codes[side].take(x.at(side, observations)) for x in self.variables]
+        return np.array(codes) + np.array(self.starts[:-1], np.uint32)[:, None]
+
+    def scores(self, side: int, observations: Array) -> Array:
+        """(observations, 2 * numbers)"""
+        scores = np.empty((observations.size, 2 * len(self.numbers)))
+        for place, (j, (mean, spread)) in enumerate(self.numbers.items()):
+            values, index = (x := self.variables[j]).values[side]
+            scores[:, 2 * place] = (
+                values.take(index.take(x.at(side, observations))) - mean
+            ) / spread
+        scores[:, ::2] = np.clip(np.where(np.isnan(scores[:, ::2]), 0, scores[:, ::2]), -_FAR, _FAR)
+        scores[:, 1::2] = scores[:, ::2] ** 2
+        return scores
 
     def adding(self, sums: Sequence[Sequence[int]]) -> sparse.csr_array:
         """(sums, features): each row adds up the listed features."""
         listed = np.fromiter(itertools.chain.from_iterable(sums), int)
         ends = np.cumsum([0, *map(len, sums)])
-        return sparse.csr_array((np.ones(listed.size), listed, ends), (len(sums), self.starts[-1]))
+        return sparse.csr_array((np.ones(listed.size), listed, ends), (len(sums), self.size))
 
 
 class Crosstabs:
@@ -85,8 +99,7 @@ class Crosstabs:
     """
 
     def __init__(self, by: Sequence[Binned], of: Sequence[Binned]) -> None:
-        self._by = _Features.of(by)
-        self._of = self._by if of is by else _Features.of(of)
+        self._by, self._of = _Features.of(by, False), _Features.of(of, True)
         self.groups = [ClassSet("", list(range(len(by[0].classes))), False)]
         self.rivals: list[tuple[Binned, Array]] = []
         """For each variable of `by`, the (2, pairs) groups that are set against each other."""
@@ -107,17 +120,30 @@ class Crosstabs:
         self._sums = [self._of.adding([sums[i] for _, sums in outcomes]) for i in range(3)]
 
     def moments(self, side: int, observations: Array) -> GroupMoments:
-        products = np.zeros((self._by.starts[-1], self._of.starts[-1]))
-        step = max(_CHUNK // max(products.shape), 1024)
+        products = np.zeros((self._by.size, self._of.size))
+        step = max(_CHUNK // len(self._of.variables), 1024)
         for start in range(0, observations.size, step):
             checkpoint()
-            chunk = observations[start : start + step]
-            left = self._by.matrix(side, chunk)
-            products += left @ (left if self._of is self._by else self._of.matrix(side, chunk)).T
+            chunk = side, observations[start : start + step]
+            classes = np.ascontiguousarray(self._of.classes(*chunk).T)
+            _add_up(self._by.classes(*chunk), classes, self._of.scores(*chunk), products)
         of_groups = (self._members @ products).T
         rows, total, squares = ((x @ of_groups).T for x in self._sums)
         mean = total / np.maximum(rows, 1)
         return GroupMoments(rows, mean, np.maximum(squares / np.maximum(rows, 1) - mean**2, 0))
+
+
+@kernel
+def _add_up(groups: Array, classes: Array, scores: Array, products: Array) -> None:
+    """Each observation's features go to the row of its class, in each variable of `groups`."""
+    first = np.uint64(products.shape[1] - scores.shape[1])
+    for j in range(len(groups)):
+        for i in range(groups.shape[1]):
+            row = groups[j, i]
+            for k in range(classes.shape[1]):
+                products[row, classes[i, k]] += 1
+            for k in range(scores.shape[1]):
+                products[row, first + np.uint64(k)] += scores[i, k]
 
 
 def _standard(variable: Binned) -> tuple[float, float]:
@@ -149,9 +175,8 @@ def _rivals(x: Binned) -> Iterator[tuple[ClassSet, ClassSet]]:
 
 def _outcomes(features: _Features) -> Iterator[tuple[RateOrMean, list[list[int]]]]:
     """Each with the features that add up to its rows, to its total, and to its squares."""
-    for x, start, standard in zip(
-        features.variables, features.starts, features.standards, strict=False
-    ):
+    scores = dict(zip(features.numbers, itertools.count(features.starts[-1], 2), strict=False))
+    for j, (x, start) in enumerate(zip(features.variables, features.starts, strict=False)):
         end = start + len(x.classes)
         answers = (start + np.flatnonzero(x.answers)).tolist()
         real, release = (np.bincount(codes, minlength=len(x.classes)) for codes in x.codes)
@@ -161,5 +186,5 @@ def _outcomes(features: _Features) -> Iterator[tuple[RateOrMean, list[list[int]]
         for k in np.flatnonzero(held).tolist():
             among = answers if x.answers[k] else list(range(start, end))
             yield RateOrMean(x, k), [among, [start + k], [start + k]]
-        if x.values:
-            yield RateOrMean(x, None, *standard), [answers, [end], [end + 1]]
+        if j in scores:
+            yield RateOrMean(x, None, *features.numbers[j]), [answers, [scores[j]], [scores[j] + 1]]

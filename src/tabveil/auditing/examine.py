@@ -50,6 +50,7 @@ def examine(
     report("Reading", 0)
     with noting() as notes:
         sides = read(real, releases, holdout, options)
+        report("Reading", 0.7)
         for name, own in options.by_table(sides.real.tables).items():
             with _about(name), noting() as notes_on[name]:
                 studies[name] = load(sides, own, name)

@@ -17,7 +17,7 @@ from tabveil.runtime.events import checkpoint
 
 QUERIES, DIRECTIONS = 1000, 64  # Judgements, for time.
 _ROUNDS = 20  # Of drawing so many queries. A judgement, for time.
-_CHUNK, _AT_ONCE = 2**18, 4  # Cells, and directions, that are worked on together. For memory.
+_RUN, _AT_ONCE = 4096, 4  # Rows, and directions, that are worked on together. For the cache.
 
 
 def errors(real: Points, tables: list[Points], rng: np.random.Generator) -> dict[str, Compared]:
@@ -60,7 +60,7 @@ def _covariance_error(real: Array, tables: Sequence[Array]) -> Array | None:
 
     def covariance(cube: Array) -> Array:
         means = cube.mean(1, float, keepdims=True)
-        parts = (x - means for x in np.array_split(cube, cube.size // _CHUNK + 1, 1))
+        parts = (x - means for x in np.array_split(cube, cube.shape[1] // _RUN + 1, 1))
         return np.asarray(sum(x @ x.T for x in parts)) / max(cube.shape[1] - 1, 1)
 
     if not real.size or (size := np.linalg.norm(truth := covariance(real))) < 1e-12:
@@ -91,7 +91,8 @@ def _threshold_error(real: Array, tables: list[Array], rng: np.random.Generator)
     def half_spaces() -> list[Array]:
         columns, is_used = _triples(len(real), rng)
         normals = (rng.normal(size=columns.shape) * is_used).astype(np.float32)
-        cuts = rng.uniform(*_extents(real, columns, normals))
+        ends = _in_runs(_extents, real, columns, normals)
+        cuts = rng.uniform(ends[:, 0].min(0), ends[:, 1].max(0))
         return [columns, normals, cuts.astype(np.float32)]
 
     varies = real.size and np.ptp(real, 1).any()
@@ -105,9 +106,13 @@ def _triples(width: int, rng: np.random.Generator) -> tuple[Array, Array]:
 
 
 def _query_error(
-    real: Array, tables: Sequence[Array], draw: Callable[[], list[Array]], shares: Kernel
+    real: Array, tables: Sequence[Array], draw: Callable[[], list[Array]], count: Kernel
 ) -> Array | None:
     """Mean absolute error over mean true answer, on queries that hold for 5% to 95% of rows."""
+
+    def shares(table: Array, *queries: Array) -> Array:
+        return _in_runs(count, table, *queries).sum(0) / table.shape[1]
+
     answers = np.empty((1 + len(tables), 0))
     for _ in range(_ROUNDS):
         checkpoint()
@@ -120,28 +125,25 @@ def _query_error(
     return np.abs(answers[1:] - answers[0]).mean(1) / answers[0].mean() if answers.size else None
 
 
+def _in_runs(kernel: Kernel, table: Array, *queries: Array) -> Array:
+    """(runs, …): the kernel's result for each run of rows, which stays in the cache meanwhile."""
+    runs = np.array_split(table, table.shape[1] // _RUN + 1, 1)
+    return np.array([kernel(np.ascontiguousarray(run), *queries) for run in runs])
+
+
 @kernel
 def _in_boxes(codes: Array, columns: Array, low: Array, width: Array) -> Array:
     """Below `low`, the unsigned difference wraps round to more than any width."""
-    shares = np.empty(len(columns))
+    counts = np.empty(len(columns))
     for q in range(len(columns)):
-        a, b, c, hits = (
-            codes[columns[q, 0]],
-            codes[columns[q, 1]],
-            codes[columns[q, 2]],
-            np.int32(0),
-        )
-        for i in range(a.size):
-            hits = np.int32(
-                hits
-                + (
-                    (np.uint8(a[i] - low[q, 0]) <= width[q, 0])
-                    & (np.uint8(b[i] - low[q, 1]) <= width[q, 1])
-                    & (np.uint8(c[i] - low[q, 2]) <= width[q, 2])
-                )
-            )
-        shares[q] = hits / a.size
-    return shares
+        a, b, c, hits = columns[q, 0], columns[q, 1], columns[q, 2], np.int32(0)
+        for i in range(codes.shape[1]):
+            inside = np.uint8(codes[a, i] - low[q, 0]) <= width[q, 0]
+            inside &= np.uint8(codes[b, i] - low[q, 1]) <= width[q, 1]
+            inside &= np.uint8(codes[c, i] - low[q, 2]) <= width[q, 2]
+            hits = np.int32(hits + inside)
+        counts[q] = hits
+    return counts
 
 
 @kernel
@@ -149,11 +151,13 @@ def _extents(cube: Array, columns: Array, normals: Array) -> Array:
     """(2, queries): the least and greatest heights, found as integers, which is vectorised."""
     ends = np.empty((2, len(columns)))
     for q in range(len(columns)):
-        a, b, c = cube[columns[q, 0]], cube[columns[q, 1]], cube[columns[q, 2]]
+        a, b, c = columns[q, 0], columns[q, 1], columns[q, 2]
         x, y, z = normals[q, 0], normals[q, 1], normals[q, 2]
         lift, low, high = abs(x) + abs(y) + abs(z), np.int32(2**31 - 1), np.int32(0)
-        for i in range(a.size):  # Floats from 0 up are ordered as their bits are.
-            bits = np.float32(lift + x * a[i] + y * b[i] + z * c[i]).view(np.int32)
+        for i in range(cube.shape[1]):  # Floats from 0 up are ordered as their bits are.
+            bits = np.float32(lift + x * cube[a, i] + y * cube[b, i] + z * cube[c, i]).view(
+                np.int32
+            )
             low, high = min(low, bits), max(high, bits)
         ends[0, q] = np.int32(low).view(np.float32) - lift
         ends[1, q] = np.int32(high).view(np.float32) - lift
@@ -162,14 +166,14 @@ def _extents(cube: Array, columns: Array, normals: Array) -> Array:
 
 @kernel
 def _beyond(cube: Array, columns: Array, normals: Array, cuts: Array) -> Array:
-    shares = np.empty(len(columns))
+    counts = np.empty(len(columns))
     for q in range(len(columns)):
-        a, b, c = cube[columns[q, 0]], cube[columns[q, 1]], cube[columns[q, 2]]
+        a, b, c = columns[q, 0], columns[q, 1], columns[q, 2]
         x, y, z, hits = normals[q, 0], normals[q, 1], normals[q, 2], np.int32(0)
-        for i in range(a.size):
-            hits = np.int32(hits + (x * a[i] + y * b[i] + z * c[i] > cuts[q]))
-        shares[q] = hits / a.size
-    return shares
+        for i in range(cube.shape[1]):
+            hits = np.int32(hits + (x * cube[a, i] + y * cube[b, i] + z * cube[c, i] > cuts[q]))
+        counts[q] = hits
+    return counts
 
 
 def directions(width: int, rng: np.random.Generator) -> Array:

@@ -1,4 +1,4 @@
-"""The measures of an audit, side by side. Each has its own random stream, so order is nothing."""
+"""The measures of an audit, side by side. Each has its own random stream, so no figure varies."""
 
 import contextlib
 import threading
@@ -26,6 +26,9 @@ class Jobs:
         with watch(cancel=self.stop):
             self.started.append(self._pool.submit(copy_context().run, job, *arguments))
         return self.started[-1]
+
+    def drain(self, generator: Iterator[T]) -> Future[list[T]]:
+        return self.start(lambda: list(generator))
 
 
 @contextlib.contextmanager

@@ -37,7 +37,7 @@ def matrices(train: Points, tests: Sequence[Points], target: str) -> tuple[Array
 
 def boosted(model: Boosting, known: Array, answers: Array, asked: Array, size: int) -> Array:
     """(asked, size). It grows a tree for each class in each round, so many get fewer rounds."""
-    rounds = min(model.rounds, 300 // np.count_nonzero(np.bincount(answers)))
+    rounds = min(model.rounds, 300 // int(np.count_nonzero(np.bincount(answers))))
     return replace(model, rounds=rounds).chances(known, answers, asked, size)
 
 

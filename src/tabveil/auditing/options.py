@@ -11,6 +11,7 @@ from tabveil.columns.schema import Schema, Spec
 from tabveil.columns.tree import Tree
 from tabveil.io.read.cells import Table
 from tabveil.io.read.dialect import Dialect
+from tabveil.rules.families import FamilyRule, parse_family_rule
 from tabveil.rules.summaries import summaries_of
 from tabveil.rules.tables import Names, Place
 from tabveil.runtime.errors import TabveilError
@@ -37,9 +38,11 @@ class AuditOptions:
     formulas: tuple[str, ...] = ()
     tree: Tree | None = None
     above: Mapping[str, Place] = field(default_factory=dict)
-    """For one table of a database: the ancestors' columns, which rules and analyses may name."""
+    """For one table of a database: other tables' columns, which rules and analyses may name."""
     summaries: Sequence[Summary] = ()
     """Those of a person that its analyses name. They stand among the columns `above`."""
+    reaching: Sequence[FamilyRule] = ()
+    """Its rules that read the row before, a total, or a table beside it, clause by clause."""
 
     @property
     def person(self) -> str | None:
@@ -83,8 +86,13 @@ class AuditOptions:
                 self.dialect,
                 next((column for table, column in targets if table == name), None),
                 tuple(column for table, column in secrets if table == name),
-                above=names.above(name) | {y.name: (tree.top, y.name) for y in made[name]},
+                above=names.seen(name) | {y.name: (tree.top, y.name) for y in made[name]},
                 summaries=made[name],
+                reaching=[
+                    part
+                    for text in x.reaching
+                    for part in parse_family_rule(text, released[name], names.seen(name))
+                ],
             )
             for name, x in placed.items()
             if released[name] and real[name].rows > 1

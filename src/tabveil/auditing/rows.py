@@ -59,8 +59,9 @@ class Points:
     def of(cls, table: Table, scales: Sequence[Scale], owners: Array | None = None) -> "Points":
         cells = [table.cells[scale.name] for scale in scales]
         columns = [Readings(scale, *scale.read(x)) for scale, x in zip(scales, cells, strict=True)]
-        index = [x.index.astype(np.min_scalar_type(len(x.texts)), copy=False) for x in cells]
-        return cls(columns, index, np.arange(table.rows) if owners is None else owners)
+        return cls(
+            columns, [x.index for x in cells], everyone(table.rows) if owners is None else owners
+        )
 
     def __len__(self) -> int:
         return self.owners.size
@@ -101,7 +102,7 @@ class Points:
 
     def stacked(self, of_cells: Mapping[int, Array], dtype: type) -> Array:
         """(columns, rows): `spread` of each."""
-        result = np.empty((len(of_cells), len(self)), dtype)
+        result: Array = np.empty((len(of_cells), len(self)), dtype)
         for row, (j, of_cell) in zip(result, of_cells.items(), strict=True):
             row[:] = self.spread(j, of_cell)
         return result
@@ -153,7 +154,7 @@ class Points:
     def independent(self, count: int, rng: np.random.Generator) -> "Points":
         """Rows in which each column is drawn on its own."""
         index = [x.take(rng.integers(len(self), size=count)) for x in self.index]
-        return replace(self, index=index, owners=np.arange(count))
+        return replace(self, index=index, owners=everyone(count))
 
     def cells(self, clique: Sequence[int]) -> Array:
         """Each row's cell in the marginal on `clique`."""
@@ -174,28 +175,37 @@ class Points:
         return self.counts(clique) / len(self)
 
 
+def everyone(rows: int) -> Array:
+    """The owners of rows that are each a person."""
+    return np.arange(rows, dtype=np.int32)
+
+
 def renumbered(owners: Array) -> Array:
     """The same people, in the same order, numbered from 0 with no gaps."""
-    return (np.cumsum(np.bincount(owners) > 0) - 1)[owners]
+    return (np.cumsum(np.bincount(owners) > 0, dtype=np.int32) - 1)[owners]
 
 
 @kernel
 def _count(
     codes: Array, a: int, b: int, c: int, by_a: int, by_b: int, by_c: int, counts: Array
 ) -> None:
-    """The cells of a run of rows are worked out first, as that part is vectorised."""
-    cells = np.empty(1024, np.uint32)
+    """The cells of a run of rows are worked out first, as that part is vectorised.
+
+    Rows take turns among several tallies, so that a run of one cell does not wait on one number.
+    """
+    turns = np.uint32(4 if counts.size < 2000 else 1)
+    x, y, z = np.uint32(by_a * turns), np.uint32(by_b * turns), np.uint32(by_c * turns)
+    cells, tallies = np.empty(1024, np.uint32), np.zeros(counts.size * turns, np.int32)
     for start in range(0, codes.shape[1], cells.size):
         stop = start + cells.size
         first, second, third = codes[a, start:stop], codes[b, start:stop], codes[c, start:stop]
         for i in range(first.size):
-            cells[i] = (
-                first[i] * np.uint32(by_a)
-                + second[i] * np.uint32(by_b)
-                + third[i] * np.uint32(by_c)
-            )
+            cells[i] = first[i] * x + second[i] * y + third[i] * z + (i & (turns - 1))
         for i in range(first.size):
-            counts[cells[i]] += 1
+            tallies[cells[i]] += 1
+    for turn in range(turns):
+        for cell in range(counts.size):
+            counts[cell] += tallies[cell * turns + turn]
 
 
 @dataclass(frozen=True, eq=False)

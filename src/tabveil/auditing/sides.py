@@ -13,6 +13,7 @@ import numpy as np
 
 from tabveil.auditing.figures import percent
 from tabveil.auditing.options import ONLY, SEED, AuditOptions, stream
+from tabveil.auditing.rows import everyone
 from tabveil.columns.tree import Tree
 from tabveil.io.read.cells import Table, joined, remark_lines, used_texts
 from tabveil.io.read.database import open_database, places_of
@@ -28,7 +29,7 @@ from tabveil.privacy.unit import PrivacyUnit
 from tabveil.runtime import limits
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import InputError, SettingError, TabveilError, suggest
-from tabveil.runtime.events import warn
+from tabveil.runtime.events import report, warn
 from tabveil.runtime.files import path_of
 from tabveil.synth.unit import check_tree
 
@@ -65,8 +66,10 @@ class Side:
 
     def people_of(self, table: str) -> Array:
         """`owners`, with a row that is nobody's as a person of its own."""
-        owners = self.owners[table]
-        return np.where(owners < 0, owners.max() + 1 + np.arange(owners.size), owners)
+        owners = self.owners[table].astype(np.int32, copy=False)
+        if not (nobody := owners < 0).any():
+            return owners
+        return np.where(nobody, owners.max() + np.cumsum(nobody, dtype=np.int32), owners)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,6 +94,7 @@ def name_of(source: Any, otherwise: str) -> str:
 def read(real: Any, releases: Mapping[str, Any], holdout: Any, options: AuditOptions) -> Sides:
     name = name_of(real, "the real data" if options.is_linked else "the real table")
     truth, control = _side(name, real, options, None), None
+    report("Reading", 0.3)
     if holdout is not None:
         control = _side(name_of(holdout, "the holdout"), holdout, options, truth)
         if both := int(np.isin(control.ids, truth.ids).sum()):
@@ -100,7 +104,7 @@ def read(real: Any, releases: Mapping[str, Any], holdout: Any, options: AuditOpt
             )
     for side in filter(None, (truth, control)):
         owners = next(iter(side.owners.values()))
-        if options.is_linked and np.unique(owners[owners >= 0]).size < 2:
+        if options.is_linked and np.count_nonzero(np.bincount(owners[owners >= 0])) < 2:
             raise InputError(
                 f"Fewer than two people have a key of their own in {side.name}. Check that it is "
                 "the right data, and the right column for the key."
@@ -136,17 +140,26 @@ def _side(
     share = real.share if real and is_release and options.paired else None
     categories, person = options.schema.categories, options.person
     sample = read_sample(
-        data, options.dialect, names, limits.AUDITED_CELLS, SEED, share, categories
+        data,
+        options.dialect,
+        names,
+        limits.AUDITED_CELLS,
+        SEED,
+        share,
+        categories,
+        limits.AUDITED_ROWS,
     )
     table = sample.table
     _check_rows(name, table.rows)
     _remark(name, sample.source)
     if sample.share < 1:
         warn(f"{name}: It is large, so the audit uses {sample.note}.")
-    ids, owners = np.zeros(0, np.uint64), np.arange(table.rows)
+    ids, owners = np.zeros(0, np.uint64), everyone(table.rows)
     if person is not None and (person in table.cells or not is_release):
         ids, owners = _numbered(linking.hashed(PrivacyUnit(person).ids(table, name)))
-    return Side(name, {ONLY: table}, {ONLY: owners}, ids, sample.rows, sample.share, sample.note)
+    return Side(
+        name, {ONLY: _narrowed(table)}, {ONLY: owners}, ids, sample.rows, sample.share, sample.note
+    )
 
 
 def _histories(name: str, data: Any, options: AuditOptions, names: Collection[str]) -> Side:
@@ -183,17 +196,27 @@ def _database(name: str, data: Any, options: AuditOptions, tree: Tree, is_real: 
     top, owners = links[tree.top], {table: x.owners for table, x in links.items()}
     ids = top.keys[top.owners >= 0]
     share, note, kept = _sample([sources[x] for x in links], owners, top.keys.size, ids.size)
-    places = {x: np.append(np.where(rows, np.cumsum(rows) - 1, -1), -1) for x, rows in kept.items()}
+    faults, parents, places = dict(_faults(tree, links, sources)), {}, {}
+    for table, own in links.items():
+        parents[table], owners[table] = own.parents[kept[table]], own.owners[kept[table]]
+        places[table] = np.flatnonzero(kept[table])
+    del links, top, own  # They have every row, and the rows are read next.
+
+    def among(table: str, rows: Array) -> Array:
+        """Their places in the sample, or -1."""
+        at = np.searchsorted(places[table], rows).astype(np.int32)
+        return np.where(np.append(places[table], -2)[at] == rows, at, -1)
+
     return Side(
         name,
         {table: _rows(name, sources[table], rows) for table, rows in kept.items()},
-        {table: places[tree.top][owners[table][rows]] for table, rows in kept.items()},
+        {table: among(tree.top, rows) for table, rows in owners.items()},
         ids,
         ids.size,
         share,
         note,
-        dict(_faults(tree, links, sources)),
-        {x: places[y.parent or x][links[x].parents[kept[x]]] for x, y in tree.tables.items()},
+        faults,
+        {x: among(y.parent or x, parents[x]) for x, y in tree.tables.items()},
         [table for table in database.data if table not in (*tree.written, *tree.public)],
     )
 
@@ -220,10 +243,13 @@ def _sample(
 
     `owners` are below `numbers`. A row that is nobody's is drawn on its own.
     """
-    share = min(limits.AUDITED_CELLS / max(sum(x.value_counts.bulk for x in sources), 1), 1.0)
+    bulk, rows = np.sum([(x.value_counts.bulk, x.value_counts.rows) for x in sources], 0).tolist()
+    share = min(limits.AUDITED_CELLS / max(bulk, 1), limits.AUDITED_ROWS / max(2 * rows, 1), 1.0)
     rng = stream(8)
     chosen = np.append(rng.random(numbers) < share, False)
-    kept = {x: np.where(y < 0, rng.random(y.size) < share, chosen[y]) for x, y in owners.items()}
+    kept = {table: chosen[own] for table, own in owners.items()}
+    for table, own in owners.items():
+        kept[table][own < 0] = rng.random(np.count_nonzero(own < 0)) < share
     return share, f"a random {percent(share)} of its {people:,} people", kept
 
 
@@ -235,11 +261,20 @@ def _remark(name: str, source: Source) -> None:
 def _rows(name: str, source: Source, kept: Array) -> Table:
     _remark(name, source)
     if source.table is not None and kept.all():
-        return source.table
+        return _narrowed(source.table)
     parts, start = [], 0
     for part in source.tables():
         parts.append(used_texts(part.keep(kept[start : (start := start + part.rows)])))
-    return replace(joined(parts), layout=source.layout)
+    return _narrowed(replace(joined(parts), layout=source.layout))
+
+
+def _narrowed(table: Table) -> Table:
+    """With as few bytes for each cell as its column needs."""
+    cells = {
+        name: replace(x, index=x.index.astype(np.min_scalar_type(len(x.texts)), copy=False))
+        for name, x in table.cells.items()
+    }
+    return replace(table, cells=cells)
 
 
 def _faults(

@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from tabveil.auditing import breaches, copies
+from tabveil.auditing.linked.family import is_date, times_of
 from tabveil.auditing.options import ONLY, AuditOptions
 from tabveil.auditing.rows import Points
 from tabveil.auditing.scales import Scale, scale_of
@@ -15,6 +16,7 @@ from tabveil.auditing.summaries import summarised
 from tabveil.columns.analysis import Analysis
 from tabveil.columns.declared import released_storage
 from tabveil.columns.formula import all_analyses
+from tabveil.columns.names import is_birth
 from tabveil.columns.tree import Tree
 from tabveil.io.read.cells import Cells, Storage, Table
 from tabveil.noiseless.reading import opaque_as_text
@@ -34,6 +36,7 @@ class ReleasedTable:
     """A number for each row's person, by its own ids."""
     strangers: list[str]
     """Its columns that the real table lacks."""
+    broken: breaches.Breaches
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +46,7 @@ class AuditTables:
     options: AuditOptions
     table: Table
     real: Points
-    rules: Sequence[breaches.Checked]
+    broken: breaches.Breaches
     analyses: Sequence[Analysis]
     holdout: Points | None = None
     releases: Sequence[ReleasedTable] = ()
@@ -80,15 +83,25 @@ def load(sides: Sides, options: AuditOptions, name: str = ONLY) -> AuditTables:
     kept = [storage.name for storage in released_storage(table.layout, schema, options.person)]
     table = opaque_as_text(table, set(table.cells) - set(kept))
     rows = Points.of(table, _scales(table, options, kept), sides.real.people_of(name))
-    rules = breaches.check_real(schema, table, rows.scales)
+    rules = breaches.declared(schema, rows.names)
+
+    def broken(side: Side, table: Table) -> breaches.Breaches:
+        found = breaches.of_rows(rules, table, rows.scales)
+        if sides.tree and options.reaching:
+            kin = _kin(sides.tree, side, name, table, rows.scales, options)
+            found |= breaches.of_families(options.reaching, table, rows.scales, kin)
+        return found
+
     analyses = all_analyses(schema.analyses, options.formulas, kept)
-    study = AuditTables(options, table, rows, rules, analyses)
+    study = AuditTables(options, table, rows, broken(sides.real, table), analyses)
     if (side := sides.holdout) in tables:
         study = replace(study, holdout=_holdout(study, side, tables[side], side.people_of(name)))
     if options.paired:
         _check_paired(sides)
     present = (side for side in sides.releases if side in tables)
-    made = [_release(study, side.name, tables[side], side.people_of(name)) for side in present]
+    made = [
+        _release(study, x.name, tables[x], x.people_of(name), broken(x, tables[x])) for x in present
+    ]
     return replace(study, releases=made)
 
 
@@ -97,6 +110,7 @@ def _naming_ancestors(options: AuditOptions, own: list[str], tree: Tree) -> Audi
     schema, names = options.schema, [*own, *options.above]
     named = {x for text in schema.rules for x in parse_rule(text, names).columns}
     named |= {x for y in schema.analyses for node in trees_of(y, names) for x in columns_of(node)}
+    named |= {x for part in options.reaching for x in breaches.named_by(part)}
     above = {label: place for label, place in options.above.items() if label in named}
     specs = {
         label: replace(tree.tables[table].schema.spec(column), asked_if=None, derived=None)
@@ -114,13 +128,40 @@ def _with_ancestors(sides: Sides, side: Side, name: str, options: AuditOptions) 
     for label, made in summarised(sides, side, options).items():
         cells[label] = _gathered(made, side.owners[name])
         columns.append(Storage(label))
+    found = {name: rows}
     for above in tree.ancestors(name):
-        rows, name = np.append(side.parents[name], -1)[rows], above
-        for storage in side.tables[above].layout.columns:
-            for label in (x for x, place in wanted.items() if place == (above, storage.name)):
-                cells[label] = _gathered(side.tables[above].cells[storage.name], rows)
-                columns.append(replace(storage, name=label))
+        found[above] = rows = np.append(side.parents[name], -1)[rows]
+        name = above
+    for other in {x for x, _ in wanted.values()} - set(found):  # One to one with an ancestor.
+        parent = str(tree.tables[other].parent)
+        only = np.full(side.tables[parent].rows + 1, -1)
+        only[side.parents[other]], only[-1] = np.arange(side.tables[other].rows), -1
+        found[other] = only[found[parent]]
+    for label, (other, column) in wanted.items():
+        for storage in (x for x in side.tables[other].layout.columns if x.name == column):
+            cells[label] = _gathered(side.tables[other].cells[column], found[other])
+            columns.append(replace(storage, name=label))
     return Table(replace(table.layout, columns=tuple(columns)), cells)
+
+
+def order_of(tree: Tree, name: str, own: Sequence[Scale]) -> str | None:
+    """As in a synthesis, the first date orders a lower table for which no order is declared."""
+    dates = (x.name for x in own if is_date(x.notation) and not is_birth(x.name))
+    return tree.tables[name].order or (next(dates, None) if tree.tables[name].parent else None)
+
+
+def _kin(
+    tree: Tree, side: Side, name: str, table: Table, scales: Sequence[Scale], options: AuditOptions
+) -> breaches.Kin:
+    """A row with no parent is a family of its own."""
+    parent, parents = str(tree.tables[name].parent), side.parents[name]
+    order = order_of(tree, name, [x for x in scales if x.name not in options.above])
+    clock = Points.of(table, [x for x in scales if x.name == order and order in table.cells])
+    above = side.tables[parent]
+    above = above.keep(np.bincount(parents + 1, minlength=above.rows + 1)[1:] == 0)
+    cells = {f"{parent}.{column}": x for column, x in above.cells.items()}
+    parents = np.where(parents < 0, parents.max() + np.cumsum(parents < 0), parents)
+    return breaches.Kin(parents, times_of(clock, order), replace(above, cells=cells))
 
 
 def _gathered(cells: Cells, rows: Array) -> Cells:
@@ -176,7 +217,9 @@ def _check_paired(sides: Sides) -> None:
         )
 
 
-def _release(study: AuditTables, name: str, table: Table, owners: Array) -> ReleasedTable:
+def _release(
+    study: AuditTables, name: str, table: Table, owners: Array, broken: breaches.Breaches
+) -> ReleasedTable:
     if not set(study.compared) & set(table.cells):
         raise InputError(
             f"{name} has none of the real table's columns, such as {study.compared[0]!r}. Give a "
@@ -187,4 +230,4 @@ def _release(study: AuditTables, name: str, table: Table, owners: Array) -> Rele
     rows = Points.of(table, scales, study.real.owners if study.options.paired else None)
     strangers = [column for column in table.cells if column not in rows.names]
     owners = rows.owners if study.options.paired else owners
-    return ReleasedTable(name, rows, table, owners, strangers)
+    return ReleasedTable(name, rows, table, owners, strangers, broken)

@@ -92,12 +92,12 @@ def _release(
         )
         detailed = jobs.start(_details, study, released, comparison, sample, explained)
         copied = jobs.start(copies.exact, real, release, holdout, independent)
-        named = jobs.start(dict, _identifiers(study, released))
+        named = jobs.drain(_identifiers(study, released))
     usefulness, between, details = measured(), searched.result(), detailed.result()
     compared, risk = analyses.compare(study, fits, released.name), Risk()
     if not options.paired:
         risk = structs.replace(attacked.result(), inference=inferred.result())
-    risk = structs.replace(risk, exact=copied.result(), identifiers=named.result())
+    risk = structs.replace(risk, exact=copied.result(), identifiers=dict(named.result()))
     if pairing := hidden.result() if options.paired else None:
         absent = [name for name in absent if name not in secrets]
         of_risk = risk_findings.of_paired(pairing, risk)
@@ -136,7 +136,7 @@ def _details(
     ends, errors["tail_error"] = tails.measure(real, tables)
     spans, errors["out_of_range"] = tails.ranges(real, release)
     pairs, errors["impossible_rows"] = impossible.measure(real, [release, independent], rng)
-    rules, broken = breaches.measure(study.rules, study.real, released.table)
+    rules, broken = breaches.measure(study.broken, released.broken, study.real, len(release))
     measures = {name: error for name, error in errors.items() if error}
     return Details(measures, rare, ends, spans, pairs, rules, broken)
 

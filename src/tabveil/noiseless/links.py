@@ -18,6 +18,8 @@ from tabveil.runtime.arrays import Array
 
 BLANK = 0
 """The hash of no key."""
+_NONE = np.int32(-1)
+_AT_ONCE = 2**20  # Keys that are searched for. For memory.
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +59,16 @@ def key_hashes(source: Source, key: Key) -> Array:
 
 def rows_with(wanted: Array, keys: Array) -> Array:
     """For each of `wanted`, the one row that has this key, or -1."""
-    known, first, counts = np.unique(np.append(keys, np.uint64(BLANK)), True, False, True)
-    at = np.minimum(np.searchsorted(known, wanted), known.size - 1)
-    return np.where((known[at] == wanted) & (counts[at] == 1) & (wanted != BLANK), first[at], -1)
+    rows = np.argsort(keys := np.append(keys, np.uint64(BLANK))).astype(np.int32)
+    keys.sort()
+    twins = np.flatnonzero(keys[1:] == keys[:-1])
+    rows[twins] = rows[0] = -1  # A search stops at the first of equal keys, and `BLANK` is least.
+    found = np.empty(wanted.size, np.int32)
+    for start in range(0, wanted.size, _AT_ONCE):
+        part = wanted[start : start + _AT_ONCE]
+        at = np.minimum(np.searchsorted(keys, part), keys.size - 1)
+        found[start : start + _AT_ONCE] = np.where(keys[at] == part, rows[at], -1)
+    return found
 
 
 def links_of(tree: Tree, sources: Mapping[str, Source]) -> dict[str, TableLinks]:
@@ -70,13 +79,15 @@ def links_of(tree: Tree, sources: Mapping[str, Source]) -> dict[str, TableLinks]
             key_hashes(source, own.primary) if own.primary else np.arange(1, rows + 1, dtype="u8")
         )
         if (link := own.link) is None:
-            found[name] = TableLinks(keys, None, None, np.full(rows, -1), rows_with(keys, keys))
+            found[name] = TableLinks(keys, None, None, np.full(rows, _NONE), rows_with(keys, keys))
             continue
         links, above = key_hashes(source, link.columns), found[link.table]
         is_primary = link.key == tree.keys[link.table].primary
         named = above.keys if is_primary else key_hashes(sources[link.table], link.key)
         parents = rows_with(links, named)
-        found[name] = TableLinks(keys, links, named, parents, np.append(above.owners, -1)[parents])
+        found[name] = TableLinks(
+            keys, links, named, parents, np.append(above.owners, _NONE)[parents]
+        )
     return found
 
 

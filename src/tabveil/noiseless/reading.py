@@ -1,5 +1,6 @@
 """Tables for work that adds no noise: whole, or a random sample of their rows, in order."""
 
+import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
@@ -40,15 +41,17 @@ def read_sample(
     seed: int,
     share: float | None = None,
     categories: Collection[str] = (),
+    most_rows: float = math.inf,
 ) -> Sample:
-    """A table of over `most_cells` gives a sample of at most `HELD_CELLS`.
+    """A table of over `most_cells` or `most_rows` gives a sample of at most `HELD_CELLS`.
 
     With one `seed` and `share`, two tables give the rows in the same places.
     """
     source = read_source(data, dialect, Expected(declared, None, categories), most_cells)
     if share is None:
-        cells = min(most_cells, limits.HELD_CELLS)
-        share = 1.0 if source.table is not None else cells / max(source.value_counts.bulk, 1)
+        cells, counts = min(most_cells, limits.HELD_CELLS), source.value_counts
+        share = 1.0 if source.table is not None else cells / max(counts.bulk, 1)
+        share = min(share, most_rows / max(counts.rows, 1))
     if source.table is not None and share >= 1:
         return Sample(source, source.table)
     return Sample(source, sampled(source, share, seed, source.layout.names), min(share, 1.0))
@@ -68,11 +71,6 @@ def sampled(source: Source, share: float, seed: int, names: Collection[str]) -> 
     rng, counts = np.random.default_rng(seed), source.value_counts
     kept = source.keeping([packed(rng.random(rows) < share) for rows in counts.lengths], names)
     return replace(joined(list(kept.map(used_texts))), layout=kept.layout, remarks=counts.remarks)
-
-
-def read_table(data: Any, dialect: Dialect | None = None, declared: Collection[str] = ()) -> Table:
-    """The whole table, in memory."""
-    return whole(read_source(data, dialect, Expected(declared), limits.CELLS))
 
 
 def whole(source: Source) -> Table:

@@ -12,7 +12,6 @@ from tabveil.auditing.linked import contrasts, ever, persons, relations, timing
 from tabveil.auditing.linked.family import (
     Family,
     Generation,
-    is_date,
     no_columns,
     times_of,
     varying,
@@ -21,8 +20,7 @@ from tabveil.auditing.options import ONLY, stream
 from tabveil.auditing.results import Constant, KeyFault, Links, Risk
 from tabveil.auditing.rows import Points
 from tabveil.auditing.sides import FaultCount, Side, Sides
-from tabveil.auditing.study import AuditTables
-from tabveil.columns.names import is_birth
+from tabveil.auditing.study import AuditTables, order_of
 from tabveil.noiseless.intervals import ENOUGH
 
 _PERSON = "person"
@@ -54,11 +52,12 @@ class People:
     def of(cls, sides: Sides, studies: Mapping[str, AuditTables], order: str | None) -> "People":
         """Of histories in an `order`, the columns that are constant within a real person become a
         top table."""
-        specs = sides.tree.tables.items() if sides.tree else ()
-        shape = {
-            name: (x.parent, x.order or (x.parent and _first_date(studies.get(name))))
-            for name, x in specs
-        } or {ONLY: (None, order)}
+        shape: dict[str, tuple[str | None, str | None]] = {ONLY: (None, order)}
+        if tree := sides.tree:
+            own = {name: x.real.select(x.own).scales for name, x in studies.items()}
+            shape = {
+                x: (y.parent, order_of(tree, x, own.get(x, ()))) for x, y in tree.tables.items()
+            }
         tables: dict[Side, dict[str, Generation]] = {side: {} for side in sides.all}
         varied: dict[Side, dict[tuple[str, str], tuple[int, int]]] = {x: {} for x in sides.all}
         for side, name in itertools.product(sides.all, shape):
@@ -70,8 +69,8 @@ class People:
         steps = {name: _step(x.rows, shape[name][1]) for name, x in tables[sides.real].items()}
         if order is not None:
             fixed = {x for (_, x), y in varied[sides.real].items() if _is_constant(*y, 1)} - {order}
-            tables = {side: _with_top(own[ONLY], fixed) for side, own in tables.items()}
-        families = {side: Family.of(own, stream(10)) for side, own in tables.items()}
+            tables = {side: _with_top(x[ONLY], fixed) for side, x in tables.items()}
+        families = {side: Family.of(x, stream(10)) for side, x in tables.items()}
         top = studies.get(next(iter(shape)))
         return cls(sides, families, varied, steps, top.options.sensitive if top else ())
 
@@ -87,11 +86,11 @@ class People:
         with side_by_side("Following the links") as jobs:
             risk = jobs.start(persons.measure, real, release, holdout, self.sensitive, stream(13))
             sticks = relations.Yardsticks.of(real, release, rng := stream(11))
-            searched = jobs.start(list, contrasts.measure(sticks, self.steps, stream(14)))
-            timed = jobs.start(list, timing.measure(sticks, stream(15)))
-            related = jobs.start(list, relations.errors(sticks, rng))
-            held = jobs.start(list, ever.measure(sticks, stream(12)))
-            spreads = jobs.start(list, relations.spreads(sticks, self.steps))
+            searched = jobs.drain(contrasts.measure(sticks, self.steps, stream(14)))
+            timed = jobs.drain(timing.measure(sticks, stream(15)))
+            related = jobs.drain(relations.errors(sticks, rng))
+            held = jobs.drain(ever.measure(sticks, stream(12)))
+            spreads = jobs.drain(relations.spreads(sticks, self.steps))
         shares, between = [*held.result(), *timed.result()], dict(searched.result())
         errors = [
             structs.replace(x, contrasts=between.get((x.aspect, x.table), x.contrasts))
@@ -125,12 +124,6 @@ def _described(
         rows = study.holdout if side is sides.holdout and study.holdout else study.real
     kept = {x.name for x in rows.scales if not x.identifier or x.name == order}
     return rows.select(kept - set(study.options.above))
-
-
-def _first_date(study: AuditTables | None) -> str | None:
-    """As in a synthesis, it orders a table for which no order is declared."""
-    own = study.real.select(study.own).scales if study else ()
-    return next((x.name for x in own if is_date(x.notation) and not is_birth(x.name)), None)
 
 
 def _step(rows: Points, order: str | None) -> tuple[float, bool]:

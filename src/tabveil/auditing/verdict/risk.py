@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from scipy.stats import poisson
+from scipy.special import pdtrc
 
 from tabveil.auditing.figures import percent
 from tabveil.auditing.results import (
@@ -95,7 +95,8 @@ def _level(copies: Copies, spare: float = 0) -> Level:
     if control and over_control <= 0 and chance.value > 0.05 and share.value < 0.99:
         return "ok"
     expected = spare + copies.tried * max(2 * chance.value, control.value if control else 0)
-    many, some = (copies.found > poisson.ppf(0.999, x) for x in (2 * expected + 2, expected))
+    # Past the 99.9th percentile of a Poisson count. With none found, the tail is NaN.
+    many, some = (pdtrc(copies.found - 1, x) <= 0.001 for x in (2 * expected + 2, expected))
     if many or max(over_control, over_chance) > _LEAKY_SHARE:
         return "bad"
     return "warn" if some or over_control > 0 else "ok"

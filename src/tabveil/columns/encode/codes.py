@@ -11,7 +11,6 @@ from tabveil.columns.encode.aspects import CALENDAR, boxes_of, calendar_classes
 from tabveil.columns.encode.column import Column, Notation
 from tabveil.io.read import numbers
 from tabveil.io.read.cells import Cells, Remarks, Table, positions
-from tabveil.io.read.indexing import look_up
 from tabveil.runtime.arrays import Array
 
 _TRUTHS = {"true": "true", "1": "true", "yes": "true", "t": "true"}
@@ -26,6 +25,8 @@ def encode(
     The `closed` columns have declared domains. A row with a cell that has no place in one is left
     out, as any code would be an answer that the person did not give.
     """
+    from tabveil.io.read.indexing import look_up  # A draft and a plan need no Numba.
+
     by_name, left_out = {column.name: column for column in columns}, []
     codes, remarks = np.empty((len(columns), table.rows), np.uint8), Remarks()
     for j, column in enumerate(columns):

@@ -9,9 +9,10 @@ import numpy as np
 import polars as pl
 from polars.exceptions import PanicException, PolarsError
 
-from tabveil.io.read import header, indexing
+from tabveil.io.read import header
 from tabveil.io.read.cells import Cells, Family, Layout, Storage, Table
 from tabveil.runtime import limits
+from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import InputError, TabveilError
 
 Origin = Literal["file", "polars", "pandas", "arrow"]
@@ -224,7 +225,7 @@ def _cells(column: pl.Series) -> Cells:
         # Through integers, as Polars cannot spell every value that it can hold.
         unit = getattr(column.dtype, "time_unit", "D")
         moments = column.to_physical().cast(pl.Int64).fill_null(-(2**63)).to_numpy()
-        distinct, index = indexing.distinct(moments)
+        distinct, index = _distinct(moments)
         texts = pl.Series(np.datetime_as_string(distinct.view(f"M8[{unit}]")), dtype=pl.String)
         return Cells(texts.replace("NaT", ""), index)
     if column.dtype in _PLAIN_NUMBERS and column.count():
@@ -238,10 +239,16 @@ def _cells(column: pl.Series) -> Cells:
     )
 
 
+def _distinct(keys: Array) -> tuple[Array, Array]:
+    from tabveil.io.read.indexing import distinct  # Text files need no Numba.
+
+    return distinct(keys)
+
+
 def _numbers(column: pl.Series) -> Cells:
     """Only the distinct ones are spelled. They are told apart by their bits, as -0.0 equals 0.0."""
     values = column.drop_nulls().to_numpy()
-    bits, index = indexing.distinct(values.view(f"i{values.itemsize}").astype(np.int64, copy=False))
+    bits, index = _distinct(values.view(f"i{values.itemsize}").astype(np.int64, copy=False))
     texts = pl.Series(bits.astype(f"i{values.itemsize}").view(values.dtype)).cast(pl.String)
     if column.has_nulls():
         present, index = index, np.full(len(column), len(texts), np.uint32)
