@@ -18,7 +18,6 @@ from tabveil.rules.parse import columns_of
 from tabveil.synth.analyses.design import trees_of
 from tabveil.synth.analyses.ordinary import fit_tables
 from tabveil.synth.analyses.results import INTERCEPT, Result
-from tabveil.synth.discover.categories import natural
 
 _LEVEL_ROWS = 10  # With fewer, a term's robust standard error is itself little more than a guess.
 _HALVES = 30  # They give a standard error to within about an eighth.
@@ -56,6 +55,8 @@ def fit(study: AuditTables, analysis: Analysis, rng: np.random.Generator) -> Fit
 
 
 def _field(scale: Scale, spec: Spec, study: AuditTables) -> Field:
+    from tabveil.synth.discover.categories import natural  # It brings in all of discovery.
+
     if scale.notation:
         seen = study.real.counts([study.real.names.index(scale.name)])[: scale.lows.size] > 0
         is_short = scale.is_short and not scale.notation.temporal

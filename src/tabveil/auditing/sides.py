@@ -31,7 +31,6 @@ from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import InputError, SettingError, TabveilError, suggest
 from tabveil.runtime.events import report, warn
 from tabveil.runtime.files import path_of
-from tabveil.synth.unit import check_tree
 
 OVERLAP = (
     "An attack could then not tell who took part, however much leaked. Give as REAL only the part "
@@ -191,6 +190,8 @@ def _database(name: str, data: Any, options: AuditOptions, tree: Tree, is_real: 
         raise error.within(name) from None
     tree = tree.with_repeated_keys({table: x.layout.names for table, x in sources.items()})
     if is_real:
+        from tabveil.synth.unit import check_tree  # It needs OpenDP, and one table does not.
+
         check_tree(tree, Inspector(sources, tree.keys), options.said)
     links = linking.links_of(tree, sources)
     top, owners = links[tree.top], {table: x.owners for table, x in links.items()}

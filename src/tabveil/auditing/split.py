@@ -36,7 +36,6 @@ from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import InputError, OutputError
 from tabveil.runtime.events import warn
 from tabveil.runtime.files import path_of
-from tabveil.synth.unit import check_tree
 
 STREAMED_FORMATS = (*write.TEXT_FORMATS, ".parquet")
 """Those that can be written without holding all the rows."""
@@ -185,6 +184,8 @@ def of_database(
     rng: np.random.Generator,
 ) -> list[SplitPart]:
     """A top row goes with all its descendants, and a public table to both parts."""
+    from tabveil.synth.unit import check_tree  # It needs OpenDP, and one table does not.
+
     names = [*tree.tables, *tree.public]
     sources = {name: open_table(database, tree, name, dialect, limits.CELLS) for name in names}
     tables = {name: whole(source) for name, source in sources.items()}

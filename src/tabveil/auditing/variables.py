@@ -43,7 +43,7 @@ class Binned:
         return int(np.count_nonzero(counts[self.answers]))
 
     def at(self, side: int, observations: Array) -> Array:
-        return self.rows[side][observations] if self.rows else observations
+        return self.rows[side].take(observations) if self.rows else observations
 
     def span(self, first: int, last: int) -> str:
         """The name of a run of bands."""

@@ -2,9 +2,11 @@
 
 import functools
 import io
+import os
 import re
 import warnings
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -24,7 +26,11 @@ def printable(text: str) -> str:
 
 @functools.cache
 def _environment() -> jinja2.Environment:
+    cache = Path(__file__).with_name("__pycache__")  # Compiling takes longer than rendering.
     return jinja2.Environment(
+        bytecode_cache=jinja2.FileSystemBytecodeCache(str(cache))
+        if os.access(cache, os.W_OK)
+        else None,
         loader=jinja2.PackageLoader("tabveil.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,

@@ -86,12 +86,13 @@ class People:
         with side_by_side("Following the links") as jobs:
             risk = jobs.start(persons.measure, real, release, holdout, self.sensitive, stream(13))
             sticks = relations.Yardsticks.of(real, release, rng := stream(11))
-            searched = jobs.drain(contrasts.measure(sticks, self.steps, stream(14)))
+            searched = contrasts.start(jobs, sticks, self.steps)
             timed = jobs.drain(timing.measure(sticks, stream(15)))
             related = jobs.drain(relations.errors(sticks, rng))
             held = jobs.drain(ever.measure(sticks, stream(12)))
             spreads = jobs.drain(relations.spreads(sticks, self.steps))
-        shares, between = [*held.result(), *timed.result()], dict(searched.result())
+        shares = [*held.result(), *timed.result()]
+        between = {place: search.result() for place, search in searched.items()}
         errors = [
             structs.replace(x, contrasts=between.get((x.aspect, x.table), x.contrasts))
             for x in (*related.result(), *(error for error, _ in shares))
