@@ -9,7 +9,10 @@ ONE_CORE_EACH := OMP_WAIT_POLICY=PASSIVE OMP_NUM_THREADS=1 POLARS_MAX_THREADS=1
 # glibc keeps freed arrays for the next ones, which saves most of the tests' page faults.
 KEEP_MEMORY := MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=1000000000
 
-.PHONY: demo test lowest clean
+.PHONY: app demo test lowest clean
+
+app: $(VENV)/.product
+	$(BIN)/tabveil app
 
 demo: $(VENV)/.product
 	mkdir -p demo

@@ -33,8 +33,8 @@ def ledger(
 
     Args:
         path: The file that `synthesize` was given as its `ledger`.
-        cap: An epsilon, or (epsilon, delta). It makes a new ledger with this limit, or lowers the
-            limit of one that exists.
+        cap: An epsilon, or (epsilon, delta). It makes a new ledger with this limit, or changes the
+            limit of one that exists. Once that has a run, it can only be lowered.
         delta: That of the next run. A new cap's delta is ten times this, by default.
     """
     check_guarantee(1, delta)

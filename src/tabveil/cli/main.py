@@ -8,6 +8,7 @@ from typer.core import TyperCommand, TyperGroup
 
 import tabveil
 from tabveil.cli import audit, estimate, hide, ledger, plan, synth
+from tabveil.cli.app import app as open_app
 from tabveil.cli.terminal import terminal
 from tabveil.runtime.errors import TabveilError, without_passwords
 
@@ -64,6 +65,7 @@ def _root(
 
 
 for _command in (
+    open_app,
     plan.plan,
     *(synth.synth, synth.sample, synth.schema),
     *(estimate.estimate, estimate.verify),

@@ -168,9 +168,11 @@ def charge_ledger(
 
 
 def set_cap(path: PathLike, cap: float | tuple[float, float], delta: float) -> Ledger:
-    """Make a ledger with no run, or lower the cap of one. `delta` is that of the runs to come."""
-    with _locked(path, delta, cap) as (ledger, _):
-        return ledger
+    """Make a ledger, or change its cap: once it has a run, only downwards. `delta` is a run's."""
+    with _locked(path, delta, None) as (stored, write):
+        ledger = replace(stored, cap=_cap(path, stored.cap if stored.runs else None, cap, delta))
+        write(ledger)
+    return ledger
 
 
 @contextlib.contextmanager

@@ -96,7 +96,7 @@ def references(tables: Mapping[str, Table], catalogue: Catalogue) -> list[Refere
             -x.strength,
             -x.repeats,
             # Any small integers lie among the row numbers that an export added.
-            _bare(x.key[0]) in ("index", "rowid"),
+            bare(x.key[0]) in ("index", "rowid"),
             catalogue.keys_of(x.parent).primary not in ((), x.key),
             -round(x.found, 2),
             -is_id(x.key[0]),
@@ -115,7 +115,7 @@ def references(tables: Mapping[str, Table], catalogue: Catalogue) -> list[Refere
 
 def own_key(table: Table, name: str) -> Key:
     """A column that names the rows of a table to which nothing points."""
-    named = (x for x in table.cells if is_id(x) or _names_table(x, name, "id"))
+    named = (x for x in table.cells if is_id(x) or names_table(x, name, "id"))
     exact = (x for x in named if np.setdiff1d(hashed(table.cells[x]), BLANK).size == table.rows)
     return tuple(exact)[:1]
 
@@ -141,16 +141,16 @@ def _guessed(columns: Mapping[str, Mapping[str, _Column]]) -> Iterator[Reference
 
 def _strength(table: str, column: _Column, parent: str, key: _Column) -> int:
     """0 if the names speak against a link, or the values could not show one."""
-    is_plain = _bare(key.name) in _PLAIN_KEYS
-    is_key = is_plain or is_id(key.name) or _names_table(key.name, parent, "id")
-    if is_key and _names_table(column.name, parent, key.name):
+    is_plain = bare(key.name) in _PLAIN_KEYS
+    is_key = is_plain or is_id(key.name) or names_table(key.name, parent, "id")
+    if is_key and names_table(column.name, parent, key.name):
         return 3
-    if _bare(column.name) == _bare(key.name):
+    if bare(column.name) == bare(key.name):
         # Each table may have an id of its own, and the shorter's then lie among the longer's.
         return 1 if column.is_unique and key.is_dense and is_plain else 2
     if column.is_unique and key.is_dense:
         return 0
-    telling = column.values.size >= _TELLING and not _names_table(column.name, table, "id")
+    telling = column.values.size >= _TELLING and not names_table(column.name, table, "id")
     return int(telling and (not key.is_dense or (is_key and is_id(column.name))))
 
 
@@ -162,13 +162,13 @@ def _reference(table: str, column: _Column, parent: str, key: _Column, strength:
     return Reference(table, column.key, parent, key.key, strength, *facts)
 
 
-def _bare(name: str) -> str:
+def bare(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
 
 
-def _names_table(column: str, table: str, key: str) -> bool:
+def names_table(column: str, table: str, key: str) -> bool:
     """As patient_id, id_patient and patient do for the table patients."""
-    whole = _bare(table)
+    whole = bare(table)
     stems = {whole, re.sub("ies$", "y", whole), *(whole.removesuffix(x) for x in ("s", "es"))}
-    ends = {"", _bare(key), *_PLAIN_KEYS}
-    return any(_bare(column) in (stem + end, end + stem) for stem in stems for end in ends)
+    ends = {"", bare(key), *_PLAIN_KEYS}
+    return any(bare(column) in (stem + end, end + stem) for stem in stems for end in ends)

@@ -6,6 +6,8 @@ COLUMNS = 1_000
 LINE_CHARACTERS = 1_000_000
 DECLARED_VALUES = 200_000
 SCHEMA_BYTES = 20_000_000
+UPLOAD_BYTES = 4_000_000_000
+"""Of the files that are sent to the app together. A larger input is named by its path."""
 TEXT_BYTES = 4_000_000_000
 """Of text that must be held whole: a workbook's XML, or what comes through a pipe."""
 EXPANSION = 500

@@ -13,7 +13,7 @@ from tabveil.columns.tree import Tree, tree_of
 from tabveil.io.read import header
 from tabveil.io.read.cells import Layout
 from tabveil.io.read.database import Database, chosen, is_database, open_database
-from tabveil.io.read.keys import Keys
+from tabveil.io.read.keys import Catalogue, Keys
 from tabveil.privacy.curator import Curator
 from tabveil.privacy.linked import LinkedCurator
 from tabveil.privacy.noise import Noise
@@ -83,8 +83,8 @@ def measure(
     data = chosen(data, request.table, request.query, bool(request.schema.tables) or None)
     if is_database(data, bool(request.schema.tables)):
         data = open_database(data)
-    tree, rng = _tree_of(data, request), rng or seeded(request.seed)
-    given = located(request.prior, data, tree, request.dialect)
+    tree = _tree_of(data.catalogue if isinstance(data, Database) else None, request)
+    rng, given = rng or seeded(request.seed), located(request.prior, data, tree, request.dialect)
     room.check_files(data, given, tree, request)
     with executor_for(request.cluster) as executor:
         opening, entries = Opening(data, tree, request, executor), None
@@ -95,13 +95,7 @@ def measure(
             setups = {name: entry.setup for name, entry in entries.items() if entry.setup}
         else:
             request = structure.of_table(request, opening.layouts[ROWS])
-            plain = request if request.order is None else of_one_row(request)
-            setups = {ROWS: Setup.of(opening.layouts[ROWS], plain, rng)}
-            if request.order is not None:
-                header.position("The table", request.order, opening.layouts[ROWS].names)
-                check_time(request.schema, request.order)
-            if plain.schema.rules != request.schema.rules:  # To check the others before spending.
-                _long_entries(opening.layouts[ROWS], request, (), rng)
+            setups = {ROWS: _setup_of(opening.layouts[ROWS], request, rng)}
         vettings = {n: Vetting([*x.closed, *x.lookups], x.brief.marked) for n, x in setups.items()}
         thresholds = any(setup.brief.needs_thresholds for setup in setups.values())
         prior = None if given is None else Public.read(given, data, setups, request)
@@ -134,11 +128,38 @@ def measure(
     return whole(record), notices
 
 
-def _tree_of(data: Any, request: Request) -> Tree:
+def check_headers(
+    layouts: Mapping[str, Layout], catalogue: Catalogue | None, request: Request
+) -> None:
+    """The refusals of `measure` that the columns' names alone decide. A lone table has no name
+    and no `catalogue`."""
+    tree, rng = _tree_of(catalogue, request), seeded(0)
+    if catalogue is None:
+        _setup_of(layouts[""], request, rng)
+        return
+    for name in (*tree.public, *tree.written):
+        tree.check_header(name, layouts[name].names)
+    if tree.written == list(tree.tables):  # The layout of a dropped top table is made from rows.
+        tree = tree.with_repeated_keys({name: layouts[name].names for name in tree.tables})
+        entries_of(tree, layouts, dict.fromkeys(layouts, ".csv"), {}, request, rng)
+
+
+def _setup_of(layout: Layout, request: Request, rng: np.random.Generator) -> Setup:
+    plain = request if request.order is None else of_one_row(request)
+    setup = Setup.of(layout, plain, rng)
+    if request.order is not None:
+        header.position("The table", request.order, layout.names)
+        check_time(request.schema, request.order)
+    if plain.schema.rules != request.schema.rules:  # To check the others before spending.
+        _long_entries(layout, request, (), rng)
+    return setup
+
+
+def _tree_of(catalogue: Catalogue | None, request: Request) -> Tree:
     """From the schema, the options and any declared keys. No row has a say in it."""
     schema, person = request.schema, request.person
-    if isinstance(data, Database):
-        return tree_of(schema, data.catalogue, request.said)
+    if catalogue is not None:
+        return tree_of(schema, catalogue, request.said)
     if request.order is None:
         request.check_capped()
         return Tree({ROWS: TableSpec(schema, Keys((person,) if person else ()))}, {})

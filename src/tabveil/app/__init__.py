@@ -1,0 +1,1 @@
+"""`tabveil app`: the product as pages in the steward's own browser."""

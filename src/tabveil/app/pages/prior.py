@@ -1,0 +1,56 @@
+"""A public table, or an earlier release, that the next release starts from."""
+
+from starlette.responses import Response
+
+from tabveil.app import jobs, sources, starting
+from tabveil.app.choices import Source
+from tabveil.app.runs import SAVED
+from tabveil.app.visit import Visit
+from tabveil.runtime.errors import SettingError
+
+
+def prior(visit: Visit) -> Response:
+    project = visit.project
+    job = project.choices.prior and project.choices.people
+    rehearsal = jobs.rehearsal(project, project.choices.prior) if job else None  # type: ignore[arg-type]
+    ticket = rehearsal and starting.ticket(project, rehearsal)
+    return visit.page("prior.html", {"where": "upload"}, releases=_releases(visit), ticket=ticket)
+
+
+def _releases(visit: Visit) -> dict[str, str]:
+    """The name of each saved release, by its file."""
+    return {
+        str(run.folder / SAVED): f"{project.record.name}, run {run.number}"
+        for project in visit.workspace.projects()[0]
+        for run in project.runs()
+        if run.is_measured and not run.is_active
+    }
+
+
+def choose(visit: Visit) -> Response:
+    project, action = visit.project, visit.text("action")
+    if action == "rehearse" and project.choices.prior:
+        return starting.start(visit, jobs.rehearsal(project, project.choices.prior))
+    project.choices.prior = None if action == "remove" else _entered(visit)
+    project.save()
+    return visit.go("prior")
+
+
+def _entered(visit: Visit) -> Source:
+    if visit.text("where") == "release":
+        saved = visit.picked("release", _releases(visit))
+        return Source(visit.needed("release", saved, "Choose a release."))
+    source, field = sources.entered(visit), "path" if visit.text("where") == "path" else "files"
+    if not source.place.lower().endswith(".tvl"):
+        outline = sources.outlined(visit, source, source.place)
+        private = (x.record for x in visit.workspace.projects()[0] if not x.record.is_example)
+        marks = {*sources.marks(source, outline)}
+        for other in (x for x in private if marks & {*x.marks}):
+            raise SettingError(
+                f"That is the private data of the project {other.name!r}, and a prior is not "
+                "protected. Choose a table that is public already, or a release.",
+                field,
+            )
+    remedy = "A prior is not protected. Tick this only if anyone may have it already."
+    visit.needed("is_public", visit.ticked("is_public"), remedy)
+    return sources.kept(visit, source, visit.project.folder, "prior")
