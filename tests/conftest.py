@@ -1,5 +1,7 @@
 import functools
 import gc
+import os
+import shutil
 
 import pytest
 from hypothesis import settings
@@ -54,3 +56,16 @@ def small_parts(monkeypatch):
 @pytest.fixture(scope="session")
 def clinic_release():
     return synth(clinic(), 3.0, schema=CLINIC_SCHEMA)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Not for the whole session: its event loop would be in the way of a cluster's."""
+    from playwright.sync_api import sync_playwright
+
+    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    if chromium is None and not os.environ.get("CI"):
+        pytest.skip("Chromium is not installed")
+    quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=quiet)

@@ -1,12 +1,8 @@
 """The pages in a real browser: whole, quiet, offline, and with users' text as text."""
 
-import os
-import shutil
-
 import numpy as np
 import polars as pl
 import pytest
-from playwright.sync_api import sync_playwright
 
 import tabveil
 from support.audits import population
@@ -16,8 +12,6 @@ from support.runs import synth
 NAME = "<script>alert(1)</script>"
 DOLLARS = r"$\frac{a$ {{ 7 * 7 }}"
 LABELS = ['"><img src=x onerror=alert(2)>', "</svg></style>&amp;", "$5 & $6", "w" * 300]
-CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
 
 def hostile(seed):
@@ -43,14 +37,6 @@ def pages(tmp_path_factory):
     schema["rules"] = {"always": [f"\"{NAME}\" <> '{LABELS[1]}' OR height > 0"]}
     synth(real, 10.0, schema=schema).card(folder / "card.html")
     return folder
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if CHROMIUM is None and not os.environ.get("CI"):
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET)
 
 
 def visit(browser, path, width):

@@ -87,14 +87,15 @@ def _sample(saved: str, output: str, rows: int | None = None, given: Any = None)
     return {"rows": tabveil.load(saved).write(output, rows, given=given, replace=True)}
 
 
-def _estimate(saved: str, output: str, **options: Any) -> Shown:
+def _estimate(saved: str, output: str, since: str | None = None, **options: Any) -> Shown:
     from tabveil.api.estimating import estimate_saved, table_one_saved
 
-    if options.get("table1"):
-        table_one_saved(saved, options.get("by"), 0.95, output)
-        return {"ratios": {}}
     analyses, shares = options.get("analyses", ()), options.get("shares", ())
-    return _ratios(estimate_saved(saved, analyses, shares, 0.95, output))
+    if options.get("table1"):
+        table_one_saved(saved, options.get("by"), 0.95, output, since)
+        return _ratios([])
+    results = estimate_saved(saved, analyses, shares, 0.95, output, since)
+    return _ratios([] if since else results)
 
 
 def _verify(saved: str, data: str, **options: Any) -> Shown:

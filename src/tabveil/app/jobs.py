@@ -59,7 +59,8 @@ def release(project: Project) -> Job:
         calls.append(
             Call("split", [data], reading | parts | {"unit": choices.unit, "schema": SCHEMA})
         )
-        kept = {x: y for x, y in project.source.dialect.items() if x in ("date_order", "decimal")}
+        # The parts are plain files, in which only the dates are still spelled as they came.
+        kept = {x: y for x, y in project.source.dialect.items() if x == "date_order"}
         data, reading = train, {"dialect": kept}
     files = {
         "schema": SCHEMA,

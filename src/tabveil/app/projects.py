@@ -16,7 +16,7 @@ from msgspec import Struct
 from tabveil.api.outline import Outline
 from tabveil.app import records
 from tabveil.app.choices import Choices, Source
-from tabveil.app.runs import Run
+from tabveil.app.runs import SAVED, Run
 from tabveil.runtime.errors import SettingError, TabveilError
 from tabveil.runtime.files import unwritable
 
@@ -140,13 +140,22 @@ class Workspace:
 
     def projects(self) -> tuple[list[Project], list[str]]:
         """The latest first, deleted ones too; and why any other cannot be opened."""
-        found, problems = [], []
+        found, problems = list[Project](), []
         for path in self.folder.glob(f"*/{_RECORD}"):
             try:
                 found += filter(None, [self.project(path.parent.name)])
             except TabveilError as error:
                 problems.append(str(error))
         return sorted(found, key=lambda x: -x.record.created), problems
+
+    def releases(self) -> dict[str, str]:
+        """The name of each saved release, by its file."""
+        return {
+            str(run.folder / SAVED): f"{project.record.name}, run {run.number}"
+            for project in self.projects()[0]
+            for run in project.runs()
+            if run.is_measured and not run.is_active
+        }
 
     def new_folder(self, name: str) -> Path:
         plain = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()

@@ -51,7 +51,7 @@ def start(visit: Visit, job: Job, is_final: bool = False) -> Response:
 def finish(visit: Visit) -> Response:
     run = visit.run
     if can_finish(visit):
-        run.resume(_passwords(visit, Job(run.job.kind, run.job.calls[1:])))
+        run.resume(_passwords(visit, Job(run.job.kind, run.job.calls[-1:])))
     return visit.go(run.url)
 
 

@@ -129,7 +129,7 @@ def moment(time: float | str) -> str:
 
 
 def whole_number(text: str) -> int | None:
-    if re.fullmatch(r"[0-9]{1,15}|[0-9]{1,3}([,.' \xa0][0-9]{3}){1,4}", text):
+    if re.fullmatch(r"[0-9]{1,15}|[1-9][0-9]{0,2}([,.' \xa0][0-9]{3}){1,4}", text):
         return int(re.sub("[^0-9]", "", text)) or None
     return None
 

@@ -68,7 +68,7 @@ class Worker:
         with self._changing:
             if isinstance(event, Stage):
                 self._status.stages.pop(event.name, None)
-                self._status.stages[event.name] = event.share
+                self._status.stages[event.name] = float(event.share)
             elif (notice := (event.message, event.confidential)) not in self._status.notices:
                 self._status.notices.append(notice)
 

@@ -4,32 +4,18 @@ from starlette.responses import Response
 
 from tabveil.app import jobs, sources, starting
 from tabveil.app.choices import Source
-from tabveil.app.runs import SAVED
 from tabveil.app.visit import Visit
 from tabveil.runtime.errors import SettingError
 
 
 def prior(visit: Visit) -> Response:
-    project = visit.project
-    job = project.choices.prior and project.choices.people
-    rehearsal = jobs.rehearsal(project, project.choices.prior) if job else None  # type: ignore[arg-type]
-    ticket = rehearsal and starting.ticket(project, rehearsal)
-    return visit.page("prior.html", {"where": "upload"}, releases=_releases(visit), ticket=ticket)
-
-
-def _releases(visit: Visit) -> dict[str, str]:
-    """The name of each saved release, by its file."""
-    return {
-        str(run.folder / SAVED): f"{project.record.name}, run {run.number}"
-        for project in visit.workspace.projects()[0]
-        for run in project.runs()
-        if run.is_measured and not run.is_active
-    }
+    shown = {"releases": visit.workspace.releases(), "ticket": starting.ticket(visit.project)}
+    return visit.page("prior.html", {"where": "upload"}, **shown)
 
 
 def choose(visit: Visit) -> Response:
     project, action = visit.project, visit.text("action")
-    if action == "rehearse" and project.choices.prior:
+    if action == "rehearse" and project.choices.prior and project.choices.people:
         return starting.start(visit, jobs.rehearsal(project, project.choices.prior))
     project.choices.prior = None if action == "remove" else _entered(visit)
     project.save()
@@ -38,7 +24,7 @@ def choose(visit: Visit) -> Response:
 
 def _entered(visit: Visit) -> Source:
     if visit.text("where") == "release":
-        saved = visit.picked("release", _releases(visit))
+        saved = visit.picked("release", visit.workspace.releases())
         return Source(visit.needed("release", saved, "Choose a release."))
     source, field = sources.entered(visit), "path" if visit.text("where") == "path" else "files"
     if not source.place.lower().endswith(".tvl"):

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import tomllib
 from typing import Any
 
 from starlette.exceptions import HTTPException
@@ -9,7 +10,7 @@ from starlette.responses import JSONResponse, Response
 
 from tabveil.app import formulas, jobs, spending, starting, wording
 from tabveil.app.pages import files, hiding
-from tabveil.app.runs import Run
+from tabveil.app.runs import SAVED, Run
 from tabveil.app.visit import Visit
 from tabveil.runtime.errors import SettingError
 
@@ -116,15 +117,16 @@ def sign_off(visit: Visit) -> Response:
     return shown(visit, "sign-off.html", verdict=audit and audit["verdict"])
 
 
-def _made_from(visit: Visit, *kinds: str) -> list[Run]:
-    runs = visit.project.runs()
-    return [x for x in runs if x.job.release == visit.run.number and x.job.kind in kinds]
+def _asking(visit: Visit, *kinds: str) -> dict[str, Any]:
+    """For a form that uses the release, beside the earlier runs of those kinds that did."""
+    project, number = visit.project, _release(visit).number
+    earlier = [x for x in project.runs() if x.job.release == number and x.job.kind in kinds]
+    return {"names": list(project.names()), "ticket": starting.ticket(project), "earlier": earlier}
 
 
 def rows(visit: Visit) -> Response:
-    more = {"names": list(visit.project.names()), "formats": jobs.formats(visit.project)}
-    more |= {"earlier": _made_from(visit, "sample"), "ticket": starting.ticket(visit.project)}
-    return shown(visit, "rows.html", {"rows": _release(visit).result("synth")["rows"]}, **more)
+    values, formats = {"rows": _release(visit).result("synth")["rows"]}, jobs.formats(visit.project)
+    return shown(visit, "rows.html", values, formats=formats, **_asking(visit, "sample"))
 
 
 def draw(visit: Visit) -> Response:
@@ -136,11 +138,16 @@ def draw(visit: Visit) -> Response:
 
 
 def estimate(visit: Visit) -> Response:
-    more = {"names": list(visit.project.names()), "ticket": starting.ticket(visit.project)}
-    more |= {"earlier": _made_from(visit, "estimate", "verify")}
-    declared = bool(re.search(r"^\[.*analyses\.", _release(visit).job.schema, re.MULTILINE))
+    schema = tomllib.loads(_release(visit).job.schema)
+    declared = any(x.get("analyses") for x in (schema, *schema.get("tables", {}).values()))
     values = {"what": "declared" if declared else "model", "epsilon": 0.3}
+    more = _asking(visit, "estimate", "verify") | {"others": _other_releases(visit)}
     return shown(visit, "estimate.html", values, declared=declared, **more)
+
+
+def _other_releases(visit: Visit) -> dict[str, str]:
+    own = str(visit.run.folder / SAVED)
+    return {path: name for path, name in visit.workspace.releases().items() if path != own}
 
 
 def ask(visit: Visit) -> Response:
@@ -159,4 +166,5 @@ def ask(visit: Visit) -> Response:
         options = {"shares": [",".join(columns)]}
     elif what == "table1":
         options = {"table1": True, "by": visit.picked("by", names)}
+    options["since"] = visit.picked("since", _other_releases(visit))
     return starting.start(visit, jobs.estimate(run, options))

@@ -1,0 +1,136 @@
+"""Runs that stop, and the real program with its real processes."""
+
+import os
+import shlex
+import signal
+import socket
+import subprocess
+import sys
+import time
+import tomllib
+from pathlib import Path
+
+import polars as pl
+import pytest
+
+import tabveil
+from support import sql_clinic
+from support.app import Steward, serving
+from support.servers import PASSWORD, Postgres, program
+from support.shell import command
+from tabveil.app import server
+from tabveil.app.runs import Run
+from tabveil.runtime.events import Cancelled
+from tabveil.synth.run import synthesis
+
+
+def cancel(*_):
+    raise Cancelled
+
+
+def test_a_run_that_was_measured_is_finished_for_nothing(steward, table, monkeypatch):
+    url = steward.ready(table)
+    with monkeypatch.context() as patch:
+        patch.setattr(synthesis, "fitted", cancel)
+        stopped = steward.release(url)
+    assert "It spent ε = 1 , which is in the ledger" in stopped.words
+    assert "Real beside synthetic" in steward.post(stopped.path, action="finish").words
+    assert len(tabveil.ledger(steward.workspace.folder / "clinic/ledger.json").runs) == 1
+
+
+def test_a_run_that_was_not_measured_says_what_it_lost(steward, table, monkeypatch):
+    monkeypatch.setattr(synthesis, "learn", lambda *_: 1 / 0)
+    failed = steward.release(steward.ready(table))
+    assert all(x in failed.words for x in ("ZeroDivisionError", "ε = 1 ,", "It kept Nothing"))
+    assert "Finish it" not in failed.words
+    assert "ZeroDivisionError" in steward.post(failed.path, action="finish").words
+
+
+def test_a_run_whose_process_is_gone_is_stopped_and_its_project_can_go(steward, table, monkeypatch):
+    monkeypatch.setattr(Run, "launch", lambda run, _: run.store(type(run.status)("running")))
+    url = steward.ready(table)
+    assert "It spent Nothing" in steward.release(url).words
+    with (run := steward.workspace.project("clinic").run(1)).lock:
+        assert "Cancel the run" in steward.get(run.url).words
+        assert "still going" in steward.post(f"{url}/delete", confirm="yes").problem[1]
+    assert steward.post(f"{url}/delete", confirm="yes").path == "/"
+
+
+def test_the_shown_commands_repeat_a_run_on_the_same_ledger(steward, table, tmp_path, monkeypatch):
+    rows = pl.read_csv(table).with_columns(fee=pl.col("age") / 4)
+    rows.write_csv(table := tmp_path / "it's $(a) table.csv", separator=";", decimal_comma=True)
+    url = steward.ready(table, holdout="yes", target="smoker", sensitive="ward", rows=50)
+    assert "Real beside synthetic" in steward.release(url).words
+    (run,) = steward.workspace.projects()[0][0].runs()
+    monkeypatch.chdir(tmp_path)
+    Path("schema.toml").write_bytes(steward.get(f"{run.url}/schema.toml").content)
+    folders, *lines = map(shlex.split, run.job.script().replace("\\\n", "").split("\n\n"))
+    subprocess.run(folders, check=True)
+    assert [(x[1], command(*x[1:])) for x in lines] == [("split", 0), ("synth", 0), ("audit", 0)]
+    for folder in (tmp_path, run.folder):
+        made = pl.read_csv(folder / "publish/synthetic.csv")
+        assert made.height == 50 and 2 < made["fee"].mean() < 10
+    assert "1.41 spent" in steward.get(run.url).words
+
+
+@pytest.mark.skipif(not (program("initdb") or os.environ.get("CI")), reason="Needs PostgreSQL")
+def test_a_servers_password_is_used_and_never_written(steward):
+    with Postgres.running() as postgres:
+        name = postgres.made(sql_clinic.script("postgresql", 300)).rpartition("/")[2]
+        where = {"where": "server", "engine": "postgresql", "host": "127.0.0.1", "user": "reader"}
+        where |= {"port": postgres.port, "database": name, "table": "patients"}
+        refused = steward.post("/new", **where, password="not-this-one")
+        assert refused.problem[0] == "host" and b"not-this-one" not in refused.content
+        url = steward.post("/new", **where, password=PASSWORD).path.removesuffix("/people")
+        steward.post(f"{url}/people", people=300)
+        steward.post(f"{url}/budget", choice=1, delta="1e-9")
+        assert "Real beside synthetic" in steward.release(url).words
+        with serving(steward.workspace.folder) as later:
+            assert "password is forgotten" in later.release(url).problem[1]
+    files = (x for x in steward.workspace.folder.rglob("*") if x.is_file())
+    assert not any(PASSWORD.encode() in file.read_bytes() for file in files)
+
+
+def until(condition):
+    deadline = time.monotonic() + 240
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def test_the_program_prints_its_address_and_a_run_outlives_it(table, tmp_path):
+    line = [sys.executable, "-m", "tabveil", "app", "--folder", tmp_path / "p", "--no-browser"]
+    with subprocess.Popen(line, stdout=subprocess.PIPE, text=True) as app:
+        try:
+            origin, token = app.stdout.readline().strip().split("/?token=")
+            host, port = origin.removeprefix("http://").split(":")
+            assert host == "127.0.0.1" and len(token) > 40
+            assert (tmp_path / "p").stat().st_mode & 0o077 == 0
+            steward = Steward(int(port), token=token)
+            url = steward.ready(table)
+            steward.post(steward.release(url).path, action="cancel")
+            run = steward.release(url).path
+        finally:
+            app.send_signal(signal.SIGINT)
+    with serving(tmp_path / "p") as later:
+        until(lambda: not any(x.is_active for x in later.workspace.project("clinic").runs()))
+        assert "You cancelled this run" in later.get(f"{url}/runs/1").words
+        assert "Real beside synthetic" in later.get(run).words
+        assert tomllib.loads(later.get(f"{run}/schema.toml").content.decode()) == {}
+
+
+def test_the_browser_is_opened_through_a_private_file(tmp_path, monkeypatch):
+    opened = []
+    monkeypatch.setattr("webbrowser.open", opened.append)
+    with server._opened_in_browser("http://127.0.0.1:1/?token=secret", tmp_path):
+        until(lambda: opened)
+        (page,) = tmp_path.glob("*/*")
+        assert opened == [page.as_uri()] and "token=secret" in page.read_text()
+        assert page.parent.stat().st_mode & 0o077 == 0
+    assert not page.exists()
+
+
+def test_a_port_that_is_taken_gets_one_message(tmp_path, capsys):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        assert command("app", "--folder", tmp_path, "--port", taken.getsockname()[1]) == 2
+    assert "is in use" in capsys.readouterr().err
