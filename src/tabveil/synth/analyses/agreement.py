@@ -77,8 +77,12 @@ def _scores(result: Result, columns: Sequence[Column], both: DecodedRows, count:
     model = Regression(fitting.link_of(design), np.linalg.solve(back, result.coefficients))
     if design.model == "survival":
         model = _with_baseline(model, rows.take(slice(int(complete[:count].sum()))))
-    shown = [True] * len(model.periods) + [x.value is not None for x in result.estimates]
-    own = model.scores(rows)[shown]
+    own, baseline = model.scores(rows), len(model.periods)
+    if baseline:  # It is fitted anew on any rows, so it is profiled out: the efficient score.
+        curvature = fitting.information(model, rows)
+        slopes = fitting.solve(curvature[:baseline, :baseline], curvature[:baseline, baseline:])
+        own = own[baseline:] - slopes.T @ own[:baseline]
+    own = own[[x.value is not None for x in result.estimates]]
     own /= np.maximum(np.sqrt((own**2).sum(axis=1, keepdims=True) / len(both)), 1e-300)
     sizes, axes = np.linalg.eigh(np.nan_to_num(own @ own.T / len(both)))
     whitening = (axes[:, sizes > 1e-10] / np.sqrt(sizes[sizes > 1e-10])).T
