@@ -32,7 +32,7 @@ def test_the_adult_example_keeps_its_shape(capsys):
     assert (out["capital-gain"] == "0").mean() == pytest.approx(0.917, abs=0.02)
 
 
-def test_draft_save_and_sample(capsys):
+def test_draft_save_and_sample(capsys, rough_fits):
     assert command("schema", "in.csv", "-o", "s.toml") == 0
     draft = Path("s.toml")
     draft.write_text(draft.read_text().replace("\nreviewed = false", "\nreviewed = true"))

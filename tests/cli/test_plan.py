@@ -207,7 +207,7 @@ def test_a_rehearsal_has_the_errors_of_a_run_at_the_planned_size(seeded_noise, t
     assert f"{low.tv2:.3f}" in (tmp_path / "p.html").read_text()
 
 
-def test_a_database_is_rehearsed_and_its_files_are_kept(seeded_noise, tmp_path):
+def test_a_database_is_rehearsed_and_its_files_are_kept(seeded_noise, rough_fits, tmp_path):
     tables = {name: x[:, :3] for name, x in list(clinic_tables.clinic(600, 0).items())[:2]}
     schema = {"tables": dict(list(clinic_tables.LINKS["tables"].items())[:2])}
     planned = tabveil.plan(schema, 3000, 1, prior=tables)

@@ -26,6 +26,7 @@ from tabveil.columns.encode.scores import (
 from tabveil.privacy import sums
 from tabveil.privacy.contributions import PERSON
 from tabveil.runtime import limits
+from tabveil.synth.analyses import agreement, measure
 from tabveil.synth.analyses.fitting import information
 from tabveil.synth.generate.mixture.fit import MixtureFitter
 
@@ -46,8 +47,11 @@ def fitted_in_full():
 
 @pytest.fixture(autouse=True)
 def short_fits(monkeypatch):
+    """How well the model fits has no bearing on what it may know."""
     fit = MixtureFitter.fit
     monkeypatch.setattr(MixtureFitter, "fit", lambda self, steps, *rest: fit(self, 3, *rest))
+    monkeypatch.setattr(measure, "_POOL_ROWS", (2000, 2000))
+    monkeypatch.setattr(agreement, "_LEAST_SPARE", 100)
 
 
 def saved(folder, extra="", people=False):
@@ -139,7 +143,11 @@ def test_a_streamed_file_gives_the_same_exact_answers(tmp_path, monkeypatch):
         path := tmp_path / "t.csv"
     )
     stay = {"model": "survival", "y": "fee > 0", "time": '"left" - came', "x": ["ward"]}
-    options = {"schema": {"analyses": {"stay": stay}}, "analyses": "long ~ age", "logic": False}
+    days = {"type": "date", "min": "2020-01-01", "max": "2021-12-31", "format": "%Y-%m-%d"}
+    numbers = {"type": "real", "min": 0, "max": 5000, "decimals": 2}
+    columns = {"came": days, "left": days, "age": numbers, "fee": numbers}
+    schema = {"analyses": {"stay": stay}, "columns": columns}
+    options = {"schema": schema, "analyses": "long ~ age", "logic": False}
     held = exact_answers(path, person="id", max_rows=3, **options)
     monkeypatch.setattr(limits, "HELD_CELLS", 8000)
     monkeypatch.setattr(limits, "BLOCK_CHARACTERS", 30_000)

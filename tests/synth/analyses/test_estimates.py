@@ -8,6 +8,7 @@ import statsmodels.formula.api as smf
 from lifelines import CoxPHFitter, KaplanMeierFitter
 
 import tabveil
+from support.quick import quick_fits
 from support.runs import synth
 from support.trials import ANALYSES, cohort
 
@@ -46,7 +47,8 @@ def real():
 def exact(real):
     ends = {"age": 99, "pressure": 300, "visits": 30, "days": 3000, "died": 1}
     columns = {name: {"type": "integer", "min": 0, "max": end} for name, end in ends.items()}
-    return synth(real, 1e5, schema={"analyses": ANALYSES, "columns": columns}, logic=False)
+    with quick_fits():  # The estimates must not hang on how well the model fits.
+        return synth(real, 1e5, schema={"analyses": ANALYSES, "columns": columns}, logic=False)
 
 
 @pytest.fixture(scope="module")

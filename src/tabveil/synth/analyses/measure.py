@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -45,6 +45,7 @@ class Start:
     """The usual noise on its counts."""
     alike: int
     """The most rows of one person."""
+    _variables: dict[object, tuple[Terms, Variables]] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(
@@ -81,8 +82,10 @@ class Start:
         return design
 
     def variables(self, design: Design, x: Sequence[tuple[str, str]]) -> tuple[Terms, Variables]:
-        terms = terms_of(design, self.fields, x)
-        return terms, variables_of(terms, self.columns, self.drawn)[0]
+        if (key := (design, tuple(x))) not in self._variables:
+            terms = terms_of(design, self.fields, x)
+            self._variables[key] = terms, variables_of(terms, self.columns, self.drawn)[0]
+        return self._variables[key]
 
     def synthetic(self, design: Design) -> regression.Synthetic:
         rows = self.variables(design, design.terms)[1]
