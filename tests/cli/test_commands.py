@@ -21,7 +21,7 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-def test_the_adult_example_keeps_its_shape(capsys):
+def test_the_adult_example_keeps_its_shape(capsys, rough_fits):
     options = ["--schema", EXAMPLES / "adult.toml", "--epsilon", 1, "-o", "out.csv"]
     assert command("synth", EXAMPLES / "adult.csv.gz", *options) == 0
     told = capsys.readouterr()

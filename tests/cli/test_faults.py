@@ -30,9 +30,6 @@ def stopping(column, sheet):
     return spelled(column, sheet)
 
 render.spelled = stopping
-# A job in the background inherits an order to ignore Ctrl-C.
-signal.signal(signal.SIGINT, signal.default_int_handler)
-signal.signal(signal.SIGHUP, signal.SIG_DFL)
 program()
 """
 
@@ -49,9 +46,7 @@ def names():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has files with no name")
-@pytest.mark.parametrize(
-    ("stop", "status"), [("SIGINT", 130), ("SIGTERM", 143), ("SIGHUP", 129), ("SIGKILL", -9)]
-)
+@pytest.mark.parametrize(("stop", "status"), [("SIGTERM", 143), ("SIGKILL", -9)])
 def test_a_signal_in_mid_write_leaves_nothing(stop, status, clinic_release, folder):
     clinic_release.save("r.tvl")
     arguments = ["sample", "r.tvl", "--rows", "5000", "-o", "out.csv"]
@@ -66,13 +61,13 @@ def test_a_signal_in_mid_write_leaves_nothing(stop, status, clinic_release, fold
 
 
 STOP_IN_A_FINALISER = """
-import signal, time
+import signal, sys, time
 from tabveil.__main__ import program
 from tabveil.cli import main
 
 class Handle:
     def __del__(self):
-        signal.raise_signal(signal.SIGINT)
+        signal.raise_signal(int(sys.argv[1]))
 
 def work():
     Handle()
@@ -80,13 +75,18 @@ def work():
         time.sleep(0.01)
 
 main.main = work
+if hasattr(signal, "SIGHUP"):  # A job in the background may inherit an order to ignore it.
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
 program()
 """
 
 
-def test_a_signal_that_lands_in_a_finaliser_stops_the_run():
-    done = subprocess.run([sys.executable, "-c", STOP_IN_A_FINALISER], capture_output=True)
-    assert (done.returncode, done.stderr) == (130, b"")
+@pytest.mark.parametrize("stop", [x for x in signal.Signals if x.name in ("SIGINT", "SIGHUP")])
+def test_a_signal_that_lands_in_a_finaliser_stops_the_run(stop):
+    """These leave by the same exception as SIGTERM does above."""
+    program = [sys.executable, "-c", STOP_IN_A_FINALISER, str(stop.value)]
+    done = subprocess.run(program, capture_output=True)
+    assert (done.returncode, done.stderr) == (128 + stop.value, b"")
 
 
 def test_a_file_is_replaced_whole_or_not_at_all():

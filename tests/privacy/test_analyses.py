@@ -139,12 +139,16 @@ def test_a_rows_vector_is_the_same_to_the_last_bit_beside_any_others(link):
 
 
 def test_a_streamed_file_gives_the_same_exact_answers(tmp_path, monkeypatch):
-    visits().with_columns(long=pl.col("left") - pl.col("came") > pl.duration(days=2)).write_csv(
-        path := tmp_path / "t.csv"
+    start, nights = pl.date(2020, 1, 1), pl.col("left") - pl.col("came")
+    came = start + pl.duration(days=pl.col("came").dt.weekday())
+    table = visits().with_columns(
+        pl.col("age") // 10, pl.col("fee").clip(0, 9).round(), came=came, left=came + nights
     )
+    table.with_columns(long=nights > pl.duration(days=2)).write_csv(path := tmp_path / "t.csv")
     stay = {"model": "survival", "y": "fee > 0", "time": '"left" - came', "x": ["ward"]}
-    days = {"type": "date", "min": "2020-01-01", "max": "2021-12-31", "format": "%Y-%m-%d"}
-    numbers = {"type": "real", "min": 0, "max": 5000, "decimals": 2}
+    # With a bin for each value, few passes go to anything but the analyses.
+    days = {"type": "date", "min": "2020-01-01", "max": "2020-01-15", "format": "%Y-%m-%d"}
+    numbers = {"type": "integer", "min": 0, "max": 9}
     columns = {"came": days, "left": days, "age": numbers, "fee": numbers}
     schema = {"analyses": {"stay": stay}, "columns": columns}
     options = {"schema": schema, "analyses": "long ~ age", "logic": False}
