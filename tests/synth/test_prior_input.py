@@ -171,12 +171,13 @@ def test_the_test_is_on_disk_before_its_count(tmp_path, monkeypatch):
     assert [x.command for x in tabveil.ledger(tmp_path / "l").runs] == ["prior test"]
 
 
-def test_the_card_names_the_prior_and_what_earlier_releases_cost(tmp_path):
-    def release(prior, **options):
-        return synth(clinic(), schema=CLINIC_SCHEMA, prior=prior, **options)
+def test_the_card_names_the_prior_and_what_earlier_releases_cost(tmp_path, rough_fits):
+    def release(prior, schema=CLINIC_SCHEMA, **options):
+        return synth(clinic(), schema=schema, prior=prior, **options)
 
     clinic(seed=1).write_csv(public := tmp_path / "last & least.csv")
-    first = release(public, ledger=tmp_path / "l", save=tmp_path / "first.tvl")
+    drafted = CLINIC_SCHEMA | {"draft": {"reviewed": True}}
+    first = release(public, drafted, ledger=tmp_path / "l", save=tmp_path / "first.tvl")
     card = first.card()
     assert "last &amp; least.csv" in card and "does not protect it" in card
     assert str(tmp_path) not in card
@@ -184,6 +185,7 @@ def test_the_card_names_the_prior_and_what_earlier_releases_cost(tmp_path):
     assert (run.command, run.epsilon) == ("synth", 1)
     counted = release(tmp_path / "first.tvl", ledger=tmp_path / "l")
     assert not counted.guarantee.prior.uncounted and counted.guarantee.total.runs == 2
+    assert counted.guarantee.schema_drafted
     with pytest.warns(
         tabveil.TabveilWarning, match="in the data of both, the total is epsilon 1.7"
     ):

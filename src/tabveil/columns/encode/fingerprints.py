@@ -22,7 +22,7 @@ class Shared:
 
     columns: tuple[str, ...]
     public: tuple[pl.DataFrame, ...]
-    """For each kind of fingerprint, its distinct values as "key" and their "rows"."""
+    """For each kind of fingerprint, its sorted values as "key" and their "rows"."""
 
     @property
     def sensitivity(self) -> int:
@@ -35,8 +35,11 @@ class Shared:
 
     def hits(self, table: Table) -> list[Array]:
         """For each kind, the fingerprints of these rows that a public row has too."""
-        pairs = zip(fingerprints(self.columns, table), self.public, strict=True)
-        return [own[pl.Series(own).is_in(x["key"].implode()).to_numpy()] for own, x in pairs]
+        found = []
+        for own, public in zip(fingerprints(self.columns, table), self.public, strict=True):
+            keys = public["key"].to_numpy()
+            found.append(own[keys.take(np.searchsorted(keys, own), mode="clip") == own])
+        return found
 
     def counts(self, hits: Sequence[Array], rows: int) -> Array:
         """Each public row is paired with one private row at most. The counts, times `gains`, are:

@@ -113,14 +113,16 @@ class Opening:
         run = replace(run, prior=prior.place) if prior else run
         test = partial(prior.test, curator) if prior else None
         ledger = self._charged(run, protected, receipt, test)
+        # What a draft took from the rows with no noise comes along with a release's columns.
+        inherited = bool(prior and prior.guarantee and prior.guarantee.schema_drafted)
         return curator, replace(
             Guarantee.of(budget, []),
             person=protected.key,
             max_rows=request.privacy_unit.max_rows if self.is_lone else 1,
             top=None if self.is_lone else tree.top,
             top_dropped=tree.tables[tree.top].drop,
-            schema_drafted=request.schema.drafted,
-            schema_reviewed=request.schema.reviewed,
+            schema_drafted=request.schema.drafted or inherited,
+            schema_reviewed=request.schema.reviewed or inherited,
             private=type(noise) is ExactNoise,
             person_declared=request.person is not None,
             unit_declared=request.unit is not None,
