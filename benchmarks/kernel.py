@@ -28,11 +28,14 @@ def gradient_seconds(rng):
     size, nodes = transport.mesh_size(32), np.empty((2, PARTICLES), np.uint8)
     field = np.empty((3, transport.MESH**2), np.float32)
 
+    counts = np.empty((1, transport.MESH**2), np.uint32)
+
     def tuned():
         gradient = np.zeros_like(points)
         for axis in range(2):
             transport.locate(points[axis], size, nodes[axis])
-        transport.mesh_pulls(*nodes, (size, size), target, bank(SHAPE), 0, SLICES, field)
+        transport.count(*nodes, counts[0])
+        transport.mesh_pulls(counts, (size, size), target, bank(SHAPE), 0, SLICES, field)
         for axis in range(2):
             transport.gather(field[axis], *nodes, np.float32(1), gradient[axis])
 

@@ -43,7 +43,7 @@ def on_both(stand_in, monkeypatch):
         expected = function()
         with monkeypatch.context() as patch, on_device("gpu"):
             patch.delattr(kernels, "descend")
-            patch.delattr(descent, "_step")
+            patch.delattr(descent, "_steps")
             return expected, function()
 
     return run
@@ -160,7 +160,9 @@ def test_privpgds_gradients_agree(compiled_quickly):
         shape, packed, points, packed.terms, firsts
     )
     for clique, term, first, found in zip(cliques, packed.terms, firsts, pulls, strict=True):
-        descent._pull(packed, term, first, 4, points, nodes, field)
+        counts = np.empty((1, transport.MESH**2), np.uint32)
+        transport.count(nodes[term[0]], nodes[term[1]], counts[0])
+        descent._pull(packed, term, first, 4, points, counts, field)
         on_mesh = field[:, nodes[term[0]].astype(int) * transport.MESH + nodes[term[1]]]
         assert relative_error(np.array(found), field if len(clique) == 3 else on_mesh) < 2e-4
 

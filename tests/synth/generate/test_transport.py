@@ -46,7 +46,10 @@ def test_the_mesh_kernel_agrees_with_sorting(shape, limit):
     found, target = np.zeros((2, COUNT), np.float32), (shares * COUNT).astype(np.float32)
     for axis in range(2):
         transport.locate(points[axis], sizes[axis], nodes[axis])
-    transport.mesh_pulls(*nodes, sizes, target, bank(shape), 3, 10, field)
+    counts = np.empty((2, transport.MESH**2), np.uint32)
+    for part, own in zip(counts, np.split(nodes, 2, axis=1), strict=True):
+        transport.count(*own, part)
+    transport.mesh_pulls(counts, sizes, target, bank(shape), 3, 10, field)
     for axis in range(2):
         transport.gather(field[axis], *nodes, np.float32(1), found[axis])
     assert relative_error(found, oracle(points, shape, shares, 3, 10)) < limit

@@ -4,7 +4,6 @@ The only scattered sums are of integers, so the order of a GPU's threads does no
 """
 
 import functools
-import itertools
 from typing import Any, NamedTuple
 
 import jax
@@ -14,14 +13,11 @@ import numpy as np
 from tabveil.runtime.adam import adam_step
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import LimitError
-from tabveil.runtime.events import report
 from tabveil.synth.generate.particles import problem
-from tabveil.synth.generate.particles.problem import AXES, Descent, Force, Move, PackedTargets
+from tabveil.synth.generate.particles.problem import AXES, Descent, Force, Moves, PackedTargets
 from tabveil.synth.generate.particles.transport import BUCKETS
 
 F = np.float32
-_BLOCK = 128
-"""The most steps in one call to the device, between two reports of progress. A judgement."""
 _MOST_ENTRIES = 2**31 - 1
 """JAX indexes in 32 bits."""
 
@@ -43,23 +39,16 @@ def descend(run: Descent, rng: np.random.Generator, force: Force | None = None) 
     axes, cells = packed.terms[:, [AXES, problem.CELLS]].max(axis=0).tolist()
     shape = _Padding(axes, cells, settings.slices, int(settings.moving * settings.particles))
     packed, state = jax.device_put((packed, run.first_state(rng)))
-    total, moves = run.epochs * run.steps, run.moves(rng)
-    # Blocks are equally long, so that one is compiled. A force needs the host at every step.
-    block = 1 if force else max(n for n in range(1, _BLOCK + 1) if total % n == 0)
-    for done in range(0, total, block):
-        # The host draws this block while the device still works on the last.
-        stacked = Move._make(map(np.array, zip(*itertools.islice(moves, block), strict=True)))
+    # A force needs the host at every step. The host draws an epoch while the device takes the last.
+    for moves in run.moves(rng, by_step=force is not None):
         jax.block_until_ready(state)
-        report("Fitting", done / total)
         outside = (force(np.asarray(state[0])) / run.steps).astype(F) if force else None
-        state = _steps(shape, packed, state, stacked, outside)
-    positions = np.asarray(state)[0]
-    report("Fitting", 1)
-    return positions
+        state = _steps(shape, packed, state, moves, outside)
+    return np.asarray(state)[0]
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def _steps(shape: _Padding, packed: PackedTargets, state: Any, moves: Move, outside: Any) -> Any:
+def _steps(shape: _Padding, packed: PackedTargets, state: Any, moves: Moves, outside: Any) -> Any:
     def step(state: Any, planned: Any) -> tuple[Any, None]:
         move, (columns, shares, pulled) = planned
         pulls = _pulls(shape, packed, state[0], packed.terms[move.chosen], move.firsts)

@@ -6,9 +6,8 @@ import numpy as np
 from tabveil.runtime.adam import adam_step
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.compiled import all_cores, kernel, parallel_kernel
-from tabveil.runtime.events import report
 from tabveil.synth.generate.particles import problem, transport
-from tabveil.synth.generate.particles.problem import AXES, Descent, Force, Move, PackedTargets
+from tabveil.synth.generate.particles.problem import AXES, Descent, Force, Moves, PackedTargets
 from tabveil.synth.generate.particles.slices import Bank
 
 F = np.float32
@@ -25,47 +24,82 @@ def descend(run: Descent, rng: np.random.Generator, force: Force | None = None) 
     width = max(transport.MESH**2, settings.particles if packed.terms[:, AXES].max() == 3 else 0)
     fields, outside = np.empty((run.batch, 3, width), F), np.zeros((len(nodes), 0), F)
     with all_cores() as threads:
-        shape = settings.slices, settings.moving, threads
-        for done, move in enumerate(run.moves(rng), 1):
+        counts = np.empty((run.batch, threads, transport.MESH**2), np.uint32)
+        for moves in run.moves(rng, by_step=force is not None):
             if force:
                 outside = (force(state[0]) / run.steps).astype(F)
-            _step(packed, move, shape, outside, state, nodes, fields)
-            if done % run.steps == 0:
-                report("Fitting", done // run.steps / run.epochs)
+            work = outside, state, nodes, counts, fields
+            terms, weights = packed.terms[moves.chosen], packed.weights[moves.chosen]
+            _steps(packed, moves, terms, weights, settings.slices, settings.moving, *work)
     return state[0]
 
 
 @parallel_kernel
-def _step(
+def _steps(
     packed: PackedTargets,
-    move: Move,
-    shape: tuple[int, float, int],
+    moves: Moves,
+    terms: Array,
+    weights: Array,
+    slices: int,
+    moving: float,
     outside: Array,
     state: Array,
     nodes: Array,
+    counts: Array,
     fields: Array,
 ) -> None:
-    """Find the pulls of the chosen terms, then move a window of each column's particles."""
-    (chosen, firsts, windows, rate), (slices, moving, parts) = move, shape
-    terms, weights, mesh = packed.terms[chosen], packed.weights[chosen], packed.mesh
-    for slot in numba.prange(len(terms)):
-        _pull(packed, terms[slot], firsts[slot], slices, state[0], nodes, fields[slot])
-    pulled = np.zeros(len(mesh), np.bool_)
+    """Count the particles on the chosen terms' meshes, find the terms' pulls, and move a window of
+    each column's particles. A part of the particles always goes to the same thread, which alone
+    touches them for a term of up to two columns."""
+    for step in range(len(terms)):
+        batch, firsts, parts = terms[step], moves.firsts[step], counts.shape[1]
+        for part in numba.prange(parts):
+            _count(batch, nodes, counts, np.int64(part), parts)
+        for slot in numba.prange(len(batch)):
+            _pull(packed, batch[slot], firsts[slot], slices, state[0], counts[slot], fields[slot])
+        own, windows, rate, mesh = weights[step], moves.windows[step], moves.rate[step], packed.mesh
+        for part in numba.prange(parts):
+            share = np.int64(part), parts
+            _advance(batch, own, outside, fields, windows, rate, moving, mesh, state, nodes, share)
+
+
+@kernel
+def _count(terms: Array, nodes: Array, counts: Array, part: int, parts: int) -> None:
+    own = slice(part * nodes.shape[1] // parts, (part + 1) * nodes.shape[1] // parts)
+    for slot in range(len(terms)):
+        if terms[slot, AXES] < 3:
+            across, down = nodes[terms[slot, 0]], nodes[terms[slot, 1]]
+            transport.count(across[own], down[own], counts[slot, part])
+
+
+@kernel
+def _advance(
+    terms: Array,
+    weights: Array,
+    outside: Array,
+    fields: Array,
+    windows: Array,
+    rate: F,
+    moving: float,
+    mesh: Array,
+    state: Array,
+    nodes: Array,
+    share: tuple[int, int],
+) -> None:
+    part, parts = share
+    low, high = part * nodes.shape[1] // parts, (part + 1) * nodes.shape[1] // parts
+    pulled, count = np.empty(len(terms) * AXES, np.int64), 0
     for column in terms[:, :AXES].flat:
-        pulled[column] = True
-    # A part always goes to the same thread, so its particles stay in that core's cache.
-    for part in numba.prange(parts):
-        low = np.int64(part) * nodes.shape[1] // parts
-        high = np.int64(part + 1) * nodes.shape[1] // parts
-        gradients = np.empty((len(mesh), int(moving * (high - low))), F)
-        # The windows of two columns overlap, so all gradients are gathered before any moves.
-        for column in range(len(mesh)):
-            runs = _runs(windows[column], low, high, gradients.shape[1])
-            _gather(terms, weights, column, runs, outside, nodes, fields, gradients[column])
-        for column in range(len(mesh)):
-            if pulled[column]:
-                runs = _runs(windows[column], low, high, gradients.shape[1])
-                _move(column, runs, gradients[column], rate, mesh[column], state, nodes)
+        pulled[count] = column
+        count += column not in pulled[:count]
+    gradients = np.empty((count, int(moving * (high - low))), F)
+    # The windows of two columns overlap, so all gradients are gathered before any moves.
+    for i in range(count):
+        runs = _runs(windows[pulled[i]], low, high, gradients.shape[1])
+        _gather(terms, weights, pulled[i], runs, outside, nodes, fields, gradients[i])
+    for i in range(count):
+        runs = _runs(windows[pulled[i]], low, high, gradients.shape[1])
+        _move(pulled[i], runs, gradients[i], rate, mesh[pulled[i]], state, nodes)
 
 
 @kernel
@@ -75,7 +109,7 @@ def _pull(
     first: int,
     slices: int,
     positions: Array,
-    nodes: Array,
+    counts: Array,
     field: Array,
 ) -> None:
     axes, cells, masses, bank, count = term[AXES:]
@@ -84,9 +118,8 @@ def _pull(
     lines = Bank(packed.directions[axes - 1], orders, heights)
     target = packed.masses[masses : masses + cells]
     if axes < 3:
-        a, b = term[0], term[1]
-        sizes, slices = (packed.mesh[a], packed.mesh[b]), min(slices, count)
-        transport.mesh_pulls(nodes[a], nodes[b], sizes, target, lines, first, slices, field)
+        sizes, slices = (packed.mesh[term[0]], packed.mesh[term[1]]), min(slices, count)
+        transport.mesh_pulls(counts, sizes, target, lines, first, slices, field)
         return
     points = np.empty((3, positions.shape[1]), F)
     for axis in range(3):
@@ -117,7 +150,8 @@ def _gather(
     gradient: Array,
 ) -> None:
     local = np.empty(transport.MESH**2, F)
-    gradient[:] = 0
+    for i in range(gradient.size):
+        gradient[i] = 0
     for start, offset, length in runs:
         if outside.size:
             _add(outside[column][start : start + length], F(1), gradient[offset : offset + length])

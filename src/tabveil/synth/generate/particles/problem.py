@@ -9,6 +9,7 @@ import numpy as np
 from tabveil.measurements.queries import Clique
 from tabveil.runtime.adam import Adam
 from tabveil.runtime.arrays import Array
+from tabveil.runtime.events import report
 from tabveil.synth.generate.particles import transport
 from tabveil.synth.generate.particles.slices import DIRECTIONS, bank
 
@@ -25,14 +26,14 @@ class ParticleSettings:
     """`particles` and `rate` are the authors'. The rest are judgements: see docs/privpgd.md."""
 
     particles: int = 100_000
-    epochs: int = 500
+    epochs: int = 300
     slices: int = 4
-    batch: int = 8
+    batch: int = 4
     """Marginals in each step."""
     moving: float = 0.5
     """The share of each column's particles that one step moves. The rest are masked."""
     rate: float = 0.1
-    final_rate: float = 0.002
+    final_rate: float = 0.0012
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,8 +84,8 @@ def pack(sizes: Sequence[int], targets: Sequence[Target], particles: int) -> Pac
     )
 
 
-class Move(NamedTuple):
-    """The random choices of one step, and its rate."""
+class Moves(NamedTuple):
+    """The random choices of some steps, and their rates. Each field has a row for each step."""
 
     chosen: Array
     """The terms in its batch."""
@@ -92,7 +93,7 @@ class Move(NamedTuple):
     """The first direction for each of them."""
     windows: Array
     """For each column, where the particles that move begin."""
-    rate: np.float32
+    rate: Array
 
 
 class Descent:
@@ -105,7 +106,7 @@ class Descent:
         self.batch = min(settings.batch, len(targets))
         self.steps = -(-len(targets) // self.batch)
         # A small table has few steps in an epoch, and each particle needs enough moves.
-        self.epochs = 10 * settings.epochs // self.steps if self.steps < 5 else settings.epochs
+        self.epochs = max(settings.epochs, 12 * settings.epochs // self.steps)
 
     def first_state(self, rng: np.random.Generator) -> Array:
         """(3, columns, particles): uniform positions, and Adam's two averages."""
@@ -113,10 +114,16 @@ class Descent:
         state[0], state[2] = rng.random(state[0].shape), 1e-4
         return state
 
-    def moves(self, rng: np.random.Generator) -> Iterator[Move]:
-        settings, terms = self.settings, len(self.packed.terms)
-        for rate in np.geomspace(settings.rate, settings.final_rate, self.epochs):
-            for chosen in np.resize(rng.permutation(terms), (self.steps, self.batch)):
-                firsts = rng.integers(DIRECTIONS, size=chosen.size)
-                windows = rng.integers(settings.particles, size=self.packed.mesh.size)
-                yield Move(chosen, firsts, windows, F(rate))
+    def moves(self, rng: np.random.Generator, by_step: bool) -> Iterator[Moves]:
+        """An epoch at a time, or else a step. It reports the progress."""
+        settings, shape = self.settings, (self.steps, self.batch)
+        for done, rate in enumerate(np.geomspace(settings.rate, settings.final_rate, self.epochs)):
+            epoch = Moves(
+                np.resize(rng.permutation(len(self.packed.terms)), shape),
+                rng.integers(DIRECTIONS, size=shape),
+                rng.integers(settings.particles, size=(self.steps, self.packed.mesh.size)),
+                np.full(self.steps, rate, F),
+            )
+            cuts = [np.split(x, self.steps if by_step else 1) for x in epoch]
+            yield from map(Moves._make, zip(*cuts, strict=True))
+            report("Fitting", (done + 1) / self.epochs)

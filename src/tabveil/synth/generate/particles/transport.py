@@ -94,9 +94,20 @@ def pulls(
 
 
 @kernel
+def count(across: Array, down: Array, counts: Array) -> None:
+    """The particles on each node of the mesh, from their nodes along its two axes."""
+    nodes = np.empty(across.size, np.uint16)
+    for i in range(across.size):
+        nodes[i] = np.uint16(across[i] * MESH + down[i])
+    for i in range(counts.size):
+        counts[i] = 0
+    for i in range(nodes.size):
+        counts[nodes[i]] += np.uint32(1)
+
+
+@kernel
 def mesh_pulls(
-    across: Array,
-    down: Array,
+    parts: Array,
     sizes: tuple[int, int],
     target: Array,
     lines: Bank,
@@ -104,12 +115,11 @@ def mesh_pulls(
     slices: int,
     field: Array,
 ) -> None:
-    """Fill `field[axis, node]` with `pulls` at every occupied node, from the particles' nodes."""
-    counts, nodes = np.zeros(MESH * MESH, np.uint32), np.empty(across.size, np.uint16)
-    for i in range(across.size):
-        nodes[i] = np.uint16(across[i] * MESH + down[i])
-    for i in range(nodes.size):
-        counts[nodes[i]] += np.uint32(1)
+    """Fill `field[axis, node]` with `pulls` at every occupied node, from each part's `count`."""
+    counts = parts[0]
+    for part in range(1, len(parts)):
+        for node in range(sizes[0] * MESH):
+            counts[node] += parts[part, node]
     occupied, size = np.empty(MESH * MESH + 1, np.uint16), 0
     for a in range(sizes[0]):
         for node in range(a * MESH, a * MESH + sizes[1]):
