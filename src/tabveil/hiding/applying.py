@@ -33,7 +33,7 @@ from tabveil.noiseless.reading import Sample
 from tabveil.runtime import limits
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import InputError, SettingError, suggest
-from tabveil.runtime.events import warn
+from tabveil.runtime.events import as_part, checkpoint, warn
 
 _DAY = re.compile(r"\d{4}-\d\d-\d\d(?!/)")
 
@@ -80,22 +80,35 @@ class Releaser:
     def _pages(self, sample: Sample, has_labels: bool = False) -> Iterator[DecodedPage]:
         source, page_of = sample.source, partial(page, table=sample.table, labelled=has_labels)
         if sample.share == 1:
-            yield page_of(self._apply(sample.table))
+            yield page_of(self._apply(sample.table, sample.rows))
             return
         if not self.shuffle:  # The sample shows a trend over the whole file, which no part would.
-            Releaser(self.fitted, False, self.rng)._apply(sample.table)
+            self._check_order(self._cells(sample.table)[1], is_first=True)
         witnesses = {f.name: _type_witnesses(f, source) for f in self.fitted.roles.released}
         for table in _piles(source, self.rng) if self.shuffle else source.tables():
             if table.rows:
-                yield page_of([x.beside(witnesses[x.name]) for x in self._apply(table)])
+                spelled = self._apply(table, sample.rows)
+                yield page_of([x.beside(witnesses[x.name]) for x in spelled])
 
-    def _apply(self, table: Table) -> list[Spelled]:
-        channel, roles, rng = self.fitted.channel, self.fitted.roles, self.rng
-        fields = [f for f in roles.fields if f.name in table.cells]
+    def _cells(self, table: Table) -> tuple[Rows, Rows]:
+        """Each row's cell or -1, and the same with a known cell in place of each -1."""
+        fields = [f for f in self.fitted.roles.fields if f.name in table.cells]
         found = {f.name: f.find(table.cells[f.name]) for f in fields}
-        rows = {f.name: _known(f, table.cells[f.name], found[f.name], rng) for f in fields}
+        return found, {
+            f.name: _known(f, table.cells[f.name], found[f.name], self.rng) for f in fields
+        }
+
+    def _check_order(self, rows: Rows, is_first: bool) -> None:
+        check_order(self.fitted.roles, rows)
+        if is_first:
+            warn_of_order(self.fitted.roles, rows, self.fitted.report.changes)
+
+    def _apply(self, table: Table, total: int) -> list[Spelled]:
+        """`table` is the next part of `total` rows."""
+        channel, roles, rng = self.fitted.channel, self.fitted.roles, self.rng
+        found, rows = self._cells(table)
         if not self.shuffle:
-            check_order(roles, rows)
+            self._check_order(rows, is_first=not self._rows)
         actual = {f.name: Spelled.unchanged(f, table.cells[f.name]) for f in roles.released}
         columns, costs, moved = [actual[f.name] for f in roles.kept], [], moving(channel, roles)
         # A new number that is published as it is must also count as it is in a formula.
@@ -113,10 +126,10 @@ class Releaser:
         rows |= {
             f.exact: exact[f.exact] for f in roles.released if f.name in spared and f.exact in exact
         }
-        after = release(channel, roles, rows, rng, columns)
-        if not self.shuffle and not self._rows:
-            warn_of_order(roles, rows, after)
+        with as_part(self._rows / total, (self._rows + table.rows) / total):
+            after = release(channel, roles, rows, rng, columns, "Releasing the rows")
         for field in roles.useful:
+            checkpoint()
             new = found[field.name] < 0
             if field.name in spared:
                 columns.append(Spelled.of(field, rows[field.name]).where(new, actual[field.name]))

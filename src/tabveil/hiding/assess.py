@@ -11,21 +11,22 @@ import numpy as np
 from scipy.special import ndtri
 
 from tabveil.hiding import discrete, methods
-from tabveil.hiding.attack import AttackPool, attack
+from tabveil.hiding.attack import AttackPool, within_reach
 from tabveil.hiding.exact import solve as exact
 from tabveil.hiding.field import RealColumn, Rows
 from tabveil.hiding.findings import ColumnChange, Exposure, Group, HideReport, Score, Shortfall
-from tabveil.hiding.problem import Channel, HideProblem, UnsuitedMethod
+from tabveil.hiding.problem import Channel, HideProblem, UnsuitedMethod, tracked
 from tabveil.hiding.release import release
 from tabveil.hiding.shares import largest_shift
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.events import Stage, retold, warn
+from tabveil.runtime.events import Stage, as_part, retold, warn
 
 _FEWEST_SCORED = 10  # Held-out rows in and out of a group, for its AUC to be shown. A judgement.
 _FEWEST_COMPARED = 500  # Rows of a group, for its distortion to be known well. A judgement.
 LARGE_SHIFT = 0.02  # Of a share. A judgement.
 _LEFT = 0.25  # Of the way from the floor to the true rows' AUC: more is not hidden. A judgement.
 _ROOM = 1.05  # A budget over the distortion that it must allow, for a solver's margin. A judgement.
+_SIZING = "Sizing the budget"
 POINTS = 6  # Of a curve. A judgement, for time: each is a fit.
 
 
@@ -37,7 +38,7 @@ def measured(
     with AttackPool(problem, rng) as pool:
         baselines = [_Baseline(pool, problem, secret) for secret in roles.secrets]
         (chosen,) = methods.fit(problem, method, [math.inf if budget is None else budget], rng)
-        released = release(chosen.channel, roles, rows, rng)
+        released = release(chosen.channel, roles, rows, rng, stage="Drawing a release")
         exposures = _exposures(pool, problem, baselines, released)
     shortfalls = _shortfalls(problem, exposures, budget, rng)
     for exposure in exposures:
@@ -113,10 +114,15 @@ def _shortfalls(
     exposed = [pair for pair in zip(roles.secrets, exposures, strict=True) if _is_exposed(pair[1])]
     if budget is None or not exposed:
         return {}
-    whole, needed = _unlimited(problem, rng)
-    released = release(whole.channel, roles, problem.rows, rng)
-    for secret, found in exposed:
-        score = attack(problem, secret, released, rng).score.at_least(found.floor)
+    with as_part(0, 0.7):
+        whole, needed = _unlimited(problem, rng)
+    few = within_reach(problem, rng, thorough=True)
+    released = release(whole.channel, roles, few.rows, rng)
+    with as_part(0.7, 1), retold(lambda x: Stage(_SIZING, x.share)), AttackPool(few, rng) as pool:
+        attacks = [pool.start(secret, released) for secret, _ in exposed]
+        scores = [pool.result(started).score for started in attacks]
+    for (secret, found), own in zip(exposed, scores, strict=True):
+        score = own.at_least(found.floor)
         if whole.distortion > budget and score.auc < found.after.auc - score.margin:
             result[secret.name] = Shortfall(secret.name, needed, score.auc)
     return result
@@ -126,7 +132,7 @@ def _unlimited(
     problem: HideProblem, rng: np.random.Generator
 ) -> tuple[methods.FittedChannel, float]:
     """A transport that hides all it can, and a budget of two digits that has room for it."""
-    with retold(lambda x: Stage("Sizing the budget", x.share)):
+    with retold(lambda x: Stage(_SIZING, x.share) if x.name == "Fitting transport" else None):
         (whole,) = methods.fit(problem, "transport", [math.inf], rng)
     top = max(whole.distortion * _ROOM, 0.01)
     digits = 1 - math.floor(math.log10(top))
@@ -256,19 +262,20 @@ def trace(
 ) -> tuple[CurvePoint, ...]:
     """One budget is the last of `POINTS` steps from 0. With none, the last hides all it can."""
     roles, budgets, points = problem.roles, sorted(set(given)), []
-    with AttackPool(problem, rng) as pool:
-        baselines = [_Baseline(pool, problem, secret) for secret in roles.secrets]
+    few = within_reach(problem, rng, thorough=True)
+    with AttackPool(few, rng) as pool:
+        baselines = [_Baseline(pool, few, secret) for secret in roles.secrets]
         budgets = budgets if len(budgets) > 1 else _spaced(problem, budgets, rng)
         choices, started = methods.fit(problem, method, budgets, rng), []
-        for choice in choices:
-            released = release(choice.channel, roles, problem.rows, rng)
+        for choice in tracked("Drawing a release", choices):
+            released = release(choice.channel, roles, few.rows, rng)
             started.append((released, [pool.start(x, released) for x in roles.secrets]))
         optima = _optima(problem, budgets) or [None] * len(budgets)
         for budget, choice, optimum, (released, attacks) in zip(
             budgets, choices, optima, started, strict=True
         ):
-            costs = roles.distortion(problem.rows, released)
-            changes = (_change(f, problem.rows, released) for f in roles.useful)
+            costs = roles.distortion(few.rows, released)
+            changes = (_change(f, few.rows, released) for f in roles.useful)
             shift = max(
                 [(0.0, ""), *((abs(x.shift or 0), x.column) for x in changes)], key=itemgetter(0)
             )
@@ -277,7 +284,7 @@ def trace(
                 score = pool.result(after).score.at_least(floor)
                 where = secret.name, budget, choice.distortion, choice.method
                 figures = score.bits, score.auc, score.margin, before.bits, before.auc
-                groups = _distortions(secret, problem.rows, costs)
+                groups = _distortions(secret, few.rows, costs)
                 rest = floor.bits, floor.auc, optimum, *shift, groups
                 points.append(CurvePoint(*where, *figures, *rest))
     return tuple(points)
@@ -291,9 +298,12 @@ def _spaced(problem: HideProblem, given: Sequence[float], rng: np.random.Generat
 
 
 def _distortions(secret: RealColumn, rows: Rows, costs: Array) -> tuple[GroupDistortion, ...]:
-    codes = secret.groups[rows[secret.name]]
-    totals = enumerate(zip(np.bincount(codes), np.bincount(codes, costs), strict=True))
-    return tuple(GroupDistortion(_label(secret, i), int(n), float(c / n)) for i, (n, c) in totals)
+    """Those of the groups that `rows` hold, with their rows in the whole table."""
+    codes, sizes = secret.groups[rows[secret.name]], np.bincount(secret.groups, secret.counts)
+    return tuple(
+        GroupDistortion(_label(secret, i), int(sizes[i]), float(costs[codes == i].mean()))
+        for i in np.unique(codes)
+    )
 
 
 def _optima(problem: HideProblem, budgets: Sequence[float]) -> Sequence[float | None]:

@@ -14,7 +14,7 @@ import numpy as np
 
 from tabveil.hiding.field import MOST_GROUPS, RealColumn, Rows
 from tabveil.hiding.findings import Score
-from tabveil.hiding.problem import HideProblem
+from tabveil.hiding.problem import HideProblem, take
 from tabveil.leakage.guesses import shown_by
 from tabveil.noiseless.intervals import class_aucs
 from tabveil.noiseless.learners import Attackers, SeenColumn, prior
@@ -51,6 +51,18 @@ class AttackResult(NamedTuple):
     """The AUC for telling each group from the rest; NaN for one that no held-out row is in."""
 
 
+def _used(problem: HideProblem, rng: np.random.Generator, thorough: bool) -> Array:
+    """The rows that an attack learns from and then those that score it, each in random order."""
+    known, scored = (rng.permutation(np.flatnonzero(problem.held_out == x)) for x in (False, True))
+    return np.append(known[: MOST_ROWS if thorough else QUICK_ROWS], scored[:_MOST_SCORED])
+
+
+def within_reach(problem: HideProblem, rng: np.random.Generator, thorough: bool) -> HideProblem:
+    """With no more rows than an attack reads, so that no others are released for it."""
+    used = _used(problem, rng, thorough)
+    return replace(problem, rows=take(problem.rows, used), held_out=problem.held_out[used])
+
+
 def attack(
     problem: HideProblem,
     secret: RealColumn,
@@ -66,10 +78,8 @@ def attack(
     They see the `fields` of `rows`, by default all that are visible, and any `extra` numbers.
     """
     fields = problem.roles.visible if fields is None else fields
-    known = rng.permutation(np.flatnonzero(~problem.held_out))
-    known = known[: MOST_ROWS if thorough else QUICK_ROWS]
-    used = np.append(known, rng.permutation(np.flatnonzero(problem.held_out))[:_MOST_SCORED])
-    train, test = np.split(np.arange(len(used)), [len(known)])
+    used = _used(problem, rng, thorough)
+    train, test = np.flatnonzero(~problem.held_out[used]), np.flatnonzero(problem.held_out[used])
     secrets, seen = problem.rows[secret.name][used], {f.name: rows[f.name][used] for f in fields}
     groups, size = secret.groups[secrets], int(secret.groups.max()) + 1
     attackers = replace(attackers_of(fields, seen, groups, rng), extra=[x[used] for x in extra])

@@ -148,12 +148,16 @@ def _picked(chances: Array, left: Array) -> Array:
 def _picked_evenly(chances: Array, order: Array, credits: Array) -> Array:
     """A row adds to each level's credit, in turn, its chance given that no earlier level took it.
     The first level whose credit reaches 1 takes it."""
-    levels, rest = np.zeros(len(order), np.intp), np.zeros(len(chances) + 1)
+    given, rest = np.empty(chances.shape), np.zeros(len(order))
+    for level in range(len(chances) - 1, -1, -1):
+        for row in range(len(rest)):
+            total = rest[row] + chances[level, row]
+            given[level, row] = chances[level, row] / total if rest[row] > 0 else 1.0
+            rest[row] = total
+    levels = np.zeros(len(order), np.intp)
     for row in order:
-        for level in range(len(chances) - 1, -1, -1):
-            rest[level] = rest[level + 1] + chances[level, row]
         for level in range(len(chances)):
-            credits[level] += chances[level, row] / rest[level] if rest[level + 1] > 0 else 1.0
+            credits[level] += given[level, row]
             if credits[level] >= 1:
                 credits[level] -= 1
                 levels[row] = level

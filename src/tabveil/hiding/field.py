@@ -255,10 +255,13 @@ class RealColumn:
         return self._within(levels, rng.random(len(levels))) if self.pooled else levels
 
     def _within(self, levels: Array, shares: Array) -> Array:
-        total = np.concatenate([[0], np.cumsum(self.counts)])
-        edges = total[np.append(self.starts, len(self.texts))]
+        edges = self._rows_before[np.append(self.starts, len(self.texts))]
         rows = edges[levels] + (shares * np.diff(edges)[levels]).astype(int)
-        return np.searchsorted(total, rows, side="right") - 1
+        return np.searchsorted(self._rows_before, rows, side="right") - 1
+
+    @cached_property
+    def _rows_before(self) -> Array:
+        return np.append(0, np.cumsum(self.counts))
 
     def nearest(self, standard: Array) -> Array:
         """`closest`, to numbers that are in standard deviations."""

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from tabveil.hiding import discrete, folds
-from tabveil.hiding.attack import quick_bits
+from tabveil.hiding.attack import quick_bits, within_reach
 from tabveil.hiding.drawbacks import DrawbackMeter
 from tabveil.hiding.findings import Drawbacks
-from tabveil.hiding.problem import Channel, HideProblem, UnsuitedMethod
+from tabveil.hiding.problem import Channel, HideProblem, UnsuitedMethod, tracked
 from tabveil.hiding.release import calibrate, release
 from tabveil.leakage.terms import Measure
 from tabveil.runtime.events import as_part
@@ -63,8 +63,8 @@ def fit(
             from tabveil.hiding.adversarial.solve import retaining
 
             channels = [retaining(c, problem, problem.retain_bits) for c in channels]
-    calibrated = (calibrate(c, problem, b, rng) for c, b in zip(channels, budgets, strict=True))
-    return [FittedChannel(method, *pair) for pair in calibrated]
+    pairs = zip(tracked("Checking the budget", channels), budgets, strict=True)
+    return [FittedChannel(method, *calibrate(c, problem, b, rng)) for c, b in pairs]
 
 
 class _Candidate(NamedTuple):
@@ -76,16 +76,16 @@ class _Candidate(NamedTuple):
 def _best(
     problem: HideProblem, budgets: Sequence[float], rng: np.random.Generator
 ) -> list[FittedChannel]:
-    roles = problem.roles
+    roles, few = problem.roles, within_reach(problem, rng, thorough=False)
 
     def scored(choice: FittedChannel) -> _Candidate:
-        released = release(choice.channel, roles, problem.rows, rng)
-        return _Candidate(choice, quick_bits(problem, released, rng, roles.visible))
+        released = release(choice.channel, roles, few.rows, rng)
+        return _Candidate(choice, quick_bits(few, released, rng, roles.visible))
 
     nothing = scored(FittedChannel("none", *calibrate(Channel(), problem, min(budgets), rng)))
-    floor = quick_bits(problem, problem.rows, rng, roles.kept)
+    floor = quick_bits(few, few.rows, rng, roles.kept)
     whole = nothing.bits - floor
-    tie = max(_TIE * whole, 1 / problem.held_out.sum())
+    tie = max(_TIE * whole, 1 / few.held_out.sum())
 
     def is_worth_trying(method: str, budget: float, found: list[_Candidate]) -> bool:
         enough = _ENOUGH
@@ -107,16 +107,16 @@ def _best(
         with contextlib.suppress(UnsuitedMethod):
             if open_:
                 choices = fit(problem, method, [budgets[i] for i in open_], rng)
-                for i, choice in zip(open_, choices, strict=True):
+                for i, choice in zip(tracked("Testing the fit", open_), choices, strict=True):
                     found[i].append(scored(choice))
-    meter = cache(lambda: DrawbackMeter(problem, rng))
+    meter = cache(lambda: DrawbackMeter(few, rng))
 
     def winner(candidates: list[_Candidate]) -> FittedChannel:
         hiding = [c for c in candidates if c.bits < nothing.bits - tie] or candidates[:1]
         costs = {}
         if len(hiding) > 1:
             costs = {
-                c.choice.method: meter()(release(c.choice.channel, roles, problem.rows, rng))
+                c.choice.method: meter()(release(c.choice.channel, roles, few.rows, rng))
                 for c in hiding
             }
         charges = {method: whole * _charge(each) for method, each in costs.items()}

@@ -1,16 +1,17 @@
 """Find an order of rows that gives a secret away."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 from scipy.special import chdtrc, entr
 
 from tabveil.hiding.field import RealColumn, Rows
+from tabveil.hiding.findings import ColumnChange
 from tabveil.hiding.problem import Roles, length
 from tabveil.leakage.measures import combined
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import SettingError
-from tabveil.runtime.events import warn
+from tabveil.runtime.events import checkpoint, warn
 
 _CHANCE, _SHARE, _SORTED = 1e-7, 0.005, 0.1
 """Judgements: the p-value that one of the 17 G-tests must get under, and the share of the entropy
@@ -31,10 +32,11 @@ def check_order(roles: Roles, rows: Rows, *, refuse: bool = True) -> None:
         warn(message, "leak")
 
 
-def warn_of_order(roles: Roles, before: Rows, after: Rows) -> None:
+def warn_of_order(roles: Roles, rows: Rows, changes: Iterable[ColumnChange]) -> None:
     """Rows that are sorted by a changed column show what it was."""
-    changed = (f for f in roles.useful if (before[f.name] != after[f.name]).mean() > 0.02)
-    if names := [repr(f.name) for f in changed if _is_predicted(f, roles, before, _SORTED)]:
+    moved = {change.column for change in changes if change.cells_changed > 0.02}
+    changed = (f for f in roles.useful if f.name in moved)
+    if names := [repr(f.name) for f in changed if _is_predicted(f, roles, rows, _SORTED)]:
         warn(
             f"The order of the rows follows the true values of {', '.join(names)}, which undoes "
             "some of the change. The measured leakage is for a random order: give --shuffle.",
@@ -68,6 +70,7 @@ def _clue_predicts(groups: Array, known: Array, share: float) -> bool:
     count = len(groups)
     unknown, free = _entropy(groups, known)
     for clue in _clues(groups, len(free)):
+        checkpoint()
         size = clue.max() + 1
         context = known * size + clue
         seen = np.bincount(context, minlength=len(free) * size).reshape(-1, size) > 0

@@ -58,7 +58,9 @@ class Spelled:
 
     def take(self, rows: Array) -> "Spelled":
         """With only the texts that those rows hold."""
-        used, index = np.unique(self.index[rows], return_inverse=True)
+        held = self.index[rows]
+        is_used = np.bincount(held, minlength=len(self.texts)) > 0
+        used, index = np.flatnonzero(is_used), (np.cumsum(is_used) - 1)[held]
         texts = [self.texts[i] for i in used.tolist()]
         return Spelled(self.name, self.reading, texts, self.values[used], index)
 

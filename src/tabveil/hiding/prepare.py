@@ -16,7 +16,7 @@ from tabveil.hiding.logic.arithmetic import find_formulas
 from tabveil.hiding.logic.declared import declared_logic
 from tabveil.hiding.logic.lookups import find_lookups
 from tabveil.hiding.logic.relations import gaps_in, in_order
-from tabveil.hiding.problem import MOST_EVEN_GROUPS, HideProblem, Roles
+from tabveil.hiding.problem import MOST_EVEN_GROUPS, HideProblem, Roles, tracked
 from tabveil.hiding.settings import Cost, HideRequest, Training
 from tabveil.io.read.cells import Storage, Table, remark_lines
 from tabveil.io.read.dialect import Dialect
@@ -25,7 +25,7 @@ from tabveil.noiseless.columns import sketch_of
 from tabveil.noiseless.reading import Sample, read_sample
 from tabveil.runtime import limits
 from tabveil.runtime.errors import InputError, SettingError, suggest
-from tabveil.runtime.events import warn
+from tabveil.runtime.events import as_part, warn
 
 FEWEST_ROWS, _FOLDS = 50, 5  # Judgements. A fifth is held out, so at least 10 rows are.
 _RARE = 4  # Rows that earn a label its own level. A judgement.
@@ -65,7 +65,8 @@ def prepare(data: Any, request: HideRequest, rng: np.random.Generator) -> Prepar
             f"test the result. Give at least {FEWEST_ROWS}."
         )
     order, fields = (request.dialect or Dialect()).date_order, {}
-    for storage in (s for s in table.layout.columns if s.name not in dropped):
+    stored = [s for s in table.layout.columns if s.name not in dropped]
+    for storage in tracked("Reading the columns", stored):
         spec = schema.spec(storage.name)
         reading = _reading_of(table, storage, spec, order)
         fields[storage.name] = _describe(table, storage.name, reading, spec)
@@ -140,7 +141,10 @@ def _with_found_logic(roles: Roles, rows: Rows, names: list[str]) -> Roles:
     released = sorted(roles.released, key=lambda field: names.index(field.name))
     settled = {relation.field for relation in roles.logic}
     open_ = [f for f in roles.useful if f not in settled and f.costs is None]
-    logic = find_lookups(released, open_, rows, find_formulas(released, open_, rows, roles.logic))
+    with as_part(0, 0.7):
+        formulas = find_formulas(released, open_, rows, roles.logic)
+    with as_part(0.7, 1):
+        logic = find_lookups(released, open_, rows, formulas)
     return replace(roles, logic=in_order(logic))
 
 

@@ -1,8 +1,9 @@
 """What every solver takes, and what it gives back."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 
@@ -14,8 +15,9 @@ from tabveil.leakage.terms import Measure
 from tabveil.rules.parse import Rule
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import SettingError
-from tabveil.runtime.events import checkpoint
+from tabveil.runtime.events import checkpoint, report
 
+T = TypeVar("T")
 EVEN_RATIO = 1.5  # A judgement.
 """At 1, a small group far from the rest would stay exposed unless all paid as much as it."""
 MOST_EVEN_GROUPS = 256  # A judgement: each pair of groups is a constraint.
@@ -210,6 +212,14 @@ def chunks(count: int, size: int = 8192) -> Iterator[slice]:
     for start in range(0, count, size):
         checkpoint()
         yield slice(start, start + size)
+
+
+def tracked(stage: str, items: Sequence[T]) -> Iterator[T]:
+    """The items, with the share that is done reported before each and after the last."""
+    for done, item in enumerate(items):
+        report(stage, done / len(items))
+        yield item
+    report(stage, 1)
 
 
 def resample(rows: Rows, count: int, rng: np.random.Generator) -> Rows:

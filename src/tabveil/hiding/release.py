@@ -8,6 +8,7 @@ from functools import cache
 
 import numpy as np
 from scipy.optimize import brentq
+from threadpoolctl import threadpool_limits
 
 from tabveil.hiding import discrete, folds, rules, shares, support
 from tabveil.hiding.choice import nearest
@@ -15,9 +16,11 @@ from tabveil.hiding.field import RealColumn, Rows
 from tabveil.hiding.inputs import section
 from tabveil.hiding.logic.relations import settled
 from tabveil.hiding.output import Spelled
-from tabveil.hiding.problem import Channel, HideProblem, Roles, length, resample, take
+from tabveil.hiding.problem import Channel, HideProblem, Roles, chunks, length, resample, take
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import SettingError
+from tabveil.runtime.events import report
+from tabveil.runtime.executor import Threads
 
 KINDS = {
     "lookup": "discrete",
@@ -29,15 +32,34 @@ KINDS = {
     "potentials": "transport.potentials",
 }
 """The module whose `draw` reads each kind of channel. None needs JAX or CVXPY."""
+_PART = 12_288  # Rows that one thread draws at a time. A judgement.
 _DRAWS, _ERRORS = 150_000, 3.5
 """Rows drawn to estimate a distortion, a judgement for time; and the standard errors of margin,
 which a normal estimate passes about once in 4,300 times."""
 
 
-def changes(channel: Channel, roles: Roles, rows: Rows, rng: np.random.Generator) -> Rows:
-    """New cells for the free columns that the channel may change."""
+def changes(
+    channel: Channel, roles: Roles, rows: Rows, rng: np.random.Generator, stage: str = ""
+) -> Rows:
+    """New cells for the free columns that the channel may change. Progress is that of `stage`.
+
+    Many rows are drawn in parts on all the cores, and a seed gives the same on any number of them.
+    """
     if channel.kind == "none":
         return {}
+    parts, drawn = list(chunks(length(rows), _PART)), []
+    jobs = list(zip(parts, [rng, *rng.spawn(len(parts) - 1)], strict=True))
+    with threadpool_limits(1, "blas"):  # The products are so small that threads would only wait.
+        for cells in Threads().map(
+            lambda x: _changes(channel, roles, take(rows, x[0]), x[1]), jobs
+        ):
+            drawn.append(cells)
+            if stage:
+                report(stage, len(drawn) / len(parts))
+    return {name: np.concatenate([cells.pop(name) for cells in drawn]) for name in list(drawn[0])}
+
+
+def _changes(channel: Channel, roles: Roles, rows: Rows, rng: np.random.Generator) -> Rows:
     module = importlib.import_module(f"tabveil.hiding.{KINDS[channel.kind]}")
     passed = rng.random(length(rows)) < channel.strength
     drawn: Rows = {}
@@ -84,15 +106,16 @@ def release(
     rows: Rows,
     rng: np.random.Generator,
     kept: Sequence[Spelled] = (),
+    stage: str = "",
 ) -> Rows:
     """`kept` are the kept columns as they will be published, if `rows` only stand in for them."""
     finish = Finisher(channel, roles, rng)
 
-    def draw(part: Rows) -> Rows:
-        return finish(part | changes(channel, roles, part, rng))
+    def draw(part: Rows, stage: str = "") -> Rows:
+        return finish(part | changes(channel, roles, part, rng, stage))
 
     mender = rules.RuleMender(roles, finish.logic, kept, rng, finish.support, finish.moving)
-    return mender.mend(rows, draw(rows), lambda which: draw(take(rows, which)))
+    return mender.mend(rows, draw(rows, stage), lambda which: draw(take(rows, which)))
 
 
 class Finisher:

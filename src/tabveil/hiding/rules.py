@@ -13,6 +13,7 @@ from tabveil.hiding.support import Support
 from tabveil.rules.evaluate import Evaluator
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import SchemaError
+from tabveil.runtime.events import checkpoint
 
 _REDRAWS, _TRIES, _ROUNDS = 3, 24, 12  # Of `mend`'s remedies. Judgements, for time.
 _FARTHEST = 0.5
@@ -89,6 +90,7 @@ class RuleMender:
         for remedy in [*[redraw] * _REDRAWS, borrow, borrow, revert, *[borrow] * _ROUNDS]:
             if not bad.size:
                 break
+            checkpoint()
             for name, cells in remedy(bad).items():
                 after[name][bad] = cells
             bad = bad[self.faults(take(after, bad), bad).any(0)]
@@ -106,6 +108,7 @@ class RuleMender:
         gravity = np.append(np.full(len(self.roles.rules) + 1, 1e9), _FARTHEST)
         best, least = rows, gravity @ self.faults(rows, places)
         for candidate in (settled(self.logic, x) for x in self._candidates(rows, places, donors)):
+            checkpoint()
             cost = gravity @ self.faults(candidate, places)
             cost += self.roles.distortion(rows, candidate)
             best = {name: np.where(cost < least, candidate[name], best[name]) for name in best}

@@ -15,6 +15,7 @@ from tabveil.hiding.logic.relations import Derived, Relation, admits
 from tabveil.rules.parse import parse_rule
 from tabveil.rules.spell import quoted
 from tabveil.runtime.arrays import Array
+from tabveil.runtime.events import report
 
 _SAMPLE, _FEWEST, _PARTS, _FACTORS = 2000, 30, 24, 10
 """Judgements: rows searched, rows that must show a formula, and the nearest columns that are tried
@@ -47,8 +48,10 @@ def find_formulas(
         (_products, lambda f: -len(f.values)),
         (_spans, lambda f: -sizes[f]),
     )
-    for search, key in searches:
-        for field in sorted(left, key=key):  # type: ignore[arg-type]
+    for done, (search, key) in enumerate(searches):
+        fields = sorted(left, key=key)  # type: ignore[arg-type]
+        for place, field in enumerate(fields):
+            report("Finding logic", (done + place / len(fields)) / len(searches))
             if field not in left:
                 continue
             at = pool.index(field)

@@ -11,6 +11,7 @@ from scipy import sparse
 from tabveil.hiding.field import MOST_GROUPS, RealColumn, Rows
 from tabveil.hiding.logic.relations import Lookup, Relation, admits, fixes
 from tabveil.runtime.arrays import Array
+from tabveil.runtime.events import checkpoint, report
 
 _EVIDENCE = 20.0  # In nats: chance would do as much once in 500 million tries.
 _ROWS_PER_CELL, _SCREENED, _GATES, _GAIN = 20, 500, 3, 0.05
@@ -29,7 +30,9 @@ def find_lookups(
     Of a code and its name, the name is the gate: moving along codes would rename many rows.
     """
     found = list(known)
-    for gate in sorted(released, key=lambda f: (f in open_, f.numeric, -len(f.texts))):
+    gates = sorted(released, key=lambda f: (f in open_, f.numeric, -len(f.texts)))
+    for done, gate in enumerate(gates):
+        report("Finding logic", done / len(gates) / 2)
         for lookup in _decided_by(gate, _unfixed(open_, found), rows):
             if admits(found, lookup):
                 found.append(lookup)
@@ -39,11 +42,13 @@ def find_lookups(
     if usual:
         answered = np.column_stack([rows[f.name] != cell for f, cell in usual.items()])
         answered = answered.astype(np.float32)
-        for gate in released:
+        for done, gate in enumerate(released):
+            report("Finding logic", (1 + done / len(released)) / 2)
             for lookup in _skipped_by(gate, rows[gate.name], usual, answered):
                 skips[lookup.field].append(lookup)
     # Of two questions that are skipped together, the one that is skipped more follows the other.
     for field in sorted(usual, key=lambda f: -f.counts[usual[f]]):
+        checkpoint()
         left = rows[field.name] == usual[field]
         for _ in range(_GATES):
             gains = [(x.forced[rows[x.gate.name][left]] >= 0).sum() for x in skips[field]]
@@ -53,6 +58,7 @@ def find_lookups(
                 break
             found.append(best)
             left &= best.forced[rows[best.gate.name]] < 0
+    report("Finding logic", 1)
     return found
 
 

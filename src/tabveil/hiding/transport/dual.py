@@ -9,7 +9,6 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from tabveil.hiding import support
 from tabveil.hiding.choice import pick
@@ -58,15 +57,12 @@ def solve(
     problem: HideProblem, budgets: Sequence[float], rng: np.random.Generator
 ) -> list[Channel]:
     channels: list[Channel] = []
-    # The products are small, so more threads would only wait for each other.
-    with threadpool_limits(1, "blas"):
-        edges = np.linspace(_PREPARING / (len(budgets) + _PREPARING), 1, len(budgets) + 1)
-        with as_part(0, edges[0]):
-            fitter = _Fitter(problem, rng)
-        for i, budget in enumerate(budgets):
-            with as_part(edges[i], edges[i + 1]):
-                channels.append(fitter.fit(budget))
-    report("Fitting transport", 1)
+    edges = np.linspace(_PREPARING / (len(budgets) + _PREPARING), 1, len(budgets) + 1)
+    with as_part(0, edges[0]):
+        fitter = _Fitter(problem, rng)
+    for i, budget in enumerate(budgets):
+        with as_part(edges[i], edges[i + 1]):
+            channels.append(fitter.fit(budget))
     return channels
 
 

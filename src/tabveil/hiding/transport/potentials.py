@@ -16,7 +16,6 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from tabveil.hiding import folds, support
 from tabveil.hiding.choice import RowChoice, pick_evenly
@@ -175,11 +174,10 @@ def draw(arrays: dict[str, Array], roles: Roles, rows: Rows, rng: np.random.Gene
     """A number is drawn anew within its range, or its digits would show that it had not moved."""
     mover = PotentialMover(roles, arrays)
     result = {field.name: rows[field.name].copy() for field in mover.fields}
-    with threadpool_limits(1, "blas"):
-        for which in chunks(length(rows), _CHUNK):
-            sample = scored(arrays, roles, take(rows, which))
-            steps = mover.steps(arrays, sample, lambda x: pick_evenly(x, rng))
-            for field, step in zip(mover.fields, steps, strict=True):
-                cells = result[field.name]
-                cells[which] = field.redrawn(cells[which], step.levels, rng)
+    for which in chunks(length(rows), _CHUNK):
+        sample = scored(arrays, roles, take(rows, which))
+        steps = mover.steps(arrays, sample, lambda x: pick_evenly(x, rng))
+        for field, step in zip(mover.fields, steps, strict=True):
+            cells = result[field.name]
+            cells[which] = field.redrawn(cells[which], step.levels, rng)
     return result

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy.optimize import brentq
+from threadpoolctl import threadpool_limits
 
 from tabveil.hiding import shares
-from tabveil.hiding.attack import quick_bits
+from tabveil.hiding.attack import quick_bits, within_reach
 from tabveil.hiding.field import Rows
 from tabveil.hiding.problem import EVEN_RATIO, Channel, HideProblem, resample, take
-from tabveil.hiding.release import Finisher, confined, least_within, release
+from tabveil.hiding.release import Finisher, changes, confined, least_within, release
 from tabveil.hiding.transport import dual
-from tabveil.hiding.transport.channel import draw
 from tabveil.hiding.transport.fitting import TransportFitter
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.events import as_part, muted, report
@@ -30,8 +30,15 @@ change of width that calls for no new models."""
 def solve(
     problem: HideProblem, budgets: Sequence[float], rng: np.random.Generator
 ) -> list[Channel]:
-    if not problem.roles.full:
-        return dual.solve(problem, budgets, rng)
+    with threadpool_limits(1, "blas"):  # The products are so small that threads would only wait.
+        channels = (_coupled if problem.roles.full else dual.solve)(problem, budgets, rng)
+    report("Fitting transport", 1)
+    return channels
+
+
+def _coupled(
+    problem: HideProblem, budgets: Sequence[float], rng: np.random.Generator
+) -> list[Channel]:
     fitter, within = TransportFitter(problem, rng), _evenly_within if problem.even else _within
     with as_part(0, 0.6):
         whole = fitter.fit(np.zeros(1))
@@ -51,7 +58,6 @@ def solve(
                 width = within(arrays, problem, budget, rng)
         channels.append(Channel("transport", arrays | {"width": width}))
         report("Fitting transport", 0.6 + 0.4 * len(channels) / len(budgets))
-    report("Fitting transport", 1)
     return channels
 
 
@@ -73,9 +79,11 @@ def _thinned(
         return None
     thinned = Channel("transport", whole, min(1.0, _AIM * budget / full))
 
+    few = within_reach(problem, rng, thorough=False)
+
     def bits(channel: Channel) -> float:
-        released = release(confined(channel, problem), roles, problem.rows, rng)
-        return quick_bits(problem, released, rng, roles.visible)
+        released = release(confined(channel, few), roles, few.rows, rng)
+        return quick_bits(few, released, rng, roles.visible)
 
     return thinned if bits(thinned) < _CLEARLY * bits(widened) else None
 
@@ -83,8 +91,8 @@ def _thinned(
 def _costs(arrays: dict[str, Array], problem: HideProblem, rows: Rows, seed: int) -> Array:
     """Each row's distortion in one draw."""
     roles, rng = problem.roles, np.random.default_rng(seed)
-    drawn = draw(arrays, roles, rows, rng)
-    finish = Finisher(confined(Channel("transport", arrays), problem), roles, rng)
+    channel = confined(Channel("transport", arrays), problem)
+    drawn, finish = changes(channel, roles, rows, rng), Finisher(channel, roles, rng)
     if problem.keep_shares and not problem.even:  # An even sample is not of the pooled table.
         drawn |= shares.restore(shares.fit(roles, rows, drawn, finish, rng), roles, drawn, rng)
     return roles.distortion(rows, finish(rows | drawn))
