@@ -3,18 +3,21 @@
 import itertools
 import math
 
+import jax
 import numpy as np
 import polars as pl
 import pytest
 
 from support.hiding import bells, coins, drawn, fitted, problem_of, score, spent, staff
 from tabveil import TabveilError, Training, leakage
-from tabveil.hiding import discrete
+from tabveil.hiding import discrete, support
 from tabveil.hiding.adversarial import solve, tables, tallies
 from tabveil.hiding.adversarial.game import Goal
 from tabveil.hiding.discrete import DiscreteProblem
 from tabveil.hiding.exact.program import optimal_tables
+from tabveil.hiding.release import changes
 from tabveil.leakage.terms import Measure
+from tabveil.runtime.events import watch
 
 SKEWED = np.array([[0.5, 0.1, 0.05], [0.03, 0.12, 0.05], [0.01, 0.02, 0.12]])
 MEASURES = [Measure(a, worst) for a in (1.001, 2.0, math.inf) for worst in (False, True)]
@@ -82,12 +85,27 @@ def test_networks_reach_the_gaussian_optimum():
     assert spent(problem, choice) <= 0.3005
 
 
-def test_networks_hide_mixed_columns_without_seeing_the_secret():
-    options = {"leakage": "maximal-alpha", "alpha": 2, "training": Training(steps=300)}
-    problem = problem_of(staff().drop("site"), "group", "bonus", observe="useful", **options)
-    (choice,) = fitted(problem, "adversarial", 0.35)
-    assert score(problem, drawn(problem, choice)).auc < score(problem, problem.rows).auc - 0.15
-    assert spent(problem, choice) <= 0.3505
+def test_networks_hide_mixed_columns_in_possible_rows_without_seeing_the_secret(caplog):
+    table, heard = staff().drop("site", "pay"), []
+    problem = problem_of(table, "group", "bonus", observe="useful", training=Training(steps=300))
+    with watch(heard.append), jax.log_compiles():
+        (choice,) = fitted(problem, "adversarial", 0.35)
+    rows, moving = drawn(problem, choice), ["job", "hours"]
+    assert score(problem, rows).auc < score(problem, problem.rows).auc - 0.15
+    assert spent(problem, choice, draws=5) <= 0.3505
+
+    barred = support.of(problem.roles, choice.channel.arrays)
+    loose = problem.rows | changes(
+        choice.channel, problem.roles, problem.rows, np.random.default_rng(0)
+    )
+    assert barred.impossible(loose, moving).any() and not barred.impossible(rows, moving).any()
+    job, hours, _ = problem.roles.useful
+    pilots = (hours.values[x["hours"]][x["job"] == job.texts.index("pilot")] for x in (loose, rows))
+    assert [25 in own for own in pilots] == [True, False]  # Many others work 25 hours.
+
+    shares = [event.share for event in heard if event.name == "Training networks"]
+    assert shares == sorted(shares) and len(set(shares)) == 7
+    assert caplog.text.count("Compiling jit(_for_each)") == 2  # Once for all rounds and folds.
 
 
 def test_the_counting_adversary_charges_the_slope_of_the_mutual_information():

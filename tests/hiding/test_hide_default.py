@@ -1,8 +1,10 @@
 """With no flags: changes that tell nothing, true shares, possible rows, and the budget needed."""
 
 import re
+import threading
+import time
 import warnings
-from dataclasses import replace
+from collections import defaultdict
 
 import numpy as np
 import polars as pl
@@ -10,11 +12,14 @@ import pytest
 
 import tabveil
 from support.hiding import DEFAULT, coins, drawn, fitted, problem_of, score, staff
-from tabveil import TabveilWarning, Training
-from tabveil.hiding import methods, support
+from tabveil import TabveilWarning
+from tabveil.hiding import methods, release
 from tabveil.hiding.choice import pick_evenly
 from tabveil.hiding.drawbacks import DrawbackMeter
+from tabveil.hiding.pool import Pool
 from tabveil.hiding.problem import Channel
+from tabveil.runtime import executor
+from tabveil.runtime.events import Cancelled, checkpoint
 
 
 def earners(rows=2500, seed=0):
@@ -67,16 +72,42 @@ def test_new_rows_are_released_as_possible_rows_by_the_saved_mechanism_too(mecha
     assert loaded.report == mechanism.report
 
 
-def test_a_network_releases_only_possible_rows():
-    table = earners(1500).select("x", "age", "post")
-    problem = problem_of(table, "x", training=Training(steps=100))
-    (choice,) = fitted(problem, "adversarial", 0.4)
-    barred = support.of(problem.roles, choice.channel.arrays)
-    free = replace(choice.channel, arrays=choice.channel.arrays | {support.KEY: problem.barred[:0]})
-    loose, rows = drawn(problem, replace(choice, channel=free)), drawn(problem, choice)
-    assert barred.impossible(loose, ["age"]).any() and not barred.impossible(rows, ["age"]).any()
-    age, post = problem.roles.useful
-    assert age.values[rows["age"]][rows["post"] == post.texts.index("pupil")].max() <= 27
+def test_a_seed_gives_one_release_on_any_number_of_cores(mechanism, monkeypatch):
+    monkeypatch.setattr(release, "_PART", 400)
+    table, releases = earners(1000, seed=1), []
+    for cores in (1, 3):
+        monkeypatch.setattr(executor, "cores", lambda cores=cores: cores)
+        releases.append(mechanism.apply(table, seed=0))
+    assert releases[0].equals(releases[1]) and impossible(releases[0]).item() == 0
+    assert np.corrcoef(releases[0]["income"][800:], table["income"][800:])[0, 1] > 0.5
+
+
+def test_every_stage_rises_to_its_end_on_the_callers_thread():
+    heard = defaultdict(list)
+
+    def progress(stage, done):
+        assert threading.current_thread() is threading.main_thread()
+        heard[stage].append(done)
+
+    options = {"sensitive": "x", "distortion": [0.1, 0.3], "method": "transport"}
+    tabveil.tradeoff(earners(300).select("x", "age", "post"), progress=progress, seed=0, **options)
+    assert {"Finding logic", "Fitting transport", "Attacking"} < set(heard)
+    assert all(shares == sorted(shares) and shares[-1] == 1 for shares in heard.values())
+
+
+def test_leaving_a_pool_stops_its_jobs():
+    begun = threading.Event()
+
+    def job():
+        begun.set()
+        for _ in range(1000):
+            checkpoint()
+            time.sleep(0.01)
+
+    with Pool("Waiting") as pool:
+        started = pool.start(job)
+        begun.wait()
+    assert isinstance(started.exception(), Cancelled)
 
 
 def test_the_exact_method_releases_only_rows_that_occur_and_keeps_shares():

@@ -78,6 +78,16 @@ def test_a_secret_in_the_low_digits_is_found_and_blurred_away():
     assert choice.distortion < 0.01
 
 
+def test_a_secret_that_only_a_pair_of_columns_tells_is_hidden():
+    """No linear model finds it, so the networks' hidden layers must have learnt."""
+    a, b = np.random.default_rng(0).integers(3, size=(2, 3000))
+    table = pl.DataFrame({"x": a == b, "a": a.astype(str), "b": np.array(list("uvw"))[b]})
+    for observe in ("full", "useful"):
+        problem = problem_of(table, "x", observe=observe)
+        assert score(problem, problem.rows).auc > 0.99
+        assert score(problem, drawn(problem, *fitted(problem, "transport", 5))).auc < 0.58
+
+
 def test_a_small_table_is_hidden_too():
     problem = problem_of(staff(600).select("group", "pay"), "group")
     rows = drawn(problem, *fitted(problem, "transport", 1))

@@ -66,8 +66,8 @@ class _Baseline:
     """The attacks on a secret that need no release, and so run beside the fit."""
 
     def __init__(self, pool: AttackPool, problem: HideProblem, secret: RealColumn) -> None:
-        self._pool, self._before = pool, pool.start(secret, problem.rows)
-        self._floor = pool.start(secret, problem.rows, fields=problem.roles.kept)
+        self._pool, self._before = pool, pool.attack(secret, problem.rows)
+        self._floor = pool.attack(secret, problem.rows, fields=problem.roles.kept)
 
     def scores(self) -> tuple[Score, Score]:
         """Before hiding, and from the kept columns alone."""
@@ -79,11 +79,11 @@ def _exposures(
     pool: AttackPool, problem: HideProblem, baselines: Sequence[_Baseline], released: Rows
 ) -> list[Exposure]:
     roles, rows, result = problem.roles, problem.rows, []
-    attacks = [pool.start(secret, released) for secret in roles.secrets]
+    attacks = [pool.attack(secret, released) for secret in roles.secrets]
     moves = [_moves(f, rows[f.name], released[f.name]) for f in roles.useful]
     changed, costs = sum(move != 0 for move in moves), roles.distortion(rows, released)
     extra = [*moves, changed, costs]
-    informed = [pool.start(secret, rows, thorough=False, extra=extra) for secret in roles.secrets]
+    informed = [pool.attack(secret, rows, thorough=False, extra=extra) for secret in roles.secrets]
     for secret, baseline, *started in zip(roles.secrets, baselines, attacks, informed, strict=True):
         (before, floor), (after, knowing) = baseline.scores(), map(pool.result, started)
         score, groups = after.score.at_least(floor), []
@@ -119,7 +119,7 @@ def _shortfalls(
     few = within_reach(problem, rng, thorough=True)
     released = release(whole.channel, roles, few.rows, rng)
     with as_part(0.7, 1), retold(lambda x: Stage(_SIZING, x.share)), AttackPool(few, rng) as pool:
-        attacks = [pool.start(secret, released) for secret, _ in exposed]
+        attacks = [pool.attack(secret, released) for secret, _ in exposed]
         scores = [pool.result(started).score for started in attacks]
     for (secret, found), own in zip(exposed, scores, strict=True):
         score = own.at_least(found.floor)
@@ -269,7 +269,7 @@ def trace(
         choices, started = methods.fit(problem, method, budgets, rng), []
         for choice in tracked("Drawing a release", choices):
             released = release(choice.channel, roles, few.rows, rng)
-            started.append((released, [pool.start(x, released) for x in roles.secrets]))
+            started.append((released, [pool.attack(x, released) for x in roles.secrets]))
         optima = _optima(problem, budgets) or [None] * len(budgets)
         for budget, choice, optimum, (released, attacks) in zip(
             budgets, choices, optima, started, strict=True
@@ -309,13 +309,13 @@ def _distortions(secret: RealColumn, rows: Rows, costs: Array) -> tuple[GroupDis
 def _optima(problem: HideProblem, budgets: Sequence[float]) -> Sequence[float | None]:
     """In bits, for the distribution of all the rows. It is known for one secret, if the alphabets
     are small beside the rows or every column looks Gaussian. Otherwise there are none."""
-    from tabveil.hiding.exact.program import optimal_tables
-
     roles, measure = problem.roles, problem.measure
     if len(roles.secrets) > 1 or roles.rules or roles.logic:
         return ()
     with contextlib.suppress(UnsuitedMethod):
         if discrete.is_small(roles) and not any(f.pooled for f in roles.fields):
+            from tabveil.hiding.exact.program import optimal_tables  # It loads CVXPY.
+
             whole = discrete.tabulate(problem, problem.rows)
             if 20 * np.count_nonzero(whole.joint) > len(problem.held_out):
                 return ()

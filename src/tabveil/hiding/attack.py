@@ -1,30 +1,26 @@
 """Fresh attackers. They learn from released rows whose secrets they are told, and are scored on
 rows that neither they nor the mechanism were fitted to."""
 
-import contextlib
 import math
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 from dataclasses import replace
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tabveil.hiding.field import MOST_GROUPS, RealColumn, Rows
 from tabveil.hiding.findings import Score
+from tabveil.hiding.pool import Pool
 from tabveil.hiding.problem import HideProblem, take
 from tabveil.leakage.guesses import shown_by
 from tabveil.noiseless.intervals import class_aucs
 from tabveil.noiseless.learners import Attackers, SeenColumn, prior
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.events import report, watch
-from tabveil.runtime.executor import cores
+from tabveil.runtime.events import report
 
 QUICK_ROWS, MOST_ROWS, _MOST_SCORED = 40_000, 120_000, 60_000  # Judgements, for time.
 _GUESSES = 5  # The most that one attack makes.
-_MOST_THREADS, _POLL = 4, 0.2  # Each holds a copy of the rows; seconds between reports.
 
 
 def attackers_of(
@@ -71,7 +67,6 @@ def attack(
     thorough: bool = True,
     fields: Sequence[RealColumn] | None = None,
     extra: Sequence[Array] = (),
-    progress: Callable[[float], object] = lambda share: None,
 ) -> AttackResult:
     """The best that any of several attackers does, figure by figure.
 
@@ -87,7 +82,8 @@ def attack(
     if fields:
         for done, guess in enumerate(_guesses(attackers, train, test, thorough), 1):
             guesses.append(np.pad(guess, [(0, 0), (0, size - guess.shape[1])]))
-            progress(done / _GUESSES)
+            if thorough:
+                report("Attacking", done / _GUESSES)
         if secret.is_quantity and secret.ordered == secret.size and problem.measure.alpha == 1:
             # For a Gaussian X, I(X;Z) is at least log(variance / squared error) / 2.
             scores = secret.scores[secrets]
@@ -97,37 +93,13 @@ def attack(
     return _outcome(groups[test], guesses, nats)
 
 
-class AttackPool(contextlib.AbstractContextManager["AttackPool"]):
-    """Attacks on threads of their own, beside a fit and each other. Leaving it stops them."""
-
+class AttackPool(Pool):
     def __init__(self, problem: HideProblem, rng: np.random.Generator) -> None:
-        self._problem, self._rng, self._stop = problem, rng, threading.Event()
-        self._threads = ThreadPoolExecutor(min(cores(), _MOST_THREADS))
-        self._shares: list[float] = []
+        super().__init__("Attacking")
+        self._problem, self._rng = problem, rng
 
-    def __exit__(self, *error: object) -> None:
-        self._stop.set()
-        self._threads.shutdown(cancel_futures=True)
-
-    def start(self, secret: RealColumn, rows: Rows, **options: Any) -> "Future[AttackResult]":
-        """With the `options` of `attack`."""
-        rng, note = self._rng.spawn(1)[0], partial(self._shares.__setitem__, len(self._shares))
-        self._shares.append(0.0)
-
-        def run() -> AttackResult:
-            with watch(cancel=self._stop):
-                result = attack(self._problem, secret, rows, rng, progress=note, **options)
-            note(1.0)
-            return result
-
-        return self._threads.submit(run)
-
-    def result(self, started: "Future[AttackResult]") -> AttackResult:
-        while True:
-            is_done = wait([started], _POLL).done
-            report("Attacking", np.mean(self._shares))
-            if is_done:
-                return started.result()
+    def attack(self, secret: RealColumn, rows: Rows, **options: Any) -> Future[AttackResult]:
+        return self.start(attack, self._problem, secret, rows, *self._rng.spawn(1), **options)
 
 
 def quick_bits(

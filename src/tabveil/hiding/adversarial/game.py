@@ -1,7 +1,6 @@
 """The training loop. It knows an `Arena`'s players only by the adversary's beliefs."""
 
 import functools
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
@@ -13,9 +12,10 @@ import optax
 from tabveil.hiding.adversarial import tallies
 from tabveil.hiding.adversarial.constraints import Multipliers, PlayedBatch
 from tabveil.hiding.settings import Training
-from tabveil.runtime.events import checkpoint
+from tabveil.runtime.events import report
 
 _CLIP, _DUAL_RATE = 0.5, 0.025  # SGD's longest gradient, and the multiplier's step. Judgements.
+_ROUND = 100  # Steps between reports of progress.
 _LEAST_PULL, _COOLING = 0.3, 0.7
 """Judgements: nats for a unit of the other constraints' charge when the budget is slack, and the
 share of the heat that is gone by the end."""
@@ -154,20 +154,31 @@ class GameSchedule:
 
 def play(arena: Arena, schedule: GameSchedule, data: Any, goals: Goal, shared: bool = True) -> Any:
     """A trained privatizer for each goal. Unless `shared`, each has its own `data` too."""
-    trained = _play(arena, schedule, data, goals, shared)
-    while not jax.tree.leaves(trained)[0].is_ready():  # JAX trains on threads of its own.
-        checkpoint()
-        time.sleep(0.02)
-    return trained
+    data, goals = jax.device_put((data, goals))
+    state = _for_each(_start, arena, schedule, shared, data, goals)
+    for done in range(0, schedule.steps, _ROUND):
+        report("Training networks", done / schedule.steps)
+        steps = done, min(done + _ROUND, schedule.steps)
+        state = _for_each(_train, arena, schedule, shared, data, goals, state, steps=steps)
+        jax.block_until_ready(state)
+    return state[0].weights
 
 
-@functools.partial(jax.jit, static_argnames=("arena", "schedule", "shared"))
-def _play(arena: Arena, schedule: GameSchedule, data: Any, goals: Goal, shared: bool) -> Any:
-    train = functools.partial(_train, arena, schedule)
-    if len(goals.budget) == 1 and shared:  # A batch of one would get slower matrix products.
-        alone = train(data, jax.tree.map(lambda x: x[0], goals))
-        return jax.tree.map(lambda x: x[None], alone)
-    return jax.vmap(train, (None if shared else 0, 0))(data, goals)
+@functools.partial(jax.jit, static_argnums=range(4))
+def _for_each(
+    function: Any,
+    arena: Arena,
+    schedule: GameSchedule,
+    shared: bool,
+    data: Any,
+    *own: Any,
+    **same: Any,
+) -> Any:
+    """`function` for each game, of which the arrays in `own` have one on their first axis."""
+    one = functools.partial(function, arena, schedule, **same)
+    if len(own[0].budget) == 1 and shared:  # A batch of one would get slower matrix products.
+        return jax.tree.map(lambda x: x[None], one(data, *jax.tree.map(lambda x: x[0], own)))
+    return jax.vmap(one, (None if shared else 0, *[0] * len(own)))(data, *own)
 
 
 class _Player(NamedTuple):
@@ -179,11 +190,25 @@ class _Player(NamedTuple):
         return _Player(optax.apply_updates(self.weights, updates), moments)
 
 
-def _train(arena: Arena, schedule: GameSchedule, data: Any, goal: Goal) -> Any:
-    training, key = schedule.training, jax.random.key(goal.seed)
-    hiding = _optimizer(schedule, schedule.rate * schedule.pace, 1)
-    seeking = _optimizer(schedule, schedule.rate, schedule.adversary_steps + schedule.simultaneous)
+def _start(arena: Arena, schedule: GameSchedule, data: Any, goal: Goal) -> Any:
+    key = jax.random.key(goal.seed)
     first, second = arena.start(data, key)
+    played = arena.release(first, data, key)
+    priors = [belief.start() for belief in arena.guess(second, data, played)]
+    players = (
+        _Player(x, y.init(x)) for x, y in zip((first, second), _optimizers(schedule), strict=True)
+    )
+    multipliers = jnp.log(schedule.first_price), Multipliers.start(played)
+    state = (*players, priors, *multipliers, list(played.tallies))
+    # With the types that a step gives back, or the second round would be compiled anew.
+    return jax.tree.map(lambda x: jnp.asarray(x, jnp.result_type(x)), state)
+
+
+def _train(
+    arena: Arena, schedule: GameSchedule, data: Any, goal: Goal, state: Any, steps: tuple[Any, Any]
+) -> Any:
+    training, key = schedule.training, jax.random.key(goal.seed)
+    hiding, seeking = _optimizers(schedule)
     # Heat alone moves about exp(-1 / heat) of the cells to each of some ten other levels.
     heat = jnp.minimum(schedule.heat, 1 / jnp.log(10 / jnp.clip(goal.budget, 1e-4, 1)))
 
@@ -194,7 +219,7 @@ def _train(arena: Arena, schedule: GameSchedule, data: Any, goal: Goal) -> Any:
         slopes = jax.grad(lambda w: _loss(training, goal, guesses(w, played)))
         return adversary.moved(seeking, slopes(adversary.weights))
 
-    def step(state: Any, number: Any) -> tuple[Any, None]:
+    def step(number: Any, state: Any) -> Any:
         privatizer, adversary, priors, multiplier, others, counted = state
         keys = jax.random.split(jax.random.fold_in(key, number), schedule.adversary_steps + 1)
         alpha = jnp.minimum(goal.alpha, 3 * (schedule.sharpest / 3) ** (number / schedule.steps))
@@ -229,19 +254,17 @@ def _train(arena: Arena, schedule: GameSchedule, data: Any, goal: Goal) -> Any:
         multiplier = jnp.maximum(multiplier + rise, jnp.log(schedule.price))
         privatizer = privatizer.moved(hiding, slopes)
         counted = tallies.renewed(counted, played.tallies)
-        return (privatizer, adversary, priors, multiplier, others.after(played), counted), None
+        return privatizer, adversary, priors, multiplier, others.after(played), counted
 
-    played = arena.release(first, data, key)
-    priors = [belief.start() for belief in guesses(second, played)]
-    players = _Player(first, hiding.init(first)), _Player(second, seeking.init(second))
-    state = (
-        *players,
-        priors,
-        jnp.log(schedule.first_price),
-        Multipliers.start(played),
-        list(played.tallies),
+    return jax.lax.fori_loop(*steps, step, state)
+
+
+def _optimizers(schedule: GameSchedule) -> tuple[Any, Any]:
+    """The privatizer's and the adversary's."""
+    turns = schedule.adversary_steps + schedule.simultaneous
+    return _optimizer(schedule, schedule.rate * schedule.pace, 1), _optimizer(
+        schedule, schedule.rate, turns
     )
-    return jax.lax.scan(step, state, jnp.arange(schedule.steps))[0][0].weights
 
 
 def _optimizer(schedule: GameSchedule, rate: float, turns: int) -> Any:

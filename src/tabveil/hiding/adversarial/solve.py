@@ -26,7 +26,7 @@ _RESTARTS = 8  # Of the privacy funnel. A judgement.
 def solve(
     problem: HideProblem, budgets: Sequence[float], rng: np.random.Generator
 ) -> list[Channel]:
-    report("Training networks", 0.01)
+    report("Training networks", 0)
     small = discrete.is_small(problem.roles)
     goals = _goals(problem, budgets, rng)
     if problem.retain_bits is not None:

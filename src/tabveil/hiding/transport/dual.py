@@ -14,6 +14,7 @@ from tabveil.hiding import support
 from tabveil.hiding.choice import pick
 from tabveil.hiding.field import RealColumn
 from tabveil.hiding.inputs import Weights
+from tabveil.hiding.pool import Pool
 from tabveil.hiding.problem import Channel, HideProblem, length, resample
 from tabveil.hiding.release import release
 from tabveil.hiding.transport import posterior
@@ -56,14 +57,12 @@ _BAND, _EVEN_GAIN, _MOST_THRIFT = np.log([0.88, 1.18]), 0.4, 4.0
 def solve(
     problem: HideProblem, budgets: Sequence[float], rng: np.random.Generator
 ) -> list[Channel]:
-    channels: list[Channel] = []
-    edges = np.linspace(_PREPARING / (len(budgets) + _PREPARING), 1, len(budgets) + 1)
-    with as_part(0, edges[0]):
+    prepared = _PREPARING / (len(budgets) + _PREPARING)
+    with as_part(0, prepared):
         fitter = _Fitter(problem, rng)
-    for i, budget in enumerate(budgets):
-        with as_part(edges[i], edges[i + 1]):
-            channels.append(fitter.fit(budget))
-    return channels
+    with as_part(prepared, 1), Pool("Fitting transport") as pool:
+        fits = [pool.start(fitter.fit, budget, *rng.spawn(1)) for budget in budgets]
+        return list(map(pool.result, fits))
 
 
 class _Fitter:
@@ -71,7 +70,7 @@ class _Fitter:
     potentials are fitted to the other cells of all rows, so that the release has their shares."""
 
     def __init__(self, problem: HideProblem, rng: np.random.Generator) -> None:
-        self.problem, self.roles, self.rng = problem, problem.roles, rng
+        self.problem, self.roles = problem, problem.roles
         roles, net = problem.roles, posterior.fit(problem, rng)
         rows = resample(problem.rows, min(length(problem.rows), _ROWS), rng)
         chances = posterior.chances(net, roles, rows)
@@ -84,7 +83,7 @@ class _Fitter:
         weights = np.where(followed, 1.0, problem.weights[order] * len(roles.useful))
         self.arrays |= {"order": order, "weights": weights}
 
-    def fit(self, budget: float) -> Channel:
+    def fit(self, budget: float, rng: np.random.Generator) -> Channel:
         if budget == 0 or not self.arrays["order"].size:
             return Channel()
         fields = (self.roles.binned[self.roles.free[j].name] for j in self.arrays["order"])
@@ -98,15 +97,17 @@ class _Fitter:
         for step in range(_STEPS):
             if step in (_STEPS // 2, 3 * _STEPS // 4):
                 so_far = Channel("potentials", arrays | ascent.arrays())
-                aim = max(_AIM * budget - self._unforeseen(so_far, mover), budget / 4)
-            ascent.step(self.sample.batch(step, _BATCH), step, aim, self.rng)
+                aim = max(_AIM * budget - self._unforeseen(so_far, mover, rng), budget / 4)
+            ascent.step(self.sample.batch(step, _BATCH), step, aim, rng)
             report("Fitting transport", step / _STEPS)
         return Channel("potentials", arrays | ascent.arrays())
 
-    def _unforeseen(self, channel: Channel, mover: PotentialMover) -> float:
+    def _unforeseen(
+        self, channel: Channel, mover: PotentialMover, rng: np.random.Generator
+    ) -> float:
         """The distortion that the levels' costs miss, such as that of a column that follows."""
-        rows = resample(self.sample.rows, _PROBED, self.rng)
-        after = release(channel, self.roles, rows, self.rng)
+        rows = resample(self.sample.rows, _PROBED, rng)
+        after = release(channel, self.roles, rows, rng)
         foreseen = sum(
             costs[f.levels[after[f.name]], f.levels[rows[f.name]]].mean()
             for f, costs in zip(mover.fields, mover.costs, strict=True)
