@@ -1,83 +1,58 @@
-"""What an audit costs: against a synthesis, as the rows grow, and in bytes for a wide table."""
+"""What an audit costs: the whole command, with a holdout, a target and a sensitive column.
 
-import statistics
-import tempfile
-import time
+The release is the real rows with a fifth of their cells swapped. A database is audited against
+itself. Run it twice after an install, as the first audit compiles its kernels.
+"""
+
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 import tabveil
-from harness import timed_tabveil
-from public_tables import locate, parser_for, present, require
+from harness import heading, in_turns, row, timed_tabveil, workplace
+from public_tables import existing, locate, parser_for, present, require
+
+ROLES = {"adult": ("income", "sex"), "nhanes": ("Diabetes", "Sex"), "acs_income": ("PINCP", "SEX")}
 
 
-def command(*arguments):
-    """Seconds for one whole command, start-up included."""
-    return timed_tabveil(*arguments).seconds
-
-
-def full_audit(folder: Path, target: str, sensitive: str) -> float:
-    tables = (folder / "train.csv", folder / "release.csv", "--holdout", folder / "holdout.csv")
-    outputs = ("-o", folder / "report.html", "--json", folder / "report.json")
-    return command("audit", *tables, "--target", target, "--sensitive", sensitive, *outputs)
-
-
-def split(table: Path, folder: Path) -> None:
-    command("split", table, "-o", folder / "train.csv", "--holdout", folder / "holdout.csv")
-
-
-def synthesis(folder: Path) -> float:
-    return command("synth", folder / "train.csv", "--epsilon", 1, "-o", folder / "release.csv")
-
-
-def adult(source: Path, folder: Path) -> None:
-    split(source, folder)
-    # The median leaves out a first run, in which the kernels are compiled.
-    runs = [(synthesis(folder), full_audit(folder, "income", "sex")) for _ in range(3)]
-    made, audited = (statistics.median(times) for times in zip(*runs, strict=True))
-    print(f"Adult: synthesis {made:.1f} s, audit {audited:.1f} s, ratio {audited / made:.2f}")
-
-
-def rows(source: Path, folder: Path) -> None:
-    """In one process, so that start-up does not flatter the ratio."""
-    table = pl.read_csv(source).sample(fraction=1, shuffle=True, seed=0)
-    release = tabveil.synthesize(table[:30_000], 1.0)
-
-    def seconds(count: int) -> float:
-        train, holdout = tabveil.split(table[:count], seed=0)
-        made, start = release.sample(len(train), seed=0), time.perf_counter()
-        audit = tabveil.audit(train, made, holdout=holdout, target="PINCP", sensitive="SEX")
-        audit.save(folder / "report.html")
-        return time.perf_counter() - start
-
-    seconds(500)
-    counts = [len(table) // 100, len(table) // 10, len(table)]
-    times = [seconds(count) for count in counts]
-    for i, count in enumerate(counts):
-        ratio = f", {times[i] / times[i - 1]:.1f} times the last" if i else ""
-        print(f"ACS income, {count:,} rows: {times[i]:.1f} s{ratio}")
-
-
-def wide(source: Path, folder: Path) -> None:
-    split(source, folder)
-    made, audited = synthesis(folder), full_audit(folder, "Diabetes", "Sex")
-    size = (folder / "report.html").stat().st_size / 1e6
-    print(f"NHANES, 78 columns: synthesis {made:.1f} s, audit {audited:.1f} s, page {size:.2f} MB")
-
-
-PARTS = {"adult": adult, "acs_income": rows, "nhanes": wide}
+def prepared(source: Path, folder: Path, target: str, sensitive: str) -> list:
+    """The arguments of the audit of one table."""
+    (real, holdout), rng = tabveil.split(source, seed=0), np.random.default_rng(0)
+    swapped = [
+        x.zip_with(pl.Series(rng.random(len(x)) > 0.2), x.shuffle(j)) for j, x in enumerate(real)
+    ]
+    paths = [folder / f"{name}.csv" for name in ("real", "release", "holdout")]
+    for table, path in zip((real, pl.DataFrame(swapped), holdout), paths, strict=True):
+        table.write_csv(path)
+    return [*paths[:2], "--holdout", paths[2], "--target", target, "--sensitive", sensitive]
 
 
 def main() -> None:
-    parser = parser_for(__doc__, PARTS)
-    parser.add_argument("--tables", nargs="+", choices=PARTS, help="default: those that are found")
+    parser = parser_for(__doc__, ROLES)
+    parser.add_argument("--tables", nargs="*", choices=ROLES, help="default: those that are found")
+    parser.add_argument("--database", type=existing, help="a folder with a schema.toml")
+    parser.add_argument("--earlier", type=existing, help="another checkout, to time in turns")
+    parser.add_argument("--runs", type=int, default=3, help="the quickest counts")
     args = parser.parse_args()
-    names = args.tables or present(PARTS, lambda name: locate(args.data, name))
+    names = present(ROLES, partial(locate, args.data)) if args.tables is None else args.tables
     sources = {name: require(args.data, name) for name in names}
-    with tempfile.TemporaryDirectory() as folder:
+    checkouts = [Path(__file__).parents[1], *filter(None, [args.earlier])]
+    heading(
+        "input", *(f"{x}{y}" for x in ("", "earlier ")[: len(checkouts)] for y in ("seconds", "MB"))
+    )
+    with workplace() as folder:
+
+        def time(name: str, *arguments) -> None:
+            job = partial(timed_tabveil, "audit", *arguments, "-o", folder / "report.html")
+            best = (min(x, key=lambda y: y.seconds) for x in in_turns(checkouts, args.runs, job))
+            row(name, *(y for x in best for y in (x.seconds, round(x.megabytes))))
+
         for name, source in sources.items():
-            PARTS[name](source, Path(folder))
+            time(name, *prepared(source, folder, *ROLES[name]))
+        if place := args.database:
+            time(place.name, place, place, "--schema", place / "schema.toml")
 
 
 if __name__ == "__main__":

@@ -117,6 +117,8 @@ def test_nearest_rows_are_those_of_a_plain_search():
             total += x != y
     found = nearest(tables.real, tables.releases[0].rows, 3)
     assert found == pytest.approx(np.sort(total)[:, :3], abs=1e-4)
+    capped = nearest(tables.real, tables.releases[0].rows, within=0.7)[:, 0]
+    assert capped == pytest.approx(np.minimum(total.min(1), 0.7), abs=1e-4)
     assert not nearest(tables.real, tables.real).any()
     assert nearest(tables.real, tables.real, strangers=True).all()
 

@@ -72,6 +72,13 @@ def test_plots_show_names_and_labels_as_text(browser, pages):
     assert LABELS[1] in page.inner_text("#release-0 .forest")
 
 
+def test_the_page_is_whole_in_a_frame_that_allows_no_script_and_no_request(browser, pages):
+    (pages / "outer.html").write_text('<iframe sandbox src="two.html" width="900"></iframe>')
+    page, events = visit(browser, pages / "outer.html", 1200)
+    assert events == [(pages / "two.html").as_uri()]
+    assert page.frame_locator("iframe").locator("#columns ~ .gallery figure").count() == 4
+
+
 def test_the_browser_check_can_fail(browser, pages, tmp_path):
     page = (pages / "card.html").read_text(encoding="utf-8")
     (tmp_path / "bad.html").write_text(

@@ -4,10 +4,10 @@ One table is a database of one with no links, and a table of histories has links
 """
 
 import contextlib
+import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import numpy as np
 from msgspec import structs
 
 from tabveil import __version__
@@ -56,9 +56,9 @@ def examine(
                 studies[name] = load(sides, own, name)
     report("Reading", 1)
     tables, shown = {}, {}
-    cells = np.cumsum([0, *(len(x.real) * len(x.own) for x in studies.values())])
+    cells = [0, *itertools.accumulate(len(x.real) * len(x.own) for x in studies.values())]
     for i, (name, study) in enumerate(studies.items()):
-        with _about(name), as_part(*cells[i : i + 2] / cells[-1]):
+        with _about(name), as_part(cells[i] / cells[-1], cells[i + 1] / cells[-1]):
             tables[name] = found = examine_table(study, ruled_out)
         inputs = _inputs(sides, name, study, notes if name == ONLY else notes_on[name])
         shown[name] = TableInputs(inputs, profiles(study, found, list(releases)))

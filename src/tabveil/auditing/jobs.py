@@ -41,9 +41,9 @@ def side_by_side(stage: str) -> Iterator[Jobs]:
             yield jobs
             pending = set(jobs.started)
             while pending:
-                done, pending = wait(pending, _LOOK, FIRST_COMPLETED)
-                for future in done:
+                for future in wait(pending, _LOOK, FIRST_COMPLETED).done:
                     future.result()
+                    pending.remove(future)
                     report(stage, 1 - len(pending) / len(jobs.started))
                 checkpoint()
         finally:
