@@ -3,6 +3,7 @@
 import _thread
 import atexit
 import contextlib
+import ctypes
 import gc
 import os
 import signal
@@ -19,6 +20,7 @@ def program() -> None:
         signal.signal(stop, lambda number, _: sys.exit(128 + number))
     sys.unraisablehook = _stop_again
     gc.set_threshold(100_000)  # Searching the libraries' objects for cycles is wasted here.
+    _set_up_malloc()
     status: list[int] = []
     atexit.register(_leave, status)  # The first to be registered is the last to run.
     from tabveil.cli.main import main
@@ -32,6 +34,14 @@ def program() -> None:
     except SystemExit as leaving:
         status += [leaving.code] if isinstance(leaving.code, int) else []
         raise
+
+
+def _set_up_malloc() -> None:
+    """Left alone, glibc comes to keep arrays of up to 32 MB in each thread's heap, and what one
+    step has freed then adds to the peak of the next."""
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(-3, 4 << 20)  # M_MMAP_THRESHOLD
+        mallopt(-1, 16 << 20)  # M_TRIM_THRESHOLD
 
 
 def _stop_again(ignored: "sys.UnraisableHookArgs") -> None:

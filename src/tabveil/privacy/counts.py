@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -51,9 +52,11 @@ class ExactCounts:
         for i, (query, base) in enumerate(zip(queries, bases, strict=True)):
             if base not in self._cache:
                 self._count(bases[i:])
-            yield self._cache[base] if base == query else _merged(self._cache[base], query)
+            counts = self._cache[base]
+            yield counts.astype(np.int64) if base == query else _merged(counts, query)
 
     def moments(self, embeddings: Sequence[Embedding]) -> Array:
+        self._cache.clear()  # No marginal is asked for after these.
         return self._total(partial(exact.moments, embeddings))
 
     def _base(self, query: Query) -> Query:
@@ -75,6 +78,7 @@ class ExactCounts:
         if sum(counts.size for counts in self._cache.values()) + cells > _CACHE_CELLS:
             self._cache.clear()
         counts = self._total(partial(exact.marginals, tuple(batch)))
+        counts = counts.astype(np.min_scalar_type(counts.max()))
         self._cache |= {q: counts[start : start + cells_of(q)] for q, start in batch.items()}
         self._counted.update(batch)
 
@@ -94,9 +98,9 @@ class ExactCounts:
         else:
             self.remarks = Remarks()
             parts = self._source.map(partial(_on_cells, job, self._encode), self._names)  # type: ignore[assignment]
-        total = np.zeros((), np.int64)
+        total: Any = 0
         for counts, remarks in parts:
-            total = total + counts
+            total += counts.astype(np.int64) if np.isscalar(total) else counts
             self.remarks.update(remarks)
         return total
 

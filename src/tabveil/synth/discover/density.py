@@ -8,6 +8,7 @@ real edge or heap stand.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -31,11 +32,12 @@ _DENSE_CELLS = 400
 
 @dataclass
 class Density(Grid):
-    """Each count is kept with its cells' scores, both over its noise."""
+    """Each count is kept over its noise, and with its cells' scores."""
 
     _sigma: float = np.inf
     _sets: list[Array] = field(default_factory=list)
     _counts: list[float] = field(default_factory=list)
+    _noises: list[float] = field(default_factory=list)
 
     def observe(self, members: Array, counts: Array, sigma: Array | float) -> None:
         """Count k is the sum of the rows of the cells `members[k]`."""
@@ -55,8 +57,20 @@ class Density(Grid):
 
     def observe_sum(self, scores: Array, total: float, sigma: float) -> None:
         """Of each cell's rows times its score."""
-        self._sets.append(scores / sigma)
+        self._sets.append(scores)
         self._counts.append(total / sigma)
+        self._noises.append(sigma)
+
+    def _scores(self) -> Any:
+        """(counts, cells), each over its noise. It is sparse if there are many cells."""
+        if self.rows.size <= _DENSE_CELLS:
+            return np.vstack(self._sets) / np.array(self._noises)[:, None]
+        from scipy.sparse import csr_array
+
+        cells = [np.flatnonzero(x) for x in self._sets]
+        values = [x[at] / s for x, at, s in zip(self._sets, cells, self._noises, strict=True)]
+        ends, shape = np.cumsum([0, *map(len, cells)]), (len(cells), self.rows.size)
+        return csr_array((np.concatenate(values), np.concatenate(cells), ends), shape)
 
     def split(self) -> None:
         """Halve the cells that the fit finds heavier than the survey did."""
@@ -77,7 +91,7 @@ class Density(Grid):
 
     def prune(self) -> None:
         """Empty the doubtful cells, unless a matched filter shows that they have rows."""
-        sets = np.vstack(self._sets)
+        sets = self._scores()
         misfit, empty = sets @ self.rows - self._counts, np.zeros(self.rows.size, bool)
         for cells, rate in self._doubts():
             signal = sets @ (self.rows * cells)
@@ -125,7 +139,7 @@ class Density(Grid):
         """Gauss-Newton on the log of the rows, with the prior's weights renewed at each step."""
         if not self._sets:
             return
-        sets, counts = np.vstack(self._sets), np.array(self._counts)
+        sets, counts = self._scores(), np.array(self._counts)
         cells, bends, usual, loose = self._prior()
         logs, offset = np.log(self.rows), np.log(self.points)
         usual = usual + (bends * offset[cells]).sum(axis=0)
@@ -142,8 +156,8 @@ class Density(Grid):
             scales = _BEND + loose + _BEND_WITH_SLOPE * np.abs(heights[2] - heights[0]) / 2
             scales *= 1 + 3 * 0.5**step  # From a loose prior, so that it finds the edges first.
             weighted = bends * ((_FREEDOM + 1) / (_FREEDOM * scales**2 + bend**2))
-            jacobian = sets * np.exp(logs)
-            gradient = (jacobian.sum(axis=1) - counts) @ jacobian
+            jacobian = sets * (rows := np.exp(logs))
+            gradient = (sets @ rows - counts) @ jacobian
             gradient += np.bincount(cells.ravel(), (weighted * bend).ravel(), logs.size)
             move = _solved(jacobian, pairs, (weighted[:, None] * bends).ravel(), gradient)
             before = cost(logs, scales)
@@ -152,7 +166,7 @@ class Density(Grid):
         self.rows = np.exp(logs)
         self._thin_tails(sets)
 
-    def _thin_tails(self, sets: Array) -> None:
+    def _thin_tails(self, sets: Any) -> None:
         """Rows too few to be told from noise cannot lie far out, where they would move the mean."""
         middles, heights = (self.low + self.high) / 2, self.rows / self.points
         centre = np.interp(0.5, np.cumsum(self.rows) / self.rows.sum(), middles)
@@ -169,14 +183,16 @@ class Density(Grid):
     def _cap(self, cells: Array, most: Array) -> None:
         self.rows[cells] = np.minimum(self.rows[cells], np.maximum(most, NO_ROWS))
 
-    def _continued(self, order: Array, sets: Array) -> Array:
+    def _continued(self, order: Array, sets: Any) -> Array:
         """The most rows for one side's cells, outermost first, if it falls on as it was seen to.
 
         Rows are seen where they are if the counts would differ with them all one cell further in.
         """
         rows, ends = self.rows[order], self._axis(np.array([self.low - 0.5, self.high + 0.5]))
         outer, (near, far) = np.cumsum(rows), np.sort(np.abs(ends[:, order]), axis=0)
-        moved = np.cumsum(sets[:, order] * rows, axis=1)[:, :-1] - sets[:, order[1:]] * outer[:-1]
+        own = sets[:, order]
+        own = own if isinstance(own, np.ndarray) else own[np.diff(own.indptr) > 0].toarray()
+        moved = np.cumsum(own * rows, axis=1)[:, :-1] - own[:, 1:] * outer[:-1]
         seen = outer[:-1][np.linalg.norm(moved, axis=0) > threshold(1, LIKELY, order.size)].min(
             initial=outer[-1] / 4
         )
@@ -219,10 +235,10 @@ class Density(Grid):
         )
 
 
-def _solved(jacobian: Array, places: Array, prior: Array, gradient: Array) -> Array:
+def _solved(jacobian: Any, places: Array, prior: Array, gradient: Array) -> Array:
     """The Gauss-Newton step. The `prior`'s entries add up at their flat `places` in the Hessian."""
     size = gradient.size
-    if size <= _DENSE_CELLS:
+    if isinstance(jacobian, np.ndarray):
         hessian = jacobian.T @ jacobian
         np.add.at(hessian.reshape(-1), places, prior)
         hessian.flat[:: size + 1] += _RIDGE
@@ -231,7 +247,7 @@ def _solved(jacobian: Array, places: Array, prior: Array, gradient: Array) -> Ar
     from scipy.sparse.linalg import spsolve
 
     # The counts stay unknowns of their own, so that the system stays sparse.
-    sets, count = csr_array(jacobian), len(jacobian)
+    sets, count = csr_array(jacobian), jacobian.shape[0]
     banded = csr_array((prior, np.divmod(places, size)), (size, size)) + _RIDGE * eye_array(size)
     system = block_array([[banded, sets.T], [sets, -eye_array(count)]], format="csc")
     return spsolve(system, np.r_[gradient, np.zeros(count)])[:size]
