@@ -13,7 +13,7 @@ import pyarrow as pa
 import pytest
 
 from support.replay import QUESTIONS, Leak, check_neighbour, record
-from support.runs import request
+from support.runs import request, synth
 from tabveil import Dialect
 from tabveil.columns.encode.fingerprints import WHOLE_GAIN, Shared
 from tabveil.privacy import curator
@@ -161,6 +161,17 @@ def test_a_planted_sensitivity_of_the_shared_rows_is_caught(tmp_path, monkeypatc
     first = record(saved(tmp_path, rows[:600], header), options, tmp_path)
     with pytest.raises(Leak, match="moved too far"):
         check_neighbour(first, saved(tmp_path, [rows[700], *rows[:600]], header), options, tmp_path)
+
+
+def test_one_more_row_beside_an_earlier_release(tmp_path):
+    """It lacks a column and a label, and has another unit, so each step with a prior asks."""
+    rows = list(lines(1400))
+    public = pl.read_csv((HEADER + "".join(rows[600:])).encode()).filter(pl.col("ward") != "east")
+    public.with_columns(pl.col("fee") * 100).drop("left").write_csv(tmp_path / "before.csv")
+    options = request(8.0, 1e-6, prior=synth(tmp_path / "before.csv", 8.0), seed=3)
+    first = record(saved(tmp_path, rows[:600]), options, tmp_path)
+    neighbour = saved(tmp_path, ["attic,1e300,-1,01/01/0001,soon\n", *rows[:600]])
+    check_neighbour(first, neighbour, options, tmp_path)
 
 
 def visits(extra):

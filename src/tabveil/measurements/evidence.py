@@ -44,6 +44,26 @@ class StructuralZeros:
         return bool(shares[self.cells].sum() < 0.25)  # A judgement.
 
 
+@dataclass(frozen=True, eq=False)
+class PriorMixture:
+    """What a public table leads one to expect, once it is reweighted to the noisy marginals."""
+
+    shares: Array
+    weights: Array
+    """These two as in a `Mixture`."""
+    rows: Array
+    """For each column, the rows that its associations are worth. 0 if the public table lacks it."""
+    margins: Array
+    sigmas: Array
+    """Each code's expected share, and for each column the error of those, in rows."""
+
+    def marginals(self, domain: Domain, rows: float) -> list[Marginal]:
+        """`margins`, for a fit. They follow from the measurements, and so must outweigh them."""
+        counts = np.split(self.margins * rows, domain.starts[1:-1])
+        held = np.flatnonzero(self.rows).tolist()
+        return [Marginal(domain.whole(j), counts[j], float(self.sigmas[j]) / 3) for j in held]
+
+
 @dataclass
 class Evidence:
     """All that a generator may know of the private table."""
@@ -54,6 +74,8 @@ class Evidence:
     structural_zeros: list[StructuralZeros] = field(default_factory=list)
     counted: list[Marginal] = field(default_factory=list)
     """The shares that a model will be raked to. Like the zeros, they follow from the columns."""
+    prior: PriorMixture | None = None
+    """Only the mixture's fit reads it. No count or interval of a release does."""
 
     def total(self) -> tuple[float, float]:
         """The number of rows and its standard error, from the sums of all marginals."""

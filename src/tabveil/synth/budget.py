@@ -56,6 +56,7 @@ class Most:
     CROWDING, DECIMAL_MARK, SURVEY = 0.02, 0.04, 0.3
     LISTS, RARER_LABELS, LAST_LOOKS, ARITHMETIC = 0.08, 0.04, 0.12, 0.06
     CLOSE_PAIR, RARE_OUTCOME, ANALYSES = 0.02, 0.12, 0.3
+    UNFORESEEN = 0.02  # For the cells that a prior lacks.
     USED_KEYS, COPIES = 0.25, 0.2  # Of lookups.
     CONSTANT, CONSTANT_IF_LONG = 0.01, 0.05  # A long table's are then counted once a person.
 
@@ -64,7 +65,7 @@ class Look:
     """Parts of `TablePlan.column`."""
 
     TYPES, SMALL_NUMBERS, VALUES, RANGES, LONG_LIST = 0.2, 0.06, 0.3, 0.45, 1.5
-    RARER_VALUES = 0.25
+    RARER_VALUES, PRIOR = 0.25, 0.07
 
 
 class Marginals(NamedTuple):
@@ -91,6 +92,14 @@ class Marginals(NamedTuple):
             by_snr(snr, {100: 0.08, 400: 0.04, 3000: 0.025}) * (1.5 if learnt else 1),
             0.5 if learnt or has_target else 0.1,
         )
+
+
+class WithPrior:
+    """The same parts with a prior. What its rounds do not need counts the columns again."""
+
+    ONE_WAY, WORKLOAD, MOMENTS = 0.3, 0.2, 0.25
+    CHOICES = 0.25  # Of each round.
+    RARE_VALUES = 0.4  # The least that refining keeps, if a column has values that are new.
 
 
 class Refining:
@@ -176,6 +185,10 @@ class TablePlan:
     rare_outcome: bool = False
     moments: float = 0.0
     """The rho that the selector left for the second moments."""
+    refined: float = 1.0
+    """The part of the columns whose shapes a public prior does not settle."""
+    trusted: bool = False
+    """Whether a public prior proved good. Its model is sharp, and its blocks need less proof."""
 
     @property
     def count(self) -> float:
@@ -240,13 +253,15 @@ class TablePlan:
     @property
     def blocks(self) -> float:
         """For one count of the empty blocks. 0 if a large group could pass for none."""
-        count = self.exceptions(self._late)
-        return count if self.logic and count >= self._for_noise(1 / 180, self.subsampling) else 0
+        count, least = self.exceptions(self._late), self._for_noise(1 / 180, self.subsampling)
+        if not self.logic or count < least:
+            return 0
+        return max(count / 2, least) if self.trusted else count
 
     @property
     def hollows(self) -> float:
         """For the thin parts of close pairs."""
-        return 1.3 * self.blocks
+        return 0 if self.trusted else 1.3 * self.blocks
 
     @property
     def edges(self) -> float:
@@ -269,11 +284,12 @@ class TablePlan:
     def reserves(self) -> dict[str, float]:
         """Close pairs and logic may use 30% of the shapes' share, so that part stands earlier."""
         rho, shapes = self._late, self._shapes
+        closer = max(0.3 * shapes, Most.RARE_OUTCOME * rho if self.rare_outcome else 0)
         return {
             "marginals": 0,
-            "close pairs": max(0.3 * shapes, Most.RARE_OUTCOME * rho if self.rare_outcome else 0),
+            "close pairs": 0 if self.trusted else closer,
             "logic": 3 * self.blocks + self.hollows + self.edges / 4,
-            "shapes": 0.7 * shapes,
+            "shapes": shapes if self.trusted else 0.7 * shapes,
             "second moments": self.moments,
             "analyses": self.analyses,
         }
@@ -324,7 +340,8 @@ class TablePlan:
         # A small table's tails are out of reach anyway, so it spends less on them.
         most = float(np.interp(self._for_tails / self._late, (0.3, 1), (0.22, 0.16)))
         share = 0.06 + most * min(self.shaped / 4, 1) ** 0.7
-        return min(share * self._late, self._for_tails * (16 * self.shaped + 8 * self.spared))
+        enough = self._for_tails * (16 * self.shaped + 8 * self.spared)
+        return min(share * self._late, enough) * self.refined
 
     def _for_noise(self, share: float, subsampling: int = 1) -> float:
         """The rho at which the noise on a count is that share of the rows."""

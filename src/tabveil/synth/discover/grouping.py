@@ -80,7 +80,7 @@ def binned(
     known = [Bin(piece.low, piece.high, code, weight) for piece, code, weight in rounded]
     labels = [replace(x, code=code) for code, x in enumerate(labels, known[-1].code + 1)]
     code = known[-1].code + 1 + len(labels)
-    bins = sorted([*known, *_fillers(column, known, code, snapped, cuts)], key=lambda b: b.low)
+    bins = sorted([*known, *fillers(column, known, code, snapped, cuts)], key=lambda b: b.low)
     has_spare = spare or any(b.code == code for b in bins)
     labels += [replace(label, code=code) for label in spare]
     return replace(
@@ -88,7 +88,7 @@ def binned(
     )
 
 
-def _fillers(
+def fillers(
     column: Column, known: list[Bin], spare: int, snapped: bool, cuts: Sequence[float]
 ) -> Iterator[Bin]:
     """A gap goes with the range beside it. Among exact values, or below zero, it is the spare's."""

@@ -5,7 +5,7 @@ What the look misses goes to a spare code or to the outermost one, and `refine` 
 
 import json
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
@@ -55,6 +55,8 @@ class Brief:
     """Of a text file whose decimal mark is not declared, and empty for such a sheet."""
     given: Mapping[str, Column] = field(default_factory=dict)
     """The columns that are known already."""
+    resolution: Resolution | None = None
+    """If the codes are to suit another table's noise."""
 
     @property
     def marked(self) -> list[str]:
@@ -122,7 +124,13 @@ class Discovery:
         return fits
 
 
-def survey(curator: Curator, brief: Brief, plan: TablePlan) -> Discovery:
+def survey(
+    curator: Curator,
+    brief: Brief,
+    plan: TablePlan,
+    borrow: Callable[[Brief, Discovery], Brief] = lambda brief, found: brief,
+) -> Discovery:
+    """`borrow` may settle some columns before the first look, or give a category its sketch."""
     found = Discovery(plan, notes={storage.name: "" for storage in brief.storage})
     if brief.open:
         found.count_rows(curator)
@@ -154,6 +162,12 @@ def survey(curator: Curator, brief: Brief, plan: TablePlan) -> Discovery:
         found.notes[storage.name] = f"{'derived' if spec.derived else spec.type}, as declared"
         if spec.values == ():
             found.notes[storage.name] = "left empty, as ids are; a database gets made-up values"
+    if brief.open:
+        found.delta = found.plan.threshold_delta(curator.accountant.delta_left)
+        sigma = curator.sigma(found.plan.after_survey / (3 * len(brief.storage)))
+        codes = int(np.clip(found.rows / (2 * sigma), 8, declared.MAX_BINS))
+        found.resolution = brief.resolution or Resolution(codes, sigma / 2)
+        brief = borrow(brief, found)
     found.columns |= brief.given
     if brief.open:
         _Survey(curator, brief, found).run()
@@ -173,15 +187,12 @@ class _Survey:
     def __init__(self, curator: Curator, brief: Brief, found: Discovery) -> None:
         self._curator, self._brief, self._found = curator, brief, found
         self._rows = found.rows
-        found.delta = found.plan.threshold_delta(curator.accountant.delta_left)
-        sigma = curator.sigma(found.plan.after_survey / (3 * len(brief.storage)))
-        codes = int(np.clip(self._rows / (2 * sigma), 8, declared.MAX_BINS))
-        found.resolution = Resolution(codes, sigma / 2)
 
     def run(self) -> None:
         brief, found, asker = self._brief, self._found, self._asker(Look.TYPES, "types")
         sketches = [
-            forms.sketch(
+            found.sketches.get(s.name)
+            or forms.sketch(
                 s,
                 brief.schema.spec(s.name),
                 self._rows,
@@ -228,10 +239,11 @@ class _Survey:
 
     def _find_values(self, columns: list[Sketch]) -> None:
         asker = self._asker(Look.SMALL_NUMBERS, "frequent values")
+        known = [c for c in columns if c.keys]
         columns = [
             c
             for c in columns
-            if not quantities.are_small_numbers(c, self._rows, self._about(c, asker))
+            if not c.keys and not quantities.are_small_numbers(c, self._rows, self._about(c, asker))
         ]
         scarcities = [self._scarcity(column.present) for column in columns]
         for column, asker in self._shared(columns, scarcities, Look.VALUES, "frequent values", 1):
@@ -254,7 +266,7 @@ class _Survey:
         pool = Look.RARER_VALUES * min(len(self._brief.open) / max(len(gappy), 1), 5)
         for column, asker in self._shared(gappy, [1] * len(gappy), pool, "frequent values", 2):
             self._find_keys(column, asker)
-        self._find_rarer_labels([c for c in columns if c.kind == "category"])
+        self._find_rarer_labels([c for c in (*known, *columns) if c.kind == "category"])
 
     def _find_rarer_labels(self, columns: list[Sketch]) -> None:
         """In all columns, and then with less noise in those where many rows still lack a label."""

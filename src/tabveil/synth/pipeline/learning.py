@@ -24,6 +24,7 @@ from tabveil.synth.discover.refine import refine, shaped_columns
 from tabveil.synth.discover.survey import Discovery, survey
 from tabveil.synth.generate.model import Fitter, Model
 from tabveil.synth.pipeline.setup import Setup, check_rules
+from tabveil.synth.prior.borrowing import Borrower
 from tabveil.synth.receipt import confidential
 from tabveil.synth.release.constraints import rules_of
 from tabveil.synth.release.drawing import Drawing
@@ -63,7 +64,8 @@ def learn(
         logic=bool(brief.open) if request.logic is None else request.logic,
         parameters=None if analyses else 0,
     )
-    found = survey(curator, brief, plan)
+    borrower = Borrower(setup.prior, brief, curator, rng) if setup.prior else None
+    found = survey(curator, brief, plan, *([borrower.borrow] if borrower else []))
     as_itself = order and (found.columns[order], found.notes[order])
     recode(curator, found, brief, setup.rules, rng)
     if order and as_itself and (found.columns[order].anchor or found.columns[order].formula):
@@ -75,7 +77,7 @@ def learn(
     curator.encode(tuple(found.columns.values()), [column.name for column in setup.closed])
     person_counts = _person_counts(curator, found)
     with muted("Fitting"):
-        evidence, fitter = _marginals(curator, found, setup, request.method, rng)
+        evidence, fitter = _marginals(curator, found, setup, borrower, request.method, rng)
     notes = {
         name: "the person's id: not released" if name == request.person else "dropped"
         for name in setup.layout.names
@@ -135,6 +137,7 @@ def _marginals(
     curator: Curator,
     found: Discovery,
     setup: Setup,
+    borrower: Borrower | None,
     method_name: str,
     rng: np.random.Generator,
 ) -> tuple[Evidence, Fitter | None]:
@@ -154,13 +157,20 @@ def _marginals(
     with all_cores():
         rho_left, learnt = partial(available, "marginals"), are_learnt(columns)
         task = Task(domain, rng, guide, rho_left, setup.workload, zeros, learnt)
+        if borrower:
+            is_joint = method.selector == "adaptive" and len(domain.varied) > 1
+            selector = borrower.selector(task, found, None if is_joint else selector)
         evidence, fitter = selector(curator, task)
         if fitter and method.selector == "adaptive":
             found.plan = replace(found.plan, moments=rho_left())
-        if fitter and _looks_closer(columns, method_name):
+        if borrower:
+            borrower.spare(found, evidence)
+        if fitter and _looks_closer(columns, method_name) and not found.plan.trusted:
             closer.measure(curator, evidence, fitter.update(), available("close pairs"))
         blocks = empty_blocks(curator, found, evidence, fitter, rng)
         refine(curator, found, evidence)
+        if borrower:
+            borrower.settle(found, evidence)
     add_rules(blocks, found, evidence.rows)
     work_out_products(found)
     columns = tuple(found.columns.values())

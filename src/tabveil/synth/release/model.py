@@ -15,6 +15,7 @@ from tabveil.synth.analyses.undeclared import Estimator, pool_rows
 from tabveil.synth.generate.model import Fitter, Model
 from tabveil.synth.release.constraints import rules_of
 from tabveil.synth.release.drawing import Drawing
+from tabveil.synth.release.expected import expected_marginals
 from tabveil.synth.release.penalty import Force, Penalty
 from tabveil.synth.release.raking import counted_shares
 from tabveil.synth.release.record import Record
@@ -52,6 +53,8 @@ class TableModel:
         zeros = structural_zeros(self._rules, columns, self.evidence.domain, rng)
         evidence = replace(self.evidence, structural_zeros=zeros)
         evidence.counted = counted_shares(columns, evidence)
+        if generator != "mixture":
+            evidence.marginals = [*evidence.marginals, *expected_marginals(evidence)]
         extra = [Force(penalty, columns)] if penalty else []
         model = methods.generator(generator).fit(evidence, rng, *extra)
         return TableModel(self.record, self.evidence, generator, model)

@@ -3,7 +3,7 @@
 import math
 import os
 import zipfile
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from tabveil.io.archive import read_array, require
 from tabveil.measurements.embedding import Embedding
-from tabveil.measurements.evidence import Evidence, Marginal, SecondMoments
+from tabveil.measurements.evidence import Evidence, Marginal, PriorMixture, SecondMoments
 from tabveil.measurements.queries import Query
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import InputError
@@ -69,6 +69,8 @@ def packed(own: TableModel, ledger: str | None = None) -> tuple[_Manifest, dict[
     arrays = {"counts": np.concatenate([m.counts.ravel() for m in evidence.marginals])}
     arrays |= {"moments": np.concatenate([x.sums.ravel() for x in moments])} if moments else {}
     arrays |= {f"model/{name}": array for name, array in model.arrays().items()} if model else {}
+    if evidence.prior:
+        arrays |= {f"prior/{name}": array for name, array in vars(evidence.prior).items()}
     return manifest, arrays
 
 
@@ -106,9 +108,15 @@ def unpacked(
             for x, own in zip(blocks, sums, strict=True)
         ]
     require(start == counts.size)
+    if arrays := _arrays(archive, f"{folder}prior/"):
+        evidence.prior = PriorMixture(*(arrays[x.name] for x in fields(PriorMixture)))
     validate.check_evidence(evidence)
-    names = (name for name in archive.namelist() if name.startswith(f"{folder}model/"))
-    arrays = {Path(name).stem: read_array(archive, name) for name in names}
+    arrays = _arrays(archive, f"{folder}model/")
     restore = methods.model_class(manifest.generator).restore
     model = restore(evidence.domain, arrays) if arrays else None
     return TableModel(manifest.record, evidence, manifest.generator, model)
+
+
+def _arrays(archive: zipfile.ZipFile, folder: str) -> dict[str, Array]:
+    names = (name for name in archive.namelist() if name.startswith(folder))
+    return {Path(name).stem: read_array(archive, name) for name in names}

@@ -9,7 +9,7 @@ from tabveil.columns.encode.aspects import CALENDAR
 from tabveil.columns.encode.column import Bin, Column
 from tabveil.columns.formula import MOST_TERMS
 from tabveil.io.archive import require
-from tabveil.measurements.evidence import Evidence
+from tabveil.measurements.evidence import Evidence, PriorMixture
 from tabveil.measurements.queries import (
     MAX_CELLS,
     MAX_CODES,
@@ -24,10 +24,13 @@ from tabveil.runtime.errors import TabveilError
 from tabveil.synth.analyses.design import terms_of
 from tabveil.synth.analyses.results import Result
 from tabveil.synth.analyses.variables import fields_of
+from tabveil.synth.generate.mixture.model import Mixture
 from tabveil.synth.release.record import Record
 
 _MOST_DECIMALS = 38
 """A decimal column's largest scale, which 0.1.0 stored as it was."""
+_MOST_PARTICLES = 512
+"""Of a prior. The last fit may split each in two."""
 
 
 def check_record(record: Record) -> None:
@@ -104,8 +107,18 @@ def checked_shape(query: Query, domain: Domain) -> tuple[int, ...]:
     return shape_of(query)
 
 
+def _check_prior(prior: PriorMixture, domain: Domain) -> None:
+    Mixture.restore(domain, vars(prior))
+    require(prior.weights.size <= _MOST_PARTICLES and prior.margins.shape == (domain.starts[-1],))
+    require(prior.rows.shape == prior.sigmas.shape == (len(domain),))
+    require(bool(((prior.margins > 0) & (prior.margins <= 1)).all()))
+    require(all(0 <= x < 1e18 for x in (*prior.rows, *prior.sigmas)))
+
+
 def check_evidence(evidence: Evidence) -> None:
     require(bool(evidence.marginals) and all(1e-12 < m.sigma < 1e18 for m in evidence.marginals))
+    if prior := evidence.prior:
+        _check_prior(prior, evidence.domain)
     for moments in evidence.moments:
         embedding, sizes = moments.embedding, evidence.domain.sizes
         require(moments.sigma > 0 and embedding.radius > 0)

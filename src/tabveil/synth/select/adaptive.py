@@ -29,7 +29,7 @@ def measure(curator: Curator, task: Task) -> tuple[Evidence, MixtureFitter | Non
     measure_columns(curator, evidence, rho * shares.one_way, POWER)
 
     pool = CandidatePool(evidence, settings, task.workload)
-    _measure_workload(curator, evidence, pool, task, task.rho_left() * shares.workload)
+    measure_workload(curator, evidence, pool, task, task.rho_left() * shares.workload)
 
     for_moments = rho * shares.moments
     for_choices = rho * shares.selection
@@ -52,7 +52,7 @@ def _noisy_snr(curator: Curator, task: Task) -> float:
     return signal_to_noise(task.domain, rows, curator.sigma(task.rho_left()))
 
 
-def _measure_workload(
+def measure_workload(
     curator: Curator, evidence: Evidence, pool: CandidatePool, task: Task, rho: float
 ) -> None:
     """The pairs and triples that the user named need no selecting."""

@@ -37,13 +37,14 @@ class DeviceLoss(NamedTuple):
     """(2, merges): a code's row, and the row of a merged cell that holds it."""
     blank: Array
     """The table's rows after the codes: a 1, then a 0 for each merged cell."""
-    pull: np.float32
+    pulls: Array
+    """Each code's."""
     smooth: Array
     """Between each code and the next. It is 0 unless they are neighbours in an order."""
 
 
 def lay_out(
-    loss: MarginalLoss, moments: MomentLoss | None, pull: float, smooth: float
+    loss: MarginalLoss, moments: MomentLoss | None, pulls: Array, smooth: float
 ) -> DeviceLoss:
     starts, ends, ordered = loss.columns[:, :3].T
     owners = np.repeat(np.arange(starts.size), ends - starts)
@@ -55,7 +56,7 @@ def lay_out(
         owners,
         loss.merges.T,
         np.eye(loss.height - owners.size, 1, dtype=F),
-        F(pull),
+        pulls,
         F(smooth) * has_next[:-1, None],
     )
 
@@ -88,15 +89,15 @@ def _step(laid: DeviceLoss, both: tuple[Any, Any], rates: Any) -> tuple[tuple[An
     shares = _softmax(laid, state[0])
     weights = jax.nn.softmax(jnp.maximum(mass[0] - mass[0].max(), -20))
     in_shares, in_weights = _gradients(laid, shares, weights)
-    offsets = state[0] - jnp.log(shares @ weights + 1e-12)[:, None]
-    in_shares += laid.pull * offsets
+    offsets = state[0] - state[3] - jnp.log(shares @ weights + 1e-12)[:, None]
+    in_shares += laid.pulls[:, None] * offsets
     in_logits = shares * (in_shares - _column_sums(laid, shares * in_shares))
     slopes = laid.smooth * jnp.clip(jnp.diff(offsets, axis=0), -1, 1)
     in_logits -= jnp.diff(jnp.pad(slopes, ((1, 1), (0, 0))), axis=0)
-    in_mass = in_weights - in_weights @ weights + laid.pull * mass[0]
-    state = adam_step(_ADAM, state, in_logits, rate, correction, jnp.sqrt)
-    mass = adam_step(_ADAM, mass, in_mass, weight_rate, correction, jnp.sqrt)
-    return (jnp.stack(state), jnp.stack(mass)), None
+    in_mass = in_weights - in_weights @ weights + laid.pulls.mean() * (mass[0] - mass[3])
+    logits = adam_step(_ADAM, state[:3], in_logits, rate, correction, jnp.sqrt)
+    masses = adam_step(_ADAM, mass[:3], in_mass, weight_rate, correction, jnp.sqrt)
+    return (jnp.stack([*logits, state[3]]), jnp.stack([*masses, mass[3]])), None
 
 
 def _softmax(laid: DeviceLoss, logits: Any) -> Any:

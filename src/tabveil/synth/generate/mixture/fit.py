@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tabveil.measurements.evidence import Evidence, StructuralZeros, by_snr
+from tabveil.measurements.evidence import Evidence, PriorMixture, StructuralZeros, by_snr
 from tabveil.runtime.adam import Adam, adam_step
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.compiled import all_cores
@@ -48,7 +48,8 @@ class MixtureSettings:
 
 
 def fit(evidence: Evidence, rng: np.random.Generator) -> Mixture:
-    if all(len(marginal.query) == 1 for marginal in evidence.marginals) and not evidence.moments:
+    is_joint = any(len(marginal.query) > 1 for marginal in evidence.marginals)
+    if not (is_joint or evidence.moments or evidence.prior):
         return independent(evidence)
     fitter = MixtureFitter(evidence, rng, MixtureSettings.of(evidence.snr))
     with muted("Fitting"):
@@ -72,9 +73,27 @@ class MixtureFitter:
     ) -> None:
         self._evidence, self._rng, self._settings = evidence, rng, settings
         base = np.log(np.concatenate([x.shares(j) for j, x in enumerate(by_column(evidence))]))
-        self._state = np.zeros((3, base.size, settings.particles), F)
-        self._state[0] = base[:, None] + rng.normal(0, _SPREAD, self._state[0].shape)
-        self._mass = np.zeros((3, settings.particles), F)
+        particles = evidence.prior.weights.size if evidence.prior else settings.particles
+        self._state, self._mass = (
+            np.zeros((4, base.size, particles), F),
+            np.zeros((4, particles), F),
+        )
+        if evidence.prior:
+            self.centre_on(evidence.prior)
+            self._state[0] += np.log(evidence.prior.margins)[:, None]
+        else:
+            self._state[0] = base[:, None] + rng.normal(0, _SPREAD, self._state[0].shape)
+
+    def centre_on(self, prior: PriorMixture) -> None:
+        """Each particle is pulled towards one of the prior's, and keeps its distance from it."""
+        ratios = prior.shares / (prior.shares @ prior.weights)[:, None]
+        for own, centre in (
+            (self._state, ratios),
+            (self._mass, prior.weights * prior.weights.size),
+        ):
+            own[0] -= own[3]
+            own[3] = np.log(centre + F(1e-9))
+            own[0] += own[3]
 
     def update(self) -> Mixture:
         joint = any(len(marginal.query) > 1 for marginal in self._evidence.marginals)
@@ -82,8 +101,9 @@ class MixtureFitter:
 
     def finish(self) -> Mixture:
         """Split each particle in two, and fit with the rules that the measurements bear out."""
-        self._state, self._mass = np.tile(self._state, 2), np.tile(self._mass, 2)
-        self._state[0] += self._rng.normal(0, _SPREAD, self._state[0].shape)
+        if self._mass.shape[1] < 1.2 * self._settings.particles:  # A prior may bring more.
+            self._state, self._mass = np.tile(self._state, 2), np.tile(self._mass, 2)
+            self._state[0] += self._rng.normal(0, _SPREAD, self._state[0].shape)
         model = self._model()
         zeros = [
             z for z in self._evidence.structural_zeros if z.is_plausible(model.marginal(z.query))
@@ -94,7 +114,7 @@ class MixtureFitter:
         self, steps: int, zeros: Sequence[StructuralZeros] = (), rate: float = _RATE
     ) -> Mixture:
         evidence, paces = self._evidence, np.array(list(_paces(steps))) * [rate, _WEIGHT_RATE, 1]
-        self._state[1:], self._mass[1:] = 0, 0
+        self._state[1:3], self._mass[1:3] = 0, 0
         with all_cores():
             loss = MarginalLoss(evidence, zeros)
         # Every round has new shapes, and its few steps would not repay compiling them.
@@ -115,7 +135,7 @@ class MixtureFitter:
         from tabveil.synth.generate.mixture import accelerated
 
         settings = self._settings
-        laid = accelerated.lay_out(loss, moments, settings.pull, settings.smooth)
+        laid = accelerated.lay_out(loss, moments, self._pulls(loss), settings.smooth)
         self._state, self._mass = accelerated.descend(
             laid, self._state, self._mass, paces.astype(F)
         )
@@ -125,12 +145,19 @@ class MixtureFitter:
         with all_cores() as threads:
             lanes = Lanes(loss, moments, state.shape[2], threads)
             lanes.spread(state[0])
+            numbers = np.r_[0, 0, settings.smooth, pulls := self._pulls(loss)].astype(F)
             for rate, weight_rate, correction in paces.tolist():
                 in_weights = lanes.weigh(weights := self._weights())
-                in_mass = in_weights - in_weights @ weights + settings.pull * mass[0]
-                mass[:] = adam_step(Adam(floor=0), mass, in_mass, weight_rate, correction)
-                numbers = np.array([rate, correction, settings.pull, settings.smooth], F)
+                in_mass = in_weights - in_weights @ weights + pulls.mean() * (mass[0] - mass[3])
+                mass[:3] = adam_step(Adam(floor=0), mass[:3], in_mass, weight_rate, correction)
+                numbers[:2] = rate, correction
                 lanes.descend(state, weights, numbers)
+
+    def _pulls(self, loss: MarginalLoss) -> Array:
+        """For each code. A pull of r * `unit` is worth r rows drawn from the centres."""
+        prior, sizes = self._evidence.prior, self._evidence.domain.sizes
+        rows = prior.rows if prior else np.zeros(len(sizes))
+        return np.repeat(np.maximum(rows * loss.unit, self._settings.pull), sizes).astype(F)
 
     def _model(self) -> Mixture:
         domain, logits = self._evidence.domain, self._state[0]

@@ -116,12 +116,15 @@ def descend(
 ) -> None:
     """Adam on some columns' logits, from the gradient in their shares and from the priors.
 
-    `state` is the logits and Adam's two averages. A row of `columns` starts with the column's first
-    and last row, and its ordered codes. `work` has two rows, and one more for each code.
+    `state` is the logits, Adam's two averages, and the log of the ratio to each code's mean share
+    that a particle is pulled towards. A row of `columns` starts with the column's first and last
+    row, and its ordered codes. `work` has two rows, and one more for each code. `settings` ends
+    with each code's pull.
     """
-    rate, correction, pull, smooth = settings[0], settings[1], settings[2], settings[3]
+    rate, correction, smooth = settings[0], settings[1], settings[2]
     for turn in range(len(columns)):
         start, end, ordered = columns[turn, 0], columns[turn, 1], columns[turn, 2]
+        pull = settings[3 + start]
         for k in range(weights.size):
             work[0, k] = work[1, k] = 0
         for c in range(start, end):
@@ -130,7 +133,7 @@ def descend(
                 mean += table[c, k] * weights[k]
             base = np.log(mean)
             for k in range(weights.size):
-                work[own, k] = state[0, c, k] - base
+                work[own, k] = state[0, c, k] - state[3, c, k] - base
             for k in range(weights.size):
                 work[0, k] += table[c, k] * (gradient[c, k] + pull * work[own, k])
         for c in range(start, end):

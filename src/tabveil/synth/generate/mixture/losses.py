@@ -28,8 +28,9 @@ class MarginalLoss:
         typical = float(np.median(joint or [m.sigma for m in marginals]))
         self.unit = max(typical / rows, LEAST_NOISE)
         """The typical noise as a share of the rows. The priors count for less as it falls."""
-        parts = []
-        for m in (*marginals, *evidence.counted):
+        parts, prior = [], evidence.prior
+        expected = prior.marginals(evidence.domain, rows) if prior else []
+        for m in (*marginals, *evidence.counted, *expected):
             noise = max(m.sigma / rows, LEAST_NOISE)
             parts.append((m.query, m.counts / rows, np.full(m.counts.shape, noise**-2)))
         for z in structural_zeros:

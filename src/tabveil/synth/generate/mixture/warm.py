@@ -25,7 +25,7 @@ def warm() -> None:
     evidence = Evidence(domain, [Marginal(domain.whole(0, 1), np.ones((2, 2)), 1.0)])
     lanes = Lanes(MarginalLoss(evidence, ()), None, _PARTICLES, 1)
     weights = np.full(_PARTICLES, 1 / _PARTICLES, np.float32)
-    lanes.descend(np.zeros((3, 4, _PARTICLES), np.float32), weights, np.ones(4, np.float32))
+    lanes.descend(np.zeros((4, 4, _PARTICLES), np.float32), weights, np.ones(7, np.float32))
     Mixture(domain, lanes.shares.copy(), weights).rows(10, np.random.default_rng(0))
 
 
