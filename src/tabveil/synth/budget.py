@@ -97,8 +97,9 @@ class Marginals(NamedTuple):
 class WithPrior:
     """The same parts with a prior. What its rounds do not need counts the columns again."""
 
-    ONE_WAY, WORKLOAD, MOMENTS = 0.3, 0.2, 0.25
+    ONE_WAY, ROUNDS, WORKLOAD = 0.3, 0.4, 0.15
     CHOICES = 0.25  # Of each round.
+    MOMENTS = (0.9, 0.2)  # Of what is left, if the prior is worth nothing and if it is exact.
     RARE_VALUES = 0.4  # The least that refining keeps, if a column has values that are new.
 
 

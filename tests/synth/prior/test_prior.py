@@ -75,12 +75,12 @@ def test_the_rows_are_not_the_priors(helped):
     [
         town(seed=1, effect=-1),
         town(seed=1, effect=0),
-        town(40, seed=1),
+        town(200, seed=1),
         town(seed=1).with_columns(
             pl.col("pay") * 100, pl.col("age") // 10, ward=pl.col("ward") + "!"
         ),
     ],
-    ids=["reversed", "unrelated", "tiny", "other values"],
+    ids=["reversed", "unrelated", "small", "other values"],
 )
 def test_a_poor_prior_does_no_harm(alone, prior):
     assert error(town(), borrowed(town(), prior)[0]) < 1.05 * alone

@@ -26,8 +26,6 @@ from tabveil.synth.prior.trust import Trust
 from tabveil.synth.select.task import Selector, Task
 
 _PARTICLES = 512
-_TRUSTED_ROWS = 300
-"""A prior whose median column is worth so many rows is sharper than any pair's measurement."""
 _COMMON = 0.03
 """With this share of the rows in one gap of the prior's values, a column is surveyed anew."""
 _MOST_CHANGE = 2.0
@@ -41,7 +39,6 @@ class Borrower:
     """Its four steps are called in their order. Of the private table it has only the curator."""
 
     _trust: Trust
-    _moments: float
 
     def __init__(
         self, prior: Prior, brief: Brief, curator: Curator, rng: np.random.Generator
@@ -85,7 +82,6 @@ class Borrower:
         codes[shared] = encode(public, [columns[j] for j in shared], ())[0]
         model = summarised(codes, task.domain, 1 if usual else _PARTICLES, self._rng)
         self._trust = Trust(model, shared, public.rows)
-        self._moments = WithPrior.MOMENTS * task.rho_left()
         return usual or partial(rounds.measure, self._trust)
 
     def spare(self, found: Discovery, evidence: Evidence) -> None:
@@ -94,12 +90,16 @@ class Borrower:
         if (prior := evidence.prior) is None:
             self._trust.update(evidence)
         plan = found.plan = replace(found.plan, refined=self._settle_shapes(found, evidence.rows))
-        if prior:
-            rows = np.median(prior.rows[list(evidence.domain.varied)])
-            moments = min(plan.moments, self._moments)
-            found.plan = replace(plan, trusted=bool(rows > _TRUSTED_ROWS), moments=moments)
-        saved = found.plan.available("marginals", self._curator.accountant)
-        rounds.recount(self._trust, self._curator, evidence, saved)
+        weight = rounds.weight_of(evidence, self._curator) if prior else 0
+        plan = replace(plan, trusted=weight > 0.5, moments=0)
+        free = plan.available("marginals", self._curator.accountant)
+        moments = (
+            free * float(np.interp(weight, (0, 1), WithPrior.MOMENTS))
+            if prior
+            else found.plan.moments
+        )
+        found.plan = replace(plan, moments=moments)
+        rounds.recount(self._trust, self._curator, evidence, free - moments)
 
     def settle(self, found: Discovery, evidence: Evidence) -> None:
         """Once the other columns are refined: no rows where the prior or the counts have none."""
@@ -109,7 +109,9 @@ class Borrower:
                 column = closed(column)
             elif name in self._settled:
                 column = PieceCounts(columns, name, own[j]).result(self._settled[name])[0]
-            none = np.flatnonzero(trust.absent.get(j, ())).tolist()
+            none = set(np.flatnonzero(trust.absent.get(j, ())).tolist())
+            if name in found.sketches:  # Refining has counted its ranges with more care.
+                none -= {b.code for b in column.bins if b.low < b.high}
             shares = dict(column.shares) | dict.fromkeys(none, 0.0)
             columns[name] = replace(column, shares=tuple(sorted(shares.items())))
             if name in self._fits:
@@ -141,7 +143,7 @@ class Borrower:
         return max(part, WithPrior.RARE_VALUES if lacking else 0)
 
     def _knows_tails(self, j: int, column: Column, rows: float) -> bool:
-        if not has_shape(column) or column.size == 1:
+        if not has_shape(closed(column)) or column.size == 1:
             return True
         trust, ends = self._trust, [0, column.ordered_codes - 1]
         usual = trust.public.marginal(trust.public.domain.whole(j))[ends]

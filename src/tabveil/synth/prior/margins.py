@@ -11,12 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from tabveil.measurements.evidence import Marginal
+from tabveil.measurements.significance import LIKELY, threshold
 from tabveil.runtime.arrays import Array
 
 SHIFTS = np.append(0, np.geomspace(2e-4, 2, 8))
 """A shift's variance in a code, over the code's share. Its inverse is a number of rows."""
 _REACH, _ROUGH = 0.15, 0.05
 """A smooth shift's correlation length, in ranks; and the part of it that is not smooth."""
+_ABSENT = 0.02
+"""The chance that a code is absent, in a column whose other codes are all there."""
 
 
 class Counted(NamedTuple):
@@ -97,6 +100,9 @@ def absent(expected: Array, counted: Counted, variance: float) -> Array:
     )
     odds, chances = np.exp(np.clip(odds / 2, -30, 30)), np.zeros(odds.size)
     for _ in range(20):
-        share = (chances.sum() - chances + 0.05) / (chances.size + 2)
+        share = np.maximum((chances.sum() - chances) / (chances.size + 2), _ABSENT)
         chances = share * odds / (share * odds + 1 - share)
-    return (chances > 0.5) & (counted.shares < counted.shares.max())
+    # A code that has lost most of its rows needs as much proof as one that no prior has.
+    bar = counted.sigmas * threshold(1, LIKELY)
+    is_lost = (expected - counted.shares > bar) & (counted.shares < np.minimum(bar, expected / 3))
+    return ((chances > 0.5) | is_lost) & (counted.shares < counted.shares.max())

@@ -21,6 +21,10 @@ from tabveil.synth.select.task import Task
 
 _FEWER = 2
 """Times fewer picks than with no prior. Its errors are fewer, and take less noise to find."""
+_QUIET = 3
+"""So many picks in a row must find nothing wrong."""
+_NOISE, _LEAST_ROWS = 5.5, 100
+"""See `weight_of`. However much noise there is, a prior that is worth so few rows is not trusted."""
 _SAMPLING = 4
 """The variance of a cell between two samples of one population, over its rows. It would be 2 if
 people did not come in families."""
@@ -29,7 +33,7 @@ _CELLS = 10
 
 
 def measure(trust: Trust, curator: Curator, task: Task) -> tuple[Evidence, TrustingFitter]:
-    """It leaves the share of the second moments unspent, and that of the rounds not played."""
+    """It leaves a part unspent, which is larger if it stops early."""
     evidence, rho = task.no_evidence(), task.rho_left()
     measure_columns(curator, evidence, rho * WithPrior.ONE_WAY, POWER)
     settings = RoundSettings.of(task.domain, evidence.snr / WithPrior.ONE_WAY**0.5, True)
@@ -37,16 +41,29 @@ def measure(trust: Trust, curator: Curator, task: Task) -> tuple[Evidence, Trust
     adaptive.measure_workload(curator, evidence, pool, task, rho * WithPrior.WORKLOAD)
     fitter = TrustingFitter(trust, evidence, task.rng, settings.fit)
     rounds = Rounds(curator, evidence, fitter, partial(pool.candidates, rng=task.rng))
-    each = (task.rho_left() - rho * WithPrior.MOMENTS) / settings.rounds
-    picks = -(-settings.picks // _FEWER)
+    each = rho * WithPrior.ROUNDS / settings.rounds
+    picks, quiet = -(-settings.picks // _FEWER), 0
     for done in range(1, settings.rounds + 1):
         model, before = rounds.model, len(evidence.marginals)
         rounds.play(each, picks, each * WithPrior.CHOICES / picks)
         report("Measuring", done / settings.rounds)
-        if not _is_surprised(model, evidence.marginals[before:], evidence.rows):
+        new = evidence.marginals[before:]
+        quiet = 0 if _is_surprised(model, new, evidence.rows) else quiet + len(new)
+        if quiet >= _QUIET and weight_of(evidence, curator) > 0.5:
             break
     report("Measuring", 1)
     return evidence, fitter
+
+
+def weight_of(evidence: Evidence, curator: Curator) -> float:
+    """The prior's part, from 0 to 1, of what can be known of a correlation in the median column.
+
+    Second moments give each with a deviation of about `_NOISE` * columns * sigma / rows.
+    """
+    assert evidence.prior is not None
+    varied, sigma = list(evidence.domain.varied), curator.sigma(curator.accountant.budget.rho)
+    rows = float(np.median(evidence.prior.rows[varied]))
+    return rows / (rows + max((evidence.rows / (_NOISE * len(varied) * sigma)) ** 2, _LEAST_ROWS))
 
 
 def _is_surprised(model: Model, marginals: list[Marginal], rows: float) -> bool:
