@@ -56,7 +56,7 @@ class Most:
     CROWDING, DECIMAL_MARK, SURVEY = 0.02, 0.04, 0.3
     LISTS, RARER_LABELS, LAST_LOOKS, ARITHMETIC = 0.08, 0.04, 0.12, 0.06
     CLOSE_PAIR, RARE_OUTCOME, ANALYSES = 0.02, 0.12, 0.3
-    UNFORESEEN = 0.02  # For the cells that a prior lacks.
+    UNFORESEEN = 0.015  # For the cells that a prior lacks.
     USED_KEYS, COPIES = 0.25, 0.2  # Of lookups.
     CONSTANT, CONSTANT_IF_LONG = 0.01, 0.05  # A long table's are then counted once a person.
 
@@ -100,7 +100,8 @@ class WithPrior:
     ONE_WAY, ROUNDS, WORKLOAD = 0.3, 0.4, 0.15
     CHOICES = 0.25  # Of each round.
     MOMENTS = (0.9, 0.2)  # Of what is left, if the prior is worth nothing and if it is exact.
-    RARE_VALUES = 0.4  # The least that refining keeps, if a column has values that are new.
+    ABSENT = 0.3  # The most of that, for the values that seem to be only the prior's.
+    RARE_VALUES = 0.6  # The least that refining keeps, if a column has values that are new.
 
 
 class Refining:

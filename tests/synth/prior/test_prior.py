@@ -95,11 +95,11 @@ def test_values_come_from_the_private_table_alone():
             **{x: pl.when(masks[x]).then(pl.lit(y)).otherwise(x) for x, y in values.items()}
         )
 
-    real = with_some(real, 0.06, ward="hill", visits=-9)
+    real = with_some(real, 0.1, ward="hill", visits=-9)
     prior = with_some(town(seed=1), 0.1, ward="marsh", job=12, age=999)
     made = borrowed(real, prior)[0].sample(seed=0)
-    assert (made["ward"] == "hill").mean() == pytest.approx(0.06, abs=0.025)
-    assert (made["visits"] == -9).mean() == pytest.approx(0.06, abs=0.025)
+    assert (made["ward"] == "hill").mean() == pytest.approx(0.1, abs=0.025)
+    assert (made["visits"] == -9).mean() == pytest.approx(0.1, abs=0.025)
     assert "marsh" not in made["ward"] and made["job"].max() < 12 and made["age"].max() < 120
 
 

@@ -26,8 +26,8 @@ from tabveil.synth.prior.trust import Trust
 from tabveil.synth.select.task import Selector, Task
 
 _PARTICLES = 512
-_COMMON = 0.03
-"""With this share of the rows in one gap of the prior's values, a column is surveyed anew."""
+_COMMON = 7
+"""In deviations of a survey's noise: the rows of a value that it would surely find."""
 _MOST_CHANGE = 2.0
 """If the share of a column's first or last code changes by a larger factor, so may its tail."""
 _TAIL, _TAIL_ERROR, _FOR_A_TAIL = 0.01, 1 / 1500, 0.03
@@ -64,8 +64,9 @@ class Borrower:
             self._fits[column.name] = vetting.fits(column, sketch, public, about, brief.date_order)
         if numbers := [x for x, _ in offers if x.bins and self._fits[x.name]]:
             asker = replace(asker, rho=Most.UNFORESEEN * plan.rho).with_noise(rows / 2500)
-            self._unforeseen = vetting.unforeseen(numbers, public, rows, asker, found.crowding)
-            self._fits |= {name: x < _COMMON for name, x in self._unforeseen.items()}
+            self._unforeseen = vetting.unforeseen(numbers, public, rows, asker)
+            common = _COMMON * self._curator.sigma(plan.column * Look.VALUES) / rows
+            self._fits |= {name: x < common for name, x in self._unforeseen.items()}
         for column, sketch in (x for x in offers if self._fits[x[0].name]):
             found.sketches[column.name], found.notes[column.name] = sketch, column.kind
             found.warnings += sketch.warnings
@@ -98,8 +99,10 @@ class Borrower:
             if prior
             else found.plan.moments
         )
-        found.plan = replace(plan, moments=moments)
         rounds.recount(self._trust, self._curator, evidence, free - moments)
+        rounds.confirm(self._trust, self._curator, evidence, moments * WithPrior.ABSENT)
+        left = plan.available("marginals", self._curator.accountant)
+        found.plan = replace(plan, moments=left if moments else 0)
 
     def settle(self, found: Discovery, evidence: Evidence) -> None:
         """Once the other columns are refined: no rows where the prior or the counts have none."""
@@ -131,8 +134,10 @@ class Borrower:
         columns, sketches = found.columns, found.sketches
         needs = {name: 1 + 4 * has_shape(columns[name]) for name in sketches}
         lacking = {name for name, x in sketches.items() if x.rest and x.rest.stands_out(LIKELY)[0]}
-        lacking |= {name for name in self._unforeseen if self._fits[name]}
+        lacking |= self._unforeseen.keys()
         for j, (name, column) in enumerate(columns.items()):
+            if j in self._trust.found and self._has_strangers(j, column):
+                lacking.add(name)
             if not self._fits.get(name) or column.anchor or column.formula:
                 continue
             if name not in lacking and self._knows_tails(j, column, rows):
@@ -141,6 +146,13 @@ class Borrower:
                 columns[name] = coarsened(column)
         part = sum(needs[name] for name in sketches) / max(sum(needs.values()), 1)
         return max(part, WithPrior.RARE_VALUES if lacking else 0)
+
+    def _has_strangers(self, j: int, column: Column) -> bool:
+        """Whether the marginals show more rows with the spare code than the prior explains."""
+        if (code := column.spare) is None:
+            return False
+        counted, usual = self._trust.counted[j], self._trust.expected[j][code] * bool(column.bins)
+        return bool(counted.shares[code] - 2 * usual > threshold(counted.sigmas[code], LIKELY))
 
     def _knows_tails(self, j: int, column: Column, rows: float) -> bool:
         if not has_shape(closed(column)) or column.size == 1:

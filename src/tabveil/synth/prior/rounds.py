@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from tabveil.measurements.evidence import Evidence, Marginal
+from tabveil.measurements.queries import View
 from tabveil.measurements.significance import HINT, threshold
 from tabveil.privacy.curator import Curator
 from tabveil.runtime.events import report
@@ -24,10 +25,12 @@ _FEWER = 2
 _QUIET = 3
 """So many picks in a row must find nothing wrong."""
 _NOISE, _LEAST_ROWS = 5.5, 100
-"""See `weight_of`. However much noise there is, a prior that is worth so few rows is not trusted."""
+"""See `weight_of`. At any noise, a prior that is worth so few rows is not trusted."""
 _SAMPLING = 4
 """The variance of a cell between two samples of one population, over its rows. It would be 2 if
 people did not come in families."""
+_PROOF = 5
+"""A code that seems absent is counted until its rows in the prior are so many deviations."""
 _CELLS = 10
 """A column is counted again in about so many. The prior divides each among its codes."""
 
@@ -89,5 +92,26 @@ def recount(trust: Trust, curator: Curator, evidence: Evidence, rho: float) -> N
     for view, part in zip(views, parts.tolist(), strict=True):
         if part:
             evidence.marginals.append(curator.marginal((view,), rho * part, "recounts"))
+    _update(trust, evidence)
+
+
+def confirm(trust: Trust, curator: Curator, evidence: Evidence, most: float) -> None:
+    """Among hundreds of codes some seem absent by chance. So those are counted apart, afresh."""
+    asked, sizes = {}, evidence.domain.sizes
+    for j, absent in trust.absent.items():
+        rows = trust.expected[j][absent] * evidence.rows
+        sigmas = trust.counted[j].sigmas[absent] * evidence.rows
+        if (unsure := rows[(rows > sigmas) & (rows < 2 * _PROOF * sigmas)]).size:
+            view = View.merging(j, np.where(absent, np.arange(sizes[j]), -1))
+            asked[view] = (_PROOF * curator.sigma(1) / unsure.min()) ** 2
+    for view, rho in asked.items() if most else ():
+        rho *= min(1, most / sum(asked.values()))
+        evidence.marginals.append(curator.marginal((view,), rho, "recounts"))
+    if asked:
+        _update(trust, evidence)
+
+
+def _update(trust: Trust, evidence: Evidence) -> None:
+    """A rival method has no prior in its evidence."""
     expected = trust.update(evidence)
     evidence.prior = evidence.prior and expected

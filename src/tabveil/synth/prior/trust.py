@@ -44,6 +44,7 @@ class Trust:
         self._judged = -1
         self.found: dict[int, Posterior] = {}
         self.counted: dict[int, Counted] = {}
+        self.expected: dict[int, Array] = {}
         self.absent: dict[int, Array] = {}
 
     def update(self, evidence: Evidence) -> PriorMixture:
@@ -97,6 +98,7 @@ class Trust:
             factors = np.minimum(found.shares / expected, _MOST_FACTOR)
             further = np.maximum(found.shares - factors * expected, 0)
             self.found[j], self._factors[j] = found, (factors, further)
+            self.expected[j] = expected
             self.absent[j] = margins.absent(expected, counted[j], sampling + self.shift(j))
             blocks[j] = factors[:, None] * block + further[:, None]
             blocks[j] /= blocks[j].sum(axis=0)

@@ -14,19 +14,20 @@ from tabveil.columns import forms
 from tabveil.columns.asking import Answer
 from tabveil.columns.encode.column import Bin, Column, Label
 from tabveil.columns.encode.questions import Facet, Listed, Pieces
+from tabveil.columns.encode.weighted import Weighted
 from tabveil.columns.forms import Sketch
 from tabveil.io.read.cells import Table
 from tabveil.measurements.significance import CLEAR, HINT, LIKELY, threshold
 from tabveil.runtime.arrays import Array
-from tabveil.synth.discover import rare
 from tabveil.synth.discover.asking import PrivateAsker
-from tabveil.synth.discover.crowding import Crowding
 from tabveil.synth.discover.grouping import seen_bins
 
 _GROWTH = 3
 """A class may have so many times its share in the prior, which reweighting can make up."""
 _MOST_FOREIGN = 0.3
 """Of the rows: those that may have none of the prior's values, where none of theirs is common."""
+_WHOLE = 256
+"""A row's weight, which its unforeseen cells share."""
 _GROSS = 1 / 25
 """The noise that will do, as a share of the rows, for what many of them would show."""
 
@@ -71,23 +72,28 @@ def fits(
 
 
 def unforeseen(
-    columns: Sequence[Column], public: Table, rows: float, asker: PrivateAsker, crowding: Crowding
+    columns: Sequence[Column], public: Table, rows: float, asker: PrivateAsker
 ) -> dict[str, float]:
     """The columns of numbers that have more cells in some gap of the prior's values, or beyond
     them, than it would; and the share of the rows in the fullest.
 
     Few rows have two such cells, so one count of all columns has far less noise than `fits` has.
+    What it suspects is counted again, with twice the allowance.
     """
-    questions, found = [_classes(column) for column in columns], {}
-    wanted = [rare.Wanted(x, np.where(_is_foreign(x), 0, np.inf)) for x in questions]
-    for question, (counts, sigmas) in zip(
-        questions, rare.count(wanted, rows, asker, crowding), strict=True
-    ):
-        excess = counts - _GROWTH * rows * _shares(question, public)
-        shown = excess > sigmas * threshold(1, LIKELY / 2, int(np.isfinite(sigmas).sum()))
-        if shown.any():
-            found[question.column.name] = float(excess[shown].max() / rows)
-    return found
+    questions = tuple(_classes(column) for column in columns)
+    owners = np.repeat([x.name for x in columns], [x.size for x in questions])
+    most = _GROWTH * rows * np.concatenate([_shares(x, public) for x in questions])
+    suspects = np.concatenate([_is_foreign(x) for x in questions])
+    for part, rate in ((1, LIKELY), (2, CLEAR)):
+        weights = np.split(_WHOLE * suspects, np.cumsum([x.size for x in questions])[:-1])
+        vectors = Weighted(questions, tuple(tuple(x.tolist()) for x in weights))
+        excess = asker.scaled(part).weighted(vectors, _WHOLE) / _WHOLE - most
+        suspects &= excess > threshold(asker.sigma(part), rate)
+        if not suspects.any():
+            break
+    return {
+        x: float(excess[suspects & (owners == x)].max() / rows) for x in owners[suspects].tolist()
+    }
 
 
 def _shares(question: Facet | Pieces, public: Table) -> Array:
