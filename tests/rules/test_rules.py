@@ -9,6 +9,7 @@ from tabveil import TabveilError, TabveilWarning
 from tabveil.columns.decode import decode
 from tabveil.columns.encode.column import Bin, Column, Label
 from tabveil.columns.render import spelled
+from tabveil.rules.enforce import Enforcer
 from tabveil.rules.evaluate import Evaluator
 from tabveil.rules.judge import Judge
 from tabveil.rules.parse import parse_rule
@@ -54,6 +55,18 @@ def test_the_evaluator_agrees_with_sqlite(rule):
     judge = Judge(rules, {column.name: column for column in columns})
     assert judge.broken(decoded)[1].tolist() == expected
     assert judge.of(rules[1:]).broken(decoded).tolist() == [expected]
+
+
+def test_a_swapped_cell_of_an_equation_takes_its_value_along():
+    rng, missing = np.random.default_rng(0), Label("", 1, role="missing")
+    columns = [Column(n, "integer", (Bin(0, 9, 0),), (missing,)) for n in "ab"]
+    columns.append(Column("c", "category", (), (Label("x", 0), Label("y", 1)), holds="text"))
+    rules = [parse_rule(text, "abc") for text in ("a = b", "c = 'x' OR a IS NULL")]
+    codes = np.array([rng.random(500) < 0.7, np.zeros(500), rng.random(500) < 0.3], np.uint8)
+    decoded = decode(columns, codes, {}, rng)
+    Enforcer(rules, columns, {}, rng).enforce(decoded, lambda _: pytest.fail("swaps would do"))
+    assert (np.isnan(decoded.values["a"]) == (decoded.pieces["a"] == 1)).all()
+    assert decoded.pieces["a"].sum() == codes[0].sum()
 
 
 def test_the_pieces_of_a_code_get_their_shares_and_owe_nothing_to_another_column():

@@ -24,6 +24,9 @@ from tabveil.privacy import contributions, counts
 from tabveil.runtime import cluster
 from tabveil.synth.run.synthesis import run
 
+NARROW = ["id", "ward", "fee"]
+"""Each pass over the parts waits for the scheduler, and fewer columns take fewer passes."""
+
 
 @pytest.fixture(scope="module")
 def client():
@@ -37,7 +40,7 @@ def client():
 
 @pytest.fixture
 def path(tmp_path, small_parts):
-    visits().write_parquet(tmp_path / "visits.parquet")
+    visits().select(NARROW).write_parquet(tmp_path / "visits.parquet")
     return tmp_path / "visits.parquet"
 
 
@@ -45,11 +48,16 @@ def path(tmp_path, small_parts):
     "options", [{"unit": "row"}, {"person": "id", "max_rows": 3}], ids=["rows", "people"]
 )
 def test_the_counts_equal_the_local_ones(client, path, options, monkeypatch):
+    """In a file of people, each one's rows span the parts."""
     if "person" in options:
-        visits().write_csv(path := path.with_suffix(".csv"))
+        visits().select(NARROW).write_csv(path := path.with_suffix(".csv"))
+    else:
+        visits().drop("id", "age").write_parquet(path)
     local = exact_answers(path, **options)
     monkeypatch.setattr(counts.exact, "_count", lambda *_: pytest.fail("the driver counted"))
     assert exact_answers(path, cluster=client, **options) == local
+    capped = visits()["id"].value_counts()["count"].clip(0, options.get("max_rows")).sum()
+    assert local[0][0] == [capped]
 
 
 def test_linked_tables_give_the_same_answers(client, small_parts, tmp_path, monkeypatch):
@@ -72,39 +80,10 @@ def test_linked_tables_give_the_same_answers(client, small_parts, tmp_path, monk
     assert answers(cluster=client) == local
 
 
-def test_a_person_whose_rows_span_the_parts_is_capped(client, path):
-    exact = exact_answers(path, cluster=client, person="id", max_rows=2, method="mst")[0]
-    assert exact[0] == [visits()["id"].value_counts()["count"].clip(0, 2).sum()]
-
-
-def test_a_killed_worker_loses_nothing_and_counts_nothing_twice(client, path, monkeypatch):
-    local, mark, on_cells = (
-        exact_answers(path, method="mst", unit="row"),
-        path.with_name("died"),
-        counts._on_cells,
-    )
-
-    def fatal(*arguments):
-        """Once, after the work and before its result is handed in."""
-        result = on_cells(*arguments)
-        with contextlib.suppress(FileExistsError):
-            mark.touch(exist_ok=False)
-            os.kill(os.getpid(), signal.SIGKILL)
-        return result
-
-    def swapped(job, *given, **named):
-        return partial(fatal if job is on_cells else job, *given, **named)
-
-    monkeypatch.setattr(counts, "partial", swapped)
-    assert exact_answers(path, cluster=client, method="mst", unit="row") == local
-    assert mark.exists()
-    client.wait_for_workers(2)
-
-
 def test_the_command_takes_an_address(client, path):
     options = ["--epsilon", 1, "--cluster", client.scheduler.address, "--rows", 50, "--unit", "row"]
     assert command("synth", path, "-o", path.with_name("out.csv"), *options) == 0
-    assert read_text(path.with_name("out.csv")).shape == (50, 6)
+    assert read_text(path.with_name("out.csv")).shape == (50, 3)
 
 
 def test_a_table_in_memory_is_counted_where_it_is(client):
@@ -188,3 +167,27 @@ def test_without_dask_the_extra_is_named(path, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(TabveilError, match=r"\[dask\]"):
         exact_answers(path, cluster="tcp://127.0.0.1:1")
+
+
+def test_a_killed_worker_loses_nothing_and_counts_nothing_twice(client, path, monkeypatch):
+    """The last, so that no test waits for the new worker's imports."""
+    local, mark, on_cells = (
+        exact_answers(path, method="mst", unit="row"),
+        path.with_name("died"),
+        counts._on_cells,
+    )
+
+    def fatal(*arguments):
+        """Once, after the work and before its result is handed in."""
+        result = on_cells(*arguments)
+        with contextlib.suppress(FileExistsError):
+            mark.touch(exist_ok=False)
+            os.kill(os.getpid(), signal.SIGKILL)
+        return result
+
+    def swapped(job, *given, **named):
+        return partial(fatal if job is on_cells else job, *given, **named)
+
+    monkeypatch.setattr(counts, "partial", swapped)
+    assert exact_answers(path, cluster=client, method="mst", unit="row") == local
+    assert mark.exists()

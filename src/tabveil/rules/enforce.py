@@ -73,9 +73,9 @@ class Enforcer:
         """Change `decoded` in place. Returns how many rows the model could not supply."""
         self._reconcile(decoded)
         if self._swapped:
-            self._define(decoded)
             own = decoded.only(column.name for column in self._involved)
             mend(own, self._rules, self._by_name, self._swapped, self._judged, self._rng)
+            decoded.put(slice(None), own)  # Working a column out may have replaced its arrays.
         bad = self._settle(decoded)
         passing = max(1 - bad.size / max(len(decoded), 1), 0.01)
         for _ in range(_POOLS):

@@ -97,12 +97,9 @@ class Judge:
         pieces, values = decoded.pieces[name], decoded.values[name]
         if name not in self._edges:
             return pieces.astype(np.int32, copy=False)
-        places, edges = self._columns[name].codes.size, self._edges[name]
-        return np.where(
-            values == values,
-            places + edges.searchsorted(values, "right") if edges.size else places,
-            pieces,
-        )
+        first, edges = np.int32(self._columns[name].codes.size), self._edges[name]
+        places = edges.searchsorted(values, "right") if edges.size else 0
+        return np.where(np.isnan(values), pieces, first + places)
 
     def _tabulated(self, rule: Rule, shape: Sequence[int]) -> Array:
         """The rule is evaluated on one row of each combination of levels."""

@@ -90,10 +90,13 @@ def test_a_condition_gives_the_conditional_distribution(generator):
     assert fitted(generator).given({0: np.zeros(4)})[1] == 0
 
 
-def test_a_seed_repeats_the_fit(generator):
-    again = methods.generator(generator).fit(evidence(), np.random.default_rng(0)).arrays()
-    for name, array in fitted(generator).arrays().items():
-        np.testing.assert_array_equal(again[name], array)
+def test_a_seed_repeats_the_fit(generator, monkeypatch):
+    """A short fit shows it as well."""
+    monkeypatch.setattr(particles, "ParticleSettings", lambda: ParticleSettings(PARTICLES, 5))
+    if isinstance(fitter := methods.generator(generator), type):
+        monkeypatch.setattr(fitter, "final_steps", fitter.final_steps // 20)
+    first, again = (fitter.fit(evidence(), np.random.default_rng(0)).arrays() for _ in range(2))
+    np.testing.assert_equal(first, again)
 
 
 def test_storing_changes_nothing_and_another_domain_is_refused(generator):

@@ -141,7 +141,7 @@ def test_privpgds_steps_agree(stand_in, compiled_quickly, one_thread, cliques, b
     """The second case has more columns than a batch can move, and two steps in each epoch."""
     settings = ParticleSettings(particles=5000, batch=batch, epochs=1, rate=1e-3, final_rate=5e-4)
     run = Descent(DOMAIN.sizes, targets_on(cliques), settings)
-    start = np.random.default_rng(1).random((6, 5000)).astype(np.float32)
+    start = np.random.default_rng(1).random((6, 5000), np.float32)
     expected = descent.descend(run, np.random.default_rng(1), force) - start
     with on_device("gpu"):
         found = accelerated.descend(run, np.random.default_rng(1), force) - start

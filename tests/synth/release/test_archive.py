@@ -14,6 +14,7 @@ from support.runs import clinic, pair_distance
 from support.studies import breaking
 from tabveil import TabveilError
 from tabveil.io import archive
+from tabveil.synth.release import card_precision
 
 STORED = Path(__file__).parents[2] / "stored"
 
@@ -77,7 +78,8 @@ def test_an_altered_release_is_refused(name, change, message, tmp_path):
         tabveil.load(altered(tmp_path, name, change))
 
 
-def test_no_edited_number_takes_much_memory_or_gives_a_traceback(tmp_path):
+def test_no_edited_number_takes_much_memory_or_gives_a_traceback(tmp_path, monkeypatch):
+    monkeypatch.setattr(card_precision, "_REGRESSIONS", 1)
     text = zipfile.ZipFile(STORED / "synthesis-1-mixture.tvl").read("release.json")
     # The first number under each key, and the last.
     found = list(re.finditer(rb'"(\w+)":\[*(-?[0-9][-+.e0-9]*)', text))

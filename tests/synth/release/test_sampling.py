@@ -5,7 +5,10 @@ import pytest
 import tabveil
 from support.runs import CLINIC_SCHEMA, clinic, distance, pair_distance, synth
 from tabveil import TabveilError
+from tabveil.runtime import limits
+from tabveil.synth.generate.mixture.model import Mixture
 from tabveil.synth.methods import GENERATORS
+from tabveil.synth.release import drawing
 
 
 @pytest.fixture(scope="module", params=GENERATORS)
@@ -18,9 +21,18 @@ def test_each_generator_refits_the_same_measurements(release, clinic_release):
     assert pair_distance(clinic(), release.sample(seed=0)) < 0.04
 
 
-@pytest.mark.parametrize("rows", [0, 1, 777, 160_001])
-def test_exactly_the_rows_asked_for(release, rows):
+@pytest.mark.parametrize("rows", [0, 1, 777, 30_001])
+def test_exactly_the_rows_asked_for(release, rows, monkeypatch):
+    monkeypatch.setattr(limits, "PART_CELLS", 100_000)
     assert release.sample(rows).shape == (rows, 4)
+
+
+def test_far_more_rows_than_the_table_has_are_as_good_unmatched(clinic_release, monkeypatch):
+    monkeypatch.setattr(limits, "PART_CELLS", 400_000)
+    matched = pair_distance(clinic(), clinic_release.sample(110_000, seed=0))
+    monkeypatch.setattr(drawing, "_MATCHED_ROWS", (0, 10**6))
+    monkeypatch.delattr(Mixture, "rows")
+    assert pair_distance(clinic(), clinic_release.sample(110_000, seed=0)) < 1.05 * matched
 
 
 def test_a_seed_repeats_also_after_saving(release, tmp_path):

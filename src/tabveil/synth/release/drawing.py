@@ -31,7 +31,7 @@ from tabveil.synth.release.thinning import align, thin
 _MATCHED_ROWS, _MATCHED_TIMES = (500_000, 3_000_000), 20
 """Past so many times the table's rows, within these limits, rows are drawn and not matched. They
 then have under a twentieth of the sampling variance that the real rows have."""
-_THREADS = 3
+_THREADS = 2
 """Each holds a block."""
 
 
@@ -73,7 +73,7 @@ class Drawing:
         is_matched = count <= np.clip(_MATCHED_TIMES * self._rows, *_MATCHED_ROWS)
         agreed = () if self._is_conditioned else analyses
         draw = self.model.rows if is_matched else self.model.draws
-        # Matching gains from large blocks, and the rest is quicker on small ones.
+        # Matching gains from large blocks. Without it, the threads share the memory of one.
         size = limits.part_rows(len(columns) * (1 if is_matched else _THREADS))
         blocks, forced, off = max(1, -(-count // size)), 0, 0.0
 
@@ -85,8 +85,8 @@ class Drawing:
             decoded, left = agreeing(decoded, partial(self.plain, rng=rng), agreed, columns, rng)
             return decoded, altered, left
 
-        threads = Threads(_THREADS if not is_matched else 2)
-        for decoded, altered, left in threads.map(block, list(enumerate(rng.spawn(blocks)))):
+        jobs = list(enumerate(rng.spawn(blocks)))
+        for decoded, altered, left in Threads(_THREADS).map(block, jobs):
             forced, off = forced + altered, max(off, left)
             yield decoded
         if off > 1:

@@ -1,7 +1,7 @@
 """One table of a release: its public facts, its noisy measurements and the model of them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -36,6 +36,10 @@ class TableModel:
     """Another fit that stands in until then, while links are measured. It is never saved."""
     fitter: Fitter | None = None
     """The selector's. A last fit by the method's own generator goes on from where it stands."""
+
+    def __getstate__(self) -> dict[str, object]:
+        """A pickle or a copy leaves out what was kept for speed."""
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
     def fitted(
         self,

@@ -26,9 +26,9 @@ _COMMON = 0.4
 """A column's commonest code is no item if it has more than this share of the rows."""
 _LEAST_ROWS, _MOST_ITEMS = (3, 20), (2800, 280)
 """Of the items that enter pairs, and triples. So there are under 4 million sets of each kind."""
-_PAIRED_WIDTH, _TRIPLED_WIDTH = 100, 13
-"""So many of a row's items enter pairs, on average. Triples are matched in rows of no more than
-the second. These keep the time linear in the columns."""
+_PAIRED_WIDTH, _TRIPLED_COLUMNS = 100, 16
+"""So many of a row's items enter pairs, on average, and a table of more columns has no triples
+matched. These keep the time linear in the columns."""
 
 
 class Items:
@@ -43,6 +43,7 @@ class Items:
         self.numbers[columns, order - domain.starts[columns]] = np.arange(order.size)
         self.shares, self._weights = shares[order], model.weights
         self._by_particle = model.shares[order[: _MOST_ITEMS[0]]]
+        self._is_narrow = len(domain.varied) <= _TRIPLED_COLUMNS
         self._last: tuple[tuple[int, int], Array] | None = None
 
     def matched(self, rows: int) -> tuple[int, int]:
@@ -52,7 +53,7 @@ class Items:
             for least, most in zip(_LEAST_ROWS, _MOST_ITEMS, strict=True)
         )
         paired = min(paired, int((np.cumsum(self.shares) <= _PAIRED_WIDTH).sum()))
-        return paired, tripled if self.shares.sum() <= _TRIPLED_WIDTH else 0
+        return paired, tripled if self._is_narrow else 0
 
     def of_sets(self, paired: int, tripled: int) -> Array:
         """Each set's share of the rows. Sets with two codes of one column are never looked up."""

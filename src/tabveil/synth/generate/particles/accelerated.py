@@ -56,7 +56,7 @@ def _steps(shape: _Padding, packed: PackedTargets, state: Any, moves: Moves, out
         if outside is not None:
             gradient += outside[columns]
         count, before = state.shape[2], state[:, columns]
-        past = jnp.arange(count) - move.windows[columns, None]
+        past = jnp.arange(count) - move.window
         within = jnp.where(past < 0, past + count, past) < shape.moving
         x, m, v = adam_step(problem.ADAM, before, gradient, move.rate, 1, jnp.sqrt)
         after = jnp.where(within & pulled[:, None], jnp.stack([jnp.clip(x, 0, 1), m, v]), before)

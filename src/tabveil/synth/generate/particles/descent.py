@@ -11,8 +11,8 @@ from tabveil.synth.generate.particles.problem import AXES, Descent, Force, Moves
 from tabveil.synth.generate.particles.slices import Bank
 
 F = np.float32
-_Runs = tuple[tuple[int, int, int], ...]
-"""Each is a first particle, its offset in the gradient, and a length."""
+_CHUNK = 2048
+"""Particles whose gradients stay in the first cache while all terms add to them."""
 
 
 def descend(run: Descent, rng: np.random.Generator, force: Force | None = None) -> Array:
@@ -49,7 +49,7 @@ def _steps(
     fields: Array,
 ) -> None:
     """Count the particles on the chosen terms' meshes, find the terms' pulls, and move a window of
-    each column's particles. A part of the particles always goes to the same thread, which alone
+    the particles. A part of the particles always goes to the same thread, which alone
     touches them for a term of up to two columns."""
     for step in range(len(terms)):
         batch, firsts, parts = terms[step], moves.firsts[step], counts.shape[1]
@@ -57,10 +57,10 @@ def _steps(
             _count(batch, nodes, counts, np.int64(part), parts)
         for slot in numba.prange(len(batch)):
             _pull(packed, batch[slot], firsts[slot], slices, state[0], counts[slot], fields[slot])
-        own, windows, rate, mesh = weights[step], moves.windows[step], moves.rate[step], packed.mesh
+        own, window, rate, mesh = weights[step], moves.window[step], moves.rate[step], packed.mesh
         for part in numba.prange(parts):
-            share = np.int64(part), parts
-            _advance(batch, own, outside, fields, windows, rate, moving, mesh, state, nodes, share)
+            place = np.int64(part), parts, window, moving
+            _advance(batch, own, fields, outside, rate, mesh, state, nodes, place)
 
 
 @kernel
@@ -70,36 +70,6 @@ def _count(terms: Array, nodes: Array, counts: Array, part: int, parts: int) -> 
         if terms[slot, AXES] < 3:
             across, down = nodes[terms[slot, 0]], nodes[terms[slot, 1]]
             transport.count(across[own], down[own], counts[slot, part])
-
-
-@kernel
-def _advance(
-    terms: Array,
-    weights: Array,
-    outside: Array,
-    fields: Array,
-    windows: Array,
-    rate: F,
-    moving: float,
-    mesh: Array,
-    state: Array,
-    nodes: Array,
-    share: tuple[int, int],
-) -> None:
-    part, parts = share
-    low, high = part * nodes.shape[1] // parts, (part + 1) * nodes.shape[1] // parts
-    pulled, count = np.empty(len(terms) * AXES, np.int64), 0
-    for column in terms[:, :AXES].flat:
-        pulled[count] = column
-        count += column not in pulled[:count]
-    gradients = np.empty((count, int(moving * (high - low))), F)
-    # The windows of two columns overlap, so all gradients are gathered before any moves.
-    for i in range(count):
-        runs = _runs(windows[pulled[i]], low, high, gradients.shape[1])
-        _gather(terms, weights, pulled[i], runs, outside, nodes, fields, gradients[i])
-    for i in range(count):
-        runs = _runs(windows[pulled[i]], low, high, gradients.shape[1])
-        _move(pulled[i], runs, gradients[i], rate, mesh[pulled[i]], state, nodes)
 
 
 @kernel
@@ -131,61 +101,49 @@ def _pull(
 
 
 @kernel
-def _runs(window: int, low: int, high: int, moving: int) -> _Runs:
-    """`moving` of the particles from `low` to `high`, wrapping around. The rest are masked."""
-    start = low + window % max(high - low, 1)
-    length = min(moving, high - start)
-    return (start, start * 0, length), (low, length, moving - length)
-
-
-@kernel
-def _gather(
+def _advance(
     terms: Array,
     weights: Array,
-    column: int,
-    runs: _Runs,
-    outside: Array,
-    nodes: Array,
     fields: Array,
-    gradient: Array,
+    outside: Array,
+    rate: F,
+    mesh: Array,
+    state: Array,
+    nodes: Array,
+    place: tuple[int, int, int, float],
 ) -> None:
-    local = np.empty(transport.MESH**2, F)
-    for i in range(gradient.size):
-        gradient[i] = 0
-    for start, offset, length in runs:
-        if outside.size:
-            _add(outside[column][start : start + length], F(1), gradient[offset : offset + length])
+    """Move a window of one part's particles, which wraps around. The rest are masked."""
+    part, parts, window, moving = place
+    low, high = part * nodes.shape[1] // parts, (part + 1) * nodes.shape[1] // parts
+    start, left = low + window % max(high - low, 1), int(moving * (high - low))
+    gradients, is_pulled = np.empty((len(mesh), _CHUNK), F), np.zeros(len(mesh), np.bool_)
+    for column in terms[:, :AXES].flat:
+        is_pulled[column] = True
+    # Another core may have written a field. Reading it in order is far quicker than at random.
     for slot in range(len(terms)):
-        term, weight = terms[slot], weights[slot]
-        for axis in range(term[AXES]):
-            if term[axis] != column:
-                continue
-            field = fields[slot, axis]
-            # Another core may have written it. Reading it in order is far quicker than at random.
-            for i in range(local.size if term[AXES] < 3 else 0):
-                local[i] = field[i]
-            for start, offset, length in runs:
-                run, goal = slice(start, start + length), gradient[offset : offset + length]
-                if term[AXES] == 3:
-                    _add(field[run], weight, goal)
-                else:
-                    transport.gather(local, nodes[term[0]][run], nodes[term[1]][run], weight, goal)
-
-
-@kernel
-def _add(source: Array, weight: np.float32, goal: Array) -> None:
-    for i in range(goal.size):
-        goal[i] += weight * source[i]
-
-
-@kernel
-def _move(
-    column: int, runs: _Runs, gradient: Array, rate: F, mesh: int, state: Array, nodes: Array
-) -> None:
-    for start, offset, length in runs:
-        run, g = slice(start, start + length), gradient[offset : offset + length]
-        x, m, v = state[0, column][run], state[1, column][run], state[2, column][run]
-        for i in range(length):
-            moved, m[i], v[i] = adam_step(problem.ADAM, (x[i], m[i], v[i]), g[i], rate, F(1))
-            x[i] = min(max(moved, F(0)), F(1))
-        transport.locate(x, mesh, nodes[column][run])
+        for axis in range(terms[slot, AXES] if terms[slot, AXES] < 3 else 0):
+            for node in range(0, mesh[terms[slot, 0]] * transport.MESH, 16):
+                gradients[0, 0] += fields[slot, axis, node]
+    while left:
+        size = min(_CHUNK, left, high - start)
+        run = slice(start, start + size)
+        for column in range(len(mesh)):
+            for i in range(size if is_pulled[column] else 0):
+                gradients[column, i] = outside[column, start + i] if outside.size else 0
+        for slot in range(len(terms)):
+            term, weight = terms[slot], weights[slot]
+            for axis in range(term[AXES]):
+                field, goal = fields[slot, axis], gradients[term[axis]][:size]
+                if term[AXES] < 3:
+                    transport.gather(field, nodes[term[0]][run], nodes[term[1]][run], weight, goal)
+                for i in range(size if term[AXES] == 3 else 0):
+                    goal[i] += weight * field[np.uint64(start + i)]
+        for column in range(len(mesh)):
+            if is_pulled[column]:
+                x, m, v = state[0, column][run], state[1, column][run], state[2, column][run]
+                for i in range(size):
+                    before, slope = (x[i], m[i], v[i]), gradients[column, i]
+                    moved, m[i], v[i] = adam_step(problem.ADAM, before, slope, rate, F(1))
+                    x[i] = min(max(moved, F(0)), F(1))
+                transport.locate(x, mesh[column], nodes[column][run])
+        start, left = low if start + size == high else start + size, left - size

@@ -26,12 +26,12 @@ class ParticleSettings:
     """`particles` and `rate` are the authors'. The rest are judgements: see docs/privpgd.md."""
 
     particles: int = 100_000
-    epochs: int = 300
+    epochs: int = 260
     slices: int = 4
     batch: int = 4
     """Marginals in each step."""
     moving: float = 0.5
-    """The share of each column's particles that one step moves. The rest are masked."""
+    """The share of the particles that one step moves. The rest are masked."""
     rate: float = 0.1
     final_rate: float = 0.0012
 
@@ -91,8 +91,8 @@ class Moves(NamedTuple):
     """The terms in its batch."""
     firsts: Array
     """The first direction for each of them."""
-    windows: Array
-    """For each column, where the particles that move begin."""
+    window: Array
+    """Where the particles that move begin."""
     rate: Array
 
 
@@ -111,7 +111,7 @@ class Descent:
     def first_state(self, rng: np.random.Generator) -> Array:
         """(3, columns, particles): uniform positions, and Adam's two averages."""
         state = np.zeros((3, self.packed.mesh.size, self.settings.particles), F)
-        state[0], state[2] = rng.random(state[0].shape), 1e-4
+        state[0], state[2] = rng.random(state[0].shape, F), 1e-4
         return state
 
     def moves(self, rng: np.random.Generator, by_step: bool) -> Iterator[Moves]:
@@ -121,7 +121,7 @@ class Descent:
             epoch = Moves(
                 np.resize(rng.permutation(len(self.packed.terms)), shape),
                 rng.integers(DIRECTIONS, size=shape),
-                rng.integers(settings.particles, size=(self.steps, self.packed.mesh.size)),
+                rng.integers(settings.particles, size=self.steps),
                 np.full(self.steps, rate, F),
             )
             cuts = [np.split(x, self.steps if by_step else 1) for x in epoch]
