@@ -15,6 +15,7 @@ from support.clinic_tables import LINKS, clinic, long_table
 from support.replay import QUESTIONS, Leak, Tape, check_neighbour, private, record
 from support.runs import request, verification_of
 from tabveil.columns.encode import summaries, window
+from tabveil.columns.encode.questions import Unlisted
 from tabveil.io.read.database import open_database
 from tabveil.io.read.source import open_source
 from tabveil.privacy import contributions, curator, links
@@ -215,7 +216,14 @@ def test_verify_with_one_more_person(kind, y, tape_of, monkeypatch, tmp_path):
 
 def test_every_question_is_asked_and_every_table_is_compared(tape_of):
     asked = {call[0] for kind in OPTIONS for call in tape_of(kind).calls}
-    assert asked >= {*QUESTIONS[LinkedCurator], "marginal", "worst", "frequent", "clipped_sum"}
+    assert asked >= {
+        *QUESTIONS[LinkedCurator],
+        "marginal",
+        "worst",
+        "among",
+        "frequent",
+        "clipped_sum",
+    }
     assert all("fine_histogram" in {call[0] for call in tape_of(kind).calls} for kind in OPTIONS)
     assert any(call[0] == "table" and call[5:] for call in tape_of("learnt").calls)
     windows = (call[2] for call in tape_of("long").calls if call[0] == "window")
@@ -241,28 +249,45 @@ def test_one_more_person_among_so_many_that_windows_take_a_sample(monkeypatch, t
 
 
 def thresholds_on_one_row_each(patch, folder):
-    """The neighbour's many rows share a ward that is released."""
+    """The neighbour has many rows in a ward that is released, and many in one that is not."""
     patch.setattr(curator, "_NOISY", 0)
-    first = record(saved(folder, usual(), "learnt"), OPTIONS["learnt"], folder)
+    options = request(60.0, 1e-6, {"tables": dict(list(LINKS["tables"].items())[:2])}, seed=3)
+
+    def data(*extra):
+        tables = beside(usual(), *extra)
+        return saved(
+            folder, {"patients": tables["patients"][:, :1], "visits": tables["visits"]}, ""
+        )
+
+    first = record(data({}), options, folder)
     assert max(call[3] for call in first.calls if call[0] == "table") > 1
+    assert any(call[0] == "frequent" and isinstance(call[1], Unlisted) for call in first.calls)
     assert {x.calibration.sensitivity for x in first.draws if x.mechanism == "above"} == {1}
-    data = saved(folder, neighbour("very many rows"), "learnt")
-    check_neighbour(first, data, OPTIONS["learnt"], folder)
+    keys, wards = [f"v{i}" for i in range(90)], ["east", "attic", "attic"]
+    new = person(keys, 0, cells=lambda i: ("89", "m", "899", wards[i % 3], ""))
+    check_neighbour(first, data(new), options, folder)
 
 
 def test_one_more_person_where_one_row_of_each_meets_the_thresholds(monkeypatch, tmp_path):
     thresholds_on_one_row_each(monkeypatch, tmp_path)
 
 
-def test_a_second_row_of_each_at_those_thresholds_is_caught(monkeypatch, tmp_path):
+@pytest.mark.parametrize("among_unlisted", [False, True])
+def test_more_rows_of_each_at_those_thresholds_are_caught(among_unlisted, monkeypatch, tmp_path):
     thinned, table = links.Lineage.thinned, LinkedCurator.table
 
     def planted(*arguments):
-        with monkeypatch.context() as patch:
-            found = table(*arguments)
-            patch.setattr(links.Lineage, "thinned", lambda self, _: thinned(self, 2))
-            if found._one_each:
-                found._one_each[0]()  # It is cached.
+        found = table(*arguments)
+        if found._one_each:
+            sample, each = found._one_each
+
+            def several(question):
+                with monkeypatch.context() as patch:
+                    if bool(question) == among_unlisted:
+                        patch.setattr(links.Lineage, "thinned", lambda self, _: thinned(self, 3))
+                    return sample(question)
+
+            found._one_each = several, each
         return found
 
     monkeypatch.setattr(LinkedCurator, "table", planted)

@@ -260,7 +260,7 @@ def test_the_row_that_tips_the_exact_decimal_mark_changes_nothing(tmp_path):
 
 def test_the_spy_covers_every_way_into_the_curator():
     assert set(MarginalCurator.__subclasses__()) <= set(QUESTIONS)
-    unasked = {"sigma", "sum_sigma", "max_rows", "by_person", "decimal", "room"}
+    unasked = {"sigma", "sum_sigma", "max_rows", "by_person", "samples_people", "decimal", "room"}
     unasked |= {"vet", "confidential_remarks"}
     for door, questions in QUESTIONS.items():
         public = {name for name in vars(door) if not name.startswith("_")}

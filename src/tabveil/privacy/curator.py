@@ -158,13 +158,13 @@ class Curator(MarginalCurator):
         noise: Noise,
         unit: PrivacyUnit,
         owners: Array | None = None,
-        one_each: tuple[Callable[[], Source], float] | None = None,
+        one_each: tuple[Callable[[Unlisted | None], Source], float] | None = None,
         uncapped: Callable[[], tuple[Source, Array]] | None = None,
     ) -> None:
         """The last three are for a linked table, whose `source` is already capped.
 
-        `owners` has each row's person. `one_each` gives one row of each person, and about how many
-        rows each stands for. `uncapped` gives all rows and their people.
+        `owners` has each row's person. `one_each` gives one row of each person, an unlisted one if
+        asked, and about how many a person has. `uncapped` gives all rows and their people.
         """
         super().__init__(accountant, noise, unit.max_rows, None)
         self._one_each = one_each
@@ -289,7 +289,9 @@ class Curator(MarginalCurator):
         source, each = self._rows(subsampling), 1.0
         if self._one_each and subsampling == 1 and calibration.scale > _NOISY * self._max_rows:
             calibration, (sample, each) = Calibration(1, rho), self._one_each
-            source = sample().with_decimal(source.decimal)
+            unlisted = question if isinstance(question, Unlisted) else None
+            source = sample(unlisted).with_decimal(source.decimal)
+            each = 1 + (each - 1) * (unlisted.share if unlisted else 1)
         threshold = Threshold.of(calibration, delta, self.noisy_rows // subsampling // _MOST_KEYS)
         eligible = raw.frequent(source, question, threshold.floor)
         found = self._noise.above(eligible, calibration, threshold.bar)
@@ -299,6 +301,11 @@ class Curator(MarginalCurator):
         elif question == Keys(question.column, known=question.known):
             self._released |= {(question.column, text) for text in found}
         return found
+
+    @property
+    def samples_people(self) -> bool:
+        """Whether `frequent` may take one row of each person, and so sees far more than a count."""
+        return self._one_each is not None
 
     def variety(self, question: Keys, most: float, rho: float, purpose: str) -> int:
         """How many different keys there are. A row adds at most one.

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 
 import numpy as np
@@ -11,6 +11,7 @@ from tabveil.columns.encode.aligned import encode_all, numbers_of, times_of
 from tabveil.columns.encode.column import Column
 from tabveil.columns.encode.expressions import Value
 from tabveil.columns.encode.fields import Field
+from tabveil.columns.encode.questions import Unlisted
 from tabveil.columns.encode.summaries import Place, Population, Summary, cells_of
 from tabveil.columns.encode.window import Feature, Rows
 from tabveil.io.read.cells import Remarks, Storage, Table, remark_lines
@@ -38,6 +39,13 @@ class _CodedTable:
     fits: Array
     """Whether its cells fit what is declared."""
     lineage: Lineage
+    _measured: dict[int, Array] = field(default_factory=dict)
+
+    def measured(self, max_rows: int) -> Array:
+        """The rows that fit, of those that stay if a person keeps `max_rows`."""
+        if max_rows not in self._measured:
+            self._measured[max_rows] = self.lineage.thinned(max_rows)[self.read] & self.fits
+        return np.flatnonzero(self._measured[max_rows])
 
 
 class LinkedCurator:
@@ -134,7 +142,16 @@ class LinkedCurator:
             return selected(whole, keep, columns, joins), lineage.person[keep]
 
         source, people = kept(lineage.thinned(max_rows))
-        sample = cache(lambda: selected(whole, lineage.thinned(1), columns, ()))
+
+        @cache
+        def sample(question: Unlisted | None) -> Source:
+            """Among only a person's unlisted rows, their common labels hide no rare one."""
+            owners = lineage.person
+            if question:
+                classes = np.concatenate(list(whole.map(question.classes, question.columns)))
+                owners = np.where(classes >= 0, owners, -1)
+            return selected(whole, replace(lineage, person=owners).thinned(1), columns, ())
+
         one_each = (sample, each) if each and each < _FAR_FEWER * max_rows else None
         uncapped = None if name == self._top else lambda: kept(lineage.person >= 0)
         unit = PrivacyUnit(None, max_rows)
@@ -204,7 +221,7 @@ class LinkedCurator:
     ) -> WindowCurator:
         """Of `max_rows` rows of each person, whose features see all of that person's rows."""
         coded = self._coded[name]
-        at = np.flatnonzero(coded.lineage.thinned(max_rows)[coded.read] & coded.fits)
+        at = coded.measured(max_rows)
         codes = [feature.values(coded.rows, at) for feature in features]
         people = Contributions(codes, coded.rows.person[at], self._sources[self._top].executor)
         return WindowCurator(accountant, self._noise, max_rows, people)

@@ -57,6 +57,7 @@ class Most:
     LISTS, RARER_LABELS, LAST_LOOKS, ARITHMETIC = 0.08, 0.04, 0.12, 0.06
     CLOSE_PAIR, RARE_OUTCOME, ANALYSES = 0.02, 0.12, 0.3
     UNFORESEEN = 0.015  # For the cells that a prior lacks.
+    RARER_KINDS = 0.11  # In place of RARER_LABELS, where a person has several rows.
     USED_KEYS, COPIES = 0.25, 0.2  # Of lookups.
     CONSTANT, CONSTANT_IF_LONG = 0.01, 0.05  # A long table's are then counted once a person.
 
@@ -113,7 +114,7 @@ class Refining:
 class Link:
     """Parts of a table's allowance for its sizes or its links, each of what is left by then."""
 
-    COUNTS, STEPS, ENDS, CHOICES = 0.2, 0.1, 0.2, 0.08
+    COUNTS, STEPS, ENDS, CHOICES = 0.2, 0.1, 0.3, 0.08
     MOVES, AGES = 0.02, 0.06
     MARK = 0.03  # For each ancestor's column that the times may hang on.
     SHARED = 2.5  # A factor on the links of such a table, which sees the others too.
@@ -430,7 +431,7 @@ def tree_plan(
         needs[name, "sizes"] = (
             0.27 * given**0.7 * min(max(x.counts, 2), MOST_COUNT_CODES) * noise[x.parent]
         )
-        needs[name, "own"] = 0.95 * own
+        needs[name, "own"] = (1.9 if x.is_ordered else 0.95) * own  # Every link heeds the calendar.
         needs[name, "links"] = links if x.counts > 1 else 0.6 * links
     cut = max(sum(wanted.values()) / (Most.ANALYSES * rho), 1)
     each = (left - sum(wanted.values()) / cut) / sum(x**POWER for x in needs.values())

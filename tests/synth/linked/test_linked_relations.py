@@ -121,16 +121,23 @@ def test_steps_that_are_spread_thin_outlast_a_spike_at_zero():
     assert sum(b.weight for b in found) == noisy.counts.sum() and found[-1].high == 5000
 
 
-def test_a_kind_that_one_row_in_twenty_has_is_found_without_a_schema():
+def test_low_cells_that_are_too_narrow_to_stand_out_keep_their_rows():
+    edges = scales.fine(1500, 100, 0.06)
+    noisy = Marginal((), 20.0 * np.diff(edges, append=1501), 100)
+    assert scales.believed(edges, 1500, noisy, sizes=False)[0].low == 1
+
+
+def test_a_kind_that_few_people_have_among_commoner_ones_is_found_without_a_schema():
+    """One row of each person would show it in about 45."""
     rng = np.random.default_rng(0)
-    ids = np.repeat(np.arange(9000), rng.geometric(0.35, 9000))
-    kinds = rng.choice([*"abcdef"], ids.size, p=[0.5, 0.2, 0.12, 0.06, 0.06, 0.06])
+    ids = np.repeat(np.arange(9000), rng.geometric(0.25, 9000))
+    kinds = rng.choice([*"abcdef"], ids.size, p=[0.5, 0.25, 0.125, 0.06, 0.06, 0.005])
     tables = {
         "people": pl.DataFrame({"id": range(9000)}),
         "events": pl.DataFrame({"id": ids, "kind": kinds}),
     }
     schema = {"tables": {"people": {"key": "id"}, "events": {"parent": "people"}}}
     with quick_fits():
-        assert set(synth(tables, 0.5, schema=schema).sample(seed=0)["events"]["kind"]) >= {
+        assert set(synth(tables, 2.5, schema=schema).sample(seed=0)["events"]["kind"]) >= {
             *"abcdef"
         }

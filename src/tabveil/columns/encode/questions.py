@@ -281,6 +281,8 @@ class Unlisted:
     """
 
     lists: tuple[Listed, ...]
+    share: float = 1
+    """Of the rows: about how many are unlisted, by a noisy count."""
 
     @property
     def columns(self) -> list[str]:

@@ -43,11 +43,12 @@ def anchored(
 ) -> Column:
     """`column` as it was, if its distance from `base` is not much narrower than it is.
 
-    With `in_order`, it is never below `base`.
+    With `in_order`, it is never below `base`. Then, or if no row was seen below, less will do.
     """
     anchor = Anchor(base.name, seen_bins(column), least=0 if in_order else None)
     moved = _against(base, column, anchor, asker, resolution)
-    most = _width(column.bins) * (0.6 if in_order else 1 / 3)
+    is_later = in_order or (moved is not None and seen_bins(moved)[0].low >= 0)
+    most = _width(column.bins) * (0.6 if is_later else 1 / 3)
     return moved if moved and _width(moved.bins) <= most else column
 
 

@@ -92,8 +92,9 @@ def find_rarer(columns: Sequence[Sketch], asker: PrivateAsker) -> None:
     question = Unlisted(tuple(Listed(c.name, x) for c, x in zip(columns, known, strict=True)))
     answer = asker.histogram(question, 0.2)
     found: dict[str, dict[str, int]] = {c.name: {} for c in columns}
-    if answer.stands_out(HINT).any():
-        for key, count in asker.frequent(question, 0.8).items():
+    if answer.stands_out(HINT).any() or asker.curator.samples_people:
+        share = float(np.clip(answer.counts.sum() / max(asker.curator.noisy_rows, 1), 0, 1))
+        for key, count in asker.frequent(replace(question, share=share), 0.8).items():
             name, text = question.cell_of(key)
             found[name][text] = count
     for column, count in zip(columns, answer.counts, strict=True):

@@ -271,7 +271,8 @@ class _Survey:
     def _find_rarer_labels(self, columns: list[Sketch]) -> None:
         """In all columns, and then with less noise in those where many rows still lack a label."""
         batches = categories.batches(columns, self._rows)
-        share = Most.RARER_LABELS * min(1, 1.5 / max(len(batches), 1))
+        most = Most.RARER_KINDS if self._curator.samples_people else Most.RARER_LABELS
+        share = most * min(1, 1.5 / max(len(batches), 1))
         for batch in batches:
             asker = self._about(batch[0], self._with(share))
             categories.find_rarer(batch, asker.with_noise(self._rows / 2500))

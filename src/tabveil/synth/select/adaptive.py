@@ -31,7 +31,8 @@ def measure(curator: Curator, task: Task) -> tuple[Evidence, MixtureFitter | Non
     pool = CandidatePool(evidence, settings, task.workload)
     measure_workload(curator, evidence, pool, task, task.rho_left() * shares.workload)
 
-    for_moments = rho * shares.moments
+    # Moments pay for the cap on a person's rows, and marginals only for a radius.
+    for_moments = rho * (min(shares.moments, 0.1) if curator.samples_people else shares.moments)
     for_choices = rho * shares.selection
     # With much noise or a workload, these two could take all that the single columns left.
     room = min(1, (1 - shares.least_chosen) * task.rho_left() / (for_moments + for_choices))
