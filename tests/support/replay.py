@@ -31,7 +31,7 @@ QUESTIONS = {
         *("read_with", "encode", "moments", "clipped_sum", "expect", "room_taken"),
         *("fine_histogram", "weighted", "person_counts", "shared"),
     ),
-    WindowCurator: ("worst", "clipped"),
+    WindowCurator: ("worst", "clipped", "among"),
     LinkedCurator: (
         "people",
         "sample_windows",

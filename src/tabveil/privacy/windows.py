@@ -33,13 +33,18 @@ class Conditional:
 class WindowCurator(MarginalCurator):
     _scores: dict[tuple[Conditional, int], int] = {}  # noqa: RUF012  (replaced, never changed)
 
-    def clipped(self, query: Query, radius: float, rho: float, among: View | None) -> Marginal:
-        """Of the rows `among`, as in `Contributions.where`, with each person cut to `radius`."""
+    def among(self, view: View, query: Query) -> "WindowCurator":
+        """For `query` on the rows that lie in the cell 1 of `view`, with the same budget."""
+        assert self._people is not None
+        people = self._people.where(view, query)
+        return WindowCurator(self.accountant, self._noise, self._max_rows, people)
+
+    def clipped(self, query: Query, radius: float, rho: float) -> Marginal:
+        """With each person cut to `radius`."""
         self.accountant.charge(Charge("links", rho))
         assert self._people is not None
-        people = self._people.where(among, query) if among else self._people
         calibration = Calibration(round(max(radius, 1) * STEPS), rho)
-        counts = self._noise.add(people.clipped(query, calibration.sensitivity), calibration)
+        counts = self._noise.add(self._people.clipped(query, calibration.sensitivity), calibration)
         return Marginal(query, counts.reshape(shape_of(query)) / STEPS, calibration.scale / STEPS)
 
     def worst(self, predictions: Sequence[Conditional], rows: float, rho: float) -> int:

@@ -62,13 +62,17 @@ def histories(sizes, days):
 def test_short_steps_leave_no_sawtooth_and_a_saved_release_draws_alike(tmp_path):
     rng = np.random.default_rng(0)
     real = histories(np.full(4000, 8), lambda ids: rng.integers(0, 3000, ids.size))
-    with quick_fits(24_000):
+    with quick_fits(8000, 8):
         release = synth(real, 20.0, person="id", order="day")
     fake, (column,) = release.sample(seed=0), release._record.members["rows"].columns
     starts = np.unique([min(b.low for b in column.bins if b.code == x.code) for x in column.bins])
     days = fake["day"].filter(fake["day"].is_between(starts[2], starts[-3])).to_numpy()
     places = np.interp(days + 0.5, starts, np.arange(starts.size)) % 1
     assert np.histogram(places, 4, (0, 1))[0] / days.size == pytest.approx(0.25, abs=0.02)
+    calendar = release._record.members["rows"].chain.clock[0]
+    assert (
+        np.ptp(calendar.terms[0].logs) < 1
+    )  # The days are even, so a fit that is sound adds little.
     release.save(tmp_path / "r.tvl")
     assert tabveil.load(tmp_path / "r.tvl").sample(seed=0).equals(fake)
 
@@ -77,7 +81,7 @@ def test_long_histories_do_not_pile_up_at_their_ends():
     rng = np.random.default_rng(0)
     sizes, starts, spans = rng.choice([5, 20, 70], 2500), *rng.integers(500, 5000, (2, 2500))
     real = histories(sizes, lambda ids: starts[ids] + (spans[ids] * rng.random(ids.size)).round())
-    with quick_fits(24_000):
+    with quick_fits(12_000):
         fake = synth(real, 3.0, person="id", order="day").sample(seed=0)
     day = pl.col("day")
     place = ((day - day.min()) / (day.max() - day.min())).over("id").fill_nan(None)

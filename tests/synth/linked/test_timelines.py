@@ -110,6 +110,7 @@ def test_timing_survives(fake, name):
 
 
 def test_nothing_comes_before_joining_or_after_death(fake):
+    assert (fake["patients"]["died"] >= fake["patients"]["joined"]).all()
     for rows in (fake["visits"], fake["drugs"].select("id", day=pl.col("at").dt.date())):
         rows = rows.join(fake["patients"], on="id")
         assert rows["day"].null_count() < 0.01 * len(rows) < rows["died"].count()
@@ -139,6 +140,28 @@ def test_a_run_can_be_finished_from_what_it_had_saved_at_any_step(folder, releas
         assert stopped.guarantee.charges == release.guarantee.charges[: spent[-1]]
     assert spent == sorted(set(spent))
     assert followed("syrup", "cough", 0, 0)(fake) > 0.15 and "bleed" in fake["visits"]["kind"]
+
+
+def test_a_visit_keeps_its_schedule_within_days():
+    rng, ids = np.random.default_rng(0), np.arange(10_000) // 4
+    days = rng.integers(0, 900, 2500)[ids] + 42 * (np.arange(ids.size) % 4)
+    real = pl.DataFrame({"id": ids, "on": dates(days + rng.integers(-1, 2, ids.size))})
+    with quick_fits(3000, 4):
+        fake = synth(real, 2.0, person="id", order="on").sample(seed=0)
+    steps = pl.col("on").diff().over("id").dt.total_days()
+    assert fake.select(steps.is_between(39, 45).mean()).item() > 0.97
+
+
+def test_the_tables_of_a_timeline_may_come_smallest_first():
+    rng, names = np.random.default_rng(0), {"few": 1, "some": 2, "many": 3}
+    real = {"people": pl.DataFrame({"id": range(600)})}
+    for name, each in names.items():
+        ids = np.repeat(np.arange(600), rng.poisson(each, 600))
+        real[name] = pl.DataFrame({"id": ids, "day": rng.integers(0, 500, ids.size)})
+    links = {"people": {"key": "id"}} | {x: {"parent": "people", "order": "day"} for x in names}
+    with quick_fits(1000, 3):
+        fake = synth(real, 50.0, schema={"tables": links}).sample(seed=0)
+    assert {x: len(fake[x]) / len(fake["people"]) for x in names} == pytest.approx(names, rel=0.15)
 
 
 def test_statements_come_on_the_first_of_each_month():

@@ -32,6 +32,15 @@ def test_a_linked_release_of_format_2_opens_whole():
     assert release.guarantee.total.runs == 2
 
 
+def test_a_long_history_of_format_1_runs_from_its_first_day_to_its_last():
+    """The medians are those that the version which made it drew."""
+    out = tabveil.load(STORED / "linked-synthesis-1-long.tvl").sample(seed=0)
+    people, steps = out.group_by("id"), out.select(pl.col("day").diff().over("id"))
+    medians = [x["day"].median() for x in (people.min(), out, people.max())]
+    assert medians == pytest.approx([739, 1869, 2662], abs=50)
+    assert steps["day"].median() == pytest.approx(53, abs=5)
+
+
 def test_a_release_of_format_4_opens_whole():
     release = tabveil.load(STORED / "synthesis-4.tvl")
     assert release._record.layout.definition.name == "people"

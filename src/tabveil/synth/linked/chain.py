@@ -66,6 +66,24 @@ class Chain:
     def has_moves(self) -> bool:
         return any(self.features[x.feature].kind == "move" for x in self.outcomes)
 
+    @property
+    def has_ties(self) -> bool:
+        """Whether the first code of a step is 0 alone, and follows from the move."""
+        return bool(self.has_moves and self.timing and self.timing.ties)
+
+    def is_intensity(self, outcome: Outcome) -> bool:
+        """Whether its shares follow its odds over a whole history, and hardly in any one row."""
+        return bool(self.timing and self.timing.tilted) and outcome in self.clock[::2]
+
+    def is_paced(self, outcome: Outcome) -> bool:
+        """Whether it is the step of a long history. Its ends fix the steps' sum, so their shares
+        cannot show if they are too long: only the time that is left for each row does."""
+        return self.is_long and outcome is self.clock[1]
+
+    def is_pace(self, term: Term) -> bool:
+        kinds = [self.features[view.column].kind for view in term.query]
+        return kinds == ["pace", "step"]
+
     def is_tilt(self, term: Term) -> bool:
         """Whether a term of the clock is no part of its intensity."""
         varies = any(self.features[view.column].kind != "above" for view in term.given)

@@ -108,6 +108,8 @@ class Clock:
             before = np.where(rows.place[at] > 0, rows.times[at - 1], np.nan)
             later = rows.left[at] * (1.0 - timing.ties)
         low = np.fmax(self._low[at], before + self._has_moves)
+        if self._has_ends:  # Up to format 2, no move put the last row at the end.
+            low = np.where(rows.left[at] > 0, low, latest)
         high = np.maximum(latest - np.floor(later) * timing.least_step, np.minimum(low, latest))
         draws = np.maximum(later, 1) if self._has_ends else later + 1
         return Limits(low, high, np.fmin(before, FAR), self._origins[at], draws * timing.spread)

@@ -9,10 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from tabveil.columns.encode.window import MOVES
-from tabveil.measurements.evidence import Marginal
-from tabveil.measurements.queries import View, shape_of
+from tabveil.measurements.queries import Query, View, shape_of
 from tabveil.runtime.arrays import Array
-from tabveil.synth.linked import scales
 from tabveil.synth.linked.chain import Outcome, Term
 from tabveil.synth.linked.expectations import Expectations
 from tabveil.synth.linked.shares import PooledShares
@@ -21,13 +19,14 @@ from tabveil.synth.linked.walk import Walk
 _POLISHES, _POLISHING_RATE, _CLOSE = 5, 0.8, 0.025
 """Polishing stops once all shares are within `_CLOSE` of their targets in total variation."""
 _LEAST_ROWS, _MOST_MOVE, _MOST_STEP = 0.05, 2.5, 4.0
-_PRIOR_SD, _SHRINKAGE, _TAILS = 2.2, (0.02, 0.25), 2.5
+_PRIOR_SD, _SHRINKAGE, _TAILS = 2.2, (0.01, 0.08), 2.5
 """Noisy targets contradict each other, so log odds have a Gaussian prior. Each move shrinks them by
 their noise variance over the prior's, within `_SHRINKAGE`. Beyond `_TAILS` it is Laplace's, as some
 things never happen."""
+_CLOCK_SD = 1.5
 _TIME_RATE = 0.6
 """A change in the odds of times acts again at each step of a history, so it is taken in part."""
-_RAKES, _SMOOTH_MOVES = 3, 2
+_RAKES, _SMOOTH_MOVES, _SWEEPS = 3, 2, (2, 5)
 
 
 class ChainFitter(Expectations):
@@ -37,20 +36,22 @@ class ChainFitter(Expectations):
         self._shrinkage: dict[Term, Array] = {}
         self._aims: dict[Outcome, Array] = {}
         self._pooled: dict[Term, PooledShares] = {}
+        self._noise: dict[Outcome, float] = {}
 
     def add_shares(self, outcome: Outcome, shares: Array, sigma: float) -> None:
         """`sigma` is the noise on each. Later marginals correct them."""
         term = Term.flat((View.whole(outcome.feature, shares.size),))
         self._pooled[term] = PooledShares(outcome.feature, shares, sigma)
+        self._noise[outcome] = sigma
         self.add(outcome, term, shares)
 
     def retarget(self, outcome: Outcome, term: Term, target: Array) -> None:
         """For a term of a chain that was fitted before. The prior has had its say in it."""
         self._targets[term], self._shrinkage[term] = target, np.zeros(target.shape)
 
-    def pool(self, noisy: Marginal, rows: float, clipped: bool) -> None:
+    def pool(self, query: Query, shares: Array, sigmas: Array, clipped: bool) -> None:
         for term, pooled in self._pooled.items():
-            if pooled.add(noisy, rows, clipped):
+            if pooled.add(query, shares, sigmas, clipped):
                 self._targets[term] = pooled.shares
 
     def add(
@@ -83,12 +84,15 @@ class ChainFitter(Expectations):
         outcomes = [x for x in self.walk.chain.outcomes if times or x not in clock]
         self._aims = {x: self._aim(x, rate) for x in outcomes}
         for outcome in outcomes:
-            if outcome in clock:
-                del self._chances[outcome]
-            for _ in range(1 if outcome in clock else 2):
-                for term in sorted(outcome.terms, key=lambda term: -len(term.given)):
-                    if term in self._targets:
-                        self._update(outcome, term, rate)
+            if outcome in clock[1:]:
+                self._chances.pop(outcome, None)
+            terms = [term for term in outcome.terms if term in self._targets]
+            terms.sort(key=lambda term: -len(term.given))
+            # Few labels explain most of a category, so its terms overlap, and converge slowly.
+            is_category = self.walk.chain.features[outcome.feature].ordered < 3
+            for _ in range(1 if outcome in clock else _SWEEPS[is_category]):
+                for term in terms:
+                    self._update(outcome, term, rate)
         self._aims.clear()
 
     def polish(self) -> None:
@@ -103,8 +107,8 @@ class ChainFitter(Expectations):
                 return
             self._aims = {x: self._aim(x, _POLISHING_RATE / (1 + turn / 3)) for x in outcomes}
             for outcome in outcomes:
-                if outcome in self.walk.chain.clock:
-                    del self._chances[outcome]
+                if outcome in self.walk.chain.clock[1:]:
+                    self._chances.pop(outcome, None)
                 self._update(outcome, singles[outcome], 1)
             self._aims.clear()
 
@@ -131,7 +135,9 @@ class ChainFitter(Expectations):
         gain = 1 if outcome.constant else 1 + max(scores @ later, 0) / (scores @ scores + 1e-12)
         # Where a row has little choice, proportional fitting alone would take many moves.
         size = rate * direction @ (target - now) * at.size / (gain * scores @ scores + 1e-12)
-        self._move(outcome, term, (min(size, _MOST_STEP) * direction).clip(-_MOST_MOVE, _MOST_MOVE))
+        move = (min(size, _MOST_STEP) * direction).clip(-_MOST_MOVE, _MOST_MOVE)
+        if not self.walk.chain.is_intensity(outcome):
+            self._move(outcome, term, move)
         return now + (target - now) * rate / gain
 
     def _within_reach(self, outcome: Outcome, now: Array) -> Array:
@@ -139,21 +145,20 @@ class ChainFitter(Expectations):
         chain, target = self.walk.chain, self._targets[self._single(outcome)]
         feature = chain.features[outcome.feature]
         if feature.kind == "move":  # Each table's number of rows.
-            ways, totals = target.reshape(-1, MOVES) + 1e-9, now.reshape(-1, MOVES).sum(axis=1)
+            ways, totals = (
+                (target * (now > 0)).reshape(-1, MOVES) + 1e-9,
+                now.reshape(-1, MOVES).sum(axis=1),
+            )
             return (ways * (totals / ways.sum(axis=1))[:, None]).ravel()
-        if feature.kind != "step" or not (chain.is_long and chain.timing):
-            return target
-        # The mean step follows from the ends. Newton's method tilts the target to have it.
-        lengths, target = scales.means_of(chain.timing.steps), target.copy()
-        lengths, moving = lengths[lengths > 0], np.flatnonzero(lengths > 0)
-        steps = feature.numbers(self.walk.rows, self._at)
-        mean = np.mean(np.append(steps[steps > 0], lengths[0]))
-        for _ in range(_RAKES):
-            shares = target[moving] / (target[moving].sum() + 1e-12) + 1e-12
-            gaps = lengths - shares @ lengths
-            shares *= np.exp(((mean - shares @ lengths) / (shares @ gaps**2) * gaps).clip(-2, 2))
-            target[moving] = shares / shares.sum() * target[moving].sum()
-        return target
+        if chain.is_paced(outcome):
+            return now
+        if outcome in chain.clock:
+            # Where few rows can fall, noise would call for boundless odds, which move all others.
+            logs = self._single(outcome).logs[0]
+            trust = now * target / (now * target + (self._noise[outcome] / _CLOCK_SD) ** 2 + 1e-20)
+            wanted = np.log((target + 1e-9) / (now + 1e-9)).clip(-_MOST_STEP, _MOST_STEP)
+            target = now * np.exp(trust * wanted - (1 - trust) * (logs - logs @ now))
+        return target / target.sum()
 
     def _smooth(self, outcome: Outcome, term: Term, ordered: Sequence[int]) -> None:
         """Interpolate a coarse term's log odds over ordered codes, so that a trend is no stair."""
@@ -166,7 +171,7 @@ class ChainFitter(Expectations):
             for axis, (view, cells) in enumerate(zip(term.query, ordered, strict=True))
         )
         outcome.terms.insert(-1, fine)
-        for _ in range(_SMOOTH_MOVES):
+        for _ in range(1 if self.walk.chain.is_intensity(outcome) else _SMOOTH_MOVES):
             self._move(outcome, fine, left @ self._wanted(outcome, term).clip(-1, 1) @ right.T)
 
     def _update(self, outcome: Outcome, term: Term, rate: float) -> None:
@@ -187,13 +192,19 @@ class ChainFitter(Expectations):
     def _raked(self, outcome: Outcome, term: Term, now: Array, penalty: Array | float) -> Array:
         """The target, raked to the margins that an earlier term or the window sets."""
         aim = self._aims.get(outcome)
-        goal = self._targets[term] if term.given or aim is None else aim
+        goal = self._targets[term]
+        if not term.given:
+            is_direct = aim is None or self.walk.chain.is_intensity(outcome)
+            goal = self._within_reach(outcome, now) if is_direct else aim
         goal = np.where(now > 0, (np.where(np.isnan(goal), now, goal) + 1e-9) * np.exp(-penalty), 0)
         last, margins = now.ndim - 1, list[tuple[int, ...]]()
         for other in itertools.takewhile(lambda x: x is not term, outcome.terms):
             places = {view.column: axis for axis, view in enumerate(term.given)}
             if all(view.column in places for view in other.given) and len(other.given) < last:
                 margins.append((*(places[view.column] for view in other.given), last))
+        if self.walk.chain.is_pace(term):  # It alone says how long the steps are on the whole.
+            shares = term.drawn.matrix @ self._targets[self._single(outcome)]
+            goal, margins = goal * shares / (goal.sum(axis=0) + 1e-300), []
         if not self.walk.chain.is_repeat(term):
             margins.append(tuple(range(last)))
         for margin in list(dict.fromkeys(margins)) * _RAKES:

@@ -22,9 +22,9 @@ from tabveil.runtime.compiled import kernel
 from tabveil.runtime.executor import in_slices
 from tabveil.synth.linked.timing import FAR, Timing
 
-F, U = np.float32, np.uint64
-_NEGLIGIBLE, _SMALL = 1e-5, 0.05
-"""Below `_SMALL` draws expected in a range, two terms of 1 - (1 - u)^n are within 0.05% of it."""
+U = np.uint64
+_NEGLIGIBLE, _SMALL = 1e-4, 0.25
+"""Up to a `_SMALL` u, Padé's approximants of log and exp give 1 - (1 - u)^n to within 0.7%."""
 
 
 class Limits(NamedTuple):
@@ -152,10 +152,9 @@ def _weigh(
             if n > 0:  # From here on, `masses` are shares of the intensity that is left.
                 masses[at] = u = min(chance / max(rest, 1e-300), 1.0)
                 rest -= chance
-                if n * u < _SMALL:
-                    chance = survival * n * u * (1 - (n - 1) * u / 2)
-                else:
-                    chance = survival * (1.0 - F(1 - u) ** F(n))
+                h = n * u / (1 - u / 2)
+                is_small = h < 1 and u < _SMALL
+                chance = survival * (h / (1 + h / 2 + h * h / 12) if is_small else 1 - (1 - u) ** n)
                 survival -= chance
             weights[at] *= chance
             total += weights[at]
@@ -185,7 +184,7 @@ def _weigh(
         for code in range(ages.shape[1]):
             ages[row, code] = 0
         for at in range(count):
-            share = F(weights[at] / total)
+            share = np.float32(weights[at] / total)
             times[row, found[at, 0]] += share
             steps[row, found[at, 1]] += share
             ages[row, found[at, 2]] += share

@@ -124,14 +124,13 @@ class History:
         short, long = scales.quantiles([b for b in steps if b.high > 0] or steps, [0.1, 0.9])
         is_irregular = bool(long > _IRREGULAR * (short + 1))
         is_long = is_irregular and rows * (1 - timing.ties) > _LONG
+        spread = is_long or (is_irregular and rows * scales.mean_of(steps) > _COVERED * width)
         if is_long:
-            # Steps too rare to be seen, by which a short history can still reach a distant end.
-            most = timing.times[-1].high - timing.times[0].low
-            tail = Bin(steps[-1].high + 1, max(most, steps[-1].high + 1), steps[-1].code, _TAIL)
             paces = np.geomspace(max(timing.least_step, 1), steps[-1].high + 1, _PACES)
             chain.features.append(offers.binned("pace", [0, *paces[1:-1]]))
-            steps = (*steps, tail)
-        spread = is_long or (is_irregular and rows * scales.mean_of(steps) > _COVERED * width)
+        if spread:  # Steps too rare to be seen, by which a short history can reach a distant end.
+            most, low = timing.times[-1].high - timing.times[0].low, steps[-1].high + 1
+            steps = (*steps, Bin(low, max(most, low), steps[-1].code, _TAIL))
         chain.timing = replace(timing, steps=steps, spread=spread, tilted=spread)
         return is_long
 

@@ -25,7 +25,7 @@ _SOON = 0.2
 """Two rows are close in time if this share of the steps between moments is as short."""
 _MOST_SUMMED, _MOST_GROUPINGS = 6, 2
 _TIMES = ("time", "since", "step", "pace", "start", "end", "span")
-_INDIRECT, _FOR_INDIRECT = ("first", "usual", "alike", "opening", "closing", "has"), 0.7
+_INDIRECT, _FOR_INDIRECT = ("first", "usual", "alike", "opening", "closing", "has", "beside"), 0.7
 """Few analyses ask for these, so they are chosen only if they explain more."""
 
 
@@ -173,7 +173,7 @@ def offered(chain: Chain, context: Sequence[Feature], cap: int) -> dict[Outcome,
             seen = [x for x in seen if x != earlier("back", feature, 1)]
         if chain.is_long and with_it and feature.kind != "step":
             seen = before  # Between its ends, a long history's times hardly heed anything else.
-        found[outcome] = [number_of(chain, x) for x in seen]
+        found[outcome] = [number_of(chain, x) for x in seen if x.size > 1]
     return found
 
 

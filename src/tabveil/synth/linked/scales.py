@@ -20,6 +20,8 @@ _CELLS, _ROWS_IN_A_CELL = (12, 72), 5.0
 _FIRST = 4
 _ZOOMED, _SPLIT = 50, 12
 """A closer look has about so many cells of equal mass, and splits none into more than `_SPLIT`."""
+_FULL, _DENSE = 1 / 3, 0.5
+"""Of all rows, and of the density that a row has on average."""
 _SHARP = 6
 """Merging two bins costs their mass, and this times the mass that an even density would move."""
 
@@ -43,10 +45,16 @@ def fine(most: float, strength: float, exact: float) -> Array:
 
 
 def measured(edges: Array, most: float, tally: Tally, sizes: bool, zoom: bool) -> list[Bin]:
-    """The ranges that hold numbers, with their rows. With `zoom`, full ones are split twice."""
+    """The ranges that hold numbers, with their rows. With `zoom`, full ones are split twice.
+
+    So they are, for more than the budget, if one holds a large share, as with a schedule.
+    """
     noisy = tally(edges, 0.4 if zoom else 1)
     found = believed(edges, most, noisy, sizes)
-    for _ in range(2 * zoom):
+    fullest = max((b.weight for b in found if b.high > b.low), default=0)
+    for _ in range(
+        2 if zoom or (not sizes and fullest > _FULL * sum(b.weight for b in found)) else 0
+    ):
         least = max(sum(b.weight for b in found) / _ZOOMED, _ROWS_IN_A_CELL * noisy.sigma)
         parts = (min(int(b.weight / least) + 1, _SPLIT) for b in found)
         cuts = [np.linspace(b.low, b.high + 1, n + 1) for b, n in zip(found, parts, strict=True)]
@@ -81,6 +89,12 @@ def believed(edges: Array, most: float, noisy: Marginal, sizes: bool = True) -> 
     kept = np.zeros(edges.size)
     for run in runs:
         kept[run] = counts[run].mean()
+    densities, first = kept / (highs - edges + 1), int(np.argmax(kept > 0))
+    if not sizes and first and densities[first] > _DENSE * (densities @ kept) / kept.sum():
+        # The lowest cells are too narrow to stand out. They go on as the first, unless refuted.
+        even = np.diff(edges[: first + 1]) * densities[first]
+        if (even - counts[:first]).sum() < threshold(noisy.sigma * first**0.5, HINT):
+            kept[:first] = even
     if counts[0] < threshold(noisy.sigma, CLEAR):  # No children, or no time, may be impossible.
         kept[0] = 0
     if not kept.any():
@@ -132,11 +146,6 @@ def quantiles(scale: Sequence[Bin], levels: Sequence[float] | Array) -> Array:
 
 def mean_of(scale: Sequence[Bin]) -> float:
     return sum(b.weight * (b.low + b.high) / 2 for b in scale) / sum(b.weight for b in scale)
-
-
-def means_of(scale: Sequence[Bin]) -> Array:
-    """The mean number of each code."""
-    return np.array([mean_of(list(x)) for _, x in itertools.groupby(scale, lambda b: b.code)])
 
 
 def entropy(scale: Sequence[Bin]) -> float:

@@ -66,6 +66,7 @@ class Selection:
         self._chain, self._asked = fitter.walk.chain, set[tuple[int, ...]]()
         self.features, self.measured = self._chain.features, list[Marginal]()
         self._basic = [(x, y) for x in offered for y in offers.basic(self._chain, x, offered[x])]
+        self._basic.sort(key=lambda x: self.features[x[1]].kind != "pace")
         self._ladders = self._views(self.features)
         self._repeats: dict[Outcome, Query] = {}
         for outcome in self._chain.outcomes if repeats else ():
@@ -122,39 +123,42 @@ class Selection:
         fitter, rows, term = self._fitter, curator.noisy_rows, Term.flat(query)
         guess = fitter.expected(outcome, term) * rows
         ordered = [len(set(v.cells[: self.features[v.column].ordered])) for v in query]
-        target, sigmas = np.zeros((2, *guess.shape))
-        for among, cells in (parts := self._parts(query)):
+        target, raw, sigmas = np.zeros((3, *guess.shape))
+        for among, cells in (parts := self._parts(outcome, query)):
+            rows_of = curator.among(among, query) if among else curator
             part, left, own = rho * (1 - 1e-9) / len(parts), np.ones(guess.shape), guess * cells
             if is_clipped := curator.max_rows > 1:
                 price = _PRICE * cells.sum() / (2 * part) ** 0.5 / max(rows, 1)
                 radius, left = fitter.clipping(query, price, among)
-                noisy = curator.clipped(query, radius, part, among)
+                noisy = rows_of.clipped(query, radius, part)
             else:
-                noisy = curator.marginal(query, part, "links")
+                noisy = rows_of.marginal(query, part, "links")
             if own.any():
                 kept = counted(noisy, own * left, is_clipped)
                 found = denoised(noisy, own * left, ordered, kept) / left
                 target += found / found.sum() * own.sum() / rows
-                sigmas += cells * noisy.sigma / kept * own.sum() / rows
+                raw += (own > 0) * noisy.counts / left * (own * left).sum() / kept / rows
+                sigmas += (own > 0) * noisy.sigma / kept * own.sum() / rows
             if own.any() and among is None:
                 self.measured.append(noisy)
-                stretch = rows / (own * left).sum()
-                unclipped = Marginal(query, noisy.counts / left, noisy.sigma * stretch)
-                fitter.pool(unclipped, kept * stretch, is_clipped)
         if target.any():
-            fitter.add(outcome, term, target / target.sum(), sigmas, ordered)
+            unknown = np.where(sum(cells for _, cells in parts), 0, np.nan)
+            fitter.pool(query, raw + unknown, sigmas, is_clipped)
+            fitter.add(outcome, term, target + unknown, sigmas, ordered)
         self._asked.add(clique_of(query))
 
-    def _parts(self, query: Query) -> list[tuple[View | None, Array]]:
+    def _parts(self, outcome: Outcome, query: Query) -> list[tuple[View | None, Array]]:
         """The rows that are counted together, each with the cells that they can lie in."""
         tables, cells = self._fitter.walk.rows.tables, np.indices(shape_of(query))
+        if self.features[outcome.feature].kind == "step" and self._chain.has_ties:
+            # A move has settled the ties, which would only widen the radius.
+            tie = query[-1].cells[0]
+            moving = View(outcome.feature, tuple(int(x != tie) for x in query[-1].cells))
+            return [(moving, cells[-1] != tie)]
         for axis, view in enumerate(query if tables > 1 else ()):
             if self.features[view.column].kind == "move":
                 owners = np.arange(view.size) // MOVES
-                views = (
-                    View(view.column, tuple((owners == x).astype(int).tolist()))
-                    for x in range(tables)
-                )
+                views = (View.merging(view.column, owners == x) for x in range(tables))
                 return [(among, cells[axis] // MOVES == x) for x, among in enumerate(views)]
         return [(None, cells[0] >= 0)]
 

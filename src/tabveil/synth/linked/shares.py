@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from tabveil.measurements.evidence import Marginal, nearest_counts
+from tabveil.measurements.evidence import nearest_counts
+from tabveil.measurements.queries import Query, clique_of
 from tabveil.runtime.arrays import Array
 
 _CLIPPED = 0.03
@@ -18,22 +19,25 @@ class PooledShares:
         weights = 1 / (np.minimum(sigma, 2 * shares) ** 2 + 1e-14)
         self._matrix, self._sums = np.diag(weights), weights * shares
 
-    def add(self, noisy: Marginal, rows: float, clipped: bool) -> bool:
-        """`rows` are about as many as were counted. Returns whether it holds the outcome."""
-        axes = [view.column for view in noisy.query]
+    def add(self, query: Query, shares: Array, sigmas: Array, clipped: bool) -> bool:
+        """Of noisy shares, in which NaN is unknown. Returns whether it holds the outcome."""
+        axes = clique_of(query)
         if self._feature not in axes:
             return False
-        view = noisy.query[axis := axes.index(self._feature)]
-        counts = np.moveaxis(noisy.counts, axis, 0).reshape(view.size, -1)
-        variance = counts.shape[1] * (noisy.sigma / rows) ** 2
-        before = view.matrix @ self._first
-        weights = 1 / (variance + ((_CLIPPED if clipped else 0) * before) ** 2)
+        view = query[axis := axes.index(self._feature)]
+        others = tuple(x for x in range(len(axes)) if x != axis)
+        bias = (_CLIPPED if clipped else 0) * view.matrix @ self._first
+        variances, sums = (sigmas**2).sum(others), shares.sum(others)
+        weights = ((variances > 0) & ~np.isnan(sums)) / (variances + bias**2 + 1e-14)
         self._matrix += view.matrix.T @ (weights[:, None] * view.matrix)
-        self._sums += view.matrix.T @ (weights * counts.sum(axis=1) / rows)
+        self._sums += view.matrix.T @ (weights * np.nan_to_num(sums))
         return True
 
     @property
     def shares(self) -> Array:
-        free, spread = np.linalg.solve(self._matrix, np.c_[self._sums, np.ones(self._sums.size)]).T
+        """A code keeps a quarter of its first share, unless that would stand out of the noise."""
+        covariance = np.linalg.inv(self._matrix)
+        free, spread = covariance @ self._sums, covariance.sum(axis=1)
         found = nearest_counts(free + spread * (1 - free.sum()) / spread.sum(), 1.0)
-        return np.where(self._first > 0, np.maximum(found, self._first / 4), 0)
+        least = np.minimum(self._first, np.sqrt(covariance.diagonal())) / 4
+        return np.where(self._first > 0, np.maximum(found, least), 0)

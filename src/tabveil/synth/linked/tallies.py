@@ -1,7 +1,7 @@
 """Noisy histograms of one feature of a window, and the scales that they show."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from tabveil.columns.encode.column import Bin
 from tabveil.columns.encode.window import Feature
 from tabveil.measurements.evidence import Marginal
 from tabveil.measurements.queries import View
+from tabveil.measurements.significance import CLEAR, stands_out
 from tabveil.privacy.linked import LinkedCurator
 from tabveil.privacy.windows import WindowCurator
 from tabveil.runtime.arrays import Array
@@ -20,6 +21,7 @@ _EXACT = {"count": 0.6, "step": 0.3}
 _AGE_CODES, _BIAS_COST = 20, 0.15
 """Only the proportions of ages and moves are used, which clipping hardly changes."""
 _FIRST_AGES = 100
+_FOR_TIES = 0.15
 _FOR_STEP_CELLS = 2.5
 """Steps get fewer cells, as first rows have none and a person's are often alike."""
 _FOR_ZOOMING = {"step": 400, "since": 100}
@@ -41,7 +43,17 @@ class Tallies:
         window = self.window(name, [feature], rho)
         window.bias_cost = _BIAS_COST if feature.kind in ("since", "move") else 1
         purpose = "numbers of rows" if feature.kind == "count" else "steps in time"
-        return window.marginal((View.whole(0, feature.size),), window.accountant.rho_left, purpose)
+        query, rho = (View.whole(0, feature.size),), window.accountant.rho_left
+        if feature.kind != "step" or feature.edges[:2] != (0, 1) or window.max_rows == 1:
+            return window.marginal(query, rho, purpose)
+        # A person's ties all lie in one cell, and so would set the radius for every other.
+        moving = View(0, (0, *[1] * (feature.size - 2), 0))
+        kinds = window.marginal((View(0, (*moving.cells[:-1], 2)),), rho * _FOR_TIES, purpose)
+        rest = window.among(moving, query)
+        rest.noisy_rows = window.noisy_rows
+        noisy = rest.marginal(query, window.accountant.rho_left, purpose)
+        ties, _, none = np.where(stands_out(kinds.counts, kinds.sigma, CLEAR), kinds.counts, 0)
+        return replace(noisy, counts=np.array([ties, *noisy.counts[1:-1], none]))
 
     def scale(
         self, name: str, feature: Feature, most: float, rho: float, least: float = 0

@@ -14,7 +14,8 @@ from tabveil.runtime.arrays import Array
 FAR = 1e200
 """The kernels take it that no number is infinite or NaN."""
 _UNSEEN = 1e-9
-"""The weight of a time that no scale holds. It is drawn only where nothing else is possible."""
+"""The weight of a gap in a scale. It is drawn only where nothing else is possible, and then a gap
+in the calendar before one in a schedule, and a narrow one before a wide one."""
 _MOST_CELLS, _HOUR, DAY = 400_000, 3600, 86_400
 
 
@@ -81,7 +82,7 @@ class Timing:
 
         The last but one stands alone, for a row with no such number.
         """
-        tables = [_covering(*x) for x in self._densities]
+        tables = [_covering(*x, x[0] is self.steps) for x in self._densities]
         found = np.full((3, 4, max(x.shape[1] for x in tables) + 3), FAR)
         for own, table in zip(found, tables, strict=True):
             own[1], own[:, : table.shape[1]] = 0, table
@@ -106,9 +107,11 @@ class Timing:
             ends = np.reshape([(b.low, b.high + 1) for b in bins], (-1, 2))
             widths = np.diff(np.interp(ends, *self.measure) if bins is self.times else ends)[:, 0]
             weights = np.array([b.weight for b in bins])
+            densities = weights / np.maximum(widths, 1)
             if self.tilted and bins is self.steps:
-                weights = weights / (np.cumsum(weights[::-1])[::-1] - weights / 2)
-            found.append((bins, weights / np.maximum(widths, 1)))
+                densities /= np.cumsum(weights[::-1])[::-1] - weights / 2
+                densities[[b.code == bins[-1].code for b in bins]] = 1  # Noise hides its tail.
+            found.append((bins, densities))
         return found
 
 
@@ -118,14 +121,18 @@ def _levels(bins: Sequence[Bin], densities: Array) -> Array:
     return np.bincount(codes, densities * weights) / (np.bincount(codes, weights) + 1e-300)
 
 
-def _covering(bins: Sequence[Bin], densities: Array) -> Array:
+def _covering(bins: Sequence[Bin], densities: Array, is_schedule: bool) -> Array:
     """(4, ranges): the low end, the code, the density within its code, and that among all."""
     if not bins:
         return np.array([[-FAR, 0, 1, 1]]).T
-    levels, found = _levels(bins, densities), [(-FAR, bins[0].code, _UNSEEN)]
+    levels, found = _levels(bins, densities), [(-FAR, bins[0].code, 0.0)]
     for b, density in zip(bins, densities, strict=True):
         if found[-1][0] >= b.low:
             found.pop()
-        found += [(b.low, b.code, density / levels[b.code]), (b.high + 1, b.code, _UNSEEN)]
+        found += [(b.low, b.code, density / levels[b.code]), (b.high + 1, b.code, 0.0)]
     lows, codes, within = np.array(found).T
+    widths = np.diff(lows, append=FAR).clip(1, 1e9)
+    within[within == 0] = (_UNSEEN**2 / widths if is_schedule else _UNSEEN + 0 * widths)[
+        within == 0
+    ]
     return np.array([lows, codes, within, within * levels[codes.astype(int)] / levels.max()])
