@@ -25,7 +25,7 @@ def encode(
     The `closed` columns have declared domains. A row with a cell that has no place in one is left
     out, as any code would be an answer that the person did not give.
     """
-    from tabveil.io.read.indexing import look_up  # A draft and a plan need no Numba.
+    from tabveil.io.read.indexing import look_up  # A draft needs no Numba.
 
     by_name, left_out = {column.name: column for column in columns}, []
     codes, remarks = np.empty((len(columns), table.rows), np.uint8), Remarks()
