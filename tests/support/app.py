@@ -70,7 +70,7 @@ class Steward:
 
     def project(self, path, **fields):
         """The address of a new project on that input."""
-        made = self.post("/new", where="path", path=path, **fields)
+        made = self.post("/new", where="path", path=path, **{"same": "(others)"} | fields)
         assert made.path.endswith("/people"), made.problem
         return made.path.removesuffix("/people")
 

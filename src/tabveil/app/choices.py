@@ -1,12 +1,15 @@
 """What the steward has entered for a project, and the options and the schema that it stands for."""
 
 import copy
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec import Struct
 
 Entry = dict[str, Any]
 """A table of a schema: its top level, one of its `[tables]`, or one column."""
+Names = dict[str, tuple[str, str]]
+"""The table and the column of each name that an analysis may use."""
 
 
 class Source(Struct):
@@ -64,7 +67,12 @@ class Choices(Struct):
         return not (self.entry(table).get("drop") or self.entry(table).get("public"))
 
     def is_dropped(self, table: str, column: str) -> bool:
-        return column in self.dropped.get(table, ())
+        return (
+            column in self.dropped.get(table, ()) or self.spec(table, column).get("type") == "drop"
+        )
+
+    def spec(self, table: str, column: str) -> Entry:
+        return self.entry(table).get("columns", {}).get(column, {})
 
     def declared(self) -> Entry:
         """The schema of a run."""
@@ -78,6 +86,11 @@ class Choices(Struct):
                 if absent & {name, other} or any(self.is_dropped(name, x) for x in columns):
                     del entry["lookups"][label]
         return schema
+
+    def leave_out_others(self, tables: Iterable[str]) -> None:
+        """Those that the schema does not name."""
+        for name in {*tables} - {"", *self.tables}:
+            self.entry(name)["drop"] = True
 
     def unit_options(self) -> dict[str, Any]:
         return {"person": self.person, "order": self.order, "unit": self.unit}

@@ -111,8 +111,10 @@ def _ratios(results: Any) -> Shown:
 
 
 def _plan(schema: str, rows: int, **options: Any) -> Shown:
-    tabveil.plan(schema, rows, **options)
-    return None
+    planned = tabveil.plan(schema, rows, **options)
+    guesses = dict(planned.table.select("epsilon", "best_guess").rows())
+    errors = [dataclasses.asdict(x) | {"best_guess": guesses[x.epsilon]} for x in planned.rehearsed]
+    return {"errors": errors}
 
 
 def _hide(data: str, **options: Any) -> Shown:

@@ -2,6 +2,7 @@
 
 import re
 
+from tabveil.app.choices import Names
 from tabveil.app.visit import Visit
 from tabveil.runtime.errors import SettingError
 
@@ -20,38 +21,39 @@ COMPARISONS = {
 def rule(visit: Visit) -> str:
     if typed := visit.text("rule"):
         return typed
-    then = visit.needed("then", _condition(visit, "then"), "Choose a column, or type the rule.")
-    when = _condition(visit, "when")
+    then, when = _condition(visit, "then"), _condition(visit, "when")
+    then = visit.needed("then", then, "Choose a column, or type the rule.")
     return f"NOT ({when}) OR {then}" if when else then
 
 
-def formula(visit: Visit) -> str:
+def formula(visit: Visit, names: Names) -> str:
     if typed := visit.text("formula"):
         return typed
-    names = visit.project.names()
-    outcome = visit.needed("y", _column(visit, "y"), "Choose the outcome, or type a formula.")
+    outcome = visit.needed(
+        "y", _column(visit, "y", names), "Choose the outcome, or type a formula."
+    )
     if value := visit.text("y-value"):
         outcome = f"({outcome} = {_literal(value)})"
-    if time := _column(visit, "time"):
+    if time := _column(visit, "time", names):
         outcome = f"Surv({time}, {outcome})"
     terms = [_quoted(*names[x]) for x in visit.several("x", names)]
     return f"{outcome} ~ {' + '.join(terms) or 1}"
 
 
 def _condition(visit: Visit, field: str) -> str | None:
-    if (column := _column(visit, field)) is None:
+    names = visit.project.names()
+    if (column := _column(visit, field, names)) is None:
         return None
     comparison = visit.picked(f"{field}-is", COMPARISONS) or "="
     if comparison.startswith("IS"):
         return f"{column} {comparison}"
-    value, other = visit.text(f"{field}-value"), _column(visit, f"{field}-other")
+    value, other = visit.text(f"{field}-value"), _column(visit, f"{field}-other", names)
     if (value is None) == (other is None):
         raise SettingError("Give either a value or another column.", f"{field}-value")
     return f"{column} {comparison} {other or _literal(str(value))}"
 
 
-def _column(visit: Visit, field: str) -> str | None:
-    names = visit.project.names()
+def _column(visit: Visit, field: str, names: Names) -> str | None:
     name = visit.picked(field, names)
     return None if name is None else _quoted(*names[name])
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import tomli_w
 
 from tabveil.app.choices import Source
@@ -10,7 +11,7 @@ from tabveil.app.projects import Project
 from tabveil.app.runs import CARD, CONFIDENTIAL, HIDDEN, PUBLIC, SAVED, SCHEMA, Call, Job, Run
 
 AUDIT, CURVE = f"{CONFIDENTIAL}/audit.html", f"{CONFIDENTIAL}/tradeoff.html"
-ESTIMATES, REHEARSAL = f"{PUBLIC}/estimates.csv", f"{PUBLIC}/plan.html"
+ESTIMATES = f"{PUBLIC}/estimates.csv"
 _MECHANISM = f"{CONFIDENTIAL}/mechanism.tvl"
 _TABLE_FORMATS = {
     ".csv": "CSV",
@@ -27,13 +28,13 @@ _DATABASE_FORMATS = {
 }
 
 
-def formats(project: Project) -> dict[str, str]:
+def formats(is_linked: bool) -> dict[str, str]:
     """The first is the default."""
-    return _DATABASE_FORMATS if project.outline.is_linked else _TABLE_FORMATS
+    return _DATABASE_FORMATS if is_linked else _TABLE_FORMATS
 
 
 def _format(project: Project) -> str:
-    return project.choices.format or next(iter(formats(project)))
+    return project.choices.format or next(iter(formats(project.outline.is_linked)))
 
 
 def _reading(source: Source) -> dict[str, Any]:
@@ -73,7 +74,7 @@ def release(project: Project) -> Job:
     }
     calls.append(Call("synth", [data], reading | choices.options() | files))
     calls.append(Call("audit", [data, rows], reading | _auditing(project) | {"holdout": holdout}))
-    return _job(project, "release", calls)
+    return msgspec.structs.replace(_job(project, "release", calls), names=project.names())
 
 
 def _split_format(project: Project) -> str:
@@ -131,7 +132,7 @@ def planning(project: Project) -> dict[str, Any]:
 
 def rehearsal(project: Project, prior: Source) -> Job:
     options = planning(project) | {"schema": SCHEMA, "prior": project.place(prior)}
-    return _job(project, "rehearsal", [Call("plan", [], options | {"output": REHEARSAL})])
+    return _job(project, "rehearsal", [Call("plan", [], options)])
 
 
 def _hiding(project: Project) -> dict[str, Any]:

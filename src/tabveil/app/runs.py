@@ -19,6 +19,7 @@ import msgspec
 from msgspec import Struct
 
 from tabveil.app import records
+from tabveil.app.choices import Names
 from tabveil.runtime.files import staging
 
 PUBLIC, CONFIDENTIAL, HIDDEN = "publish", "confidential", "changed-rows"
@@ -72,6 +73,8 @@ class Job(Struct):
     """As TOML."""
     release: int | None = None
     """The run whose release it uses."""
+    names: Names = {}
+    """Of a release's columns. The project's may change afterwards."""
 
     @property
     def epsilon(self) -> float:
@@ -101,6 +104,11 @@ class Status(Struct):
     setting: str | None = None
     """The keyword that the error is about."""
 
+    @property
+    def may_start(self) -> bool:
+        """After this time its page says that it stopped, so a late process must do nothing."""
+        return self.state == "starting" and time.time() < self.started + _START_SECONDS
+
 
 @dataclass
 class Run:
@@ -126,12 +134,14 @@ class Run:
     @cached_property
     def status(self) -> Status:
         status = self.stored_status()
-        if status.state == "starting" and time.time() > status.started + _START_SECONDS:
+        if status.state == "starting" and not status.may_start:
             status.state = "stopped"
         if status.state == "running":
             with contextlib.suppress(filelock.Timeout), self.lock.acquire(blocking=False):
                 if (status := self.stored_status()).state == "running":
                     status.state = "stopped"
+        if status.state == "stopped" and (self.folder / "cancel").exists():
+            status.state = "cancelled"
         return status
 
     def stored_status(self) -> Status:
@@ -147,6 +157,14 @@ class Run:
     @property
     def is_measured(self) -> bool:
         return (self.folder / SAVED).is_file()
+
+    @cached_property
+    def leaks(self) -> bool:
+        """Whether the audit found a leak in its release, or in the one that it uses."""
+        if self.job.release is not None:
+            return Run(self.folder.with_name(str(self.job.release))).leaks
+        audit = self.result("audit")
+        return bool(audit) and audit["verdict"]["risk"] == "leak"
 
     def has_done(self, command: str) -> bool:
         return any(x.command == command for x in self.job.calls[: self.status.done])

@@ -10,6 +10,7 @@ from urllib.parse import quote
 import tabveil
 from tabveil.api.outline import Outline, outline_of
 from tabveil.app.choices import Source
+from tabveil.app.projects import Project
 from tabveil.runtime.errors import InputError, SettingError, TabveilError, without_passwords
 from tabveil.runtime.files import fingerprint
 
@@ -27,7 +28,7 @@ def entered(visit: "Visit") -> Source:
     if where == "server":
         source = _server(visit)
     elif where == "path":
-        source = Source(_path(visit))
+        source = Source(path(visit))
     else:
         source = Source(str(_sent(visit)))
     read_options(visit, source)
@@ -42,7 +43,9 @@ def read_options(visit: "Visit", source: Source) -> None:
     source.dialect = {key: x for key, x in dialect.items() if x is not None}
     source.table, source.query = visit.text("table"), visit.text("query")
     if source.is_server and (password := visit.form.get("password")):
-        visit.workspace.passwords[source.place], source.has_password = password, True
+        visit.workspace.passwords[source.place] = password
+    # A form that comes back with a mistake has its password's field empty.
+    source.has_password |= source.place in visit.workspace.passwords
 
 
 def _sent(visit: "Visit") -> Path:
@@ -53,19 +56,19 @@ def _sent(visit: "Visit") -> Path:
     return files[0] if len(files) == 1 else folder
 
 
-def _path(visit: "Visit") -> str:
+def path(visit: "Visit") -> str:
     """A file manager copies a path with quotes around it."""
     text = visit.needed("path", visit.text("path"), "Type or paste the path.").strip("\"'")
     if "://" in text:
         raise SettingError("That is a server's address. Choose “A database server”.", "path")
     try:
-        path = Path(text).expanduser().resolve()
-        is_there = path.is_file() or path.is_dir()
+        found = Path(text).expanduser().resolve()
+        is_there = found.is_file() or found.is_dir()
     except (OSError, ValueError, RuntimeError):
         is_there = False
     if not is_there:
         raise SettingError(f"There is no file or folder at {text}. Check the path.", "path")
-    return str(path)
+    return str(found)
 
 
 def _server(visit: "Visit") -> Source:
@@ -101,11 +104,25 @@ def marks(source: Source, outline: Outline) -> list[str]:
     """What tells this input again: where it is, and the end of its largest file."""
     found: list[object] = [source.place]
     if not source.is_server:
-        path = Path(source.place)
-        files = [x for x in path.rglob("*") if x.is_file()] or [path]
+        place = Path(source.place)
+        files = [x for x in place.rglob("*") if x.is_file()] or [place]
         found.append(fingerprint(max(files, key=lambda x: x.stat().st_size)))
     table = source.table if outline.is_sql else None
     return [hashlib.sha256(repr((x, table)).encode()).hexdigest() for x in found]
+
+
+def check_unchanged(project: Project) -> None:
+    """A file at a path may have gone, or have gained a column that nobody has looked at."""
+    source = project.source
+    if source.is_server or not Path(source.place).is_absolute():
+        return
+    if not Path(source.place).exists():
+        raise InputError(f"{source.place} is no longer there. Give its new path on the Data page.")
+    if {*marks(source, project.outline)} - {*project.record.marks}:
+        raise InputError(
+            f"{source.place} has changed since its columns were read. Open the Data page, and "
+            "press Continue to read them again."
+        )
 
 
 def kept(visit: "Visit", source: Source, project: Path, role: str) -> Source:

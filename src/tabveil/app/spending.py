@@ -50,7 +50,13 @@ def open_ledger(project: Project, cap: float) -> None:
 
 
 def set_cap(project: Project, cap: float, delta: float) -> None:
-    tabveil.ledger(project.ledger)  # One that is missing must not start again from nothing.
+    found = tabveil.ledger(project.ledger)  # One that is missing must not start from nothing.
+    if found.runs and found.cap and (cap > found.cap.epsilon or delta != found.cap.delta):
+        raise BudgetError(
+            f"Some of the budget is spent, so keep δ at {found.cap.delta:g}, and ε at "
+            f"{found.cap.epsilon:g} or below.",
+            "cap",
+        )
     tabveil.ledger(project.ledger, cap=(cap, delta))
 
 
@@ -73,6 +79,8 @@ def check(project: Project, epsilon: float) -> None:
 
 def spent_by(project: Project, run: Run) -> float:
     """By the ledger, which knows of a charge even if the run was killed the moment after."""
+    if run.is_measured:
+        return run.job.epsilon
     own = (project.folder.name, "runs", str(run.number))
     first, last = run.status.started, run.status.started + run.status.seconds
 

@@ -10,7 +10,6 @@ from tabveil.app.projects import Project
 from tabveil.app.runs import Job
 from tabveil.app.visit import Visit
 from tabveil.runtime.errors import SettingError
-from tabveil.runtime.files import unwritable
 
 
 def ticket(project: Project, job: Job | None = None) -> str:
@@ -40,11 +39,8 @@ def start(visit: Visit, job: Job, is_final: bool = False) -> Response:
     if job.epsilon:
         spending.check(project, job.epsilon)
     passwords = _passwords(visit, job)
-    try:
-        if run.create(job):
-            run.launch(passwords)
-    except OSError as error:
-        raise unwritable(run.folder, error) from None
+    if run.create(job):
+        run.launch(passwords)
     return visit.go(run.url)
 
 

@@ -158,6 +158,8 @@ def endpoint(
                 return take(Visit(request, form))
             except TabveilError as refusal:
                 problem = refusal
+            except OSError as error:
+                problem = TabveilError(wording.of_disk(error))
         return show(Visit(request, form, problem))
 
     async def respond(request: Request) -> Response:

@@ -1,6 +1,7 @@
 """Figures and messages in the pages' words, and numbers as people type them."""
 
 import datetime
+import errno
 import math
 import re
 
@@ -67,6 +68,30 @@ _REMEDIES = {
     ),
     r"(?i)(give|add) --unit (row|person)": "tick “I have checked” on the People page",
     r" ?`?tabveil schema( --people TABLE)?`? drafts one\.": "",
+    r", as `tabveil schema --people TABLE` does| \(in Python, shuffle=True\)": "",
+    r"give --analysis, or \[analyses\.NAME\] in --schema": "add one under “Analyses and rules”",
+    r"\[rules\], asked_if or derived in --schema": "a rule, from “Analyses and rules”",
+    r"give --holdout, from tabveil split": "tick --holdout",
+    r'give (it|columns|each of those columns) type = "drop"( in the schema)?': (
+        r"untick \1 on the Columns page"
+    ),
+    r"(?<=Leave it out )with --drop( COLUMN)?|(?<=tell most )with --drop": "on the Columns page",
+    r"--drop (?=the columns|that column)": "leave out ",
+    r"(?<=[Gg]ive it )drop = true in the schema, or public = true": (
+        "“Leave it out”, or “Release it whole”"
+    ),
+    r"Take public = true from it, or drop it": "Protect it with the people, or leave it out",
+    r"has public = true, so it would": "is public, so it would",
+    r"or public = true if it is no secret": "or describe it there as one that identifies nobody",
+    r'Give it one, as in key = "id"': "Fill in its “Key”",
+    r'Declare them, as in missing = \[""\]': "Describe the column, and tick “Cells may be empty”",
+    r'add other = "\(other\)"': "give a “Label for any other value”",
+    r"Leave out --no-keep-shares": "Tick “Keep each column's own distribution”",
+    r"Leave out --observe full": "Untick --observe full",
+    r"--observe full": "“Let each change depend on the row's own secret”",
+    r"[Gg]ive --multiline; if not, --no-multiline": "set --multiline to Yes; if not, to No",
+    r"give --no-multiline": "set --multiline to No",
+    r"(?<=fewer )--rows": "rows",
 }
 _FIELDS = {
     "--person": "“Column that names the person”",
@@ -92,6 +117,11 @@ _FIELDS = {
     "--analysis": "an analysis",
     "--prior": "the prior",
     "--shuffle": "“Shuffle the rows”",
+    "--even": "“Change every group about as much”",
+    "--method": "“Method”",
+    "--leakage": "“Measure of leakage”",
+    "--paired": "“It has the real rows, changed”",
+    "--cap-delta": "The cap's δ",
 }
 _FLAG = re.compile(rf"(?<![\w'-])({'|'.join(_FIELDS)})(?![\w'-])(?: (?:[A-Z]{{1,6}})\b)?")
 
@@ -101,6 +131,12 @@ def plain(message: str) -> str:
     for pattern, words in _REMEDIES.items():
         message = re.sub(pattern, words, message)
     return _FLAG.sub(lambda found: _FIELDS[found[1]], message)
+
+
+def of_disk(error: OSError) -> str:
+    place = f" ({error.filename})" if error.filename else ""
+    remedy = "Free some space" if error.errno == errno.ENOSPC else "Check that you may use it"
+    return f"A file could not be used{place}: {error.strerror or error}. {remedy}, and try again."
 
 
 def figure(value: float | str | None, digits: int = 3) -> str:

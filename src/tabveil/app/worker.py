@@ -30,7 +30,7 @@ class Worker:
 
     def work(self, passwords: Mapping[str, str]) -> None:
         status = self._status
-        if status.state != "starting":  # Another process was started for it, and has done it.
+        if not status.may_start:  # It is too late, or another process has done it.
             return
         status.state = "running"
         self._store()

@@ -18,19 +18,19 @@ def analyses(visit: Visit) -> Response:
     return visit.page(
         "analyses.html",
         choices.schema.get("card", {}),
-        analyses={name: _described(own[name]) for own, name in _analyses(choices)},
-        rules=[rule for _, rule in _rules(choices)],
+        analyses={name: _described(own[name]) for own, name in analyses_of(choices)},
+        rules=[rule for _, rule in rules_of(choices)],
         names=list(visit.project.names()),
         comparisons=formulas.COMPARISONS,
     )
 
 
-def _analyses(choices: Choices) -> Iterator[tuple[Entry, str]]:
+def analyses_of(choices: Choices) -> Iterator[tuple[Entry, str]]:
     for entry in (choices.schema, *choices.tables.values()):
         yield from ((entry["analyses"], name) for name in list(entry.get("analyses", ())))
 
 
-def _rules(choices: Choices) -> Iterator[tuple[Entry, str]]:
+def rules_of(choices: Choices) -> Iterator[tuple[Entry, str]]:
     for entry in (choices.schema, *choices.tables.values()):
         rules = entry.get("rules", {})
         yield from ((rules, rule) for rule in listed(rules.get("always")))
@@ -53,12 +53,12 @@ def change(visit: Visit) -> Response:
     elif "title" in visit.form:
         card = choices.schema.get("card", {}) | {key: visit.text(key) for key in _CARD}
         choices.schema["card"] = {key: text for key, text in card.items() if text}
-    for own, name in _analyses(choices):
-        if visit.picked("remove-analysis", [x for _, x in _analyses(choices)]) == name:
+    for own, name in analyses_of(choices):
+        if visit.picked("remove-analysis", [x for _, x in analyses_of(choices)]) == name:
             del own[name]
             break
-    for own, rule in _rules(choices):
-        if visit.picked("remove-rule", [x for _, x in _rules(choices)]) == rule:
+    for own, rule in rules_of(choices):
+        if visit.picked("remove-rule", [x for _, x in rules_of(choices)]) == rule:
             own["always"] = [x for x in listed(own["always"]) if x != rule]
             break
     project.save()
@@ -66,8 +66,8 @@ def change(visit: Visit) -> Response:
 
 
 def _add_analysis(visit: Visit) -> None:
-    choices, formula = visit.project.choices, formulas.formula(visit)
-    taken = {name for _, name in _analyses(choices)}
+    choices, formula = visit.project.choices, formulas.formula(visit, visit.project.names())
+    taken = {name for _, name in analyses_of(choices)}
     name = visit.text("name") or next(x for n in count(1) if (x := f"analysis {n}") not in taken)
     if name in taken:
         raise SettingError("Another analysis has that name. Choose another.", "name")

@@ -8,7 +8,8 @@ from starlette.responses import Response
 
 import tabveil
 from tabveil.api import METHODS
-from tabveil.app import jobs, spending, starting
+from tabveil.app import jobs, sources, spending, starting
+from tabveil.app.pages.analyses import analyses_of, rules_of
 from tabveil.app.projects import Project
 from tabveil.app.visit import Visit
 from tabveil.runtime.errors import TabveilError, about
@@ -58,8 +59,13 @@ def budget(visit: Visit) -> Response:
         offered = forecasts(project, {*_OFFERED, choices.epsilon or 1.0})
     except TabveilError as refusal:
         visit.problem = visit.problem or refusal
-    values = msgspec.structs.asdict(choices) | {"choice": choices.epsilon, "epsilon": None}
-    shown = {"names": list(project.names()), "methods": METHODS, "formats": jobs.formats(project)}
+    values = msgspec.structs.asdict(choices) | {"epsilon": None}
+    values["choice"] = visit.asked("choice") or choices.epsilon
+    shown = {
+        "names": list(project.names()),
+        "methods": METHODS,
+        "formats": jobs.formats(project.outline.is_linked),
+    }
     return visit.page("budget.html", values, forecasts=offered, **shown)
 
 
@@ -71,7 +77,7 @@ def choose(visit: Visit) -> Response:
     choices.method = visit.picked("method", METHODS) or "auto"
     choices.target, choices.rows = visit.picked("target", names), visit.whole("rows")
     choices.sensitive = visit.several("sensitive", names)
-    choices.format = visit.picked("format", jobs.formats(project))
+    choices.format = visit.picked("format", jobs.formats(project.outline.is_linked))
     choices.rare = visit.picked("rare", ("bucket", "omit")) or "bucket"
     choices.logic, choices.holdout = visit.ticked("logic"), visit.ticked("holdout")
     project.check()
@@ -88,6 +94,7 @@ def review(visit: Visit) -> Response:
     job, forecast = jobs.release(project), None
     try:
         project.check()
+        sources.check_unchanged(project)
         spending.check(project, choices.epsilon)
         (forecast,) = forecasts(project, [choices.epsilon])
     except TabveilError as refusal:
@@ -100,12 +107,16 @@ def review(visit: Visit) -> Response:
         ticket=starting.ticket(project, job),
         made=made,
         schema=choices.declared(),
+        analyses=[name for _, name in analyses_of(choices)],
+        rules=list(rules_of(choices)),
+        prior=visit.workspace.prior_name(project),
     )
 
 
 def release(visit: Visit) -> Response:
     if visit.project.choices.epsilon is None:
         return visit.go("budget")
+    sources.check_unchanged(visit.project)
     return starting.start(visit, jobs.release(visit.project), is_final=True)
 
 

@@ -2,7 +2,6 @@
 
 import re
 import tomllib
-from typing import Any
 
 import msgspec
 import tomli_w
@@ -11,6 +10,7 @@ from starlette.responses import Response
 
 from tabveil.app import wording
 from tabveil.app.choices import Entry, listed
+from tabveil.app.pictures import role_of
 from tabveil.app.visit import Visit
 from tabveil.runtime.errors import SchemaError, SettingError, TabveilError, about
 
@@ -24,79 +24,79 @@ _ON_THE_FORM |= {"decimals", "missing", "public"}
 
 def columns(visit: Visit) -> Response:
     choices, (shown, number, pages) = visit.project.choices, _listed(visit)
-    rows = [(table, name, _spec(visit, table, name)) for table, name in shown]
-    kept = [
-        str(i)
-        for i, (table, name, spec) in enumerate(rows)
-        if not choices.is_dropped(table, name) and spec.get("type") != "drop"
-    ]
+    rows = [(i, table, name, choices.spec(table, name)) for i, (table, name) in shown]
+    kept = [i for i, column in shown if not choices.is_dropped(*column)]
     values = {"kept": kept, "schema": tomli_w.dumps(choices.declared())}
     return visit.page("columns.html", values, rows=rows, number=number, pages=pages)
 
 
-def _listed(visit: Visit) -> tuple[list[tuple[str, str]], int, int]:
+def _listed(visit: Visit) -> tuple[list[tuple[int, tuple[str, str]]], int, int]:
+    """Each with its place in the input, which no choice in another tab can shift."""
     project, wanted = visit.project, visit.asked("find").casefold()
+    every = ((table, name) for table, names in project.outline.columns.items() for name in names)
     found = [
-        (table, name)
-        for table, names in project.outline.columns.items()
-        if not table or not project.choices.tables.get(table, {"drop": True}).get("drop")
-        for name in names
-        if wanted in f"{table}.{name}".casefold() and name != project.choices.person
+        (i, (table, name))
+        for i, (table, name) in enumerate(every)
+        if not project.choices.entry(table).get("drop")
+        and wanted in f"{table}.{name}".casefold()
+        and name != project.choices.person
     ]
     return visit.page_of(found, _PAGE)
-
-
-def _spec(visit: Visit, table: str, name: str) -> Entry:
-    return visit.project.choices.entry(table).get("columns", {}).get(name, {})
 
 
 def choose(visit: Visit) -> Response:
     project, choices = visit.project, visit.project.choices
     if "schema" in visit.form:
         return _take_schema(visit)
-    kept = visit.form.getlist("kept")
-    for i, (table, name) in enumerate(_listed(visit)[0]):
+    shown, kept = {str(i): column for i, column in _listed(visit)[0]}, visit.form.getlist("kept")
+    for i, (table, name) in shown.items():
         others = [x for x in choices.dropped.get(table, ()) if x != name]
-        choices.dropped[table] = others if str(i) in kept else [*others, name]
-        if str(i) in kept and _spec(visit, table, name).get("type") == "drop":
+        choices.dropped[table] = others if i in kept else [*others, name]
+        if i in kept and choices.is_dropped(table, name):  # By a schema that was pasted.
             del choices.entry(table)["columns"][name]
-    names = project.names()
-    choices.target = choices.target if choices.target in names else None
-    choices.sensitive = [x for x in choices.sensitive if x in names]
     with about("kept"):
         project.check()
     project.save()
     # Every button of the list saves it first, and then goes its own way.
-    if (row := visit.text("describe") or "").isdecimal() and int(row) < len(_listed(visit)[0]):
-        table, name = _listed(visit)[0][int(row)]
-        return visit.go(visit.link(table=table, column=name).replace("/columns?", "/column?", 1))
+    if described := shown.get(visit.form.get("describe", "")):
+        link = visit.link(table=described[0], column=described[1])
+        return visit.go(link.replace("/columns?", "/column?", 1))
+    if visit.ticked("finding"):
+        return visit.go(visit.link(find=visit.text("find") or "", page=1))
     page = visit.whole("page")
     return visit.go(visit.link(page=page) if page else "analyses")
 
 
 def _take_schema(visit: Visit) -> Response:
-    project = visit.project
+    project, choices, is_linked = (
+        visit.project,
+        visit.project.choices,
+        visit.project.outline.is_linked,
+    )
     with about("schema"):
         try:
-            schema = tomllib.loads(visit.form["schema"])
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            stored = msgspec.json.encode(tomllib.loads(visit.form["schema"]))
+        except (tomllib.TOMLDecodeError, RecursionError, TypeError) as error:
             raise SchemaError(f"This is not valid TOML: {error}. Correct it there.") from None
-        if re.search(r"^[^#\n]*\bvalues_file\s*=", visit.form["schema"], re.MULTILINE):
+        if b'"values_file":' in stored:
             raise SchemaError("A project keeps no values_file. List the values in its place.")
-        if project.outline.is_linked and not schema.get("tables"):
+        schema = msgspec.json.decode(stored)
+        if is_linked and not schema.get("tables"):
             raise SchemaError("The data is a database, so the schema needs its [tables].")
-        if not project.outline.is_linked and "tables" in schema:
+        if not is_linked and "tables" in schema:
             raise SchemaError("The data is one table, so the schema takes no [tables].")
-        project.outline.check(project.choices.unit_options() | _least(visit) | {"schema": schema})
-    project.choices.schema, project.choices.dropped = msgspec.to_builtins(schema), {}
-    for name in project.outline.columns.keys() - {"", *project.choices.tables}:
-        project.choices.entry(name)["drop"] = True
+        least = {"epsilon": 1.0, "max_rows": choices.max_rows, "schema": schema}
+        project.outline.check(choices.unit_options() | least)
+        if is_linked and [*map(role_of, schema["tables"].values())].count("people") != 1:
+            raise SchemaError(
+                "A project needs the links spelled out. Keep the table of people, and give each "
+                "table below it a parent."
+            )
+        choices.schema, choices.dropped = schema, {}
+        choices.leave_out_others(project.outline.columns)
+        project.check()
     project.save()
     return visit.go("columns")
-
-
-def _least(visit: Visit) -> dict[str, Any]:
-    return {"epsilon": 1.0, "max_rows": visit.project.choices.max_rows}
 
 
 def _asked(visit: Visit) -> tuple[str, str]:
@@ -108,7 +108,7 @@ def _asked(visit: Visit) -> tuple[str, str]:
 
 def column(visit: Visit) -> Response:
     table, name = _asked(visit)
-    spec = _spec(visit, table, name)
+    spec = visit.project.choices.spec(table, name)
     labels = (str(x).lower() if isinstance(x, bool) else str(x) for x in listed(spec.get("values")))
     missing = [str(x) for x in listed(spec.get("missing"))]
     values = spec | {"values": "\n".join(labels), "blank": "" in missing}
@@ -121,7 +121,7 @@ def column(visit: Visit) -> Response:
 
 def describe(visit: Visit) -> Response:
     project, (table, name) = visit.project, _asked(visit)
-    old, kind = _spec(visit, table, name), visit.picked("type", wording.TYPES)
+    old, kind = visit.project.choices.spec(table, name), visit.picked("type", wording.TYPES)
     spec = {x: y for x, y in old.items() if x not in _ON_THE_FORM and kind == old.get("type")}
     spec |= {"type": kind, **{key: visit.text(key) for key in _TEXTS}, **_domain(visit, kind, old)}
     spec["missing"] = [*([""] if visit.ticked("blank") else []), *_lines(visit, "missing")] or None

@@ -19,7 +19,7 @@ from tabveil.app.sources import BATCH
 from tabveil.app.visit import Visit
 from tabveil.runtime import limits
 
-_REPORTS = {"card": CARD, "audit": jobs.AUDIT, "curve": jobs.CURVE, "plan": jobs.REHEARSAL}
+_REPORTS = {"card": CARD, "audit": jobs.AUDIT, "curve": jobs.CURVE}
 _PIECE = 1 << 20
 
 
@@ -31,9 +31,9 @@ async def upload(request: Request) -> Response:
     ):
         return PlainTextResponse("That cannot be a file's name here. Rename the file.", 400)
     folder: Path = request.app.state.workspace.uploads / batch
-    folder.mkdir(exist_ok=True)
-    room = limits.UPLOAD_BYTES - sum(x.stat().st_size for x in folder.iterdir())
     try:
+        folder.mkdir(exist_ok=True)
+        room = limits.UPLOAD_BYTES - sum(x.stat().st_size for x in folder.iterdir())
         if int(request.headers.get("content-length", room + 1)) <= room:
             with (folder / name).open("xb") as file:
                 async for piece in request.stream():
@@ -53,7 +53,7 @@ def offered(run: Run) -> dict[str, dict[str, int]]:
     """The name and size of each file, by download. A release that leaks is not offered."""
     if run.is_active:
         return {}
-    audit, found = run.result("audit"), {}
+    found = {}
     for kind in (PUBLIC, HIDDEN, CONFIDENTIAL):
         paths = (x for x in sorted((run.folder / kind).rglob("*")) if x.is_file())
         # A part that is hidden was being written, and real rows that were set aside stay here.
@@ -63,7 +63,7 @@ def offered(run: Run) -> dict[str, dict[str, int]]:
         kept = (x for x in names if not re.match(r"(.*/)?\.|(train|holdout)\b", x))
         if sizes := {name: names[name].stat().st_size for name in kept}:
             found[kind] = sizes
-    if audit and audit["verdict"]["risk"] == "leak":
+    if run.leaks:
         found.pop(PUBLIC, None)
     return found
 
@@ -111,6 +111,7 @@ def report_of(run: Run, name: str) -> Path:
         name not in _REPORTS
         or not (path := run.folder / _REPORTS[name]).is_file()
         or path.is_symlink()
+        or (name == "card" and run.leaks)
     ):
         raise HTTPException(404)
     return path

@@ -33,6 +33,7 @@ def hide(visit: Visit) -> Response:
 
 def start(visit: Visit) -> Response:
     project, names = visit.project, visit.project.names()
+    sources.check_unchanged(project)
     secrets = visit.needed("sensitive", visit.several("sensitive", names), "Choose a column.")
     if both := sorted({*secrets} & {*(keep := visit.several("keep", names))}):
         raise SettingError(f"{both[0]!r} is also to be hidden. Take it from one list.", "keep")

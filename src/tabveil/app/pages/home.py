@@ -14,6 +14,7 @@ from tabveil.app.visit import Visit
 from tabveil.runtime.errors import SettingError
 
 _LONGEST_NAME = 100
+_OTHER_PEOPLE = "(others)"
 
 
 def home(visit: Visit) -> Response:
@@ -34,29 +35,55 @@ def try_example(visit: Visit) -> Response:
 
 
 def new(visit: Visit) -> Response:
-    earlier = {name: x.record.name for name, x in _with_ledgers(visit).items()}
-    values = {"where": "upload", "host": "localhost"}
-    return visit.page("new.html", values, earlier=earlier, engines=sources.ENGINES)
+    values, problems = {"where": "upload", "host": "localhost"}, visit.workspace.projects()[1]
+    shown = {"earlier": _earlier(visit), "engines": sources.ENGINES, "problems": problems}
+    return visit.page("new.html", values, **shown)
 
 
 def create(visit: Visit) -> Response:
-    source, earlier = sources.entered(visit), _with_ledgers(visit)
+    source = sources.entered(visit)
     outline = sources.outlined(visit, source, source.place)
     marks, name = sources.marks(source, outline), visit.text("name") or _name_of(source)
     if len(name) > _LONGEST_NAME:
         raise SettingError(f"A name may have {_LONGEST_NAME} characters. Shorten it.", "name")
-    known = (x.record for x in visit.workspace.projects()[0] if {*marks} & {*x.record.marks})
-    home = next((x.ledger_home for x in known), None) or visit.picked("same", earlier)
-    folder = visit.workspace.new_folder(name)
+    home, folder = _home(visit, marks), visit.workspace.new_folder(name)
     source = sources.kept(visit, source, folder, "data")
     record = ProjectRecord(name, time.time(), home or folder.name, marks, source, outline)
     record.choices = _first_choices(outline)
     return _opened(visit, Project(folder, record), spending.FIRST_CAP)
 
 
-def _with_ledgers(visit: Visit) -> dict[str, Project]:
-    found = (x for x in visit.workspace.projects()[0] if not x.record.is_example)
-    return {x.folder.name: x for x in found if x.record.ledger_home == x.folder.name}
+def _earlier(visit: Visit) -> dict[str, str]:
+    """The answers to whose people these are: the first project of each ledger, or none."""
+    found = {
+        x.record.ledger_home: x.record.name + ("" if x.record.source else " (deleted)")
+        for x in visit.workspace.projects()[0]
+        if not x.record.is_example
+    }
+    return found and {_OTHER_PEOPLE: "No, they are other people"} | {
+        home: f"Yes, in {name}" for home, name in found.items()
+    }
+
+
+def _home(visit: Visit, marks: list[str]) -> str | None:
+    """Of the ledger to share. The same people in another file cannot be told, so it is asked."""
+    earlier, known = _earlier(visit), visit.workspace.sharing(marks)
+    if earlier and not known:
+        remedy = "Say whether an earlier project has any of these people."
+        visit.needed("same", visit.picked("same", earlier), remedy)
+    home = None if visit.text("same") == _OTHER_PEOPLE else visit.picked("same", earlier)
+    if known:
+        _check_one_budget(visit, marks, home := home or known[0].ledger_home, "same")
+    return home
+
+
+def _check_one_budget(visit: Visit, marks: list[str], home: str, field: str) -> None:
+    for other in (x for x in visit.workspace.sharing(marks) if x.ledger_home != home):
+        raise SettingError(
+            f"This data is in the project {other.name!r} already, under another budget, and the "
+            "same people cannot have two. Use that project, or delete it if it has spent nothing.",
+            field,
+        )
 
 
 def _name_of(source: Source) -> str:
@@ -83,23 +110,30 @@ def project(visit: Visit) -> Response:
 
 def data(visit: Visit) -> Response:
     source = visit.project.source
-    values = {"table": source.table, "query": source.query, **source.dialect}
+    values = {"table": source.table, "query": source.query, "path": source.place, **source.dialect}
     values["multiline"] = {True: "yes", False: "no"}.get(source.dialect.get("multiline", ""))
     asks = source.has_password and source.place not in visit.workspace.passwords
-    return visit.page("data.html", values, asks_password=asks)
+    return visit.page(
+        "data.html", values, asks_password=asks, has_path=Path(source.place).is_absolute()
+    )
 
 
 def read_again(visit: Visit) -> Response:
     """Choices are kept while every column that was there still is."""
-    project, before = visit.project, visit.project.outline
-    sources.read_options(visit, project.source)
-    outline = sources.outlined(visit, project.source, project.place(project.source))
+    project, before, source = visit.project, visit.project.outline, visit.project.source
+    if Path(source.place).is_absolute() and "path" in visit.form:
+        source.place = sources.path(visit)
+    sources.read_options(visit, source)
+    outline = sources.outlined(visit, source, project.place(source))
+    if not project.record.is_example:
+        marks = sources.marks(Source(project.place(source), source.table), outline)
+        _check_one_budget(visit, marks, project.record.ledger_home, "path")
+        project.record.marks = [*dict.fromkeys([*project.record.marks, *marks])]
     if any({*x} - {*outline.columns.get(name, ())} for name, x in before.columns.items()):
         remedy = "Read this way, some columns are gone. Tick this to start your choices anew."
         visit.needed("anew", visit.ticked("anew"), remedy)
         project.record.choices = _first_choices(outline)
-    for name in outline.columns.keys() - {"", *project.choices.tables}:
-        project.choices.entry(name)["drop"] = True
+    project.choices.leave_out_others(outline.columns)
     project.record.outline = outline
     project.save()
     return visit.go("people")

@@ -130,12 +130,14 @@ def _of_database(visit: Visit) -> None:
 
 
 def _lookups(visit: Visit, table: str, i: int) -> Entry:
-    found, count = {}, len(lookups_of(_tables(visit)[table])) + 1
-    for j in range(count):
+    """Each keeps its label, by which rules and analyses may know it."""
+    found, before = {}, lookups_of(_tables(visit)[table])
+    labels = {tuple(columns): label for label, (columns, _) in before.items()}
+    for j in range(len(before) + 1):
         if columns := _columns(visit, table, f"{i}-by-{j}"):
             other = visit.picked(f"{i}-to-{j}", visit.project.outline.columns)
             other = visit.needed(f"{i}-to-{j}", other, "Choose the table that it points to.")
-            found["_".join(columns)] = {"table": other, "by": columns}
+            found[labels.get(tuple(columns), "_".join(columns))] = {"table": other, "by": columns}
     return found
 
 

@@ -1,11 +1,18 @@
 """A public table, or an earlier release, that the next release starts from."""
 
+import os
+from pathlib import Path
+
 from starlette.responses import Response
 
 from tabveil.app import jobs, sources, starting
 from tabveil.app.choices import Source
 from tabveil.app.visit import Visit
 from tabveil.runtime.errors import SettingError
+
+_UNPROTECTED = (
+    "and a prior is not protected. Choose a table that is public already, or “An earlier release”."
+)
 
 
 def prior(visit: Visit) -> Response:
@@ -25,17 +32,17 @@ def choose(visit: Visit) -> Response:
 def _entered(visit: Visit) -> Source:
     if visit.text("where") == "release":
         saved = visit.picked("release", visit.workspace.releases())
-        return Source(visit.needed("release", saved, "Choose a release."))
+        saved = visit.needed("release", saved, "Choose a release.")
+        return Source(os.path.relpath(saved, visit.project.folder))  # They may be moved together.
     source, field = sources.entered(visit), "path" if visit.text("where") == "path" else "files"
-    if not source.place.lower().endswith(".tvl"):
-        outline = sources.outlined(visit, source, source.place)
-        private = (x.record for x in visit.workspace.projects()[0] if not x.record.is_example)
-        marks = {*sources.marks(source, outline)}
-        for other in (x for x in private if marks & {*x.marks}):
+    place, workspace = Path(source.place), visit.workspace
+    if place.is_relative_to(workspace.folder) and not place.is_relative_to(workspace.uploads):
+        raise SettingError(f"That file belongs to a project, {_UNPROTECTED}", field)
+    if place.suffix.lower() != ".tvl":
+        marks = sources.marks(source, sources.outlined(visit, source, source.place))
+        for other in workspace.sharing(marks):
             raise SettingError(
-                f"That is the private data of the project {other.name!r}, and a prior is not "
-                "protected. Choose a table that is public already, or a release.",
-                field,
+                f"That is the private data of the project {other.name!r}, {_UNPROTECTED}", field
             )
     remedy = "A prior is not protected. Tick this only if anyone may have it already."
     visit.needed("is_public", visit.ticked("is_public"), remedy)

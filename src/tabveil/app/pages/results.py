@@ -8,7 +8,7 @@ from typing import Any
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse, Response
 
-from tabveil.app import formulas, jobs, spending, starting, wording
+from tabveil.app import formulas, jobs, sources, spending, starting, wording
 from tabveil.app.pages import files, hiding
 from tabveil.app.runs import SAVED, Run
 from tabveil.app.visit import Visit
@@ -97,7 +97,7 @@ def act(visit: Visit) -> Response:
 
 
 def _release(visit: Visit) -> Run:
-    if not visit.run.has_done("synth"):
+    if not visit.run.has_done("synth") or visit.run.leaks:
         raise HTTPException(404)
     return visit.run
 
@@ -114,24 +114,29 @@ def method(visit: Visit) -> Response:
 
 def sign_off(visit: Visit) -> Response:
     audit = _release(visit).result("audit")
-    return shown(visit, "sign-off.html", verdict=audit and audit["verdict"])
+    hidden = [x.number for x in visit.project.runs() if x.has_done("hide")]
+    return shown(visit, "sign-off.html", verdict=audit and audit["verdict"], hidden=hidden)
 
 
 def _asking(visit: Visit, *kinds: str) -> dict[str, Any]:
     """For a form that uses the release, beside the earlier runs of those kinds that did."""
-    project, number = visit.project, _release(visit).number
+    project, number, names = visit.project, _release(visit).number, visit.run.job.names
     earlier = [x for x in project.runs() if x.job.release == number and x.job.kind in kinds]
-    return {"names": list(project.names()), "ticket": starting.ticket(project), "earlier": earlier}
+    return {"names": list(names), "ticket": starting.ticket(project), "earlier": earlier}
+
+
+def _formats(run: Run) -> dict[str, str]:
+    return jobs.formats(any(table for table, _ in run.job.names.values()))
 
 
 def rows(visit: Visit) -> Response:
-    values, formats = {"rows": _release(visit).result("synth")["rows"]}, jobs.formats(visit.project)
+    values, formats = {"rows": _release(visit).result("synth")["rows"]}, _formats(visit.run)
     return shown(visit, "rows.html", values, formats=formats, **_asking(visit, "sample"))
 
 
 def draw(visit: Visit) -> Response:
-    offered, given = jobs.formats(visit.project), {}
-    if column := visit.picked("given", visit.project.names()):
+    offered, given = _formats(visit.run), {}
+    if column := visit.picked("given", visit.run.job.names):
         given[column] = visit.needed("value", visit.text("value"), "Give the value.")
     suffix = visit.picked("format", offered) or next(iter(offered))
     return starting.start(visit, jobs.sample(_release(visit), suffix, visit.whole("rows"), given))
@@ -151,16 +156,17 @@ def _other_releases(visit: Visit) -> dict[str, str]:
 
 
 def ask(visit: Visit) -> Response:
-    run, names, what = _release(visit), visit.project.names(), visit.text("what")
+    run, names, what = _release(visit), visit.run.job.names, visit.text("what")
     options: dict[str, Any] = {}
     if what == "model" and visit.text("action") == "verify":
         epsilon = visit.needed("epsilon", visit.number("epsilon"), "Give an ε, such as 0.3.")
         if epsilon <= 0:
             raise SettingError(f"ε must be above 0, not {wording.figure(epsilon)}.", "epsilon")
-        job = jobs.verify(visit.project, run, formulas.formula(visit), epsilon)
+        sources.check_unchanged(visit.project)
+        job = jobs.verify(visit.project, run, formulas.formula(visit, names), epsilon)
         return starting.start(visit, job, is_final=True)
     if what == "model":
-        options = {"analyses": [formulas.formula(visit)]}
+        options = {"analyses": [formulas.formula(visit, names)]}
     elif what == "shares":
         columns = visit.needed("shares", visit.several("shares", names), "Choose some columns.")
         options = {"shares": [",".join(columns)]}

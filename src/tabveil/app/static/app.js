@@ -2,6 +2,10 @@
 "use strict";
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 
+// Forms that were changed and not sent. A column that was unticked must not come back unnoticed.
+const edited = new Set();
+const UNSAVED = "What you entered in another part of this page is not saved. Go on without it?";
+
 // data-when="name=a,b" shows an element while that field has one of those values.
 function showWhatApplies() {
   for (const element of all("[data-when]")) {
@@ -57,6 +61,8 @@ async function submit(event) {
   const { target: form, submitter } = event;
   if (form.method !== "post") return;
   if (form.ariaBusy === "true") return event.preventDefault();
+  if ([...edited].some((x) => x !== form) && !confirm(UNSAVED)) return event.preventDefault();
+  edited.clear();
   form.ariaBusy = "true";
   const picker = form.querySelector("input[type=file]");
   if (picker?.files.length && form.elements.where.value === "upload") {
@@ -98,6 +104,10 @@ document.getElementById("files")?.addEventListener("change", ({ target }) => {
   output.textContent = [...target.files].map((file) => file.name).join(", ");
 });
 document.addEventListener("submit", submit);
+document.addEventListener("input", ({ target }) => {
+  if (target.matches("form[data-saves] :not([type=search])")) edited.add(target.form);
+});
+addEventListener("beforeunload", (event) => edited.size && event.preventDefault());
 document.addEventListener("input", ({ target }) => target.matches("[data-filter]") && filter(target));
 document.addEventListener("click", ({ target }) => target.matches("[data-print]") && print());
 // Enter in a field would press the form's first button, which may be one that spends or redraws.
@@ -105,7 +115,7 @@ document.addEventListener("keydown", (event) => {
   if (event.key !== "Enter" || !event.target.matches("form[method=post] input:not([type=file])")) return;
   event.preventDefault();
   if (event.target.matches("[data-filter]") || event.target.closest(".spend")) return;
-  const buttons = all("button", event.target.form);
+  const buttons = all("button", event.target.closest(".search") ?? event.target.form);
   (buttons.find((x) => x.matches(".primary")) ?? buttons[0]).click();
 });
 addEventListener("pageshow", (event) => event.persisted && location.reload());
