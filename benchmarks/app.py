@@ -36,7 +36,7 @@ class Browser:
             return reply.url.removeprefix(self._origin), reply.read().decode()
 
     def project(self, table):
-        url = self.open("/new", where="path", path=table)[0].removesuffix("/people")
+        url = self.open("/new", where="path", path=table, same="(others)")[0].rpartition("/")[0]
         self.open(f"{url}/ledger", cap=100, cap_delta=1e-7)
         self.open(f"{url}/people", people=50_000)
         self.open(f"{url}/budget", choice=1, delta=1e-9, logic="yes")

@@ -17,6 +17,12 @@ def steward(tmp_path, monkeypatch):
 
 
 @pytest.fixture
+def unmeasured(monkeypatch):
+    """A release is charged, and then fails."""
+    monkeypatch.setattr("tabveil.synth.run.synthesis.learn", lambda *_: 1 / 0)
+
+
+@pytest.fixture
 def table(tmp_path):
     clinic(1000).write_csv(path := tmp_path / "clinic.csv")
     return path

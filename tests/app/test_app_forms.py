@@ -6,6 +6,7 @@ import tomllib
 import polars as pl
 import pytest
 import tomli_w
+import xlsxwriter
 
 from tabveil.api.outline import Outline
 from tabveil.app import wording
@@ -33,7 +34,7 @@ MISTAKES = [
     ("columns", {"kept": ""}, None, "column"),
     ("columns", {"schema": "[columns"}, "schema", "not valid TOML"),
     ("columns", {"schema": "[draft]\nreviewed = false"}, "schema", "nobody has reviewed"),
-    ("columns", {"schema": "columns.ward.values_file = 'a'"}, "schema", "List the values"),
+    ("columns", {"schema": "columns.ward.'values_file' = 'a'"}, "schema", "List the values"),
     ("analyses", {"add": "rule", "rule": "agee > 3"}, "rule", "'age'"),
     ("analyses", {"add": "rule", "then": "age", "then-is": "<"}, "then-value", "either"),
     ("analyses", {"add": "analysis", "formula": "age ~ wart"}, "formula", "'ward'"),
@@ -97,9 +98,26 @@ def test_a_wide_table_is_shown_a_page_at_a_time(steward, tmp_path):
     pl.DataFrame({f"q{i}": [1, 2] * 20 for i in range(500)}).write_csv(path := tmp_path / "w.csv")
     url = steward.project(path)
     assert steward.get(f"{url}/columns").content.count(b'name="describe"') == 50
-    assert "Page 3 of 10" in steward.post(f"{url}/columns?page=2", kept=range(49), page=3).words
+    assert "Page 3 of 10" in steward.post(f"{url}/columns?page=2", kept=range(50, 99), page=3).words
     assert declared(steward, url) == {"columns": {"q99": {"type": "drop"}}}
-    assert steward.get(f"{url}/columns?find=Q49").content.count(b'name="describe"') == 11
+    found = steward.post(f"{url}/columns", kept=range(1, 50), find="Q49", finding="yes")
+    assert found.content.count(b'name="describe"') == 11
+    assert declared(steward, url)["columns"].keys() == {"q0", "q99"}
+
+
+def test_a_list_of_columns_that_is_out_of_date_leaves_out_the_right_one(steward, table):
+    url = steward.project(table)
+    steward.post(f"{url}/people", each="several", person="ward", max_rows=2, people=9)
+    steward.post(f"{url}/columns", kept=[0, 1, 3])
+    assert declared(steward, url) == {"columns": {"smoker": {"type": "drop"}}}
+
+
+def test_a_column_that_a_pasted_schema_drops_is_asked_of_no_audit(steward, table):
+    url = steward.ready(table, sensitive=["ward", "age"], target="ward")
+    steward.post(f"{url}/columns", schema="columns.ward.type = 'drop'")
+    assert "3 are released" in steward.get(f"{url}/review").words
+    choices = steward.workspace.project("clinic").choices
+    assert (choices.sensitive, choices.target) == (["age"], None)
 
 
 def test_links_are_proposed_from_names_and_no_table_is_made_public():
@@ -123,6 +141,16 @@ def test_links_are_proposed_from_names_and_no_table_is_made_public():
     assert outline.proposed_tables("visits")["patients"]["drop"]
 
 
+def test_a_workbook_with_a_sheet_of_notes_is_taken_as_one_table(steward, table, tmp_path):
+    with xlsxwriter.Workbook(path := tmp_path / "book.xlsx") as book:
+        pl.DataFrame({"note": ["Exported in May"]}).write_excel(book, "Notes")
+        pl.read_csv(table, n_rows=20).write_excel(book, "Ward 7")
+    url = steward.project(path)
+    assert f"{url}/data?alone=Ward%207" in steward.get(f"{url}/people").content.decode()
+    assert b'value="Ward 7"' in steward.get(f"{url}/data?alone=Ward%207").content
+    assert "Your table has 4 columns" in steward.post(f"{url}/data", sheet="Ward 7").words
+
+
 def test_a_database_brings_its_declared_keys(steward, tmp_path):
     with sqlite3.connect(path := tmp_path / "clinic.sqlite") as database:
         database.executescript("""
@@ -137,6 +165,14 @@ def test_a_database_brings_its_declared_keys(steward, tmp_path):
     steward.post("/projects/clinic/people", people=900, **public)
     shown = steward.post("/projects/clinic/budget", choice=1, delta=1e-9).words
     assert "Released whole, with no noise: wards" in shown
+
+    schema = declared(steward, "clinic")
+    place = {"ward": {"table": "wards", "by": ["place"]}}
+    schema["tables"]["stays"] |= {"public": False, "lookups": place}
+    steward.post("/projects/clinic/columns", schema=tomli_w.dumps(schema))
+    assert "no noise: wards." in steward.get("/projects/clinic/review").words
+    steward.post("/projects/clinic/people", people=900, **public)
+    assert declared(steward, "clinic")["tables"]["stays"]["lookups"] == place
 
 
 @pytest.mark.parametrize(

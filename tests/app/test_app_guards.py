@@ -1,7 +1,9 @@
 """Who gets in, what is served, and that no order of clicks spends twice or forgets a budget."""
 
+import errno
 import io
 import shutil
+import sqlite3
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,7 +14,8 @@ import tabveil
 from support.app import TOKEN, serving, work_here
 from support.runs import clinic
 from tabveil.app import records, wording
-from tabveil.app.runs import Run
+from tabveil.app.projects import Workspace
+from tabveil.app.runs import Run, Status
 from tabveil.runtime import limits
 
 BATCH = "/uploads/" + "a" * 32
@@ -73,6 +76,7 @@ def test_an_upload_stays_in_its_folder_and_within_its_limit(steward, monkeypatch
 
 def test_nothing_outside_a_runs_downloads_is_served_and_the_two_kinds_stay_apart(steward, table):
     run = steward.release(url := steward.ready(table, holdout="yes")).path
+    more = steward.post(f"{run}/rows", rows=5).path
 
     def names(kind):
         return zipfile.ZipFile(io.BytesIO(steward.get(f"{run}/download/{kind}").content)).namelist()
@@ -83,15 +87,24 @@ def test_nothing_outside_a_runs_downloads_is_served_and_the_two_kinds_stay_apart
     assert names("confidential") == ["audit.html", "audit.json"]
     for path in (
         *(f"{run}/{x}" for x in ("download/..", "download/.", "job.json", "log.txt", "job.html")),
-        *(f"{run}/download/..%2F..%2Fledger.json", f"{url}/ledger.json", f"{url}/runs/2"),
+        *(f"{run}/download/..%2F..%2Fledger.json", f"{url}/ledger.json", f"{url}/runs/3"),
         *("/projects/../people", "/projects/..%2Fprojects%2Fclinic/people", "/static/../guard.py"),
     ):
         assert steward.get(path).status == 404, path
 
+    private = (str(table.parent).encode(), table.name.encode())
+    saved = zipfile.ZipFile(folder / "publish/release.tvl").read("release.json")
+    assert not any(x in saved + steward.get(f"{run}/card.html").content for x in private)
+    aside = steward.post(f"{url}/prior", where="path", path=folder / "confidential/holdout.csv")
+    assert "belongs to a project" in aside.problem[1]
+
+    assert "Fit to publish" in steward.get(more).words and steward.workspace.releases()
     found = records.read(folder / "audit.json", dict)
     found["verdict"]["risk"] = "leak"
     records.write(folder / "audit.json", found)
-    assert steward.get(f"{run}/download/publish").status == 404
+    for page in ("download/publish", "card.html", "rows", "estimate", "sign-off"):
+        assert steward.get(f"{run}/{page}").status == 404, page
+    assert "Fit to publish" not in steward.get(more).words and not steward.workspace.releases()
     assert "not offered for download" in steward.get(run).words
 
 
@@ -114,18 +127,25 @@ def test_a_page_that_is_out_of_date_spends_nothing(steward, table, launched):
     assert launched == []
 
 
-def test_a_run_spends_once_even_if_it_is_started_again(steward, table):
+def test_a_run_spends_once_even_if_it_is_started_again(steward, table, unmeasured):
     steward.release(url := steward.ready(table))
     run = steward.workspace.project("clinic").run(1)
-    (run.folder / "publish/release.tvl").unlink()
-    run.store(type(run.status)())
+    run.store(Status())
     work_here(run, {})
     assert "had its turn" in steward.get(run.url).words
     steward.post(run.url, action="finish")
     assert len(tabveil.ledger(ledger_of(steward, url)).runs) == 1
 
 
-def test_the_budget_outlives_its_project_and_follows_a_copy_of_the_data(steward, table, tmp_path):
+def test_a_process_that_comes_after_its_run_was_given_up_spends_nothing(steward, table, launched):
+    steward.release(url := steward.ready(table))
+    launched[0].store(Status(started=0))
+    assert "It spent Nothing" in steward.get(launched[0].url).words
+    work_here(launched[0], {})
+    assert not tabveil.ledger(ledger_of(steward, url)).runs
+
+
+def test_the_budget_outlives_its_project_and_follows_a_copy(steward, table, tmp_path, unmeasured):
     url = steward.ready(table, epsilon=3)
     assert "cap 4" in steward.post(f"{url}/ledger", cap=4, cap_delta="1e-8").words
     steward.release(url)
@@ -139,9 +159,54 @@ def test_the_budget_outlives_its_project_and_follows_a_copy_of_the_data(steward,
     assert "ε 2.64 left 3 spent" in steward.post(f"{again}/people", people=1000).words
     assert "would pass the cap" in steward.post(f"{again}/budget", choice=3, delta=1e-9).problem[1]
     clinic(900, seed=1).write_csv(later := tmp_path / "later.csv")
+    assert steward.post("/new", where="path", path=later).problem[0] == "same"
     assert "3 spent" in steward.get(steward.project(later, same="clinic")).words
     clinic(900, seed=2).write_csv(others := tmp_path / "others.csv")
     assert "0 spent" in steward.get(steward.project(others)).words
+    twice = steward.post("/new", where="path", path=others, same="clinic")
+    assert "cannot have two" in twice.problem[1]
+
+
+def test_a_folder_that_is_renamed_or_copied_keeps_its_one_budget(steward, table, unmeasured):
+    steward.release(steward.ready(table))
+    folder = steward.workspace.folder
+    shutil.copytree(folder / "clinic", folder / "copy")
+    assert ledger_of(steward, "copy") == folder / "clinic/ledger.json"
+    shutil.rmtree(folder / "copy")
+    (folder / "clinic").rename(folder / "Old clinic")
+    assert all("Rename that folder" in steward.get(x).words for x in ("/", "/new"))
+    (folder / "Old clinic").rename(folder / "old")
+    assert "1 spent" in steward.get("/projects/old").words
+    assert "1 spent" in steward.get(steward.project(table)).words
+
+
+def test_a_project_cannot_turn_to_a_table_that_has_another_budget(steward, tmp_path):
+    with sqlite3.connect(path := tmp_path / "all.sqlite") as database:
+        database.executescript("".join(f"CREATE TABLE {x} (age INTEGER);" for x in "abc"))
+    first, _ = (steward.project(path, table=x) for x in "ab")
+    assert "cannot have two" in steward.post(f"{first}/data", table="b").problem[1]
+    steward.post(f"{first}/data", table="c")
+    assert ledger_of(steward, steward.project(path, table="c")) == ledger_of(steward, first)
+
+
+def test_a_file_that_has_changed_or_moved_is_read_again_first(steward, table, launched):
+    url = steward.ready(table)
+    ticket = steward.get(f"{url}/review").ticket
+    pl.read_csv(table).with_columns(name=pl.lit("Ann")).write_csv(table)
+    assert "has changed" in steward.post(f"{url}/review", ticket=ticket, confirm="y").problem[1]
+    moved = table.rename(table.with_name("moved.csv"))
+    assert "no longer there" in steward.get(f"{url}/review").problem[1] and launched == []
+    steward.post(f"{url}/data", path=moved)
+    assert "5 are released: ward, age, smoker, visits, name" in steward.get(f"{url}/review").words
+
+
+def test_a_full_disk_gets_a_message_and_the_form_back(steward, table, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Workspace, "new_folder", full)
+    reply = steward.post("/new", where="path", path=table, name="Ward 7")
+    assert "Free some space" in reply.problem[1] and b'value="Ward 7"' in reply.content
 
 
 def test_a_lost_ledger_is_not_replaced_by_an_empty_one(steward, table, launched):

@@ -87,6 +87,10 @@ def test_from_a_raw_file_to_a_signed_off_release_and_its_estimates(tab, steward,
     assert LABEL in tab.click("Save")
     tab.click("Continue")
     tab.fill(y="smoker", x="age", name="smoking", **{"y-value": "yes"})
+    with tab.page.expect_event("dialog") as asked:  # It is dismissed, and the page stays.
+        tab.page.once("dialog", lambda dialog: dialog.dismiss())
+        tab.page.click("button.primary")
+    assert "not saved" in asked.value.message
     tab.click("Add the analysis")
     assert "54.3% of the time" in tab.click("Privacy level")
     tab.fill(choice="1")
@@ -193,7 +197,7 @@ def test_hiding_a_column_from_its_curve(tab, tmp_path):
     assert "Real beside released" in tab.click("Audit it")
 
 
-def test_an_example_with_a_prior_to_rehearse_on(tab, tmp_path, request):
+def test_an_example_with_a_prior(tab, tmp_path, request):
     with tab.page.expect_navigation():
         tab.page.click("text=A health survey")
     public = pl.read_csv(request.config.rootpath / "examples/nhanes.csv.gz", infer_schema=False)

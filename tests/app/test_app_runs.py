@@ -1,6 +1,7 @@
 """Runs that stop, and the real program with its real processes."""
 
 import os
+import re
 import shlex
 import signal
 import socket
@@ -16,6 +17,7 @@ import pytest
 import tabveil
 from support import sql_clinic
 from support.app import Steward, serving
+from support.runs import clinic
 from support.servers import PASSWORD, Postgres, program
 from support.shell import command
 from tabveil.app import server
@@ -37,9 +39,25 @@ def test_a_run_that_was_measured_is_finished_for_nothing(steward, table, monkeyp
     assert "Real beside synthetic" in steward.post(stopped.path, action="finish").words
     assert len(tabveil.ledger(steward.workspace.folder / "clinic/ledger.json").runs) == 1
 
+    steward.post(f"{url}/columns", kept=[0, 1])  # The release keeps the columns that it had.
+    assert "smoker" in steward.get(f"{stopped.path}/rows").words
+    shares = steward.post(f"{stopped.path}/estimate", what="shares", shares="smoker")
+    assert re.search(r"smoker = 'yes' 3\d\.\d%", shares.words)
 
-def test_a_run_that_was_not_measured_says_what_it_lost(steward, table, monkeypatch):
-    monkeypatch.setattr(synthesis, "learn", lambda *_: 1 / 0)
+
+def test_a_rehearsal_shows_each_level_even_where_noise_leaves_nothing(steward, tmp_path):
+    for seed in (0, 1):
+        clinic(400, seed).select("ward", "smoker").write_csv(tmp_path / f"{seed}.csv")
+    url = steward.project(tmp_path / "0.csv")
+    steward.post(f"{url}/people", people=400)
+    steward.post(f"{url}/prior", where="path", path=tmp_path / "1.csv", is_public="yes")
+    shown = steward.post(f"{url}/prior", action="rehearse").words
+    assert "ε = 0.1 50.5% no result" in shown and "ε 3 left" in shown
+    assert re.search(r"ε = 10 83.2% [\d.]+% [\d.]+% Over the cap", shown)
+    assert b'value="3" autocomplete="off" checked' in steward.get(f"{url}/budget?choice=3").content
+
+
+def test_a_run_that_was_not_measured_says_what_it_lost(steward, table, unmeasured):
     failed = steward.release(steward.ready(table))
     assert all(x in failed.words for x in ("ZeroDivisionError", "ε = 1 ,", "It kept Nothing"))
     assert "Finish it" not in failed.words
@@ -81,7 +99,8 @@ def test_a_servers_password_is_used_and_never_written(steward):
         where |= {"port": postgres.port, "database": name, "table": "patients"}
         refused = steward.post("/new", **where, password="not-this-one")
         assert refused.problem[0] == "host" and b"not-this-one" not in refused.content
-        url = steward.post("/new", **where, password=PASSWORD).path.removesuffix("/people")
+        steward.post("/new", **where, password=PASSWORD, name="long" * 30)  # Refused for its name.
+        url = steward.post("/new", **where).path.removesuffix("/people")
         steward.post(f"{url}/people", people=300)
         steward.post(f"{url}/budget", choice=1, delta="1e-9")
         assert "Real beside synthetic" in steward.release(url).words

@@ -38,7 +38,9 @@ class Outline:
         from tabveil.profile import guess_names
 
         keys = guess_names.keys_by_name(self.columns, self._catalogue)
-        return guess_names.tables_below(keys, people or guess_names.likely_people(keys))
+        widest = sorted(keys, key=lambda x: -len(self.columns[x]))  # Before a sheet of notes.
+        people = people or guess_names.likely_people({x: keys[x] for x in widest})
+        return guess_names.tables_below(keys, people)
 
     def check(self, options: Mapping[str, Any]) -> None:
         """Refuse the options of `synthesize` that disagree with each other or with the names."""

@@ -144,7 +144,8 @@ class Rehearsal:
         return Database(self.data.catalogue, own, [])
 
     def _released(self, private: Any, prior: Any, epsilon: float) -> dict[str, Path]:
-        """Nothing if the prior is refused, as it is where noise hides whether it is a copy."""
+        """Nothing if the prior is refused, as it is where noise hides whether it is a copy, or
+        if noise leaves no column with two values: rows that are all empty cannot be read back."""
         name, delta = _name(epsilon, prior is not None), self._request.delta / 2
         output = self._folder / (name if isinstance(private, Database) else f"{name}.csv")
         # Noise on a share goes as 1 / (rows √rho), so fewer rows get a larger budget.
@@ -156,13 +157,13 @@ class Rehearsal:
         )
         try:
             with unheard():
-                synthesized(private, request)
+                models = synthesized(private, request)._record.models.values()
         except TabveilError as error:
             if error.receipt and error.receipt.tested:
                 return {}
             # Its note of what was spent would be untrue.
             raise SettingError(f"In the rehearsal on the prior: {error}", error.setting) from None
-        return {name: output}
+        return {name: output} if any(y.size > 1 for x in models for y in x.record.columns) else {}
 
     def _errors(self, private: Any, made: dict[str, Any]) -> dict[str, dict[str, list[Any]]]:
         """For each table and each release, the mean total variation of columns and of pairs."""

@@ -102,4 +102,8 @@ def ratio(estimate: str) -> float:
 def curve(points: Sequence[Mapping[str, Any]]) -> list[tuple[float, float]]:
     """Attackers' AUC against the budget, in a box from (50, 10) to (620, 210)."""
     widest = max(point["budget"] for point in points) or 1
-    return [(50 + 570 * x["budget"] / widest, 210 - 400 * max(x["auc"] - 0.5, 0)) for x in points]
+    return [(50 + 570 * x["budget"] / widest, height(x["auc"])) for x in points]
+
+
+def height(auc: float) -> float:
+    return 210 - 400 * min(max(auc - 0.5, 0), 0.5)

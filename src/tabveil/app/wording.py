@@ -133,6 +133,11 @@ def plain(message: str) -> str:
     return _FLAG.sub(lambda found: _FIELDS[found[1]], message)
 
 
+def unquoted(formula: str) -> str:
+    """For reading: a name that is one word needs no quotes."""
+    return re.sub(r'(?<![\w"])"(\w+)"(?!")', r"\1", formula)
+
+
 def of_disk(error: OSError) -> str:
     place = f" ({error.filename})" if error.filename else ""
     remedy = "Free some space" if error.errno == errno.ENOSPC else "Check that you may use it"

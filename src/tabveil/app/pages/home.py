@@ -112,6 +112,8 @@ def data(visit: Visit) -> Response:
     source = visit.project.source
     values = {"table": source.table, "query": source.query, "path": source.place, **source.dialect}
     values["multiline"] = {True: "yes", False: "no"}.get(source.dialect.get("multiline", ""))
+    if alone := visit.asked("alone"):
+        values["table" if visit.project.outline.is_sql else "sheet"] = alone
     asks = source.has_password and source.place not in visit.workspace.passwords
     return visit.page(
         "data.html", values, asks_password=asks, has_path=Path(source.place).is_absolute()
@@ -131,7 +133,8 @@ def read_again(visit: Visit) -> Response:
         project.record.marks = [*dict.fromkeys([*project.record.marks, *marks])]
     if any({*x} - {*outline.columns.get(name, ())} for name, x in before.columns.items()):
         remedy = "Read this way, some columns are gone. Tick this to start your choices anew."
-        visit.needed("anew", visit.ticked("anew"), remedy)
+        is_untouched = project.choices == _first_choices(before)
+        visit.needed("anew", is_untouched or visit.ticked("anew"), remedy)
         project.record.choices = _first_choices(outline)
     project.choices.leave_out_others(outline.columns)
     project.record.outline = outline

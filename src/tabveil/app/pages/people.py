@@ -1,5 +1,6 @@
 """Who is protected: in one table, and in a database with its links."""
 
+from pathlib import Path
 from typing import Any
 
 from starlette.responses import Response
@@ -28,7 +29,12 @@ def people(visit: Visit) -> Response:
         for j, (columns, other) in enumerate(lookups_of(entry).values()):
             own |= {f"by-{j}": ", ".join(columns), f"to-{j}": other}
         values |= {f"{i}-{key}": value for key, value in own.items()}
-    return visit.page("tables.html", values | {"top": top}, tables=tables, top=top)
+    shown = {
+        "tables": tables,
+        "top": top,
+        "is_folder": Path(project.place(project.source)).is_dir(),
+    }
+    return visit.page("tables.html", values | {"top": top}, **shown)
 
 
 def _tables(visit: Visit) -> dict[str, Entry]:
