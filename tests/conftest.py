@@ -67,5 +67,6 @@ def browser():
     if chromium is None and not os.environ.get("CI"):
         pytest.skip("Chromium is not installed")
     quiet = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    frugal = ["--disable-gpu", "--in-process-gpu", "--disable-site-isolation-trials"]
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=quiet)
+        yield playwright.chromium.launch(executable_path=chromium, args=quiet + frugal)

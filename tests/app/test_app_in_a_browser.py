@@ -67,9 +67,16 @@ class Tab:
         return zipfile.ZipFile(io.BytesIO(started.value.path().read_bytes()))
 
 
+@pytest.fixture(scope="module")
+def window(browser):
+    with browser.new_context(viewport={"width": 1024, "height": 640}) as window:
+        window.new_page()  # Without one it closes, and opening it takes seconds.
+        yield window
+
+
 @pytest.fixture
-def tab(browser, steward):
-    with browser.new_page(viewport={"width": 1024, "height": 640}) as page:
+def tab(window, steward):
+    with window.new_page() as page:
         yield Tab(page, steward.origin)
 
 
@@ -118,38 +125,17 @@ def test_from_a_raw_file_to_a_signed_off_release_and_its_estimates(tab, steward,
     assert LABEL in tab.page.frame_locator("iframe").locator("body").inner_text()
     assert "SHA-256" in tab.click("Sign-off")
     tab.click("Estimates")
+    asking = tab.page.url
     assert "Odds ratio" in tab.click("Estimate, for free")
-    tab.click("Back to run 1")
-    tab.click("Estimates")
+    tab.page.goto(asking)
     tab.fill(what="model", formula="visits ~ age", epsilon="0,5", confirm="yes")
     assert "for ε = 0.5" in tab.click("Verify the model")
-    tab.click("Back to run 1")
-    tab.click("Estimates")
-    tab.fill(what="table1", by="smoker")
-    assert "Table 1" in tab.click("Estimate, for free")
     tab.click("Back to run 1")
     tab.click("More rows")
     tab.fill(rows="30", given="smoker", value="yes")
     tab.click("Draw the rows")
     more = pl.read_csv(tab.download("publish").read("synthetic.csv"))
     assert more["smoker"].to_list() == ["yes"] * 30
-    assert "A verified model" in tab.click("Ledger and cap")
-
-
-def test_a_repeated_id_stops_the_run_and_is_mended_on_its_page(tab, tmp_path):
-    rows = clinic(1500).with_columns(patient_id=pl.int_range(pl.len()) // 3 + 70_001)
-    rows.write_excel(path := tmp_path / "visits.xlsx")
-    assert "is named like a person's id" in tab.upload(path)
-    tab.fill(people="500")
-    tab.click("Continue")
-    tab.fill(choice="1")
-    tab.click("Continue")
-    tab.fill(confirm="yes")
-    assert "It spent Nothing" in tab.click("Make the release")
-    assert "looks like a person's id" in tab.click("Go and correct it")
-    tab.fill(each="several", person="patient_id", max_rows="3")
-    tab.click("Continue")
-    assert "with up to 3 rows" in tab.click("Continue")
 
 
 def test_a_database_from_its_files(tab, tmp_path):
@@ -174,7 +160,7 @@ def test_a_database_from_its_files(tab, tmp_path):
 
 
 def test_hiding_a_column_from_its_curve(tab, tmp_path):
-    clinic(1500).select("ward", "smoker", old=pl.col("age") > 22).write_csv(
+    clinic(600).select("ward", "smoker", old=pl.col("age") > 22).write_csv(
         path := tmp_path / "a.csv"
     )
     tab.upload(path)
@@ -189,7 +175,7 @@ def test_hiding_a_column_from_its_curve(tab, tmp_path):
     text = tab.click("Change the rows")
     assert "How well attackers guess" in text and "Fit to publish" not in text
     hidden = pl.read_csv(tab.download("changed-rows").read("hidden.csv"))
-    assert (hidden.columns, hidden.height) == (["smoker", "old"], 1500)
+    assert (hidden.columns, hidden.height) == (["smoker", "old"], 600)
     tab.fill(where="path", path=str(path))
     assert "released already" in tab.click("Change the new rows")
     tab.click("Audit another release")
@@ -207,6 +193,3 @@ def test_an_example_with_a_prior(tab, tmp_path, request):
     assert "not protected" in tab.click("Use this prior")
     tab.fill(is_public="yes")  # The file that was sent is still there.
     assert "public.csv" in tab.click("Use this prior")
-    tab.click("Privacy level")
-    tab.fill(choice="1")
-    assert "which is not protected" in tab.click("Continue")

@@ -43,6 +43,24 @@ def test_a_run_that_was_measured_is_finished_for_nothing(steward, table, monkeyp
     assert "smoker" in steward.get(f"{stopped.path}/rows").words
     shares = steward.post(f"{stopped.path}/estimate", what="shares", shares="smoker")
     assert re.search(r"smoker = 'yes' 3\d\.\d%", shares.words)
+    described = steward.post(f"{stopped.path}/estimate", what="table1").words
+    assert re.search(r"age mean 2\d.* smoker no 6\d\.\d%", described), described
+    assert "A release" in steward.get(f"{url}/ledger").words
+
+
+def test_a_repeated_id_stops_the_run_and_is_mended_on_its_page(steward, tmp_path):
+    rows = clinic(1500).with_columns(patient_id=pl.int_range(pl.len()) // 3 + 70_001)
+    rows.write_csv(path := tmp_path / "visits.csv")
+    url = steward.ready(path)
+    assert "is named like a person's id" in steward.get(f"{url}/people").words
+    failed = steward.release(url)
+    assert (
+        "It spent Nothing" in failed.words and f"{url}/people?problem=1".encode() in failed.content
+    )
+    message = steward.get(f"{url}/people?problem=1").problem[1]
+    assert "looks like a person's id" in message and "--" not in message
+    steward.post(f"{url}/people", each="several", person="patient_id", max_rows=3, people=500)
+    assert "with up to 3 rows" in steward.get(f"{url}/review").words
 
 
 def test_a_rehearsal_shows_each_level_even_where_noise_leaves_nothing(steward, tmp_path):
