@@ -1,137 +1,134 @@
-"""`tabveil hide` on real tables, beside dropping the column, CorrelationRemover and LEACE.
+"""`tabveil hide` on real tables: what it leaks to independent attackers, and how long it takes.
 
-It runs with --observe full --no-keep-shares, as the other ways see the secret too. Those are scored
-only with --peers. The attackers here share no code with the product's.
+The attackers share no code with the product's. With --jobs, whole commands are timed instead.
 """
 
-import subprocess
-import tempfile
-from dataclasses import dataclass
-from pathlib import Path
+import os
+import re
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from sklearn.ensemble import HistGradientBoostingClassifier, RandomForestClassifier
 from sklearn.metrics import roc_auc_score
 
-from harness import add_peers, timed_tabveil
-from public_tables import locate, parser_for, present, require
+from harness import heading, row, timed_tabveil, workplace
+from public_tables import EXAMPLES, parser_for, present
 
-SCORED_ROWS, MOST_INDICATORS = 50_000, 24
-CODES = ("SCHL", "POBP", "OCCP", "RELP", "COW", "MAR")
+NOTE = """DATA may hold NAME.csv.gz or NAME/table.csv.gz for each table. Adult and NHANES are in
+examples/, and docs/hide-methods.md says where the others come from."""
 
 
-@dataclass(frozen=True)
-class Case:
+class Case(NamedTuple):
     table: str
-    secrets: tuple[str, ...]
-    target: str
-    codes: tuple[str, ...] = ()
-    """Columns of numbers that are categories."""
-    declared: bool = False
-    """Whether a schema tells tabveil so."""
+    secret: str
+    kept: str
+    budget: float = 0.15
+    flags: str = ""
+
+    def arguments(self):
+        return f"--sensitive={self.secret}", f"--keep={self.kept}", *self.flags.split()
 
 
-ACS = ("acs_income", ("SEX", "RAC1P"), "PINCP", CODES)
+ADULT, FULL = Case("adult", "sex", "income", 0.1), "--observe=full --method=transport"
 CASES = {
-    "adult": Case("adult", ("sex",), "income"),
-    "acs": Case(*ACS, declared=True),
-    "acs-no-schema": Case(*ACS),
+    "adult": ADULT,
+    "k401ksubs": Case("k401ksubs", "marr", "e401k"),
+    "wa_churn": Case("wa_churn", "partner", "churn"),
+    "yrbss": Case("yrbss", "gender", "age"),
+    "nmes1988": Case("nmes1988", "gender", "insurance"),
+    "lending_club": Case("lending_club", "term", "Class"),
+    "covid_testing": Case("covid_testing", "drive_thru_ind", "result"),
+    "mplsstops": Case("mplsstops", "problem", "MDC"),
+    "full": ADULT._replace(flags=FULL),
+    "full-free": ADULT._replace(budget=0.065, flags=f"{FULL} --no-keep-shares"),
+    "full-even": Case("k401ksubs", "marr", "e401k", flags=f"{FULL} --even"),
 }
+JOBS = {
+    "small": ("hide", ADULT, 1000),
+    "adult": ("hide", ADULT, None),
+    "million": ("hide", ADULT, 1_000_000),
+    "wide": ("hide", Case("nhanes", "Sex", "Diabetes", 0.1, "--drop=Gender"), None),
+    "full": ("hide", ADULT._replace(flags="--observe=full"), None),
+    "tradeoff": ("tradeoff", ADULT, None),
+    "apply": ("apply", ADULT, 1_000_000),
+}
+"""A command, and how many rows are drawn from the table, with replacement."""
 
 
-def hide(case, source, folder, options):
-    """The release, and what it cost."""
-    command = ["hide", source, "-o", folder / "out.csv", f"--method={options.method}"]
-    command += [f"--sensitive={name}" for name in case.secrets]
-    command += [f"--keep={case.target}", f"--distortion={options.distortion}"]
-    command += ["--observe=full", "--no-keep-shares"]
-    if case.declared:
-        entries = (f'[columns.{name}]\ntype = "category"\n' for name in case.codes)
-        (folder / "schema.toml").write_text("".join(entries))
-        command += ["--schema", folder / "schema.toml"]
-    cost = timed_tabveil(*command)
-    print(cost.messages, f"{cost.seconds:.0f} s, {cost.megabytes:.0f} MB", flush=True)
-    return pd.read_csv(folder / "out.csv")
+def find(folder, name):
+    paths = folder / f"{name}.csv.gz", folder / name / "table.csv.gz", EXAMPLES / f"{name}.csv.gz"
+    return next((path for path in paths if path.is_file()), None)
 
 
-def features(table, real, case):
-    """Indicators for a category with few values, and the rank by frequency for one with many."""
-    columns = []
-    for name in real.columns.drop([*case.secrets, case.target]):
-        if name not in case.codes and pd.api.types.is_numeric_dtype(real[name]):
-            columns.append((table[name] - real[name].mean()) / real[name].std())
-            continue
-        codes = real[name].value_counts().index.get_indexer(table[name])
-        columns += [codes == code for code in range(min(real[name].nunique(), MOST_INDICATORS))]
-        columns += [codes / real[name].nunique()] * (real[name].nunique() > MOST_INDICATORS)
-    return np.column_stack(columns).astype(float)
+def read(path):
+    return pd.read_csv(path, dtype=str, keep_default_na=False)
 
 
-def attack(x, secret):
-    """The better of boosting and a forest. Each group against the rest, weighted by its rows."""
-    cut = len(x) * 2 // 3
+def shuffled(source, path, rows=None):
+    """The order of the rows could tell the secret."""
+    table = read(source)
+    table = table.sample(rows or len(table), replace=bool(rows), random_state=0)
+    table.to_csv(path, index=False)
+    return table.reset_index(drop=True)
+
+
+def attack(table, secret):
+    """The AUC of the better of boosting and a forest, for the commonest group against the rest."""
+    numbers = table.apply(pd.to_numeric, errors="coerce")
+    is_label = (numbers.notna().mean() < 0.5).to_numpy()
+    codes = table.apply(lambda column: pd.factorize(column)[0])
+    x, y = np.where(is_label, codes, numbers.fillna(-1e9)), (secret == secret.mode()[0]).to_numpy()
+    unordered, cut = is_label & (codes.max() < 255).to_numpy(), len(y) * 2 // 3
     models = (
-        HistGradientBoostingClassifier(
-            learning_rate=0.2, l2_regularization=10, n_iter_no_change=4, random_state=0
-        ),
-        RandomForestClassifier(40, min_samples_leaf=10, n_jobs=-1, random_state=0),
+        HistGradientBoostingClassifier(categorical_features=unordered, random_state=0),
+        RandomForestClassifier(30, min_samples_leaf=10, random_state=0),
     )
-    aucs = []
-    for model in models:
-        guesses = model.fit(x[:cut], secret[:cut]).predict_proba(x[cut:])
-        truth = secret[cut:, None] == model.classes_
-        aucs.append(roc_auc_score(truth.astype(int), guesses, average="weighted"))
-    return max(max(auc, 1 - auc) for auc in aucs)
+    guesses = (model.fit(x[:cut], y[:cut]).predict_proba(x[cut:])[:, 1] for model in models)
+    return 0.5 + max(abs(roc_auc_score(y[cut:], guess) - 0.5) for guess in guesses)
 
 
-def score(name, x, true_x, real, case):
-    """Accuracy is of a model trained on the release: tested on it, and on the true rows."""
-    cut, target = len(x) * 2 // 3, pd.factorize(real[case.target])[0]
-    seen = np.column_stack([x, target])
-    line = f"{name:<20}" + "".join(
-        f"  {s} AUC {attack(seen, real[s].to_numpy()):.3f}" for s in case.secrets
-    )
-    if x.shape[1]:
-        model = HistGradientBoostingClassifier(random_state=0).fit(x[:cut], target[:cut])
-        accuracy = (model.score(rows[cut:], target[cut:]) for rows in (x, true_x))
-        line += "  accuracy {:.3f}, on true rows {:.3f}".format(*accuracy)
-    print(line, flush=True)
+def score(name, data, folder):
+    case, source, output = CASES[name], folder / "real.csv", folder / "release.csv"
+    real = shuffled(find(data, case.table), source)
+    settings = f"--distortion={case.budget}", "--seed=0", "-o", output
+    said = timed_tabveil("hide", source, *case.arguments(), *settings).messages
+    method, spent = re.search(r"Method: (\w+). Expected distortion: (\d+\.\d{3})", said).groups()
+    reported = re.search(r"the release +(\d\.\d+)", said)[1]
+    shift = re.search(r"Largest shift of a share: .* by ([\d.]+) points", said)[1]
+    views = real.drop(columns=case.secret), read(output), real[[case.kept]]
+    aucs = (f"{attack(view, real[case.secret]):.3f}" for view in views)
+    row(name, method, spent, *aucs, reported, shift)
 
 
-def run(case, source, options, folder):
-    whole = pd.read_csv(source)
-    rows = np.random.default_rng(0).permutation(len(whole))[:SCORED_ROWS]
-    real, true_x = whole.iloc[rows], features(whole.iloc[rows], whole, case)
-    if options.method != "skip":
-        release = hide(case, source, folder, options)
-        score("tabveil", features(release.iloc[rows], whole, case), true_x, real, case)
-    if options.peers:
-        score("kept column alone", true_x[:, :0], true_x, real, case)
-        score("drop the column", true_x, true_x, real, case)
-        secrets = pd.get_dummies(real[list(case.secrets)].astype(str), drop_first=True)
-        np.save(folder / "features.npy", true_x)
-        np.save(folder / "secrets.npy", secrets.to_numpy(float))
-        subprocess.run(
-            [options.peers, Path(__file__).with_name("hiding_peers.py"), folder], check=True
-        )
-        for tool in ("CorrelationRemover", "LEACE"):
-            score(tool, np.load(folder / f"{tool}.npy"), true_x, real, case)
+def time(name, data, folder):
+    (command, case, rows), source = JOBS[name], folder / "real.csv"
+    table, output = find(data, case.table), ("--seed=0", "-o", folder / "out.csv")
+    shuffled(table, source, rows)
+    arguments = source, *case.arguments(), f"--distortion={case.budget}"
+    if command == "apply":
+        timed_tabveil("hide", table, *arguments[1:], "--save", folder / "m.tvl", *output)
+        arguments = folder / "m.tvl", source
+    start = sum(os.times()[2:4])
+    cost = timed_tabveil(command, *arguments, *output)
+    row(name, cost.seconds, sum(os.times()[2:4]) - start, f"{cost.megabytes:.0f}")
 
 
 def main():
-    parser = parser_for(__doc__, ("adult", "acs_income"))
-    add_peers(parser, "fairlearn concept-erasure", ["fairlearn", "concept_erasure"])
+    parser = parser_for(__doc__, note=NOTE)
     parser.add_argument("--cases", nargs="+", choices=CASES, help="default: those that are found")
-    parser.add_argument("--method", default="auto", help="a method of hide, or 'skip'")
-    parser.add_argument("--distortion", type=float, default=0.1)
+    parser.add_argument("--jobs", nargs="*", choices=JOBS, help="with no name: all")
     options = parser.parse_args()
-    names = options.cases or present(CASES, lambda name: locate(options.data, CASES[name].table))
-    sources = {name: require(options.data, CASES[name].table) for name in names}
-    for name, source in sources.items():
-        print(name, flush=True)
-        with tempfile.TemporaryDirectory() as folder:
-            run(CASES[name], source, options, Path(folder))
+    if options.jobs is None:
+        names = options.cases or list(CASES)
+        run, names = score, present(names, lambda name: find(options.data, CASES[name].table))
+        heading("Case", "Method", "Spent", "AUC before", "After", "Floor", "Reported", "Shift")
+    else:
+        run, names = time, options.jobs or list(JOBS)
+        heading("Job", "Seconds", "CPU seconds", "MB")
+    for name in names:
+        with workplace() as folder:
+            run(name, options.data, folder)
 
 
 if __name__ == "__main__":

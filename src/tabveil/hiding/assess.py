@@ -3,8 +3,7 @@
 import contextlib
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from operator import itemgetter
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -81,7 +80,7 @@ def _exposures(
     roles, rows, result = problem.roles, problem.rows, []
     attacks = [pool.attack(secret, released) for secret in roles.secrets]
     moves = [_moves(f, rows[f.name], released[f.name]) for f in roles.useful]
-    changed, costs = sum(move != 0 for move in moves), roles.distortion(rows, released)
+    changed, costs = np.count_nonzero(moves, axis=0), roles.distortion(rows, released)
     extra = [*moves, changed, costs]
     informed = [pool.attack(secret, rows, thorough=False, extra=extra) for secret in roles.secrets]
     for secret, baseline, *started in zip(roles.secrets, baselines, attacks, informed, strict=True):
@@ -275,18 +274,18 @@ def trace(
             budgets, choices, optima, started, strict=True
         ):
             costs = roles.distortion(few.rows, released)
-            changes = (_change(f, few.rows, released) for f in roles.useful)
-            shift = max(
-                [(0.0, ""), *((abs(x.shift or 0), x.column) for x in changes)], key=itemgetter(0)
-            )
+            shifts = {f.name: abs(_change(f, few.rows, released).shift or 0) for f in roles.useful}
+            name, most = max([("", 0.0), *shifts.items()], key=lambda pair: pair[1])
             for secret, baseline, after in zip(roles.secrets, baselines, attacks, strict=True):
                 before, floor = baseline.scores()
                 score = pool.result(after).score.at_least(floor)
                 where = secret.name, budget, choice.distortion, choice.method
                 figures = score.bits, score.auc, score.margin, before.bits, before.auc
                 groups = _distortions(secret, few.rows, costs)
-                rest = floor.bits, floor.auc, optimum, *shift, groups
-                points.append(CurvePoint(*where, *figures, *rest))
+                point = CurvePoint(*where, *figures, floor.bits, floor.auc, optimum)
+                points.append(
+                    replace(point, largest_shift=most, shifted_column=name, groups=groups)
+                )
     return tuple(points)
 
 

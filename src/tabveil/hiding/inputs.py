@@ -61,13 +61,11 @@ class InputEncoder:
     ) -> list[tuple[Any, Any]]:
         """Places and values for the columns in `names`, in one table: the embeddings, one more that
         stands for a column to which the network is `blind`, and a row for each number."""
-        slots = ((name, slot) for name, slot in self._slots if name in names)
-        if blind:
-            return [(self.size, 1) for _ in slots]
-        numbers = ((j, *pair) for j, pair in enumerate(self._numbers) if pair[0] in names)
-        return [
-            *((slot[rows[name]], 1) for name, slot in slots),
-            *((self.size + 1 + j, scores[rows[name]]) for j, name, scores in numbers),
+        slots = (self.size if blind else x[rows[name]] for name, x in self._slots if name in names)
+        return [(places, 1) for places in slots] + [
+            (self.size + 1 + j, 0 if blind else scores[rows[name]])
+            for j, (name, scores) in enumerate(self._numbers)
+            if name in names
         ]
 
     @cached_property

@@ -49,7 +49,7 @@ def find_formulas(
         (_spans, lambda f: -sizes[f]),
     )
     for done, (search, key) in enumerate(searches):
-        fields = sorted(left, key=key)  # type: ignore[arg-type]
+        fields = sorted(left, key=key)  # type: ignore[call-overload]
         for place, field in enumerate(fields):
             report("Finding logic", (done + place / len(fields)) / len(searches))
             if field not in left:

@@ -31,7 +31,6 @@ from tabveil.hiding.transport.potentials import (
 )
 from tabveil.hiding.transport.selection import moving_order
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.compiled import kernel
 from tabveil.runtime.events import as_part, report
 
 _STEPS = 320  # A judgement, for time.
@@ -208,25 +207,25 @@ class _Ascent:
     def _slopes(self, batch: ScoredRows, old: list[Array], steps: list[ColumnMove]) -> Weights:
         """Of the dual, negated. The terms for pairs regress only what the others leave, or they
         would explain an earlier column's leakage away, although they cannot move that column."""
-        mover, count = self._mover, length(batch.rows)
-        by_own, by_pairs = np.zeros((2, *batch.tell.shape), np.float32)
-        for step in steps:
-            _add_chosen(by_own, step.own, step.levels)
-            _add_chosen(by_pairs, step.paired, step.levels)
-        guesses = by_own / self._price, (by_own + by_pairs) / self._price
+        mover, at = self._mover, np.arange(length(batch.rows))
+        by_own = np.sum([x.own[1:, x.levels, at] for x in steps], axis=0) / self._price
+        by_all = by_own + sum(step.paired[1:, step.levels, at] for step in steps) / self._price
         true = np.vstack([indicators(f, x) for f, x in zip(mover.fields, old, strict=True)])
         slopes = {}
         for place, (j, step) in enumerate(zip(mover.order, steps, strict=True)):
             was = np.eye(len(step.chances), dtype=np.float32).take(old[place], 1)
             terms = {
-                "own": (0.0, batch.kept, batch.kept),
-                "paired": (1 / (_PAIRS * self._price), step.context, true[mover.window(place)]),
+                "own": (by_own, batch.kept, batch.kept),
+                "paired": (by_all, step.context, true[mover.window(place)]),
             }
-            for guess, (name, (ridge, context, real)) in zip(guesses, terms.items(), strict=True):
-                excess = _excess(step.chances, step.levels, batch.tell, guess, step.paired, ridge)
-                slope = (excess.reshape(-1, count) @ context.T).reshape(*excess.shape[:2], -1)
-                slope[0] = slope[0] - was @ real.T if self._problem.keep_shares else 0
-                slopes[f"{j}.{name}"] = self._bases[place].T @ slope / -count
+            for name, (guess, context, true_context) in terms.items():
+                excess = batch.tell[:, None] * step.chances
+                excess[1:, step.levels, at] -= guess
+                if name == "paired":
+                    excess[0] *= 1 - step.paired[0] / (_PAIRS * self._price)
+                slope = (excess.reshape(-1, len(at)) @ context.T).reshape(*excess.shape[:2], -1)
+                slope[0] = slope[0] - was @ true_context.T if self._problem.keep_shares else 0
+                slopes[f"{j}.{name}"] = self._bases[place].T @ slope / -len(at)
         return slopes
 
     def _even_out(self, chances: Array, spent: Array, pace: float) -> None:
@@ -236,30 +235,3 @@ class _Ascent:
         ratios, gain = np.log((each + 1e-9) / (spent.mean() + 1e-9)), _EVEN_GAIN * pace**0.5
         self._over[:] = (self._over + gain * (ratios - _BAND[1])).clip(0, _MOST_THRIFT)
         self._under[:] = (self._under + gain * (_BAND[0] - ratios)).clip(0, _MOST_THRIFT)
-
-
-@kernel
-def _add_chosen(total: Array, potentials: Array, levels: Array) -> None:
-    for dimension in range(len(total)):
-        for row in range(len(levels)):
-            total[dimension, row] += potentials[dimension, levels[row], row]
-
-
-@kernel
-def _excess(
-    chances: Array, levels: Array, tell: Array, guess: Array, paired: Array, ridge: float
-) -> Array:
-    """(1 + dimensions, levels, rows). First the mass that each level gets, less a `ridge` penalty
-    on its paired potential; then the tell that it gets, less the `guess` at the drawn level."""
-    result, shrink = np.empty_like(paired), np.float32(ridge)
-    for level in range(len(chances)):
-        for row in range(len(levels)):
-            mass = chances[level, row]
-            result[0, level, row] = mass - mass * shrink * paired[0, level, row]
-    for dimension in range(1, len(tell)):
-        for level in range(len(chances)):
-            for row in range(len(levels)):
-                result[dimension, level, row] = chances[level, row] * tell[dimension, row]
-        for row in range(len(levels)):
-            result[dimension, levels[row], row] -= guess[dimension, row]
-    return result

@@ -139,30 +139,16 @@ class TransportFitter:
 
         It has weights only for the rows of the encoder's table that are `read`.
         """
-        mover, count = self.mover, length(rows)
+        mover, views = self.mover, self._views(rows)
         given = set(mover.inputs.owners[read]) - {f.name for f in self.roles.secrets}
-        views = [
-            Design.of(
-                [
-                    *mover.secret_entries(x, neutral),
-                    *mover.inputs.entries(x, given),
-                    (len(read), 1),
-                ],
-                count,
-            )
-            for x, neutral in self._views(rows)
-        ]
-        width = max(view.places.shape[1] for view in views)  # A blind model reads no rank.
-        places, values = (
-            np.hstack([np.pad(x, [(0, 0), (0, width - x.shape[1])]) for x in parts]).reshape(
-                -1, width
-            )
-            for parts in zip(*views, strict=True)
-        )
-        numbered = np.append(0, np.cumsum(read)).astype(np.uint32)
+        bias, designs = (len(read), 1), []
+        for part, neutral in views:
+            entries = *mover.secret_entries(part, neutral), *mover.inputs.entries(part, given), bias
+            designs.append(Design.of(entries, length(rows)))
         levels = field.levels[rows[field.name]].repeat(len(views))
-        design, checks = Design(numbered[places], values), len(views) * self.checks
-        return model.Examples(design, int(read.sum()) + 1, field, levels, checks)
+        places, values = (np.hstack(x).reshape(len(levels), -1) for x in zip(*designs, strict=True))
+        design = Design(np.append(0, np.cumsum(read)).astype(np.uint32)[places], values)
+        return model.Examples(design, read.sum() + 1, field, levels, len(views) * self.checks)
 
     def _views(self, rows: Rows) -> list[tuple[Rows, bool]]:
         """The rows that a model learns from, and whether it is blind to their secrets."""

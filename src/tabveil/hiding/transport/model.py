@@ -84,9 +84,7 @@ class ColumnModel:
     def _applied(self, trained: Weights) -> Weights:
         """The network's own weights."""
         outer = trained["outer"] * self._freedom + trained["trend"] @ self._trends
-        return {name: array for name, array in trained.items() if name != "trend"} | {
-            "outer": outer
-        }
+        return {name: x for name, x in trained.items() if name != "trend"} | {"outer": outer}
 
     def _checked_loss(self, trained: Weights) -> float:
         weights, count = self._applied(trained), self._examples.checks

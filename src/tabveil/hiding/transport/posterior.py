@@ -40,7 +40,7 @@ def _entries(roles: Roles, rows: Rows) -> Iterator[list[tuple[Any, Any]]]:
     for field in _inputs(roles):
         cells, end = rows[field.name], start + field.size
         levels = field.levels[cells]
-        entries = [(start + levels, np.where(levels < field.ordered, 0.5, 1.0))]
+        entries: list[Any] = [(start + levels, np.where(levels < field.ordered, 0.5, 1.0))]
         if field.numeric:
             sizes = np.nan_to_num(field.standard[cells]).clip(-4, 4)
             entries += [(end, field.scores[cells]), (end + 1, sizes)]

@@ -24,7 +24,6 @@ from tabveil.hiding.inputs import Weights, section
 from tabveil.hiding.problem import Roles, chunks, length, take
 from tabveil.hiding.transport import posterior
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.compiled import kernel
 
 CLASSES, WINDOW, MOST_TELLS = 8, 24, 6
 """Judgements, for time: a column's classes where it conditions another, the earlier columns that
@@ -123,13 +122,13 @@ class PotentialMover:
             charged = np.multiply(costs[-1], thrift, out=choice.costs(field.name))
             # Among levels that cost the same, a row goes to each as often as real rows do.
             charged -= self._temperatures[field.name] * np.log(field.shares, dtype="f4")[:, None]
-            _charge(charged, own[-1], tell)
+            charged += np.einsum("dlr,dr->lr", own[-1], tell)
         choice.beside({name: rows[name] for name in self._fixed})
         released = np.empty((self.edges[-1], length(rows)), np.float32)
         for place, (j, field) in enumerate(zip(self.order, self.fields, strict=True)):
             context = released[self.window(place)]
             paired = _at(potentials[f"{j}.paired"], context)
-            _charge(choice.costs(field.name), paired, tell)
+            choice.costs(field.name)[:] += np.einsum("dlr,dr->lr", paired, tell)
             chances = choice.chances(field.name)
             levels = pick(chances)
             choice.fix(field.name, levels)
@@ -139,18 +138,8 @@ class PotentialMover:
 
 def _at(terms: Array, context: Array) -> Array:
     dimensions, levels, classes = terms.shape
-    flat = terms.reshape(dimensions * levels, classes).astype(np.float32, copy=False) @ context
+    flat = terms.reshape(dimensions * levels, classes) @ context
     return flat.reshape(dimensions, levels, -1)
-
-
-@kernel
-def _charge(costs: Array, potentials: Array, tell: Array) -> None:
-    if potentials.shape != (len(tell), len(costs), tell.shape[1]):
-        raise ValueError("The potentials do not fit their column.")
-    for level in range(len(costs)):
-        for dimension in range(len(tell)):
-            for row in range(costs.shape[1]):
-                costs[level, row] += potentials[dimension, level, row] * tell[dimension, row]
 
 
 def largest_shapes(roles: Roles) -> dict[str, tuple[int, ...]]:
