@@ -18,7 +18,6 @@ from tabveil.hiding.choice import pick_evenly
 from tabveil.hiding.drawbacks import DrawbackMeter
 from tabveil.hiding.pool import Pool
 from tabveil.hiding.problem import Channel
-from tabveil.runtime import executor
 from tabveil.runtime.events import Cancelled, checkpoint
 
 
@@ -72,14 +71,12 @@ def test_new_rows_are_released_as_possible_rows_by_the_saved_mechanism_too(mecha
     assert loaded.report == mechanism.report
 
 
-def test_a_seed_gives_one_release_on_any_number_of_cores(mechanism, monkeypatch):
+def test_rows_that_are_drawn_in_parts_keep_their_places(mechanism, monkeypatch):
     monkeypatch.setattr(release, "_PART", 400)
-    table, releases = earners(1000, seed=1), []
-    for cores in (1, 3):
-        monkeypatch.setattr(executor, "cores", lambda cores=cores: cores)
-        releases.append(mechanism.apply(table, seed=0))
-    assert releases[0].equals(releases[1]) and impossible(releases[0]).item() == 0
-    assert np.corrcoef(releases[0]["income"][800:], table["income"][800:])[0, 1] > 0.5
+    table = earners(1000, seed=1)
+    released = mechanism.apply(table, seed=0)
+    assert impossible(released).item() == 0
+    assert np.corrcoef(released["income"][800:], table["income"][800:])[0, 1] > 0.5
 
 
 def test_every_stage_rises_to_its_end_on_the_callers_thread():

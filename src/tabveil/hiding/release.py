@@ -16,11 +16,18 @@ from tabveil.hiding.field import RealColumn, Rows
 from tabveil.hiding.inputs import section
 from tabveil.hiding.logic.relations import settled
 from tabveil.hiding.output import Spelled
-from tabveil.hiding.problem import Channel, HideProblem, Roles, chunks, length, resample, take
+from tabveil.hiding.problem import (
+    Channel,
+    HideProblem,
+    Roles,
+    chunks,
+    length,
+    resample,
+    take,
+    tracked,
+)
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import SettingError
-from tabveil.runtime.events import report
-from tabveil.runtime.executor import Threads
 
 KINDS = {
     "lookup": "discrete",
@@ -32,7 +39,7 @@ KINDS = {
     "potentials": "transport.potentials",
 }
 """The module whose `draw` reads each kind of channel. None needs JAX or CVXPY."""
-_PART = 12_288  # Rows that one thread draws at a time. A judgement.
+_PART = 16_384  # Rows between reports of progress. A judgement.
 _DRAWS, _ERRORS = 150_000, 3.5
 """Rows drawn to estimate a distortion, a judgement for time; and the standard errors of margin,
 which a normal estimate passes about once in 4,300 times."""
@@ -41,21 +48,13 @@ which a normal estimate passes about once in 4,300 times."""
 def changes(
     channel: Channel, roles: Roles, rows: Rows, rng: np.random.Generator, stage: str = ""
 ) -> Rows:
-    """New cells for the free columns that the channel may change. Progress is that of `stage`.
-
-    Many rows are drawn in parts on all the cores, and a seed gives the same on any number of them.
-    """
+    """New cells for the free columns that the channel may change. Progress is that of `stage`."""
     if channel.kind == "none":
         return {}
     parts, drawn = list(chunks(length(rows), _PART)), []
-    jobs = list(zip(parts, [rng, *rng.spawn(len(parts) - 1)], strict=True))
     with threadpool_limits(1, "blas"):  # The products are so small that threads would only wait.
-        for cells in Threads().map(
-            lambda x: _changes(channel, roles, take(rows, x[0]), x[1]), jobs
-        ):
-            drawn.append(cells)
-            if stage:
-                report(stage, len(drawn) / len(parts))
+        for part in tracked(stage, parts) if stage else parts:
+            drawn.append(_changes(channel, roles, take(rows, part), rng))
     return {name: np.concatenate([cells.pop(name) for cells in drawn]) for name in list(drawn[0])}
 
 

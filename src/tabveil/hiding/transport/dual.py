@@ -14,7 +14,6 @@ from tabveil.hiding import support
 from tabveil.hiding.choice import pick
 from tabveil.hiding.field import RealColumn
 from tabveil.hiding.inputs import Weights
-from tabveil.hiding.pool import Pool
 from tabveil.hiding.problem import Channel, HideProblem, length, resample
 from tabveil.hiding.release import release
 from tabveil.hiding.transport import posterior
@@ -56,12 +55,13 @@ _BAND, _EVEN_GAIN, _MOST_THRIFT = np.log([0.88, 1.18]), 0.4, 4.0
 def solve(
     problem: HideProblem, budgets: Sequence[float], rng: np.random.Generator
 ) -> list[Channel]:
-    prepared = _PREPARING / (len(budgets) + _PREPARING)
-    with as_part(0, prepared):
-        fitter = _Fitter(problem, rng)
-    with as_part(prepared, 1), Pool("Fitting transport") as pool:
-        fits = [pool.start(fitter.fit, budget, *rng.spawn(1)) for budget in budgets]
-        return list(map(pool.result, fits))
+    edges = np.linspace(_PREPARING / (len(budgets) + _PREPARING), 1, len(budgets) + 1)
+    with as_part(0, edges[0]):
+        fitter, channels = _Fitter(problem, rng), []
+    for i, budget in enumerate(budgets):  # Threads would only contend for Python's lock.
+        with as_part(edges[i], edges[i + 1]):
+            channels.append(fitter.fit(budget, rng))
+    return channels
 
 
 class _Fitter:
