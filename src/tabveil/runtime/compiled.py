@@ -52,7 +52,7 @@ def _compiled(function: Kernel, parallel: Any) -> Kernel:
     return compiled
 
 
-class _Cache(FunctionCache):
+class _Cache(FunctionCache):  # type: ignore[misc]
     """Numba's own imports the whole compiler and SciPy before it loads any machine code, which is a
     tenth of a small run. The code needs only the runtime, and compiling still imports the rest."""
 
