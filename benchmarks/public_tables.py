@@ -29,6 +29,11 @@ TABLES = {
         "2018. Its columns are number codes: PINCP (0 or 1), RAC1P, SCHL, POBP, SEX, OCCP, RELP, "
         "COW, MAR, WKHP and AGEP. The recorded figures are of 332,900 rows",
     ),
+    "diabetes": PublicTable(
+        "diabetes130us.csv.gz",
+        "Diabetes 130-US hospitals, by Strack and others, from the UCI Machine Learning "
+        "Repository. The recorded figures are of 101,766 rows and 48 columns",
+    ),
     "diamonds": PublicTable(
         "diamonds.csv.gz",
         "the diamonds table of R's ggplot2, with its ten columns and no row names",

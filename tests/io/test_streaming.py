@@ -1,5 +1,6 @@
 """A table that is read in parts gives what it gives when it is held whole."""
 
+import gc
 import gzip
 import os
 import threading
@@ -132,13 +133,15 @@ QUOTED = CELLS.map(lambda cell: '"{}"'.format(cell.replace('"', '""')))
 
 
 @settings(max_examples=150, suppress_health_check=[HealthCheck.function_scoped_fixture])
-@example([["x^", '""'], ["", ""], ['" "', '"a"""']], ",")
+@example([["x^", '""'], ["", ""], ['" "', '"a"""']], ",", "\r\n")
 @given(
-    st.lists(st.lists(CELLS | QUOTED, min_size=2, max_size=2), max_size=3), st.sampled_from(",;\t|")
+    st.lists(st.lists(CELLS | QUOTED, min_size=2, max_size=2), max_size=3),
+    st.sampled_from(",;\t|"),
+    st.sampled_from(["\n", "\r\n", "\r"]),
 )
-def test_the_quick_parser_gives_the_cells_of_the_careful_one(tmp_path, rows, separator):
+def test_the_quick_parser_gives_the_cells_of_the_careful_one(tmp_path, rows, separator, end):
     path = tmp_path / "t.csv"
-    path.write_text("".join(separator.join(row) + "\n" for row in [["x" * 999, "y"], *rows]))
+    path.write_bytes("".join(separator.join(x) + end for x in [["x" * 999, "y"], *rows]).encode())
 
     def cells():
         table = read_table(path, Dialect("utf-8", separator, ".", 1, multiline=False))
@@ -211,3 +214,12 @@ def test_a_held_table_takes_the_last_decimal_mark_as_a_streamed_one_does(tmp_pat
     (path := tmp_path / "fees.csv").write_text("fee;ward\n1.5;a\n")
     table = open_source(path).with_decimal(",").with_decimal(".").table
     assert table.cells["fee"].decimal == "."
+
+
+def test_reading_a_part_leaves_nothing_for_the_collector_of_cycles(tmp_path, small_parts):
+    """It seldom runs, so a footer left by each part would add up to gigabytes."""
+    first, *others = open_stream(saved(tmp_path, "parquet"), None, NOTHING).parts()
+    first.read(["age"])
+    gc.collect()
+    assert sum(part.read(["age"]).rows for part in others) > 0
+    assert gc.collect() == 0

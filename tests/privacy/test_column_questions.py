@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from support.quick import token_fits
 from support.replay import Leak, check_neighbour, private, record
 from support.runs import request
 from support.studies import births, cohort, examinations, households, repairs
@@ -17,7 +18,6 @@ from tabveil.columns.encode.codes import encode
 from tabveil.columns.encode.weighted import Crossed, Weighted
 from tabveil.io.read.source import open_source
 from tabveil.privacy import raw
-from tabveil.synth.generate.mixture.fit import MixtureFitter
 
 ROWS = 4000
 OPTIONS = request(12.0, 1e-6, seed=3)
@@ -29,9 +29,7 @@ HOSTILE += ["9999:59:59", "-1:45.123456789", "0001-01-01", "9999-12-31"]
 
 @pytest.fixture(scope="module", autouse=True)
 def short_fits():
-    with pytest.MonkeyPatch.context() as patch:
-        fit = MixtureFitter.fit
-        patch.setattr(MixtureFitter, "fit", lambda x, steps, *rest: fit(x, min(steps, 30), *rest))
+    with token_fits(30):
         yield
 
 

@@ -12,6 +12,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+from support.quick import token_fits
 from support.replay import QUESTIONS, Leak, check_neighbour, record
 from support.runs import request, synth
 from tabveil import Dialect
@@ -21,7 +22,6 @@ from tabveil.privacy.curator import Curator, MarginalCurator
 from tabveil.privacy.unit import PrivacyUnit
 from tabveil.rules import enforce
 from tabveil.synth.generate import gem, rap
-from tabveil.synth.generate.mixture.fit import MixtureFitter
 from tabveil.synth.generate.particles import fit as particles
 from tabveil.synth.generate.particles.problem import ParticleSettings
 from tabveil.synth.generate.pgm import fit as pgm
@@ -57,11 +57,6 @@ EXTRA_ROWS = {
 
 @pytest.fixture(autouse=True)
 def short_fits(monkeypatch, compiled_quickly):
-    """How well the model fits has no bearing on what it may know."""
-    fit = MixtureFitter.fit
-    monkeypatch.setattr(
-        MixtureFitter, "fit", lambda self, steps, *rest: fit(self, min(steps, 5), *rest)
-    )
     monkeypatch.setattr(
         particles, "ParticleSettings", functools.partial(ParticleSettings, particles=500, epochs=2)
     )
@@ -73,6 +68,8 @@ def short_fits(monkeypatch, compiled_quickly):
     monkeypatch.setattr(pgm, "_FINAL_STEPS", 0)
     monkeypatch.setattr(enforce, "_POOLS", 1)
     monkeypatch.setattr(enforce, "_POOL_ROWS", (500, 500))
+    with token_fits():
+        yield
 
 
 def lines(count=600):

@@ -6,6 +6,7 @@ import warnings
 import numpy as np
 import polars as pl
 
+from support.quick import token_fits
 from support.replay import Tape
 from support.runs import request
 from tabveil.runtime import limits
@@ -40,7 +41,7 @@ def visits(rows=3000):
 def exact_answers(data, **options):
     """With the confidential counts of odd cells."""
     tape = Tape()
-    with warnings.catch_warnings(action="ignore"):
+    with warnings.catch_warnings(action="ignore"), token_fits():
         record, notices = measure(data, request(30.0, 1e-6, seed=3, **options), tape)
     exact = [d.exact if d.mechanism == "above" else d.exact.tolist() for d in tape.draws]
     return exact, sorted(x.message for x in notices), record.layout

@@ -6,8 +6,10 @@ from dataclasses import replace
 import pytest
 
 from tabveil.noiseless.boosting import Boosting
+from tabveil.synth.discover import density
 from tabveil.synth.generate.mixture.fit import MixtureFitter
 from tabveil.synth.linked import population, select
+from tabveil.synth.release import card_precision
 
 
 @contextlib.contextmanager
@@ -20,6 +22,17 @@ def quick_fits(drawn=6000, marginals=14):
         )
         patch.setattr(population, "FITTED_ROWS", drawn)
         patch.setattr(select, "_MOST_MARGINALS", marginals)
+        yield
+
+
+@contextlib.contextmanager
+def token_fits(steps=5):
+    """For tests of what a run may know, on which the quality of its fits has no bearing."""
+    with pytest.MonkeyPatch.context() as patch:
+        fit = MixtureFitter.fit
+        patch.setattr(MixtureFitter, "fit", lambda x, n, *rest: fit(x, min(n, steps), *rest))
+        patch.setattr(density, "_STEPS", 3)
+        patch.setattr(card_precision, "_TRIES", 3)
         yield
 
 

@@ -118,6 +118,7 @@ def test_one_column(rng, tmp_path):
     assert len(out) == pytest.approx(ROWS, rel=0.01)
 
 
+@pytest.mark.usefixtures("rough_fits")
 def test_three_columns_of_a_thousand_categories_take_bounded_memory(rng):
     names = np.array([f"k{i}" for i in range(1000)])
     table = pl.DataFrame({name: rng.choice(names, 60_000) for name in "abc"})

@@ -1,6 +1,7 @@
 """A Parquet file, or a folder of them, in slices of rows."""
 
 import contextlib
+import functools
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,7 @@ from tabveil.io.read import frames
 from tabveil.io.read.cells import Keep, Table
 from tabveil.io.read.parts import Sparing, Stream, changed
 from tabveil.runtime import limits
+from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import InputError
 from tabveil.runtime.files import fingerprint, unreadable
 
@@ -131,20 +133,36 @@ def files_in(folder: Path) -> list[Path]:
     return files
 
 
-def _stored(path: Path, start: int, rows: int) -> pl.LazyFrame:
-    """Polars is the quicker, but misreads or refuses some of the types that Arrow writes."""
+@functools.lru_cache(16)
+def _arrow_groups(path: Path, version: tuple[int, int]) -> Array | None:
+    """Where each row group starts, if the file has a type that Polars misreads or refuses.
+
+    It is not asked for each part, as a parsed footer grows with the file and is in a cycle of
+    references, which Python is slow to free.
+    """
     import pyarrow.parquet as pq
 
-    with pq.ParquetFile(path, coerce_int96_timestamp_unit="us") as file:
-        about, groups = file.metadata, range(file.num_row_groups)
+    with pq.ParquetFile(path) as file:
+        about = file.metadata
         columns = map(about.schema.column, range(about.num_columns))
         if about.created_by.startswith("Polars") or not (
             any(x.physical_type == "INT96" or x.logical_type.type not in _COMMON for x in columns)
             or any(map(frames.is_unusual, file.schema_arrow.types))
         ):
-            return pl.scan_parquet(path, glob=False, hive_partitioning=False).slice(start, rows)
-        firsts = np.cumsum([0, *(about.row_group(i).num_rows for i in groups)])
-        wanted = [i for i in groups if rows and firsts[i] < start + rows and firsts[i + 1] > start]
+            return None
+        return np.cumsum([0, *(about.row_group(i).num_rows for i in range(file.num_row_groups))])
+
+
+def _stored(path: Path, start: int, rows: int) -> pl.LazyFrame:
+    """By Polars where it can, as that is the quicker."""
+    import pyarrow.parquet as pq
+
+    if (firsts := _arrow_groups(path, fingerprint(path))) is None:
+        return pl.scan_parquet(path, glob=False, hive_partitioning=False).slice(start, rows)
+    wanted = np.flatnonzero(
+        (firsts[:-1] < start + rows) & (firsts[1:] > start) & (rows > 0)
+    ).tolist()
+    with pq.ParquetFile(path, coerce_int96_timestamp_unit="us") as file:
         table = file.read_row_groups(wanted).slice(start - firsts[wanted[0]] if wanted else 0, rows)
     return pl.DataFrame([frames.series_of(*x) for x in frames.arrow_columns(table)]).lazy()
 

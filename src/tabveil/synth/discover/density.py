@@ -26,6 +26,8 @@ _THINNING = 3.0
 _LEAST_FALL = 0.25
 """How far along the axis a normal tail goes while its rows fall to a third, near its last 5%."""
 _STEPS, _RIDGE = 12, 1e-3
+_LOOSE_STEPS, _SETTLED = 5, 0.1
+"""Once the prior is within a tenth of its scale, a fit ends when chi-squared falls by less."""
 _DENSE_CELLS = 400
 """A large budget makes a cell for each of thousands of values. Past this, sparse is quicker."""
 
@@ -162,7 +164,10 @@ class Density(Grid):
             move = _solved(jacobian, pairs, (weighted[:, None] * bends).ravel(), gradient)
             before = cost(logs, scales)
             trials = ((logs - move / 2**k).clip(-200, 30) for k in range(8))
-            logs = next((x for x in trials if cost(x, scales) < before), logs)
+            costs = ((x, cost(x, scales)) for x in trials)
+            logs, after = next((x for x in costs if x[1] < before), (logs, before))
+            if step >= _LOOSE_STEPS and before - after < _SETTLED:
+                break
         self.rows = np.exp(logs)
         self._thin_tails(sets)
 
