@@ -17,7 +17,7 @@ from tabveil.synth.generate.particles.problem import Descent, ParticleSettings, 
 from tabveil.synth.generate.particles.slices import DIRECTIONS, bank, centres, directions
 
 PARTICLES, SHAPE, SLICES, COLUMNS = 100_000, (32, 32), 10, 12
-EPOCHS = 100
+EPOCHS = 40
 
 
 def gradient_seconds(rng):
@@ -27,7 +27,6 @@ def gradient_seconds(rng):
     cells, target = centres(SHAPE).astype(np.float32), (shares * PARTICLES).astype(np.float32)
     size, nodes = transport.mesh_size(32), np.empty((2, PARTICLES), np.uint8)
     field = np.empty((3, transport.MESH**2), np.float32)
-
     counts = np.empty((1, transport.MESH**2), np.uint32)
 
     def tuned():

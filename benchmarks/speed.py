@@ -1,12 +1,16 @@
-"""Whole commands on Adult beside dpmm's MST, and how the default's time grows with the rows."""
+"""Whole commands on Adult, `sample` among them, beside dpmm's MST; and growth with the rows."""
 
 import tempfile
+import timeit
 from pathlib import Path
 
 import polars as pl
 
+import tabveil
 from coded import parser_for, tables_of
-from harness import PEER, add_dpmm, heading, row, timed
+from harness import PEER, add_dpmm, heading, row, timed, timed_tabveil
+
+RAW = Path(__file__).parents[1] / "examples" / "adult.csv.gz"
 
 
 def main():
@@ -22,7 +26,13 @@ def main():
             return sorted(costs, key=lambda cost: cost.seconds)[runs // 2]
 
         # The median leaves out a first run that compiles the kernels.
-        costs = {m: cost(table.train, m, args.runs) for m in ("auto", "privpgd")}
+        costs = {m: cost(table.train, m, args.runs) for m in ("auto", "privpgd", "aim", "mst")}
+        saved, many = Path(scratch) / "saved.tvl", Path(scratch) / "many.parquet"
+        release = tabveil.synthesize(RAW, 1.0)
+        release.save(saved)
+        costs["sample, 2 million rows"] = timed_tabveil(
+            "sample", saved, "--rows", 2 * 10**6, "-o", many
+        )
         if args.peers:
             costs["MST in dpmm"] = timed(args.peers, PEER, "mst", table.folder, output)
         slowest = max(each.seconds for each in costs.values())
@@ -30,7 +40,8 @@ def main():
         for name, each in costs.items():
             row(name, each.seconds, round(each.megabytes), slowest / each.seconds)
 
-        print()
+        seconds = min(timeit.repeat(lambda: release.sample(1000), number=1, repeat=10))
+        print(f"\nA further sample of 1,000 rows takes {seconds:.3f} s.\n")
         heading("rows", "seconds", "peak MB")
         real = pl.read_csv(table.train)
         for rows in args.rows:
