@@ -119,7 +119,7 @@ def _advance(
     gradients, is_pulled = np.empty((len(mesh), _CHUNK), F), np.zeros(len(mesh), np.bool_)
     for column in terms[:, :AXES].flat:
         is_pulled[column] = True
-    # Another core may have written a field. Reading it in order is far quicker than at random.
+    # Another core may have written a field, so each of its cache lines is first fetched in order.
     for slot in range(len(terms)):
         for axis in range(terms[slot, AXES] if terms[slot, AXES] < 3 else 0):
             for node in range(0, mesh[terms[slot, 0]] * transport.MESH, 16):

@@ -116,9 +116,9 @@ def mesh_pulls(
     field: Array,
 ) -> None:
     """Fill `field[axis, node]` with `pulls` at every occupied node, from each part's `count`."""
-    counts = parts[0]
-    for part in range(1, len(parts)):
-        for node in range(sizes[0] * MESH):
+    counts = np.zeros(sizes[0] * MESH, np.uint32)
+    for part in range(len(parts)):
+        for node in range(counts.size):
             counts[node] += parts[part, node]
     occupied, size = np.empty(MESH * MESH + 1, np.uint16), 0
     for a in range(sizes[0]):
