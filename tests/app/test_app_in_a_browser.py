@@ -30,7 +30,12 @@ class Tab:
         page.on("console", lambda x: "422" in x.text or self.complaints.append(x.text))
         page.on("pageerror", lambda error: self.complaints.append(str(error)))
         page.on("request", lambda x: x.url.startswith(origin) or self.complaints.append(x.url))
+        page.on("dialog", self._answer)
         page.goto(f"{origin}/?token={TOKEN}")
+
+    def _answer(self, dialog):
+        self.complaints.append(dialog.message or dialog.type)
+        dialog.accept() if dialog.type == "beforeunload" else dialog.dismiss()
 
     def click(self, text):
         places = f'main :is(a, button):text-is("{text}"), .side a:text("{text}")'
@@ -94,10 +99,8 @@ def test_from_a_raw_file_to_a_signed_off_release_and_its_estimates(tab, steward,
     assert LABEL in tab.click("Save")
     tab.click("Continue")
     tab.fill(y="smoker", x="age", name="smoking", **{"y-value": "yes"})
-    with tab.page.expect_event("dialog") as asked:  # It is dismissed, and the page stays.
-        tab.page.once("dialog", lambda dialog: dialog.dismiss())
-        tab.page.click("button.primary")
-    assert "not saved" in asked.value.message
+    tab.page.click("button.primary")  # It would lose the analysis.
+    assert "not saved" in tab.complaints.pop()
     tab.click("Add the analysis")
     assert "54.3% of the time" in tab.click("Privacy level")
     tab.fill(choice="1")

@@ -59,7 +59,7 @@ async function upload(form, picker) {
 // A second click changes nothing on the server either. This only spares it the trouble.
 async function submit(event) {
   const { target: form, submitter } = event;
-  if (form.method !== "post") return;
+  if (!form.matches("[method=post]")) return; // A field called "method" hides form.method.
   if (form.ariaBusy === "true") return event.preventDefault();
   if ([...edited].some((x) => x !== form) && !confirm(UNSAVED)) return event.preventDefault();
   edited.clear();
