@@ -24,7 +24,7 @@ _LEAST_LOGIT, _TINY = -150.0, 1e-300
 
 class _Links(NamedTuple):
     nodes: Array
-    """For each node: its start among the tables, rows, width, and first and last link but one. Its
+    """For each node: its start among the tables, rows, width, and the range of its links. Its
     separator is its first link, and is followed by its queries and its children's separators."""
     links: Array
     """For each link: its starts in `slots` and `entries`, its entries, and the start and the size
@@ -82,7 +82,8 @@ class Propagation:
 
 def _linked(tree: JunctionTree, factors: Sequence[Query], members: list[list[int]]) -> _Links:
     starts = np.cumsum([0, *map(cells_of, factors)])
-    nodes, links, slots, entries, ends = [], [], [], [], np.zeros(3, np.int64)
+    links: list[list[int]] = []
+    nodes, slots, entries, ends = [], [], [], np.zeros(3, np.int64)
     for node, own in zip(tree.nodes, members, strict=True):
         cut = len(node)
         while cut and math.prod(tree.shape(node[cut:])) < _LEAST_WIDTH:
