@@ -150,3 +150,14 @@ def test_intervals_hold_where_the_prior_has_the_wrong_sign():
         found.filter(term="age").iter_rows(named=True), ("pay", "visits"), strict=True
     ):
         assert 0 < row["low"] < np.polyfit(people["age"], people[name], 1)[0] < row["high"]
+
+
+@pytest.mark.parametrize("is_kept", [True, False])
+def test_the_priors_sum_holds_in_a_small_table_only_if_its_rows_keep_it(is_kept):
+    real, prior = (
+        town(x, seed=x).with_columns(cost=pl.col("pay") + pl.col("age")) for x in (1500, 3000)
+    )
+    real = real if is_kept else real.with_columns(pl.col("cost").shuffle(0))
+    made = borrowed(real, prior)[0].sample(seed=0)
+    share = (made["cost"] == made["pay"] + made["age"]).mean()
+    assert share == 1 if is_kept else share < 0.05

@@ -42,10 +42,20 @@ _NOISE, _MOST_NOISE = 0.25, 0.4
 
 
 class Search:
-    """Spends at most the asker's allowance, and most of that only on relations that hold."""
+    """Spends at most the asker's allowance, and most of that only on relations that hold.
 
-    def __init__(self, asker: PrivateAsker, rows: float, rng: np.random.Generator) -> None:
+    A relation that `is_known` from a public table needs no choosing, and only a rough count.
+    """
+
+    def __init__(
+        self,
+        asker: PrivateAsker,
+        rows: float,
+        rng: np.random.Generator,
+        is_known: Callable[[Relation], bool] | None = None,
+    ) -> None:
         self._asker, self._rows, self._rng, self._left = asker, rows, rng, 1.0
+        self._is_known = is_known
 
     def one_hot(self, columns: Sequence[Column]) -> list[OneOf]:
         shares = [_share_on(column) for column in columns]
@@ -117,6 +127,10 @@ class Search:
         """
         found: list[R] = []
         candidates = candidates[:_MOST_CANDIDATES]
+        for known in list(filter(self._is_known, candidates)) if self._is_known else ():
+            if known in candidates and self._rows_if_likely(known, most):
+                found.append(fitted(known))
+                candidates = [x for x in candidates if not clash(known.columns, x.columns)]
         while (
             candidates and len(found) < _MOST_FOUND and (part := self._part(self._rows / 120, 0.1))
         ):

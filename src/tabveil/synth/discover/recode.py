@@ -101,9 +101,8 @@ def _search(
     """Returns the pairs (smaller, larger) that are in order, with their exceptions."""
     columns, notes, subsampling = found.columns, found.notes, found.subsampling(curator)
     rho = found.plan.rho
-    search = Search(
-        PrivateAsker(curator, rho * Most.ARITHMETIC, 0, "logic", subsampling), found.rows, rng
-    )
+    searcher = PrivateAsker(curator, rho * Most.ARITHMETIC, 0, "logic", subsampling)
+    search = Search(searcher, found.rows, rng, found.is_known)
     known = [*found.sketches, *(name for name, x in brief.given.items() if x.bins)]
     free = {name: columns[name] for name in known if name not in brief.ruled}
 

@@ -15,7 +15,7 @@ from tabveil.columns import declared, forms
 from tabveil.columns.asking import Answer
 from tabveil.columns.encode.column import Column, Hollow, Tendency
 from tabveil.columns.encode.questions import Form, Keys, Listed
-from tabveil.columns.encode.relations import Product
+from tabveil.columns.encode.relations import Product, Relation
 from tabveil.columns.forms import Sketch
 from tabveil.columns.schema import Schema
 from tabveil.io.read.cells import Storage
@@ -102,6 +102,8 @@ class Discovery:
     """For each thresholded question."""
     resolution: Resolution = field(default_factory=Resolution)
     crowding: Crowding = field(default_factory=Crowding)
+    is_known: Callable[[Relation], bool] | None = None
+    """Whether a public prior keeps a relation."""
 
     def subsampling(self, curator: Curator) -> int:
         """Questions about several columns of a large table count one row in so many."""

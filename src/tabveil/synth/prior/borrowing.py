@@ -9,6 +9,7 @@ from tabveil.columns.declared import MAX_BINS
 from tabveil.columns.encode.codes import encode
 from tabveil.columns.encode.column import Column
 from tabveil.columns.forms import Sketch
+from tabveil.io.read.cells import used_texts
 from tabveil.measurements.evidence import Evidence
 from tabveil.measurements.significance import LIKELY, threshold
 from tabveil.privacy.curator import Curator
@@ -19,15 +20,19 @@ from tabveil.synth.discover.pieces import PieceCounts, has_shape
 from tabveil.synth.discover.survey import Brief, Discovery
 from tabveil.synth.generate.by_column import by_column
 from tabveil.synth.prior import rounds, vetting
-from tabveil.synth.prior.columns import closed, coarsened, offered
+from tabveil.synth.prior.columns import closed, coarsened, keeps, offered
 from tabveil.synth.prior.public import Prior
 from tabveil.synth.prior.summary import summarised
 from tabveil.synth.prior.trust import Trust
 from tabveil.synth.select.task import Selector, Task
 
 _PARTICLES = 512
+_SHOWN = 1000
+"""The prior's rows on which a relation is tried. There are hundreds to try."""
 _COMMON = 7
 """In deviations of a survey's noise: the rows of a value that it would surely find."""
+_PIECE = 0.01
+"""The most of the rows that a private survey leaves in a bin."""
 _MOST_CHANGE = 2.0
 """If the share of a column's first or last code changes by a larger factor, so may its tail."""
 _TAIL, _TAIL_ERROR, _FOR_A_TAIL = 0.01, 1 / 1500, 0.03
@@ -58,6 +63,9 @@ class Borrower:
         own, public, rows, plan = found.resolution, self._public, found.rows, found.plan
         resolution = Resolution(min(2 * own.codes, MAX_BINS), own.light / 2)
         offers = offered(self._prior, public, brief, resolution, rows)
+        found.is_known = partial(
+            keeps, used_texts(public.keep(np.arange(min(public.rows, _SHOWN))))
+        )
         asker = PrivateAsker(self._curator, plan.column * Look.PRIOR, found.delta, "types")
         for column, sketch in offers:
             about = found.crowding.about(asker, column.name)
@@ -65,8 +73,7 @@ class Borrower:
         if numbers := [x for x, _ in offers if x.bins and self._fits[x.name]]:
             asker = replace(asker, rho=Most.UNFORESEEN * plan.rho).with_noise(rows / 2500)
             self._unforeseen = vetting.unforeseen(numbers, public, rows, asker)
-            common = _COMMON * self._curator.sigma(plan.column * Look.VALUES) / rows
-            self._fits |= {name: x < common for name, x in self._unforeseen.items()}
+            self._fits |= {name: x < self._common(found) for name, x in self._unforeseen.items()}
         for column, sketch in (x for x in offers if self._fits[x[0].name]):
             found.sketches[column.name], found.notes[column.name] = sketch, column.kind
             found.warnings += sketch.warnings
@@ -143,9 +150,13 @@ class Borrower:
             if name not in lacking and self._knows_tails(j, column, rows):
                 self._settled[name] = sketches.pop(name)
             elif has_shape(column):
-                columns[name] = coarsened(column)
+                columns[name] = coarsened(column, min(self._common(found) / 2, _PIECE))
         part = sum(needs[name] for name in sketches) / max(sum(needs.values()), 1)
         return max(part, WithPrior.RARE_VALUES if lacking else 0)
+
+    def _common(self, found: Discovery) -> float:
+        """The share of the rows at which a survey would surely find a value."""
+        return _COMMON * self._curator.sigma(found.plan.column * Look.VALUES) / found.rows
 
     def _has_strangers(self, j: int, column: Column) -> bool:
         """Whether the marginals show more rows with the spare code than the prior explains."""

@@ -9,6 +9,7 @@ import numpy as np
 from tabveil.columns import declared
 from tabveil.columns.encode.codes import pieces_of
 from tabveil.columns.encode.column import Bin, Column, Label
+from tabveil.columns.encode.relations import Breaks, Relation
 from tabveil.columns.forms import Sketch
 from tabveil.io.read.cells import Storage, Table
 from tabveil.io.read.source import Source
@@ -21,6 +22,7 @@ from tabveil.runtime.events import muted
 from tabveil.synth.budget import TablePlan
 from tabveil.synth.discover import quantities
 from tabveil.synth.discover.categories import OTHER
+from tabveil.synth.discover.exceptions import MOST
 from tabveil.synth.discover.grouping import FILLER, Resolution, fillers, seen_bins
 from tabveil.synth.discover.survey import Brief, survey
 from tabveil.synth.prior.public import Prior
@@ -30,8 +32,6 @@ _LEAST_ROWS = 4
 _DOUBT, _LEAST_DOUBT = 1 / 50_000, 0.03
 """Nothing is spent, but a survey sets its thresholds by its noise. So it is told that all of its
 budget would buy this, as a share of the rows and in rows, in a table of one column."""
-_PIECE = 0.01
-"""About the share of the rows in each bin that a private survey leaves."""
 
 
 class _NoNoise:
@@ -141,6 +141,15 @@ def _weighed(column: Column, public: Table, rows: float) -> Column:
     return replace(column, bins=bins, labels=labels)
 
 
+def keeps(public: Table, relation: Relation) -> bool:
+    """Whether nearly all of the prior's rows keep it."""
+    if not public.cells.keys() >= set(relation.columns):
+        return False
+    classes = Breaks(((relation,),)).classes(public)
+    rows = np.count_nonzero(classes >= 0)
+    return bool(rows * MOST >= 1 and np.count_nonzero(classes == 0) < MOST * rows)
+
+
 def closed(column: Column) -> Column:
     """A column of numbers with only what the prior has seen, as no rows turned up elsewhere."""
     labels = tuple(x for x in column.labels if x.code != column.spare or x.weight > FILLER)
@@ -150,12 +159,13 @@ def closed(column: Column) -> Column:
     return replace(column, labels=(*labels, Label("", column.spare, role="omitted")))
 
 
-def coarsened(column: Column) -> Column:
-    """With about as many bins as a private survey leaves, as refining takes time in their cube.
+def coarsened(column: Column, share: float) -> Column:
+    """With fewer bins, as refining takes time in their cube.
 
-    A run of light bins becomes one range, or its heaviest value if there are gaps in it.
+    A run of bins with under that `share` of the rows becomes one range, or its heaviest value if
+    there are gaps in it.
     """
-    most, runs = _PIECE * column.weights[: len(column.bins)].sum(), list[list[Bin]]()
+    most, runs = share * column.weights[: len(column.bins)].sum(), list[list[Bin]]()
     for b in column.bins:
         run = runs[-1] if runs else []
         is_light = sum(x.weight for x in (*run, b)) < most and b.code != column.spare

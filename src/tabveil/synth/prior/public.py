@@ -66,7 +66,7 @@ class Prior:
         return [" ".join([first, *told])] if told else []
 
     def sample(self, storage: Sequence[Storage], rng: np.random.Generator) -> Table:
-        """Its rows, or some of them, under the names and types of the private table's `storage`."""
+        """Its rows or some of them, shuffled, with the private table's names and `storage`."""
         names = self.matched([x.name for x in storage])
         most = max(_MOST_CELLS // len(names), _LEAST_SAMPLE)
         if isinstance(self.table, Source):
@@ -77,7 +77,8 @@ class Prior:
         else:
             found = _drawn(self.table, min(most, _DRAWN), rng)
         kept = tuple(x for x in storage if x.name in names)
-        return Table(Layout(kept), {x.name: _stored(found[names[x.name]], x) for x in kept})
+        table = Table(Layout(kept), {x.name: _stored(found[names[x.name]], x) for x in kept})
+        return table.keep(rng.permutation(table.rows))
 
     def column(self, name: str, storage: Storage) -> Column | None:
         """A release's own column `name`, if its cells were stored as `storage`'s are."""

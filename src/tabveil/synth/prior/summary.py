@@ -25,12 +25,11 @@ _NOISE = 1.5
 
 
 def summarised(codes: Array, domain: Domain, particles: int, rng: np.random.Generator) -> Mixture:
-    """`codes` is (columns, rows). A column that the prior lacks has any one code."""
+    """`codes` is (columns, rows), in random order. A column that the prior lacks has one code."""
     width, rows = codes.shape
     places = (codes + domain.starts[:-1, None]).T.ravel()
     ends = np.arange(rows + 1) * width
     hot = sparse.csr_array((np.ones(places.size, F), places, ends), (rows, domain.starts[-1]))
-    hot = hot[rng.permutation(rows)]
     shares, weights = _latent_classes(hot[:_EM_ROWS], particles, rng)
     blocks = -(-int(domain.starts[-1]) // _BLOCK)
     for run in np.array_split(np.arange(width), min(blocks, width)):
