@@ -12,7 +12,8 @@ from tabveil.synth.generate.pgm.tree import JunctionTree
 from tabveil.synth.methods import GENERATORS, METHODS
 from tabveil.synth.select import aim
 
-RIVALS = ["mst", "aim", "rap", "gem", "gsd"]
+RIVALS = ["mst", "aim", "rap", "gsd"]
+"""GEM, which is slow to compile, runs below as a selector and as a generator."""
 
 
 def chain(width=5, size=6, rows=6000):
@@ -75,6 +76,8 @@ def test_aim_measures_the_pairs_of_its_target():
 def test_a_selector_goes_with_another_generator(method, generator):
     release = synth(clinic(), 3, schema=CLINIC_SCHEMA, method=method, generator=generator)
     assert own(release).generator == generator != METHODS[method].generator
+    spent = sum(charge.rho for charge in release.guarantee.charges)
+    assert spent == pytest.approx(release.guarantee.rho)
     assert pair_distance(clinic(), release.sample(seed=0)) < 0.06
 
 
