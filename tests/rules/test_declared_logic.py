@@ -115,3 +115,15 @@ def test_a_derived_category_and_a_column_derived_from_it():
         (5, False, False),
         (12, True, True),
     }
+
+
+@pytest.mark.parametrize("word", ["", "NA", "?"])
+def test_is_null_holds_of_a_missing_cell_however_the_file_spells_it(word, tmp_path, rough_fits):
+    age = pl.int_range(4000) % 80
+    status = pl.when(age < 20).then(pl.lit(word)).otherwise(pl.format("s{}", age % 2))
+    pl.select(age=age, status=status).write_csv(path := tmp_path / "a.csv", quote_style="never")
+    rules = {"always": ["age >= 20 OR status IS NULL"]}
+    rows = synth(path, 3.0, schema={"rules": rules}).sample(seed=0).fill_null("")
+    children = rows.filter(pl.col("age").cast(int) < 20)
+    assert children.height / rows.height == pytest.approx(0.25, abs=0.03)
+    assert set(children["status"]) == {word}

@@ -11,6 +11,7 @@ from tabveil.columns import render
 from tabveil.columns.decode import DecodedRows
 from tabveil.columns.encode.column import Column
 from tabveil.columns.encode.expressions import CONSTANTS, Expressions, Value, constant, numbers_of
+from tabveil.io.read.numbers import BLANKS
 from tabveil.rules.parse import Node, columns_of
 from tabveil.runtime.arrays import Array
 
@@ -63,4 +64,13 @@ class Evaluator(Expressions):
             np.where(missing, np.nan, values),
             labels,
             missing,
+            null=_is_null(column)[pieces],
         )
+
+
+def _is_null(column: Column) -> Array:
+    """For each label. Learnt ones with no empty cell among them write that as NA or the like."""
+    missing = column.has_role("missing")
+    if missing.any() or column.spare is None:
+        return missing
+    return np.array([x.role == "value" and x.text in BLANKS for x in column.labels])

@@ -52,6 +52,8 @@ class Value:
     labels: Callable[[], pl.Series] | None = None
     """The cells that are words, and null for the others."""
     missing: Array | None = None
+    null: Array | None = None
+    """Where IS NULL holds, if that is also of a label that still equals itself, such as NA."""
 
     def read(self, kind: str) -> Array:
         if self.kind == "text" and kind == "moment" and self.labels:
@@ -110,8 +112,9 @@ class Expressions(ABC):
         second = self.value(node.expression)
         if isinstance(node, exp.Is):
             missing = np.isnan(first.numbers) if first.missing is None else first.missing
+            null = missing if first.null is None else first.null
             is_null = isinstance(node.expression, exp.Null)
-            return _truth(np.array(True), missing if is_null else first.numbers == second.numbers)
+            return _truth(np.array(True), null if is_null else first.numbers == second.numbers)
         if isinstance(node, exp.And | exp.Or):
             return (_and if isinstance(node, exp.And) else _or)(first, second)
         if isinstance(node, exp.Predicate):
