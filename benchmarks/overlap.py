@@ -30,6 +30,10 @@ def cases(table: pl.DataFrame) -> dict[str, tuple[pl.DataFrame, pl.DataFrame]]:
         "The other half, with three columns": (own[:, :3], other[:, :3]),
         "A copy": (own, own),
         "A copy, with three columns": (own[:, :3], own[:, :3]),
+        "A copy of 500 rows, with one column recoded": (
+            own[:500],
+            own[:500].with_columns(pl.first() + "x"),
+        ),
         "A fifth of the private rows, among others": (
             own,
             pl.concat([own[: half // 5], other[half // 5 :]]),

@@ -16,7 +16,7 @@ from support.quick import token_fits
 from support.replay import QUESTIONS, Leak, check_neighbour, record
 from support.runs import request, synth
 from tabveil import Dialect
-from tabveil.columns.encode.fingerprints import WHOLE_GAIN, Shared
+from tabveil.columns.encode.fingerprints import Shared, fingerprints
 from tabveil.privacy import curator
 from tabveil.privacy.curator import Curator, MarginalCurator
 from tabveil.privacy.unit import PrivacyUnit
@@ -147,13 +147,14 @@ def test_one_more_row_beside_a_prior(tmp_path):
     rows, header, options = with_a_prior(tmp_path)
     first = record(saved(tmp_path, rows[:600], header), options, tmp_path)
     assert first.questions[0][0] == "shared" and first.draws[0].exact[0] > 0
-    # A row of the prior, one that is there already, and one unlike any.
-    for extra in (rows[700], rows[595], "attic,,1e300,free,soon,\n"):
+    # A row of the prior, one but for a cell, one that is there already, and one unlike any.
+    nearly = "attic" + rows[700][rows[700].index(",") :]
+    for extra in (rows[700], nearly, rows[595], "attic,,1e300,free,soon,\n"):
         check_neighbour(first, saved(tmp_path, [extra, *rows[:600]], header), options, tmp_path)
 
 
-def test_a_planted_sensitivity_of_the_shared_rows_is_caught(tmp_path, monkeypatch):
-    monkeypatch.setattr(Shared, "sensitivity", WHOLE_GAIN)
+def test_a_row_that_is_shared_in_several_ways_at_once_is_caught(tmp_path, monkeypatch):
+    monkeypatch.setattr(Shared, "hits", lambda self, table: fingerprints(self.columns, table))
     rows, header, options = with_a_prior(tmp_path)
     first = record(saved(tmp_path, rows[:600], header), options, tmp_path)
     with pytest.raises(Leak, match="moved too far"):

@@ -90,6 +90,39 @@ def test_a_prior_that_shares_many_rows_is_refused(disguise, verdict):
     assert SHARED in verdict(survey(), DISGUISES[disguise](survey()))
 
 
+@pytest.mark.parametrize(("rows", "epsilon"), [(150, 1), (600, 1), (3000, 0.3)])
+def test_a_recoded_column_hides_no_small_copy(rows, epsilon, verdict):
+    private = survey(rows)
+    for seed, column in enumerate(["age", "income", "visits"]):
+        assert SHARED in verdict(
+            private, private.with_columns(pl.col(column) + 100), epsilon, seed=seed
+        )
+    assert verdict(private, survey(rows, 1), epsilon) == ACCEPTED
+
+
+def test_a_cap_hides_no_copy_with_other_ids_or_in_another_order(verdict):
+    def visits(seed):
+        return survey(9000, seed).with_columns(id=pl.col("serial") // 15).drop("serial")
+
+    private, unit = visits(0), {"person": "id", "max_rows": 2}
+    for copy in (private.with_columns(pl.col("id") + 7777), private.sort("seen")):
+        assert SHARED in verdict(private, copy, **unit)
+    assert verdict(private, visits(1), **unit) == ACCEPTED
+    few = private.select("id", "ward", "age")
+    assert SHARED in verdict(few, few.clone(), 10, **unit)
+
+
+def test_the_input_of_an_earlier_run_is_refused_for_nothing(verdict, tmp_path):
+    for seed, name in enumerate(("before.csv", "now.csv")):
+        survey(1000, seed).write_csv(tmp_path / name)
+    before, now, ledger = (tmp_path / x for x in ("before.csv", "now.csv", "ledger"))
+    for data in (before, survey(1000, 2)):
+        assert verdict(data, None, ledger=ledger) == ACCEPTED
+    assert "was the private input of a run" in verdict(now, before, ledger=ledger)
+    assert len(tabveil.ledger(ledger).runs) == 2
+    assert verdict(now, survey(1000, 3), ledger=ledger) == ACCEPTED
+
+
 def test_a_copy_is_found_in_another_dialect_and_in_parts(verdict, tmp_path, monkeypatch):
     survey().write_csv(private := tmp_path / "a.csv", separator=";", decimal_comma=True)
     survey().write_csv(public := tmp_path / "b.csv")
@@ -148,6 +181,8 @@ def test_a_prior_of_another_shape_or_with_nothing_in_common(verdict):
     assert "the prior is linked tables" in verdict(clinic(9), linked(0))
     assert "none of the data's columns" in verdict(clinic(9), pl.DataFrame({"x": [1]}))
     assert "has no rows" in verdict(clinic(9), clinic(0))
+    named, nameless = (clinic(9).with_columns(id=x) for x in (pl.int_range(9), pl.lit("")))
+    assert "no rows with an id" in verdict(named, nameless, person="id", max_rows=2)
 
 
 def test_a_refusal_costs_only_the_test_and_says_so(tmp_path):

@@ -84,7 +84,8 @@ class Rehearsal:
             f"The rehearsal released {self.people:,} {unit} of {self.name} once for each figure"
             f"{scaled}, with the others as their prior. The less the private data is like the "
             "prior, the nearer its errors will be to those with no prior. All other figures are "
-            "forecasts for a run with none."
+            "forecasts for a run with none. The prior was read with no noise, so this plan is no "
+            "more public than it is."
         )
 
     def listed(self, schema: Schema) -> Schema:

@@ -220,7 +220,7 @@ class Curator(MarginalCurator):
 
     def shared(self, question: Shared, rho: float) -> Array:
         """How many rows a public table has too. See `Shared.counts`."""
-        calibration = self._pay(Charge("shared rows", rho), question.sensitivity)
+        calibration = self._pay(Charge("shared rows", rho), 1)
         hits = zip(*self._source.map(question.hits, question.columns), strict=True)
         exact = question.counts([np.concatenate(x) for x in hits], self._source.value_counts.rows)
         return self._noise.add(exact, calibration)

@@ -22,6 +22,8 @@ from tabveil.runtime.files import PathLike, replacing, unreadable
 FORMAT = 4
 LARGE_DELTA = 1e-3
 """No run and no new cap may have such a delta."""
+IN_MEMORY = "(in memory)"
+"""The place of an input that has none."""
 _WAIT_SECONDS = 60
 Test = Callable[[Callable[[Budget], None]], None]
 """It is handed the function by which it pays."""
@@ -160,6 +162,7 @@ def charge_ledger(
         def pay(cost: Budget) -> None:
             write(with_run(replace(run, **asdict(cost), command="prior test", outputs=())))
 
+        _check_prior(path, before, run)
         _check_cap(path, before, run)
         if test is not None:
             test(pay)
@@ -254,6 +257,18 @@ def _cap(
             "cap",
         )
     return Cap(float(cap.epsilon), float(cap.delta))
+
+
+def _check_prior(path: PathLike, ledger: Ledger, run: Run) -> None:
+    """Last year's raw table may share no row with this year's, so no count would show it."""
+    is_named = run.prior not in ("", run.input) and IN_MEMORY not in run.prior
+    if is_named and any(x.input == run.prior for x in ledger.runs):
+        raise BudgetError(
+            f"The prior {run.prior} was the private input of a run in {path}, and a prior is not "
+            "protected. Give that run's saved release instead. If the table has since been made "
+            "public, give a copy of it.",
+            "prior",
+        )
 
 
 def _check_cap(path: PathLike, ledger: Ledger, asked: Run) -> None:

@@ -1,6 +1,5 @@
 """Which rows of a public table a private row equals, however either spells its cells."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -11,8 +10,6 @@ from tabveil.io.read.cells import Cells, Table
 from tabveil.io.read.numbers import MISSING_WORDS
 from tabveil.runtime.arrays import Array
 
-WHOLE_GAIN, PARTIAL_GAIN = 24, 5
-"""What a match counts for. One on part of the columns has a high bar, so it can bear more noise."""
 _FOLDS, _LEAST_FOLDED = 4, 6
 
 
@@ -24,35 +21,28 @@ class Shared:
     public: tuple[pl.DataFrame, ...]
     """For each kind of fingerprint, its sorted values as "key" and their "rows"."""
 
-    @property
-    def sensitivity(self) -> int:
-        """A row adds 1 to one of the three counts of whole rows, and to each other at most."""
-        return math.ceil(math.sqrt(WHOLE_GAIN**2 + (len(self.public) - 1) * PARTIAL_GAIN**2))
-
-    @property
-    def gains(self) -> Array:
-        return np.array([WHOLE_GAIN] * 3 + [PARTIAL_GAIN] * (len(self.public) - 1))
-
     def hits(self, table: Table) -> list[Array]:
-        """For each kind, the fingerprints of these rows that a public row has too."""
-        found = []
+        """For each kind, the fingerprints that a public row has too. A row gives only its first
+        such one, and a partial one only if that public row is unique in it."""
+        found, is_left = list[Array](), np.ones(table.rows, bool)
         for own, public in zip(fingerprints(self.columns, table), self.public, strict=True):
-            keys = public["key"].to_numpy()
-            found.append(own[keys.take(np.searchsorted(keys, own), mode="clip") == own])
+            keys, rows = (column.to_numpy() for column in public)
+            at = np.searchsorted(keys, own).clip(max=keys.size - 1)
+            is_hit = is_left & (keys[at] == own) & (rows[at] == 1 if found else True)
+            found.append(own[is_hit])
+            is_left &= ~is_hit
         return found
 
     def counts(self, hits: Sequence[Array], rows: int) -> Array:
-        """Each public row is paired with one private row at most. The counts, times `gains`, are:
+        """A public fingerprint is paired no more often than it occurs. A row adds 1 to one count:
 
-        whole rows paired with a public row that is unique, with another, and with none; and then
-        for each partial fingerprint, the pairs with a row that is unique in it.
+        those paired whole with a public row that is unique, and with another; those with no pair;
+        and those paired on each kind of partial fingerprint.
         """
-        unique, paired = [], []
-        for own, public in zip(hits, self.public, strict=True):
-            both = public.join(tally(own), on="key")
-            unique.append(int((both["rows"] == 1).sum()))
-            paired.append(int(np.minimum(both["rows"], both["rows_right"]).sum()))
-        return self.gains * [unique[0], paired[0] - unique[0], rows - paired[0], *unique[1:]]
+        both = [y.join(tally(x), on="key") for x, y in zip(hits, self.public, strict=True)]
+        paired = [int(np.minimum(x["rows"], x["rows_right"]).sum()) for x in both]
+        unique = int((both[0]["rows"] == 1).sum())
+        return np.array([unique, paired[0] - unique, rows - sum(paired), *paired[1:]])
 
 
 def tally(keys: Array) -> pl.DataFrame:

@@ -31,8 +31,8 @@ class Cited:
         )
         return (
             f"The prior {self.name} is a release that cost epsilon {before}, which this one's "
-            "budget does not count. For anyone who is in the data of both, the total is epsilon "
-            f"{epsilon} and delta {delta}."
+            "budget does not count. For anyone who is one unit of privacy in the data of both, "
+            f"the total is epsilon {epsilon} and delta {delta}."
         )
 
 

@@ -56,29 +56,31 @@ class Overlap:
         question, rare = Shared(tuple(telling), tallies), max(once[0] + 2 * twice[0], 1)
         return cls(question, int(counts.sum()), once, rate, int(rare), _near(counts))
 
-    def is_shown(self, counts: Array, sigma: Array) -> bool:
+    @property
+    def is_varied(self) -> bool:
+        """Whether most of the prior's rows are unique."""
+        return bool(2 * self.unique[0] > self.rows)
+
+    def is_shown(self, counts: Array, sigma: float) -> bool:
         """Whether `Shared.counts`, with this noise, are too high to be chance."""
-        rows, error = counts[:3].sum(), math.sqrt(3) * sigma[0]
+        rows, error = counts.sum(), math.sqrt(counts.size) * sigma
         # The private table's size over the prior's. It may lack the prior's common rows, so that
         # is also taken among the rare ones.
-        ratio = max(
-            (rows + 2 * error) / self.rows, (counts[0] + counts[2] + 2 * error) / self.rare, 0
-        )
-        chance = -np.expm1(-self.rate * ratio)
-        found, noise = np.delete(counts, [1, 2]), np.delete(sigma, [1, 2])
-        deviation = np.sqrt(noise**2 + self.unique * chance * (1 - chance))
+        ratio = max((rows + 2 * error) / self.rows, (rows - counts[1] + 2 * error) / self.rare, 0)
+        chance, found = -np.expm1(-self.rate * ratio), np.delete(counts, [1, 2])
+        deviation = np.sqrt(sigma**2 + self.unique * chance * (1 - chance))
         many = np.array([_MANY] + [_MANY_IF_PARTIAL] * (found.size - 1)) * min(rows, self.rows)
         if (found - self.unique * chance > np.maximum(many, _TO_REFUSE * deviation)).any():
             return True
         # Where few rows are unique, a copy still shows, as it is nearer than any other sample.
-        distance = counts[2] + self.rows - counts[0] - counts[1]
+        distance = counts[2:].sum() + self.rows - counts[0] - counts[1]
         return bool(distance < self.near and _TO_CLEAR * error < self.near)
 
-    def would_show(self, counts: Array, sigma: Array, finest: Array) -> bool:
+    def would_show(self, counts: Array, sigma: float, finest: float) -> bool:
         """Whether at the `finest` noise it would, were as many private rows all in the prior."""
-        rows = np.clip(counts[:3].sum() + 2 * math.sqrt(3) * sigma[0], 0, self.rows)
-        first, *others = self.unique * rows / self.rows
-        return self.is_shown(np.array([first, rows - first, 0, *others]), finest)
+        rows = np.clip(counts.sum() + 2 * math.sqrt(counts.size) * sigma, 0, self.rows)
+        unique = self.unique[0] * rows / self.rows
+        return self.is_shown(np.pad([unique, rows - unique], (0, counts.size - 2)), finest)
 
 
 def check(
@@ -91,7 +93,7 @@ def check(
 
     `pay` is told before each count what the test will then have cost.
     """
-    sums, spent = [np.zeros(x.question.gains.size) for x, _ in tables], 0.0
+    sums, spent = [np.zeros(2 + x.unique.size) for x, _ in tables], 0.0
     for share in OVERLAP:
         spent += (rho := share * budget.rho)
         pay(
@@ -104,33 +106,28 @@ def check(
         )
         is_cleared = is_in_reach = False
         for (table, curator), total in zip(tables, sums, strict=True):
-            question = table.question
-            total += rho * curator.shared(question, rho / len(tables)) / question.gains
+            total += rho * curator.shared(table.question, rho / len(tables))
             # The counts so far are weighted by their rho, which makes them one count at the sum.
-            counts, sigma = total / spent, _sigma(question, curator, spent / len(tables))
+            counts, sigma = total / spent, curator.sigma(spent / len(tables))
             if table.is_shown(counts, sigma):
                 raise SettingError(
                     f"The prior {name} holds many of the private rows, by a noisy count. A prior "
                     "is not protected, so it must be public already. Give another, or none.",
                     "prior",
                 )
-            finest = _sigma(question, curator, sum(OVERLAP) * budget.rho / len(tables))
-            is_cleared |= bool(counts[2] > _TO_CLEAR * sigma[2])
+            finest = curator.sigma(sum(OVERLAP) * budget.rho / len(tables))
+            is_cleared |= bool(counts[2] > _TO_CLEAR * sigma)
             is_in_reach |= table.would_show(counts, sigma, finest)
         if is_cleared:
             return
         if not is_in_reach:
             break
-    if any(2 * x.unique[0] > x.rows for x, _ in tables):
+    if any(x.is_varied for x, _ in tables):
         raise SettingError(
             f"With so few rows and so small an epsilon, noise hides whether the prior {name} is "
             "the private table itself. Give a larger epsilon, or no prior.",
             "prior",
         )
-
-
-def _sigma(question: Shared, curator: Curator, rho: float) -> Array:
-    return curator.sigma(rho) * question.sensitivity / question.gains
 
 
 def _is_telling(public: Source, name: str) -> bool:

@@ -6,6 +6,7 @@ from typing import Any
 from tabveil.io.read.database import places_of
 from tabveil.io.read.sql.address import Address
 from tabveil.io.read.sql.tables import SqlTable
+from tabveil.privacy.ledger import IN_MEMORY
 from tabveil.runtime.errors import without_passwords
 
 
@@ -14,7 +15,7 @@ def place_of(data: Any, public: bool = False) -> str:
 
     A `public` name has no folder, host or user either.
     """
-    found = ", ".join(_named(place, public) for place in places_of(data)) or "(in memory)"
+    found = ", ".join(_named(place, public) for place in places_of(data)) or IN_MEMORY
     if isinstance(data, SqlTable):
         name = data.definition.name
         found = f"table {name} of {found}" if name else f"a query of {found}"

@@ -75,10 +75,12 @@ class Public:
         name, guarantee = place_of(given, public=True), None
         names = {table: [x.name for x in own.brief.storage] for table, own in setups.items()}
         found: Mapping[str, Any]
+        whole = dict[str, Source]()
         if release := release_in(given):
             found, guarantee = _models(release._fitted(), data, request), release.guarantee
         else:
-            found = _sources(given, setups, request)
+            whole = _sources(given, setups, request)
+            found = whole if isinstance(given, Database) else _capped(whole[ROWS], request)
         tables = {table: Prior(name, x) for table, x in found.items()}
         matched = {x: y.matched(names[x]) for x, y in tables.items() if x in names}
         if not any(matched.values()):
@@ -91,8 +93,7 @@ class Public:
             warn(
                 f"The prior has nothing for the table {table!r}, which is learnt alone.", "setting"
             )
-        rows = {x: y for x, y in matched.items() if y and guarantee is None}
-        overlaps = {x: overlap.Overlap.of(found[x], own) for x, own in rows.items()}
+        overlaps = {x: _overlap(whole[x], found[x], matched[x]) for x in whole if matched[x]}
         return cls(name, place_of(given), tables, overlaps, guarantee)
 
     def handed_to(self, entries: Mapping[str, Entry]) -> dict[str, Entry]:
@@ -174,13 +175,27 @@ def _sources(given: Any, setups: Mapping[str, Setup], request: Request) -> dict[
         found = {x: _opened(table, setups[x], request) for x, table in tables.items()}
         given.close()
         return {x: source for x, source in found.items() if source.value_counts.rows}
-    rows = _opened(given, setups[ROWS], request)
-    if not rows.value_counts.rows:
-        raise SettingError("The prior has no rows. Give another, or none.", "prior")
+    return {ROWS: _opened(given, setups[ROWS], request)}
+
+
+def _capped(rows: Source, request: Request) -> dict[str, Source]:
     person = request.person if request.person in rows.layout.names else None
-    if request.order:
-        return {ROWS: rows, PEOPLE: PrivacyUnit(person, 1).capped(rows)[0]}
-    return {ROWS: replace(request.privacy_unit, column=person).capped(rows)[0]}
+    kept = PrivacyUnit(person, 1 if request.order else request.privacy_unit.max_rows).capped(rows)[
+        0
+    ]
+    if not kept.value_counts.rows:
+        with_id = f" with an id in {person!r}" if person else ""
+        raise SettingError(f"The prior has no rows{with_id}. Give another, or none.", "prior")
+    return {ROWS: rows, PEOPLE: kept} if request.order else {ROWS: kept}
+
+
+def _overlap(whole: Source, capped: Source, matched: Mapping[str, str]) -> overlap.Overlap:
+    """A copy with other ids, or in another order, keeps other rows under a cap, so all are compared.
+
+    Where few are unique, only equal counts show a copy, and those need the same cap.
+    """
+    found = overlap.Overlap.of(whole, matched)
+    return found if found.is_varied or capped is whole else overlap.Overlap.of(capped, matched)
 
 
 def _opened(table: Any, setup: Setup, request: Request) -> Source:
