@@ -190,7 +190,7 @@ def _capped(rows: Source, request: Request) -> dict[str, Source]:
 
 
 def _overlap(whole: Source, capped: Source, matched: Mapping[str, str]) -> overlap.Overlap:
-    """A copy with other ids, or in another order, keeps other rows under a cap, so all are compared.
+    """Under a cap, a copy with other ids or in another order keeps other rows. So all count.
 
     Where few are unique, only equal counts show a copy, and those need the same cap.
     """
