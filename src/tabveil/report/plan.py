@@ -44,7 +44,7 @@ class Rehearsed:
     """Empty, but in a database."""
     tv1: float | None
     tv2: float | None
-    """Both are None where the prior would be refused. A table of one column has no pairs."""
+    """None where the prior would be refused, or nothing came out. One column has no pairs."""
     tv1_no_prior: float | None
     tv2_no_prior: float | None
     tv1_prior_alone: float | None
@@ -135,7 +135,7 @@ def _lines(plan: Plan) -> Iterator[tuple[str, list[str]]]:
         for key, title in _REHEARSED.items():
             errors = [getattr(x, key) for x in runs]
             if getattr(runs[0], f"{key[:3]}_prior_alone") is not None:
-                yield title, ["refused" if x is None else f"{x:.3f}" for x in errors]
+                yield title, ["no result" if x is None else f"{x:.3f}" for x in errors]
     yield "Where the budget would go", []
     for stage, title in plan._stages.items():
         if any(shares := [x["stages"][stage] for x in chosen]):

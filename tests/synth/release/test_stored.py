@@ -6,6 +6,7 @@ import polars as pl
 import pytest
 
 import tabveil
+from support.runs import clinic, own, pair_distance, synth
 from tabveil.privacy.ledger import read_ledger
 
 STORED = Path(__file__).parents[2] / "stored"
@@ -56,6 +57,26 @@ def test_a_linked_release_of_format_3_opens_whole():
     assert (visits["day"] >= visits["joined"]).all()
     assert (visits["branch"] == visits["branch_right"]).all()
     assert len(out["drugs"].join(visits, on=["id", "day"], how="semi")) > 0.95 * len(out["drugs"])
+
+
+def test_a_release_of_format_5_keeps_its_prior_and_can_be_one():
+    release = tabveil.load(STORED / "synthesis-5.tvl")
+    cited = release.guarantee.prior
+    assert (cited.name, cited.uncounted.epsilon) == ("before.tvl", pytest.approx(2))
+    assert 2.7 < cited.together.epsilon < 2.9
+    assert own(release).evidence.prior is not None
+    later = synth(clinic(seed=2).drop("age"), prior=release)
+    for made in (release, release.refit(seed=0), later):
+        assert pair_distance(clinic().drop("age"), made.sample(seed=0)) < 0.06
+
+
+def test_a_linked_release_of_format_4_opens_whole():
+    release = tabveil.load(STORED / "linked-synthesis-4.tvl")
+    out = release.sample(500, seed=0)
+    assert release.guarantee.prior.name == "public"
+    assert release._record.models["visits"].evidence.prior is not None
+    assert out["visits"]["patient_id"].is_in(out["patients"]["id"].implode()).all()
+    assert 2 < len(out["visits"]) / 500 < 4
 
 
 def test_a_ledger_of_format_3_keeps_its_unit_and_its_total():

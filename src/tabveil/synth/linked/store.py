@@ -29,7 +29,7 @@ from tabveil.synth.linked.timing import Timing
 from tabveil.synth.release import store, upgrade
 from tabveil.synth.release.record import Guarantee
 
-FORMAT, KIND = 3, "linked synthesis"
+FORMAT, KIND = 4, "linked synthesis"
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,7 @@ from tabveil.synth.release import upgrade, validate
 from tabveil.synth.release.model import TableModel
 from tabveil.synth.release.record import Record, domain_of
 
-FORMAT = 4
+FORMAT = 5
 
 
 @dataclass(frozen=True)
