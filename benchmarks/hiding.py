@@ -15,8 +15,8 @@ from sklearn.metrics import roc_auc_score
 from harness import heading, row, timed_tabveil, workplace
 from public_tables import EXAMPLES, parser_for, present
 
-NOTE = """DATA may hold NAME.csv.gz or NAME/table.csv.gz for each table. Adult and NHANES are in
-examples/, and docs/hide-methods.md says where the others come from."""
+NOTE = """DATA may hold NAME.csv.gz or NAME/table.csv.gz for each table. Adult is in examples/,
+and docs/hide-methods.md says where the others come from. The job `wide` needs all of NHANES."""
 
 
 class Case(NamedTuple):
@@ -53,7 +53,10 @@ JOBS = {
 
 
 def find(folder, name):
-    paths = folder / f"{name}.csv.gz", folder / name / "table.csv.gz", EXAMPLES / f"{name}.csv.gz"
+    if name == "adult":
+        return EXAMPLES / "adult.csv.gz"
+    paths = folder / f"{name}.csv.gz", folder / name / "table.csv.gz"
+    paths = () if folder == EXAMPLES else paths  # Its NHANES has only 14 columns.
     return next((path for path in paths if path.is_file()), None)
 
 
@@ -120,7 +123,8 @@ def main():
         run, names = score, present(names, lambda name: find(options.data, CASES[name].table))
         heading("Case", "Method", "Spent", "AUC before", "After", "Floor", "Reported", "Shift")
     else:
-        run, names = time, options.jobs or list(JOBS)
+        names = options.jobs or list(JOBS)
+        run, names = time, present(names, lambda name: find(options.data, JOBS[name][1].table))
         heading("Job", "Seconds", "CPU seconds", "MB")
     for name in names:
         with workplace() as folder:

@@ -23,6 +23,16 @@ def test_attackers_show_the_true_leakage_and_no_more():
     assert 0.5 <= blind.auc < 0.5 + blind.margin < 0.53
 
 
+@pytest.mark.parametrize("thorough", [False, True])
+def test_attackers_find_a_secret_that_no_value_tells_alone(thorough):
+    """As in a release, each value has the same rate. On this chessboard the best AUC is 0.85."""
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(300, size=(2, 6000))
+    x = rng.random(6000) < np.where((a // 30 + b // 30) % 2 == 0, 0.85, 0.15)
+    problem = problem_of(pl.DataFrame({"x": x, "a": a / 2, "b": b / 2}), "x")
+    assert score(problem, problem.rows, thorough=thorough).auc > (0.8 if thorough else 0.7)
+
+
 def test_a_mechanism_that_hides_only_its_own_rows_is_caught():
     problem = problem_of(coins(6000, flip=0), "x")
     noise = np.random.default_rng(0).integers(2, size=6000)

@@ -20,7 +20,7 @@ from tabveil.runtime.arrays import Array
 from tabveil.runtime.events import report
 
 QUICK_ROWS, MOST_ROWS, _MOST_SCORED = 40_000, 120_000, 60_000  # Judgements, for time.
-_GUESSES = 5  # The most that one attack makes.
+_GUESSES = 8  # The most that one attack makes.
 
 
 def attackers_of(
@@ -111,17 +111,17 @@ def quick_bits(
 
 
 def _guesses(attackers: Attackers, train: Array, test: Array, thorough: bool) -> Iterator[Array]:
-    learners = [attackers.boosting]
-    if thorough or len(train) < 5000:
-        learners.append(attackers.logistic)
-    if thorough:
-        learners.append(attackers.forest)
-    guesses = []
-    for learner in learners:
-        guesses.append(learner(train, test))
-        yield guesses[-1]
-    if len(guesses) > 1:
-        yield np.mean(guesses, axis=0)
+    # Where exact values tell nothing alone, as in most releases, trees overfit their rates.
+    has_rates = any(feature.values is not None for feature in attackers.features)
+    for own in [attackers, replace(attackers, encoded=0)] if has_rates else [attackers]:
+        learners, guesses = [own.boosting, own.forest] if thorough else [own.boosting], []
+        if own is attackers and (thorough or len(train) < 5000):
+            learners.append(own.logistic)
+        for learner in learners:
+            guesses.append(learner(train, test))
+            yield guesses[-1]
+        if len(guesses) > 1:
+            yield np.mean(guesses, axis=0)
     if thorough and len(test) >= 1000:
         # A mechanism can hide the rows that it was fitted to better than it hides new ones.
         a, b = np.array_split(test, 2)
