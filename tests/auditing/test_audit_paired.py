@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 
+import tabveil
 from support.audits import audited, findings, population
 from tabveil import leakage
 
@@ -98,3 +99,13 @@ def test_a_number_is_guessed_by_its_band_and_a_kept_secret_is_seen():
     (release,) = audited(real, real, paired=True, sensitive="height").values()
     assert len(release["paired"]["secrets"][0]["groups"]) == 5
     assert release["figures"]["attacker_auc"] > 0.95
+
+
+def test_attackers_find_a_secret_that_no_exact_value_tells_alone():
+    """On this chessboard the best AUC is 0.85."""
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(300, size=(2, 6000))
+    secret = rng.random(6000) < np.where((a // 30 + b // 30) % 2 == 0, 0.85, 0.15)
+    real = pl.DataFrame({"secret": secret, "a": a / 2, "b": b / 2})
+    found = tabveil.audit(real, real.drop("secret"), paired=True, sensitive="secret")
+    assert found.figures["release"]["attacker_auc"] > 0.75

@@ -4,8 +4,8 @@ Fresh attackers learn from released rows whose secret they are told.
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,8 +25,10 @@ _MEASURES = {
     "maximal_leakage": Measure(math.inf, worst_prior=True),
 }
 _FOLDS, _TESTED, _ROWS = 3, 8000, 90_000  # Judgements, for time.
-_ATTACKERS = {
+_ATTACKERS: dict[str, Callable[[Attackers, Array, Array], Array]] = {
     "boosting": Attackers.boosting,
+    # Where exact values tell nothing alone, trees overfit their rates and miss the rest.
+    "boosting on ranges": lambda x, *rows: replace(x, encoded=0, extra=()).boosting(*rows),
     "randomised trees": Attackers.forest,
     "logistic regression": Attackers.logistic,
 }
