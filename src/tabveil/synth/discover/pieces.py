@@ -110,7 +110,7 @@ class PieceCounts:
             unseen = enumerate(self._unseen, self.column.size)
             self._wanted[[i for i, x in unseen if isinstance(x, Bin)]] = False
         hosts = sorted([*self.column.regular_bins, *runs], key=lambda b: b.low)
-        return [x for b in hosts for x in _with_heaps(b, heaps)], counted
+        return [x for b in hosts for x in with_heaps(b, heaps)], counted
 
     def labels(self) -> dict[Label, float]:
         """The unseen labels that stand out, with their rows."""
@@ -178,7 +178,7 @@ def _cut(host: Bin, ticks: Sequence[float] | Mapping[float, float]) -> Iterator[
         yield replace(host, low=start)
 
 
-def _with_heaps(host: Bin, heaps: Mapping[float, float]) -> list[Bin]:
+def with_heaps(host: Bin, heaps: Mapping[float, float]) -> list[Bin]:
     parts = list(_cut(host, heaps))
     taken = sum(heaps.get(b.low, 0) for b in parts)
     height = max(host.weight - taken, host.weight / 10) / (host.high - host.low + 1)

@@ -21,6 +21,7 @@ from tabveil.synth.discover.survey import Brief, Discovery
 from tabveil.synth.generate.by_column import by_column
 from tabveil.synth.prior import rounds, vetting
 from tabveil.synth.prior.columns import closed, coarsened, keeps, offered
+from tabveil.synth.prior.heaps import heaped
 from tabveil.synth.prior.public import Prior
 from tabveil.synth.prior.summary import summarised
 from tabveil.synth.prior.trust import Trust
@@ -77,9 +78,11 @@ class Borrower:
         for column, sketch in (x for x in offers if self._fits[x[0].name]):
             found.sketches[column.name], found.notes[column.name] = sketch, column.kind
             found.warnings += sketch.warnings
-        return replace(
-            brief, given={**brief.given, **{x.name: x for x in numbers if self._fits[x.name]}}
-        )
+        taken = {x.name: x for x in numbers if self._fits[x.name]}
+        saved = plan.column * len(found.sketches) * Look.HEAPS
+        asker = replace(asker, rho=saved, purpose="frequent values")
+        taken |= heaped(list(taken.values()), rows, asker)
+        return replace(brief, given={**brief.given, **taken})
 
     def selector(self, task: Task, found: Discovery, usual: Selector | None) -> Selector:
         """It fits the prior's model, in the codes that the columns now have. A rival method's
