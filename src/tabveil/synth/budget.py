@@ -99,7 +99,7 @@ class Marginals(NamedTuple):
 class WithPrior:
     """The same parts with a prior. What its rounds do not need counts the columns again."""
 
-    ONE_WAY, ROUNDS, WORKLOAD = 0.3, 0.4, 0.15
+    ONE_WAY, ROUNDS, WORKLOAD = 0.24, 0.4, 0.15
     CHOICES = 0.25  # Of each round.
     MOMENTS = (0.9, 0.2)  # Of what is left, if the prior is worth nothing and if it is exact.
     ABSENT = 0.3  # The most of that, for the values that seem to be only the prior's.

@@ -11,15 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from tabveil.measurements.evidence import Marginal
-from tabveil.measurements.significance import LIKELY, threshold
+from tabveil.measurements.significance import LIKELY, SURE, threshold
 from tabveil.runtime.arrays import Array
 
 SHIFTS = np.append(0, np.geomspace(2e-4, 2, 8))
 """A shift's variance in a code, over the code's share. Its inverse is a number of rows."""
 _REACH, _ROUGH = 0.15, 0.05
 """A smooth shift's correlation length, in ranks; and the part of it that is not smooth."""
-_ABSENT = 0.02
-"""The chance that a code is absent, in a column whose other codes are all there."""
+_ABSENT, _MANY = 0.02, 0.3
+"""The chance that a code is absent, in a column whose other codes are all there; and the share of
+absent ones from which a code needs no proof of its own."""
 
 
 class Counted(NamedTuple):
@@ -87,11 +88,11 @@ def allotted(variances: Sequence[Array], precision: float, steps: int = 200) -> 
     return np.bincount(best // steps, minlength=len(variances)) / steps
 
 
-def absent(expected: Array, counted: Counted, variance: float) -> Array:
-    """The codes that the private table more likely lacks than has: a spike and a slab.
+def absent(expected: Array, counted: Counted, variance: float) -> tuple[Array, Array]:
+    """The codes that the private table may lack, and those that it clearly does.
 
-    Their share among the column's codes is estimated too. So where the prior's common labels prove
-    absent, so are its rare ones, of which the counts say nothing.
+    By a spike and a slab, with the share of absent codes estimated too. So where the prior's common
+    labels prove absent, so are its rare ones, of which the counts say nothing.
     """
     noise = counted.sigmas**2
     slab = noise + variance * (expected + counted.shares.clip(0))
@@ -104,5 +105,8 @@ def absent(expected: Array, counted: Counted, variance: float) -> Array:
         chances = share * odds / (share * odds + 1 - share)
     # A code that has lost most of its rows needs as much proof as one that no prior has.
     bar = counted.sigmas * threshold(1, LIKELY)
-    is_lost = (expected - counted.shares > bar) & (counted.shares < np.minimum(bar, expected / 3))
-    return ((chances > 0.5) | is_lost) & (counted.shares < counted.shares.max())
+    is_faint = (counted.shares < np.minimum(bar, expected / 3)) | (chances > 0.5)
+    is_faint &= counted.shares < counted.shares.max()
+    lost = (expected - counted.shares) / counted.sigmas
+    is_clear = (lost > threshold(1, SURE)) | ((chances > 0.5) & (share > _MANY))
+    return is_faint & ((lost > threshold(1, LIKELY)) | (chances > 0.5)), is_faint & is_clear

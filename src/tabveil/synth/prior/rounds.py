@@ -29,7 +29,7 @@ _NOISE, _LEAST_ROWS = 5.5, 100
 _SAMPLING = 4
 """The variance of a cell between two samples of one population, over its rows. It would be 2 if
 people did not come in families."""
-_PROOF = 5
+_PROOF = 6
 """A code that seems absent is counted until its rows in the prior are so many deviations."""
 _CELLS = 10
 """A column is counted again in about so many. The prior divides each among its codes."""
@@ -98,7 +98,7 @@ def recount(trust: Trust, curator: Curator, evidence: Evidence, rho: float) -> N
 def confirm(trust: Trust, curator: Curator, evidence: Evidence, most: float) -> None:
     """Among hundreds of codes some seem absent by chance. So those are counted apart, afresh."""
     asked, sizes = {}, evidence.domain.sizes
-    for j, absent in trust.absent.items():
+    for j, absent in trust.doubtful.items():
         rows = trust.expected[j][absent] * evidence.rows
         sigmas = trust.counted[j].sigmas[absent] * evidence.rows
         if (unsure := rows[(rows > sigmas) & (rows < 2 * _PROOF * sigmas)]).size:

@@ -45,6 +45,7 @@ class Trust:
         self.found: dict[int, Posterior] = {}
         self.counted: dict[int, Counted] = {}
         self.expected: dict[int, Array] = {}
+        self.doubtful: dict[int, Array] = {}
         self.absent: dict[int, Array] = {}
 
     def update(self, evidence: Evidence) -> PriorMixture:
@@ -99,7 +100,9 @@ class Trust:
             further = np.maximum(found.shares - factors * expected, 0)
             self.found[j], self._factors[j] = found, (factors, further)
             self.expected[j] = expected
-            self.absent[j] = margins.absent(expected, counted[j], sampling + self.shift(j))
+            self.doubtful[j], self.absent[j] = margins.absent(
+                expected, counted[j], sampling + self.shift(j)
+            )
             blocks[j] = factors[:, None] * block + further[:, None]
             blocks[j] /= blocks[j].sum(axis=0)
             logs += np.log(self._passing(j))

@@ -28,6 +28,7 @@ _MOST_FOREIGN = 0.3
 """Of the rows: those that may have none of the prior's values, where none of theirs is common."""
 _WHOLE = 256
 """A row's weight, which its unforeseen cells share."""
+_SNAPPED = 0.01
 _GROSS = 1 / 25
 """The noise that will do, as a share of the rows, for what many of them would show."""
 
@@ -83,6 +84,7 @@ def unforeseen(
     questions = tuple(_classes(column) for column in columns)
     owners = np.repeat([x.name for x in columns], [x.size for x in questions])
     most = _GROWTH * rows * np.concatenate([_shares(x, public) for x in questions])
+    most += rows * np.concatenate([_snapped(x) for x in columns])
     suspects = np.concatenate([_is_foreign(x) for x in questions])
     for part, rate in ((1, LIKELY), (2, CLEAR)):
         weights = np.split(_WHOLE * suspects, np.cumsum([x.size for x in questions])[:-1])
@@ -99,6 +101,14 @@ def unforeseen(
 def _shares(question: Facet | Pieces, public: Table) -> Array:
     classes = question.classes(public)
     return np.bincount(classes[classes >= 0], minlength=question.size) / public.rows
+
+
+def _snapped(column: Column) -> Array:
+    """For each of `_classes`, the share that may lie in gaps whose values take the nearest."""
+    shares = np.zeros(2 * column.size + 3)
+    gaps = [a.code for a, b in itertools.pairwise(column.bins) if a.high + 1 < b.low]
+    shares[column.size + np.array(gaps, int)] = _SNAPPED
+    return shares
 
 
 def _is_foreign(classes: Pieces) -> Array:
