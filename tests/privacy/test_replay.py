@@ -162,13 +162,20 @@ def test_a_row_that_is_shared_in_several_ways_at_once_is_caught(tmp_path, monkey
 
 
 def test_one_more_row_beside_an_earlier_release(tmp_path):
-    """It lacks a column and a label, and has another unit, so each step with a prior asks."""
-    rows = list(lines(1400))
+    """It lacks a column and a label, has another unit, and has a list of codes as mere ranges."""
+    rows, header = list(lines(1400)), "code," + HEADER
     public = pl.read_csv((HEADER + "".join(rows[600:])).encode()).filter(pl.col("ward") != "east")
-    public.with_columns(pl.col("fee") * 100).drop("left").write_csv(tmp_path / "before.csv")
+    codes = np.random.default_rng(0).integers(1000, 2000, len(public))
+    public = public.with_columns(pl.col("fee") * 100, code=codes).drop("left")
+    public.write_csv(tmp_path / "before.csv")
     options = request(8.0, 1e-6, prior=synth(tmp_path / "before.csv", 8.0), seed=3)
-    first = record(saved(tmp_path, rows[:600]), options, tmp_path)
-    neighbour = saved(tmp_path, ["attic,1e300,-1,01/01/0001,soon\n", *rows[:600]])
+    rows = [f"{1013 + 49 * (i % 20)},{line}" for i, line in enumerate(rows[:600])]
+    first = record(saved(tmp_path, rows, header), options, tmp_path)
+    asked = {
+        name for name, *rest in first.calls if rest and getattr(rest[0], "column", "") == "code"
+    }
+    assert {"variety", "frequent"} <= asked and "code" not in " ".join(first.warnings)
+    neighbour = saved(tmp_path, ["1500,attic,1e300,-1,01/01/0001,soon\n", *rows], header)
     check_neighbour(first, neighbour, options, tmp_path)
 
 
