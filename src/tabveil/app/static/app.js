@@ -89,7 +89,10 @@ async function follow(form) {
     const stage = document.getElementById("stage");
     if (stage.textContent !== now.stage) stage.textContent = now.stage;
     document.getElementById("seconds").textContent = now.seconds;
-    form.querySelector("progress").value = now.share;
+    const bar = form.querySelector("progress");
+    // Between two stages there is no share to show.
+    if (now.share % 1) bar.value = now.share;
+    else bar.removeAttribute("value");
     document.getElementById("lost").hidden = true;
   } catch {
     document.getElementById("lost").hidden = false;
