@@ -201,7 +201,7 @@ def test_a_rehearsal_has_the_errors_of_a_run_at_the_planned_size(seeded_noise, t
     low, high = planned.rehearsed
     error = pair_distance(private, synth(private, 0.1).sample().cast(private.schema))
     assert 0.4 < low.tv2_no_prior / error < 2
-    assert low.tv2_no_prior > 2 * high.tv2_no_prior
+    assert low.tv2 < low.tv2_no_prior > 2 * high.tv2_no_prior
     assert planned.table["tv2"].to_list() == [low.tv2, high.tv2]
     assert "4 measured columns" in planned.notes[0] and "3,000 rows" in planned.notes[-1]
     assert f"{low.tv2:.3f}" in (tmp_path / "p.html").read_text()

@@ -56,7 +56,7 @@ def estimate(
     else:
         terminal.show(_described(table_one_saved(saved, by, level, output, since), level))
         if since is not None:
-            terminal.show([f"  Each figure but the rows is the change since {since}."])
+            terminal.show([f"  But for the rows, these are changes since {since}; % is points."])
     if output is not None:
         terminal.say(f"Wrote {output}. No budget was spent.")
 
