@@ -47,7 +47,10 @@ def _set_up_malloc() -> None:
 def _stop_again(ignored: "sys.UnraisableHookArgs") -> None:
     """Python ignores an exception in a finaliser, so a signal that landed in one is sent again."""
     if isinstance(stop := ignored.exc_value, SystemExit) and isinstance(stop.code, int):
-        threading.Timer(0.01, _thread.interrupt_main, [stop.code - 128]).start()
+        while True:  # On a busy machine it may come back while still in here, and be ignored too.
+            with contextlib.suppress(SystemExit):
+                threading.Timer(0.01, _thread.interrupt_main, [stop.code - 128]).start()
+                return
     else:
         sys.__unraisablehook__(ignored)
 
