@@ -105,7 +105,7 @@ def test_an_understated_cost_of_breaking_a_relation_is_caught(table, tape, tmp_p
 def test_a_hostile_row_changes_no_other_rows_class_or_code(table, tape, tmp_path):
     few = table.head(30)
     few.write_csv(tmp_path / "few.csv")
-    asked = [call[1] for call in tape.calls if call[0] in ("histogram", "total")]
+    asked = list({call[1]: 0 for call in tape.calls if call[0] in ("histogram", "total")})
     keys = [call[1] for call in tape.calls if call[0] in ("frequent", "variety")]
     vectors = [call[1] for call in tape.calls if call[0] == "weighted"][:2]
     columns = next(call[1] for call in tape.calls if call[0] == "encode")

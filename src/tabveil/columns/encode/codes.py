@@ -131,12 +131,10 @@ def match(cells: Cells, texts: Sequence[str], holds: str) -> Array:
     if holds == "text":
         return found
     own, places = _numbers_among(tuple(texts))
-    at = np.searchsorted(own, cells.numbers).clip(max=own.size - 1) if own.size else None
-    return (
-        found
-        if at is None
-        else np.where((found < 0) & (own[at] == cells.numbers), places[at], found)
-    )
+    if not own.size:
+        return found
+    at = np.searchsorted(own, cells.numbers).clip(max=own.size - 1)
+    return np.where((found < 0) & (own[at] == cells.numbers), places[at], found)
 
 
 @lru_cache(256)

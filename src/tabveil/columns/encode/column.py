@@ -7,7 +7,7 @@ share a code. The model chooses the code, and the pieces' weights choose among t
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -85,16 +85,11 @@ class Notation:
     def spell(self, values: Array) -> pl.Series:
         if self.temporal:
             return dates.spell(values, self.pattern) + self.zone
-        spelled = partial(
-            numbers.spell_all,
-            decimals=self.decimals,
-            min_decimals=self.min_decimals,
-            pattern=self.pattern,
-        )
+        values, style = np.nan_to_num(values), (self.decimals, self.min_decimals, self.pattern)
         if values.size < numbers.FEW:
-            return spelled(np.nan_to_num(values))
-        distinct, index = np.unique(np.nan_to_num(values), return_inverse=True)
-        return spelled(distinct).gather(index)
+            return numbers.spell_all(values, *style)
+        distinct, index = np.unique(values, return_inverse=True)
+        return numbers.spell_all(distinct, *style).gather(index)
 
 
 @dataclass(frozen=True)

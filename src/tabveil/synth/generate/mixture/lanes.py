@@ -81,18 +81,20 @@ class Lanes:
         loss, gradient, work, n = self._loss, self._own[lane], self._work[lane], self._particles
         gradient[:, :n], work[: kernels.WORK_ROWS] = 0, 0
         if self._moments and not lane:
-            rows, products = self._table[: self._codes + 1, :n], self._moments.products
-            means, within = self._table[self._features, :n], products.times(rows @ weights)
-            across, within, more = self._moments.gradients(means, within.astype(F), weights)
-            in_shares = np.bincount(products.codes, products.values * within[products.rows])
-            gradient[self._features, :n], gradient[: len(rows), :n] = (
-                across,
-                in_shares[:, None].astype(F),
-            )
-            work[8, :n] = more + in_shares.astype(F) @ rows
+            work[8, :n] = self._weigh_moments(self._moments, weights)
         flat = self._table.ravel(), weights, gradient.ravel(), work.ravel()
         kernels.add_gradients(self._terms[lane], loss.targets, loss.precisions, *flat)
         return work[8, :n]
+
+    def _weigh_moments(self, moments: MomentLoss, weights: Array) -> Array:
+        """Start the first lane's gradient with the moments', and return theirs in the weights."""
+        table, gradient = (x[:, : self._particles] for x in (self._table, self._own[0]))
+        rows, products = table[: self._codes + 1], moments.products
+        means = table[self._features], products.times(rows @ weights).astype(F)
+        gradient[self._features], within, in_weights = moments.gradients(*means, weights)
+        in_shares = np.bincount(products.codes, products.values * within[products.rows]).astype(F)
+        gradient[: len(rows)] = in_shares[:, None]
+        return in_weights + in_shares @ rows
 
     def _descend(self, lane: int, state: Array, weights: Array, settings: Array) -> None:
         columns, work = self._columns[lane], self._work[lane]
