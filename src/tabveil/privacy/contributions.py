@@ -14,7 +14,7 @@ from tabveil.columns.encode.aligned import encode_all
 from tabveil.columns.encode.column import Column
 from tabveil.columns.encode.questions import Histogram
 from tabveil.io.read.source import Source
-from tabveil.measurements.queries import Query, View, cells_of, offsets_of
+from tabveil.measurements.queries import Query, View, cells_of, offset_table, offsets_of
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.compiled import kernel
 from tabveil.runtime.executor import Executor
@@ -111,10 +111,12 @@ def _cells(query: Query, block: Block) -> Array:
 
 def _weighed(queries: Sequence[Query], most: int, each: int, block: Block) -> Array:
     """Flat counts, in which a row weighs at most `each`, and a person's rows at most `most`."""
-    rows = np.diff(block[1], prepend=0)
-    weights = np.minimum(most // np.maximum(rows, 1), each).repeat(rows).astype(float)
-    counts = [np.bincount(_cells(query, block), weights, cells_of(query)) for query in queries]
-    return np.concatenate(counts).astype(np.int64)
+    weights, found = np.minimum(most // np.maximum(np.diff(block[1], prepend=0), 1), each), []
+    for query in queries:
+        found.append(np.zeros(cells_of(query), np.int64))
+        codes = (block[0][view.column] for view in (query * 3)[:3])
+        _tally(*codes, offset_table(query, 3), block[1], weights, found[-1])
+    return np.concatenate(found)
 
 
 def _losses(query: Query, radii: Sequence[int], block: Block) -> Array:
@@ -136,6 +138,18 @@ def _weights(squares: Array, radius: int) -> Array:
     """What each of a person's rows counts for, in steps: weight² * square <= radius²."""
     weights = np.minimum(radius / np.sqrt(squares), STEPS).astype(np.int64)
     return weights - (weights**2 * squares > radius**2)
+
+
+@kernel
+def _tally(
+    a: Array, b: Array, c: Array, offsets: Array, ends: Array, weights: Array, counts: Array
+) -> None:
+    """Each person's rows, whose codes are bytes, add that person's weight."""
+    start = 0
+    for person, end in enumerate(ends):
+        for row in range(np.uint64(start), np.uint64(end)):
+            counts[offsets[0, a[row]] + offsets[1, b[row]] + offsets[2, c[row]]] += weights[person]
+        start = end
 
 
 @kernel

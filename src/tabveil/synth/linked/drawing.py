@@ -17,7 +17,7 @@ from tabveil.synth.linked.children import Block, Children, Drawn, codes_of
 from tabveil.synth.linked.population import in_turn
 from tabveil.synth.linked.record import TreeRecord
 
-_BLOCK_ROWS = 500_000
+_BLOCK_ROWS = 200_000
 
 
 class TreeDrawing:
