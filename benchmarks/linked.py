@@ -1,26 +1,37 @@
-"""Errors, time and memory of `synth` on linked tables, at epsilon 1.
+"""Errors, time and memory of `synth` on linked tables.
 
-Each DATABASE is a folder with NAME.csv.gz for each table, and a schema.toml that declares all.
+Each DATABASE is a folder with NAME.csv.gz for each table, and a schema.toml. It runs at epsilon 1,
+with its columns declared and with them learnt. If it has an events.toml, it runs as it is, at the
+`epsilon` and `delta` of that file, and is scored on what happens when.
 """
 
 import argparse
 import statistics
 import subprocess
 import sys
-import tempfile
 import tomllib
 from pathlib import Path
 
 import polars as pl
 
-from harness import DELTA, heading, row, timed_tabveil
+from harness import DELTA, heading, row, timed_tabveil, workplace
 
-ERRORS = ["rows", "sizes", "across", "next", "ever"]
-BUDGET = ("--epsilon", 1, "--delta", DELTA, "--quiet")
+ERRORS, TIMING = ["rows", "sizes", "across", "next", "ever"], ["ever", "ages", "follows"]
 
 
 def tables_of(folder):
     return tomllib.loads((folder / "schema.toml").read_text())["tables"]
+
+
+def events_of(folder):
+    path = folder / "events.toml"
+    return tomllib.loads(path.read_text()) if path.exists() else {}
+
+
+def synth(folder, data, schema, out):
+    about = {"epsilon": 1, "delta": DELTA} | events_of(folder)
+    budget = "--epsilon", about["epsilon"], "--delta", about["delta"]
+    return timed_tabveil("synth", data, "--schema", schema, "-o", out, *budget, "--quiet")
 
 
 def written(path, sections):
@@ -46,11 +57,17 @@ def read(folder, name):
     return pl.read_csv(folder / f"{name}.csv.gz", infer_schema=False)
 
 
-def errors(folder, schema, scorer, scratch):
-    timed_tabveil("synth", folder, "--schema", schema, "-o", scratch / "out", *BUDGET)
-    command = [sys.executable, scorer, folder, scratch / "out"]
-    last = subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()
-    return [float(x) for x in last[-len(ERRORS) - 1 :]]
+def errors(folder, schema, args, count):
+    """The medians of the last `count` numbers that the scorer prints."""
+
+    def once():
+        with workplace() as scratch:
+            synth(folder, folder, schema, scratch / "out")
+            command = [sys.executable, args.scorer, folder, scratch / "out"]
+            words = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        return [float(x) for x in words.split() if x[0].isdigit()][-count:]
+
+    return [statistics.median(x) for x in zip(*(once() for _ in range(args.runs)), strict=True)]
 
 
 def over_the_trial(found, others):
@@ -60,29 +77,38 @@ def over_the_trial(found, others):
     return statistics.geometric_mean(ratios)
 
 
-def accuracy(args):
-    heading("database", "columns", *ERRORS, "broken", "over the trial's", "over the declared")
+def timing(args):
+    heading("database", *TIMING, "broken")
     for folder in args.databases:
-        with tempfile.TemporaryDirectory() as name:
-            scratch, declared = Path(name), None
+        row(folder.name, *errors(folder, folder / "schema.toml", args, len(TIMING) + 1))
+
+
+def accuracy(args):
+    heading("database", "columns", *ERRORS, "broken", "over the trial's")
+    for folder in args.databases:
+        with workplace() as scratch:
             schemas = {"declared": folder / "schema.toml", "learnt": links_only(folder, scratch)}
             for kind, schema in schemas.items():
-                runs = [errors(folder, schema, args.scorer, scratch) for _ in range(args.runs)]
-                found = [statistics.median(x) for x in zip(*runs, strict=True)]
-                declared, trial = declared or found, ""
+                found, trial = errors(folder, schema, args, len(ERRORS) + 1), ""
                 if args.peer_errors:
                     others = pl.read_csv(args.peer_errors).filter(set=folder.name)
                     trial = over_the_trial(found, others)
-                ratios = [x / y for x, y in zip(found[:-1], declared, strict=False)]
-                row(folder.name, kind, *found, trial, statistics.geometric_mean(ratios))
+                row(folder.name, kind, *found, trial)
+
+
+def ids_of(folder):
+    """The private tables' keys of one column, and the links to them."""
+    private = (x for x in tables_of(folder).values() if not x.get("public"))
+    return {x[y] for x in private for y in ("key", "link") if isinstance(x.get(y), str)}
 
 
 def multiplied(folder, times, into):
     """Copies of every person, with keys of their own."""
     into.mkdir()
     for name, entry in tables_of(folder).items():
-        keys, frame = {entry.get("key"), entry.get("link")} - {None}, read(folder, name)
-        copies = (frame.with_columns(pl.col(x) + f"-{i}" for x in keys) for i in range(times))
+        frame = read(folder, name)
+        ids, count = ids_of(folder) & {*frame.columns}, 1 if entry.get("public") else times
+        copies = (frame.with_columns(pl.col(x) + f"-{i}" for x in ids) for i in range(count))
         pl.concat(copies).write_csv(into / f"{name}.csv")
     return into
 
@@ -92,26 +118,17 @@ def costs(args):
     for folder in args.databases:
         tables = tables_of(folder)
         largest = max(tables, key=lambda name: len(read(folder, name)))
-        entry = tables[largest]
-        columns = {f"columns.{name!r}": spec for name, spec in entry["columns"].items()}
-        columns |= {
-            f"columns.{entry[x]!r}": {"type": "drop"} for x in ("key", "link") if x in entry
-        }
-        with tempfile.TemporaryDirectory() as name:
-            scratch, linked = Path(name), folder / "schema.toml"
+        ids = ids_of(folder) & {*read(folder, largest).columns}
+        columns = tables[largest].get("columns", {}) | {x: {"type": "drop"} for x in ids}
+        with workplace() as scratch:
+            alone = written(scratch / "one.toml", {f"columns.{x!r}": y for x, y in columns.items()})
             once, tenfold = (multiplied(folder, x, scratch / f"x{x}") for x in (1, 10))
             jobs = [
-                (once / f"{largest}.csv", written(scratch / "one.toml", columns), "one.csv"),
-                (once, linked, "all"),
-                (tenfold, linked, "more"),
+                (once / f"{largest}.csv", alone, scratch / "one.csv"),
+                (once, folder / "schema.toml", scratch / "all"),
+                (tenfold, folder / "schema.toml", scratch / "more"),
             ]
-            runs = [
-                [
-                    timed_tabveil("synth", a, "--schema", b, "-o", scratch / c, *BUDGET)
-                    for a, b, c in jobs
-                ]
-                for _ in range(args.runs)
-            ]
+            runs = [[synth(folder, *job) for job in jobs] for _ in range(args.runs)]
         one, whole, more = (min(x, key=lambda cost: cost.seconds) for x in zip(*runs, strict=True))
         ratios = whole.seconds / one.seconds, more.seconds / whole.seconds
         row(folder.name, whole.seconds, round(whole.megabytes), *ratios, round(more.megabytes))
@@ -125,7 +142,7 @@ def main():
         "--scorer",
         type=Path,
         help="show errors, and not costs: a script that takes the real and the synthetic folder, "
-        f"and whose output ends in {', '.join(ERRORS)} and broken",
+        f"and prints {', '.join(ERRORS)} (or with an events.toml {', '.join(TIMING)}) and broken",
     )
     parser.add_argument(
         "--peer-errors",
@@ -133,7 +150,8 @@ def main():
         help="a CSV file of those errors, with the columns set and peer: 'sample' and 'trial'",
     )
     args = parser.parse_args()
-    (accuracy if args.scorer else costs)(args)
+    scored = timing if events_of(args.databases[0]) else accuracy
+    (scored if args.scorer else costs)(args)
 
 
 if __name__ == "__main__":

@@ -98,7 +98,7 @@ class Expectations:
 
     def _given(self, given: Query) -> tuple[Array, Array, Array]:
         """For the kernels: the codes of two features, and their offsets in a table."""
-        first, second = [*clique_of(given), 0, 0][:2] if len(given) != 1 else clique_of(given) * 2
+        first, second = (clique_of(given) * 2 or (0, 0))[:2]
         return self._codes_of(first), self._codes_of(second), offsets_for(given)
 
     def _summed(self, term: Term, chances: Array, step: int) -> Array:

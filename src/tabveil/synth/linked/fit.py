@@ -24,9 +24,12 @@ _PRIOR_SD, _SHRINKAGE, _TAILS = 2.2, (0.01, 0.08), 2.5
 their noise variance over the prior's, within `_SHRINKAGE`. Beyond `_TAILS` it is Laplace's, as some
 things never happen."""
 _CLOCK_SD = 1.5
+"""The prior deviation of a time's own log odds, beside those of its `Timing`."""
 _TIME_RATE = 0.6
 """A change in the odds of times acts again at each step of a history, so it is taken in part."""
-_RAKES, _SMOOTH_MOVES, _SWEEPS = 3, 2, (2, 5)
+_RAKES, _SMOOTH_MOVES = 3, 2
+_SWEEPS = (2, 5)
+"""Over the terms of a number, and over those of a category, which overlap and converge slowly."""
 
 
 class ChainFitter(Expectations):
@@ -88,7 +91,6 @@ class ChainFitter(Expectations):
                 self._chances.pop(outcome, None)
             terms = [term for term in outcome.terms if term in self._targets]
             terms.sort(key=lambda term: -len(term.given))
-            # Few labels explain most of a category, so its terms overlap, and converge slowly.
             is_category = self.walk.chain.features[outcome.feature].ordered < 3
             for _ in range(1 if outcome in clock else _SWEEPS[is_category]):
                 for term in terms:
@@ -133,11 +135,11 @@ class ChainFitter(Expectations):
         # The response of a sum to a tilt is its covariance with the score.
         scores = moves[at] - chances @ direction
         gain = 1 if outcome.constant else 1 + max(scores @ later, 0) / (scores @ scores + 1e-12)
-        # Where a row has little choice, proportional fitting alone would take many moves.
-        size = rate * direction @ (target - now) * at.size / (gain * scores @ scores + 1e-12)
-        move = (min(size, _MOST_STEP) * direction).clip(-_MOST_MOVE, _MOST_MOVE)
         if not self.walk.chain.is_intensity(outcome):
-            self._move(outcome, term, move)
+            # Where a row has little choice, proportional fitting alone would take many moves.
+            size = rate * direction @ (target - now) * at.size / (gain * scores @ scores + 1e-12)
+            move = min(size, _MOST_STEP) * direction
+            self._move(outcome, term, move.clip(-_MOST_MOVE, _MOST_MOVE))
         return now + (target - now) * rate / gain
 
     def _within_reach(self, outcome: Outcome, now: Array) -> Array:
@@ -145,10 +147,8 @@ class ChainFitter(Expectations):
         chain, target = self.walk.chain, self._targets[self._single(outcome)]
         feature = chain.features[outcome.feature]
         if feature.kind == "move":  # Each table's number of rows.
-            ways, totals = (
-                (target * (now > 0)).reshape(-1, MOVES) + 1e-9,
-                now.reshape(-1, MOVES).sum(axis=1),
-            )
+            ways = (target * (now > 0)).reshape(-1, MOVES) + 1e-9
+            totals = now.reshape(-1, MOVES).sum(axis=1)
             return (ways * (totals / ways.sum(axis=1))[:, None]).ravel()
         if chain.is_paced(outcome):
             return now

@@ -132,7 +132,5 @@ def _covering(bins: Sequence[Bin], densities: Array, is_schedule: bool) -> Array
         found += [(b.low, b.code, density / levels[b.code]), (b.high + 1, b.code, 0.0)]
     lows, codes, within = np.array(found).T
     widths = np.diff(lows, append=FAR).clip(1, 1e9)
-    within[within == 0] = (_UNSEEN**2 / widths if is_schedule else _UNSEEN + 0 * widths)[
-        within == 0
-    ]
+    within = np.where(within > 0, within, _UNSEEN**2 / widths if is_schedule else _UNSEEN)
     return np.array([lows, codes, within, within * levels[codes.astype(int)] / levels.max()])
