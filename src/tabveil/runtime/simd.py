@@ -9,7 +9,6 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
 LANES = 16
@@ -17,13 +16,13 @@ _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 _VECTOR = ir.VectorType(_FLOAT, LANES)
 
 
-class _Lanes(types.Type):
+class _Lanes(types.Type):  # type: ignore[misc]
     def __init__(self) -> None:
         super().__init__("Lanes")
 
 
 @register_model(_Lanes)
-class _Model(models.PrimitiveModel):
+class _Model(models.PrimitiveModel):  # type: ignore[misc]
     def __init__(self, manager: Any, kind: Any) -> None:
         super().__init__(manager, kind, _VECTOR)
 
@@ -36,7 +35,8 @@ def _spread(builder: Any, value: Any) -> Any:
 
 def _call(builder: Any, name: str, returned: Any, *values: Any) -> Any:
     kind = ir.FunctionType(returned, [x.type for x in values])
-    function = cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}")
+    module, name = builder.module, f"llvm.{name}"
+    function = module.globals.get(name) or ir.Function(module, kind, name)
     return builder.call(function, values, fastmath=() if "masked" in name else ("fast",))
 
 

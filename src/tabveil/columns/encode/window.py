@@ -266,7 +266,7 @@ class Feature:
         match self.kind:
             case "back" | "first":
                 steps = max(self.number, 0) if self.kind == "back" else np.maximum(place, 1)
-                return self._or_none(place >= steps, codes.take(at - steps, mode="clip"))
+                return self._or_none(place >= steps, codes[at - np.minimum(steps, place)])
             case "within":
                 lag = rows.common_times[at - 1] - rows.common_times[at]
                 is_near = (self.reach[0] <= lag) & (lag <= self.reach[1])

@@ -8,7 +8,7 @@ from tabveil.runtime.randomness import evenly_spread
 from tabveil.synth.linked import hazard, scales, times
 from tabveil.synth.linked.chain import Chain
 from tabveil.synth.linked.hazard import Limits, placed
-from tabveil.synth.linked.timing import FAR
+from tabveil.synth.linked.timing import FAR, MOST_TIME
 
 Bounds = tuple[Array, Array]
 """Each row's earliest and latest time."""
@@ -28,7 +28,9 @@ class Clock:
         self._low, self._high = self._bounds(ruled)
         self._origins = np.full(len(rows), FAR)
         if origin := chain.timing.origin:
-            self._origins = np.fmin(origin.numbers(rows, np.arange(len(rows))), FAR)
+            self._origins = np.fmin(
+                origin.numbers(rows, np.arange(len(rows))).clip(-MOST_TIME), FAR
+            )
         if ends is not None:  # A history that starts too early or too late moves as a whole.
             start, end = ends[:, rows.up]
             self._low = np.fmin(np.fmax(start, self._low), self._high)
@@ -128,4 +130,5 @@ class Clock:
             high = np.fmin(high, timing.origin.numbers(rows, at) + timing.ages[-1].high)
         if ruled:  # A rule has the last word.
             low, high = (np.fmin(np.fmax(x, ruled[0]), ruled[1]) for x in (low, high))
+        low, high = np.clip([low, high], -MOST_TIME, MOST_TIME)
         return low, np.maximum(low, high)

@@ -193,9 +193,10 @@ class ChainFitter(Expectations):
         """The target, raked to the margins that an earlier term or the window sets."""
         aim = self._aims.get(outcome)
         goal = self._targets[term]
-        if not term.given:
-            is_direct = aim is None or self.walk.chain.is_intensity(outcome)
-            goal = self._within_reach(outcome, now) if is_direct else aim
+        if not term.given and (aim is None or self.walk.chain.is_intensity(outcome)):
+            goal = self._within_reach(outcome, now)
+        elif not term.given:
+            goal = self._aims[outcome]
         goal = np.where(now > 0, (np.where(np.isnan(goal), now, goal) + 1e-9) * np.exp(-penalty), 0)
         last, margins = now.ndim - 1, list[tuple[int, ...]]()
         for other in itertools.takewhile(lambda x: x is not term, outcome.terms):

@@ -11,8 +11,8 @@ from tabveil.columns.encode.column import Bin
 from tabveil.columns.encode.window import Feature
 from tabveil.runtime.arrays import Array
 
-FAR = 1e200
-"""The kernels take it that no number is infinite or NaN."""
+FAR, MOST_TIME = 1e200, 1e100
+"""The kernels take it that no number is infinite or NaN, and that no time comes near `FAR`."""
 _UNSEEN = 1e-9
 """The weight of a gap in a scale. It is drawn only where nothing else is possible, and then a gap
 in the calendar before one in a schedule, and a narrow one before a wide one."""
@@ -90,9 +90,8 @@ class Timing:
         found[2, 1] *= bool(self.ages)
         # A code of the calendar that holds next to no rows stays rare in any case.
         levels, codes = _levels(*self._densities[0]), tables[0][1].astype(int)
-        found[0, 2, : codes.size] *= np.minimum(10 * levels / np.median(levels[levels > 0]), 1)[
-            codes
-        ]
+        rarities = np.minimum(10 * levels / np.median(levels[levels > 0]), 1)
+        found[0, 2, : codes.size] *= rarities[codes]
         return found[:, 0].copy(), found[:, 1].astype(np.uint8), found[:, 2:].copy()
 
     @cached_property

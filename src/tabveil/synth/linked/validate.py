@@ -21,6 +21,7 @@ from tabveil.synth.linked.member import Member, rules_across
 from tabveil.synth.linked.population import Population
 from tabveil.synth.linked.public import PublicTable
 from tabveil.synth.linked.record import TreeRecord
+from tabveil.synth.linked.timing import MOST_TIME
 
 _MOST_LOG, _MOST_REACH = 100, 8
 
@@ -48,7 +49,7 @@ def check_chain(chain: Chain) -> None:
         require(bins[0].code == 0)
         require(all(0 <= b.code - a.code <= 1 for a, b in itertools.pairwise(bins)))
     for bins in (chain.scale, *((timing.times, timing.steps, timing.ages) if timing else ())):
-        require(all(b.low <= b.high and b.weight > 0 for b in bins))
+        require(all(-MOST_TIME < b.low <= b.high < MOST_TIME and b.weight > 0 for b in bins))
         require(all(a.high < b.low for a, b in itertools.pairwise(bins)))
     require(all(b.low >= 0 for b in (timing.steps if timing else chain.scale)))
     if timing:
