@@ -432,7 +432,9 @@ def tree_plan(
         needs[name, "sizes"] = (
             0.27 * given**0.7 * min(max(x.counts, 2), MOST_COUNT_CODES) * noise[x.parent]
         )
-        needs[name, "own"] = (1.9 if x.is_ordered else 0.95) * own  # Every link heeds the calendar.
+        # All links of a history heed its calendar. A shared timeline needs the budget more.
+        histories = [y for y in tables.values() if y.is_ordered and y.parent == x.parent]
+        needs[name, "own"] = (1.9 if x.is_ordered and len(histories) == 1 else 0.95) * own
         needs[name, "links"] = links if x.counts > 1 else 0.6 * links
     cut = max(sum(wanted.values()) / (Most.ANALYSES * rho), 1)
     each = (left - sum(wanted.values()) / cut) / sum(x**POWER for x in needs.values())
