@@ -17,6 +17,7 @@ import polars as pl
 from harness import DELTA, heading, row, timed_tabveil, workplace
 
 ERRORS, TIMING = ["rows", "sizes", "across", "next", "ever"], ["ever", "ages", "follows"]
+BUDGET = ("--epsilon", 1, "--delta", DELTA, "--quiet")
 
 
 def tables_of(folder):
@@ -29,9 +30,9 @@ def events_of(folder):
 
 
 def synth(folder, data, schema, out):
-    about = {"epsilon": 1, "delta": DELTA} | events_of(folder)
-    budget = "--epsilon", about["epsilon"], "--delta", about["delta"]
-    return timed_tabveil("synth", data, "--schema", schema, "-o", out, *budget, "--quiet")
+    about = events_of(folder)
+    own = ("--epsilon", about["epsilon"], "--delta", about["delta"], "--quiet") if about else BUDGET
+    return timed_tabveil("synth", data, "--schema", schema, "-o", out, *own)
 
 
 def written(path, sections):

@@ -206,7 +206,9 @@ def basic(chain: Chain, outcome: Outcome, offered: Sequence[int]) -> list[int]:
         n: x.of.kind if x.kind == "back" and x.number == 1 and x.of else x.kind
         for n, x in features.items()
     }
-    return [n for n, kind in seen.items() if (own.kind, kind) in _BASIC]
+    # The urn would use up a small table early. In a long history its calendar prevents that.
+    wanted = _BASIC if chain.is_long else {*_BASIC, ("move", "since")}
+    return [n for n, kind in seen.items() if (own.kind, kind) in wanted]
 
 
 def number_of(chain: Chain, feature: Feature) -> int:
