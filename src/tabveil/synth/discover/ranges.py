@@ -16,7 +16,6 @@ from tabveil.columns.encode.column import Notation
 from tabveil.columns.encode.questions import Ranges
 from tabveil.io.read import dates, numbers
 from tabveil.measurements.significance import CLEAR, HINT, LIKELY, stands_out, threshold
-from tabveil.runtime.arrays import Array
 from tabveil.synth.discover.asking import PrivateAsker
 
 LEVELS = 4
@@ -167,7 +166,7 @@ def occupied(spans: Sequence[Span], rate: float, spikes: Sequence[float] = ()) -
     counts, sigmas = np.array([(span.count, span.sigma) for span in spans]).T
     faint = counts > sigmas * threshold(1, _BESIDE * rate)
     ticks, (lows, highs) = np.sort(spikes), np.array([(x.low, x.high) for x in spans]).T
-    spiked: Array = np.searchsorted(ticks, highs, "right") > np.searchsorted(ticks, lows)
+    spiked = ticks.searchsorted(np.ravel(highs), "right") > ticks.searchsorted(np.ravel(lows))
     kept, order = stands_out(counts, sigmas, rate) | (faint & spiked), range(len(spans))
     for i, j in [*itertools.pairwise(order), *itertools.pairwise(reversed(order))]:
         kept[j] |= (
