@@ -3,8 +3,6 @@
 import _thread
 import atexit
 import contextlib
-import ctypes
-import gc
 import os
 import signal
 import sys
@@ -19,33 +17,20 @@ def program() -> None:
     for stop in stops:
         signal.signal(stop, lambda number, _: sys.exit(128 + number))
     sys.unraisablehook = _stop_again
-    gc.set_threshold(100_000)  # Searching the libraries' objects for cycles is wasted here.
-    _set_up_malloc()
-    if sys.argv[1:2] == ["synth"]:
-        gc.set_threshold(500_000)  # More than its imports make.
-        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Small matrices; idle threads spin.
     status: list[int] = []
     atexit.register(_leave, status)  # The first to be registered is the last to run.
-    from tabveil.cli.main import main
-    from tabveil.runtime.device import set_up_process
+    from tabveil.runtime.process import set_up_process
 
     # Before the options are parsed, as opening a saved release may start JAX.
-    set_up_process(uses_gpu=not {"gpu", "--device=gpu"}.isdisjoint(sys.argv))
+    set_up_process(sys.argv[1:2] == ["synth"], not {"gpu", "--device=gpu"}.isdisjoint(sys.argv))
+    from tabveil.cli.main import main
+
     try:
         main()
         status.append(0)
     except SystemExit as leaving:
         status += [leaving.code] if isinstance(leaving.code, int) else []
         raise
-
-
-def _set_up_malloc() -> None:
-    """Left alone, glibc comes to keep arrays of up to 32 MB in each thread's heap, and what one
-    step has freed then adds to the peak of the next."""
-    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        mallopt(-3, 2 << 20)  # M_MMAP_THRESHOLD
-        mallopt(-8, ((os.cpu_count() or 1) + 1) // 2)  # M_ARENA_MAX
-        mallopt(-1, 8 << 20)  # M_TRIM_THRESHOLD
 
 
 def _stop_again(ignored: "sys.UnraisableHookArgs") -> None:

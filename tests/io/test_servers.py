@@ -149,13 +149,14 @@ def test_the_declared_structure_is_a_free_schema(run):
     )
 
 
-def test_nothing_that_is_stored_holds_the_password_the_server_or_a_sequence(server, run):
+def test_nothing_published_holds_the_password_the_server_or_a_sequence(server, run):
     files = run[2]
-    stored = [files["card.html"].read_text(), files["ledger"].read_text()]
+    card, ledger = files["card.html"].read_text(), files["ledger"].read_text()
+    assert "127.0.0.1" in ledger and PASSWORD not in ledger  # It names each run's input.
     manifest = zipfile.ZipFile(files["r.tvl"]).read("release.json").decode()
-    for text in (*stored, manifest):
+    for text in (card, manifest):
         assert not any(x in text for x in (PASSWORD, "127.0.0.1", "reader"))
-    assert "The database's definitions" in stored[0]
+    assert "The database's definitions" in card
     definition = str(tabveil.load(files["r.tvl"])._record.top.layout.definition)
     assert "lived" in definition and "1020" not in definition  # The next key is 10200.
 

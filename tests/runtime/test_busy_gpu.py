@@ -35,4 +35,4 @@ def test_the_library_survives_a_busy_gpu_and_the_program_never_asks_it(tmp_path)
     (tmp_path / "jax_plugins").mkdir()
     (tmp_path / "jax_plugins" / "taken.py").write_text(PLUGIN)
     assert said("") == ["asked, with false", "cpu"]
-    assert said("device.set_up_process(uses_gpu=False)") == ["cpu"]
+    assert said("device.choose_platform(uses_gpu=False)") == ["cpu"]

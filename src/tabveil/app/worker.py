@@ -2,7 +2,6 @@
 
 import _thread
 import contextlib
-import gc
 import json
 import os
 import signal
@@ -15,9 +14,9 @@ from pathlib import Path
 
 from tabveil.app import records
 from tabveil.app.runs import Run
-from tabveil.runtime.device import set_up_process
 from tabveil.runtime.errors import TabveilError
 from tabveil.runtime.events import Cancelled, Notice, Stage, watch
+from tabveil.runtime.process import set_up_process
 
 _BEAT_SECONDS, _INTERRUPT_SECONDS, _KILL_SECONDS = 0.25, 2, 10
 
@@ -92,9 +91,8 @@ class Worker:
 def main() -> None:
     for stop in (signal.SIGINT, signal.SIGTERM):
         signal.signal(stop, signal.default_int_handler)
-    gc.set_threshold(100_000)
-    set_up_process(uses_gpu=False)
     run = Run(Path.cwd())
+    set_up_process(synthesizes=run.job.kind == "release", uses_gpu=False)
     with run.lock:
         Worker(run).work(json.load(sys.stdin))
 

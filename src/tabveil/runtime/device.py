@@ -31,7 +31,7 @@ def on_device(name: str) -> Iterator[None]:
             _ACCELERATED.reset(token)
 
 
-def set_up_process(uses_gpu: bool) -> None:
+def choose_platform(uses_gpu: bool) -> None:
     """For a process that is all ours. Without the GPU, JAX does not even start it."""
     os.environ.setdefault(*_GPU_MEMORY)
     if not uses_gpu:
