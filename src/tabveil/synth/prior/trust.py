@@ -38,7 +38,7 @@ class Trust:
         self.public, self._rows = public, rows
         self._shared = [j for j in public.domain.varied if j in shared]
         self._blocks = np.split(public.shares.astype(float), public.domain.starts[1:-1])
-        self._factors = {j: (np.ones(len(self._blocks[j])), 0.0) for j in self._shared}
+        self._factors: dict[int, tuple[Array, Array | float]] = {}
         self._shifts = np.full(SHIFTS.size, 1 / SHIFTS.size)
         self.kept, self.strays = np.ones(len(self._blocks), bool), np.zeros(len(self._blocks))
         self._judged = -1
@@ -58,7 +58,9 @@ class Trust:
         blocks = [
             np.outer(x.shares(j), np.ones(self.public.weights.size)) for j, x in enumerate(own)
         ]
-        for _ in range(1 if self.found else _SWEEPS):
+        # Afresh and briefly: where noisy counts of like columns disagree, raking would drift apart.
+        self._factors = {j: (np.ones(len(self._blocks[j])), 0.0) for j in self._shared}
+        for _ in range(_SWEEPS):
             weights = self._reweigh(blocks, counted, sampling)
         model = Mixture(evidence.domain, np.vstack(blocks, dtype=F), weights.astype(F))
         if len(pairs := list(_pairs(evidence, self._shared))) > self._judged:
