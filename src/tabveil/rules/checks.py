@@ -91,7 +91,8 @@ def _spec(spec: Spec, column: SqlColumn, table: Definition, allowed: Allowed) ->
         kept = tuple(x for x in values if str(x) not in (*missing, spec.other))
         return replace(spec, type="category", values=kept, missing=missing)
     if column.kind in ("other", "json", "uuid"):  # Only a value that was seen is sure to be valid.
-        return replace(spec, type=spec.type or "category")
+        missing = spec.missing or (() if column.required and not spec.asked_if else ("",))
+        return replace(spec, type=spec.type or "category", missing=missing)
     if not table.is_strict or column.kind in ("text", "free", "binary"):
         return spec
     kind = _TYPES.get(column.kind)

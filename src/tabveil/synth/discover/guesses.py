@@ -44,11 +44,12 @@ def ticks(column: Column) -> dict[float, float]:
     return dict(sorted(found.items()))
 
 
-def texts(column: Column) -> list[str]:
+def texts(column: Column, blanks: bool) -> list[str]:
     """Blanks; and the yes of a column that showed only no, in the same letters, or the reverse."""
     if column.bins or column.spare is None:
         return []
-    found = [x for x in USUAL_BLANKS if (column.holds == "text" if x else column.blank is None)]
+    words = blanks and column.holds == "text"
+    found = [x for x in USUAL_BLANKS if (words if x else column.blank is None)]
     values = [label.text for label in column.labels if label.role == "value"]
     opposites = _OPPOSITES | {b: a for a, b in _OPPOSITES.items()}
     if len(values) == 1 and (other := opposites.get(values[0].lower())):

@@ -35,11 +35,14 @@ def has_shape(column: Column) -> bool:
 class PieceCounts:
     """A class for each code, and after them one for each unseen piece, which its code's lacks."""
 
-    def __init__(self, columns: Mapping[str, Column], name: str, evidence: Evidence) -> None:
+    def __init__(
+        self, columns: Mapping[str, Column], name: str, evidence: Evidence, blanks: bool = True
+    ) -> None:
+        """Without `blanks`, no word for a missing cell is guessed."""
         self.column = column = columns[name]
         self._rows, self._usual = evidence.rows, guesses.ticks(column)
         self._runs = [b for b in column.bins if b.code == column.spare]
-        spare, texts = column.spare or 0, guesses.texts(column)
+        spare, texts = column.spare or 0, guesses.texts(column, blanks)
         guessed = [Label(x, spare, role="value" if x else "missing") for x in texts]
         own = [x for x in column.labels if x.code == column.spare]
         self._unseen: list[Bin | Label] = [*self._runs, *own, *guessed]

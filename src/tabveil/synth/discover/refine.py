@@ -37,7 +37,8 @@ def refine(curator: Curator, found: Discovery, evidence: Evidence) -> None:
     asker = PrivateAsker(curator, plan.available("shapes", curator.accountant), 0, "shapes")
     excerpts = dict(zip(columns, by_column(evidence), strict=True))
     names = [x for x in found.sketches if not columns[x].formula or columns[x].spare is not None]
-    pieces = {name: PieceCounts(columns, name, excerpts[name]) for name in names}
+    unsaid = {name: found.sketches[name].spec.missing is None for name in names}
+    pieces = {name: PieceCounts(columns, name, excerpts[name], unsaid[name]) for name in names}
     # In a long table, a question about a distance would take a pass, as one about a crowd does.
     sampled = found.crowding.names | {name for name in names if columns[name].anchor}
     crowding = Crowding(sampled, found.subsampling(curator))
