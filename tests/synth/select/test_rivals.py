@@ -78,7 +78,13 @@ def test_a_selector_goes_with_another_generator(method, generator):
     assert own(release).generator == generator != METHODS[method].generator
     spent = sum(charge.rho for charge in release.guarantee.charges)
     assert spent == pytest.approx(release.guarantee.rho)
-    assert pair_distance(clinic(), release.sample(seed=0)) < 0.06
+    real, fake = clinic(), release.sample(seed=0)
+    if generator != "gem":
+        assert pair_distance(real, fake) < 0.06
+        return
+    # Nothing draws GEM to the greatest entropy, so it may give any shape to an unmeasured pair.
+    measured = {tuple(real.columns[j] for j in x) for x in joint_cliques(release)}
+    assert len(measured) > 2 and max(distance(real, fake, list(x)) for x in measured) < 0.06
 
 
 def test_a_model_too_large_for_memory_is_refused_and_the_measurements_are_kept():
