@@ -39,18 +39,14 @@ class Setup:
     prior: Prior | None = None
 
     @classmethod
-    def of(
-        cls, layout: Layout, request: Request, rng: np.random.Generator, prior: Prior | None = None
-    ) -> "Setup":
+    def of(cls, layout: Layout, request: Request, rng: np.random.Generator) -> "Setup":
         schema, (brief, rules) = request.schema, _brief(layout, request, rng)
         names = [storage.name for storage in brief.storage]
-        if prior:
-            prior.check(names)
         workload = numbered_workload(request, names)
         analyses = all_analyses(schema.analyses, request.analyses, names)
         declaring.check(analyses, brief.storage, schema, brief.date_order)
         closed = [declared.stand_in(s, schema.spec(s.name), brief.date_order) for s in brief.closed]
-        return cls(layout, brief, rules, closed, workload, analyses, prior=prior)
+        return cls(layout, brief, rules, closed, workload, analyses)
 
 
 def _brief(layout: Layout, request: Request, rng: np.random.Generator) -> tuple[Brief, list[Rule]]:

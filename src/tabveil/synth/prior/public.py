@@ -11,7 +11,6 @@ from tabveil.columns.decode import DecodedRows
 from tabveil.columns.encode.column import Column
 from tabveil.io.read.cells import Cells, Layout, Storage, Table, joined, used_texts
 from tabveil.io.read.source import Source
-from tabveil.runtime.errors import SettingError
 from tabveil.synth.release.model import TableModel
 
 _MOST_CELLS, _LEAST_SAMPLE = 1_000_000, 5000
@@ -41,14 +40,6 @@ class Prior:
         loose = {name.strip().casefold(): name for name in own if name not in names}
         found = {x: x if x in own else loose.pop(x.strip().casefold(), None) for x in names}
         return {name: own for name, own in found.items() if own is not None}
-
-    def check(self, names: Sequence[str]) -> None:
-        if not self.matched(names):
-            raise SettingError(
-                f"The prior {self.name} has none of the table's columns. Give its columns the "
-                "same names, in any case, or leave out --prior.",
-                "prior",
-            )
 
     def notices(
         self, names: Sequence[str], unlike: Sequence[str], unrelated: Sequence[str]
