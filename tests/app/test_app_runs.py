@@ -171,3 +171,15 @@ def test_a_port_that_is_taken_gets_one_message(tmp_path, capsys):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert command("app", "--folder", tmp_path, "--port", taken.getsockname()[1]) == 2
     assert "is in use" in capsys.readouterr().err
+
+
+def test_the_shown_command_repeats_a_hiding_with_no_shuffle(steward, table, monkeypatch):
+    pl.read_csv(table).select("ward", "smoker").write_csv(table)
+    monkeypatch.setattr(Run, "launch", lambda *_: None)
+    page = f"{steward.project(table)}/hide"
+    fields = {"sensitive": "ward", "distortion": 0.1, "method": "exact", "confirm": "yes"}
+    steward.post(page, action="hide", ticket=steward.get(page).ticket, **fields)
+    (run,) = steward.workspace.projects()[0][0].runs()
+    monkeypatch.chdir(run.folder)
+    assert command(*shlex.split(run.job.calls[0].typed().replace("\\\n", ""))[1:]) == 0
+    assert pl.read_csv("changed-rows/hidden.csv").shape == (1000, 1)

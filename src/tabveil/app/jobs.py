@@ -148,7 +148,9 @@ def tradeoff(project: Project) -> Job:
 
 
 def hide(project: Project) -> Job:
-    own = {x: project.choices.hiding.get(x) for x in ("distortion", "shuffle")}
+    hiding = project.choices.hiding
+    # The command has no --no-shuffle.
+    own = {"distortion": hiding.get("distortion"), "shuffle": hiding.get("shuffle") or None}
     own |= {"save": _MECHANISM, "output": f"{HIDDEN}/hidden{_format(project)}"}
     call = Call("hide", [project.place(project.source)], _hiding(project) | own)
     return _job(project, "hide", [call])
