@@ -36,7 +36,7 @@ def search(real, release, person=None, asked=()):
 
 
 def named(result):
-    return [(x.state, x.column, x.value, x.by) for x in result.found]
+    return [(x.state, x.column, x.value, x.by) for x in result.found + result.lost]
 
 
 def test_a_reversed_table_is_named_everywhere_and_decides_the_verdict(tmp_path):
@@ -109,8 +109,22 @@ def test_bands_of_a_number_are_groups_so_a_curve_turned_over_is_found():
 
 def test_a_gap_that_is_only_weaker_or_stronger_is_not_named():
     real = survey(0, ill=(0.4, 0.1, 0.25))
-    for rates in ((0.7, 0.02, 0.35), (0.25, 0.25, 0.25)):
+    for rates in ((0.7, 0.02, 0.35), (0.32, 0.17, 0.25)):
         assert named(search(real, survey(1, ill=rates))) == []
+
+
+def test_one_relation_that_is_gone_is_named_though_the_others_keep_the_averages_good():
+    real, gone = (
+        x.with_columns(toy=pl.col("pet"), food=pl.col("pet"))
+        for x in (survey(0, 3000, (0.25, 0.05, 0.15)), survey(1, 3000, (0.15, 0.15, 0.15)))
+    )
+    release = audited(real, {"r": gone})["r"]
+    assert release["figures"]["relations_lost"] < 0.1 and not release["contrasts"]["found"]
+    assert (unfit(release), release["figures"]["lost_contrasts"]) == (
+        {"cross-tabulations": "warn"},
+        1,
+    )
+    assert "loses a clear contrast" in findings(release, "warn")
 
 
 def test_a_gap_too_small_to_matter_is_not_named_however_sure():

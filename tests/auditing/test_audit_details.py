@@ -13,7 +13,7 @@ REAL, FRESH = (
     for seed in (0, 1)
 )
 RARE, TAILS, CELLS = "studying rare outcomes", "studying extreme values", "row-by-row checks"
-SOME = pl.row_index() % 25 == 0
+SOME, HALF = pl.row_index() % 25 == 0, pl.row_index() % 2 == 0
 
 
 @pytest.fixture(scope="module")
@@ -25,6 +25,10 @@ def found():
         "no burns": FRESH.with_columns(pl.col("ward").replace("burns", "general")),
         "inflated": FRESH.with_columns(arrest=pl.when(SOME).then(1).otherwise("arrest")),
         "clipped": FRESH.with_columns(pl.col("income").clip(None, 2)),
+        "shortened": FRESH.with_columns(pl.col("income").clip(-1.8, None)),
+        "halved": FRESH.with_columns(
+            pregnant=pl.when(HALF).then(pl.lit("no")).otherwise("pregnant")
+        ),
         "strays": FRESH.with_columns(income=pl.when(SOME).then(-9).otherwise("income")),
         "men": FRESH.with_columns(pregnant=pl.when(SOME).then(pl.lit("yes")).otherwise("pregnant")),
     }
@@ -71,6 +75,19 @@ def test_a_lost_tail_and_its_range(found):
     (span,) = (x for x in release["details"]["ranges"] if x["column"] == "income")
     assert (span["real"]["high"], span["released"]["high"]) == (f"{income.max():g}", "2")
     assert unfit(release) == {TAILS: "warn"}
+
+
+def test_a_tail_with_the_right_count_may_be_too_short(found):
+    (tail,) = (x for x in found["shortened"]["details"]["tails"] if x["state"] == "too short")
+    assert (tail["column"], tail["real_rows"]) == ("income", pytest.approx(ROWS / 20, abs=3))
+    assert float(tail["means"][0]) == pytest.approx(REAL["income"].sort()[:100].mean(), abs=0.02)
+    assert "too short or too long: income under" in findings(found["shortened"], "warn")
+
+
+def test_a_common_outcome_that_is_halved_is_named(found):
+    assert found["halved"]["utility"]["columns"][0]["error"]["release"] < 0.1
+    assert unfit(found["halved"])["describing columns"] == "warn"
+    assert "Far from the real count: pregnant = yes" in findings(found["halved"], "warn")
 
 
 def test_values_outside_the_real_range(found):

@@ -101,6 +101,14 @@ def test_a_number_is_guessed_by_its_band_and_a_kept_secret_is_seen():
     assert release["figures"]["attacker_auc"] > 0.95
 
 
+def test_a_rare_value_that_is_given_away_is_a_leak_though_the_mean_auc_is_a_coins():
+    secret = np.random.default_rng(0).choice(["none", "flu", "hiv"], 2500, p=[0.5, 0.488, 0.012])
+    real = pl.DataFrame({"ill": secret, "drug": secret == "hiv"})
+    (release,) = audited(real, real.drop("ill"), paired=True).values()
+    assert (release["figures"]["attacker_auc"] < 0.55, release["verdict"]["risk"]) == (True, "leak")
+    assert "ill = hiv can be told from the rest" in findings(release, "bad")
+
+
 def test_attackers_find_a_secret_that_no_exact_value_tells_alone():
     """On this chessboard the best AUC is 0.85."""
     rng = np.random.default_rng(0)

@@ -62,6 +62,11 @@ def test_a_model_that_ranks_well_but_errs_as_often_as_shuffled_rows_is_poor():
     assert "shuffled rows, judged by its error" in findings(release, "bad")
 
 
+def test_a_release_without_the_target_is_not_good():
+    (release,) = audited(REAL[:200], FRESH[:200].drop("ill"), target="ill").values()
+    assert (release["verdict"]["utility"], unfit(release)[USE]) == ("fair", "warn")
+
+
 def test_a_shuffled_number_is_poor_too():
     real, fresh = (
         t[:500].with_columns(ill=pl.col("dose") * 2 + pl.col("ill")) for t in (REAL, FRESH)

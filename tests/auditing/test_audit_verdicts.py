@@ -174,6 +174,21 @@ def test_real_ids_are_a_leak_and_new_ones_are_not():
     assert results["renamed copy"]["figures"]["exact_copies"] == 1
 
 
+@pytest.mark.usefixtures("rough_fits")
+@pytest.mark.parametrize(
+    ("name", "form", "each"), [("patient_id", "{}7", 3), ("to", "{}@a.org", 12)]
+)
+def test_real_ids_are_a_leak_though_each_has_several_rows(name, form, each):
+    def named(table, start):
+        return table[:360].select(
+            "age", pl.format(form, pl.row_index() // each + start).alias(name)
+        )
+
+    results = audited(named(REAL, 100), {"real": named(FRESH, 100), "new": named(FRESH, 500)})
+    assert f"{360 // each} values of {name!r}" in findings(results["real"], "bad")
+    assert results["new"]["verdict"]["risk"] == "incomplete"
+
+
 def test_with_a_person_column_people_are_the_trials():
     def visits(table, start):
         people = table[:300].with_columns(id=pl.row_index() + start)

@@ -1,4 +1,4 @@
-"""Contrasts between large groups that a release has reversed or invented.
+"""Contrasts between large groups that a release has reversed, invented or lost.
 
 A contrast is the gap between two groups in a rate or a mean. If the release is a second sample of
 the population, its gap differs from the real one by sampling alone. That is tested for all
@@ -16,7 +16,7 @@ from scipy.special import ndtri, stdtrit
 from tabveil.auditing import variables
 from tabveil.auditing.crosstabs import LARGE, Crosstabs, GroupMoments, RateOrMean
 from tabveil.auditing.figures import percent
-from tabveil.auditing.results import Contrast, Contrasts, GroupFigures
+from tabveil.auditing.results import Contrast, Contrasts, ContrastState, GroupFigures
 from tabveil.auditing.rows import Points, renumbered
 from tabveil.auditing.variables import Binned
 from tabveil.noiseless import intervals
@@ -28,6 +28,9 @@ FALSE_ALARMS = 0.001
 MATTERS = 0.05  # A judgement.
 """The least gap, in standard deviations of the outcome: 1.5 points at a rate of 10%. The two tables
 must differ by twice that."""
+_NOTABLE, _LEFT = 0.2, 0.25  # Cohen's small effect, and a judgement.
+"""A real gap of so many standard deviations is lost if the release keeps less than this share."""
+_STATES: tuple[ContrastState, ...] = ("reversed", "invented", "lost")
 _BATCHES = 100  # Of people, for the jackknife. They give a standard error to within 7%.
 _TINY = 1e-12  # Added to a variance, which is 0 where a rate is 0% or 100%.
 _WIDTH = 300  # Variables that are all set against each other. Beyond it, time would go as a square.
@@ -67,7 +70,8 @@ def measure(
             if columns not in clearest or key < clearest[columns][0]:
                 clearest[columns] = key, contrast
     found = sorted((x for _, x in clearest.values()), key=lambda x: _order(x, named))
-    return Contrasts(compared, found, all(len(block) == 1 for block in blocks))
+    wrong, lost = ([x for x in found if (x.state == "lost") == y] for y in (False, True))
+    return Contrasts(compared, wrong, all(len(block) == 1 for block in blocks), lost)
 
 
 def _order(x: Contrast, named: Collection[str]) -> tuple[float, ...]:
@@ -160,21 +164,24 @@ class _Suspects:
         pairs = by * len(outcomes) + columns[k]
         # Towards the release's gap, in standard errors, and 0 for one that is too small to matter.
         real, released = (
-            np.sign(gaps[1])
+            np.copysign(1, gaps[1])
             * gaps
             / np.sqrt(variances + _TINY)
             * (np.abs(gaps) >= MATTERS * self.spreads[k])
         )
         # Among the many gaps of an invented relation, some real one runs the other way by luck.
         flipped = real < ndtri((1 - intervals.CONFIDENCE) / (2 * np.bincount(pairs)[pairs]))
-        faulty = (z > 0) & (released > intervals.z()) & (real < intervals.z())
+        shown = (released > intervals.z()) & (real < intervals.z())
+        lost = (abs(real) > intervals.z()) & (abs(gaps[0]) >= _NOTABLE * self.spreads[k])
+        lost &= gaps[1] * gaps[0] < _LEFT * gaps[0] ** 2
+        states, faulty = np.where(shown, ~flipped, 2), (z > 0) & (shown | lost)
         plain = np.array([x.is_plain for x in self.tables.groups])
         ranks = np.array([_rank(x, y, named) for x, y in zip(outcomes, self.spreads, strict=True)])
-        keys = np.array([~flipped, ~(plain[a] & plain[b]), ranks[k], -z])
+        keys = np.array([states, ~(plain[a] & plain[b]), ranks[k], -z])
         order = np.lexsort(keys[::-1])
         order = order[faulty[order]]
         for i in order[np.unique(pairs[order], return_index=True)[1]]:
-            yield tuple(keys[:, i].tolist()), self._contrast(places[:, i], flipped[i], z[i])
+            yield tuple(keys[:, i].tolist()), self._contrast(places[:, i], states[i], z[i])
 
     def _design_effect(
         self, batches: Sequence[list[Array]], places: Array, variances: Array
@@ -198,7 +205,7 @@ class _Suspects:
                 fewest = np.minimum.reduce([fewest, held[a, k], held[b, k]])
         return design, fewest
 
-    def _contrast(self, place: Array, flipped: bool, z: float) -> Contrast:
+    def _contrast(self, place: Array, state: int, z: float) -> Contrast:
         by, a, b, k = place.tolist()
         outcome, released = self.tables.outcomes[k], self.moments[1].mean[:, k]
         groups = sorted((a, b), key=lambda group: released[group])
@@ -210,7 +217,7 @@ class _Suspects:
         shown = [[variable.show(x) if is_mean else percent(x) for x in pair] for pair in means]
         real, release = map(GroupFigures, means, shown, rows)
         return Contrast(
-            "reversed" if flipped else "invented",
+            _STATES[state],
             variable.name,
             None if outcome.value is None else variable.classes[outcome.value],
             self.tables.rivals[by][0].name,

@@ -96,6 +96,11 @@ _CONTRASTS = {
         "Other pairs in which two large groups clearly differ in the release alone.",
         _UNGROUPED,
     ),
+    "lost_contrasts": Count(
+        "Lost contrasts",
+        "Other pairs in which the release keeps under a quarter of a clear real gap.",
+        _UNGROUPED,
+    ),
 }
 _DETAILS = {
     "vanished_outcomes": Count(

@@ -86,6 +86,7 @@ class AuditOptions:
                 self.dialect,
                 next((column for table, column in targets if table == name), None),
                 tuple(column for table, column in secrets if table == name),
+                Said(unit=self.said.unit),
                 above=names.seen(name) | {y.name: (tree.top, y.name) for y in made[name]},
                 summaries=made[name],
                 reaching=[

@@ -18,7 +18,7 @@ _MAJOR = 0.01  # Of the real rows. A judgement: no private release need lose so 
 def measure(
     real: Points, tables: Sequence[Points], named: Collection[str]
 ) -> tuple[list[RareOutcome], Compared | None]:
-    """Those that are rare or have vanished, worst first; and the mean error of the rare ones.
+    """Those that are rare or are far off, worst first; and the mean error of the rare ones.
 
     The first of `tables` is the release. `named` are the columns that some model is to explain.
     """
@@ -27,7 +27,7 @@ def measure(
     events, outcomes = sum(is_event for _, is_event, _ in found), []
     for counted, is_event, is_missing in found:
         tally = counted.tally((len(real), len(tables[0])), events if is_event else len(found))
-        if tally.real_rows <= RARE * len(real) or tally.state == "vanished":
+        if tally.real_rows <= RARE * len(real) or tally.state != "kept":
             major = not is_missing and (is_event or tally.real_rows >= _MAJOR * len(real))
             outcomes.append(RareOutcome(**structs.asdict(tally), major=major))
     rare = [x for x, _, _ in found if x.counts[0] <= RARE * len(real)]

@@ -3,6 +3,7 @@
 Fresh attackers learn from released rows whose secret they are told.
 """
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +16,7 @@ from tabveil.auditing.rows import Points
 from tabveil.leakage.guesses import shown_by
 from tabveil.leakage.terms import Measure, in_unit
 from tabveil.noiseless import intervals
+from tabveil.noiseless.intervals import Bounded
 from tabveil.noiseless.learners import Attackers, SeenColumn, prior
 from tabveil.runtime.arrays import Array
 
@@ -68,6 +70,7 @@ def measure(
             float(np.bincount(released.truths).max() / released.truths.size),
             released.leakage(),
             dropped.leakage(),
+            *released.most_exposed(classes.names),
         )
 
     found = list(filter(None, map(leakage_of, secrets))) if aligned else []
@@ -150,6 +153,15 @@ class _Guesses:
         assert auc is not None
         right = np.mean(chances.argmax(1) == self.truths)
         return Attacker(name, auc, intervals.proportion(right, self.people, tries))
+
+    def most_exposed(self, names: Sequence[str]) -> tuple[str, Bounded]:
+        """The value with the surest AUC against all the others, by any attacker."""
+        values, found = np.unique(self.truths), []
+        for chances, k in itertools.product(self.chances.values(), values):
+            both, tries = chances[:, [k, k]] * [-1, 1], values.size * len(self.chances)
+            if auc := intervals.mean_auc((self.truths == k).astype(int), both, tries, self.people):
+                found.append((names[k], auc))
+        return max(found, key=lambda x: x[1].low)
 
     def leakage(self) -> dict[str, float]:
         """In bits. Each attacker gives a lower bound, so the largest is kept."""

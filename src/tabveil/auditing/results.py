@@ -11,9 +11,9 @@ from tabveil.noiseless.intervals import Bounded
 Level = Literal["bad", "warn", "unknown", "ok"]
 LEVELS: tuple[Level, ...] = ("bad", "warn", "unknown", "ok")
 """Worst first."""
-TallyState = Literal["vanished", "too few", "too many", "kept"]
+TallyState = Literal["vanished", "too few", "too many", "too short", "too long", "kept"]
 EffectState = Literal["flipped", "lost", "spurious", "off", "agrees", "untested"]
-ContrastState = Literal["reversed", "invented"]
+ContrastState = Literal["reversed", "invented", "lost"]
 Aspect = Literal["children", "parents", "siblings", "gaps", "since", "ever", "same", "after"]
 Grade = Literal["poor", "fair", "good"]
 SURELY = 1.5
@@ -125,6 +125,11 @@ class RareOutcome(RowTally, frozen=True):
     """Whether its loss makes the release poor."""
 
 
+class Tail(RowTally, frozen=True):
+    means: list[str]
+    """Of the real and of the released values in it, if both tables have some."""
+
+
 class ValueSpan(Struct, frozen=True):
     low: str
     high: str
@@ -174,7 +179,7 @@ class Details(Struct, frozen=True):
 
     measures: dict[str, Compared]
     outcomes: list[RareOutcome]
-    tails: list[RowTally]
+    tails: list[Tail]
     ranges: list[Range]
     impossible: list[Combination]
     rules: list[BrokenRule]
@@ -224,9 +229,11 @@ class Contrasts(Struct, frozen=True):
     """The clearest for each pair of columns that has one, worst first."""
     complete: bool = True
     """Whether every pair of columns was searched."""
+    lost: list[Contrast] = field(default_factory=list)
+    """As `found`, which has the reversed and the invented, for the other pairs."""
 
     def that_are(self, state: ContrastState) -> list[Contrast]:
-        return [contrast for contrast in self.found if contrast.state == state]
+        return [contrast for contrast in self.found + self.lost if contrast.state == state]
 
 
 class Coefficient(Struct, frozen=True):
@@ -385,6 +392,9 @@ class SecretLeakage(Struct, frozen=True):
     baseline_accuracy: float
     leakage: dict[str, float]
     dropped_leakage: dict[str, float]
+    exposed_group: str
+    exposed_auc: Bounded
+    """Of the value that is most surely told from the rest. A rare one hardly moves the mean AUC."""
 
 
 class Paired(Struct, frozen=True):

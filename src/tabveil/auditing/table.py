@@ -1,7 +1,9 @@
 """The audit of one table: each release of it in turn is measured, attacked and judged."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 
+import numpy as np
 from msgspec import structs
 
 from tabveil.auditing import (
@@ -30,6 +32,8 @@ from tabveil.auditing.verdict.analyses import of_analyses
 from tabveil.auditing.verdict.contrasts import of_contrasts
 from tabveil.auditing.verdict.details import of_details
 from tabveil.auditing.verdict.summary import verdict
+from tabveil.columns.names import is_person_id
+from tabveil.columns.personal import kind_of
 from tabveil.runtime.events import as_part
 
 
@@ -142,9 +146,24 @@ def _details(
 
 
 def _identifiers(study: AuditTables, released: ReleasedTable) -> Iterator[tuple[str, Copies]]:
-    for name in (name for name in study.identifiers if name in released.rows.names):
+    personal = [name for name in study.own if _names_people(study, name)]
+    for name in (x for x in released.rows.names if x in {*study.identifiers, *personal}):
         real, release = study.real.select([name]), released.rows.select([name])
+        if name in personal:  # All the rows with one value are one person's.
+            real = replace(real, owners=np.unique(real.keys, return_inverse=True)[1])
         known = study.holdout is not None and name in study.holdout.names
         holdout = study.holdout.select([name]) if study.holdout and known else None
         if found := copies.identifier(real, release, holdout):
             yield name, found
+
+
+def _names_people(study: AuditTables, name: str) -> bool:
+    """Whether it holds the ids of people, though no option says that these have several rows."""
+    options, scale = study.options, study.real.scales[study.real.names.index(name)]
+    if (
+        study.real.repeats
+        or options.said.unit
+        or options.schema.spec(name).type not in (None, "drop")
+    ):
+        return False
+    return is_person_id(name) or kind_of(scale.labels) == "e-mail addresses"

@@ -3,32 +3,57 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from msgspec import structs
 
 from tabveil.auditing import tallies
-from tabveil.auditing.results import Compared, Range, RowTally, ValueSpan
+from tabveil.auditing.results import Compared, Range, Tail, TallyState, ValueSpan
 from tabveil.auditing.rows import Points
 from tabveil.auditing.scales import Scale
+from tabveil.noiseless.intervals import ENOUGH, z
 from tabveil.runtime.arrays import Array
 
 _LEVELS = (0.01, 0.05)  # The usual percentiles of a tail.
 _STRAYS = 0.01  # Of a column's values. A judgement: as much as the outer tail holds.
 
 
-def measure(real: Points, tables: Sequence[Points]) -> tuple[list[RowTally], Compared | None]:
+def measure(real: Points, tables: Sequence[Points]) -> tuple[list[Tail], Compared | None]:
     """The rows beyond real percentiles, worst first; and the mean error of their shares.
 
     The first of `tables` is the release.
     """
     found = [tail for j in _numbers(real) for tail in _tails(real, tables, j)]
-    tails = (x.tally((len(real), len(tables[0])), len(found)) for x in found)
-    return sorted(tails, key=tallies.worst_first), tallies.mean_error(found, real, tables)
+    tails, sizes = [], (len(real), len(tables[0]))
+    for counted, means, reaches in found:
+        tail = Tail(*structs.astuple(counted.tally(sizes, len(found))), means)
+        if tail.state == "kept":
+            tail = structs.replace(tail, state=_length(reaches, counted.together, len(found)))
+        tails.append(tail)
+    error = tallies.mean_error([x for x, *_ in found], real, tables)
+    return sorted(tails, key=tallies.worst_first), error
+
+
+def _length(reaches: Sequence[Array], together: float, tries: int) -> TallyState:
+    """By how far the real and the released values lie beyond the cut, which no count shows.
+
+    The larger variance stands for both, as a sample of a skewed tail often understates its own.
+    """
+    if min(x.size for x in reaches) < ENOUGH * together:
+        return "kept"
+    real, released = (x.mean() for x in reaches)
+    variance = max(x.var() for x in reaches) * sum(together / x.size for x in reaches)
+    is_far = max(real, released) > tallies.DISTORTED * min(real, released)
+    if not is_far or abs(released - real) <= z(tries) * variance**0.5:
+        return "kept"
+    return "too short" if released < real else "too long"
 
 
 def _numbers(real: Points) -> list[int]:
     return [j for j, scale in enumerate(real.scales) if scale.notation]
 
 
-def _tails(real: Points, tables: Sequence[Points], j: int) -> Iterator[tallies.Counted]:
+def _tails(
+    real: Points, tables: Sequence[Points], j: int
+) -> Iterator[tuple[tallies.Counted, list[str], list[Array]]]:
     """The values of a short scale are counted one by one, as outcomes, and so have no tails."""
     scale = real.scales[j]
     if scale.is_short:
@@ -43,7 +68,12 @@ def _tails(real: Points, tables: Sequence[Points], j: int) -> Iterator[tallies.C
                     f"{word} {scale.span(cut, cut)}",
                     np.array([*map(np.count_nonzero, beyond)]),
                 )
-                yield tallies.Counted(scale.name, name, counts, tallies.trials_of(beyond[0], real))
+                counted = tallies.Counted(
+                    scale.name, name, counts, tallies.trials_of(beyond[0], real)
+                )
+                inside = [x[y] for x, y in zip(ticks[:2], beyond, strict=False)]
+                means = [scale.span(x.mean(), x.mean()) for x in inside if inside[1].size]
+                yield counted, means, [abs(x - cut) for x in inside]
 
 
 def ranges(real: Points, release: Points) -> tuple[list[Range], Compared | None]:

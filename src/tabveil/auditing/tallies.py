@@ -15,7 +15,7 @@ from tabveil.auditing.rows import Points
 from tabveil.noiseless.intervals import CONFIDENCE, ENOUGH
 from tabveil.runtime.arrays import Array
 
-_DISTORTED = 1.5  # A judgement: a factor of this size changes what a reader concludes.
+DISTORTED = 1.5  # A judgement: a factor of this size changes what a reader concludes.
 _VANISHED = 0.1  # A judgement: with a tenth of its rows, an outcome cannot be studied.
 
 
@@ -35,9 +35,9 @@ class Counted(NamedTuple):
         expected = real * sizes[1] / sizes[0]
         state: TallyState = "kept"
         trials = real / self.together, released / self.together
-        if released < expected / _DISTORTED and exceeds(*trials, sizes, tries):
+        if released < expected / DISTORTED and exceeds(*trials, sizes, tries):
             state = "vanished" if released <= _VANISHED * expected else "too few"
-        elif released > expected * _DISTORTED and exceeds(trials[1], trials[0], sizes[::-1], tries):
+        elif released > expected * DISTORTED and exceeds(trials[1], trials[0], sizes[::-1], tries):
             state = "too many"
         return RowTally(self.column, self.value, real, released, expected, state)
 

@@ -1,12 +1,14 @@
 """An audit as one page, and as a few lines of text."""
 
 from collections.abc import Iterable, Iterator
+from typing import get_args
 
 from tabveil.auditing.figures import FIGURES, PARTS, Count, Share, percent
 from tabveil.auditing.results import (
     AuditResults,
     Contrast,
     Contrasts,
+    ContrastState,
     DatabaseAudit,
     Finding,
     ReleaseAudit,
@@ -22,6 +24,7 @@ _SHOWN = (
     "relations_lost",
     "reversed_contrasts",
     "invented_contrasts",
+    "lost_contrasts",
     "downstream_error",
     "rare_error",
     "impossible_rows",
@@ -52,9 +55,9 @@ def _contrasts(searches: Iterable[tuple[str, Contrasts]]) -> tuple[list[tuple[st
     """What was found, with its place and the reversed first; and how many were compared."""
     found, compared = [], 0
     for place, search in searches:
-        found += [(place, contrast) for contrast in search.found]
+        found += [(place, contrast) for contrast in search.found + search.lost]
         compared += search.compared
-    return sorted(found, key=lambda x: x[1].state != "reversed"), compared
+    return sorted(found, key=lambda x: get_args(ContrastState).index(x[1].state)), compared
 
 
 def summary(results: Results) -> str:

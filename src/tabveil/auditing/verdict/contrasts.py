@@ -8,6 +8,7 @@ from tabveil.auditing.verdict.words import EXAMPLES, counted, of_use
 _STATES: dict[ContrastState, tuple[Level, str]] = {
     "reversed": ("bad", "reverses a contrast between large groups"),
     "invented": ("warn", "shows a contrast between large groups that the real rows do not"),
+    "lost": ("warn", "loses a clear contrast between large groups"),
 }
 
 
@@ -21,9 +22,9 @@ def of_contrasts(contrasts: Contrasts, use: str, where: str = "") -> Iterator[Fi
     if not contrasts.complete:
         text = f"There are so many columns{where} that only neighbours were searched for contrasts."
         yield Finding("unknown", "context", text, use)
-    elif contrasts.compared and not contrasts.found:
+    elif contrasts.compared and not contrasts.found + contrasts.lost:
         count = counted(contrasts.compared, "contrast")
-        text = f"Of {count} between large groups{where}, none is clearly reversed or invented."
+        text = f"Of {count} between large groups{where}, none is reversed, invented or lost."
         yield of_use("ok", use, text)
 
 

@@ -4,7 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from tabveil.auditing import tallies
 from tabveil.auditing.figures import percent
+from tabveil.auditing.outcomes import RARE
 from tabveil.auditing.results import Compared, Details, Finding, Level, RowTally
+from tabveil.auditing.verdict.utility import SINGLE
 from tabveil.auditing.verdict.words import EXAMPLES, counted, listed, of_use
 
 _RARE, _TAILS, _ROWS = "studying rare outcomes", "studying extreme values", "row-by-row checks"
@@ -12,7 +14,7 @@ _IMPOSSIBLE = 0.005  # Of the rows. A judgement: a reader who scrolls would meet
 
 
 def of_details(details: Details, rows: int, real_rows: int) -> Iterator[Finding]:
-    yield from _of_outcomes(details)
+    yield from _of_outcomes(details, real_rows)
     yield from _of_tails(details)
     yield from _of_rows(details, (rows, real_rows))
     yield from of_rules(details)
@@ -31,21 +33,31 @@ def _typical(errors: Compared) -> str:
     return f"{percent(errors.release)} on average (in a real sample, {percent(errors.real_sample)})"
 
 
-def _of_outcomes(details: Details) -> Iterator[Finding]:
+def _of_outcomes(details: Details, real_rows: int) -> Iterator[Finding]:
     if gone := sorted(details.vanished, key=lambda outcome: not outcome.major):
         level: Level = "bad" if gone[0].major else "warn"
         count = "An outcome has" if len(gone) == 1 else f"{len(gone):,} outcomes have"
         nearly = ", or nearly" if any(outcome.released_rows for outcome in gone) else ""
         yield of_use(level, _RARE, f"{count} vanished{nearly}: {_examples(gone, '= ')}.")
-    if off := [x for x in details.outcomes if x.state in ("too few", "too many")]:
+    far = [x for x in details.outcomes if x.state in ("too few", "too many")]
+    if common := [x for x in far if x.real_rows > RARE * real_rows]:
+        yield of_use("warn", SINGLE, f"Far from the real count: {_examples(common, '= ')}.")
+    if off := [x for x in far if x.real_rows <= RARE * real_rows]:
         yield of_use("warn", _RARE, f"Far from the real count: {_examples(off, '= ')}.")
     if not gone and not off and (errors := details.measures.get("rare_error")):
         yield of_use("ok", _RARE, f"None has vanished. Their counts are off by {_typical(errors)}.")
 
 
 def _of_tails(details: Details) -> Iterator[Finding]:
-    if off := [tail for tail in details.tails if tail.state != "kept"]:
-        yield of_use("warn", _TAILS, f"Tails are too thin or too heavy: {_examples(off, '')}.")
+    off = [tail for tail in details.tails if tail.state != "kept"]
+    if counts := [x for x in off if x.state not in ("too short", "too long")]:
+        yield of_use("warn", _TAILS, f"Tails are too thin or too heavy: {_examples(counts, '')}.")
+    if texts := [
+        f"{x.column} {x.value} (its mean is {x.means[1]}, and the real one {x.means[0]})"
+        for x in off
+        if x not in counts
+    ]:
+        yield of_use("warn", _TAILS, f"Tails are too short or too long: {listed(texts, EXAMPLES)}.")
     strays = [
         f"{x.column} ({counted(x.below + x.above, 'row')} outside {x.real.low} to {x.real.high})"
         for x in details.ranges

@@ -229,6 +229,11 @@ def _secret(secret: SecretLeakage) -> Finding:
     )
     if auc.low > 0.5 and auc.value >= _OPEN_SECRET:
         return _risk("bad", f"{secret.column!r} can be guessed from the release ({scores}).")
+    exposed, group = secret.exposed_auc, f"{secret.column} = {secret.exposed_group}"
+    if exposed.low > 0.5 and (exposed.value >= _OPEN_SECRET or auc.low <= 0.5):
+        text = f"Rows with {group} can be told from the rest with an AUC of {exposed.value:.2f}"
+        level: Level = "bad" if exposed.value >= _OPEN_SECRET else "warn"
+        return _risk(level, f"{text} (over all values: {scores}).")
     if auc.low > 0.5:
         return _risk("warn", f"{secret.column!r} can still be guessed in part ({scores}).")
     if auc.high > 0.65:

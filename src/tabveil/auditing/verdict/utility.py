@@ -13,7 +13,7 @@ PAIRS = (0.06, 0.25)
 """Each is where an error stops being good, and where it becomes poor."""
 _WORST_COLUMN = _SUBGROUP = 0.15
 _GARBLED = 0.75  # A judgement: a column with so many rows misplaced is not the same kind of thing.
-_CODE, _SINGLE, RELATED = "writing and testing code", "describing columns", "cross-tabulations"
+_CODE, SINGLE, RELATED = "writing and testing code", "describing columns", "cross-tabulations"
 
 
 def of_relations(utility: Utility) -> Iterator[Finding]:
@@ -34,7 +34,7 @@ def of_relations(utility: Utility) -> Iterator[Finding]:
 
 def of_marginals(utility: Utility) -> Iterator[Finding]:
     for name, use, unit, bars in (
-        ("tv1", _SINGLE, "column", COLUMNS),
+        ("tv1", SINGLE, "column", COLUMNS),
         ("tv2", RELATED, "pair", PAIRS),
     ):
         if errors := utility.measures.get(name):
@@ -42,7 +42,7 @@ def of_marginals(utility: Utility) -> Iterator[Finding]:
             text += f" (in a real sample, {percent(errors.real_sample)})."
             yield of_use(graded(beyond_luck(errors), bars), use, text)
     if off := _columns_over(utility, _WORST_COLUMN):
-        yield of_use("warn", _SINGLE, f"Do not rely on {off}: far from the real values.")
+        yield of_use("warn", SINGLE, f"Do not rely on {off}: far from the real values.")
     if utility.subgroups and beyond_luck((group := utility.subgroups[0]).error) > _SUBGROUP:
         yield of_use(
             "warn",
@@ -75,7 +75,7 @@ def of_prediction(utility: Utility, target: str | None) -> Iterator[Finding]:
     use, model = f"predicting {target!r}", utility.prediction
     if model is None:
         text = f"No model of {target!r} could be trained and tested: its values are lacking."
-        yield Finding("warn", "context", text, use)
+        yield of_use("warn", use, text)
         return
     errors = utility.measures["downstream_error"]
     scores = f"error is {_beside(errors, 'downstream_error')}"
