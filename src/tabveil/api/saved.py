@@ -6,8 +6,8 @@ from tabveil.io import archive
 from tabveil.runtime.errors import SettingError
 from tabveil.runtime.events import entry_point
 from tabveil.runtime.files import PathLike
-from tabveil.synth.linked import store
 from tabveil.synth.run.release import Release
+from tabveil.synth.stored import loading
 
 
 @entry_point
@@ -21,7 +21,7 @@ def load(path: PathLike) -> Any:
 
 
 def load_release(path: PathLike) -> Release:
-    return Release(archive.read(path, store.load))
+    return Release(archive.read(path, loading.load))
 
 
 def sample_saved(

@@ -7,7 +7,6 @@ import numpy as np
 
 from tabveil.columns import calendar
 from tabveil.columns.encode.column import Bin, Column
-from tabveil.io.read import dates
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.randomness import systematic
 
@@ -172,20 +171,15 @@ def ticks_within(bins: Sequence[Bin], pieces: Array, rng: np.random.Generator) -
 
 
 def _textured(column: Column, pieces: Array, ticks: Array, rng: np.random.Generator) -> Array:
-    """Make values as round as the column's are, or give them its hours, where their bin allows."""
-    if not (column.clock or any(unit > 1 for unit, _ in column.roundness)):
+    """Make values as round as the column's are, where their bin allows."""
+    if not any(unit > 1 for unit, _ in column.roundness):
         return ticks
     low, high = _ends(column.bins).take(pieces, axis=1, mode="clip")
-    if column.clock:
-        day = dates.DAY / column.notation.step
-        hours = systematic(np.array(column.clock), ticks.size, rng) + rng.random(ticks.size)
-        moved = np.floor(ticks / day) * day + np.floor(hours / 24 * day)
-    else:
-        units, weights = np.array(column.roundness).T
-        unit = units[systematic(weights, ticks.size, rng)]
-        moved = np.clip(np.rint(ticks / unit), np.ceil(low / unit), np.floor(high / unit)) * unit
-        # The grid that all values share holds even in a bin with no point on it.
-        finest = units[weights > 0][0]
-        gridded = np.clip(np.rint(ticks / finest) * finest, column.low, column.high)
-        ticks = np.where(low == high, ticks, gridded)
+    units, weights = np.array(column.roundness).T
+    unit = units[systematic(weights, ticks.size, rng)]
+    moved = np.clip(np.rint(ticks / unit), np.ceil(low / unit), np.floor(high / unit)) * unit
+    # The grid that all values share holds even in a bin with no point on it.
+    finest = units[weights > 0][0]
+    gridded = np.clip(np.rint(ticks / finest) * finest, column.low, column.high)
+    ticks = np.where(low == high, ticks, gridded)
     return np.where((moved >= low) & (moved <= high), moved, ticks)

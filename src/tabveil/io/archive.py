@@ -52,7 +52,7 @@ def read(path: PathLike, loader: Callable[[PathLike, zipfile.ZipFile], Any]) -> 
             return loader(path, archive)
     except TabveilError:
         raise
-    except (*_DAMAGE, *_ODDITIES, OSError):
+    except (*_DAMAGE, *_ODDITIES, AttributeError, OSError):
         raise InputError(
             f"{path} is damaged, truncated or not a saved release. Copy it again from where "
             "`--save` wrote it."

@@ -10,7 +10,7 @@ import tabveil
 from support.quick import quick_fits
 from support.runs import synth
 from tabveil import TabveilWarning
-from tabveil.synth.linked import store
+from tabveil.synth.stored import saving
 
 PEOPLE = 4000
 LINKS = {"patients": {"key": "id"}} | {x: {"parent": "patients"} for x in ("drugs", "visits")}
@@ -63,9 +63,9 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def release(folder):
     """With only the links declared. Each save goes to a file of its own."""
-    numbers, save = itertools.count(), store.save
+    numbers, save = itertools.count(), saving.save
     with quick_fits(12_000, 20), pytest.MonkeyPatch.context() as patch:
-        patch.setattr(store, "save", lambda _, x: save(folder / f"{next(numbers)}.tvl", x))
+        patch.setattr(saving, "save", lambda _, x: save(folder / f"{next(numbers)}.tvl", x))
         return synth(REAL, 20.0, schema={"tables": LINKS}, save=folder / "release.tvl")
 
 

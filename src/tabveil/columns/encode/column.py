@@ -226,8 +226,6 @@ class Column:
     """Bounds in ticks that are declared, or that the storage sets."""
     roundness: tuple[tuple[float, float], ...] = ()
     """Units in ticks, such as 1, 10 and 100, each with how often values are rounded to it."""
-    clock: tuple[float, ...] = ()
-    """The weight of each hour of the day. Only files of format 1 have it."""
     anchor: Anchor | None = None
     spare: int | None = None
     """The code for cells that were not foreseen. It stands outside the order of the bins."""

@@ -21,7 +21,6 @@ from tabveil.privacy.unit import PrivacyUnit
 from tabveil.runtime.errors import SettingError, TabveilError
 from tabveil.runtime.events import warn
 from tabveil.runtime.files import path_of
-from tabveil.synth.linked import store
 from tabveil.synth.linked.entries import Entry
 from tabveil.synth.linked.long import PEOPLE, ROWS
 from tabveil.synth.linked.record import TreeRecord
@@ -32,6 +31,7 @@ from tabveil.synth.request import Request
 from tabveil.synth.run import overlap
 from tabveil.synth.run.places import place_of
 from tabveil.synth.run.release import Release
+from tabveil.synth.stored import loading
 
 
 def located(given: Any, data: Any, tree: Tree, dialect: Dialect) -> Any:
@@ -129,7 +129,7 @@ class Public:
 
 def release_in(given: Any) -> Release | None:
     if _is_saved(given):
-        return Release(archive.read(given, store.load))
+        return Release(archive.read(given, loading.load))
     return given if isinstance(given, Release) else None
 
 

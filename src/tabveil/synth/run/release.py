@@ -19,7 +19,7 @@ from tabveil.synth.analyses import table
 from tabveil.synth.analyses.describing import Description
 from tabveil.synth.analyses.results import Result
 from tabveil.synth.generate.model import Model
-from tabveil.synth.linked import card, output, store
+from tabveil.synth.linked import card, output
 from tabveil.synth.linked.analyses import answer, table_one
 from tabveil.synth.linked.drawing import TreeDrawing
 from tabveil.synth.linked.record import TreeRecord
@@ -29,6 +29,7 @@ from tabveil.synth.release.penalty import Penalty
 from tabveil.synth.release.record import Guarantee
 from tabveil.synth.request import check_rows
 from tabveil.synth.run import changes
+from tabveil.synth.stored import saving
 
 
 class Release:
@@ -123,7 +124,7 @@ class Release:
 
     def save(self, path: PathLike) -> None:
         """Write a .tvl file for `load`. It is covered by the guarantee, and may be published."""
-        store.save(path, self._record)
+        saving.save(path, self._record)
 
     def card(self, path: PathLike | None = None) -> str:
         """A web page that says what the release promises. It may be published with the release.

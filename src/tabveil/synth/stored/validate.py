@@ -28,7 +28,7 @@ from tabveil.synth.generate.mixture.model import Mixture
 from tabveil.synth.release.record import Record
 
 _MOST_DECIMALS = 38
-"""A decimal column's largest scale, which 0.1.0 stored as it was."""
+"""A decimal column's largest scale, which an older file may state."""
 _MOST_PARTICLES = 512
 """Of a prior. The last fit may split each in two."""
 

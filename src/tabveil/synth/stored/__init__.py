@@ -1,0 +1,1 @@
+"""A release in a .tvl file. docs/releases.md has the format."""
