@@ -16,7 +16,7 @@ from harness import heading, row, timed_tabveil, workplace
 from public_tables import EXAMPLES, parser_for, present
 
 NOTE = """DATA may hold NAME.csv.gz or NAME/table.csv.gz for each table. Adult is in examples/,
-and docs/hide-methods.md says where the others come from. The job `wide` needs all of NHANES."""
+and docs/benchmarks.md says where the others come from. The job `wide` needs all of NHANES."""
 
 
 class Case(NamedTuple):

@@ -27,8 +27,9 @@ def commands_of(name):
 def test_the_clinical_tutorial_runs_and_its_estimates_are_right(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
-    commands = commands_of("clinical-tutorial.md")
-    assert {x[0] for x in commands} == {"plan", "synth", "audit", "estimate", "verify"}
+    commands = commands_of("tutorial.md")
+    names = {"split", "plan", "synth", "audit", "estimate", "sample", "verify"}
+    assert {x[0] for x in commands} == names
     assert [command(*x) for x in commands] == [0] * len(commands)
 
     # statsmodels gives these for age on the real rows. The noise is real: allow seven errors.

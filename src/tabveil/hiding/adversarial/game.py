@@ -120,7 +120,7 @@ class Arena(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class GameSchedule:
-    """An arena's usual settings. They are judgements, checked as a whole in docs/thesis.md."""
+    """An arena's usual settings. They are judgements, checked as a whole in benchmarks/thesis."""
 
     steps: int
     batch: int

@@ -2,7 +2,7 @@
 
 A coefficient of the real rows is, to first order, that of the pool plus the real rows' mean of its
 influence function. `projection` estimates that mean from the measurements. This module holds the
-prior on what they leave out, and says when there is no interval. docs/inference.md has the method.
+prior on what they leave out, and says when there is no interval. docs/analyses.md has the method.
 """
 
 from collections.abc import Collection, Sequence

@@ -24,7 +24,7 @@ from tabveil.synth.generate.model import SteppedFitter
 F = np.float32
 _BATCH, _NOISE, _HIDDEN = 512, 64, (128, 128)
 _RATE = 0.01
-"""Judgements, for a CPU. docs/rivals.md sets them beside the authors' far larger network."""
+"""Judgements, for a CPU. docs/methods.md sets them beside the authors' far larger network."""
 _ADAM = optax.scale_by_adam(b2=0.99)
 
 

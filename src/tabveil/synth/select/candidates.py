@@ -20,7 +20,7 @@ from tabveil.synth.select.settings import RoundSettings
 _COARSE_WEIGHT = 0.75
 """Merged cells leave the error within them unmended. A judgement, as are the limits below."""
 _UNASKED_WEIGHT = 0.2
-"""Of a marginal that has none of the workload's columns. A judgement: see docs/method.md."""
+"""Of a marginal that has none of the workload's columns. A judgement."""
 _MOST_PAIRS, _MOST_TRIPLES = 3000, 1200
 _TRIPLES_SCORED = 400
 """In one round, counting each choice of views. Scoring them is most of a round's time."""

@@ -23,7 +23,7 @@ Force = Callable[[Array], Array]
 
 @dataclass(frozen=True)
 class ParticleSettings:
-    """`particles` and `rate` are the authors'. The rest are judgements: see docs/privpgd.md."""
+    """`particles` and `rate` are the authors'. The rest are judgements: see docs/methods.md."""
 
     particles: int = 100_000
     epochs: int = 260
