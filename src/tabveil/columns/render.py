@@ -27,21 +27,20 @@ def label_texts(column: Column, pieces: Array, blank: Collection[int] = ()) -> p
 
 def spelled(column: Column, decoded: DecodedRows) -> pl.Series:
     """As a text file has it. An empty cell is null."""
-    pieces = decoded.pieces[column.name]
-    texts = label_texts(column, pieces, {i for i, x in enumerate(column.labels) if not x.text})
+    pieces, blank = decoded.pieces[column.name], [not x.text for x in column.labels]
+    texts = label_texts(column, np.arange(column.codes.size), np.flatnonzero(blank).tolist())
+    if not (column.bins or column.boxes):
+        return texts[pieces].alias(column.name)
+    # Each distinct value is spelled once, and stands after the labels.
+    values, index = np.unique(np.nan_to_num(decoded.values[column.name]), return_inverse=True)
     if column.boxes:
-        (separator, *boxes), (masks, index) = (
-            column.boxes,
-            np.unique(decoded.values[column.name], return_inverse=True),
-        )
-        lists = (separator.join(x for i, x in enumerate(boxes) if int(m) >> i & 1) for m in masks)
-        texts = pl.Series([x or column.labels[0].text or None for x in lists], dtype=pl.String)[
-            index
-        ]
-    if column.bins:
-        has_value = pl.Series((pieces < len(column.bins)) | column.has_role("loose")[pieces])
-        texts = column.notation.spell(decoded.values[column.name]).zip_with(has_value, texts)
-    return texts.alias(column.name)
+        separator, *boxes = column.boxes
+        lists = (separator.join(x for i, x in enumerate(boxes) if int(m) >> i & 1) for m in values)
+        own = pl.Series([x or column.labels[0].text or None for x in lists], dtype=pl.String)
+        return own[index].alias(column.name)
+    has_value = (pieces < len(column.bins)) | column.has_role("loose")[pieces]
+    places = np.where(has_value, len(texts) + index, pieces)
+    return texts.append(column.notation.spell(values))[places].alias(column.name)
 
 
 def is_missing(column: Column, decoded: DecodedRows) -> pl.Series:

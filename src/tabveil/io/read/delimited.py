@@ -166,8 +166,8 @@ def _voters(records: Records, lines: Iterator[str], prose: int) -> Iterator[list
     """
     with contextlib.suppress(TabveilError):
         for line, row in _records(records, lines):
-            mark = _separator(line)[0]
-            other = prose and mark != records.separator and (prose == 1 or len(row) != prose)
+            mark = _separator(line)[0] if prose else records.separator
+            other = mark != records.separator and (prose == 1 or len(row) != prose)
             yield _unquoted(line).split(mark) * prose if other else row
 
 

@@ -6,7 +6,9 @@ Once the header is found, each row is kept or skipped by its own content alone. 
 
 import itertools
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
 from tabveil.io.read import numbers
@@ -24,6 +26,7 @@ _NOTE = (
 )
 _SENTENCE = r"|^\p{L}\S*( \S+){3,}[\p{Ll}0-9]\.$"
 """A note that is kept is one odd row. A label that is skipped may be thousands of people."""
+_ANY_NOTE = f"{_NOTE}{_SENTENCE}|{_TOTAL}"
 
 
 def layout_of(header: Header, read_as: dict[str, str], dialect: Dialect) -> Layout:
@@ -46,22 +49,34 @@ def table_of(
     keep: Keep | None = None,
 ) -> Table:
     """The columns `names`. `written` is the header's row, and `typed` is where no text is."""
-    grid = grid.select(pl.all().fill_null("").str.strip_chars())
-    first, blanks = grid.to_series(), grid.select(pl.sum_horizontal(pl.all() == "")).to_series()
-    odd = ((blanks > 0) | first.is_in([*_UNITS, *written[:1]])).arg_true()
-    notes = first.is_null().scatter(odd, _notes(grid[odd], blanks[odd], written))
-    remarks = Remarks({_SKIPPED: int(notes.sum())})
-    # In a text file of one column an empty row is a missing cell. A sheet does not store the last.
-    if grid.width > 1 or typed is not None:
-        notes |= blanks == grid.width
+    # Only its first cell can make a row a suspect, so the others are seldom looked at.
+    first = grid.to_series().fill_null("").str.strip_chars()
+    is_suspect = first.is_in(["", *_UNITS, *written[:1]]) | first.str.contains(_ANY_NOTE)
+    suspects, kept, remarks = is_suspect.arg_true(), np.ones(grid.height, bool), Remarks()
+    if len(suspects):
+        batch = grid[suspects].select(pl.all().fill_null("").str.strip_chars())
+        blanks = batch.select(pl.sum_horizontal(pl.all() == "")).to_series()
+        skipped = _notes(batch, blanks, written)
+        remarks[_SKIPPED] = int(skipped.sum())
+        # In a text file of one column an empty row is a missing cell. A sheet stores no last one.
+        if grid.width > 1 or typed is not None:
+            skipped |= blanks == grid.width
+        kept[suspects.filter(skipped)] = False
     if keep:
-        kept = (~notes).to_numpy(writable=True)
         kept[kept] = keep(int(kept.sum()))
-        notes = pl.Series(~kept)
-    marks = [None] * grid.width if typed is None else typed.filter(~notes).get_columns()
-    grid = grid.filter(~notes) if notes.any() else grid
-    columns = zip(layout.names, grid, marks, strict=True)
-    return Table(layout, {n: Cells.of(x, mark) for n, x, mark in columns if n in names}, remarks)
+    marks = [None] * grid.width if typed is None else typed.filter(kept).get_columns()
+    columns = zip(layout.names, grid if kept.all() else grid.filter(kept), marks, strict=True)
+    return Table(layout, {n: _stripped(x, mark) for n, x, mark in columns if n in names}, remarks)
+
+
+def _stripped(column: pl.Series, objects: pl.Series | None) -> Cells:
+    """Each distinct text is stripped once."""
+    cells = Cells.of(column, objects)
+    texts = cells.texts.str.strip_chars()
+    if texts.equals(cells.texts):
+        return cells
+    once = Cells.of(texts, None if objects is None else pl.Series(cells.objects))
+    return replace(once, index=once.index[cells.index])
 
 
 def _notes(batch: pl.DataFrame, blanks: pl.Series, written: list[str]) -> pl.Series:

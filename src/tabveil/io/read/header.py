@@ -8,7 +8,7 @@ look at the rows can only end in a refusal.
 import itertools
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -207,11 +207,8 @@ def _margin(row: Row) -> int:
 
 def _may_be_data(names: Row, body: Sequence[Row]) -> bool:
     """Weigh the cells that look like their column's data against those that stand out from it."""
-    columns = [
-        (name, [row[i] for row in body if i < len(row) and row[i]])
-        for i, name in enumerate(names)
-        if name
-    ]
+    below = itertools.zip_longest(names, *body, fillvalue="")
+    columns = [(name, Counter(filter(None, cells))) for name, *cells in below if name]
     texts = list({cell for name, column in columns for cell in (name, *column)})
     values = set(itertools.compress(texts, _are_values(texts)))
     if not any(re.fullmatch(r"\d+ ?[-\u2013] ?\d+", name) for name in names):
@@ -220,29 +217,33 @@ def _may_be_data(names: Row, body: Sequence[Row]) -> bool:
     if any(verdicts):
         return sum(verdicts) >= 0
     # Only names, addresses and the like: one more of them cannot be told from a header.
-    return all(len(column) >= 20 and _has_usual_shape(name, column) for name, column in columns)
+    return all(column.total() >= 20 and _has_usual_shape(name, column) for name, column in columns)
 
 
-def _resemblance(name: str, column: list[str], values: set[str]) -> int:
+def _resemblance(name: str, column: Counter[str], values: set[str]) -> int:
     """Positive if `name` looks like a cell of `column`, negative if it stands out, or else 0.
 
     A label that no other row has counts for little, as it may be one person's rare illness.
     """
-    counts = Counter(column)
-    if counts[name] > 1 or name.lower() in numbers.NO_ID | {"refused", "not known", "declined"}:
+    if column[name] > 1 or name.lower() in numbers.NO_ID | {"refused", "not known", "declined"}:
         return _STRONG
     if name in values:
-        years = sum(map(_is_year, column))
-        return 0 if _is_year(name) and column and 10 * years < len(column) else _STRONG
-    if 2 * sum(cell in values for cell in column) > len(column):
+        return 0 if _is_year(name) and column and _share(_is_year, column) < 0.1 else _STRONG
+    if _share(values.__contains__, column) > 0.5:
         return -_STRONG
-    if counts[name] or (re.search("[9 ]", _shape(name)) and _has_usual_shape(name, column)):
-        return _STRONG if counts[name] or 4 * len(counts) >= len(column) else 0
-    return -1 if 4 * len(counts) < len(column) else 0
+    is_varied = 4 * len(column) >= column.total()
+    if column[name] or (re.search("[9 ]", _shape(name)) and _has_usual_shape(name, column)):
+        return _STRONG if column[name] or is_varied else 0
+    return 0 if is_varied else -1
 
 
-def _has_usual_shape(name: str, column: list[str]) -> bool:
-    return 2 * sum(_shape(cell) == _shape(name) for cell in column) > len(column)
+def _share(test: Callable[[str], bool], column: Counter[str]) -> float:
+    return sum(count for cell, count in column.items() if test(cell)) / max(column.total(), 1)
+
+
+def _has_usual_shape(name: str, column: Counter[str]) -> bool:
+    shape = _shape(name)
+    return _share(lambda cell: _shape(cell) == shape, column) > 0.5
 
 
 def _are_values(cells: list[str]) -> np.ndarray:

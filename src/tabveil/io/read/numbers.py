@@ -8,7 +8,7 @@ import polars as pl
 from tabveil.runtime.arrays import Array
 
 LARGEST = 1e30
-FEW = 300
+FEW = 600
 """Up to here a loop is quicker than starting on whole columns."""
 BLANKS = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "#N/A", ".", "?")
 """How R, pandas, Stata and spreadsheets write a missing cell, in a column of any kind."""
