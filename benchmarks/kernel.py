@@ -17,7 +17,7 @@ from tabveil.synth.generate.particles.problem import Descent, ParticleSettings, 
 from tabveil.synth.generate.particles.slices import DIRECTIONS, bank, centres, directions
 
 PARTICLES, SHAPE, SLICES, COLUMNS = 100_000, (32, 32), 10, 12
-EPOCHS = 40
+EPOCHS, TURNS = 60, 5
 
 
 def gradient_seconds(rng):
@@ -26,17 +26,17 @@ def gradient_seconds(rng):
     lines = directions(2)[np.arange(SLICES) * DIRECTIONS // SLICES].astype(np.float32)
     cells, target = centres(SHAPE).astype(np.float32), (shares * PARTICLES).astype(np.float32)
     size, nodes = transport.mesh_size(32), np.empty((2, PARTICLES), np.uint8)
-    field = np.empty((3, transport.MESH**2), np.float32)
-    counts = np.empty((1, transport.MESH**2), np.uint32)
+    field = np.empty(transport.MESH**2, np.int32)
+    counts = np.empty((2, transport.MESH**2), np.uint16)
 
     def tuned():
         gradient = np.zeros_like(points)
         for axis in range(2):
             transport.locate(points[axis], size, nodes[axis])
-        transport.count(*nodes, counts[0])
+        for part, own in zip(counts, np.split(nodes, 2, axis=1), strict=True):
+            transport.count(*own, part)
         transport.mesh_pulls(counts, (size, size), target, bank(SHAPE), 0, SLICES, field)
-        for axis in range(2):
-            transport.gather(field[axis], *nodes, np.float32(1), gradient[axis])
+        transport.gather(field, *nodes, np.float32(1), *gradient)
 
     with threadpool_limits(1):
         calls = (lambda: sorted_pulls(points, cells, shares, lines), tuned)
@@ -64,11 +64,15 @@ def main():
         f"{fast * 1e3:.2f} ms",
         slow / fast,
     )
-    one, two = np.min([[descent_seconds(threads) for threads in (1, 2)] for _ in range(3)], 0)
-    row("descent on two threads, against one", f"{one:.2f} s", f"{two:.2f} s", one / two)
-    # They share nothing but the machine, so threads could not do better.
+    # In turns, as a shared machine's speed drifts. Two descents share nothing but the machine, and
+    # threads too must wait for the slower core, so those could not do better.
     with multiprocessing.get_context("spawn").Pool(2) as pool:
-        apart = min(np.mean(pool.map(descent_seconds, [1, 1], 1)) for _ in range(3))
+        turns = [
+            (descent_seconds(1), descent_seconds(2), max(pool.map(descent_seconds, [1, 1], 1)))
+            for _ in range(TURNS)
+        ]
+    one, two, apart = np.median(turns, axis=0)
+    row("descent on two threads, against one", f"{one:.2f} s", f"{two:.2f} s", one / two)
     row(
         "two descents at once, against in turn",
         f"{2 * one:.2f} s",

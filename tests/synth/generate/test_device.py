@@ -161,10 +161,12 @@ def test_privpgds_gradients_agree(compiled_quickly):
         shape, packed, points, packed.terms, firsts
     )
     for clique, term, first, found in zip(cliques, packed.terms, firsts, pulls, strict=True):
-        counts = np.empty((1, transport.MESH**2), np.uint32)
+        counts = np.empty((1, transport.MESH**2), np.uint16)
         transport.count(nodes[term[0]], nodes[term[1]], counts[0])
         descent._pull(packed, term, first, 4, points, counts, field)
-        on_mesh = field[:, nodes[term[0]].astype(int) * transport.MESH + nodes[term[1]]]
+        on_mesh, words = np.zeros_like(field), field[0].view(np.int32)
+        if len(clique) < 3:
+            transport.gather(words, *nodes[term[:2]], np.float32(1), *on_mesh[:2])
         assert relative_error(np.array(found), field if len(clique) == 3 else on_mesh) < 2e-4
 
 

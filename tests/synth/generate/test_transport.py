@@ -42,16 +42,15 @@ def test_the_bucket_kernel_agrees_with_sorting(shape, limit):
 @pytest.mark.parametrize(("shape", "limit"), [((32, 32), 0.06), ((100, 3), 0.06), ((2, 7), 0.15)])
 def test_the_mesh_kernel_agrees_with_sorting(shape, limit):
     (points, shares), sizes = problem(shape), tuple(map(transport.mesh_size, shape))
-    nodes, field = np.empty((2, COUNT), np.uint8), np.zeros((3, transport.MESH**2), np.float32)
+    nodes, field = np.empty((2, COUNT), np.uint8), np.zeros(transport.MESH**2, np.int32)
     found, target = np.zeros((2, COUNT), np.float32), (shares * COUNT).astype(np.float32)
     for axis in range(2):
         transport.locate(points[axis], sizes[axis], nodes[axis])
-    counts = np.empty((2, transport.MESH**2), np.uint32)
+    counts = np.empty((2, transport.MESH**2), np.uint16)
     for part, own in zip(counts, np.split(nodes, 2, axis=1), strict=True):
         transport.count(*own, part)
     transport.mesh_pulls(counts, sizes, target, bank(shape), 3, 10, field)
-    for axis in range(2):
-        transport.gather(field[axis], *nodes, np.float32(1), found[axis])
+    transport.gather(field, *nodes, np.float32(1), *found)
     assert relative_error(found, oracle(points, shape, shares, 3, 10)) < limit
 
 

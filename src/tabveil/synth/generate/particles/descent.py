@@ -1,5 +1,7 @@
 """PrivPGD's second step: Adam on the particles, over batches of marginals."""
 
+import math
+
 import numba
 import numpy as np
 
@@ -24,7 +26,8 @@ def descend(run: Descent, rng: np.random.Generator, force: Force | None = None) 
     width = max(transport.MESH**2, settings.particles if packed.terms[:, AXES].max() == 3 else 0)
     fields, outside = np.empty((run.batch, 3, width), F), np.zeros((len(nodes), 0), F)
     with all_cores() as threads:
-        counts = np.empty((run.batch, threads, transport.MESH**2), np.uint32)
+        parts = threads * math.ceil(settings.particles / threads / transport.MOST_COUNTED)
+        counts = np.empty((run.batch, parts, transport.MESH**2), np.uint16)
         for moves in run.moves(rng, by_step=force is not None):
             if force:
                 outside = (force(state[0]) / run.steps).astype(F)
@@ -49,18 +52,21 @@ def _steps(
     fields: Array,
 ) -> None:
     """Count the particles on the chosen terms' meshes, find the terms' pulls, and move a window of
-    the particles. A part of the particles always goes to the same thread, which alone
-    touches them for a term of up to two columns."""
+    the particles. A part of the particles always goes to the same thread, which alone touches them
+    for a term of up to two columns. So it counts them for the next step with no wait for others."""
+    parts = counts.shape[1]
+    for part in numba.prange(parts):
+        _count(terms[0], nodes, counts, np.int64(part), parts)
     for step in range(len(terms)):
-        batch, firsts, parts = terms[step], moves.firsts[step], counts.shape[1]
-        for part in numba.prange(parts):
-            _count(batch, nodes, counts, np.int64(part), parts)
+        batch, firsts = terms[step], moves.firsts[step]
         for slot in numba.prange(len(batch)):
             _pull(packed, batch[slot], firsts[slot], slices, state[0], counts[slot], fields[slot])
         own, window, rate, mesh = weights[step], moves.window[step], moves.rate[step], packed.mesh
         for part in numba.prange(parts):
             place = np.int64(part), parts, window, moving
             _advance(batch, own, fields, outside, rate, mesh, state, nodes, place)
+            if step + 1 < len(terms):
+                _count(terms[step + 1], nodes, counts, np.int64(part), parts)
 
 
 @kernel
@@ -89,7 +95,7 @@ def _pull(
     target = packed.masses[masses : masses + cells]
     if axes < 3:
         sizes, slices = (packed.mesh[term[0]], packed.mesh[term[1]]), min(slices, count)
-        transport.mesh_pulls(counts, sizes, target, lines, first, slices, field)
+        transport.mesh_pulls(counts, sizes, target, lines, first, slices, field[0].view(np.int32))
         return
     points = np.empty((3, positions.shape[1]), F)
     for axis in range(3):
@@ -121,9 +127,8 @@ def _advance(
         is_pulled[column] = True
     # Another core may have written a field, so each of its cache lines is first fetched in order.
     for slot in range(len(terms)):
-        for axis in range(terms[slot, AXES] if terms[slot, AXES] < 3 else 0):
-            for node in range(0, mesh[terms[slot, 0]] * transport.MESH, 16):
-                gradients[0, 0] += fields[slot, axis, node]
+        for node in range(0, mesh[terms[slot, 0]] * transport.MESH, 16):
+            gradients[0, 0] += fields[slot, 0, node]
     while left:
         size = min(_CHUNK, left, high - start)
         run = slice(start, start + size)
@@ -132,12 +137,16 @@ def _advance(
                 gradients[column, i] = outside[column, start + i] if outside.size else 0
         for slot in range(len(terms)):
             term, weight = terms[slot], weights[slot]
-            for axis in range(term[AXES]):
-                field, goal = fields[slot, axis], gradients[term[axis]][:size]
-                if term[AXES] < 3:
-                    transport.gather(field, nodes[term[0]][run], nodes[term[1]][run], weight, goal)
-                for i in range(size if term[AXES] == 3 else 0):
-                    goal[i] += weight * field[np.uint64(start + i)]
+            if term[AXES] < 3:
+                a, b, field = term[0], term[1], fields[slot, 0].view(np.int32)
+                transport.gather(
+                    field, nodes[a][run], nodes[b][run], weight, gradients[a], gradients[b]
+                )
+                continue
+            for axis in range(3):
+                pulls, goal = fields[slot, axis][run], gradients[term[axis]]
+                for i in range(size):
+                    goal[i] += weight * pulls[i]
         for column in range(len(mesh)):
             if is_pulled[column]:
                 x, m, v = state[0, column][run], state[1, column][run], state[2, column][run]

@@ -29,6 +29,7 @@ def fit(
 ) -> Particles:
     domain = evidence.domain
     marginals = [_unmerged(x, evidence) for m in evidence.merged() for x in _small(m, domain)]
+    marginals.sort(key=lambda x: x.counts.shape)  # Those of one shape share a bank of slices.
     orders = [code_order(evidence, marginals, column) for column in range(len(domain))]
     targets = _targets(evidence, marginals, orders, rng)
     if is_accelerated():

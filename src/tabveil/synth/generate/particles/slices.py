@@ -46,4 +46,4 @@ def bank(shape: tuple[int, ...]) -> Bank:
     heights = (lines @ (centres(shape) - 0.5)).astype(np.float32)
     order = np.argsort(heights, axis=1)
     padded = np.pad(lines, ((0, 0), (0, 3 - len(shape)))).astype(np.float32)
-    return Bank(padded, order.astype(np.uint16), np.take_along_axis(heights, order, axis=1))
+    return Bank(padded, order.astype(np.uint16), np.sort(heights, axis=1))

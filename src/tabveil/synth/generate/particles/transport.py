@@ -19,6 +19,11 @@ BUCKETS = 1024
 """A judgement. The tests hold the gradient within 2% of a sort's on a 32 by 32 grid."""
 MESH = 128
 """Nodes along each axis, at most: one for each of MAX_CODES codes."""
+MOST_COUNTED = 2**16 - 1
+"""Particles in one `count`. With two bytes for a node, the mesh fits the first cache."""
+_STEPS = F(2**15 - 1)
+"""On the mesh a pull is a whole number of so many to the unit, far finer than a bucket. Both axes
+then share one word, which halves the look-ups and what passes between the cores."""
 
 
 def mesh_size(codes: int) -> int:
@@ -94,15 +99,22 @@ def pulls(
 
 
 @kernel
-def count(across: Array, down: Array, counts: Array) -> None:
-    """The particles on each node of the mesh, from their nodes along its two axes."""
+def _nodes(across: Array, down: Array) -> Array:
+    """Apart from the loops that use them, as this one is vectorised and those cannot be."""
     nodes = np.empty(across.size, np.uint16)
     for i in range(across.size):
         nodes[i] = np.uint16(across[i] * MESH + down[i])
+    return nodes
+
+
+@kernel
+def count(across: Array, down: Array, counts: Array) -> None:
+    """The particles on each node of the mesh, from their nodes along its two axes."""
+    nodes = _nodes(across, down)
     for i in range(counts.size):
         counts[i] = 0
     for i in range(nodes.size):
-        counts[nodes[i]] += np.uint32(1)
+        counts[nodes[i]] += np.uint16(1)
 
 
 @kernel
@@ -115,7 +127,7 @@ def mesh_pulls(
     slices: int,
     field: Array,
 ) -> None:
-    """Fill `field[axis, node]` with `pulls` at every occupied node, from each part's `count`."""
+    """Fill `field` with `pulls` at every occupied node, from each part's `count`."""
     counts = np.zeros(sizes[0] * MESH, np.uint32)
     for part in range(len(parts)):
         for node in range(counts.size):
@@ -133,12 +145,26 @@ def mesh_pulls(
         masses[i] = counts[occupied[i]]
     at_nodes = np.empty((2, size), F)
     pulls(points, masses, target, lines, first, slices, at_nodes)
+    words = np.empty(size, np.int32)
     for i in range(size):
-        field[0, occupied[i]], field[1, occupied[i]] = at_nodes[0, i], at_nodes[1, i]
+        words[i] = _in_steps(at_nodes[1, i]) << 16 | _in_steps(at_nodes[0, i]) & 0xFFFF
+    for i in range(size):
+        field[occupied[i]] = words[i]
 
 
 @kernel
-def gather(field: Array, across: Array, down: Array, weight: float, gradient: Array) -> None:
-    """Add one axis of `mesh_pulls` to each particle's gradient."""
-    for i in range(gradient.size):
-        gradient[i] += F(weight) * field[np.uint16(across[i] * MESH + down[i])]
+def _in_steps(pull: F) -> np.int32:
+    return np.int32(np.rint(min(max(pull, F(-1)), F(1)) * _STEPS))
+
+
+@kernel
+def gather(field: Array, across: Array, down: Array, weight: float, x: Array, y: Array) -> None:
+    """Add `mesh_pulls` to each particle's gradient along the two axes."""
+    nodes, words = _nodes(across, down), np.empty(across.size, np.int32)
+    scale = F(weight) / _STEPS
+    for i in range(nodes.size):
+        words[i] = field[nodes[i]]
+    for i in range(nodes.size):
+        x[i] += scale * F(np.int16(words[i]))
+    for i in range(nodes.size):
+        y[i] += scale * F(np.int16(words[i] >> 16))
