@@ -99,5 +99,11 @@ def test_help_loads_no_heavy_package():
     assert not loaded & {"numpy", "polars", "numba", "opendp", "scipy", "jax", "distributed"}
 
 
+def test_a_plan_loads_no_compiler():
+    code = "import sys, tabveil; print(tabveil.plan(None, 900, 1, columns=3), *sys.modules)"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert {"opendp", "numba", "jax"} & {*done.stdout.split()} == {"opendp"}
+
+
 def test_every_public_name_can_be_had():
     assert all(callable(getattr(tabveil, name)) for name in {*tabveil.__all__} - {"leakage"})

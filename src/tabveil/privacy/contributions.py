@@ -16,7 +16,6 @@ from tabveil.columns.encode.questions import Histogram
 from tabveil.io.read.source import Source
 from tabveil.measurements.queries import Query, View, cells_of, offset_table, offsets_of
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.compiled import kernel
 from tabveil.runtime.executor import Executor
 
 STEPS = 1024
@@ -111,11 +110,13 @@ def _cells(query: Query, block: Block) -> Array:
 
 def _weighed(queries: Sequence[Query], most: int, each: int, block: Block) -> Array:
     """Flat counts, in which a row weighs at most `each`, and a person's rows at most `most`."""
+    from tabveil.privacy.tallies import count_people
+
     weights, found = np.minimum(most // np.maximum(np.diff(block[1], prepend=0), 1), each), []
     for query in queries:
         found.append(np.zeros(cells_of(query), np.int64))
         codes = (block[0][view.column] for view in (query * 3)[:3])
-        _tally(*codes, offset_table(query, 3), block[1], weights, found[-1])
+        count_people(*codes, offset_table(query, 3), block[1], weights, found[-1])
     return np.concatenate(found)
 
 
@@ -140,27 +141,7 @@ def _weights(squares: Array, radius: int) -> Array:
     return weights - (weights**2 * squares > radius**2)
 
 
-@kernel
-def _tally(
-    a: Array, b: Array, c: Array, offsets: Array, ends: Array, weights: Array, counts: Array
-) -> None:
-    """Each person's rows, whose codes are bytes, add that person's weight."""
-    start = 0
-    for person, end in enumerate(ends):
-        for row in range(np.uint64(start), np.uint64(end)):
-            counts[offsets[0, a[row]] + offsets[1, b[row]] + offsets[2, c[row]]] += weights[person]
-        start = end
-
-
-@kernel
 def _squares(cells: Array, ends: Array, size: int) -> Array:
-    """Each person's squared length."""
-    tally, squares, start = np.zeros(size, np.int64), np.zeros(ends.size, np.int64), 0
-    for person, end in enumerate(ends):
-        for row in range(start, end):
-            squares[person] += 2 * tally[cells[row]] + 1
-            tally[cells[row]] += 1
-        for row in range(start, end):
-            tally[cells[row]] = 0
-        start = end
-    return squares
+    from tabveil.privacy.tallies import squares
+
+    return squares(cells, ends, size)

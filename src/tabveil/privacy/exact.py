@@ -15,12 +15,8 @@ from tabveil.measurements.embedding import (
 )
 from tabveil.measurements.queries import Query, shape_of
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.compiled import kernel
 
 _BLOCK = 4096
-U = np.uint64
-_RUN = 16_384
-"""Rows whose cells are worked out together, which vectorises, before they are counted."""
 
 
 def marginals(queries: Sequence[Query], codes: Array) -> Array:
@@ -28,6 +24,8 @@ def marginals(queries: Sequence[Query], codes: Array) -> Array:
 
     A row falls in one cell of each marginal, so it moves that by 1 in both L1 and L2.
     """
+    from tabveil.privacy.tallies import RUN, count_rows
+
     views = {view: i for i, view in enumerate(dict.fromkeys(itertools.chain(*queries)))}
     maps = np.zeros((len(views), 256), np.uint8)
     for row, view in zip(maps, views, strict=True):
@@ -40,8 +38,8 @@ def marginals(queries: Sequence[Query], codes: Array) -> Array:
     starts = np.append(0, np.cumsum(spans.prod(axis=1)))
     terms, counts = np.c_[places, strides, starts[:-1]], np.zeros(starts[-1], np.uint32)
     columns = np.array([view.column for view in views])
-    cells, run = np.empty((len(views), _RUN), np.uint8), np.empty(_RUN, np.uint32)
-    _count(np.ascontiguousarray(codes), columns, maps, terms, cells, run, counts)
+    cells, run = np.empty((len(views), RUN), np.uint8), np.empty(RUN, np.uint32)
+    count_rows(np.ascontiguousarray(codes), columns, maps, terms, cells, run, counts)
     return counts
 
 
@@ -79,24 +77,3 @@ def _longest(embedding: Embedding) -> int:
     ):
         raise ValueError("this embedding cannot be clipped and summed exactly")
     return GAIN * embedding.radius**2 + 1
-
-
-@kernel
-def _count(
-    codes: Array, columns: Array, maps: Array, terms: Array, cells: Array, run: Array, counts: Array
-) -> None:
-    """View v takes the codes of `columns[v]` to its cells by `maps[v]`. A term is three views,
-    their strides, and where its counts start."""
-    for start in range(0, codes.shape[1], _RUN):
-        length = _RUN if start + _RUN < codes.shape[1] else codes.shape[1] - start
-        for v in range(len(columns)):
-            column = U(columns[v])
-            for i in range(length):
-                cells[v, i] = maps[v, codes[column, U(start + i)]]
-        for t in range(len(terms)):
-            a, b, c, first = U(terms[t, 0]), U(terms[t, 1]), U(terms[t, 2]), U(terms[t, 6])
-            x, y, z = np.uint32(terms[t, 3]), np.uint32(terms[t, 4]), np.uint32(terms[t, 5])
-            for i in range(length):
-                run[i] = cells[a, i] * x + cells[b, i] * y + cells[c, i] * z
-            for i in range(length):
-                counts[first + run[i]] += np.uint32(1)
