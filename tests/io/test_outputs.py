@@ -6,8 +6,10 @@ import sqlite3
 import stat
 import sys
 import tempfile
+from datetime import date, datetime, time, timedelta
 from pathlib import Path
 
+import openpyxl
 import pandas as pd
 import polars as pl
 import pytest
@@ -104,6 +106,29 @@ def test_pages_of_128_bit_integers_go_to_parquet(tmp_path):
     columns = {"^a$": pl.Series([2**70], dtype=pl.Int128), "*": ["x"]}
     write_table(tmp_path / "t.parquet", [page(**columns)] * 2)
     assert pl.read_parquet(tmp_path / "t.parquet").rows() == [(2**70, "x")] * 2
+
+
+def test_a_sheet_has_each_cell_in_its_type_and_text_as_text(tmp_path):
+    columns = {
+        "=name": ["=1+1", "<r>a</r>", " b & 'c' ", "http://example.invalid", None],
+        "{0}": [1, -2, None, 10**15, 1],
+        "fee": [0.1, 1e-7, float("inf"), 1.0, 2.5],
+        "paid": [True, False, None, True, True],
+        "day": [date(2020, 2, 29), date(1899, 1, 1), None, None, date(1900, 3, 1)],
+        "at": [datetime(2020, 1, 2, 3, 4, 5)] * 5,
+        "clock": [time(13, 30)] * 5,
+        "took": [timedelta(days=61, minutes=1)] * 5,
+    }
+    write_table(tmp_path / "t.xlsx", [page(**columns)] * 2)
+    sheet = openpyxl.load_workbook(tmp_path / "t.xlsx").active
+    columns["{0}"][3], columns["fee"][2] = "1000000000000000", "inf"
+    columns["day"] = [datetime(2020, 2, 29), "1899-01-01", None, None, datetime(1900, 3, 1)]
+    assert {name.value: [x.value for x in cells] for name, *cells in sheet.columns} == {
+        name: cells * 2 for name, cells in columns.items()
+    }
+    assert {x.data_type for x in sheet["A"][:5]} == {"s"} and sheet["D2"].value is True
+    assert sheet["A1"].font.b and not sheet["H11"].font.b and sheet.freeze_panes == "A2"
+    assert openpyxl.load_workbook(tmp_path / "t.xlsx", True).active.max_row == 11
 
 
 def test_stata_takes_labels_on_names_of_full_length(tmp_path):

@@ -27,7 +27,7 @@ from tabveil.io.output import OutTable, destination, output_for
 from tabveil.io.read.cells import joined
 from tabveil.io.read.database import chosen, open_database
 from tabveil.io.read.source import open_source
-from tabveil.io.read.sql import postgresql, session
+from tabveil.io.read.sql import session
 from tabveil.io.read.sql.collation import check_spellings
 from tabveil.runtime import limits
 
@@ -300,8 +300,7 @@ def test_every_type_and_any_name_comes_through_a_split(server, by_engine):
 
 def test_all_tables_are_seen_at_one_moment_and_read_once(server, monkeypatch):
     monkeypatch.setattr(limits, "PART_CELLS", 40)
-    monkeypatch.setattr(postgresql, "BATCH_BYTES", 50)
-    monkeypatch.setattr(session, "BATCH_CELLS", 20)
+    monkeypatch.setattr(session, "BATCH_BYTES", 50)
     rows = ", ".join(f"({i})" for i in range(100))
     url = server.made(
         f"CREATE TABLE a (x int PRIMARY KEY);\nCREATE TABLE b (x int);\nINSERT INTO a VALUES {rows}"
@@ -314,6 +313,13 @@ def test_all_tables_are_seen_at_one_moment_and_read_once(server, monkeypatch):
     assert len(first.value_counts.lengths) > 2
     cells = joined(list(first.tables())).cells["x"]
     assert cells.texts.gather(cells.index).to_list() == list(map(str, range(100)))
+
+
+def test_a_row_too_long_for_the_servers_packet_is_refused_and_not_emptied(mariadb):
+    url = mariadb.made("CREATE TABLE t (x int);\nINSERT INTO t VALUES (1)")
+    half = "REPEAT('a', @@max_allowed_packet DIV 2)"
+    with pytest.raises(TabveilError, match="max_allowed_packet"):
+        rows_of(url, query=f"SELECT {half} AS a, {half} AS b FROM t")
 
 
 def test_the_order_of_the_rows_is_not_the_servers(server):

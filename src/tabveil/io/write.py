@@ -1,12 +1,9 @@
 """Write rows in the format that the file's extension names."""
 
-import datetime
 import gzip
 import io
 import itertools
-import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from decimal import Decimal
 from pathlib import Path
 from typing import Any, BinaryIO, Protocol
 
@@ -20,12 +17,6 @@ from tabveil.runtime.files import PathLike, replacing
 TEXT_FORMATS = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
 FORMATS = (*TEXT_FORMATS, ".parquet", ".xlsx", *labelled.FORMATS)
 SHEET_ROWS = 1_048_575
-_EXCEL_FORMATS = {
-    datetime.date: "yyyy-mm-dd",
-    datetime.datetime: "yyyy-mm-dd hh:mm:ss",
-    datetime.time: "hh:mm:ss",
-    datetime.timedelta: "[h]:mm:ss",
-}
 _CELL_CHARACTERS = 32_767
 
 
@@ -65,13 +56,9 @@ def check_fits(
 ) -> None:
     """`texts` are some cells of the columns `names`."""
     if suffix == ".xlsx":
-        if rows > SHEET_ROWS:
-            raise OutputError(
-                f"A sheet holds at most {SHEET_ROWS:,} rows. "
-                "Ask for fewer --rows, or write CSV or Parquet."
-            )
+        check_sheet_rows(rows)
         for column, name in enumerate(names):
-            _check_cell(column, max([name, *texts.get(name, ())], key=len))
+            check_sheet_cell(column, max([name, *texts.get(name, ())], key=len))
     if suffix == ".parquet" and (odd := [name for name in names if "\0" in name]):
         raise OutputError(f"Parquet cannot hold the name {odd[0]!r}. Rename the column.")
     if suffix in labelled.FORMATS:
@@ -137,70 +124,22 @@ def _write_delimited(file: Any, frames: Iterable[pl.DataFrame], suffix: str) -> 
 
 
 def write_workbook(file: BinaryIO, sheets: Mapping[str, Iterable[Page]]) -> None:
-    import xlsxwriter
+    from tabveil.io import workbook
 
-    # In memory, as the library otherwise stages the workbook in the temporary folder.
-    buffer = io.BytesIO()
-    with xlsxwriter.Workbook(buffer, {"in_memory": True, "use_zip64": True}) as book:
-        book.set_properties({"created": datetime.datetime(2000, 1, 1)})  # Not the run's time.
-        for name, pages in sheets.items():
-            grid, top = book.add_worksheet(name), 1
-            grid.freeze_panes(1, 0)
-            for page in pages:
-                top += _write_cells(book, grid, top, page)
-    file.write(buffer.getbuffer())
+    workbook.write(file, sheets)
 
 
-def _write_cells(book: Any, grid: Any, top: int, page: Page) -> int:
-    """Returns the number of rows."""
-    spelled = page.spelled()
-    if top - 1 + len(spelled) > SHEET_ROWS:  # The library would drop the rest in silence.
+def check_sheet_rows(rows: int, sheet: str = "") -> None:
+    if rows > SHEET_ROWS:
         raise OutputError(
-            f"A sheet holds at most {SHEET_ROWS:,} rows, and {grid.name!r} has more. "
-            "Ask for fewer --rows, or write another format."
+            f"A sheet holds at most {SHEET_ROWS:,} rows{sheet and f', and {sheet!r} has more'}. "
+            "Ask for fewer --rows, or write CSV or Parquet."
         )
-    for j, (texts, (values, places)) in enumerate(zip(spelled, page.for_sheet(), strict=True)):
-        if values.dtype == pl.Float32:  # Through its digits, lest 27.3 become 27.299999.
-            values = values.cast(pl.String).cast(pl.Float64)
-        cells, number = values.to_list(), f"0.{'0' * places}" if places else "General"
-        styles = {
-            kind: _EXCEL_FORMATS.get(kind, number) for kind in dict.fromkeys(map(type, cells))
-        }
-        formats = {kind: book.add_format({"num_format": x}) for kind, x in styles.items()}
-        grid.set_column(j, j, min(40, max(len(texts.name), *map(len, styles.values()), 8) + 2))
-        _write_text(grid, 0, j, texts.name, book.add_format({"bold": True}))
-        for i, (value, text) in enumerate(zip(cells, texts, strict=True), top):
-            if _is_native(value):
-                grid.write(i, j, value, formats[type(value)])
-            elif text is not None:
-                _write_text(grid, i, j, text)
-    return len(spelled)
 
 
-def _check_cell(column: int, text: str) -> None:
+def check_sheet_cell(column: int, text: str) -> None:
     if len(text) > _CELL_CHARACTERS:
         raise OutputError(
             f"A cell in column {column + 1} has more than {_CELL_CHARACTERS:,} characters, which "
             "is all that a sheet can hold. Write CSV or Parquet."
         )
-
-
-def _write_text(grid: Any, row: int, column: int, text: str, *style: Any) -> None:
-    """Never `write`, which makes "=..." a formula and "http://..." a link."""
-    _check_cell(column, text)
-    if text.startswith("<r>") and text.endswith("</r>"):  # The library would pass it on as XML.
-        grid.write_rich_string(row, column, text[0], text[1], text[2:], *style)
-    else:
-        grid.write_string(row, column, text, *style)
-
-
-def _is_native(value: Any) -> bool:
-    """Excel has no zones, no dates before March 1900, no NaN and only 15 digits."""
-    if value is None or isinstance(value, str):
-        return False
-    if isinstance(value, int | float):
-        return math.isfinite(value) and (isinstance(value, float) or abs(value) < 1e15)
-    if isinstance(value, Decimal):
-        return value == Decimal(f"{value:.15g}")
-    early = hasattr(value, "year") and (value.year, value.month) < (1900, 3)
-    return not early and getattr(value, "tzinfo", None) is None

@@ -108,6 +108,9 @@ class Cells:
     def of(cls, column: pl.Series, objects: pl.Series | None = None) -> Self:
         """From strings, and for each row whether it was stored as something else."""
         column = column.fill_null("") if column.has_nulls() else column
+        if objects is not None and objects.n_unique() == 1:
+            alike = cls.of(column)
+            return cls(alike.texts, alike.index, objects=np.full(len(alike.texts), objects[0]))
         if objects is not None:
             both = cls.of(objects.cast(pl.UInt8).cast(pl.String) + column)
             marks = both.texts.str.starts_with("1").to_numpy()

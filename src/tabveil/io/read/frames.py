@@ -324,5 +324,6 @@ def _spelled(column: Any) -> list[str]:
 
 def _objects(values: list[object]) -> Cells:
     """Arrow would infer a type from the cells, and fail on an odd one."""
-    texts = pl.Series(list(map(text_of, values)), dtype=pl.String)
-    return Cells.of(texts, pl.Series([not isinstance(x, str) for x in values], dtype=pl.Boolean))
+    texts = [x if type(x) is str and x.isascii() else text_of(x) for x in values]
+    marks = pl.Series([not isinstance(x, str) for x in values], dtype=pl.Boolean)
+    return Cells.of(pl.Series(texts, dtype=pl.String), marks)

@@ -1,5 +1,6 @@
 """One sheet of an xlsx workbook. Each cell keeps its own type, so none decides a column's."""
 
+import functools
 import itertools
 import posixpath
 import re
@@ -64,8 +65,7 @@ def sheet_of(book: CalamineWorkbook, name: str) -> CalamineSheet:
 
 
 def _texts(column: tuple[object, ...]) -> pl.Series:
-    spelled = {key: _text(key[1]) for key in set(zip(map(type, column), column, strict=True))}
-    return pl.Series([spelled[type(x), x] for x in column], dtype=pl.String)
+    return pl.Series([*map(functools.lru_cache(None, True)(_text), column)], dtype=pl.String)
 
 
 def _text(value: object) -> str:

@@ -1,7 +1,7 @@
 """A DuckDB file, through its own driver, as SQLAlchemy has no dialect that finds its keys."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -95,6 +95,7 @@ class DuckDb(Session):
             columns.append(counted if sequence else column)
         return tuple(columns)
 
-    def batches(self, query: str, width: int) -> Iterator[list[Cells]]:
-        for batch in self.cursor.sql(query).to_arrow_reader(5 * BATCH_CELLS // width):
+    def batches(self, cells: Collection[str], rest: str) -> Iterator[list[Cells]]:
+        rows = self.cursor.sql(f"SELECT {', '.join(cells)} {rest}")
+        for batch in rows.to_arrow_reader(5 * BATCH_CELLS // len(cells)):
             yield [Cells.of(pl.Series(column)) for column in batch.columns]

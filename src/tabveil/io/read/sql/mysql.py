@@ -2,14 +2,16 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from tabveil.io.read.cells import Cells
 from tabveil.io.read.definition import Definition
 from tabveil.io.read.sql.reflection import checks_in, levels_in, reflected
-from tabveil.io.read.sql.session import Session
+from tabveil.io.read.sql.session import Session, csv_batches
+from tabveil.runtime.errors import LimitError
 
 _SHAPES = "geom|(multi)?(point|linestring|polygon)"
 
@@ -54,6 +56,21 @@ class MySql(Session):
 
     def literal(self, text: str) -> str:
         return super().literal(text.replace("\\", "\\\\"))
+
+    def batches(self, cells: Collection[str], rest: str) -> Iterator[list[Cells]]:
+        """The driver takes each cell apart in Python, so the server joins a row's into one."""
+        quoted = """, '","', """.join(f"""REPLACE(IFNULL({x}, ''), '"', '""')""" for x in cells)
+        self.cursor.execute(f"""SELECT CONCAT('"', {quoted}, '"\n') {rest}""")
+        return csv_batches((self._line(text) for (text,) in self.cursor), len(cells))
+
+    def _line(self, text: str | None) -> bytes:
+        if text is None:
+            self.cursor.close()  # The driver complains of rows that are left unread.
+            raise LimitError(
+                f"A row of {self.address} is longer than the server's max_allowed_packet. Raise "
+                "that, or leave the long column out with --query."
+            )
+        return text.encode()
 
     def definitions(self, names: Sequence[str]) -> dict[str, Definition]:
         found = self.run(

@@ -1,16 +1,14 @@
 """PostgreSQL, through psycopg."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-import polars as pl
-
 from tabveil.io.read.cells import Cells
 from tabveil.io.read.definition import Constraint, Definition, SqlColumn, kind_of
 from tabveil.io.read.sql.reflection import reflected
-from tabveil.io.read.sql.session import BATCH_BYTES, Session
+from tabveil.io.read.sql.session import Session, csv_batches
 
 _TYPES = """
     WITH RECURSIVE base (owner, name, type, modifier, named, checks, required) AS (
@@ -122,18 +120,7 @@ class Postgres(Session):
         ties = replace(definition, constraints=()) if definition.name in self._inherited else None
         return super().order(definition) + (super().order(ties) if ties else [])
 
-    def batches(self, query: str, width: int) -> Iterator[list[Cells]]:
-        """By COPY, so that no cell becomes a Python object."""
-        header = f"{','.join(map(str, range(width)))}\n".encode()
-        lines = bytearray(header)
-        with self.cursor.copy(f"COPY ({query}) TO STDOUT (FORMAT csv)") as copy:
-            for line in copy:
-                lines += line
-                if len(lines) > BATCH_BYTES:
-                    yield _parsed(lines)
-                    lines = bytearray(header)
-        yield _parsed(lines)
-
-
-def _parsed(lines: bytearray) -> list[Cells]:
-    return [Cells.of(column) for column in pl.read_csv(bytes(lines), infer_schema=False)]
+    def batches(self, cells: Collection[str], rest: str) -> Iterator[list[Cells]]:
+        statement = f"COPY (SELECT {', '.join(cells)} {rest}) TO STDOUT (FORMAT csv)"
+        with self.cursor.copy(statement) as lines:
+            yield from csv_batches(lines, len(cells))

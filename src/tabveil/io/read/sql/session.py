@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import itertools
 import re
 import warnings
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -153,14 +154,14 @@ class Session:
         cells = [self.as_bytes.format(x) for x in self.selected(definition)]
         return [f"own.{self.quoted(name)}" for name in definition.primary] or cells
 
-    def batches(self, query: str, width: int) -> Iterator[list[Cells]]:
-        """The rows as they come, a few at a time."""
-        self.cursor.execute(query)
+    def batches(self, cells: Collection[str], rest: str) -> Iterator[list[Cells]]:
+        """The rows of `SELECT cells rest` as they come, a few at a time."""
+        self.cursor.execute(f"SELECT {', '.join(cells)} {rest}")
         count = 10
         while rows := self.cursor.fetchmany(count):
             yield (batch := [_cells(values) for values in zip(*rows, strict=True)])
             size = 1 + sum(int(x.texts.estimated_size()) for x in batch)
-            count = max(min(BATCH_CELLS // width, count * BATCH_BYTES // size), 1)
+            count = max(min(BATCH_CELLS // len(cells), count * BATCH_BYTES // size), 1)
 
     def is_fault(self, error: BaseException) -> bool:
         """Whether it is the engine's, the driver's or SQLAlchemy's."""
@@ -196,6 +197,17 @@ class Session:
         kind, verb = (OutputError, "write to") if self.writes else (InputError, "read")
         message = f"Cannot {verb} {self.address}: {cause} ({words or 'it gave no reason'}). "
         return kind(message + remedy.format(rights=rights)).of(self.address.given)
+
+
+def csv_batches(lines: Iterable[bytes], width: int) -> Iterator[list[Cells]]:
+    """From rows that the server has spelled as CSV, so that no cell becomes a Python object."""
+    header = f"{','.join(map(str, range(width)))}\n".encode()
+    held = bytearray(header)
+    for line in itertools.chain(lines, [b""]):
+        held += line
+        if len(held) > BATCH_BYTES or not line:
+            yield [Cells.of(column) for column in pl.read_csv(bytes(held), infer_schema=False)]
+            held = bytearray(header)
 
 
 def _cells(values: Iterable[object]) -> Cells:

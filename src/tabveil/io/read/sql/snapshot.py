@@ -75,11 +75,10 @@ class Snapshot:
         empty = frames.table_of(name, storage, blank, "file")
         layout = replace(empty.layout, definition=definition)
         with session.explained(reads_rows=True):
-            texts = session.texts(definition, expected.links).values()
-            query = f"SELECT {', '.join(texts)} FROM {rows} AS own"
+            cells, rest = session.texts(definition, expected.links).values(), f"FROM {rows} AS own"
             if not expected.any_order:
-                query += f" ORDER BY {', '.join(session.order(definition))}"
-            batches = session.batches(query, len(storage))
+                rest += f" ORDER BY {', '.join(session.order(definition))}"
+            batches = session.batches(cells, rest)
             tables = (_table(layout, definition, batch) for batch in batches)
             parts = [spool.add(x) for x in _gathered(tables, replace(empty, layout=layout))]
         return Stream(name, layout, lambda: parts, is_local=True, cells=spool.cells)

@@ -75,8 +75,8 @@ class Sqlite(Session):
         log, status = Path(f"{self._file}-wal"), self._file.stat()
         return log.stat().st_size if log.exists() else 0, status.st_size, status.st_mtime_ns
 
-    def batches(self, query: str, width: int) -> Iterator[list[Cells]]:
-        yield from super().batches(query, width)
+    def batches(self, cells: Collection[str], rest: str) -> Iterator[list[Cells]]:
+        yield from super().batches(cells, rest)
         if self._first_stamp not in (None, self._stamp()):
             raise changed(self.address)
 
