@@ -1,6 +1,7 @@
 """What passes from the curator to the generators. Everything here is public or noisy."""
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -17,6 +18,12 @@ class Marginal:
     query: Query
     counts: Array
     sigma: float
+
+    def summed(self, columns: Collection[int]) -> "Marginal":
+        """Over all but those of `columns` that it has."""
+        query = tuple(view for view in self.query if view.column in columns)
+        counts = self.counts.sum(tuple(i for i, x in enumerate(self.query) if x not in query))
+        return Marginal(query, counts, self.sigma * (self.counts.size / counts.size) ** 0.5)
 
 
 @dataclass(frozen=True, eq=False)

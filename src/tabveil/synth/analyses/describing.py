@@ -9,6 +9,7 @@ import numpy as np
 from tabveil.columns.analysis import Analysis
 from tabveil.columns.encode.fields import Field
 from tabveil.runtime.arrays import Array
+from tabveil.runtime.executor import Threads
 from tabveil.synth.analyses.design import MOST_GROUPS, Named, groups_of, terms_of
 from tabveil.synth.analyses.projection import Factors
 from tabveil.synth.analyses.results import Design, Estimate
@@ -18,6 +19,8 @@ from tabveil.synth.analyses.variables import value_of, variables_of
 TABLE_ONE = "Table 1"
 ALL, MEAN, DEVIATION, MISSING = "all", "mean", "standard deviation", "missing"
 _OF_THE_POOL = "of the synthetic rows, with no interval: it runs low where a tail is long"
+THREADS = 2
+"""Each holds a few arrays of (figures, rows)."""
 _MOST_LABELS, _FEW_NUMBERS = 8, 5
 """The commonest labels get a line each, and so do the values of a column with few numbers."""
 
@@ -52,11 +55,13 @@ def describe(estimator: Estimator, by: str | None, names: Sequence[str]) -> Desc
     found, complete = variables_of(terms, estimator.columns, estimator.rows)
     members = np.zeros((len(groups), complete.size), bool)
     members[0], members[:, complete] = True, found.x
-    lines: list[Line] = []
-    for name in names:
+
+    def lines_of(name: str) -> list[Line]:
         # A column's shares within its own groups are 0 or 1.
         own = members[:1] if [name] == terms.columns else members
-        lines += _lines(estimator, name, own, terms.columns)
+        return list(_lines(estimator, name, own, terms.columns))
+
+    lines = [line for own in Threads(THREADS).map(lines_of, names) for line in own]
     sizes = members[:, : estimator.drawn].mean(axis=1) * estimator.count
     return Description([name for name, _ in groups], sizes.tolist(), lines)
 

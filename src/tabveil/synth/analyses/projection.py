@@ -7,6 +7,7 @@ prior on that gap, the best w is a ridge regression of ψ on φ. This is the reg
 survey sampling, with the pool as the sample and the measurements as noisy known totals.
 """
 
+import threading
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cache, partial
@@ -14,8 +15,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tabveil.measurements.evidence import Evidence, Marginal, SecondMoments
-from tabveil.measurements.queries import cells_of, offsets_of
+from tabveil.measurements.evidence import Evidence, SecondMoments
+from tabveil.measurements.queries import offsets_of
 from tabveil.runtime.arrays import Array
 
 F = np.float32
@@ -47,6 +48,7 @@ class Measurements:
         """`codes` is (columns, rows). The first `drawn` are the pool; the rest carry prior only."""
         self._evidence, self._codes, self._drawn = evidence, codes, drawn
         self._count, self._block = evidence.rows, cache(partial(_Block, codes, drawn))
+        self._lock = threading.Lock()  # So that a block is made once.
 
     def project(
         self, influence: Array, prior: Array, columns: Collection[int], factors: Factors
@@ -57,9 +59,7 @@ class Measurements:
         """
         cells, counted = self._cells(columns)
         products, summed = self._products(columns, factors, prior.mean(axis=1))
-        influence, prior, count = influence.astype(F, "C"), prior.astype(F, "C"), cells.shape[1]
-
-        transposed = cells.T
+        influence, count, transposed = influence.astype(F, "C"), cells.shape[1], cells.T
 
         def fitted(weights: Array) -> Array:
             values = cells @ weights[:count].astype(F)
@@ -84,13 +84,9 @@ class Measurements:
         means. Both are scaled to a noise of 1."""
         from scipy.sparse import csr_array
 
-        evidence, parts, rows = self._evidence, [], self._codes.shape[1]
-        for whole in evidence.marginals:
-            if query := tuple(view for view in whole.query if view.column in columns):
-                others = tuple(i for i, view in enumerate(whole.query) if view not in query)
-                sigma = whole.sigma * (whole.counts.size / cells_of(query)) ** 0.5
-                parts.append(Marginal(query, whole.counts.sum(others), sigma))
-        parts = Evidence(evidence.domain, parts).merged()
+        evidence, rows = self._evidence, self._codes.shape[1]
+        held = (x for x in evidence.marginals if any(view.column in columns for view in x.query))
+        parts = Evidence(evidence.domain, [x.summed(columns) for x in held]).merged()
         places, start = np.zeros((rows, len(parts)), np.int32), 0
         for k, part in enumerate(parts):
             moves = zip(part.query, offsets_of(part.query), strict=True)
@@ -108,8 +104,10 @@ class Measurements:
         features, measured = [np.zeros((0, prior.size), F)], [np.zeros(0)]
         for moments in self._evidence.moments:
             if not set(moments.embedding.columns).isdisjoint(columns):
-                own, sums = self._block(moments).products(factors)
-                features.append(own * F(self._count))
+                with self._lock:
+                    block = self._block(moments)
+                own, sums = block.products(factors, self._count)
+                features.append(own)
                 measured.append(sums)
         whole = np.vstack(features)
         axes = np.linalg.eigh((whole * (prior / prior.sum()).astype(F)) @ whole.T)[1]
@@ -126,17 +124,20 @@ class _Block:
 
     def __init__(self, codes: Array, drawn: int, moments: SecondMoments) -> None:
         embedding, self._moments, self._drawn = moments.embedding, moments, drawn
-        x = embedding.features(codes)
-        x *= embedding.factors(embedding.matrix @ x) / embedding.radius
-        self._x, self._back = x.astype(F), np.linalg.pinv(embedding.matrix)
-        self._inverse = np.linalg.pinv(x[:, :drawn] @ x[:, :drawn].T, 1e-6, hermitian=True)
+        x = self._x = embedding.features(codes, F)
+        x *= embedding.factors(embedding.matrix.astype(F) @ x) / F(embedding.radius)
+        self._back, squares = np.linalg.pinv(embedding.matrix), x[:, :drawn] @ x[:, :drawn].T
+        self._inverse = np.linalg.pinv(squares.astype(float), 1e-6, hermitian=True).astype(F)
         a, b = self._within = np.nonzero(np.triu(~embedding.across))
-        self._squares, n = self._x[a] * self._x[b], self._back.T
+        self._squares, n = x[a], self._back.T
+        for row, other in zip(self._squares, b, strict=True):
+            row *= x[other]
         system = n[a][:, a] * n[b][:, b] + n[a][:, b] * n[b][:, a]
         self._emptying = np.linalg.inv(system + 1e-12 * np.eye(a.size))
+        self._across = np.nonzero(np.triu(embedding.across))
 
-    def products(self, factors: Factors) -> tuple[Array, Array]:
-        """(features, rows) and their measured sums, each with independent noise of 1.
+    def products(self, factors: Factors, count: float) -> tuple[Array, Array]:
+        """(features, rows), and their measured means in `count` rows, with independent noise of 1.
 
         Only the products of the factors' linear predictions are taken, so that the work does not
         grow with the square of the table's width.
@@ -151,18 +152,18 @@ class _Block:
         # B = (u vᵀ + v uᵀ) / 2 - M⁻ᵀ D M⁻¹, for each two whitened axes u and v.
         u, v = whitened[i], whitened[j]
         within = (u[:, a] * v[:, b] + u[:, b] * v[:, a]) @ self._emptying.T
-        lost = np.zeros((i.size, *self._back.shape))
-        lost[:, a, b] = within
-        forms = u[:, :, None] * v[:, None, :] - self._back.T @ lost @ self._back
-        upper = np.flatnonzero(np.triu(moments.embedding.across))
-        forms = (forms + forms.swapaxes(1, 2)).reshape(i.size, -1).take(upper, axis=1)
+        back, lost = self._back.astype(F), np.zeros((i.size, *self._back.shape), F)
+        lost[:, a, b] = within = within.astype(F)
+        lost, (a, b) = back.T @ lost @ back, self._across
+        forms = u[:, a] * v[:, b] + u[:, b] * v[:, a] - lost[:, a, b] - lost[:, b, a]
         own = axes.astype(F) @ self._x
-        features = own[i] * own[j] - within.astype(F) @ self._squares
+        features = own[i] * own[j]
+        features -= within @ self._squares
         squares, left = np.linalg.eigh(forms @ forms.T)  # The SVD of a wide matrix is far slower.
         kept = squares > 1e-8 * squares[-1]
         left = left[:, kept].T / np.sqrt(squares[kept])[:, None] / moments.sigma
-        sums = left @ (forms @ moments.sums.take(upper))
-        return (left * float(moments.embedding.radius) ** 2).astype(F) @ features, sums
+        sums = left @ (forms @ moments.sums[a, b])
+        return (left * count * float(moments.embedding.radius) ** 2).astype(F) @ features, sums
 
 
 def _solved(

@@ -155,11 +155,8 @@ class Trust:
 
 def _pairs(evidence: Evidence, columns: Collection[int]) -> Iterator[Marginal]:
     for whole in evidence.marginals:
-        axes = [i for i, view in enumerate(whole.query) if view.column in columns]
-        for pair in itertools.combinations(axes, 2):
-            counts = whole.counts.sum(tuple(i for i in range(len(whole.query)) if i not in pair))
-            sigma = whole.sigma * (whole.counts.size / counts.size) ** 0.5
-            yield Marginal(tuple(whole.query[i] for i in pair), counts, sigma)
+        shared = [view.column for view in whole.query if view.column in columns]
+        yield from map(whole.summed, itertools.combinations(shared, 2))
 
 
 def _log_likelihoods(model: Mixture, pair: Marginal, rows: float, sampling: float) -> Array:

@@ -7,17 +7,18 @@ import numpy as np
 
 from tabveil.columns.analysis import Analysis
 from tabveil.runtime.errors import TabveilError
+from tabveil.runtime.executor import Threads
 from tabveil.runtime.randomness import seeded
 from tabveil.synth.analyses import describing
-from tabveil.synth.analyses.describing import Description
+from tabveil.synth.analyses.describing import THREADS, Description
 from tabveil.synth.analyses.design import design_of
-from tabveil.synth.analyses.results import INTERCEPT
+from tabveil.synth.analyses.results import INTERCEPT, Design
 from tabveil.synth.analyses.undeclared import Estimator
 from tabveil.synth.analyses.variables import value_of
 from tabveil.synth.release.card_estimates import spelled
 
 _COLUMNS = 30
-"""The most that the card describes, as each takes about a twentieth of a second."""
+"""The most that the card describes. Its time grows with them."""
 _REGRESSIONS, _TERMS, _TRIES = 6, 3, 20
 _TOO_WIDE = 10.0
 """An interval so many times as wide as the real one is worth a hundredth of the rows."""
@@ -62,24 +63,28 @@ def _is_filled(estimator: Estimator, name: str) -> bool:
     field = estimator.fields[name]
     if not (field.notation or field.levels):
         return False
-    value = value_of(field, estimator.columns, estimator.rows)
-    absent = np.isnan(value.numbers) if value.missing is None else value.missing
+    if field.notation:
+        value = value_of(field, estimator.columns, estimator.rows)
+        absent = np.isnan(value.numbers) if value.missing is None else value.missing
+    else:
+        labels = next(x.labels for x in estimator.columns if x.name == name)
+        absent = np.array([x.text in field.missing for x in labels])[estimator.rows.pieces[name]]
     return bool((1 - absent.mean()) * estimator.count >= estimator.least_rows)
 
 
 def _regressions(estimator: Estimator, names: list[str]) -> list[float]:
     """The widths of the terms of some random ones, among numbers and columns of a few labels."""
-    fields, rng, found = estimator.fields, seeded(0), list[list[float]]()
+    fields, rng = estimator.fields, seeded(0)
     names = [x for x in names if fields[x].notation or len(fields[x].levels) <= 5]
+    designs = list[Design]()
     for _ in range(_TRIES if len(names) > 1 else 0):
         y, *x = (names[j] for j in rng.permutation(len(names))[: 1 + _TERMS])
         with contextlib.suppress(TabveilError):  # As when y has three labels.
-            _, answers = estimator.answer(design_of(Analysis("", y, tuple(x)), fields))
-            if any(a.estimate.se for a in answers):
-                found.append([a.width for a in answers if a.estimate.term != INTERCEPT])
-        if len(found) == _REGRESSIONS:
+            designs.append(design_of(Analysis("", y, tuple(x)), fields))
+        if len(designs) == _REGRESSIONS:
             break
-    return [width for own in found for width in own]
+    answers = (x for _, own in Threads(THREADS).map(estimator.answer, designs) for x in own)
+    return [x.width for x in answers if x.estimate.term != INTERCEPT]
 
 
 def _median(widths: list[float]) -> float | None:

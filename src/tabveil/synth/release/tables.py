@@ -13,7 +13,7 @@ from tabveil.columns.analysis import Analysis
 from tabveil.columns.decode import DecodedRows
 from tabveil.columns.encode.column import Column
 from tabveil.measurements.evidence import Evidence, Marginal
-from tabveil.measurements.queries import Query, View, cells_of, clique_of
+from tabveil.measurements.queries import View, clique_of
 from tabveil.rules.spell import literal, quoted
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.environment import check_process
@@ -174,14 +174,8 @@ def _any_derived(record: Record, clique: Sequence[int]) -> bool:
 
 def _finest(evidence: Evidence, clique: Sequence[int]) -> Marginal | None:
     """Noisy counts on `clique`, with as few codes merged as any measurement has."""
-    parts: dict[Query, list[Marginal]] = {}
-    for whole in evidence.marginals:
-        if set(clique) <= set(clique_of(whole.query)):
-            query = tuple(view for view in whole.query if view.column in clique)
-            others = tuple(i for i, view in enumerate(whole.query) if view not in query)
-            sigma = whole.sigma * math.sqrt(whole.counts.size / cells_of(query))
-            parts.setdefault(query, []).append(Marginal(query, whole.counts.sum(others), sigma))
-    merged = Evidence(evidence.domain, [x for group in parts.values() for x in group]).merged()
+    parts = [x.summed(clique) for x in evidence.marginals if {*clique} <= {*clique_of(x.query)}]
+    merged = Evidence(evidence.domain, parts).merged()
     return max(merged, key=lambda x: (x.counts.size, -x.sigma), default=None)
 
 
