@@ -26,7 +26,7 @@ def held(people):
     codes = np.array([row for rows in people for row in rows], np.uint8).reshape(-1, 2).T
     owners = np.repeat(3 * np.arange(len(people)), list(map(len, people)))
     with mock.patch.object(contributions, "_BLOCK_ROWS", 7):
-        return Contributions(codes, owners, Threads())
+        return Contributions([(codes.copy(), owners)], Threads())
 
 
 def answers(people, radius):

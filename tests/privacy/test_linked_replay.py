@@ -17,7 +17,7 @@ from support.runs import request, verification_of
 from tabveil.columns.encode import summaries, window
 from tabveil.columns.encode.questions import Unlisted
 from tabveil.io.read.database import open_database
-from tabveil.io.read.source import open_source
+from tabveil.io.read.source import Source, open_source
 from tabveil.privacy import contributions, curator, links
 from tabveil.privacy.linked import LinkedCurator
 from tabveil.runtime import limits
@@ -284,7 +284,7 @@ def test_more_rows_of_each_at_those_thresholds_are_caught(among_unlisted, monkey
             def several(question):
                 with monkeypatch.context() as patch:
                     if bool(question) == among_unlisted:
-                        patch.setattr(links.Lineage, "thinned", lambda self, _: thinned(self, 3))
+                        patch.setattr(links.Lineage, "thinned", lambda x, _, y: thinned(x, 3, y))
                     return sample(question)
 
             found._one_each = several, each
@@ -299,6 +299,7 @@ def test_the_person_who_makes_the_files_too_large_to_hold(tape_of, monkeypatch, 
     first = tape_of("declared")
     monkeypatch.setattr(limits, "HELD_CELLS", 100)
     monkeypatch.setattr(limits, "BLOCK_CHARACTERS", 6000)
+    monkeypatch.setattr(Source, "piles", lambda source, _=0: 1 if source.table else 3)
     data = saved(tmp_path, neighbour("very many rows"), "declared")
     assert open_source(data / "labs.csv").table is open_source(data / "visits.csv").table is None
     check_neighbour(first, data, OPTIONS["declared"], tmp_path)
@@ -323,13 +324,12 @@ def test_no_one_against_one_person_in_a_sqlite_file(tmp_path):
 
 
 def grandchildren_capped_by_parent(patch):
-    thinned = links.Lineage.thinned
+    stays = links.stays
 
-    def by_parent(self, most):
-        lots = np.zeros(self.up.max() + 1, int)
-        return thinned(replace(self, person=self.up, lots=lots), most)
+    def by_parent(rows, most):
+        return stays(rows.with_columns(person="up") if "up" in rows else rows, most)
 
-    patch.setattr(links.Lineage, "thinned", by_parent)
+    patch.setattr(links, "stays", by_parent)
 
 
 def grandchildren_clipped_by_parent(patch):
@@ -338,23 +338,30 @@ def grandchildren_clipped_by_parent(patch):
 
 
 def a_person_clipped_as_if_spread_out(patch):
-    patch.setattr(contributions, "_squares", lambda _, ends, __: np.diff(ends, prepend=0))
+    patch.setattr(contributions._Block, "squares", lambda self, _: self.sizes)
 
 
 def a_histogram_clipped_by_row(patch):
     of_classes = contributions.Contributions.of_classes
 
     def by_row(source, question, owners):
-        return of_classes(source, question, np.arange(owners.size))
+        return of_classes(source, question, (np.arange(x.size) for x in owners))
 
     patch.setattr(contributions.Contributions, "of_classes", by_row)
 
 
 def varying_counted_by_row(patch):
-    def varying(source, lineage, names):
-        return np.full(len(names) + 1, (lineage.up >= 0).sum())
+    def varying(lineage, names):
+        return np.full(len(names) + 1, (lineage.whole("up") >= 0).sum())
 
-    patch.setattr(links, "varying", varying)
+    patch.setattr(links.Lineage, "varying", varying)
+
+
+def sizes_counted_by_parent(patch):
+    def sizes(lineage, edges):
+        return np.histogram(np.bincount(lineage.whole("up") + 1)[1:], [*edges, np.inf])[0]
+
+    patch.setattr(links.Lineage, "sizes", sizes)
 
 
 @pytest.mark.parametrize(
@@ -365,6 +372,7 @@ def varying_counted_by_row(patch):
         a_person_clipped_as_if_spread_out,
         a_histogram_clipped_by_row,
         varying_counted_by_row,
+        sizes_counted_by_parent,
     ],
 )
 def test_a_planted_fault_is_caught(plant, monkeypatch, tmp_path):

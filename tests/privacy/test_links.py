@@ -20,10 +20,13 @@ from tabveil.columns.encode.column import Bin, Column, Label
 from tabveil.columns.encode.window import Feature, Kind, Rows
 from tabveil.columns.schema import load_schema
 from tabveil.columns.tree import tree_of
+from tabveil.io.read.cells import joined
 from tabveil.io.read.keys import Catalogue, Keys, Link
-from tabveil.io.read.source import open_source
+from tabveil.io.read.parts import Held, Stream
+from tabveil.io.read.source import Source, open_source
 from tabveil.privacy import linked, links
 from tabveil.privacy.accountant import Accountant, Budget
+from tabveil.runtime import limits
 
 CAP, ACCOUNTANT = 3, Accountant(Budget(1, 1e-9, 1, 0))
 KEY, LINK = ("key",), ("link",)
@@ -131,6 +134,7 @@ def people_in(sources, branches):
     views = []
     with mock.patch.object(links, "_check"):
         curator = linked.LinkedCurator(sources, branches, ACCOUNTANT, None)
+    curator.sample_windows(1)
     for name, branch in branches.items():
         curator.encode(name, COLUMNS, ["ward"], COLUMNS[1] if branch.parent else None, COLUMNS[1:])
     if shared := ["timeline"] if "calls" in branches else []:
@@ -138,15 +142,15 @@ def people_in(sources, branches):
     for name in [*branches, *shared]:
         with mock.patch.object(linked, "Contributions") as held:
             curator.window(name, FEATURES[name], CAP, ACCOUNTANT)
-        codes, owners, _ = held.call_args.args
+        ((codes, owners),), _ = held.call_args.args
         private((np.diff(owners) >= 0).all(), "a person's rows do not stand together")
-        views.append(by_person(codes, curator._coded["patients"].read[owners]))
+        views.append(by_person(codes, curator._coded["patients"].lineage["row"].to_numpy()[owners]))
         if name in shared:
             continue
         joins = [("patients", "day")] if branches[name].parent else []
         own = curator.table(name, ["ward", "day"], CAP, ACCOUNTANT, joins)
-        cells = [x.texts.gather(x.index) for x in own._source.table.cells.values()]
-        views.append(by_person(cells, own._owners()))
+        cells = [x.texts.gather(x.index) for x in joined([*own._source.tables()]).cells.values()]
+        views.append(by_person(cells, np.concatenate([*own._owners()])))
     private(all(len(x) <= CAP for view in views for x in view.values()), "over the cap")
     people = {x for view in views for x in view}
     return Counter(tuple(view.get(x) for view in views) for x in people)
@@ -166,7 +170,7 @@ def search(pair, examples):
     return np.mean(sizes)
 
 
-def databases(rng):
+def database(rng):
     tables = {"patients": table(rng, 6, 6, 0), "visits": table(rng, 24, 24, 6)}
     tables["labs"] = table(rng, 70, 1, 24)
     for parent, child in itertools.pairwise(tables):  # Children of a shared key are refused.
@@ -174,7 +178,11 @@ def databases(rng):
         linked = plain("link").is_in(repeated.to_series().implode()).fill_null(False)
         tables[child] = tables[child].filter(~linked)
     tables["calls"] = tables["visits"].select("key", "link", pl.col("ward", "day").reverse())
-    for rows in (tables, without(tables, rng.integers(6))):
+    return tables
+
+
+def databases(rng):
+    for rows in (tables := database(rng), without(tables, rng.integers(6))):
         yield people_in({name: open_source(x) for name, x in rows.items()}, BRANCHES)
 
 
@@ -187,6 +195,32 @@ def long_tables(rng):
 @pytest.mark.parametrize("pair", [databases, long_tables])
 def test_what_is_held_of_a_person_follows_from_their_own_rows(pair):
     assert search(pair, 25) > 3, "a curator that holds no one would pass too"
+
+
+def in_parts(rows):
+    parts = [Held(open_source(x).table) for x in rows.iter_slices(5)]
+    return Source(Stream("The table", parts[0].table.layout, lambda: parts))
+
+
+@pytest.mark.parametrize("branches", [BRANCHES, LONG], ids=["database", "long table"])
+def test_nothing_depends_on_the_piles_that_rows_are_dealt_into(branches, monkeypatch):
+    """One person can decide how many there are."""
+    tables = database(np.random.default_rng(0))
+
+    def seen(opened):
+        sources = {name: opened(x) for name, x in tables.items()}
+        sources = dict.fromkeys(LONG, sources["labs"]) if branches is LONG else sources
+        with mock.patch.object(links, "_check"):
+            curator = linked.LinkedCurator(sources, branches, ACCOUNTANT, None)
+        lineage, source = curator._lineage["visits"], sources["visits"]
+        counts = [*lineage.sizes([0, 2, 4]), *lineage.varying(["ward", "day"])]
+        counts += [links.spans(source, x, lineage.parts()) for x in ("link", "ward")]
+        return people_in(sources, branches), curator.confidential_remarks(), counts
+
+    held = seen(open_source)
+    monkeypatch.setattr(limits, "PART_CELLS", 60)
+    assert in_parts(tables["visits"]).piles() > 2
+    assert seen(in_parts) == held and held[0]
 
 
 @pytest.mark.parametrize(
@@ -206,7 +240,13 @@ def test_children_of_a_key_that_people_share_are_refused(patients, owners, refus
         with pytest.raises(TabveilError, match=f"Rows of '{refused}' link to a 'key' that several"):
             links.of_tree(sources, BRANCHES)
     else:
-        assert links.of_tree(sources, BRANCHES)[0]["labs"].person.tolist() == [-1, 2, 3, 4, 5]
+        assert links.of_tree(sources, BRANCHES)[0]["labs"].whole("person").tolist() == [
+            -1,
+            2,
+            3,
+            4,
+            5,
+        ]
 
 
 def test_a_person_whose_linked_key_repeats_at_the_top_never_counts_twice():
@@ -215,8 +255,8 @@ def test_a_person_whose_linked_key_repeats_at_the_top_never_counts_twice():
     sources = {"patients": patients, "calls": pl.DataFrame({"link": [*"bcdef"]})}
     sources = {name: open_source(x) for name, x in sources.items()}
     top = links.of_tree(sources, {"patients": Keys(), "calls": BRANCHES["calls"]})[0]["patients"]
-    assert top.person.tolist() == [-1, -1, -1, 3, 4, 5, 6, 7, -1]
-    assert len({*top.lots[3:8]}) == 5, "a sample of the people is drawn by these"
+    assert top.whole("person").tolist() == [-1, -1, -1, 3, 4, 5, 6, 7, -1]
+    assert len({*top.whole("lot")[3:8]}) == 5, "a sample of the people is drawn by these"
     with pytest.raises(TabveilError, match="by 'key', which repeats"):
         links.of_tree(sources, {"patients": Keys(("row",)), "calls": BRANCHES["calls"]})
 
@@ -232,7 +272,7 @@ def siblings_counted_across_parents(patch):
 
 
 def lots_drawn_by_place(patch):
-    patch.setattr(links, "_lots", lambda keys: np.arange(len(keys)))
+    patch.setattr(links, "_LOT", pl.col("row"))
 
 
 def other_peoples_rows_seen_nearby(patch):

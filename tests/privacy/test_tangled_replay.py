@@ -1,6 +1,5 @@
 """One more person in a database whose rows name other people's, by keys of several columns."""
 
-import numpy as np
 import pytest
 
 from support.quick import quick_fits
@@ -49,10 +48,12 @@ def test_one_more_person_moves_no_one_elses_rows(tmp_path):
 
 
 def test_a_row_that_counts_as_the_person_whom_it_looks_up_is_caught(monkeypatch, tmp_path):
-    def planted(name, lookup, found, rows):
-        person, theirs = found[name].person, found[lookup.table].people_of(rows)
+    def planted(name, lineage, lookup, index):
         if name == "notes":
-            person[:] = np.where(theirs >= 0, theirs, person)
+            (own,) = lineage.parts()
+            (named,) = index.named_by(links._keyed(lineage.source, lookup.columns))
+            theirs = own.update(named, on="row")["person"]
+            lineage._parts[0] = lambda: own.with_columns(person=theirs)
         return {}
 
     monkeypatch.setattr(links, "_strangers", planted)

@@ -34,6 +34,7 @@ QUESTIONS = {
     WindowCurator: ("worst", "clipped", "among"),
     LinkedCurator: (
         "people",
+        "sizes",
         "sample_windows",
         "varying",
         "table",

@@ -30,7 +30,7 @@ def dealt(roles: Roles, rows: Rows) -> Rows:
     for field in roles.observed:
         digest = (digest + rows[field.name].astype(np.uint64) + np.uint64(1)) * _MIXER
         digest ^= digest >> np.uint64(31)
-    return rows | {_KEY: (digest >> np.uint64(40)).astype(np.int64) + turns(digest)}
+    return rows | {_KEY: (digest >> np.uint64(40)).astype(np.int64) + turns(digest)[0]}
 
 
 def of(rows: Rows) -> Array:

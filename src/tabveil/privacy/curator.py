@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 
@@ -50,7 +50,7 @@ radius loses `_LEANING` of the choice's noise scale. Judgements."""
 _NOISE_IN_A_CELL = 0.3
 """A cell's mean absolute error, in deviations. It would be √(2/π), but a fit removes much of it."""
 _MOST_HELD_CODES = 300_000_000
-"""To clip people, all codes are held. A larger table is streamed, and has noise to spare."""
+"""To clip people, all codes are put in their order. A larger table has noise to spare."""
 _MOST_REREAD_CELLS, _FINE_BIAS_COST = 20_000_000, 0.15
 """Judgements. A clipped histogram takes a pass of its own, and only its proportions are used."""
 
@@ -157,19 +157,19 @@ class Curator(MarginalCurator):
         accountant: Accountant,
         noise: Noise,
         unit: PrivacyUnit,
-        owners: Array | None = None,
+        owners: Callable[[], Iterable[Array]] | None = None,
         one_each: tuple[Callable[[Unlisted | None], Source], float] | None = None,
         uncapped: Callable[[], tuple[Source, Array]] | None = None,
     ) -> None:
         """The last three are for a linked table, whose `source` is already capped.
 
-        `owners` has each row's person. `one_each` gives one row of each person, an unlisted one if
-        asked, and about how many a person has. `uncapped` gives all rows and their people.
+        `owners` gives each part's people. `one_each` gives one row of each person, an unlisted one
+        if asked, and about how many a person has. `uncapped` gives all rows and their people.
         """
         super().__init__(accountant, noise, unit.max_rows, None)
         self._one_each = one_each
         self._source, capped = unit.capped(source)
-        self._owners = cache(lambda: unit.kept_owners(source) if owners is None else owners)
+        self._owners = owners or cache(partial(unit.kept_owners, source))
         self._remarks = source.value_counts.remarks + capped
         self._counts = ExactCounts(self._source, (), ())
         self._sums = ExactSums()
@@ -422,7 +422,7 @@ class Curator(MarginalCurator):
 def _uncapped(source: Source, column: str) -> tuple[Source, Array]:
     """All rows that have an id, and their people."""
     unit = PrivacyUnit(column, max(source.value_counts.rows, 1))
-    return unit.capped(source)[0], unit.kept_owners(source)
+    return unit.capped(source)[0], np.concatenate(unit.kept_owners(source))
 
 
 def _errors(candidates: Sequence[Candidate], exact: Iterator[Array]) -> Array:

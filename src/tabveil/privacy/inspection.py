@@ -33,8 +33,8 @@ class Inspector:
         """An id in the top table that is shared by some of those whom `person` tells apart."""
         if not (found := [x.name for x in repeated.suspects(self._top, above, [person])]):
             return None
-        owners = links.numbers_of(self._top, (person,))
-        return next((x for x in found if links.spans(self._top, x, owners)), None)
+        top = self._top
+        return next((x for x in found if links.spans(top, x, links.owned_by(top, person))), None)
 
     def shared_id(
         self, linked: Mapping[str, Collection[str]], above: Sign
@@ -47,7 +47,7 @@ class Inspector:
             suspects = repeated.suspects(self._sources[table], above, but)
             found += [(table, x) for x in (*linked[table], *(x.name for x in suspects))]
         lineage = links.of_tree(self._sources, self._keys)[0] if found else {}
-        shared = (x for x in found if links.spans(self._sources[x[0]], x[1], lineage[x[0]].person))
+        shared = ((t, x) for t, x in found if links.spans(self._sources[t], x, lineage[t].parts()))
         return next(shared, None)
 
     def check_sizes(

@@ -5,11 +5,9 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
-import numpy as np
-
 from tabveil.io.read.cells import Cells, Storage, Table, joined, used_texts
 from tabveil.io.read.parts import Part, Stream
-from tabveil.io.read.source import Source, packed
+from tabveil.io.read.source import Source, unpacked
 from tabveil.runtime.arrays import Array
 
 
@@ -21,10 +19,11 @@ class Join(NamedTuple):
     """For each row that is kept, its own in `cells`."""
 
 
-def selected(source: Source, keep: Array, names: Collection[str], joins: Sequence[Join]) -> Source:
-    """The rows that `keep` has."""
-    masks = np.split(keep, np.cumsum(source.value_counts.lengths)[:-1])
-    own = source.keeping([packed(mask) for mask in masks], names)
+def selected(
+    source: Source, masks: Sequence[Array], names: Collection[str], joins: Sequence[Join]
+) -> Source:
+    """As `Source.keeping`, with the `joins`."""
+    own = source.keeping(masks, names)
     if not joins:
         return own
     layout = replace(own.layout, columns=(*own.layout.columns, *(x.storage for x in joins)))
@@ -34,7 +33,7 @@ def selected(source: Source, keep: Array, names: Collection[str], joins: Sequenc
     def parts() -> Iterator[Part]:
         start = 0
         for part, mask in zip(own.stream.parts(), masks, strict=True):
-            rows = slice(start, start := start + int(mask.sum()))
+            rows = slice(start, start := start + int(unpacked(mask).sum()))
             beside = {name: replace(x, index=x.index[rows]) for name, x in above.items()}
             yield _Joined(part, used_texts(Table(layout, beside)), own.layout.names[0])
 

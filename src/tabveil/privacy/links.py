@@ -2,98 +2,128 @@
 
 Whether a row counts depends on its own unit alone. A row that links to a key which two people share
 would depend on both, so such a database is refused.
+
+Rows meet in `Piles`, by a key or by their person. All rows of either lie in one pile, so no result
+depends on the number of piles.
 """
 
-from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, replace
+import itertools
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from tabveil.io.read.cells import Remarks, Table
+from tabveil.io.read.cells import Cells, Remarks, Table
 from tabveil.io.read.keys import Key, Keys, Link, keys_in
-from tabveil.io.read.source import Source
-from tabveil.privacy.unit import found_among, numbered, turns
+from tabveil.io.read.piles import Piles, Stored, store_for
+from tabveil.io.read.source import Source, packed, unpacked
+from tabveil.privacy.unit import turns
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import InputError
 
-_FEW_ROWS, _BLOCK_ROWS = 5, 250_000
-_SHARED, _BLANK = -2, -3
+Frames = Iterable[pl.DataFrame]
+_FEW_ROWS = 5
+_ROW, _KEY, _PERSON = pl.col("row"), pl.col("key"), pl.col("person")
+_LOT = (_KEY.hash() // 2**33).cast(pl.Int32)
 
 
 @dataclass(frozen=True, eq=False)
 class Lineage:
-    """For each row of a table as it was read. Both are -1 for a row that is left out.
+    """Each `row` of a table as it was read has its parent's row in `up`, its top row in `person`,
+    and a hash of that one's key in `lot`. All three are null for a row that is left out."""
 
-    These 8 bytes are all that is kept of a row's keys and links.
-    """
-
-    up: Array
-    """Its parent's row. In the top table, its own."""
-    person: Array
-    """Its top row."""
-    lots: Array
-    """For each top row, a hash of its key."""
-
-    def people_of(self, rows: Array) -> Array:
-        """A negative number is no row, and so no one's."""
-        return np.append(self.person, np.int32(-1))[np.maximum(rows, -1)]
-
-    def sampled(self, subsampling: int) -> Array:
-        """Which rows belong to about one person in `subsampling`."""
-        return np.append((self.lots >> 12) % subsampling == 0, False)[self.person]
-
-    def thinned(self, most: int) -> Array:
-        """Which rows stay if a person keeps `most`. They are at equal steps through the rows."""
-        keep = self.person >= 0
-        totals, places = tallied(self.person, self.lots.size), self.lots.copy()
-        for block in _blocks(keep.size):
-            known = keep[block]
-            people = self.person[block][known]
-            known[known] = (places[people] + most * turns(people)) % totals[people] < most
-            np.add.at(places, people, most)
-        return keep
-
-
-def tallied(owners: Array, size: int) -> Array:
-    """Each owner's rows. -1 is no one."""
-    counts = np.zeros(size + 1, np.int32)
-    np.add.at(counts, owners, np.int32(1))
-    return counts[:-1]
-
-
-def _blocks(rows: int) -> Iterator[slice]:
-    """So that what is worked out on the way takes no memory for each row."""
-    return (slice(start, start + _BLOCK_ROWS) for start in range(0, rows, _BLOCK_ROWS))
-
-
-class _Index(NamedTuple):
-    """A table's rows by one of its keys."""
-
-    keys: pl.Series
-    """Sorted."""
-    rows: Array
-    """For each of them, and last for no key: its one row, or -1, or `_SHARED` by several people."""
+    source: Source
+    _parts: Sequence[Stored[pl.DataFrame]]
 
     @classmethod
-    def of(cls, keys: pl.Series, index: Array, person: Array) -> "_Index":
-        rows, named = np.arange(index.size), (keys != "").to_numpy()[index]
-        found, single = np.full(len(keys) + 1, -1, np.int32), _single(keys, index)
-        found[index[single]] = rows[single]
-        whose = np.where(person < 0, -1 - rows, person)  # An orphan may be anyone's.
-        found[index[shared(np.where(named, index, -1), whose)]] = _SHARED
-        return cls(keys, found)
+    def of(cls, source: Source, frames: Frames) -> "Lineage":
+        """From the rows that are someone's, in any order."""
+        own = (x.select("row", "up", "person", "lot") for x in frames)
+        put = store_for(source.piles()).frame
+        return cls(source, [put(x) for x in _in_parts(source, own)])
 
-    def rows_of(self, source: Source, link: Link) -> Array:
-        _check_readable(source, link.columns)
-        return np.concatenate(list(source.map(partial(self._of_part, link.columns), link.columns)))
+    def parts(self) -> Iterator[pl.DataFrame]:
+        """A frame for each part of the source."""
+        return (read() for read in self._parts)
 
-    def _of_part(self, columns: Key, table: Table) -> Array:
-        cells = keys_in(columns, table)
-        found = self.rows[found_among(cells.texts, self.keys)]
-        return np.where(cells.texts == "", _BLANK, found)[cells.index]
+    def where(self, test: pl.Expr) -> list[Array]:
+        """Each part's `packed` mask."""
+        return [_mask(x.select(test).to_series()) for x in self.parts()]
+
+    def thinned(self, most: int, among: Iterable[Array] | None = None) -> list[Array]:
+        """The masks of the rows that stay if a person keeps `most`, of all or of those `among`."""
+        parts = self.parts() if among is None else map(pl.DataFrame.filter, self.parts(), among)
+        piles = Piles((x.drop("up") for x in parts), _PERSON, self.source.piles())
+        marked = (pl.DataFrame({"row": x["row"], "stays": stays(x, most)}) for x in piles)
+        return [_mask(x["stays"]) for x in _in_parts(self.source, marked)]
+
+    def people(self, masks: Iterable[Array]) -> Iterator[Array]:
+        """For each part, of the rows in its mask."""
+        parts = zip(self.parts(), masks, strict=True)
+        return (x["person"].filter(unpacked(mask)).to_numpy() for x, mask in parts)
+
+    def whole(self, name: str) -> Array:
+        """One of the columns, with -1 for null. It takes memory for each row."""
+        return np.concatenate([x[name].fill_null(-1).to_numpy() for x in self.parts()])
+
+    def sizes(self, edges: Sequence[int]) -> Array:
+        """A histogram of the numbers of rows of the people who have any."""
+        piles = Piles((x.select(_PERSON) for x in self.parts()), _PERSON, self.source.piles())
+        rows = (x.group_by("person").len()["len"].to_numpy() for x in piles)
+        return np.sum([np.histogram(x, [*edges, np.inf])[0] for x in rows], axis=0)
+
+    def varying(self, names: Collection[str]) -> Array:
+        """For each column, the people among whose siblings it varies. Last, those with siblings."""
+        marks = [pl.col(str(i)) for i in range(len(names))]
+        tests = [*(x.min() < x.max() for x in marks), pl.len() > 1]
+        found = np.zeros(len(tests), np.int64)
+        links = (x.select("up", "person") for x in self.parts())
+        parts = map(pl.DataFrame.hstack, links, self.source.map(partial(_marks, names), names))
+        for rows in Piles(parts, _PERSON, self.source.piles(2 * len(names))):
+            families = rows.group_by("up").agg(_PERSON.first(), *tests)
+            people = families.drop("up").group_by("person").agg(pl.all().any())
+            found += people.drop("person").sum().row(0)
+        return found
+
+
+def stays(rows: pl.DataFrame, most: int) -> Array:
+    """Which of some whole people's rows stay if each keeps `most`: those at equal steps."""
+    turn, total = turns(rows["person"].to_numpy())
+    return (rows["lot"].to_numpy() + most * turn) % total < most
+
+
+def is_sampled(subsampling: int) -> pl.Expr:
+    """Whether a row belongs to about one person in `subsampling`."""
+    return pl.col("lot") // 2**12 % subsampling == 0
+
+
+class _Index:
+    """A table's rows by one of its keys."""
+
+    def __init__(self, rows: Frames, piles: int) -> None:
+        """From a lineage's columns, with each row's `key`."""
+        self._piles, put = list[Stored[pl.DataFrame]](), store_for(piles).frame
+        self.single = self.shared = 0
+        """The keys of one row, and those of several people."""
+        whose = pl.coalesce(_PERSON, -1 - _ROW)  # An orphan may be anyone's.
+        for pile in Piles(rows, _KEY, piles):
+            repeats = pile["key"].is_duplicated()
+            single = pile.filter(~repeats).select("key", "person", "lot", up=_ROW, shared=False)
+            others = pile.filter(repeats).group_by("key").agg(shared=whose.n_unique() > 1)
+            self._piles.append(put(pl.concat([single, others.filter("shared")], how="diagonal")))
+            self.single += len(single)
+            self.shared += int(others["shared"].sum())
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        return (read() for read in self._piles)
+
+    def named_by(self, rows: Frames) -> Iterator[pl.DataFrame]:
+        """The `rows` that have a `key`, with the one row that it names as `up`, or null."""
+        for pile, index in zip(Piles(rows, _KEY, len(self._piles)), self, strict=True):
+            yield pile.join(index, "key", "left", suffix="_named")
 
 
 def of_tree(
@@ -101,152 +131,159 @@ def of_tree(
 ) -> tuple[dict[str, Lineage], Remarks]:
     """Parents come before their children. Only the link to the parent says whose a row is."""
     found, remarks = dict[str, Lineage](), Remarks()
-    indexes: dict[tuple[str, Key], _Index] = {}
+    indexes, piles = dict[tuple[str, Key], _Index](), max(sources[x].piles() for x in tree)
     for name, own in tree.items():
-        source, link = sources[name], own.link
-        rows = source.value_counts.rows
+        source, link, rows = sources[name], own.link, sources[name].value_counts.rows
         named = {x.key for keys in tree.values() for x in keys.links if x.table == name}
         owning = [x.link.key for x in tree.values() if x.link and x.parent == name and not link]
-        own = replace(own, primary=own.primary or next(iter(owning), ()))
-        primary = _keys(source, own.primary) if own.primary and (named or not link) else None
-        single = _single(*primary) if primary else np.ones(rows, bool)
-        if link is None:
-            up = np.where(single, np.arange(rows, dtype=np.int32), -1)
-            lots = _lots(primary[0])[primary[1]] if primary else np.zeros(rows, np.int64)
-            found[name] = Lineage(up, up, lots)
-            fate, key = " rows have a blank or repeated key, and were left out.", _said(own.primary)
-            _check(name, ~single, f"have a blank or repeated {key}. Its key must name one row.")
+        primary = own.primary or next(iter(owning), ())
+        if link:
+            found[name] = _linked(name, source, link, indexes[link.table, link.key], remarks)
+        elif primary:
+            keyed = (x.with_columns(person=_ROW, lot=_LOT) for x in _keyed(source, primary))
+            index = indexes[name, primary] = _Index(keyed, piles)
+            found[name] = Lineage.of(source, (x.drop_nulls().with_columns(row="up") for x in index))
+            problem = f"have a blank or repeated {_said(primary)}. Its key must name one row."
+            _check(name, rows - index.single, rows, problem)
         else:
-            up = indexes[link.table, link.key].rows_of(source, link)
-            remarks += _orphans(name, link, up)
-            person = found[link.table].people_of(up)
-            found[name] = Lineage(np.where(person < 0, -1, up), person, found[link.table].lots)
-            fate = " rows have a blank or repeated key. They stay, without any children."
-        remarks[f"{name}: ", fate] = int((~single).sum())
-        for key_columns in named:
-            keys = primary if primary and key_columns == own.primary else _keys(source, key_columns)
-            indexes[name, key_columns] = _Index.of(*keys, found[name].person)
-        for other in (x for x in owning if x != own.primary):
+            people = (x.with_columns(up=_ROW, person=_ROW, lot=0) for x in _numbered(source))
+            found[name] = Lineage.of(source, people)
+        for key in {*named, primary} if named and primary else named:
+            if (name, key) not in indexes:
+                indexes[name, key] = _Index(_keyed(source, key, found[name].parts()), piles)
+        if (name, primary) in indexes:
+            fate = ". They stay, without any children." if link else ", and were left out."
+            lost = rows - indexes[name, primary].single
+            remarks[f"{name}: ", f" rows have a blank or repeated key{fate}"] = lost
+        for other in (x for x in owning if x != primary):
             _check_unshared(name, other, indexes[name, other])
     for name, own in tree.items():
         for link in (x for x in own.lookups if x.table in tree):
-            named_rows = indexes[link.table, link.key].rows_of(sources[name], link)
-            remarks += _strangers(name, link, found, named_rows)
+            remarks += _strangers(name, found[name], link, indexes[link.table, link.key])
     return found, remarks
 
 
 def _check_unshared(name: str, key: Key, index: _Index) -> None:
     """To leave out the repeats of a second key too would let one top row remove two others."""
-    if (index.rows == _SHARED).any():
+    if index.shared:
         raise InputError(
             f"Other tables name the people of {name!r} by {_said(key)}, which repeats there, so "
             "such a person would not be protected. Remove the duplicates."
         )
 
 
-def _orphans(name: str, link: Link, up: Array) -> Remarks:
-    if (up == _SHARED).any():
+def _linked(name: str, source: Source, link: Link, index: _Index, remarks: Remarks) -> Lineage:
+    """Of a lower table. Its orphans are added to the `remarks`."""
+    rows, counts = source.value_counts.rows, Counter[str]()
+
+    def owned(pile: pl.DataFrame) -> pl.DataFrame:
+        counts.update(shared=int(pile["shared"].sum()), linked=pile["up"].count())
+        return pile.drop_nulls("person")
+
+    lineage = Lineage.of(source, map(owned, index.named_by(_keyed(source, link.columns))))
+    if counts["shared"]:
         raise InputError(
             f"Rows of {name!r} link to a {_said(link.key)} that several people have in "
             f"{link.table!r}, so they are no one person's. Give each row there a key of its own: "
             "remove duplicates, or add its person's column to the key."
         )
-    remedy = (
-        f"Check that {_said(link.columns)} holds its key, spelt the same, and that no key repeats."
-    )
-    _check(name, up < 0, f"link to no one row of {link.table!r}. {remedy}")
-    orphans = f" rows link to no one row of {link.table!r}, and were left out."
-    return Remarks({(f"{name}: ", orphans): int((up < 0).sum())})
+    orphans, problem = rows - counts["linked"], f"link to no one row of {link.table!r}"
+    remedy = f"Check that {_said(link.columns)} holds its key, spelt the same, and that no key"
+    _check(name, orphans, rows, f"{problem}. {remedy} repeats.")
+    remarks[f"{name}: ", f" rows {problem}, and were left out."] = orphans
+    return lineage
 
 
-def _strangers(name: str, lookup: Link, found: Mapping[str, Lineage], rows: Array) -> Remarks:
-    """Of a private lookup, only whether it is blank is measured, so its `rows` may be anyone's."""
-    person = found[name].person
-    lost = (person != found[lookup.table].people_of(rows))[(person >= 0) & (rows != _BLANK)]
+def _strangers(name: str, lineage: Lineage, lookup: Link, index: _Index) -> Remarks:
+    """Of a private lookup, only whether it is blank is measured, so it may name anyone's row."""
+    keyed, lost, rows = _keyed(lineage.source, lookup.columns, lineage.parts()), 0, 0
+    for pile in index.named_by(x.select("key", "person").drop_nulls() for x in keyed):
+        lost += int(pile["person"].ne_missing(pile["person_named"]).sum())
+        rows += len(pile)
     problem = f"name no row of their own person's in {lookup.table!r} by {_said(lookup.columns)}"
     remedy = 'Links between people cannot be released: give it type = "drop". If it is no link, '
-    _check(name, lost, f"{problem}. {remedy}declare its type.")
+    _check(name, lost, rows, f"{problem}. {remedy}declare its type.")
     fate = f" rows {problem}. They count as their parent's, and get such a row."
-    return Remarks({(f"{name}: ", fate): int(lost.sum())})
+    return Remarks({(f"{name}: ", fate): lost})
 
 
 def of_long_table(source: Source, person: str) -> tuple[Lineage, Lineage, Remarks]:
     """The people, for each of whom one of their rows stands; and their rows."""
-    keys, index = _keys(source, (person,))
-    named = (keys != "").to_numpy()[index]
-    _check("the table", ~named, f"have no id in {person!r}. Name the column that holds it.")
-    chosen = Lineage(index, np.where(named, index, -1), _lots(keys)).thinned(1)
-    owners, lots = np.full(len(keys), -1, np.int32), _lots(keys)[index]
-    owners[index[chosen]] = np.flatnonzero(chosen)
-    top, up = np.where(chosen, np.arange(index.size, dtype=np.int32), -1), owners[index]
-    remarks = Remarks({("", " rows without an id were left out."): int((~named).sum())})
-    return Lineage(top, top, lots), Lineage(up, up, lots), remarks
+
+    def owned(pile: pl.DataFrame) -> pl.DataFrame:
+        pile = pile.select("row", person=Cells.of(pile["key"]).index, lot=_LOT)
+        chosen = pile.filter(stays(pile, 1)).sort("person")["row"].gather(pile["person"])
+        return pile.with_columns(up=chosen, person=chosen)
+
+    lower = Lineage.of(source, map(owned, Piles(_keyed(source, (person,)), _KEY, source.piles())))
+    top = Lineage.of(source, (x.filter(_ROW == _PERSON) for x in lower.parts()))
+    lost, rows = sum(x["person"].null_count() for x in lower.parts()), source.value_counts.rows
+    _check("the table", lost, rows, f"have no id in {person!r}. Name the column that holds it.")
+    return top, lower, Remarks({("", " rows without an id were left out."): lost})
 
 
-def varying(source: Source, lineage: Lineage, names: Collection[str]) -> Array:
-    """For each column, the people among whose siblings it varies. Last, those with siblings."""
-    parents = int(lineage.up.max(initial=-1)) + 1
-    owners = np.zeros(parents + 1, np.int32)
-    owners[lineage.up] = lineage.person
-    found = []
-    for name in names:
-        least, most = np.full(parents + 1, np.iinfo("u8").max, "u8"), np.zeros(parents + 1, "u8")
-        start = 0
-        for marks in source.map(partial(_marks, name), [name]):
-            up = lineage.up[start : (start := start + marks.size)]
-            np.minimum.at(least, up, marks)
-            np.maximum.at(most, up, marks)
-        found.append((least < most)[:-1])
-    found.append(tallied(lineage.up, parents) > 1)
-    return np.array([np.unique(owners[:-1][x]).size for x in found])
+def owned_by(source: Source, name: str) -> Iterator[pl.DataFrame]:
+    """For each part, its rows' ids in that column as their `person`."""
+    return (x.select(person=_KEY) for x in _keyed(source, (name,)))
 
 
-def shared(ids: Array, owners: Array) -> Array:
-    """Some rows of each id that two owners have. -1 is no id."""
-    one = np.zeros(ids.max(initial=0) + 2, owners.dtype)
-    one[ids] = owners
-    return (one[ids] != owners) & (ids >= 0)
+def spans(source: Source, name: str, owners: Frames) -> bool:
+    """Whether some value of the column has two people. `owners` has each part's `person`."""
+    rows = (
+        x.select("key", "person").drop_nulls().unique() for x in _keyed(source, (name,), owners)
+    )
+    return any(x.unique()["key"].is_duplicated().any() for x in Piles(rows, _KEY, source.piles()))
 
 
-def numbers_of(source: Source, key: Key) -> Array:
-    """A number for each row's key, or -1."""
-    keys, index = numbered(source.map(partial(keys_in, key), key))
-    return np.where((keys == "").to_numpy()[index], -1, index)
+def _numbered(source: Source) -> Iterator[pl.DataFrame]:
+    """Each part's `row` numbers."""
+    start = 0
+    for rows in source.value_counts.lengths:
+        yield pl.select(row=pl.int_range(start, start := start + rows, dtype=pl.Int32))
 
 
-def spans(source: Source, name: str, owners: Array) -> bool:
-    """Whether some value of the column has two owners."""
-    return bool(shared(numbers_of(source, (name,))[owners >= 0], owners[owners >= 0]).any())
+def _in_parts(source: Source, frames: Frames) -> Iterator[pl.DataFrame]:
+    """Some rows in any order, put back into the source's parts. All others are null."""
+    lengths, count = source.value_counts.lengths, source.piles()
+    bounds, each = np.cumsum([0, *lengths]), -(-len(lengths) // count)
+    piles = Piles(frames, pl.lit(bounds[each:-1:each]).search_sorted(_ROW, "right"), count)
+    for first, pile in zip(range(0, len(lengths), each), piles, strict=False):
+        own = bounds[first : first + each + 1]
+        at = np.full(own[-1] - own[0], len(pile), np.uint32)
+        at[pile["row"].to_numpy() - own[0]] = np.arange(len(pile))
+        pile = pile.vstack(pile.clear(1))
+        for start, end in itertools.pairwise(own):
+            rows = np.arange(start, end, dtype=np.int32)
+            yield pile[at[start - own[0] : end - own[0]]].with_columns(row=rows)
 
 
-def _marks(name: str, table: Table) -> Array:
-    return table.cells[name].texts.hash().to_numpy()[table.cells[name].index]
+def _keyed(source: Source, key: Key, parts: Frames | None = None) -> Iterator[pl.DataFrame]:
+    """The `parts`, or else the rows' numbers, with each row's `key`. A blank one is null."""
+    for name in (x.name for x in source.layout.columns if x.name in key and x.family == "opaque"):
+        raise InputError(f"The keys in {name!r} are bytes, lists or records. Make them text.")
+    keys = source.map(partial(_texts, key), key)
+    return (x.with_columns(key=y) for x, y in zip(parts or _numbered(source), keys, strict=True))
 
 
-def _keys(source: Source, key: Key) -> tuple[pl.Series, Array]:
-    _check_readable(source, key)
-    return numbered(source.map(partial(keys_in, key), key))
+def _texts(key: Key, table: Table) -> pl.Series:
+    cells = keys_in(key, table)
+    return cells.texts.replace("", None).gather(cells.index)
 
 
-def _single(keys: pl.Series, index: Array) -> Array:
-    """The rows with a key that no other has."""
-    return ((keys != "").to_numpy() & (np.bincount(index, minlength=len(keys)) == 1))[index]
+def _marks(names: Collection[str], table: Table) -> pl.DataFrame:
+    cells = (table.cells[name] for name in names)
+    return pl.DataFrame({str(i): x.texts.hash().gather(x.index) for i, x in enumerate(cells)})
+
+
+def _mask(tests: pl.Series) -> Array:
+    return packed(tests.fill_null(False).to_numpy())
 
 
 def _said(key: Key) -> str:
     return ", ".join(map(repr, key))
 
 
-def _lots(keys: pl.Series) -> Array:
-    return (keys.hash().to_numpy() >> 33).astype(np.int64)
-
-
-def _check_readable(source: Source, key: Key) -> None:
-    for name in (x.name for x in source.layout.columns if x.name in key and x.family == "opaque"):
-        raise InputError(f"The keys in {name!r} are bytes, lists or records. Make them text.")
-
-
-def _check(name: str, lost: Array, problem: str) -> None:
+def _check(name: str, lost: int, rows: int, problem: str) -> None:
     """Odd rows are left out. For most of a table, that is a mistake in the schema."""
-    if lost.sum() > max(lost.size / 2, _FEW_ROWS):
+    if lost > max(rows / 2, _FEW_ROWS):
         raise InputError(f"Most rows of {name} {problem}")

@@ -33,25 +33,32 @@ def count_rows(
 
 @kernel
 def count_people(
-    a: Array, b: Array, c: Array, offsets: Array, ends: Array, weights: Array, counts: Array
-) -> None:
-    """Each person's rows, whose codes are bytes, add that person's weight."""
-    start = 0
-    for person, end in enumerate(ends):
-        for row in range(np.uint64(start), np.uint64(end)):
-            counts[offsets[0, a[row]] + offsets[1, b[row]] + offsets[2, c[row]]] += weights[person]
-        start = end
+    a: Array, b: Array, c: Array, offsets: Array, firsts: Array, weights: Array, size: int
+) -> Array:
+    """Each row adds its person's weight."""
+    counts, person = np.zeros(size, np.int64), -1
+    for row in range(firsts.size):
+        person += firsts[row]
+        cell = offsets[0, a[row]] + offsets[1, b[row]] + offsets[2, c[row]]
+        counts[cell] += weights[U(person)]
+    return counts
 
 
 @kernel
-def squares(cells: Array, ends: Array, size: int) -> Array:
-    """Each person's squared length."""
-    tally, squares, start = np.zeros(size, np.int64), np.zeros(ends.size, np.int64), 0
-    for person, end in enumerate(ends):
-        for row in range(start, end):
-            squares[person] += 2 * tally[cells[row]] + 1
-            tally[cells[row]] += 1
-        for row in range(start, end):
-            tally[cells[row]] = 0
-        start = end
-    return squares
+def squared_lengths(
+    a: Array, b: Array, c: Array, offsets: Array, firsts: Array, size: int
+) -> Array:
+    """Of each person's counts. One more row in a cell that has n adds 2n + 1.
+
+    A tally counts on from its last person's number times 2³², so that none needs clearing.
+    """
+    tallies, squares = np.zeros(size, np.int64), np.zeros(firsts.size, np.int64)
+    person, square = -1, 0
+    for row in range(firsts.size):
+        person += firsts[row]
+        cell = offsets[0, a[row]] + offsets[1, b[row]] + offsets[2, c[row]]
+        earlier = max(tallies[cell] - (person << 32), 0)
+        tallies[cell] = (person << 32) + earlier + 1
+        square = square * (firsts[row] == 0) + 2 * earlier + 1
+        squares[U(person)] = square
+    return squares[: person + 1]

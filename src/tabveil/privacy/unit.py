@@ -49,9 +49,12 @@ class PrivacyUnit:
         others = [name for name in source.layout.names if name != self.column]
         return source.keeping(masks, others), remarks
 
-    def kept_owners(self, source: Source) -> Array:
-        names = [str(self.column)]
-        return numbered(source.keeping(self._masks(source)[0], names).map(self.ids, names))[1]
+    def kept_owners(self, source: Source) -> list[Array]:
+        """For each part, a number from 0 up for the person of each row that is kept."""
+        own = [str(self.column)]
+        held = list(source.keeping(self._masks(source)[0], own).map(self.ids, own))
+        names = pl.concat(ids.texts.alias("") for ids in held).unique().sort().rechunk()
+        return [found_among(ids.texts, names).astype(np.int32)[ids.index] for ids in held]
 
     def _masks(self, source: Source) -> tuple[list[Array], Remarks]:
         assert self.column is not None
@@ -63,7 +66,7 @@ class PrivacyUnit:
             known = (ids.texts != "").to_numpy()[ids.index]
             owners = found_among(ids.texts, names)[ids.index]
             keep, owners = owners < 0, owners[owners >= 0]
-            keep[~keep] = (places[owners] + cap * turns(owners)) % totals[owners] < cap
+            keep[~keep] = (places[owners] + cap * turns(owners)[0]) % totals[owners] < cap
             np.add.at(places, owners, cap)
             remarks.update({_OVER: int((known & ~keep).sum()), _NAMELESS: int((~known).sum())})
             masks.append(packed(keep & known))
@@ -82,14 +85,6 @@ def _over_the_cap(parts: Iterable[Cells], cap: int) -> tuple[pl.Series, Array]:
     return over["id"], over["rows"].to_numpy()
 
 
-def numbered(parts: Iterable[Cells]) -> tuple[pl.Series, Array]:
-    """The sorted ids of all parts, and each row's place among them."""
-    held = list(parts)
-    names = pl.concat(ids.texts.alias("") for ids in held).unique().sort().rechunk()
-    places = (found_among(ids.texts, names).astype(np.int32)[ids.index] for ids in held)
-    return names, np.concatenate(list(places))
-
-
 def found_among(texts: pl.Series, names: pl.Series) -> Array:
     """Where each text stands among the sorted `names`, or -1."""
     if names.is_empty():
@@ -98,8 +93,11 @@ def found_among(texts: pl.Series, names: pl.Series) -> Array:
     return np.where((names.gather(at) == texts).to_numpy(), at.cast(pl.Int64).to_numpy(), -1)
 
 
-def turns(owners: Array) -> Array:
-    """How many earlier rows have the same owner."""
-    order, earlier = np.argsort(owners, kind="stable"), np.empty(owners.size, np.int64)
-    earlier[order] = np.arange(owners.size) - np.searchsorted(owners[order], owners[order])
-    return earlier
+def turns(owners: Array) -> tuple[Array, Array]:
+    """For each row, how many earlier rows have the same owner, and how many rows in all."""
+    order, found = np.argsort(owners, kind="stable"), np.empty((2, owners.size), np.int64)
+    starts = np.flatnonzero(np.append(True, np.diff(owners[order]) != 0))
+    sizes = np.diff(starts, append=owners.size)
+    found[0, order] = np.arange(owners.size) - starts.repeat(sizes)
+    found[1, order] = sizes.repeat(sizes)
+    return found[0], found[1]

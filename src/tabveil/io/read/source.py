@@ -102,6 +102,10 @@ class Source:
             yield result
         report("Passing over the rows", 1)
 
+    def piles(self, width: int = 0) -> int:
+        """How many `Piles` its rows need, with so many columns. A held table's stay in memory."""
+        return 1 if self.table else self.value_counts.rows // limits.part_rows(width) + 1
+
     def tables(self) -> Iterator[Table]:
         return self.map(lambda table: table)
 

@@ -4,11 +4,10 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from tabveil.columns.schema import MOST_ROWS
-from tabveil.measurements.queries import View
 from tabveil.measurements.significance import SURE, threshold
 from tabveil.privacy.linked import LinkedCurator
 from tabveil.synth.budget import COUNTS, Extent, for_an_extent
-from tabveil.synth.linked import offers, scales
+from tabveil.synth.linked import scales
 
 _UNSURE_PEOPLE = 1000
 _ENOUGH_ROWS, _ENOUGH_PEOPLE = 1_000_000, 10_000
@@ -26,11 +25,8 @@ def measured_extents(
     for name in lower:
         parent, cap = tables[name]
         limit = limits[name] = min(limits[str(parent)] * (cap or MOST_ROWS), MOST_ROWS)
-        part = curator.accountant.part(for_an_extent(people, rho, len(lower)))
         edges = scales.doubling(limit)
-        window = curator.window(top, [offers.binned("count", edges.tolist(), name)], 1, part)
-        whole = View.whole(0, edges.size)
-        noisy = window.marginal((whole,), part.rho_left, "numbers of rows")
+        noisy = curator.sizes(name, edges.tolist(), for_an_extent(people, rho, len(lower)))
         found[name] = Extent.of(scales.believed(edges, limit, noisy), rho, limit)
     return found
 
