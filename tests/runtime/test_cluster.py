@@ -20,7 +20,7 @@ from support.shell import command
 from tabveil import TabveilError, TabveilWarning
 from tabveil.io.read.blocks import Chunk, FileSpan
 from tabveil.io.read.source import open_source
-from tabveil.privacy import contributions, counts
+from tabveil.privacy import contributions, counts, tallies
 from tabveil.runtime import cluster
 from tabveil.synth.run.synthesis import run
 
@@ -54,7 +54,7 @@ def test_the_counts_equal_the_local_ones(client, path, options, monkeypatch):
     else:
         visits().drop("id", "age").write_parquet(path)
     local = exact_answers(path, **options)
-    monkeypatch.setattr(counts.exact, "_count", lambda *_: pytest.fail("the driver counted"))
+    monkeypatch.setattr(tallies, "count_rows", lambda *_: pytest.fail("the driver counted"))
     assert exact_answers(path, cluster=client, **options) == local
     capped = visits()["id"].value_counts()["count"].clip(0, options.get("max_rows")).sum()
     assert local[0][0] == [capped]
