@@ -158,6 +158,26 @@ def test_a_large_database_is_sampled_by_person_and_an_empty_table_is_poor(monkey
     assert (hollow["figures"]["tv2"], hollow["verdict"]["links"]) == (None, "poor")
 
 
+@pytest.mark.usefixtures("rough_fits")
+@pytest.mark.parametrize("is_long", [False, True])
+def test_when_even_the_keys_are_sampled_a_copy_still_leaks_and_no_link_is_vouched_for(
+    is_long, monkeypatch
+):
+    monkeypatch.setattr(limits, "AUDITED_KEYS", 1800)
+    monkeypatch.setattr(limits, "AUDITED_ROWS", 1600)
+    real, copy = (long_table(x) if is_long else x for x in (REAL, renumbered(REAL)))
+    options = {"person": "id", "order": "day"} if is_long else {"schema": NARROW}
+    audit = tabveil.audit(real, copy, limits={"max": {"broken_links": 0}}, **options)
+    (found,) = by_name(audit).values()
+    assert (found["verdict"]["risk"], audit.missed) == ("leak", ["broken_links"])
+    assert found["links"]["people"] == pytest.approx(670, rel=0.1)
+    assert found["links"]["spreads"][0]["means"] == pytest.approx([3.1, 3.1], abs=0.6)
+    assert "Keys and links were checked for a random" in findings(found, "unknown")
+    assert "% of its roughly" in findings(found, "warn")
+    with pytest.raises(TabveilError, match="people are in both"):
+        tabveil.audit(real, copy, holdout=real, **options)
+
+
 @pytest.mark.parametrize(
     ("release", "options", "message"),
     [

@@ -48,8 +48,8 @@ def test_rows_of_no_clear_owner_are_counted_and_kept_for_training():
     with pytest.warns(TabveilWarning) as caught:
         train, held = tabveil.split(tables, 0.999, schema=LINKS, seed=0)
     said = " ".join(str(x.message) for x in caught)
-    assert "1 rows of 'patients' have no 'id'. 2 rows of 'patients' share" in said
-    assert "2 rows of 'visits' link to no row of 'patients'" in said
+    assert "3 rows of 'patients' have a blank or repeated 'id'" in said
+    assert "2 rows of 'visits' link by 'patient_id' to no one parent" in said
     assert "in neither part" in said and "'doctors'" in said
     assert train["patients"]["id"].to_list() == [None, 1, 1, 2, 3]
     assert (train["labs"]["visit_id"].to_list(), held["labs"]["visit_id"].to_list()) == (

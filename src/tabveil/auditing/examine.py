@@ -13,6 +13,7 @@ from msgspec import structs
 from tabveil import __version__
 from tabveil.auditing import figures, models
 from tabveil.auditing.ceilings import check_limits, load_limits
+from tabveil.auditing.figures import percent
 from tabveil.auditing.linked.people import People
 from tabveil.auditing.options import ONLY, AuditOptions
 from tabveil.auditing.profiles import profiles
@@ -140,6 +141,10 @@ def _whole(
         missed = figures.OF_ALL_ROWS if links or side.share < 1 else figures.OF_COPIES
         if not options.paired:
             unseen |= dict.fromkeys(missed, f"A sample of the {unit} may understate it.")
+    if side.checked < 1:
+        text = f"Keys and links were checked for a random {percent(side.checked)} of its people."
+        linking.append(Finding("unknown", "context", text, "joining rows to their people"))
+        unseen |= dict.fromkeys(["broken_links", "repeated_keys"], text)
     values = {name: None if name in unseen else value for name, value in values.items()}
     if options.tree:
         of_rows = [*of_tables(parts, bool(persons and persons.membership))]

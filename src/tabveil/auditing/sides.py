@@ -1,29 +1,30 @@
 """Read the sides of an audit: the real data, the holdout and each release.
 
-A large table gives a sample of its rows. Linked tables and histories give a sample of their people,
-with all their rows.
+Of large data it holds a sample: of a table's rows, or of the people of linked tables or histories.
+Their keys are checked first, on a larger sample.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from tabveil.auditing.figures import percent
-from tabveil.auditing.options import ONLY, SEED, AuditOptions, stream
-from tabveil.auditing.rows import everyone
+from tabveil.auditing.options import ONLY, SEED, AuditOptions
 from tabveil.columns.tree import Tree
-from tabveil.io.read.cells import Table, joined, remark_lines, used_texts
+from tabveil.io.read.cells import Table, remark_lines
 from tabveil.io.read.database import open_database, places_of
 from tabveil.io.read.dialect import Dialect
 from tabveil.io.read.header import Expected
+from tabveil.io.read.keys import Keys, Link
 from tabveil.io.read.source import Source
 from tabveil.io.read.sql.address import Address, address_of
 from tabveil.noiseless import links as linking
 from tabveil.noiseless.links import BLANK
-from tabveil.noiseless.reading import read_sample, read_source
+from tabveil.noiseless.reading import open_tables, read_source, whole
+from tabveil.noiseless.sampling import Subsample, subsample
 from tabveil.privacy.inspection import Inspector
 from tabveil.privacy.unit import PrivacyUnit
 from tabveil.runtime import limits
@@ -38,37 +39,38 @@ OVERLAP = (
 )
 
 
-class FaultCount(NamedTuple):
-    faulty: int
-    rows: int
-
-
 @dataclass(frozen=True, eq=False)
 class Side:
     name: str
     tables: Mapping[str, Table]
     owners: Mapping[str, Array]
     """For each row, a number for its person, or -1."""
+    parents: Mapping[str, Array]
+    """For each row, the parent's row or -1."""
     ids: Array
-    """The hashed keys of its people."""
+    """The hashed keys of the people whose keys were checked."""
     size: int
     """Before sampling: the rows of one table, or the people of linked tables or histories."""
     share: float
+    """Of those, in `tables`."""
     sample: str
-    """What the tables are, in words, if `share` is under 1."""
-    faults: Mapping[tuple[str, str, str], FaultCount] = field(default_factory=dict)
-    """By table, column and kind. They are counted on all the rows."""
-    parents: Mapping[str, Array] = field(default_factory=dict)
-    """For each row, the parent's row or -1."""
+    """That in words."""
+    checked: float = 1.0
+    """The share of the people whose keys were checked."""
+    faults: linking.Faults = field(default_factory=dict)
     others: Sequence[str] = ()
     """Its tables that are not in the tree."""
 
     def people_of(self, table: str) -> Array:
         """`owners`, with a row that is nobody's as a person of its own."""
-        owners = self.owners[table].astype(np.int32, copy=False)
-        if not (nobody := owners < 0).any():
-            return owners
-        return np.where(nobody, owners.max() + np.cumsum(nobody, dtype=np.int32), owners)
+        return apart(self.owners[table].astype(np.int32, copy=False))
+
+
+def apart(groups: Array) -> Array:
+    """With a new group for each row that has none."""
+    if not (alone := groups < 0).any():
+        return groups
+    return np.where(alone, groups.max() + np.cumsum(alone, dtype=np.int32), groups)
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,98 +135,107 @@ def _side(
 ) -> Side:
     if options.tree:
         return _database(name, data, options, options.tree, is_real=real is None)
-    names = real.tables[ONLY].layout.names if real else options.schema.columns
-    if options.order:
-        return _histories(name, data, options, names)
-    share = real.share if real and is_release and options.paired else None
-    categories, person = options.schema.categories, options.person
-    sample = read_sample(
-        data,
-        options.dialect,
-        names,
-        limits.AUDITED_CELLS,
-        SEED,
-        share,
-        categories,
-        limits.AUDITED_ROWS,
+    names, person = (
+        real.tables[ONLY].layout.names if real else options.schema.columns,
+        options.person,
     )
-    table = sample.table
-    _check_rows(name, table.rows)
-    _remark(name, sample.source)
-    if sample.share < 1:
-        warn(f"{name}: It is large, so the audit uses {sample.note}.")
-    ids, owners = np.zeros(0, np.uint64), everyone(table.rows)
+    expected = Expected(names, person if options.order else None, options.schema.categories)
+    source = read_source(data, options.dialect, expected, limits.AUDITED_CELLS)
+    if not (rows := source.value_counts.rows):
+        raise InputError(f"{name} has no rows. Check that it is the right table.")
+    _remark(name, [source])
+    if options.order:
+        return _histories(name, source, str(person), options.order)
+    is_paired = is_release and options.paired  # With one share and seed, the rows stay aligned.
+    share = real.share if real and is_paired else _share([source], limits.AUDITED_ROWS)
+    table = _narrowed(subsample({ONLY: source}, {ONLY: Keys()}, share, SEED).table(ONLY))
+    note = f"a random sample of {table.rows:,} of its {rows:,} rows"
+    if share < 1:
+        warn(f"{name}: It is large, so the audit uses {note}.")
+    ids, owners = np.zeros(0, np.uint64), np.arange(table.rows, dtype=np.int32)
     if person is not None and (person in table.cells or not is_release):
         ids, owners = _numbered(linking.hashed(PrivacyUnit(person).ids(table, name)))
-    return Side(
-        name, {ONLY: _narrowed(table)}, {ONLY: owners}, ids, sample.rows, sample.share, sample.note
-    )
+    return Side(name, {ONLY: table}, {ONLY: owners}, {}, ids, rows, share, note)
 
 
-def _histories(name: str, data: Any, options: AuditOptions, names: Collection[str]) -> Side:
-    person = str(options.person)
-    expected = Expected(names, person, options.schema.categories)
-    source = read_source(data, options.dialect, expected, limits.AUDITED_CELLS)
-    for flag, column in (("--person", person), ("--order", str(options.order))):
+def _histories(name: str, source: Source, person: str, order: str) -> Side:
+    for flag, column in (("--person", person), ("--order", order)):
         if column not in source.layout.names:
             hint = suggest(column, source.layout.names)
             raise SettingError(f"{name} has no column {column!r} for {flag}. {hint}", flag[2:])
-    _check_rows(name, source.value_counts.rows)
-    ids, owners = _numbered(linking.key_hashes(source, (person,)))
-    share, note, kept = _sample([source], {ONLY: owners}, ids.size, ids.size)
-    faults = {(ONLY, person, "link"): FaultCount(int((owners < 0).sum()), owners.size)}
-    tables = {ONLY: _rows(name, source, kept[ONLY])}
-    return Side(name, tables, {ONLY: owners[kept[ONLY]]}, ids, ids.size, share, note, faults)
+    checked, held = _samples({ONLY: source}, {ONLY: Keys(link=Link((person,), "people"))})
+    ids, owners = _numbered(linking.key_hashes(checked.sources[ONLY], (person,)))
+    faults = {(ONLY, person, "link"): (int((owners < 0).sum()), owners.size)}
+    table = _narrowed(held.table(ONLY))
+    if held.share < checked.share:
+        owners = _numbered(linking.hashed(table.cells[person]))[1]
+    sizes = _sizes(round(ids.size / checked.share), held, checked)
+    return Side(name, {ONLY: table}, {ONLY: owners}, {}, ids, *sizes, faults)
 
 
 def _database(name: str, data: Any, options: AuditOptions, tree: Tree, is_real: bool) -> Side:
-    database, most_cells = open_database(data), limits.AUDITED_CELLS // 4
+    database = open_database(data)
     for table in (table for table in tree.written if table not in database.data):
         raise InputError(f"{name} has no table {table!r}. {suggest(table, database.data)}")
-    known = [*tree.tables, *(table for table in tree.public if table in database.data)]
     try:
-        sources = {
-            x: linking.open_table(database, tree, x, options.dialect, most_cells) for x in known
-        }
+        most_cells = limits.AUDITED_CELLS // max(len(database.data), 4)
+        tree, opened = open_tables(database, tree, options.dialect, most_cells)
     except TabveilError as error:
         raise error.within(name) from None
-    tree = tree.with_repeated_keys({table: x.layout.names for table, x in sources.items()})
+    _remark(name, [opened[x] for x in tree.written])
+    checked, held = _samples({x: opened[x] for x in tree.written}, tree.keys)
+    sources = linking.with_top(tree, {**opened, **checked.sources})
     if is_real:
         from tabveil.synth.unit import check_tree  # It needs OpenDP, and one table does not.
 
         check_tree(tree, Inspector(sources, tree.keys), options.said)
     links = linking.links_of(tree, sources)
-    top, owners = links[tree.top], {table: x.owners for table, x in links.items()}
-    ids = top.keys[top.owners >= 0]
-    share, note, kept = _sample([sources[x] for x in links], owners, top.keys.size, ids.size)
-    faults, parents, places = dict(_faults(tree, links, sources)), {}, {}
-    for table, own in links.items():
-        parents[table], owners[table] = own.parents[kept[table]], own.owners[kept[table]]
-        places[table] = np.flatnonzero(kept[table])
-    del links, top, own  # They have every row, and the rows are read next.
-
-    def among(table: str, rows: Array) -> Array:
-        """Their places in the sample, or -1."""
-        at = np.searchsorted(places[table], rows).astype(np.int32)
-        return np.where(np.append(places[table], -2)[at] == rows, at, -1)
-
+    ids = links[tree.top].keys[links[tree.top].owners >= 0]
+    faults = linking.faults(tree, links, sources)
+    if held.share < checked.share:
+        links.clear()  # It has more rows than the sample, which is read next.
+    sources = linking.with_top(tree, {x: Source.of(held.table(x)) for x in tree.written})
+    links = links or linking.links_of(tree, sources)
+    is_counted = checked.share < 1 and tree.top in opened
+    size = opened[tree.top].value_counts.rows if is_counted else round(ids.size / checked.share)
     return Side(
         name,
-        {table: _rows(name, sources[table], rows) for table, rows in kept.items()},
-        {table: among(tree.top, rows) for table, rows in owners.items()},
+        {x: _narrowed(whole(sources[x])) for x in tree.tables},
+        {x: own.owners for x, own in links.items()},
+        {x: own.parents for x, own in links.items()},
         ids,
-        ids.size,
-        share,
-        note,
+        *_sizes(size, held, checked),
         faults,
-        {x: among(y.parent or x, parents[x]) for x, y in tree.tables.items()},
         [table for table in database.data if table not in (*tree.written, *tree.public)],
     )
 
 
-def _check_rows(name: str, rows: int) -> None:
-    if not rows:
-        raise InputError(f"{name} has no rows. Check that it is the right table.")
+def _samples(
+    sources: Mapping[str, Source], keys: Mapping[str, Keys]
+) -> tuple[Subsample, Subsample]:
+    """The people whose keys are checked, and those of them whose rows are held."""
+    rows = max(sum(x.value_counts.rows for x in sources.values()), 1)
+    checked = subsample(sources, keys, limits.AUDITED_KEYS / rows, SEED)
+    share = _share([*sources.values()], limits.AUDITED_ROWS / 2)
+    held = subsample(checked.sources, keys, share / checked.share, SEED + 1)
+    return checked, replace(held, share=held.share * checked.share)
+
+
+def _share(sources: Sequence[Source], most_rows: float) -> float:
+    """That fits in memory. A sample is put together from parts, so it has room for fewer cells."""
+    bulk, rows = np.sum([(x.value_counts.bulk, x.value_counts.rows) for x in sources], 0).tolist()
+    cells = min(limits.AUDITED_CELLS, limits.HELD_CELLS) if bulk > limits.AUDITED_CELLS else bulk
+    return min(cells / bulk, most_rows / rows, 1.0) if rows else 1.0
+
+
+def _sizes(people: int, held: Subsample, checked: Subsample) -> tuple[int, float, str, float]:
+    count = f"{people:,}" if checked.share == 1 else f"roughly {people:,}"
+    return (
+        people,
+        held.share,
+        f"a random {percent(held.share)} of its {count} people",
+        checked.share,
+    )
 
 
 def _numbered(hashes: Array) -> tuple[Array, Array]:
@@ -237,36 +248,9 @@ def _numbered(hashes: Array) -> tuple[Array, Array]:
     return ids, linking.rows_with(hashes, ids)
 
 
-def _sample(
-    sources: Sequence[Source], owners: Mapping[str, Array], numbers: int, people: int
-) -> tuple[float, str, dict[str, Array]]:
-    """The share of the people that fits, that in words, and each table's rows of such a sample.
-
-    `owners` are below `numbers`. A row that is nobody's is drawn on its own.
-    """
-    bulk, rows = np.sum([(x.value_counts.bulk, x.value_counts.rows) for x in sources], 0).tolist()
-    share = min(limits.AUDITED_CELLS / max(bulk, 1), limits.AUDITED_ROWS / max(2 * rows, 1), 1.0)
-    rng = stream(8)
-    chosen = np.append(rng.random(numbers) < share, False)
-    kept = {table: chosen[own] for table, own in owners.items()}
-    for table, own in owners.items():
-        kept[table][own < 0] = rng.random(np.count_nonzero(own < 0)) < share
-    return share, f"a random {percent(share)} of its {people:,} people", kept
-
-
-def _remark(name: str, source: Source) -> None:
-    for remark in remark_lines(source.value_counts.remarks):
+def _remark(name: str, sources: Sequence[Source]) -> None:
+    for remark in (x for source in sources for x in remark_lines(source.value_counts.remarks)):
         warn(f"{name}: {remark}")
-
-
-def _rows(name: str, source: Source, kept: Array) -> Table:
-    _remark(name, source)
-    if source.table is not None and kept.all():
-        return _narrowed(source.table)
-    parts, start = [], 0
-    for part in source.tables():
-        parts.append(used_texts(part.keep(kept[start : (start := start + part.rows)])))
-    return _narrowed(replace(joined(parts), layout=source.layout))
 
 
 def _narrowed(table: Table) -> Table:
@@ -276,25 +260,3 @@ def _narrowed(table: Table) -> Table:
         for name, x in table.cells.items()
     }
     return replace(table, cells=cells)
-
-
-def _faults(
-    tree: Tree, links: Mapping[str, linking.TableLinks], sources: Mapping[str, Source]
-) -> Iterator[tuple[tuple[str, str, str], FaultCount]]:
-    """A lookup may be blank. One of a private table must name a row of the same person."""
-    for name, spec in tree.tables.items():
-        own, keys, rows = links[name], spec.keys, links[name].keys.size
-        if keys.primary and not spec.drop:
-            faulty = int((own.repeated | (own.keys == BLANK)).sum())
-            yield (name, ", ".join(keys.primary), "key"), FaultCount(faulty, rows)
-        if keys.link:
-            yield (name, ", ".join(keys.inherited), "link"), FaultCount(own.orphans, rows)
-        for link in (x for x in keys.lookups if x.table in sources):
-            held = linking.key_hashes(sources[name], link.columns)
-            named = linking.key_hashes(sources[link.table], link.key)
-            found = np.isin(held, named)
-            if link.table in links:
-                owners = np.append(links[link.table].owners, -1)[linking.rows_with(held, named)]
-                found &= (owners == own.owners) | (own.owners < 0)
-            faulty = int((~found & (held != BLANK)).sum())
-            yield (name, ", ".join(link.columns), "lookup"), FaultCount(faulty, rows)

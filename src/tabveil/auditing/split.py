@@ -27,8 +27,8 @@ from tabveil.io.read.database import Database
 from tabveil.io.read.definition import Constraint, Definition, SqlColumn
 from tabveil.io.read.dialect import Dialect
 from tabveil.io.read.source import Source, packed, unpacked
-from tabveil.noiseless.links import BLANK, TableLinks, faults, links_of, open_table
-from tabveil.noiseless.reading import whole
+from tabveil.noiseless.links import BLANK, TableLinks, faults, links_of, with_top
+from tabveil.noiseless.reading import open_tables, whole
 from tabveil.privacy.inspection import Inspector
 from tabveil.privacy.unit import PrivacyUnit
 from tabveil.runtime import limits
@@ -186,10 +186,9 @@ def of_database(
     """A top row goes with all its descendants, and a public table to both parts."""
     from tabveil.synth.unit import check_tree  # It needs OpenDP, and one table does not.
 
-    names = [*tree.tables, *tree.public]
-    sources = {name: open_table(database, tree, name, dialect, limits.CELLS) for name in names}
+    tree, opened = open_tables(database, tree, dialect, limits.CELLS)
+    sources = with_top(tree, opened)
     tables = {name: whole(source) for name, source in sources.items()}
-    tree = tree.with_repeated_keys({name: x.layout.names for name, x in sources.items()})
     check_tree(tree, Inspector(sources, tree.keys), said)
     links = links_of(tree, sources)
     people = _separable(tree, links)
@@ -209,7 +208,7 @@ def of_database(
         types: Any = "sql" if table.layout.definition else "parquet" if is_parquet else None
         return _Selection(data, Source.of(table), types, [packed(rows)])
 
-    names = [name for name in names if name in database.catalogue.tables]
+    names = [name for name in tables if name in database.catalogue.tables]
     return [
         SplitPart({name: selected(name, is_holdout) for name in names}, tree, database.suffixes)
         for is_holdout in (False, True)
@@ -277,7 +276,13 @@ def _remarks(
 ) -> Iterator[str]:
     for name, table in tables.items():
         yield from (f"In {name!r}: {line}" for line in remark_lines(table.remarks))
-    if found := " ".join(faults(tree, links)):
+    texts = {"key": "have a blank or repeated {}", "link": "link by {} to no one parent"}
+    counts = faults(tree, links, {}).items()
+    if found := " ".join(
+        f"{count:,} rows of {name!r} {texts[kind].format(repr(key))}."
+        for (name, key, kind), (count, _) in counts
+        if count
+    ):
         yield f"{found} Rows that are not clearly one person's are never held out."
     if others := [name for name in database.catalogue.tables if name not in tables]:
         yield (

@@ -1,16 +1,17 @@
 """Tables for work that adds no noise: whole, or a random sample of their rows, in order."""
 
-import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
-from tabveil.io.read.cells import Storage, Table, joined, used_texts
+from tabveil.columns.tree import Tree
+from tabveil.io.read.cells import Storage, Table
+from tabveil.io.read.database import Database
 from tabveil.io.read.dialect import Dialect
 from tabveil.io.read.header import NOTHING, Expected
-from tabveil.io.read.source import Source, open_source, packed
+from tabveil.io.read.keys import Keys
+from tabveil.io.read.source import Source, open_source
+from tabveil.noiseless.sampling import subsample
 from tabveil.runtime import limits
 from tabveil.runtime.errors import LimitError, about_file
 
@@ -39,22 +40,14 @@ def read_sample(
     declared: Collection[str],
     most_cells: int,
     seed: int,
-    share: float | None = None,
     categories: Collection[str] = (),
-    most_rows: float = math.inf,
 ) -> Sample:
-    """A table of over `most_cells` or `most_rows` gives a sample of at most `HELD_CELLS`.
-
-    With one `seed` and `share`, two tables give the rows in the same places.
-    """
+    """A table of over `most_cells` gives a sample of so many."""
     source = read_source(data, dialect, Expected(declared, None, categories), most_cells)
-    if share is None:
-        cells, counts = min(most_cells, limits.HELD_CELLS), source.value_counts
-        share = 1.0 if source.table is not None else cells / max(counts.bulk, 1)
-        share = min(share, most_rows / max(counts.rows, 1))
-    if source.table is not None and share >= 1:
+    if source.table is not None:
         return Sample(source, source.table)
-    return Sample(source, sampled(source, share, seed, source.layout.names), min(share, 1.0))
+    share = min(most_cells / max(source.value_counts.bulk, 1), 1.0)
+    return Sample(source, sampled(source, share, seed, source.layout.names), share)
 
 
 @about_file
@@ -68,9 +61,20 @@ def read_source(
 
 def sampled(source: Source, share: float, seed: int, names: Collection[str]) -> Table:
     """These columns, of each row with a chance of `share`."""
-    rng, counts = np.random.default_rng(seed), source.value_counts
-    kept = source.keeping([packed(rng.random(rows) < share) for rows in counts.lengths], names)
-    return replace(joined(list(kept.map(used_texts))), layout=kept.layout, remarks=counts.remarks)
+    rows = subsample({"": source}, {"": Keys()}, share, seed, names).table("")
+    return replace(rows, remarks=source.value_counts.remarks)
+
+
+def open_tables(
+    database: Database, tree: Tree, dialect: Dialect | None, most_cells: int
+) -> tuple[Tree, dict[str, Source]]:
+    """The tree with the keys that the headers show; and its tables that are not dropped."""
+    sources = {}
+    for name in (*tree.written, *(x for x in tree.public if x in database.data)):
+        source = database.source(name, dialect, tree.expected(name), most_cells=most_cells)
+        tree.check_header(name, source.layout.names)
+        sources[name] = with_shown_decimal(source)
+    return tree.with_repeated_keys({name: x.layout.names for name, x in sources.items()}), sources
 
 
 def whole(source: Source) -> Table:

@@ -22,6 +22,8 @@ HELD_CELLS = 12_000_000
 """A larger file is read in parts, as often as is needed."""
 AUDITED_CELLS, AUDITED_ROWS = 24_000_000, 3_000_000
 """Of a larger file, an audit takes a sample. Of linked tables, a row counts twice."""
+AUDITED_KEYS = 12_000_000
+"""Rows of linked tables. Past it, their keys too are checked on a sample of the people."""
 PILE_CELLS = 12_000_000
 """Of the rows that are shuffled together."""
 PART_CELLS = 6_000_000

@@ -19,7 +19,7 @@ from tabveil.auditing.linked.family import (
 from tabveil.auditing.options import ONLY, stream
 from tabveil.auditing.results import Constant, KeyFault, Links, Risk
 from tabveil.auditing.rows import Points
-from tabveil.auditing.sides import FaultCount, Side, Sides
+from tabveil.auditing.sides import Side, Sides
 from tabveil.auditing.study import AuditTables, order_of
 from tabveil.noiseless.intervals import ENOUGH
 
@@ -148,5 +148,5 @@ def _with_top(histories: Generation, fixed: Collection[str]) -> dict[str, Genera
 
 def _faults(real: Side, release: Side) -> Iterator[KeyFault]:
     for place, (faulty, rows) in release.faults.items():
-        truth, of = real.faults.get(place, FaultCount(0, 0))
+        truth, of = real.faults.get(place, (0, 0))
         yield KeyFault(*place, truth, truth / max(of, 1), faulty, faulty / max(rows, 1))
