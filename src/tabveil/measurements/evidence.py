@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tabveil.measurements.embedding import Embedding
-from tabveil.measurements.queries import Clique, Domain, Query, cells_of
+from tabveil.measurements.queries import Clique, Domain, Query, View, cells_of, merge_cells
 from tabveil.runtime.arrays import Array
 
 
@@ -50,6 +50,15 @@ class StructuralZeros:
         """Real rows may break a rule. Where many do, forcing it would bend the other columns."""
         return bool(shares[self.cells].sum() < 0.25)  # A judgement.
 
+    def merged(self) -> "StructuralZeros":
+        """Codes that are ruled out in the same places share a cell. A rectangle is then one."""
+        views = []
+        for axis, view in enumerate(self.query):
+            slices = np.moveaxis(self.cells, axis, 0).reshape(view.size, -1)
+            labels = np.unique(np.packbits(slices, axis=1), axis=0, return_inverse=True)[1]
+            views.append(View.merging(view.column, labels.ravel()))
+        return StructuralZeros(tuple(views), merge_cells(self.cells, tuple(views)) > 0)
+
 
 @dataclass(frozen=True, eq=False)
 class PriorMixture:
@@ -79,6 +88,8 @@ class Evidence:
     marginals: list[Marginal] = field(default_factory=list)
     moments: list[SecondMoments] = field(default_factory=list)
     structural_zeros: list[StructuralZeros] = field(default_factory=list)
+    near_zeros: list[tuple[list[StructuralZeros], float]] = field(default_factory=list)
+    """Sets of cells that together hold only that share of the rows, as exceptions to a rule."""
     counted: list[Marginal] = field(default_factory=list)
     """The shares that a model will be raked to. Like the zeros, they follow from the columns."""
     prior: PriorMixture | None = None

@@ -18,6 +18,8 @@ _ROUNDS, _NEAR_ROUNDS = 40, 22
 rounds swap values that are close, which bends the model least."""
 _EDGE_ROUNDS = 12
 """A skip pattern's edge may lie inside a bin. So these first try the number that decides it."""
+_FRUITFUL, _STRIDE = 0.03, 4
+"""A round that mends less than this share of the broken rows counts as so many rounds."""
 _TAKERS = 50
 """Rows that are tried for each cell that is given away."""
 
@@ -45,29 +47,41 @@ def mend(
     cured = np.array([[x == (cure or [None])[0] for x in free] for cure in cures], np.float32)
     early, late = named - cured, np.where(cured.any(axis=1, keepdims=True), cured, named)
     numbers = {j: x for j, x in enumerate(free) if columns[x].bins}
-    for attempt in range(_ROUNDS):
-        if not (bad := np.flatnonzero(counts)).size:
-            return
+    attempt = 0
+    while attempt < _ROUNDS and (bad := np.flatnonzero(counts)).size:
         movable = broken[:, bad].T.astype(np.float32) @ (early if attempt < _EDGE_ROUNDS else late)
         choice = np.argmax((movable > 0) * rng.random(movable.shape, np.float32), axis=1)
         if attempt < _NEAR_ROUNDS:
             pairs = _near_pairs(bad, choice, decoded, numbers, attempt, rng)
         else:
             pairs = _pairs(bad, choice, counts, attempt % 3 == 2, rng)
-        if not pairs.size:
-            continue
-        pairs = pairs[:, np.argsort(pairs[2], kind="stable")]
-        trial, count = decoded.take(pairs[:2].ravel()), pairs.shape[1]
-        _swap(trial, np.arange(count), np.arange(count, 2 * count), pairs[2], free)
-        after = judge(trial).reshape(-1, 2, count)
-        left = after.sum(axis=0, dtype=np.int16)
-        better = (left - counts[pairs[:2]]).sum(axis=0) < 0
-        if (pairs := pairs[:, better]).size:
-            _swap(decoded, pairs[0], pairs[1], pairs[2], free)
-            broken[:, pairs[:2]], counts[pairs[:2]] = after[:, :, better], left[:, better]
+        if pairs.size:
+            _swap_if_better(decoded, pairs, broken, counts, free, judge)
+        is_fruitful = np.count_nonzero(counts) < (1 - _FRUITFUL) * bad.size
+        attempt += 1 if is_fruitful else _STRIDE
     for cure, rows in zip(cures, broken, strict=True):
         if cure and rows.any():
             _give_away(decoded, np.flatnonzero(rows), counts == 0, cure, judge, rng)
+
+
+def _swap_if_better(
+    decoded: DecodedRows,
+    pairs: Array,
+    broken: Array,
+    counts: Array,
+    free: Sequence[str],
+    judge: Judge,
+) -> None:
+    """Where the two rows then break fewer rules. `broken` and its `counts` are kept up to date."""
+    pairs = pairs[:, np.argsort(pairs[2], kind="stable")]
+    trial, count = decoded.take(pairs[:2].ravel()), pairs.shape[1]
+    _swap(trial, np.arange(count), np.arange(count, 2 * count), pairs[2], free)
+    after = judge(trial).reshape(-1, 2, count)
+    left = after.sum(axis=0, dtype=np.int16)
+    better = (left - counts[pairs[:2]]).sum(axis=0) < 0
+    if (pairs := pairs[:, better]).size:
+        _swap(decoded, pairs[0], pairs[1], pairs[2], free)
+        broken[:, pairs[:2]], counts[pairs[:2]] = after[:, :, better], left[:, better]
 
 
 def _swap(

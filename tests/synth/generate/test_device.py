@@ -88,7 +88,7 @@ def test_the_mixtures_steps_agree(on_both, compiled_quickly, monkeypatch):
         )
         fitter._mass[[0, 3]] = rng.normal(0, 1, (2, 64))
         fitter._state[3] = rng.normal(0, 1, fitter._state[3].shape)
-        model = fitter.fit(2, [FORBIDDEN])
+        model = fitter.fit(2, [Block(FORBIDDEN, 0.0 * FORBIDDEN.cells)])
         # The last column has one code, so only rounding moves its logit.
         return [*fitter._state[:, :-1], *fitter._mass, model.shares, model.weights]
 

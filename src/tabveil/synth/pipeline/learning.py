@@ -31,7 +31,7 @@ from tabveil.synth.release.drawing import Drawing
 from tabveil.synth.release.estimating import start_of
 from tabveil.synth.release.raking import counted_shares, raked
 from tabveil.synth.release.record import Guarantee, PersonCounts, Record, are_learnt, domain_of
-from tabveil.synth.release.zeros import structural_zeros
+from tabveil.synth.release.zeros import near_zeros, structural_zeros
 from tabveil.synth.request import Request
 from tabveil.synth.select import closer, moments
 from tabveil.synth.select.task import Task
@@ -177,6 +177,7 @@ def _marginals(
     if found.logic or found.sketches:
         rules = rules_of([*texts, *found.logic], columns)
         evidence.structural_zeros[:] = structural_zeros(rules, columns, domain, rng)
+    evidence.near_zeros = near_zeros(found.tendencies, columns, domain, rng)
     evidence.counted = counted_shares(columns, evidence)
     if fitter and found.plan.moments:
         with all_cores():

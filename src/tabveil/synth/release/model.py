@@ -19,7 +19,7 @@ from tabveil.synth.release.expected import expected_marginals
 from tabveil.synth.release.penalty import Force, Penalty
 from tabveil.synth.release.raking import counted_shares
 from tabveil.synth.release.record import Record
-from tabveil.synth.release.zeros import structural_zeros
+from tabveil.synth.release.zeros import near_zeros, structural_zeros
 
 _UNSURE_ROWS = 1000
 """The most rows that are drawn by default when the noisy count says next to nothing."""
@@ -56,6 +56,7 @@ class TableModel:
         columns = self.record.columns
         zeros = structural_zeros(self._rules, columns, self.evidence.domain, rng)
         evidence = replace(self.evidence, structural_zeros=zeros)
+        evidence.near_zeros = near_zeros(self.record.tendencies, columns, evidence.domain, rng)
         evidence.counted = counted_shares(columns, evidence)
         if generator != "mixture":
             evidence.marginals = [*evidence.marginals, *expected_marginals(evidence)]

@@ -7,13 +7,26 @@ import numpy as np
 from sqlglot import exp
 
 from tabveil.columns.decode import decode
-from tabveil.columns.encode.column import Column
+from tabveil.columns.encode.column import Column, Tendency
 from tabveil.measurements.evidence import StructuralZeros
 from tabveil.measurements.queries import Domain
 from tabveil.rules.evaluate import Evaluator
 from tabveil.rules.parse import Node, Rule, columns_of
+from tabveil.synth.release.constraints import rules_of
 
 _MOST_CELLS, _PROBES = 10_000, 24
+
+
+def near_zeros(
+    tendencies: Sequence[Tendency],
+    columns: Sequence[Column],
+    domain: Domain,
+    rng: np.random.Generator,
+) -> list[tuple[list[StructuralZeros], float]]:
+    return [
+        (structural_zeros(rules_of(x.rules, columns), columns, domain, rng), x.share)
+        for x in tendencies
+    ]
 
 
 def structural_zeros(
@@ -31,13 +44,14 @@ def structural_zeros(
             continue
         if any(c.anchor or (c.formula and c.size == 1) for c in involved):
             continue
-        cells = np.tile(np.indices(shape).reshape(len(shape), -1), _PROBES)
-        evaluator = Evaluator({c.name: c for c in involved}, decode(involved, cells, {}, rng))
         # An equation between wide bins passes few probes, though it is met by working it out.
         exact = all(b.low == b.high for column in involved for b in column.bins)
+        probes = 1 if exact and all(len(c.pieces) == c.size for c in involved) else _PROBES
+        cells = np.tile(np.indices(shape).reshape(len(shape), -1), probes)
+        evaluator = Evaluator({c.name: c for c in involved}, decode(involved, cells, {}, rng))
         empty = np.zeros(shape, bool)
         for clause in (x for x in together if exact or not isinstance(x, exp.EQ)):
-            empty |= evaluator.broken(clause).reshape(_PROBES, *shape).all(axis=0)
+            empty |= evaluator.broken(clause).reshape(probes, *shape).all(axis=0)
         if empty.any() and not empty.all():
             found.append(StructuralZeros(domain.whole(*clique), empty))
     return found

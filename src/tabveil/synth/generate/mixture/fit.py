@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tabveil.measurements.evidence import Evidence, PriorMixture, StructuralZeros, by_snr
+from tabveil.measurements.evidence import Evidence, PriorMixture, by_snr
 from tabveil.runtime.adam import Adam, adam_step
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.compiled import all_cores
@@ -14,7 +14,7 @@ from tabveil.runtime.events import muted, report
 from tabveil.synth.generate.by_column import by_column
 from tabveil.synth.generate.mixture.independent import independent
 from tabveil.synth.generate.mixture.lanes import Lanes
-from tabveil.synth.generate.mixture.losses import MarginalLoss
+from tabveil.synth.generate.mixture.losses import Block, MarginalLoss, blocks_of
 from tabveil.synth.generate.mixture.model import Mixture
 from tabveil.synth.generate.mixture.moments import MomentLoss
 
@@ -104,19 +104,14 @@ class MixtureFitter:
         if self._mass.shape[1] < 1.2 * self._settings.particles:  # A prior may bring more.
             self._state, self._mass = np.tile(self._state, 2), np.tile(self._mass, 2)
             self._state[0] += self._rng.normal(0, _SPREAD, self._state[0].shape)
-        model = self._model()
-        zeros = [
-            z for z in self._evidence.structural_zeros if z.is_plausible(model.marginal(z.query))
-        ]
-        return self.fit(self._settings.final_steps, zeros, _FINAL_RATE)
+        blocks = blocks_of(self._evidence, self._model())
+        return self.fit(self._settings.final_steps, blocks, _FINAL_RATE)
 
-    def fit(
-        self, steps: int, zeros: Sequence[StructuralZeros] = (), rate: float = _RATE
-    ) -> Mixture:
+    def fit(self, steps: int, blocks: Sequence[Block] = (), rate: float = _RATE) -> Mixture:
         evidence, paces = self._evidence, np.array(list(_paces(steps))) * [rate, _WEIGHT_RATE, 1]
         self._state[1:3], self._mass[1:3] = 0, 0
         with all_cores():
-            loss = MarginalLoss(evidence, zeros)
+            loss = MarginalLoss(evidence, blocks)
         # Every round has new shapes, and its few steps would not repay compiling them.
         run = self._on_device if is_accelerated() and steps > _ROUND_STEPS else self._on_cores
         for start in range(0, steps, _STAGE_STEPS):

@@ -1,17 +1,41 @@
 """The marginals, laid out for the fit. The loss is a Gaussian likelihood times `unit`."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from tabveil.measurements.evidence import Evidence, StructuralZeros
 from tabveil.measurements.queries import Query, View, cells_of
+from tabveil.runtime.arrays import Array
+from tabveil.synth.generate.model import Model
 
 F = np.float32
 LEAST_NOISE = 1e-6
 """As a share of the rows. Single precision cannot fit more closely."""
-_ZERO_PRECISION = 4.0
-"""A structural zero counts as measured empty, with half the typical noise. A judgement."""
+_ZERO_PRECISION = 40.0
+"""Over that of a typical cell. With a tenth of it, a fifth of a questionnaire's rows break a rule,
+and replacing those biases every column. With five times more, the fit neglects the marginals."""
+_OVERLAP = 1.5
+"""A row may be an exception to several rules of a set, and a few more than are kept do no harm."""
+
+
+class Block(NamedTuple):
+    """Cells that the rules leave (nearly) empty, and the share of the rows that each may have."""
+
+    zeros: StructuralZeros
+    shares: Array
+
+
+def blocks_of(evidence: Evidence, model: Model) -> list[Block]:
+    """Those that the measurements bear out. Exceptions stay where `model` has them."""
+    blocks = []
+    for own, share in [(evidence.structural_zeros, 0.0), *evidence.near_zeros]:
+        tables = [(zeros, model.marginal(zeros.query)) for zeros in (x.merged() for x in own)]
+        held = [Block(z, table * z.cells) for z, table in tables if z.is_plausible(table)]
+        kept = _OVERLAP * share / max(sum(block.shares.sum() for block in held), 1e-9)
+        blocks += [Block(zeros, shares * kept) for zeros, shares in held if kept < 1]
+    return blocks
 
 
 class MarginalLoss:
@@ -22,7 +46,7 @@ class MarginalLoss:
     and the cells of the merged views.
     """
 
-    def __init__(self, evidence: Evidence, structural_zeros: Sequence[StructuralZeros]) -> None:
+    def __init__(self, evidence: Evidence, blocks: Sequence[Block]) -> None:
         rows, marginals = evidence.rows, evidence.merged()
         joint = [m.sigma for m in evidence.marginals if len(m.query) > 1]
         typical = float(np.median(joint or [m.sigma for m in marginals]))
@@ -33,8 +57,8 @@ class MarginalLoss:
         for m in (*marginals, *evidence.counted, *expected):
             noise = max(m.sigma / rows, LEAST_NOISE)
             parts.append((m.query, m.counts / rows, np.full(m.counts.shape, noise**-2)))
-        for z in structural_zeros:
-            parts.append((z.query, 0.0 * z.cells, _ZERO_PRECISION * z.cells / self.unit**2))
+        for z, shares in blocks:
+            parts.append((z.query, shares, _ZERO_PRECISION * z.cells / self.unit**2))
         parts.sort(key=lambda part: -cells_of(part[0]))
         ones = int(evidence.domain.starts[-1])
         self.height = ones + 1
