@@ -1,11 +1,9 @@
 """The only door to the private rows."""
 
-import itertools
 import math
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache, partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +18,7 @@ from tabveil.io.read.cells import Remarks, remark_lines
 from tabveil.io.read.source import Source
 from tabveil.measurements.embedding import GAIN, Embedding
 from tabveil.measurements.evidence import Marginal, SecondMoments
-from tabveil.measurements.queries import Clique, Query, View, cells_of, shape_of
+from tabveil.measurements.queries import Query, View, cells_of, clique_of, shape_of
 from tabveil.privacy import raw, vetting
 from tabveil.privacy.accountant import Accountant, Charge
 from tabveil.privacy.contributions import PERSON, STEPS, Contributions
@@ -55,12 +53,12 @@ _MOST_REREAD_CELLS, _FINE_BIAS_COST = 20_000_000, 0.15
 """Judgements. A clipped histogram takes a pass of its own, and only its proportions are used."""
 
 
-@dataclass(frozen=True, eq=False)
-class Candidate:
+class Candidate(NamedTuple):
     """A marginal to choose or not. Its score is weight * (L1 error of `guess` - `penalty`)."""
 
     query: Query
     guess: Array
+    """Its cells in any shape."""
     penalty: float
     weight: float
     """From 0 to 1."""
@@ -100,10 +98,7 @@ class MarginalCurator:
     def choose(self, candidates: Sequence[Candidate], picks: int, rho: float) -> list[Query]:
         """Up to `picks` badly guessed marginals, no two with the same pair, for `rho` each."""
         weights = [round(min(max(c.weight, 0), 1) * _WEIGHT_STEPS) for c in candidates]
-        holders = defaultdict[Clique, list[int]](list)
-        for i, candidate in enumerate(candidates):
-            for pair in _pairs(candidate.query):
-                holders[pair].append(i)
+        columns = np.array([[-1, -1, *clique_of(c.query)][-3:] for c in candidates])
         is_open, sensitivity = np.ones(len(candidates), bool), _FRACTIONS * max(*weights, 1)
         scores, chosen = None, list[Query]()
         while (remaining := np.flatnonzero(is_open)).size and len(chosen) < picks:
@@ -113,8 +108,8 @@ class MarginalCurator:
                 scores = _errors(candidates, exact) * np.array(weights)
             best = remaining[self._noise.best(scores[remaining], calibration)]
             chosen.append(candidates[best].query)
-            for pair in _pairs(chosen[-1]):
-                is_open[holders[pair]] = False
+            shared = np.isin(columns, clique := clique_of(chosen[-1])).sum(axis=1)
+            is_open &= shared < np.where((columns[:, 1] < 0) & (len(clique) == 1), 1, 2)
         return chosen
 
     def _clipped(
@@ -442,8 +437,3 @@ def _errors(candidates: Sequence[Candidate], exact: Iterator[Array]) -> Array:
 
 def _in_fractions(counts: Array) -> Array:
     return np.rint(np.fmin(np.fmax(counts, 0), _LARGEST_COUNT) * _FRACTIONS).astype(np.int64)
-
-
-def _pairs(query: Query) -> Iterator[Clique]:
-    """Or the one column."""
-    return itertools.combinations([view.column for view in query], min(len(query), 2))

@@ -1,6 +1,7 @@
 """A rule's value on decoded rows."""
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Literal
 
 import numpy as np
@@ -52,6 +53,7 @@ class Evaluator(Expressions):
         column, pieces = self._columns[name], self._sheet.pieces[name]
         missing = column.has_role("missing")[pieces]
 
+        @cache
         def labels() -> pl.Series:
             return render.label_texts(column, pieces).set(pl.Series(missing), None)
 

@@ -13,7 +13,7 @@ from tabveil.columns.decode import DecodedRows, ticks_within
 from tabveil.columns.encode.column import Bin, Column, Stray, Tendency
 from tabveil.rules import formulas
 from tabveil.rules.judge import Judge
-from tabveil.rules.parse import Node, Rule, parse_rule
+from tabveil.rules.parse import Node, Rule, shared_rule
 from tabveil.runtime.arrays import Array
 
 _TRIES = 200
@@ -34,9 +34,8 @@ class Exceptions:
         self._rng, self._fixed = rng, fixed
         self._columns = {column.name: column for column in columns}
         self._formulas = [x for x in formulas.in_order(columns) if x[0] not in fixed]
-        self._tendencies = [
-            ([parse_rule(text, self._columns) for text in x.rules], x.share) for x in tendencies
-        ]
+        names = tuple(self._columns)
+        self._tendencies = [([shared_rule(x, names) for x in t.rules], t.share) for t in tendencies]
         self.judge = Judge([*rules, *self.rules], self._columns)
         """It has the tables of every rule, strict or not."""
         self._strict, self._tending = self.judge.of(rules), self.judge.of(self.rules)

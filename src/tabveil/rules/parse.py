@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import sqlglot
 from sqlglot import exp
@@ -139,6 +139,12 @@ def parse_rule(text: str, names: Collection[str], condition: bool = True) -> Rul
                 )
             column.this.set("this", alike[0])
     return Rule(text, tree)
+
+
+@lru_cache(1024)
+def shared_rule(text: str, names: tuple[str, ...]) -> Rule:
+    """A release's rules are read at several steps. Its tree is shared, and must not change."""
+    return parse_rule(text, names)
 
 
 def _is_allowed(node: Node) -> bool:

@@ -20,6 +20,7 @@ from tabveil.runtime.device import is_accelerated, on_device
 from tabveil.runtime.events import watch
 from tabveil.synth.generate.mixture import fit as mixture
 from tabveil.synth.generate.mixture import kernels, tiles
+from tabveil.synth.generate.mixture.losses import Block
 from tabveil.synth.generate.particles import accelerated, descent, transport
 from tabveil.synth.generate.particles import fit as particles
 from tabveil.synth.generate.particles.problem import Descent, ParticleSettings, Target, pack

@@ -117,6 +117,10 @@ def match(cells: Cells, texts: Sequence[str], holds: str) -> Array:
 
     Unless the labels are plain text, 1.0 matches 1, and TRUE matches true.
     """
+    return cells.last("match", (tuple(texts), holds), lambda: _match(cells, texts, holds)).copy()
+
+
+def _match(cells: Cells, texts: Sequence[str], holds: str) -> Array:
     if not texts:
         return np.full(len(cells.texts), -1)
     known = pl.Series(texts, dtype=pl.String)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,6 @@ from tabveil.synth.discover.refine import refine, shaped_columns
 from tabveil.synth.discover.survey import Discovery, survey
 from tabveil.synth.generate.model import Fitter, Model
 from tabveil.synth.pipeline.setup import Setup, check_rules
-from tabveil.synth.prior.borrowing import Borrower
 from tabveil.synth.receipt import confidential
 from tabveil.synth.release.constraints import rules_of
 from tabveil.synth.release.drawing import Drawing
@@ -35,6 +34,9 @@ from tabveil.synth.release.zeros import near_zeros, structural_zeros
 from tabveil.synth.request import Request
 from tabveil.synth.select import closer, moments
 from tabveil.synth.select.task import Task
+
+if TYPE_CHECKING:
+    from tabveil.synth.prior.borrowing import Borrower
 
 
 class Measured(NamedTuple):
@@ -64,7 +66,11 @@ def learn(
         logic=bool(brief.open) if request.logic is None else request.logic,
         parameters=None if analyses else 0,
     )
-    borrower = Borrower(setup.prior, brief, curator, rng) if setup.prior else None
+    borrower = None
+    if setup.prior:
+        from tabveil.synth.prior.borrowing import Borrower  # It brings SciPy.
+
+        borrower = Borrower(setup.prior, brief, curator, rng)
     found = survey(curator, brief, plan, *([borrower.borrow] if borrower else []))
     as_itself = order and (found.columns[order], found.notes[order])
     recode(curator, found, brief, setup.rules, rng)
@@ -137,7 +143,7 @@ def _marginals(
     curator: Curator,
     found: Discovery,
     setup: Setup,
-    borrower: Borrower | None,
+    borrower: "Borrower | None",
     method_name: str,
     rng: np.random.Generator,
 ) -> tuple[Evidence, Fitter | None]:

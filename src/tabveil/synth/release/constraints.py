@@ -4,15 +4,15 @@ from collections.abc import Mapping, Sequence
 
 from tabveil.columns.decode import Pin
 from tabveil.columns.encode.column import Column
-from tabveil.rules.parse import Rule, parse_rule
+from tabveil.rules.parse import Rule, parse_rule, shared_rule
 from tabveil.rules.spell import literal, number
 
 
 def rules_of(texts: Sequence[str], columns: Sequence[Column]) -> list[Rule]:
     """An equation that a column's formula works out holds to its last digit, and is not checked."""
-    names, rules = [column.name for column in columns], []
+    names, rules = tuple(column.name for column in columns), []
     formulas = {(c.name, c.formula.text) for c in columns if c.formula}
-    for rule in (parse_rule(text, names) for text in texts):
+    for rule in (shared_rule(text, names) for text in texts):
         if not any((name, x.sql("duckdb")) in formulas for name, x in rule.definitions()):
             rules.append(rule)
             continue

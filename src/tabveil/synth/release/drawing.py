@@ -33,6 +33,9 @@ _MATCHED_ROWS, _MATCHED_TIMES = (500_000, 3_000_000), 20
 then have under a twentieth of the sampling variance that the real rows have."""
 _THREADS = 2
 """Each holds a block."""
+_SHARED_ROWS, _NOISY = 10_000, 30
+"""The threads share so many rows or more, if a typical count has that noise. Matching the halves
+separately then adds under 1% to the error of the marginals."""
 
 
 class Drawing:
@@ -46,6 +49,7 @@ class Drawing:
     ) -> None:
         self._columns, self._hollows = record.columns, record.hollows
         self._is_conditioned, self._rows = bool(given), evidence.rows
+        self._sigma = np.median([marginal.sigma for marginal in evidence.marginals])
         self._enforcers: dict[tuple[Rule, ...], Enforcer] = {}
         self._pins, masks = conditions(given, record.columns)
         self._rules = [*rules, *pinned(self._pins, record.columns)]
@@ -75,7 +79,8 @@ class Drawing:
         draw = self.model.rows if is_matched else self.model.draws
         # Matching gains from large blocks. Without it, the threads share the memory of one.
         size = limits.part_rows(len(columns) * (1 if is_matched else _THREADS))
-        blocks, forced, off = max(1, -(-count // size)), 0, 0.0
+        fewest = _THREADS if count >= _SHARED_ROWS and self._sigma > _NOISY else 1
+        blocks, forced, off = max(fewest, -(-count // size)), 0, 0.0
 
         def block(job: tuple[int, np.random.Generator]) -> tuple[DecodedRows, int, float]:
             rng = job[1]

@@ -11,9 +11,10 @@ from tabveil.measurements.evidence import Evidence
 from tabveil.measurements.queries import Clique, Query, View, cells_of, clique_of
 from tabveil.privacy.curator import Candidate
 from tabveil.synth.generate.by_column import by_column
+from tabveil.synth.generate.mixture.model import Mixture
 from tabveil.synth.generate.model import Model
 from tabveil.synth.generate.pairs import dependence
-from tabveil.synth.select.rounds import noise_penalty
+from tabveil.synth.select.rounds import noise_penalties
 from tabveil.synth.select.screening import Partners, promising
 from tabveil.synth.select.settings import RoundSettings
 
@@ -38,7 +39,7 @@ class CandidatePool:
             j: [domain.whole(j)[0], *(coarse(own[j], j, size) for size in settings.coarse_sizes)]
             for j in domain.varied
         }
-        self._rows = evidence.rows
+        self._rows, self._steps = evidence.rows, cache(self._rungs)
         self._weights: dict[Clique, float] = {}
         self._interests: list[list[tuple[Clique, float]]] = [[] for _ in domain.sizes]
         top = max(workload.values(), default=1)
@@ -47,13 +48,14 @@ class CandidatePool:
                 self._interests[column].append((clique, weight / top))
 
     def candidates(self, model: Model, sigma: float, rng: np.random.Generator) -> list[Candidate]:
-        self._rows, result = self._evidence.rows, []
-        for query in dict.fromkeys(self._queries(model, sigma, rng)):
-            guess = model.marginal(query) * self._rows
-            coarse = 1 if all(view.is_whole for view in query) else _COARSE_WEIGHT
-            weight = coarse * self._weight(clique_of(query))
-            result.append(Candidate(query, guess, noise_penalty(guess, sigma), weight))
-        return result
+        assert isinstance(model, Mixture)
+        self._rows = self._evidence.rows
+        queries = list(dict.fromkeys(self._queries(model, sigma, rng)))
+        guesses, starts = model.marginals(queries)
+        guesses *= self._rows
+        penalties = np.add.reduceat(noise_penalties(guesses, sigma), starts[:-1]).tolist()
+        each = zip(queries, itertools.pairwise(starts.tolist()), penalties, strict=True)
+        return [Candidate(x, guesses[a:b], penalty, self._worth(x)) for x, (a, b), penalty in each]
 
     def _queries(self, model: Model, sigma: float, rng: np.random.Generator) -> Iterable[Query]:
         ladders, rungs = self._ladders, 1 + len(self._settings.coarse_sizes)
@@ -70,19 +72,25 @@ class CandidatePool:
             yield from (self.affordable(pair, sigma) for pair in pairs)
         if not self._settings.triples:
             return
-        triples = [
-            query
-            for triple in self._triples(partners)
-            for query in zip(*(ladders[j] for j in triple), strict=True)
-            if cells_of(query) <= self._settings.max_cells
-        ]
+        steps = (step for triple in self._triples(partners) for step in self._steps(triple))
+        triples = [query for query, cells in steps if cells <= self._settings.max_cells]
         yield from self._some(triples, _TRIPLES_SCORED, rng)
 
     def affordable(self, clique: Clique, sigma: float) -> Query:
         """The finest views in which the noise is small beside the rows."""
-        steps = list(zip(*(self._ladders[j] for j in clique), strict=True))
         most = min(self._rows / (3 * sigma), self._settings.max_cells)
-        return next((query for query in steps if cells_of(query) <= most), steps[-1])
+        for query, cells in self._steps(clique):  # noqa: B007
+            if cells <= most:
+                break
+        return query
+
+    def _rungs(self, clique: Clique) -> list[tuple[Query, int]]:
+        """From the finest views to the coarsest, each with its cells."""
+        return [(x, cells_of(x)) for x in zip(*(self._ladders[j] for j in clique), strict=True)]
+
+    def _worth(self, query: Query) -> float:
+        weight = self._weight(clique_of(query)) if self._workload else 1
+        return weight if all(view.is_whole for view in query) else weight * _COARSE_WEIGHT
 
     def _some(self, queries: list[Query], most: int, rng: np.random.Generator) -> list[Query]:
         """Past `most`, each round sees another sample. The workload's own come first."""

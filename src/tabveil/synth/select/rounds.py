@@ -47,12 +47,16 @@ def measure_columns(curator: Curator, evidence: Evidence, rho: float, power: flo
         evidence.marginals.append(curator.marginal(domain.whole(j), rho * weight, "single columns"))
 
 
-def noise_penalty(guess: Array, sigma: float) -> float:
-    """The error that measuring a marginal would leave. Its three factors are judgements.
+def noise_penalties(guess: Array, sigma: float) -> Array:
+    """The error that measuring would leave in each cell. Its three factors are judgements.
 
     AIM charges every cell alike. But little noise survives the fit in a nearly empty cell.
     """
-    return 0.45 * float(np.minimum(2 * guess + 0.02 * sigma, sigma).sum())
+    return 0.45 * np.minimum(2 * guess + 0.02 * sigma, sigma)
+
+
+def noise_penalty(guess: Array, sigma: float) -> float:
+    return float(noise_penalties(guess, sigma).sum())
 
 
 def without_rare(marginal: Marginal) -> View:

@@ -35,6 +35,7 @@ def add_gradients(
     work: Array,
 ) -> None:
     """Add the marginals' gradients, per unit of each particle's weight. The tables come flat.
+    With no `precisions`, it only puts the marginals themselves in `targets`.
 
     A term is the first row in `table` and the size of each of three views, then where the
     marginal's cells start. A fibre is the product of a row of the first view and one of the second.
@@ -70,7 +71,12 @@ def add_gradients(
                     work[r + q] = 0
                     if q % 4 < count and last + q // 4 < c_size:
                         cell = U(terms[t, 6] + (first + q % 4) * c_size + last + q // 4)
-                        work[r + q] = (fitted[q] - targets[cell]) * precisions[cell]
+                        if precisions.size:
+                            work[r + q] = (fitted[q] - targets[cell]) * precisions[cell]
+                        else:
+                            targets[cell] = fitted[q]
+                if not precisions.size:
+                    continue
                 x0, x1, x2, x3 = work[r], work[r + 1], work[r + 2], work[r + 3]
                 y0, y1, y2, y3 = work[r + 4], work[r + 5], work[r + 6], work[r + 7]
                 z0, z1, z2, z3 = work[r + 8], work[r + 9], work[r + 10], work[r + 11]
@@ -85,7 +91,7 @@ def add_gradients(
                     gradient[U(at + k)] += x0 * f0 + x1 * f1 + x2 * f2 + x3 * f3
                     gradient[U(at + W + k)] += y0 * f0 + y1 * f1 + y2 * f2 + y3 * f3
                     gradient[U(at + 2 * W + k)] += z0 * f0 + z1 * f1 + z2 * f2 + z3 * f3
-            for f in range(count):
+            for f in range(count if precisions.size else 0):
                 i, j = (a + (first + f) // b_size) * W, (b + (first + f) % b_size) * W
                 for k in range(n):
                     in_left = work[U((4 + f) * W + k)] * table[U(j + k)]

@@ -1,5 +1,6 @@
 """The fitted mixture."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,9 +10,12 @@ import numpy as np
 
 from tabveil.measurements.queries import Domain, Query, View
 from tabveil.runtime.arrays import Array
-from tabveil.synth.generate.mixture import rounding
+from tabveil.runtime.executor import cores, each_on_a_thread
+from tabveil.synth.generate.mixture import kernels, rounding
 from tabveil.synth.generate.mixture.itemsets import Items
 from tabveil.synth.generate.model import Masks
+
+_CELLS_FOR_A_THREAD = 50_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,12 +38,6 @@ class Mixture:
         return self._blocks[view]
 
     def marginal(self, query: Query) -> Array:
-        if (
-            len(query) == 2 and query[0].size <= query[1].size
-        ):  # The same sum, without the reshaping.
-            return (self.weights * self.block(query[0])) @ self.block(query[1]).T
-        if len(query) == 2:
-            return self.marginal(query[::-1]).T
         order = sorted(range(len(query)), key=lambda axis: query[axis].size)
         *smaller, largest = (self.block(query[axis]) for axis in order)
         product = self.weights[None, :]
@@ -47,6 +45,27 @@ class Mixture:
             product = (product[:, None, :] * block).reshape(-1, self.weights.size)
         table = (product @ largest.T).reshape([query[axis].size for axis in order])
         return table.transpose([order.index(axis) for axis in range(len(order))])
+
+    def marginals(self, queries: Sequence[Query]) -> tuple[Array, Array]:
+        """Very many at once: their cells end to end, and where each starts."""
+        numbers = {view: i for i, view in enumerate(dict.fromkeys(itertools.chain(*queries)), 1)}
+        blocks = [np.ones((1, self.weights.size)), *map(self.block, numbers)]
+        sizes = np.array([len(block) for block in blocks])
+        table = kernels.blank(sizes.sum() + kernels.SPARE_ROWS)
+        np.concatenate(blocks, out=table[: sizes.sum(), : self.weights.size])
+        views = np.array([[0, 0, *map(numbers.get, query)][-3:] for query in queries])
+        starts = np.append(0, np.cumsum(sizes[views].prod(axis=1)))
+        places = np.dstack([(sizes.cumsum() - sizes)[views], sizes[views]]).reshape(-1, 6)
+        terms, cells = np.c_[places, starts[:-1]], np.empty(starts[-1], np.float32)
+
+        def fill(part: slice) -> None:
+            none, work = cells[:0], kernels.blank(kernels.WORK_ROWS).ravel()
+            own = terms[part].copy()
+            kernels.add_gradients(own, cells, none, table.ravel(), self.weights, none, work)
+
+        count = min(cores(), 1 + cells.size // _CELLS_FOR_A_THREAD)
+        each_on_a_thread(lambda i: fill(slice(i, None, count)), count)
+        return cells, starts
 
     def stack(self, views: Sequence[View]) -> Array:
         return np.vstack([self.block(view) for view in views]) * np.sqrt(self.weights)

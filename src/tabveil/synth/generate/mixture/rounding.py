@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 U = np.uint64
 _PROPOSALS = 2
 """For each cell in a sweep. Two sweeps of two do as well as three of one, in less time."""
-_LOOKUPS, _MOST_SWEEPS, _SWEPT_ROWS = 1.8e7, 6, 150_000
+_LOOKUPS, _MOST_SWEEPS, _SWEPT_ROWS = 1e7, 3, 150_000
 """Sweeps go on until about so many look-ups. Of twice so many rows a sweep visits every second,
 and so on, as the changes that are needed grow more slowly than the rows. By judgement."""
 
