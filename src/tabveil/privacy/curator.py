@@ -95,8 +95,13 @@ class MarginalCurator:
             return Marginal(query, counts.reshape(shape_of(query)), calibration.scale)
         return self._clipped(self._people, query, Charge(purpose, rho), self.bias_cost)
 
-    def choose(self, candidates: Sequence[Candidate], picks: int, rho: float) -> list[Query]:
-        """Up to `picks` badly guessed marginals, no two with the same pair, for `rho` each."""
+    def choose(
+        self, candidates: Sequence[Candidate], picks: int, rho: float, hands: int = 1
+    ) -> list[Query]:
+        """Up to `picks` badly guessed marginals, no two with the same pair, for `rho` each.
+
+        The candidates are dealt into `hands`, and each choice is from the next of those.
+        """
         weights = [round(min(max(c.weight, 0), 1) * _WEIGHT_STEPS) for c in candidates]
         columns = np.array([[-1, -1, *clique_of(c.query)][-3:] for c in candidates])
         is_open, sensitivity = np.ones(len(candidates), bool), _FRACTIONS * max(*weights, 1)
@@ -106,6 +111,8 @@ class MarginalCurator:
             if scores is None:
                 exact = self._exact([candidate.query for candidate in candidates])
                 scores = _errors(candidates, exact) * np.array(weights)
+            if (hand := remaining[remaining % hands == len(chosen) % hands]).size:
+                remaining = hand
             best = remaining[self._noise.best(scores[remaining], calibration)]
             chosen.append(candidates[best].query)
             shared = np.isin(columns, clique := clique_of(chosen[-1])).sum(axis=1)

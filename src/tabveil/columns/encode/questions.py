@@ -20,6 +20,12 @@ from tabveil.runtime.arrays import Array
 SEPARATORS = ("; ", ";", "|", ", ", ",", " / ", " + ")
 """Of a list of boxes."""
 _WITH_UNIT = f"^[-+]?[0-9][0-9.,]*( ?{numbers.UNIT})$"
+_IS_MISSING = pl.first().str.to_lowercase().is_in(numbers.MISSING_WORDS)
+_IS_PADDED = pl.first().str.contains(r"^(0[0-9]+(\.[0-9]*)?|[-+]?[0-9]{16,})$")
+_SHAPES = (
+    pl.first().str.contains(_WITH_UNIT),
+    *(pl.first().str.contains(mark, literal=True) for mark in SEPARATORS),
+)
 
 
 class Form(IntEnum):
@@ -51,20 +57,27 @@ class Order(IntEnum):
 def _forms(cells: Cells) -> Array:
     texts, number = cells.texts.str.strip_chars(), ~np.isnan(cells.numbers)
     moment, absent = cells.moments.found, False if cells.absent is None else cells.absent
+    missing, padded = _fits(texts, _IS_MISSING, _IS_PADDED)
     tests = {
-        Form.MISSING: texts.str.to_lowercase().is_in(numbers.MISSING_WORDS).to_numpy() | absent,
+        Form.MISSING: missing | absent,
         Form.PACKED_DATE: moment & number,
         Form.MOMENT: moment,
         Form.TEXT: ~number,
     }
     if number.any():  # Else every cell has its form already.
         tests |= {
-            Form.PADDED: texts.str.contains(r"^(0[0-9]+(\.[0-9]*)?|[-+]?[0-9]{16,})$").to_numpy(),
+            Form.PADDED: padded,
             Form.AMOUNT: (numbers.affixes(texts) != "{}").to_numpy(),
             Form.DECIMAL: cells.numbers % 1 > 0,
             Form.POINT_ZERO: (numbers.places(cells.spelled) > 0).to_numpy(),
         }
     return np.select(list(tests.values()), list(tests), Form.INTEGER)
+
+
+def _fits(texts: pl.Series, *tests: pl.Expr) -> Array:
+    """(tests, texts), in one query. With few texts, starting one is most of the time."""
+    named = (test.alias(str(i)) for i, test in enumerate(tests))
+    return texts.to_frame().select_seq(named).to_numpy().T
 
 
 def _places(cells: Cells) -> Array:
@@ -85,11 +98,9 @@ def _objects(cells: Cells) -> Array:
 
 def _shapes(cells: Cells) -> Array:
     """The first of `SEPARATORS` in a cell; else a number with a unit; else any other value."""
-    texts = cells.texts
-    unit = texts.str.contains(_WITH_UNIT).to_numpy()
-    tests = [texts.str.contains(mark, literal=True).to_numpy() & ~unit for mark in SEPARATORS]
-    present = ~texts.str.to_lowercase().is_in(numbers.MISSING_WORDS).to_numpy()
-    return np.select([*tests, unit, present], list(range(len(tests) + 2)), -1)
+    missing, unit, *marks = _fits(cells.texts, _IS_MISSING, *_SHAPES)
+    tests = [*(mark & ~unit for mark in marks), unit, ~missing]
+    return np.select(tests, list(range(len(tests))), -1)
 
 
 _FACETS: dict[str, tuple[int, Callable[[Cells], Array]]] = {

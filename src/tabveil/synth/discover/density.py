@@ -101,7 +101,7 @@ class Density(Grid):
             empty |= cells & (signal @ (signal - misfit) < bar)
         empty[self.rows.argmax()] = False
         self.smooth[empty], self.rows[empty] = False, NO_ROWS
-        self.fit()
+        self.refit()
 
     def _doubts(self) -> Iterator[tuple[Array, float]]:
         """Sets of cells that may hold only noise, each with the rate of false alarms to allow."""
@@ -137,7 +137,7 @@ class Density(Grid):
         keep[self.rows.argmax()] = True
         return keep
 
-    def fit(self) -> None:
+    def fit(self, first_step: int = 0) -> None:
         """Gauss-Newton on the log of the rows, with the prior's weights renewed at each step."""
         if not self._sets:
             return
@@ -153,7 +153,7 @@ class Density(Grid):
                 misfit @ misfit + (_FREEDOM + 1) * np.log1p((bend / scales) ** 2 / _FREEDOM).sum()
             )
 
-        for step in range(_STEPS):
+        for step in range(first_step, _STEPS):
             bend, heights = (bends * logs[cells]).sum(axis=0) - usual, (logs - offset)[cells]
             scales = _BEND + loose + _BEND_WITH_SLOPE * np.abs(heights[2] - heights[0]) / 2
             scales *= 1 + 3 * 0.5**step  # From a loose prior, so that it finds the edges first.
@@ -170,6 +170,10 @@ class Density(Grid):
                 break
         self.rows = np.exp(logs)
         self._thin_tails(sets)
+
+    def refit(self) -> None:
+        """After a small change, which leaves the edges where they were found."""
+        self.fit(_LOOSE_STEPS)
 
     def _thin_tails(self, sets: Any) -> None:
         """Rows too few to be told from noise cannot lie far out, where they would move the mean."""

@@ -76,7 +76,7 @@ class Shape:
         scores = self._scores()
         total = asker.total(self.finest, scores, 1)
         self.density.observe_sum(scores, total, asker.sigma(1))
-        self.density.fit()
+        self.density.refit()
 
     def _scores(self) -> Array:
         """Each cell's clipped value, from -1 to 1."""

@@ -38,7 +38,7 @@ def measure(curator: Curator, task: Task) -> tuple[Evidence, MixtureFitter | Non
     room = min(1, (1 - shares.least_chosen) * task.rho_left() / (for_moments + for_choices))
     for_moments, for_choices = room * for_moments, room * for_choices
     fitter = MixtureFitter(evidence, task.rng, settings.fit)
-    rounds = Rounds(curator, evidence, fitter, partial(pool.candidates, rng=task.rng))
+    rounds = Rounds(curator, evidence, fitter, partial(pool.candidates, rng=task.rng), deal=True)
     for_rounds = task.rho_left() - for_moments
     rounds.play_evenly(for_rounds, settings.rounds, settings.picks, for_choices)
     return evidence, fitter
