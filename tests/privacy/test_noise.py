@@ -59,6 +59,17 @@ def test_counts_get_gaussian_noise_of_the_scale_paid_for(rho, max_rows):
     assert counts_have_the_noise_paid_for(ExactNoise(), rho, max_rows)
 
 
+@pytest.mark.parametrize(("hands", "chosen"), [(1, [0, 2, 1]), (2, [0, 1, 2])])
+def test_each_choice_is_charged_and_has_a_pair_of_its_own(hands, chosen):
+    curator, cliques = empty_curator(SeededNoise(0)), [(0, 1), (0, 2), (1, 2), (0, 1, 2)]
+    pool = [
+        Candidate(DOMAIN.whole(*clique), np.eye(1, 20 ** len(clique)) * error, 0, 1)
+        for clique, error in zip(cliques, [900, 100, 500, 700], strict=True)
+    ]
+    assert curator.choose(pool, 4, 1.0, hands) == [pool[i].query for i in chosen]
+    assert [charge.rho for charge in curator.accountant.charges] == [1.0] * 3
+
+
 def test_selection_is_the_exponential_mechanism_at_the_cost_paid():
     assert selection_has_the_noise_paid_for(ExactNoise())
 

@@ -29,12 +29,18 @@ def counts():
     return study(pl.DataFrame(columns | flags), 2.0)
 
 
+@pytest.fixture(scope="module")
+def counts_again(counts):
+    return [study(counts.real, 2.0, seed=seed) for seed in (1, 2)]
+
+
 @pytest.mark.parametrize("name", ["calls", "stays"])
-def test_a_count_keeps_its_tail(name, counts):
-    real, fake = counts.real[name], counts.fake[name]
+def test_a_count_keeps_its_tail(name, counts, counts_again):
+    """By the median of three runs, as noise puts about one in twelve outside these bounds."""
+    real, fakes = counts.real[name], [x.fake[name] for x in (counts, *counts_again)]
     far = real.quantile(0.99)
-    assert (fake > far).sum() == pytest.approx((real > far).sum(), rel=0.5)
-    assert fake.std() == pytest.approx(real.std(), rel=0.2)
+    assert np.median([(x > far).sum() for x in fakes]) == pytest.approx((real > far).sum(), rel=0.5)
+    assert np.median([x.std() for x in fakes]) == pytest.approx(real.std(), rel=0.2)
 
 
 def test_no_value_is_invented_past_a_sharp_end(counts):

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 
-from tabveil.measurements.queries import Domain
+from tabveil.measurements.queries import Domain, View
 from tabveil.synth.generate.mixture import itemsets, rounding
 from tabveil.synth.generate.mixture.model import Mixture
 
@@ -18,6 +18,15 @@ def model():
     shares = np.vstack([rng.dirichlet(np.full(size, 0.5), 40).T for size in SIZES])
     weights = rng.dirichlet(np.full(40, 5))
     return Mixture(Domain(SIZES, SIZES), shares.astype(np.float32), weights.astype(np.float32))
+
+
+def test_many_marginals_at_once_are_those_of_each(model):
+    halves = View.merging(4, np.arange(12) // 6)
+    queries = [model.domain.whole(*x) for x in [(1,), (0, 4), (1, 3, 4), (2, 3, 5)] * 200]
+    queries += [(*model.domain.whole(1), halves)]
+    cells, starts = model.marginals(queries)
+    for query, own in zip(queries, np.split(cells, starts[1:-1]), strict=True):
+        assert abs(own - model.marginal(query).ravel()).max() < 1e-6
 
 
 def error(model, codes, order):

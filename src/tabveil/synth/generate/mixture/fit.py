@@ -22,7 +22,7 @@ F = np.float32
 _RATE, _FINAL_RATE, _SPREAD = 0.15, 0.22, 0.5
 """Adam's rates and the first logits' deviation, chosen on the benchmark tables."""
 _WEIGHT_RATE = 0.02
-_FIRST_STEPS, _ROUND_STEPS, _COLD_STEPS = 10, 30, 400
+_FIRST_STEPS, _EMPTYING_STEPS, _ROUND_STEPS, _COLD_STEPS = 10, 15, 30, 400
 """Judgements, as the settings below are. benchmarks/ablation.py shows what the priors gain."""
 _STAGE_STEPS, _POOL = 40, (10_000, 200_000)
 """The moments' loss is laid out again after so many steps, from the least of these numbers of
@@ -101,13 +101,23 @@ class MixtureFitter:
 
     def finish(self) -> Mixture:
         """Split each particle in two, and fit with the rules that the measurements bear out."""
+        blocks = blocks_of(self._evidence, self._model())
+        if any(block.shares.any() for block in blocks):
+            # Adam overshoots as it empties a block, and gives the exceptions back only once it has
+            # forgotten the large gradients. So it starts afresh after that.
+            self.fit(_EMPTYING_STEPS, blocks, _FINAL_RATE, False)
         if self._mass.shape[1] < 1.2 * self._settings.particles:  # A prior may bring more.
             self._state, self._mass = np.tile(self._state, 2), np.tile(self._mass, 2)
             self._state[0] += self._rng.normal(0, _SPREAD, self._state[0].shape)
-        blocks = blocks_of(self._evidence, self._model())
         return self.fit(self._settings.final_steps, blocks, _FINAL_RATE)
 
-    def fit(self, steps: int, blocks: Sequence[Block] = (), rate: float = _RATE) -> Mixture:
+    def fit(
+        self,
+        steps: int,
+        blocks: Sequence[Block] = (),
+        rate: float = _RATE,
+        with_moments: bool = True,
+    ) -> Mixture:
         evidence, paces = self._evidence, np.array(list(_paces(steps))) * [rate, _WEIGHT_RATE, 1]
         self._state[1:3], self._mass[1:3] = 0, 0
         with all_cores():
@@ -116,7 +126,7 @@ class MixtureFitter:
         run = self._on_device if is_accelerated() and steps > _ROUND_STEPS else self._on_cores
         for start in range(0, steps, _STAGE_STEPS):
             end, moments = min(start + _STAGE_STEPS, steps), None
-            if evidence.moments:
+            if evidence.moments and with_moments:
                 count = int(np.clip(2 * evidence.rows * (end == steps), *_POOL))
                 with all_cores():
                     moments = MomentLoss.of(

@@ -29,7 +29,7 @@ class Lanes:
         _, a, _, b, _, c, _ = loss.terms.T
         blocks, self._codes = -(-a * b // 4) * (1 - (-c // 3)), int(loss.columns[:, 1].max())
         # The first lane has the moments too, which take about this long.
-        head_start = 100 + self._codes / 2 + moments.entries / 30 if moments else 0
+        head_start = 200 + self._codes + moments.entries / 15 if moments else 0
         work = (blocks.sum() + head_start) * particles
         count = int(np.clip(work // _WORK_FOR_A_LANE, 1, min(threads, _MOST_LANES)))
         self._terms = [loss.terms[own] for own in _dealt(blocks, count, head_start)]

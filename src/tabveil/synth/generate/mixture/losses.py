@@ -13,9 +13,9 @@ from tabveil.synth.generate.model import Model
 F = np.float32
 LEAST_NOISE = 1e-6
 """As a share of the rows. Single precision cannot fit more closely."""
-_ZERO_PRECISION = 40.0
-"""Over that of a typical cell. With a tenth of it, a fifth of a questionnaire's rows break a rule,
-and replacing those biases every column. With five times more, the fit neglects the marginals."""
+_ZERO_PRECISION = 100.0
+"""Over that of a typical cell. With far less, many of a questionnaire's rows break a rule, and
+replacing those biases every column. With far more, the fit neglects the marginals."""
 _OVERLAP = 1.5
 """A row may be an exception to several rules of a set, and a few more than are kept do no harm."""
 
