@@ -203,6 +203,20 @@ def test_one_more_person_over_the_cap_under_a_rival(method, tmp_path):
     check_person(request_for(method, "schema"), [40], tmp_path)
 
 
+def test_one_more_person_beside_a_prior(tmp_path):
+    """The newcomer's rows are the prior's, so each would count in the test of the prior."""
+    rows = [f"p{i // 4},{line}" for i, line in enumerate(lines(1200))]
+    header, public = "id," + HEADER, tmp_path / "public"
+    public.mkdir()
+    options = request(20.0, 1e-6, prior=saved(public, rows[592:], header), seed=3)
+    options = replace(options, person="id", max_rows=3)
+    first = record(saved(tmp_path, rows[:600], header), options, tmp_path)
+    assert first.questions[0][0] == "shared" and first.draws[0].exact[0] > 0
+    copies = [f"newcomer,{x.partition(',')[2]}" for x in rows[700:740]]
+    for extra in (copies[:3], copies, ["newcomer,attic,1e300,free,soon,\n"] * 40):
+        check_neighbour(first, saved(tmp_path, [*extra, *rows[:600]], header), options, tmp_path)
+
+
 def test_a_frames_levels_and_odd_objects_are_private(tmp_path):
     def frame(ward, note, fee):
         return pd.DataFrame(

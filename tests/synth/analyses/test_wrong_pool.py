@@ -5,7 +5,7 @@ import polars as pl
 import pytest
 
 from support.runs import synth
-from support.trials import cohort, plain_release, verified
+from support.trials import cohort, figures, plain_release, verified
 from tabveil.columns.encode.fields import Variables
 from tabveil.columns.encode.scores import SHELL_RATIO, SHELLS, in_shells, lengths
 from tabveil.synth.analyses.ordinary import fit_rows
@@ -37,6 +37,17 @@ def test_a_small_group_that_spreads_more_than_in_the_pool():
     found = last_terms(table, 2.0, 5, model="mean", y="pressure", x=["age >= 88"])
     assert all(x.se > 0.7 * values.std() / len(values) ** 0.5 for x in found)
     assert sum(abs(x.value - values.mean()) < 2 * x.se for x in found) >= 4
+
+
+def test_a_far_tail_that_only_the_last_step_can_see_widens_the_interval():
+    far = np.random.default_rng(0).lognormal(4.5, 1, 6000) * (np.arange(6000) % 20 == 0)
+    table = cohort().with_columns(pl.col("pressure") + far.round()).drop_nulls()
+    x = np.c_[np.ones(len(table)), table["age"], table["sex"] == "M"]
+    truth = np.linalg.lstsq(x, table["pressure"].to_numpy())[0]
+    found = verified(plain_release(), [table] * 8, {"m": {"y": "pressure", "x": ["age", "sex"]}}, 1)
+    values, errors = np.array([figures(x["m"]) for x in found]).transpose(1, 0, 2)
+    scores = ((values - truth) / errors)[~np.isnan(values)]
+    assert scores.size >= 18 and (abs(scores) < 1.96).mean() > 0.7
 
 
 @pytest.mark.parametrize("age", [pl.col("age") * 2, pl.col("age") + 60, pl.col("age") / 10])

@@ -31,17 +31,11 @@ _CHEAP = 0.01
 
 
 class Collinear(Exception):
-    """The real rows' terms do not vary along `direction`, as far as noise lets that be seen."""
-
-    def __init__(self, direction: Array) -> None:
-        self.direction = direction
+    """The real rows' terms do not vary along its argument, as far as noise lets that be seen."""
 
 
 class Separated(Exception):
-    """These coefficients are running off to infinity, with the signs of `ends`."""
-
-    def __init__(self, ends: Array) -> None:
-        self.ends = ends
+    """The coefficients that are not 0 in its argument run off to infinity, with those signs."""
 
 
 class Diverged(Exception):
@@ -86,7 +80,11 @@ class Newton:
         self._errors, self._sigma, self._surprised = np.zeros(pool.size), 0.0, False
 
     def solve(self) -> Solution:
-        """It spends all of the allowance, unless it raises one of the above."""
+        """It spends all of the allowance, unless it raises one of the above.
+
+        The estimate is the last step's alone. The earlier ones are too noisy to see a far tail, so
+        a mean with them would hide one that the last has found.
+        """
         # Later, information that vanishes would be that of a separated term, which must stay in.
         if (lost := self._match_moments("information")) is not None:
             raise Collinear(lost)
@@ -119,7 +117,6 @@ class Newton:
         has_settled &= last.length < _NEAR * max(_NEAR * early.error, _SHORT) or was_sampled
         move = _SLOPE_ERROR / 2 * (last.target - self._pool.coefficients)
         last = replace(last, bias=last.bias + np.outer(move, move))
-        last = last if was_sampled else _averaged(early, last)
         return Solution(last, self._pool, self._errors, self._sigma, self._surprised, has_settled)
 
     def _is_cheap(self) -> bool:
@@ -173,15 +170,3 @@ class Newton:
         question = Shells(Scores(pool.model, whitening), radius)
         noisy = self._allowance.ask(self._terms, question, 1.0, share)
         return step_from(pool, whitening, tail, radius, noisy, sigma)
-
-
-def _averaged(early: NewtonStep, last: NewtonStep) -> NewtonStep:
-    """The two steps' inverse-variance mean. Their noises are independent, and their biases are
-    not."""
-    share = last.error**2 / (last.error**2 + early.error**2 + (_SLOPE_ERROR * early.length) ** 2)
-    return replace(
-        last,
-        target=last.target + share * (early.target - last.target),
-        noise=(1 - share) ** 2 * last.noise + share**2 * early.noise,
-        bias=(1 - share) * last.bias + share * early.bias,
-    )

@@ -97,7 +97,7 @@ def measure(
             solution = Newton(allowance, terms, _pool(design, part, periods, sigma)).solve()
         except Collinear as found:
             direction = np.zeros(kept.size)
-            direction[kept] = found.direction[len(periods) :]
+            direction[kept] = found.args[0][len(periods) :]
             tangled = _tangled(names, plain, back @ direction, is_survival)
             notes, kept[max(tangled)] = notes | tangled, False
             continue
@@ -106,7 +106,7 @@ def measure(
         except Separated as found:
             # A group with one outcome tells nothing of the other terms, so its rows can go.
             ends = np.zeros(kept.size)
-            ends[kept] = np.sign(found.ends[len(periods) :])
+            ends[kept] = np.sign(found.args[0][len(periods) :])
             lost = np.flatnonzero(ends).tolist()
             rest = np.flatnonzero(abs(plain.x[lost]).sum(axis=0) == 0)
             kept[lost], values[lost] = False, _INFINITE * ends[lost]

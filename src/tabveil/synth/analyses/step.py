@@ -30,9 +30,6 @@ _REACHES = (0.12, 0.3)
 _CAUTION = 1.2
 """Bias weighs a little more than noise in choosing a radius, as only noise is known exactly."""
 _DIRECTION_ROWS = 30
-_SPARSE, _ROOM = 0.15, 2.0
-"""Where under this share of the rows carry the fit, as with an amount that is mostly 0, the pool
-knows their size poorly, and the radius leaves them so many times as much. Judgements."""
 
 
 @dataclass(frozen=True)
@@ -68,18 +65,7 @@ def radius_for(pool: Pool, tail: Tail, sigma: float) -> float:
     ]
     harmless = np.interp(_heaviness(pool, tail), (0, 1), _FREE_NOISE)
     free = min(harmless / sigma, _LONGEST) * pool.count**0.5
-    least = 0.0
-    if not pool.is_binary and (few := _sparse_part(pool)):
-        least = _ROOM * np.quantile(few.lengths, 0.8, weights=few.counts, method="inverted_cdf")
-    return float(max(_RADII[np.argmin(errors)], free, least))
-
-
-def _sparse_part(pool: Pool) -> Tail | None:
-    """The rows with long scores, if they are few and the others' are next to nothing."""
-    tail = Tail(lengths(pool.whitening("scores") @ pool.scores), pool.weights)
-    long = tail.lengths > pool.size**0.5 / 2
-    is_sparse = 0 < tail.counts[long].sum() < _SPARSE * pool.count
-    return Tail(tail.lengths[long], tail.counts[long]) if is_sparse else None
+    return float(max(_RADII[np.argmin(errors)], free))
 
 
 def step_from(
@@ -103,7 +89,7 @@ def step_from(
     hidden = _hidden_bias([(whitening @ x, counts) for x, counts in pool.hidden_scores], radius)
     bias += hidden @ hidden.T
     lost += (clipped - radius * shells[0]) @ weights  # The first shell holds less of a long score.
-    gap = _evened(pool, whitening, radius * (noisy[0] + surplus.total) + lost, sigma)
+    gap = radius * (noisy[0] + surplus.total) + lost
     noise = sigma**2 + radius**2 * surplus.variance
     back, unit = np.linalg.inv(slope), pool.count**0.5
     return NewtonStep(
@@ -155,14 +141,3 @@ def _of_numbers(pool: Pool, scores: Array, tail: Tail, radius: float) -> tuple[A
     share = min(excess / max(Tail(sizes, pool.weights).excess(radius), 1e-9), 0.999)
     shape = (units * lean) @ units.T * pool.size
     return units @ lean * excess, shape, 1 - share * (sizes > radius)
-
-
-def _evened(pool: Pool, whitening: Array, gap: Array, sigma: float) -> Array:
-    """Shrink the baseline rates' steps towards a common one, by the James-Stein rule."""
-    count = len(pool.own.periods)
-    if count < 2:
-        return gap
-    level = whitening[:count] @ pool.information()[:, :count].sum(axis=1)
-    uneven = gap[:count] - level * (level @ gap[:count]) / (level @ level)
-    shrunk = uneven * min((count - 1) * sigma**2 / max(uneven @ uneven, 1e-300), 1)
-    return np.r_[gap[:count] - shrunk, gap[count:]]

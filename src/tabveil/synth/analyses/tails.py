@@ -1,19 +1,16 @@
-"""How long the real rows' scores are, far beyond where noise lets them be counted."""
+"""How long the real rows' scores are: the pool's lengths, corrected by a noisy histogram."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from tabveil.measurements.significance import SURE, stands_out
 from tabveil.runtime.arrays import Array
 
 RADII = 2.0 ** (np.arange(-16, 25) / 2)
-"""The edges of the histogram of scores' lengths, whose cells are called shells."""
+"""The edges of that histogram, whose cells are called shells."""
 _SHIFTS = 2.0 ** (np.arange(-72, 73) / 8)
 _MISFIT = 0.2
 """The usual relative error of the pool's count in a shell."""
-_DECAY = 0.5
-"""From one shell's count to the next, in a tail whose variance is only just finite."""
 
 
 @dataclass(frozen=True)
@@ -51,22 +48,10 @@ def stretch(pool: Tail, noisy: Array, sigma: float) -> float:
 def measured(pool: Tail, noisy: Array, sigma: float, unit: float) -> Tail:
     """The pool's tail, with each shell's count drawn towards the measured one.
 
-    Where the real rows clearly reach further than the pool, the surplus goes on as a power law.
     `unit` is the length, on the scale of `RADII`, of a score that is 1 in `pool`.
     """
     shells = np.searchsorted(RADII, pool.lengths * unit)
     expected = np.bincount(shells, pool.counts, noisy.size)
     prior = (2 * _MISFIT * expected) ** 2
-    gaps = noisy - expected
-    counts = np.maximum(expected + gaps * prior / (prior + sigma**2), 0)
-    surplus = np.zeros(noisy.size)
-    for start in np.flatnonzero(stands_out(gaps, np.sqrt(prior / 4 + sigma**2), SURE)):
-        law = (noisy - counts)[start] * _DECAY ** np.arange(noisy.size - start)
-        # The law holds only as far as the later counts allow it.
-        allowed = np.maximum((noisy - counts)[start:], 0) + sigma
-        surplus[start:] = np.maximum(surplus[start:], np.minimum(law, allowed) * (law > 0.5))
-    factors = counts / np.maximum(expected, 1e-300)
-    return Tail(
-        np.r_[pool.lengths, np.r_[0, RADII * 2**0.25] / unit],
-        np.r_[pool.counts * factors[shells], surplus],
-    )
+    counts = np.maximum(expected + (noisy - expected) * prior / (prior + sigma**2), 0)
+    return Tail(pool.lengths, pool.counts * (counts / np.maximum(expected, 1e-300))[shells])
