@@ -1,19 +1,31 @@
 """Vectors of `LANES` float32 for Numba kernels whose inner loops are short.
 
 LLVM vectorises a loop only where it runs 32 times or more, and a logit often has fewer codes. These
-are LLVM's portable vector operations, so they compile for any processor.
+are LLVM's portable vector operations, so they compile for any processor. A matrix must be `padded`,
+as a masked store would stall the load that follows it.
 """
 
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, register_model
 
+from tabveil.runtime.arrays import Array
+
 LANES = 16
 _FLOAT, _INT = ir.FloatType(), ir.IntType(32)
 _VECTOR = ir.VectorType(_FLOAT, LANES)
+
+
+def padded(matrix: Array, fill: float = 0) -> Array:
+    """In float32, and widened to a whole number of vectors."""
+    rows, width = matrix.shape
+    found = np.full((rows, width + -width % LANES), fill, np.float32)
+    found[:, :width] = matrix
+    return found
 
 
 class _Lanes(types.Type):  # type: ignore[misc]
@@ -37,38 +49,30 @@ def _call(builder: Any, name: str, returned: Any, *values: Any) -> Any:
     kind = ir.FunctionType(returned, [x.type for x in values])
     module, name = builder.module, f"llvm.{name}"
     function = module.globals.get(name) or ir.Function(module, kind, name)
-    return builder.call(function, values, fastmath=() if "masked" in name else ("fast",))
+    return builder.call(function, values, fastmath=("fast",))
 
 
-def _place(context: Any, builder: Any, kind: Any, matrix: Any, row: Any, start: Any) -> Any:
-    """The address of matrix[row, start], its alignment, and the lanes that lie within the row."""
+def _address(context: Any, builder: Any, kind: Any, matrix: Any, row: Any, start: Any) -> Any:
     assert kind.dtype == types.float32 and kind.ndim == 2 and kind.layout == "C"
     array = context.make_array(kind)(context, builder, matrix)
-    width = builder.extract_value(array.shape, 1)
-    address = builder.gep(array.data, [builder.add(builder.mul(row, width), start)])
-    left = _spread(builder, builder.trunc(builder.sub(width, start), _INT))
-    mask = builder.icmp_signed("<", ir.Constant(left.type, list(range(LANES))), left)
-    return address, _INT(4), mask
+    at = builder.add(builder.mul(row, builder.extract_value(array.shape, 1)), start)
+    return builder.bitcast(builder.gep(array.data, [at]), _VECTOR.as_pointer())
 
 
 @intrinsic
-def load(_: Any, matrix: Any, row: Any, start: Any, fill: Any) -> Any:
-    """matrix[row, start : start + LANES], with `fill` beyond the row's end."""
+def load(_: Any, matrix: Any, row: Any, start: Any) -> Any:
+    """matrix[row, start : start + LANES]."""
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        place, rest = _place(context, builder, matrix, *values[:3]), _spread(builder, values[3])
-        return _call(builder, f"masked.load.v{LANES}f32.p0", _VECTOR, *place, rest)
+        return builder.load(_address(context, builder, matrix, *values), align=4)
 
-    return _Lanes()(matrix, types.intp, types.intp, types.float32), emit
+    return _Lanes()(matrix, types.intp, types.intp), emit
 
 
 @intrinsic
 def store(_: Any, matrix: Any, row: Any, start: Any, lanes: Any) -> Any:
-    """The lanes beyond the row's end are dropped."""
-
     def emit(context: Any, builder: Any, _: Any, values: Any) -> None:
-        place = _place(context, builder, matrix, *values[:3])
-        _call(builder, f"masked.store.v{LANES}f32.p0", ir.VoidType(), values[3], *place)
+        builder.store(values[3], _address(context, builder, matrix, *values[:3]), align=4)
 
     return types.void(matrix, types.intp, types.intp, lanes), emit
 
@@ -85,6 +89,7 @@ full = _unary(_Lanes(), types.float32, _spread)
 plus = _binary(lambda builder, x, y: builder.fadd(x, y))
 times = _binary(lambda builder, x, y: builder.fmul(x, y))
 larger = _binary(lambda builder, x, y: _call(builder, f"maxnum.v{LANES}f32", _VECTOR, x, y))
+smaller = _binary(lambda builder, x, y: _call(builder, f"minnum.v{LANES}f32", _VECTOR, x, y))
 total = _unary(
     types.float32,
     _Lanes(),

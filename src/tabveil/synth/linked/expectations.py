@@ -8,7 +8,7 @@ from tabveil.measurements.queries import Query, View, cells_of, clique_of, shape
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.compiled import kernel
 from tabveil.runtime.randomness import systematic
-from tabveil.runtime.simd import LANES, full, load, plus, store, times, total
+from tabveil.runtime.simd import LANES, full, load, padded, plus, store, times, total
 from tabveil.synth.linked.chain import Outcome, Term
 from tabveil.synth.linked.walk import Walk, offsets_for
 
@@ -110,7 +110,7 @@ class Expectations:
                 sums[cell] = np.ones(len(own), F) @ own
         else:
             _tally(chances, step, *self._given(term.given), sums)
-        return (sums @ term.drawn.matrix.T).astype(float)
+        return (sums[:, : len(term.drawn.cells)] @ term.drawn.matrix.T).astype(float)
 
     def _move(self, outcome: Outcome, term: Term, move: Array) -> None:
         logs = (term.logs + move.reshape(term.logs.shape)).clip(-_MOST_LOG, _MOST_LOG).astype(F)
@@ -119,7 +119,7 @@ class Expectations:
         if self.walk.chain.is_repeat(term):
             self.walk.scale_repeats(term, self._at, chances, ratios)
             ratios, given = np.ones_like(ratios), ()
-        _tilt(chances, *self._given(given), ratios)
+        _tilt(chances, *self._given(given), padded(ratios))
 
 
 @kernel
@@ -129,7 +129,7 @@ def _tally(
     for row in range(len(chances)):
         cell = offsets[0, first[row * step]] + offsets[1, second[row * step]]
         for code in range(0, sums.shape[1], LANES):
-            store(sums, cell, code, plus(load(sums, cell, code, 0), load(chances, row, code, 0)))
+            store(sums, cell, code, plus(load(sums, cell, code), load(chances, row, code)))
 
 
 @kernel
@@ -138,8 +138,8 @@ def _tilt(chances: Array, first: Array, second: Array, offsets: Array, ratios: A
     for row in range(len(chances)):
         cell, sums = offsets[0, first[row]] + offsets[1, second[row]], full(1e-36)
         for code in range(0, ratios.shape[1], LANES):
-            sums = plus(sums, times(load(chances, row, code, 0), load(ratios, cell, code, 0)))
+            sums = plus(sums, times(load(chances, row, code), load(ratios, cell, code)))
         scale = full(1 / total(sums))
         for code in range(0, ratios.shape[1], LANES):
-            tilted = times(load(chances, row, code, 0), load(ratios, cell, code, 0))
+            tilted = times(load(chances, row, code), load(ratios, cell, code))
             store(chances, row, code, times(tilted, scale))

@@ -133,7 +133,7 @@ class ChainFitter(Expectations):
         moves = direction[feature.values(rows, np.arange(len(rows)))]
         later = np.cumsum(moves)[at + rows.left[at]] - np.cumsum(moves)[at]
         # The response of a sum to a tilt is its covariance with the score.
-        scores = moves[at] - chances @ direction
+        scores = moves[at] - chances[:, : direction.size] @ direction
         gain = 1 if outcome.constant else 1 + max(scores @ later, 0) / (scores @ scores + 1e-12)
         if not self.walk.chain.is_intensity(outcome):
             # Where a row has little choice, proportional fitting alone would take many moves.

@@ -12,7 +12,18 @@ from tabveil.runtime.arrays import Array
 from tabveil.runtime.compiled import kernel
 from tabveil.runtime.executor import in_slices
 from tabveil.runtime.randomness import evenly_spread
-from tabveil.runtime.simd import LANES, full, larger, largest, load, plus, store
+from tabveil.runtime.simd import (
+    LANES,
+    full,
+    larger,
+    largest,
+    load,
+    padded,
+    plus,
+    smaller,
+    store,
+    times,
+)
 from tabveil.synth.linked import clock, scales
 from tabveil.synth.linked.chain import Chain, Outcome, Term
 
@@ -71,7 +82,7 @@ class Walk:
                     self._keep(together, at)
 
     def chances(self, outcome: Outcome, at: Array) -> dict[Outcome, Array]:
-        """(rows, codes) for it and those that are drawn with it, given all that comes before."""
+        """`padded` (rows, codes) for it and those drawn with it, given all that comes before."""
         together = self.chain.clock
         if not (self._clock and outcome in together):
             return {outcome: _normalised(self._weights(_Terms(self.chain, outcome), at))}
@@ -123,8 +134,8 @@ class Walk:
             codes = rows.codes[self._column(term.drawn.column)]
             np.minimum.at(onsets, (rows.up, groups[codes]), rows.place.astype(np.int32))
             self._onsets[number] = onsets
-        factors = np.ascontiguousarray(factors, F)
-        _scale_repeats(weights, self._onsets[number], rows.up[at], rows.place[at], groups, factors)
+        onsets = self._onsets[number]
+        _scale_repeats(weights, onsets, rows.up[at], rows.place[at], groups, padded(factors))
         return weights
 
     @cached_property
@@ -157,14 +168,13 @@ class Walk:
             _add_up(
                 self.values, at[some], terms.columns, terms.offsets, terms.tables, weights[some]
             )
-            np.exp(weights[some], out=weights[some])
 
         in_slices(weigh, at.size)
         for term, factors in terms.repeats.items():
             self.scale_repeats(term, at, weights, factors)
         feature = self.chain.features[terms.outcome.feature]
         if self._clock and feature.kind in ("move", "start"):
-            weights *= self._clock.possible(feature.kind, at)
+            weights[:, : feature.size] *= self._clock.possible(feature.kind, at)
         return weights
 
     def _drawn(self, terms: "_Terms", at: Array) -> Array:
@@ -176,10 +186,10 @@ class Walk:
     def _picked(self, weights: Array) -> Array:
         """A code for each row, by stratified sampling: similar rows get evenly spread uniforms."""
         rng, lots = self._rng, np.empty(len(weights))
-        likeness = weights @ rng.random(weights.shape[1], F) / _totals(weights)
+        likeness = weights @ rng.random(weights.shape[1], F) / (totals := _totals(weights))
         order = rng.permutation(len(weights))
         lots[order[likeness[order].argsort()]] = evenly_spread(lots.size, rng.random())
-        return _pick(weights, lots)
+        return _pick(weights, lots * totals)
 
     def _put(self, outcome: Outcome, at: Array, codes: Array) -> None:
         feature, rows = self.chain.features[outcome.feature], self.rows
@@ -216,7 +226,8 @@ class _Terms:
         for i, given in enumerate(tables):
             self.columns[i, : len(given)] = clique_of(given)
         self.offsets[1:, 0] += np.cumsum([*map(len, tables.values())], dtype=np.uint32)[:-1, None]
-        self.tables = np.concatenate([*tables.values()], dtype=F)
+        self.tables = padded(np.concatenate([*tables.values(), np.ones((1, outcome.shares.size))]))
+        self.tables[0, outcome.shares.size :] = -1e30
 
 
 @lru_cache(4096)
@@ -237,47 +248,58 @@ def _totals(weights: Array) -> Array:
 
 @kernel
 def _add_up(
-    values: Array, at: Array, columns: Array, offsets: Array, tables: Array, logs: Array
+    values: Array, at: Array, columns: Array, offsets: Array, tables: Array, odds: Array
 ) -> None:
-    """Each row's log odds, of which the largest is 0."""
-    starts, width = np.empty(len(columns), np.uint64), logs.shape[1]
+    """Each row's odds, of which the largest is 1. The last of `tables` has a 1 for each code."""
+    starts, width = np.empty(len(columns), np.uint64), odds.shape[1]
     for i in range(at.size):
         row, top = np.uint64(at[i]), full(-1e30)
         for t in range(starts.size):
             first, second = values[columns[t, 0], row], values[columns[t, 1], row]
             starts[t] = offsets[t, 0, first] + offsets[t, 1, second]
         for code in range(0, width, LANES):
-            own = load(tables, starts[0], code, -1e30)
+            own = load(tables, starts[0], code)
             for t in range(1, starts.size):
-                own = plus(own, load(tables, starts[t], code, 0))
-            store(logs, i, code, own)
+                own = plus(own, load(tables, starts[t], code))
+            store(odds, i, code, own)
             top = larger(top, own)
         shift = full(-largest(top))
         for code in range(0, width, LANES):
-            store(logs, i, code, larger(plus(load(logs, i, code, 0), shift), full(-60)))
+            # e^x is (e^(x / 256))^256, and that has a short Taylor series.
+            x = times(larger(plus(load(odds, i, code), shift), full(-60)), full(1 / 256))
+            own = full(1 / 24)
+            for factor in (1 / 6, 1 / 2, 1.0, 1.0):
+                own = plus(times(own, x), full(factor))
+            for _ in range(8):
+                own = times(own, own)
+            store(odds, i, code, times(own, load(tables, len(tables) - 1, code)))
 
 
 @kernel
 def _scale_repeats(
     weights: Array, onsets: Array, up: Array, place: Array, groups: Array, factors: Array
 ) -> None:
+    before = np.zeros((1, weights.shape[1]), F)  # Minus the onset of each code, in this family.
     for row in range(up.size):
-        parent = np.uint64(up[row])
-        for code in range(groups.size):
-            is_repeat = onsets[parent, np.uint64(groups[code])] < place[row]
-            weights[row, code] *= factors[np.uint64(is_repeat), code]
+        if row == 0 or up[row] != up[row - 1]:
+            for code in range(groups.size):
+                before[0, code] = -onsets[np.uint64(up[row]), np.uint64(groups[code])]
+        for code in range(0, weights.shape[1], LANES):
+            since = plus(load(before, 0, code), full(place[row]))
+            repeats = smaller(larger(since, full(0)), full(1))
+            fresh = times(plus(full(1), times(repeats, full(-1))), load(factors, 0, code))
+            factor = plus(fresh, times(repeats, load(factors, 1, code)))
+            store(weights, row, code, times(load(weights, row, code), factor))
 
 
 @kernel
 def _pick(weights: Array, lots: Array) -> Array:
+    """The code at which a row's weights add up to more than its lot. It always has some weight."""
     codes = np.zeros(lots.size, np.uint8)
     for row in range(lots.size):
-        total = 0.0
+        rest = lots[row]
         for code in range(weights.shape[1]):
-            total += weights[row, code]
-        rest = lots[row] * total
-        for code in range(weights.shape[1]):
-            if rest >= 0 and weights[row, code] > 0:
-                codes[row] = code
-            rest -= weights[row, code]
+            codes[row] = code if weights[row, code] > 0 else codes[row]
+            if (rest := rest - weights[row, code]) < 0:
+                break
     return codes
