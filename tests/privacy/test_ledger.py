@@ -66,7 +66,7 @@ def test_the_file_adds_runs_up_and_refuses_the_one_past_its_cap(tmp_path):
     with pytest.raises(TabveilError, match=r"would pass the cap.*An epsilon of up to") as refusal:
         charge_ledger(path, ONE, ROW, None)
     assert path.read_bytes() == before
-    assert 1.3 < read_ledger(path).total()[0] < 1.5
+    assert 1.3 < read_ledger(path).summary().epsilon < 1.5
     offered = float(str(refusal.value).split("up to ")[1].split()[0])
     ledger = charge_ledger(path, run_at(offered), ROW, None)
     assert len(ledger.runs) == 3
@@ -163,7 +163,7 @@ def test_runs_at_once_lose_no_charge_and_never_pass_the_cap(tmp_path):
 
 def test_a_stored_ledger_of_format_1_keeps_its_total_and_its_cap(tmp_path):
     path = Path(shutil.copy(Path(__file__).parents[1] / "stored/ledger-1.json", tmp_path))
-    assert read_ledger(path).total() == pytest.approx((1.0, 1e-9), rel=1e-3)
+    assert astuple(read_ledger(path).summary())[:2] == pytest.approx((1.0, 1e-9), rel=1e-3)
     with pytest.raises(TabveilError, match="would pass the cap"):
         charge_ledger(path, run_at(2), ROW, None)
 
@@ -179,7 +179,7 @@ def test_a_stored_ledger_of_format_1_is_carried_over_by_the_next_run(tmp_path):
 def test_a_stored_ledger_of_format_2_keeps_its_total():
     ledger = read_ledger(Path(__file__).parents[1] / "stored/ledger-2.json")
     assert (ledger.person, ledger.cap.epsilon, len(ledger.runs)) == ("id", 3, 2)
-    assert ledger.rho == pytest.approx(2 * 0.014973, rel=1e-4)
+    assert ledger.summary().rho == pytest.approx(2 * 0.014973, rel=1e-4)
 
 
 @pytest.mark.parametrize("stored", ["ledger-1.json", "ledger-2.json"])
@@ -236,7 +236,7 @@ def test_the_card_states_what_was_spent_on_these_people_in_all(tmp_path):
     synth(clinic(), schema=CLINIC_SCHEMA, ledger=tmp_path / "l", save=tmp_path / "r.tvl")
     card = tabveil.load(tmp_path / "r.tvl").card()
     shown = float(re.search(r"Epsilon \(ε\)</dt><dd><b>([\d.]+)", card)[1])
-    assert 3 < read_ledger(tmp_path / "l").total()[0] <= shown < 3.3
+    assert 3 < read_ledger(tmp_path / "l").summary().epsilon <= shown < 3.3
     assert "For all 2 runs" in card and "This run alone had ε&nbsp;=&nbsp;1 " in card
 
 

@@ -11,6 +11,7 @@ import pytest
 import tabveil
 from support.runs import CLINIC_SCHEMA, clinic, synth
 from tabveil import TabveilError
+from tabveil.privacy.accountant import rounded_up
 from tabveil.runtime import limits
 from tabveil.synth.run import synthesis
 
@@ -196,7 +197,7 @@ def test_a_refusal_costs_only_the_test_and_says_so(tmp_path):
     (run,) = tabveil.ledger(ledger).runs
     assert (run.command, run.prior, run.outputs) == ("prior test", str(copy.resolve()), ())
     assert 0.06 < run.epsilon < 0.08 and run.threshold_delta == 0
-    assert refusal.value.__notes__[0].startswith(f"Only epsilon {run.epsilon:.2g}, for the test")
+    assert refusal.value.__notes__[0].startswith(f"Only epsilon {rounded_up(run.epsilon)}, for the")
 
 
 def test_the_test_is_on_disk_before_its_count(tmp_path, monkeypatch):

@@ -47,6 +47,5 @@ def ledger(
     if found.cap:  # A run that learns undeclared values takes half of its delta for thresholds.
         has_delta = found.room(Run(0, delta, 0, delta / 2))[1] >= 0
         left = found.largest_epsilon(delta) if has_delta else 0.0
-    return Statement(
-        found.runs, str(found.unit) if found.runs else "", *found.total(), found.cap, left
-    )
+    total, unit = found.summary(), str(found.unit) if found.runs else ""
+    return Statement(found.runs, unit, total.epsilon, total.delta, found.cap, left)

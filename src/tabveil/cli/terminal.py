@@ -44,7 +44,9 @@ class Terminal:
 
     def say_total(self, total: "Total | None", ledger: object) -> None:
         if total:
-            spent = f"for epsilon {total.epsilon:.3g} and delta {total.delta:.3g} in all"
+            from tabveil.privacy.accountant import rounded_up as up
+
+            spent = f"for epsilon {up(total.epsilon)} and delta {up(total.delta)} in all"
             self.say(f"Runs in {ledger or 'its ledger'}: {total.runs}, {spent}.")
 
     def warn(self, text: str) -> None:

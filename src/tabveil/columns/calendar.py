@@ -1,4 +1,4 @@
-"""Move drawn moments to the month, day, weekday and hour that the model drew for their rows."""
+"""Move drawn timestamps to the month, day, weekday and hour that the model drew for their rows."""
 
 from collections.abc import Mapping, Sequence
 
@@ -64,7 +64,7 @@ def with_habits(
 
 
 def _drawn(aspect: Column, pieces: Array, rng: np.random.Generator) -> Array:
-    """The model may say that an aspect is missing in a row that has a moment."""
+    """The model may say that an aspect is missing in a row that has a timestamp."""
     weights, pieces = aspect.weights * ~aspect.has_role("missing"), pieces.astype(int)
     blank = aspect.has_role("missing")[pieces]
     pieces[blank] = systematic(weights, int(blank.sum()), rng)

@@ -1,6 +1,7 @@
 """What is known of a column for free: its entry in the schema, narrowed by its storage type."""
 
 import math
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -18,14 +19,13 @@ SHORT_LIST = 64
 """A declared list of more values than this has its rare ones pooled."""
 _ISO = {"date": dates.ISO_DATE, "datetime": dates.ISO_DATETIME, "time": dates.ISO_TIME}
 _FITTING = {
-    "integer": ("integer", "real"),
-    "real": ("integer", "real"),
-    "boolean": (),
-    "date": ("date", "datetime"),
-    "datetime": ("date", "datetime"),
+    **dict.fromkeys(("integer", "real"), ("integer", "real")),
+    **dict.fromkeys(("date", "datetime"), ("date", "datetime")),
     "time": ("time",),
-    "opaque": (),
+    **dict.fromkeys(("boolean", "opaque"), ()),
 }
+"""The types that each kind of storage can have, beside a category."""
+_STEPS = {"1f": 0.1, "2f": 0.01, "3f": 1e-3, "f": 1e-6, "%[STXs+]": 1, "%[MR]": 60, "%H": 3600}
 
 
 def released_storage(layout: Layout, schema: Schema, person: str | None) -> list[Storage]:
@@ -55,14 +55,10 @@ def check_supported(storage: Storage) -> None:
 
 
 def _check(storage: Storage, spec: Spec) -> None:
-    problem = None
-    if storage.family in _FITTING and spec.type not in (
-        None,
-        "category",
-        *_FITTING[storage.family],
-    ):
+    problem, fitting = None, _FITTING.get(storage.family)
+    if fitting is not None and spec.type not in (None, "category", *fitting):
         problem = f"be of type {spec.type!r}"
-    elif storage.family in _FITTING and spec.values is not None:
+    elif fitting is not None and spec.values is not None:
         texts = pl.Series([*map(label_of, spec.values), *filter(None, [spec.other])])
         odd = texts.filter(render.from_texts(texts, render.storage_dtype(storage)).is_null())
         problem = f"hold the value {odd[0]!r}" if len(odd) else None
@@ -86,13 +82,8 @@ def finest_notation(
     kind = kind or spec.type
     if kind in TEMPORAL:
         pattern = spec.format or _ISO["date" if storage.family == "date" else str(kind)]
-        day_first = date_order != "mdy"
-        if spec.format:
-            day_first = (
-                not 0
-                <= pattern.replace("%-", "%").find("%m")
-                < pattern.replace("%-", "%").find("%d")
-            )
+        month, day = (pattern.replace("%-", "%").find(code) for code in ("%m", "%d"))
+        day_first = not 0 <= month < day if spec.format else date_order != "mdy"
         step = dates.DAY if kind == "date" or storage.family == "date" else step_of(pattern)
         return Notation(
             True, step, pattern=pattern, declared=bool(spec.format), day_first=day_first
@@ -107,21 +98,7 @@ def finest_notation(
 def step_of(pattern: str) -> float:
     """The smallest difference that a strftime pattern shows, in seconds."""
     codes = pattern.replace("%-", "%")
-    steps = {
-        "1f": 0.1,
-        "2f": 0.01,
-        "3f": 1e-3,
-        "f": 1e-6,
-        "%S": 1,
-        "%T": 1,
-        "%X": 1,
-        "%s": 1,
-        "%+": 1,
-        "%M": 60,
-        "%R": 60,
-        "%H": 3600,
-    }
-    return next((step for code, step in steps.items() if code in codes), dates.DAY)
+    return next((step for code, step in _STEPS.items() if re.search(code, codes)), dates.DAY)
 
 
 def bounds(storage: Storage, spec: Spec, notation: Notation) -> tuple[float | None, float | None]:
@@ -139,10 +116,8 @@ def _storage_limits(storage: Storage, notation: Notation) -> tuple[float, float]
     if storage.family == "datetime" and storage.unit == "ns":
         return -9.2e9, 9.2e9
     if storage.family == "integer":
-        name = (
-            "int64" if storage.dtype in ("Duration", "Int128", "UInt128") else storage.dtype.lower()
-        )
-        info = np.iinfo(np.dtype(name))
+        is_other = storage.dtype in ("Duration", "Int128", "UInt128")
+        info = np.iinfo(np.dtype("int64" if is_other else storage.dtype.lower()))
         return float(info.min), float(info.max - (info.max >> 52))
     if storage.dtype == "Decimal":
         limit = min(10.0 ** ((storage.precision or 38) - (storage.scale or 0)), numbers.LARGEST)
@@ -177,16 +152,7 @@ def stand_in(storage: Storage, spec: Spec, date_order: str | None = None) -> Col
         labels += missing_labels(spec, min(len(labels), SHORT_LIST))
         if spec.other:
             labels.append(Label(spec.other, max(x.code for x in labels) + 1, role="other"))
-        holds = holds_of(spec, storage)
-        return Column(
-            storage.name,
-            "category",
-            (),
-            tuple(labels),
-            holds=holds,
-            ordered=spec.ordered,
-            missing=further,
-        )
+        return replace(_category(storage, spec, labels), ordered=spec.ordered, missing=further)
     assert spec.type not in (None, "drop")
     notation = finest_notation(storage, spec, date_order)
     low, high = bounds(storage, spec, notation)
@@ -197,18 +163,18 @@ def stand_in(storage: Storage, spec: Spec, date_order: str | None = None) -> Col
     return replace(column, labels=missing_labels(spec, len(bins)), missing=further, holds=holds)
 
 
+def _category(storage: Storage, spec: Spec, labels: list[Label]) -> Column:
+    return Column(storage.name, "category", (), tuple(labels), holds=holds_of(spec, storage))
+
+
 def derived(storage: Storage, spec: Spec, notation: Notation) -> Column:
     """It has one code, so the model spends nothing on it."""
     assert spec.derived is not None
-    formula, blank = (
-        Formula(spec.derived, True),
-        Label((spec.missing or ("",))[0], 0, role="missing"),
-    )
+    formula = Formula(spec.derived, True)
+    blank = Label((spec.missing or ("",))[0], 0, role="missing")
     if spec.values is not None:
-        labels = (*(Label(label_of(value), 0) for value in spec.values), blank)
-        return Column(
-            storage.name, "category", (), labels, holds=holds_of(spec, storage), formula=formula
-        )
+        labels = [*(Label(label_of(value), 0) for value in spec.values), blank]
+        return replace(_category(storage, spec, labels), formula=formula)
     whole = notation.decimals == 0 and storage.family != "real"
     stored = storage.family if storage.family in TEMPORAL else "integer" if whole else "real"
     column = Column(storage.name, spec.type or stored, (Bin(0, 0, 0),), (blank,), notation)  # type: ignore[arg-type]

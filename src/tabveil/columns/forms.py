@@ -80,7 +80,7 @@ def sketch(
         storage, replace(spec, unit=unit), date_order, result.kind
     )
     if result.kind in TEMPORAL:
-        _spell_moments(result, asker, date_order)
+        _spell_timestamps(result, asker, date_order)
     else:
         _spell_numbers(result, asker)
     return result
@@ -109,11 +109,11 @@ def _known_kind(storage: Storage, spec: Spec) -> Kind | None:
 
 def _vote(forms: Answer) -> Kind:
     counts = np.where(forms.stands_out(HINT), forms.counts, 0)
-    number, moment = counts[_NUMBERS].sum(), counts[[Form.MOMENT, Form.PACKED_DATE]].sum()
+    number, dated = counts[_NUMBERS].sum(), counts[[Form.MOMENT, Form.PACKED_DATE]].sum()
     words = counts[Form.TEXT] + counts[Form.PADDED]
-    if max(number, moment) <= max(words, forms.threshold(LIKELY, len(_NUMBERS))):
+    if max(number, dated) <= max(words, forms.threshold(LIKELY, len(_NUMBERS))):
         return "category"
-    if moment > 0.9 * number:
+    if dated > 0.9 * number:
         return "datetime"
     if forms.stands_out()[Form.PADDED] and counts[Form.PADDED] > 0.002 * number:
         return "category"
@@ -136,9 +136,7 @@ def _spell_numbers(column: Sketch, asker: Asker) -> None:
         places = asker.histogram(Facet(column.name, "places", column.notation.unit), 0.2)
         seen = np.flatnonzero(places.stands_out())
         if not seen.size:  # Two places are the commonest, and noise would favour many.
-            seen = np.array(
-                [1 + int(np.argmax(places.counts[1:5] + np.array([0, 1, 0, 0]) * places.sigma))]
-            )
+            seen = 1 + np.argmax([places.counts[1:5] + np.array([0, places.sigma, 0, 0])], axis=1)
         most, least = int(seen[-1]), int(seen[0])
     whole = (
         forms and forms.stands_out()[Form.POINT_ZERO] and not forms.stands_out(LIKELY)[Form.DECIMAL]
@@ -149,7 +147,7 @@ def _spell_numbers(column: Sketch, asker: Asker) -> None:
         column.kind = "integer"
 
 
-def _spell_moments(column: Sketch, asker: Asker, date_order: str | None) -> None:
+def _spell_timestamps(column: Sketch, asker: Asker, date_order: str | None) -> None:
     spec, family = column.spec, column.storage.family
     if family in TEMPORAL:
         if not spec.format and family != "date":

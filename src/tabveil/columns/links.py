@@ -91,11 +91,8 @@ def _top(specs: Specs, ways: Mapping[str, list[Link]]) -> str:
     """The table that all others lead to. But wards or doctors are not the unit above patients."""
 
     def fitness(name: str) -> tuple[bool, bool, bool, int]:
-        below, is_staff, is_unit = (
-            len(_below(name, ways)),
-            names.is_staff(name),
-            names.is_unit(name),
-        )
+        below = len(_below(name, ways))
+        is_staff, is_unit = names.is_staff(name), names.is_unit(name)
         is_root = below == len(specs) and not (is_staff or names.is_thing(name))
         return specs[name].drop or is_root, is_unit and not is_staff, is_unit, below
 

@@ -4,17 +4,16 @@ import datetime
 import math
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal, cast, get_args
+from typing import Any, Literal, TypeVar, cast, get_args
 
 import numpy as np
 import polars as pl
 
 from tabveil.columns.analysis import Analysis, ModelName
 from tabveil.columns.encode.column import MAX_DECIMALS
-from tabveil.columns.formula import from_formula
 from tabveil.io.read import dates, numbers
 from tabveil.io.read.keys import Key, Keys, Link
 from tabveil.runtime import limits
@@ -22,6 +21,7 @@ from tabveil.runtime.errors import SchemaError, about, is_count, suggest
 from tabveil.runtime.files import PathLike, unreadable
 
 Type = Literal["category", "integer", "real", "date", "datetime", "time", "drop"]
+T = TypeVar("T")
 Value = str | int | bool
 TEMPORAL = ("date", "datetime", "time")
 
@@ -39,7 +39,6 @@ MOST_ROWS = 100_000
 _MOST_CUTS = 60
 _OWN_KEYS = {"columns", "rules", "analyses"}
 """Of a table, whether it is the only one or not."""
-_ALL_KEYS = set().union(*_KEYS.values())
 
 
 @dataclass(frozen=True)
@@ -66,9 +65,8 @@ class Spec:
     @property
     def is_numeric(self) -> bool:
         """Whether cells may be read as numbers."""
-        return self.type in (None, "integer", "real") or any(
-            type(x) is int for x in self.values or ()
-        )
+        has_integers = any(type(x) is int for x in self.values or ())
+        return has_integers or self.type in (None, "integer", "real")
 
     @property
     def is_full(self) -> bool:
@@ -178,38 +176,31 @@ def _table(value: Any, where: str, keys: set[str] | None = None) -> Mapping[str,
 
 def _schema(document: Mapping[str, Any], files: list[Path], folder: Path) -> Schema:
     _table(document, "the top level", _OWN_KEYS | {"draft", "card", "tables"})
-    tables = {}
-    for name, entry in _table(document.get("tables", {}), "[tables]").items():
-        try:
-            tables[str(name)] = _table_spec(entry, files, folder)
-        except _Problem as problem:
-            raise _Problem(f"in table {name!r}, {problem}") from None
+    tables = _entries(document, "tables", "table", lambda _, x: _table_spec(x, files, folder))
     if tables and document.get("columns"):
         raise _Problem("with [tables], each column stands in its table: [tables.NAME.columns.X].")
-    columns = {}
-    for name, entry in _table(document.get("columns", {}), "[columns]").items():
-        try:
-            columns[str(name)] = _spec(
-                _table(entry, "its entry", _ALL_KEYS | {"type"}), files, folder
-            )
-        except _Problem as problem:
-            raise _Problem(f"in column {name!r}, {problem}") from None
+    columns = _entries(document, "columns", "column", lambda _, x: _spec(x, files, folder))
     rules = _table(document.get("rules", {}), "[rules]", {"always"})
     draft = _table(document.get("draft", {}), "[draft]", {"reviewed"})
     always = _list(rules, "always", str) or ()
     _check_meaning(always)
-    analyses = []
-    for name, entry in _table(document.get("analyses", {}), "[analyses]").items():
-        try:
-            analyses.append(_analysis(str(name), entry))
-        except _Problem as problem:
-            raise _Problem(f"in analysis {name!r}, {problem}") from None
+    analyses = tuple(_entries(document, "analyses", "analysis", _analysis).values())
     card = _table(document.get("card", {}), "[card]", {"title", "publisher", "contact", "by"})
     imprint = Imprint(**{key: _string(card, key) for key in card})
     drafted, reviewed = "draft" in document, _flag(draft, "reviewed")
-    return Schema(
-        columns, always, drafted, reviewed, tuple(files), tuple(analyses), imprint, tables
-    )
+    return Schema(columns, always, drafted, reviewed, tuple(files), analyses, imprint, tables)
+
+
+def _entries(
+    document: Mapping[str, Any], key: str, noun: str, parse: Callable[[str, Any], T]
+) -> dict[str, T]:
+    found = {}
+    for name, entry in _table(document.get(key, {}), f"[{key}]").items():
+        try:
+            found[str(name)] = parse(str(name), entry)
+        except _Problem as problem:
+            raise _Problem(f"in {noun} {name!r}, {problem}") from None
+    return found
 
 
 def _table_spec(value: Any, files: list[Path], folder: Path) -> TableSpec:
@@ -258,6 +249,8 @@ def _analysis(name: str, value: Any) -> Analysis:
     if formula := _string(entry, "formula"):
         if {"y", "x", "time"} & set(entry):
             raise _Problem("formula stands for y, x and time. Remove those, or the formula.")
+        from tabveil.columns.formula import from_formula  # It needs SQLGlot.
+
         found = from_formula(formula)
         if model and found.model not in (None, model) and (found.x or found.time):
             raise _Problem(f"the formula is of a {found.model} model. Remove the key model.")
@@ -276,7 +269,8 @@ def _analysis(name: str, value: Any) -> Analysis:
     return Analysis(name, y, x, cast(ModelName | None, model), where, time, by)
 
 
-def _spec(entry: Mapping[str, Any], files: list[Path], folder: Path) -> Spec:
+def _spec(value: Any, files: list[Path], folder: Path) -> Spec:
+    entry = _table(value, "its entry", {"type"}.union(*_KEYS.values()))
     kind = entry.get("type", "category" if {"values", "values_file"} & set(entry) else None)
     if kind == "drop":
         return Spec("drop")
@@ -390,23 +384,18 @@ def _bound(entry: Mapping[str, Any], key: str, kind: str | None) -> float | None
     if value is None:
         return None
     if kind in TEMPORAL:
-        return _moment(value, key, kind)
+        return _timestamp(value, key, kind)
     value = value.item() if isinstance(value, np.generic) else value
-    if (
-        isinstance(value, bool)
-        or not isinstance(value, int | float)
-        or not abs(value) <= numbers.LARGEST
-    ):
+    is_number = isinstance(value, int | float) and not isinstance(value, bool)
+    if not (is_number and abs(value) <= numbers.LARGEST):
         raise _Problem(f"{key} must be a number within ±{numbers.LARGEST:g}, without quotes.")
     if kind == "integer" and value != math.floor(value):
         raise _Problem(f"{key} must be a whole number, or the type must be 'real'.")
     return float(value)
 
 
-def _moment(value: Any, key: str, kind: str) -> float:
-    expected: type[datetime.date | datetime.time] = (
-        datetime.time if kind == "time" else datetime.date
-    )
+def _timestamp(value: Any, key: str, kind: str) -> float:
+    expected: Any = datetime.time if kind == "time" else datetime.date
     try:
         if isinstance(value, str):
             parser = datetime.datetime if kind != "time" and len(value) > 10 else expected
@@ -418,7 +407,7 @@ def _moment(value: Any, key: str, kind: str) -> float:
         example = "08:30:00" if kind == "time" else "2020-12-31"
         raise _Problem(f"{key} must be written like {key} = {example}.") from None
     whole_day = kind == "datetime" and key == "max" and not isinstance(value, datetime.datetime)
-    return seconds + (dates.DAY - 1) * whole_day
+    return seconds + dates.DAY - 1 if whole_day else seconds
 
 
 def _decimals(entry: Mapping[str, Any]) -> int | None:
@@ -436,11 +425,8 @@ def _format(entry: Mapping[str, Any]) -> str | None:
         # Python's microseconds, in Polars' spelling.
         pattern = pattern.replace(".%f", "%.6f").replace("%f", "%6f")
         back = dates.seconds_in_format(dates.spell(np.array([1.7e9]), pattern), pattern)
-        if (
-            not np.isnan(back[0])
-            and "%" in pattern
-            and dates.has_date(pattern) == (entry["type"] != "time")
-        ):
+        suits_type = dates.has_date(pattern) == (entry["type"] != "time")
+        if suits_type and "%" in pattern and not np.isnan(back[0]):
             return pattern
     except (AttributeError, pl.exceptions.PolarsError, pl.exceptions.PanicException):
         pass

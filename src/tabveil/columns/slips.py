@@ -38,7 +38,7 @@ def _slips(node: Node) -> Iterator[str]:
         yield from _of_connective(node)
     if isinstance(node, exp.Predicate) and not isinstance(node, exp.Is):
         yield from _of_comparison(node, [x.unnest() for x in node.iter_expressions()])
-    if _is_moment(node) and np.isnan(constant(node).numbers[0]):
+    if _is_timestamp(node) and np.isnan(constant(node).numbers[0]):
         yield f"has {node.this.sql()}, which is no date or time. Write DATE '2020-01-31'."
     if _is_bare_date(node):
         yield f"works out {node.sql()} as a number. Write a date as DATE '2020-01-31'."
@@ -82,7 +82,7 @@ def _is_word(node: Node) -> bool:
     return node.is_string and not re.search(r"^\W*\d", node.name)
 
 
-def _is_moment(node: Node) -> bool:
+def _is_timestamp(node: Node) -> bool:
     is_cast = isinstance(node, exp.Cast) and node.this.is_string
     return is_cast and node.args["to"].this in exp.DataType.TEMPORAL_TYPES
 
@@ -110,7 +110,7 @@ def _is_condition_and_number(sides: list[Node]) -> bool:
 def _is_descending(low: Node, high: Node) -> bool:
     if low.is_number and high.is_number:
         return bool(low.to_py() > high.to_py())
-    if not all(_is_moment(x) or x.is_string for x in (low, high)):
+    if not all(_is_timestamp(x) or x.is_string for x in (low, high)):
         return False
     first, last = (constant(x).read("moment")[0] for x in (low, high))
     return bool(first > last)

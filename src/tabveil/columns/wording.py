@@ -43,8 +43,8 @@ def _span(column: Column, run: list[Bin], clamped: bool) -> str:
         if 0 < low < high and earlier and all(b.code == column.spare for b in earlier):
             low = 0 if earlier[-1].high < 0 else low
         return column.span(low, high)
-    is_moment = column.notation.temporal and not (column.anchor or column.notation.elapsed)
-    word = (("less", "more"), ("earlier", "later"))[is_moment][above]
+    is_dated = column.notation.temporal and not (column.anchor or column.notation.elapsed)
+    word = (("less", "more"), ("earlier", "later"))[is_dated][above]
     edge, bound = (high, column.high) if above else (low, column.low)
     if low < high and edge == bound and not column.anchor:
         return f"{column.span(low, high)}, or {word}"

@@ -5,13 +5,12 @@ import datetime
 import hashlib
 import math
 import os
-from collections.abc import Callable, Iterator
-from dataclasses import asdict, astuple, dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict, astuple, dataclass, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import filelock
 import msgspec
 
 from tabveil.privacy.accountant import Budget, check_guarantee, rho_of
@@ -81,14 +80,6 @@ class Ledger:
     table: str | None = None
 
     @property
-    def rho(self) -> float:
-        return math.fsum(run.rho for run in self.runs)
-
-    @property
-    def threshold_delta(self) -> float:
-        return math.fsum(run.threshold_delta for run in self.runs)
-
-    @property
     def checksum(self) -> str:
         """It shows a slip, not a forgery. The cap and the names of files may be edited."""
         runs = [[*(float(x).hex() for x in astuple(run)[:4]), run.time] for run in self.runs]
@@ -101,19 +92,11 @@ class Ledger:
 
     def summary(self) -> Total:
         mark = replace(self, table=None).checksum[:16]
-        return Total(*self.total(), self.rho, self.threshold_delta, len(self.runs), mark)
+        return Total(**asdict(composed(self.runs)), runs=len(self.runs), mark=mark)
 
     def holds(self, total: Total) -> bool:
         """Whether it starts with those runs."""
         return replace(self, runs=self.runs[: total.runs]).summary().mark == total.mark
-
-    def total(self) -> tuple[float, float]:
-        """The (epsilon, delta) of all runs together, at the sum of their deltas."""
-        delta = math.fsum(run.delta for run in self.runs)
-        plain = math.fsum(run.epsilon for run in self.runs)
-        if delta >= 1 or not 0 < plain <= 1000:
-            return plain, delta
-        return min(plain, epsilon_of(self.rho, delta - self.threshold_delta)), delta
 
     def room(self, *more: Run) -> tuple[float, float]:
         """The rho and the threshold delta that the cap leaves, after any `more` runs.
@@ -121,7 +104,7 @@ class Ledger:
         Fixed limits on both stay valid when each run is chosen after seeing the last.
         """
         assert self.cap is not None
-        half, after = self.cap.delta / 2, replace(self, runs=(*self.runs, *more))
+        half, after = self.cap.delta / 2, composed([*self.runs, *more])
         return rho_of(self.cap.epsilon, half) - after.rho, half - after.threshold_delta
 
     def largest_epsilon(self, delta: float, threshold_delta: float = 0) -> float:
@@ -130,6 +113,15 @@ class Ledger:
             return 0
         most = epsilon_of(rho, delta - threshold_delta) if rho < 700 else rho  # Or it overflows.
         return math.floor(most * 1000) / 1000
+
+
+def composed(runs: Sequence[Budget]) -> Budget:
+    """All of them together, at the sum of their deltas."""
+    sums = (math.fsum(getattr(run, x.name) for run in runs) for x in fields(Budget))
+    epsilon, delta, rho, aside = sums
+    if delta < 1 and 0 < epsilon <= 1000:
+        epsilon = min(epsilon, epsilon_of(rho, delta - aside))
+    return Budget(epsilon, delta, rho, aside)
 
 
 def charge_ledger(
@@ -183,6 +175,8 @@ def _locked(
     path: PathLike, delta: float, cap: float | tuple[float, float] | None
 ) -> Iterator[tuple[Ledger, Callable[[Ledger], None]]]:
     """The ledger and a way to replace it. A new cap stands even if it refuses this very run."""
+    import filelock
+
     real = Path(os.path.realpath(path))
     try:
         with filelock.FileLock(f"{real}.lock", timeout=_WAIT_SECONDS):
@@ -206,14 +200,16 @@ def _write(path: Path, ledger: Ledger) -> None:
 def read_ledger(path: Path) -> Ledger:
     try:
         document = msgspec.json.decode(path.read_bytes())
-        if (newer := document["format"] > FORMAT) is False and (ledger := _checked(document)):
+        if document["format"] > FORMAT:
+            raise BudgetError(f"{path} was written by a newer tabveil. Upgrade tabveil.")
+        if ledger := _checked(document):
             return ledger
+    except BudgetError:
+        raise
     except (msgspec.MsgspecError, TypeError, KeyError, ValueError):
-        newer = False
+        pass
     except OSError as error:
         raise unreadable(path, error) from None
-    if newer:
-        raise BudgetError(f"{path} was written by a newer tabveil. Upgrade tabveil.")
     raise BudgetError(
         f"{path} is damaged, is not a ledger, or has had its runs edited. Restore it from a "
         "backup: a new ledger would forget what was spent."
@@ -229,10 +225,8 @@ def _checked(document: dict[str, Any]) -> Ledger | None:
         check_guarantee(ledger.cap.epsilon, ledger.cap.delta)
     for run in ledger.runs if old else ():
         due = Budget.of(run.epsilon, run.delta, thresholds=run.threshold_delta != 0)
-        if (
-            not math.isclose(run.rho, due.rho, rel_tol=1e-3)
-            or run.threshold_delta != due.threshold_delta
-        ):
+        is_due = math.isclose(run.rho, due.rho, rel_tol=1e-3)
+        if not is_due or run.threshold_delta != due.threshold_delta:
             return None
     return ledger if old or document["checksum"] == ledger.checksum else None
 

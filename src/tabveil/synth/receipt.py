@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from tabveil.privacy.accountant import rounded_up
 from tabveil.privacy.curator import Curator
 from tabveil.privacy.linked import LinkedCurator
 from tabveil.runtime.errors import TabveilError
@@ -65,7 +66,7 @@ class Receipt:
     def _account(self, epsilon: float, ledger: PathLike | None) -> str:
         text = f"The run stopped after epsilon {epsilon:g} was spent"
         if self.tested is not None:
-            text = f"Only epsilon {self.tested:.2g}, for the test of the prior, was spent"
+            text = f"Only epsilon {rounded_up(self.tested)}, for the test of the prior, was spent"
         text += "." if ledger is None else f" and charged to {ledger}."
         if not self.kept:
             return f"{text} Nothing was kept."

@@ -1,7 +1,6 @@
 """Each remedy that the warning names ends it, and is not far more than is needed."""
 
 import re
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -22,7 +21,7 @@ REMEDIES = {
 
 def warning(rows, epsilon, columns, max_rows):
     budget = Budget.of(epsilon, 1e-9, thresholds=True)
-    guarantee = replace(Guarantee.of(budget, []), max_rows=int(max_rows))
+    guarantee = Guarantee(**vars(budget), charges=(), max_rows=int(max_rows))
     domain, sigma = Domain((2,) * int(columns), ()), least_noise(columns, budget.rho, max_rows)
     counts = [Marginal(domain.whole(j), np.full(2, rows / 2), sigma) for j in range(len(domain))]
     return forecast(Evidence(domain, counts), guarantee, False)

@@ -126,12 +126,12 @@ def _check_varies(
 
 def _points(tree: Node, field: Field, spec: Spec) -> Array | None:
     """Numbers that give each outcome of `tree`, if it only compares a column with constants."""
-    is_moment = spec.type in TEMPORAL or bool(field.notation and field.notation.temporal)
+    is_temporal = spec.type in TEMPORAL or bool(field.notation and field.notation.temporal)
     tests = [list(x.iter_expressions()) for x in tree.find_all(exp.Predicate)]
     others = [x for sides in tests for x in sides if not isinstance(x, exp.Column | exp.Null)]
-    if is_moment and spec.type != "time" and all(isinstance(x, exp.Cast) for x in others):
+    if is_temporal and spec.type != "time" and all(isinstance(x, exp.Cast) for x in others):
         marks = np.array([constant(x).numbers[0] for x in others])
-    elif not is_moment and all(x.is_number for x in others):
+    elif not is_temporal and all(x.is_number for x in others):
         marks = np.array([float(x.to_py()) for x in others])
     else:
         return None

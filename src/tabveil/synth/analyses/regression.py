@@ -87,7 +87,7 @@ def measure(
     kept, sigma = ~fitting.aliased(rows, is_survival), allowance.sigma(1) / allowance.subsampling
     for j in np.flatnonzero(~kept).tolist():
         relation = back @ fitting.relation(rows, kept, j, is_survival)
-        notes |= _tangled(names, plain, relation, is_survival)
+        notes |= _aliased(names, plain, relation, is_survival)
     values, errors = np.zeros(kept.size), np.zeros(kept.size)
     while kept.any():
         terms = terms_of(design, fields, [design.terms[j] for j in np.flatnonzero(kept)])
@@ -98,8 +98,8 @@ def measure(
         except Collinear as found:
             direction = np.zeros(kept.size)
             direction[kept] = found.args[0][len(periods) :]
-            tangled = _tangled(names, plain, back @ direction, is_survival)
-            notes, kept[max(tangled)] = notes | tangled, False
+            aliased = _aliased(names, plain, back @ direction, is_survival)
+            notes, kept[max(aliased)] = notes | aliased, False
             continue
         except Diverged:
             return unestimated(design, _OUTLIERS)
@@ -153,7 +153,7 @@ def _pool(design: Design, synthetic: Synthetic, periods: tuple[float, ...], sigm
     return Pool.of(part, start, design.is_binary, each, _HIDDEN * synthetic.sigma, _HIDDEN * sigma)
 
 
-def _tangled(names: list[str], rows: Variables, relation: Array, centred: bool) -> dict[int, str]:
+def _aliased(names: list[str], rows: Variables, relation: Array, centred: bool) -> dict[int, str]:
     """A note for each term that has a part in a linear relation among them."""
     spreads = rows.x.std(axis=1)
     is_constant = spreads == 0

@@ -104,11 +104,8 @@ class Borrower:
         weight = rounds.weight_of(evidence, self._curator) if prior else 0
         plan = replace(plan, trusted=weight > 0.5, moments=0)
         free = plan.available("marginals", self._curator.accountant)
-        moments = (
-            free * float(np.interp(weight, (0, 1), WithPrior.MOMENTS))
-            if prior
-            else found.plan.moments
-        )
+        share = float(np.interp(weight, (0, 1), WithPrior.MOMENTS))
+        moments = free * share if prior else found.plan.moments
         rounds.recount(self._trust, self._curator, evidence, free - moments)
         rounds.confirm(self._trust, self._curator, evidence, moments * WithPrior.ABSENT)
         left = plan.available("marginals", self._curator.accountant)
@@ -142,11 +139,11 @@ class Borrower:
         Returns the part of refining's allowance that the others keep.
         """
         columns, sketches = found.columns, found.sketches
-        needs = {name: 1 + 4 * has_shape(columns[name]) for name in sketches}
+        needs = {name: 5 if has_shape(columns[name]) else 1 for name in sketches}
         lacking = {name for name, x in sketches.items() if x.rest and x.rest.stands_out(LIKELY)[0]}
         lacking |= self._unforeseen.keys()
         for j, (name, column) in enumerate(columns.items()):
-            if j in self._trust.found and self._has_strangers(j, column):
+            if j in self._trust.found and self._has_new_values(j, column):
                 lacking.add(name)
             if not self._fits.get(name) or column.anchor or column.formula:
                 continue
@@ -161,11 +158,11 @@ class Borrower:
         """The share of the rows at which a survey would surely find a value."""
         return _COMMON * self._curator.sigma(found.plan.column * Look.VALUES) / found.rows
 
-    def _has_strangers(self, j: int, column: Column) -> bool:
+    def _has_new_values(self, j: int, column: Column) -> bool:
         """Whether the marginals show more rows with the spare code than the prior explains."""
         if (code := column.spare) is None:
             return False
-        counted, usual = self._trust.counted[j], self._trust.expected[j][code] * bool(column.bins)
+        counted, usual = self._trust.counted[j], self._trust.expected[j][code] if column.bins else 0
         return bool(counted.shares[code] - 2 * usual > threshold(counted.sigmas[code], LIKELY))
 
     def _knows_tails(self, j: int, column: Column, rows: float) -> bool:

@@ -29,7 +29,7 @@ from tabveil.synth.prior.public import Prior
 
 _LEAST_ROWS = 4
 """That a label or an exact value must have in the prior."""
-_DOUBT, _LEAST_DOUBT = 1 / 50_000, 0.03
+_SIGMA, _LEAST_SIGMA = 1 / 50_000, 0.03
 """Nothing is spent, but a survey sets its thresholds by its noise. So it is told that all of its
 budget would buy this, as a share of the rows and in rows, in a table of one column."""
 
@@ -70,7 +70,7 @@ def _surveyed(public: Table, brief: Brief) -> dict[str, Column]:
     """By the private table's own survey, with a curator that holds only the public rows."""
     if not (count := len(brief.storage)):
         return {}
-    sigma = max(_DOUBT * public.rows, _LEAST_DOUBT)
+    sigma = max(_SIGMA * public.rows, _LEAST_SIGMA)
     budget = Budget(math.inf, 0.5, count / (2 * sigma**2), 0.5)
     curator = Curator(Source.of(public), Accountant(budget), _NoNoise(), PrivacyUnit(None, 1))
     plan = TablePlan(budget.rho, 1, count, count)
@@ -111,15 +111,8 @@ def _reopened(column: Column, sketch: Sketch) -> Column:
     if column.piece("missing") is None:
         labels.append(Label("", spare, role="missing"))
     bins = sorted([*known, *gaps], key=lambda b: b.low)
-    is_used = any(x.code == spare for x in bins) or any(x.code == spare for x in labels)
-    return replace(
-        column,
-        bins=tuple(bins),
-        labels=tuple(labels),
-        spare=spare if is_used else None,
-        shares=(),
-        strays=(),
-    )
+    column = replace(column, bins=tuple(bins), labels=tuple(labels), shares=(), strays=())
+    return replace(column, spare=spare if spare in column.codes else None)
 
 
 def _weighed(column: Column, public: Table, rows: float) -> Column:

@@ -22,12 +22,10 @@ _FOR_COUNTS = 0.25
 
 def heaped(columns: Sequence[Column], rows: float, asker: PrivateAsker) -> dict[str, Column]:
     """Those that hold such a list, with its commonest codes. It spends at most the allowance."""
-    doubtful, before = (
-        [x for x in columns if _is_ranged(x, rows)],
-        asker.curator.accountant.rho_left,
-    )
-    counter = asker.scaled(_FOR_COUNTS / max(len(doubtful), 3))
-    lists, found = [x for x in doubtful if _repeats(x, rows, counter)], {}
+    ranged = [x for x in columns if _is_ranged(x, rows)]
+    before = asker.curator.accountant.rho_left
+    counter = asker.scaled(_FOR_COUNTS / max(len(ranged), 3))
+    lists, found = [x for x in ranged if _repeats(x, rows, counter)], {}
     left = asker.rho - before + asker.curator.accountant.rho_left
     for column in lists:
         own = replace(asker, rho=left / len(lists)).with_noise(rows / 2500)

@@ -198,7 +198,7 @@ def _cell_name(column: Column, code: int) -> str:
     if is_derived(column) and code == 0:
         return "(any value)"
     text = wording.counted(column, [code], clamped=True) or "(missing)"
-    text = text.removesuffix(" | ") + " | (missing)" * text.endswith(" | ")
+    text += "(missing)" if text.endswith(" | ") else ""
     return text.removeprefix(f"{column.anchor.column} ") if column.anchor else text
 
 

@@ -47,7 +47,7 @@ def forecast(evidence: Evidence, guarantee: Guarantee, discovered: bool) -> str 
     return (
         f"Noise will swamp this table: it has {size}, and each count is uncertain by "
         f"{sigma:,.0f} or more. Only the largest groups and the strongest patterns survive. "
-        f"What would help: {'; or '.join(remedies)}." + _SCHEMA_ADVICE * discovered
+        f"What would help: {'; or '.join(remedies)}.{_SCHEMA_ADVICE if discovered else ''}"
     )
 
 

@@ -37,14 +37,9 @@ class Cited:
 
 
 @dataclass(frozen=True)
-class Guarantee:
+class Guarantee(Budget):
     """(epsilon, delta) differential privacy for a row, or for a person if `person` is set."""
 
-    epsilon: float
-    delta: float
-    rho: float
-    threshold_delta: float
-    """The part of delta that is set aside for releasing undeclared values."""
     charges: tuple[Charge, ...]
     """The ledger: one entry for each noisy answer."""
     person: str | None = None
@@ -67,14 +62,6 @@ class Guarantee:
     plan: dict[str, float] = field(default_factory=dict)
     """The rho that was planned for each stage."""
     prior: Cited | None = None
-
-    @classmethod
-    def of(cls, budget: Budget, charges: list[Charge]) -> "Guarantee":
-        return cls(budget.epsilon, budget.delta, budget.rho, budget.threshold_delta, tuple(charges))
-
-    @property
-    def budget(self) -> Budget:
-        return Budget(self.epsilon, self.delta, self.rho, self.threshold_delta)
 
     def __str__(self) -> str:
         if not self.private:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tabveil.columns.encode.column import Column
 from tabveil.columns.tree import Tree
@@ -22,14 +22,16 @@ from tabveil.runtime.environment import check_libraries
 from tabveil.runtime.errors import TabveilError
 from tabveil.runtime.events import checkpoint, report, warn
 from tabveil.runtime.executor import Executor
-from tabveil.synth import room, unit
+from tabveil.synth import outputs, unit
 from tabveil.synth.linked.public import PublicTable
 from tabveil.synth.receipt import Receipt, confidential
 from tabveil.synth.release.record import Guarantee
 from tabveil.synth.request import Request
 from tabveil.synth.run import structure
 from tabveil.synth.run.places import place_of
-from tabveil.synth.run.prior import Public
+
+if TYPE_CHECKING:
+    from tabveil.synth.run.prior import Public
 
 
 class Vetting(NamedTuple):
@@ -87,8 +89,8 @@ class Opening:
         noise: Noise,
         receipt: Receipt,
         command: str,
-        outputs: Sequence[Any],
-        prior: Public | None = None,
+        written: Sequence[Any],
+        prior: "Public | None" = None,
     ) -> tuple[Curator | LinkedCurator, Guarantee]:
         """The last refusals and warnings, and then the ledger. `thresholds` is `Budget.of`'s."""
         tree, request = self._tree, self._request
@@ -108,15 +110,16 @@ class Opening:
         protected = Protected(None, request.person)
         if self._is_database:
             protected = Protected(table, ", ".join(key) or None)
-        written = tuple(place_of(x) for x in outputs if x is not None)
-        run = Run(**asdict(budget), command=command, input=self._input, outputs=written)
+        places = tuple(place_of(x) for x in written if x is not None)
+        run = Run(**asdict(budget), command=command, input=self._input, outputs=places)
         run = replace(run, prior=prior.place) if prior else run
         test = partial(prior.test, curator) if prior else None
         ledger = self._charged(run, protected, receipt, test)
         # What a draft took from the rows with no noise comes along with a release's columns.
         inherited = bool(prior and prior.guarantee and prior.guarantee.schema_drafted)
-        return curator, replace(
-            Guarantee.of(budget, []),
+        return curator, Guarantee(
+            **asdict(budget),
+            charges=(),
             person=protected.key,
             max_rows=request.privacy_unit.max_rows if self.is_lone else 1,
             top=None if self.is_lone else tree.top,
@@ -183,10 +186,10 @@ class Opening:
         if self._is_database:
             unit.check_tree(tree, inspector, request.said)
             outlines = {name: table.outline() for name, table in self.public.items()}
-            room.check_tree(tree, inspector, outlines, self.suffixes, request)
+            outputs.check_tree(tree, inspector, outlines, self.suffixes, request)
         else:
             unit.check_table(inspector, request)
-            room.check_table(inspector, tree.top, request)
+            outputs.check_table(inspector, tree.top, request)
         if self.is_lone:
             return Curator(sources[tree.top], accountant, noise, request.privacy_unit)
         return LinkedCurator(sources, tree.keys, accountant, noise)

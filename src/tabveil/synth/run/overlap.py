@@ -96,14 +96,8 @@ def check(
     sums, spent = [np.zeros(2 + x.unique.size) for x, _ in tables], 0.0
     for share in OVERLAP:
         spent += (rho := share * budget.rho)
-        pay(
-            Budget(
-                min(epsilon_of(min(spent, 700), budget.delta), budget.epsilon),
-                budget.delta,
-                spent,
-                0,
-            )
-        )
+        epsilon = min(epsilon_of(min(spent, 700), budget.delta), budget.epsilon)
+        pay(Budget(epsilon, budget.delta, spent, 0))
         is_cleared = is_in_reach = False
         for (table, curator), total in zip(tables, sums, strict=True):
             total += rho * curator.shared(table.question, rho / len(tables))

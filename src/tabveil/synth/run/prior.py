@@ -1,7 +1,7 @@
 """What `--prior` names: a public table or database, or a release. Its rows are read as they are."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from tabveil.io.read.source import Source, open_source
 from tabveil.io.read.sql.tables import SqlTable
 from tabveil.privacy.accountant import Budget
 from tabveil.privacy.curator import Curator
-from tabveil.privacy.ledger import Ledger, Run
+from tabveil.privacy.ledger import Ledger, composed
 from tabveil.privacy.linked import LinkedCurator
 from tabveil.privacy.unit import PrivacyUnit
 from tabveil.runtime.errors import SettingError, TabveilError
@@ -36,7 +36,7 @@ from tabveil.synth.stored import loading
 
 def located(given: Any, data: Any, tree: Tree, dialect: Dialect) -> Any:
     """A release or its file; or like `data`, one table or a `Database`. No row is read yet."""
-    if given is None or isinstance(given, Release) or _is_saved(given):
+    if isinstance(given, Release) or _is_saved(given):
         return given
     several = isinstance(data, Database)
     usual = data.definition.name if isinstance(data, SqlTable) else ""
@@ -120,22 +120,17 @@ class Public:
             return Cited(self.name)
         unpaid = [x] if before.prior and (x := before.prior.uncounted) else []
         if not (ledger and before.total and ledger.holds(before.total)):
-            unpaid.append(before.total or before.budget)
+            unpaid.append(before.total or before)
         if not unpaid:
             return Cited(self.name, is_release=True)
         own = ledger.summary() if ledger else budget
-        return Cited(self.name, True, _together(unpaid), _together([*unpaid, own]))
+        return Cited(self.name, True, composed(unpaid), composed([*unpaid, own]))
 
 
 def release_in(given: Any) -> Release | None:
     if _is_saved(given):
         return Release(archive.read(given, loading.load))
     return given if isinstance(given, Release) else None
-
-
-def _together(budgets: Sequence[Budget]) -> Budget:
-    total = Ledger(None, None, tuple(Run(*astuple(x)[:4]) for x in budgets)).summary()
-    return Budget(*astuple(total)[:4])
 
 
 def _is_saved(given: Any) -> bool:
@@ -180,9 +175,8 @@ def _sources(given: Any, setups: Mapping[str, Setup], request: Request) -> dict[
 
 def _capped(rows: Source, request: Request) -> dict[str, Source]:
     person = request.person if request.person in rows.layout.names else None
-    kept = PrivacyUnit(person, 1 if request.order else request.privacy_unit.max_rows).capped(rows)[
-        0
-    ]
+    cap = 1 if request.order else request.privacy_unit.max_rows
+    kept = PrivacyUnit(person, cap).capped(rows)[0]
     if not kept.value_counts.rows:
         with_id = f" with an id in {person!r}" if person else ""
         raise SettingError(f"The prior has no rows{with_id}. Give another, or none.", "prior")

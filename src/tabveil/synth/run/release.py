@@ -19,7 +19,7 @@ from tabveil.synth.analyses import table
 from tabveil.synth.analyses.describing import Description
 from tabveil.synth.analyses.results import Result
 from tabveil.synth.generate.model import Model
-from tabveil.synth.linked import card, output
+from tabveil.synth.linked import output
 from tabveil.synth.linked.analyses import answer, table_one
 from tabveil.synth.linked.drawing import TreeDrawing
 from tabveil.synth.linked.record import TreeRecord
@@ -131,6 +131,8 @@ class Release:
 
         It is also written to `path`, if one is given.
         """
+        from tabveil.synth.linked import card
+
         page = card.render(self._fitted())
         if path is not None:
             with replacing(path) as file:

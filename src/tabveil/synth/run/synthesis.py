@@ -22,13 +22,11 @@ from tabveil.runtime.device import on_device
 from tabveil.runtime.errors import ModelTooLarge
 from tabveil.runtime.events import Notice, warn
 from tabveil.runtime.randomness import seeded
-from tabveil.synth import methods, room
+from tabveil.synth import methods, outputs
 from tabveil.synth.budget import Extent, Most
-from tabveil.synth.linked import analyses
 from tabveil.synth.linked.constant import constant_columns
 from tabveil.synth.linked.entries import Entry, check_time, entries_of
 from tabveil.synth.linked.extents import measured_extents
-from tabveil.synth.linked.learning import Learner
 from tabveil.synth.linked.long import ROWS, long_tree, of_one_row, tree_of_long_table
 from tabveil.synth.linked.member import Member
 from tabveil.synth.linked.record import TreeRecord
@@ -42,7 +40,6 @@ from tabveil.synth.release.record import Guarantee
 from tabveil.synth.request import Request
 from tabveil.synth.run import structure
 from tabveil.synth.run.opening import Opening, Vetting
-from tabveil.synth.run.prior import Public, located
 from tabveil.synth.run.release import Release
 
 
@@ -84,8 +81,12 @@ def measure(
     if is_database(data, bool(request.schema.tables)):
         data = open_database(data)
     tree = _tree_of(data.catalogue if isinstance(data, Database) else None, request)
-    rng, given = rng or seeded(request.seed), located(request.prior, data, tree, request.dialect)
-    room.check_files(data, given, tree, request)
+    rng, given = rng or seeded(request.seed), request.prior
+    if given is not None:
+        from tabveil.synth.run.prior import Public, located
+
+        given = located(given, data, tree, request.dialect)
+    outputs.check_files(data, given, tree, request)
     with executor_for(request.cluster) as executor:
         opening, entries = Opening(data, tree, request, executor), None
         if isinstance(data, Database):
@@ -99,9 +100,9 @@ def measure(
         vettings = {n: Vetting([*x.closed, *x.lookups], x.brief.marked) for n, x in setups.items()}
         thresholds = any(setup.brief.needs_thresholds for setup in setups.values())
         prior = None if given is None else Public.read(given, data, setups, request)
-        receipt, outputs = receipt or Receipt(), (request.output, request.save, request.card)
+        receipt, written = receipt or Receipt(), (request.output, request.save, request.card)
         curator, guarantee = opening.charge(
-            vettings, thresholds, noise, receipt, "synth", outputs, prior
+            vettings, thresholds, noise, receipt, "synth", written, prior
         )
         layout = None if isinstance(data, Database) else opening.layouts[ROWS]
         ledger = None if request.ledger is None else Path(request.ledger).resolve()
@@ -219,6 +220,9 @@ def _of_tree(
     rng: np.random.Generator,
 ) -> Iterator[tuple[TreeRecord, list[str]]]:
     """After each step, so that a run that is stopped loses nothing that it measured."""
+    from tabveil.synth.linked import analyses
+    from tabveil.synth.linked.learning import Learner
+
     accountant, people = curator.accountant, round(next(iter(extents.values())).rows)
     learner, imprint = Learner(curator, extents, guarantee, rng), request.schema.imprint
 

@@ -19,16 +19,13 @@ def check_files(data: Any, prior: Any, tree: Tree, request: Request) -> None:
     read = places_of(*each, *request.schema.files)
     written = [request.save, request.card, request.ledger]
     if request.output is not None:
-        output, tables = (
-            output_for(request.output, several),
-            outlines_of(data, [*tree.written, *tree.public]),
-        )
+        output = output_for(request.output, several)
+        tables = outlines_of(data, [*tree.written, *tree.public])
         output.check_place(tables, places_of(data, prior, *request.schema.files))
         if (top := tree.top if several else "") in tables:
             output.check_contents({top: tables[top]._replace(rows=request.rows or 0)})
-        files = output.files(
-            tables
-        )  # Of a folder that is still to be made, the folder stands for them.
+        files = output.files(tables)
+        # Of a folder that is still to be made, the folder stands for them.
         written += files if all(x.parent.is_dir() for x in files) else [request.output]
     check_outputs(written, read)
 
