@@ -22,6 +22,6 @@ def _set_up_malloc() -> None:
     """Left alone, glibc comes to keep arrays of up to 32 MB in each thread's heap, and what one
     step has freed then adds to the peak of the next."""
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
-        mallopt(-3, 2 << 20)  # M_MMAP_THRESHOLD
+        mallopt(-3, 8 << 20)  # M_MMAP_THRESHOLD
         mallopt(-8, ((os.cpu_count() or 1) + 1) // 2)  # M_ARENA_MAX
-        mallopt(-1, 8 << 20)  # M_TRIM_THRESHOLD
+        mallopt(-1, 32 << 20)  # M_TRIM_THRESHOLD

@@ -11,6 +11,8 @@ from tabveil.synth.generate.mixture.moments import MomentLoss
 F = np.float32
 _MOST_LANES, _WORK_FOR_A_LANE = 8, 150_000
 """In blocks of the kernel, times particles. Less takes little longer than waking a thread."""
+_WAKING, _BLOCKS_FOR_A_CODE = 90_000, 3
+"""In that unit, how much later the other lanes start than the first."""
 
 
 class Lanes:
@@ -32,9 +34,10 @@ class Lanes:
         head_start = 200 + self._codes + moments.entries / 15 if moments else 0
         work = (blocks.sum() + head_start) * particles
         count = int(np.clip(work // _WORK_FOR_A_LANE, 1, min(threads, _MOST_LANES)))
-        self._terms = [loss.terms[own] for own in _dealt(blocks, count, head_start)]
+        lead = _WAKING / particles
+        self._terms = [loss.terms[own] for own in _dealt(blocks, count, head_start - lead)]
         sizes = loss.columns[:, 1] - loss.columns[:, 0]
-        dealt, links = _dealt(sizes, count), _links(loss, moments)
+        dealt, links = _dealt(sizes * _BLOCKS_FOR_A_CODE, count, -lead), _links(loss, moments)
         self._columns = [loss.columns[own] for own in dealt]
         self._features = slice(loss.height, int(links[:, 1].max(initial=loss.height)) + 1)
         height = self._features.stop + kernels.SPARE_ROWS
@@ -110,7 +113,7 @@ class Lanes:
         kernels.add_rows(self._table, *self._merges[lane], self._particles)
 
 
-def _dealt(costs: Array, count: int, head_start: float = 0) -> list[Array]:
+def _dealt(costs: Array, count: int, head_start: float) -> list[Array]:
     """Places in `costs` for each lane. The dearest that is left goes to the lane with the least."""
     loads, owners = [head_start] + [0.0] * (count - 1), np.empty(costs.size, int)
     for place in np.argsort(-costs, kind="stable").tolist():

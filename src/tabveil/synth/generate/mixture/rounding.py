@@ -5,7 +5,6 @@ stratified sampling, then changed one cell at a time until their marginals match
 new cell is proposed by the row's own particle, which keeps the structure that no marginal sees.
 """
 
-import math
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -35,7 +34,7 @@ def matched_rows(model: "Mixture", count: int, rng: np.random.Generator) -> Arra
     sizes = allotted(model.weights, count, rng)
     codes = _stratified(model, sizes, rng)
     matching = Matching(model.items, codes)
-    for _ in range(min(math.ceil(_LOOKUPS / max(matching.lookups, 1)), _MOST_SWEEPS)):
+    for _ in range(np.clip(round(_LOOKUPS / max(matching.lookups, 1)), 1, _MOST_SWEEPS)):
         proposals = np.array([_stratified(model, sizes, rng) for _ in range(_PROPOSALS)])
         matching.sweep(proposals, max(count // _SWEPT_ROWS, 1))
     return codes.take(rng.permutation(count), axis=1)
