@@ -186,6 +186,12 @@ def test_a_file_that_changes_between_passes_is_refused(kind, tmp_path, small_par
         list(source.tables())
 
 
+def test_long_texts_make_short_parts(tmp_path, small_parts):
+    pl.DataFrame({"note": [f"{i:800}" for i in range(1000)]}).write_parquet(tmp_path / "t.parquet")
+    sizes = [table.bulk for table in open_source(tmp_path / "t.parquet").tables()]
+    assert len(sizes) > 10 and max(sizes) <= limits.PART_CELLS
+
+
 def test_a_worker_with_another_copy_of_the_file_refuses_it(tmp_path):
     (part,) = open_stream(path := saved(tmp_path, "parquet"), None, NOTHING).parts()
     visits().reverse().write_parquet(path)

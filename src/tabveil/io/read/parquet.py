@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from tabveil.io.read import frames
-from tabveil.io.read.cells import Keep, Table
+from tabveil.io.read.cells import BYTES_FOR_A_CELL, Keep, Table
 from tabveil.io.read.parts import Sparing, Stream, changed
 from tabveil.runtime import limits
 from tabveil.runtime.arrays import Array
@@ -58,8 +58,6 @@ class Slices(Sparing):
 
 
 def stream(path: Path) -> Stream:
-    import pyarrow.parquet as pq
-
     root = path.absolute()
     files = [root] if root.is_file() else files_in(root)
     if not files:
@@ -71,13 +69,25 @@ def stream(path: Path) -> Stream:
         schemas = [_scan(file, root, 0, 0).collect_schema() for file in files]
         schema = _shared_schema(schemas, root.is_dir())
         layout = frames.from_polars(path, schema.to_frame(), "file").layout
-        lengths = [pq.read_metadata(file).num_rows for file in files]
-    groups = _grouped(dict(zip(files, lengths, strict=True)), limits.part_rows(len(schema)))
+        lengths, sizes = zip(*map(_extent, files), strict=True)
+    # A text takes the room of two numbers, and its bytes besides.
+    texts = schema.dtypes().count(pl.String)
+    more = texts + sum(sizes) // max(sum(lengths), 1) // BYTES_FOR_A_CELL if texts else 0
+    groups = _grouped(dict(zip(files, lengths, strict=True)), limits.part_rows(len(schema) + more))
     parts = [
         Slices(root, schema, tuple(layout.names), tuple(group), tuple(footers[x[0]] for x in group))
         for group in groups
     ]
     return Stream(path, layout, lambda: parts, cells=sum(lengths) * len(schema)).guarded(files)
+
+
+def _extent(file: Path) -> tuple[int, int]:
+    """Its rows, and its bytes once they are unpacked."""
+    import pyarrow.parquet as pq
+
+    about = pq.read_metadata(file)
+    groups = map(about.row_group, range(about.num_row_groups))
+    return about.num_rows, sum(group.total_byte_size for group in groups)
 
 
 def frame(path: Path) -> pl.DataFrame:

@@ -4,12 +4,9 @@ A run passes over a table several times, so each is read once, into a temporary 
 name. The system frees that when the process ends, however it ends.
 """
 
-import io
-import tempfile
-import threading
 import weakref
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -19,6 +16,7 @@ from tabveil.io.read.cells import Cells, Layout, Storage, Table, joined
 from tabveil.io.read.definition import Definition, SqlColumn
 from tabveil.io.read.header import Expected
 from tabveil.io.read.parts import Stream
+from tabveil.io.read.piles import Spill
 from tabveil.io.read.sql import sqlite
 from tabveil.io.read.sql.address import Address
 from tabveil.io.read.sql.duckdb import DuckDb
@@ -27,7 +25,6 @@ from tabveil.io.read.sql.mysql import MySql
 from tabveil.io.read.sql.postgresql import Postgres
 from tabveil.io.read.sql.session import Session
 from tabveil.runtime import limits
-from tabveil.runtime.errors import LimitError
 from tabveil.runtime.events import checkpoint
 
 SESSIONS: dict[str, type[Session]] = {
@@ -69,7 +66,7 @@ class Snapshot:
         A server returns rows in an order that its statistics and its free space decide, and so
         other people's rows. A cap on a person's rows goes by their order, which is therefore fixed.
         """
-        session, spool = self.session, _Spool()
+        session, spill = self.session, Spill()
         storage = [_storage(x, definition) for x in definition.columns]
         blank = [Cells.of(pl.Series([], dtype=pl.String))] * len(storage)
         empty = frames.table_of(name, storage, blank, "file")
@@ -80,8 +77,8 @@ class Snapshot:
                 rest += f" ORDER BY {', '.join(session.order(definition))}"
             batches = session.batches(cells, rest)
             tables = (_table(layout, definition, batch) for batch in batches)
-            parts = [spool.add(x) for x in _gathered(tables, replace(empty, layout=layout))]
-        return Stream(name, layout, lambda: parts, is_local=True, cells=spool.cells)
+            parts = [_Part(spill, x) for x in _gathered(tables, replace(empty, layout=layout))]
+        return Stream(name, layout, lambda: parts, is_local=True, cells=sum(x.cells for x in parts))
 
 
 def _storage(column: SqlColumn, table: Definition) -> Storage:
@@ -123,45 +120,19 @@ def _gathered(batches: Iterable[Table], empty: Table) -> Iterator[Table]:
         yield joined(waiting or [empty])
 
 
-class _Spool:
-    """Each column of each part can be read alone, and is stored as its cells are held."""
-
-    def __init__(self) -> None:
-        self._file, self._lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
-        self.cells = 0
-        weakref.finalize(self, self._file.close)
-
-    def add(self, table: Table) -> "_Part":
-        places = {}
-        try:
-            for name, cells in table.cells.items():
-                index = cells.index.astype(np.min_scalar_type(len(cells.texts)))
-                texts = cells.texts.to_frame("text").write_ipc(None, compression="lz4").getbuffer()
-                places[name] = self._file.tell(), len(texts), index.nbytes, index.dtype.str
-                self._file.writelines([texts, index.data])
-            self._file.flush()
-        except OSError as error:
-            raise LimitError(
-                f"Cannot hold the rows in {tempfile.gettempdir()}: {error.strerror}. Free some "
-                "space there, or set TMPDIR to another folder."
-            ) from None
-        self.cells += table.rows * len(places)
-        return _Part(self, table.layout, places)
-
-    def cells_at(self, start: int, texts: int, index: int, dtype: str) -> Cells:
-        with self._lock:
-            self._file.seek(start)
-            first, second = self._file.read(texts), self._file.read(index)
-        found = pl.read_ipc(io.BytesIO(first)).to_series().alias("")
-        return Cells(found, np.frombuffer(second, dtype).astype(np.uint32))
-
-
-@dataclass(frozen=True)
 class _Part:
-    spool: _Spool
-    layout: Layout
-    places: dict[str, tuple[int, int, int, str]]
+    """Each column can be read alone, and is stored as its cells are held."""
+
+    def __init__(self, spill: Spill, table: Table) -> None:
+        self._layout, self.cells, self._stored = table.layout, table.rows * len(table.cells), {}
+        for name, cells in table.cells.items():
+            index = cells.index.astype(np.min_scalar_type(len(cells.texts)))
+            self._stored[name] = spill.frame(cells.texts.to_frame("")), spill.array(index)
 
     def read(self, names: Collection[str]) -> Table:
-        wanted = {name: x for name, x in self.places.items() if name in names}
-        return Table(self.layout, {name: self.spool.cells_at(*x) for name, x in wanted.items()})
+        cells = {
+            name: Cells(texts().to_series(), index().astype(np.uint32))
+            for name, (texts, index) in self._stored.items()
+            if name in names
+        }
+        return Table(self._layout, cells)
