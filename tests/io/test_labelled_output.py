@@ -59,6 +59,7 @@ def through(frame, path):
 
 
 @both
+@pytest.mark.usefixtures("rough_fits")
 def test_a_synthesis_has_the_variable_labels_and_codes_of_its_own(suffix, tmp_path):
     out, saved = tmp_path / f"out.{suffix}", tmp_path / "r.tvl"
     synth(survey(tmp_path / f"in.{suffix}"), 8, save=saved, rare="omit")
@@ -106,7 +107,9 @@ def test_a_split_keeps_every_code(suffix, tmp_path):
 def test_hide_and_apply_keep_the_codes(given, suffix, tmp_path):
     data, out = survey(tmp_path / f"in.{given}"), tmp_path / f"out.{suffix}"
     roles = {"sensitive": "state", "keep": ["age", "region"], "drop": "seen"}
-    tabveil.hide(data, distortion=0, seed=0, output=out, save=tmp_path / "m.tvl", **roles)
+    tabveil.hide(
+        data, distortion=0, method="exact", seed=0, output=out, save=tmp_path / "m.tvl", **roles
+    )
     assert command("apply", tmp_path / "m.tvl", data, "-o", out.with_stem("again")) == 0
     for frame, about in map(read, (out, out.with_stem("again"))):
         assert about.variable_value_labels["sex"] == {0: "Male", 5: "Female"}
@@ -118,13 +121,14 @@ def test_hide_and_apply_keep_the_codes(given, suffix, tmp_path):
 def test_the_parts_of_a_large_file_share_their_codes(tmp_path, small_parts):
     table = clinic(4000).sort("ward").drop("age")
     table.write_csv(data := tmp_path / "in.csv")
-    options = {"distortion": 0, "seed": 0, "shuffle": True}
+    options = {"distortion": 0, "seed": 0, "shuffle": True, "method": "exact"}
     tabveil.hide(data, sensitive="smoker", output=tmp_path / "out.dta", **options)
     out = pd.read_stata(tmp_path / "out.dta")
     assert sorted(zip(out.ward, out.visits, strict=True)) == sorted(table["ward", "visits"].rows())
 
 
 @both
+@pytest.mark.usefixtures("rough_fits")
 def test_types_and_missing_cells(suffix, tmp_path):
     cells = {
         "count": -7,

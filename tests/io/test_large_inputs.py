@@ -8,6 +8,7 @@ from polars.testing import assert_frame_equal
 import tabveil
 from support.hiding import coins, hidden
 from support.parts import cut_small, visits
+from support.quick import rough
 from support.runs import clinic, read_text
 from support.shell import command
 from tabveil import TabveilError, TabveilWarning
@@ -22,7 +23,8 @@ def numbered(rows=6000):
 
 @pytest.fixture(scope="module")
 def mechanism():
-    return hidden(numbered(2000), sensitive="x", keep="row", distortion=0.2, method="exact")
+    with rough():
+        return hidden(numbered(2000), sensitive="x", keep="row", distortion=0.2, method="exact")
 
 
 @pytest.mark.parametrize("shuffle", [False, True])

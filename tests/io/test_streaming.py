@@ -68,6 +68,7 @@ def test_they_are_the_same_with_too_many_texts_and_cells_to_keep(tmp_path, monke
 
 
 @pytest.mark.parametrize("logic", [False, True])
+@pytest.mark.usefixtures("rough_fits")
 def test_the_default_takes_four_passes_and_one_for_logic(logic, tmp_path, small_parts, monkeypatch):
     codes = np.random.default_rng(0).integers(5, size=(4000, 5)).cumsum(axis=1) % 9
     coded(codes, 9)[0].write_parquet(tmp_path / "t.parquet")
@@ -80,6 +81,7 @@ def test_the_default_takes_four_passes_and_one_for_logic(logic, tmp_path, small_
     assert sum(passes) <= 4 + logic
 
 
+@pytest.mark.usefixtures("rough_fits")
 def test_logic_is_found_in_a_sample_of_a_large_table(tmp_path, small_parts, monkeypatch):
     monkeypatch.setattr(survey, "_SAMPLED_CELLS", 45_000)
     monkeypatch.setattr(raw.os, "urandom", np.random.default_rng(0).bytes)
@@ -226,6 +228,9 @@ def test_reading_a_part_leaves_nothing_for_the_collector_of_cycles(tmp_path, sma
     """It seldom runs, so a footer left by each part would add up to gigabytes."""
     first, *others = open_stream(saved(tmp_path, "parquet"), None, NOTHING).parts()
     first.read(["age"])
-    gc.collect()
-    assert sum(part.read(["age"]).rows for part in others) > 0
-    assert gc.collect() == 0
+    gc.freeze()  # What exists already is not searched.
+    try:
+        assert sum(part.read(["age"]).rows for part in others) > 0
+        assert gc.collect() == 0
+    finally:
+        gc.unfreeze()

@@ -111,6 +111,7 @@ class Postgres(Server):
     def commands(self, folder):
         make = "-D data -U admin -A md5 --pwfile start -E UTF8 --no-locale --no-sync"
         serve = f"-D data -h 127.0.0.1 -p {self.port} -k {folder} -F"
+        serve += " -c wal_level=minimal -c max_wal_senders=0 -c autovacuum=off -c jit=off"
         return [program("initdb"), *make.split()], [program("postgres"), *serve.split()]
 
 

@@ -14,9 +14,10 @@ from typing import Any, BinaryIO
 import polars as pl
 
 from tabveil.io import variables
+from tabveil.io.read.labelled import library
 from tabveil.io.variables import Stored, Variable
 from tabveil.runtime import limits
-from tabveil.runtime.errors import OutputError, SetupError
+from tabveil.runtime.errors import OutputError
 
 FORMATS = (".dta", ".sav")
 _SPSS_STRING_BYTES = 32_767
@@ -26,16 +27,6 @@ _STATA_WORDS = (
     r"|using|with|str\d.*)"
 )
 _SPSS_WORDS = "(?i)ALL|AND|BY|EQ|GE|GT|LE|LT|NE|NOT|OR|TO|WITH"
-
-
-def library(suffix: str) -> Any:
-    try:
-        import pyreadstat
-    except ImportError:
-        raise SetupError(
-            f"Writing {suffix} files needs pyreadstat. Install it: pip install pyreadstat"
-        ) from None
-    return pyreadstat
 
 
 def check_size(suffix: str, rows: int, columns: int = 1) -> None:
@@ -48,7 +39,7 @@ def check_size(suffix: str, rows: int, columns: int = 1) -> None:
 
 def write(file: BinaryIO, suffix: str, pages: Iterable[Sequence[Variable]]) -> None:
     """The library cannot add to a file, so all the pages are held."""
-    pyreadstat, stata, whole = library(suffix), suffix == ".dta", _whole(suffix, pages)
+    pyreadstat, stata, whole = library(f"Writing {suffix}"), suffix == ".dta", _whole(suffix, pages)
     given = [variable.name for variable in whole]
     columns = [variables.stored(variable, stata) for variable in whole]
     for name, column in zip(given, columns, strict=True):

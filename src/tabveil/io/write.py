@@ -10,6 +10,7 @@ from typing import Any, BinaryIO, Protocol
 import polars as pl
 
 from tabveil.io import labelled
+from tabveil.io.read.labelled import library
 from tabveil.io.variables import Variable
 from tabveil.runtime.errors import OutputError, about_file
 from tabveil.runtime.files import PathLike, replacing
@@ -46,7 +47,7 @@ def format_of(path: PathLike, rows: int | None = None) -> str:
             + ("" if Path(path).suffix else hint)
         )
     if suffix in labelled.FORMATS:
-        labelled.library(suffix)
+        library(f"Writing {suffix}")
     check_fits(suffix, [""], rows or 0, {})
     return suffix
 

@@ -130,6 +130,10 @@ class Cells:
         """One row for each text."""
         return cls(texts, np.arange(len(texts)), decimal)
 
+    def at(self, rows: Array) -> Self:
+        """These rows, which may repeat."""
+        return replace(self, index=self.index[rows])
+
     def among(self, used: Array) -> "Cells":
         """One row for each of the texts at `used`. They are copied, so the others can be freed."""
         marks = (None if x is None else x[used] for x in (self.objects, self.absent))
@@ -220,8 +224,7 @@ class Table:
         return Table(self.layout, {name: self.cells[name].distinct})
 
     def keep(self, rows: Array) -> "Table":
-        cells = {name: replace(x, index=x.index[rows]) for name, x in self.cells.items()}
-        return replace(self, cells=cells)
+        return replace(self, cells={name: x.at(rows) for name, x in self.cells.items()})
 
     def only(self, names: Collection[str]) -> "Table":
         return replace(self, cells={name: x for name, x in self.cells.items() if name in names})

@@ -254,10 +254,7 @@ def _numbers(column: pl.Series) -> Cells:
         present, index = index, np.full(len(column), len(texts), np.uint32)
         index[column.is_not_null().to_numpy()] = present
         texts = texts.append(pl.Series([""]))
-    if (texts == "NaN").sum() > 1:
-        once = Cells.of(texts)
-        return Cells(once.texts, once.index[index])
-    return Cells(texts, index)
+    return Cells.of(texts).at(index) if (texts == "NaN").sum() > 1 else Cells(texts, index)
 
 
 def _from_arrow(name: str, column: Any) -> tuple[Storage, Cells]:

@@ -6,7 +6,6 @@ Once the header is found, each row is kept or skipped by its own content alone. 
 
 import itertools
 from collections.abc import Collection, Sequence
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -75,8 +74,7 @@ def _stripped(column: pl.Series, objects: pl.Series | None) -> Cells:
     texts = cells.texts.str.strip_chars()
     if texts.equals(cells.texts):
         return cells
-    once = Cells.of(texts, None if objects is None else pl.Series(cells.objects))
-    return replace(once, index=once.index[cells.index])
+    return Cells.of(texts, None if objects is None else pl.Series(cells.objects)).at(cells.index)
 
 
 def _notes(batch: pl.DataFrame, blanks: pl.Series, written: list[str]) -> pl.Series:

@@ -39,20 +39,22 @@ class LabelledTable(Table):
     """The columns with value labels, for a copy that keeps every code."""
 
     def keep(self, rows: Array) -> "LabelledTable":
-        coded = {
-            name: x._replace(cells=replace(x.cells, index=x.cells.index[rows]))
-            for name, x in self.coded.items()
-        }
+        coded = {name: x._replace(cells=x.cells.at(rows)) for name, x in self.coded.items()}
         return replace(self, cells=super().keep(rows).cells, coded=coded)
 
 
-def read(path: Path, encoding: str | None) -> Table:
+def library(task: str) -> Any:
     try:
         import pyreadstat
     except ImportError:
         raise SetupError(
-            f"Reading {path.suffix} files needs pyreadstat. Install it: pip install pyreadstat"
+            f"{task} files needs pyreadstat. Install it: pip install pyreadstat"
         ) from None
+    return pyreadstat
+
+
+def read(path: Path, encoding: str | None) -> Table:
+    pyreadstat = library(f"Reading {path.suffix}")
     suffix = path.suffix.lower()
     if encoding and suffix == ".por":
         raise SettingError(f"{path} states its own characters. Leave out --encoding.", "dialect")

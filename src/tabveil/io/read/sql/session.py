@@ -213,8 +213,7 @@ def csv_batches(lines: Iterable[bytes], width: int) -> Iterator[list[Cells]]:
 def _cells(values: Iterable[object]) -> Cells:
     seen: dict[object, int] = {}
     index = np.array([seen.setdefault(x, len(seen)) for x in values], np.uint32)
-    once = Cells.of(pl.Series([_text(value) for value in seen], dtype=pl.String))
-    return Cells(once.texts, once.index[index])
+    return Cells.of(pl.Series([_text(value) for value in seen], dtype=pl.String)).at(index)
 
 
 def _text(value: object) -> str:

@@ -101,9 +101,8 @@ def _table(layout: Layout, definition: Definition, batch: Sequence[Cells]) -> Ta
         texts = cells.texts
         for pattern, spelling in _SPELLINGS.get(column.kind, ()) if definition.is_strict else ():
             texts = texts.str.replace(pattern, spelling)
-        if column.kind == "decimal":  # 1.0 and 1.00 are now one.
-            texts, cells = (once := Cells.of(texts)).texts, Cells(texts, once.index[cells.index])
-        found[name] = Cells(texts, cells.index)
+        merges = column.kind == "decimal"  # 1.0 and 1.00 are now one.
+        found[name] = Cells.of(texts).at(cells.index) if merges else Cells(texts, cells.index)
     return Table(layout, found)
 
 

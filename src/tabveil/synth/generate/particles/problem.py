@@ -26,7 +26,8 @@ class ParticleSettings:
     """`particles` and `rate` are the authors'. The rest are judgements: see docs/methods.md."""
 
     particles: int = 100_000
-    epochs: int = 260
+    epochs: int = 200
+    """On four tables, 260 lowered the errors of pairs and triples by at most 1.2%."""
     slices: int = 4
     batch: int = 4
     """Marginals in each step."""
