@@ -114,7 +114,7 @@ def test_a_hostile_row_changes_no_other_rows_class_or_code(table, tape, tmp_path
         rows = open_source(path).with_decimal(".").table
         classes = [question.classes(rows) for question in asked]
         private(all(x.max() < q.size for x, q in zip(classes, asked, strict=True)), "no such class")
-        classes += [x for question in vectors for x in question.classes(rows)]
+        classes += [np.take(*x) for question in vectors for x in question.classes(rows)]
         counts = [dict(question.counts(rows).iter_rows()) for question in keys]
         return np.vstack([*classes, *encode(rows, columns, ())[0]]), counts
 

@@ -62,13 +62,18 @@ def _rooms(name: str, table: Table) -> pl.DataFrame:
 def scores(source: Source, relations: Sequence[Relation]) -> Array:
     """For each relation, the rows that keep it, less `BREAK_COST` for each that breaks it."""
     names = list(dict.fromkeys(name for relation in relations for name in relation.columns))
+    if source.table is not None:
+        return np.array(list(source.executor.map(partial(_score, source.table), relations)))
     return np.sum(list(source.map(partial(_scores, relations), names)), axis=0)
 
 
 def _scores(relations: Sequence[Relation], table: Table) -> Array:
-    verdicts = (relation.verdicts(table) for relation in relations)
-    scores = [np.count_nonzero(x > 0) - BREAK_COST * np.count_nonzero(x < 0) for x in verdicts]
-    return np.array(scores, np.int64)
+    return np.array([_score(table, relation) for relation in relations])
+
+
+def _score(table: Table, relation: Relation) -> np.int64:
+    verdicts = relation.verdicts(table)
+    return np.int64(np.count_nonzero(verdicts > 0) - BREAK_COST * np.count_nonzero(verdicts < 0))
 
 
 def frequent(source: Source, question: Keys | Unlisted, floor: int) -> dict[str, int]:

@@ -7,7 +7,7 @@ the vectors are far shorter than the root of the number of columns, which separa
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -20,6 +20,13 @@ class Classes(Hashable, Protocol):
     def columns(self) -> list[str]: ...
 
     def classes(self, table: Table) -> Array: ...
+
+
+class Keyed(NamedTuple):
+    """Row i has the class `classes[keys[i]]`, which is -1 for none."""
+
+    classes: Array
+    keys: Array
 
 
 @dataclass(frozen=True)
@@ -46,20 +53,23 @@ class Weighted:
     def columns(self) -> list[str]:
         return list(dict.fromkeys(name for x in self.histograms for name in x.columns))
 
-    def classes(self, table: Table) -> list[Array]:
-        of = cache(partial(_classes, table=table))
-        return [
-            np.array(x.sets, np.int16).take(of(x.first) * len(x.sets[0]) + of(x.second))
-            if isinstance(x, Crossed)
-            else of(x)
-            for x in self.histograms
-        ]
+    def classes(self, table: Table) -> list[Keyed]:
+        own = cache(partial(_keyed, table=table))
+        rows = cache(lambda histogram: np.take(*own(histogram)).astype(np.uint32))
 
-    def lengths(self, classes: Sequence[Array]) -> Array:
+        def crossed(x: Crossed) -> Keyed:
+            cells, sets = rows(x.first) * len(x.sets[0]) + rows(x.second), np.ravel(x.sets)
+            return Keyed(sets, np.minimum(cells, sets.size - 1))
+
+        return [crossed(x) if isinstance(x, Crossed) else own(x) for x in self.histograms]
+
+    def lengths(self, classes: Sequence[Keyed]) -> Array:
         """Each row's L2 norm, rounded up."""
-        squares = np.zeros(len(classes[0]), np.int64)
+        from tabveil.io.read.indexing import add_up  # A draft needs no Numba.
+
+        squares = np.zeros(classes[0].keys.size, np.int64)
         for weights, own in zip(self.weights, classes, strict=True):
-            squares += (np.append(weights, 0) ** 2).take(own)
+            add_up((np.array([*weights, 0], np.int64) ** 2)[own.classes], own.keys, squares)
         return np.ceil(np.sqrt(squares)).astype(np.int64)
 
     def sums(self, radius: int, table: Table) -> Array:
@@ -67,11 +77,11 @@ class Weighted:
         classes = self.classes(table)
         lengths, parts = self.lengths(classes), []
         clipped = np.flatnonzero(lengths > radius)
-        for weights, own in zip(self.weights, classes, strict=True):
-            whole, cut = np.array([0, *weights]), own[clipped] + 1
+        for weights, (own, keys) in zip(self.weights, classes, strict=True):
+            whole, cut = np.array([*weights, 0])[own], keys[clipped]
             lost = whole[cut] - whole[cut] * radius // lengths[clipped]
-            sums = whole * np.bincount(own + 1, minlength=whole.size)
-            parts.append((sums - np.bincount(cut, lost, whole.size).astype(np.int64))[1:])
+            sums = whole * np.bincount(keys, None, own.size) - np.bincount(cut, lost, own.size)
+            parts.append(np.bincount(own + 1, sums, len(weights) + 1)[1:].astype(np.int64))
         return np.concatenate(parts)
 
 
@@ -94,9 +104,11 @@ class Lengths:
         return np.searchsorted(self.radii[:-1], self.vectors.lengths(self.vectors.classes(table)))
 
 
-def _classes(histogram: Classes, table: Table) -> Array:
+def _keyed(histogram: Classes, table: Table) -> Keyed:
     """Each text is classed once, unless its class depends on another cell of the row."""
     name, *others = histogram.columns
     if others:
-        return histogram.classes(table)
-    return histogram.classes(table.texts_of(name)).astype(np.int16).take(table.cells[name].index)
+        classes = histogram.classes(table)
+        return Keyed(np.arange(-1, classes.max(initial=0) + 1), (classes + 1).astype(np.uint32))
+    cells, work = table.cells[name], partial(histogram.classes, table.texts_of(name))
+    return Keyed(cells.last("classes", histogram, work), cells.index.astype(np.uint32, copy=False))

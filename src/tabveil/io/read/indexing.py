@@ -1,4 +1,4 @@
-"""Two loops over a column that NumPy would take several passes for."""
+"""Loops over a column that NumPy would take several passes for."""
 
 import numpy as np
 
@@ -31,3 +31,9 @@ def _offsets(keys: Array, low: int, index: Array, present: Array) -> None:
 def look_up(table: Array, index: Array, result: Array) -> None:
     for i in range(index.size):
         result[i] = table[index[i]]
+
+
+@kernel
+def add_up(table: Array, index: Array, total: Array) -> None:
+    for i in range(index.size):
+        total[i] += table[index[i]]

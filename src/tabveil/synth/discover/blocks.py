@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -83,10 +84,11 @@ def proposed(
     # A block that chance would not fill well above the noise cannot be shown to be empty.
     least = 2 * threshold(sigma, SURE) * _EMPTY / rows
     groups: list[tuple[Block, ...]] = []
+    axis = cache(lambda j: _RuleAxis(columns[j]))
     for pair in hollow_pairs(columns, model, _UNANSWERED, least, _MOST_PAIRS):
         (a, b), joint = (view.column for view in pair), model.marginal(pair).astype(float) * rows
         chance = np.outer(joint.sum(axis=1), joint.sum(axis=0)) / rows
-        first, second = _RuleAxis(columns[a]), _RuleAxis(columns[b])
+        first, second = axis(a), axis(b)
         joint, chance = (
             first.merged(second.merged(joint.T).T),
             first.merged(second.merged(chance.T).T),
@@ -165,6 +167,7 @@ class _RuleAxis:
             table[: self.ranked] = table[: self.ranked].mean(axis=0)
         return table
 
+    @cached_property
     def sets(self) -> Array:
         """(sets, codes): each label, all values, and all values up to or from each code."""
         codes = np.arange(self.column.size)
@@ -180,7 +183,7 @@ class _RuleAxis:
         A label too rare to be `shown` absent goes only with all the other values.
         """
         if self.is_range:
-            sets = self.sets()
+            sets = self.sets
             return sets[np.argmax(gains @ sets.T, axis=1)]
         chosen = (gains > 0) & shown & (self.values | self.blank)
         whole = (chosen | ~shown)[:, self.values].all(axis=1) & chosen[:, self.values].any(axis=1)
@@ -199,7 +202,7 @@ def _hollows(
     a: _RuleAxis, b: _RuleAxis, joint: Array, chance: Array, sigma: float
 ) -> Iterator[tuple[Array, Array]]:
     """The codes of `a` and of `b` for each rectangle that looks empty."""
-    gains, fresh, sets = _EMPTY * chance - joint, chance.copy(), a.sets()
+    gains, fresh, sets = _EMPTY * chance - joint, chance.copy(), a.sets
     gains *= np.where(gains < 0, _FILLED, 1)
     least = threshold(sigma, SURE)
 

@@ -103,7 +103,7 @@ class Grid:
             for i in side:
                 if self.smooth[i] and not (self.low[i] == self.high[i] == 0 and self.rows[i] > 2):
                     empty = outer < 0.15 * sigma < outer + self.rows[i]  # The fit expects nobody.
-                    room = np.clip(outer * growth, 1.5 * sigma, total / 25)
+                    room = min(max(outer * growth, 1.5 * sigma), total / 25)
                     full = held + self.rows[i] / 2 > room
                     # Nothing says how far off the rows of a foreign code lie.
                     is_wide = name is not None and is_lost and self.foreign[i] and abs(name - i) > 2

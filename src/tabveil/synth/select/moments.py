@@ -87,14 +87,15 @@ def _embedding(block: list[_Feature], pool: Array, noise: float) -> Embedding:
     """
     columns, scores, variances, interests = zip(*block, strict=True)
     plain = Embedding(columns, scores, round(_STEPS * _CONSTANT**0.5), 1)
-    own = plain.vectors(pool)[1:] / _STEPS
-    sizes, axes = np.linalg.eigh(own @ own.T / pool.shape[1])
+    own = plain.features(pool, np.float32)[1:] / _STEPS
+    sizes, axes = np.linalg.eigh((own @ own.T).astype(float) / pool.shape[1])
     # The symmetric root keeps each coordinate near its own feature.
     whitening = axes * (sizes + _RIDGE) ** ((_POWER - 1) / 2) @ axes.T
     more = np.multiply(variances, interests)
     more *= _TARGETS * sum(variances) / max(more.sum(), 1e-9)
     whitening *= np.sqrt(variances + more)[:, None]
-    vectors = np.vstack([np.full(pool.shape[1], plain.constant), _STEPS * whitening @ own])
+    constant = np.full(pool.shape[1], plain.constant, np.float32)
+    vectors = np.vstack([constant, whitening.astype(np.float32) @ own * _STEPS])
     clipped = min(_CLIPPED * noise * len(block), _MOST_CLIPPED)
     radius = float(np.quantile(1 / plain.factors(vectors), 1 - clipped))
     scale = min(_RADIUS / radius, MOST_WHITENING / abs(whitening).max(), MOST_SCORE / _STEPS)
