@@ -119,7 +119,7 @@ class Borrower:
                 column = closed(column)
             elif name in self._settled:
                 column = PieceCounts(columns, name, own[j]).result(self._settled[name])[0]
-            none = set(np.flatnonzero(trust.absent.get(j, ())).tolist())
+            none = set(np.flatnonzero(trust.absent(j)[1] if j in trust.found else ()).tolist())
             if name in found.sketches:  # Refining has counted its ranges with more care.
                 none -= {b.code for b in column.bins if b.low < b.high}
             shares = dict(column.shares) | dict.fromkeys(none, 0.0)

@@ -98,7 +98,8 @@ def recount(trust: Trust, curator: Curator, evidence: Evidence, rho: float) -> N
 def confirm(trust: Trust, curator: Curator, evidence: Evidence, most: float) -> None:
     """Among hundreds of codes some seem absent by chance. So those are counted apart, afresh."""
     asked, sizes = {}, evidence.domain.sizes
-    for j, absent in trust.doubtful.items():
+    for j in trust.found:
+        absent = trust.absent(j)[0]
         rows = trust.expected[j][absent] * evidence.rows
         sigmas = trust.counted[j].sigmas[absent] * evidence.rows
         if (unsure := rows[(rows > sigmas) & (rows < 2 * _PROOF * sigmas)]).size:

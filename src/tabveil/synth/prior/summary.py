@@ -5,6 +5,7 @@ columns share within a class. So it is followed by a fit to all pairs, less thei
 """
 
 import itertools
+from functools import partial, reduce
 
 import numpy as np
 from scipy import sparse
@@ -12,11 +13,14 @@ from scipy import sparse
 from tabveil.measurements.queries import Domain
 from tabveil.runtime.adam import Adam, adam_step
 from tabveil.runtime.arrays import Array
+from tabveil.runtime.executor import Threads
 from tabveil.synth.generate.mixture.model import Mixture
 
 F = np.float32
 _EM_STEPS, _EM_ROWS, _LEAST_CLASS = 4, 10_000, 8
 """A class starts with at least so many rows on average, so that it is no copy of one."""
+_PART = 900
+"""Rows whose scores fit in the cache."""
 _STEPS, _RATE = 40, 0.3
 _BLOCK = 700
 """About the most codes whose pairs are fitted together. Time grows as their square."""
@@ -31,14 +35,16 @@ def summarised(codes: Array, domain: Domain, particles: int, rng: np.random.Gene
     ends = np.arange(rows + 1) * width
     hot = sparse.csr_array((np.ones(places.size, F), places, ends), (rows, domain.starts[-1]))
     shares, weights = _latent_classes(hot[:_EM_ROWS], particles, rng)
-    blocks = -(-int(domain.starts[-1]) // _BLOCK)
-    for run in np.array_split(np.arange(width), min(blocks, width)):
-        starts = domain.starts[run[0] : run[-1] + 2]
+
+    def block(columns: Array) -> Array:
+        starts = domain.starts[columns[0] : columns[-1] + 2]
         own = slice(starts[0], starts[-1])
         counts = (hot[:, own].T @ hot[:, own]).toarray()
         targets = _denoised(counts, starts - starts[0], rows) / F(rows)
-        shares[own] = _fitted(shares[own], weights, targets, starts - starts[0], rows)
-    return Mixture(domain, shares, weights)
+        return _fitted(shares[own], weights, targets, starts - starts[0], rows)
+
+    blocks = np.array_split(np.arange(width), min(-(-int(domain.starts[-1]) // _BLOCK), width))
+    return Mixture(domain, np.vstack([*Threads(2).map(block, blocks)], dtype=F), weights)
 
 
 def _latent_classes(
@@ -48,18 +54,26 @@ def _latent_classes(
     rows = hot.shape[0]
     classes, margins = min(particles, 1 + rows // _LEAST_CLASS), hot.mean(axis=0)[:, None]
     shares, weights = (hot[:classes].T.toarray() + margins) / 2, np.ones(classes, F)
+    parts = [hot[at : at + _PART] for at in range(0, rows, _PART)]
     for _ in range(_EM_STEPS):
-        scores = hot @ np.log(shares + 0.01 * margins + 1e-9, dtype=F) + np.log(weights)
-        scores -= scores.max(axis=1, keepdims=True)
-        owners = np.exp(np.maximum(scores, -25, out=scores), out=scores)
-        owners /= owners.sum(axis=1, keepdims=True)
-        weights = owners.sum(axis=0)
-        shares = hot.T @ owners / weights
+        step = partial(_expected, np.log(shares + 0.01 * margins + 1e-9, dtype=F), np.log(weights))
+        sums = zip(*Threads(2).map(step, parts), strict=True)
+        counts, weights = (reduce(np.add, x) for x in sums)
+        shares = counts / weights
     copies = np.arange(particles) % classes
     weights = (weights / np.bincount(copies))[copies] + 0.1
     noise = np.exp(rng.normal(0, 0.1, (len(shares), particles)))
     shares = (shares[:, copies] + 0.003 * margins + 1e-8) * noise
     return shares.astype(F), (weights / weights.sum()).astype(F)
+
+
+def _expected(logs: Array, priors: Array, hot: sparse.csr_array) -> tuple[Array, Array]:
+    """The E step: each class's expected rows with each code, and in all."""
+    scores = hot @ logs + priors
+    scores -= scores.max(axis=1, keepdims=True)
+    owners = np.exp(np.maximum(scores, -25, out=scores), out=scores)
+    owners /= owners.sum(axis=1, keepdims=True)
+    return hot.T @ owners, owners.sum(axis=0)
 
 
 def _denoised(counts: Array, starts: Array, rows: int) -> Array:
@@ -94,7 +108,8 @@ def _fitted(shares: Array, weights: Array, targets: Array, starts: Array, rows: 
     state = np.log(shares), np.zeros_like(shares), np.zeros_like(shares)
     for step in range(1, _STEPS + 1):
         shares = softmax(state[0])
-        pairs = (shares * weights) @ shares.T
+        rooted = shares * np.sqrt(weights)  # BLAS then works out only one triangle.
+        pairs = rooted @ rooted.T
         np.fill_diagonal(pairs, shares @ weights)
         misfit = across * (pairs - targets) / (pairs + targets + F(1 / rows))
         in_margins = misfit.diagonal()[:, None].copy()

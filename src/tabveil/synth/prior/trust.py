@@ -45,8 +45,7 @@ class Trust:
         self.found: dict[int, Posterior] = {}
         self.counted: dict[int, Counted] = {}
         self.expected: dict[int, Array] = {}
-        self.doubtful: dict[int, Array] = {}
-        self.absent: dict[int, Array] = {}
+        self._variances: dict[int, float] = {}
 
     def update(self, evidence: Evidence) -> PriorMixture:
         """The prior, reweighted to the private table's shares, with its weight in each column."""
@@ -81,9 +80,9 @@ class Trust:
             sigmas,
         )
 
-    def shift(self, column: int) -> float:
-        """Its likeliest variance in `SHIFTS`."""
-        return float(SHIFTS[np.argmax(self.found[column].fits * self._shifts)])
+    def absent(self, column: int) -> tuple[Array, Array]:
+        """The codes that the private table may lack, and those that it clearly does."""
+        return margins.absent(self.expected[column], self.counted[column], self._variances[column])
 
     def _reweigh(self, blocks: list[Array], counted: dict[int, Counted], sampling: float) -> Array:
         """One sweep of raking, into `blocks`. Returns the particles' weights.
@@ -102,9 +101,7 @@ class Trust:
             further = np.maximum(found.shares - factors * expected, 0)
             self.found[j], self._factors[j] = found, (factors, further)
             self.expected[j] = expected
-            self.doubtful[j], self.absent[j] = margins.absent(
-                expected, counted[j], sampling + self.shift(j)
-            )
+            self._variances[j] = sampling + SHIFTS[np.argmax(found.fits * self._shifts)]
             blocks[j] = factors[:, None] * block + further[:, None]
             blocks[j] /= blocks[j].sum(axis=0)
             logs += np.log(self._passing(j))
