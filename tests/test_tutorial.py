@@ -36,7 +36,7 @@ def test_the_clinical_tutorial_runs_and_its_estimates_are_right(tmp_path, monkey
     for file, real in (("estimates.csv", 0.0585), ("verified.csv", 0.0583)):
         age = pl.read_csv(file).row(1, named=True)
         assert age["estimate"] == pytest.approx(real, abs=7 * age["se"]) and age["se"] < 0.005
-    assert "Runs in nhanes.ledger: 2, for epsilon 1.09" in capsys.readouterr().err
+    assert "Runs in nhanes.ledger: 2, for epsilon 1.089" in capsys.readouterr().err
     assert "(intercept)" in Path("card.html").read_text(encoding="utf-8")
 
 
