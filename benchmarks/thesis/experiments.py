@@ -80,9 +80,8 @@ def discrete(experiment, observation, seed=None):
 
 def train_tables(games, training):
     """`games` holds (problem, budget, measure, penalty). They all train in one compiled loop."""
-    rows = [(b, m.alpha, m.worst_prior, p, i) for i, (_, b, m, p) in enumerate(games)]
-    goals = Goal(*(np.array(column) for column in zip(*rows, strict=True)))
-    trained = tables.train([game[0] for game in games], goals, training)
+    problems = [(problem, Goal(float(b), m.alpha, m.worst_prior, p)) for problem, b, m, p in games]
+    trained = tables.train(problems, training, np.random.default_rng(0))
     return [game[0].completed(table) for game, table in zip(games, trained, strict=True)]
 
 

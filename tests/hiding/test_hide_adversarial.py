@@ -11,7 +11,7 @@ import pytest
 from support.hiding import bells, coins, drawn, fitted, problem_of, score, spent, staff
 from tabveil import TabveilError, Training, leakage
 from tabveil.hiding import discrete, support
-from tabveil.hiding.adversarial import solve, tables, tallies
+from tabveil.hiding.adversarial import counting, solve, tables
 from tabveil.hiding.adversarial.game import Goal
 from tabveil.hiding.discrete import DiscreteProblem
 from tabveil.hiding.exact.program import optimal_tables
@@ -32,9 +32,8 @@ def raw_table(problem, budget):
 def test_every_measure_and_budget_reaches_its_optimum_in_one_batch(full):
     problem = DiscreteProblem(SKEWED[:, None], 1 - np.eye(3), full)
     games = list(itertools.product([Measure(), *MEASURES], [0.03, 0.15]))
-    rows = [(budget, m.alpha, m.worst_prior, 0.0, 0) for m, budget in games]
-    goals = Goal(*map(np.array, zip(*rows, strict=True)))
-    trained = tables.train([problem] * len(games), goals, Training())
+    goals = [(problem, Goal(budget, m.alpha, m.worst_prior, 0.0)) for m, budget in games]
+    trained = tables.train(goals, Training(), np.random.default_rng(0))
     for (measure, budget), table in zip(games, trained, strict=True):
         least = problem.leakage(optimal_tables(problem, measure, [budget])[0], measure)
         reached = problem.leakage(problem.within(table, budget), measure)
@@ -105,22 +104,23 @@ def test_networks_hide_mixed_columns_in_possible_rows_without_seeing_the_secret(
 
     shares = [event.share for event in heard if event.name == "Training networks"]
     assert shares == sorted(shares) and len(set(shares)) == 7
-    assert caplog.text.count("Compiling jit(_for_each)") == 2  # Once for all rounds and folds.
+    assert caplog.text.count("Compiling jit(_rounds)") == 1  # Once for all rounds and folds.
 
 
 def test_the_counting_adversary_charges_the_slope_of_the_mutual_information():
     groups, levels = np.nonzero(SKEWED)
     rows = np.rint(1e6 * SKEWED[groups, levels]).astype(int)
-    known = tallies.LevelCounts.of(groups.repeat(rows), levels.repeat(rows)[:, None], (1, 3, 3))
+    known = counting.LevelCounts.of(groups.repeat(rows), levels.repeat(rows)[:, None], (1, 3, 3))
     batch = known.in_batch(np.array([1]), np.array([[1e-4, -1e-4, 0]]))
     assert batch.moved[0].tolist() == [[0] * 3, pytest.approx([1e-4, -1e-4, 0]), [0] * 3]
     before, after = (
         leakage.mutual_information(SKEWED + x * batch.moved[0], unit="nats") for x in (0, 1)
     )
-    assert tallies.charge([known], [batch]) == pytest.approx(after - before, rel=0.01)
+    moved = [known.moved]
+    assert counting.charge(moved, [batch]) == pytest.approx(after - before, rel=0.01)
     for _ in range(200):
-        (known,) = tallies.renewed([known], [batch])
-    assert np.allclose(known.moved, batch.moved, rtol=0.01)
+        moved = counting.renewed(moved, [batch])
+    assert np.allclose(moved[0], batch.moved, rtol=0.01)
 
 
 @pytest.mark.parametrize(

@@ -27,15 +27,15 @@ def train():
     jax.config.update("jax_num_cpu_devices", 2)
     jax.config.update("jax_disable_most_optimizations", True)
     from support.hiding import bells, problem_of
-    from tabveil.hiding.adversarial import game, networks, solve
+    from tabveil.hiding.adversarial import game, solve
 
-    def play(*arguments):
-        result = game.play(*arguments)
+    def rounds(*arguments, compiled=game._rounds):
+        result = compiled(*arguments)
         calls.append(sorted({d.id for array in jax.tree.leaves(result) for d in array.devices()}))
         return result
 
     calls, problem = [], problem_of(bells(500), "x", training=Training(steps=5))
-    networks.play, device.find_gpu = play, lambda: jax.devices("cpu")[1]
+    game._rounds, device.find_gpu = rounds, lambda: jax.devices("cpu")[1]
     with device.on_device("gpu"):
         solve.solve(problem, [0.1], np.random.default_rng(0))
     return {"calls": calls}

@@ -168,11 +168,6 @@ class HideProblem:
     def fitted(self) -> Rows:
         return take(self.rows, ~self.held_out)
 
-    @property
-    def even_groups(self) -> int:
-        """How many groups must have even distortions, or 0."""
-        return int(self.roles.groups(self.rows).max()) + 1 if self.even else 0
-
     @cached_property
     def weights(self) -> Array:
         """For each free column, the distortion that a unit of its own cost brings, with what it

@@ -11,15 +11,15 @@ import numpy as np
 
 from tabveil.hiding.field import RealColumn, Rows
 from tabveil.hiding.inputs import InputEncoder, Weights, first_layer, relu, section
-from tabveil.hiding.problem import Roles, choose, chunks, length, take
+from tabveil.hiding.problem import Roles, choose
 from tabveil.runtime.arrays import Array
 
 NOISES = 4
 """Random inputs, which let a row's columns change together."""
 CONTROLS = 4
-"""A column's first outputs: the penalty on a change of label (`thrift`), the mean and the precision
+"""A column's first outputs: the `penalty` on a change of label, the mean and the precision
 of a number's move (`shift`, `hold`), and the potential of all numbers together."""
-_THRIFT, _HOLD, _FINEST = 7.0, 4.0, 0.04
+_PENALTY, _HOLD, _FINEST = 7.0, 4.0, 0.04
 """Judgements: nats against a change of label, and against a step to the next number; and the
 squared length below which a step counts as no shorter."""
 
@@ -70,12 +70,12 @@ def chances(xp: Any, scores: Any, own: Any, costs: Any, layout: LevelLayout) -> 
     def total(terms: Any) -> Any:
         return terms.sum(-1, keepdims=True)
 
-    thrift, shift, hold, numbers = (scores[..., i : i + 1] for i in range(CONTROLS))
-    thrift, is_number = _THRIFT * xp.exp(0.7 * xp.tanh(thrift)), layout.is_number
+    penalty, shift, hold, numbers = (scores[..., i : i + 1] for i in range(CONTROLS))
+    penalty, is_number = _PENALTY * xp.exp(0.7 * xp.tanh(penalty)), layout.is_number
     stiffness = total(own * layout.stiffness) * xp.exp(3 * xp.tanh(hold / 3 - 0.5))
     far = stiffness * (layout.places - total(own * layout.places) - shift) ** 2
-    logits = scores[..., CONTROLS:] - xp.where(is_number, far, thrift * (costs > 0))
-    numbers = numbers - thrift * (1 - total(own * is_number))
+    logits = scores[..., CONTROLS:] - xp.where(is_number, far, penalty * (costs > 0))
+    numbers = numbers - penalty * (1 - total(own * is_number))
     top_number = xp.where(is_number, logits, -1e9).max(-1, keepdims=True)
     top_label = xp.maximum(xp.where(is_number, -1e9, logits).max(-1, keepdims=True), numbers)
     logits = xp.maximum(logits - xp.where(is_number, top_number, top_label), -30)
@@ -87,20 +87,17 @@ def chances(xp: Any, scores: Any, own: Any, costs: Any, layout: LevelLayout) -> 
 
 def draw(arrays: dict[str, Array], roles: Roles, rows: Rows, rng: np.random.Generator) -> Rows:
     """`tilt` is a further price on each change, which holds the network to its budget."""
-    inputs, fields = encoder(roles), columns(roles)
-    weights, result = section(arrays, "net."), {f.name: rows[f.name].copy() for f in fields}
-    for part in chunks(length(rows)):
-        first = first_layer(weights, inputs.read(take(rows, part)))
-        noise = rng.standard_normal((len(first), NOISES), np.float32)
-        hidden = hidden_layer(weights, first + noise @ weights["random"])
-        for j, field in enumerate(fields):
-            cells, head = result[field.name][part], section(arrays, f"{j}.")
-            levels, scores = field.levels[cells], hidden @ head["outer"] + head["base"]
-            own, costs = (
-                x.astype(np.float32)[levels] for x in (np.eye(field.size), field.move_costs())
-            )
-            layout = LevelLayout(*(x.astype(np.float32) for x in LevelLayout.of(field)))
-            charges = np.minimum(arrays["tilt"][0] * costs, 50)
-            chosen = choose(chances(np, scores, own, costs, layout)[0] * np.exp(-charges), rng)
-            cells[:] = field.redrawn(cells, chosen, rng)
+    weights, result = section(arrays, "net."), {}
+    first = first_layer(weights, encoder(roles).read(rows))
+    noise = rng.standard_normal((len(first), NOISES), np.float32)
+    hidden = hidden_layer(weights, first + noise @ weights["random"])
+    for j, field in enumerate(columns(roles)):
+        levels, head = field.levels[rows[field.name]], section(arrays, f"{j}.")
+        own, costs = (
+            x.astype(np.float32)[levels] for x in (np.eye(field.size), field.move_costs())
+        )
+        layout = LevelLayout(*(x.astype(np.float32) for x in LevelLayout.of(field)))
+        plain = chances(np, hidden @ head["outer"] + head["base"], own, costs, layout)[0]
+        chosen = choose(plain * np.exp(-np.minimum(arrays["tilt"][0] * costs, 50)), rng)
+        result[field.name] = field.redrawn(rows[field.name], chosen, rng)
     return result

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from tabveil.hiding.adversarial.tallies import LevelCounts
+from tabveil.hiding.adversarial.counting import LevelCounts
 
 _DRIFT_RATE, _DRIFT_STIFFNESS, _GROUP_RATE, _GROUP_STIFFNESS = 0.3, 10.0, 0.01, 0.2  # Judgements.
 _BAND = (0.86, 1.22)
@@ -22,13 +22,13 @@ class PlayedBatch(NamedTuple):
     """Each record's expected distortion."""
     shares: Any
     """Each record's share of the batch."""
-    entropy: Any = 0.0
-    """Of the privatizer's choices. A reward for it keeps them from setting too early."""
     drift: Any = None
     """If they must stay: each share's or moment's move, times the root of its column's weight."""
     groups: Any = None
     """If their distortions must be even: (records, groups), 0 or 1."""
-    tallies: Sequence[LevelCounts] = ()
+    entropy: Any = 0.0
+    """Of the privatizer's choices. A reward for it keeps them from setting too early."""
+    counts: Sequence[LevelCounts] = ()
     """If the counting adversary plays: what this batch moves, for each secret."""
 
 

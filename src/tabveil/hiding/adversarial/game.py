@@ -1,15 +1,21 @@
-"""The training loop. It knows an `Arena`'s players only by the adversary's beliefs."""
+"""The training loop. It knows an `Arena`'s players only by the adversary's beliefs.
+
+Compiling takes longer than most training. So first weights and batches are drawn by NumPy, and one
+compiled loop serves every round, fold and budget.
+"""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 
-from tabveil.hiding.adversarial import tallies
+from tabveil.hiding.adversarial import counting
+from tabveil.hiding.adversarial.beliefs import Belief, power
 from tabveil.hiding.adversarial.constraints import Multipliers, PlayedBatch
 from tabveil.hiding.settings import Training
 from tabveil.runtime.events import report
@@ -18,109 +24,38 @@ _CLIP, _DUAL_RATE = 0.5, 0.025  # SGD's longest gradient, and the multiplier's s
 _ROUND = 100  # Steps between reports of progress.
 _LEAST_PULL, _COOLING = 0.3, 0.7
 """Judgements: nats for a unit of the other constraints' charge when the budget is slack, and the
-share of the heat that is gone by the end."""
+share of the temperature that is gone by the end."""
 _THESIS: Any = {"steps": 8000, "batch": 200, "rate": 1e-3, "pace": 1.0, "adversary_steps": 1}
 """The thesis's own schedule: 200 epochs of 8,000 rows."""
 
 
-class GroupBelief(NamedTuple):
-    logs: Any
-    """(releases, values): the adversary's log-probabilities."""
-    mass: Any
-    """(releases, values): how often each value is the truth. It sums to 1."""
-    prior: Any
-
-    def mean(self, function: Callable[[Any], Any]) -> Any:
-        """Of a function of the truth's log-probability."""
-        return (self.mass * function(self.logs)).sum()
-
-    def start(self) -> Any:
-        return _log(self.prior)
-
-    def leakage(self, alpha: Any, prior: Any) -> tuple[Any, Any]:
-        """Alpha-leakage under a log-prior, up to a constant, and a log-prior that leaks more.
-
-        That is one step of Arimoto's iteration, whose limit gives maximal alpha-leakage.
-        """
-        shift = jnp.where(self.prior > 0, prior - _log(self.prior), 0)
-        tilted = jax.nn.log_softmax(alpha * (self.logs + shift))
-        shares = jax.lax.stop_gradient(self.mass.sum(0))
-        gains = (self.mass * jnp.expm1(_power(alpha) * tilted)).sum(0)
-        means = jnp.maximum(gains / (shares + 1e-20), -1 + 1e-6)
-        # A rare value is absent from many batches, which says nothing of it.
-        worse = jnp.where(shares > 0, jnp.log1p(means) / (_power(alpha) * alpha), prior)
-        value = jnp.log1p(jax.nn.softmax(shift + _log(shares)) @ means) / _power(alpha)
-        return value, jnp.maximum(jax.nn.log_softmax(worse), -20)
-
-
-class GaussianBelief(NamedTuple):
-    """Both are (records, quantities)."""
-
-    errors: Any
-    log_variances: Any
-
-    def _scores(self, alpha: Any) -> Any:
-        """The density raised to `alpha` and rescaled is the same one, narrower."""
-        spread = self.log_variances - jnp.log(alpha)
-        return -(self.errors**2 * jnp.exp(-spread) + spread + jnp.log(2 * jnp.pi)).sum(1) / 2
-
-    def mean(self, function: Callable[[Any], Any]) -> Any:
-        return function(self._scores(1.0)).mean()
-
-    def start(self) -> Any:
-        return jnp.zeros(())
-
-    def leakage(self, alpha: Any, prior: Any) -> tuple[Any, Any]:
-        gain = jnp.expm1(_power(alpha) * self._scores(alpha)).mean()
-        return jnp.log1p(jnp.maximum(gain, -1 + 1e-6)) / _power(alpha), prior
-
-
-Belief = GroupBelief | GaussianBelief
-
-
-def group_beliefs(scores: Any, groups: list[Any], priors: list[Any]) -> list[Belief]:
-    """For each secret, from its next columns of `scores`, which are log-odds against the prior."""
-    beliefs: list[Belief] = []
-    for truth, prior in zip(groups, priors, strict=True):
-        own, scores = scores[:, : len(prior)], scores[:, len(prior) :]
-        mass = jax.nn.one_hot(truth, len(prior)) / len(truth)
-        beliefs.append(GroupBelief(jax.nn.log_softmax(own + jnp.log(prior)), mass, prior))
-    return beliefs
-
-
-def _power(alpha: Any) -> Any:
-    """(alpha - 1) / alpha. It stops short of 0, where log1p and expm1 already give the limit."""
-    return jnp.maximum(1 - 1 / alpha, 1e-6)
-
-
-def _log(chances: Any) -> Any:
-    return jnp.log(chances + 1e-30)
-
-
 class Goal(NamedTuple):
-    """One game's problem. `play` takes arrays of these, and trains them side by side."""
-
-    budget: Any
-    alpha: Any
-    worst_prior: Any
-    penalty: Any
-    seed: Any
+    budget: float
+    alpha: float
+    worst_prior: bool
+    penalty: float
 
 
 class Arena(Protocol):
-    """Hashable, as it is compiled in. Its arrays come as `data`."""
+    """A tree of arrays, in JAX's sense."""
 
-    def start(self, data: Any, key: Any) -> tuple[Any, Any]:
-        """The privatizer's and the adversary's first weights."""
+    def release(self, weights: Any, batch: Any) -> PlayedBatch: ...
 
-    def release(self, privatizer: Any, data: Any, key: Any) -> PlayedBatch: ...
+    def guess(self, weights: Any, played: PlayedBatch) -> list[Belief]: ...
 
-    def guess(self, adversary: Any, data: Any, played: PlayedBatch) -> list[Belief]: ...
+
+class Game(NamedTuple):
+    arena: Arena
+    goal: Goal
+    weights: tuple[Any, Any]
+    """The privatizer's and the adversary's, to start from."""
+    batches: Callable[[tuple[int, ...]], Any]
+    """Draws the rows and the noise of an array of batches, of that shape."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class GameSchedule:
-    """An arena's usual settings. They are judgements, checked as a whole in benchmarks/thesis."""
+    """An arena's usual settings. They are judgements, checked as a whole by benchmarks/thesis."""
 
     steps: int
     batch: int
@@ -138,7 +73,7 @@ class GameSchedule:
     simultaneous: bool = False
     """Whether the adversary also learns from the privatizer's own batch, which costs no release."""
     momentum: float = 0.9
-    heat: float = 0.0
+    temperature: float = 0.0
     """The first reward for a nat of entropy, in units of distortion."""
     decay: float = 0.0
     """Adam's own weight decay."""
@@ -151,152 +86,157 @@ class GameSchedule:
         rate = training.learning_rate or usual.rate
         return replace(usual, steps=steps, batch=batch, rate=rate, training=training)
 
+    def optimizers(self) -> tuple[Any, Any]:
+        """The privatizer's and the adversary's."""
+        turns = self.adversary_steps + self.simultaneous
+        return self._optimizer(self.rate * self.pace, 1), self._optimizer(self.rate, turns)
 
-def play(arena: Arena, schedule: GameSchedule, data: Any, goals: Goal, shared: bool = True) -> Any:
-    """A trained privatizer for each goal. Unless `shared`, each has its own `data` too."""
-    data, goals = jax.device_put((data, goals))
-    state = _for_each(_start, arena, schedule, shared, data, goals)
+    def _optimizer(self, rate: float, turns: int) -> Any:
+        training, is_thesis = self.training, self.training.penalty is not None
+        rates = (
+            rate if is_thesis else optax.cosine_decay_schedule(rate, self.steps * turns or 1, 0.003)
+        )
+        if training.optimizer == "adam":
+            rule = optax.adamw(
+                rates, self.momentum, 0.999 if is_thesis else 0.99, weight_decay=self.decay
+            )
+        else:
+            rule = optax.chain(optax.clip_by_global_norm(_CLIP), optax.sgd(rates))
+        return optax.flatten(optax.chain(optax.add_decayed_weights(training.weight_decay), rule))
+
+
+def play(games: Sequence[Game], schedule: GameSchedule) -> list[Any]:
+    """Each game's trained privatizer. They train side by side, so their arrays' shapes agree."""
+
+    def stacked(trees: Any) -> Any:
+        return jax.tree.map(lambda *parts: np.stack(parts), *trees)
+
+    arena, _, weights, batches = games[0]
+    shapes = jax.eval_shape(functools.partial(_state, schedule), arena, weights, batches(()))
+    state = jax.tree.map(lambda x: np.zeros((len(games), *x.shape), x.dtype), shapes)
+    fixed, weights = stacked(x[:2] for x in games), stacked(x.weights for x in games)
+    fixed, weights, state = jax.device_put((fixed, weights, state))
     for done in range(0, schedule.steps, _ROUND):
         report("Training networks", done / schedule.steps)
+        drawn = stacked(x.batches((_ROUND, schedule.adversary_steps + 1)) for x in games)
         steps = done, min(done + _ROUND, schedule.steps)
-        state = _for_each(_train, arena, schedule, shared, data, goals, state, steps=steps)
-        jax.block_until_ready(state)
-    return state[0].weights
-
-
-@functools.partial(jax.jit, static_argnums=range(4))
-def _for_each(
-    function: Any,
-    arena: Arena,
-    schedule: GameSchedule,
-    shared: bool,
-    data: Any,
-    *own: Any,
-    **same: Any,
-) -> Any:
-    """`function` for each game, of which the arrays in `own` have one on their first axis."""
-    one = functools.partial(function, arena, schedule, **same)
-    if len(own[0].budget) == 1 and shared:  # A batch of one would get slower matrix products.
-        return jax.tree.map(lambda x: x[None], one(data, *jax.tree.map(lambda x: x[0], own)))
-    return jax.vmap(one, (None if shared else 0, *[0] * len(own)))(data, *own)
-
-
-class _Player(NamedTuple):
-    weights: Any
-    moments: Any
-
-    def moved(self, optimizer: Any, slopes: Any) -> "_Player":
-        updates, moments = optimizer.update(slopes, self.moments, self.weights)
-        return _Player(optax.apply_updates(self.weights, updates), moments)
-
-
-def _start(arena: Arena, schedule: GameSchedule, data: Any, goal: Goal) -> Any:
-    key = jax.random.key(goal.seed)
-    first, second = arena.start(data, key)
-    played = arena.release(first, data, key)
-    priors = [belief.start() for belief in arena.guess(second, data, played)]
-    players = (
-        _Player(x, y.init(x)) for x, y in zip((first, second), _optimizers(schedule), strict=True)
-    )
-    multipliers = jnp.log(schedule.first_price), Multipliers.start(played)
-    state = (*players, priors, *multipliers, list(played.tallies))
-    # With the types that a step gives back, or the second round would be compiled anew.
-    return jax.tree.map(lambda x: jnp.asarray(x, jnp.result_type(x)), state)
-
-
-def _train(
-    arena: Arena, schedule: GameSchedule, data: Any, goal: Goal, state: Any, steps: tuple[Any, Any]
-) -> Any:
-    training, key = schedule.training, jax.random.key(goal.seed)
-    hiding, seeking = _optimizers(schedule)
-    # Heat alone moves about exp(-1 / heat) of the cells to each of some ten other levels.
-    heat = jnp.minimum(schedule.heat, 1 / jnp.log(10 / jnp.clip(goal.budget, 1e-4, 1)))
-
-    def guesses(adversary: Any, played: PlayedBatch) -> list[Belief]:
-        return arena.guess(adversary, data, played)
-
-    def learn(adversary: _Player, played: PlayedBatch) -> _Player:
-        slopes = jax.grad(lambda w: _loss(training, goal, guesses(w, played)))
-        return adversary.moved(seeking, slopes(adversary.weights))
-
-    def step(number: Any, state: Any) -> Any:
-        privatizer, adversary, priors, multiplier, others, counted = state
-        keys = jax.random.split(jax.random.fold_in(key, number), schedule.adversary_steps + 1)
-        alpha = jnp.minimum(goal.alpha, 3 * (schedule.sharpest / 3) ** (number / schedule.steps))
-
-        def seek(player: _Player, key: Any) -> tuple[_Player, None]:
-            return learn(player, arena.release(privatizer.weights, data, key)), None
-
-        if schedule.adversary_steps:
-            adversary = jax.lax.scan(seek, adversary, keys[1:])[0]
-
-        def objective(weights: Any) -> tuple[Any, Any]:
-            played = arena.release(weights, data, keys[0])
-            beliefs = guesses(adversary.weights, played)
-            pairs = [
-                b.leakage(alpha, jnp.where(goal.worst_prior, worst, b.start()))
-                for b, worst in zip(beliefs, priors, strict=True)
-            ]
-            leakage = sum(value for value, _ in pairs)
-            if training.loss or training.penalty is not None:
-                leakage = -_loss(training, goal, beliefs)
-            leakage += tallies.charge(counted, played.tallies)
-            charge, excess = _charge(schedule, goal, played, multiplier)
-            reward = heat * (1 - _COOLING * number / schedule.steps) * played.entropy
-            price = jnp.exp(jnp.minimum(multiplier, 12))
-            charge += (price + _LEAST_PULL) * others.charge(played) - price * reward
-            return leakage + charge, ([prior for _, prior in pairs], excess, played)
-
-        slopes, (priors, excess, played) = jax.grad(objective, has_aux=True)(privatizer.weights)
-        if schedule.simultaneous:
-            adversary = learn(adversary, played)
-        rise = _DUAL_RATE * jnp.clip(schedule.stiffness * excess, -2, 2)
-        multiplier = jnp.maximum(multiplier + rise, jnp.log(schedule.price))
-        privatizer = privatizer.moved(hiding, slopes)
-        counted = tallies.renewed(counted, played.tallies)
-        return privatizer, adversary, priors, multiplier, others.after(played), counted
-
-    return jax.lax.fori_loop(*steps, step, state)
-
-
-def _optimizers(schedule: GameSchedule) -> tuple[Any, Any]:
-    """The privatizer's and the adversary's."""
-    turns = schedule.adversary_steps + schedule.simultaneous
-    return _optimizer(schedule, schedule.rate * schedule.pace, 1), _optimizer(
-        schedule, schedule.rate, turns
-    )
-
-
-def _optimizer(schedule: GameSchedule, rate: float, turns: int) -> Any:
-    training = schedule.training
-    decayed = optax.cosine_decay_schedule(rate, max(1, schedule.steps * turns), 0.003)
-    rates = decayed if training.penalty is None else rate
-    if training.optimizer == "adam":
-        rule = optax.adamw(
-            rates,
-            b1=schedule.momentum,
-            b2=0.99 if training.penalty is None else 0.999,
-            weight_decay=schedule.decay,
+        weights, state = _rounds(
+            schedule, steps, *fixed, drawn, jax.block_until_ready(weights), state
         )
-    else:
-        rule = optax.chain(optax.clip_by_global_norm(_CLIP), optax.sgd(rates))
-    return optax.flatten(optax.chain(optax.add_decayed_weights(training.weight_decay), rule))
+    trained = jax.device_get(weights[0])
+    return [jax.tree.map(lambda x, i=i: x[i], trained) for i in range(len(games))]
 
 
-def _charge(
-    schedule: GameSchedule, goal: Goal, played: PlayedBatch, multiplier: Any
-) -> tuple[Any, Any]:
-    """What the distortion adds to the privatizer's loss, and its excess as a share of the budget.
+class _State(NamedTuple):
+    """What training carries beside the weights. It all starts from 0."""
+
+    moments: tuple[Any, Any]
+    worst_priors: list[Any]
+    log_price: Any
+    """The multiplier of the budget, relative to the schedule's `first_price`."""
+    multipliers: Multipliers
+    moved: list[Any]
+    """The counting adversary's running means."""
+
+
+def _state(schedule: GameSchedule, arena: Arena, weights: Any, batch: Any) -> _State:
+    """One with the right shapes."""
+    played, (hiding, seeking) = arena.release(weights[0], batch), schedule.optimizers()
+    return _State(
+        (hiding.init(weights[0]), seeking.init(weights[1])),
+        [belief.prior for belief in arena.guess(weights[1], played)],
+        0.0,
+        Multipliers.start(played),
+        [counts.moved for counts in played.counts],
+    )
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _rounds(schedule: GameSchedule, steps: tuple[Any, Any], *own: Any) -> Any:
+    """Those `steps` of each game. The arrays in `own` have the game on their first axis."""
+
+    def train(arena: Arena, goal: Goal, batches: Any, *start: Any) -> Any:
+        def step(number: Any, carried: Any) -> Any:
+            turns = jax.tree.map(lambda x: x[number - steps[0]], batches)
+            return _step(schedule, arena, goal, turns, number / schedule.steps, *carried)
+
+        return jax.lax.fori_loop(*steps, step, start)
+
+    if len(own[1].budget) == 1:  # A batch of one would get slower matrix products.
+        return jax.tree.map(lambda x: x[None], train(*jax.tree.map(lambda x: x[0], own)))
+    return jax.vmap(train)(*own)
+
+
+def _step(
+    schedule: GameSchedule,
+    arena: Arena,
+    goal: Goal,
+    turns: Any,
+    done: Any,
+    weights: Any,
+    state: _State,
+) -> tuple[Any, _State]:
+    """`turns` are the privatizer's batch and then the adversary's. `done` is a share."""
+    training, (hiding, seeking) = schedule.training, schedule.optimizers()
+    privatizer, adversary = zip(weights, state.moments, strict=True)
+    alpha = jnp.minimum(goal.alpha, 3 * (schedule.sharpest / 3) ** done)
+    log_price = state.log_price + np.log(schedule.first_price)
+    price = jnp.exp(jnp.minimum(log_price, 12))
+    # Entropy alone moves about exp(-1 / temperature) of the cells to each of some ten other levels.
+    hottest = 1 / jnp.log(10 / jnp.clip(goal.budget, 1e-4, 1))
+    temperature = jnp.minimum(schedule.temperature, hottest) * (1 - _COOLING * done)
+
+    def learn(player: Any, played: PlayedBatch) -> Any:
+        slopes = jax.grad(lambda w: _loss(training, goal, arena.guess(w, played)))(player[0])
+        return _updated(seeking, slopes, *player)
+
+    def seek(player: Any, batch: Any) -> tuple[Any, None]:
+        return learn(player, arena.release(privatizer[0], batch)), None
+
+    if schedule.adversary_steps:
+        adversary = jax.lax.scan(seek, adversary, jax.tree.map(lambda x: x[1:], turns))[0]
+
+    def objective(weights: Any) -> tuple[Any, Any]:
+        played = arena.release(weights, jax.tree.map(lambda x: x[0], turns))
+        beliefs = arena.guess(adversary[0], played)
+        pairs = zip(beliefs, state.worst_priors, strict=True)
+        leaked, priors = zip(
+            *(b.leakage(alpha, x, goal.worst_prior) for b, x in pairs), strict=True
+        )
+        is_custom = training.loss or training.penalty is not None
+        leakage = -_loss(training, goal, beliefs) if is_custom else sum(leaked)
+        leakage += counting.charge(state.moved, played.counts)
+        charge, push = _charge(schedule, goal, played, price)
+        charge += (price + _LEAST_PULL) * state.multipliers.charge(played)
+        return leakage + charge - price * temperature * played.entropy, (priors, push, played)
+
+    slopes, (priors, push, played) = jax.grad(objective, has_aux=True)(privatizer[0])
+    if schedule.simultaneous:
+        adversary = learn(adversary, played)
+    weights, moments = zip(_updated(hiding, slopes, *privatizer), adversary, strict=True)
+    least = np.log(schedule.price / schedule.first_price)
+    log_price = jnp.maximum(state.log_price + _DUAL_RATE * jnp.clip(push, -2, 2), least)
+    others = state.multipliers.after(played), counting.renewed(state.moved, played.counts)
+    return weights, _State(moments, list(priors), log_price, *others)
+
+
+def _updated(optimizer: Any, slopes: Any, weights: Any, moments: Any) -> tuple[Any, Any]:
+    updates, moments = optimizer.update(slopes, moments, weights)
+    return optax.apply_updates(weights, updates), moments
+
+
+def _charge(schedule: GameSchedule, goal: Goal, played: PlayedBatch, price: Any) -> tuple[Any, Any]:
+    """What the distortion adds to the privatizer's loss, and how hard its excess pushes the price.
 
     By default this is the exponential method of multipliers on the batch's mean, which has one
-    pace whatever the scale of the leakage. `multiplier` is a logarithm.
+    pace whatever the scale of the leakage.
     """
+    if schedule.training.penalty is not None:
+        return goal.penalty * played.shares @ jax.nn.relu(played.costs - goal.budget) ** 2, 0.0
     spent = played.shares @ played.costs
     excess = jnp.clip(jax.lax.stop_gradient(spent) / (goal.budget + 1e-9) - 1, -1, 1)
     push = jnp.clip(schedule.stiffness * excess, -3, 3)
-    if schedule.training.penalty is not None:
-        return goal.penalty * played.shares @ jax.nn.relu(played.costs - goal.budget) ** 2, 0.0
-    return jnp.maximum(jnp.exp(jnp.minimum(multiplier, 12) + push), schedule.price) * spent, excess
+    return jnp.maximum(price * jnp.exp(push), schedule.price) * spent, push
 
 
 def _loss(training: Training, goal: Goal, beliefs: list[Belief]) -> Any:
@@ -308,6 +248,6 @@ def _loss(training: Training, goal: Goal, beliefs: list[Belief]) -> Any:
             return training.loss(jnp.exp(jnp.maximum(scores, -60)))
         if training.penalty is None:
             return -scores
-        return -jnp.expm1(_power(goal.alpha) * scores) / _power(goal.alpha)
+        return -jnp.expm1(power(goal.alpha) * scores) / power(goal.alpha)
 
     return sum(belief.mean(of) for belief in beliefs)

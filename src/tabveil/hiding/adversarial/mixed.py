@@ -5,21 +5,24 @@ longer than the training. A table of narrow and wide columns has two blocks.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tabveil.hiding.adversarial import chooser, game
+from tabveil.hiding.adversarial import chooser
+from tabveil.hiding.adversarial.beliefs import Belief, group_beliefs
 from tabveil.hiding.adversarial.constraints import PlayedBatch
-from tabveil.hiding.adversarial.game import GameSchedule, Goal, play
-from tabveil.hiding.adversarial.tallies import LevelCounts
+from tabveil.hiding.adversarial.counting import LevelCounts
+from tabveil.hiding.adversarial.game import Game, GameSchedule, Goal, play
+from tabveil.hiding.adversarial.rows import Options, TrainingRows, priors_of
 from tabveil.hiding.context import kept_classes, telling_context
-from tabveil.hiding.field import RealColumn, Rows
+from tabveil.hiding.field import RealColumn
 from tabveil.hiding.inputs import HIDDEN, Batch, InputEncoder, Weights, normal
-from tabveil.hiding.problem import HideProblem, length, take
+from tabveil.hiding.problem import HideProblem, length
 from tabveil.leakage.terms import Measure
 from tabveil.runtime.arrays import Array
 
@@ -35,14 +38,14 @@ _SCHEDULE = GameSchedule(
     price=0.02,
     first_price=1.5,
     sharpest=10,
-    heat=0.2,
+    temperature=0.2,
     decay=0.1,
 )
 _MANY_ROWS = 20_000
-_LONG_SCHEDULE = replace(_SCHEDULE, steps=6000, decay=0.01, price=0.004, heat=0.12)
+_LONG_SCHEDULE = replace(_SCHEDULE, steps=6000, decay=0.01, price=0.004, temperature=0.12)
 """Judgements. So many rows repay more training, and are hard to overfit."""
 _PACES = (0.02, 0.1, 0.3, 1.0)
-"""How fast each of a column's controls learns. A judgement: a quick thrift stops all change."""
+"""How fast each of a column's controls learns. A judgement: a quick `penalty` stops all change."""
 _NOISE = 0.8  # The first weight of the privatizer's random inputs. A judgement.
 _TRENDS, _FREELY, _PADDING = 4, 6, 400
 """Judgements: smooth functions of a number, the levels that each learn at full pace, and the padded
@@ -66,29 +69,6 @@ class _Block(NamedTuple):
     together along smooth trends, and only slowly each alone."""
 
 
-class _EncodedRows(NamedTuple):
-    seen: Batch
-    kept: Batch
-    levels: list[Any]
-    """For each block, (rows, columns)."""
-    secrets: list[Any]
-    groups: Any
-    strata: list[Any]
-    """For each of the tallies."""
-
-
-class _MixedData(NamedTuple):
-    rows: _EncodedRows
-    count: Any
-    """How many of `rows` are real. Padding lets all folds share one compiled loop."""
-    slots: tuple[Any, Any]
-    """Those of the encoders of `rows.seen` and `rows.kept`."""
-    blocks: list[_Block]
-    priors: list[Any]
-    first: tuple[Weights, Weights]
-    tallies: list[LevelCounts]
-
-
 def _first_layer(weights: Weights, batch: Batch, slots: Any) -> Any:
     """As one product, whose gradient is far quicker than that of a look-up."""
     hot = batch.codes[:, slots] == jnp.arange(len(slots))
@@ -102,120 +82,71 @@ def _head(block: _Block, learnt: Any) -> tuple[Any, Any]:
     return layer[:, 1:], layer[:, 0] + block.base
 
 
-@dataclass(frozen=True)
-class _MixedArena:
-    batch: int
-    keep_shares: bool
-    groups: int
-    """How many must be even, or 0."""
+class _MixedArena(NamedTuple):
+    """A batch's `own` are each block's levels, (rows, columns), and each of `counts`' strata."""
 
-    def start(self, data: _MixedData, key: Any) -> tuple[Weights, Weights]:
-        return data.first
+    slots: tuple[Any, Any]
+    """Those of the encoders of the rows' `seen` and `kept`."""
+    blocks: list[_Block]
+    priors: list[Any]
+    counts: list[LevelCounts]
+    options: Options
 
-    def release(self, weights: Weights, data: _MixedData, key: Any) -> PlayedBatch:
+    def release(self, weights: Weights, batch: Any) -> PlayedBatch:
         """A drawn level passes its gradient straight through to the chances that it came from."""
-        counts = [len(block.base) for block in data.blocks]
-        uniform = jax.random.uniform(key, (1 + sum(counts), self.batch, 1))
-        picks = (uniform[-1, :, 0] * data.count).astype(int)
-        rows = jax.tree.map(lambda column: column[picks], data.rows)
-        noise = jax.random.normal(jax.random.fold_in(key, 1), (self.batch, chooser.NOISES))
-        first = _first_layer(weights, rows.seen, data.slots[0]) + noise @ weights["random"]
+        rows, noise = batch
+        sizes = np.cumsum([chooser.NOISES, *(len(block.base) for block in self.blocks[:-1])])
+        inputs, *choices = jnp.split(noise, sizes, axis=1)
+        first = _first_layer(weights, rows.seen, self.slots[0]) + inputs @ weights["random"]
         hidden = chooser.hidden_layer(weights, first)
         spent, entropy, drawn, drift, moves = 0.0, 0.0, [], [], []
-        parts = jnp.split(uniform, np.cumsum(counts))[:-1]
-        for block, head, levels, shares in zip(
-            data.blocks, weights["heads"], rows.levels, parts, strict=True
+        for block, head, levels, choice in zip(
+            self.blocks, weights["heads"], rows.own[0], choices, strict=True
         ):
             (outer, base), width = _head(block, head), block.costs.shape[1]
             own = jax.nn.one_hot(levels.T, width)
             scores, costs = jnp.einsum("ru,cuo->cro", hidden, outer), own @ block.costs
             layout = chooser.LevelLayout(*(part[:, None] for part in block.layout))
             chances, logs = chooser.chances(jnp, scores + base[:, None], own, costs, layout)
-            fixed = jax.lax.stop_gradient(chances)
-            below = fixed @ jnp.triu(jnp.ones((width, width)))
-            chosen = (below < shares * below[..., -1:]).sum(2)
+            fixed, uniform = jax.lax.stop_gradient(chances), jax.scipy.special.ndtr(choice.T)
+            below = fixed @ np.triu(np.ones((width, width)))
+            chosen = (below < uniform[..., None] * below[..., -1:]).sum(2)
             drawn.append(jax.nn.one_hot(chosen, width) + chances - fixed)
             spent += block.weights @ (chances * costs).sum(2)
             entropy -= block.weights @ (chances * (logs - block.lumped[:, None])).sum(2).mean(1)
-            moves.append((chances - own).transpose(1, 0, 2).reshape(self.batch, -1))
+            moves.append((chances - own).transpose(1, 0, 2).reshape(len(noise), -1))
             drift.append(((chances - own).mean(1) * block.weights[:, None] ** 0.5).ravel())
-        return PlayedBatch(
-            (rows, drawn),
-            spent,
-            jnp.full(self.batch, 1 / self.batch),
-            entropy,
-            jnp.concatenate(drift) if self.keep_shares else None,
-            jax.nn.one_hot(rows.groups, self.groups) if self.groups else None,
-            [
-                x.in_batch(y, jnp.hstack(moves))
-                for x, y in zip(data.tallies, rows.strata, strict=True)
-            ],
-        )
+        pairs = zip(self.counts, rows.own[1], strict=True)
+        counts = [known.in_batch(strata, jnp.hstack(moves)) for known, strata in pairs]
+        played = self.options.played((rows, drawn), rows, spent, jnp.concatenate(drift))
+        return played._replace(entropy=entropy, counts=counts)
 
-    def guess(self, weights: Weights, data: _MixedData, played: PlayedBatch) -> list[game.Belief]:
+    def guess(self, weights: Weights, played: PlayedBatch) -> list[Belief]:
         rows, drawn = played.view
-        first = _first_layer(weights, rows.kept, data.slots[1])
-        for block, learnt, hot in zip(data.blocks, weights["levels"], drawn, strict=True):
+        first = _first_layer(weights, rows.kept, self.slots[1])
+        for block, learnt, hot in zip(self.blocks, weights["levels"], drawn, strict=True):
             embedded = (learnt @ block.basis)[..., chooser.CONTROLS :]
             first += jnp.einsum("crw,cuw->ru", hot, embedded)
         hidden = jax.nn.silu(first)
         hidden += jax.nn.silu(hidden @ weights["inner"] + weights["shift"])
         scores = jnp.hstack([hidden, first]) @ weights["outer"]
-        return game.group_beliefs(scores, rows.secrets, data.priors)
+        return group_beliefs(scores, rows.secrets, self.priors)
 
 
-def train(problem: HideProblem, goals: Goal) -> list[dict[str, Array]]:
-    """A chooser's arrays for each goal, all from one compiled loop."""
-    fields = chooser.columns(problem.roles)
+def train(problem: HideProblem, goals: Sequence[Goal], rng: np.random.Generator) -> list[Weights]:
+    """A chooser's arrays for each goal."""
+    roles, fitted, fields = problem.roles, problem.fitted, chooser.columns(problem.roles)
     members = _blocked(np.array([field.size for field in fields]))
-    data = _data(problem, fields, members, np.random.default_rng(goals.seed))
-    usual = _LONG_SCHEDULE if length(problem.rows) >= _MANY_ROWS else _SCHEDULE
-    schedule = usual.under(problem.training)
-    arena = _MixedArena(schedule.batch, problem.keep_shares, problem.even_groups)
-    trained, result = jax.device_get(play(arena, schedule, data, goals)), []
-    for i in range(len(goals.budget)):
-        weights = jax.tree.map(lambda array, i=i: array[i], trained)
-        table, slopes, bias = np.split(weights["first"], [len(data.slots[0]), -1])
-        layers = {"table": table, "slopes": slopes, "bias": bias[0]}
-        layers |= {name: weights[name] for name in ("random", "inner", "shift")}
-        arrays = {f"net.{name}": array for name, array in layers.items()}
-        for block, head, places in zip(data.blocks, weights["heads"], members, strict=True):
-            for j, outer, base in zip(places, *map(np.asarray, _head(block, head)), strict=True):
-                size = chooser.CONTROLS + fields[j].size
-                arrays |= {f"{j}.outer": outer[:, :size], f"{j}.base": base[:size]}
-        result.append(arrays | {"tilt": np.zeros(1)})
-    return result
-
-
-def _blocked(sizes: Array) -> list[Array]:
-    """The places of the columns in each block."""
-    saved = (sizes[:, None] >= sizes).sum(1) * (sizes.max() - sizes)
-    narrow = sizes <= sizes[saved.argmax()]
-    masks = (narrow, ~narrow) if saved.max() > _PADDING else (sizes > 0,)
-    return [np.flatnonzero(mask) for mask in masks]
-
-
-def _data(
-    problem: HideProblem, fields: list[RealColumn], members: list[Array], rng: np.random.Generator
-) -> _MixedData:
-    roles, count = problem.roles, length(problem.fitted)
-    order = np.resize(np.flatnonzero(~problem.held_out), length(problem.rows))
-    rows = take(problem.rows, order)
-    seen, kept = chooser.encoder(roles), InputEncoder([f.ranged for f in roles.kept])
-    levels = [np.column_stack([fields[j].levels[rows[fields[j].name]] for j in m]) for m in members]
     weights = np.where([f.costs is None for f in fields], problem.weights, 1 / len(roles.useful))
     blocks = [_block([fields[j] for j in m], weights[m]) for m in members]
-    strata, tallies = _tallies(problem, rows, levels, blocks)
-    encoded = _EncodedRows(
-        seen.read(rows),
-        kept.read(rows),
-        levels,
-        [f.groups[rows[f.name]] for f in roles.secrets],
-        roles.groups(problem.rows)[order],
-        strata,
-    )
-    priors = [np.bincount(f.groups, f.counts) / f.counts.sum() for f in roles.secrets]
-    scale = 0.5 * len(fields) ** -0.5
+    levels = [
+        np.column_stack([fields[j].levels[fitted[fields[j].name]] for j in m]) for m in members
+    ]
+    strata, counts = _counts(problem, levels, blocks)
+    seen, kept = chooser.encoder(roles), InputEncoder([f.ranged for f in roles.kept])
+    rows = TrainingRows.of(problem, seen, kept, roles.secrets, (levels, strata))
+    priors, scale = priors_of(roles.secrets), 0.5 * len(fields) ** -0.5
+    arena = _MixedArena((seen.slots, kept.slots), blocks, priors, counts, Options.of(problem))
 
     def layers(encoder: InputEncoder, batch: Batch) -> Weights:
         return {
@@ -227,29 +158,50 @@ def _data(
     def per_level(scale: float, units: int) -> list[Array]:
         return [normal(rng, scale, len(b.base), units, b.basis.shape[1]) for b in blocks]
 
-    privatizer = layers(seen, encoded.seen) | {"heads": per_level(0, 1 + HIDDEN)}
+    def stored(trained: Weights) -> Weights:
+        table, slopes, bias = np.split(trained.pop("first"), [seen.size, -1])
+        heads, net = trained.pop("heads"), {"table": table, "slopes": slopes, "bias": bias[0]}
+        arrays = {f"net.{name}": array for name, array in (net | trained).items()}
+        for block, head, places in zip(blocks, heads, members, strict=True):
+            for j, outer, base in zip(places, *map(np.float32, _head(block, head)), strict=True):
+                size = chooser.CONTROLS + fields[j].size
+                arrays |= {f"{j}.outer": outer[:, :size], f"{j}.base": base[:size]}
+        return arrays | {"tilt": np.zeros(1)}
+
+    privatizer = layers(seen, rows.seen) | {"heads": per_level(0, 1 + HIDDEN)}
     privatizer["random"] = normal(rng, _NOISE, chooser.NOISES, HIDDEN)
-    adversary = layers(kept, encoded.kept) | {"levels": per_level(scale, HIDDEN)}
+    adversary = layers(kept, rows.kept) | {"levels": per_level(scale, HIDDEN)}
     adversary["outer"] = normal(rng, 0, 2 * HIDDEN, sum(map(len, priors)))
-    slots = (seen.slots, kept.slots)
-    return _MixedData(encoded, count, slots, blocks, priors, (privatizer, adversary), tallies)
+    usual = _LONG_SCHEDULE if length(problem.rows) >= _MANY_ROWS else _SCHEDULE
+    schedule = usual.under(problem.training)
+    batches = partial(rows.batches, schedule.batch, chooser.NOISES + len(fields), rng)
+    games = [Game(arena, goal, (privatizer, adversary), batches) for goal in goals]
+    return list(map(stored, play(games, schedule)))
 
 
-def _tallies(
-    problem: HideProblem, rows: Rows, levels: list[Array], blocks: list[_Block]
+def _blocked(sizes: Array) -> list[Array]:
+    """The places of the columns in each block."""
+    saved = (sizes[:, None] >= sizes).sum(1) * (sizes.max() - sizes)
+    narrow = sizes <= sizes[saved.argmax()]
+    masks = (narrow, ~narrow) if saved.max() > _PADDING else (sizes > 0,)
+    return [np.flatnonzero(mask) for mask in masks]
+
+
+def _counts(
+    problem: HideProblem, levels: list[Array], blocks: list[_Block]
 ) -> tuple[list[Array], list[LevelCounts]]:
     """For each secret, the rows' strata and the true counts. They serve mutual information only."""
-    roles, training, count = problem.roles, problem.training, length(problem.fitted)
+    roles, training, rows = problem.roles, problem.training, problem.fitted
     if problem.measure != Measure() or training.loss or training.penalty is not None:
         return [], []
     widths = np.concatenate([[b.costs.shape[1]] * len(b.base) for b in blocks])
-    numbered = np.hstack(levels)[:count] + np.cumsum(widths) - widths
+    numbered = np.hstack(levels) + np.cumsum(widths) - widths
     classes, kinds = kept_classes(roles, telling_context(roles, problem.rows), rows)
-    strata, tallies = [], []
+    strata, counts = [], []
     for secret, size in zip(roles.secrets, roles.group_counts, strict=True):
         strata.append(classes * size + secret.groups[rows[secret.name]])
-        tallies.append(LevelCounts.of(strata[-1][:count], numbered, (kinds, size, widths.sum())))
-    return strata, tallies
+        counts.append(LevelCounts.of(strata[-1], numbered, (kinds, size, widths.sum())))
+    return strata, counts
 
 
 def _block(fields: Sequence[RealColumn], weights: Array) -> _Block:

@@ -27,19 +27,17 @@ def solve(
     problem: HideProblem, budgets: Sequence[float], rng: np.random.Generator
 ) -> list[Channel]:
     report("Training networks", 0)
-    small = discrete.is_small(problem.roles)
-    goals = _goals(problem, budgets, rng)
+    small, goals = discrete.is_small(problem.roles), [_goal(problem, b) for b in budgets]
     if problem.retain_bits is not None:
         channels = [_funnel(problem, problem.retain_bits, small, rng)]
     elif small:
         fitted = discrete.tabulate(problem, problem.fitted)
-        trained = tables.train([fitted] * len(budgets), goals, problem.training)
+        trained = tables.train([(fitted, goal) for goal in goals], problem.training, rng)
         channels = [discrete.as_channel(fitted, table) for table in trained]
     elif not all(field.continuous for field in problem.roles.free):
-        channels = [Channel("chooser", arrays) for arrays in mixed.train(problem, goals)]
+        channels = [Channel("chooser", arrays) for arrays in mixed.train(problem, goals, rng)]
     else:
-        named = ({f"net.{n}": a for n, a in w.items()} for w in networks.train(problem, goals))
-        channels = [Channel("network", arrays) for arrays in named]
+        channels = [Channel("network", arrays) for arrays in networks.train(problem, goals, rng)]
     if not all(np.isfinite(a).all() for channel in channels for a in channel.arrays.values()):
         raise SettingError(
             "The adversarial training diverged. Lower the learning rate, or check that a custom "
@@ -71,21 +69,15 @@ def _tilted(
     return at(least_within(excess, _STEEPEST, 0.02)) if budget else channel
 
 
-def _goals(problem: HideProblem, budgets: Sequence[float], rng: np.random.Generator) -> Goal:
-    shared = (problem.measure.alpha, problem.measure.worst_prior, problem.training.penalty or 0.0)
-    alphas, worst, penalties = (np.full(len(budgets), value) for value in shared)
-    seeds = rng.integers(2**31, size=len(budgets))
-    return Goal(np.array(budgets, dtype=float), alphas, worst, penalties, seeds)
+def _goal(problem: HideProblem, budget: float) -> Goal:
+    measure, penalty = problem.measure, problem.training.penalty or 0
+    return Goal(float(budget), measure.alpha, measure.worst_prior, float(penalty))
 
 
 def _funnel(problem: HideProblem, bits: float, small: bool, rng: np.random.Generator) -> Channel:
     """Keep I(Y;Z) above a floor, on all rows. That is not convex, so it tries several starts."""
-    if (
-        not small
-        or problem.roles.rules
-        or problem.roles.logic
-        or any(f.pooled for f in problem.roles.useful)
-    ):
+    roles = problem.roles
+    if not small or roles.rules or roles.logic or any(f.pooled for f in roles.useful):
         raise SettingError(
             f"retain_bits needs discrete columns whose channel has at most {MOST_ENTRIES:,} "
             "entries, no rare labels and no rules. Give a distortion instead.",
@@ -98,9 +90,8 @@ def _funnel(problem: HideProblem, bits: float, small: bool, rng: np.random.Gener
             f"The changeable columns hold only {entropy:.4f} bits. Lower retain_bits to that.",
             "retain_bits",
         )
-    lost = [(entropy - bits) * math.log(2)] * _RESTARTS
-    goals = _goals(problem, lost, rng)
-    trained = tables.train([fitted] * _RESTARTS, goals, problem.training, funnel=True)
+    goal = _goal(problem, (entropy - bits) * math.log(2))
+    trained = tables.train([(fitted, goal)] * _RESTARTS, problem.training, rng, funnel=True)
     feasible = [_retaining(whole, fitted.completed(table), bits) for table in trained]
     best = min(feasible, key=lambda table: fitted.leakage(table, problem.measure))
     return Channel("lookup", {"table": best, "systematic": np.zeros(1)})

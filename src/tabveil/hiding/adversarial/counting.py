@@ -40,17 +40,17 @@ class LevelCounts(NamedTuple):
         return self._replace(moved=(members.T @ moves).reshape(self.true.shape) / len(strata))
 
 
-def renewed(known: Sequence[LevelCounts], batch: Sequence[LevelCounts]) -> list[LevelCounts]:
-    pairs = zip(known, batch, strict=True)
-    return [a._replace(moved=a.moved + _FORGETTING * (b.moved - a.moved)) for a, b in pairs]
+def renewed(moved: Sequence[Any], batch: Sequence[LevelCounts]) -> list[Any]:
+    """The running means of what is `moved`."""
+    return [x + _FORGETTING * (now.moved - x) for x, now in zip(moved, batch, strict=True)]
 
 
-def charge(known: Sequence[LevelCounts], batch: Sequence[LevelCounts]) -> Any:
+def charge(moved: Sequence[Any], batch: Sequence[LevelCounts]) -> Any:
     """Its gradient is that of each column's mutual information with each secret, within a class."""
     total = 0.0
-    for tally, now in zip(known, batch, strict=True):
-        sizes = tally.true.sum(2, keepdims=True) + 1e-9
+    for mean, now in zip(moved, batch, strict=True):
+        sizes = now.true.sum(2, keepdims=True) + 1e-9
         usual = sizes / sizes.sum(1, keepdims=True)
-        odds = jax.nn.relu(tally.true + tally.moved) / usual + tally.prior
+        odds = jax.nn.relu(now.true + mean) / usual + now.prior
         total += (now.moved * jnp.log(odds / (odds * usual).sum(1, keepdims=True))).sum()
     return total
