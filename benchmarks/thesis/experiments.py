@@ -99,7 +99,7 @@ def gaussian_curve(experiment, observation, budgets, seed, enforce=True, **optio
         keep_shares=False,
         **options,
     )
-    problem = prepare(pl.DataFrame(sample, schema=names), request, rng).problem
+    problem = prepare(pl.DataFrame(sample, schema=names), request, rng)[1]
     roles, truth = problem.roles, _matched(covariance, rng)
     fields = zip((*roles.secrets, *roles.useful), truth.T, strict=True)
     rows = {f.name: f.nearest((x - f.scale[0]) / f.scale[1]) for f, x in fields}

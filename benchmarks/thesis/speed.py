@@ -24,7 +24,7 @@ def our_seconds():
     x = rng.integers(2, size=ex.TRAINING_ROWS * 5 // 4)
     start = time.perf_counter()
     request = HideRequest(sensitive=("x",), observe="full", keep_shares=False)
-    problem = prepare(pl.DataFrame({"x": x, "y": x}), request, rng).problem
+    problem = prepare(pl.DataFrame({"x": x, "y": x}), request, rng)[1]
     methods.fit(problem, "adversarial", ex.TENTHS, rng)
     return time.perf_counter() - start
 

@@ -111,15 +111,16 @@ def test_the_counting_adversary_charges_the_slope_of_the_mutual_information():
     groups, levels = np.nonzero(SKEWED)
     rows = np.rint(1e6 * SKEWED[groups, levels]).astype(int)
     known = counting.LevelCounts.of(groups.repeat(rows), levels.repeat(rows)[:, None], (1, 3, 3))
-    batch = known.in_batch(np.array([1]), np.array([[1e-4, -1e-4, 0]]))
-    assert batch.moved[0].tolist() == [[0] * 3, pytest.approx([1e-4, -1e-4, 0]), [0] * 3]
+    batch = jax.jit(known.in_batch)(np.array([1]), np.array([[1e-4, -1e-4, 0]]))
+    assert batch.moved.tolist()[0] == [[0] * 3, pytest.approx([1e-4, -1e-4, 0]), [0] * 3]
     before, after = (
-        leakage.mutual_information(SKEWED + x * batch.moved[0], unit="nats") for x in (0, 1)
+        leakage.mutual_information(SKEWED + x * np.array(batch.moved)[0], unit="nats")
+        for x in (0, 1)
     )
     moved = [known.moved]
-    assert counting.charge(moved, [batch]) == pytest.approx(after - before, rel=0.01)
+    assert jax.jit(counting.charge)(moved, [batch]) == pytest.approx(after - before, rel=0.01)
     for _ in range(200):
-        moved = counting.renewed(moved, [batch])
+        moved = counting.renewed(moved, [jax.device_get(batch)])
     assert np.allclose(moved[0], batch.moved, rtol=0.01)
 
 

@@ -56,11 +56,7 @@ def test_auto_takes_the_least_leakage_and_then_the_least_distortion(monkeypatch)
                 return real(problem, method, budgets, *rest)
             flip, cost = flips[method]
             table = np.broadcast_to([[1 - flip, flip], [flip, 1 - flip]], (2, 1, 2, 2))
-            return [
-                methods.FittedChannel(
-                    method, Channel("lookup", {"systematic": np.zeros(1), "table": table}), cost
-                )
-            ]
+            return [methods.FittedChannel(method, Channel("lookup", {"table": table}), cost)]
 
         monkeypatch.setattr(methods, "fit", fit)
         return fitted(problem, "auto", 1)[0]

@@ -11,9 +11,18 @@ import polars as pl
 import pytest
 
 import tabveil
-from support.hiding import DEFAULT, coins, drawn, fitted, problem_of, score, staff
+from support.hiding import (
+    DEFAULT,
+    coins,
+    drawn,
+    fitted,
+    hidden_by_default,
+    problem_of,
+    score,
+    staff,
+)
 from tabveil import TabveilWarning
-from tabveil.hiding import methods, release
+from tabveil.hiding import assess, methods, release
 from tabveil.hiding.choice import pick_evenly
 from tabveil.hiding.drawbacks import DrawbackMeter
 from tabveil.hiding.pool import Pool
@@ -192,7 +201,7 @@ def test_auto_prefers_possible_rows_to_a_little_less_leakage(monkeypatch):
             return real(problem, method, budgets, *rest)
         channel = Channel(
             "lookup",
-            {"systematic": np.zeros(1), "table": np.broadcast_to(tables[method], (2, 1, 4, 4))},
+            {"table": np.broadcast_to(tables[method], (2, 1, 4, 4))},
         )
         return [methods.FittedChannel(method, channel, 0.3)]
 
@@ -210,3 +219,51 @@ def test_rules_hold_by_default():
     rows, (job, pay) = drawn(problem, *fitted(problem, "transport", 2)), problem.roles.useful
     assert (rows["job"] != problem.rows["job"]).mean() > 0.2
     assert pay.values[rows["pay"]][rows["job"] == job.texts.index("pilot")].min() > 15
+
+
+def test_a_secret_with_many_groups_is_hidden_in_all_its_directions():
+    rng, names = np.random.default_rng(0), np.array(list("abcdefghij"))
+    x = rng.integers(10, size=3000)
+    y = np.where(rng.random(3000) < 0.6, x, rng.integers(10, size=3000))
+    problem = problem_of(pl.DataFrame({"x": names[x], "y": names[y]}), "x", **DEFAULT)
+    assert score(problem, drawn(problem, *fitted(problem, "transport", 1))).auc < 0.55
+
+
+def sites(rows=1500):
+    """No value recurs, and the sites differ only in how they write them."""
+    rng = np.random.default_rng(0)
+    x, numbers, whole = rng.random(rows) < 0.5, rng.normal(50, 9, rows), rng.integers(9, size=rows)
+    columns = {
+        "digits": [f"{v:.7f}" if own else f"{v:.4f}" for own, v in zip(x, numbers, strict=True)],
+        "code": [f"{'AB'[own]}{i}" if i % 3 else "" for i, own in enumerate(x.tolist())],
+        "spelling": [f"{v}.0" if own else f"{v}" for own, v in zip(x, whole, strict=True)],
+    }
+    return pl.DataFrame({"x": x, "other": rng.random(rows) < 0.5} | columns)
+
+
+@pytest.mark.parametrize("name", ["digits", "code", "spelling"])
+def test_attackers_see_how_a_kept_cell_is_written(name):
+    problem = problem_of(sites().select("x", "other", name), "x", name, **DEFAULT)
+    assert score(problem, problem.rows).auc > 0.9
+
+
+@pytest.mark.parametrize("name", ["digits", "code"])
+def test_a_secret_in_how_cells_are_written_is_hidden(name):
+    table = sites().select("x", name)
+    schema = (
+        {"columns": {"code": {"values": table["code"].unique().to_list()}}}
+        if name == "code"
+        else None
+    )
+    mechanism = hidden_by_default(table, sensitive="x", distortion=1, schema=schema)
+    (found,), texts = mechanism.report.exposures, mechanism.apply(table, seed=0)[name]
+    assert found.after.auc < 0.6 < 0.9 < found.before.auc
+    marked = texts.str.starts_with("B") if name == "code" else texts.str.len_chars() > 8
+    assert abs(np.corrcoef(marked.fill_null(False), table["x"])[0, 1]) < 0.1
+
+
+def test_a_transport_that_leaves_its_budget_is_not_fitted_again(monkeypatch):
+    monkeypatch.setattr(assess, "_is_exposed", lambda found: True)
+    monkeypatch.setattr(assess, "unlimited", pytest.fail)
+    with pytest.warns(TabveilWarning, match="No larger distortion was found to help"):
+        tabveil.hide(coins(500), sensitive="x", distortion=1, method="transport", seed=0)

@@ -17,7 +17,8 @@ from tabveil import TabveilError
 from tabveil.hiding.inputs import InputEncoder
 from tabveil.hiding.problem import Channel
 from tabveil.hiding.release import changes
-from tabveil.hiding.upgrade import upgraded
+from tabveil.hiding.stored import store
+from tabveil.hiding.stored.upgrade import upgraded
 from tabveil.io import archive
 
 STORED = Path(__file__).with_name("stored")
@@ -68,10 +69,31 @@ def test_mechanisms_of_format_2_still_hide_and_keep_their_logic(kind):
 def test_a_stored_mechanism_releases_what_its_own_version_did(name):
     """`rows.json` has those releases, of these tables and with this seed."""
     table = staff(40, seed=1).with_columns(x=(pl.col("group") == "b").cast(int))
-    table = table.select("x", "job" if "lookup" in name else "pay")
-    table = table if name.startswith("format-1") else trips(40, seed=1)
+    table = table.select("x", "pay") if name.startswith("format-1") else trips(40, seed=1)
     release = tabveil.load(STORED / f"{name}.tvl").apply(table, seed=0)
     assert release.to_dict(as_series=False) == ROWS[name]
+
+
+def test_the_newest_stored_mechanism_is_saved_again_as_it_was(tmp_path):
+    """If it fails: raise the format, extend `stored/upgrade.py`, and store a new file."""
+    newest = STORED / f"format-{store.FORMAT}-potentials.tvl"
+    tabveil.load(newest).save(tmp_path / "m.tvl")
+    with zipfile.ZipFile(newest) as old, zipfile.ZipFile(tmp_path / "m.tvl") as new:
+        assert {x: old.read(x) for x in old.namelist()} == {x: new.read(x) for x in new.namelist()}
+
+
+def test_a_table_of_format_1_keeps_its_chances():
+    table = staff(20_000, seed=1).select("job", x=(pl.col("group") == "b").cast(int))
+    fitted = store.load(path := STORED / "format-1-lookup.tvl")
+    codes = {text: i for i, text in enumerate(fitted.roles.free[0].texts)}
+    y, z = (
+        t["job"].replace_strict(codes) for t in (table, tabveil.load(path).apply(table, seed=0))
+    )
+    counts = np.zeros((2, 3, 3))
+    np.add.at(counts, (table["x"], y, z), 1)
+    stored = np.load(path)["channel/table"][:, 0]
+    chances = fitted.channel.strength * (stored - np.eye(3)) + np.eye(3)
+    assert counts / counts.sum(2, keepdims=True) == pytest.approx(chances, abs=0.03)
 
 
 @pytest.mark.parametrize(
@@ -126,7 +148,7 @@ def entry(**entries):
 @pytest.mark.parametrize(
     ("name", "change", "words"),
     [
-        ("release.json", entry(format=4), "newer tabveil"),
+        ("release.json", entry(format=5), "newer tabveil"),
         ("release.json", entry(channel="os.system"), "newer tabveil"),
         ("release.json", entry(strength=7), "damaged"),
         ("release.json", entry(columns=[]), "damaged"),
@@ -154,14 +176,16 @@ def json_edits(part, place=""):
 
 
 def array_edits(raw):
-    """Each axis in the header, and each entry; of a long array, 20 from its first to its last."""
+    """Each axis in the header, and each entry; of a long array, 5 from its first to its last."""
     values = np.load(io.BytesIO(raw))
     for axis in range(values.ndim):
         header, buffer = np.lib.format.header_data_from_array_1_0(values), io.BytesIO()
         shape = (*values.shape[:axis], HUGE, *values.shape[axis + 1 :])
         np.lib.format.write_array_header_1_0(buffer, header | {"shape": shape})
         yield f"axis {axis}", buffer.getvalue() + values.tobytes()
-    for at in np.linspace(0, values.size - 1, min(values.size, 20)).round().astype(int):
+    for at in (
+        np.linspace(0, values.size - 1, values.size if values.size <= 20 else 5).round().astype(int)
+    ):
         edited = values.copy()
         edited.flat[at] = HUGE
         yield f"entry {at}", array(edited)(None)

@@ -86,7 +86,7 @@ def hidden_by_default(table, **options):
 
 def problem_of(table, sensitive, keep=(), **options):
     request = HideRequest(sensitive=names_of(sensitive), keep=names_of(keep), **THESIS | options)
-    return prepare(table, request, np.random.default_rng(0)).problem
+    return prepare(table, request, np.random.default_rng(0))[1]
 
 
 def fitted(problem, method, *budgets):

@@ -7,13 +7,14 @@ from typing import Any
 
 from tabveil.api.one_table import check_one_table
 from tabveil.columns.schema import load_schema
-from tabveil.hiding import assess, settings, store
+from tabveil.hiding import assess, curve, settings
 from tabveil.hiding.applying import Releaser, check_output
 from tabveil.hiding.findings import CAUTIONS
 from tabveil.hiding.mechanism import Mechanism
 from tabveil.hiding.order import check_order
 from tabveil.hiding.prepare import prepare
 from tabveil.hiding.settings import Cost, HideRequest, Names, Training, check_amount
+from tabveil.hiding.stored import store
 from tabveil.io.output import Outline, destination, output_for
 from tabveil.io.read.database import chosen, paths_among
 from tabveil.io.read.dialect import Dialect
@@ -146,8 +147,8 @@ def tradeoff(
         renderer_of(output)
     check_outputs([output], inputs)
     with on_device(device):
-        problem = prepare(data, request, rng).problem
-        points = assess.trace(problem, request.solver, budgets, rng)
+        _, problem = prepare(data, request, rng)
+        points = curve.trace(problem, request.solver, budgets, rng)
     traced = TradeoffCurve(str(problem.measure), points, CAUTIONS, inputs)
     if output is not None:
         traced.save(output)

@@ -15,7 +15,8 @@ def load(path: PathLike) -> Any:
     """The `Release` or the `Mechanism` that its `save` method, or `--save`, wrote."""
     if archive.read(path, lambda *opened: archive.read_manifest(*opened)["kind"]) != "mechanism":
         return load_release(path)
-    from tabveil.hiding import mechanism, store
+    from tabveil.hiding import mechanism
+    from tabveil.hiding.stored import store
 
     return mechanism.Mechanism(store.load(path))
 

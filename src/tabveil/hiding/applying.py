@@ -22,7 +22,7 @@ from tabveil.hiding.output import Spelled, page
 from tabveil.hiding.prepare import read_input
 from tabveil.hiding.problem import Roles
 from tabveil.hiding.release import moving, release
-from tabveil.hiding.store import FittedMechanism
+from tabveil.hiding.stored.store import FittedMechanism
 from tabveil.io import labelled
 from tabveil.io.output import Outline, OutTable, outlines_of, output_for
 from tabveil.io.read.cells import Cells, Remarks, Table, joined, remark_lines, used_texts

@@ -1,20 +1,16 @@
-"""Measure what a channel changes and what fresh attackers learn: at one budget, or over several."""
+"""Measure what a channel changes and what fresh attackers learn, and warn of what is left."""
 
-import contextlib
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 
 import numpy as np
-from scipy.special import ndtri
 
-from tabveil.hiding import discrete, methods
-from tabveil.hiding.attack import AttackPool, within_reach
-from tabveil.hiding.exact import solve as exact
+from tabveil.hiding import methods
+from tabveil.hiding.attack import AttackPool, AttackResult, within_reach
 from tabveil.hiding.field import RealColumn, Rows
-from tabveil.hiding.findings import ColumnChange, Exposure, Group, HideReport, Score, Shortfall
-from tabveil.hiding.problem import Channel, HideProblem, UnsuitedMethod, tracked
+from tabveil.hiding.findings import ColumnChange, Exposure, Group, HideReport, Shortfall
+from tabveil.hiding.problem import Channel, HideProblem
 from tabveil.hiding.release import release
 from tabveil.hiding.shares import largest_shift
 from tabveil.runtime.arrays import Array
@@ -26,20 +22,22 @@ LARGE_SHIFT = 0.02  # Of a share. A judgement.
 _LEFT = 0.25  # Of the way from the floor to the true rows' AUC: more is not hidden. A judgement.
 _ROOM = 1.05  # A budget over the distortion that it must allow, for a solver's margin. A judgement.
 _SIZING = "Sizing the budget"
-POINTS = 6  # Of a curve. A judgement, for time: each is a fit.
 
 
 def measured(
     problem: HideProblem, method: str, budget: float | None, rng: np.random.Generator
 ) -> tuple[Channel, HideReport]:
     """The figures come from a new draw and new attackers, not from those that made the choice."""
-    roles, rows = problem.roles, problem.rows
-    with AttackPool(problem, rng) as pool:
-        baselines = [_Baseline(pool, problem, secret) for secret in roles.secrets]
+    with Attacks(problem, rng) as attacks:
         (chosen,) = methods.fit(problem, method, [math.inf if budget is None else budget], rng)
-        released = release(chosen.channel, roles, rows, rng, stage="Drawing a release")
-        exposures = _exposures(pool, problem, baselines, released)
-    shortfalls = _shortfalls(problem, exposures, budget, rng)
+        released = release(
+            chosen.channel, problem.roles, problem.rows, rng, stage="Drawing a release"
+        )
+        exposures = tuple(attacks.on(released, knowing=True))
+    exposed, shortfalls = list(filter(_is_exposed, exposures)), {}
+    # A transport that leaves some of its budget would do the same with no limit.
+    if exposed and budget is not None and (chosen.method != "transport" or chosen.spends(budget)):
+        shortfalls = _shortfalls(problem, exposed, budget, rng)
     for exposure in exposures:
         _warn_of_leak(exposure, budget, shortfalls.get(exposure.column))
         _warn_of(exposure, problem)
@@ -50,10 +48,10 @@ def measured(
         chosen.distortion,
         len(problem.held_out),
         int(problem.held_out.sum()),
-        tuple(exposures),
-        tuple(_change(f, rows, released) for f in roles.useful),
+        exposures,
+        changes_of(problem, released),
         chosen.tried,
-        tuple(dict.fromkeys(map(str, roles.logic))),
+        tuple(dict.fromkeys(map(str, problem.roles.logic))),
         chosen.drawbacks,
         tuple(shortfalls.values()),
     )
@@ -61,40 +59,50 @@ def measured(
     return chosen.channel, found
 
 
-class _Baseline:
-    """The attacks on a secret that need no release, and so run beside the fit."""
+class Attacks(AttackPool):
+    """Those on the true rows and on the kept columns need no release, and so run beside the fit."""
 
-    def __init__(self, pool: AttackPool, problem: HideProblem, secret: RealColumn) -> None:
-        self._pool, self._before = pool, pool.attack(secret, problem.rows)
-        self._floor = pool.attack(secret, problem.rows, fields=problem.roles.kept)
+    def __init__(self, problem: HideProblem, rng: np.random.Generator) -> None:
+        super().__init__(problem, rng)
+        self._baselines = [
+            (self.attack(x, problem.rows), self.attack(x, problem.rows, fields=problem.roles.kept))
+            for x in problem.roles.secrets
+        ]
 
-    def scores(self) -> tuple[Score, Score]:
-        """Before hiding, and from the kept columns alone."""
-        before, floor = (self._pool.result(x).score for x in (self._before, self._floor))
-        return before.at_least(floor), floor
+    def on(self, released: Rows, knowing: bool) -> Iterator[Exposure]:
+        """They start at once. With `knowing`, one more sees each true row and its change."""
+        roles, rows = self.problem.roles, self.problem.rows
+        moves = [_moves(f, rows[f.name], released[f.name]) for f in roles.useful]
+        changed, costs = np.count_nonzero(moves, axis=0), roles.distortion(rows, released)
+        extra, started = [*moves, changed, costs], []
+        for secret, baselines in zip(roles.secrets, self._baselines, strict=True):
+            after = self.attack(secret, released)
+            informed = self.attack(secret, rows, thorough=False, extra=extra) if knowing else after
+            started.append((secret, (*baselines, after, informed)))
+        return (self._exposure(secret, own, changed, costs) for secret, own in started)
 
-
-def _exposures(
-    pool: AttackPool, problem: HideProblem, baselines: Sequence[_Baseline], released: Rows
-) -> list[Exposure]:
-    roles, rows, result = problem.roles, problem.rows, []
-    attacks = [pool.attack(secret, released) for secret in roles.secrets]
-    moves = [_moves(f, rows[f.name], released[f.name]) for f in roles.useful]
-    changed, costs = np.count_nonzero(moves, axis=0), roles.distortion(rows, released)
-    extra = [*moves, changed, costs]
-    informed = [pool.attack(secret, rows, thorough=False, extra=extra) for secret in roles.secrets]
-    for secret, baseline, *started in zip(roles.secrets, baselines, attacks, informed, strict=True):
-        (before, floor), (after, knowing) = baseline.scores(), map(pool.result, started)
-        score, groups = after.score.at_least(floor), []
-        for code, auc in enumerate(after.by_group):
-            members = secret.groups[rows[secret.name]] == code
-            fewest = min(problem.held_out[side].sum() for side in (members, ~members))
+    def _exposure(
+        self,
+        secret: RealColumn,
+        started: Sequence[Future[AttackResult]],
+        changed: Array,
+        costs: Array,
+    ) -> Exposure:
+        results, held_out, groups = list(map(self.result, started)), self.problem.held_out, []
+        codes, sizes = (
+            secret.groups[self.problem.rows[secret.name]],
+            np.bincount(secret.groups, secret.counts),
+        )
+        for code in np.unique(codes):
+            members = codes == code
+            fewest = min(held_out[side].sum() for side in (members, ~members))
             figures = float(costs[members].mean()), float((changed[members] > 0).mean())
-            shown = float(auc) if fewest >= _FEWEST_SCORED else None
-            groups.append(Group(_label(secret, code), int(members.sum()), *figures, shown))
-        most = knowing.score.at_least(before).at_least(score)
-        result.append(Exposure(secret.name, before, score, floor, most, tuple(groups)))
-    return result
+            auc = float(results[2].by_group[code]) if fewest >= _FEWEST_SCORED else None
+            groups.append(Group(_label(secret, code), int(sizes[code]), *figures, auc))
+        before, floor, after, knowing = (result.score for result in results)
+        before, after = before.at_least(floor), after.at_least(floor)
+        knowing = knowing.at_least(before).at_least(after)
+        return Exposure(secret.name, before, after, floor, knowing, tuple(groups))
 
 
 def _is_exposed(found: Exposure) -> bool:
@@ -103,31 +111,25 @@ def _is_exposed(found: Exposure) -> bool:
 
 
 def _shortfalls(
-    problem: HideProblem,
-    exposures: Sequence[Exposure],
-    budget: float | None,
-    rng: np.random.Generator,
+    problem: HideProblem, exposed: Sequence[Exposure], budget: float, rng: np.random.Generator
 ) -> dict[str, Shortfall]:
     """For each secret that stays exposed, what a transport with no limit spends and leaves."""
-    roles, result = problem.roles, {}
-    exposed = [pair for pair in zip(roles.secrets, exposures, strict=True) if _is_exposed(pair[1])]
-    if budget is None or not exposed:
-        return {}
     with as_part(0, 0.7):
-        whole, needed = _unlimited(problem, rng)
-    few = within_reach(problem, rng, thorough=True)
-    released = release(whole.channel, roles, few.rows, rng)
+        whole, needed = unlimited(problem, rng)
+    few, secrets = (
+        within_reach(problem, rng, thorough=True),
+        {f.name: f for f in problem.roles.secrets},
+    )
+    released, result = release(whole.channel, problem.roles, few.rows, rng), {}
     with as_part(0.7, 1), retold(lambda x: Stage(_SIZING, x.share)), AttackPool(few, rng) as pool:
-        attacks = [pool.attack(secret, released) for secret, _ in exposed]
-        scores = [pool.result(started).score for started in attacks]
-    for (secret, found), own in zip(exposed, scores, strict=True):
-        score = own.at_least(found.floor)
-        if whole.distortion > budget and score.auc < found.after.auc - score.margin:
-            result[secret.name] = Shortfall(secret.name, needed, score.auc)
+        for found, started in [(x, pool.attack(secrets[x.column], released)) for x in exposed]:
+            score = pool.result(started).score.at_least(found.floor)
+            if whole.distortion > budget and score.auc < found.after.auc - score.margin:
+                result[found.column] = Shortfall(found.column, needed, score.auc)
     return result
 
 
-def _unlimited(
+def unlimited(
     problem: HideProblem, rng: np.random.Generator
 ) -> tuple[methods.FittedChannel, float]:
     """A transport that hides all it can, and a budget of two digits that has room for it."""
@@ -153,10 +155,13 @@ def _label(secret: RealColumn, code: int) -> str:
     return f"{first} to {last}" if cells[0] < len(secret.values) else f"({len(cells)} rarer values)"
 
 
-def _change(field: RealColumn, before: Rows, after: Rows) -> ColumnChange:
-    old, new = before[field.name], after[field.name]
-    changed, cost = float((old != new).mean()), float(field.cost_in(before, after).mean())
-    return ColumnChange(field.name, field.numeric, changed, cost, *largest_shift(field, old, new))
+def changes_of(problem: HideProblem, released: Rows) -> tuple[ColumnChange, ...]:
+    def change(field: RealColumn) -> ColumnChange:
+        old, new = problem.rows[field.name], released[field.name]
+        figures = float((old != new).mean()), float(field.cost_in(problem.rows, released).mean())
+        return ColumnChange(field.name, field.numeric, *figures, *largest_shift(field, old, new))
+
+    return tuple(map(change, problem.roles.useful))
 
 
 def _warn_of_shift(report: HideReport, problem: HideProblem) -> None:
@@ -197,139 +202,38 @@ def _warn_of_leak(found: Exposure, budget: float | None, short: Shortfall | None
 
 def _warn_of(found: Exposure, problem: HideProblem) -> None:
     """Warn of what a steward who reads only the headline would miss."""
-    name, after, floor = repr(found.column), found.after, found.floor
-    exposed = [g.label for g in found.groups if (g.auc or 0) > max(0.8, after.auc + 0.1)]
+    name, after, floor, full = repr(found.column), found.after, found.floor, problem.roles.full
     costs = [g.distortion for g in found.groups if g.rows >= _FEWEST_COMPARED] or [0.0]
-    remedy = uneven = ""
-    if problem.roles.full:
-        remedy = "Leave out --observe full to prevent that."
-        remedy += "" if problem.even else " With it, --even makes a change say less."
-    else:
-        uneven = (
+    if problem.even and max(costs) > 2 * min(costs):
+        cause = (
             " A change that does not see the secret can follow only the group that a row looks "
             "like. --observe full can follow its true group, but a change then tells the secret."
         )
-    problems = {
-        f"The groups of {name} could not be changed evenly: their distortions run from "
-        f"{min(costs):.3f} to {max(costs):.3f}.{uneven}": problem.even
-        and max(costs) > 2 * min(costs),
-        f"Too few rows are held out to measure what the release tells about {name}: its AUC is "
-        f"known only to within {after.margin:.2f}.": after.margin > 0.1,
-        f"The kept columns alone give {name} away (AUC {floor.auc:.2f}). Keep fewer.": floor.auc
-        > 0.8,
-        f"In {name}, attackers still pick out {', '.join(map(repr, exposed))} far better than the "
-        "other groups.": bool(exposed),
-        f"Someone who knows a person's true row learns {name} from how it was changed: AUC "
-        f"{found.knowing_row.auc:.2f}, against {found.before.auc:.2f} without the release. "
-        f"{remedy}".strip(): (found.knowing_row.auc - found.before.auc > max(0.02, after.margin)),
-    }
-    for message in (message for message, holds in problems.items() if holds):
-        warn(message, "leak")
-
-
-class GroupDistortion(NamedTuple):
-    label: str
-    rows: int
-    distortion: float
-
-
-@dataclass(frozen=True)
-class CurvePoint:
-    """One sensitive column at one budget. Bits and AUCs are fresh attackers', on held-out rows."""
-
-    sensitive: str
-    budget: float
-    distortion: float
-    method: str
-    leakage_bits: float
-    auc: float
-    auc_margin: float
-    before_bits: float
-    before_auc: float
-    floor_bits: float
-    floor_auc: float
-    optimum_bits: float | None
-    """The least leakage within the budget, for the table's own distribution, if it is known."""
-    largest_shift: float = 0.0
-    """How far the share that moves most does, in any column."""
-    shifted_column: str = ""
-    groups: tuple[GroupDistortion, ...] = ()
-
-
-def trace(
-    problem: HideProblem, method: str, given: Sequence[float], rng: np.random.Generator
-) -> tuple[CurvePoint, ...]:
-    """One budget is the last of `POINTS` steps from 0. With none, the last hides all it can."""
-    roles, budgets, points = problem.roles, sorted(set(given)), []
-    few = within_reach(problem, rng, thorough=True)
-    with AttackPool(few, rng) as pool:
-        baselines = [_Baseline(pool, few, secret) for secret in roles.secrets]
-        budgets = budgets if len(budgets) > 1 else _spaced(problem, budgets, rng)
-        choices, started = methods.fit(problem, method, budgets, rng), []
-        for choice in tracked("Drawing a release", choices):
-            released = release(choice.channel, roles, few.rows, rng)
-            started.append((released, [pool.attack(x, released) for x in roles.secrets]))
-        optima = _optima(problem, budgets) or [None] * len(budgets)
-        for budget, choice, optimum, (released, attacks) in zip(
-            budgets, choices, optima, started, strict=True
-        ):
-            costs = roles.distortion(few.rows, released)
-            shifts = {f.name: abs(_change(f, few.rows, released).shift or 0) for f in roles.useful}
-            name, most = max([("", 0.0), *shifts.items()], key=lambda pair: pair[1])
-            for secret, baseline, after in zip(roles.secrets, baselines, attacks, strict=True):
-                before, floor = baseline.scores()
-                score = pool.result(after).score.at_least(floor)
-                where = secret.name, budget, choice.distortion, choice.method
-                figures = score.bits, score.auc, score.margin, before.bits, before.auc
-                groups = _distortions(secret, few.rows, costs)
-                point = CurvePoint(*where, *figures, floor.bits, floor.auc, optimum)
-                points.append(
-                    replace(point, largest_shift=most, shifted_column=name, groups=groups)
-                )
-    return tuple(points)
-
-
-def _spaced(problem: HideProblem, given: Sequence[float], rng: np.random.Generator) -> list[float]:
-    top = given[0] if given else _unlimited(problem, rng)[1]
-    budgets = sorted({float(f"{b:.6g}") for b in np.linspace(0, top, POINTS)})
-    declared = problem.roles.rules or problem.roles.in_force(())  # Mending may cost something.
-    return budgets[1:] if declared and len(budgets) > 1 else budgets
-
-
-def _distortions(secret: RealColumn, rows: Rows, costs: Array) -> tuple[GroupDistortion, ...]:
-    """Those of the groups that `rows` hold, with their rows in the whole table."""
-    codes, sizes = secret.groups[rows[secret.name]], np.bincount(secret.groups, secret.counts)
-    return tuple(
-        GroupDistortion(_label(secret, i), int(sizes[i]), float(costs[codes == i].mean()))
-        for i in np.unique(codes)
-    )
-
-
-def _optima(problem: HideProblem, budgets: Sequence[float]) -> Sequence[float | None]:
-    """In bits, for the distribution of all the rows. It is known for one secret, if the alphabets
-    are small beside the rows or every column looks Gaussian. Otherwise there are none."""
-    roles, measure = problem.roles, problem.measure
-    if len(roles.secrets) > 1 or roles.rules or roles.logic:
-        return ()
-    with contextlib.suppress(UnsuitedMethod):
-        if discrete.is_small(roles) and not any(f.pooled for f in roles.fields):
-            from tabveil.hiding.exact.program import optimal_tables  # It loads CVXPY.
-
-            whole = discrete.tabulate(problem, problem.rows)
-            if 20 * np.count_nonzero(whole.joint) > len(problem.held_out):
-                return ()
-            tables = optimal_tables(whole, measure, budgets)
-            return [whole.leakage(table, measure) / math.log(2) for table in tables]
-        if exact.is_gaussian(roles, measure) and _looks_gaussian(problem):
-            optima = exact.gaussian_optima(problem, budgets)
-            return [bits if math.isfinite(bits) else None for bits in optima]
-    return ()
-
-
-def _looks_gaussian(problem: HideProblem) -> bool:
-    """Each column does, and so does each sum and difference of two."""
-    columns = [f.standard[problem.rows[f.name][:20_000]] for f in problem.roles.fields]
-    pairs = [(a, b) for i, a in enumerate(columns) for b in columns[:i]]
-    normal = ndtri((np.arange(len(columns[0])) + 0.5) / len(columns[0]))
-    mixes = [*columns, *(a + b for a, b in pairs), *(a - b for a, b in pairs)]
-    return all(np.ptp(x) > 0 and np.corrcoef(np.sort(x), normal)[0, 1] > 0.997 for x in mixes)
+        warn(
+            f"The groups of {name} could not be changed evenly: their distortions run from "
+            f"{min(costs):.3f} to {max(costs):.3f}.{'' if full else cause}",
+            "leak",
+        )
+    if after.margin > 0.1:
+        warn(
+            f"Too few rows are held out to measure what the release tells about {name}: its AUC is "
+            f"known only to within {after.margin:.2f}.",
+            "leak",
+        )
+    if floor.auc > 0.8:
+        warn(f"The kept columns alone give {name} away (AUC {floor.auc:.2f}). Keep fewer.", "leak")
+    if exposed := [repr(g.label) for g in found.groups if (g.auc or 0) > max(0.8, after.auc + 0.1)]:
+        warn(
+            f"In {name}, attackers still pick out {', '.join(exposed)} far better than the other "
+            "groups.",
+            "leak",
+        )
+    if found.knowing_row.auc - found.before.auc > max(0.02, after.margin):
+        remedy = " Leave out --observe full to prevent that."
+        remedy += "" if problem.even else " With it, --even makes a change say less."
+        warn(
+            f"Someone who knows a person's true row learns {name} from how it was changed: AUC "
+            f"{found.knowing_row.auc:.2f}, against {found.before.auc:.2f} without the release."
+            f"{remedy if full else ''}",
+            "leak",
+        )

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tabveil.hiding.dependence import form_predicts
 from tabveil.hiding.field import MOST_GROUPS, RealColumn, Rows
 from tabveil.hiding.findings import Score
 from tabveil.hiding.pool import Pool
@@ -28,6 +29,8 @@ def attackers_of(
 ) -> Attackers:
     """Those who guess `groups` from these columns of `rows`."""
     features = [_feature(field, rows[field.name]) for field in fields]
+    for forms in (f.forms_in(rows) for f in fields if form_predicts(f, rows, groups)):
+        features.append(SeenColumn(None, forms, forms, None))
     return Attackers(features, groups, int(rng.integers(2**31)))
 
 
@@ -75,7 +78,7 @@ def attack(
     fields = problem.roles.visible if fields is None else fields
     used = _used(problem, rng, thorough)
     train, test = np.flatnonzero(~problem.held_out[used]), np.flatnonzero(problem.held_out[used])
-    secrets, seen = problem.rows[secret.name][used], {f.name: rows[f.name][used] for f in fields}
+    secrets, seen = problem.rows[secret.name][used], take(rows, used)
     groups, size = secret.groups[secrets], int(secret.groups.max()) + 1
     attackers = replace(attackers_of(fields, seen, groups, rng), extra=[x[used] for x in extra])
     guesses, nats = [prior(groups, len(test), size)], 0.0
@@ -96,10 +99,10 @@ def attack(
 class AttackPool(Pool):
     def __init__(self, problem: HideProblem, rng: np.random.Generator) -> None:
         super().__init__("Attacking")
-        self._problem, self._rng = problem, rng
+        self.problem, self._rng = problem, rng
 
     def attack(self, secret: RealColumn, rows: Rows, **options: Any) -> Future[AttackResult]:
-        return self.start(attack, self._problem, secret, rows, *self._rng.spawn(1), **options)
+        return self.start(attack, self.problem, secret, rows, *self._rng.spawn(1), **options)
 
 
 def quick_bits(

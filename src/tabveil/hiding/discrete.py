@@ -13,7 +13,7 @@ from tabveil.hiding import folds
 from tabveil.hiding.choice import pick_evenly
 from tabveil.hiding.field import RealColumn, Rows
 from tabveil.hiding.logic.relations import settled
-from tabveil.hiding.problem import Channel, HideProblem, Roles, choose, chunks, length, take
+from tabveil.hiding.problem import Channel, HideProblem, Roles, length, take
 from tabveil.hiding.rules import broken
 from tabveil.leakage.measures import leakage_of
 from tabveil.leakage.terms import Measure
@@ -133,14 +133,11 @@ def estimated(problem: HideProblem) -> DiscreteProblem:
 
 
 def as_channel(discrete: DiscreteProblem, table: Array) -> Channel:
-    return Channel("lookup", {"table": discrete.completed(table), "systematic": np.ones(1)})
+    return Channel("lookup", {"table": discrete.completed(table)})
 
 
 def draw(arrays: dict[str, Array], roles: Roles, rows: Rows, rng: np.random.Generator) -> Rows:
-    x, k, y = _inputs(roles, rows)
-    each = (arrays["table"][x[p], k[p], y[p]] for p in chunks(len(y), 20_000))
-    is_even = arrays["systematic"][0]  # Otherwise each row is drawn on its own.
-    z = np.concatenate([pick_evenly(c.T, rng) if is_even else choose(c, rng) for c in each])
+    z = pick_evenly(arrays["table"][_inputs(roles, rows)].T, rng)
     levels = zip(roles.free, _levels(roles.free, z), strict=True)
     return {field.name: field.moved(rows[field.name], own, rng) for field, own in levels}
 

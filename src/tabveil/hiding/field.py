@@ -25,6 +25,7 @@ _ROWS_PER_VALUE, _QUANTILES, _WIDEST = 20, 48, 0.35  # Judgements.
 spans at most 0.35 standard deviations."""
 _FEW_RANGES = 24  # Quantiles of a number that a network chooses among. A judgement.
 _MOST_PARTS, _ROWS_PER_PAIR = 16, 8  # Of `RealColumn.binned`. Judgements.
+_FORMS = 32  # Lengths of a number, and parts of the alphabet, that are told apart. A judgement.
 
 Rows = dict[str, Array]
 """Each column's cells. A number that is worked out may lie between two cells: it then has the
@@ -115,6 +116,22 @@ class RealColumn:
 
     def numbers_in(self, rows: Rows) -> Array:
         return rows[self.exact] if self.exact in rows else self.numbers[rows[self.name]]
+
+    @property
+    def form_key(self) -> str:
+        """A kept number is published in its row's own spelling, whose form is under this key."""
+        return f"\0form {self.name}"
+
+    @cached_property
+    def _forms(self) -> Array:
+        texts, count = pl.Series(self.texts, dtype=pl.String), len(self.values)
+        ranks = texts[count:].rank("ordinal").to_numpy().astype(int) - 1
+        return np.append(number_forms(texts[:count]), ranks * _FORMS // max(len(ranks), 1))
+
+    def forms_in(self, rows: Rows) -> Array:
+        """A class for how each cell is written, which may show where it came from: a number's
+        `number_forms`, and a label's part of the alphabet, which follows a code's first letters."""
+        return rows[self.form_key] if self.form_key in rows else self._forms[rows[self.name]]
 
     @cached_property
     def blank(self) -> int:
@@ -240,10 +257,12 @@ class RealColumn:
             costs[:count, :count] = squares[:, None] + squares - 2 * np.outer(means, means)
         return costs.clip(0)
 
-    def redrawn(self, cells: Array, levels: Array, rng: np.random.Generator) -> Array:
+    def redrawn(
+        self, cells: Array, levels: Array, rng: np.random.Generator, rare: bool = False
+    ) -> Array:
         """Cells in the new `levels`. A number is drawn anew even if its range stays, or its digits
-        would show that it had not moved."""
-        stays = (levels == self.levels[cells]) & (levels >= self.ordered)
+        would show that it had not moved. With `rare`, so is a label that shares its level."""
+        stays = (levels == self.levels[cells]) & (levels >= self.ordered) & (not rare)
         return np.where(stays, cells, self.members(levels, rng))
 
     def moved(self, cells: Array, levels: Array, rng: np.random.Generator) -> Array:
@@ -280,6 +299,12 @@ class RealColumn:
             at = np.minimum(np.searchsorted(self.values, numbers), count - 1)
             found = np.where(self.values[at] == numbers, at, found)
         return found[cells.index]
+
+
+def number_forms(texts: pl.Series) -> Array:
+    """A code under 255 for each text's length, and for how many zeros it ends in."""
+    length, bare = (x.str.len_chars().to_numpy() for x in (texts, texts.str.strip_chars_end("0")))
+    return (length % _FORMS * 7 + np.minimum(length - bare, 6)).astype(int)
 
 
 def ranges(values: Array, counts: Array) -> Array:

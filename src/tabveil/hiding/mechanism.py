@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from tabveil.hiding import store
 from tabveil.hiding.applying import Releaser, WrittenRelease, check_output
 from tabveil.hiding.findings import HideReport
 from tabveil.hiding.settings import Names, names_of
+from tabveil.hiding.stored import store
 from tabveil.io.output import destination
 from tabveil.io.read.database import chosen
 from tabveil.io.read.dialect import Dialect

@@ -36,6 +36,10 @@ class FittedChannel:
     tried: dict[str, float] = field(default_factory=dict)
     drawbacks: dict[str, Drawbacks] = field(default_factory=dict)
 
+    def spends(self, budget: float) -> bool:
+        """Whether the budget is what limits it."""
+        return self.distortion >= _SPENT * budget or self.channel.strength < 1
+
 
 def fit(
     problem: HideProblem,
@@ -92,7 +96,7 @@ def _best(
         if method == "adversarial" and not roles.full and problem.measure == Measure():
             # The other two then minimise the same leakage, so a network gains only where they
             # leave both leakage and budget.
-            if any(c.choice.distortion > _SPENT * budget for c in found):
+            if any(c.choice.spends(budget) for c in found):
                 return False
             enough = _ENOUGH_FOR_NO_NETWORK
         # A linear map takes the columns for Gaussian, so it is always given a rival.

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-from scipy.special import chdtrc, entr
 
+from tabveil.hiding.dependence import LEAST_SHARE, GTest
 from tabveil.hiding.field import RealColumn, Rows
 from tabveil.hiding.findings import ColumnChange
 from tabveil.hiding.problem import Roles, length
@@ -13,9 +13,7 @@ from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import SettingError
 from tabveil.runtime.events import checkpoint, warn
 
-_CHANCE, _SHARE, _SORTED = 1e-7, 0.005, 0.1
-"""Judgements: the p-value that one of the 17 G-tests must get under, and the share of the entropy
-that the order must explain, of a secret and of a changed column."""
+_SORTED = 0.1  # The share of a changed column's entropy that the order must explain. A judgement.
 _PERIODS, _LAGS, _ROWS_PER_CLASS = range(2, 13), (1, 2, 3), 20  # Judgements.
 
 
@@ -44,7 +42,7 @@ def warn_of_order(roles: Roles, rows: Rows, changes: Iterable[ColumnChange]) -> 
         )
 
 
-def _is_predicted(field: RealColumn, roles: Roles, rows: Rows, share: float = _SHARE) -> bool:
+def _is_predicted(field: RealColumn, roles: Roles, rows: Rows, share: float = LEAST_SHARE) -> bool:
     """An order that tells no more than the kept columns do is harmless, as they are published."""
     count = length(rows)
     most = int(np.clip(count // (10 * _ROWS_PER_CLASS), 2, 32))
@@ -52,39 +50,18 @@ def _is_predicted(field: RealColumn, roles: Roles, rows: Rows, share: float = _S
     kept = [f.coarse(most)[rows[f.name]] for f in roles.kept]
     together = combined(kept, count)
     contexts = [together] if together.max() < most else [np.zeros(count, int), *kept]
-    return all(_clue_predicts(groups, known, share) for known in contexts)
+    return all(
+        any(GTest.of(groups, clue, known).finds(share) for clue in _clues(groups, known.max() + 1))
+        for known in contexts
+    )
 
 
 def _clues(groups: Array, contexts: int) -> Iterator[Array]:
     """A row's part of the file, its place in a repeating pattern, and the secrets just above it."""
+    checkpoint()
     place = np.arange(len(groups))
     most = max(2, len(groups) // (_ROWS_PER_CLASS * contexts))  # Sparse classes inflate the test.
     for parts in (2, 16, 128):
         yield place * min(parts, most) // len(groups)
     yield from (place % period for period in _PERIODS)
     yield from (np.roll(groups, lag) for lag in _LAGS)
-
-
-def _clue_predicts(groups: Array, known: Array, share: float) -> bool:
-    """A G-test of each clue, given what is `known`."""
-    count = len(groups)
-    unknown, free = _entropy(groups, known)
-    for clue in _clues(groups, len(free)):
-        checkpoint()
-        size = clue.max() + 1
-        context = known * size + clue
-        seen = np.bincount(context, minlength=len(free) * size).reshape(-1, size) > 0
-        freedom = free @ np.maximum(seen.sum(1) - 1, 0)
-        statistic = 2 * count * (unknown - _entropy(groups, context)[0])
-        material = statistic - freedom > 2 * count * share * unknown
-        if freedom > 0 and material and chdtrc(freedom, statistic) < _CHANCE:
-            return True
-    return False
-
-
-def _entropy(groups: Array, context: Array) -> tuple[float, Array]:
-    """H(groups | context) in nats, and the degrees of freedom in each context."""
-    size = groups.max() + 1
-    counts = np.bincount(context * size + groups, minlength=(context.max() + 1) * size)
-    joint = counts.reshape(-1, size) / len(groups)
-    return entr(joint).sum() - entr(joint.sum(1)).sum(), np.maximum((joint > 0).sum(1) - 1, 0)

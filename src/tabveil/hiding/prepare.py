@@ -3,7 +3,7 @@
 import math
 from collections.abc import Collection
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from tabveil.columns import declared
 from tabveil.columns.personal import holds_ids
 from tabveil.columns.schema import Schema, Spec, load_schema
 from tabveil.hiding import folds, support
-from tabveil.hiding.field import MOST_LEVELS, Reading, RealColumn, Rows, ranges
+from tabveil.hiding.field import MOST_LEVELS, Reading, RealColumn, Rows, number_forms, ranges
 from tabveil.hiding.logic.arithmetic import find_formulas
 from tabveil.hiding.logic.declared import declared_logic
 from tabveil.hiding.logic.lookups import find_lookups
@@ -31,11 +31,6 @@ FEWEST_ROWS, _FOLDS = 50, 5  # Judgements. A fifth is held out, so at least 10 r
 _RARE = 4  # Rows that earn a label its own level. A judgement.
 
 
-class Prepared(NamedTuple):
-    sample: Sample
-    problem: HideProblem
-
-
 def read_input(
     data: Any,
     dialect: Dialect | None,
@@ -50,7 +45,9 @@ def read_input(
     return sample
 
 
-def prepare(data: Any, request: HideRequest, rng: np.random.Generator) -> Prepared:
+def prepare(
+    data: Any, request: HideRequest, rng: np.random.Generator
+) -> tuple[Sample, HideProblem]:
     measure, schema = Measure.named(request.leakage, request.alpha), load_schema(request.schema)
     names = (*schema.columns, *request.sensitive, *request.keep)
     sample = read_input(data, request.dialect, names, schema.categories, rng)
@@ -78,6 +75,8 @@ def prepare(data: Any, request: HideRequest, rng: np.random.Generator) -> Prepar
             "even",
         )
     rows = {n: f.find(table.cells[n]) for n, f in fields.items()}
+    for field, cells in ((f, table.cells[f.name]) for f in roles.kept if len(f.values)):
+        rows[field.form_key] = number_forms(cells.texts).astype(np.uint8)[cells.index]
     if request.retain_bits is None:  # That floor is on the columns as a solver draws them.
         roles = _with_found_logic(roles, rows, list(fields))
     rows = folds.dealt(roles, rows | gaps_in(roles.logic, rows))
@@ -87,7 +86,7 @@ def prepare(data: Any, request: HideRequest, rng: np.random.Generator) -> Prepar
     problem = HideProblem(roles, rows, held_out, measure, request.training or Training(), *aims)
     if request.retain_bits is None:
         problem = replace(problem, barred=support.find(roles, rows))
-    return Prepared(sample, problem)
+    return sample, problem
 
 
 def _dropped(names: list[str], request: HideRequest, schema: Schema) -> tuple[str, ...]:

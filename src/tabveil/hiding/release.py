@@ -33,7 +33,7 @@ KINDS = {
     "lookup": "discrete",
     "linear": "exact.solve",
     "network": "adversarial.privatizer",
-    "mixed network": "upgrade",
+    "mixed network": "stored.upgrade",
     "chooser": "adversarial.chooser",
     "transport": "transport.channel",
     "potentials": "transport.potentials",

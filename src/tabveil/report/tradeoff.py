@@ -8,7 +8,8 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
-from tabveil.hiding.assess import LARGE_SHIFT, CurvePoint
+from tabveil.hiding.assess import LARGE_SHIFT
+from tabveil.hiding.curve import CurvePoint
 from tabveil.report import pages
 from tabveil.report.pages import COLOURS
 from tabveil.runtime.files import PathLike, by_suffix, check_outputs, replacing

@@ -19,7 +19,7 @@ from tabveil.hiding.adversarial.constraints import PlayedBatch
 from tabveil.hiding.adversarial.counting import LevelCounts
 from tabveil.hiding.adversarial.game import Game, GameSchedule, Goal, play
 from tabveil.hiding.adversarial.rows import Options, TrainingRows, priors_of
-from tabveil.hiding.context import kept_classes, telling_context
+from tabveil.hiding.dependence import best_context, kept_classes
 from tabveil.hiding.field import RealColumn
 from tabveil.hiding.inputs import HIDDEN, Batch, InputEncoder, Weights, normal
 from tabveil.hiding.problem import HideProblem, length
@@ -196,7 +196,7 @@ def _counts(
         return [], []
     widths = np.concatenate([[b.costs.shape[1]] * len(b.base) for b in blocks])
     numbered = np.hstack(levels) + np.cumsum(widths) - widths
-    classes, kinds = kept_classes(roles, telling_context(roles, problem.rows), rows)
+    classes, kinds = kept_classes(roles, best_context(roles, problem.rows), rows)
     strata, counts = [], []
     for secret, size in zip(roles.secrets, roles.group_counts, strict=True):
         strata.append(classes * size + secret.groups[rows[secret.name]])

@@ -94,7 +94,7 @@ def _funnel(problem: HideProblem, bits: float, small: bool, rng: np.random.Gener
     trained = tables.train([(fitted, goal)] * _RESTARTS, problem.training, rng, funnel=True)
     feasible = [_retaining(whole, fitted.completed(table), bits) for table in trained]
     best = min(feasible, key=lambda table: fitted.leakage(table, problem.measure))
-    return Channel("lookup", {"table": best, "systematic": np.zeros(1)})
+    return Channel("lookup", {"table": best})
 
 
 def retained_bits(problem: DiscreteProblem, table: Array) -> float:

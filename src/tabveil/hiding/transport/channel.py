@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from tabveil.hiding.context import kept_classes
 from tabveil.hiding.coupling import couple, stir
+from tabveil.hiding.dependence import kept_classes
 from tabveil.hiding.field import RealColumn, Rows
 from tabveil.hiding.inputs import InputEncoder, Weights, section
 from tabveil.hiding.problem import Roles, chunks, length, take

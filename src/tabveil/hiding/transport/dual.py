@@ -1,6 +1,6 @@
 """Fit the potentials of a transport that never sees the secrets, by stochastic dual ascent.
 
-The potentials that multiply the tell are an attacker's regression of the tell on the released row,
+The potentials that multiply the residual are an attacker's regression of it on the released row,
 times the *price* of leakage in distortion. The price rises until the budget is spent, or next to
 nothing leaks. The other potential rises wherever a level, or a pair, is released too often.
 """
@@ -19,7 +19,7 @@ from tabveil.hiding.release import release
 from tabveil.hiding.transport import posterior
 from tabveil.hiding.transport.layers import Descent
 from tabveil.hiding.transport.potentials import (
-    MOST_TELLS,
+    MOST_AXES,
     ColumnMove,
     PotentialMover,
     ScoredRows,
@@ -28,7 +28,7 @@ from tabveil.hiding.transport.potentials import (
     level_costs,
     scored,
 )
-from tabveil.hiding.transport.selection import moving_order
+from tabveil.hiding.transport.selection import moving_columns
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.events import as_part, report
 
@@ -43,13 +43,14 @@ and the slope below which a term is too rare to be moved at full pace."""
 _FIRST_PRICE, _LEAST_PRICE, _MOST_PRICE, _GAIN = 2.0, 0.02, 150.0, 0.25
 """Judgements: the price's start, its bounds, and its step in logarithms."""
 _MOST_SLOPES = 100  # A number with more ranges is a code, whose values learn alone. A judgement.
+_FAINT = 0.02  # An axis with less of the first one's variance is left out. A judgement.
 _PAIRS = 0.1  # What a pair's shares are worth beside leakage. A judgement.
 _HOLD, _BLUR = 10.0, 0.02
 """Judgements: nats against a move to the nearest level, and the most temperature at which a column
 of fine ranges is blurred, in units of cost."""
-_BAND, _EVEN_GAIN, _MOST_THRIFT = np.log([0.88, 1.18]), 0.4, 4.0
+_BAND, _EVEN_GAIN, _MOST_LOG = np.log([0.88, 1.18]), 0.4, 4.0
 """Judgements, for `--even`: a group's distortion over the mean, whose ends are a little closer than
-`EVEN_RATIO`; the step of a group's thrift; and its bound."""
+`EVEN_RATIO`; the step of the log of a group's factor on its costs; and that log's bound."""
 
 
 def solve(
@@ -73,14 +74,11 @@ class _Fitter:
         roles, net = problem.roles, posterior.fit(problem, rng)
         rows = resample(problem.rows, min(length(problem.rows), _ROWS), rng)
         chances = posterior.chances(net, roles, rows)
-        axes, self.spread = _axes(chances, kept_context(roles, rows), len(roles.secrets))
+        axes, self.spread = _axes(chances, kept_context(roles, rows))
         self.arrays = axes | {support.KEY: problem.barred}
         self.arrays |= {f"net.{name}": array for name, array in net.items()}
         self.sample = scored(self.arrays, roles, rows)
-        order = moving_order(problem, self.arrays, self.sample, rng)
-        followed = [any(roles.followers(roles.free[j])) for j in order]
-        weights = np.where(followed, 1.0, problem.weights[order] * len(roles.useful))
-        self.arrays |= {"order": order, "weights": weights}
+        self.arrays |= moving_columns(problem, self.arrays, self.sample, rng)
 
     def fit(self, budget: float, rng: np.random.Generator) -> Channel:
         if budget == 0 or not self.arrays["order"].size:
@@ -114,8 +112,8 @@ class _Fitter:
         return float(self.roles.distortion(rows, after).mean() - foreseen / len(self.roles.useful))
 
 
-def _axes(chances: Array, kept: Array, secrets: int) -> tuple[Weights, float]:
-    """What turns chances into tells, and the standard deviation that the first tell is divided by.
+def _axes(chances: Array, kept: Array) -> tuple[Weights, float]:
+    """What turns chances into residuals, and the standard deviation that they are divided by.
 
     `floor` is the regression of the chances on the kept columns. `axes` are the principal
     components of what it leaves, scaled as in a chi-squared test so that a rare group counts.
@@ -126,7 +124,8 @@ def _axes(chances: Array, kept: Array, secrets: int) -> tuple[Weights, float]:
     left = scales[:, None] * (chances - floor @ kept)
     variances, vectors = np.linalg.eigh(left @ left.T / left.shape[1])
     spread = math.sqrt(max(variances[-1], 1e-6))
-    axes = vectors[:, -np.clip(len(chances) - secrets, 1, MOST_TELLS) :].T * scales / spread
+    axes = vectors[:, -np.clip((variances > _FAINT * spread**2).sum(), 1, MOST_AXES) :].T
+    axes = axes * scales / spread
     return {"floor": floor.astype(np.float32), "axes": axes.astype(np.float32)}, spread
 
 
@@ -155,8 +154,8 @@ def _basis(field: RealColumn) -> Array:
 
 
 class _Ascent:
-    """The state of one fit: the potentials, the price, and each group's thrift, which is the log of
-    a factor on its costs."""
+    """The state of one fit: the potentials, the price, and for each group the multipliers
+    that raise and lower the log of a factor on its costs."""
 
     def __init__(
         self,
@@ -174,14 +173,14 @@ class _Ascent:
         self._paces = np.append(1, kept[1:]).astype(np.float32)
         self._weights: Weights = {}
         for place, (j, basis) in enumerate(zip(mover.order, self._bases, strict=True)):
-            window, shape = mover.window(place), (len(sample.tell), basis.shape[1])
+            window, shape = mover.window(place), (len(sample.residual), basis.shape[1])
             self._weights[f"{j}.own"] = np.zeros((*shape, len(kept)), np.float32)
             self._weights[f"{j}.paired"] = np.zeros((*shape, window.stop - window.start), "f4")
         self._descent = Descent(self._weights, posterior.ADAM._replace(floor=_FLOOR**2))
         self._over, self._under = np.zeros((2, len(sample.chances)), np.float32)
 
     def arrays(self) -> Weights:
-        result = {"thrifts": self._over - self._under}
+        result = {"log_factors": self._over - self._under}
         for j, basis, unit in zip(
             self._mover.order, self._bases, self._units.tolist(), strict=True
         ):
@@ -219,7 +218,7 @@ class _Ascent:
                 "paired": (by_all, step.context, true[mover.window(place)]),
             }
             for name, (guess, context, true_context) in terms.items():
-                excess = batch.tell[:, None] * step.chances
+                excess = batch.residual[:, None] * step.chances
                 excess[1:, step.levels, at] -= guess
                 if name == "paired":
                     excess[0] *= 1 - step.paired[0] / (_PAIRS * self._price)
@@ -233,5 +232,5 @@ class _Ascent:
         for those that look like one that is changed too little."""
         each = (chances @ spent + spent.mean()) / (chances.sum(1) + 1)
         ratios, gain = np.log((each + 1e-9) / (spent.mean() + 1e-9)), _EVEN_GAIN * pace**0.5
-        self._over[:] = (self._over + gain * (ratios - _BAND[1])).clip(0, _MOST_THRIFT)
-        self._under[:] = (self._under + gain * (_BAND[0] - ratios)).clip(0, _MOST_THRIFT)
+        self._over[:] = (self._over + gain * (ratios - _BAND[1])).clip(0, _MOST_LOG)
+        self._under[:] = (self._under + gain * (_BAND[0] - ratios)).clip(0, _MOST_LOG)

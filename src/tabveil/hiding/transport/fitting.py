@@ -3,8 +3,8 @@
 import numpy as np
 from scipy.special import chdtrc
 
-from tabveil.hiding.context import dependence, kept_classes, telling_context, tells_within_levels
 from tabveil.hiding.coupling import couple
+from tabveil.hiding.dependence import best_context, dependence, kept_classes, predicts_within_levels
 from tabveil.hiding.field import RealColumn, Rows
 from tabveil.hiding.inputs import HIDDEN, Weights
 from tabveil.hiding.logic.relations import Derived
@@ -23,8 +23,6 @@ _FEW = 10  # Rows that are too few to set an anchor or a rate, or to test a mode
 _NEGLIGIBLE = 0.003  # In nats. A judgement.
 _EXPECTED_PAIRS = 3  # A Poisson count with this mean is 0 once in 20 times.
 """Two values that chance would pair this often, and that no row pairs, are never paired."""
-
-
 _PRIOR, _SWEEPS = 3.0, 3  # Rows that hold an offset near 0, and passes that fit it. Judgements.
 _CHANCE = 1e-3  # That of moving a column for nothing, in each test. A judgement.
 
@@ -58,7 +56,7 @@ class TransportFitter:
         self.rows = resample(problem.fitted, length(problem.fitted), rng)
         self.checks = min(length(self.rows) // 8, _CHECKS)
         self.groups = self.roles.groups(self.rows)
-        context = telling_context(self.roles, self.rows)
+        context = best_context(self.roles, self.rows)
         self.layout = {"context": context, "outlying": np.array([OUTLYING])}
         self.pooled = problem.keep_shares or problem.even
         self.layout |= {} if self.pooled else {"anchor": self._anchors()}
@@ -83,12 +81,12 @@ class TransportFitter:
         return np.array(anchors)
 
     def _order(self) -> list[int]:
-        """The most telling column goes last. On real tables that both costs and leaks less.
+        """The best predictor goes last. On real tables that both costs and leaks less.
 
         But a question waits for the one that it depends on, and a gap for its formula's inputs.
         """
         roles = self.roles
-        excess = [np.subtract(*dependence(field, self.rows, self.groups)) for field in roles.free]
+        excess = [dependence(field, self.rows, self.groups).excess for field in roles.free]
         owners = {x.gap: x.field for x in roles.logic if isinstance(x, Derived)}
         waits = [roles.behind([owners.get(f, f).name]) - {f.name} for f in roles.free]
         left, order = np.argsort(excess, kind="stable").tolist(), []
@@ -109,8 +107,7 @@ class TransportFitter:
         truth = checked, levels[checked]
         gains = np.log(source[truth] + 1e-12) - np.log(target[truth] + 1e-12)
         error = gains.std() / np.sqrt(len(gains))
-        statistic, freedom = dependence(field, self.rows, self.groups)
-        alone = chdtrc(freedom, statistic) > _CHANCE
+        alone = dependence(field, self.rows, self.groups).p_value > _CHANCE
         if gains.mean() >= error or not (alone or gains.mean() + 2 * error < _NEGLIGIBLE):
             return False
         groups, same = self.groups[away], np.ones((self.groups.max() + 1, field.size), np.float32)
@@ -126,7 +123,7 @@ class TransportFitter:
         for done, j in enumerate(self._order(), 1):
             field = self.roles.free[j]
             step = self._step(field, given, rows, self.problem.weights[j] * len(self.roles.useful))
-            if step or tells_within_levels(field, self.rows, self.groups):
+            if step or predicts_within_levels(field, self.rows, self.groups):
                 arrays |= {f"{j}.{name}": array for name, array in step.items()}
                 rows[field.name] = self.mover.step(field, step, widths, rows, self.rng)
                 moved.append(j)

@@ -1,13 +1,13 @@
 """Apply a transport that never sees the secrets.
 
-A row's *tell* is the posterior of its secrets, less the regression of that on its kept cells. A
-release hides the secrets if the rows that are released at any one point have tells of mean 0. The
-cheapest such channel gives each new level z a chance that falls exponentially with
+A row's *residual* is the posterior of its secrets, less the regression of that on its kept cells. A
+release hides the secrets if the rows that are released at any one point have residuals of mean 0.
+The cheapest such channel gives each new level z a chance that falls exponentially with
 
-    cost(old level, z) + potential(z) + tell . potentials(z)
+    cost(old level, z) + potential(z) + residual . potentials(z)
 
 as in entropic optimal transport. The first potential holds the shares, and the others make the
-tells cancel. Each is a sum of terms: one for z alone, and one for z beside each kept column and
+residuals cancel. Each is a sum of terms: one for z alone, and one for z beside each kept column and
 each column that was released just before.
 """
 
@@ -25,9 +25,9 @@ from tabveil.hiding.problem import Roles, chunks, length, take
 from tabveil.hiding.transport import posterior
 from tabveil.runtime.arrays import Array
 
-CLASSES, WINDOW, MOST_TELLS = 8, 24, 6
+CLASSES, WINDOW, MOST_AXES = 8, 24, 16
 """Judgements, for time: a column's classes where it conditions another, the earlier columns that
-condition one, and the dimensions of a tell."""
+condition one, and the axes of a residual."""
 _CHUNK = 4096  # Rows drawn at once. A judgement, for memory.
 
 
@@ -63,21 +63,21 @@ class ScoredRows(NamedTuple):
     chances: Array
     """Of each group of the secrets."""
     kept: Array
-    tell: Array
-    """A row of ones, for the potential that holds shares, and then the tell's dimensions."""
+    residual: Array
+    """A row of ones, for the potential that holds shares, and then the residual's axes."""
 
     def batch(self, step: int, size: int) -> "ScoredRows":
         count = length(self.rows)
         picks = (step * size + np.arange(min(size, count))) % count
-        arrays = (x.take(picks, 1) for x in (self.chances, self.kept, self.tell))
+        arrays = (x.take(picks, 1) for x in (self.chances, self.kept, self.residual))
         return ScoredRows(take(self.rows, picks), *arrays)
 
 
 def scored(arrays: Weights, roles: Roles, rows: Rows) -> ScoredRows:
     chances = posterior.chances(section(arrays, "net."), roles, rows)
     kept = kept_context(roles, rows)
-    tell = np.vstack([kept[:1], arrays["axes"] @ (chances - arrays["floor"] @ kept)])
-    return ScoredRows(rows, chances, kept, tell)
+    residual = np.vstack([kept[:1], arrays["axes"] @ (chances - arrays["floor"] @ kept)])
+    return ScoredRows(rows, chances, kept, residual)
 
 
 class ColumnMove(NamedTuple):
@@ -112,23 +112,23 @@ class PotentialMover:
     def steps(
         self, potentials: Weights, sample: ScoredRows, pick: Callable[[Array], Array]
     ) -> Iterator[ColumnMove]:
-        rows, secret_chances, kept, tell = sample
-        thrift = np.exp(potentials["thrifts"] @ secret_chances)
+        rows, secret_chances, kept, residual = sample
+        factors = np.exp(potentials["log_factors"] @ secret_chances)
         choice = RowChoice(self._support, self._temperatures, length(rows))
         own, costs = [], []
         for j, field, table in zip(self.order, self.fields, self.costs, strict=True):
             own.append(_at(potentials[f"{j}.own"], kept))
             costs.append(table.take(field.levels[rows[field.name]], 1))
-            charged = np.multiply(costs[-1], thrift, out=choice.costs(field.name))
+            charged = np.multiply(costs[-1], factors, out=choice.costs(field.name))
             # Among levels that cost the same, a row goes to each as often as real rows do.
             charged -= self._temperatures[field.name] * np.log(field.shares, dtype="f4")[:, None]
-            charged += np.einsum("dlr,dr->lr", own[-1], tell)
+            charged += np.einsum("dlr,dr->lr", own[-1], residual)
         choice.beside({name: rows[name] for name in self._fixed})
         released = np.empty((self.edges[-1], length(rows)), np.float32)
         for place, (j, field) in enumerate(zip(self.order, self.fields, strict=True)):
             context = released[self.window(place)]
             paired = _at(potentials[f"{j}.paired"], context)
-            choice.costs(field.name)[:] += np.einsum("dlr,dr->lr", paired, tell)
+            choice.costs(field.name)[:] += np.einsum("dlr,dr->lr", paired, residual)
             chances = choice.chances(field.name)
             levels = pick(chances)
             choice.fix(field.name, levels)
@@ -151,11 +151,11 @@ def largest_shapes(roles: Roles) -> dict[str, tuple[int, ...]]:
         "first": (posterior.width(roles), folds.MOST * (posterior.UNITS + groups)),
         "last": (folds.MOST, groups, posterior.UNITS),
         "floor": (groups, kept),
-        "axes": (MOST_TELLS, groups),
-        "thrifts": (groups,),
-        "own": (1 + MOST_TELLS, levels, kept),
-        "paired": (1 + MOST_TELLS, levels, WINDOW * 3 * CLASSES),
-        **dict.fromkeys(("weights", "temperatures"), (columns,)),
+        "axes": (MOST_AXES, groups),
+        "log_factors": (groups,),
+        "own": (1 + MOST_AXES, levels, kept),
+        "paired": (1 + MOST_AXES, levels, WINDOW * 3 * CLASSES),
+        **dict.fromkeys(("weights", "temperatures", "redrawn"), (columns,)),
     }
 
 
@@ -166,7 +166,7 @@ def draw(arrays: dict[str, Array], roles: Roles, rows: Rows, rng: np.random.Gene
     for which in chunks(length(rows), _CHUNK):
         sample = scored(arrays, roles, take(rows, which))
         steps = mover.steps(arrays, sample, lambda x: pick_evenly(x, rng))
-        for field, step in zip(mover.fields, steps, strict=True):
+        for field, step, rare in zip(mover.fields, steps, arrays["redrawn"], strict=True):
             cells = result[field.name]
-            cells[which] = field.redrawn(cells[which], step.levels, rng)
+            cells[which] = field.redrawn(cells[which], step.levels, rng, rare)
     return result

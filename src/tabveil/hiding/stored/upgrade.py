@@ -1,4 +1,4 @@
-"""Bring a stored channel up to date, once, as it is loaded. For a seed it draws what it did."""
+"""Bring a stored channel up to date. It keeps its chances."""
 
 import numpy as np
 from scipy.special import softmax
@@ -12,12 +12,12 @@ from tabveil.runtime.arrays import Array
 
 
 def upgraded(channel: Channel, roles: Roles) -> Channel:
-    kind, arrays = channel.kind, dict(channel.arrays)
+    # Format 3 says whether a look-up table's rows are drawn together, as they now always are.
+    kind, arrays = channel.kind, {n: a for n, a in channel.arrays.items() if "systematic" not in n}
     if kind == "network" and not all(field.continuous for field in roles.free):
         kind = "mixed network"
-    if kind == "lookup":  # Formats 1 and 2 drew rows one by one.
-        for name in [name for name in arrays if name.endswith("table")]:
-            arrays.setdefault(name.replace("table", "systematic"), np.zeros(1))
+    if "thrifts" in arrays:  # Format 3's potentials.
+        arrays |= {"log_factors": arrays.pop("thrifts"), "redrawn": np.zeros(len(arrays["order"]))}
     if kind == "transport":
         # Format 1 has no offsets, takes any far level for an outlier, and has one anchor.
         has_offsets = any(name.endswith(".offsets") for name in arrays)

@@ -1,7 +1,5 @@
-"""A mechanism as a .tvl file: a zip of JSON and .npy arrays. See docs/hide.md for the format."""
+"""Save and load a mechanism: a zip of one JSON record and .npy arrays."""
 
-import math
-import re
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,18 +8,15 @@ import msgspec
 import numpy as np
 import polars as pl
 
-from tabveil.hiding import folds, shares, support
-from tabveil.hiding.adversarial.chooser import CONTROLS, NOISES, encoder
-from tabveil.hiding.context import MOST_CLASSES
 from tabveil.hiding.field import MOST_LEVELS, Reading, RealColumn
 from tabveil.hiding.findings import HideReport
-from tabveil.hiding.inputs import HIDDEN, InputEncoder, section
-from tabveil.hiding.logic import stored
-from tabveil.hiding.logic.relations import Derived, gaps_in, settled
-from tabveil.hiding.problem import MOST_EVEN_GROUPS, Channel, Roles
-from tabveil.hiding.release import KINDS, Finisher, changes
-from tabveil.hiding.transport import potentials
-from tabveil.hiding.upgrade import upgraded
+from tabveil.hiding.inputs import section
+from tabveil.hiding.logic.relations import Derived
+from tabveil.hiding.problem import Channel, Roles
+from tabveil.hiding.release import KINDS
+from tabveil.hiding.stored.checks import LARGEST, check_channel
+from tabveil.hiding.stored.logic import StoredRelation, described, restored
+from tabveil.hiding.stored.upgrade import upgraded
 from tabveil.io import archive
 from tabveil.io.archive import require
 from tabveil.io.read.cells import Cells
@@ -31,8 +26,7 @@ from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import InputError, LimitError
 from tabveil.runtime.files import PathLike
 
-FORMAT, KIND = 3, "mechanism"
-_LARGEST = 2**53  # Floats cannot count past it, so no count, index, score or weight gets there.
+FORMAT, KIND = 4, "mechanism"
 _MOST_DECIMALS = 76  # Those of Arrow's widest decimal type.
 
 
@@ -64,7 +58,7 @@ class _MechanismManifest(msgspec.Struct):
     channel: str
     strength: float
     findings: HideReport
-    logic: tuple[stored.StoredRelation, ...] = ()
+    logic: tuple[StoredRelation, ...] = ()
     """Format 1 has none."""
 
 
@@ -77,7 +71,7 @@ def save(path: PathLike, fitted: FittedMechanism) -> None:
     fields = [(role, f) for role in _ROLES for f in getattr(roles, role)]
     gaps = (relation.gap for relation in roles.logic if isinstance(relation, Derived))
     fields += [("gaps", gap) for gap in gaps if gap]
-    logic, arrays = stored.described(roles.logic)
+    logic, arrays = described(roles.logic)
     manifest = _MechanismManifest(
         FORMAT,
         KIND,
@@ -121,9 +115,7 @@ def _load(path: PathLike, zipped: zipfile.ZipFile) -> FittedMechanism:
         raise InputError(f"{path} was saved by a newer tabveil. Upgrade tabveil.")
     manifest = msgspec.convert(document, _MechanismManifest)
     columns, report = manifest.columns, manifest.findings
-    require(
-        len({c.name for c in columns}) == len(columns) <= 2 * limits.COLUMNS
-    )  # With their gaps.
+    require(len({c.name for c in columns}) == len(columns) <= 2 * limits.COLUMNS)  # With gaps.
     # The budget is the one number here that a user may have made as large as they liked.
     require(_is_modest(document | {"findings": document["findings"] | {"budget": 0}}))
     require(0 <= manifest.strength <= 1 and 0 <= report.held_out <= report.rows)
@@ -136,20 +128,19 @@ def _load(path: PathLike, zipped: zipfile.ZipFile) -> FittedMechanism:
     secrets, kept, useful, gaps = map(tuple, fields.values())
     require(bool(secrets and useful))
     rules = tuple(parse_rule(text, [f.name for f in (*kept, *useful)]) for text in manifest.rules)
-    logic = stored.restored(manifest.logic, arrays, kept, useful, gaps)
+    logic = restored(manifest.logic, arrays, kept, useful, gaps)
     roles = Roles(secrets, kept, useful, manifest.full, rules, manifest.dropped, logic)
     channel = Channel(manifest.channel, section(arrays, "channel/"), manifest.strength)
     channel = upgraded(channel, roles)
-    _check_sizes(channel, roles)
-    _try(channel, roles)
+    check_channel(channel, roles)
     return FittedMechanism(roles, channel, report, (Path(path).resolve(),))
 
 
 def _is_modest(part: object) -> bool:
-    """Whether every number in some JSON is below `_LARGEST`."""
+    """Whether every number in some JSON is below `LARGEST`."""
     if isinstance(part, dict | list):
         return all(map(_is_modest, part.values() if isinstance(part, dict) else part))
-    return not isinstance(part, int | float) or abs(part) < _LARGEST
+    return not isinstance(part, int | float) or abs(part) < LARGEST
 
 
 def _field(column: _StoredField, arrays: dict[str, Array], rows: int) -> RealColumn:
@@ -159,7 +150,7 @@ def _field(column: _StoredField, arrays: dict[str, Array], rows: int) -> RealCol
     require(values.ndim == starts.ndim == 1 and column.numeric <= len(values) <= len(counts))
     require(starts[0] == 0 and starts[-1] < len(counts) and len(starts) <= MOST_LEVELS)
     require(bool((values[1:] > values[:-1]).all() and (starts[1:] > starts[:-1]).all()))
-    if (huge := np.flatnonzero(np.abs(values) >= _LARGEST)).size:  # Its text must say so too.
+    if (huge := np.flatnonzero(np.abs(values) >= LARGEST)).size:  # Its text must say so too.
         texts = pl.Series(column.texts).gather(huge)
         read = (column.reading.numbers(Cells(texts, np.arange(huge.size), mark)) for mark in ".,")
         require(any(np.allclose(numbers, values[huge]) for numbers in read))
@@ -171,54 +162,3 @@ def _field(column: _StoredField, arrays: dict[str, Array], rows: int) -> RealCol
     return RealColumn(
         column.name, column.reading, column.texts, counts, values, starts, column.numeric, costs
     )
-
-
-def _check_sizes(channel: Channel, roles: Roles) -> None:
-    """No axis is longer than the columns need, as a draw allocates along it for each row."""
-    columns, outputs = len(roles.modelled) + 1, sum(field.size + CONTROLS for field in roles.free)
-    strata = (sum(roles.group_counts) + len(roles.secrets)) * MOST_CLASSES
-    largest: dict[str, tuple[int, ...]] = {
-        "table": (max(InputEncoder(roles.observed).size, encoder(roles).size) + 1, HIDDEN),
-        "slopes": (columns, HIDDEN),
-        "random": (NOISES, HIDDEN),
-        "inner": (HIDDEN, HIDDEN),
-        "outer": (HIDDEN, outputs),
-        "direct": (columns, outputs),
-        "base": (outputs,),
-        "barred": (MOST_LEVELS, MOST_LEVELS),
-        **dict.fromkeys(("bias", "shift"), (HIDDEN,)),
-        **dict.fromkeys(("map", "noise"), (columns, columns)),
-        **dict.fromkeys(
-            ("context", "order", "spreads", "price", "stir", "tilt", "folds"), (columns,)
-        ),
-        "anchor": (max(columns, MOST_CLASSES), columns),
-        "width": (MOST_EVEN_GROUPS,),
-        "offsets": (strata, MOST_LEVELS),
-        shares.PREFIX: (2, MOST_LEVELS),
-        **dict.fromkeys(("systematic", "outlying"), (1,)),
-        support.KEY: (_LARGEST, 4),  # `_try` reads each.
-    }
-    if channel.kind == "potentials":
-        largest |= potentials.largest_shapes(roles)
-    if channel.kind == "lookup":
-        axes = (roles.secrets, roles.kept, roles.free, roles.free)
-        largest["table"] = tuple(math.prod(field.size for field in axis) for axis in axes)
-    for name, array in channel.arrays.items():
-        # "fold1/3.barred0" is a kind of "barred".
-        bounds = largest[re.sub(r"^(fold\d/)?(\w+\.)?|\d+$", "", name)]
-        require(array.ndim == len(bounds))
-        require(all(size <= most for size, most in zip(array.shape, bounds, strict=False)))
-        require(np.abs(array.astype(float)).max(initial=0) < _LARGEST)
-
-
-def _try(channel: Channel, roles: Roles) -> None:
-    """Arrays that do not fit the columns fail here, on rows that hold every level."""
-    fields = (*roles.fields, *roles.gaps)
-    count = max(field.size for field in fields)
-    rows = {f.name: np.resize(f.starts[::-1], count) for f in fields}
-    rows = folds.in_every_fold(gaps_in(roles.logic, rows) | rows)
-    rng = np.random.default_rng(0)
-    after = Finisher(channel, roles, rng)(
-        settled(roles.logic, rows | changes(channel, roles, rows, rng))
-    )
-    require(all(after[f.name].max() < len(f.texts) for f in fields))
