@@ -20,7 +20,7 @@ from support.app import Steward, serving
 from support.runs import clinic
 from support.servers import PASSWORD, Postgres, program
 from support.shell import command
-from tabveil.app import server
+from tabveil.app import server, spending
 from tabveil.app.runs import Run
 from tabveil.runtime.events import Cancelled
 from tabveil.synth.run import synthesis
@@ -183,3 +183,11 @@ def test_the_shown_command_repeats_a_hiding_with_no_shuffle(steward, table, monk
     monkeypatch.chdir(run.folder)
     assert command(*shlex.split(run.job.calls[0].typed().replace("\\\n", ""))[1:]) == 0
     assert pl.read_csv("changed-rows/hidden.csv").shape == (1000, 1)
+
+
+def test_a_page_reads_the_ledger_once(steward, table, unmeasured, monkeypatch):
+    run, reads = steward.release(url := steward.ready(table)).path, []
+    balance = spending.balance
+    monkeypatch.setattr(spending, "balance", lambda project: reads.append(1) or balance(project))
+    pages = [steward.get(page) for page in (run, f"{url}/review", f"{url}/ledger")]
+    assert all("1 spent" in page.words for page in pages) and len(reads) == len(pages)

@@ -46,11 +46,8 @@ def _job(project: Project, kind: str, calls: list[Call]) -> Job:
 
 
 def release(project: Project) -> Job:
-    choices, data, reading = (
-        project.choices,
-        project.place(project.source),
-        _reading(project.source),
-    )
+    choices, source = project.choices, project.source
+    data, reading = project.place(source), _reading(source)
     calls, holdout, rows = [], None, f"{PUBLIC}/synthetic{_format(project)}"
     if choices.holdout:
         train, holdout = (

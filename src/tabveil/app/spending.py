@@ -45,10 +45,6 @@ def balance(project: Project) -> Balance:
     return Balance(cap, found.cap.delta, found.epsilon, found.delta, left, found.runs, found.unit)
 
 
-def open_ledger(project: Project, cap: float) -> None:
-    tabveil.ledger(project.ledger, cap=cap)
-
-
 def set_cap(project: Project, cap: float, delta: float) -> None:
     found = tabveil.ledger(project.ledger)  # One that is missing must not start from nothing.
     if found.runs and found.cap and (cap > found.cap.epsilon or delta != found.cap.delta):
@@ -60,8 +56,8 @@ def set_cap(project: Project, cap: float, delta: float) -> None:
     tabveil.ledger(project.ledger, cap=(cap, delta))
 
 
-def check(project: Project, epsilon: float) -> None:
-    if (found := balance(project)).problem:
+def check(found: Balance, epsilon: float) -> None:
+    if found.problem:
         raise BudgetError(found.problem)
     if epsilon <= found.left:
         return
@@ -77,11 +73,11 @@ def check(project: Project, epsilon: float) -> None:
     )
 
 
-def spent_by(project: Project, run: Run) -> float:
+def spent_by(found: Balance, run: Run) -> float:
     """By the ledger, which knows of a charge even if the run was killed the moment after."""
     if run.is_measured:
         return run.job.epsilon
-    own = (project.folder.name, "runs", str(run.number))
+    own = run.folder.parts[-3:]
     first, last = run.status.started, run.status.started + run.status.seconds
 
     def is_own(entry: Any) -> bool:
@@ -93,4 +89,4 @@ def spent_by(project: Project, run: Run) -> float:
             and first <= datetime.fromisoformat(entry.time).timestamp() <= last
         )
 
-    return sum(x.epsilon for x in balance(project).entries if is_own(x))
+    return sum(x.epsilon for x in found.entries if is_own(x))

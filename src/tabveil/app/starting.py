@@ -37,7 +37,7 @@ def start(visit: Visit, job: Job, is_final: bool = False) -> Response:
     else:
         visit.needed("confirm", visit.ticked("confirm"), "Tick the box to confirm.")
     if job.epsilon:
-        spending.check(project, job.epsilon)
+        spending.check(visit.balance, job.epsilon)
     passwords = _passwords(visit, job)
     if run.create(job):
         run.launch(passwords)

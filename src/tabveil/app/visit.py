@@ -65,6 +65,10 @@ class Visit:
             raise HTTPException(404)
         return run
 
+    @functools.cached_property
+    def balance(self) -> spending.Balance:
+        return spending.balance(self.project)
+
     def asked(self, name: str) -> str:
         """From the address."""
         return self.request.query_params.get(name, "")
@@ -137,7 +141,7 @@ class Visit:
             failed = project.run(int(self.asked("problem"))).status
             self.problem = TabveilError(failed.error, failed.setting) if failed.error else None
         shown |= {"visit": self, "project": project, "problem": self.problem}
-        shown["balance"] = project and spending.balance(project)
+        shown["balance"] = project and self.balance
         text = _TEMPLATES.get_template(template).render(shown)
         return HTMLResponse(printable(text), 422 if self.problem and self.form else 200)
 

@@ -64,8 +64,8 @@ def trace(
                 after, before, floor = found.after, found.before, found.floor
                 where = found.column, budget, choice.distortion, choice.method
                 figures = after.bits, after.auc, after.margin, before.bits, before.auc
-                rest = floor.bits, floor.auc, optimum, most, name, found.groups
-                points.append(CurvePoint(*where, *figures, *rest))
+                least, change = (floor.bits, floor.auc, optimum), (most, name, found.groups)
+                points.append(CurvePoint(*where, *figures, *least, *change))
     return tuple(points)
 
 

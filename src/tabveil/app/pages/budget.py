@@ -82,7 +82,7 @@ def choose(visit: Visit) -> Response:
     choices.logic, choices.holdout = visit.ticked("logic"), visit.ticked("holdout")
     project.check()
     with about(field):
-        spending.check(project, choices.epsilon)
+        spending.check(visit.balance, choices.epsilon)  # Read only now, at the new delta.
     project.save()
     return visit.go("review")
 
@@ -95,7 +95,7 @@ def review(visit: Visit) -> Response:
     try:
         project.check()
         sources.check_unchanged(project)
-        spending.check(project, choices.epsilon)
+        spending.check(visit.balance, choices.epsilon)
         (forecast,) = forecasts(project, [choices.epsilon])
     except TabveilError as refusal:
         visit.problem = refusal
@@ -121,8 +121,7 @@ def release(visit: Visit) -> Response:
 
 
 def ledger(visit: Visit) -> Response:
-    balance = spending.balance(visit.project)
-    return visit.page("ledger.html", {"cap": balance.cap, "cap_delta": balance.cap_delta})
+    return visit.page("ledger.html", visit.balance._asdict())
 
 
 def set_cap(visit: Visit) -> Response:

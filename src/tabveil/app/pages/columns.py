@@ -68,11 +68,8 @@ def choose(visit: Visit) -> Response:
 
 
 def _take_schema(visit: Visit) -> Response:
-    project, choices, is_linked = (
-        visit.project,
-        visit.project.choices,
-        visit.project.outline.is_linked,
-    )
+    project = visit.project
+    choices, is_linked = project.choices, project.outline.is_linked
     with about("schema"):
         try:
             stored = msgspec.json.encode(tomllib.loads(visit.form["schema"]))

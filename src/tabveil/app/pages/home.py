@@ -5,6 +5,7 @@ from pathlib import Path
 
 from starlette.responses import Response
 
+import tabveil
 from tabveil.api.outline import Outline
 from tabveil.app import sources, spending
 from tabveil.app.choices import Choices, Source
@@ -99,7 +100,7 @@ def _first_choices(outline: Outline) -> Choices:
 
 def _opened(visit: Visit, project: Project, cap: float) -> Response:
     if project.record.ledger_home == project.folder.name:
-        spending.open_ledger(project, cap)
+        tabveil.ledger(project.ledger, cap=cap)
     project.save()
     return visit.go(f"{project.url}/people")
 
@@ -156,5 +157,5 @@ def _keeps_ledger(visit: Visit) -> bool:
     """Deleting a project must not give its people's budget back."""
     project = visit.project
     homes = [x.record.ledger_home for x in visit.workspace.projects()[0]]
-    is_used = homes.count(project.folder.name) > 1 or not spending.balance(project).is_untouched
+    is_used = homes.count(project.folder.name) > 1 or not visit.balance.is_untouched
     return is_used and not project.record.is_example

@@ -81,11 +81,8 @@ def _field_of(message: str, tables: list[str]) -> str | None:
 
 
 def _of_table(visit: Visit) -> None:
-    choices, names, each = (
-        visit.project.choices,
-        visit.project.outline.columns[""],
-        visit.text("each"),
-    )
+    choices, names = visit.project.choices, visit.project.outline.columns[""]
+    each = visit.text("each")
     choices.person = choices.order = choices.max_rows = None
     choices.rows_each = {}
     if each in ("several", "history"):

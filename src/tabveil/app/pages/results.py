@@ -32,7 +32,7 @@ def runs(visit: Visit) -> Response:
 
 def shown(visit: Visit, template: str, values: Any = None, **more: Any) -> Response:
     run = visit.run
-    spent = 0.0 if run.is_active else spending.spent_by(visit.project, run)
+    spent = 0.0 if run.is_active else spending.spent_by(visit.balance, run)
     return visit.page(template, values, run=run, spent=spent, downloads=files.offered(run), **more)
 
 
@@ -82,8 +82,9 @@ def progress(visit: Visit) -> Response:
     status = visit.run.status
     stage, share = next(reversed(status.stages.items()), ("Starting", 0))
     shown = {"stage": stage, "share": share, "seconds": round(status.seconds), "done": status.done}
-    balance = spending.balance(visit.project)
-    return JSONResponse(shown | {"active": visit.run.is_active, "charges": len(balance.entries)})
+    return JSONResponse(
+        shown | {"active": visit.run.is_active, "charges": len(visit.balance.entries)}
+    )
 
 
 def act(visit: Visit) -> Response:

@@ -163,10 +163,10 @@ def train(problem: HideProblem, goals: Sequence[Goal], rng: np.random.Generator)
         heads, net = trained.pop("heads"), {"table": table, "slopes": slopes, "bias": bias[0]}
         arrays = {f"net.{name}": array for name, array in (net | trained).items()}
         for block, head, places in zip(blocks, heads, members, strict=True):
-            for j, outer, base in zip(places, *map(np.float32, _head(block, head)), strict=True):
+            for j, outer, base in zip(places, *_head(block, head), strict=True):
                 size = chooser.CONTROLS + fields[j].size
                 arrays |= {f"{j}.outer": outer[:, :size], f"{j}.base": base[:size]}
-        return arrays | {"tilt": np.zeros(1)}
+        return {name: x.astype(np.float32) for name, x in arrays.items()} | {"tilt": np.zeros(1)}
 
     privatizer = layers(seen, rows.seen) | {"heads": per_level(0, 1 + HIDDEN)}
     privatizer["random"] = normal(rng, _NOISE, chooser.NOISES, HIDDEN)
