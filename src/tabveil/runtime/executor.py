@@ -59,7 +59,9 @@ def each_on_a_thread(job: Callable[..., T], count: int, *arguments: Any) -> list
 
 def in_slices(job: Callable[[slice], None], rows: int) -> None:
     """Share the rows among the cores, if they are enough to pay for that."""
-    count = max(min(cores(), _MOST_THREADS, rows // _LEAST_SLICE), 1)
+    if rows < 2 * _LEAST_SLICE:
+        return job(slice(0, rows))
+    count = min(cores(), _MOST_THREADS, rows // _LEAST_SLICE)
     each_on_a_thread(lambda i: job(slice(rows * i // count, rows * (i + 1) // count)), count)
 
 

@@ -24,6 +24,8 @@ NEW, SAME, LAST = range(MOVES := 3)
 _REMEMBERED = 8
 """How many siblings "alike" and "usual" look back over."""
 SIBLINGS = ("back", "first", "alike", "usual", "within")
+_RUN = 2048
+"""So many numbers stay in the processor's nearest cache."""
 _NEVER = 1e300
 """The time of a row that has none, for the kernels, which know no NaN."""
 
@@ -306,16 +308,18 @@ class Feature:
         return _codes(np.array(self.edges[1:], float), np.fmin(numbers, _NEVER, dtype=float))
 
     def _or_none(self, present: Array | np.bool, codes: Array) -> Array:
-        return np.where(present, codes, np.uint8(self.size - 1))
+        return np.maximum(codes, ~present * np.uint8(self.size - 1))  # No branch, unlike `where`.
 
 
 @kernel
 def _codes(edges: Array, numbers: Array) -> Array:
     """How many `edges` each number reaches. With few, counting is quicker than a search."""
     found = np.zeros(numbers.size, np.uint8)
-    for edge in edges:
-        for row in range(numbers.size):
-            found[row] += np.uint8(numbers[row] >= edge)
+    for start in range(0, numbers.size, _RUN):
+        some, counts = numbers[start : start + _RUN], found[start : start + _RUN]
+        for edge in edges:
+            for row in range(some.size):
+                counts[row] += np.uint8(some[row] >= edge)
     return found
 
 

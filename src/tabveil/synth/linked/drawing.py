@@ -71,6 +71,8 @@ class TreeDrawing:
                 "release",
             )
         report("Drawing rows", 0)
+        if people > size:
+            gc.collect()  # The curator's rows and their children refer to each other.
 
         def counted(top: Drawn) -> Block:
             block = self.below(top)
@@ -82,8 +84,6 @@ class TreeDrawing:
 
         agrees = self._exchanges
         for top in self._tops(people, size):
-            if people > size:
-                gc.collect()  # Parents and children refer to each other, in the curator's rows too.
             block = counted(top)
             if agrees:
                 exchanged = agreeing_people(record, block, spare, self._rng)
@@ -121,6 +121,8 @@ class TreeDrawing:
             block[name] = children.of(block[str(self._record.members[name].parent)])
         for name in reversed(self._children):
             self._children[name].total(block[name])
+        for drawn in block.values():
+            drawn.rows.children.clear()  # With no cycle, a block is freed as soon as it is written.
         return block
 
     def _tops(self, people: int, size: int) -> Iterator[Drawn]:
