@@ -43,8 +43,8 @@ class Spill:
         return partial(self._read, start, values.dtype, values.size)
 
     def frame(self, frame: pl.DataFrame) -> Stored[pl.DataFrame]:
-        read = self.array(np.frombuffer(frame.write_ipc(None).getbuffer(), np.uint8))
-        return lambda: pl.read_ipc(read().tobytes())
+        read = self.array(np.frombuffer(frame.write_ipc_stream(None).getbuffer(), np.uint8))
+        return lambda: pl.read_ipc_stream(read().tobytes())
 
     def _read(self, start: int, dtype: np.dtype[Any], size: int) -> Array:
         with self._lock:
