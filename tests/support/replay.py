@@ -114,10 +114,8 @@ def movement(first, second):
 def _spy(tape, name, method):
     def spying(self, *arguments):
         if name in ("choose", "worst"):
-            asked = [
-                [x.tobytes() if isinstance(x, np.ndarray) else x for x in vars(candidate).values()]
-                for candidate in arguments[0]
-            ]
+            fields = (x if name == "choose" else vars(x).values() for x in arguments[0])
+            asked = [[x.tobytes() if isinstance(x, np.ndarray) else x for x in y] for y in fields]
             tape.questions.append((name, asked, arguments[1:]))
         else:
             plain = [x.budget if isinstance(x, Accountant) else x for x in arguments]
