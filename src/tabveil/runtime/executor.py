@@ -60,7 +60,8 @@ def each_on_a_thread(job: Callable[..., T], count: int, *arguments: Any) -> list
 def in_slices(job: Callable[[slice], None], rows: int) -> None:
     """Share the rows among the cores, if they are enough to pay for that."""
     if rows < 2 * _LEAST_SLICE:
-        return job(slice(0, rows))
+        job(slice(0, rows))
+        return
     count = min(cores(), _MOST_THREADS, rows // _LEAST_SLICE)
     each_on_a_thread(lambda i: job(slice(rows * i // count, rows * (i + 1) // count)), count)
 
