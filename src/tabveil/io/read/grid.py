@@ -65,16 +65,16 @@ def table_of(
         kept[kept] = keep(int(kept.sum()))
     marks = [None] * grid.width if typed is None else typed.filter(kept).get_columns()
     columns = zip(layout.names, grid if kept.all() else grid.filter(kept), marks, strict=True)
-    return Table(layout, {n: _stripped(x, mark) for n, x, mark in columns if n in names}, remarks)
+    cells = {name: Cells.of(x, mark) for name, x, mark in columns if name in names}
+    texts = pl.concat([first.clear(), *(x.texts for x in cells.values())])
+    if not texts.equals(texts.str.strip_chars()):
+        cells = {name: _stripped(x) for name, x in cells.items()}
+    return Table(layout, cells, remarks)
 
 
-def _stripped(column: pl.Series, objects: pl.Series | None) -> Cells:
-    """Each distinct text is stripped once."""
-    cells = Cells.of(column, objects)
-    texts = cells.texts.str.strip_chars()
-    if texts.equals(cells.texts):
-        return cells
-    return Cells.of(texts, None if objects is None else pl.Series(cells.objects)).at(cells.index)
+def _stripped(cells: Cells) -> Cells:
+    objects = None if cells.objects is None else pl.Series(cells.objects)
+    return Cells.of(cells.texts.str.strip_chars(), objects).at(cells.index)
 
 
 def _notes(batch: pl.DataFrame, blanks: pl.Series, written: list[str]) -> pl.Series:
