@@ -228,6 +228,9 @@ def test_every_question_is_asked_and_every_table_is_compared(tape_of):
     assert any(call[0] == "table" and call[5:] for call in tape_of("learnt").calls)
     windows = (call[2] for call in tape_of("long").calls if call[0] == "window")
     assert "pace" in {feature.kind for features in windows for feature in features}
+    windows = (call[2] for call in tape_of("declared").calls if call[0] == "window")
+    features = {(x.kind, x.by_person, x.of and x.of.kind) for features in windows for x in features}
+    assert features >= {("repeat", True, "column"), ("above", False, "near")}
     windows = (call[2] for call in tape_of("timeline").calls if call[0] == "window")
     features = {(x.kind, x.of and x.of.kind) for features in windows for x in features}
     assert features >= {("start", "value"), ("move", None), ("beside", None), ("near", "column")}
@@ -350,6 +353,11 @@ def a_histogram_clipped_by_row(patch):
     patch.setattr(contributions.Contributions, "of_classes", by_row)
 
 
+def a_row_that_sees_the_person_before(patch):
+    in_pairs = property(lambda self: window.Rows.blank(self.person // 2, 0))
+    patch.setattr(window.Rows, "by_person", in_pairs)
+
+
 def varying_counted_by_row(patch):
     def varying(lineage, names):
         return np.full(len(names) + 1, (lineage.whole("up") >= 0).sum())
@@ -371,6 +379,7 @@ def sizes_counted_by_parent(patch):
         grandchildren_clipped_by_parent,
         a_person_clipped_as_if_spread_out,
         a_histogram_clipped_by_row,
+        a_row_that_sees_the_person_before,
         varying_counted_by_row,
         sizes_counted_by_parent,
     ],

@@ -215,7 +215,7 @@ def test_a_final_state_is_a_last_row_and_stays_as_common(rules):
     dies = real["id"].is_last_distinct().to_numpy() & (real["id"].to_numpy() % 3 == 0)
     real = real.with_columns(state=np.where(dies, "dead", rng.choice(["ill", "well"], len(real))))
     schema = {"rules": {"always": rules}}
-    with quick_fits():  # By design, about one noise in twenty passes for a few exceptions.
+    with quick_fits():
         release = synth(real, 10.0, seed=1, person="id", order="year", schema=schema)
     fake = release.sample(seed=0)
     assert not fake.select((before("state") == "dead").any()).item()

@@ -175,3 +175,26 @@ def test_statements_come_on_the_first_of_each_month():
     months = (pl.col("on").dt.year() * 12 + pl.col("on").dt.month()).diff().over("id")
     assert (fake["on"].dt.day() == 1).mean() > 0.99
     assert fake.select((months == 1).mean()).item() > 0.98
+
+
+def test_a_grandchild_sees_the_persons_other_tables_and_earlier_visits():
+    """A visit's code has no date. Gout gets its drug on the day, and a patient has one allergy."""
+    rng, ids = np.random.default_rng(0), np.arange(4500) // 3
+    visits = pl.DataFrame({"id": ids, "day": rng.integers(0, 900, ids.size)}).with_row_index("no")
+    allergies = rng.choice(["nuts", "dust", "cats", "eggs"], 1500)[ids]
+    code = np.where(rng.random(ids.size) < 0.3, "gout", allergies)
+    real = {
+        "patients": pl.DataFrame({"id": range(1500)}),
+        "visits": visits,
+        "drugs": visits.filter(code == "gout").drop("no"),
+        "codes": visits.select("no", code=code),
+    }
+    dated = {"parent": "patients", "order": "day"}
+    links = {"patients": {"key": "id"}, "visits": dated | {"key": "no"}, "drugs": dated}
+    with quick_fits(4000, 6):
+        release = synth(real, 30.0, schema={"tables": links | {"codes": {"parent": "visits"}}})
+    fake = release.sample(seed=0)
+    coded = fake["codes"].join(fake["visits"], on="no")
+    assert (coded.join(fake["drugs"], on=["id", "day"])["code"] == "gout").mean() > 0.9
+    kinds = coded.filter(pl.col("code") != "gout").group_by("id").agg(pl.col("code").n_unique())
+    assert (kinds["code"] == 1).mean() > 0.85  # Unrelated visits give 0.38.

@@ -134,6 +134,18 @@ class Rows:
     def person(self) -> Array:
         return self.up if self.parent is None else self.parent.person[self.up]
 
+    @cached_property
+    def by_person(self) -> "Rows":
+        """The same rows, as if all those of a person were siblings."""
+        return Rows.blank(self.person, 0)
+
+    def below(self, name: str) -> "list[Rows]":
+        """The tables on the way down from one of its children to `name`, if that is below."""
+        if name in self.children:
+            return [self.children[name]]
+        ways = ([x, *way] for x in self.children.values() if (way := x.below(name)))
+        return next(ways, [])
+
 
 def aggregated(function: str, numbers: Array, up: Array, parents: int) -> Array:
     """Each parent's "sum", "min" or "max". As in SQL, it is NaN where no child has a number."""
@@ -164,7 +176,7 @@ class Feature:
     - "opening" and "closing": `of`, in the first and last row in the table `child`. "has": whether
       any of those rows has the code `number`.
     - "beside": the parent's rows in the table `child` that are within `reach`. "near": the
-      highest rank that `of` has among those.
+      highest rank that `of` has among those. A grandchild of the parent has its own parent's time.
     - "linear": grid[0] plus the sum of `terms`, each a factor on a feature's numbers. "sum", "min"
       and "max": of the numbers `of`, over the rows in the table `child`. "signed": `of`, or 0 where
       it is blank, times the one of `edges` for the row's code in the column at `number`.
@@ -185,6 +197,8 @@ class Feature:
     grid: tuple[float, float] = (0.0, 1.0)
     """A "value" is the floor of (number + grid[0]) / grid[1], so that it compares with times."""
     terms: tuple[tuple[float, "Feature"], ...] = ()
+    by_person: bool = False
+    """Whether the siblings that it reads are all of the person's rows, under any parent."""
 
     def __post_init__(self) -> None:
         if not np.isfinite(self.reach).all():  # The kernels know no infinity.
@@ -261,10 +275,13 @@ class Feature:
             return self._of_children(self.of, rows.children[self.child], len(rows))[at]
         return self.of_siblings(self.of.values(rows, np.arange(len(rows))), rows, at)
 
+    def families(self, rows: Rows) -> Rows:
+        return rows.by_person if self.by_person else rows
+
     def of_siblings(self, codes: Array, rows: Rows, at: Array) -> Array:
         """From the `codes` that all rows have in `of`."""
         assert self.of is not None
-        place, none = rows.place[at], self.size - 1
+        place, none = self.families(rows).place[at], self.size - 1
         match self.kind:
             case "back" | "first":
                 steps = max(self.number, 0) if self.kind == "back" else np.maximum(place, 1)
@@ -280,17 +297,21 @@ class Feature:
                 return _usual(np.ascontiguousarray(codes), at, place, self.of.ordered, none)
         groups = np.unique(self.edges, return_inverse=True)[1][codes]
         repeats = np.ones(len(rows), np.uint8)
-        repeats[np.unique(rows.up * len(self.edges) + groups, return_index=True)[1]] = 0
+        cells = self.families(rows).up * len(self.edges) + groups
+        repeats[np.unique(cells, return_index=True)[1]] = 0
         return repeats[at]
 
     def _within_reach(self, rows: Rows, at: Array) -> Array:
         assert rows.parent is not None
-        others = rows.parent.children[self.child]
+        way = rows.parent.below(self.child)
+        others, up, times = way[-1], way[0].up, way[0].common_times
+        for lower in way[1:]:
+            up, times = up[lower.up], times[lower.up]
         ranks = np.zeros(len(others), np.uint8)
         if self.of:
             ranks = np.array(self.edges, np.uint8)[self.of.values(others, np.arange(len(others)))]
-        starts = np.cumsum(np.bincount(others.up + 1, minlength=len(rows.parent) + 1))
-        own, theirs = np.fmin(rows.common_times[at], _NEVER), np.fmin(others.common_times, _NEVER)
+        starts = np.cumsum(np.bincount(up + 1, minlength=len(rows.parent) + 1))
+        own, theirs = np.fmin(rows.common_times[at], _NEVER), np.fmin(times, _NEVER)
         reach = np.array(self.reach, float)
         counts, highest = _near(rows.up[at], own, reach, starts, theirs, ranks)
         return self._or_none(counts > 0, highest) if self.of else self._binned(counts)

@@ -3,7 +3,7 @@
 A copy is a change of zero, and so is a balance from the one before plus the row's amount.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -15,6 +15,7 @@ from tabveil.rules import formulas
 from tabveil.rules.parse import columns_of
 from tabveil.runtime.arrays import Array
 from tabveil.synth.linked import scales
+from tabveil.synth.linked.walk import turns
 
 _TRIES = 6
 
@@ -150,12 +151,6 @@ class Follower:
             for name, tree in self._formulas:
                 formulas.work_out(part, self._by_name, name, tree, self._rng)
             decoded.put(at, part)
-
-
-def turns(rows: Rows) -> Iterator[Array]:
-    """The first rows of all families, then the second ones, and so on."""
-    order = np.argsort(rows.place, kind="stable")
-    yield from np.split(order, np.cumsum(np.bincount(rows.place))[:-1])
 
 
 def _restart(column: Column, walked: DecodedRows, drawn: DecodedRows, firsts: Array) -> None:

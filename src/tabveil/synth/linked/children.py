@@ -20,12 +20,12 @@ from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import TabveilError
 from tabveil.synth.linked import times, totals
 from tabveil.synth.linked.chain import Chain, Outcome
-from tabveil.synth.linked.changes import Follower, turns
+from tabveil.synth.linked.changes import Follower
 from tabveil.synth.linked.family import Family, gather, optional
 from tabveil.synth.linked.member import rules_across
 from tabveil.synth.linked.population import blank_rows
 from tabveil.synth.linked.record import TreeRecord
-from tabveil.synth.linked.walk import Walk
+from tabveil.synth.linked.walk import Walk, turns
 from tabveil.synth.release.constraints import rules_of
 from tabveil.synth.release.thinning import movable, thin
 

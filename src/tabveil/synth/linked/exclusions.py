@@ -1,6 +1,7 @@
 """Labels that never go with an ancestor's, such as a code for one sex; or with a later row.
 
-They are read from the marginals that a chain was fitted to, so they cost no budget.
+They are read from the marginals that a chain is fitted to, so they cost no budget. The fit leaves
+their cells empty, or mending the rows would make such a label rarer than it is.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,51 +13,44 @@ from tabveil.columns.encode.column import Column, Tendency
 from tabveil.columns.encode.window import Feature
 from tabveil.measurements.evidence import Marginal
 from tabveil.measurements.queries import View
-from tabveil.measurements.significance import HINT, threshold
+from tabveil.measurements.significance import CLEAR, threshold
 from tabveil.rules.parse import MAX_CHARACTERS
 from tabveil.rules.spell import literal, quoted
 from tabveil.runtime.arrays import Array
 from tabveil.synth.linked.member import Member
 
-_BY_CHANCE = 10
-"""In deviations of noise: the rows that chance must give a cell for its emptiness to tell."""
+_BY_CHANCE, _FEW = 10, 1 / 6
+"""A cell's emptiness tells if chance would give it so many deviations of noise. It is empty if its
+count may be noise, and is under `_FEW` of what chance would give."""
 
 
 def found(
-    members: Mapping[str, Member],
-    member: Member,
-    features: Sequence[Feature],
-    marginals: Sequence[Marginal],
-) -> Iterator[Tendency]:
-    changed = {x.column for x in member.changes}
-    for noisy in (x for x in marginals if len(x.query) == 2):
-        given, drawn = noisy.query
-        (table, above), (_, own) = (
-            _column(members, member, features[x.column]) for x in noisy.query
-        )
-        if not own or own.name in changed:
-            continue
-        is_by_rest = features[given.column].kind == "left" and member.order
-        if is_by_rest and (final := _among(f"LAG({quoted(own.name)})", own, drawn, _final(noisy))):
-            yield Tendency((f"NOT ({final})",), 0)
-        if not above or table == member.name:
-            continue
-        for cell, empty in enumerate(_empty(noisy)):
-            first = _among(
-                quoted(f"{table}.{above.name}"), above, given, np.arange(given.size) == cell
-            )
-            if first and (second := _among(quoted(own.name), own, drawn, empty)):
-                text = f"NOT ({first} AND {second})"
-                yield from [Tendency((text,), 0)] if len(text) < MAX_CHARACTERS / 2 else []
+    members: Mapping[str, Member], member: Member, features: Sequence[Feature], noisy: Marginal
+) -> Iterator[tuple[Tendency, Array]]:
+    """The rules that a marginal of two features shows, each with the cells that it empties."""
+    (given, drawn), cells = noisy.query, np.arange(noisy.query[0].size)
+    (table, above), (_, own) = (_column(members, member, features[x.column]) for x in noisy.query)
+    if not own or own.name in {x.column for x in member.changes}:
+        return
+    if features[given.column].kind == "left" and member.order:
+        final = _final(noisy)
+        if text := _among(f"LAG({quoted(own.name)})", own, drawn, final):
+            yield Tendency((f"NOT ({text})",), 0), np.outer(cells != given.cells[0], final)
+    if not above or table == member.name:
+        return
+    for cell, empty in enumerate(_empty(noisy)):
+        first = _among(quoted(f"{table}.{above.name}"), above, given, cells == cell)
+        second = _among(quoted(own.name), own, drawn, empty)
+        if first and second and len(text := f"NOT ({first} AND {second})") < MAX_CHARACTERS / 2:
+            yield Tendency((text,), 0), np.outer(cells == cell, empty)
 
 
 def _empty(noisy: Marginal) -> Array:
     """The cells that chance would fill, and that hold no more than noise, alone or as a row."""
-    counts = noisy.counts
+    counts, noise = noisy.counts, threshold(noisy.sigma, CLEAR)
     chance = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / max(counts.sum(), 1)
-    empty = (chance > _BY_CHANCE * noisy.sigma) & (counts < threshold(noisy.sigma, HINT))
-    noise = threshold(noisy.sigma, HINT) * np.sqrt(empty.sum(axis=1))
-    return empty & ((counts * empty).sum(axis=1) < noise)[:, None]
+    empty = (chance > _BY_CHANCE * noisy.sigma) & (counts < np.minimum(noise, _FEW * chance))
+    return empty & ((counts * empty).sum(axis=1) < noise * np.sqrt(empty.sum(axis=1)))[:, None]
 
 
 def _final(noisy: Marginal) -> Array:

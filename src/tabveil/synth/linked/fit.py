@@ -57,6 +57,11 @@ class ChainFitter(Expectations):
             if pooled.add(query, shares, sigmas, clipped):
                 self._targets[term] = pooled.shares
 
+    def surprise(self, outcome: Outcome, term: Term, target: Array) -> Array:
+        """What `add` would change in each cell, as a target is raked to the model's margins."""
+        now = self.expected(outcome, term)
+        return self._raked(outcome, term, target, now, 0) - now
+
     def add(
         self,
         outcome: Outcome,
@@ -92,7 +97,8 @@ class ChainFitter(Expectations):
             terms = [term for term in outcome.terms if term in self._targets]
             terms.sort(key=lambda term: -len(term.given))
             is_category = self.walk.chain.features[outcome.feature].ordered < 3
-            for _ in range(1 if outcome in clock else _SWEEPS[is_category]):
+            sweeps = _SWEEPS[is_category and outcome not in clock]
+            for _ in range(1 if self.walk.chain.is_intensity(outcome) else sweeps):
                 for term in terms:
                     self._update(outcome, term, rate)
         self._aims.clear()
@@ -184,15 +190,16 @@ class ChainFitter(Expectations):
 
     def _wanted(self, outcome: Outcome, term: Term, penalty: Array | float = 0) -> Array:
         now, least = self.expected(outcome, term), _LEAST_ROWS / self._at.size
-        goal = self._raked(outcome, term, now, penalty)
+        goal = self._raked(outcome, term, self._targets[term], now, penalty)
         is_move = self.walk.chain.features[outcome.feature].kind == "move"
         rate = _TIME_RATE if is_move or outcome in self.walk.chain.clock else 1
         return rate * np.log((goal + least) / (now + least)).clip(-_MOST_MOVE, _MOST_MOVE)
 
-    def _raked(self, outcome: Outcome, term: Term, now: Array, penalty: Array | float) -> Array:
+    def _raked(
+        self, outcome: Outcome, term: Term, goal: Array, now: Array, penalty: Array | float
+    ) -> Array:
         """The target, raked to the margins that an earlier term or the window sets."""
         aim = self._aims.get(outcome)
-        goal = self._targets[term]
         if not term.given and (aim is None or self.walk.chain.is_intensity(outcome)):
             goal = self._within_reach(outcome, now)
         elif not term.given:

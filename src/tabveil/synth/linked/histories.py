@@ -13,6 +13,7 @@ from tabveil.runtime.arrays import Array
 from tabveil.synth.budget import Link
 from tabveil.synth.linked import marks, offers, scales, times
 from tabveil.synth.linked.chain import Chain, Outcome
+from tabveil.synth.linked.denoise import denoised
 from tabveil.synth.linked.marks import Marks
 from tabveil.synth.linked.member import Member
 from tabveil.synth.linked.tallies import Tallies, with_edges
@@ -67,7 +68,21 @@ def common_calendar(
     bins = scales.coded(scales.pooled(own, _CALENDAR_BINS), False, _CALENDAR_CODES, sharp=True)
     edges = np.append(scales.edges_of(bins), bins[-1].high + 1)
     shares = np.diff([scales.below(x, edges) for x in own]) + 1e-9
-    return bins, shares / shares.sum(axis=1, keepdims=True)
+    shares /= shares.sum(axis=1, keepdims=True)
+    common = np.average(shares, 0, rows)
+    return bins, np.array([_shrunk(x, y, common) for x, y in zip(tables, shares, strict=True)])
+
+
+def _shrunk(table: Member, shares: Array, common: Array) -> Array:
+    """A table's `shares` of the calendar, towards the `common` ones as far as its noise allows."""
+    assert table.own and table.time
+    evidence = table.own.evidence
+    counted = evidence.estimate((table.columns.index(table.time),))
+    if counted is None:
+        return shares
+    noisy = replace(counted, counts=shares * evidence.rows)
+    found = denoised(noisy, common * evidence.rows, [shares.size], evidence.rows)
+    return found / found.sum()
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,13 @@
 """Learn how a table hangs on its parent: how many rows each has, when, and what they hold."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
 from tabveil.columns.encode.column import Bin
 from tabveil.columns.encode.window import MOVES, Feature
 from tabveil.io.read.keys import Keys
-from tabveil.measurements.evidence import Marginal
 from tabveil.measurements.queries import View
 from tabveil.privacy.linked import LinkedCurator
 from tabveil.runtime.arrays import Array
@@ -59,7 +59,7 @@ class Linker:
             offered = offers.offered(chain, context, min(parent.cap, 2))
             fitter = ChainFitter(Walk(chain, rows, self._rng), parent.max_rows, self._rng)
             fitter.add_shares(outcome, outcome.shares, sigma)
-            self._select(parent, fitter, offered, self._left)
+            self._select(parent, Selection(fitter, offered, self._rng), self._left)
         return chain
 
     def timeline(self, tables: Sequence[Member], rho: float) -> None:
@@ -81,7 +81,7 @@ class Linker:
             _add_shares(fitter, measured)
             _add_calendars(fitter, time, shares)
             fitter.settle()
-            self._select(timeline, fitter, offered, self._left)
+            self._select(timeline, Selection(fitter, offered, self._rng), self._left)
         timeline.chain = chain
         del self._members[timeline.name]
 
@@ -108,7 +108,8 @@ class Linker:
         context = offers.inherited(self._members, member.name, rows)
         if member.timeline:
             context += [*chain.features[:1], *offers.concurrent(self._members, member, rows)]
-        offered = offers.offered(chain, context, member.cap)
+        by_person = self._members[str(member.parent)].max_rows > 1
+        offered = offers.offered(chain, context, member.cap, by_person)
         fitter = ChainFitter(member.walk(chain, rows, self._rng), member.max_rows, self._rng)
         # Where an age tells what a row holds, the table's own model of its date would blur that.
         by_age = any(x.kind == "since" for x in context)
@@ -116,8 +117,11 @@ class Linker:
             add_own_terms(fitter, outcome, member.own, drawn, int(by_age))
         _add_shares(fitter, measured)
         fitter.settle()
-        noisy = self._select(member, fitter, offered, self._left, member.cap > 1)
-        member.logic += tuple(exclusions.found(self._members, member, chain.features, noisy))
+        families = [x for x, is_one in ((False, member.cap > 1), (True, by_person)) if is_one]
+        excluded = partial(exclusions.found, self._members, member, chain.features)
+        selection = Selection(fitter, offered, self._rng, families, excluded)
+        self._select(member, selection, self._left)
+        member.logic += tuple(selection.logic)
         return chain
 
     def _merged(self, tables: Sequence[Member]) -> tuple[Member, float]:
@@ -171,21 +175,14 @@ class Linker:
             fitter = ChainFitter(Walk(ends, rows, self._rng), parent.max_rows, self._rng)
             _add_shares(fitter, shares)
             fitter.settle()
-            self._select(parent, fitter, offered_ends, rho * (1 - 4 * Link.EACH_END))
+            self._select(
+                parent, Selection(fitter, offered_ends, self._rng), rho * (1 - 4 * Link.EACH_END)
+            )
         member.ends = ends
         return measured
 
-    def _select(
-        self,
-        member: Member,
-        fitter: ChainFitter,
-        offered: Mapping[Outcome, Sequence[int]],
-        rho: float,
-        repeats: bool = False,
-    ) -> list[Marginal]:
-        selection = Selection(fitter, offered, repeats, self._rng)
+    def _select(self, member: Member, selection: Selection, rho: float) -> None:
         selection.run(self._tallies.window(member.name, selection.features, rho))
-        return selection.measured
 
     def _allow(self, rho: float) -> None:
         self._kept = self._curator.accountant.rho_left - rho

@@ -10,6 +10,7 @@ from tabveil.columns.encode.window import Feature, Kind, Rows
 from tabveil.synth.linked import scales
 from tabveil.synth.linked.chain import Chain, Outcome
 from tabveil.synth.linked.member import Member
+from tabveil.synth.linked.timing import Timing
 
 _PLACES = (0, 1, 2, 3, 5, 8, 14, 24, 48)
 _MOST_KINDS, _COMMON = 8, (0.05, 0.9)
@@ -50,8 +51,7 @@ def earlier(kind: Kind, of: Feature, number: int = 0) -> Feature:
 
 
 def weight_of(feature: Feature) -> float:
-    if feature.kind == "above" and feature.of:
-        return weight_of(feature.of)
+    feature = _source(feature)
     is_far = feature.kind == "back" and feature.number > 1
     return _FOR_INDIRECT if feature.kind in _INDIRECT or is_far else 1
 
@@ -69,6 +69,8 @@ def surroundings(
             found += child.ends.features[:3]
         if child.chain and child.name != toward:
             found += _summaries(child, rows)
+    if member.time and member.parent and (member.timeline or member).chain:
+        found += _nearby(members, member, rows)
     return found + inherited(members, name, rows)
 
 
@@ -93,29 +95,45 @@ def dues(rows: Rows) -> list[Feature]:
 
 
 def concurrent(members: Mapping[str, Member], member: Member, rows: Rows) -> list[Feature]:
-    """What a row sees of a timeline that its table shares: at its own moment, before and after."""
-    timeline, found = member.timeline, list[Feature]()
-    assert timeline and timeline.chain and timeline.chain.timing and rows.parent is not None
-    steps = [b for b in timeline.chain.timing.steps if b.high > 0]
-    soon = float(np.ceil(scales.quantiles(steps, [_SOON])[0])) if steps else 1.0
-    reaches = _NOW, (-soon, -1.0), (1.0, soon)
-    timing, count = timeline.chain.timing, timeline.ticks[member.name]
-    found.append(binned("step", np.array(scales.edges_of(timing.steps)) * count))
+    """What a row sees of a timeline that its table shares, when its own columns are drawn."""
+    assert member.timeline is not None
+    timing, count = _timing(member), member.timeline.ticks[member.name]
+    found = [binned("step", np.array(scales.edges_of(timing.steps)) * count)]
     if timing.origin:
         found.append(binned("since", scales.edges_of(timing.ages), of=timing.origin))
-    for other in (members[name] for name in timeline.ticks):
+    for kind in _kinds(member):
+        found += [Feature("within", kind.size + 1, 0, kind, reach=x) for x in _reaches(member)[:2]]
+    return found + _nearby(members, member, rows)
+
+
+def _nearby(members: Mapping[str, Member], member: Member, rows: Rows) -> list[Feature]:
+    """What the other tables of its timeline, and all tables below those, hold near a row's time."""
+    assert rows.parent is not None
+    found, reaches = list[Feature](), _reaches(member)
+    tables = [members[x] for x in member.timeline.ticks] if member.timeline else [member]
+    for lower in members.values():  # Each stands after its parent.
+        tables += [lower] if lower.chain and members.get(lower.parent or "") in tables else []
+    for other in tables:
         found += [replace(binned("beside", range(5), other.name), reach=x) for x in reaches]
-        for kind in _kinds(other) if other.chain or other is member else ():
-            if other is member:
-                found += [Feature("within", kind.size + 1, 0, kind, reach=x) for x in reaches[:2]]
-                continue
-            counts = np.bincount(
-                rows.parent.children[other.name].codes[kind.number], None, kind.size
-            )
-            ranks = tuple(np.argsort(np.argsort(-counts)).astype(float).tolist())
-            near = Feature("near", kind.size + 1, 0, kind, child=other.name, edges=ranks)
-            found += [replace(near, reach=x) for x in reaches]
+        for kind in _kinds(other) if other.chain else ():
+            codes = rows.parent.below(other.name)[-1].codes[kind.number]
+            ranks = np.argsort(np.argsort(-np.bincount(codes, None, kind.size))).astype(float)
+            near = Feature("near", kind.size + 1, 0, kind, 0, other.name, tuple(ranks.tolist()))
+            found += [replace(near, reach=x) for x in reaches if other is not member or x != _NOW]
     return found
+
+
+def _timing(member: Member) -> Timing:
+    chain = (member.timeline or member).chain
+    assert chain and chain.timing
+    return chain.timing
+
+
+def _reaches(member: Member) -> list[tuple[float, float]]:
+    """A row's own moment, the time just before, and that just after."""
+    steps = [b for b in _timing(member).steps if b.high > 0]
+    soon = float(np.ceil(scales.quantiles(steps, [_SOON])[0])) if steps else 1.0
+    return [_NOW, (-soon, -1.0), (1.0, soon)]
 
 
 def _kinds(member: Member) -> list[Feature]:
@@ -142,8 +160,13 @@ def _summaries(child: Member, parents: Rows) -> list[Feature]:
     return found + [has for _, has in sorted(kinds, key=lambda x: x[0])[:_MOST_KINDS]]
 
 
-def offered(chain: Chain, context: Sequence[Feature], cap: int) -> dict[Outcome, list[int]]:
-    """For each outcome, the features that are known when it is drawn. They join the chain's."""
+def offered(
+    chain: Chain, context: Sequence[Feature], cap: int, by_person: bool = False
+) -> dict[Outcome, list[int]]:
+    """For each outcome, the features that are known when it is drawn. They join the chain's.
+
+    A parent has up to `cap` rows. `by_person`, a row sees those under earlier parents too.
+    """
     own = {outcome: chain.features[outcome.feature] for outcome in chain.outcomes}
     moving, found = [x for outcome, x in own.items() if not outcome.constant], {}
     for at, (outcome, feature) in enumerate(own.items()):
@@ -160,21 +183,30 @@ def offered(chain: Chain, context: Sequence[Feature], cap: int) -> dict[Outcome,
                 if feature.kind != "column" or x.kind != "move"
             ]
         seen += [x for x in chain.features if x.kind == "pace" and feature.kind != "column"]
+        groupings = [x for x in before if x.kind == "column" and x.ordered < 3 and x in moving]
+        levels = [earlier("alike", feature, x.number) for x in groupings[:_MOST_GROUPINGS]]
+        levels += [earlier("usual", feature)] if feature.ordered > 2 else []
         if cap > 2 and not outcome.constant:
             seen += [earlier("first", x) for x in moving if x.kind not in ("step", "move")]
-            seen.append(earlier("back", feature, 2))
-            if feature.ordered > 2:
-                seen.append(earlier("usual", feature))
-            groupings = [x for x in before if x.kind == "column" and x.ordered < 3 and x in moving]
-            seen += [earlier("alike", feature, x.number) for x in groupings[:_MOST_GROUPINGS]]
+            seen += [earlier("back", feature, 2), *levels]
+        if by_person and feature.kind == "column" and not with_it:
+            seen += [replace(x, by_person=True) for x in (earlier("back", feature, 1), *levels)]
         seen = [x for x in seen if x.kind != "due" or feature.kind == "move"]
         if with_it and feature.kind == "column" and chain.timing and chain.timing.spread:
             # The step ties a time to the one before. Odds for sharing its bin would add a sawtooth.
             seen = [x for x in seen if x != earlier("back", feature, 1)]
+        if with_it and feature is own[with_it[0]] and chain.timing and _is_pinned(chain.timing):
+            seen = []
         if chain.is_long and with_it and feature.kind != "step":
             seen = before  # Between its ends, a long history's times hardly heed anything else.
         found[outcome] = [number_of(chain, x) for x in seen if x.size > 1]
     return found
+
+
+def _is_pinned(timing: Timing) -> bool:
+    """Whether ages vary by less than a code of the calendar, which then follows from the origin."""
+    within = scales.entropy(timing.times) - np.log(timing.times[-1].code + 1)
+    return bool(timing.ages) and scales.entropy(timing.ages) < within
 
 
 def basic(chain: Chain, outcome: Outcome, offered: Sequence[int]) -> list[int]:
@@ -188,18 +220,8 @@ def basic(chain: Chain, outcome: Outcome, offered: Sequence[int]) -> list[int]:
         return [n for n, x in features.items() if x.kind == "count"][:1]
     if own.kind == "column":
         columns = [chain.features[x.feature] for x in chain.outcomes]
-        kinds = sorted((x for x in columns if x.ordered < _FEW_CODES), key=lambda x: -x.size)
-        if own not in kinds[:1] or not any(x.kind == "beside" for x in features.values()):
-            return []
-        near = {
-            x.child: n
-            for n, x in reversed(features.items())
-            if x.kind == "near" and x.reach == _NOW
-        }
-        return [
-            *list(near.values())[::-1][:2],
-            *(n for n, x in features.items() if x.kind in ("since", "within") and x.reach == _NOW),
-        ]
+        kind = max((x for x in columns if x.ordered < _FEW_CODES), key=lambda x: x.size, default=0)
+        return _for_kind(features) if own == kind else []
     if not (chain.is_long or chain.features[0].kind == "time"):
         return []
     seen = {
@@ -211,11 +233,30 @@ def basic(chain: Chain, outcome: Outcome, offered: Sequence[int]) -> list[int]:
     return [n for n, kind in seen.items() if (own.kind, kind) in wanted]
 
 
+def _for_kind(features: Mapping[int, Feature]) -> list[int]:
+    """For the column that says best what a row is: what else its moment holds, and when that is."""
+    now = {n: y for n, x in features.items() if (y := _source(x)).reach == _NOW}
+    near = {x.child: n for n, x in reversed(now.items()) if x.kind == "near"}
+    found = [*near.values()][::-1][:2]
+    if any(x.kind == "beside" for x in features.values()):  # Its first feature is its time.
+        found.append(next((n for n, x in features.items() if x.kind == "since"), 0))
+    return found + [n for n, x in now.items() if x.kind == "within"]
+
+
+def is_age(feature: Feature) -> bool:
+    """Of the row, or of an earlier one."""
+    return "since" in (feature.kind, feature.of and feature.of.kind)
+
+
+def _source(feature: Feature) -> Feature:
+    return _source(feature.of) if feature.kind == "above" and feature.of else feature
+
+
 def number_of(chain: Chain, feature: Feature) -> int:
     if feature not in chain.features:
         chain.features.append(feature)
     return chain.features.index(feature)
 
 
-def repeat_of(feature: Feature, groups: Sequence[int]) -> Feature:
-    return Feature("repeat", 2, 0, feature, edges=tuple(groups))
+def repeat_of(feature: Feature, groups: Sequence[int], by_person: bool) -> Feature:
+    return Feature("repeat", 2, 0, feature, edges=tuple(groups), by_person=by_person)

@@ -2,10 +2,11 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
+from tabveil.columns.encode.column import Tendency
 from tabveil.columns.encode.window import MOVES, Feature
 from tabveil.measurements.evidence import Evidence, Marginal
 from tabveil.measurements.queries import (
@@ -28,6 +29,8 @@ from tabveil.synth.linked.fit import ChainFitter
 from tabveil.synth.select.candidates import coarse
 from tabveil.synth.select.rounds import noise_penalty
 
+Exclusions = Callable[[Marginal], Iterable[tuple[Tendency, Array]]]
+"""As `exclusions.found`."""
 _STAGE = "Linking the rows"
 _SIZES = (18, 9, 4)
 """A feature is measured with its codes merged into about so many cells."""
@@ -37,9 +40,14 @@ count only to this power against what the noise allows."""
 _BASIC, _MOST_BASIC, _FINER = 2.0, 0.75, 3
 """A marginal of `offers.basic` gets so many times the budget of another, and all such this share.
 It gets `_FINER` times the cells."""
+_MOST_REPEATS = 0.25
+"""Of the other marginals: the most that count, unasked, how often a label repeats in a family."""
 _PRICE = 3.75
 """The rows lost in clipping that are as bad as a deviation of noise on a cell. It is high, as the
 model corrects for what clipping takes."""
+_NEWS = 0.5
+"""A marginal that would move the model by a smaller chi-square gets no term. That could only fit
+the sampling error of the drawn rows."""
 _ROUNDS, _LAST_RATES = 3, (1, 0.7, 0.5)
 _MOST_MARGINALS, _MOST_CELLS = 60, 1500
 _MOST_PAIRS, _MOST_TRIPLES = 60, 20
@@ -59,26 +67,22 @@ class Selection:
         self,
         fitter: ChainFitter,
         offered: Mapping[Outcome, Sequence[int]],
-        repeats: bool,
         rng: np.random.Generator,
+        families: Sequence[bool] = (),
+        excluded: Exclusions = lambda _: (),
     ) -> None:
+        """`families` has each `Feature.by_person` with which a row can repeat an earlier one."""
         self._fitter, self._offered, self._rng = fitter, offered, rng
         self._chain, self._asked = fitter.walk.chain, set[tuple[int, ...]]()
-        self.features, self.measured = self._chain.features, list[Marginal]()
-        self._basic = [(x, y) for x in offered for y in offers.basic(self._chain, x, offered[x])]
-        self._basic.sort(key=lambda x: self.features[x[1]].kind != "pace")
-        self._ladders = self._views(self.features)
-        self._repeats: dict[Outcome, Query] = {}
-        for outcome in self._chain.outcomes if repeats else ():
-            feature, view = self._chain.features[outcome.feature], self._ladders[outcome.feature][0]
-            view = self._ladders[outcome.feature][1] if feature.ordered > 2 else view
-            if (
-                feature.kind == "column"
-                and not outcome.constant
-                and outcome not in self._chain.clock
-            ):
-                number = offers.number_of(self._chain, offers.repeat_of(feature, view.cells))
-                self._repeats[outcome] = View(number, (0, 1)), view
+        self.features, self.logic, self._excluded = self._chain.features, list[Tendency](), excluded
+        self._outcomes = {x.feature: x for x in self._chain.outcomes}
+        self._ladders, self._repeats = self._views(self.features), list[Query]()
+        for outcome, by_person in itertools.product(self._chain.outcomes, families):
+            feature = self.features[outcome.feature]
+            if feature.kind == "column" and not (outcome.constant or outcome in self._chain.clock):
+                view = self._ladders[outcome.feature][feature.ordered > 2]
+                repeat = offers.repeat_of(feature, view.cells, by_person)
+                self._repeats.append((View(offers.number_of(self._chain, repeat), (0, 1)), view))
         fitter.walk.widen()
 
     def run(self, curator: WindowCurator) -> None:
@@ -88,43 +92,59 @@ class Selection:
         pairs = sum(map(len, self._offered.values()))
         wanted = _FOR_STRENGTH * (rows / (spread * curator.sigma(rho))) ** (2 / 3)
         total = int(np.clip(min(wanted, _FOR_EACH_PAIR * pairs + 2), 1, _MOST_MARGINALS))
-        sigma, left = spread * curator.sigma(rho / total), total
-        cliques = ((x, (y, x.feature)) for x, y in self._basic)
-        basic = [(x, q) for x, y in cliques if (q := self._affordable(y, _FINER * rows / sigma))]
-        basic += [(x, self._repeats[x]) for x in dict(self._basic) if x in self._repeats]
-        basic = basic[: int(_MOST_BASIC * total / _BASIC)]
-        for outcome, query in basic:
-            self._measure(curator, outcome, query, _BASIC * rho / total)
-        left = max(round(total - _BASIC * len(basic)), 1)
-        if basic:
+        sigma = spread * curator.sigma(rho / total)
+        unasked = self._unasked(total, rows / sigma)
+        # Ages come once the rest is fitted, or its errors would pass for an effect of age.
+        late = [x for x in unasked if any(offers.is_age(self.features[y.column]) for y in x)]
+        for query in (x for x in unasked if x not in late):
+            self._measure(curator, query, unasked[query] * rho / total)
+        if unasked:
             fitter.settle()
-        for turns in range(min(_ROUNDS - bool(basic), math.ceil(left / 2)), 0, -1):
+        for query in late:
+            self._measure(curator, query, unasked[query] * rho / total)
+        left = max(round(total - sum(unasked.values())), 1)
+        for turns in range(min(_ROUNDS - bool(unasked), math.ceil(left / 2)), 0, -1):
             offered = {x: list(self._queries(x, rows / sigma)) for x in self._offered}
             predicted = {x: self._predictions(x, offered[x], rows, sigma) for x in offered}
             for _ in range(math.ceil(left / turns)):
-                if not (choices := [(x, *y) for x, ys in predicted.items() for y in ys.items()]):
+                if not (choices := [y for ys in predicted.values() for y in ys.items()]):
                     break
                 each = curator.accountant.rho_left / min(left, len(choices) * turns)
-                at = curator.worst([x[2] for x in choices], fitter.usual_rows, each * Link.CHOICES)
-                outcome, query, _ = choices[at]
-                self._measure(curator, outcome, query, each * (1 - Link.CHOICES))
-                offered[outcome].remove(query)
+                at = curator.worst([x[1] for x in choices], fitter.usual_rows, each * Link.CHOICES)
+                self._measure(curator, query := choices[at][0], each * (1 - Link.CHOICES))
+                offered[outcome := self._outcomes[query[-1].column]].remove(query)
                 for moved in self._chain.clock if outcome in self._chain.clock else [outcome]:
                     predicted[moved] = self._predictions(moved, offered[moved], rows, sigma)
                 report(_STAGE, 1 - (left := left - 1) / total)
             fitter.settle()
-        for rate in _LAST_RATES[1:] if basic else _LAST_RATES[:2]:
+        for rate in _LAST_RATES[1:] if unasked else _LAST_RATES[:2]:
             fitter.settle(rate)
         fitter.polish()
         report(_STAGE, 1)
 
-    def _measure(self, curator: WindowCurator, outcome: Outcome, query: Query, rho: float) -> None:
+    def _unasked(self, total: int, strength: float) -> dict[Query, float]:
+        """What is measured in any case, each for the budget of so many of `total` marginals.
+
+        A choice weighs all rows alike, so it misses what holds among the few that have siblings.
+        """
+        basic = (offers.basic(self._chain, x, given) for x, given in self._offered.items())
+        pairs = [(y, x.feature) for x, ys in zip(self._offered, basic, strict=True) for y in ys]
+        pairs.sort(key=lambda x: self.features[x[0]].kind != "pace")
+        queries = [query for x in pairs if (query := self._affordable(x, _FINER * strength))]
+        queries += [x for x in self._repeats if x[-1].column in {y for _, y in pairs}]
+        found = dict.fromkeys(queries[: int(_MOST_BASIC * total / _BASIC)], _BASIC)
+        labels = (x for x in self._repeats if self.features[x[-1].column].ordered <= _SIZES[1])
+        most = int(_MOST_REPEATS * (total - sum(found.values())))
+        return found | dict.fromkeys([x for x in labels if x not in found][:most], 1.0)
+
+    def _measure(self, curator: WindowCurator, query: Query, rho: float) -> None:
         """And add it as a term. Each table of a timeline is counted apart, with its own radius."""
         fitter, rows, term = self._fitter, curator.noisy_rows, Term.flat(query)
+        outcome = self._outcomes[term.drawn.column]
         guess = fitter.expected(outcome, term) * rows
         ordered = [len(set(v.cells[: self.features[v.column].ordered])) for v in query]
         target, raw, sigmas = np.zeros((3, *guess.shape))
-        for among, cells in (parts := self._parts(outcome, query)):
+        for among, cells in (parts := self._parts(query)):
             rows_of = curator.among(among, query) if among else curator
             part, left, own = rho * (1 - 1e-9) / len(parts), np.ones(guess.shape), guess * cells
             if is_clipped := curator.max_rows > 1:
@@ -136,24 +156,27 @@ class Selection:
             if own.any():
                 kept = counted(noisy, own * left, is_clipped)
                 found = denoised(noisy, own * left, ordered, kept) / left
+                for rule, empty in self._excluded(noisy) if len(query) == 2 and not among else ():
+                    self.logic.append(rule)
+                    found[empty] = 1e-12
                 target += found / found.sum() * own.sum() / rows
                 raw += (own > 0) * noisy.counts / left * (own * left).sum() / kept / rows
                 sigmas += (own > 0) * noisy.sigma / kept * own.sum() / rows
-            if own.any() and among is None:
-                self.measured.append(noisy)
+        self._asked.add(clique_of(query))
         if target.any():
             unknown = np.where(sum(cells for _, cells in parts), 0, np.nan)
             fitter.pool(query, raw + unknown, sigmas, is_clipped)
-            fitter.add(outcome, term, target + unknown, sigmas, ordered)
-        self._asked.add(clique_of(query))
+            moves = fitter.surprise(outcome, term, target + unknown)
+            if ((moves[sigmas > 0] / sigmas[sigmas > 0]) ** 2).sum() > _NEWS:
+                fitter.add(outcome, term, target + unknown, sigmas, ordered)
 
-    def _parts(self, outcome: Outcome, query: Query) -> list[tuple[View | None, Array]]:
+    def _parts(self, query: Query) -> list[tuple[View | None, Array]]:
         """The rows that are counted together, each with the cells that they can lie in."""
-        tables, cells = self._fitter.walk.rows.tables, np.indices(shape_of(query))
-        if self.features[outcome.feature].kind == "step" and self._chain.has_ties:
+        tables, cells, drawn = self._fitter.walk.rows.tables, np.indices(shape_of(query)), query[-1]
+        if self.features[drawn.column].kind == "step" and self._chain.has_ties:
             # A move has settled the ties, which would only widen the radius.
-            tie = query[-1].cells[0]
-            moving = View(outcome.feature, tuple(int(x != tie) for x in query[-1].cells))
+            tie = drawn.cells[0]
+            moving = View(drawn.column, tuple(int(x != tie) for x in drawn.cells))
             return [(moving, cells[-1] != tie)]
         for axis, view in enumerate(query if tables > 1 else ()):
             if self.features[view.column].kind == "move":
@@ -171,8 +194,7 @@ class Selection:
             weight = min(offers.weight_of(features[view.column]) for view in query[:-1])
             weight *= _FOR_TRIPLES if len(query) > 2 else 1
             # Whether a row repeats an earlier one follows from its code, and not the other way.
-            is_repeat = query == self._repeats.get(outcome)
-            asked, table = (query[::-1], shares.T) if is_repeat else (query, shares)
+            asked, table = (query[::-1], shares.T) if query in self._repeats else (query, shares)
             chances = (table + 1e-9) / (table + 1e-9).sum(axis=1, keepdims=True)
             found[query] = Conditional(asked, chances, penalty, weight)
         return found
@@ -182,9 +204,8 @@ class Selection:
         given = self._offered[outcome]
         used = {view.column for term in outcome.terms for view in term.given} & set(given)
         triples = list(itertools.combinations(sorted(used), 2))
-        query = self._repeats.get(outcome)
-        if query and clique_of(query) not in self._asked:
-            yield query
+        repeats = (x for x in self._repeats if x[-1].column == outcome.feature)
+        yield from (x for x in repeats if clique_of(x) not in self._asked)
         for cliques, limit in (([(x,) for x in given], _MOST_PAIRS), (triples, _MOST_TRIPLES)):
             for at in self._rng.permutation(len(cliques))[:limit]:
                 clique = (*cliques[at], outcome.feature)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cached_property, lru_cache, reduce
+from functools import lru_cache, reduce
 
 import numpy as np
 
@@ -28,6 +28,7 @@ from tabveil.synth.linked import clock, scales
 from tabveil.synth.linked.chain import Chain, Outcome, Term
 
 F = np.float32
+_MOST_WAITED = 100
 
 
 class Walk:
@@ -60,9 +61,11 @@ class Walk:
         self._onsets.clear()
         for outcome in self.chain.outcomes:
             for term in filter(self.chain.is_repeat, outcome.terms):
-                shape = int(self.rows.up.max(initial=-1)) + 1, term.drawn.size
+                shape = int(self._families(term).up.max(initial=-1)) + 1, term.drawn.size
                 self._onsets[term.given[0].column] = np.full(shape, len(self.rows), np.int32)
-        self.redraw(self._places, self.chain.outcomes)
+        given = (view for x in self.chain.outcomes for term in x.terms for view in term.given)
+        by_person = any(self.chain.features[view.column].by_person for view in given)
+        self.redraw(turns(self.rows, by_person), self.chain.outcomes)
 
     def redraw(self, turns: Iterable[Array], outcomes: list[Outcome]) -> None:
         """No two rows of a turn may be siblings."""
@@ -128,20 +131,19 @@ class Walk:
 
     def scale_repeats(self, term: Term, at: Array, weights: Array, factors: Array) -> Array:
         """Multiply (rows, codes) `weights` by factors[1] where a code repeats, else by [0]."""
-        rows, number, groups = self.rows, term.given[0].column, np.array(term.drawn.cells)
+        rows, number = self._families(term), term.given[0].column
+        groups = np.array(term.drawn.cells)
         if number not in self._onsets:
             onsets = np.full((rows.up[-1] + 1, term.drawn.size), len(rows), np.int32)
-            codes = rows.codes[self._column(term.drawn.column)]
+            codes = self.rows.codes[self._column(term.drawn.column)]
             np.minimum.at(onsets, (rows.up, groups[codes]), rows.place.astype(np.int32))
             self._onsets[number] = onsets
         onsets = self._onsets[number]
         _scale_repeats(weights, onsets, rows.up[at], rows.place[at], groups, padded(factors))
         return weights
 
-    @cached_property
-    def _places(self) -> list[Array]:
-        order = np.argsort(self.rows.place, kind="stable")
-        return np.split(order, np.cumsum(np.bincount(self.rows.place))[:-1]) if order.size else []
+    def _families(self, repeat: Term) -> Rows:
+        return self.chain.features[repeat.given[0].column].families(self.rows)
 
     def _column(self, feature: int) -> int:
         return self.chain.features[feature].number
@@ -179,9 +181,12 @@ class Walk:
 
     def _drawn(self, terms: "_Terms", at: Array) -> Array:
         outcome = terms.outcome
-        if outcome.constant and self.rows.place[at[0]]:
-            return self.rows.codes[self._column(outcome.feature), at - 1]
-        return self._picked(self._weights(terms, at))
+        if not outcome.constant:
+            return self._picked(self._weights(terms, at))
+        codes = self.rows.codes[self._column(outcome.feature), at - 1]
+        if (is_first := self.rows.place[at] == 0).any():
+            codes[is_first] = self._picked(self._weights(terms, at[is_first]))
+        return codes
 
     def _picked(self, weights: Array) -> Array:
         """A code for each row, by stratified sampling: similar rows get evenly spread uniforms."""
@@ -201,9 +206,9 @@ class Walk:
             rows.codes[feature.number, at] = codes
         self._keep([outcome], at)
         for term in filter(self.chain.is_repeat, outcome.terms):
-            cells = rows.up[at], np.array(term.drawn.cells)[codes]
-            onsets = self._onsets[term.given[0].column]
-            onsets[cells] = np.minimum(onsets[cells], rows.place[at])
+            families, onsets = self._families(term), self._onsets[term.given[0].column]
+            cells = families.up[at], np.array(term.drawn.cells)[codes]
+            onsets[cells] = np.minimum(onsets[cells], families.place[at])
 
 
 class _Terms:
@@ -228,6 +233,18 @@ class _Terms:
         self.offsets[1:, 0] += np.cumsum([*map(len, tables.values())], dtype=np.uint32)[:-1, None]
         self.tables = padded(np.concatenate([*tables.values(), np.ones((1, outcome.shares.size))]))
         self.tables[0, outcome.shares.size :] = -1e30
+
+
+def turns(rows: Rows, by_person: bool = False) -> list[Array]:
+    """The first rows of all families, then the second ones, and so on.
+
+    `by_person`, a family waits for the person's earlier ones, but for no more than `_MOST_WAITED`.
+    """
+    turn = rows.place
+    if by_person:
+        turn = turn + np.minimum(rows.by_person.place - turn, _MOST_WAITED)
+    order = np.argsort(turn, kind="stable")
+    return np.split(order, np.cumsum(np.bincount(turn))[:-1]) if order.size else []
 
 
 @lru_cache(4096)

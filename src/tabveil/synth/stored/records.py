@@ -25,7 +25,7 @@ Member: unfinished untimed ticks changes logic
 PublicTable: layout suffix keys texts levels codes
 Chain: features outcomes scale timing
 Outcome: feature shares terms constant
-Feature: kind size ordered of number child edges reach column grid terms
+Feature: kind size ordered of number child edges reach column grid terms by_person
 Timing: times steps ages origin earliest latest spread habits tilted
 Habits: tick shares
 Change: column base text scale cuts dithered
