@@ -15,9 +15,10 @@ import polars as pl
 import tabveil
 from audit_linked import of_people, read
 from public_tables import every_file, existing, locate, parser_for
-from tabveil.auditing import contrasts, sides, study
+from tabveil.auditing import sides, study
 from tabveil.auditing.options import AuditOptions
 from tabveil.auditing.rows import Points
+from tabveil.auditing.utility import contrasts
 from tabveil.columns.schema import Schema
 from tabveil.io.read.dialect import Dialect
 

@@ -6,7 +6,7 @@ import pytest
 
 import tabveil
 from support.audits import audited, findings, loaded, unfit
-from tabveil.auditing import contrasts
+from tabveil.auditing.utility import contrasts
 
 REGIONS = np.array(["north", "<b>south", "east"])
 LINKS = {"tables": {"people": {"key": "id"}, "visits": {"parent": "people", "link": "id"}}}

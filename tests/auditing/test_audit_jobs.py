@@ -6,7 +6,8 @@ import pytest
 
 import tabveil
 from support.audits import jittered, population
-from tabveil.auditing import contrasts, jobs
+from tabveil.auditing import jobs
+from tabveil.auditing.utility import contrasts
 from tabveil.runtime import limits
 from tabveil.runtime.events import checkpoint
 

@@ -13,9 +13,10 @@ from sklearn.metrics import roc_auc_score
 import tabveil
 from support.audits import loaded, population
 from support.runs import coded, distance
-from tabveil.auditing import copies, geometry
-from tabveil.auditing.neighbours import nearest
+from tabveil.auditing.risk import copies
+from tabveil.auditing.risk.neighbours import nearest
 from tabveil.auditing.scales import scale_of
+from tabveil.auditing.utility import geometry
 from tabveil.columns.schema import Spec
 from tabveil.noiseless import intervals
 from tabveil.noiseless.reading import read_source

@@ -10,7 +10,7 @@ import msgspec
 
 from tabveil.auditing import split as splitting
 from tabveil.auditing.options import AuditOptions
-from tabveil.auditing.results import Results
+from tabveil.auditing.results.audits import Results
 from tabveil.auditing.sides import name_of
 from tabveil.columns.dropped import Said
 from tabveil.columns.schema import load_schema

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from tabveil.api.synthesis import synthesized
-from tabveil.auditing import marginals, sides, study
+from tabveil.auditing import sides, study
+from tabveil.auditing.comparison import cliques
 from tabveil.auditing.options import ONLY, AuditOptions, stream
 from tabveil.columns.schema import Schema
 from tabveil.columns.tree import tree_of
@@ -176,8 +177,8 @@ class Rehearsal:
                 rows = release.rows.select(loaded.compared)
                 real, own[release.name] = loaded.real.select(rows.names), []
                 for order in (1, 2):
-                    cliques = marginals.cliques(len(rows.names), order, _MOST_PAIRS, stream(1))
-                    gaps = [np.abs(real.shares(x) - rows.shares(x)).sum() / 2 for x in cliques]
+                    marginals = cliques(len(rows.names), order, _MOST_PAIRS, stream(1))
+                    gaps = [np.abs(real.shares(x) - rows.shares(x)).sum() / 2 for x in marginals]
                     own[release.name].append(float(np.mean(gaps)) if gaps else None)
         return found
 

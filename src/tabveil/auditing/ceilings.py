@@ -3,12 +3,14 @@
 import math
 import numbers
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from tabveil.auditing.figures import FIGURES, Share
-from tabveil.auditing.results import Limit
+from tabveil.auditing.needs import Need
+from tabveil.auditing.results.audits import Limit
+from tabveil.auditing.results.findings import Finding, listed
 from tabveil.runtime.errors import SettingError, about, suggest
 from tabveil.runtime.files import PathLike, unreadable
 
@@ -17,7 +19,7 @@ _EXAMPLE = "Write them under [max], as in: tv2 = 0.03"
 
 @about("limits")
 def load_limits(
-    source: PathLike | Mapping[str, Any] | None, ruled_out: Mapping[str, str]
+    source: PathLike | Mapping[str, Any] | None, unmet: Mapping[Need, str]
 ) -> dict[str, float]:
     """From a TOML file, or a dictionary of the same shape. Each must be one that can be checked."""
     if source is None:
@@ -42,8 +44,8 @@ def load_limits(
             raise SettingError(
                 f"{where} give {ceiling!r} for {name}, which is never above 1. Write 5% as 0.05."
             )
-        if name in ruled_out:
-            raise SettingError(f"{where} cover {name}, which cannot be had. {ruled_out[name]}")
+        for need in (need for need in unmet if need in FIGURES[name].needs):
+            raise SettingError(f"{where} cover {name}, which cannot be had. {unmet[need]}")
     return {name: float(ceiling) for name, ceiling in ceilings.items()}
 
 
@@ -65,3 +67,12 @@ def check_limits(ceilings: Mapping[str, float], figures: Mapping[str, float | No
         value = figures[name]
         limits.append(Limit(name, ceiling, value, value is not None and value <= ceiling))
     return sorted(limits, key=lambda limit: limit.met)
+
+
+def of_limits(limits: Sequence[Limit]) -> Iterator[Finding]:
+    for limit in (limit for limit in limits if not limit.met):
+        value = "could not be measured" if limit.value is None else f"is {limit.value:.4g}"
+        text = f"Limit missed: {limit.name} {value}, and may be at most {limit.ceiling:g}."
+        yield Finding("bad", "limits", text)
+    if limits and all(limit.met for limit in limits):
+        yield Finding("ok", "limits", f"Every limit is met: {listed(x.name for x in limits)}.")

@@ -10,30 +10,30 @@ from typing import Any
 
 from msgspec import structs
 
-from tabveil import __version__
-from tabveil.auditing import figures, models
-from tabveil.auditing.ceilings import check_limits, load_limits
-from tabveil.auditing.figures import percent
-from tabveil.auditing.linked.people import People
+from tabveil.auditing import coverage, models
+from tabveil.auditing.ceilings import check_limits, load_limits, of_limits
+from tabveil.auditing.figures import collected
+from tabveil.auditing.linked.audit import LinkedAudit
+from tabveil.auditing.needs import Need, unmet_by
 from tabveil.auditing.options import ONLY, AuditOptions
-from tabveil.auditing.profiles import profiles
-from tabveil.auditing.results import (
+from tabveil.auditing.profiles import profiles_of
+from tabveil.auditing.results.audits import (
     AuditInputs,
     AuditResults,
     DatabaseAudit,
     DatabaseResults,
-    Finding,
     ReleaseAudit,
     Results,
     TableInputs,
+    figures_in,
 )
+from tabveil.auditing.results.findings import of_risk
+from tabveil.auditing.results.links import of_links
+from tabveil.auditing.results.risk import of_attacks
+from tabveil.auditing.results.verdict import grade, verdict
 from tabveil.auditing.sides import Side, Sides, read
 from tabveil.auditing.study import AuditTables, load
 from tabveil.auditing.table import examine_table
-from tabveil.auditing.verdict.links import of_links
-from tabveil.auditing.verdict.risk import of_persons
-from tabveil.auditing.verdict.summary import grade, of_limits, verdict
-from tabveil.auditing.verdict.tables import of_samples, of_tables, of_unexamined
 from tabveil.runtime.errors import TabveilError
 from tabveil.runtime.events import as_part, noting, report
 from tabveil.runtime.files import PathLike
@@ -46,8 +46,8 @@ def examine(
     options: AuditOptions,
     limits: PathLike | Mapping[str, Any] | None,
 ) -> Results:
-    ruled_out = figures.ruled_out(options, holdout is not None)
-    ceilings, studies, notes_on = load_limits(limits, ruled_out), {}, dict[str, list[str]]()
+    unmet = unmet_by(options, holdout is not None)
+    ceilings, studies, notes_on = load_limits(limits, unmet), {}, dict[str, list[str]]()
     report("Reading", 0)
     with noting() as notes:
         sides = read(real, releases, holdout, options)
@@ -60,16 +60,15 @@ def examine(
     cells = [0, *itertools.accumulate(len(x.real) * len(x.own) for x in studies.values())]
     for i, (name, study) in enumerate(studies.items()):
         with _about(name), as_part(cells[i] / cells[-1], cells[i + 1] / cells[-1]):
-            tables[name] = found = examine_table(study, ruled_out)
+            tables[name] = found = examine_table(study, unmet)
         inputs = _inputs(sides, name, study, notes if name == ONLY else notes_on[name])
-        shown[name] = TableInputs(inputs, profiles(study, found, list(releases)))
-    people, audits = People.of(sides, studies, options.order) if options.is_linked else None, []
+        shown[name] = TableInputs(inputs, profiles_of(study, found, list(releases)))
+    linked, audits = LinkedAudit(sides, studies, options.order) if options.is_linked else None, []
     for i, side in enumerate(sides.releases):
         with as_part(i / len(sides.releases), (i + 1) / len(sides.releases)):
-            audits.append(_whole(sides, side, tables, people, options, ceilings, ruled_out))
+            audits.append(_whole(sides, side, tables, linked, options, ceilings, unmet))
     if options.tree is None:
-        inputs, pictures = structs.astuple(shown[ONLY])
-        return AuditResults(tabveil=__version__, releases=audits, inputs=inputs, profiles=pictures)
+        return AuditResults(releases=audits, **structs.asdict(shown[ONLY]))
     inputs = AuditInputs(
         sides.real.name,
         sides.real.size,
@@ -84,7 +83,7 @@ def examine(
         [f"{name}.{x}" for name, study in studies.items() for x in study.identifiers],
         notes,
     )
-    return DatabaseResults(tabveil=__version__, releases=audits, inputs=inputs, tables=shown)
+    return DatabaseResults(releases=audits, inputs=inputs, tables=shown)
 
 
 @contextlib.contextmanager
@@ -119,48 +118,37 @@ def _whole(
     sides: Sides,
     side: Side,
     tables: Mapping[str, Mapping[str, ReleaseAudit]],
-    people: People | None,
+    linked: LinkedAudit | None,
     options: AuditOptions,
     ceilings: Mapping[str, float],
-    ruled_out: Mapping[str, str],
+    unmet: Mapping[Need, str],
 ) -> Any:
     """The audit of one release: a `DatabaseAudit`, or the `ReleaseAudit` of its only table."""
     parts = {name: audits[side.name] for name, audits in tables.items() if side.name in audits}
-    links, persons = people.measure(side) if people else (None, None)
-    findings, linking, unseen = list[Finding](), list[Finding](), dict[str, str]()
+    links, persons = linked.measure(side) if linked else (None, None)
+    unseen, sampling = coverage.of_samples(sides.real, side, options)
+    unseen += [Need.ROWS] if len(parts) < len(tables) else []
+    values, reasons = collected(
+        figures_in(parts.values(), links, persons), {**unmet, **{x: x.value for x in unseen}}
+    )
+    limits, findings, linking = (
+        check_limits(ceilings, values),
+        [],
+        [*of_links(links)] if links else [],
+    )
     if links:
-        values = figures.collect_linked([*parts.values()], links, persons)
-        findings, linking = list(of_persons(persons)), list(of_links(links))
-    else:
-        values = parts[ONLY].figures
-    if len(parts) < len(tables):
-        unseen |= dict.fromkeys(figures.OF_UTILITY, "A table of the release has no rows.")
-    if samples := {x.name: x.sample for x in (sides.real, side) if x.share < 1}:
-        unit = "people" if links else "rows"
-        findings += of_samples(samples, unit, options.paired)
-        missed = figures.OF_ALL_ROWS if links or side.share < 1 else figures.OF_COPIES
-        if not options.paired:
-            unseen |= dict.fromkeys(missed, f"A sample of the {unit} may understate it.")
-    if side.checked < 1:
-        text = f"Keys and links were checked for a random {percent(side.checked)} of its people."
-        linking.append(Finding("unknown", "context", text, "joining rows to their people"))
-        unseen |= dict.fromkeys(["broken_links", "repeated_keys"], text)
-    values = {name: None if name in unseen else value for name, value in values.items()}
+        nobody = of_risk("unknown", "No whole person could be attacked.")
+        findings = [*of_attacks(persons, whole=True)] if persons else [nobody]
+    findings = [*of_limits(limits), *findings, *sampling, *linking]
     if options.tree:
-        of_rows = [*of_tables(parts, bool(persons and persons.membership))]
-        of_rows += of_unexamined(options.tree, side, sides.holdout, tables, parts)
+        findings += coverage.of_tables(parts, bool(persons and persons.membership))
+        findings += coverage.of_unexamined(options.tree, side, sides.holdout, tables, parts)
     else:
-        of_rows = parts[ONLY].verdict.findings
-    limits = check_limits(ceilings, values)
-    judged = verdict([*of_limits(limits), *findings, *linking, *of_rows], options.paired)
-    whole: dict[str, Any] = {
-        "figures": values,
-        "unmeasured": figures.unmeasured(values, unseen | dict(ruled_out)),
-        "verdict": structs.replace(judged, links=grade(linking) if links else None),
-        "limits": limits,
-        "links": links,
-        "persons": persons,
-    }
-    if options.tree:
-        return DatabaseAudit(side.name, side.size, **whole, tables=parts)
-    return structs.replace(parts[ONLY], **whole)
+        findings += parts[ONLY].verdict.findings
+    judged = verdict(findings, options.paired, grade(linking) if links else None)
+    if links and options.tree:
+        return DatabaseAudit(
+            side.name, side.size, values, reasons, judged, limits, links, persons, parts
+        )
+    whole = {"figures": values, "unmeasured": reasons, "verdict": judged, "limits": limits}
+    return structs.replace(parts[ONLY], **whole, links=links, persons=persons)

@@ -27,9 +27,6 @@ class Jobs:
             self.started.append(self._pool.submit(copy_context().run, job, *arguments))
         return self.started[-1]
 
-    def drain(self, generator: Iterator[T]) -> Future[list[T]]:
-        return self.start(lambda: list(generator))
-
 
 @contextlib.contextmanager
 def side_by_side(stage: str) -> Iterator[Jobs]:

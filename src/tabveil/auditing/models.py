@@ -5,14 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from tabveil.auditing.rows import Classes, Points
+from tabveil.auditing.classes import Classes
+from tabveil.auditing.rows import Points
 from tabveil.noiseless import intervals
 from tabveil.noiseless.boosting import Boosting
-from tabveil.noiseless.forest import forest_chances
 from tabveil.noiseless.intervals import Bounded
 from tabveil.runtime.arrays import Array
 
-TRAINING_ROWS, _CLASSIFIER_ROWS, _TREES = 200_000, 20_000, 24  # Judgements, for time.
+TRAINING_ROWS, _CLASSIFIER_ROWS = 200_000, 20_000  # Judgements, for time.
 _MOST_CLASSES = 12  # A judgement: boosting grows a tree for each class.
 
 
@@ -39,12 +39,6 @@ def boosted(model: Boosting, known: Array, answers: Array, asked: Array, size: i
     """(asked, size). It grows a tree for each class in each round, so many get fewer rounds."""
     rounds = min(model.rounds, 300 // int(np.count_nonzero(np.bincount(answers))))
     return replace(model, rounds=rounds).chances(known, answers, asked, size)
-
-
-def memorising(train: Points, answers: Array, tests: Sequence[Points], size: int) -> Array:
-    """Like `boosted`, by fully grown randomised trees."""
-    asked = np.hstack([rows.points for rows in tests])
-    return forest_chances(train.points, answers, asked, size, trees=_TREES)
 
 
 def is_regression(real: Points, target: str) -> bool:

@@ -57,10 +57,6 @@ class AuditOptions:
     def is_linked(self) -> bool:
         return self.tree is not None or self.order is not None
 
-    @property
-    def schemas(self) -> list[Schema]:
-        return [self.schema, *(x.schema for x in (self.tree.tables.values() if self.tree else ()))]
-
     def by_table(self, real: Mapping[str, Table]) -> dict[str, "AuditOptions"]:
         """A table with nothing but keys, or with next to no rows, is left out."""
         if (tree := self.tree) is None:

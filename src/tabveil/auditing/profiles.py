@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tabveil.auditing.results import Profile, ReleaseAudit
+from tabveil.auditing.results.audits import Profile, ReleaseAudit
 from tabveil.auditing.rows import Points
 from tabveil.auditing.scales import MAX_BINS
 from tabveil.auditing.study import AuditTables
@@ -14,7 +14,7 @@ from tabveil.runtime.arrays import Array
 _STEPS, _LABELS = 24, 9  # The most bars of a number, and of labels. Judgements, for the page.
 
 
-def profiles(
+def profiles_of(
     study: AuditTables, audits: Mapping[str, ReleaseAudit], releases: Sequence[str]
 ) -> list[Profile]:
     """Of the columns that some release has, the worst first.

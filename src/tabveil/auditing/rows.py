@@ -57,11 +57,11 @@ class Points:
 
     @classmethod
     def of(cls, table: Table, scales: Sequence[Scale], owners: Array | None = None) -> "Points":
-        cells = [table.cells[scale.name] for scale in scales]
-        columns = [Readings(scale, *scale.read(x)) for scale, x in zip(scales, cells, strict=True)]
-        return cls(
-            columns, [x.index for x in cells], everyone(table.rows) if owners is None else owners
-        )
+        """Of those `scales` that the table has. With no `owners`, each row is a person."""
+        cells = {scale: table.cells[scale.name] for scale in scales if scale.name in table.cells}
+        owners = np.arange(table.rows, dtype=np.int32) if owners is None else owners
+        columns = [Readings(scale, *scale.read(x)) for scale, x in cells.items()]
+        return cls(columns, [x.index for x in cells.values()], owners)
 
     def __len__(self) -> int:
         return self.owners.size
@@ -83,28 +83,28 @@ class Points:
         """Whether some person has several rows."""
         return self.persons < len(self)
 
-    def spread(self, j: int, of_cell: Array) -> Array:
+    def by_row(self, j: int, of_cell: Array) -> Array:
         """For each row, what `of_cell` has for its cell in column `j`."""
         return of_cell.take(self.index[j])
 
     def values(self, j: int) -> Array:
-        return self.spread(j, self.columns[j].values)
+        return self.by_row(j, self.columns[j].values)
 
     def labels(self, j: int) -> Array:
-        return self.spread(j, self.columns[j].labels)
+        return self.by_row(j, self.columns[j].labels)
 
     def ticks(self, j: int) -> Array:
         """Values at the real column's precision, and NaN for a label."""
-        return self.spread(j, self.scales[j].ticks(self.columns[j].values))
+        return self.by_row(j, self.scales[j].ticks(self.columns[j].values))
 
     def point(self, j: int) -> Array:
-        return self.spread(j, self.columns[j].points)
+        return self.by_row(j, self.columns[j].points)
 
     def stacked(self, of_cells: Mapping[int, Array], dtype: type) -> Array:
-        """(columns, rows): `spread` of each."""
+        """(columns, rows): `by_row` of each."""
         result: Array = np.empty((len(of_cells), len(self)), dtype)
         for row, (j, of_cell) in zip(result, of_cells.items(), strict=True):
-            row[:] = self.spread(j, of_cell)
+            row[:] = self.by_row(j, of_cell)
         return result
 
     @cached_property
@@ -121,7 +121,7 @@ class Points:
         keys = np.zeros(len(self), np.uint64)
         for j, column in enumerate(self.columns):
             keys *= _MIXER
-            keys += self.spread(j, column.hashes)
+            keys += self.by_row(j, column.hashes)
         return keys
 
     def take(self, rows: Array) -> "Points":
@@ -153,8 +153,27 @@ class Points:
 
     def independent(self, count: int, rng: np.random.Generator) -> "Points":
         """Rows in which each column is drawn on its own."""
-        index = [x.take(rng.integers(len(self), size=count)) for x in self.index]
-        return replace(self, index=index, owners=everyone(count))
+        index = [x.take(rng.integers(max(len(self), 1), size=count)) for x in self.index]
+        return replace(self, index=index, owners=np.arange(count, dtype=np.int32))
+
+    def resample(self, count: int, rng: np.random.Generator) -> "Points":
+        """A stand-in for `count` new rows from the same population. People are drawn whole."""
+        drawn = rng.integers(
+            self.persons, size=resample_size(self.persons, count * self.persons / len(self))
+        )
+        times = np.bincount(drawn, minlength=self.persons)[renumbered(self.owners)]
+        return self.take(np.repeat(np.arange(len(self)), times))
+
+    def design_effects(self, classes: Array, size: int) -> Array:
+        """For each class, how many of its rows count as one trial, as they are one person's."""
+        pairs, rows = np.unique(self.owners.astype(np.int64) * size + classes, return_counts=True)
+        sums, squares = (np.bincount(pairs % size, rows**power, size) for power in (1, 2))
+        return np.maximum(squares / np.maximum(sums, 1), 1)
+
+    def design_effect(self, marked: Array | slice = slice(None)) -> float:
+        """The same for the rows that are `marked`."""
+        rows = np.bincount(self.owners[marked]) if self.repeats else np.ones(1)
+        return max(float(rows @ rows / max(rows.sum(), 1)), 1.0)
 
     def cells(self, clique: Sequence[int]) -> Array:
         """Each row's cell in the marginal on `clique`."""
@@ -175,9 +194,13 @@ class Points:
         return self.counts(clique) / len(self)
 
 
-def everyone(rows: int) -> Array:
-    """The owners of rows that are each a person."""
-    return np.arange(rows, dtype=np.int32)
+def resample_size(real: int, released: float) -> int:
+    """How many real people to draw, with replacement, to stand for `released` new ones.
+
+    New people differ from the real ones by the sampling noise of both, with a variance that goes as
+    1 / real + 1 / released. A resample has only its own, so it is made smaller to match.
+    """
+    return max(round(real * released / (real + released)), 1)
 
 
 def renumbered(owners: Array) -> Array:
@@ -206,29 +229,3 @@ def _count(
     for turn in range(turns):
         for cell in range(counts.size):
             counts[cell] += tallies[cell * turns + turn]
-
-
-@dataclass(frozen=True, eq=False)
-class Classes:
-    """A column in a few classes: bands of a number, its commonest labels, and the rest."""
-
-    column: str
-    of_code: Array
-    names: list[str]
-
-    @classmethod
-    def of(cls, real: Points, j: int, bands: int, most: int) -> "Classes":
-        """The bands have about equal weight. With the labels, there are about `most` classes."""
-        scale, counts = real.scales[j], real.counts([j])
-        bins = scale.lows.size
-        runs = list(np.flatnonzero(counts[:bins])[:, None])
-        if len(runs) > (2 * bands if scale.is_short else bands):
-            middles = np.cumsum(counts[:bins]) - counts[:bins] / 2
-            band = np.minimum(middles * bands // counts[:bins].sum(), bands - 1)
-            runs = [np.flatnonzero(band == value) for value in np.unique(band)]
-        labels = bins + np.argsort(-counts[bins:-1], kind="stable")[: most - len(runs)]
-        return cls(scale.name, *scale.merged(runs, labels[counts[labels] > 0]))
-
-    def answers(self, rows: Points) -> Array:
-        j = rows.names.index(self.column)
-        return rows.spread(j, self.of_code[rows.columns[j].codes])

@@ -89,15 +89,6 @@ class Scale:
         assert self.notation is not None
         return self.notation.spell(np.array([value]))[0] if self.notation.temporal else short(value)
 
-    def merged(self, runs: list[Array], labels: Array) -> tuple[Array, list[str]]:
-        """Each cell's class, and their names: one for each run of bins and label, and the rest."""
-        names = [self.span(self.lows[run[0]], self.highs[run[-1]]) for run in runs]
-        names += [self.cell_names[cell] for cell in (*sorted(labels), -1)]
-        classes = np.full(self.size, len(names) - 1)
-        for place, cells in enumerate([*runs, *sorted(labels)]):
-            classes[cells] = place
-        return classes, names
-
     def read(self, cells: Cells) -> tuple[Array, Array]:
         """For each of `cells.texts` its value or NaN, and its label's number or -1.
 
@@ -268,16 +259,6 @@ def _bins(
     highs[:-1] = np.where(single[:-1], highs[:-1], below)
     lows[1:] = np.where(single[1:], lows[1:], highs[:-1] + 1)
     return lows, highs
-
-
-def runs_of(weights: Array, most: int) -> list[Array]:
-    """Neighbouring bins in about `most` runs of equal weight. A heavy bin stands alone."""
-    bins = np.arange(weights.size)
-    if bins.size <= most:
-        return list(bins[:, None])
-    band = (np.cumsum(weights) - weights) * most // max(weights.sum(), 1)
-    heavy = weights * most >= weights.sum()
-    return np.split(bins, np.flatnonzero((np.diff(band) > 0) | heavy[1:] | heavy[:-1]) + 1)
 
 
 def short(value: float) -> str:

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from tabveil.auditing.figures import percent
 from tabveil.auditing.options import ONLY, SEED, AuditOptions
+from tabveil.auditing.results.findings import percent
 from tabveil.columns.tree import Tree
 from tabveil.io.read.cells import Table, remark_lines
 from tabveil.io.read.database import open_database, places_of

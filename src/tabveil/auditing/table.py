@@ -1,52 +1,64 @@
 """The audit of one table: each release of it in turn is measured, attacked and judged."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 from msgspec import structs
 
-from tabveil.auditing import (
+from tabveil.auditing import models
+from tabveil.auditing.comparison import Comparison
+from tabveil.auditing.figures import collected
+from tabveil.auditing.jobs import Jobs, side_by_side
+from tabveil.auditing.needs import Need, unmet_by
+from tabveil.auditing.options import stream
+from tabveil.auditing.results.analyses import of_analyses
+from tabveil.auditing.results.audits import ReleaseAudit, figures_in
+from tabveil.auditing.results.contrasts import of_contrasts
+from tabveil.auditing.results.details import Details, of_details
+from tabveil.auditing.results.findings import TABULATING, Compared, Finding
+from tabveil.auditing.results.paired import of_paired
+from tabveil.auditing.results.risk import Copies, Risk, of_attacks, of_identifiers, of_unattacked
+from tabveil.auditing.results.utility import (
+    Utility,
+    of_marginals,
+    of_prediction,
+    of_relations,
+    of_shape,
+)
+from tabveil.auditing.results.verdict import verdict
+from tabveil.auditing.risk import attacks, copies, paired
+from tabveil.auditing.study import AuditTables, ReleasedTable
+from tabveil.auditing.utility import (
     analyses,
-    attacks,
     breaches,
     contrasts,
-    copies,
-    figures,
+    counts,
+    geometry,
     impossible,
-    models,
-    outcomes,
-    paired,
-    tails,
-    utility,
+    marginals,
+    prediction,
 )
-from tabveil.auditing.jobs import side_by_side
-from tabveil.auditing.options import SEED, stream
-from tabveil.auditing.results import Compared, Copies, Details, Finding, ReleaseAudit, Risk
-from tabveil.auditing.rows import Points
-from tabveil.auditing.study import AuditTables, ReleasedTable
-from tabveil.auditing.utility import Comparison
-from tabveil.auditing.verdict import risk as risk_findings
-from tabveil.auditing.verdict import utility as utility_findings
-from tabveil.auditing.verdict.analyses import of_analyses
-from tabveil.auditing.verdict.contrasts import of_contrasts
-from tabveil.auditing.verdict.details import of_details
-from tabveil.auditing.verdict.summary import verdict
 from tabveil.columns.names import is_person_id
 from tabveil.columns.personal import kind_of
 from tabveil.runtime.events import as_part
 
+_SUBGROUPS, _PICTURES = 10, 3  # How many are reported. Judgements, for the page.
 
-def examine_table(study: AuditTables, ruled_out: Mapping[str, str]) -> dict[str, ReleaseAudit]:
-    """By the release's name. `ruled_out` is for the whole audit, which also checks the limits."""
+
+def examine_table(study: AuditTables, unmet: Mapping[Need, str]) -> dict[str, ReleaseAudit]:
+    """By the release's name. `unmet` is for the whole audit, which also checks the limits."""
     fits = [analyses.fit(study, analysis, stream(6)) for analysis in study.analyses]
-    of_holdout = list(_holdout_findings(study))
+    of_holdout, audits = list(_holdout_findings(study)), {}
     elsewhere = "It is measured only for the tables that the options or the schema name."
-    reasons = dict.fromkeys(figures.ruled_out(study.options, True), elsewhere) | dict(ruled_out)
-    audits = {}
+    unmet = {x: unmet.get(x, elsewhere) for x in unmet_by(study.options, Need.HOLDOUT not in unmet)}
+    if study.options.order:  # The links are measured later.
+        unmet = {Need.LINKS: elsewhere, **unmet}
     for i, released in enumerate(study.releases):
         with as_part(i / len(study.releases), (i + 1) / len(study.releases)):
-            audits[released.name] = _release(study, released, fits, of_holdout, reasons)
+            audit = _release(study, released, fits, of_holdout)
+        values, reasons = collected(figures_in([audit], None, None), unmet)
+        audits[released.name] = structs.replace(audit, figures=values, unmeasured=reasons)
     return audits
 
 
@@ -69,92 +81,113 @@ def _release(
     released: ReleasedTable,
     fits: Sequence[analyses.Fitted],
     of_holdout: list[Finding],
-    reasons: Mapping[str, str],
 ) -> ReleaseAudit:
     options, release = study.options, released.rows.select(study.compared)
     real = study.real.select(release.names)
-    holdout = None if study.holdout is None else study.holdout.select(release.names)
-    independent = real.independent(len(release), stream(1))
-    comparison = Comparison(real, release, holdout, independent, options.paired)
+    holdout = study.holdout and study.holdout.select(release.names)
+    baselines = real.resample(len(release), stream(2)), real.independent(len(release), stream(1))
+    tables = Comparison(real, release, *baselines, holdout, options.paired)
     absent = [name for name in study.compared if name not in real.names]
-    sample, secrets = (
-        utility.real_sample(real, len(release), stream(2)),
-        options.sensitive or absent,
-    )
-    explained = {options.target or "", *(name for x in fits for name in x.outcome_columns)}
+    secrets = options.sensitive or (absent if options.paired else ())
+    outcomes = {options.target or "", *(name for x in fits for name in x.outcome_columns)}
     with side_by_side("Auditing") as jobs:
         if options.paired:
-            hidden = jobs.start(
-                paired.measure, study.real, released.rows, real.names, secrets, SEED
-            )
+            hidden = jobs.start(paired.measure, study.real, released.rows, real.names, secrets)
         else:
-            attacked = jobs.start(attacks.measure, comparison)
-            inferred = jobs.start(attacks.inference, comparison, options.sensitive)
-        measured = utility.start(jobs, comparison, sample, options.target)
+            attacked = jobs.start(attacks.measure, real, release, holdout)
+            inferred = jobs.start(attacks.inference, real, release, holdout, secrets)
+        measured = _start_utility(jobs, tables, options.target)
         searched = jobs.start(
-            contrasts.of_table, real, release, released.owners, explained, stream(7)
+            contrasts.of_table, real, release, released.owners, outcomes, stream(7)
         )
-        detailed = jobs.start(_details, study, released, comparison, sample, explained)
-        copied = jobs.start(copies.exact, real, release, holdout, independent)
-        named = jobs.drain(_identifiers(study, released))
+        detailed = jobs.start(_details, study, released, tables, outcomes)
+        copied = jobs.start(copies.exact, real, release, holdout, tables.independent)
+        named = jobs.start(_identifiers, study, released)
     usefulness, between, details = measured(), searched.result(), detailed.result()
-    compared, risk = analyses.compare(study, fits, released.name), Risk()
-    if not options.paired:
-        risk = structs.replace(attacked.result(), inference=inferred.result())
-    risk = structs.replace(risk, exact=copied.result(), identifiers=dict(named.result()))
-    if pairing := hidden.result() if options.paired else None:
-        absent = [name for name in absent if name not in secrets]
-        of_risk = risk_findings.of_paired(pairing, risk)
+    risk = (
+        Risk()
+        if options.paired
+        else structs.replace(attacked.result(), inference=inferred.result())
+    )
+    risk, pairing = structs.replace(risk, exact=copied.result(), identifiers=named.result()), None
+    if options.paired:
+        pairing, absent = hidden.result(), [name for name in absent if name not in secrets]
+        dangers = [*of_paired(pairing, risk)]
     else:
-        of_risk = risk_findings.of_synthetic(risk, options.sensitive, holdout is not None)
-    values = figures.collect(usefulness, details, between, compared, risk, pairing)
+        dangers = [*of_attacks(risk), *of_unattacked(risk, secrets, holdout is not None)]
+    compared = analyses.compare(study, fits, released)
     findings = [
-        *risk_findings.of_identifiers(risk, options.paired),
-        *of_risk,
+        *of_identifiers(risk, options.paired),
+        *dangers,
         *of_holdout,
         *of_analyses(compared),
-        *utility_findings.of_prediction(usefulness, options.target),
-        *of_contrasts(between, utility_findings.RELATED),
-        *utility_findings.of_relations(usefulness),
+        *of_prediction(usefulness, options.target),
+        *of_contrasts(between, TABULATING),
+        *of_relations(usefulness),
         *of_details(details, len(release), len(real)),
-        *utility_findings.of_marginals(usefulness),
-        *utility_findings.of_shape(usefulness, absent, released.strangers, len(release), len(real)),
+        *of_marginals(usefulness),
+        *of_shape(usefulness, absent, released.extra_columns, len(release), len(real)),
     ]
-    judged = verdict(findings, options.paired)
-    head = released.name, len(release), values, figures.unmeasured(values, reasons), judged
-    return ReleaseAudit(*head, [], usefulness, risk, pairing, details, compared, between)
+    judged, parts = verdict(findings, options.paired), (usefulness, risk, pairing, details)
+    return ReleaseAudit(released.name, len(release), {}, {}, judged, [], *parts, compared, between)
+
+
+def _start_utility(jobs: Jobs, tables: Comparison, target: str | None) -> Callable[[], Utility]:
+    """Call the result once the jobs are done. A measure that cannot be had is left out."""
+    predicted = jobs.start(prediction.measure, tables, target, stream(16))
+    told = jobs.start(prediction.classifier, tables, stream(17))
+    related = jobs.start(marginals.pairs, tables, stream(18))
+    shapes = jobs.start(geometry.errors, tables.real, tables.others, stream(19))
+    single, triple = (jobs.start(marginals.variation, tables, x, stream(20)) for x in (1, 3))
+
+    def utility() -> Utility:
+        pairs, (errors, model) = related.result(), predicted.result() or (None, None)
+        measures = {
+            "tv1": marginals.mean_error(single.result()),
+            "tv2": marginals.mean_error(pairs.spots),
+            "tv3": marginals.mean_error(triple.result()),
+            "relations_lost": pairs.lost,
+            **shapes.result(),
+            "classifier_auc": told.result(),
+            "downstream_error": errors,
+        }
+        slack = {"relations_lost": pairs.slack}
+        if errors:
+            tested = len(tables.holdout) if tables.holdout else len(tables.real) / 4
+            slack["downstream_error"] = 3 * errors.independent / tested**0.5
+        found = {name: errors for name, errors in measures.items() if errors}
+        pictures = [marginals.picture(tables, spot) for spot in pairs.spots[:_PICTURES]]
+        worst = single.result(), pairs.spots, pairs.subgroups[:_SUBGROUPS]
+        return Utility(found, slack, pairs.related, *worst, pictures, model)
+
+    return utility
 
 
 def _details(
-    study: AuditTables,
-    released: ReleasedTable,
-    comparison: Comparison,
-    sample: Points,
-    explained: Collection[str],
+    study: AuditTables, released: ReleasedTable, tables: Comparison, outcomes: Collection[str]
 ) -> Details:
-    """What averages hide. `explained` are the columns that some model has as its outcome."""
-    real, release, independent = comparison.real, comparison.release, comparison.independent
-    rng, errors = stream(5), dict[str, Compared | None]()
-    tables = [release, sample, independent]
-    rare, errors["rare_error"] = outcomes.measure(real, tables, explained)
-    ends, errors["tail_error"] = tails.measure(real, tables)
-    spans, errors["out_of_range"] = tails.ranges(real, release)
-    pairs, errors["impossible_rows"] = impossible.measure(real, [release, independent], rng)
-    rules, broken = breaches.measure(study.broken, released.broken, study.real, len(release))
+    """What averages hide. `outcomes` are the columns that some model explains."""
+    errors = dict[str, Compared | None]()
+    rare, errors["rare_error"] = counts.outcomes(tables, outcomes)
+    ends, errors["tail_error"] = counts.tails(tables)
+    spans, errors["out_of_range"] = impossible.ranges(tables.real, tables.release)
+    pairs, errors["impossible_rows"] = impossible.pairs(tables, stream(5))
+    rules, broken = breaches.measure(study.broken, released.broken, study.real, len(tables.release))
     measures = {name: error for name, error in errors.items() if error}
     return Details(measures, rare, ends, spans, pairs, rules, broken)
 
 
-def _identifiers(study: AuditTables, released: ReleasedTable) -> Iterator[tuple[str, Copies]]:
-    personal = [name for name in study.own if _names_people(study, name)]
+def _identifiers(study: AuditTables, released: ReleasedTable) -> dict[str, Copies]:
+    personal, found = [name for name in study.own if _names_people(study, name)], {}
     for name in (x for x in released.rows.names if x in {*study.identifiers, *personal}):
         real, release = study.real.select([name]), released.rows.select([name])
         if name in personal:  # All the rows with one value are one person's.
             real = replace(real, owners=np.unique(real.keys, return_inverse=True)[1])
-        known = study.holdout is not None and name in study.holdout.names
-        holdout = study.holdout.select([name]) if study.holdout and known else None
-        if found := copies.identifier(real, release, holdout):
-            yield name, found
+        holdout = study.holdout and study.holdout.select([name])
+        found[name] = copies.identifier(
+            real, release, holdout if holdout and holdout.names else None
+        )
+    return {name: x for name, x in found.items() if x}
 
 
 def _names_people(study: AuditTables, name: str) -> bool:

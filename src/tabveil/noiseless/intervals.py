@@ -44,6 +44,18 @@ def difference(a: Bounded, b: Bounded) -> Bounded:
     return Bounded(gap, gap - below, gap + math.hypot(a.high - a.value, b.value - b.low))
 
 
+def exceeds(count: float, other: float, sizes: tuple[int, int], tries: int = 1) -> bool:
+    """Whether `count` of `sizes[0]` rows is clearly a larger share than `other` of `sizes[1]`.
+
+    Were both samples of one population, each row that counts would be in the first with one chance.
+    That binomial test needs no estimate of how common such rows are.
+    """
+    from scipy.special import betainc
+
+    chance = betainc(count, other + 1, sizes[0] / sum(sizes)) if count > 0 else 1.0
+    return bool(chance < (1 - CONFIDENCE) / (2 * tries))
+
+
 def auc(positives: Array, negatives: Array, tries: int = 1) -> Bounded:
     """The chance that a positive outscores a negative, with DeLong's interval."""
     wins, losses = _beaten(positives, negatives), _beaten(negatives, positives)

@@ -1,20 +1,12 @@
 """An audit as one page, and as a few lines of text."""
 
 from collections.abc import Iterable, Iterator
-from typing import get_args
 
-from tabveil.auditing.figures import FIGURES, PARTS, Count, Share, percent
-from tabveil.auditing.results import (
-    AuditResults,
-    Contrast,
-    Contrasts,
-    ContrastState,
-    DatabaseAudit,
-    Finding,
-    ReleaseAudit,
-    Results,
-    Verdict,
-)
+from tabveil.auditing.figures import FIGURES, PARTS, Count, Share
+from tabveil.auditing.results.audits import AuditResults, DatabaseAudit, ReleaseAudit, Results
+from tabveil.auditing.results.contrasts import STATES, Contrast, Contrasts
+from tabveil.auditing.results.findings import Finding, percent
+from tabveil.auditing.results.verdict import Verdict
 from tabveil.report import charts, estimates, pages
 
 _MARKS = {"bad": "!!", "warn": " !", "unknown": " ?", "ok": "  "}
@@ -57,7 +49,7 @@ def _contrasts(searches: Iterable[tuple[str, Contrasts]]) -> tuple[list[tuple[st
     for place, search in searches:
         found += [(place, contrast) for contrast in search.found + search.lost]
         compared += search.compared
-    return sorted(found, key=lambda x: get_args(ContrastState).index(x[1].state)), compared
+    return sorted(found, key=lambda x: [*STATES].index(x[1].state)), compared
 
 
 def summary(results: Results) -> str:

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tabveil.auditing.results import PairPicture, Profile, Utility
+from tabveil.auditing.results.audits import Profile
+from tabveil.auditing.results.utility import PairPicture, Utility
 
 HEAT_COLUMNS = 80  # The most that are drawn. A judgement, for the page's size.
 _HEAT = np.array([(247, 245, 240), (250, 210, 150), (228, 110, 60), (140, 25, 45)])

@@ -4,7 +4,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tabveil.auditing.results import AnalysisAudit, Effect, Range, Survival
+from tabveil.auditing.results.analyses import AnalysisAudit, Effect, Survival
+from tabveil.auditing.results.details import Range
 
 _MARGIN = 4.0  # Percent of a plot's width at each side, so that no mark is cut off.
 _BAND = 1.96  # Standard errors at each side of a curve: 95%, like the forest plot.

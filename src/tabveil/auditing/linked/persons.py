@@ -5,16 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 import polars as pl
-from msgspec import structs
 from scipy import sparse
 
-from tabveil.auditing import attacks, copies
-from tabveil.auditing.linked.family import Family, Generation
 from tabveil.auditing.linked.summaries import summarised
-from tabveil.auditing.results import Risk
+from tabveil.auditing.linked.tables import People
+from tabveil.auditing.results.risk import Risk
+from tabveil.auditing.risk import attacks, copies
 from tabveil.auditing.rows import Points, Readings
 from tabveil.auditing.scales import Scale
-from tabveil.auditing.utility import Comparison
 from tabveil.runtime.arrays import Array
 
 _HOLDERS = 200  # Released people. A commoner row says little, and is slow to match. A judgement.
@@ -23,39 +21,40 @@ _WHOLE = Scale("person", None, (), pl.Series(dtype=pl.String), np.zeros(0), np.z
 
 
 def measure(
-    real: Family,
-    release: Family,
-    holdout: Family | None,
+    real: People,
+    release: People,
+    holdout: People | None,
     sensitive: Sequence[str],
     rng: np.random.Generator,
 ) -> Risk:
     """`sensitive` are columns of the top table, which are guessed from all else about a person."""
     whole, released = _fingerprints(real), _fingerprints(release)
-    control = None if holdout is None else _fingerprints(holdout)
-    decoy = _fingerprints(_independent(real, rng)).at_most(release.people, rng)
-    exact = copies.exact(whole, released, control, decoy)
+    # Families of the real sizes, in which each cell is drawn on its own.
+    drawn = {n: replace(x, rows=x.rows.independent(len(x), rng)) for n, x in real.tables.items()}
+    chance = _fingerprints(People(drawn)).at_most(release.people, rng)
+    exact = copies.exact(whole, released, _fingerprints(holdout) if holdout else None, chance)
     rows, fake, *apart = summarised(real, [release, *filter(None, [holdout])])
-    comparison = Comparison(rows, fake, apart[0] if apart else None, fake, False)
+    tables = rows, fake, apart[0] if apart else None
 
     def shared_rows(side: int, people: Array) -> Array:
         return _shared_rows(holdout if holdout and side else real, people, release)
 
-    risk = attacks.measure(comparison, {"shared rows": shared_rows})
-    inference, same = attacks.inference(comparison, sensitive), copies.same_rows(whole, released)
-    return structs.replace(risk, exact=exact, inference=inference, same_rows=same)
+    risk, same = attacks.measure(*tables, shared_rows), copies.same_rows(whole, released)
+    return Risk(exact, risk.near, {}, risk.membership, attacks.inference(*tables, sensitive), same)
 
 
-def _row_keys(table: Generation, salt: int) -> Array:
-    return _mixed(table.rows.keys, salt)
+def _row_keys(family: People) -> dict[str, Array]:
+    """Equal rows of different tables get different keys."""
+    return {name: _mixed(x.rows.keys, i) for i, (name, x) in enumerate(family.tables.items())}
 
 
 def _mixed(keys: Array, salt: int) -> Array:
     return pl.Series(keys).hash(salt).to_numpy(writable=True)
 
 
-def _fingerprints(family: Family) -> Points:
+def _fingerprints(family: People) -> Points:
     """One cell for each person. It is the same for the same tree of rows, whatever their keys."""
-    sums = {name: _row_keys(table, i) for i, (name, table) in enumerate(family.tables.items())}
+    sums = _row_keys(family)
     for name, table in reversed(family.lower.items()):
         np.add.at(sums[str(table.parent)], table.parents, _mixed(sums[name], 0))
     labels, people = (next(iter(sums.values())) >> np.uint64(1)).astype(np.int64), family.people
@@ -63,17 +62,7 @@ def _fingerprints(family: Family) -> Points:
     return Points([column], [np.arange(people)], np.arange(people))
 
 
-def _independent(family: Family, rng: np.random.Generator) -> Family:
-    """Families of the real sizes, in which each cell is drawn on its own."""
-    return Family(
-        {
-            name: replace(x, rows=x.rows.independent(len(x), rng)) if len(x) else x
-            for name, x in family.tables.items()
-        }
-    )
-
-
-def _shared_rows(family: Family, targets: Array, release: Family) -> Array:
+def _shared_rows(family: People, targets: Array, release: People) -> Array:
     """The most of a person's rows that any one released person has. Rare rows weigh more.
 
     It finds a copy that was cut short, or whose other rows were changed.
@@ -95,10 +84,9 @@ def _shared_rows(family: Family, targets: Array, release: Family) -> Array:
     return (best / np.bincount(owners, weights, family.people)[targets]).round(9)
 
 
-def _items(family: Family) -> tuple[Array, Array]:
+def _items(family: People) -> tuple[Array, Array]:
     """Each person's distinct rows, of all tables, and the person."""
-    tables = family.tables.values()
-    keys = np.concatenate([_row_keys(table, i) for i, table in enumerate(tables)])
-    frame = pl.DataFrame({"key": keys, "owner": np.concatenate([x.rows.owners for x in tables])})
+    keys, owners = _row_keys(family).values(), (x.rows.owners for x in family.tables.values())
+    frame = pl.DataFrame({"key": np.concatenate([*keys]), "owner": np.concatenate([*owners])})
     distinct = frame.unique(maintain_order=True)
     return distinct["key"].to_numpy(), distinct["owner"].to_numpy()

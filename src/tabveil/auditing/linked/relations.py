@@ -1,188 +1,98 @@
-"""What links carry: numbers of children, parent against child, siblings, and the gaps in time.
-
-Each error stands beside two yardsticks: people drawn again from the real ones, and the real
-children dealt out at random, which is what perfect single tables would give.
-"""
+"""What links carry: numbers of children, parent against child, siblings, and the gaps in time."""
 
 import itertools
-import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 
-from tabveil.auditing.linked import views
-from tabveil.auditing.linked.classes import Bands, detail
-from tabveil.auditing.linked.family import Family
-from tabveil.auditing.linked.views import LinkedColumn, Number
-from tabveil.auditing.marginals import interaction
-from tabveil.auditing.results import Aspect, Compared, LinkError, MarginalError, Spread
-from tabveil.auditing.rows import Classes
+from tabveil.auditing.classes import MISSING
+from tabveil.auditing.linked.baselines import RESAMPLES, Baselines, compared, lost_of
+from tabveil.auditing.linked.pairs import PAIRINGS, banded
+from tabveil.auditing.linked.tables import unit_of
+from tabveil.auditing.options import stream
+from tabveil.auditing.results.findings import Compared, MarginalError
+from tabveil.auditing.results.links import Aspect, LinkError, Spread
+from tabveil.auditing.utility import contrasts
+from tabveil.auditing.utility.marginals import interaction
+from tabveil.columns.encode.column import Notation
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.compiled import kernel
 from tabveil.runtime.events import checkpoint
 
-RESAMPLES = 10  # A judgement, for time. They give the spread of luck to within a quarter.
 _PAIRS = 150  # Of each aspect of each table. A judgement, for time.
 _WORST = 3  # A judgement, for the page.
 
 
-@dataclass(frozen=True, eq=False)
-class Yardsticks:
-    real: Family
-    release: Family
-    dealt: Family
-    resamples: Array
-    """(real people, resamples): how often each is drawn."""
-    classes: Mapping[str, Sequence[Classes]]
-
-    @classmethod
-    def of(cls, real: Family, release: Family, rng: np.random.Generator) -> "Yardsticks":
-        """A resample is smaller, to have the noise of both samples: see `utility.real_sample`."""
-        n, m = real.people, release.people
-        draws = rng.integers(n, size=(RESAMPLES, max(round(n * m / (n + m)), 1)))
-        resamples = np.stack([np.bincount(x, minlength=n) for x in draws], 1).astype(np.uint8)
-        bands = detail(min(n, m))
-        classes = {
-            name: [Classes.of(x.rows, j, bands, 3 * bands) for j in range(len(x.rows.scales))]
-            for name, x in real.tables.items()
-        }
-        return cls(real, release, real.dealt(rng), resamples, classes)
-
-    @property
-    def families(self) -> tuple[Family, Family, Family]:
-        return self.real, self.release, self.dealt
-
-    def bands(self, values: Array) -> Bands:
-        return Bands.of(values, detail(min(self.real.people, self.release.people)))
-
-
-class _Variable(NamedTuple):
-    name: str
-    codes: Array
-    size: int
-
-
-class _CodedPairing(NamedTuple):
-    """A `Pairing` in classes."""
-
-    left: list[_Variable]
-    right: list[_Variable]
-    owners: Array
-
-
-def errors(sticks: Yardsticks, rng: np.random.Generator) -> Iterator[LinkError]:
-    for aspect, name, seen in views.of_families(sticks.families):
-        real, *others = (
-            _CodedPairing(
-                [_coded(sticks, family, *x) for x in zip(view.left, seen[0].left, strict=True)],
-                [_coded(sticks, family, *x) for x in zip(view.right, seen[0].right, strict=True)],
-                view.owners,
-            )
-            for family, view in zip(sticks.families, seen, strict=True)
-        )
-        ordered = sticks.real.tables[name].times is not None
-        yield _error(aspect, name, ordered, real, others, sticks.resamples, rng)
-
-
-def spreads(sticks: Yardsticks, scales: Mapping[str, tuple[float, bool]]) -> Iterator[Spread]:
-    """`scales` has each order column's step, and whether it is a date."""
-    for name, table in sticks.real.lower.items():
-        sizes = [family.sizes(name).astype(float) for family in sticks.families]
-        owners = sticks.real.tables[str(table.parent)].rows.owners
-        if owners.size:
-            yield _spread("children", name, sizes, owners, sticks, (1, False))
-        if table.times is not None and table.followed.size:
-            gaps = [views.steps(family.tables[name]) for family in sticks.families]
-            owners = table.rows.owners[table.followed]
-            yield _spread("gaps", name, gaps, owners, sticks, scales[name])
-
-
-def lost_of(distances: Array, related: Array) -> tuple[int, float | None, float]:
-    """How far the release is on the way from a real sample to rows dealt out, and luck's share.
-
-    `distances` is (pairs, 2 + resamples): the release's, the dealt rows', and the resamples'.
-    """
-    release, dealt, *samples = distances[related].sum(0)
-    if not related.any() or (span := dealt - np.mean(samples)) <= 0:
-        return 0, None, 0.0
-    lost = max(float((release - np.mean(samples)) / span), 0.0)
-    return int(related.sum()), lost, float(3 * np.std(samples, ddof=1) / span)
-
-
-def _coded(
-    sticks: Yardsticks, family: Family, x: LinkedColumn | Number, real: LinkedColumn | Number
-) -> _Variable:
-    if isinstance(x, LinkedColumn):
-        classes, codes = sticks.classes[x.table][x.j], family.tables[x.table].rows.codes[x.j]
-        return _Variable(
-            x.name, classes.of_code.astype(np.uint8)[codes[x.rows]], len(classes.names)
-        )
-    assert isinstance(real, Number)
-    bands = sticks.bands(real.values)
-    return _Variable(x.name, bands.codes(x.values).astype(np.uint8), bands.size)
-
-
-def _error(
-    aspect: Aspect,
-    name: str,
-    ordered: bool,
-    real: _CodedPairing,
-    others: Sequence[_CodedPairing],
-    resamples: Array,
-    rng: np.random.Generator,
-) -> LinkError:
-    pairs = list(itertools.product(range(len(real.left)), range(len(real.right))))
-    rng.shuffle(pairs)
+def measure(base: Baselines, aspect: Aspect, name: str) -> LinkError | None:
+    """One aspect of one table, if the real people show it."""
+    left, right, owners = PAIRINGS[aspect](base, name)
+    if not (left and right and owners[0].size):
+        return None
+    pairs = list(itertools.product(range(len(left)), range(len(right))))
+    stream(11).shuffle(pairs)
     pairs = sorted(pairs, key=lambda x: aspect != "siblings" or x[0] != x[1])[:_PAIRS]
     totals, beyond, spots = [], [], []
-    for a, b in pairs:
+    for a, b in ((left[i], right[k]) for i, k in pairs):
         checkpoint()
-        shape = real.left[a].size, real.right[b].size
-        cells = [
-            x.left[a].codes.astype(np.intp) * shape[1] + x.right[b].codes for x in (real, *others)
-        ]
-        truth, *tables = _shares(cells, real.owners, resamples, math.prod(shape)).reshape(
-            -1, *shape
-        )
-        totals.append(_variation(truth, np.array(tables)))
-        beyond.append(np.abs(interaction(truth) - interaction(np.array(tables))).sum((1, 2)) / 2)
-        spots.append(MarginalError((real.left[a].name, real.right[b].name), _compared(totals[-1])))
+        cells = [x.astype(np.intp) * b.size + y for x, y in zip(a.codes, b.codes, strict=True)]
+        shares = _shares(base, cells, owners[0], a.size * b.size)
+        totals.append(_variation(shares))
+        relations = interaction(shares.reshape(-1, a.size, b.size))
+        beyond.append(np.abs(relations[0] - relations[1:]).sum((1, 2)) / 2)
+        spots.append(MarginalError((a.binned.name, b.binned.name), compared(totals[-1])))
     # A column's own error is its table's fault, and not the link's. A wait exists only by a link.
     distances = np.array(totals if aspect in ("gaps", "since") else beyond)
-    luck = distances[:, 2:]
-    related = distances[:, 1] > 2 * luck.mean(1) + 3 * luck.std(1, ddof=1) + 1e-9
+    noise = distances[:, 2:]
+    lost = lost_of(distances, distances[:, 1] > 2 * noise.mean(1) + 3 * noise.std(1, ddof=1) + 1e-9)
     worst = sorted(spots, key=lambda spot: -spot.error.excess)[:_WORST]
-    error = _compared(np.mean(totals, axis=0))
-    return LinkError(aspect, name, ordered, error, *lost_of(distances, related), worst)
+    by, of = ([x.binned for x in side] for side in (left, right))
+    between = contrasts.measure([(by, of), (of, by)], owners[:2], (), stream(14))
+    ordered, error = base.real.tables[name].times is not None, compared(np.mean(totals, axis=0))
+    return LinkError(aspect, name, ordered, error, *lost, worst, between)
 
 
-def _spread(
-    aspect: Aspect,
-    name: str,
-    values: Sequence[Array],
-    owners: Array,
-    sticks: Yardsticks,
-    scale: tuple[float, bool],
-) -> Spread:
-    bands = sticks.bands(values[0])
-    shares = _shares([bands.codes(x) for x in values], owners, sticks.resamples, bands.size)
-    used = shares[:2].sum(0) > 0
-    cells = list(itertools.compress(bands.names(*scale), used))
-    error = _compared(_variation(shares[0], shares[1:]))
-    real, released = shares[:2, used].tolist()
-    if aspect == "gaps":
-        return Spread(aspect, name, cells, real, released, error)
-    means = np.array([x @ values[0] / max(x.sum(), 1) for x in sticks.resamples[owners].T])
-    both = float(values[0].mean()), float(values[1].sum() / max(values[1].size, 1))
-    return Spread(aspect, name, cells, real, released, error, both, float(3 * means.std(ddof=1)))
+def spreads(base: Baselines) -> list[Spread]:
+    """Each table's numbers of rows for a parent, and its gaps in time."""
+    found = []
+    for name, table in base.real.lower.items():
+        if (owners := base.real.tables[str(table.parent)].rows.owners).size:
+            sizes = [x.sizes(name) for x in base.all]
+            means = np.array([x @ sizes[0] / max(x.sum(), 1) for x in base.resamples[owners].T])
+            real, released = (float(x.sum() / max(x.size, 1)) for x in sizes[:2])
+            parts = _histogram(base, sizes, owners, Notation())
+            found.append(
+                Spread("children", name, *parts, (real, released), float(3 * means.std(ddof=1)))
+            )
+        if table.times is not None and table.followed.size:
+            gaps, owners = (
+                [x.tables[name].gaps for x in base.all],
+                table.rows.owners[table.followed],
+            )
+            found.append(
+                Spread("gaps", name, *_histogram(base, gaps, owners, table.clock or Notation()))
+            )
+    return found
 
 
-def _shares(cells: Sequence[Array], owners: Array, resamples: Array, size: int) -> Array:
+def _histogram(
+    base: Baselines, values: Sequence[Array], owners: Array, clock: Notation
+) -> tuple[list[str], list[float], list[float], Compared]:
+    ends, codes = banded(base, values)
+    (unit, size), names = unit_of(ends[-1]) if clock.temporal else ("", 1), ["0"]
+    for low, high in itertools.pairwise(ends):
+        shown = f"{high / size:,.6g}" if size <= clock.step else f"{high / size:,.3g}"
+        names.append(shown if high - low < 1.5 * clock.step else f"up to {shown}")
+    names.append(f"over {names[-1].removeprefix('up to ')}")
+    names = [*(f"{name} {unit}".rstrip() for name in names), MISSING]
+    shares = _shares(base, codes, owners, len(names))
+    real, released = shares[:2, used := shares[:2].sum(0) > 0].tolist()
+    return list(itertools.compress(names, used)), real, released, compared(_variation(shares))
+
+
+def _shares(base: Baselines, cells: Sequence[Array], owners: Array, size: int) -> Array:
     """Of each of `cells`, and then of the first, whose people are `owners`, in each resample."""
     drawn = np.zeros((size, RESAMPLES), np.int64)
-    _add_rows(cells[0], owners, resamples, drawn)
+    _add_rows(cells[0].astype(np.intp, copy=False), owners, base.resamples, drawn)
     stacked = np.vstack([*(np.bincount(x, minlength=size) for x in cells), drawn.T])
     return stacked / np.maximum(stacked.sum(1, keepdims=True), 1)
 
@@ -194,10 +104,6 @@ def _add_rows(cells: Array, owners: Array, resamples: Array, sums: Array) -> Non
             sums[cells[i], k] += resamples[owners[i], k]
 
 
-def _variation(truth: Array, tables: Array) -> Array:
-    """What a table lacks, so that one with no rows has the largest error."""
-    return np.maximum(truth - tables, 0).reshape(len(tables), -1).sum(1)
-
-
-def _compared(distances: Array) -> Compared:
-    return Compared.of([distances[0], distances[2:].mean(), distances[1]])
+def _variation(shares: Array) -> Array:
+    """What each table lacks of the first, so that one with no rows has the largest error."""
+    return np.maximum(shares[0] - shares[1:], 0).sum(1)

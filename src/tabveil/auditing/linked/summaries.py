@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import polars as pl
 
-from tabveil.auditing.linked.family import Family
+from tabveil.auditing.linked.tables import People
 from tabveil.auditing.rows import Points, Readings
 from tabveil.auditing.scales import Scale
 from tabveil.columns.encode.column import Notation
@@ -17,7 +17,7 @@ _LABELS = 6  # Of a category, each with a summary. A judgement.
 _TICKS, _BINS = 1000, 8
 
 
-def summarised(real: Family, others: Sequence[Family]) -> list[Points]:
+def summarised(real: People, others: Sequence[People]) -> list[Points]:
     """The real people, and then the others on the same scales. Summaries run from 0 to `_TICKS`."""
     families = [real, *others]
     summaries = [list(_summaries(real, family)) for family in families]
@@ -27,7 +27,7 @@ def summarised(real: Family, others: Sequence[Family]) -> list[Points]:
     ]
 
 
-def _summaries(real: Family, family: Family) -> Iterator[Array]:
+def _summaries(real: People, family: People) -> Iterator[Array]:
     """NaN for a person with nothing to sum up. In a wide table, each column's first comes first."""
     for name, table in family.lower.items():
         rows, truth, people = table.rows, real.tables[name].rows, family.people
@@ -44,7 +44,7 @@ def _of_column(truth: Points, rows: Points, j: int, people: int) -> Iterator[Arr
     if bins:
         known = rows.labels(j) < 0
         ranks = _ranks(rows.columns[j].values, truth.values(j)[truth.labels(j) < 0])
-        ranks = rows.spread(j, ranks)[known]
+        ranks = rows.by_row(j, ranks)[known]
         yield _mean(ranks, rows.owners[known], people)
         for extreme in (np.fmin, np.fmax):
             extreme.at(found := np.full(people, np.nan), rows.owners[known], ranks)

@@ -1,0 +1,1 @@
+"""What attackers learn from a release of one table."""
