@@ -131,11 +131,9 @@ def _whole(
     values, reasons = collected(
         figures_in(parts.values(), links, persons), {**unmet, **{x: x.value for x in unseen}}
     )
-    limits, findings, linking = (
-        check_limits(ceilings, values),
-        [],
-        [*of_links(links)] if links else [],
-    )
+    limits = check_limits(ceilings, values)
+    findings = []
+    linking = [*of_links(links)] if links else []
     if links:
         nobody = of_risk("unknown", "No whole person could be attacked.")
         findings = [*of_attacks(persons, whole=True)] if persons else [nobody]

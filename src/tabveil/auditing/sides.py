@@ -135,10 +135,8 @@ def _side(
 ) -> Side:
     if options.tree:
         return _database(name, data, options, options.tree, is_real=real is None)
-    names, person = (
-        real.tables[ONLY].layout.names if real else options.schema.columns,
-        options.person,
-    )
+    names = real.tables[ONLY].layout.names if real else options.schema.columns
+    person = options.person
     expected = Expected(names, person if options.order else None, options.schema.categories)
     source = read_source(data, options.dialect, expected, limits.AUDITED_CELLS)
     if not (rows := source.value_counts.rows):

@@ -131,10 +131,8 @@ class _Draft:
 
     def _rows(self, x: Reference) -> Array:
         """The row that each link names, or -1."""
-        links, keys = (
-            keys_in(x.columns, self.tables[x.table]),
-            keys_in(x.key, self.tables[x.parent]),
-        )
+        links = keys_in(x.columns, self.tables[x.table])
+        keys = keys_in(x.key, self.tables[x.parent])
         return rows_with(hashed(links), hashed(keys))
 
     def _owners(self, name: str) -> Array:

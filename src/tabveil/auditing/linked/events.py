@@ -43,10 +43,8 @@ class _Kind(NamedTuple):
         """Of its column, and of its class."""
         if self.j is None:
             return (f"a row of {self.table}",)
-        classes, prefix = (
-            base.classes[self.table][self.j],
-            f"{self.table}." if len(base.real.lower) > 1 else "",
-        )
+        classes = base.classes[self.table][self.j]
+        prefix = f"{self.table}." if len(base.real.lower) > 1 else ""
         return prefix + classes.column, classes.names[self.k]
 
 
@@ -112,10 +110,8 @@ def timed(base: Baselines, rng: np.random.Generator) -> Found:
     shares = np.concatenate([real[..., :1], *others, real[..., 1:]], axis=-1)
     apart = np.array([[a.table != b.table for a in kinds] for b in kinds])
     when = ["on the same day" if temporal and step == DAY else "at the same time", *windows]
-    labels, is_same = (
-        [" = ".join(x.names(base)) for x in kinds],
-        (np.arange(len(when)) == 0)[:, None, None],
-    )
+    labels = [" = ".join(x.names(base)) for x in kinds]
+    is_same = (np.arange(len(when)) == 0)[:, None, None]
 
     def of(aspect: Aspect, asked: Array) -> Found:
         return _compared(

@@ -31,10 +31,8 @@ Pairing = tuple[list[Variable], list[Variable], list[Array]]
 
 def banded(base: Baselines, values: Sequence[Array]) -> tuple[Array, list[Array]]:
     """For counts or gaps: the bands' upper ends, and the codes. Larger values and NaN come last."""
-    levels, known = (
-        [*np.arange(1, 2 * base.bands) / (2 * base.bands), _TAIL],
-        values[0][~np.isnan(values[0])],
-    )
+    levels = [*np.arange(1, 2 * base.bands) / (2 * base.bands), _TAIL]
+    known = values[0][~np.isnan(values[0])]
     ends = np.unique([0, *np.quantile(known if known.size else [0], levels, method="lower")])
     codes = (np.where(np.isnan(x), ends.size + 1, np.searchsorted(ends, x)) for x in values)
     return ends, [x.astype(np.uint8) for x in codes]
@@ -99,10 +97,8 @@ def _parents(base: Baselines, name: str) -> Pairing:
 
 def _siblings(base: Baselines, name: str) -> Pairing:
     tables = [people.tables[name] for people in base.all]
-    first, prefix = (
-        [x.followed for x in tables],
-        "a sibling's " if tables[0].times is None else "the next ",
-    )
+    first = [x.followed for x in tables]
+    prefix = "a sibling's " if tables[0].times is None else "the next "
     owners = [x.rows.owners[rows] for x, rows in zip(tables, first, strict=True)]
     return (
         _columns(base, name, first, ""),
@@ -124,10 +120,8 @@ def _since(base: Baselines, name: str) -> Pairing:
     clock, waits = base.real.tables[name].clock, []
     for above, rows in _ancestors(base, name) if clock else ():
         for j, scale in enumerate(base.real.tables[above].rows.scales):
-            notations, is_order = (
-                (clock, scale.notation),
-                scale.name == base.real.tables[above].order,
-            )
+            notations = (clock, scale.notation)
+            is_order = scale.name == base.real.tables[above].order
             if all(map(is_date, notations)) or (
                 is_order and all(x and not x.temporal for x in notations)
             ):

@@ -64,10 +64,8 @@ def spreads(base: Baselines) -> list[Spread]:
                 Spread("children", name, *parts, (real, released), float(3 * means.std(ddof=1)))
             )
         if table.times is not None and table.followed.size:
-            gaps, owners = (
-                [x.tables[name].gaps for x in base.all],
-                table.rows.owners[table.followed],
-            )
+            gaps = [x.tables[name].gaps for x in base.all]
+            owners = table.rows.owners[table.followed]
             found.append(
                 Spread("gaps", name, *_histogram(base, gaps, owners, table.clock or Notation()))
             )

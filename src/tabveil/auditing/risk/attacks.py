@@ -104,10 +104,8 @@ def inference(
         truths, members = np.concatenate([classes.answers(x) for x in groups]), len(groups[0])
         guesses = _guesses(release.at_most(models.TRAINING_ROWS, rng), groups, classes)
         tally = np.bincount(truths[:members])
-        size, baseline = (
-            int(np.count_nonzero(tally)),
-            intervals.proportion(tally.max() / members, members),
-        )
+        size = int(np.count_nonzero(tally))
+        baseline = intervals.proportion(tally.max() / members, members)
         for name, chances in guesses.items():
             hits = [x for x in np.split(chances.argmax(1) == truths, [members]) if x.size]
             inside, *outside = (intervals.proportion(x.mean(), x.size, len(guesses)) for x in hits)

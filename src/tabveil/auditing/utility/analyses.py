@@ -98,10 +98,8 @@ def compare(
 ) -> list[AnalysisAudit]:
     """Each analysis on the real table, beside the same on the release."""
     # The standard deviation of a second real sample's distance from the real fit, in its errors.
-    spread, terms = (
-        (1 + len(study.real) / len(release.rows)) ** 0.5,
-        sum(len(_shown(x)) for x in fits),
-    )
+    spread = (1 + len(study.real) / len(release.rows)) ** 0.5
+    terms = sum(len(_shown(x)) for x in fits)
     clustering, audits = study.real.design_effect() ** 0.5, []
     for x in fits:
         real, other, declared = x.real, x.released.get(release.name), x.real.analysis

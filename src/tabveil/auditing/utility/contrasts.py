@@ -66,10 +66,8 @@ def measure(
     for by, of in tiles:  # Each has its share of the error rate, and is done with before the next.
         tables = Crosstabs(by, of, [x.size for x in owners])
         count, places, z = _changed(tables)
-        compared, level = (
-            compared + count,
-            FALSE_ALARMS * len(by) * len(of) / pairs / (2 * max(count, 1)),
-        )
+        compared = compared + count
+        level = FALSE_ALARMS * len(by) * len(of) / pairs / (2 * max(count, 1))
         sure = z > -ndtri(level)
         for key, contrast in _examples(tables, places[:, sure], z[sure], level, batches, named):
             columns = frozenset((contrast.column, contrast.by))

@@ -107,10 +107,8 @@ def _tails(tables: Comparison, j: int) -> Iterator[tuple[_Counted, list[str], Ta
             beyond = [x > cut if side > 0 else x < cut for x in ticks]
             counts, design = np.count_nonzero(beyond[0]), tables.real.design_effect(beyond[0])
             if counts:
-                name, inside = (
-                    f"{word} {scale.span(cut, cut)}",
-                    [x[y] for x, y in zip(ticks, beyond, strict=True)],
-                )
+                name = f"{word} {scale.span(cut, cut)}"
+                inside = [x[y] for x, y in zip(ticks, beyond, strict=True)]
                 counted = _Counted(scale.name, name, np.array([x.size for x in inside]), design)
                 means = [scale.span(x.mean(), x.mean()) for x in inside[:2] if inside[1].size]
                 yield counted, means, *_length([abs(x - cut) for x in inside[:2]], design)
