@@ -149,6 +149,13 @@ def test_labels_are_read_as_the_real_table_has_them():
     assert release["figures"]["effect_error"] == pytest.approx(0, abs=1e-6)
 
 
+def test_a_formula_of_survival_can_have_a_limit_on_its_curves():
+    real, fresh = (table[:400].select("died", "years", "sex") for table in (REAL, FRESH))
+    limits = {"max": {"survival_error": 0.2}}
+    audit = tabveil.audit(real, fresh, analyses="Surv(years, died) ~ sex", limits=limits)
+    assert 0 < audit.figures["release"]["survival_error"] < 0.2 and not audit.missed
+
+
 def test_a_curve_alone_is_judged_and_an_analysis_of_no_rows_is_not():
     curve, nobody = {"y": "died", "time": "years"}, {"y": "died", "x": ["sex"], "where": "age > 99"}
     real, fresh = (table[:400].select("died", "years", "sex", "age") for table in (REAL, FRESH))

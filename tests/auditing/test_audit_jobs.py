@@ -6,9 +6,8 @@ import pytest
 
 import tabveil
 from support.audits import jittered, population
-from tabveil.auditing import jobs
 from tabveil.auditing.utility import contrasts
-from tabveil.runtime import limits
+from tabveil.runtime import limits, pool
 from tabveil.runtime.events import checkpoint
 
 pytestmark = pytest.mark.usefixtures("rough_fits")
@@ -41,7 +40,7 @@ def test_cancelling_stops_a_job_that_is_running():
             checkpoint()
 
     stopping = pytest.raises(tabveil.Cancelled)
-    with stopping, tabveil.watch(cancel=cancel), jobs.side_by_side("Auditing") as started:
+    with stopping, tabveil.watch(cancel=cancel), pool.side_by_side("Auditing") as started:
         future = started.start(endless)
     assert isinstance(future.exception(0), tabveil.Cancelled)
 
@@ -49,7 +48,7 @@ def test_cancelling_stops_a_job_that_is_running():
 def test_neither_threads_nor_tiles_nor_the_kind_of_frame_change_a_figure(monkeypatch):
     whole = tabveil.audit(REAL, RELEASE, target="owner", sensitive="sex").figures
     assert whole["release"]["reversed_contrasts"] > 0
-    monkeypatch.setattr(jobs, "_MOST_THREADS", 1)
+    monkeypatch.setattr(pool, "_AUDIT_THREADS", 1)
     monkeypatch.setattr(contrasts, "_CLASSES", 15)
     frames = REAL.to_pandas(), RELEASE.to_arrow()
     assert tabveil.audit(*frames, target="owner", sensitive="sex").figures == whole

@@ -25,9 +25,9 @@ from tabveil import TabveilWarning
 from tabveil.hiding import assess, methods, release
 from tabveil.hiding.choice import pick_evenly
 from tabveil.hiding.drawbacks import DrawbackMeter
-from tabveil.hiding.pool import Pool
 from tabveil.hiding.problem import Channel
 from tabveil.runtime.events import Cancelled, checkpoint
+from tabveil.runtime.pool import Pool
 
 
 def earners(rows=2500, seed=0):

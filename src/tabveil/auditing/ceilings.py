@@ -19,7 +19,7 @@ _EXAMPLE = "Write them under [max], as in: tv2 = 0.03"
 
 @about("limits")
 def load_limits(
-    source: PathLike | Mapping[str, Any] | None, unmet: Mapping[Need, str]
+    source: PathLike | Mapping[str, Any] | None, unmet: Sequence[Need]
 ) -> dict[str, float]:
     """From a TOML file, or a dictionary of the same shape. Each must be one that can be checked."""
     if source is None:
@@ -45,7 +45,7 @@ def load_limits(
                 f"{where} give {ceiling!r} for {name}, which is never above 1. Write 5% as 0.05."
             )
         for need in (need for need in unmet if need in FIGURES[name].needs):
-            raise SettingError(f"{where} cover {name}, which cannot be had. {unmet[need]}")
+            raise SettingError(f"{where} cover {name}, which cannot be had. {need}")
     return {name: float(ceiling) for name, ceiling in ceilings.items()}
 
 

@@ -133,13 +133,8 @@ def binned_column(real: Points, release: Points, j: int) -> Binned:
             j, np.where(cells.labels < 0, bands, labels + len(runs)).astype(np.uint8)
         )
 
-    found = Binned(
-        scale.name,
-        names,
-        np.arange(len(names)) < len(names) - 1,
-        [*map(codes, tables)],
-        show=scale.show,
-    )
+    answers = np.arange(len(names)) < len(names) - 1
+    found = Binned(scale.name, names, answers, [*map(codes, tables)], show=scale.show)
     values = [(x.columns[j].values, x.index[j]) for x in tables]
     return found.after_bands(scale.notation.values(ends), values) if scale.notation else found
 

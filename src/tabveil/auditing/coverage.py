@@ -70,10 +70,9 @@ def of_samples(
     real: Side, release: Side, options: AuditOptions
 ) -> tuple[list[Need], list[Finding]]:
     """What the figures lack because the data is large, and the findings that say so."""
-    texts = {
-        f"The figures of {x.name} are from {x.sample}, as it is large.": x for x in (real, release)
-    }
-    unmet, findings = [], [Finding("warn", "context", x) for x, y in texts.items() if y.share < 1]
+    large = {x.name: x.sample for x in (real, release) if x.share < 1}
+    texts = (f"The figures of {x} are from {y}, as it is large." for x, y in large.items())
+    unmet, findings = [], [Finding("warn", "context", text) for text in texts]
     if findings and not options.paired:
         unit = "people" if options.is_linked else "rows"
         text = (

@@ -5,7 +5,7 @@ One table is a database of one with no links, and a table of histories has links
 
 import contextlib
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from msgspec import structs
@@ -121,23 +121,19 @@ def _whole(
     linked: LinkedAudit | None,
     options: AuditOptions,
     ceilings: Mapping[str, float],
-    unmet: Mapping[Need, str],
+    unmet: Sequence[Need],
 ) -> Any:
     """The audit of one release: a `DatabaseAudit`, or the `ReleaseAudit` of its only table."""
     parts = {name: audits[side.name] for name, audits in tables.items() if side.name in audits}
     links, persons = linked.measure(side) if linked else (None, None)
     unseen, sampling = coverage.of_samples(sides.real, side, options)
     unseen += [Need.ROWS] if len(parts) < len(tables) else []
-    values, reasons = collected(
-        figures_in(parts.values(), links, persons), {**unmet, **{x: x.value for x in unseen}}
-    )
-    limits = check_limits(ceilings, values)
-    findings = []
-    linking = [*of_links(links)] if links else []
-    if links:
-        nobody = of_risk("unknown", "No whole person could be attacked.")
-        findings = [*of_attacks(persons, whole=True)] if persons else [nobody]
-    findings = [*of_limits(limits), *findings, *sampling, *linking]
+    values, reasons = collected(figures_in(parts.values(), links, persons), [*unmet, *unseen])
+    limits, linking = check_limits(ceilings, values), [*of_links(links)] if links else []
+    findings = [*of_limits(limits), *(of_attacks(persons, whole=True) if persons else ())]
+    if links and not persons:
+        findings.append(of_risk("unknown", "No whole person could be attacked."))
+    findings += [*sampling, *linking]
     if options.tree:
         findings += coverage.of_tables(parts, bool(persons and persons.membership))
         findings += coverage.of_unexamined(options.tree, side, sides.holdout, tables, parts)

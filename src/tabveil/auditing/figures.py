@@ -1,6 +1,6 @@
 """The named figures of an audit, as the JSON and a limits file have them. Lower is better."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -322,7 +322,7 @@ FIGURES = {name: figure for part in PARTS.values() for name, figure in part.item
 
 
 def collected(
-    values: Values, unmet: Mapping[Need, str]
+    values: Values, unmet: Sequence[Need]
 ) -> tuple[dict[str, float | None], dict[str, str]]:
     """Each figure that this kind of audit has, or None; and why each None cannot be had."""
     found: dict[str, list[float]] = {name: [] for name in FIGURES}
@@ -335,5 +335,5 @@ def collected(
             total = sum if isinstance(figure, Count) else max
             figures[name] = float(total(found[name])) if found[name] and not missed else None
             if figures[name] is None:
-                reasons[name] = unmet[missed[0]] if missed else figure.lacking
+                reasons[name] = missed[0].value if missed else figure.lacking
     return figures, reasons

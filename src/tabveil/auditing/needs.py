@@ -23,7 +23,7 @@ class Need(StrEnum):
     ALL_KEYS = "Only the keys of a sample of the people were checked."
 
 
-def unmet_by(options: AuditOptions, has_holdout: bool) -> dict[Need, str]:
+def unmet_by(options: AuditOptions, has_holdout: bool) -> list[Need]:
     tables = options.tree.tables.values() if options.tree else ()
     schemas = [options.schema, *(x.schema for x in tables)]
     analyses = [analysis for schema in schemas for analysis in schema.analyses]
@@ -36,7 +36,7 @@ def unmet_by(options: AuditOptions, has_holdout: bool) -> dict[Need, str]:
         Need.HOLDOUT: has_holdout,
         Need.TARGET: options.target is not None,
         Need.ANALYSIS: analyses or options.formulas,
-        Need.SURVIVAL: any(analysis.time for analysis in analyses),
+        Need.SURVIVAL: any(x.time for x in analyses) or any("Surv" in x for x in options.formulas),
         Need.RULES: options.reaching or any(x.rules for x in schemas) or any(logic),
     }
-    return {need: need.value for need, is_met in met.items() if not is_met}
+    return [need for need, is_met in met.items() if not is_met]

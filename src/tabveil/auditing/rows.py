@@ -42,8 +42,8 @@ class Readings:
     @property
     def hashes(self) -> Array:
         """Cells that are equal at the real column's precision share one, however they are spelt."""
-        ticks = np.nan_to_num(self.scale.ticks(self.values))
-        return pl.DataFrame({"ticks": ticks, "labels": self.labels}).hash_rows().to_numpy()
+        bits = self.scale.ticks(self.values).view(np.int64)
+        return pl.Series(np.where(self.labels < 0, bits, ~self.labels)).hash().to_numpy()
 
 
 @dataclass(frozen=True, eq=False)

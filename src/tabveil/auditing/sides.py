@@ -228,12 +228,8 @@ def _share(sources: Sequence[Source], most_rows: float) -> float:
 
 def _sizes(people: int, held: Subsample, checked: Subsample) -> tuple[int, float, str, float]:
     count = f"{people:,}" if checked.share == 1 else f"roughly {people:,}"
-    return (
-        people,
-        held.share,
-        f"a random {percent(held.share)} of its {count} people",
-        checked.share,
-    )
+    note = f"a random {percent(held.share)} of its {count} people"
+    return people, held.share, note, checked.share
 
 
 def _numbered(hashes: Array) -> tuple[Array, Array]:

@@ -1,6 +1,6 @@
 """The audit of one table: each release of it in turn is measured, attacked and judged."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +9,6 @@ from msgspec import structs
 from tabveil.auditing import models
 from tabveil.auditing.comparison import Comparison
 from tabveil.auditing.figures import collected
-from tabveil.auditing.jobs import Jobs, side_by_side
 from tabveil.auditing.needs import Need, unmet_by
 from tabveil.auditing.options import stream
 from tabveil.auditing.results.analyses import of_analyses
@@ -40,24 +39,23 @@ from tabveil.auditing.utility import (
     prediction,
 )
 from tabveil.columns.names import is_person_id
-from tabveil.columns.personal import kind_of
 from tabveil.runtime.events import as_part
+from tabveil.runtime.pool import Pool, side_by_side
 
 _SUBGROUPS, _PICTURES = 10, 3  # How many are reported. Judgements, for the page.
 
 
-def examine_table(study: AuditTables, unmet: Mapping[Need, str]) -> dict[str, ReleaseAudit]:
+def examine_table(study: AuditTables, unmet: Collection[Need]) -> dict[str, ReleaseAudit]:
     """By the release's name. `unmet` is for the whole audit, which also checks the limits."""
     fits = [analyses.fit(study, analysis, stream(6)) for analysis in study.analyses]
     of_holdout, audits = list(_holdout_findings(study)), {}
     elsewhere = "It is measured only for the tables that the options or the schema name."
-    unmet = {x: unmet.get(x, elsewhere) for x in unmet_by(study.options, Need.HOLDOUT not in unmet)}
-    if study.options.order:  # The links are measured later.
-        unmet = {Need.LINKS: elsewhere, **unmet}
+    own = unmet_by(study.options, Need.HOLDOUT not in unmet)
     for i, released in enumerate(study.releases):
         with as_part(i / len(study.releases), (i + 1) / len(study.releases)):
             audit = _release(study, released, fits, of_holdout)
-        values, reasons = collected(figures_in([audit], None, None), unmet)
+        values, reasons = collected(figures_in([audit], None, None), own)
+        reasons |= {name: elsewhere for name, x in reasons.items() if x in {*own} - {*unmet}}
         audits[released.name] = structs.replace(audit, figures=values, unmeasured=reasons)
     return audits
 
@@ -104,16 +102,13 @@ def _release(
         copied = jobs.start(copies.exact, real, release, holdout, tables.independent)
         named = jobs.start(_identifiers, study, released)
     usefulness, between, details = measured(), searched.result(), detailed.result()
-    risk = (
-        Risk()
-        if options.paired
-        else structs.replace(attacked.result(), inference=inferred.result())
-    )
-    risk, pairing = structs.replace(risk, exact=copied.result(), identifiers=named.result()), None
+    risk, pairing = Risk(copied.result(), identifiers=named.result()), None
     if options.paired:
         pairing, absent = hidden.result(), [name for name in absent if name not in secrets]
         dangers = [*of_paired(pairing, risk)]
     else:
+        risk = structs.replace(attacked.result(), exact=risk.exact, identifiers=risk.identifiers)
+        risk = structs.replace(risk, inference=inferred.result())
         dangers = [*of_attacks(risk), *of_unattacked(risk, secrets, holdout is not None)]
     compared = analyses.compare(study, fits, released)
     findings = [
@@ -132,7 +127,7 @@ def _release(
     return ReleaseAudit(released.name, len(release), {}, {}, judged, [], *parts, compared, between)
 
 
-def _start_utility(jobs: Jobs, tables: Comparison, target: str | None) -> Callable[[], Utility]:
+def _start_utility(jobs: Pool, tables: Comparison, target: str | None) -> Callable[[], Utility]:
     """Call the result once the jobs are done. A measure that cannot be had is left out."""
     predicted = jobs.start(prediction.measure, tables, target, stream(16))
     told = jobs.start(prediction.classifier, tables, stream(17))
@@ -183,15 +178,13 @@ def _identifiers(study: AuditTables, released: ReleasedTable) -> dict[str, Copie
         real, release = study.real.select([name]), released.rows.select([name])
         if name in personal:  # All the rows with one value are one person's.
             real = replace(real, owners=np.unique(real.keys, return_inverse=True)[1])
-        holdout = study.holdout and study.holdout.select([name])
-        found[name] = copies.identifier(
-            real, release, holdout if holdout and holdout.names else None
-        )
+        held = study.holdout.select([name]) if study.holdout else None
+        found[name] = copies.identifier(real, release, held if held and held.names else None)
     return {name: x for name, x in found.items() if x}
 
 
 def _names_people(study: AuditTables, name: str) -> bool:
-    """Whether it holds the ids of people, though no option says that these have several rows."""
+    """Whether it holds people's ids or e-mail addresses, and no option says whose a row is."""
     options, scale = study.options, study.real.scales[study.real.names.index(name)]
     if (
         study.real.repeats
@@ -199,4 +192,4 @@ def _names_people(study: AuditTables, name: str) -> bool:
         or options.schema.spec(name).type not in (None, "drop")
     ):
         return False
-    return is_person_id(name) or kind_of(scale.labels) == "e-mail addresses"
+    return is_person_id(name) or 2 * scale.labels.str.contains(r"\w@\w").sum() > len(scale.labels)

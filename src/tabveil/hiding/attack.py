@@ -12,13 +12,13 @@ import numpy as np
 from tabveil.hiding.dependence import form_predicts
 from tabveil.hiding.field import MOST_GROUPS, RealColumn, Rows
 from tabveil.hiding.findings import Score
-from tabveil.hiding.pool import Pool
 from tabveil.hiding.problem import HideProblem, take
 from tabveil.leakage.guesses import shown_by
 from tabveil.noiseless.intervals import class_aucs
 from tabveil.noiseless.learners import Attackers, SeenColumn, prior
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.events import report
+from tabveil.runtime.pool import Pool
 
 QUICK_ROWS, MOST_ROWS, _MOST_SCORED = 40_000, 120_000, 60_000  # Judgements, for time.
 _GUESSES = 8  # The most that one attack makes.

@@ -11,10 +11,7 @@ from tabveil.noiseless.forest import forest_chances
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.events import checkpoint
 
-_RIDGE, _STEPS = (
-    1 / 0.3,
-    60,
-)  # Of the logistic model. One that has not converged still gives a bound.
+_RIDGE, _STEPS = 1 / 0.3, 60  # Of the logistic model, which gives a bound even before it converges.
 
 
 def prior(answers: Array, rows: int, size: int) -> Array:

@@ -28,13 +28,13 @@ class Reference:
     key: Key
     strength: int
     """4: declared. 3: named after the parent. 2: named as its key. 1: by the values alone."""
-    found: float
-    """The share of the column's filled cells that the key has."""
-    used: int
-    """The keys that some row points to."""
     is_filled: bool
     """Whether nearly every row has the link."""
-    repeats: bool
+    found: float = 1.0
+    """The share of the column's filled cells that the key has."""
+    used: int = 0
+    """The keys that some row points to."""
+    repeats: bool = True
     """Whether rows share it."""
 
 
@@ -158,7 +158,7 @@ def _reference(table: str, column: _Column, parent: str, key: _Column, strength:
     inside = np.isin(column.values, key.values)
     found = column.counts[inside].sum() / max(column.counts.sum(), 1)
     is_filled = bool(column.counts.sum() >= _FILLED * column.rows)
-    facts = float(found), int(inside.sum()), is_filled, not column.is_unique
+    facts = is_filled, float(found), int(inside.sum()), not column.is_unique
     return Reference(table, column.key, parent, key.key, strength, *facts)
 
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tabveil.columns import names
-from tabveil.columns.links import nearness
 from tabveil.io.read.keys import Catalogue, Key, Keys, Link
-from tabveil.profile.guess_links import bare, names_table
+from tabveil.profile.guess_links import Reference, bare, names_table
+from tabveil.profile.guess_tree import tree_below
 
 
 def keys_by_name(headers: Mapping[str, Sequence[str]], catalogue: Catalogue) -> dict[str, Keys]:
@@ -40,25 +40,17 @@ def tables_below(keys: Mapping[str, Keys], people: str) -> dict[str, dict[str, A
         if name not in parents:
             entry["drop"] = True
         if link := parents.get(name):
-            entry |= {"parent": link.table, "link": list(link.columns)}
-        others = (x for x in keys[name].lookups if x != link)
+            entry |= {"parent": link.parent, "link": list(link.columns)}
+        others = (x for x in keys[name].lookups if not link or x[:2] != (link.columns, link.parent))
         if lookups := {"_".join(x.columns): {"table": x.table, "by": [*x.columns]} for x in others}:
             entry["lookups"] = lookups
     return tables
 
 
-def _parents(keys: Mapping[str, Keys], people: str) -> dict[str, Link | None]:
-    reached = [people]
-    for name in reached:
-        pointing = (x for x, own in keys.items() if any(y.table == name for y in own.lookups))
-        reached += [x for x in pointing if x not in reached]
-    parents: dict[str, Link | None] = {people: None}
-    depths = {people: 0}
-    for name in reached[1:]:
-        links = (x for x in keys[name].lookups if x.table in depths)
-        link = parents[name] = max(links, key=lambda x: nearness(x.required, depths[x.table]))
-        depths[name] = depths[link.table] + 1
-    return parents
+def _parents(keys: Mapping[str, Keys], people: str) -> dict[str, Reference | None]:
+    links = ((name, x) for name, own in keys.items() for x in own.lookups if x.table != name)
+    found = [Reference(name, x.columns, x.table, x.key, 4, x.required) for name, x in links]
+    return tree_below(people, found)
 
 
 def _own_key(table: str, columns: Sequence[str]) -> Key:

@@ -46,7 +46,7 @@ def parents_of(
             f"There is no table {people!r} for --people. {suggest(people, tables)}", "people"
         )
     found = [x for x in found if x.parent != x.table]
-    return _below(people or _people(tables, found), found)
+    return tree_below(people or _people(tables, found), found)
 
 
 def _people(tables: Mapping[str, Table], found: Sequence[Reference]) -> str:
@@ -63,7 +63,7 @@ def _people(tables: Mapping[str, Table], found: Sequence[Reference]) -> str:
     personal = [x for x in personal if not names.is_thing(x)]
     plain = [x for x in roots if not _describes_codes(tables[x])]
     options = named or personal or [x for x in plain if not names.is_thing(x)] or linked
-    highest = [x for x in options if set(options) <= set(_below(x, found))]
+    highest = [x for x in options if set(options) <= set(tree_below(x, found))]
     largest = max(tables[x].rows for x in options)
     is_sure = len(highest) == 1 and (options is not linked or len(linked) == 1)
     if is_sure and (names.is_group(highest[0]) or tables[highest[0]].rows == largest):
@@ -81,7 +81,7 @@ def _is_short_list(x: Reference, tables: Mapping[str, Table]) -> bool:
     return is_short and _describes_codes(parent)
 
 
-def _below(root: str, found: Sequence[Reference]) -> dict[str, Reference | None]:
+def tree_below(root: str, found: Sequence[Reference]) -> dict[str, Reference | None]:
     """A table that points to a visit and to its patient hangs from the visit, if it has one."""
     reached = [root]
     for name in reached:

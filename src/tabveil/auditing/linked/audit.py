@@ -1,11 +1,11 @@
 """What an audit finds only by following links: in the links themselves, and in whole persons."""
 
+import itertools
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from tabveil.auditing.jobs import side_by_side
 from tabveil.auditing.linked import events, persons, relations
 from tabveil.auditing.linked.baselines import Baselines
 from tabveil.auditing.linked.pairs import PAIRINGS
@@ -18,6 +18,7 @@ from tabveil.auditing.rows import Points
 from tabveil.auditing.sides import Side, Sides
 from tabveil.auditing.study import AuditTables
 from tabveil.noiseless.intervals import ENOUGH
+from tabveil.runtime.pool import side_by_side
 
 _PERSON = "person"
 """What the top table of a table of histories is called."""
@@ -32,14 +33,12 @@ class LinkedAudit:
         self._varying = dict[Side, dict[tuple[str, str], tuple[int, int]]]()
         for side in sides.all:
             tables = {x: _table(sides, side, x, studies.get(x), order) for x in side.tables}
-            self._varying[side] = {
-                (name, x): y for name, own in tables.items() for x, y in _varying(own).items()
-            }
+            self._varying[side] = {(x, y): z for x in tables for y, z in _varying(tables[x])}
             if order is not None:
-                real = self._varying[sides.real].items()
-                tables = _with_top(
-                    tables[ONLY], {x for (_, x), y in real if _is_constant(*y, 1)} - {order}
-                )
+                fixed = {
+                    x for (_, x), y in self._varying[sides.real].items() if _is_constant(*y, 1)
+                }
+                tables = _with_top(tables[ONLY], fixed - {order})
             self._people[side] = People.of(tables, stream(10))
         top = studies.get(next(iter(sides.real.tables)))
         self._sensitive = top.options.sensitive if top else ()
@@ -56,17 +55,12 @@ class LinkedAudit:
         with side_by_side("Following the links") as jobs:
             risk = jobs.start(persons.measure, real, release, holdout, self._sensitive, stream(13))
             base = Baselines.of(real, release, stream(11))
-            shared = (
-                jobs.start(events.ever, base, stream(12)),
-                jobs.start(events.timed, base, stream(15)),
-            )
-            related = [
-                jobs.start(relations.measure, base, x, name)
-                for name in real.lower
-                for x in PAIRINGS
-            ]
+            ever = jobs.start(events.ever, base, stream(12))
+            timed = jobs.start(events.timed, base, stream(15))
+            places = itertools.product(real.lower, PAIRINGS)
+            related = [jobs.start(relations.measure, base, x, name) for name, x in places]
             spreads = jobs.start(relations.spreads, base)
-        shares = [x for job in shared for x in job.result()]
+        shares = ever.result() + timed.result()
         errors = [*filter(None, (job.result() for job in related)), *(x for x, _ in shares)]
         together = [x for _, worst in shares for x in worst]
         measures = {x.figure: x.error for x in sorted(errors, key=lambda x: x.error.excess)}
@@ -96,7 +90,7 @@ def _table(
     return LinkedTable(rows, parent, parents, times_of(rows, order), order)
 
 
-def _varying(table: LinkedTable) -> dict[str, tuple[int, int]]:
+def _varying(table: LinkedTable) -> list[tuple[str, tuple[int, int]]]:
     """For each column, the parents among whose rows it varies, and those with several rows."""
     rows, order = table.rows, np.argsort(table.parents, kind="stable")
     parents = table.parents[order]
@@ -105,7 +99,7 @@ def _varying(table: LinkedTable) -> dict[str, tuple[int, int]]:
     cells = (rows.by_row(j, column.hashes) for j, column in enumerate(rows.columns))
     counts = [np.count_nonzero(np.bincount(families[x[a] != x[b]])) for x in cells]
     several = int(np.count_nonzero(np.bincount(families)))
-    return {name: (int(count), several) for name, count in zip(rows.names, counts, strict=True)}
+    return [(name, (int(count), several)) for name, count in zip(rows.names, counts, strict=True)]
 
 
 def _is_constant(varies: int, families: int, least: int) -> bool:

@@ -72,15 +72,10 @@ def ever(base: Baselines, rng: np.random.Generator) -> Found:
 
     top = next(iter(base.binned))
     traits = [replace(x, name=f"{top}.{x.name}", rows=chosen[:2]) for x in base.binned[top]]
-    flags = [
-        Binned(
-            column,
-            [f"never {value}", f"ever {value}"],
-            np.ones(2, bool),
-            [x.view("u1") for x in both],
-        )
-        for (column, value), *both in zip((x.names(base) for x in kinds), *has[:2], strict=True)
-    ]
+    flags = []
+    for i, (column, value) in enumerate(kind.names(base) for kind in kinds):
+        classes, codes = [f"never {value}", f"ever {value}"], [x[i].view("u1") for x in has[:2]]
+        flags.append(Binned(column, classes, np.ones(2, bool), codes))
     between = contrasts.measure([([*traits, *flags], flags)], chosen[:2], (), rng)
     found = _compared("ever", shares, np.triu(shares[..., 0] < 0.99), (n, m), names)
     return [(structs.replace(error, contrasts=between), worst) for error, worst in found]

@@ -1,5 +1,6 @@
 """The pairs of variables that a link makes. Each list has an entry for each of `Baselines.all`."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -64,9 +65,8 @@ def _columns(base: Baselines, table: str, rows: Sequence[Array], prefix: str) ->
 def _against(base: Baselines, table: str, prefix: str) -> tuple[list[Variable], list[Array]]:
     """A table's columns and people, with each row as an observation."""
     tables = [people.tables[table] for people in base.all]
-    return _columns(base, table, [np.arange(len(x)) for x in tables], prefix), [
-        x.rows.owners for x in tables
-    ]
+    columns = _columns(base, table, [np.arange(len(x)) for x in tables], prefix)
+    return columns, [x.rows.owners for x in tables]
 
 
 def _ancestors(base: Baselines, name: str) -> Iterator[tuple[str, list[Array]]]:
@@ -87,12 +87,8 @@ def _children(base: Baselines, name: str) -> Pairing:
 
 
 def _parents(base: Baselines, name: str) -> Pairing:
-    above = [
-        x
-        for table, rows in _ancestors(base, name)
-        for x in _columns(base, table, rows, f"{table}.")
-    ]
-    return above, *_against(base, name, "")
+    above = (_columns(base, table, rows, f"{table}.") for table, rows in _ancestors(base, name))
+    return [*itertools.chain.from_iterable(above)], *_against(base, name, "")
 
 
 def _siblings(base: Baselines, name: str) -> Pairing:
@@ -100,11 +96,8 @@ def _siblings(base: Baselines, name: str) -> Pairing:
     first = [x.followed for x in tables]
     prefix = "a sibling's " if tables[0].times is None else "the next "
     owners = [x.rows.owners[rows] for x, rows in zip(tables, first, strict=True)]
-    return (
-        _columns(base, name, first, ""),
-        _columns(base, name, [x + 1 for x in first], prefix),
-        owners,
-    )
+    later = _columns(base, name, [x + 1 for x in first], prefix)
+    return _columns(base, name, first, ""), later, owners
 
 
 def _gaps(base: Baselines, name: str) -> Pairing:
@@ -119,20 +112,16 @@ def _since(base: Baselines, name: str) -> Pairing:
     """The time since each date of an ancestor, or since its order if both are plain numbers."""
     clock, waits = base.real.tables[name].clock, []
     for above, rows in _ancestors(base, name) if clock else ():
-        for j, scale in enumerate(base.real.tables[above].rows.scales):
-            notations = (clock, scale.notation)
-            is_order = scale.name == base.real.tables[above].order
-            if all(map(is_date, notations)) or (
-                is_order and all(x and not x.temporal for x in notations)
-            ):
-                starts = (
-                    x.tables[above].rows.values(j)[at] for x, at in zip(base.all, rows, strict=True)
+        ancestor, each = base.real.tables[above], [*zip(base.all, rows, strict=True)]
+        for j, scale in enumerate(ancestor.rows.scales):
+            both = clock, scale.notation
+            are_numbers = scale.name == ancestor.order and all(x and not x.temporal for x in both)
+            if are_numbers or all(map(is_date, both)):
+                since = (
+                    x.tables[name].moments - x.tables[above].rows.values(j)[y] for x, y in each
                 )
-                values = [
-                    (x.tables[name].moments - y).round(6)
-                    for x, y in zip(base.all, starts, strict=True)
-                ]
-                waits.append(_number(base, f"the time since {above}.{scale.name}", values, clock))
+                label = f"the time since {above}.{scale.name}"
+                waits.append(_number(base, label, [x.round(6) for x in since], clock))
     own, owners = _against(base, name, "") if waits else ([], [])
     return own, waits, owners
 

@@ -66,7 +66,7 @@ def measure(
     for by, of in tiles:  # Each has its share of the error rate, and is done with before the next.
         tables = Crosstabs(by, of, [x.size for x in owners])
         count, places, z = _changed(tables)
-        compared = compared + count
+        compared += count
         level = FALSE_ALARMS * len(by) * len(of) / pairs / (2 * max(count, 1))
         sure = z > -ndtri(level)
         for key, contrast in _examples(tables, places[:, sure], z[sure], level, batches, named):
@@ -158,10 +158,8 @@ def _examples(
         design, people = _design_effect(tables, batches, places, variances)
         z, variances = z / np.sqrt(design), variances * design
         z[(people < ENOUGH) | (z <= -stdtrit(2 * people - 2, level))] = 0
-    pairs = (
-        by * len(outcomes)
-        + np.unique([x.variable.name for x in outcomes], return_inverse=True)[1][k]
-    )
+    columns = np.unique([x.variable.name for x in outcomes], return_inverse=True)[1]
+    pairs = by * len(outcomes) + columns[k]
     # Towards the release's gap, in standard errors, and 0 for one that is too small to matter.
     sizes, clear = np.abs(gaps) / tables.spreads[k], intervals.z()
     real, released = (
@@ -177,10 +175,8 @@ def _examples(
     order = np.lexsort(keys[::-1])
     order = order[((z > 0) & (shown | lost))[order]]
     for i in order[np.unique(pairs[order], return_index=True)[1]]:
-        yield (
-            tuple(keys[:, i].tolist()),
-            _contrast(tables, places[:, i], [*STATES][states[i]], z[i]),
-        )
+        state = [*STATES][states[i]]
+        yield tuple(keys[:, i].tolist()), _contrast(tables, places[:, i], state, z[i])
 
 
 def _design_effect(

@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import structs
 
 from tabveil.auditing.comparison import Comparison
 from tabveil.auditing.results.details import RARE, RareOutcome, RowTally, Tail, TallyState
@@ -93,9 +94,9 @@ def tails(tables: Comparison) -> tuple[list[Tail], Compared | None]:
     columns = (j for j, x in enumerate(tables.real.scales) if x.notation and not x.is_short)
     found, listed = [tail for j in columns for tail in _tails(tables, j)], []
     for x, means, length, z_score in found:
-        *fields, state = x.tally(tables, len(found))
-        is_stretched = state == "kept" and z_score > intervals.z(len(found))
-        listed.append(Tail(*fields, length if is_stretched else state, means))  # type: ignore[call-arg, arg-type]
+        tail = Tail(*x.tally(tables, len(found)), means)
+        is_stretched = tail.state == "kept" and z_score > intervals.z(len(found))
+        listed.append(structs.replace(tail, state=length) if is_stretched else tail)
     return sorted(listed, key=_worst_first), _mean_error([x for x, *_ in found], tables)
 
 
@@ -125,9 +126,8 @@ def _length(excesses: Sequence[Array], design_effect: float) -> tuple[TallyState
     variance = max(x.var() for x in excesses) * sum(design_effect / x.size for x in excesses)
     if max(real, released) <= _DISTORTED * min(real, released):
         return "kept", 0
-    return "too short" if released < real else "too long", abs(released - real) / (
-        variance**0.5 + 1e-9
-    )
+    z_score = abs(released - real) / (variance**0.5 + 1e-9)
+    return "too short" if released < real else "too long", z_score
 
 
 def _mean_error(found: Sequence[_Counted], tables: Comparison) -> Compared | None:

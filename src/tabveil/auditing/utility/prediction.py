@@ -63,15 +63,12 @@ def measure(
         return None
     score = partial(_scores, None if is_number else models.classes_of(tables.real, target), j)
     read_back = trains[0].take(np.arange(0, len(trains[0]), len(trains[0]) // _READ_BACK + 1))
-    losses, aucs = zip(
-        *score(trains[0], test),
-        *score(trains[1], test, read_back),
-        *score(trains[2], test),
-        strict=True,
-    )
-    errors = Compared.of(losses[i].mean() ** (0.5 if is_number else 1) for i in (0, 1, 3))
-    gains = (_mean(losses[3] - losses[i], test.owners) for i in (0, 1))
-    return errors, ModelScores(aucs[0], aucs[1], aucs[3], aucs[2], *gains)
+    (released,), (shuffled,) = score(trains[0], test), score(trains[2], test)
+    sample, reverse = score(trains[1], test, read_back)
+    means = (losses.mean() for losses, _ in (released, sample, shuffled))
+    gains = (_mean(shuffled[0] - losses, test.owners) for losses, _ in (released, sample))
+    errors = Compared.of(mean**0.5 if is_number else mean for mean in means)
+    return errors, ModelScores(released[1], sample[1], shuffled[1], reverse[1], *gains)
 
 
 def _scores(
