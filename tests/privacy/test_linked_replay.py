@@ -12,6 +12,7 @@ import pytest
 
 import tabveil
 from support.clinic_tables import LINKS, clinic, long_table
+from support.quick import token_fits
 from support.replay import QUESTIONS, Leak, Tape, check_neighbour, private, record
 from support.runs import request, verification_of
 from tabveil.columns.encode import summaries, window
@@ -22,7 +23,6 @@ from tabveil.privacy import contributions, curator, links
 from tabveil.privacy.linked import LinkedCurator
 from tabveil.runtime import limits
 from tabveil.synth.analyses import agreement, measure
-from tabveil.synth.generate.mixture.fit import MixtureFitter
 from tabveil.synth.linked import analyses, fit, histories, learning, population, select
 
 COLUMNS = {
@@ -59,10 +59,10 @@ DROPPED = request(30.0, 1e-6, {"tables": DECLARED["tables"] | {"patients": {"dro
 @pytest.fixture(autouse=True, scope="module")
 def short_fits():
     """How well the model fits has no bearing on what it may know."""
-    with pytest.MonkeyPatch.context() as patch:
-        steps = MixtureFitter.fit
-        patch.setattr(MixtureFitter, "fit", lambda self, _, *rest: steps(self, 2, *rest))
-        patch.setattr(population, "FITTED_ROWS", 500)
+    with token_fits(2), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(population, "FITTED_ROWS", 300)
+        patch.setattr(select, "_MOST_MARGINALS", 8)
+        patch.setattr(fit, "_POLISHES", 2)
         patch.setattr(fit, "_RAKES", 1)
         patch.setattr(histories, "_LONG", 1)
         patch.setattr(select, "_ROUNDS", 2)
@@ -301,7 +301,7 @@ def test_more_rows_of_each_at_those_thresholds_are_caught(among_unlisted, monkey
 def test_the_person_who_makes_the_files_too_large_to_hold(tape_of, monkeypatch, tmp_path):
     first = tape_of("declared")
     monkeypatch.setattr(limits, "HELD_CELLS", 100)
-    monkeypatch.setattr(limits, "BLOCK_CHARACTERS", 6000)
+    monkeypatch.setattr(limits, "BLOCK_CHARACTERS", 9000)
     monkeypatch.setattr(Source, "piles", lambda source, _=0: 1 if source.table else 3)
     data = saved(tmp_path, neighbour("very many rows"), "declared")
     assert open_source(data / "labs.csv").table is open_source(data / "visits.csv").table is None
@@ -327,12 +327,13 @@ def test_no_one_against_one_person_in_a_sqlite_file(tmp_path):
 
 
 def grandchildren_capped_by_parent(patch):
-    stays = links.stays
+    thinned = links.Lineage.thinned
 
-    def by_parent(rows, most):
-        return stays(rows.with_columns(person="up") if "up" in rows else rows, most)
+    def by_parent(self, *arguments):
+        (rows,) = self.parts()
+        return thinned(replace(self, _parts=[lambda: rows.with_columns(person="up")]), *arguments)
 
-    patch.setattr(links, "stays", by_parent)
+    patch.setattr(links.Lineage, "thinned", by_parent)
 
 
 def grandchildren_clipped_by_parent(patch):

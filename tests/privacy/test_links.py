@@ -218,7 +218,7 @@ def test_nothing_depends_on_the_piles_that_rows_are_dealt_into(branches, monkeyp
         return people_in(sources, branches), curator.confidential_remarks(), counts
 
     held = seen(open_source)
-    monkeypatch.setattr(limits, "PART_CELLS", 60)
+    monkeypatch.setattr(limits, "PART_CELLS", 80)
     assert in_parts(tables["visits"]).piles() > 2
     assert seen(in_parts) == held and held[0]
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.quick import quick_fits
+from support.quick import quick_fits, token_fits
 from support.replay import Leak, check_neighbour, record
 from support.runs import request
 from support.school_tables import BOOKS, PUBLIC, saved, school
@@ -36,7 +36,7 @@ def neighbour():
 
 @pytest.fixture(autouse=True)
 def short_fits():
-    with quick_fits(200, 1):
+    with quick_fits(200, 1), token_fits(2):
         yield
 
 

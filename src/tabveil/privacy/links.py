@@ -41,9 +41,13 @@ class Lineage:
     @classmethod
     def of(cls, source: Source, frames: Frames) -> "Lineage":
         """From the rows that are someone's, in any order."""
-        own = (x.select("row", "up", "person", "lot") for x in frames)
-        put = store_for(source.piles()).frame
-        return cls(source, [put(x) for x in _in_parts(source, own)])
+        lengths, count = source.value_counts.lengths, source.piles()
+        bounds, each = np.cumsum([0, *lengths]), -(-len(lengths) // count)
+        by_range = pl.lit(bounds[each:-1:each]).search_sorted(_ROW, "right")
+        piles = Piles((x["row", "up", "person", "lot"] for x in frames), by_range, count)
+        ranges = (bounds[first : first + each + 1] for first in range(0, len(lengths), each))
+        put = store_for(count).frame
+        return cls(source, [put(x) for parts in map(_in_parts, piles, ranges) for x in parts])
 
     def parts(self) -> Iterator[pl.DataFrame]:
         """A frame for each part of the source."""
@@ -51,14 +55,22 @@ class Lineage:
 
     def where(self, test: pl.Expr) -> list[Array]:
         """Each part's `packed` mask."""
-        return [_mask(x.select(test).to_series()) for x in self.parts()]
+        return [
+            packed(x.select(test.fill_null(False)).to_series().to_numpy()) for x in self.parts()
+        ]
 
     def thinned(self, most: int, among: Iterable[Array] | None = None) -> list[Array]:
         """The masks of the rows that stay if a person keeps `most`, of all or of those `among`."""
         parts = self.parts() if among is None else map(pl.DataFrame.filter, self.parts(), among)
-        piles = Piles((x.drop("up") for x in parts), _PERSON, self.source.piles())
-        marked = (pl.DataFrame({"row": x["row"], "stays": stays(x, most)}) for x in piles)
-        return [_mask(x["stays"]) for x in _in_parts(self.source, marked)]
+        bounds = np.cumsum([0, *self.source.value_counts.lengths])
+        bits = np.zeros(bounds[-1] // 8 + 1, np.uint8)
+        for pile in Piles(parts, _PERSON, self.source.piles()):
+            rows = pile["row"].to_numpy()[stays(pile, most)]
+            np.add.at(bits, rows >> 3, (128 >> (rows & 7)).astype(np.uint8))
+        return [
+            packed(np.unpackbits(bits[start // 8 :], count=end - start // 8 * 8)[start % 8 :])
+            for start, end in itertools.pairwise(bounds)
+        ]
 
     def people(self, masks: Iterable[Array]) -> Iterator[Array]:
         """For each part, of the rows in its mask."""
@@ -239,22 +251,16 @@ def _numbered(source: Source) -> Iterator[pl.DataFrame]:
     """Each part's `row` numbers."""
     start = 0
     for rows in source.value_counts.lengths:
-        yield pl.select(row=pl.int_range(start, start := start + rows, dtype=pl.Int32))
+        yield pl.DataFrame({"row": np.arange(start, start := start + rows, dtype=np.int32)})
 
 
-def _in_parts(source: Source, frames: Frames) -> Iterator[pl.DataFrame]:
-    """Some rows in any order, put back into the source's parts. All others are null."""
-    lengths, count = source.value_counts.lengths, source.piles()
-    bounds, each = np.cumsum([0, *lengths]), -(-len(lengths) // count)
-    piles = Piles(frames, pl.lit(bounds[each:-1:each]).search_sorted(_ROW, "right"), count)
-    for first, pile in zip(range(0, len(lengths), each), piles, strict=False):
-        own = bounds[first : first + each + 1]
-        at = np.full(own[-1] - own[0], len(pile), np.uint32)
-        at[pile["row"].to_numpy() - own[0]] = np.arange(len(pile))
-        pile = pile.vstack(pile.clear(1))
-        for start, end in itertools.pairwise(own):
-            rows = np.arange(start, end, dtype=np.int32)
-            yield pile[at[start - own[0] : end - own[0]]].with_columns(row=rows)
+def _in_parts(pile: pl.DataFrame, bounds: Array) -> Iterator[pl.DataFrame]:
+    """Every row from each of the `bounds` up to the next. Those that the pile lacks are null."""
+    at = np.full(bounds[-1] - bounds[0], len(pile), np.uint32)
+    at[pile["row"].to_numpy() - bounds[0]] = np.arange(len(pile))
+    rows = pl.Series("row", np.arange(bounds[0], bounds[-1], dtype=np.int32))
+    whole = pile.vstack(pile.clear(1))[at].replace_column(0, rows)
+    return (whole[start:end] for start, end in itertools.pairwise(bounds - bounds[0]))
 
 
 def _keyed(source: Source, key: Key, parts: Frames | None = None) -> Iterator[pl.DataFrame]:
@@ -273,10 +279,6 @@ def _texts(key: Key, table: Table) -> pl.Series:
 def _marks(names: Collection[str], table: Table) -> pl.DataFrame:
     cells = (table.cells[name] for name in names)
     return pl.DataFrame({str(i): x.texts.hash().gather(x.index) for i, x in enumerate(cells)})
-
-
-def _mask(tests: pl.Series) -> Array:
-    return packed(tests.fill_null(False).to_numpy())
 
 
 def _said(key: Key) -> str:
