@@ -7,6 +7,9 @@ from scipy.stats import CensoredData, ecdf
 
 import tabveil
 from support.audits import audited, cohort, findings, unfit
+from support.quick import rough
+
+pytestmark = pytest.mark.usefixtures("rough_fits")
 
 ROWS = 2000
 REAL, FRESH = cohort(ROWS, 0), cohort(ROWS, 1)
@@ -15,6 +18,7 @@ USE = "the analysis 'death'"
 
 
 @pytest.fixture(scope="module")
+@rough()
 def audit():
     releases = {
         "fresh": FRESH,

@@ -8,6 +8,8 @@ import tabveil
 from support.audits import audited, findings, loaded, unfit
 from tabveil.auditing.utility import contrasts
 
+pytestmark = pytest.mark.usefixtures("rough_fits")
+
 REGIONS = np.array(["north", "<b>south", "east"])
 LINKS = {"tables": {"people": {"key": "id"}, "visits": {"parent": "people", "link": "id"}}}
 

@@ -5,6 +5,9 @@ import polars as pl
 import pytest
 
 from support.audits import audited, cohort, findings, unfit
+from support.quick import rough
+
+pytestmark = pytest.mark.usefixtures("rough_fits")
 
 ROWS = 2000
 WARDS = ["day"] * 900 + ["general"] * 1085 + ["burns"] * 15
@@ -17,6 +20,7 @@ SOME, HALF = pl.row_index() % 25 == 0, pl.row_index() % 2 == 0
 
 
 @pytest.fixture(scope="module")
+@rough()
 def found():
     releases = {
         "fresh": FRESH,

@@ -9,9 +9,11 @@ import pytest
 
 import tabveil
 from support.clinic_tables import clinic
-from support.quick import quick_fits
+from support.quick import quick_fits, token_fits
 from support.shell import command
 from tabveil import TabveilError
+
+pytestmark = pytest.mark.usefixtures("rough_fits")
 
 REAL = clinic(300, 0)
 VISITS = REAL["visits"].drop("visit_id")
@@ -57,7 +59,7 @@ def test_from_split_to_audit_in_sqlite(link, flags, order, tmp_path, monkeypatch
     members, others = ({row[0] for row in rows} for rows in (train, held))
     assert members.isdisjoint(others) and query("held.db", "PRAGMA foreign_key_check") == []
     assert not query("held.db", "SELECT * FROM sqlite_master WHERE sql LIKE '%age%'")
-    with quick_fits(1000, 2):
+    with quick_fits(300, 2), token_fits():
         assert command("synth", "train.db", "--epsilon", 30, "-o", "fake.db", *flags, *order) == 0
     files = ["--holdout", "held.db", "-o", "a.html", "--json", "a.json"]
     assert command("audit", "train.db", "fake.db", "train.db", *files, *flags, *order) == 0

@@ -7,9 +7,12 @@ import pytest
 import tabveil
 from support.audits import findings, unfit
 from support.clinic_tables import LINKS, clinic, dealt, long_table, renumbered
+from support.quick import rough
 from support.shell import command
 from tabveil import TabveilError
 from tabveil.runtime import limits
+
+pytestmark = pytest.mark.usefixtures("rough_fits")
 
 REAL, HOLDOUT, FRESH = clinic(700, 0), clinic(400, 1), renumbered(clinic(700, 2))
 NARROW = {"tables": LINKS["tables"] | {"labs": {"drop": True}}}
@@ -25,6 +28,7 @@ def lost(release, aspect, table):
 
 
 @pytest.fixture(scope="module")
+@rough()
 def audit():
     releases = {"fresh": FRESH, "dealt": dealt(FRESH), "copy": renumbered(REAL)}
     ceilings = {"max": {"links_lost": 0.6, "person_copies": 0.01, "tv2": 0.3}}
@@ -158,7 +162,6 @@ def test_a_large_database_is_sampled_by_person_and_an_empty_table_is_poor(monkey
     assert (hollow["figures"]["tv2"], hollow["verdict"]["links"]) == (None, "poor")
 
 
-@pytest.mark.usefixtures("rough_fits")
 @pytest.mark.parametrize("is_long", [False, True])
 def test_when_even_the_keys_are_sampled_a_copy_still_leaks_and_no_link_is_vouched_for(
     is_long, monkeypatch

@@ -6,6 +6,7 @@ import pytest
 
 import tabveil
 from support.audits import findings
+from support.quick import rough
 
 pytestmark = pytest.mark.usefixtures("rough_fits")
 
@@ -46,6 +47,7 @@ def shop(seed):
 
 
 @pytest.fixture(scope="module")
+@rough()
 def audits():
     fresh = shop(1)
     lines, is_first = fresh["lines"], pl.col("id") < 10

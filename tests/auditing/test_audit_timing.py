@@ -5,6 +5,7 @@ import pytest
 import tabveil
 from support.audits import findings, unfit
 from support.bleeds import SCHEMA, bleeds
+from support.quick import rough
 
 pytestmark = pytest.mark.usefixtures("rough_fits")
 
@@ -19,6 +20,7 @@ def moved(table, column, days):
 
 
 @pytest.fixture(scope="module")
+@rough()
 def found():
     joined = FRESH["patients"].with_columns(pl.col("joined").shuffle(0))
     releases = {

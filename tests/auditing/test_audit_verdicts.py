@@ -6,6 +6,7 @@ import pytest
 
 import tabveil
 from support.audits import audited, findings, jittered, population, shuffled
+from support.quick import rough
 
 ROWS = 2000
 REAL, HOLDOUT, FRESH = (population(ROWS, seed) for seed in range(3))
@@ -24,6 +25,7 @@ def full():
 
 
 @pytest.fixture(scope="module")
+@rough()
 def without_holdout():
     return audited(REAL, {"copy": REAL, "jittered": jittered(REAL), "fresh": FRESH})
 
@@ -110,6 +112,7 @@ def test_without_a_holdout_it_says_what_cannot_be_had(without_holdout):
     assert "membership inference" in findings(fresh, "unknown")
 
 
+@pytest.mark.usefixtures("rough_fits")
 def test_copies_by_chance_are_no_leak():
     real, holdout, fresh = (
         t.select("region", "age", "sex", "owner") for t in (REAL, HOLDOUT, FRESH)
@@ -157,6 +160,7 @@ def test_a_lost_group_heads_the_list():
     assert "region = west" in findings(release, "warn")
 
 
+@pytest.mark.usefixtures("rough_fits")
 def test_real_ids_are_a_leak_and_new_ones_are_not():
     def named(table, start):
         return table[:400].with_columns(email=pl.format("p{}@example.org", pl.row_index() + start))
@@ -189,6 +193,7 @@ def test_real_ids_are_a_leak_though_each_has_several_rows(name, form, each):
     assert results["new"]["verdict"]["risk"] == "incomplete"
 
 
+@pytest.mark.usefixtures("rough_fits")
 def test_with_a_person_column_people_are_the_trials():
     def visits(table, start):
         people = table[:300].with_columns(id=pl.row_index() + start)
@@ -204,5 +209,6 @@ def test_with_a_person_column_people_are_the_trials():
     assert results["fresh"]["verdict"]["utility"] == "good"
 
 
+@pytest.mark.usefixtures("rough_fits")
 def test_the_same_tables_give_the_same_figures_alone_or_side_by_side(without_holdout):
     assert tabveil.audit(REAL, FRESH).figures == {"release": without_holdout["fresh"]["figures"]}

@@ -8,6 +8,7 @@ import tabveil
 from support.audits import population
 from support.quick import rough
 from support.runs import synth
+from tabveil.auditing.utility import contrasts
 
 NAME = "<script>alert(1)</script>"
 DOLLARS = r"$\frac{a$ {{ 7 * 7 }}"
@@ -87,7 +88,9 @@ def test_the_browser_check_can_fail(browser, pages, tmp_path):
     assert any("logo.png" in event for event in visit(browser, tmp_path / "bad.html", 1200)[1])
 
 
-def test_the_page_for_78_columns_is_small(tmp_path):
+@pytest.mark.usefixtures("rough_fits")
+def test_the_page_for_78_columns_is_small(tmp_path, monkeypatch):
+    monkeypatch.setattr(contrasts, "_WIDTH", 4)  # So few rows show none, and the search is slow.
     codes = np.random.default_rng(0).integers(20, size=(78, 200))
     table = pl.DataFrame({f"a rather long name {j}": column for j, column in enumerate(codes)})
     tabveil.audit(table[:100], table[100:]).save(tmp_path / "wide.html")

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from tabveil.auditing.utility import geometry
 from tabveil.noiseless.boosting import Boosting
 from tabveil.synth.discover import density
 from tabveil.synth.generate.mixture.fit import MixtureFitter
@@ -44,6 +45,8 @@ def rough():
         patch.setattr(
             Boosting, "_fitted", lambda x, *rest: fitted(replace(x, rounds=5, rate=0.5), *rest)
         )
+        patch.setattr(geometry, "QUERIES", 50)
+        patch.setattr(geometry, "DIRECTIONS", 4)
         yield
 
 

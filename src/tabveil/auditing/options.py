@@ -43,6 +43,8 @@ class AuditOptions:
     """Those of a person that its analyses name. They stand among the columns `above`."""
     reaching: Sequence[FamilyRule] = ()
     """Its rules that read the row before, a total, or a table beside it, clause by clause."""
+    room: float = 1.0
+    """The share of the limits on size that each side may take, as all are held at once."""
 
     @property
     def person(self) -> str | None:

@@ -127,7 +127,7 @@ class Scale:
             found[(found < 0) & _is_blank(texts)] = blanks[self.tally[blanks].argmax()]
         return values, texts, found
 
-    @property
+    @cached_property
     def _holds(self) -> str:
         """Tools respell 1 as 1.0 and true as True. Long ids would collide as numbers."""
         if self.identifier or self.notation:
@@ -163,8 +163,13 @@ class Scale:
 
 def scale_of(table: Table, storage: Storage, spec: Spec, date_order: str | None) -> Scale:
     cells, missing = table.cells[storage.name], spec.missing or ()
-    notation = _notation(table, storage, spec, date_order)
-    values, texts = _parse(cells, notation, missing)
+    sketch = sketch_of(table, storage, spec, date_order)
+    is_category = sketch.kind == "category" or (not spec.type and is_code_list(table, sketch))
+    values, texts = _parse(cells, notation := None if is_category else sketch.notation, missing)
+    if notation and np.isnan(values[cells.index]).all():
+        values, texts = _parse(cells, notation := None, missing)
+    for message in sketch.warnings if notation else ():
+        warn(message)
     counts, is_label = np.bincount(cells.index, minlength=len(texts)), np.isnan(values)
     listed = [label_of(value) for value in spec.values or ()]
     labels, tally = _labels(texts.filter(is_label), counts[is_label], listed)
@@ -191,19 +196,6 @@ def scale_of(table: Table, storage: Storage, spec: Spec, date_order: str | None)
         spread=float(present.std()) if ticks.size > 1 else notation.step,
         identifier=numbered and holds_ids(name, rows, ticks),
     )
-
-
-def _notation(
-    table: Table, storage: Storage, spec: Spec, date_order: str | None
-) -> Notation | None:
-    sketch, cells = sketch_of(table, storage, spec, date_order), table.cells[storage.name]
-    if sketch.kind == "category" or (not spec.type and is_code_list(table, sketch)):
-        return None
-    if np.isnan(_parse(cells, sketch.notation, spec.missing or ())[0][cells.index]).all():
-        return None
-    for message in sketch.warnings:
-        warn(message)
-    return sketch.notation
 
 
 def _parse(

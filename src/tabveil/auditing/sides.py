@@ -93,6 +93,7 @@ def name_of(source: Any, otherwise: str) -> str:
 
 
 def read(real: Any, releases: Mapping[str, Any], holdout: Any, options: AuditOptions) -> Sides:
+    options = replace(options, room=min(3 / (1 + len(releases) + (holdout is not None)), 1))
     name = name_of(real, "the real data" if options.is_linked else "the real table")
     truth, control = _side(name, real, options, None), None
     report("Reading", 0.3)
@@ -143,9 +144,9 @@ def _side(
         raise InputError(f"{name} has no rows. Check that it is the right table.")
     _remark(name, [source])
     if options.order:
-        return _histories(name, source, str(person), options.order)
+        return _histories(name, source, str(person), options.order, options.room)
     is_paired = is_release and options.paired  # With one share and seed, the rows stay aligned.
-    share = real.share if real and is_paired else _share([source], limits.AUDITED_ROWS)
+    share = real.share if real and is_paired else _share([source], options.room)
     table = _narrowed(subsample({ONLY: source}, {ONLY: Keys()}, share, SEED).table(ONLY))
     note = f"a random sample of {table.rows:,} of its {rows:,} rows"
     if share < 1:
@@ -156,12 +157,12 @@ def _side(
     return Side(name, {ONLY: table}, {ONLY: owners}, {}, ids, rows, share, note)
 
 
-def _histories(name: str, source: Source, person: str, order: str) -> Side:
+def _histories(name: str, source: Source, person: str, order: str, room: float) -> Side:
     for flag, column in (("--person", person), ("--order", order)):
         if column not in source.layout.names:
             hint = suggest(column, source.layout.names)
             raise SettingError(f"{name} has no column {column!r} for {flag}. {hint}", flag[2:])
-    checked, held = _samples({ONLY: source}, {ONLY: Keys(link=Link((person,), "people"))})
+    checked, held = _samples({ONLY: source}, {ONLY: Keys(link=Link((person,), "people"))}, room)
     ids, owners = _numbered(linking.key_hashes(checked.sources[ONLY], (person,)))
     faults = {(ONLY, person, "link"): (int((owners < 0).sum()), owners.size)}
     table = _narrowed(held.table(ONLY))
@@ -181,7 +182,7 @@ def _database(name: str, data: Any, options: AuditOptions, tree: Tree, is_real: 
     except TabveilError as error:
         raise error.within(name) from None
     _remark(name, [opened[x] for x in tree.written])
-    checked, held = _samples({x: opened[x] for x in tree.written}, tree.keys)
+    checked, held = _samples({x: opened[x] for x in tree.written}, tree.keys, options.room)
     sources = linking.with_top(tree, {**opened, **checked.sources})
     if is_real:
         from tabveil.synth.unit import check_tree  # It needs OpenDP, and one table does not.
@@ -209,21 +210,22 @@ def _database(name: str, data: Any, options: AuditOptions, tree: Tree, is_real: 
 
 
 def _samples(
-    sources: Mapping[str, Source], keys: Mapping[str, Keys]
+    sources: Mapping[str, Source], keys: Mapping[str, Keys], room: float
 ) -> tuple[Subsample, Subsample]:
     """The people whose keys are checked, and those of them whose rows are held."""
     rows = max(sum(x.value_counts.rows for x in sources.values()), 1)
-    checked = subsample(sources, keys, limits.AUDITED_KEYS / rows, SEED)
-    share = _share([*sources.values()], limits.AUDITED_ROWS / 2)
+    checked = subsample(sources, keys, room * limits.AUDITED_KEYS / rows, SEED)
+    share = _share([*sources.values()], room, 2)
     held = subsample(checked.sources, keys, share / checked.share, SEED + 1)
     return checked, replace(held, share=held.share * checked.share)
 
 
-def _share(sources: Sequence[Source], most_rows: float) -> float:
+def _share(sources: Sequence[Source], room: float, row_weight: int = 1) -> float:
     """That fits in memory. A sample is put together from parts, so it has room for fewer cells."""
     bulk, rows = np.sum([(x.value_counts.bulk, x.value_counts.rows) for x in sources], 0).tolist()
+    bulk, rows = bulk / room, rows * row_weight / room
     cells = min(limits.AUDITED_CELLS, limits.HELD_CELLS) if bulk > limits.AUDITED_CELLS else bulk
-    return min(cells / bulk, most_rows / rows, 1.0) if rows else 1.0
+    return min(cells / bulk, limits.AUDITED_ROWS / rows, 1.0) if rows else 1.0
 
 
 def _sizes(people: int, held: Subsample, checked: Subsample) -> tuple[int, float, str, float]:

@@ -58,7 +58,9 @@ def measure(
             for value in np.unique(answers)
         ]
         views = (real.select(set(release.names) - {column}), release.select(untouched - {column}))
-        released, dropped, floor = (_guess(rows, answers) for rows in (release, *views))
+        released = dropped = floor = _guess(release, answers)
+        if set(release.names) != untouched - {column}:  # Else the column was merely dropped.
+            dropped, floor = (_guess(rows, answers) for rows in views)
         if np.unique(released.truths).size < 2:
             return None
         return SecretLeakage(
