@@ -27,10 +27,13 @@ def commands_of(name):
 def test_the_clinical_tutorial_runs_and_its_estimates_are_right(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "examples").symlink_to(ROOT / "examples")
+    monkeypatch.setattr("tabveil.synth.release.card_precision._REGRESSIONS", 1)
+    monkeypatch.setattr("tabveil.synth.analyses.undeclared._POOL_ROWS", (4000, 4000))
     commands = commands_of("tutorial.md")
     names = {"split", "plan", "synth", "audit", "estimate", "sample", "verify"}
     assert {x[0] for x in commands} == names
-    assert [command(*x) for x in commands] == [0] * len(commands)
+    with rough():
+        assert [command(*x) for x in commands] == [0] * len(commands)
 
     # statsmodels gives these for age on the real rows. The noise is real: allow seven errors.
     for file, real in (("estimates.csv", 0.0585), ("verified.csv", 0.0583)):

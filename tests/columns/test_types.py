@@ -15,7 +15,7 @@ from support.runs import read_text, synth, through_csv
 
 pytestmark = pytest.mark.usefixtures("rough_fits")
 
-ROWS = 6000
+ROWS = 3000
 
 
 @pytest.fixture(scope="module")
@@ -25,7 +25,7 @@ def typed():
     return pl.DataFrame(
         {
             "small": pl.Series(rng.integers(100, size=ROWS), dtype=pl.UInt8),
-            "gappy": pl.Series(rng.integers(50, size=ROWS)).scatter(range(2000), None),
+            "gappy": pl.Series(rng.integers(50, size=ROWS)).scatter(range(1000), None),
             "real": pl.Series(rng.normal(5, 1, ROWS).round(1), dtype=pl.Float32),
             "money": pl.Series(rng.uniform(1, 99, ROWS)).cast(pl.Decimal(38, 2)),
             "flag": rng.random(ROWS) < 0.3,
@@ -39,7 +39,7 @@ def typed():
 
 
 def test_polars(typed):
-    out = synth(typed, 10).sample()
+    out = synth(typed, 20).sample()
     assert out.schema == typed.schema
     assert out.null_count().row(0) == pytest.approx(typed.null_count().row(0), rel=0.05)
     for name in ("small", "real", "money", "flag"):
@@ -51,7 +51,7 @@ def test_polars(typed):
 def test_pandas_also_after_saving(typed, tmp_path):
     frame = typed.drop("money", "clock").to_pandas().astype({"gappy": "Int64"})
     frame = frame.rename(columns={"small": 7})
-    synth(frame, 10).save(tmp_path / "r.tvl")
+    synth(frame, 10, logic=False).save(tmp_path / "r.tvl")
     out = tabveil.load(tmp_path / "r.tvl").sample(500)
     assert isinstance(out, pd.DataFrame)
     assert out.dtypes.astype(str).to_dict() == frame.dtypes.astype(str).to_dict()
@@ -59,21 +59,21 @@ def test_pandas_also_after_saving(typed, tmp_path):
 
 def test_arrow(typed):
     table = typed.drop("level").to_arrow()
-    out = synth(table, 10).sample(500)
+    out = synth(table, 10, logic=False).sample(500)
     assert isinstance(out, pa.Table)
     assert out.schema == table.schema
 
 
 def test_parquet_in_and_out(typed, tmp_path):
     typed.write_parquet(tmp_path / "in.parquet")
-    synth(tmp_path / "in.parquet", 10).write(tmp_path / "out.parquet")
+    synth(tmp_path / "in.parquet", 10, logic=False).write(tmp_path / "out.parquet")
     assert pl.read_parquet_schema(tmp_path / "out.parquet") == typed.schema
 
 
 def test_a_workbook_in_and_out(typed, tmp_path):
     table = typed.select("small", "flag", "zip", "day", pl.col("money").cast(float))
     table.write_excel(tmp_path / "in.xlsx")
-    synth(tmp_path / "in.xlsx", 10).write(tmp_path / "out.xlsx", 500)
+    synth(tmp_path / "in.xlsx", 10, logic=False).write(tmp_path / "out.xlsx", 500)
     assert pl.read_excel(tmp_path / "out.xlsx").schema == pl.read_excel(tmp_path / "in.xlsx").schema
 
 

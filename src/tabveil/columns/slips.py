@@ -6,6 +6,7 @@ Only what a user declares is checked. A saved release keeps the meaning that it 
 import logging
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 import sqlglot
@@ -18,6 +19,7 @@ _ORDERS = (exp.LT, exp.LTE, exp.GT, exp.GTE)
 _BARE_DATE = re.compile(r"\d{4}([-/])\d\d?\1\d\d?|\d\d?([-/])\d\d?\2(19|20)\d\d")
 
 
+@lru_cache
 def slip_in(text: str) -> str | None:
     """What is wrong and how to write it, to follow the text in a sentence.
 

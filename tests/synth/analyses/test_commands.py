@@ -22,7 +22,7 @@ def folder(tmp_path, monkeypatch):
     return tmp_path
 
 
-def test_declare_estimate_and_verify_on_one_ledger(folder, capsys):
+def test_declare_estimate_and_verify_on_one_ledger(folder, capsys, rough_fits):
     cohort().with_columns(pl.col("pressure") / 10).write_csv(
         "t.csv", separator=";", decimal_comma=True
     )

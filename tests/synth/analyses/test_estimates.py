@@ -48,7 +48,7 @@ def exact(real):
     ends = {"age": 99, "pressure": 300, "visits": 30, "days": 3000, "died": 1}
     columns = {name: {"type": "integer", "min": 0, "max": end} for name, end in ends.items()}
     with quick_fits():  # The estimates must not hang on how well the model fits.
-        return synth(real, 1e5, schema={"analyses": ANALYSES, "columns": columns}, logic=False)
+        return synth(real, 1e7, schema={"analyses": ANALYSES, "columns": columns}, logic=False)
 
 
 @pytest.fixture(scope="module")

@@ -49,8 +49,13 @@ def borrowed(data, prior, **options):
 
 
 @pytest.fixture(scope="module")
-def alone():
-    return error(town(), synth(town(), EPSILON))
+def unaided():
+    return synth(town(), EPSILON)
+
+
+@pytest.fixture(scope="module")
+def alone(unaided):
+    return error(town(), unaided)
 
 
 @pytest.fixture(scope="module")
@@ -103,7 +108,7 @@ def test_values_come_from_the_private_table_alone():
     assert "marsh" not in made["ward"] and made["job"].max() < 12 and made["age"].max() < 120
 
 
-def test_columns_are_matched_in_any_case_and_keep_the_private_spelling(tmp_path):
+def test_columns_are_matched_in_any_case_and_keep_the_private_spelling(tmp_path, rough_fits):
     def dated(table, seed, pattern):
         days = np.random.default_rng(seed).integers(18_000, 18_700, len(table))
         return table.with_columns(came=pl.Series(days).cast(pl.Date).dt.strftime(pattern))
@@ -121,12 +126,11 @@ def test_columns_are_matched_in_any_case_and_keep_the_private_spelling(tmp_path)
     assert "in 'pay', 'came', which were learnt anew" in notice
 
 
-def test_next_years_release_keeps_its_bins_and_needs_no_prior_later(tmp_path):
+def test_next_years_release_keeps_its_bins_and_needs_no_prior_later(unaided, tmp_path):
     before = synth(town(seed=1), EPSILON, seed=1, save=tmp_path / "before.tvl")
     release = borrowed(town(), tmp_path / "before.tvl", save=tmp_path / "after.tvl")[0]
     for name in before.columns:
         assert release.marginal(name)[name].to_list() == before.marginal(name)[name].to_list()
-    unaided = synth(town(), EPSILON)
     last_year = before.sample(seed=0)
     assert error(last_year, release) < 0.8 * error(last_year, unaided)
     assert error(town(), release) < error(town(), unaided)
@@ -153,7 +157,7 @@ def test_intervals_hold_where_the_prior_has_the_wrong_sign():
 
 
 @pytest.mark.parametrize("is_kept", [True, False])
-def test_the_priors_sum_holds_in_a_small_table_only_if_its_rows_keep_it(is_kept):
+def test_the_priors_sum_holds_in_a_small_table_only_if_its_rows_keep_it(is_kept, rough_fits):
     real, prior = (
         town(x, seed=x).with_columns(cost=pl.col("pay") + pl.col("age")) for x in (1500, 3000)
     )

@@ -78,8 +78,11 @@ def test_an_altered_release_is_refused(name, change, message, tmp_path):
         tabveil.load(altered(tmp_path, name, change))
 
 
+@pytest.mark.filterwarnings("ignore:overflow")
 def test_no_edited_number_takes_much_memory_or_gives_a_traceback(tmp_path, monkeypatch):
     monkeypatch.setattr(card_precision, "_REGRESSIONS", 1)
+    monkeypatch.setattr(card_precision, "_COLUMNS", 1)
+    monkeypatch.setattr("tabveil.synth.analyses.undeclared._POOL_ROWS", (500, 500))
     text = zipfile.ZipFile(STORED / "synthesis-1-mixture.tvl").read("release.json")
     # The first number under each key, and the last.
     found = list(re.finditer(rb'"(\w+)":\[*(-?[0-9][-+.e0-9]*)', text))

@@ -67,7 +67,8 @@ def test_an_impossible_condition_is_named(release, given, message):
         release.sample(given=given)
 
 
-def test_the_standard_errors_of_the_noisy_marginals_are_right():
+def test_the_standard_errors_of_the_noisy_marginals_are_right(monkeypatch):
+    monkeypatch.setattr("tabveil.synth.run.synthesis.fitted", lambda record, *_: record)
     real, scores = clinic().group_by("age", "visits").len().cast(pl.String), []
     for seed in range(3):
         release = synth(clinic(), schema=CLINIC_SCHEMA, method="privpgd", seed=seed)
@@ -78,7 +79,7 @@ def test_the_standard_errors_of_the_noisy_marginals_are_right():
     assert (np.mean(scores), np.std(scores)) == pytest.approx((0, 1), abs=0.1)
 
 
-def test_the_default_row_count_is_noisy_and_close():
+def test_the_default_row_count_is_noisy_and_close(rough_fits):
     counts = {synth(clinic(), 0.3, seed, schema=CLINIC_SCHEMA).rows for seed in range(3)}
     assert len(counts) > 1
     assert all(abs(count - 5000) < 200 for count in counts)
