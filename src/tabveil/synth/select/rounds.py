@@ -13,14 +13,15 @@ from tabveil.synth.generate.model import Fitter, Model
 
 Offer = Callable[[Model, float], Sequence[Candidate]]
 """The candidates, given the model and the noise that a measurement will have."""
-_LEAST_HAND = 50
+_LEAST_HAND, _MANY_PICKS = 50, 20
+"""Of so many picks each has a hand. Fewer repeat each other less, and share fewer hands."""
 
 
 class Rounds:
     def __init__(
         self, curator: Curator, evidence: Evidence, fitter: Fitter, offer: Offer, deal: bool = False
     ) -> None:
-        """With `deal`, each choice of a round has candidates of its own. A wide table's worst
+        """With `deal`, the choices of a round have separate candidates. A wide table's worst
         marginals mostly show one fault, which a few of them would mend, so that spreads the budget
         better. It is also quicker."""
         self._curator, self._evidence, self._fitter, self._offer = curator, evidence, fitter, offer
@@ -31,7 +32,8 @@ class Rounds:
         """One round that spends `rho`, of which `for_choice` goes to each choice."""
         curator = self._curator
         candidates = self._offer(self.model, curator.sigma(rho / picks - for_choice))
-        hands = max(min(picks, len(candidates) // _LEAST_HAND), 1) if self._deal else 1
+        most = min(picks, picks**2 // _MANY_PICKS, len(candidates) // _LEAST_HAND)
+        hands = max(most, 1) if self._deal else 1
         chosen = curator.choose(candidates, picks, for_choice, hands)
         each = rho / len(chosen) - for_choice
         self._evidence.marginals += [
