@@ -102,6 +102,12 @@ class Evidence:
         return float(precisions @ sums / precisions.sum()), float(precisions.sum() ** -0.5)
 
     @property
+    def is_counted(self) -> bool:
+        """Whether the total is sure enough to divide by: four errors from zero."""
+        total, error = self.total()
+        return total > 4 * error
+
+    @property
     def rows(self) -> float:
         """The estimated number of rows, kept positive so that it can divide."""
         return max(*self.total(), 1.0)

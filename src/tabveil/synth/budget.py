@@ -68,6 +68,8 @@ class Look:
     TYPES, SMALL_NUMBERS, VALUES, RANGES, LONG_LIST = 0.2, 0.06, 0.3, 0.45, 1.5
     RARER_VALUES, PRIOR = 0.25, 0.07
     HEAPS = 0.5  # For each column that a prior gives, pooled for those that are lists of codes.
+    VARIETY = 0.25  # The most of that pool, for telling which are.
+    FORM, FOREIGN, RECOUNT = 0.15, 0.3, 2  # Parts of PRIOR.
 
 
 class Marginals(NamedTuple):

@@ -79,6 +79,14 @@ def test_a_linked_release_of_format_4_opens_whole():
     assert 2 < len(out["visits"]) / 500 < 4
 
 
+def test_a_linked_release_of_format_5_keeps_what_a_row_sees_of_its_person():
+    out = tabveil.load(STORED / "linked-synthesis-5.tvl").sample(500, seed=0)
+    coded = out["codes"].join(out["visits"], on="no")
+    assert (coded.join(out["drugs"], on=["id", "day"])["code"] == "gout").mean() > 0.85
+    kinds = coded.filter(pl.col("code") != "gout").group_by("id").agg(pl.col("code").n_unique())
+    assert (kinds["code"] == 1).mean() > 0.8
+
+
 def test_a_ledger_of_format_3_keeps_its_unit_and_its_total():
     ledger = read_ledger(STORED / "ledger-3.json")
     assert (ledger.table, ledger.person, ledger.cap.epsilon) == ("visits", "id", 20)

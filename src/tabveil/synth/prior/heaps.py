@@ -10,21 +10,20 @@ from tabveil.columns.encode.codes import values_of
 from tabveil.columns.encode.column import Column
 from tabveil.columns.encode.questions import Keys
 from tabveil.measurements.significance import LIKELY, threshold
+from tabveil.synth.budget import Look
 from tabveil.synth.discover.asking import PrivateAsker
 from tabveil.synth.discover.grouping import seen_bins
 from tabveil.synth.discover.pieces import with_heaps
 
 _RANGED = 0.25
 """The least share of the rows that such a column has in ranges."""
-_FOR_COUNTS = 0.25
-"""The most of the allowance for counting the columns' distinct values."""
 
 
 def heaped(columns: Sequence[Column], rows: float, asker: PrivateAsker) -> dict[str, Column]:
     """Those that hold such a list, with its commonest codes. It spends at most the allowance."""
     ranged = [x for x in columns if _is_ranged(x, rows)]
     before = asker.curator.accountant.rho_left
-    counter = asker.scaled(_FOR_COUNTS / max(len(ranged), 3))
+    counter = asker.scaled(Look.VARIETY / max(len(ranged), 3))
     lists, found = [x for x in ranged if _repeats(x, rows, counter)], {}
     left = asker.rho - before + asker.curator.accountant.rho_left
     for column in lists:

@@ -19,6 +19,7 @@ from tabveil.columns.forms import Sketch
 from tabveil.io.read.cells import Table
 from tabveil.measurements.significance import CLEAR, HINT, LIKELY, threshold
 from tabveil.runtime.arrays import Array
+from tabveil.synth.budget import Look
 from tabveil.synth.discover.asking import PrivateAsker
 from tabveil.synth.discover.grouping import seen_bins
 
@@ -52,22 +53,24 @@ def fits(
         suspects = first.counts - most * rows > first.threshold(HINT, most.size)
         if not suspects.any():
             return False
-        second = asker.histogram(question, 2)
+        second = asker.histogram(question, Look.RECOUNT)
         return bool((second.counts - most * rows > second.threshold(CLEAR))[suspects].any())
 
     if column.notation.temporal or column.notation.pattern != "{}":
-        own = forms.sketch(sketch.storage, sketch.spec, rows, asker.scaled(2), date_order)
+        own = forms.sketch(
+            sketch.storage, sketch.spec, rows, asker.scaled(Look.RECOUNT), date_order
+        )
         sketch.warnings = own.warnings
         is_alike = (own.kind, own.notation) == (column.kind, column.notation)
     else:
         facets = [Facet(column.name, "form", column.notation.unit)]
         facets += [Facet(column.name, "places")] if column.kind == "real" else []
-        is_alike = not any(has_excess(facet, rough.scaled(0.15)) for facet in facets)
+        is_alike = not any(has_excess(facet, rough.scaled(Look.FORM)) for facet in facets)
     classes = _classes(column)
     foreign = replace(classes, sets=tuple(int(x >= column.size) for x in classes.sets), size=2)
     return (
         is_alike
-        and not has_excess(foreign, rough.scaled(0.3), np.array([2, _MOST_FOREIGN]))
+        and not has_excess(foreign, rough.scaled(Look.FOREIGN), np.array([2, _MOST_FOREIGN]))
         and not has_excess(classes, asker)
     )
 
@@ -86,7 +89,7 @@ def unforeseen(
     most = _GROWTH * rows * np.concatenate([_shares(x, public) for x in questions])
     most += rows * np.concatenate([_snapped(x) for x in columns])
     suspects = np.concatenate([_is_foreign(x) for x in questions])
-    for part, rate in ((1, LIKELY), (2, CLEAR)):
+    for part, rate in ((1, LIKELY), (Look.RECOUNT, CLEAR)):
         weights = np.split(_WHOLE * suspects, np.cumsum([x.size for x in questions])[:-1])
         vectors = Weighted(questions, tuple(tuple(x.tolist()) for x in weights))
         excess = asker.scaled(part).weighted(vectors, _WHOLE) / _WHOLE - most

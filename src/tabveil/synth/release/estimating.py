@@ -1,6 +1,5 @@
 """What a release says of an analysis: the measured estimates, or else what its marginals tell."""
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -14,6 +13,7 @@ from tabveil.synth.analyses.ordinary import fit_rows
 from tabveil.synth.analyses.results import Design, Estimate, Result
 from tabveil.synth.analyses.undeclared import Estimator
 from tabveil.synth.analyses.variables import fields_of, variables_of
+from tabveil.synth.release.forecast import least_noise
 from tabveil.synth.release.record import Record
 
 _NOISE_ON_A_COUNT = 1.5
@@ -73,5 +73,5 @@ def start_of(
 ) -> Start:
     """What the measuring of `analyses` starts from."""
     guarantee, width = record.guarantee, max(len(evidence.domain.varied), 1)
-    sigma = _NOISE_ON_A_COUNT * guarantee.max_rows * math.sqrt(width / (2 * guarantee.rho))
+    sigma = _NOISE_ON_A_COUNT * least_noise(width, guarantee.rho, guarantee.max_rows)
     return Start.of(analyses, record.columns, draw, evidence.rows, sigma, guarantee.max_rows)

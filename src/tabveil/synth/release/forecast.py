@@ -41,7 +41,7 @@ def forecast(evidence: Evidence, guarantee: Guarantee, discovered: bool) -> str 
     needed = _ROOM * _USABLE * sigma
     remedies, size = [f"about {_rounded_up(needed):,.0f} rows"], "too few rows to count"
     # The other remedies depend on how many rows there are, so they take the fewest that is likely.
-    if rows > 4 * error:
+    if evidence.is_counted:
         size = f"about {float(f'{rows:.2g}'):,.0f} rows"
         remedies += _for_the_same_rows(guarantee, width, needed / (rows - 2 * error))
     return (

@@ -67,8 +67,8 @@ class TableModel:
     @property
     def rows(self) -> int:
         """The noisy number of rows."""
-        total, error = self.evidence.total()
-        return max(1, round(total if total > 4 * error else min(total, _UNSURE_ROWS)))
+        total = self.evidence.total()[0]
+        return max(1, round(total if self.evidence.is_counted else min(total, _UNSURE_ROWS)))
 
     def drawing(self, given: Mapping[str, object]) -> Drawing:
         check_process()

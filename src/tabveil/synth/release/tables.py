@@ -116,7 +116,7 @@ def shares(record: Record, evidence: Evidence, model: Model, names: Sequence[str
             notes.append("measured with some values merged")
         if _finest(of_people, clique):
             values, errors = _measured_shares(found, of_people)
-            if not _is_counted(of_people):
+            if not of_people.is_counted:
                 notes.append("the number of rows is lost in the noise")
             if guarantee.max_rows > 1 or (guarantee.person is not None and not guarantee.top):
                 notes.append(BY_PERSON)
@@ -179,12 +179,6 @@ def _finest(evidence: Evidence, clique: Sequence[int]) -> Marginal | None:
     return max(merged, key=lambda x: (x.counts.size, -x.sigma), default=None)
 
 
-def _is_counted(evidence: Evidence) -> bool:
-    """Nearer to zero than four errors, a divisor is too unsure for the delta method."""
-    total, error = evidence.total()
-    return total > 4 * error
-
-
 def _measured_shares(found: Marginal, evidence: Evidence) -> tuple[Array, Array]:
     """The shares and their errors.
 
@@ -194,7 +188,7 @@ def _measured_shares(found: Marginal, evidence: Evidence) -> tuple[Array, Array]
     rows, cells = evidence.rows, found.counts.size
     counts = found.counts.astype(float)
     values = np.clip((counts - counts.mean()) / rows + 1 / cells, 0, 1)
-    if not _is_counted(evidence):
+    if not evidence.is_counted:
         return values, np.ones_like(values)
     noise = found.sigma**2 * (1 - 1 / cells) + ((values - 1 / cells) * evidence.total()[1]) ** 2
     # Agresti and Coull's share keeps an empty cell unsure. At worst a person's rows are all alike.

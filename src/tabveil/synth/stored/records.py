@@ -16,7 +16,7 @@ import msgspec
 T = TypeVar("T")
 
 TABLE, TREE = "synthesis", "linked synthesis"
-FORMATS = {TABLE: 5, TREE: 4}
+FORMATS = {TABLE: 5, TREE: 5}
 """The newest of each kind of file."""
 _RECORDS = """
 TreeRecord: method guarantee people members public long=layout imprint
