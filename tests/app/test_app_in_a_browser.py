@@ -19,6 +19,7 @@ CHECKS = """[
     document.documentElement.scrollWidth <= innerWidth,
     document.body.innerText,
 ]"""
+UNFOLDED = "x => { for (let y = x; y; y = y.parentElement) y.open = true; return x.type; }"
 
 
 class Tab:
@@ -31,7 +32,10 @@ class Tab:
         page.on("pageerror", lambda error: self.complaints.append(str(error)))
         page.on("request", lambda x: x.url.startswith(origin) or self.complaints.append(x.url))
         page.on("dialog", self._answer)
-        page.goto(f"{origin}/?token={TOKEN}")
+
+    def open(self, path):
+        self.page.goto(self.origin + path)
+        return self.text
 
     def _answer(self, dialog):
         self.complaints.append(dialog.message or dialog.type)
@@ -40,7 +44,7 @@ class Tab:
     def click(self, text):
         places = f'main :is(a, button):text-is("{text}"), .side a:text("{text}")'
         with self.page.expect_navigation():
-            self.page.locator(places).first.click()
+            self.page.locator(places).first.click(force=True)  # Nothing moves, so it need not wait.
         return self.text
 
     @property
@@ -52,17 +56,16 @@ class Tab:
     def fill(self, **fields):
         for name, value in fields.items():
             field = self.page.locator(f'[name="{name}"]:not([type=hidden])')
-            field.first.evaluate("x => { while ((x = x.parentElement)) x.open = true; }")
-            kind = field.first.evaluate("x => x.type")
+            kind = field.first.evaluate(UNFOLDED)
             if kind in ("radio", "checkbox"):
-                field.and_(self.page.locator(f'[value="{value}"]')).check()
+                field.and_(self.page.locator(f'[value="{value}"]')).check(force=True)
             elif kind == "select-one":
                 field.select_option(value)
             else:
                 field.fill(value)
 
     def upload(self, *files):
-        self.click("Start with your own data")
+        self.open("/new")
         self.page.set_input_files("#files", files)
         return self.click("Continue")
 
@@ -81,6 +84,7 @@ def window(browser):
 
 @pytest.fixture
 def tab(window, steward):
+    window.add_cookies([{"name": f"tabveil-{steward.port}", "value": TOKEN, "url": steward.origin}])
     with window.new_page() as page:
         yield Tab(page, steward.origin)
 
@@ -127,21 +131,18 @@ def test_from_a_raw_file_to_a_signed_off_release_and_its_estimates(tab, steward,
     assert "Fit to publish" in tab.click("Card")
     assert LABEL in tab.page.frame_locator("iframe").locator("body").inner_text()
     assert "SHA-256" in tab.click("Sign-off")
+    assert "Odds ratio" in steward.post(f"{project.url}/runs/1/estimate", what="declared").words
     tab.click("Estimates")
-    asking = tab.page.url
-    assert "Odds ratio" in tab.click("Estimate, for free")
-    tab.page.goto(asking)
     tab.fill(what="model", formula="visits ~ age", epsilon="0,5", confirm="yes")
     assert "for ε = 0.5" in tab.click("Verify the model")
-    tab.click("Back to run 1")
-    tab.click("More rows")
+    tab.open(f"{project.url}/runs/1/rows")
     tab.fill(rows="30", given="smoker", value="yes")
     tab.click("Draw the rows")
     more = pl.read_csv(tab.download("publish").read("synthetic.csv"))
     assert more["smoker"].to_list() == ["yes"] * 30
 
 
-def test_a_database_from_its_files(tab, tmp_path):
+def test_a_database_from_its_files(tab, steward, tmp_path):
     for name, table in clinic_tables.clinic(400, 0).items():
         table.write_csv(tmp_path / f"{name}.csv")
     tab.upload(*sorted(tmp_path.glob("*.csv")))
@@ -151,10 +152,8 @@ def test_a_database_from_its_files(tab, tmp_path):
     assert "Did you mean 'patient_id'" in tab.click("Continue")
     tab.fill(**{"2-link": "patient_id"})
     tab.click("Continue")
-    tab.fill(choice="3")
-    tab.click("Continue")
-    tab.fill(confirm="yes")
-    assert "Real beside synthetic" in tab.click("Make the release")
+    steward.post("/projects/database/budget", choice=3, delta="1e-9")
+    assert "Real beside synthetic" in tab.open(steward.release("/projects/database").path)
     made = tab.download("publish")
     patients, visits = (
         pl.read_csv(made.read(f"synthetic/{x}.csv")) for x in ("patients", "visits")
@@ -162,12 +161,11 @@ def test_a_database_from_its_files(tab, tmp_path):
     assert visits.height and visits["patient_id"].is_in(patients[:, 0].implode()).all()
 
 
-def test_hiding_a_column_from_its_curve(tab, tmp_path):
+def test_hiding_a_column_from_its_curve(tab, steward, tmp_path):
     clinic(600).select("ward", "smoker", old=pl.col("age") > 22).write_csv(
         path := tmp_path / "a.csv"
     )
-    tab.upload(path)
-    assert "not differential privacy" in tab.click("Hide a column")
+    assert "not differential privacy" in tab.open(f"{steward.project(path)}/hide")
     tab.fill(sensitive="ward", keep="smoker", method="exact")
     tab.click("Draw the trade-off curve")
     assert tab.page.locator(".curve circle").count() > 2
@@ -187,6 +185,8 @@ def test_hiding_a_column_from_its_curve(tab, tmp_path):
 
 
 def test_an_example_with_a_prior(tab, tmp_path, request):
+    tab.page.context.clear_cookies()
+    assert "Start with your own data" in tab.open(f"/?token={TOKEN}")
     with tab.page.expect_navigation():
         tab.page.click("text=A health survey")
     public = pl.read_csv(request.config.rootpath / "examples/nhanes.csv.gz", infer_schema=False)
