@@ -70,7 +70,7 @@ def test_auto_takes_the_least_leakage_and_then_the_least_distortion(monkeypatch)
         (0.20, methods.FittedChannel("a", Channel(), 0.3)),
         (0.21, methods.FittedChannel("b", Channel(), 0.1)),
     ]
-    assert [methods.gentlest(same, tie).method for tie in (0.02, 0.001)] == ["b", "a"]
+    assert [methods.least_distorted(same, tie).method for tie in (0.02, 0.001)] == ["b", "a"]
 
 
 def test_the_report_shows_who_pays_and_what_a_change_tells(staff_mechanism):

@@ -59,9 +59,9 @@ def test_each_command_writes_what_its_function_does(folder):
     assert command("apply", "a.tvl", "in.csv", "-o", "a.tsv", "--seed", 2) == 0
     tabveil.load("b.tvl").write("in.csv", "b.tsv", seed=2)
     flags = ("--sensitive", "x", "--keep", "fee", "--method", "exact", "--distortion", 0, *more)
-    assert command("tradeoff", "in.csv", "-o", "a.html", *flags) == 0
-    tabveil.tradeoff("in.csv", distortion=0, output="b.html", **options)
-    for suffix in ("csv", "tvl", "tsv", "html"):
+    assert command("tradeoff", "in.csv", "-o", "a.curve.csv", *flags) == 0
+    tabveil.tradeoff("in.csv", distortion=0, output="b.curve.csv", **options)
+    for suffix in ("csv", "tvl", "tsv", "curve.csv"):
         assert Path(f"a.{suffix}").read_bytes() == Path(f"b.{suffix}").read_bytes()
 
 

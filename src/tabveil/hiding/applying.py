@@ -18,7 +18,7 @@ from tabveil.hiding import folds
 from tabveil.hiding.field import RealColumn, Rows
 from tabveil.hiding.logic.relations import gaps_in
 from tabveil.hiding.order import check_order, warn_of_order
-from tabveil.hiding.output import Spelled, page
+from tabveil.hiding.output import TextColumn, page
 from tabveil.hiding.prepare import read_input
 from tabveil.hiding.problem import Roles
 from tabveil.hiding.release import moving, release
@@ -84,11 +84,11 @@ class Releaser:
             return
         if not self.shuffle:  # The sample shows a trend over the whole file, which no part would.
             self._check_order(self._cells(sample.table)[1], is_first=True)
-        witnesses = {f.name: _type_witnesses(f, source) for f in self.fitted.roles.released}
+        examples = {f.name: _type_examples(f, source) for f in self.fitted.roles.released}
         for table in _piles(source, self.rng) if self.shuffle else source.tables():
             if table.rows:
                 spelled = self._apply(table, sample.rows)
-                yield page_of([x.beside(witnesses[x.name]) for x in spelled])
+                yield page_of([x.beside(examples[x.name]) for x in spelled])
 
     def _cells(self, table: Table) -> tuple[Rows, Rows]:
         """Each row's cell or -1, and the same with a known cell in place of each -1."""
@@ -103,13 +103,13 @@ class Releaser:
         if is_first:
             warn_of_order(self.fitted.roles, rows, self.fitted.report.changes)
 
-    def _apply(self, table: Table, total: int) -> list[Spelled]:
+    def _apply(self, table: Table, total: int) -> list[TextColumn]:
         """`table` is the next part of `total` rows."""
         channel, roles, rng = self.fitted.channel, self.fitted.roles, self.rng
         found, rows = self._cells(table)
         if not self.shuffle:
             self._check_order(rows, is_first=not self._rows)
-        actual = {f.name: Spelled.unchanged(f, table.cells[f.name]) for f in roles.released}
+        actual = {f.name: TextColumn.unchanged(f, table.cells[f.name]) for f in roles.released}
         columns, costs, moved = [actual[f.name] for f in roles.kept], [], moving(channel, roles)
         # A new number that is published as it is must also count as it is in a formula.
         spared = {f.name for f in roles.kept} | {
@@ -122,7 +122,7 @@ class Releaser:
             for f in roles.released
             if roles.logic and len(f.values)
         }
-        rows = folds.dealt(roles, rows | gaps_in(roles.logic, rows | exact))
+        rows = folds.assigned(roles, rows | gaps_in(roles.logic, rows | exact))
         rows |= {
             f.exact: exact[f.exact] for f in roles.released if f.name in spared and f.exact in exact
         }
@@ -132,10 +132,12 @@ class Releaser:
             checkpoint()
             new = found[field.name] < 0
             if field.name in spared:
-                columns.append(Spelled.of(field, rows[field.name]).where(new, actual[field.name]))
+                columns.append(
+                    TextColumn.of(field, rows[field.name]).where(new, actual[field.name])
+                )
                 costs.append(np.zeros(table.rows))
                 continue
-            columns.append(Spelled.worked_out(field, after))
+            columns.append(TextColumn.worked_out(field, after))
             cost = field.cost_in(rows, after)
             if new.any():
                 cost = np.where(new, _cost_of_new(field, actual[field.name], columns[-1]), cost)
@@ -207,12 +209,12 @@ def _known(field: RealColumn, cells: Cells, found: Array, rng: np.random.Generat
     return result
 
 
-def _cost_of_new(field: RealColumn, before: Spelled, after: Spelled) -> Array:
+def _cost_of_new(field: RealColumn, before: TextColumn, after: TextColumn) -> Array:
     shift = (before.values[before.index] - after.values[after.index]) / field.scale[1]
     return np.where(np.isnan(shift) | (not field.numeric), 1, shift**2)
 
 
-def _replaced(field: RealColumn, actual: Spelled, new: Array) -> Remarks:
+def _replaced(field: RealColumn, actual: TextColumn, new: Array) -> Remarks:
     numbers = actual.values[actual.index]
     if field.numeric:  # Rounding to the column's grid is no news, nor are a few new extremes.
         outside = (numbers < field.values[0]) | (numbers > field.values[-1])
@@ -251,11 +253,11 @@ def _piles(source: Source, rng: np.random.Generator) -> Iterator[Table]:
         yield joined([used_texts(table) for table in dealt])
 
 
-def _type_witnesses(field: RealColumn, source: Source) -> Sequence[Spelled]:
+def _type_examples(field: RealColumn, source: Source) -> Sequence[TextColumn]:
     """The few cells that decide a column's type, so that every part gives it the same one."""
-    known = Spelled.of(field, np.zeros(0, int)).type_witnesses()
-    return [known, *source.summands(partial(_witnesses_in, field), [field.name])]
+    known = TextColumn.of(field, np.zeros(0, int)).type_examples()
+    return [known, *source.summands(partial(_examples_in, field), [field.name])]
 
 
-def _witnesses_in(field: RealColumn, table: Table) -> Spelled:
-    return Spelled.unchanged(field, table.cells[field.name]).type_witnesses()
+def _examples_in(field: RealColumn, table: Table) -> TextColumn:
+    return TextColumn.unchanged(field, table.cells[field.name]).type_examples()

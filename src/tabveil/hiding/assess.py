@@ -7,7 +7,7 @@ from concurrent.futures import Future
 import numpy as np
 
 from tabveil.hiding import methods
-from tabveil.hiding.attack import AttackPool, AttackResult, within_reach
+from tabveil.hiding.attack import AttackPool, AttackResult, subsampled
 from tabveil.hiding.field import RealColumn, Rows
 from tabveil.hiding.findings import ColumnChange, Exposure, Group, HideReport, Shortfall
 from tabveil.hiding.problem import Channel, HideProblem
@@ -117,7 +117,7 @@ def _shortfalls(
     with as_part(0, 0.7):
         whole, needed = unlimited(problem, rng)
     few, secrets = (
-        within_reach(problem, rng, thorough=True),
+        subsampled(problem, rng, thorough=True),
         {f.name: f for f in problem.roles.secrets},
     )
     released, result = release(whole.channel, problem.roles, few.rows, rng), {}

@@ -56,7 +56,7 @@ def _used(problem: HideProblem, rng: np.random.Generator, thorough: bool) -> Arr
     return np.append(known[: MOST_ROWS if thorough else QUICK_ROWS], scored[:_MOST_SCORED])
 
 
-def within_reach(problem: HideProblem, rng: np.random.Generator, thorough: bool) -> HideProblem:
+def subsampled(problem: HideProblem, rng: np.random.Generator, thorough: bool) -> HideProblem:
     """With no more rows than an attack reads, so that no others are released for it."""
     used = _used(problem, rng, thorough)
     return replace(problem, rows=take(problem.rows, used), held_out=problem.held_out[used])

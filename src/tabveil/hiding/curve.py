@@ -10,7 +10,7 @@ from scipy.special import ndtri
 
 from tabveil.hiding import discrete, methods
 from tabveil.hiding.assess import Attacks, changes_of, unlimited
-from tabveil.hiding.attack import within_reach
+from tabveil.hiding.attack import subsampled
 from tabveil.hiding.exact import solve as exact
 from tabveil.hiding.findings import Group
 from tabveil.hiding.problem import HideProblem, UnsuitedMethod, tracked
@@ -47,7 +47,7 @@ def trace(
 ) -> tuple[CurvePoint, ...]:
     """One budget is the last of `POINTS` steps from 0. With none, the last hides all it can."""
     roles, budgets, points = problem.roles, sorted(set(given)), []
-    few = within_reach(problem, rng, thorough=True)
+    few = subsampled(problem, rng, thorough=True)
     with Attacks(few, rng) as attacks:
         budgets = budgets if len(budgets) > 1 else _spaced(problem, budgets, rng)
         choices, started = methods.fit(problem, method, budgets, rng), []

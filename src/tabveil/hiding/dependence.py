@@ -28,7 +28,7 @@ class GTest(NamedTuple):
     def of(cls, groups: Array, clue: Array, known: Array | int = 0) -> "GTest":
         """Each has a code from 0 for each row."""
         shape = np.max(known) + 1, clue.max() + 1, groups.max() + 1
-        cells = np.ravel_multi_index((known, clue, groups), shape)
+        cells = (known * shape[1] + clue) * shape[2] + groups
         counts = np.bincount(cells, minlength=np.prod(shape)).reshape(shape)
         by_group, by_clue = counts.sum(1), counts.sum(2)
         before = 2 * (entr(by_group).sum() - entr(by_group.sum(1)).sum())

@@ -12,7 +12,7 @@ import numpy as np
 from tabveil.hiding import folds
 from tabveil.hiding.choice import pick_evenly
 from tabveil.hiding.field import RealColumn, Rows
-from tabveil.hiding.logic.relations import settled
+from tabveil.hiding.logic.relations import enforced
 from tabveil.hiding.problem import Channel, HideProblem, Roles, length, take
 from tabveil.hiding.rules import broken
 from tabveil.leakage.measures import leakage_of
@@ -98,7 +98,7 @@ def tabulate(problem: HideProblem, rows: Rows) -> DiscreteProblem:
     if roles.rules:
         every = take(rows, np.zeros(joint[0].size, int))
         every |= _cells((*roles.kept, *roles.free), np.arange(joint[0].size))
-        lawful = ~broken(roles, settled(roles.logic, every)).reshape(joint.shape[1:])
+        lawful = ~broken(roles, enforced(roles.logic, every)).reshape(joint.shape[1:])
         allowed = lawful if allowed is None else lawful & allowed
     if problem.keep_shares:
         each = zip(roles.free, _levels(roles.free, np.arange(joint.shape[2])), strict=True)

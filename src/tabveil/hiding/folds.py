@@ -22,7 +22,7 @@ _KEY, _COUNT = "\0deal", "folds"
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # The odd number nearest to 2^64 over the golden ratio.
 
 
-def dealt(roles: Roles, rows: Rows) -> Rows:
+def assigned(roles: Roles, rows: Rows) -> Rows:
     """`rows`, with the number whose remainder is each one's fold. Equal rows take turns."""
     if roles.full:
         return rows

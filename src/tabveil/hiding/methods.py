@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tabveil.hiding import discrete, folds
-from tabveil.hiding.attack import quick_bits, within_reach
+from tabveil.hiding.attack import quick_bits, subsampled
 from tabveil.hiding.drawbacks import DrawbackMeter
 from tabveil.hiding.findings import Drawbacks
 from tabveil.hiding.problem import Channel, HideProblem, UnsuitedMethod, tracked
@@ -80,7 +80,7 @@ class _Candidate(NamedTuple):
 def _best(
     problem: HideProblem, budgets: Sequence[float], rng: np.random.Generator
 ) -> list[FittedChannel]:
-    roles, few = problem.roles, within_reach(problem, rng, thorough=False)
+    roles, few = problem.roles, subsampled(problem, rng, thorough=False)
 
     def scored(choice: FittedChannel) -> _Candidate:
         released = release(choice.channel, roles, few.rows, rng)
@@ -124,7 +124,9 @@ def _best(
                 for c in hiding
             }
         charges = {method: whole * _charge(each) for method, each in costs.items()}
-        best = gentlest([(c.bits + charges.get(c.choice.method, 0), c.choice) for c in hiding], tie)
+        best = least_distorted(
+            [(c.bits + charges.get(c.choice.method, 0), c.choice) for c in hiding], tie
+        )
         return replace(best, tried={c.choice.method: c.bits for c in candidates}, drawbacks=costs)
 
     return list(map(winner, found))
@@ -135,7 +137,7 @@ def _charge(costs: Drawbacks) -> float:
     return _ODD_ROWS * costs.odd_rows + _PREDICTION * costs.prediction_lost
 
 
-def gentlest(candidates: list[tuple[float, FittedChannel]], tie: float) -> FittedChannel:
+def least_distorted(candidates: list[tuple[float, FittedChannel]], tie: float) -> FittedChannel:
     """The least distortion, among those within `tie` of the fewest bits."""
     least = min(bits for bits, _ in candidates)
     return min((c for bits, c in candidates if bits <= least + tie), key=lambda c: c.distortion)

@@ -21,7 +21,7 @@ _NAIVE = re.compile(r"[0-9-]+T[0-9:.]+")
 
 
 @dataclass(frozen=True, eq=False)
-class Spelled:
+class TextColumn:
     """A column in which row i holds `texts[index[i]]`."""
 
     name: str
@@ -32,11 +32,11 @@ class Spelled:
     index: Array
 
     @classmethod
-    def of(cls, field: RealColumn, cells: Array) -> "Spelled":
+    def of(cls, field: RealColumn, cells: Array) -> "TextColumn":
         return cls(field.name, field.reading, field.texts, field.numbers, cells)
 
     @classmethod
-    def worked_out(cls, field: RealColumn, rows: Rows) -> "Spelled":
+    def worked_out(cls, field: RealColumn, rows: Rows) -> "TextColumn":
         """By the exact values, if `rows` have them. All are spelled anew, so none stands out."""
         own, notation = cls.of(field, rows[field.name]), field.reading.notation
         if field.exact not in rows or notation is None:
@@ -46,42 +46,42 @@ class Spelled:
         return own.where(~np.isnan(rows[field.exact]), new)
 
     @classmethod
-    def unchanged(cls, field: RealColumn, cells: Cells) -> "Spelled":
+    def unchanged(cls, field: RealColumn, cells: Cells) -> "TextColumn":
         values = field.reading.numbers(cells)
         return cls(field.name, field.reading, cells.texts.to_list(), values, cells.index)
 
-    def where(self, rows: Array, other: "Spelled") -> "Spelled":
+    def where(self, rows: Array, other: "TextColumn") -> "TextColumn":
         """With `other`'s cells in the `rows` that are true."""
         texts, values = [*self.texts, *other.texts], np.append(self.values, other.values)
         index = np.where(rows, other.index.astype(np.int64) + len(self.texts), self.index)
-        return Spelled(self.name, self.reading, texts, values, index)
+        return TextColumn(self.name, self.reading, texts, values, index)
 
-    def take(self, rows: Array) -> "Spelled":
+    def take(self, rows: Array) -> "TextColumn":
         """With only the texts that those rows hold."""
         held = self.index[rows]
         is_used = np.bincount(held, minlength=len(self.texts)) > 0
         used, index = np.flatnonzero(is_used), (np.cumsum(is_used) - 1)[held]
         texts = [self.texts[i] for i in used.tolist()]
-        return Spelled(self.name, self.reading, texts, self.values[used], index)
+        return TextColumn(self.name, self.reading, texts, self.values[used], index)
 
-    def in_order(self, levels: Sequence[str]) -> "Spelled":
+    def in_order(self, levels: Sequence[str]) -> "TextColumn":
         """The same rows, with the texts in the order of `levels`, and any others sorted."""
         places = {text: place for place, text in enumerate(levels)}
         keys = [(places.get(text, len(places)), text) for text in self.texts]
         order = np.array(sorted(range(len(keys)), key=keys.__getitem__), int)
         texts, index = [self.texts[i] for i in order], order.argsort()[self.index]
-        return Spelled(self.name, self.reading, texts, self.values[order], index)
+        return TextColumn(self.name, self.reading, texts, self.values[order], index)
 
-    def type_witnesses(self) -> "Spelled":
+    def type_examples(self) -> "TextColumn":
         """No rows, and only a word, a fraction and the largest number, where there are any."""
         labels, sizes = np.flatnonzero(np.isnan(self.values)), np.abs(np.nan_to_num(self.values))
         words = (i for i in labels.tolist() if not self.reading.is_missing(self.texts[i]))
         chosen = [*itertools.islice(words, 1), *np.flatnonzero(sizes % 1)[:1]]
         chosen += [sizes.argmax()] if sizes.any() else []
         texts = [self.texts[i] for i in chosen]
-        return Spelled(self.name, self.reading, texts, self.values[chosen], self.index[:0])
+        return TextColumn(self.name, self.reading, texts, self.values[chosen], self.index[:0])
 
-    def beside(self, others: Sequence["Spelled"]) -> "Spelled":
+    def beside(self, others: Sequence["TextColumn"]) -> "TextColumn":
         """With their texts too, which no row holds."""
         texts = [text for spelled in (self, *others) for text in spelled.texts]
         values = np.concatenate([spelled.values for spelled in (self, *others)])
@@ -123,12 +123,12 @@ class Spelled:
         return Column(self.name, "category", labels=tuple(Label(t, 0) for t in zoned), holds="text")
 
 
-def decoded_of(spelled: Sequence[Spelled], columns: Sequence[Column]) -> DecodedRows:
+def decoded_of(spelled: Sequence[TextColumn], columns: Sequence[Column]) -> DecodedRows:
     pieces = {s.name: s.index + len(c.bins) for s, c in zip(spelled, columns, strict=True)}
     return DecodedRows(pieces, {s.name: s.values[s.index] for s in spelled})
 
 
-def page(spelled: Sequence[Spelled], table: Table, labelled: bool = False) -> DecodedPage:
+def page(spelled: Sequence[TextColumn], table: Table, labelled: bool = False) -> DecodedPage:
     """In the order of `table`'s columns. `labelled` is for a Stata or an SPSS file."""
     named = {s.name: s for s in spelled}
     stored = [storage for storage in table.layout.columns if storage.name in named]

@@ -79,7 +79,7 @@ def prepare(
         rows[field.form_key] = number_forms(cells.texts).astype(np.uint8)[cells.index]
     if request.retain_bits is None:  # That floor is on the columns as a solver draws them.
         roles = _with_found_logic(roles, rows, list(fields))
-    rows = folds.dealt(roles, rows | gaps_in(roles.logic, rows))
+    rows = folds.assigned(roles, rows | gaps_in(roles.logic, rows))
     places = np.lexsort([rng.random(table.rows), roles.groups(rows)]).argsort()
     held_out = places % _FOLDS == rng.integers(_FOLDS)  # The same share of each sensitive group.
     aims = (request.retain_bits, request.keeps_shares, bool(request.even))
@@ -138,8 +138,8 @@ def _roles(
 def _with_found_logic(roles: Roles, rows: Rows, names: list[str]) -> Roles:
     """The search never sees a secret. A column with the user's own cost is left to the solver."""
     released = sorted(roles.released, key=lambda field: names.index(field.name))
-    settled = {relation.field for relation in roles.logic}
-    open_ = [f for f in roles.useful if f not in settled and f.costs is None]
+    declared = {relation.field for relation in roles.logic}
+    open_ = [f for f in roles.useful if f not in declared and f.costs is None]
     with as_part(0, 0.7):
         formulas = find_formulas(released, open_, rows, roles.logic)
     with as_part(0.7, 1):

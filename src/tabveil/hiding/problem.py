@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 
 from tabveil.hiding.field import RealColumn, Rows
-from tabveil.hiding.logic.relations import Derived, Lookup, Relation, fixes, settled, sources
+from tabveil.hiding.logic.relations import Derived, Lookup, Relation, enforced, fixes, sources
 from tabveil.hiding.settings import Training
 from tabveil.leakage.measures import combined
 from tabveil.leakage.terms import Measure
@@ -44,7 +44,7 @@ class Roles:
     rules: tuple[Rule, ...] = ()
     dropped: tuple[str, ...] = ()
     logic: tuple[Relation, ...] = ()
-    """In the order in which they are settled."""
+    """In the order in which they are enforced."""
 
     @cached_property
     def gaps(self) -> tuple[RealColumn, ...]:
@@ -173,11 +173,11 @@ class HideProblem:
         """For each free column, the distortion that a unit of its own cost brings, with what it
         changes in the columns that follow from it. Without logic, all are 1 / columns."""
         roles, rng = self.roles, np.random.default_rng(0)
-        rows, result = settled(roles.logic, resample(self.rows, _PROBED, rng)), []
+        rows, result = enforced(roles.logic, resample(self.rows, _PROBED, rng)), []
         for free in roles.free:
             after = rows | {free.name: rng.permutation(rows[free.name])}
             logic = [x for x in roles.in_force([free.name]) if x.field is not free]
-            after, own = settled(logic, after), free.cost_in(rows, after).sum()
+            after, own = enforced(logic, after), free.cost_in(rows, after).sum()
             whole = sum(f.cost_in(rows, after).sum() for f in {free, *(x.field for x in logic)})
             weight = (whole - own * (free in roles.gaps)) / own if own else 1
             result.append(max(round(weight, 6), _LEAST_WEIGHT))

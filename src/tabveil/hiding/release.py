@@ -14,8 +14,8 @@ from tabveil.hiding import discrete, folds, rules, shares, support
 from tabveil.hiding.choice import nearest
 from tabveil.hiding.field import RealColumn, Rows
 from tabveil.hiding.inputs import section
-from tabveil.hiding.logic.relations import settled
-from tabveil.hiding.output import Spelled
+from tabveil.hiding.logic.relations import enforced
+from tabveil.hiding.output import TextColumn
 from tabveil.hiding.problem import (
     Channel,
     HideProblem,
@@ -104,11 +104,11 @@ def release(
     roles: Roles,
     rows: Rows,
     rng: np.random.Generator,
-    kept: Sequence[Spelled] = (),
+    kept: Sequence[TextColumn] = (),
     stage: str = "",
 ) -> Rows:
     """`kept` are the kept columns as they will be published, if `rows` only stand in for them."""
-    finish = Finisher(channel, roles, rng)
+    finish = RowRepair(channel, roles, rng)
 
     def draw(part: Rows, stage: str = "") -> Rows:
         return finish(part | changes(channel, roles, part, rng, stage))
@@ -117,7 +117,7 @@ def release(
     return mender.mend(rows, draw(rows, stage), lambda which: draw(take(rows, which)))
 
 
-class Finisher:
+class RowRepair:
     """Makes drawn rows possible, and works out the columns that follow from them."""
 
     def __init__(self, channel: Channel, roles: Roles, rng: np.random.Generator) -> None:
@@ -125,14 +125,14 @@ class Finisher:
         self.logic, self._roles, self._rng = roles.in_force(self.moving), roles, rng
 
     def __call__(self, rows: Rows) -> Rows:
-        rows = settled(self.logic, rows)
+        rows = enforced(self.logic, rows)
         if not self.support:
             return rows
         repaired = nearest(self.support, self._roles, rows, self.moving, self._rng)
-        return settled(self.logic, rows | repaired)
+        return enforced(self.logic, rows | repaired)
 
 
-def confined(channel: Channel, problem: HideProblem) -> Channel:
+def with_barred_pairs(channel: Channel, problem: HideProblem) -> Channel:
     """With the pairs of values that it may not release."""
     return replace(channel, arrays=channel.arrays | {support.KEY: problem.barred})
 
@@ -157,7 +157,7 @@ def calibrate(
     """
     roles = problem.roles
     if budget > 0 and channel.kind != "none":
-        channel = _keeping_shares(confined(channel, problem), problem, rng)
+        channel = _keeping_shares(with_barred_pairs(channel, problem), problem, rng)
     is_bare = not (roles.rules or roles.logic or section(channel.arrays, shares.PREFIX))
     if channel.kind == "lookup" and is_bare and not problem.barred.size:
         spent = float((discrete.pairs(channel, problem) * discrete.costs_of(problem)).sum())
@@ -192,7 +192,7 @@ def _keeping_shares(channel: Channel, problem: HideProblem, rng: np.random.Gener
     own = {name: a for name, a in channel.arrays.items() if not name.startswith(shares.PREFIX)}
     rows = resample(problem.rows, _DRAWS, rng)
     drawn = changes(replace(channel, arrays=own), problem.roles, rows, rng)
-    finish = Finisher(channel, problem.roles, rng)
+    finish = RowRepair(channel, problem.roles, rng)
     return replace(channel, arrays=own | shares.fit(problem.roles, rows, drawn, finish, rng))
 
 
@@ -220,7 +220,7 @@ def _estimate(
 def _mending(problem: HideProblem, budget: float, rng: np.random.Generator) -> float:
     """What it costs only to mend the real rows that break a rule."""
     roles, rows = problem.roles, problem.rows
-    worked = settled(roles.in_force(()), rows)
+    worked = enforced(roles.in_force(()), rows)
     count = int((rules.broken(roles, rows) | (roles.distortion(rows, worked) > 0)).sum())
     spent, most = _estimate(Channel(), problem, rng) if count else (0.0, 0.0)
     if most > budget:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from tabveil.hiding.field import RealColumn, Rows
-from tabveil.hiding.logic.relations import Derived, Relation, settled
-from tabveil.hiding.output import Spelled, decoded_of
+from tabveil.hiding.logic.relations import Derived, Relation, enforced
+from tabveil.hiding.output import TextColumn, decoded_of
 from tabveil.hiding.problem import Roles, length, take
 from tabveil.hiding.support import Support
 from tabveil.rules.evaluate import Evaluator
@@ -38,8 +38,8 @@ class RuleMender:
 
     roles: Roles
     logic: Sequence[Relation]
-    """What is settled anew after each change."""
-    kept: Sequence[Spelled]
+    """What is enforced anew after each change."""
+    kept: Sequence[TextColumn]
     rng: np.random.Generator
     support: Support | None = None
     moving: Collection[str] = ()
@@ -51,7 +51,7 @@ class RuleMender:
         spelled = [
             fixed[f.name].take(places)
             if f.name in fixed
-            else Spelled.worked_out(f, rows).take(every)
+            else TextColumn.worked_out(f, rows).take(every)
             for f in fields
         ]
         columns = [s.as_values() for s in spelled]
@@ -83,7 +83,7 @@ class RuleMender:
             return self._borrowed(take(after, places), places, after)
 
         def revert(places: Array) -> Rows:
-            return settled(self.logic, take(before, places))
+            return enforced(self.logic, take(before, places))
 
         bad = np.flatnonzero(self.faults(after, np.arange(length(after))).any(0))
         after = {name: cells.copy() for name, cells in after.items()} if bad.size else after
@@ -105,11 +105,11 @@ class RuleMender:
 
     def _borrowed(self, rows: Rows, places: Array, donors: Rows) -> Rows:
         """For each row, the nearest of those candidates that break the fewest rules."""
-        gravity = np.append(np.full(len(self.roles.rules) + 1, 1e9), _FARTHEST)
-        best, least = rows, gravity @ self.faults(rows, places)
-        for candidate in (settled(self.logic, x) for x in self._candidates(rows, places, donors)):
+        severity = np.append(np.full(len(self.roles.rules) + 1, 1e9), _FARTHEST)
+        best, least = rows, severity @ self.faults(rows, places)
+        for candidate in (enforced(self.logic, x) for x in self._candidates(rows, places, donors)):
             checkpoint()
-            cost = gravity @ self.faults(candidate, places)
+            cost = severity @ self.faults(candidate, places)
             cost += self.roles.distortion(rows, candidate)
             best = {name: np.where(cost < least, candidate[name], best[name]) for name in best}
             least = np.minimum(cost, least)

@@ -12,7 +12,7 @@ from tabveil.hiding.adversarial import mixed, networks, tables
 from tabveil.hiding.adversarial.game import Goal
 from tabveil.hiding.discrete import MOST_ENTRIES, DiscreteProblem
 from tabveil.hiding.problem import Channel, HideProblem, length, resample
-from tabveil.hiding.release import confined, least_within, release
+from tabveil.hiding.release import least_within, release, with_barred_pairs
 from tabveil.leakage import mutual_information
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import SettingError
@@ -63,7 +63,9 @@ def _tilted(
         return replace(channel, arrays=channel.arrays | {"tilt": np.array([tilt])})
 
     def excess(tilt: float) -> float:
-        after = release(confined(at(tilt), problem), roles, rows, np.random.default_rng(seed))
+        after = release(
+            with_barred_pairs(at(tilt), problem), roles, rows, np.random.default_rng(seed)
+        )
         return float(roles.distortion(rows, after).mean() - _AIM * budget)
 
     return at(least_within(excess, _STEEPEST, 0.02)) if budget else channel

@@ -1,4 +1,4 @@
-"""The three kinds of relation. Each `settle`s one column, given its `inputs`."""
+"""The three kinds of relation. Each is enforced by setting one column, given its `inputs`."""
 
 import graphlib
 from collections.abc import Iterable, Sequence
@@ -81,7 +81,7 @@ class Derived:
         label = rows[self.field.name] - len(self.field.values)
         return {gap.name: np.where((label >= 0) & (len(gap.texts) > count), count + label, cells)}
 
-    def settle(self, rows: Rows) -> Rows:
+    def enforce(self, rows: Rows) -> Rows:
         field, notation, own = self.field, self.field.reading.notation, rows[self.field.name]
         otherwise = field.blanked(own)
         if notation is None or not len(field.values):
@@ -126,7 +126,7 @@ class Lookup:
     def inputs(self) -> tuple[RealColumn, ...]:
         return (self.gate,)
 
-    def settle(self, rows: Rows) -> Rows:
+    def enforce(self, rows: Rows) -> Rows:
         forced = self.forced[rows[self.gate.name]]
         return {self.field.name: np.where(forced < 0, rows[self.field.name], forced)}
 
@@ -146,7 +146,7 @@ class Asked:
     inputs: tuple[RealColumn, ...]
     declared = True
 
-    def settle(self, rows: Rows) -> Rows:
+    def enforce(self, rows: Rows) -> Rows:
         truth, own = _OnRows(self.inputs, rows).value(self.expression.tree), rows[self.field.name]
         asked = np.nan_to_num(truth.numbers) != 0
         return {self.field.name: np.where(asked, own, self.field.blanked(own))}
@@ -166,7 +166,7 @@ def fixes(relation: Relation) -> bool:
 
 
 def in_order(relations: Sequence[Relation]) -> tuple[Relation, ...]:
-    """Each after those that settle its inputs. It raises `graphlib.CycleError` if none can be."""
+    """Each after those that set its inputs. It raises `graphlib.CycleError` if none can be."""
     sorter = graphlib.TopologicalSorter[str]()
     for relation in relations:
         sorter.add(relation.field.name, *(f.name for f in relation.inputs))
@@ -183,9 +183,9 @@ def admits(relations: Sequence[Relation], another: Relation) -> bool:
     return True
 
 
-def settled(relations: Iterable[Relation], rows: Rows) -> Rows:
+def enforced(relations: Iterable[Relation], rows: Rows) -> Rows:
     for relation in relations:
-        rows = rows | relation.settle(rows)
+        rows = rows | relation.enforce(rows)
     return rows
 
 

@@ -10,9 +10,9 @@ from tabveil.hiding.adversarial.chooser import CONTROLS, NOISES, encoder
 from tabveil.hiding.dependence import MOST_CLASSES
 from tabveil.hiding.field import MOST_LEVELS
 from tabveil.hiding.inputs import HIDDEN, InputEncoder
-from tabveil.hiding.logic.relations import gaps_in, settled
+from tabveil.hiding.logic.relations import enforced, gaps_in
 from tabveil.hiding.problem import MOST_EVEN_GROUPS, Channel, Roles
-from tabveil.hiding.release import Finisher, changes
+from tabveil.hiding.release import RowRepair, changes
 from tabveil.hiding.transport import potentials
 from tabveil.io.archive import require
 
@@ -65,7 +65,7 @@ def _try(channel: Channel, roles: Roles) -> None:
     rows = {f.name: np.resize(f.starts[::-1], count) for f in fields}
     rows = folds.in_every_fold(gaps_in(roles.logic, rows) | rows)
     rng = np.random.default_rng(0)
-    after = Finisher(channel, roles, rng)(
-        settled(roles.logic, rows | changes(channel, roles, rows, rng))
+    after = RowRepair(channel, roles, rng)(
+        enforced(roles.logic, rows | changes(channel, roles, rows, rng))
     )
     require(all(after[f.name].max() < len(f.texts) for f in fields))

@@ -7,10 +7,10 @@ from scipy.optimize import brentq
 from threadpoolctl import threadpool_limits
 
 from tabveil.hiding import shares
-from tabveil.hiding.attack import quick_bits, within_reach
+from tabveil.hiding.attack import quick_bits, subsampled
 from tabveil.hiding.field import Rows
 from tabveil.hiding.problem import EVEN_RATIO, Channel, HideProblem, resample, take
-from tabveil.hiding.release import Finisher, changes, confined, least_within, release
+from tabveil.hiding.release import RowRepair, changes, least_within, release, with_barred_pairs
 from tabveil.hiding.transport import dual
 from tabveil.hiding.transport.fitting import TransportFitter
 from tabveil.runtime.arrays import Array
@@ -79,10 +79,10 @@ def _thinned(
         return None
     thinned = Channel("transport", whole, min(1.0, _AIM * budget / full))
 
-    few = within_reach(problem, rng, thorough=False)
+    few = subsampled(problem, rng, thorough=False)
 
     def bits(channel: Channel) -> float:
-        released = release(confined(channel, few), roles, few.rows, rng)
+        released = release(with_barred_pairs(channel, few), roles, few.rows, rng)
         return quick_bits(few, released, rng, roles.visible)
 
     return thinned if bits(thinned) < _CLEARLY * bits(widened) else None
@@ -91,8 +91,8 @@ def _thinned(
 def _costs(arrays: dict[str, Array], problem: HideProblem, rows: Rows, seed: int) -> Array:
     """Each row's distortion in one draw."""
     roles, rng = problem.roles, np.random.default_rng(seed)
-    channel = confined(Channel("transport", arrays), problem)
-    drawn, finish = changes(channel, roles, rows, rng), Finisher(channel, roles, rng)
+    channel = with_barred_pairs(Channel("transport", arrays), problem)
+    drawn, finish = changes(channel, roles, rows, rng), RowRepair(channel, roles, rng)
     if problem.keep_shares and not problem.even:  # An even sample is not of the pooled table.
         drawn |= shares.restore(shares.fit(roles, rows, drawn, finish, rng), roles, drawn, rng)
     return roles.distortion(rows, finish(rows | drawn))
