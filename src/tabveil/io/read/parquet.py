@@ -71,7 +71,7 @@ def stream(path: Path) -> Stream:
         layout = frames.from_polars(path, schema.to_frame(), "file").layout
         lengths, sizes = zip(*map(_extent, files), strict=True)
     # A text takes the room of two numbers, and its bytes besides.
-    texts = schema.dtypes().count(pl.String)
+    texts = schema.dtypes().count(pl.String())
     more = texts + sum(sizes) // max(sum(lengths), 1) // BYTES_FOR_A_CELL if texts else 0
     groups = _grouped(dict(zip(files, lengths, strict=True)), limits.part_rows(len(schema) + more))
     parts = [
