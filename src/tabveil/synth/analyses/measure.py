@@ -92,13 +92,9 @@ class Start:
         return regression.Synthetic(rows, self.rows / len(self.drawn), self.sigma)
 
 
-def measure(
-    curator: Curator,
-    analyses: Sequence[Analysis],
-    start: Start,
-    rho: float,
-) -> tuple[Result, ...]:
-    """The budget of an analysis that cannot be set up goes to the others."""
+def measure(curator: Curator, analyses: Sequence[Analysis], start: Start) -> tuple[Result, ...]:
+    """They share what the curator has left. One that cannot be set up leaves it to the others."""
+    rho = curator.accountant.rho_left
     designs, results = list(map(start.design, analyses)), []
     sizes = [parameters(x) if isinstance(x, Design) else 0 for x in designs]
     subsampling = math.ceil(start.rows / _SAMPLED_ROWS) if start.rows > 2 * _SAMPLED_ROWS else 1

@@ -72,10 +72,7 @@ class Fit:
 
 
 def measure(
-    allowance: Allowance,
-    design: Design,
-    fields: Mapping[str, Field],
-    synthetic: Synthetic,
+    allowance: Allowance, design: Design, fields: Mapping[str, Field], synthetic: Synthetic
 ) -> Fit:
     """Terms that the rows cannot tell apart are taken out."""
     names, rows = [name for name, _ in design.terms], synthetic.rows

@@ -63,21 +63,18 @@ def frame_of_groups(found: Description, level: float) -> pl.DataFrame:
     return pl.DataFrame(rows, schema | {"note": pl.String}, orient="row")
 
 
-def curves_name(result: Result) -> str:
-    return f"{result.analysis.name}: curves"
-
-
 def _rows(result: Result) -> Iterator[tuple[str, Estimate, str]]:
     notes = result.design.notes if result.design else ()
     for x in result.estimates:
         yield result.analysis.name, x, "; ".join(filter(None, [x.note, *notes]))
+    curves = f"{result.analysis.name}: curves"
     for curve in result.curves:
         for time, survival, se in zip(curve.times, curve.survival, curve.se, strict=True):
             x = Estimate(f"{curve.group}, at {time:g}", survival, se, is_share=True)
-            yield curves_name(result), x, "the share still free of the event"
+            yield curves, x, "the share still free of the event"
         if not curve.times:
             note = "not estimated: too few rows for this budget"
-            yield curves_name(result), Estimate(curve.group, None, None), note
+            yield curves, Estimate(curve.group, None, None), note
 
 
 def as_given(frame: pl.DataFrame, layout: Layout) -> Any:

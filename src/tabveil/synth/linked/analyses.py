@@ -33,10 +33,12 @@ from tabveil.synth.release.forecast import least_noise
 _ACROSS = "the release has no general measurement of columns of different tables"
 _FITTING_ROWS, _MOST_ROWS, _MOST_PEOPLE = 50_000, 150_000, 300_000
 _SUMMARISED_ROWS = 600_000
+_NOISE_ON_A_COUNT = 1.5
+"""In a lone table, over `least_noise`. A judgement."""
 
 
 def measure(
-    curator: LinkedCurator,
+    curator: Curator | LinkedCurator,
     record: TreeRecord,
     name: str,
     asked: Mapping[Analysis, Analysis],
@@ -60,11 +62,12 @@ def start_of(
 ) -> measuring.Start:
     member = record.members[name]
     if record.is_lone and (own := member.own):
-        plain = partial(own.drawing({}).plain, rng=rng)
-        return estimating.start_of(local, own.record, own.evidence, plain)
-    above, width = _named_above(record, name, local), max(len(member.names), 1)
-    sigma = least_noise(width, record.guarantee.rho, member.max_rows) * len(record.members)
-    draw = partial(_joined, record, name, above, rng=rng)
+        above, width = [], len(own.evidence.domain.varied)
+        draw, factor = partial(own.drawing({}).plain, rng=rng), _NOISE_ON_A_COUNT
+    else:
+        above, width = _named_above(record, name, local), len(member.names)
+        draw, factor = partial(_joined, record, name, above, rng=rng), len(record.members)
+    sigma = factor * least_noise(max(width, 1), record.guarantee.rho, member.max_rows)
     return measuring.Start.of(local, [*member.columns, *above], draw, rows, sigma, member.max_rows)
 
 
@@ -78,7 +81,7 @@ def results_of(
 ) -> tuple[Result, ...]:
     columns = [x.name for x in start.columns if not x.aspect]
     table = curator_of(curator, record, name, columns, rho)
-    results = measuring.measure(table, list(asked), start, table.accountant.rho_left)
+    results = measuring.measure(table, list(asked), start)
     return tuple(_as_declared(x, asked[x.analysis]) for x in results)
 
 

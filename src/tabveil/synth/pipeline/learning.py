@@ -1,4 +1,4 @@
-"""All that is asked about one table: learn the columns -> measure -> refine -> analyses."""
+"""All that is asked about one table: learn the columns -> measure -> refine."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,22 +12,18 @@ from tabveil.columns.encode.column import Column
 from tabveil.measurements.evidence import Evidence
 from tabveil.privacy.curator import Curator
 from tabveil.runtime.compiled import all_cores
-from tabveil.runtime.errors import TabveilError
 from tabveil.runtime.events import muted
 from tabveil.synth import methods
 from tabveil.synth.analyses import declaring
-from tabveil.synth.analyses import measure as measuring
 from tabveil.synth.budget import TablePlan
 from tabveil.synth.discover.logic import add_rules, empty_blocks
 from tabveil.synth.discover.recode import recode, work_out_products
 from tabveil.synth.discover.refine import refine, shaped_columns
 from tabveil.synth.discover.survey import Discovery, survey
-from tabveil.synth.generate.model import Fitter, Model
+from tabveil.synth.generate.model import Fitter
 from tabveil.synth.pipeline.setup import Setup, check_rules
 from tabveil.synth.receipt import confidential
 from tabveil.synth.release.constraints import rules_of
-from tabveil.synth.release.drawing import Drawing
-from tabveil.synth.release.estimating import start_of
 from tabveil.synth.release.raking import counted_shares, raked
 from tabveil.synth.release.record import Guarantee, PersonCounts, Record, are_learnt, domain_of
 from tabveil.synth.release.zeros import near_zeros, structural_zeros
@@ -55,7 +51,7 @@ def learn(
     rng: np.random.Generator,
     order: str | None = None,
 ) -> Measured:
-    """It spends the curator's budget. The column `order` is always modelled as itself."""
+    """It leaves only the analyses' budget. The column `order` is always modelled as itself."""
     brief, accountant, analyses = setup.brief, curator.accountant, setup.analyses
     plan = TablePlan(
         accountant.budget.rho,
@@ -104,12 +100,7 @@ def learn(
         tendencies=tuple(found.tendencies),
         hollows=tuple(found.hollows),
     )
-    if analyses:
-        with all_cores(), muted("Fitting"):
-            model = fitter.update() if fitter else methods.generator("mixture").fit(evidence, rng)
-        record = _with_analyses(curator, analyses, record, evidence, model, rng)
-    messages = [*found.warnings, *declaring.warnings(record.analyses), *confidential(curator)]
-    return Measured(record, evidence, fitter, messages)
+    return Measured(record, evidence, fitter, [*found.warnings, *confidential(curator)])
 
 
 def _replanned(
@@ -192,23 +183,3 @@ def _marginals(
                 curator, columns, evidence, model, setup.workload, rho, rng
             )
     return evidence, fitter
-
-
-def _with_analyses(
-    curator: Curator,
-    analyses: Sequence[Analysis],
-    record: Record,
-    evidence: Evidence,
-    model: Model,
-    rng: np.random.Generator,
-) -> Record:
-    """They get all of the budget that is left."""
-    accountant = curator.accountant
-    try:
-        drawing = Drawing(record, rules_of(record.all_rules, record.columns), evidence, model, {})
-        start = start_of(analyses, record, evidence, partial(drawing.plain, rng=rng))
-    except TabveilError as reason:  # No row can be drawn, which sampling will say again.
-        return replace(record, analyses=tuple(measuring.refused(x, reason) for x in analyses))
-    results = measuring.measure(curator, analyses, start, accountant.rho_left)
-    guarantee = replace(record.guarantee, charges=tuple(accountant.charges))
-    return replace(record, guarantee=guarantee, analyses=results)

@@ -1,23 +1,16 @@
 """What a release says of an analysis: the measured estimates, or else what its marginals tell."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from tabveil.columns.analysis import Analysis
 from tabveil.columns.decode import DecodedRows
 from tabveil.columns.encode.column import Column
-from tabveil.measurements.evidence import Evidence
 from tabveil.synth.analyses.design import design_of, terms_of
-from tabveil.synth.analyses.measure import Start
 from tabveil.synth.analyses.ordinary import fit_rows
 from tabveil.synth.analyses.results import Design, Estimate, Result
 from tabveil.synth.analyses.undeclared import Estimator
 from tabveil.synth.analyses.variables import fields_of, variables_of
-from tabveil.synth.release.forecast import least_noise
-from tabveil.synth.release.record import Record
-
-_NOISE_ON_A_COUNT = 1.5
-"""Times that with the whole budget spread over one marginal per column. A judgement."""
 
 
 def answer(analysis: Analysis, measured: Sequence[Result], estimator: Estimator) -> Result:
@@ -63,15 +56,3 @@ def _key(design: Design) -> tuple[object, ...]:
     """What makes two designs one model, whatever the order of their terms."""
     terms = frozenset(text for _, text in design.terms)
     return design.model, design.y, design.time, terms, frozenset(design.where.split(" AND "))
-
-
-def start_of(
-    analyses: Sequence[Analysis],
-    record: Record,
-    evidence: Evidence,
-    draw: Callable[[int], DecodedRows],
-) -> Start:
-    """What the measuring of `analyses` starts from."""
-    guarantee, width = record.guarantee, max(len(evidence.domain.varied), 1)
-    sigma = _NOISE_ON_A_COUNT * least_noise(width, guarantee.rho, guarantee.max_rows)
-    return Start.of(analyses, record.columns, draw, evidence.rows, sigma, guarantee.max_rows)

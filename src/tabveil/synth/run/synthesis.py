@@ -18,9 +18,10 @@ from tabveil.privacy.curator import Curator
 from tabveil.privacy.linked import LinkedCurator
 from tabveil.privacy.noise import Noise
 from tabveil.runtime.cluster import executor_for
+from tabveil.runtime.compiled import all_cores
 from tabveil.runtime.device import on_device
 from tabveil.runtime.errors import ModelTooLarge
-from tabveil.runtime.events import Notice, warn
+from tabveil.runtime.events import Notice, muted, warn
 from tabveil.runtime.randomness import seeded
 from tabveil.synth import methods, outputs
 from tabveil.synth.budget import Extent, Most
@@ -178,6 +179,15 @@ def _of_table(
     if swamped := forecast(evidence, record.guarantee, setup.brief.needs_thresholds):
         messages.append(swamped)
     own = TableModel(record, evidence, request.generator_name, fitter=fitter)
+    if asked := {x: x for x in setup.analyses}:
+        from tabveil.synth.linked import analyses
+
+        with all_cores(), muted("Fitting"):
+            guide = fitter.update() if fitter else methods.generator("mixture").fit(evidence, rng)
+        so_far, left = TreeRecord.of_table(replace(own, guide=guide)), curator.accountant.rho_left
+        messages += analyses.measure(curator, so_far, ROWS, asked, evidence.rows, left, rng)
+        spent = replace(record.guarantee, charges=tuple(curator.accountant.charges))
+        own = replace(own, record=replace(record, guarantee=spent, analyses=so_far.top.analyses))
     return TreeRecord.of_table(own), messages
 
 
