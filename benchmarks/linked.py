@@ -115,7 +115,9 @@ def multiplied(folder, times, into):
 
 
 def costs(args):
-    heading("database", "seconds", "MB", "over its largest table", "10x the people", "MB")
+    heading(
+        "database", "seconds", "MB", "over its largest table", f"{args.times}x the people", "MB"
+    )
     for folder in args.databases:
         tables = tables_of(folder)
         largest = max(tables, key=lambda name: len(read(folder, name)))
@@ -123,11 +125,11 @@ def costs(args):
         columns = tables[largest].get("columns", {}) | {x: {"type": "drop"} for x in ids}
         with workplace() as scratch:
             alone = written(scratch / "one.toml", {f"columns.{x!r}": y for x, y in columns.items()})
-            once, tenfold = (multiplied(folder, x, scratch / f"x{x}") for x in (1, 10))
+            once, copies = (multiplied(folder, x, scratch / f"x{x}") for x in (1, args.times))
             jobs = [
                 (once / f"{largest}.csv", alone, scratch / "one.csv"),
                 (once, folder / "schema.toml", scratch / "all"),
-                (tenfold, folder / "schema.toml", scratch / "more"),
+                (copies, folder / "schema.toml", scratch / "more"),
             ]
             runs = [[synth(folder, *job) for job in jobs] for _ in range(args.runs)]
         one, whole, more = (min(x, key=lambda cost: cost.seconds) for x in zip(*runs, strict=True))
@@ -139,6 +141,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("databases", type=Path, nargs="+", metavar="DATABASE")
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--times", type=int, default=10, help="the people, in the larger run")
     parser.add_argument(
         "--scorer",
         type=Path,

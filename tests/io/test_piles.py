@@ -8,8 +8,9 @@ import polars as pl
 import pytest
 
 from tabveil import TabveilError
-from tabveil.io.read.piles import Piles, Spill
+from tabveil.io.read.piles import Piles
 from tabveil.runtime import limits
+from tabveil.runtime.spill import Spill
 
 NUMBERS = np.random.default_rng(0).integers(300, size=4000)
 ROWS = pl.DataFrame({"row": range(4000), "number": NUMBERS}).with_columns(

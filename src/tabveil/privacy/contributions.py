@@ -14,11 +14,12 @@ import polars as pl
 from tabveil.columns.encode.aligned import encode_all
 from tabveil.columns.encode.column import Column
 from tabveil.columns.encode.questions import Histogram
-from tabveil.io.read.piles import Piles, Stored, store_for
+from tabveil.io.read.piles import Piles
 from tabveil.io.read.source import Source
 from tabveil.measurements.queries import Query, View, cells_of, offsets_of
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.executor import Executor
+from tabveil.runtime.spill import Stored, store_for
 
 STEPS = 1024
 """Counts and radii are whole numbers of so many to a row."""

@@ -18,11 +18,12 @@ import polars as pl
 
 from tabveil.io.read.cells import Cells, Remarks, Table
 from tabveil.io.read.keys import Key, Keys, Link, keys_in
-from tabveil.io.read.piles import Piles, Stored, store_for
+from tabveil.io.read.piles import Piles
 from tabveil.io.read.source import Source, packed, unpacked
 from tabveil.privacy.unit import turns
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import InputError
+from tabveil.runtime.spill import Stored, store_for
 
 Frames = Iterable[pl.DataFrame]
 _FEW_ROWS = 5

@@ -257,11 +257,9 @@ class Feature:
             case "due":
                 return self._binned(rows.due[at, self.number] / (rows.due[at, 0] + 0.5))
             case "count":
-                return self._binned(rows.counts[self.child][at])
-            case "place":
-                return self._binned(rows.place[at])
-            case "left":
-                return self._binned(rows.left[at])
+                return self._binned(self.numbers(rows, at))
+            case "place" | "left":
+                return self._binned(getattr(rows, self.kind)[at])
             case "value" | "time" | "since" | "step" | "pace" | "start" | "end" | "span" | "linear":
                 numbers = self.numbers(rows, at)
                 return self._or_none(~np.isnan(numbers), self._binned(numbers))

@@ -1,11 +1,9 @@
 """Drawn people as the pages of each table, with new keys: 1, 2, 3 and so on."""
 
-import contextlib
 import math
-import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -18,11 +16,11 @@ from tabveil.io.output import OutTable, output_for
 from tabveil.io.read.cells import Layout, Storage
 from tabveil.runtime.errors import SchemaError
 from tabveil.runtime.events import report, warn
+from tabveil.runtime.spill import Spill, Stored
 from tabveil.synth.linked.children import Block
 from tabveil.synth.linked.drawing import TreeDrawing
 from tabveil.synth.linked.keys import Keying
 from tabveil.synth.linked.matching import NEW_KEYS, Field, Fields, fields_of
-from tabveil.synth.linked.member import Member
 from tabveil.synth.linked.record import TreeRecord
 
 _MOST_LOST = 0.05
@@ -47,15 +45,23 @@ def write(path: Any, record: TreeRecord, drawing: TreeDrawing, count: int) -> No
         table = OutTable("", partial(_of_one_table, record, drawing, count), is_drawn=True)
         output_for(path, several=False).write([table])
         return
-    with _by_table(record.members, pages_of(record, drawing.blocks(count))) as pages:
-        tables = [
-            OutTable(name, partial(list, [x.page()]), x.suffix, x.keys)
-            for name, x in record.public.items()
-        ]
-        for name, x in record.written.items():
-            keys = x.keys.among([*record.written, *record.public])
-            tables.append(OutTable(name, pages[name], x.suffix, keys, is_drawn=True))
-        output_for(path).write(tables)
+    # Tables are drawn together and written one by one, so all but the first pages wait on disk.
+    blocks = pages_of(record, drawing.blocks(count))
+    first, spill = next(blocks), cache(Spill)
+    later = [{name: _spilled(x, spill()) for name, x in block.items()} for block in blocks]
+
+    def pages(name: str) -> Iterator[DecodedPage]:
+        yield first[name]
+        yield from (first[name]._replace(decoded=block[name]()) for block in later)
+
+    tables = [
+        OutTable(name, partial(list, [x.page()]), x.suffix, x.keys)
+        for name, x in record.public.items()
+    ]
+    for name, x in record.written.items():
+        keys = x.keys.among([*record.written, *record.public])
+        tables.append(OutTable(name, partial(pages, name), x.suffix, keys, is_drawn=True))
+    output_for(path).write(tables)
 
 
 def pages_of(record: TreeRecord, blocks: Iterable[Block]) -> Iterator[dict[str, DecodedPage]]:
@@ -97,34 +103,10 @@ def _of_one_table(record: TreeRecord, drawing: TreeDrawing, count: int) -> Itera
             raise SchemaError("No row was found that satisfies the rules. Check them.")
 
 
-@contextlib.contextmanager
-def _by_table(
-    members: Mapping[str, Member], pages: Iterable[dict[str, DecodedPage]]
-) -> Iterator[dict[str, Callable[[], Iterator[DecodedPage]]]]:
-    """Tables are drawn together and written one by one, so all but the first pages wait on disk."""
-    rest = iter(pages)
-    first = next(rest)
-    with contextlib.ExitStack() as stack:
-        files = {name: stack.enter_context(tempfile.TemporaryFile()) for name in members}
-        count = 0
-        for block in rest:
-            count += 1
-            for name, page in block.items():
-                for column in page.columns:
-                    np.save(files[name], page.decoded.pieces[column.name])
-                    np.save(files[name], page.decoded.values[column.name])
-
-        def read(name: str) -> Iterator[DecodedPage]:
-            yield first[name]
-            files[name].seek(0)
-            for _ in range(count):
-                decoded = DecodedRows()
-                for column in first[name].columns:
-                    decoded.pieces[column.name] = np.load(files[name])
-                    decoded.values[column.name] = np.load(files[name])
-                yield first[name]._replace(decoded=decoded)
-
-        yield {name: partial(read, name) for name in members}
+def _spilled(page: DecodedPage, spill: Spill) -> Stored[DecodedRows]:
+    both = page.decoded.pieces, page.decoded.values
+    stored = [{name: spill.array(x) for name, x in own.items()} for own in both]
+    return lambda: DecodedRows(*({name: read() for name, read in own.items()} for own in stored))
 
 
 def _page(layout: Layout, fields: Fields) -> DecodedPage:

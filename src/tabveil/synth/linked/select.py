@@ -231,7 +231,7 @@ class Selection:
         domain = Domain(tuple(x.size for x in features), tuple(x.ordered for x in features))
         wholes = [domain.whole(j) for j in range(len(features))]
         guesses = zip(wholes, self._fitter.guesses(wholes), strict=True)
-        drawn = Evidence(domain, [Marginal(query, 1e5 * x, 1.0) for query, x in guesses])
+        drawn = [Evidence(domain, [Marginal(query, 1e5 * x, 1.0)]) for query, x in guesses]
         labels = (MAX_CODES if x.kind == "move" else _FOR_LABELS for x in features)
         factors = enumerate(1 if x.ordered else n for x, n in zip(features, labels, strict=True))
-        return [[coarse(drawn, j, size * factor) for size in _SIZES] for j, factor in factors]
+        return [[coarse(drawn[j], j, size * factor) for size in _SIZES] for j, factor in factors]

@@ -16,7 +16,6 @@ from tabveil.io.read.cells import Cells, Layout, Storage, Table, joined
 from tabveil.io.read.definition import Definition, SqlColumn
 from tabveil.io.read.header import Expected
 from tabveil.io.read.parts import Stream
-from tabveil.io.read.piles import Spill
 from tabveil.io.read.sql import sqlite
 from tabveil.io.read.sql.address import Address
 from tabveil.io.read.sql.duckdb import DuckDb
@@ -26,6 +25,7 @@ from tabveil.io.read.sql.postgresql import Postgres
 from tabveil.io.read.sql.session import Session
 from tabveil.runtime import limits
 from tabveil.runtime.events import checkpoint
+from tabveil.runtime.spill import Spill
 
 SESSIONS: dict[str, type[Session]] = {
     "postgresql": Postgres, "mysql": MySql, "mssql": SqlServer, "duckdb": DuckDb,
