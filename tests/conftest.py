@@ -30,7 +30,7 @@ def few_particles():
     """PrivPGD at a size that suits tables of a few columns."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(
-            fit, "ParticleSettings", functools.partial(ParticleSettings, particles=8000, epochs=50)
+            fit, "ParticleSettings", functools.partial(ParticleSettings, particles=8000, epochs=30)
         )
         yield
 

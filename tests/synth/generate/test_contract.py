@@ -22,7 +22,7 @@ ROWS, PARTICLES = 1e5, 8000
 
 @pytest.fixture(autouse=True)
 def whole_descent(monkeypatch):
-    """The other tests' 50 epochs stop PrivPGD 0.03 to 0.04 short of the merged marginal."""
+    """The other tests' 30 epochs stop PrivPGD 0.03 to 0.04 short of the merged marginal."""
     monkeypatch.setattr(particles, "ParticleSettings", lambda: ParticleSettings(PARTICLES))
 
 
@@ -92,7 +92,7 @@ def test_a_condition_gives_the_conditional_distribution(generator):
 
 def test_a_seed_repeats_the_fit(generator, monkeypatch):
     """A short fit shows it as well."""
-    monkeypatch.setattr(particles, "ParticleSettings", lambda: ParticleSettings(PARTICLES, 5))
+    monkeypatch.setattr(particles, "ParticleSettings", lambda: ParticleSettings(PARTICLES, 3))
     if isinstance(fitter := methods.generator(generator), type):
         monkeypatch.setattr(fitter, "final_steps", fitter.final_steps // 20)
     first, again = (fitter.fit(evidence(), np.random.default_rng(0)).arrays() for _ in range(2))

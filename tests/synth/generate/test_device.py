@@ -179,7 +179,7 @@ def test_privpgds_fits_agree(on_both, one_thread):
     """
 
     def fitted():
-        reports, settings = [], ParticleSettings(particles=3000, epochs=48)
+        reports, settings = [], ParticleSettings(particles=3000, epochs=29)
         with watch(reports.append):
             model = particles.fit(evidence(), np.random.default_rng(0), None, settings)
         return model, [x.share for x in reports if x.name == "Fitting"]
@@ -198,7 +198,7 @@ def test_a_penalty_moves_its_statistic_as_far_on_both(on_both, compiled_quickly)
         return np.outer(np.eye(6)[3], np.full(2000, 20 * (positions[3].mean() - goal)))
 
     def mean():
-        settings = ParticleSettings(particles=2000, epochs=12)
+        settings = ParticleSettings(particles=2000, epochs=7)
         model = particles.fit(given, np.random.default_rng(0), force=force, settings=settings)
         return (model.codes[3].mean() + 0.5) / 40
 

@@ -26,8 +26,8 @@ class ParticleSettings:
     """`particles` and `rate` are the authors'. The rest are judgements: see docs/methods.md."""
 
     particles: int = 100_000
-    epochs: int = 200
-    """On four tables, 260 lowered the errors of pairs and triples by at most 1.2%."""
+    epochs: int = 160
+    """On tables of 15 and 21 columns, 260 lowered the errors of pairs and triples by about 1%."""
     slices: int = 4
     batch: int = 4
     """Marginals in each step."""
@@ -107,7 +107,7 @@ class Descent:
         self.batch = min(settings.batch, len(targets))
         self.steps = -(-len(targets) // self.batch)
         # A small table has few steps in an epoch, and each particle needs enough moves.
-        self.epochs = max(settings.epochs, 12 * settings.epochs // self.steps)
+        self.epochs = max(settings.epochs, 20 * settings.epochs // self.steps)
 
     def first_state(self, rng: np.random.Generator) -> Array:
         """(3, columns, particles): uniform positions, and Adam's two averages."""
