@@ -59,6 +59,21 @@ def test_counts_get_gaussian_noise_of_the_scale_paid_for(rho, max_rows):
     assert counts_have_the_noise_paid_for(ExactNoise(), rho, max_rows)
 
 
+def test_answers_in_a_row_share_no_draw_and_no_scale():
+    noise, wide, narrow = ExactNoise(), Calibration(1, 1e-24), Calibration(1, 0.5)
+    zeros = np.zeros(7, int)
+    draws = [[noise.add(zeros, x) for _ in range(60)] for x in (wide, narrow, wide)]
+    large = np.ravel([draws[0], draws[2]])
+    assert np.unique(large).size == large.size
+    assert abs(large.std() / wide.scale - 1) < 0.15
+    assert abs(np.std(draws[1]) - 1) < 0.21
+
+
+def test_noise_that_overflows_hides_the_answer_too():
+    noisy = ExactNoise().add(np.full(200, 12_345), Calibration(1, 1e-60))
+    assert set(abs(noisy).tolist()) == {2**61}
+
+
 @pytest.mark.parametrize(("hands", "chosen"), [(1, [0, 2, 1]), (2, [0, 1, 2])])
 def test_each_choice_is_charged_and_has_a_pair_of_its_own(hands, chosen):
     curator, cliques = empty_curator(SeededNoise(0)), [(0, 1), (0, 2), (1, 2), (0, 1, 2)]

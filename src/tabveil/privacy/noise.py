@@ -12,7 +12,9 @@ from opendp import combinators, domains, measurements, measures, metrics, mod
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.executor import cores, each_on_a_thread
 
-_DRAWS_FOR_A_THREAD = 60
+_DRAWS_FOR_A_THREAD, _MOST_SPARE_DRAWS = 60, 800
+_LARGEST = 2**61
+"""Above any exact answer. Noisy ones stop here, so that an overflow cannot show the exact one."""
 
 
 @dataclass(frozen=True)
@@ -73,14 +75,20 @@ class Noise(Protocol):
 class ExactNoise:
     """OpenDP's samplers. Each cost is first checked against OpenDP's own privacy map."""
 
+    def __init__(self) -> None:
+        self._spare: dict[Calibration, tuple[Array, int]] = {}
+        """For the last calibration: draws that no answer has had, and how many were used."""
+
     def add(self, exact: Array, calibration: Calibration) -> Array:
-        """Each entry's noise is independent, so a long vector is dealt out among the cores."""
-        mechanism, threads = _checked_gaussian(calibration), 1 + exact.size // _DRAWS_FOR_A_THREAD
-        if threads == 1:
-            return np.array(mechanism(np.array(exact, np.int64)), np.int64)
-        parts = [np.array(x, np.int64) for x in np.array_split(exact, min(threads, cores()))]
-        noisy = each_on_a_thread(lambda i: np.array(mechanism(parts[i]), np.int64), len(parts))
-        return np.concatenate(noisy)
+        """Many small answers in a row often have one scale. Their noise is then drawn together,
+        which keeps the cores busy. It depends on no row, and each draw is used once."""
+        spare, used = self._spare.pop(calibration, (np.zeros(0, np.int64), 0))
+        if spare.size < exact.size:
+            count = exact.size - spare.size + min(used // 2, _MOST_SPARE_DRAWS)
+            spare = np.concatenate([spare, _drawn(count, calibration)])
+        self._spare = {calibration: (spare[exact.size :], used + exact.size)}
+        noise = spare[: exact.size].clip(-2 * _LARGEST, 2 * _LARGEST)
+        return (exact.astype(np.int64) + noise).clip(-_LARGEST, _LARGEST)
 
     def best(self, scores: Array, calibration: Calibration) -> int:
         return int(_checked_choice(calibration)(np.array(scores, dtype=np.int64)))
@@ -91,6 +99,15 @@ class ExactNoise:
             return {}
         noisy = self.add(np.array([counts[key] for key in keys]), calibration)
         return {key: int(count) for key, count in zip(keys, noisy, strict=True) if count >= bar}
+
+
+def _drawn(count: int, calibration: Calibration) -> Array:
+    """The mechanism's answer to zeros. The entries are independent, so the cores share them."""
+    mechanism, threads = _checked_gaussian(calibration), 1 + count // _DRAWS_FOR_A_THREAD
+    parts = np.array_split(np.zeros(count, np.int64), min(threads, cores()))
+    return np.concatenate(
+        each_on_a_thread(lambda i: mechanism(parts[i]), len(parts)), dtype=np.int64
+    )
 
 
 def epsilon_of(rho: float, delta: float) -> float:

@@ -26,7 +26,7 @@ from tabveil.runtime.errors import SchemaError, SettingError, TabveilError
 
 _REDRAWS, _IN_VAIN = 8, 30
 """They end early if one mends none of so many rows: then the bins themselves are at fault."""
-_POOLS, _POOL_ROWS = 30, (2_000, 200_000)
+_POOLS, _POOL_ROWS = 30, (200, 200_000)
 _SEARCH_ROUNDS, _SEARCH_ROWS = 150, 2_000
 
 
