@@ -72,6 +72,8 @@ class MixtureFitter:
         self, evidence: Evidence, rng: np.random.Generator, settings: MixtureSettings
     ) -> None:
         self._evidence, self._rng, self._settings = evidence, rng, settings
+        self._fitted = 0
+        """The marginals that there were at the last fit."""
         base = np.log(np.concatenate([x.shares(j) for j, x in enumerate(by_column(evidence))]))
         particles = evidence.prior.weights.size if evidence.prior else settings.particles
         self._state, self._mass = (
@@ -96,6 +98,8 @@ class MixtureFitter:
             own[0] += own[3]
 
     def update(self) -> Mixture:
+        if self._fitted == len(self._evidence.marginals) and not self._evidence.prior:
+            return self._model()
         joint = any(len(marginal.query) > 1 for marginal in self._evidence.marginals)
         return self.fit(_ROUND_STEPS if joint else _FIRST_STEPS)
 
@@ -119,7 +123,7 @@ class MixtureFitter:
         with_moments: bool = True,
     ) -> Mixture:
         evidence, paces = self._evidence, np.array(list(_paces(steps))) * [rate, _WEIGHT_RATE, 1]
-        self._state[1:3], self._mass[1:3] = 0, 0
+        self._state[1:3], self._mass[1:3], self._fitted = 0, 0, len(evidence.marginals)
         with all_cores():
             loss = MarginalLoss(evidence, blocks)
         # Every round has new shapes, and its few steps would not repay compiling them.
