@@ -17,7 +17,7 @@ _MOST_KINDS, _COMMON = 8, (0.05, 0.9)
 """A sibling table gives at most so many features "has a row with this code", each true of a share
 of parents within `_COMMON`."""
 _BASIC = {
-    *(("move", x) for x in ("move", "step", "left", "due")),
+    *(("move", x) for x in ("move", "step", "left", "due", "since")),
     *(("step", x) for x in ("move", "step", "pace")),
     ("since", "move"),
 }
@@ -100,7 +100,10 @@ def concurrent(members: Mapping[str, Member], member: Member, rows: Rows) -> lis
     timing, count = _timing(member), member.timeline.ticks[member.name]
     found = [binned("step", np.array(scales.edges_of(timing.steps)) * count)]
     if timing.origin:
-        found.append(binned("since", scales.edges_of(timing.ages), of=timing.origin))
+        # By the root of their density, as kinds of row differ by age where rows are few too.
+        ages = [replace(b, weight=(b.weight * (b.high - b.low + 1)) ** 0.5) for b in timing.ages]
+        edges = scales.edges_of(scales.coded(ages, most=timing.ages[-1].code + 1))
+        found.append(binned("since", edges, of=timing.origin))
     for kind in _kinds(member):
         found += [Feature("within", kind.size + 1, 0, kind, reach=x) for x in _reaches(member)[:2]]
     return found + _nearby(members, member, rows)
@@ -228,9 +231,7 @@ def basic(chain: Chain, outcome: Outcome, offered: Sequence[int]) -> list[int]:
         n: x.of.kind if x.kind == "back" and x.number == 1 and x.of else x.kind
         for n, x in features.items()
     }
-    # The urn would use up a small table early. In a long history its calendar prevents that.
-    wanted = _BASIC if chain.is_long else {*_BASIC, ("move", "since")}
-    return [n for n, kind in seen.items() if (own.kind, kind) in wanted]
+    return [n for n, kind in seen.items() if (own.kind, kind) in _BASIC]
 
 
 def _for_kind(features: Mapping[int, Feature]) -> list[int]:
