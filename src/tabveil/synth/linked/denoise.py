@@ -21,7 +21,7 @@ _RATIOS, _RATIO_SPREAD = np.array([0, *np.geomspace(1 / 4, 128, 19)]), 0.2
 """The multiples, and the relative deviation around each."""
 _EM_STEPS, _FOR_WEIGHTS = 20, 4
 """Fitted weights are charged so much in minus twice the log likelihood, against one for all."""
-_TEMPERATURE = 30
+_TEMPERATURE = 10
 """Likelihoods are flattened by it in the average, as neither way to group is the true one."""
 _ROUGH, _MOST_SMOOTHED = 0.05, 450
 """The share of a group's prior variance that is independent from cell to cell; its most cells."""

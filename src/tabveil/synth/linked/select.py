@@ -98,12 +98,12 @@ class Selection:
         late = [x for x in unasked if any(offers.is_age(self.features[y.column]) for y in x)]
         for query in (x for x in unasked if x not in late):
             self._measure(curator, query, unasked[query] * rho / total)
-        if unasked:
+        if has_basic := _BASIC in unasked.values():
             fitter.settle()
         for query in late:
             self._measure(curator, query, unasked[query] * rho / total)
         left = max(round(total - sum(unasked.values())), 1)
-        for turns in range(min(_ROUNDS - bool(unasked), math.ceil(left / 2)), 0, -1):
+        for turns in range(min(_ROUNDS - has_basic, math.ceil(left / 2)), 0, -1):
             offered = {x: list(self._queries(x, rows / sigma)) for x in self._offered}
             predicted = {x: self._predictions(x, offered[x], rows, sigma) for x in offered}
             for _ in range(math.ceil(left / turns)):
@@ -117,7 +117,7 @@ class Selection:
                     predicted[moved] = self._predictions(moved, offered[moved], rows, sigma)
                 report(_STAGE, 1 - (left := left - 1) / total)
             fitter.settle()
-        for rate in _LAST_RATES[1:] if unasked else _LAST_RATES[:2]:
+        for rate in _LAST_RATES[1:] if has_basic else _LAST_RATES[:2]:
             fitter.settle(rate)
         fitter.polish()
         report(_STAGE, 1)
