@@ -9,6 +9,7 @@ import pytest
 
 import tabveil
 from support.pages import words
+from support.quick import quick_fits
 from support.runs import altered, synth
 from tabveil.synth.linked import card
 
@@ -41,7 +42,8 @@ def tables():
 
 
 def test_the_card_of_a_database(tmp_path):
-    release = synth(tables(), 4.0, schema=SCHEMA, save=tmp_path / "r.tvl")
+    with quick_fits(1000, 2):
+        release = synth(tables(), 4.0, schema=SCHEMA, save=tmp_path / "r.tvl")
     page = release.card()
     assert page == tabveil.load(tmp_path / "r.tvl").card()
     assert "<img" not in page

@@ -9,6 +9,7 @@ import pytest
 import tabveil
 from support.clinic_tables import LINKS, clinic
 from support.noise import SeededNoise
+from support.quick import quick_fits
 from support.runs import distance, synth
 from support.shell import command
 from tabveil import TabveilError
@@ -29,7 +30,11 @@ def stopped(tmp_path_factory):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(KeyboardInterrupt) as caught:
+    with (
+        quick_fits(),
+        pytest.MonkeyPatch.context() as patch,
+        pytest.raises(KeyboardInterrupt) as caught,
+    ):
         patch.setattr(synthesis, "fitted", interrupt)
         synth(
             REAL,

@@ -38,7 +38,7 @@ def test_rare_codes_stay_and_long_hours_are_not_taken_for_a_far_code():
     hours = rng.choice([10, 20, 25, 30, 40, 50, 60, 999], ids.size)
     hours = np.where(rng.random(ids.size) < 0.04, rng.integers(70, 100, ids.size), hours)
     real = pl.DataFrame({"id": ids, "status": status, "hours": hours})
-    with quick_fits():
+    with quick_fits(2000, 3):
         fake = synth(real, 2.0, person="id", max_rows=4).sample(seed=0)
     assert set(fake["status"]) == {*codes, 22}
     assert fake["hours"].is_between(61, 200).mean() == pytest.approx(0.04, abs=0.015)
@@ -81,7 +81,7 @@ def test_long_histories_do_not_pile_up_at_their_ends():
     rng = np.random.default_rng(0)
     sizes, starts, spans = rng.choice([5, 20, 70], 2500), *rng.integers(500, 5000, (2, 2500))
     real = histories(sizes, lambda ids: starts[ids] + (spans[ids] * rng.random(ids.size)).round())
-    with quick_fits(12_000):
+    with quick_fits(6000, 8):
         fake = synth(real, 3.0, person="id", order="day").sample(seed=0)
     day = pl.col("day")
     place = ((day - day.min()) / (day.max() - day.min())).over("id").fill_nan(None)

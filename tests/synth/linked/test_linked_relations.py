@@ -75,7 +75,7 @@ def test_keys_are_new_and_rows_stand_in_order(fake):
 def test_a_long_table_keeps_its_people_whole(tmp_path):
     real = long_table(clinic(2500, 1)).sample(fraction=1, shuffle=True, seed=0)
     real.write_csv(data := tmp_path / "in.csv")
-    with quick_fits():
+    with quick_fits(2000, 3):
         release = synth(data, 20.0, person="id", order="day", save=tmp_path / "r.tvl")
     assert str(replace(release.guarantee, private=True)).endswith("person, with all their rows")
     options = "--rows", 5000, "--given", "sex=f", "--seed", 0
@@ -94,7 +94,7 @@ def test_long_histories_do_not_drift():
     rng = np.random.default_rng(0)
     ids = np.repeat(np.arange(1500), rng.choice([4, 40], 1500))
     real = pl.DataFrame({"id": ids, "day": np.rint(3000 * rng.beta(3, 2, ids.size)).astype(int)})
-    with quick_fits(12_000):
+    with quick_fits(6000, 8):
         release = synth(real, 20.0, person="id", order="day")
     assert release._record.members["rows"].ends
     fake, levels = release.sample(seed=0), [0.1, 0.5, 0.9]

@@ -191,7 +191,7 @@ def test_a_grandchild_sees_the_persons_other_tables_and_earlier_visits():
     }
     dated = {"parent": "patients", "order": "day"}
     links = {"patients": {"key": "id"}, "visits": dated | {"key": "no"}, "drugs": dated}
-    with quick_fits(4000, 6):
+    with quick_fits(4000, 12):
         release = synth(real, 30.0, schema={"tables": links | {"codes": {"parent": "visits"}}})
     fake = release.sample(seed=0)
     coded = fake["codes"].join(fake["visits"], on="no")
