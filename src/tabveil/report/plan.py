@@ -3,7 +3,7 @@
 import base64
 import math
 import textwrap
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ import polars as pl
 
 from tabveil.report import pages
 from tabveil.report.pages import COLOURS
+from tabveil.runtime.executor import Threads
 from tabveil.runtime.files import PathLike, by_suffix, check_outputs, replacing
 
 _LINES = ("-", "--", ":")
@@ -101,7 +102,11 @@ class Plan:
 
     @property
     def _chosen(self) -> list[Figures]:
-        return [self._figures(epsilon) for epsilon in self._asked]
+        return self._at(self._asked)
+
+    def _at(self, epsilons: Sequence[float]) -> list[Figures]:
+        """On all cores, as each is mostly OpenDP's search for its rho."""
+        return list(Threads().map(self._figures, epsilons))
 
 
 def renderer_of(path: PathLike) -> Callable[[Plan], bytes]:
@@ -178,7 +183,7 @@ def _csv(plan: Plan) -> bytes:
 
 def _picture(plan: Plan) -> bytes:
     between = np.geomspace(plan._asked[0] / 1.5, plan._asked[-1] * 1.5, _PLOTTED).tolist()
-    points = [plan._figures(epsilon) for epsilon in sorted({*plan._asked, *between})]
+    points = plan._at(sorted({*plan._asked, *between}))
     epsilons = [x["epsilon"] for x in points]
     panels = [
         (title, {name: dict(zip(epsilons, x, strict=True)) for name, x in series.items()})
