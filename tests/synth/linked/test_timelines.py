@@ -198,3 +198,18 @@ def test_a_grandchild_sees_the_persons_other_tables_and_earlier_visits():
     assert (coded.join(fake["drugs"], on=["id", "day"])["code"] == "gout").mean() > 0.9
     kinds = coded.filter(pl.col("code") != "gout").group_by("id").agg(pl.col("code").n_unique())
     assert (kinds["code"] == 1).mean() > 0.85  # Unrelated visits give 0.38.
+
+
+def test_the_tables_below_a_visit_keep_its_day():
+    rng, ids = np.random.default_rng(0), np.arange(2000) // 2
+    visits = pl.DataFrame({"no": range(2000), "id": ids, "day": dates(rng.integers(0, 900, 2000))})
+    below = {x: visits.sample(1500, seed=i).drop("id") for i, x in enumerate(("drugs", "labs"))}
+    links = {"patients": {"key": "id"}, "visits": {"parent": "patients", "key": "no"}}
+    links |= {x: {"parent": "visits"} for x in below}
+    real = {"patients": pl.DataFrame({"id": range(1000)}), "visits": visits} | below
+    with quick_fits(1000, 3):
+        fake = synth(real, 30.0, schema={"tables": links}).sample(seed=0)
+    for name in below:
+        assert (
+            len(fake[name].join(fake["visits"], on=["no", "day"])) > 0.98 * len(fake[name]) > 1300
+        )

@@ -74,7 +74,8 @@ class Linker:
         if len(drawn := self._population.blank(timeline.name)):
             context = offers.inherited(self._members, timeline.name, drawn) + offers.dues(drawn)
             offered = offers.offered(chain, context, 3)
-            offered[time].remove(chain.outcomes[0].feature)  # The tables' own counts are finer.
+            move = chain.outcomes[0].feature  # For this, the tables' own counts are finer.
+            offered[time] = [x for x in offered[time] if x != move]
             fitter = ChainFitter(
                 timeline.walk(chain, drawn, self._rng), timeline.max_rows, self._rng
             )
