@@ -1,4 +1,4 @@
-"""How often the audit finds a reversed or invented contrast that is not there, and one that is.
+"""How often the audit finds a reversed, invented or lost contrast that is not there, and one that is.
 
 False alarms: real rows of each .csv or .csv.gz file in DATA stand in for a release. So do real
 people of each --database, a folder with a file for each table and a schema.toml.
@@ -35,7 +35,8 @@ def loaded(real, releases):
 def found(real: Points, release: Points, rng: np.random.Generator):
     """A row that was drawn twice stands for two people."""
     real = replace(real, owners=np.arange(len(real)))
-    return contrasts.of_table(real, release, np.arange(len(release)), (), rng).found
+    search = contrasts.of_table(real, release, np.arange(len(release)), (), rng)
+    return search.found + search.lost
 
 
 def true_samples(size: int, rng: np.random.Generator) -> dict[str, list[np.ndarray]]:
@@ -68,7 +69,7 @@ def linked_alarms(folders: list[Path], repeats: int, most: int) -> None:
             people = rng.permutation(len(whole[next(iter(links))]))[:most]
             real, other = (of_people(whole, links, x) for x in np.array_split(people, 2))
             figures = tabveil.audit(real, other, schema=schema).figures["release"]
-            alarms += bool(figures["reversed_contrasts"] or figures["invented_contrasts"])
+            alarms += any(figures[f"{x}_contrasts"] for x in ("reversed", "invented", "lost"))
     print(f"| other people of a database | {alarms} of {repeats * len(folders)} |")
 
 

@@ -54,10 +54,10 @@ def test_neither_threads_nor_tiles_nor_the_kind_of_frame_change_a_figure(monkeyp
     assert tabveil.audit(*frames, target="owner", sensitive="sex").figures == whole
 
 
-def test_many_releases_share_the_room_of_two(monkeypatch):
+def test_many_releases_share_the_room(monkeypatch):
     monkeypatch.setattr(limits, "AUDITED_ROWS", 300)
     real, release = (x[:300].select("age") for x in (REAL, RELEASE))
-    few, many = (tabveil.audit(real, *[release] * x).to_dict()["inputs"]["rows"] for x in (2, 5))
+    few, many = (tabveil.audit(real, *[release] * x).to_dict()["inputs"]["rows"] for x in (1, 4))
     assert (few, many) == (300, pytest.approx(150, abs=30))
 
 

@@ -93,12 +93,14 @@ def name_of(source: Any, otherwise: str) -> str:
 
 
 def read(real: Any, releases: Mapping[str, Any], holdout: Any, options: AuditOptions) -> Sides:
-    options = replace(options, room=min(3 / (1 + len(releases) + (holdout is not None)), 1))
+    # There is room for two sides and a holdout of half their size.
+    options = replace(options, room=min(2.5 / (1 + len(releases) + (holdout is not None) / 2), 1))
     name = name_of(real, "the real data" if options.is_linked else "the real table")
     truth, control = _side(name, real, options, None), None
     report("Reading", 0.3)
     if holdout is not None:
-        control = _side(name_of(holdout, "the holdout"), holdout, options, truth)
+        halved = replace(options, room=options.room / 2)
+        control = _side(name_of(holdout, "the holdout"), holdout, halved, truth)
         if both := int(np.isin(control.ids, truth.ids).sum()):
             remedy = OVERLAP.format(" --person" if options.person else "")
             raise InputError(
@@ -214,7 +216,7 @@ def _samples(
 ) -> tuple[Subsample, Subsample]:
     """The people whose keys are checked, and those of them whose rows are held."""
     rows = max(sum(x.value_counts.rows for x in sources.values()), 1)
-    checked = subsample(sources, keys, room * limits.AUDITED_KEYS / rows, SEED)
+    checked = subsample(sources, keys, limits.AUDITED_KEYS / rows, SEED)
     share = _share([*sources.values()], room, 2)
     held = subsample(checked.sources, keys, share / checked.share, SEED + 1)
     return checked, replace(held, share=held.share * checked.share)

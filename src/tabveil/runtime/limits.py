@@ -21,8 +21,8 @@ OUTPUT_CELLS = 1_000_000_000
 HELD_CELLS = 12_000_000
 """A larger file is read in parts, as often as is needed."""
 AUDITED_CELLS, AUDITED_ROWS = 24_000_000, 3_000_000
-"""Of a larger file, an audit takes a sample. Of linked tables, a row counts twice. With
-over three sides, they share the room of three."""
+"""Of a larger file, an audit takes a sample. Of linked tables, a row counts twice. Several
+releases share the room."""
 AUDITED_KEYS = 12_000_000
 """Rows of linked tables. Past it, their keys too are checked on a sample of the people."""
 PILE_CELLS = 12_000_000
