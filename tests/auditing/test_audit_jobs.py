@@ -61,6 +61,13 @@ def test_many_releases_share_the_room(monkeypatch):
     assert (few, many) == (300, pytest.approx(150, abs=30))
 
 
+def test_a_sample_of_the_holdout_is_named_and_hides_no_copy(monkeypatch):
+    monkeypatch.setattr(limits, "AUDITED_ROWS", 300)
+    audit = tabveil.audit(REAL[:300], REAL[:300], holdout=REAL[300:600])
+    assert "The figures of the holdout are from a random sample" in repr(audit)
+    assert audit.figures["release"]["exact_copies"] == 1
+
+
 def test_a_long_narrow_table_is_sampled_and_a_copy_of_it_is_not_cleared(monkeypatch):
     monkeypatch.setattr(limits, "AUDITED_ROWS", 400)
     with pytest.warns(tabveil.TabveilWarning, match="a random sample of"):

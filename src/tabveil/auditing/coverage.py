@@ -19,7 +19,7 @@ from tabveil.auditing.results.findings import (
 )
 from tabveil.auditing.results.links import JOINS
 from tabveil.auditing.results.risk import of_membership
-from tabveil.auditing.sides import Side
+from tabveil.auditing.sides import Side, Sides
 from tabveil.columns.tree import Tree
 
 
@@ -67,13 +67,13 @@ def of_unexamined(
 
 
 def of_samples(
-    real: Side, release: Side, options: AuditOptions
+    sides: Sides, release: Side, options: AuditOptions
 ) -> tuple[list[Need], list[Finding]]:
     """What the figures lack because the data is large, and the findings that say so."""
-    large = {x.name: x.sample for x in (real, release) if x.share < 1}
+    large = {x.name: x.sample for x in (sides.real, release, sides.holdout) if x and x.share < 1}
     texts = (f"The figures of {x} are from {y}, as it is large." for x, y in large.items())
     unmet, findings = [], [Finding("warn", "context", text) for text in texts]
-    if findings and not options.paired:
+    if min(sides.real.share, release.share) < 1 and not options.paired:
         unit = "people" if options.is_linked else "rows"
         text = (
             f"The attacks saw only a sample of the {unit}, and miss any copy among the others. To "

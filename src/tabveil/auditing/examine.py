@@ -126,7 +126,7 @@ def _whole(
     """The audit of one release: a `DatabaseAudit`, or the `ReleaseAudit` of its only table."""
     parts = {name: audits[side.name] for name, audits in tables.items() if side.name in audits}
     links, persons = linked.measure(side) if linked else (None, None)
-    unseen, sampling = coverage.of_samples(sides.real, side, options)
+    unseen, sampling = coverage.of_samples(sides, side, options)
     unseen += [Need.ROWS] if len(parts) < len(tables) else []
     values, reasons = collected(figures_in(parts.values(), links, persons), [*unmet, *unseen])
     limits, linking = check_limits(ceilings, values), [*of_links(links)] if links else []

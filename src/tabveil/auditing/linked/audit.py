@@ -47,7 +47,7 @@ class LinkedAudit:
         """Of one release, on the columns that it has."""
         release, sides = self._people[side], self._sides
         faults, constants = list(_faults(sides.real, side)), list(self._constants(side))
-        if not release.people:
+        if not release.persons:
             return Links({}, [], [], [], faults, constants, 0), None
         names = {name: table.rows.names for name, table in release.tables.items()}
         real = self._people[sides.real].select(names)
@@ -55,10 +55,10 @@ class LinkedAudit:
         with side_by_side("Following the links") as jobs:
             risk = jobs.start(persons.measure, real, release, holdout, self._sensitive, stream(13))
             base = Baselines.of(real, release, stream(11))
+            places = [*itertools.product(real.lower, PAIRINGS)][::-1]  # Lower tables take longer.
+            related = [jobs.start(relations.measure, base, x, name) for name, x in places][::-1]
             ever = jobs.start(events.ever, base, stream(12))
             timed = jobs.start(events.timed, base, stream(15))
-            places = itertools.product(real.lower, PAIRINGS)
-            related = [jobs.start(relations.measure, base, x, name) for name, x in places]
             spreads = jobs.start(relations.spreads, base)
         shares = ever.result() + timed.result()
         errors = [*filter(None, (job.result() for job in related)), *(x for x, _ in shares)]

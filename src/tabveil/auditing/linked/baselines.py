@@ -33,7 +33,7 @@ class Baselines:
 
     @classmethod
     def of(cls, real: People, release: People, rng: np.random.Generator) -> "Baselines":
-        n, m = real.people, release.people
+        n, m = real.persons, release.persons
         draws = rng.integers(n, size=(RESAMPLES, resample_size(n, m)))
         resamples = np.stack([np.bincount(x, minlength=n) for x in draws], 1).astype(np.uint8)
         bands, classes, binned = int(np.clip(round(min(n, m) ** (1 / 3) / 3), 3, 10)), {}, {}

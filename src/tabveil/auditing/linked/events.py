@@ -56,12 +56,12 @@ def ever(base: Baselines, rng: np.random.Generator) -> Found:
         for k in np.flatnonzero(np.bincount(base.codes(base.real, name, j)) >= ENOUGH).tolist()
     ]
     kinds = [kinds[i] for i in np.sort(rng.permutation(len(kinds))[:_KINDS])]
-    chosen = [np.sort(rng.permutation(x.people)[:_PEOPLE]) for x in base.all]
+    chosen = [np.sort(rng.permutation(x.persons)[:_PEOPLE]) for x in base.all]
     has = [np.zeros((len(kinds), x.size), bool) for x in chosen]
     for people, own, rows in zip(base.all, chosen, has, strict=True):
         for row, kind in zip(rows, kinds, strict=True):
             owners = people.tables[kind.table].rows.owners[kind.rows(base, people)]
-            row[:] = np.bincount(owners, minlength=people.people)[own] > 0
+            row[:] = np.bincount(owners, minlength=people.persons)[own] > 0
     n, m = chosen[0].size, chosen[1].size
     draws = (has[0][:, rng.integers(n, size=resample_size(n, m))] for _ in range(RESAMPLES))
     ones = (x.astype(np.float32) for x in itertools.chain(has, draws))
@@ -94,7 +94,9 @@ def timed(base: Baselines, rng: np.random.Generator) -> Found:
     windows, weights = _windows(base.real, names, step, temporal), []
     for people in base.all:  # 1 for each of a sample of people that has about `_TIMED_ROWS` rows.
         share = _TIMED_ROWS / max(sum(len(people.tables[x]) for x in names), 1)
-        weights.append((rng.permutation(people.people) < people.people * share)[None].astype(float))
+        weights.append(
+            (rng.permutation(people.persons) < people.persons * share)[None].astype(float)
+        )
     n, m = (int(x.sum()) for x in weights[:2])
     draws = rng.multinomial(resample_size(n, m), weights[0][0] / n, RESAMPLES)
     weights[0] = np.vstack([weights[0], draws])

@@ -31,7 +31,7 @@ def measure(
     whole, released = _fingerprints(real), _fingerprints(release)
     # Families of the real sizes, in which each cell is drawn on its own.
     drawn = {n: replace(x, rows=x.rows.independent(len(x), rng)) for n, x in real.tables.items()}
-    chance = _fingerprints(People(drawn)).at_most(release.people, rng)
+    chance = _fingerprints(People(drawn)).at_most(release.persons, rng)
     exact = copies.exact(whole, released, _fingerprints(holdout) if holdout else None, chance)
     rows, fake, *apart = summarised(real, [release, *filter(None, [holdout])])
     tables = rows, fake, apart[0] if apart else None
@@ -57,7 +57,7 @@ def _fingerprints(family: People) -> Points:
     sums = _row_keys(family)
     for name, table in reversed(family.lower.items()):
         np.add.at(sums[str(table.parent)], table.parents, _mixed(sums[name], 0))
-    labels, people = (next(iter(sums.values())) >> np.uint64(1)).astype(np.int64), family.people
+    labels, people = (next(iter(sums.values())) >> np.uint64(1)).astype(np.int64), family.persons
     column = Readings(_WHOLE, np.full(people, np.nan), labels)
     return Points([column], [np.arange(people)], np.arange(people))
 
@@ -71,17 +71,17 @@ def _shared_rows(family: People, targets: Array, release: People) -> Array:
     known, index, counts = np.unique(theirs, return_inverse=True, return_counts=True)
     rare = counts[index] <= _HOLDERS
     held = sparse.csr_array(
-        (np.ones(rare.sum()), (index[rare], holders[rare])), (known.size, release.people)
+        (np.ones(rare.sum()), (index[rare], holders[rare])), (known.size, release.persons)
     )
     at = np.minimum(np.searchsorted(known, keys), known.size - 1)
     found = known[at] == keys
-    weights = np.log((release.people + 1) / np.where(found, counts[at], 1))
+    weights = np.log((release.persons + 1) / np.where(found, counts[at], 1))
     own = sparse.csr_array(
-        (weights[found], (owners[found], at[found])), (family.people, known.size)
+        (weights[found], (owners[found], at[found])), (family.persons, known.size)
     )
     batches = np.array_split(targets, -(-targets.size // _BATCH))
     best = np.concatenate([(own[x] @ held).max(axis=1).toarray().ravel() for x in batches])
-    return (best / np.bincount(owners, weights, family.people)[targets]).round(9)
+    return (best / np.bincount(owners, weights, family.persons)[targets]).round(9)
 
 
 def _items(family: People) -> tuple[Array, Array]:

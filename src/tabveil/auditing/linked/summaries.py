@@ -30,9 +30,9 @@ def summarised(real: People, others: Sequence[People]) -> list[Points]:
 def _summaries(real: People, family: People) -> Iterator[Array]:
     """NaN for a person with nothing to sum up. In a wide table, each column's first comes first."""
     for name, table in family.lower.items():
-        rows, truth, people = table.rows, real.tables[name].rows, family.people
+        rows, truth, people = table.rows, real.tables[name].rows, family.persons
         counts = np.bincount(rows.owners, minlength=people)
-        yield _ranks(counts, np.bincount(truth.owners, minlength=real.people))
+        yield _ranks(counts, np.bincount(truth.owners, minlength=real.persons))
         columns = (_of_column(truth, rows, j, people) for j in range(len(rows.scales)))
         turns = (x for turn in itertools.zip_longest(*columns) for x in turn if x is not None)
         yield from itertools.islice(turns, _FROM_A_TABLE)

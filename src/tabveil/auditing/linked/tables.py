@@ -77,7 +77,7 @@ class People:
         return next(iter(self.tables.values()))
 
     @property
-    def people(self) -> int:
+    def persons(self) -> int:
         return len(self.top)
 
     @property
