@@ -1,4 +1,4 @@
-"""How often the audit finds a reversed, invented or lost contrast that is not there, and one that is.
+"""How often the audit finds a wrong contrast that is not there, and one that is.
 
 False alarms: real rows of each .csv or .csv.gz file in DATA stand in for a release. So do real
 people of each --database, a folder with a file for each table and a schema.toml.
