@@ -88,7 +88,7 @@ class Roles:
         """Each column that `gate` decides, with its cell for each of the gate's."""
         cells = {gate.name: np.arange(len(gate.texts))}
         for relation in self.logic:
-            if isinstance(relation, Lookup) and fixes(relation) and relation.gate.name in cells:
+            if isinstance(relation, Lookup) and relation.gate.name in cells and fixes(relation):
                 cells[relation.field.name] = relation.forced[cells[relation.gate.name]]
                 yield relation.field, cells[relation.field.name]
 
