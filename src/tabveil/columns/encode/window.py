@@ -327,7 +327,7 @@ class Feature:
         return _codes(np.array(self.edges[1:], float), np.fmin(numbers, _NEVER, dtype=float))
 
     def _or_none(self, present: Array | np.bool, codes: Array) -> Array:
-        return np.maximum(codes, ~present * np.uint8(self.size - 1))  # No branch, unlike `where`.
+        return present * codes + ~present * np.uint8(self.size - 1)  # As `where`, with no branch.
 
 
 @kernel
