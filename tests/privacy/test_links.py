@@ -49,8 +49,11 @@ OF_TIMES = [
     Feature("since", 5, of=Feature("above", 5, of=VALUE), edges=EDGES),
 ]
 OF_OTHERS = [
-    Feature(kind, 5, of=of, child="visits", edges=EDGES, reach=reach)
-    for kind, of in (("beside", None), ("near", WARD))
+    Feature(kind, 5, of=of, child=child, edges=EDGES, reach=reach)
+    for kind, of, child in (
+        ("beside", None, "visits"),
+        *(("near", WARD, x) for x in ("visits", "labs")),
+    )
     for reach in ((0, 0), (-9, -1), (1, 9))
 ]
 
@@ -63,11 +66,13 @@ OF_SIBLINGS = [
     changed_from(Feature("signed", 0, of=VALUE, edges=(1, -1))),
     *(changed_from(Feature(x, 0, of=VALUE)) for x in ("back", "first", "above")),
     Feature("within", 3, of=WARD, reach=(-1, 0)),
+    Feature("within", 2, of=DAY, reach=(-1, 0)),  # Its size is too small for its codes.
     *(WARD, DAY, *(Feature(x, 5, edges=EDGES) for x in ("step", "place", "left", "pace"))),
     *(Feature(x, 5, of=DAY) for x in ("first", "alike", "usual")),
     *(Feature("back", 5, of=DAY, number=x) for x in (1, 2, -1)),
     *(Feature("repeat", 2, of=WARD, edges=x) for x in ((0, 1), (0, 2))),
 ]
+OF_PERSON = [replace(x, by_person=True) for x in OF_SIBLINGS]
 
 
 def of_children(child):
@@ -84,7 +89,7 @@ def above(features):
 FEATURES = {
     "patients": of_children("visits"),
     "visits": [*OF_SIBLINGS, *above(of_children("visits"))],
-    "labs": [*OF_SIBLINGS, *above([*of_children("labs"), *OF_SIBLINGS, *above([DAY])])],
+    "labs": [*OF_SIBLINGS, *OF_PERSON, *above([*of_children("labs"), *OF_SIBLINGS, *above([DAY])])],
     "calls": [*OF_TIMES, *OF_OTHERS],
     "timeline": [*OF_TIMES, Feature("due", 4, number=1, edges=(0, 0.3, 0.6, 1))],
 }

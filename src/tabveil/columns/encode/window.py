@@ -287,7 +287,7 @@ class Feature:
             case "within":
                 lag = rows.common_times[at - 1] - rows.common_times[at]
                 is_near = (self.reach[0] <= lag) & (lag <= self.reach[1])
-                return self._or_none(is_near & (place > 0), codes[at - 1])
+                return self._or_none(is_near & (place > 0), codes[at - np.minimum(place, 1)])
             case "alike":
                 by = np.ascontiguousarray(rows.codes[self.number])
                 return _alike(np.ascontiguousarray(codes), by, at, place, none)
