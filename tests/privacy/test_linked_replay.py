@@ -308,6 +308,16 @@ def test_the_person_who_makes_the_files_too_large_to_hold(tape_of, monkeypatch, 
     check_neighbour(first, data, OPTIONS["declared"], tmp_path)
 
 
+def test_no_question_fails_on_empty_piles(tape_of, monkeypatch, tmp_path):
+    """Noise can make a few people look like many, so any question may be put to them."""
+    first = tape_of("learnt")
+    monkeypatch.setattr("support.replay.movement", lambda *_: 0)
+    monkeypatch.setattr(limits, "HELD_CELLS", -1)
+    monkeypatch.setattr(Source, "piles", lambda source, _=0: 1 if source.table else 3)
+    few = beside({name: x.clear() for name, x in usual().items()}, person(["v"], 0))
+    check_neighbour(first, saved(tmp_path, few, "learnt"), OPTIONS["learnt"], tmp_path)
+
+
 def test_no_one_against_one_person_in_a_sqlite_file(tmp_path):
     def database(name, rows):
         with contextlib.closing(sqlite3.connect(tmp_path / name)) as file, file:
