@@ -8,6 +8,7 @@ from support.runs import synth
 from support.trials import cohort, figures, plain_release, verified
 from tabveil.columns.encode.fields import Variables
 from tabveil.columns.encode.scores import SHELL_RATIO, SHELLS, in_shells, lengths
+from tabveil.synth.analyses import tails
 from tabveil.synth.analyses.ordinary import fit_rows
 from tabveil.synth.analyses.results import BY_PERSON, INTERCEPT, Design
 
@@ -98,3 +99,10 @@ def test_an_ordinary_fit_far_from_zero_is_that_near_it():
     assert (far[1].value, far[1].se) == pytest.approx((near[1].value, near[1].se))
     assert far[0].value == pytest.approx(near[0].value - 1e7 * near[1].value)
     assert far[0].se == pytest.approx(1e7 * near[1].se, rel=1e-3)
+
+
+def test_a_pool_that_fits_at_no_scale_is_not_shrunk_to_nothing():
+    """As when its mean is so far off that all real residuals have about one size."""
+    pool = tails.Tail(abs(np.random.default_rng(0).normal(size=2000)), np.full(2000, 0.35))
+    noisy = np.bincount([np.searchsorted(tails.RADII, 0.64)], [700], tails.RADII.size + 1)
+    assert 0.25 < tails.stretch(pool, noisy, 3.0) < 4

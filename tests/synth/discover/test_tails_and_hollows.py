@@ -89,8 +89,10 @@ def off_grade(table):
 
 
 def test_a_rate_stays_near_the_range_of_its_grade(loans):
-    blurred = altered(loans.release, hollows=()).sample(seed=0)
-    assert off_grade(loans.fake) < off_grade(blurred) / 3
+    """Over three runs, as one's model may be sharp already."""
+    runs = [loans, *(study(loans.real, 2.0, seed=seed) for seed in (1, 2))]
+    blurred = (altered(x.release, hollows=()).sample(seed=0) for x in runs)
+    assert sum(off_grade(x.fake) for x in runs) < sum(map(off_grade, blurred)) / 3
 
 
 def test_a_saved_release_is_as_sharp(loans, tmp_path):

@@ -42,6 +42,9 @@ def stretch(pool: Tail, noisy: Array, sigma: float) -> float:
     # Student's t for each shell and for the shift, so that one odd shell does not decide.
     variance = sigma**2 + (_MISFIT * np.maximum(noisy, 0)) ** 2 + (0.002 * below[-1]) ** 2
     misfit = np.log1p((counts - noisy) ** 2 / variance / 4).sum(axis=1) * 5
+    # If no shift fits well, that loss would rather move the pool far from all real rows.
+    distances = abs(np.cumsum(counts - noisy, axis=1)).max(axis=1)
+    misfit[distances > distances.min() + below[-1] / 4 + 3 * sigma * noisy.size**0.5] = np.inf
     return float(_SHIFTS[np.argmin(misfit + np.log1p((np.log(_SHIFTS) / 0.2) ** 2) * 2)])
 
 
