@@ -35,8 +35,9 @@ def write(path: PathLike, manifest: object, arrays: dict[str, Array]) -> None:
         for name, array in arrays.items():
             buffer = io.BytesIO()
             np.save(buffer, np.ascontiguousarray(array), allow_pickle=False)
+            # Floats hardly compress, so the quickest level does as well as any.
             archive.writestr(
-                zipfile.ZipInfo(f"{name}.npy"), buffer.getvalue(), zipfile.ZIP_DEFLATED
+                zipfile.ZipInfo(f"{name}.npy"), buffer.getvalue(), zipfile.ZIP_DEFLATED, 1
             )
 
 

@@ -207,5 +207,7 @@ def _is_a_trait(agree: Array, same: Array) -> bool:
 
     What follows from an amount or a place changes slowly along its values.
     """
-    within, between = 1 - agree[same].mean(), 1 - agree[~same].mean()
+    within, between = (
+        np.count_nonzero(x & ~agree) / max(np.count_nonzero(x), 1) for x in (same, ~same)
+    )
     return bool(between > 0.2 and within < between / 50)

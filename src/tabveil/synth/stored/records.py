@@ -88,7 +88,7 @@ def fields_of(kind: type) -> dict[str, str]:
 def stored(value: Any, **given: Any) -> Any:
     """As lists and dictionaries. `given` has the keys whose stored form the caller makes."""
     if isinstance(value, list | tuple):
-        return [stored(x) for x in value]
+        return [x if type(x) is int else stored(x) for x in value]  # Tables of them are long.
     if not is_dataclass(value):
         return value
     fields = fields_of(type(value)).items()  # type: ignore[arg-type]
