@@ -208,6 +208,6 @@ def _is_a_trait(agree: Array, same: Array) -> bool:
     What follows from an amount or a place changes slowly along its values.
     """
     within, between = (
-        np.count_nonzero(x & ~agree) / max(np.count_nonzero(x), 1) for x in (same, ~same)
+        np.count_nonzero(x & ~agree) / max(int(np.count_nonzero(x)), 1) for x in (same, ~same)
     )
     return bool(between > 0.2 and within < between / 50)
