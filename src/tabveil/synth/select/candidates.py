@@ -23,7 +23,7 @@ _COARSE_WEIGHT = 0.75
 _UNASKED_WEIGHT = 0.2
 """Of a marginal that has none of the workload's columns. A judgement."""
 _MOST_PAIRS, _MOST_TRIPLES = 3000, 1200
-_TRIPLES_SCORED = 300
+_TRIPLES_SCORED = 400
 """In one round, counting each choice of views. Scoring them is most of a round's time."""
 
 
