@@ -103,11 +103,14 @@ def test_rows_that_each_person_repeats_are_not_taken_for_more_people():
     assert repeated["se"][1] == pytest.approx(cover[0, 0] ** 0.5, rel=0.1)
 
 
-def test_far_rows_that_the_synthesis_missed_withhold_the_estimate():
-    far = np.random.default_rng(0).lognormal(9, 2, 6000) * (np.arange(6000) % 15 == 0)
+@pytest.mark.parametrize("every", [5, 15])
+def test_far_rows_that_the_synthesis_missed_withhold_the_estimate(every):
+    far = np.random.default_rng(0).lognormal(9, 2, 6000) * (np.arange(6000) % every == 0)
     table = cohort().with_columns(pl.col("pressure") + far.round())
-    (mean,) = estimates_on(table, 1.0, model="mean", y="pressure").values()
-    assert mean.value is None or mean.interval()[1] > table["pressure"].mean()
+    model = {"m": {"model": "mean", "y": "pressure"}}
+    for found in verified(plain_release(), [table] * 6, model, 1.0):
+        (mean,) = found["m"].estimates
+        assert mean.value is None or mean.interval()[1] > table["pressure"].mean()
 
 
 def test_an_amount_that_is_mostly_zero_keeps_its_size():

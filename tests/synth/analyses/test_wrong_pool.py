@@ -105,4 +105,5 @@ def test_a_pool_that_fits_at_no_scale_is_not_shrunk_to_nothing():
     """As when its mean is so far off that all real residuals have about one size."""
     pool = tails.Tail(abs(np.random.default_rng(0).normal(size=2000)), np.full(2000, 0.35))
     noisy = np.bincount([np.searchsorted(tails.RADII, 0.64)], [700], tails.RADII.size + 1)
-    assert 0.25 < tails.stretch(pool, noisy, 3.0) < 4
+    factor, fits = tails.stretch(pool, noisy, 3.0)
+    assert 0.25 < factor < 4 and not fits

@@ -39,7 +39,7 @@ class Separated(Exception):
 
 
 class Diverged(Exception):
-    """The steps overshoot, so the pool's curvature is far from the real rows'."""
+    """The steps overshoot, or leave most rows behind. Real rows lie far beyond the pool's."""
 
 
 @dataclass
@@ -78,6 +78,7 @@ class Newton:
     def __init__(self, allowance: Allowance, terms: Terms, pool: Pool) -> None:
         self._allowance, self._terms, self._pool = allowance, terms, pool
         self._errors, self._sigma, self._surprised = np.zeros(pool.size), 0.0, False
+        self._has_fitted = False
 
     def solve(self) -> Solution:
         """It spends all of the allowance, unless it raises one of the above.
@@ -160,7 +161,12 @@ class Newton:
         sigma = self._allowance.sigma(Estimation.COUNT)
         question = Lengths(Scores(pool.model, whitening), tails.RADII)
         noisy = self._allowance.ask(self._terms, question, 1.0, Estimation.COUNT)
-        unit = tails.stretch(tail, noisy, sigma) if rescale and not pool.is_binary else 1.0
+        unit, fits = 1.0, True
+        if rescale and not pool.is_binary:
+            unit, fits = tails.stretch(tail, noisy, sigma)
+        if not fits and self._has_fitted:  # Before that, it is only the start that is far off.
+            raise Diverged
+        self._has_fitted |= fits
         self._pool = pool if unit == 1 else replace(pool, spread=pool.spread * unit)
         return tails.measured(tail, noisy, sigma, unit)
 

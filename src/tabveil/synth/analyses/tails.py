@@ -33,8 +33,9 @@ class Tail:
         return float(pull @ np.minimum(self.lengths, radius) / max(pull @ self.lengths, 1e-300))
 
 
-def stretch(pool: Tail, noisy: Array, sigma: float) -> float:
-    """What to multiply the pool's lengths by, so that they fill the shells as the real do."""
+def stretch(pool: Tail, noisy: Array, sigma: float) -> tuple[float, bool]:
+    """What to multiply the pool's lengths by, so that they fill the shells as the real do; and
+    whether they then do. They cannot where the fit is so far off that most have one size."""
     order = np.argsort(pool.lengths)
     below = np.r_[0, np.cumsum(pool.counts[order])]
     edges = below[np.searchsorted(pool.lengths[order], RADII / _SHIFTS[:, None], "right")]
@@ -42,10 +43,11 @@ def stretch(pool: Tail, noisy: Array, sigma: float) -> float:
     # Student's t for each shell and for the shift, so that one odd shell does not decide.
     variance = sigma**2 + (_MISFIT * np.maximum(noisy, 0)) ** 2 + (0.002 * below[-1]) ** 2
     misfit = np.log1p((counts - noisy) ** 2 / variance / 4).sum(axis=1) * 5
+    misfit += np.log1p((np.log(_SHIFTS) / 0.2) ** 2) * 2
     # If no shift fits well, that loss would rather move the pool far from all real rows.
     distances = abs(np.cumsum(counts - noisy, axis=1)).max(axis=1)
-    misfit[distances > distances.min() + below[-1] / 4 + 3 * sigma * noisy.size**0.5] = np.inf
-    return float(_SHIFTS[np.argmin(misfit + np.log1p((np.log(_SHIFTS) / 0.2) ** 2) * 2)])
+    is_near = distances <= distances.min() + below[-1] / 4 + 3 * sigma * noisy.size**0.5
+    return float(_SHIFTS[is_near][misfit[is_near].argmin()]), bool(is_near[misfit.argmin()])
 
 
 def measured(pool: Tail, noisy: Array, sigma: float, unit: float) -> Tail:
