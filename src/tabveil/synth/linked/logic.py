@@ -10,7 +10,7 @@ from tabveil.columns.encode.column import Bin, Label, Tendency
 from tabveil.columns.encode.window import Feature
 from tabveil.measurements.evidence import Marginal
 from tabveil.measurements.queries import View
-from tabveil.measurements.significance import LIKELY, SURE, threshold
+from tabveil.measurements.significance import CLEAR, LIKELY, SURE, threshold
 from tabveil.rules.parse import columns_of
 from tabveil.rules.tables import Place
 from tabveil.runtime.arrays import Array
@@ -110,7 +110,9 @@ class Finder:
         first = min(rho / 3, _for_noise(_SIGN_NOISE * self._people))
         signs = self._signs(candidate, first, 0)
         noise = threshold(signs.sigma, LIKELY)
-        falls, rises = signs.below > noise, signs.above > noise and not candidate.at_least
+        # A false alarm would give a copied label exceptions that no real row has.
+        bar = noise if column.bins else threshold(signs.sigma, CLEAR)
+        falls, rises = signs.below > bar, signs.above > bar and not candidate.at_least
         share = (falls * signs.below + rises * signs.above) / signs.filled
         is_told = noise < _TELLING * signs.filled
         if not (is_told or candidate.at_least):
