@@ -95,7 +95,7 @@ def test_help_loads_no_heavy_package():
     program = [sys.executable, "-X", "importtime", "-m", "tabveil", "synth", "--help"]
     done = subprocess.run(program, capture_output=True, text=True, check=True)
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "typer" in loaded
+    assert "click" in loaded
     assert not loaded & {"numpy", "polars", "numba", "opendp", "scipy", "jax", "distributed"}
 
 

@@ -2,10 +2,8 @@
 
 import inspect
 
-import typer.main
-
 import tabveil
-from tabveil.cli.main import app
+from tabveil.cli.main import commands
 
 
 def _arguments(function):
@@ -33,7 +31,7 @@ def surface():
                     found[f"{name}.{key}"] = (
                         _arguments(member) if inspect.isfunction(member) else []
                     )
-    for name, command in typer.main.get_command(app).commands.items():
+    for name, command in commands.commands.items():
         for place, p in enumerate(command.params):
             how = ["required" if p.required else _default(p.default)]
             for flag in [*p.opts, *p.secondary_opts]:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from tabveil.cli.flags import option
+from tabveil.cli.declaring import option
 
 
 def app(

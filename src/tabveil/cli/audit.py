@@ -1,13 +1,12 @@
 """`tabveil split` and `tabveil audit`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 import tabveil
 from tabveil.cli import flags
-from tabveil.cli.flags import option
+from tabveil.cli.declaring import argument, option
 from tabveil.cli.terminal import terminal
 from tabveil.io.read.dialect import Dialect
 
@@ -54,12 +53,8 @@ def split(
 
 @flags.with_file_flags
 def audit(
-    real: Annotated[
-        str, typer.Argument(metavar="REAL", help="The table or database that was released.")
-    ],
-    releases: Annotated[
-        list[str], typer.Argument(metavar="RELEASE...", help="Released tables, from any tool.")
-    ],
+    real: Annotated[str, argument("The table or database that was released.", "REAL")],
+    releases: Annotated[list[str], argument("Released tables, from any tool.", "RELEASE...")],
     output: Annotated[
         Path, option("The confidential page.", "REPORT.html", "--output", "-o", panel=_FILES)
     ],
@@ -102,4 +97,4 @@ def audit(
         terminal.warn(alarm)
     terminal.say(f"Wrote {f'{json} and ' if json else ''}{output}")
     if found.missed:
-        raise typer.Exit(1)
+        sys.exit(1)

@@ -5,11 +5,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
-
 import tabveil
 from tabveil.cli import flags
-from tabveil.cli.flags import option
+from tabveil.cli.declaring import argument, option
 from tabveil.cli.terminal import terminal
 from tabveil.runtime.errors import SettingError
 
@@ -17,7 +15,7 @@ if TYPE_CHECKING:
     from tabveil.synth.analyses.describing import Description
     from tabveil.synth.analyses.results import Estimate, Result
 
-Saved = Annotated[Path, typer.Argument(metavar="R.tvl", help="A release from `synth --save`.")]
+Saved = Annotated[Path, argument("A release from `synth --save`.", "R.tvl")]
 Output = Annotated[
     Path | None,
     option("The estimates: .csv, .tsv, .parquet or .xlsx.", "ESTIMATES", "--output", "-o"),
@@ -36,7 +34,7 @@ def estimate(
     shares: Annotated[
         list[str] | None, option("A table of shares. May be repeated.", "COLUMN,COLUMN")
     ] = None,
-    table1: Annotated[bool, typer.Option("--table1", help="Describe every column.")] = False,
+    table1: Annotated[bool, option("Describe every column.", "", "--table1")] = False,
     by: Annotated[str | None, option("The groups of that Table 1.", "COLUMN")] = None,
     since: Annotated[
         Path | None, option("An earlier release. Each figure is then the change.", "OLD.tvl")

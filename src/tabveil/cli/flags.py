@@ -5,14 +5,9 @@ from collections.abc import Callable
 from inspect import Parameter
 from typing import Annotated, Any
 
-import typer
-
+from tabveil.cli.declaring import argument, option
 from tabveil.io.read.dialect import Dialect
 from tabveil.runtime.errors import SettingError
-
-
-def option(text: str, metavar: str | None, *names: str, panel: str | None = None) -> Any:
-    return typer.Option(*names, help=text, metavar=metavar, rich_help_panel=panel)
 
 
 def keywords_of(function: Callable[..., Any], options: dict[str, Any]) -> dict[str, Any]:
@@ -32,10 +27,10 @@ def cap_of(epsilon: float | None, delta: float | None) -> float | tuple[float, f
 
 Data = Annotated[
     str,
-    typer.Argument(
-        metavar="DATA",
-        help="CSV or TSV (also gzipped), Parquet, xlsx, Stata, SPSS or SAS; or a database: "
+    argument(
+        "CSV or TSV (also gzipped), Parquet, xlsx, Stata, SPSS or SAS; or a database: "
         "a folder, a SQLite or DuckDB file, or a URL such as postgresql://me@host/clinic.",
+        "DATA",
     ),
 ]
 _SQL = "SQL databases"
@@ -46,7 +41,7 @@ Query = Annotated[str | None, option("Take the rows of this SELECT.", "SQL", pan
 Replace = Annotated[
     bool, option("Replace the output's tables of the same names.", "", "--replace", panel=_SQL)
 ]
-Device = Annotated[str, typer.Option(help="Where to fit the model.", metavar="cpu|gpu")]
+Device = Annotated[str, option("Where to fit the model.", "cpu|gpu")]
 Quiet = Annotated[bool, option("Show only warnings and errors.", "", "--quiet", "-q")]
 
 _FILE_FLAGS = {

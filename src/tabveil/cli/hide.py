@@ -6,16 +6,15 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
-import typer
-
 import tabveil
 from tabveil.cli import flags
+from tabveil.cli.declaring import argument, option
 from tabveil.cli.terminal import terminal
 from tabveil.hiding.findings import CAUTIONS
 from tabveil.hiding.settings import METHODS
 
 _file, _column, _method = (
-    partial(flags.option, panel=panel) for panel in ("What to write", "Columns", "How to hide")
+    partial(option, panel=panel) for panel in ("What to write", "Columns", "How to hide")
 )
 Release = Annotated[
     str,
@@ -29,7 +28,7 @@ Release = Annotated[
 ]
 Drop = Annotated[list[str] | None, _column("Leave it out. May be repeated.", "COLUMN")]
 Shuffle = Annotated[bool, _file("Write the rows in a random order.", "", "--shuffle")]
-Seed = Annotated[int | None, flags.option("Repeats a run. A seed is a secret.", "S")]
+Seed = Annotated[int | None, option("Repeats a run. A seed is a secret.", "S")]
 
 _SEED = "Whoever knows or guesses the seed can replay the draws. For a real release, leave it out."
 
@@ -92,7 +91,7 @@ def hide(
 
 @flags.with_file_flags
 def apply(
-    saved: Annotated[Path, typer.Argument(metavar="M.tvl", help="From `hide --save`.")],
+    saved: Annotated[Path, argument("From `hide --save`.", "M.tvl")],
     data: flags.Data,
     output: Release,
     drop: Drop = None,

@@ -4,15 +4,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 import tabveil
-from tabveil.cli.flags import cap_of, option
+from tabveil.cli.declaring import argument, option
+from tabveil.cli.flags import cap_of
 from tabveil.cli.terminal import terminal
 
 
 def ledger(
-    path: Annotated[Path, typer.Argument(metavar="FILE", help="What `synth --ledger` keeps.")],
+    path: Annotated[Path, argument("What `synth --ledger` keeps.", "FILE")],
     cap: Annotated[
         float | None, option("Start a ledger with this limit, or lower it.", "E")
     ] = None,

@@ -1,71 +1,41 @@
 """The commands. Each is a thin wrapper, and imports what it needs only when it runs."""
 
+import signal
 import sys
-from typing import Annotated, Any
+from typing import Any
 
-import typer
-from typer.core import TyperCommand, TyperGroup
+import click
 
 import tabveil
-from tabveil.cli import audit, estimate, hide, ledger, plan, synth
-from tabveil.cli.app import app as open_app
+from tabveil.cli import app, audit, estimate, hide, ledger, plan, synth
+from tabveil.cli.declaring import Command
 from tabveil.cli.terminal import terminal
 from tabveil.runtime.errors import TabveilError, without_passwords
 
 
-class _PlainHelp:
-    def get_help_option(self, context: Any) -> Any:
-        """Typer would show that it takes a <bool>."""
-        option = super().get_help_option(context)  # type: ignore[misc]
-        option.metavar = ""
-        return option
+class _Group(click.Group):
+    def list_commands(self, context: click.Context) -> list[str]:
+        return list(self.commands)
 
-
-class _Command(_PlainHelp, TyperCommand):
-    def invoke(self, context: Any) -> Any:
-        with terminal.working(context.params.get("quiet", False)):
-            return super().invoke(context)
-
-
-class _Group(_PlainHelp, TyperGroup):
-    def invoke(self, context: Any) -> Any:
-        """Typer's complaint about an argument quotes it."""
+    def invoke(self, context: click.Context) -> Any:
+        """Click's complaint about an argument quotes it."""
         try:
             return super().invoke(context)
-        except Exception as error:
-            if isinstance(message := vars(error).get("message"), str):
-                vars(error)["message"] = without_passwords(message)
+        except click.ClickException as error:
+            error.message = without_passwords(error.message)
             raise
+        except KeyboardInterrupt:
+            sys.exit(128 + signal.SIGINT)
 
 
-app = typer.Typer(
-    cls=_Group,
-    help="Share a table about people: make a private copy, hide a column, audit a release.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,  # A rich traceback could show private cells.
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+@click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(tabveil.__version__, message="tabveil %(version)s", help="Show the version.")
+def commands() -> None:
+    """Share a table about people: make a private copy, hide a column, audit a release."""
 
 
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        print(f"tabveil {tabveil.__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    version: Annotated[
-        bool,
-        typer.Option("--version", callback=_show_version, help="Show the version.", metavar=""),
-    ] = False,
-) -> None:
-    pass
-
-
-for _command in (
-    open_app,
+for _function in (
+    app.app,
     plan.plan,
     *(synth.synth, synth.sample, synth.schema),
     *(estimate.estimate, estimate.verify),
@@ -73,12 +43,12 @@ for _command in (
     *(hide.hide, hide.apply, hide.tradeoff),
     *(audit.split, audit.audit),
 ):
-    app.command(cls=_Command)(_command)
+    commands.add_command(Command(_function))
 
 
 def main() -> None:
     try:
-        app(prog_name="tabveil")
+        commands(prog_name="tabveil")
     except TabveilError as error:
         terminal.error(str(error))
         sys.exit(2)

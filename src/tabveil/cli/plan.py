@@ -3,19 +3,16 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 import tabveil
-from tabveil.cli.flags import Query, Table, keywords_of, option
+from tabveil.cli.declaring import argument, option
+from tabveil.cli.flags import Query, Table, keywords_of
 from tabveil.cli.terminal import terminal
 from tabveil.runtime.errors import SettingError
 
 
 def plan(
     rows: Annotated[int, option("A public figure: the rows, or the people if linked.", "N")],
-    data: Annotated[
-        str | None, typer.Argument(metavar="[DATA]", help="A SQL database. No row of it is read.")
-    ] = None,
+    data: Annotated[str | None, argument("A SQL database. No row of it is read.", "[DATA]")] = None,
     schema: Annotated[Path | None, option("What is public. It may be partial.", "S.toml")] = None,
     columns: Annotated[
         int | None, option("All columns to release, if the schema leaves some out.", "N")

@@ -5,16 +5,15 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 import tabveil
 from tabveil.cli import flags
+from tabveil.cli.declaring import argument, option
 from tabveil.cli.estimate import lines
 from tabveil.cli.terminal import terminal
 from tabveil.synth.methods import GENERATORS, METHODS
 
 _file, _privacy, _method = (
-    partial(flags.option, panel=panel) for panel in ("What to write", "Privacy", "How to model")
+    partial(option, panel=panel) for panel in ("What to write", "Privacy", "How to model")
 )
 _SHOWN_RULES = 12
 Output = Annotated[
@@ -72,10 +71,10 @@ def synth(
     logic: Annotated[
         bool | None, _method("Find totals and skip patterns, and keep them.", "")
     ] = None,
-    seed: Annotated[int | None, flags.option("Fixes the fit, and never the noise.", "S")] = None,
+    seed: Annotated[int | None, option("Fixes the fit, and never the noise.", "S")] = None,
     device: flags.Device = "cpu",
     cluster: Annotated[
-        str | None, flags.option("A Dask scheduler. Its workers see private rows.", "ADDRESS")
+        str | None, option("A Dask scheduler. Its workers see private rows.", "ADDRESS")
     ] = None,
     *,
     table: flags.Table = None,
@@ -116,17 +115,17 @@ def synth(
 
 
 def sample(
-    saved: Annotated[Path, typer.Argument(metavar="R.tvl", help="A release from `synth --save`.")],
+    saved: Annotated[Path, argument("A release from `synth --save`.", "R.tvl")],
     output: Output,
     rows: Rows = None,
     given: Annotated[
         list[str] | None, _file("Only rows with this value. May be repeated.", "COLUMN=VALUE")
     ] = None,
     generator: Annotated[
-        str | None, flags.option(f"Fit anew, with one of {', '.join(GENERATORS)}.", "NAME")
+        str | None, option(f"Fit anew, with one of {', '.join(GENERATORS)}.", "NAME")
     ] = None,
     device: flags.Device = "cpu",
-    seed: Annotated[int | None, flags.option("The same seed gives the same rows.", "S")] = None,
+    seed: Annotated[int | None, option("The same seed gives the same rows.", "S")] = None,
     replace: flags.Replace = False,
     quiet: flags.Quiet = False,
 ) -> None:
