@@ -79,6 +79,9 @@ class Tape:
     def add(self, exact, calibration):
         return self._draw("add", exact.copy(), calibration)
 
+    def draw_ahead(self, count, calibration):
+        pass
+
     def best(self, scores, calibration):
         return self._draw("best", scores.copy(), calibration)
 

@@ -10,7 +10,6 @@ import tabveil
 from tabveil.cli import flags
 from tabveil.cli.declaring import argument, option
 from tabveil.cli.terminal import terminal
-from tabveil.hiding.findings import CAUTIONS
 from tabveil.hiding.settings import METHODS
 
 _file, _column, _method = (
@@ -106,6 +105,7 @@ def apply(
 ) -> None:
     """Release new rows through a saved mechanism."""
     from tabveil.api.hiding import apply_saved
+    from tabveil.hiding.findings import CAUTIONS
 
     options = flags.keywords_of(tabveil.Mechanism.write, locals())
     mechanism = apply_saved(saved, data, output, **options)

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from concurrent.futures import Future
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Any, Protocol
@@ -10,7 +11,7 @@ import numpy as np
 from opendp import combinators, domains, measurements, measures, metrics, mod
 
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.executor import cores, each_on_a_thread
+from tabveil.runtime.executor import cores, each_on_a_thread, kept_threads
 
 _DRAWS_FOR_A_THREAD, _MOST_SPARE_DRAWS = 60, 800
 _LARGEST = 2**61
@@ -71,6 +72,9 @@ class Noise(Protocol):
     def above(self, counts: dict[str, int], calibration: Calibration, bar: int) -> dict[str, int]:
         """The keys whose noisy count is at least `bar`, in sorted order, with that count."""
 
+    def draw_ahead(self, count: int, calibration: Calibration) -> None:
+        """`add` is likely to be asked next for so many entries. Only the time depends on this."""
+
 
 class ExactNoise:
     """OpenDP's samplers. Each cost is first checked against OpenDP's own privacy map."""
@@ -78,17 +82,26 @@ class ExactNoise:
     def __init__(self) -> None:
         self._spare: dict[Calibration, tuple[Array, int]] = {}
         """For the last calibration: draws that no answer has had, and how many were used."""
+        self._coming: dict[Calibration, Future[Array]] = {}
 
     def add(self, exact: Array, calibration: Calibration) -> Array:
         """Many small answers in a row often have one scale. Their noise is then drawn together,
         which keeps the cores busy. It depends on no row, and each draw is used once."""
         spare, used = self._spare.pop(calibration, (np.zeros(0, np.int64), 0))
+        if coming := self._coming.pop(calibration, None):
+            spare = np.concatenate([spare, coming.result()], dtype=np.int64)
         if spare.size < exact.size:
             count = exact.size - spare.size + min(used // 2, _MOST_SPARE_DRAWS)
             spare = np.concatenate([spare, _drawn(count, calibration)])
         self._spare = {calibration: (spare[exact.size :], used + exact.size)}
         noise = spare[: exact.size].clip(-2 * _LARGEST, 2 * _LARGEST)
         return (exact.astype(np.int64) + noise).clip(-_LARGEST, _LARGEST)
+
+    def draw_ahead(self, count: int, calibration: Calibration) -> None:
+        count -= self._spare[calibration][0].size if calibration in self._spare else 0
+        if count > 0 and cores() > 1:
+            zeros = np.zeros(count, np.int64)
+            self._coming = {calibration: kept_threads().submit(_checked_gaussian(calibration), zeros)}
 
     def best(self, scores: Array, calibration: Calibration) -> int:
         return int(_checked_choice(calibration)(np.array(scores, dtype=np.int64)))

@@ -8,11 +8,11 @@ from tabveil.columns.encode.relations import Among, Never
 
 
 def quoted(name: str) -> str:
-    return exp.to_identifier(name, quoted=True).sql("duckdb")
+    return exp.to_identifier(name, quoted=True).sql()
 
 
 def literal(text: str) -> str:
-    return exp.Literal.string(text).sql("duckdb")
+    return exp.Literal.string(text).sql()
 
 
 def skip_rule(name: str, asked_if: str) -> str:

@@ -130,10 +130,21 @@ def spell_all(numbers: Array, decimals: int, min_decimals: int, pattern: str) ->
             [spell(x, decimals, min_decimals, pattern) for x in numbers.tolist()], dtype=pl.String
         )
     units, (before, after) = np.rint(scaled * on_grid).astype(np.int64), pattern.split("{}")
-    whole, part = (pl.Series(x).cast(pl.String) for x in np.divmod(units, 10**decimals))
-    part = part.str.zfill(decimals).str.strip_chars_end("0").str.pad_end(min_decimals, "0")
+    whole, part = np.divmod(units, 10**decimals)
+    terms = [pl.col("sign"), pl.col("whole"), _fraction(decimals, min_decimals), pl.lit(after)]
     signs = pl.Series([before, "-" + before]).gather((numbers < 0).astype(np.uint32))
-    texts = signs + (whole + "." + part).str.strip_suffix(".") + after
+    parts = pl.DataFrame({"sign": signs, "whole": whole, "part": part})
+    texts = parts.select(pl.concat_str(terms).alias("")).to_series()
     rest = np.flatnonzero(~on_grid)
     spelled = [spell(x, decimals, min_decimals, pattern) for x in numbers[rest].tolist()]
     return texts.scatter(rest, spelled) if spelled else texts
+
+
+def _fraction(decimals: int, min_decimals: int) -> pl.Expr:
+    """The point and the digits of `part`, if any are needed."""
+    if not (decimals or min_decimals):
+        return pl.lit("")
+    digits = pl.col("part").cast(pl.String).str.zfill(decimals)
+    if min_decimals != decimals:
+        digits = digits.str.strip_chars_end("0").str.pad_end(min_decimals, "0")
+    return "." + digits if min_decimals else ("." + digits).str.strip_suffix(".")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tabveil.measurements.evidence import Evidence, Marginal
-from tabveil.measurements.queries import Query, View
+from tabveil.measurements.queries import Query, View, cells_of
 from tabveil.privacy.curator import Candidate, Curator
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.events import report
@@ -15,6 +15,8 @@ Offer = Callable[[Model, float], Sequence[Candidate]]
 """The candidates, given the model and the noise that a measurement will have."""
 _LEAST_HAND, _MANY_PICKS = 50, 20
 """Of so many picks each has a hand. Fewer repeat each other less, and share fewer hands."""
+_FIRST_CELLS = 3000
+"""The first round's noise is drawn ahead for so many cells, and a later one's for the last's."""
 
 
 class Rounds:
@@ -25,17 +27,18 @@ class Rounds:
         marginals mostly show one fault, which a few of them would mend, so that spreads the budget
         better. It is also quicker."""
         self._curator, self._evidence, self._fitter, self._offer = curator, evidence, fitter, offer
-        self._deal = deal
+        self._deal, self._cells = deal, _FIRST_CELLS
         self.model = fitter.update()
 
     def play(self, rho: float, picks: int, for_choice: float) -> list[Query]:
         """One round that spends `rho`, of which `for_choice` goes to each choice."""
         curator = self._curator
-        candidates = self._offer(self.model, curator.sigma(rho / picks - for_choice))
+        curator.draw_ahead(self._cells, each := rho / picks - for_choice)
+        candidates = self._offer(self.model, curator.sigma(each))
         most = min(picks, picks**2 // _MANY_PICKS, len(candidates) // _LEAST_HAND)
         hands = max(most, 1) if self._deal else 1
         chosen = curator.choose(candidates, picks, for_choice, hands)
-        each = rho / len(chosen) - for_choice
+        each, self._cells = rho / len(chosen) - for_choice, sum(map(cells_of, chosen))
         self._evidence.marginals += [
             curator.marginal(q, each, "selected marginals") for q in chosen
         ]

@@ -60,8 +60,12 @@ class Items:
         if (last := self._last) is None or last[0] != (paired, tripled):
             own = self._by_particle[:paired]
             weighted, below = own * self._weights, np.tri(paired, k=-1, dtype=bool)
-            triples = (((weighted[:c] * own[c]) @ own[:c].T)[below[:c, :c]] for c in range(tripled))
-            shares = np.concatenate([self.shares, (weighted @ own.T)[below], *triples], dtype=F)
+            triples, highest = np.empty(math.comb(tripled, 3), F), np.arange(tripled)[:, None]
+            starts = highest * (highest - 1) * (highest - 2) // 6
+            for b in range(tripled):  # By the middle item, no product is worked out in vain.
+                places = starts[b + 1 :] + (math.comb(b, 2) + np.arange(b))
+                triples[places] = (weighted[b + 1 : tripled] * own[b]) @ own[:b].T
+            shares = np.concatenate([self.shares, (weighted @ own.T)[below], triples], dtype=F)
             self._last = last = (paired, tripled), shares
         return last[1]
 
