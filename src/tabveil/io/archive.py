@@ -35,10 +35,9 @@ def write(path: PathLike, manifest: object, arrays: dict[str, Array]) -> None:
         for name, array in arrays.items():
             buffer = io.BytesIO()
             np.save(buffer, np.ascontiguousarray(array), allow_pickle=False)
-            # Floats hardly compress, so the quickest level does as well as any.
-            archive.writestr(
-                zipfile.ZipInfo(f"{name}.npy"), buffer.getvalue(), zipfile.ZIP_DEFLATED, 1
-            )
+            # A model's shares hardly compress.
+            method = zipfile.ZIP_STORED if array.dtype == np.float32 else zipfile.ZIP_DEFLATED
+            archive.writestr(zipfile.ZipInfo(f"{name}.npy"), buffer.getvalue(), method, 1)
 
 
 @about_file

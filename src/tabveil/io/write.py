@@ -121,7 +121,8 @@ def _write_delimited(file: Any, frames: Iterable[pl.DataFrame], suffix: str) -> 
     for i, frame in enumerate(frames):
         # In a table of one column, most readers would skip an empty line.
         frame = frame.fill_null("") if frame.width == 1 else frame
-        file.write(frame.write_csv(separator=separator, include_header=not i).encode())
+        frame.write_csv(buffer := io.BytesIO(), separator=separator, include_header=not i)
+        file.write(buffer.getbuffer())
 
 
 def write_workbook(file: BinaryIO, sheets: Mapping[str, Iterable[Page]]) -> None:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -18,6 +19,10 @@ class Marginal:
     query: Query
     counts: Array
     sigma: float
+
+    @cached_property
+    def total(self) -> float:
+        return float(self.counts.sum(dtype=float))
 
     def summed(self, columns: Collection[int]) -> "Marginal":
         """Over all but those of `columns` that it has."""
@@ -98,7 +103,7 @@ class Evidence:
     def total(self) -> tuple[float, float]:
         """The number of rows and its standard error, from the sums of all marginals."""
         precisions = np.array([1 / (m.counts.size * m.sigma**2) for m in self.marginals])
-        sums = np.array([m.counts.sum(dtype=float) for m in self.marginals])
+        sums = np.array([m.total for m in self.marginals])
         return float(precisions @ sums / precisions.sum()), float(precisions.sum() ** -0.5)
 
     @property

@@ -7,6 +7,8 @@ import numbers
 from dataclasses import dataclass, replace
 from fractions import Fraction
 
+import numpy as np
+
 from tabveil.privacy.noise import epsilon_of
 from tabveil.runtime.errors import SettingError, TabveilError
 
@@ -66,28 +68,22 @@ def _is_number(value: object) -> bool:
 
 @functools.cache
 def rho_of(epsilon: float, delta: float) -> float:
-    """The largest rho that OpenDP converts to at most `epsilon` at `delta`, by false position."""
-    # Bun and Steinke's closed form, rho + 2 √(rho ln(1/δ)), is valid but loose.
+    """The largest rho that OpenDP converts to at most `epsilon` at `delta`."""
     log = -math.log(delta)
-    low = (epsilon / (math.sqrt(log + epsilon) + math.sqrt(log))) ** 2 * (1 - 1e-9)
-    high = 4 * low
+    # Bun and Steinke's closed form, rho + 2 √(rho ln(1/δ)), is valid but loose.
+    loose = (epsilon / (math.sqrt(log + epsilon) + math.sqrt(log))) ** 2 * (1 - 1e-9)
     if epsilon > 1000:  # The two agree closely here, and OpenDP's arithmetic overflows further on.
-        return low
-    under, over = (epsilon_of(rho, delta) - epsilon for rho in (low, high))
-    if over <= 0:
-        return high
-    was_over = None
-    for _ in range(30):
-        middle = low + (high - low) * under / (under - over)
-        # Where one end stays put, it counts for less each time: the Illinois rule.
-        if (excess := epsilon_of(middle, delta) - epsilon) > 0:
-            high, over, under = middle, excess, under / 2 if was_over is True else under
-        elif excess > -1e-10 * epsilon:
-            return middle
-        else:
-            low, under, over = middle, excess, over / 2 if was_over is False else over
-        was_over = excess > 0
-    return low
+        return loose
+    # Canonne, Kamath and Steinke's conversion at its best Rényi order, which is 1 + `above`.
+    low, high = 0.01, 1e15
+    for _ in range(4):
+        above = np.geomspace(low, high, 300)
+        rhos = (epsilon - (log - np.log1p(above)) / above + np.log1p(1 / above)) / (1 + above)
+        low, high = above.take(rhos.argmax() + np.array([-1, 1]), mode="clip")
+    rho, margin = min(float(rhos.max()), 4 * loose), 1e-10  # More would rest on delta alone.
+    while epsilon_of(rho := rho * (1 - margin), delta) > epsilon:
+        margin = min(4 * margin, 0.5)
+    return rho
 
 
 class Accountant:

@@ -101,7 +101,9 @@ class ExactNoise:
         count -= self._spare[calibration][0].size if calibration in self._spare else 0
         if count > 0 and cores() > 1:
             zeros = np.zeros(count, np.int64)
-            self._coming = {calibration: kept_threads().submit(_checked_gaussian(calibration), zeros)}
+            self._coming = {
+                calibration: kept_threads().submit(_checked_gaussian(calibration), zeros)
+            }
 
     def best(self, scores: Array, calibration: Calibration) -> int:
         return int(_checked_choice(calibration)(np.array(scores, dtype=np.int64)))

@@ -1,10 +1,7 @@
 """Checks on this process and its libraries, so that they cannot fail a run that is paid for."""
 
 import functools
-import importlib.metadata
 import os
-
-from packaging.requirements import Requirement
 
 from tabveil.runtime.errors import SetupError
 
@@ -26,6 +23,10 @@ def check_process() -> None:
 @functools.cache
 def check_libraries() -> None:
     """Installing another package can replace a library with one that is too old."""
+    import importlib.metadata
+
+    from packaging.requirements import Requirement
+
     found = next(iter(importlib.metadata.distributions(name="tabveil")), None)
     for need in map(Requirement, (found and found.requires) or ()):
         if need.marker is not None:

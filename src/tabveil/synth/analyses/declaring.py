@@ -19,7 +19,6 @@ from tabveil.rules.parse import Node, columns_of
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import SettingError, TabveilError, suggest
 from tabveil.synth.analyses.design import CONDITIONS, design_of, refusal, trees_of
-from tabveil.synth.analyses.measure import parameters
 from tabveil.synth.analyses.results import Design, Result
 from tabveil.synth.analyses.variables import fields_of
 
@@ -150,6 +149,8 @@ def _outcomes(tree: Node, field: Field, cells: Sequence[str] | Array) -> set[flo
 
 def parameters_of(analysis: Analysis, columns: Sequence[Column]) -> int:
     """Before there are synthetic rows, the groups of a mean may still be unknown."""
+    from tabveil.synth.analyses.measure import parameters
+
     try:
         return parameters(design_of(analysis, fields_of(columns)))
     except TabveilError:

@@ -12,7 +12,6 @@ from tabveil.rules.summaries import summaries_of
 from tabveil.runtime import limits
 from tabveil.runtime.errors import SettingError
 from tabveil.runtime.events import report, warn
-from tabveil.synth.linked.agreement import agreeing_people
 from tabveil.synth.linked.children import Block, Children, Drawn, codes_of
 from tabveil.synth.linked.population import in_turn
 from tabveil.synth.linked.record import TreeRecord
@@ -86,6 +85,8 @@ class TreeDrawing:
         for top in self._tops(people, size):
             block = counted(top)
             if agrees:
+                from tabveil.synth.linked.agreement import agreeing_people
+
                 exchanged = agreeing_people(record, block, spare, self._rng)
                 block, agrees = exchanged or block, exchanged is not None
             yield block

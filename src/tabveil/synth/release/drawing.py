@@ -19,7 +19,6 @@ from tabveil.runtime.errors import SchemaError, SettingError
 from tabveil.runtime.events import warn
 from tabveil.runtime.executor import Threads
 from tabveil.runtime.randomness import seeded
-from tabveil.synth.analyses.agreement import agreeing
 from tabveil.synth.analyses.results import Result
 from tabveil.synth.generate.model import Model
 from tabveil.synth.release.conditions import conditions
@@ -87,6 +86,8 @@ class Drawing:
             decoded, altered = self._decoded(draw((count + job[0]) // blocks, rng), rng)
             if not agreed:
                 return decoded, altered, 0.0
+            from tabveil.synth.analyses.agreement import agreeing
+
             decoded, left = agreeing(decoded, partial(self.plain, rng=rng), agreed, columns, rng)
             return decoded, altered, left
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,7 +12,6 @@ from tabveil.rules.parse import Rule
 from tabveil.runtime.environment import check_process
 from tabveil.runtime.randomness import seeded
 from tabveil.synth import methods
-from tabveil.synth.analyses.undeclared import Estimator, pool_rows
 from tabveil.synth.generate.model import Fitter, Model
 from tabveil.synth.release.constraints import rules_of
 from tabveil.synth.release.drawing import Drawing
@@ -20,6 +20,9 @@ from tabveil.synth.release.penalty import Force, Penalty
 from tabveil.synth.release.raking import counted_shares
 from tabveil.synth.release.record import Record
 from tabveil.synth.release.zeros import near_zeros, structural_zeros
+
+if TYPE_CHECKING:
+    from tabveil.synth.analyses.undeclared import Estimator
 
 _UNSURE_ROWS = 1000
 """The most rows that are drawn by default when the noisy count says next to nothing."""
@@ -89,8 +92,10 @@ class TableModel:
         return self.drawing({}).model
 
     @cached_property
-    def estimator(self) -> Estimator:
+    def estimator(self) -> "Estimator":
         """Of what was not declared. The seed is fixed, so that its figures repeat."""
+        from tabveil.synth.analyses.undeclared import Estimator, pool_rows
+
         pool = self.drawing({}).plain(pool_rows(self.evidence), seeded(0))
         return Estimator(self.record.columns, self.evidence, pool, self.record.method == "auto")
 

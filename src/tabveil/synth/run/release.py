@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
@@ -15,12 +15,9 @@ from tabveil.runtime.events import Progress, entry_point, quiet, warn
 from tabveil.runtime.files import PathLike, replacing
 from tabveil.runtime.randomness import seeded
 from tabveil.synth import methods
-from tabveil.synth.analyses import table
-from tabveil.synth.analyses.describing import Description
 from tabveil.synth.analyses.results import Result
 from tabveil.synth.generate.model import Model
 from tabveil.synth.linked import output
-from tabveil.synth.linked.analyses import answer, table_one
 from tabveil.synth.linked.drawing import TreeDrawing
 from tabveil.synth.linked.record import TreeRecord
 from tabveil.synth.linked.refit import fitted
@@ -28,8 +25,10 @@ from tabveil.synth.release import tables
 from tabveil.synth.release.penalty import Penalty
 from tabveil.synth.release.record import Guarantee
 from tabveil.synth.request import check_rows
-from tabveil.synth.run import changes
 from tabveil.synth.stored import saving
+
+if TYPE_CHECKING:
+    from tabveil.synth.analyses.describing import Description
 
 
 class Release:
@@ -183,6 +182,8 @@ class Release:
 
         With an earlier release as `since`, each estimate is the change from `before` to `after`.
         """
+        from tabveil.synth.analyses import table
+
         table.check_level(level)
         frame = table.frame_of(self._results(analyses, shares, since), level)
         return table.as_given(frame, self._record.top.layout)
@@ -195,6 +196,8 @@ class Release:
         It is for all rows, and for each group of `by`: a column with a few values, or a condition.
         With an earlier release as `since`, each figure is the change since then.
         """
+        from tabveil.synth.analyses import table
+
         table.check_level(level)
         frame = table.frame_of_groups(self._table_one(by, since), level)
         return table.as_given(frame, self._record.top.layout)
@@ -224,6 +227,9 @@ class Release:
         shares: Sequence[str | Sequence[str]],
         since: "Release | None" = None,
     ) -> list[Result]:
+        from tabveil.synth.linked.analyses import answer
+        from tabveil.synth.run import changes
+
         measured = {x.analysis.name: x for x in self._record.analyses}
         if not (analyses or shares or measured):
             raise SettingError(
@@ -250,7 +256,10 @@ class Release:
         own = self._record.models[name]
         return tables.shares(own.record, own.evidence, self._model(name), names)
 
-    def _table_one(self, by: str | None, since: "Release | None") -> Description:
+    def _table_one(self, by: str | None, since: "Release | None") -> "Description":
+        from tabveil.synth.linked.analyses import table_one
+        from tabveil.synth.run import changes
+
         found = table_one(self._fitted(), by)
         if since is None:
             return found

@@ -1,6 +1,6 @@
 """One synthesis: check, open, charge, measure, save, fit, write."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,6 @@ from tabveil.io.read.cells import Layout
 from tabveil.io.read.database import Database, chosen, is_database, open_database
 from tabveil.io.read.keys import Catalogue, Keys
 from tabveil.privacy.curator import Curator
-from tabveil.privacy.linked import LinkedCurator
 from tabveil.privacy.noise import Noise
 from tabveil.runtime.cluster import executor_for
 from tabveil.runtime.compiled import all_cores
@@ -24,12 +23,8 @@ from tabveil.runtime.errors import ModelTooLarge
 from tabveil.runtime.events import Notice, muted, warn
 from tabveil.runtime.randomness import seeded
 from tabveil.synth import methods, outputs
-from tabveil.synth.budget import Extent, Most
-from tabveil.synth.linked.constant import constant_columns
-from tabveil.synth.linked.entries import Entry, check_time, entries_of
-from tabveil.synth.linked.extents import measured_extents
-from tabveil.synth.linked.long import ROWS, long_tree, of_one_row, tree_of_long_table
-from tabveil.synth.linked.member import Member
+from tabveil.synth.linked.entries import check_time, entries_of
+from tabveil.synth.linked.long import ROWS, long_tree, of_one_row
 from tabveil.synth.linked.record import TreeRecord
 from tabveil.synth.linked.refit import fitted
 from tabveil.synth.pipeline.learning import learn
@@ -112,14 +107,15 @@ def measure(
             setup = replace(setups[ROWS], prior=prior.tables[ROWS] if prior else None)
             record, messages = _of_table(curator, setup, guarantee, request, rng)
         else:
-            shape = {name: (x.parent, x.max_rows) for name, x in tree.tables.items()}
-            extents = measured_extents(curator, shape)
+            from tabveil.synth.run import trees
+
+            extents = trees.extents_of(curator, tree)
             if entries:
-                constant = _constant_in_database(curator, entries, extents)
+                constant = trees.constant_in_database(curator, entries, extents)
             else:
-                entries, constant = _split(curator, setups[ROWS], extents[ROWS], request, rng)
+                entries, constant = trees.split(curator, setups[ROWS], extents[ROWS], request, rng)
             entries = prior.handed_to(entries) if prior else entries
-            steps = _of_tree(curator, entries, extents, constant, guarantee, request, rng)
+            steps = trees.steps(curator, entries, extents, constant, guarantee, request, rng)
             for record, messages in steps:  # noqa: B007
                 receipt.keep("release", request.save, Release(whole(record)).save)
         if guarantee.prior and guarantee.prior.caution:
@@ -153,7 +149,9 @@ def _setup_of(layout: Layout, request: Request, rng: np.random.Generator) -> Set
         header.position("The table", request.order, layout.names)
         check_time(request.schema, request.order)
     if plain.schema.rules != request.schema.rules:  # To check the others before spending.
-        _long_entries(layout, request, (), rng)
+        from tabveil.synth.run.trees import long_entries
+
+        long_entries(layout, request, (), rng)
     return setup
 
 
@@ -189,62 +187,3 @@ def _of_table(
         spent = replace(record.guarantee, charges=tuple(curator.accountant.charges))
         own = replace(own, record=replace(record, guarantee=spent, analyses=so_far.top.analyses))
     return TreeRecord.of_table(own), messages
-
-
-def _constant_in_database(
-    curator: LinkedCurator, entries: Mapping[str, Entry], extents: Mapping[str, Extent]
-) -> dict[str, list[str]]:
-    constant, most = {}, Most.CONSTANT * curator.accountant.budget.rho / max(len(entries) - 1, 1)
-    for name, entry in entries.items():
-        if entry.member.parent and min(entry.cap or 2, extents[name].most) > 1:
-            names = [x for x in entry.names if x != entry.member.order]
-            constant[name] = constant_columns(curator, name, names, extents[name].families, most)
-    return constant
-
-
-def _split(
-    curator: LinkedCurator, setup: Setup, extent: Extent, request: Request, rng: np.random.Generator
-) -> tuple[dict[str, Entry], dict[str, list[str]]]:
-    """A long table's constant columns become the table of its people. Some stay with the rows."""
-    names = [x.name for x in setup.brief.storage if x.name != request.order]
-    most = Most.CONSTANT_IF_LONG * curator.accountant.budget.rho
-    constant = constant_columns(curator, ROWS, names, extent.families, most)
-    entries = _long_entries(setup.layout, request, constant, rng)
-    return entries, {ROWS: [x for x in constant if x in entries[ROWS].names]}
-
-
-def _long_entries(
-    layout: Layout, request: Request, constant: Sequence[str], rng: np.random.Generator
-) -> dict[str, Entry]:
-    tree, layouts = tree_of_long_table(layout, request, constant)
-    return entries_of(tree, layouts, dict.fromkeys(layouts, ".csv"), {}, request, rng)
-
-
-def _of_tree(
-    curator: LinkedCurator,
-    entries: Mapping[str, Entry],
-    extents: Mapping[str, Extent],
-    constant: Mapping[str, list[str]],
-    guarantee: Guarantee,
-    request: Request,
-    rng: np.random.Generator,
-) -> Iterator[tuple[TreeRecord, list[str]]]:
-    """After each step, so that a run that is stopped loses nothing that it measured."""
-    from tabveil.synth.linked import analyses
-    from tabveil.synth.linked.learning import Learner
-
-    accountant, people = curator.accountant, round(next(iter(extents.values())).rows)
-    learner, imprint = Learner(curator, extents, guarantee, rng), request.schema.imprint
-
-    def so_far(members: dict[str, Member]) -> TreeRecord:
-        spent = replace(guarantee, charges=tuple(accountant.charges), plan=learner.stages)
-        return TreeRecord(request.method, spent, people, members, imprint=imprint)
-
-    messages = learner.warnings
-    for members in learner.run(entries, constant):
-        yield so_far(members), messages
-    record = so_far(learner.members)
-    for name in (name for name, entry in entries.items() if entry.analyses):
-        asked, rows, rho = entries[name].analyses, extents[name].rows, learner.rho(name, "analyses")
-        messages += analyses.measure(curator, record, name, asked, rows, rho, rng)
-        yield so_far(learner.members), messages

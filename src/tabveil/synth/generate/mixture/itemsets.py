@@ -83,9 +83,10 @@ class Matching:
         # For each row: how many of its items enter pairs, and then those.
         sets = np.empty((rows, width + 2), np.uint16)
         limits = V(singles), V(paired), V(tripled), V(ends[1])
-        self._state = codes, sets, costs, items.numbers, limits
-        self._couples = np.array(np.tril_indices(width if tripled else 0, -1), V)
-        _tally(*self._state, self._couples)
+        couples = np.array(np.tril_indices(width if tripled else 0, -1), V)
+        work = couples, np.empty_like(couples), np.empty(width + couples.size + 1, V)
+        self._state = codes, sets, costs, items.numbers, limits, work
+        _tally(*self._state)
         _price(costs, shares, ends, _IMPORTANCE, F(rows))
         held = float(items.shares[:paired].sum())
         self.lookups = rows * held * (held * (held + 1) / 2 if tripled else held)
@@ -93,11 +94,13 @@ class Matching:
 
     def sweep(self, proposals: Array, stride: int) -> None:
         """Of (proposals, columns, rows) codes, each cell takes the best if it lowers the loss."""
-        _sweep(*self._state, self._couples, proposals, stride)
+        _sweep(*self._state, proposals, stride)
 
 
 Limits = tuple[Any, Any, Any, Any]
 """The number of items, of those in pairs and of those in triples; and where the triples start."""
+Work = tuple[Array, Array, Array]
+"""All pairs of places in a row's set, and room for `_contexts` and for `_places`."""
 
 
 @kernel
@@ -132,10 +135,10 @@ def _places(
 
 @kernel
 def _tally(
-    codes: Array, sets: Array, costs: Array, numbers: Array, limits: Limits, couples: Array
+    codes: Array, sets: Array, costs: Array, numbers: Array, limits: Limits, work: Work
 ) -> None:
     """Fill `sets`, and count the rows of each set in `costs[:, 0]`."""
-    found, places = np.empty_like(couples), np.empty(len(codes) + couples.size + 1, V)
+    couples, found, places = work
     for row in range(codes.shape[1]):
         sets[row, 0] = 0
         for column in range(len(codes)):
@@ -165,11 +168,11 @@ def _sweep(
     costs: Array,
     numbers: Array,
     limits: Limits,
-    couples: Array,
+    work: Work,
     proposals: Array,
     stride: int,
 ) -> None:
-    found, places = np.empty_like(couples), np.empty(len(codes) + couples.size + 1, V)
+    couples, found, places = work
     for column in range(len(codes)):
         for row in range(column % stride, codes.shape[1], stride):
             old = best = codes[column, row]
