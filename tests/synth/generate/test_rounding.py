@@ -63,7 +63,8 @@ def test_single_plain_rows_have_the_models_distribution(model):
 
 def test_the_running_costs_are_those_of_a_fresh_count(model, monkeypatch):
     """Also where some items enter no triple, or no pair."""
-    monkeypatch.setattr(itemsets, "_MOST_ITEMS", (22, 15))
+    monkeypatch.setattr(itemsets, "_MOST_PAIRED", 22)
+    monkeypatch.setattr(itemsets, "_TRIPLED", (15, 15))
     rng, items = np.random.default_rng(3), itemsets.Items(model)
     codes = model.draws(2000, rng)
     before, matching = codes.copy(), itemsets.Matching(items, codes)

@@ -24,8 +24,9 @@ _IMPORTANCE = np.array([64, 6, 1], F)
 """Of a set of one, two and three items. A judgement, as the limits below are."""
 _COMMON = 0.4
 """A column's commonest code is no item if it has more than this share of the rows."""
-_LEAST_ROWS, _MOST_ITEMS = (3, 20), (2800, 280)
-"""Of the items that enter pairs, and triples. So there are under 4 million sets of each kind."""
+_LEAST_ROWS, _MOST_PAIRED, _TRIPLED = (3, 20), 2800, (110, 280)
+"""Of the items that enter pairs, and triples. So there are under 4 million sets of each kind.
+Within its limits the last allows ten triples for each row: more hardly lower the error."""
 _PAIRED_WIDTH, _TRIPLED_COLUMNS = 100, 16
 """So many of a row's items enter pairs, on average, and a table of more columns has no triples
 matched. These keep the time linear in the columns."""
@@ -42,17 +43,15 @@ class Items:
         """Each code's item; or the number of items, for a code that is none."""
         self.numbers[columns, order - domain.starts[columns]] = np.arange(order.size)
         self.shares, self._weights = shares[order], model.weights
-        self._by_particle = model.shares[order[: _MOST_ITEMS[0]]]
+        self._by_particle = model.shares[order[: _MOST_PAIRED]]
         self._is_narrow = len(domain.varied) <= _TRIPLED_COLUMNS
         self._last: tuple[tuple[int, int], Array] | None = None
 
     def matched(self, rows: int) -> tuple[int, int]:
         """How many of the first items enter pairs, and how many triples."""
-        paired, tripled = (
-            min(int((self.shares * rows >= least).sum()), most)
-            for least, most in zip(_LEAST_ROWS, _MOST_ITEMS, strict=True)
-        )
-        paired = min(paired, int((np.cumsum(self.shares) <= _PAIRED_WIDTH).sum()))
+        paired, tripled = (int((self.shares * rows >= least).sum()) for least in _LEAST_ROWS)
+        paired = min(paired, _MOST_PAIRED, int((np.cumsum(self.shares) <= _PAIRED_WIDTH).sum()))
+        tripled = min(tripled, int(np.clip(np.cbrt(60 * rows), *_TRIPLED)))
         return paired, tripled if self._is_narrow else 0
 
     def of_sets(self, paired: int, tripled: int) -> Array:
