@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import cached_property
 
+import msgspec
 import numpy as np
 
 from tabveil.runtime.arrays import Array
@@ -16,9 +17,11 @@ MAX_CELLS = 2**16 - 1
 """In a measured marginal. PrivPGD numbers them in 16 bits."""
 
 
-@dataclass(frozen=True)
-class View:
-    """One column, with its codes merged into cells: code c falls in cell `cells[c]`."""
+class View(msgspec.Struct, frozen=True, cache_hash=True, dict=True):
+    """One column, with its codes merged into cells: code c falls in cell `cells[c]`.
+
+    Views are looked up very often, and a Struct does that without running any Python.
+    """
 
     column: int
     cells: tuple[int, ...]
@@ -32,14 +35,6 @@ class View:
     def merging(cls, column: int, labels: Array) -> "View":
         """Codes with equal labels share a cell, and the cells are in the labels' order."""
         return cls(column, tuple(np.unique(labels, return_inverse=True)[1].tolist()))
-
-    def __hash__(self) -> int:
-        return self._hash
-
-    @cached_property
-    def _hash(self) -> int:
-        """Views are looked up very often, and a tuple does not remember its hash."""
-        return hash((self.column, self.cells))
 
     @cached_property
     def size(self) -> int:

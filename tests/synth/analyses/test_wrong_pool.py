@@ -51,6 +51,14 @@ def test_a_far_tail_that_only_the_last_step_can_see_widens_the_interval():
     assert scores.size >= 18 and (abs(scores) < 1.96).mean() > 0.7
 
 
+def test_a_tail_that_fades_into_the_noise_is_taken_to_go_on():
+    far = np.random.default_rng(0).lognormal(5, 1, 6000) * (np.arange(6000) % 10 == 0)
+    table = cohort().with_columns(pl.col("pressure") + far.round())
+    found = last_terms(table, 1.0, 8, model="mean", y="pressure")
+    assert sum(abs(x.value - table["pressure"].mean()) < 1.96 * x.se for x in found) >= 7
+    assert np.median([x.se for x in found]) < far.mean() / 4
+
+
 @pytest.mark.parametrize("age", [pl.col("age") * 2, pl.col("age") + 60, pl.col("age") / 10])
 def test_a_column_in_other_units_gives_the_right_slope_or_none(age):
     table = cohort().with_columns(age).drop_nulls()

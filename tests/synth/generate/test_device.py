@@ -20,7 +20,7 @@ from tabveil.runtime.device import is_accelerated, on_device
 from tabveil.runtime.events import watch
 from tabveil.synth.generate.mixture import fit as mixture
 from tabveil.synth.generate.mixture import kernels, tiles
-from tabveil.synth.generate.mixture.losses import Block
+from tabveil.synth.generate.mixture.losses import EmptyCells
 from tabveil.synth.generate.particles import accelerated, descent, transport
 from tabveil.synth.generate.particles import fit as particles
 from tabveil.synth.generate.particles.problem import Descent, ParticleSettings, Target, pack
@@ -89,7 +89,7 @@ def test_the_mixtures_steps_agree(on_both, compiled_quickly, monkeypatch):
         )
         fitter._mass[[0, 3]] = rng.normal(0, 1, (2, 64))
         fitter._state[3] = rng.normal(0, 1, fitter._state[3].shape)
-        model = fitter.fit(2, [Block(FORBIDDEN, 0.0 * FORBIDDEN.cells)])
+        model = fitter.fit(2, [EmptyCells(FORBIDDEN, 0.0 * FORBIDDEN.cells)])
         # The last column has one code, so only rounding moves its logit.
         return [*fitter._state[:, :-1], *fitter._mass, model.shares, model.weights]
 

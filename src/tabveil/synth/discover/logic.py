@@ -49,7 +49,7 @@ def empty_blocks(
     if not isinstance(fitter, MixtureFitter):
         fitter = MixtureFitter(evidence, rng, MixtureSettings.of(evidence.snr))
         fitter.fit(_FIT_STEPS)
-    model = fitter.fit(_FIT_STEPS // 2)
+    model = fitter.fit(_FIT_STEPS // 3)
     if plan.hollows:
         found.hollows = hollows.measured(columns, model, rows, replace(asker, rho=plan.hollows))
     groups = proposed(columns, model, rows, asker.sigma(1), rng)[:_MOST_GROUPS]

@@ -2,11 +2,10 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
-from tabveil.measurements.queries import Query, cells_of, clique_of
+from tabveil.measurements.queries import Query, View, cells_of, clique_of
 from tabveil.runtime.arrays import Array
 from tabveil.synth.generate.pairs import dependence
 from tabveil.synth.linked.chain import Outcome, Term
@@ -63,7 +62,7 @@ def follow(fitter: ChainFitter, before: TableModel, after: TableModel) -> None:
 
 
 def _term(query: Query, drawn: Sequence[int]) -> Term:
-    views = (replace(view, column=drawn.index(view.column)) for view in query)
+    views = (View(drawn.index(view.column), view.cells) for view in query)
     return Term.flat(tuple(sorted(views, key=lambda view: view.column)))
 
 

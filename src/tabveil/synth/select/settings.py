@@ -11,7 +11,6 @@ from tabveil.measurements.queries import Domain
 from tabveil.synth.generate.mixture.fit import MixtureSettings
 
 _MOST_MARGINALS = 400
-_MOST_ROUNDS = 14
 _CELLS = 900_000
 """If every measured marginal were as large as allowed. Each cell costs time to noise and fit."""
 
@@ -37,7 +36,7 @@ class RoundSettings:
         width = len(domain.varied)
         per_column = by_snr(snr, {30: 1, 100: 2, 400: 5, 3000: 9}) / (2 if learnt else 1)
         marginals = min(per_column * width, _MOST_MARGINALS, width**2 * (width - 1))
-        rounds = min(_MOST_ROUNDS, math.ceil(2 + 1.4 * per_column), math.ceil(marginals))
+        rounds = min(math.ceil(2 + per_column), math.ceil(marginals))
         return cls(
             rounds=rounds,
             picks=math.ceil(marginals / rounds),

@@ -7,7 +7,6 @@ tuple is stored as a list, so only the order of its fields counts.
 """
 
 import re
-from dataclasses import is_dataclass
 from functools import cache
 from typing import Any, TypeVar, get_args, get_type_hints
 
@@ -80,7 +79,7 @@ PriorMixture: shares weights rows margins sigmas
 
 @cache
 def fields_of(kind: type) -> dict[str, str]:
-    """From each key to the class's field."""
+    """From each key to the class's field. It is empty for a class that is stored as it is."""
     lines = re.findall(rf"^{kind.__name__}: (.*)", _RECORDS, re.MULTILINE)
     return {key: field or key for key, field in re.findall(r"(\w+)=?(\w*)", " ".join(lines))}
 
@@ -89,7 +88,7 @@ def stored(value: Any, **given: Any) -> Any:
     """As lists and dictionaries. `given` has the keys whose stored form the caller makes."""
     if isinstance(value, list | tuple):
         return [x if type(x) is int else stored(x) for x in value]  # Tables of them are long.
-    if not is_dataclass(value):
+    if not fields_of(type(value)):  # type: ignore[arg-type]
         return value
     fields = fields_of(type(value)).items()  # type: ignore[arg-type]
     return {key: given[key] if key in given else stored(getattr(value, x)) for key, x in fields}
@@ -121,7 +120,7 @@ def _parts(kind: type) -> list[tuple[str, str, type | None]]:
 
 def _record_in(annotation: Any) -> type | None:
     """The class in `tuple[Bin, ...] | None`, say."""
-    if isinstance(annotation, type) and is_dataclass(annotation):
+    if isinstance(annotation, type) and fields_of(annotation):
         return annotation
     return next(filter(None, map(_record_in, get_args(annotation))), None)
 

@@ -14,7 +14,7 @@ from tabveil.runtime.events import muted, report
 from tabveil.synth.generate.by_column import by_column
 from tabveil.synth.generate.mixture.independent import independent
 from tabveil.synth.generate.mixture.lanes import Lanes
-from tabveil.synth.generate.mixture.losses import Block, MarginalLoss, blocks_of
+from tabveil.synth.generate.mixture.losses import EmptyCells, MarginalLoss, empty_cells
 from tabveil.synth.generate.mixture.model import Mixture
 from tabveil.synth.generate.mixture.moments import MomentLoss
 
@@ -22,7 +22,7 @@ F = np.float32
 _RATE, _FINAL_RATE, _SPREAD = 0.15, 0.22, 0.5
 """Adam's rates and the first logits' deviation, chosen on the benchmark tables."""
 _WEIGHT_RATE = 0.02
-_FIRST_STEPS, _EMPTYING_STEPS, _ROUND_STEPS, _COLD_STEPS = 10, 15, 30, 400
+_FIRST_STEPS, _EMPTYING_STEPS, _ROUND_STEPS, _COLD_STEPS = 10, 15, 24, 400
 """Judgements, as the settings below are. benchmarks/ablation.py shows what the priors gain."""
 _STAGE_STEPS, _POOL = 40, (10_000, 200_000)
 """The moments' loss is laid out again after so many steps, from the least of these numbers of
@@ -73,7 +73,7 @@ class MixtureFitter:
     ) -> None:
         self._evidence, self._rng, self._settings = evidence, rng, settings
         self._fitted = 0
-        """The marginals that there were at the last fit."""
+        """The measurements that there were at the last fit."""
         base = np.log(np.concatenate([x.shares(j) for j, x in enumerate(by_column(evidence))]))
         particles = evidence.prior.weights.size if evidence.prior else settings.particles
         self._state, self._mass = (
@@ -97,15 +97,19 @@ class MixtureFitter:
             own[3] = np.log(centre + F(1e-9))
             own[0] += own[3]
 
+    @property
+    def _measured(self) -> int:
+        return len(self._evidence.marginals) + len(self._evidence.moments)
+
     def update(self) -> Mixture:
-        if self._fitted == len(self._evidence.marginals) and not self._evidence.prior:
+        if self._fitted == self._measured and not self._evidence.prior:
             return self._model()
         joint = any(len(marginal.query) > 1 for marginal in self._evidence.marginals)
         return self.fit(_ROUND_STEPS if joint else _FIRST_STEPS)
 
     def finish(self) -> Mixture:
         """Split each particle in two, and fit with the rules that the measurements bear out."""
-        blocks = blocks_of(self._evidence, self._model())
+        blocks = empty_cells(self._evidence, self._model())
         if any(block.shares.any() for block in blocks):
             # Adam overshoots as it empties a block, and gives the exceptions back only once it has
             # forgotten the large gradients. So it starts afresh after that.
@@ -118,12 +122,12 @@ class MixtureFitter:
     def fit(
         self,
         steps: int,
-        blocks: Sequence[Block] = (),
+        blocks: Sequence[EmptyCells] = (),
         rate: float = _RATE,
         with_moments: bool = True,
     ) -> Mixture:
         evidence, paces = self._evidence, np.array(list(_paces(steps))) * [rate, _WEIGHT_RATE, 1]
-        self._state[1:3], self._mass[1:3], self._fitted = 0, 0, len(evidence.marginals)
+        self._state[1:3], self._mass[1:3], self._fitted = 0, 0, self._measured
         with all_cores():
             loss = MarginalLoss(evidence, blocks)
         # Every round has new shapes, and its few steps would not repay compiling them.

@@ -43,7 +43,7 @@ class Items:
         """Each code's item; or the number of items, for a code that is none."""
         self.numbers[columns, order - domain.starts[columns]] = np.arange(order.size)
         self.shares, self._weights = shares[order], model.weights
-        self._by_particle = model.shares[order[: _MOST_PAIRED]]
+        self._by_particle = model.shares[order[:_MOST_PAIRED]]
         self._is_narrow = len(domain.varied) <= _TRIPLED_COLUMNS
         self._last: tuple[tuple[int, int], Array] | None = None
 

@@ -20,21 +20,21 @@ _OVERLAP = 1.5
 """A row may be an exception to several rules of a set, and a few more than are kept do no harm."""
 
 
-class Block(NamedTuple):
+class EmptyCells(NamedTuple):
     """Cells that the rules leave (nearly) empty, and the share of the rows that each may have."""
 
     zeros: StructuralZeros
     shares: Array
 
 
-def blocks_of(evidence: Evidence, model: Model) -> list[Block]:
+def empty_cells(evidence: Evidence, model: Model) -> list[EmptyCells]:
     """Those that the measurements bear out. Exceptions stay where `model` has them."""
     blocks = []
     for own, share in [(evidence.structural_zeros, 0.0), *evidence.near_zeros]:
         tables = [(zeros, model.marginal(zeros.query)) for zeros in (x.merged() for x in own)]
-        held = [Block(z, table * z.cells) for z, table in tables if z.is_plausible(table)]
+        held = [EmptyCells(z, table * z.cells) for z, table in tables if z.is_plausible(table)]
         kept = _OVERLAP * share / max(sum(block.shares.sum() for block in held), 1e-9)
-        blocks += [Block(zeros, shares * kept) for zeros, shares in held if kept < 1]
+        blocks += [EmptyCells(zeros, shares * kept) for zeros, shares in held if kept < 1]
     return blocks
 
 
@@ -46,7 +46,7 @@ class MarginalLoss:
     and the cells of the merged views.
     """
 
-    def __init__(self, evidence: Evidence, blocks: Sequence[Block]) -> None:
+    def __init__(self, evidence: Evidence, blocks: Sequence[EmptyCells]) -> None:
         rows, marginals = evidence.rows, evidence.merged()
         joint = [m.sigma for m in evidence.marginals if len(m.query) > 1]
         typical = float(np.median(joint or [m.sigma for m in marginals]))
