@@ -15,8 +15,6 @@ Offer = Callable[[Model, float], Sequence[Candidate]]
 """The candidates, given the model and the noise that a measurement will have."""
 _LEAST_HAND, _MANY_PICKS = 50, 20
 """Of so many picks each has a hand. Fewer repeat each other less, and share fewer hands."""
-_FIRST_CELLS = 3000
-"""The first round's noise is drawn ahead for so many cells, and a later one's for the last's."""
 
 
 class Rounds:
@@ -27,27 +25,29 @@ class Rounds:
         marginals mostly show one fault, which a few of them would mend, so that spreads the budget
         better. It is also quicker."""
         self._curator, self._evidence, self._fitter, self._offer = curator, evidence, fitter, offer
-        self._deal, self._cells = deal, _FIRST_CELLS
+        self._deal = deal
         self.model = fitter.update()
 
-    def play(self, rho: float, picks: int, for_choice: float) -> list[Query]:
-        """One round that spends `rho`, of which `for_choice` goes to each choice."""
+    def play(self, rho: float, picks: int, for_choice: float, again: bool = False) -> list[Query]:
+        """One round that spends `rho`, of which `for_choice` goes to each choice. If the same will
+        be played `again`, its noise is drawn while this one is fitted."""
         curator = self._curator
-        curator.draw_ahead(self._cells, each := rho / picks - for_choice)
-        candidates = self._offer(self.model, curator.sigma(each))
+        candidates = self._offer(self.model, curator.sigma(rho / picks - for_choice))
         most = min(picks, picks**2 // _MANY_PICKS, len(candidates) // _LEAST_HAND)
         hands = max(most, 1) if self._deal else 1
         chosen = curator.choose(candidates, picks, for_choice, hands)
-        each, self._cells = rho / len(chosen) - for_choice, sum(map(cells_of, chosen))
+        each = rho / len(chosen) - for_choice
         self._evidence.marginals += [
             curator.marginal(q, each, "selected marginals") for q in chosen
         ]
+        if again:
+            curator.draw_ahead(sum(map(cells_of, chosen)), each)
         self.model = self._fitter.update()
         return chosen
 
     def play_evenly(self, rho: float, rounds: int, picks: int, for_choices: float) -> None:
         for done in range(1, rounds + 1):
-            self.play(rho / rounds, picks, for_choices / (rounds * picks))
+            self.play(rho / rounds, picks, for_choices / (rounds * picks), done < rounds)
             report("Measuring", done / rounds)
 
 

@@ -9,8 +9,8 @@ from tabveil.synth.generate.mixture.losses import MarginalLoss
 from tabveil.synth.generate.mixture.moments import MomentLoss
 
 F = np.float32
-_MOST_LANES, _WORK_FOR_A_LANE = 8, 150_000
-"""In blocks of the kernel, times particles. Less takes little longer than waking a thread."""
+_MOST_LANES, _WORK_FOR_A_LANE = 8, 450_000
+"""In blocks of the kernel, times particles. With less, a thread gains what its waking costs."""
 _WAKING, _BLOCKS_FOR_A_CODE = 90_000, 3
 """In that unit, how much later the other lanes start than the first."""
 
@@ -32,7 +32,7 @@ class Lanes:
         blocks, self._codes = -(-a * b // 4) * (1 - (-c // 3)), int(loss.columns[:, 1].max())
         # The first lane has the moments too, which take about this long.
         head_start = 200 + self._codes + moments.entries / 15 if moments else 0
-        work = (blocks.sum() + head_start) * particles
+        work = (blocks.sum() + self._codes * _BLOCKS_FOR_A_CODE + head_start) * particles
         count = int(np.clip(work // _WORK_FOR_A_LANE, 1, min(threads, _MOST_LANES)))
         lead = _WAKING / particles
         self._terms = [loss.terms[own] for own in _dealt(blocks, count, head_start - lead)]
