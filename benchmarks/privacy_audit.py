@@ -44,9 +44,6 @@ class Witness:
         self.likelihood -= (((noisy - exact) / scale) ** 2).sum() / 2
         return noisy.copy()
 
-    def draw_ahead(self, count, calibration):
-        pass
-
     def best(self, scores, calibration):
         index, scale = self._answer("best", scores, calibration)
         self.likelihood += log_softmax(scores / scale)[index]

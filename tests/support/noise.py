@@ -11,9 +11,6 @@ class SeededNoise:
         noise = self.rng.normal(0, self.factor * calibration.scale, exact.shape)
         return exact + np.rint(noise).astype(np.int64)
 
-    def draw_ahead(self, count, calibration):
-        pass
-
     def best(self, scores, calibration):
         return int(
             np.argmax(scores + self.rng.gumbel(0, self.factor * calibration.scale, scores.shape))

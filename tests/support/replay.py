@@ -79,9 +79,6 @@ class Tape:
     def add(self, exact, calibration):
         return self._draw("add", exact.copy(), calibration)
 
-    def draw_ahead(self, count, calibration):
-        pass
-
     def best(self, scores, calibration):
         return self._draw("best", scores.copy(), calibration)
 

@@ -95,11 +95,6 @@ class MarginalCurator:
             return Marginal(query, counts.reshape(shape_of(query)), calibration.scale)
         return self._clipped(self._people, query, Charge(purpose, rho), self.bias_cost)
 
-    def draw_ahead(self, cells: int, rho: float) -> None:
-        """Start on the noise of marginals that will have `rho` each. It depends on no row."""
-        if self._max_rows == 1 or self._people is None:
-            self._noise.draw_ahead(cells, Calibration(self._max_rows, rho))
-
     def choose(
         self, candidates: Sequence[Candidate], picks: int, rho: float, hands: int = 1
     ) -> list[Query]:

@@ -13,7 +13,7 @@ from opendp import combinators, domains, measurements, measures, metrics, mod
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.executor import cores, each_on_a_thread, kept_threads
 
-_DRAWS_FOR_A_THREAD, _MOST_SPARE_DRAWS = 60, 800
+_DRAWS_FOR_A_THREAD, _STOCKS, _MOST_STOCK = 60, 32, 2500
 _LARGEST = 2**61
 """Above any exact answer. Noisy ones stop here, so that an overflow cannot show the exact one."""
 
@@ -72,38 +72,16 @@ class Noise(Protocol):
     def above(self, counts: dict[str, int], calibration: Calibration, bar: int) -> dict[str, int]:
         """The keys whose noisy count is at least `bar`, in sorted order, with that count."""
 
-    def draw_ahead(self, count: int, calibration: Calibration) -> None:
-        """`add` is likely to be asked next for so many entries. Only the time depends on this."""
-
 
 class ExactNoise:
     """OpenDP's samplers. Each cost is first checked against OpenDP's own privacy map."""
 
     def __init__(self) -> None:
-        self._spare: dict[Calibration, tuple[Array, int]] = {}
-        """For the last calibration: draws that no answer has had, and how many were used."""
-        self._coming: dict[Calibration, Future[Array]] = {}
+        self._stock = functools.lru_cache(_STOCKS)(_Stock)
 
     def add(self, exact: Array, calibration: Calibration) -> Array:
-        """Many small answers in a row often have one scale. Their noise is then drawn together,
-        which keeps the cores busy. It depends on no row, and each draw is used once."""
-        spare, used = self._spare.pop(calibration, (np.zeros(0, np.int64), 0))
-        if coming := self._coming.pop(calibration, None):
-            spare = np.concatenate([spare, coming.result()], dtype=np.int64)
-        if spare.size < exact.size:
-            count = exact.size - spare.size + min(used // 2, _MOST_SPARE_DRAWS)
-            spare = np.concatenate([spare, _drawn(count, calibration)])
-        self._spare = {calibration: (spare[exact.size :], used + exact.size)}
-        noise = spare[: exact.size].clip(-2 * _LARGEST, 2 * _LARGEST)
+        noise = self._stock(calibration).take(exact.size).clip(-2 * _LARGEST, 2 * _LARGEST)
         return (exact.astype(np.int64) + noise).clip(-_LARGEST, _LARGEST)
-
-    def draw_ahead(self, count: int, calibration: Calibration) -> None:
-        count -= self._spare[calibration][0].size if calibration in self._spare else 0
-        if count > 0 and cores() > 1:
-            zeros = np.zeros(count, np.int64)
-            self._coming = {
-                calibration: kept_threads().submit(_checked_gaussian(calibration), zeros)
-            }
 
     def best(self, scores: Array, calibration: Calibration) -> int:
         return int(_checked_choice(calibration)(np.array(scores, dtype=np.int64)))
@@ -114,6 +92,31 @@ class ExactNoise:
             return {}
         noisy = self.add(np.array([counts[key] for key in keys]), calibration)
         return {key: int(count) for key, count in zip(keys, noisy, strict=True) if count >= bar}
+
+
+class _Stock:
+    """Draws of one scale. A scale that is asked for again is likely to go on, so another core draws
+    more meanwhile. They depend on no row, and each is given out once."""
+
+    def __init__(self, calibration: Calibration) -> None:
+        self._calibration, self._draws, self._given = calibration, np.zeros(0, np.int64), 0
+        self._coming: Future[Array] | None = None
+
+    def take(self, count: int) -> Array:
+        draws = self._draws
+        if self._coming and self._coming.done():
+            draws, self._coming = (
+                np.concatenate([draws, self._coming.result()], dtype=np.int64),
+                None,
+            )
+        if draws.size < count:
+            draws = np.concatenate([draws, _drawn(count - draws.size, self._calibration)])
+        wanted = min(self._given, _MOST_STOCK)
+        self._draws, self._given = draws[count:], self._given + count
+        if not self._coming and 2 * self._draws.size < wanted:
+            mechanism = _checked_gaussian(self._calibration)
+            self._coming = kept_threads().submit(mechanism, np.zeros(wanted, np.int64))
+        return draws[:count]
 
 
 def _drawn(count: int, calibration: Calibration) -> Array:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from tabveil.measurements.evidence import Evidence, Marginal
-from tabveil.measurements.queries import Query, View, cells_of
+from tabveil.measurements.queries import Query, View
 from tabveil.privacy.curator import Candidate, Curator
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.events import report
@@ -28,9 +28,8 @@ class Rounds:
         self._deal = deal
         self.model = fitter.update()
 
-    def play(self, rho: float, picks: int, for_choice: float, again: bool = False) -> list[Query]:
-        """One round that spends `rho`, of which `for_choice` goes to each choice. If the same will
-        be played `again`, its noise is drawn while this one is fitted."""
+    def play(self, rho: float, picks: int, for_choice: float) -> list[Query]:
+        """One round that spends `rho`, of which `for_choice` goes to each choice."""
         curator = self._curator
         candidates = self._offer(self.model, curator.sigma(rho / picks - for_choice))
         most = min(picks, picks**2 // _MANY_PICKS, len(candidates) // _LEAST_HAND)
@@ -40,14 +39,12 @@ class Rounds:
         self._evidence.marginals += [
             curator.marginal(q, each, "selected marginals") for q in chosen
         ]
-        if again:
-            curator.draw_ahead(sum(map(cells_of, chosen)), each)
         self.model = self._fitter.update()
         return chosen
 
     def play_evenly(self, rho: float, rounds: int, picks: int, for_choices: float) -> None:
         for done in range(1, rounds + 1):
-            self.play(rho / rounds, picks, for_choices / (rounds * picks), done < rounds)
+            self.play(rho / rounds, picks, for_choices / (rounds * picks))
             report("Measuring", done / rounds)
 
 
