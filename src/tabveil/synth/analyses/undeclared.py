@@ -23,7 +23,7 @@ from tabveil.synth.analyses.projection import Factors, Measurements
 from tabveil.synth.analyses.results import INTERCEPT, Design, Estimate
 from tabveil.synth.analyses.variables import fields_of, variables_of
 
-_POOL_ROWS, _POOL_SHARE = (4_000, 24_000), 0.1
+_POOL_ROWS, _POOL_SHARE = (4_000, 24_000), 0.25
 """The pool's range, and what its sampling error may add to a prior variance. It is counted."""
 _STRAYS, _REDRAWN = 0.25, 1 / 3
 """Stray rows are so many for each of the pool's, and each of their cells has this chance to be
