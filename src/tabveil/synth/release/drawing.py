@@ -1,7 +1,7 @@
 """From a model to decoded rows that meet the conditions and the rules, a block at a time."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -17,7 +17,7 @@ from tabveil.runtime import limits
 from tabveil.runtime.arrays import Array
 from tabveil.runtime.errors import SchemaError, SettingError
 from tabveil.runtime.events import warn
-from tabveil.runtime.executor import Threads
+from tabveil.runtime.executor import Threads, each_on_a_thread
 from tabveil.runtime.randomness import seeded
 from tabveil.synth.analyses.results import Result
 from tabveil.synth.generate.model import Model
@@ -35,6 +35,8 @@ _THREADS = 2
 _SHARED_ROWS, _NOISY = 10_000, 30
 """The threads share so many rows or more, if a typical count has that noise. Matching the halves
 separately then adds under 1% to the error of the marginals."""
+
+Draw = Callable[[int, np.random.Generator], Array]
 
 
 class Drawing:
@@ -75,11 +77,12 @@ class Drawing:
         columns = self._columns
         is_matched = count <= np.clip(_MATCHED_TIMES * self._rows, *_MATCHED_ROWS)
         agreed = () if self._is_conditioned else analyses
-        draw = self.model.rows if is_matched else self.model.draws
+        draw: Draw = self.model.rows if is_matched else self.model.draws
         # Matching gains from large blocks. Without it, the threads share the memory of one.
         size = limits.part_rows(len(columns) * (1 if is_matched else _THREADS))
-        fewest = _THREADS if count >= _SHARED_ROWS and self._sigma > _NOISY else 1
-        blocks, forced, off = max(fewest, -(-count // size)), 0, 0.0
+        blocks, forced, off = max(1, -(-count // size)), 0, 0.0
+        if blocks == 1 and count >= _SHARED_ROWS and self._sigma > _NOISY:
+            draw = partial(_shared, draw)
 
         def block(job: tuple[int, np.random.Generator]) -> tuple[DecodedRows, int, float]:
             rng = job[1]
@@ -147,6 +150,12 @@ class Drawing:
             rules, judge = [*self._rules, *further], self._exceptions.judge
             self._enforcers[further] = Enforcer(rules, self._columns, self._pins, rng, (), judge)
         return self._enforcers[further].using(rng)
+
+
+def _shared(draw: Draw, count: int, rng: np.random.Generator) -> Array:
+    """Only the codes are drawn in halves, as what follows would hold Python's lock."""
+    rngs = rng.spawn(_THREADS)
+    return np.hstack(each_on_a_thread(lambda i: draw((count + i) // _THREADS, rngs[i]), _THREADS))
 
 
 @contextlib.contextmanager
