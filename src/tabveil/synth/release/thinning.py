@@ -10,8 +10,8 @@ from tabveil.runtime.arrays import Array
 
 _SWEEPS, _STEPS = 2, 30
 """Over all pairs, as mending one may undo another; and of proportional fitting for each."""
-_SETTLED = 0.98
-"""The fitting ends once no cap is less than this share of what its tier holds."""
+_SETTLED, _SLACK = 0.98, 0.05
+"""The fitting ends once no cap is less than that share of what its tier holds, less so many rows."""
 _CODES, _FUNCTION = 8, 1 / 14
 """A column of at least so many codes is a function of another, if that leaves under this share of
 their mean deviation. At 32 codes it is about half a code."""
@@ -65,9 +65,10 @@ def _target(drawn: Array, tiers: Array, caps: Array) -> Array:
     table = drawn + 0.01 * (tiers == caps.size) * across * down / max(across.sum(), 1)
     factors = np.ones(caps.size + 1)
     for _ in range(_STEPS):
-        factors[:-1] = (caps / np.maximum(_held(table, tiers, caps), 1e-300)).clip(0.01, 1)
-        if factors.min() > _SETTLED:
+        held = _held(table, tiers, caps)
+        if (_SETTLED * held - _SLACK < caps).all():
             break
+        factors[:-1] = (caps / np.maximum(held, 1e-300)).clip(0.01, 1)
         table *= factors[tiers]
         table *= down / np.maximum(table.sum(axis=0), 1e-300)
         table *= across / np.maximum(table.sum(axis=1, keepdims=True), 1e-300)
