@@ -19,6 +19,7 @@ from tabveil.io.read.database import chosen
 from tabveil.io.read.sql.address import address_of
 from tabveil.privacy.accountant import Accountant, Budget, Charge, rho_of
 from tabveil.privacy.ledger import Protected, Run, charge_ledger, read_ledger
+from tabveil.privacy.noise import epsilon_of
 from tabveil.synth.pipeline import learning
 from tabveil.synth.run.places import place_of
 
@@ -35,6 +36,12 @@ ONE, ROW = run_at(1), Protected()
 )
 def test_the_conversion_gives_the_known_rho(epsilon, delta, rho):
     assert rho_of(epsilon, delta) == pytest.approx(rho, rel=1e-4)
+
+
+@pytest.mark.parametrize("epsilon", [1e-3, 0.1, 1, 30, 1000])
+@pytest.mark.parametrize("delta", [1e-30, 1e-9])
+def test_the_conversion_uses_all_of_epsilon_and_no_more(epsilon, delta):
+    assert epsilon * (1 - 1e-8) < epsilon_of(rho_of(epsilon, delta), delta) <= epsilon
 
 
 def test_thresholds_take_their_delta_from_the_conversion():

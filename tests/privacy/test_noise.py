@@ -1,6 +1,7 @@
 """The real noise cannot be seeded, so each check's margin is six deviations or more."""
 
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import polars as pl
@@ -117,6 +118,20 @@ def test_a_planted_fixed_seed_is_caught(monkeypatch):
 def test_the_threads_of_one_draw_share_no_noise():
     noisy = ExactNoise().add(np.zeros(4000, np.int64), Calibration(1, 1e-4))
     assert abs(np.corrcoef(noisy[:2000], noisy[2000:])[0, 1]) < 0.15
+
+
+def test_noise_that_was_drawn_ahead_has_its_scale_and_is_given_out_once(monkeypatch):
+    """Here every draw ahead is ready in time. At these scales no two draws are equal by chance."""
+    with ThreadPoolExecutor(1) as pool:
+        monkeypatch.setattr(noise_module, "kept_threads", lambda: pool)
+        noise, found = ExactNoise(), {Calibration(10**12, 0.5): [], Calibration(10**13, 0.5): []}
+        for size in [*range(1, 60), 400, 3]:
+            for calibration, draws in found.items():
+                draws += noise.add(np.zeros(size, np.int64), calibration).tolist()
+            pool.submit(int).result()
+    for calibration, draws in found.items():
+        assert len(set(draws)) == len(draws)
+        assert np.std(draws) == pytest.approx(calibration.scale, rel=0.1)
 
 
 def test_a_release_with_a_tests_noise_says_that_it_is_not_private(tmp_path):

@@ -13,7 +13,7 @@ from support.runs import CLINIC_SCHEMA, clinic, synth
 from tabveil import TabveilError
 from tabveil.privacy.accountant import rounded_up
 from tabveil.runtime import limits
-from tabveil.synth.run import synthesis
+from tabveil.synth.run import synthesis, trees
 
 ACCEPTED, SHARED, HIDDEN = "accepted", "holds many of the private rows", "noise hides whether"
 
@@ -39,8 +39,8 @@ def verdict(monkeypatch):
             synth(data, epsilon, prior=prior, **options)
         return str(refusal.value)
 
-    for step in ("_of_table", "measured_extents"):
-        monkeypatch.setattr(synthesis, step, mock.Mock(side_effect=TabveilError(ACCEPTED)))
+    for module, step in ((synthesis, "_of_table"), (trees, "extents_of")):
+        monkeypatch.setattr(module, step, mock.Mock(side_effect=TabveilError(ACCEPTED)))
     return verdict
 
 

@@ -22,7 +22,7 @@ class _Group(click.Group):
         try:
             return super().invoke(context)
         except click.ClickException as error:
-            error.message = without_passwords(error.message)
+            vars(error)["message"] = without_passwords(error.message)
             raise
         except KeyboardInterrupt:
             sys.exit(128 + signal.SIGINT)

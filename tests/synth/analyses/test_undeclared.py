@@ -94,7 +94,8 @@ def test_the_measurements_correct_a_model_that_missed_them():
         table.evidence.domain, [x for x in table.evidence.marginals if len(x.query) == 1]
     )
     blind = own(altered(release, alone).refit("mixture", seed=0))
-    release = tabveil.Release(type(release._record).of_table(replace(table, model=blind.model)))
+    table = replace(table, model=blind.model, record=replace(table.record, hollows=()))
+    release = tabveil.Release(type(release._record).of_table(table))
     rows, truth = release.sample(seed=0), np.polyfit(REAL["age"], REAL["died"], 1)[0]
     assert abs(np.polyfit(rows["age"], rows["died"], 1)[0]) < truth / 5
     assert release.estimate("lm(died ~ age)")["estimate"][1] > 0.7 * truth

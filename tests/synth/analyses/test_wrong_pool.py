@@ -48,7 +48,7 @@ def test_a_far_tail_that_only_the_last_step_can_see_widens_the_interval():
     found = verified(plain_release(), [table] * 8, {"m": {"y": "pressure", "x": ["age", "sex"]}}, 1)
     values, errors = np.array([figures(x["m"]) for x in found]).transpose(1, 0, 2)
     scores = ((values - truth) / errors)[~np.isnan(values)]
-    assert scores.size >= 18 and (abs(scores) < 1.96).mean() > 0.7
+    assert scores.size >= 21 and (abs(scores) < 1.96).mean() > 0.85
 
 
 def test_a_tail_that_fades_into_the_noise_is_taken_to_go_on():

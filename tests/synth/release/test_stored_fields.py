@@ -1,6 +1,7 @@
 """What a release stores changes only with its format, and not with the names in the code."""
 
 import dataclasses
+import inspect
 import json
 import zipfile
 from pathlib import Path
@@ -37,7 +38,7 @@ def test_the_keys_change_only_with_the_format():
 
 
 def test_no_field_is_lost_in_saving():
-    every = {f"{x.__name__}.{y.name}" for x in stored_classes() for y in dataclasses.fields(x)}
+    every = {f"{x.__name__}.{y}" for x in stored_classes() for y in inspect.signature(x).parameters}
     kept = {f"{x.__name__}.{y}" for x in stored_classes() for y in records.fields_of(x).values()}
     assert every ^ kept == ELSEWHERE
 

@@ -10,7 +10,7 @@ from tabveil.columns.encode.column import Bin, Column, Label
 from tabveil.measurements.embedding import GAIN, UNIT, Embedding
 from tabveil.measurements.evidence import Evidence, Marginal, SecondMoments
 from tabveil.measurements.queries import Domain
-from tabveil.synth.generate.mixture.fit import fit
+from tabveil.synth.generate.mixture.fit import MixtureFitter, MixtureSettings, fit
 from tabveil.synth.generate.mixture.lanes import Lanes
 from tabveil.synth.generate.mixture.losses import MarginalLoss
 from tabveil.synth.generate.mixture.model import Mixture
@@ -68,6 +68,18 @@ def test_the_gradients_are_those_of_the_squared_error():
     expected = (in_shares * weights * step).sum() + in_weights @ nudge
     found = loss(shares + step, weights + nudge) - loss(shares, weights)
     assert found == pytest.approx(expected, rel=1e-3)
+
+
+def test_a_refit_takes_in_moments_that_came_after_the_last_marginal():
+    rng, domain = np.random.default_rng(0), Domain((2, 2, 2), (2, 2, 2))
+    codes = rng.integers(2, size=(2, 5000), dtype=np.uint8)[[0, 0, 1]]
+    pairs = [Marginal(domain.whole(j, 2), np.full((2, 2), 1250), 5) for j in (0, 1)]
+    evidence, embedding = Evidence(domain, pairs), Embedding((0, 1), ((-100, 100),) * 2, 100, 300)
+    fitter = MixtureFitter(evidence, rng, MixtureSettings.of(evidence.snr))
+    before = fitter.update().marginal(domain.whole(0, 1)).trace()
+    vectors = embedding.vectors(codes) * embedding.factors(embedding.vectors(codes))
+    evidence.moments = [SecondMoments(embedding, vectors @ vectors.T, 5 * 300**2)]
+    assert before < 0.55 < 0.7 < fitter.update().marginal(domain.whole(0, 1)).trace()
 
 
 def test_a_fit_has_the_measured_moments_when_it_is_clipped_too():

@@ -21,9 +21,9 @@ variance of the last, so the chances must fall faster than that for the errors t
 _SCALES = np.array([0, 2, 6, 20, 100, 1e4])[:, None]
 _WEIGHTS = np.array([0.4, 0.2, 0.2, 0.1, 0.05, 0.05])[:, None]
 """In a wrong shell: the deviation of a coordinate's gap, in those of its noise, and its chance."""
-_GOES_ON = 0.3
+_GOES_ON = 0.2
 """A tail seldom ends at a shell's edge. So any shell's gap also has a deviation of this share of
-the last one's, which is about what a tail with barely a mean would leave."""
+the last one's, as in a Pareto tail of index 1.5. Half of that variance is in any direction."""
 
 
 class Surplus(NamedTuple):
@@ -41,8 +41,9 @@ def surplus_of(gaps: Array, errors: Array) -> Surplus:
     before = np.zeros_like(total)
     for k, (gap, error) in enumerate(zip(gaps, errors, strict=True)):
         prior, z = _FIRST / _FALL**k + _FOLLOWS * chance, gap / error
+        carried = _GOES_ON**2 * (before**2 + np.mean(before**2)) / 2
         # The first row is for a shell in which the pool is not wrong anew.
-        shrink = 1 - 1 / (1 + _SCALES**2 + (_GOES_ON * before / error) ** 2)
+        shrink = 1 - 1 / (1 + _SCALES**2 + carried / error**2)
         likelihoods = (z**2 * shrink + np.log1p(-shrink)) / 2
         logs = np.log(_WEIGHTS) + likelihoods - likelihoods[0]
         factors = np.logaddexp.reduce(logs)

@@ -115,7 +115,9 @@ class Newton:
         tail, was_sampled = self._tail(rescale=False), self._allowance.subsampling > 1
         self._allowance.subsampling = 1
         last = self._step(tail, 1.0)
-        has_settled &= last.length < _NEAR * max(_NEAR * early.error, _SHORT) or was_sampled
+        has_settled &= (
+            last.length < _NEAR * max(_NEAR * early.error, last.error, _SHORT) or was_sampled
+        )
         move = _SLOPE_ERROR / 2 * (last.target - self._pool.coefficients)
         last = replace(last, bias=last.bias + np.outer(move, move))
         return Solution(last, self._pool, self._errors, self._sigma, self._surprised, has_settled)

@@ -11,7 +11,7 @@ from tabveil.runtime.arrays import Array
 _SWEEPS, _STEPS = 2, 30
 """Over all pairs, as mending one may undo another; and of proportional fitting for each."""
 _SETTLED, _SLACK = 0.98, 0.05
-"""The fitting ends once no cap is less than that share of what its tier holds, less so many rows."""
+"""The fitting ends once each cap is over that share of what its tier holds, less so many rows."""
 _CODES, _FUNCTION = 8, 1 / 14
 """A column of at least so many codes is a function of another, if that leaves under this share of
 their mean deviation. At 32 codes it is about half a code."""
