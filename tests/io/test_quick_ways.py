@@ -1,11 +1,15 @@
 """Each quick way to read or spell a cell gives what the careful way does."""
 
+import io
+
 import numpy as np
 import polars as pl
 import pytest
 
+from tabveil.columns import render
 from tabveil.io.read import dates, numbers
 from tabveil.io.read.moments import Moments
+from tabveil.io.write import write_text
 
 
 def mixed(*choices, count=4000):
@@ -50,3 +54,15 @@ def test_spelling(notation):
     values = np.concatenate([values, values.round(notation[0]), [0.0, 0.005, 0.125, -1e-9, 100]])
     expected = [numbers.spell(x, *notation) for x in values]
     assert numbers.spell_all(values, *notation).to_list() == expected
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".tsv"])
+@pytest.mark.parametrize("width", [1, 2])
+@pytest.mark.parametrize("texts", [[None], ["a", "a", None, "", 'b,"c"', "d\te\r\nf", " \0é", "1"]])
+def test_a_column_of_few_texts_is_written_as_its_strings_are(texts, width, suffix):
+    plain = pl.Series(texts, dtype=pl.String)
+    compact, files = render.compacted(plain, 10**6), (io.BytesIO(), io.BytesIO())
+    assert compact.dtype == pl.Enum
+    for column, file in zip((plain, compact), files, strict=True):
+        write_text(file, suffix, [pl.DataFrame(dict.fromkeys("ab"[:width], column))])
+    assert files[0].getvalue() == files[1].getvalue()

@@ -15,6 +15,8 @@ from tabveil.io.read.cells import Code, Layout, Storage
 from tabveil.io.variables import Variable
 from tabveil.runtime.arrays import Array
 
+_ROWS_FOR_A_TEXT = 100
+
 
 def label_texts(column: Column, pieces: Array, blank: Collection[int] = ()) -> pl.Series:
     """Null where the piece is a bin, or a label in `blank`. It has no name, as Polars may take
@@ -25,22 +27,34 @@ def label_texts(column: Column, pieces: Array, blank: Collection[int] = ()) -> p
     return pl.Series([None] * len(column.bins) + texts, dtype=pl.String)[pieces]
 
 
-def spelled(column: Column, decoded: DecodedRows) -> pl.Series:
-    """As a text file has it. An empty cell is null."""
+def spelled(column: Column, decoded: DecodedRows, compact: bool = False) -> pl.Series:
+    """As a text file has it. An empty cell is null. If `compact`, it may be an Enum."""
+    texts, places = _spellings(column, decoded)
+    return (compacted(texts, places.size) if compact else texts)[places].alias(column.name)
+
+
+def compacted(texts: pl.Series, rows: int) -> pl.Series:
+    """Rows that repeat a few texts are written far sooner as an Enum than as strings."""
+    is_few = rows > _ROWS_FOR_A_TEXT * (len(texts) + _ROWS_FOR_A_TEXT)
+    return texts.cast(pl.Enum(texts.drop_nulls().unique())) if is_few else texts
+
+
+def _spellings(column: Column, decoded: DecodedRows) -> tuple[pl.Series, Array]:
+    """Some texts, and each row's place among them."""
     pieces, blank = decoded.pieces[column.name], [not x.text for x in column.labels]
     texts = label_texts(column, np.arange(column.codes.size), np.flatnonzero(blank).tolist())
     if not (column.bins or column.boxes):
-        return texts[pieces].alias(column.name)
+        return texts, pieces
     # Each distinct value is spelled once, and stands after the labels.
     values, index = np.unique(np.nan_to_num(decoded.values[column.name]), return_inverse=True)
     if column.boxes:
         separator, *boxes = column.boxes
         lists = (separator.join(x for i, x in enumerate(boxes) if int(m) >> i & 1) for m in values)
         own = pl.Series([x or column.labels[0].text or None for x in lists], dtype=pl.String)
-        return own[index].alias(column.name)
+        return own, index
     has_value = (pieces < len(column.bins)) | column.has_role("loose")[pieces]
     places = np.where(has_value, len(texts) + index, pieces)
-    return texts.append(column.notation.spell(values))[places].alias(column.name)
+    return texts.append(column.notation.spell(values)), places
 
 
 def is_missing(column: Column, decoded: DecodedRows) -> pl.Series:
@@ -194,8 +208,8 @@ class DecodedPage(NamedTuple):
     codes: Mapping[str, Mapping[str, Code]] = {}
     """The input's own. A synthesis has none: see `Table.codes`."""
 
-    def spelled(self) -> pl.DataFrame:
-        return pl.DataFrame([spelled(column, self.decoded) for column in self.columns])
+    def spelled(self, compact: bool = False) -> pl.DataFrame:
+        return pl.DataFrame([spelled(column, self.decoded, compact) for column in self.columns])
 
     def typed(self) -> pl.DataFrame:
         return typed_frame(self.columns, self.layout, self.decoded)

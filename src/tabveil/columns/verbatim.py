@@ -71,8 +71,10 @@ class CellsPage:
         pointed = {n for n, x in table.cells.items() if has_decimal_commas(x, table.counts(n))}
         return CellsPage(table.keep(rows), pointed)
 
-    def spelled(self) -> pl.DataFrame:
-        return pl.DataFrame([self._rows(x, self._texts(x)) for x in self._columns])
+    def spelled(self, compact: bool = False) -> pl.DataFrame:
+        rows = self.table.rows if compact else 0
+        each = (self._rows(x, render.compacted(self._texts(x), rows)) for x in self._columns)
+        return pl.DataFrame(list(each))
 
     def typed(self) -> pl.DataFrame:
         return pl.DataFrame([self._rows(x, self._typed(x)) for x in self._columns])

@@ -24,8 +24,8 @@ _CELL_CHARACTERS = 32_767
 class Page(Protocol):
     """Some rows to write. All pages of a file have the same names and types."""
 
-    def spelled(self) -> pl.DataFrame:
-        """As a text file has them."""
+    def spelled(self, compact: bool = False) -> pl.DataFrame:
+        """As a text file has them. If `compact`, a column of strings may be an Enum."""
 
     def typed(self) -> pl.DataFrame: ...
 
@@ -84,7 +84,7 @@ def write_pages(file: BinaryIO, suffix: str, pages: Iterable[Page]) -> None:
     elif suffix in labelled.FORMATS:
         labelled.write(file, suffix, (page.variables() for page in pages))
     else:
-        write_text(file, suffix, (page.spelled() for page in pages))
+        write_text(file, suffix, (page.spelled(compact=True) for page in pages))
 
 
 def write_text(file: BinaryIO, suffix: str, frames: Iterable[pl.DataFrame]) -> None:
@@ -120,7 +120,7 @@ def _write_delimited(file: Any, frames: Iterable[pl.DataFrame], suffix: str) -> 
     separator = "\t" if ".tsv" in suffix else ","
     for i, frame in enumerate(frames):
         # In a table of one column, most readers would skip an empty line.
-        frame = frame.fill_null("") if frame.width == 1 else frame
+        frame = frame.cast(pl.String).fill_null("") if frame.width == 1 else frame
         frame.write_csv(buffer := io.BytesIO(), separator=separator, include_header=not i)
         file.write(buffer.getbuffer())
 

@@ -92,7 +92,7 @@ class _Page(NamedTuple):
     frame: pl.DataFrame
     is_sheet: bool
 
-    def spelled(self) -> pl.DataFrame:
+    def spelled(self, compact: bool = False) -> pl.DataFrame:
         """In a text file, a spreadsheet would run a name that starts like a formula."""
         texts = pl.col(pl.String).replace("", None)
         texts = texts if self.is_sheet else texts.str.replace(_FORMULA, "'$1")

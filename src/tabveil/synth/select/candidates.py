@@ -94,8 +94,8 @@ class CandidatePool:
 
     def _some(self, queries: list[Query], most: int, rng: np.random.Generator) -> list[Query]:
         """Past `most`, each round sees another sample. The workload's own come first."""
-        weights = np.array([self._weight(clique_of(query)) for query in queries])
-        lots = weights + 0.1 * rng.random(len(queries))
+        weights = [self._weight(clique_of(query)) for query in queries] if self._workload else 1
+        lots = 0.1 * rng.random(len(queries)) + weights
         return [queries[i] for i in np.sort(np.argsort(-lots)[:most])]
 
     def _asked(self, rng: np.random.Generator) -> list[Clique]:

@@ -24,9 +24,9 @@ _RATE, _FINAL_RATE, _SPREAD = 0.15, 0.22, 0.5
 _WEIGHT_RATE = 0.02
 _FIRST_STEPS, _EMPTYING_STEPS, _ROUND_STEPS, _COLD_STEPS = 10, 15, 24, 400
 """Judgements, as the settings below are. benchmarks/ablation.py shows what the priors gain."""
-_STAGE_STEPS, _POOL = 40, (10_000, 200_000)
+_STAGE_STEPS, _POOL, _POOL_FOR_SNR = 40, (10_000, 200_000), 25
 """The moments' loss is laid out again after so many steps, from the least of these numbers of
-drawn rows. For the last stage they are twice the table's rows, up to the most."""
+drawn rows. The last stage has more as the noise falls, so that their error adds about 1% to it."""
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,8 @@ class MixtureFitter:
         for start in range(0, steps, _STAGE_STEPS):
             end, moments = min(start + _STAGE_STEPS, steps), None
             if evidence.moments and with_moments:
-                count = int(np.clip(2 * evidence.rows * (end == steps), *_POOL))
+                wanted = min(2 * evidence.rows, _POOL_FOR_SNR * evidence.snr)
+                count = int(np.clip(wanted * (end == steps), *_POOL))
                 with all_cores():
                     moments = MomentLoss.of(
                         evidence, self._model().draws(count, self._rng), loss.unit
