@@ -23,11 +23,11 @@ from tabveil.runtime import limits
 
 limits.PART_CELLS, spelled, calls = 8000, render.spelled, []
 
-def stopping(column, sheet):
+def stopping(column, *given):
     calls.extend([1] * (len(sheet) == 1000))
     if len(calls) == 9:
         os.kill(os.getpid(), int(os.environ["SIGNAL"]))
-    return spelled(column, sheet)
+    return spelled(column, *given)
 
 render.spelled = stopping
 program()

@@ -262,13 +262,11 @@ class Curator(MarginalCurator):
     def weighted(
         self, question: Weighted, radius: int, rho: float, purpose: str, subsampling: int = 1
     ) -> Array:
-        """The sum of the rows' vectors, each clipped to `radius`. A class of no weight gets 0."""
+        """The sum of the rows' vectors, each clipped to `radius`."""
         calibration = self._pay(Charge(purpose, rho), radius)
         parts = self._rows(subsampling).map(partial(question.sums, radius), question.columns)
-        asked = np.concatenate(question.weights) > 0
-        noisy = np.zeros(asked.size, np.int64)
-        noisy[asked] = self._noise.add(sum(parts, noisy)[asked], calibration)
-        return noisy
+        zeros = np.zeros(sum(map(len, question.weights)), np.int64)
+        return self._noise.add(sum(parts, zeros), calibration)
 
     def total(self, question: Histogram, scores: Sequence[int], rho: float, purpose: str) -> int:
         """The sum of the rows' scores, where each class has one."""
