@@ -23,11 +23,11 @@ from tabveil.runtime import limits
 
 limits.PART_CELLS, spelled, calls = 8000, render.spelled, []
 
-def stopping(column, *given):
+def stopping(column, sheet, compact=False):
     calls.extend([1] * (len(sheet) == 1000))
     if len(calls) == 9:
         os.kill(os.getpid(), int(os.environ["SIGNAL"]))
-    return spelled(column, *given)
+    return spelled(column, sheet, compact)
 
 render.spelled = stopping
 program()
