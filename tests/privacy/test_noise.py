@@ -1,6 +1,8 @@
 """The real noise cannot be seeded, so each check's margin is six deviations or more."""
 
 import math
+import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -120,18 +122,37 @@ def test_the_threads_of_one_draw_share_no_noise():
     assert abs(np.corrcoef(noisy[:2000], noisy[2000:])[0, 1]) < 0.15
 
 
-def test_noise_that_was_drawn_ahead_has_its_scale_and_is_given_out_once(monkeypatch):
-    """Here every draw ahead is ready in time. At these scales no two draws are equal by chance."""
-    with ThreadPoolExecutor(1) as pool:
-        monkeypatch.setattr(noise_module, "kept_threads", lambda: pool)
-        noise, found = ExactNoise(), {Calibration(10**12, 0.5): [], Calibration(10**13, 0.5): []}
-        for size in [*range(1, 60), 400, 3]:
-            for calibration, draws in found.items():
-                draws += noise.add(np.zeros(size, np.int64), calibration).tolist()
-            pool.submit(int).result()
-    for calibration, draws in found.items():
-        assert len(set(draws)) == len(draws)
-        assert np.std(draws) == pytest.approx(calibration.scale, rel=0.1)
+def test_noise_that_was_drawn_ahead_has_its_scale_and_is_given_out_once():
+    """At these scales no two draws are equal by chance."""
+    noise = ExactNoise()
+
+    def drawn(calibration):
+        sizes = [*range(50), 2000, 3]
+        return np.concatenate([noise.add(np.zeros(x, np.int64), calibration) for x in sizes])
+
+    calibrations = [Calibration(10**13, 0.5), Calibration(10**14, 0.5)]
+    with ThreadPoolExecutor(4) as pool:
+        found = list(pool.map(drawn, calibrations * 2))
+    assert np.unique(found).size == np.size(found)
+    assert np.std(found, axis=1) == pytest.approx([x.scale for x in calibrations * 2], rel=0.1)
+
+
+def test_which_draws_an_answer_gets_does_not_depend_on_the_samplers_pace(monkeypatch):
+    def sources(seconds):
+        def mechanism(zeros):
+            is_ahead = threading.current_thread() is not threading.main_thread()
+            time.sleep(seconds * is_ahead)
+            return zeros + is_ahead
+
+        monkeypatch.setattr(noise_module, "_checked_gaussian", lambda _: mechanism)
+        noise, found = ExactNoise(), []
+        for size in (5, 5, 3, 20, 4, 30):
+            found += noise.add(np.zeros(size, np.int64), Calibration(1, 1)).tolist()
+            time.sleep(0.02 - seconds)
+        return found
+
+    assert (quick := sources(0)) == sources(0.02)
+    assert set(quick) == {0, 1}
 
 
 def test_a_release_with_a_tests_noise_says_that_it_is_not_private(tmp_path):

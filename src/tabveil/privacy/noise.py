@@ -2,6 +2,7 @@
 
 import functools
 import math
+import threading
 from concurrent.futures import Future
 from dataclasses import dataclass
 from statistics import NormalDist
@@ -96,27 +97,31 @@ class ExactNoise:
 
 class _Stock:
     """Draws of one scale. A scale that is asked for again is likely to go on, so another core draws
-    more meanwhile. They depend on no row, and each is given out once."""
+    more meanwhile. They depend on no row, and each is given out once.
+
+    Which answer gets which draws follows from the counts alone, and never from which thread was
+    quicker, as a sampler's time depends on what it draws.
+    """
 
     def __init__(self, calibration: Calibration) -> None:
-        self._calibration, self._draws, self._given = calibration, np.zeros(0, np.int64), 0
+        self._calibration, self._lock = calibration, threading.Lock()
+        self._draws, self._given, self._ordered = np.zeros(0, np.int64), 0, 0
         self._coming: Future[Array] | None = None
 
     def take(self, count: int) -> Array:
-        draws = self._draws
-        if self._coming and self._coming.done():
-            draws, self._coming = (
-                np.concatenate([draws, self._coming.result()], dtype=np.int64),
-                None,
-            )
-        if draws.size < count:
-            draws = np.concatenate([draws, _drawn(count - draws.size, self._calibration)])
-        wanted = min(self._given, _MOST_STOCK)
-        self._draws, self._given = draws[count:], self._given + count
-        if not self._coming and 2 * self._draws.size < wanted:
-            mechanism = _checked_gaussian(self._calibration)
-            self._coming = kept_threads().submit(mechanism, np.zeros(wanted, np.int64))
-        return draws[:count]
+        with self._lock:
+            parts, lacking = [self._draws], count - self._draws.size
+            if lacking > self._ordered:
+                parts.append(_drawn(lacking - self._ordered, self._calibration))
+            if lacking > 0 and self._coming:
+                parts.append(self._coming.result())
+                self._coming, self._ordered = None, 0
+            taken, self._draws = np.split(np.concatenate(parts, dtype=np.int64), [count])
+            if not self._coming and self._draws.size < (wanted := min(self._given, _MOST_STOCK)):
+                mechanism, zeros = _checked_gaussian(self._calibration), np.zeros(wanted, np.int64)
+                self._coming, self._ordered = kept_threads().submit(mechanism, zeros), wanted
+            self._given += count
+            return taken
 
 
 def _drawn(count: int, calibration: Calibration) -> Array:
