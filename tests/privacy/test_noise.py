@@ -1,8 +1,6 @@
 """The real noise cannot be seeded, so each check's margin is six deviations or more."""
 
 import math
-import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -135,24 +133,6 @@ def test_noise_that_was_drawn_ahead_has_its_scale_and_is_given_out_once():
         found = list(pool.map(drawn, calibrations * 2))
     assert np.unique(found).size == np.size(found)
     assert np.std(found, axis=1) == pytest.approx([x.scale for x in calibrations * 2], rel=0.1)
-
-
-def test_which_draws_an_answer_gets_does_not_depend_on_the_samplers_pace(monkeypatch):
-    def sources(seconds):
-        def mechanism(zeros):
-            is_ahead = threading.current_thread() is not threading.main_thread()
-            time.sleep(seconds * is_ahead)
-            return zeros + is_ahead
-
-        monkeypatch.setattr(noise_module, "_checked_gaussian", lambda _: mechanism)
-        noise, found = ExactNoise(), []
-        for size in (5, 5, 3, 20, 4, 30):
-            found += noise.add(np.zeros(size, np.int64), Calibration(1, 1)).tolist()
-            time.sleep(0.02 - seconds)
-        return found
-
-    assert (quick := sources(0)) == sources(0.02)
-    assert set(quick) == {0, 1}
 
 
 def test_a_release_with_a_tests_noise_says_that_it_is_not_private(tmp_path):

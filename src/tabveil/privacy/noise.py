@@ -2,8 +2,6 @@
 
 import functools
 import math
-import threading
-from concurrent.futures import Future
 from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Any, Protocol
@@ -12,9 +10,9 @@ import numpy as np
 from opendp import combinators, domains, measurements, measures, metrics, mod
 
 from tabveil.runtime.arrays import Array
-from tabveil.runtime.executor import cores, each_on_a_thread, kept_threads
+from tabveil.runtime.executor import cores, each_on_a_thread
 
-_DRAWS_FOR_A_THREAD, _STOCKS, _MOST_STOCK = 60, 32, 2500
+_DRAWS_FOR_A_THREAD, _MOST_SPARE_DRAWS = 60, 800
 _LARGEST = 2**61
 """Above any exact answer. Noisy ones stop here, so that an overflow cannot show the exact one."""
 
@@ -78,10 +76,18 @@ class ExactNoise:
     """OpenDP's samplers. Each cost is first checked against OpenDP's own privacy map."""
 
     def __init__(self) -> None:
-        self._stock = functools.lru_cache(_STOCKS)(_Stock)
+        self._spare: dict[Calibration, tuple[Array, int]] = {}
+        """For the last calibration: draws that no answer has had, and how many were used."""
 
     def add(self, exact: Array, calibration: Calibration) -> Array:
-        noise = self._stock(calibration).take(exact.size).clip(-2 * _LARGEST, 2 * _LARGEST)
+        """Many small answers in a row often have one scale. Their noise is then drawn together,
+        which keeps the cores busy. It depends on no row, and each draw is used once."""
+        spare, used = self._spare.pop(calibration, (np.zeros(0, np.int64), 0))
+        if spare.size < exact.size:
+            count = exact.size - spare.size + min(used // 2, _MOST_SPARE_DRAWS)
+            spare = np.concatenate([spare, _drawn(count, calibration)])
+        self._spare = {calibration: (spare[exact.size :], used + exact.size)}
+        noise = spare[: exact.size].clip(-2 * _LARGEST, 2 * _LARGEST)
         return (exact.astype(np.int64) + noise).clip(-_LARGEST, _LARGEST)
 
     def best(self, scores: Array, calibration: Calibration) -> int:
@@ -93,35 +99,6 @@ class ExactNoise:
             return {}
         noisy = self.add(np.array([counts[key] for key in keys]), calibration)
         return {key: int(count) for key, count in zip(keys, noisy, strict=True) if count >= bar}
-
-
-class _Stock:
-    """Draws of one scale. A scale that is asked for again is likely to go on, so another core draws
-    more meanwhile. They depend on no row, and each is given out once.
-
-    Which answer gets which draws follows from the counts alone, and never from which thread was
-    quicker, as a sampler's time depends on what it draws.
-    """
-
-    def __init__(self, calibration: Calibration) -> None:
-        self._calibration, self._lock = calibration, threading.Lock()
-        self._draws, self._given, self._ordered = np.zeros(0, np.int64), 0, 0
-        self._coming: Future[Array] | None = None
-
-    def take(self, count: int) -> Array:
-        with self._lock:
-            parts, lacking = [self._draws], count - self._draws.size
-            if lacking > self._ordered:
-                parts.append(_drawn(lacking - self._ordered, self._calibration))
-            if lacking > 0 and self._coming:
-                parts.append(self._coming.result())
-                self._coming, self._ordered = None, 0
-            taken, self._draws = np.split(np.concatenate(parts, dtype=np.int64), [count])
-            if not self._coming and self._draws.size < (wanted := min(self._given, _MOST_STOCK)):
-                mechanism, zeros = _checked_gaussian(self._calibration), np.zeros(wanted, np.int64)
-                self._coming, self._ordered = kept_threads().submit(mechanism, zeros), wanted
-            self._given += count
-            return taken
 
 
 def _drawn(count: int, calibration: Calibration) -> Array:

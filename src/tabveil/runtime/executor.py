@@ -53,7 +53,7 @@ def _submit(pool: ThreadPoolExecutor, job: Callable[..., T], *arguments: Any) ->
 
 def each_on_a_thread(job: Callable[..., T], count: int, *arguments: Any) -> list[T]:
     """`job(i, *arguments)` for each i below `count`. The threads are kept, so it starts quickly."""
-    others = [kept_threads().submit(job, i, *arguments) for i in range(1, count)]
+    others = [_kept_threads().submit(job, i, *arguments) for i in range(1, count)]
     return [job(0, *arguments), *(future.result() for future in others)]
 
 
@@ -67,7 +67,7 @@ def in_slices(job: Callable[[slice], None], rows: int) -> None:
 
 
 @functools.cache
-def kept_threads() -> ThreadPoolExecutor:
+def _kept_threads() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(_MOST_THREADS)
 
 
