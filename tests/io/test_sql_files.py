@@ -1,6 +1,7 @@
 """What all SQL databases share, tried on DuckDB and SQLite, which need no server."""
 
 import contextlib
+import re
 import sqlite3
 import sys
 from dataclasses import replace
@@ -180,7 +181,7 @@ def test_a_duckdb_file_keeps_its_other_tables_and_a_failure_leaves_no_new_file(t
         CREATE TABLE t (id int PRIMARY KEY DEFAULT nextval('s'), mood mood, twice AS (2 * id));
         INSERT INTO t (mood) SELECT 'low' FROM range(40); CREATE INDEX by_mood ON t (mood)""",
     )
-    assert "500" not in str(tables)
+    assert not re.search(r"\b500\b", str(tables))  # The hash of a path may hold any digits.
     parts = {"output": tmp_path / "a.duckdb", "holdout": f"sqlite:///{tmp_path}/b"}
     tabveil.split(real, 0.5, seed=0, **parts)
     asked(parts["output"], "CREATE TABLE mine (x int)")
